@@ -1,0 +1,1 @@
+"""Piton: distributed jobs on Ascend NPU clusters that outlive hardware faults."""
