@@ -1,0 +1,98 @@
+"""What every wire format shares: camelCase keys, times and object metadata."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+Json = dict[str, Any]
+
+
+def parse_time(value: object) -> object:
+    return datetime.fromisoformat(value).timestamp() if isinstance(value, str) else value
+
+
+def format_time(seconds: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def _precise(seconds: float) -> str:
+    return format_time(seconds, "microseconds")
+
+
+def _whole(seconds: float) -> str:
+    return format_time(seconds)
+
+
+_RFC_3339 = WithJsonSchema({"type": "string", "format": "date-time"})
+
+# Unix seconds in Python, RFC 3339 on the wire.
+Time = Annotated[float, BeforeValidator(parse_time), PlainSerializer(_whole), _RFC_3339]
+MicroTime = Annotated[float, BeforeValidator(parse_time), PlainSerializer(_precise), _RFC_3339]
+Int32 = Annotated[int, Field(json_schema_extra={"format": "int32"})]
+Int64 = Annotated[int, Field(json_schema_extra={"format": "int64"})]
+
+
+class Wire(BaseModel):
+    """Reads the fields it declares and passes over the rest."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_absent(cls, data: object) -> object:
+        # Go writes null for an empty list or map.
+        if isinstance(data, dict) and None in data.values():
+            return {key: value for key, value in data.items() if value is not None}
+        return data
+
+    def to_wire(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+class OwnerReference(Wire):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    controller: bool = False
+    block_owner_deletion: bool = False
+
+
+class ObjectMeta(Wire):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    resource_version: int = 0
+    creation_timestamp: Time = 0
+    deletion_timestamp: Time | None = None
+    deletion_grace_period_seconds: int | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+    owner_references: tuple[OwnerReference, ...] = ()
+
+
+def first_problem(error: ValidationError, root: str = "") -> str:
+    """Name the first bad field as its author wrote it, such as `spec.containers[0].name`."""
+    problem = error.errors(include_url=False)[0]
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])
+    path = (root + "".join(steps)).lstrip(".")
+    text = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "string_type" and isinstance(problem["input"], bool | int | float):
+        text += "; put the value in quotes"
+    return f"{path}: {text}" if path else text

@@ -1,0 +1,181 @@
+"""The parts of Kubernetes' own Pod and Node that scheduling depends on."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from piton.api.base import Json, ObjectMeta, Wire
+from piton.api.quantity import Quantity
+
+
+class Requirement(Wire):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    values: tuple[str, ...] = ()
+
+
+class LabelSelector(Wire):
+    match_labels: dict[str, str] = Field(default_factory=dict)
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+class NodeSelectorTerm(Wire):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class NodeSelector(Wire):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+class NodeAffinity(Wire):
+    required: NodeSelector | None = Field(None, alias=_REQUIRED)
+
+
+class PodAffinityTerm(Wire):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+
+
+class PodAffinity(Wire):
+    required: tuple[PodAffinityTerm, ...] = Field((), alias=_REQUIRED)
+
+
+class Affinity(Wire):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class Toleration(Wire):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+class Taint(Wire):
+    key: str
+    value: str = ""
+    effect: str
+
+
+class Port(Wire):
+    name: str = ""
+    container_port: int
+    host_port: int = 0
+    host_ip: str = Field("", alias="hostIP")
+    protocol: str = "TCP"
+
+
+class Resources(Wire):
+    requests: dict[str, Quantity] = Field(default_factory=dict)
+    limits: dict[str, Quantity] = Field(default_factory=dict)
+
+    @property
+    def effective(self) -> dict[str, int]:
+        """The API server copies a lone limit to the request on pods, but not in templates."""
+        return self.limits | self.requests
+
+
+class Container(Wire):
+    name: str
+    image: str = ""
+    restart_policy: str = ""
+    ports: tuple[Port, ...] = ()
+    resources: Resources = Resources()
+
+
+class PodSpec(Wire):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    node_name: str = ""
+    scheduler_name: str = ""
+    restart_policy: str = ""
+    priority: int = 0
+    host_network: bool = False
+    termination_grace_period_seconds: int = 30
+    node_selector: dict[str, str] = Field(default_factory=dict)
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    overhead: dict[str, Quantity] = Field(default_factory=dict)
+    resources: Resources = Resources()
+    volumes: tuple[Json, ...] = ()
+    topology_spread_constraints: tuple[Json, ...] = ()
+    scheduling_gates: tuple[Json, ...] = ()
+    resource_claims: tuple[Json, ...] = ()
+
+
+class TemplateMeta(Wire):
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+    finalizers: tuple[str, ...] = ()
+
+
+class PodTemplate(Wire):
+    metadata: TemplateMeta = TemplateMeta()
+    spec: PodSpec = PodSpec()
+
+
+class Condition(Wire):
+    type: str
+    status: str
+    reason: str = ""
+
+
+class Terminated(Wire):
+    exit_code: int
+    reason: str = ""
+
+
+class ContainerState(Wire):
+    terminated: Terminated | None = None
+
+
+class ContainerStatus(Wire):
+    name: str
+    state: ContainerState = ContainerState()
+
+
+class PodStatus(Wire):
+    phase: str = "Pending"
+    reason: str = ""
+    message: str = ""
+    pod_ip: str = Field("", alias="podIP")
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class PodObject(Wire):
+    metadata: ObjectMeta
+    spec: PodSpec
+    status: PodStatus = PodStatus()
+
+
+class NodeSpec(Wire):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeAddress(Wire):
+    type: str
+    address: str
+
+
+class NodeStatus(Wire):
+    capacity: dict[str, Quantity] = Field(default_factory=dict)
+    allocatable: dict[str, Quantity] = Field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
+    addresses: tuple[NodeAddress, ...] = ()
+
+
+class NodeObject(Wire):
+    metadata: ObjectMeta
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()

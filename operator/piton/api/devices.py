@@ -1,0 +1,63 @@
+"""Chips on the wire: a node's inventory, a pod's devices and the rank table.
+
+Fields are declared in the order that they are written.
+"""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from piton.api.base import Wire
+
+
+class BaseDeviceInfo(Wire):
+    """One value of the node annotation `baseDeviceInfos`."""
+
+    ip: str = Field("", alias="IP")
+    super_device_id: int = Field(0, alias="SuperDeviceID")
+
+
+class PodDevice(BaseModel):
+    device_id: str
+    device_ip: str = ""
+    super_device_id: str = ""
+
+
+class DeviceConfiguration(BaseModel):
+    """The pod annotation that the device plugin, ClusterD and the rank table read."""
+
+    pod_name: str = ""
+    server_id: str = ""
+    server_ip: str = ""
+    host_ip: str = ""
+    super_pod_id: int = -2
+    rack_id: int = 0
+    devices: tuple[PodDevice, ...]
+    server_index: str = ""
+
+
+class RankedDevice(BaseModel):
+    device_id: str
+    device_ip: str
+    rank_id: str
+
+
+class Server(BaseModel):
+    device: tuple[RankedDevice, ...]
+    server_id: str
+    host_ip: str
+    container_ip: str
+
+
+class RankTable(BaseModel):
+    status: Literal["completed"] = "completed"
+    server_list: tuple[Server, ...]
+    server_count: str
+    version: Literal["1.0"] = "1.0"
+
+
+class RankTableStatus(BaseModel):
+    status: str
+
+
+INITIALIZING_TABLE = '{"status":"initializing"}'

@@ -1,0 +1,50 @@
+"""The kinds of object that Piton reads or writes, and where the API server keeps them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    group: str
+    version: str
+    kind: str
+    plural: str
+    namespaced: bool = True
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return f"{root}{scope}/{self.plural}" + (f"/{name}" if name else "")
+
+
+POD = Resource("", "v1", "Pod", "pods")
+NODE = Resource("", "v1", "Node", "nodes", namespaced=False)
+NAMESPACE = Resource("", "v1", "Namespace", "namespaces", namespaced=False)
+SERVICE = Resource("", "v1", "Service", "services")
+CONFIG_MAP = Resource("", "v1", "ConfigMap", "configmaps")
+EVENT = Resource("", "v1", "Event", "events")
+LEASE = Resource("coordination.k8s.io", "v1", "Lease", "leases")
+PRIORITY_CLASS = Resource(
+    "scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses", namespaced=False
+)
+ASCEND_JOB = Resource("mindxdl.gitee.com", "v1", "AscendJob", "ascendjobs")
+POD_GROUP = Resource("scheduling.volcano.sh", "v1beta1", "PodGroup", "podgroups")
+QUEUE = Resource("scheduling.volcano.sh", "v1beta1", "Queue", "queues", namespaced=False)
+GANG = Resource("piton.sh", "v1alpha1", "Gang", "gangs")
+
+WATCHED = (
+    NODE,
+    NAMESPACE,
+    PRIORITY_CLASS,
+    CONFIG_MAP,
+    SERVICE,
+    POD,
+    QUEUE,
+    POD_GROUP,
+    GANG,
+    ASCEND_JOB,
+)

@@ -1,0 +1,78 @@
+"""Volcano's PodGroup and Queue."""
+
+from pydantic import Field
+
+from piton.api.base import Int32, Json, Time, Wire
+from piton.api.quantity import Quantity
+
+
+class PodGroupSpec(Wire):
+    min_member: Int32 = 0
+    """Pods that must be placed together."""
+    min_task_member: dict[str, Int32] = Field(default_factory=dict)
+    min_resources: dict[str, Quantity] = Field(default_factory=dict)
+    queue: str = ""
+    priority_class_name: str = ""
+    network_topology: Json | None = None
+    sub_group_policy: tuple[Json, ...] | None = None
+
+
+class PodGroupCondition(Wire):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: Time | None = None
+    transition_id: str | None = Field(None, alias="transitionID")
+
+
+class PodGroupStatus(Wire):
+    phase: str = ""
+    conditions: tuple[PodGroupCondition, ...] = ()
+    running: Int32 = 0
+    succeeded: Int32 = 0
+    failed: Int32 = 0
+
+
+class PodGroup(Wire):
+    """Pods that are scheduled together."""
+
+    spec: PodGroupSpec = PodGroupSpec()
+    status: PodGroupStatus = PodGroupStatus()
+
+
+class Guarantee(Wire):
+    resource: dict[str, Quantity] = Field(default_factory=dict)
+
+
+class QueueSpec(Wire):
+    weight: Int32 = 1
+    capability: dict[str, Quantity] = Field(default_factory=dict)
+    """The most that this queue's pods may request in total."""
+    reclaimable: bool = True
+    guarantee: Guarantee = Guarantee()
+    deserved: dict[str, Quantity] = Field(default_factory=dict)
+    parent: str = ""
+    priority: Int32 = 0
+    dequeue_strategy: str = ""
+    affinity: Json | None = None
+    type: str = ""
+    extend_clusters: tuple[Json, ...] = ()
+
+
+class QueueStatus(Wire):
+    state: str = ""
+    allocated: dict[str, Quantity] = Field(default_factory=dict)
+    reservation: Json | None = None
+    pending: Int32 = 0
+    inqueue: Int32 = 0
+    running: Int32 = 0
+    unknown: Int32 = 0
+    completed: Int32 = 0
+
+
+class Queue(Wire):
+    """A line in which PodGroups wait."""
+
+    spec: QueueSpec = QueueSpec()
+    status: QueueStatus = QueueStatus()
