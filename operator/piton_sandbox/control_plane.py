@@ -1,0 +1,123 @@
+"""etcd, kube-apiserver and kube-controller-manager, on loopback."""
+
+import platform
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+
+import aiohttp
+
+from piton_sandbox.api import Api, ApiError
+from piton_sandbox.credentials import Credentials
+from piton_sandbox.processes import Children, wait_until_ready
+from piton_sandbox.workspace import Workspace
+
+CONTROLLERS = (
+    "clusterrole-aggregation-controller",
+    "garbage-collector-controller",
+    "namespace-controller",
+    "node-lifecycle-controller",
+    "pod-garbage-collector-controller",
+    "resourcequota-controller",
+    "serviceaccount-controller",
+    "taint-eviction-controller",
+)
+MISSED_LEASES = 5
+
+
+class ControlPlane:
+    def __init__(self, workspace: Workspace, tools: Path, children: Children) -> None:
+        self._workspace = workspace
+        self._tools = tools
+        self._children = children
+        self._port, self._etcd_port, self._peer_port = _free_ports(3)
+        self.server = f"https://127.0.0.1:{self._port}"
+        self.credentials = Credentials(workspace.pki)
+        self.credentials.write_kubeconfig(
+            workspace.kubeconfig, self.server, self.credentials.admin_token
+        )
+
+    async def start_api_server(self, api: Api) -> None:
+        clients = f"http://127.0.0.1:{self._etcd_port}"
+        peers = f"http://127.0.0.1:{self._peer_port}"
+        etcd = self._children.start(
+            "etcd",
+            [
+                self._tools / "etcd",
+                "--unsafe-no-fsync",
+                f"--data-dir={self._workspace.etcd}",
+                f"--listen-client-urls={clients}",
+                f"--advertise-client-urls={clients}",
+                f"--listen-peer-urls={peers}",
+                f"--initial-advertise-peer-urls={peers}",
+                f"--initial-cluster=default={peers}",
+                f"--quota-backend-bytes={8 * 2**30}",
+                # A lone member need not wait a second to elect itself.
+                "--heartbeat-interval=20",
+                "--election-timeout=100",
+            ],
+            {"ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine() == "aarch64" else {},
+        )
+        keys = self.credentials
+        api_server = self._children.start(
+            "kube-apiserver",
+            [
+                self._tools / "kube-apiserver",
+                f"--etcd-servers={clients}",
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                f"--secure-port={self._port}",
+                f"--tls-cert-file={keys.serving_certificate}",
+                f"--tls-private-key-file={keys.serving_key}",
+                f"--token-auth-file={keys.token_file}",
+                "--authorization-mode=RBAC",
+                f"--service-account-issuer={self.server}",
+                f"--service-account-key-file={keys.signing_key}",
+                f"--service-account-signing-key-file={keys.signing_key}",
+                "--service-cluster-ip-range=10.96.0.0/16",
+                "--allow-privileged",
+                # Node addresses are only data: `kubectl logs` must find nothing to dial.
+                "--kubelet-preferred-address-types=ExternalDNS",
+                # Nodes are born Ready. The controller still taints those that stop being so.
+                "--disable-admission-plugins=TaintNodesByCondition",
+            ],
+            {},
+        )
+        await wait_until_ready(lambda: _answers(api, "/readyz"), api_server, etcd)
+
+    async def start_controllers(self, api: Api, lease_seconds: float) -> None:
+        manager = self._children.start(
+            "kube-controller-manager",
+            [
+                self._tools / "kube-controller-manager",
+                f"--kubeconfig={self._workspace.kubeconfig}",
+                "--leader-elect=false",
+                "--secure-port=0",
+                f"--controllers={','.join(CONTROLLERS)}",
+                "--kube-api-qps=2000",
+                "--kube-api-burst=4000",
+                f"--node-monitor-grace-period={lease_seconds * MISSED_LEASES}s",
+                f"--node-monitor-period={lease_seconds / 2}s",
+            ],
+            {},
+        )
+        # Until this account exists, pods are refused.
+        account = "/api/v1/namespaces/default/serviceaccounts/default"
+        await wait_until_ready(lambda: _answers(api, account), manager)
+
+
+async def _answers(api: Api, path: str) -> bool:
+    try:
+        await api.get(path)
+    except (ApiError, aiohttp.ClientError):
+        return False
+    return True
+
+
+def _free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
+        for reserved in sockets:
+            reserved.bind(("127.0.0.1", 0))
+        return [reserved.getsockname()[1] for reserved in sockets]

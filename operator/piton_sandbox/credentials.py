@@ -1,0 +1,46 @@
+"""Certificates, the administrator's token, and kubeconfigs."""
+
+import base64
+import secrets
+from pathlib import Path
+
+import yaml
+
+
+class Credentials:
+    def __init__(self, directory: Path) -> None:
+        import trustme
+
+        self.ca_file = directory / "ca.crt"
+        self.serving_certificate = directory / "apiserver.crt"
+        self.serving_key = directory / "apiserver.key"
+        self.signing_key = directory / "service-accounts.key"
+        self.token_file = directory / "tokens.csv"
+        self.admin_token = secrets.token_hex(24)
+
+        authority = trustme.CA()
+        serving = authority.issue_cert("127.0.0.1")
+        self.ca_file.write_bytes(authority.cert_pem.bytes())
+        self.serving_certificate.write_bytes(serving.cert_chain_pems[0].bytes())
+        _write_secret(self.serving_key, serving.private_key_pem.bytes().decode())
+        _write_secret(self.signing_key, trustme.CA().private_key_pem.bytes().decode())
+        _write_secret(self.token_file, f"{self.admin_token},admin,admin,system:masters\n")
+
+    def write_kubeconfig(self, path: Path, server: str, token: str) -> None:
+        name = "piton-sandbox"
+        authority = base64.b64encode(self.ca_file.read_bytes()).decode()
+        cluster = {"server": server, "certificate-authority-data": authority}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": name, "cluster": cluster}],
+            "users": [{"name": name, "user": {"token": token}}],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "current-context": name,
+        }
+        _write_secret(path, yaml.safe_dump(config))
+
+
+def _write_secret(path: Path, text: str) -> None:
+    path.touch(mode=0o600)
+    path.write_text(text)

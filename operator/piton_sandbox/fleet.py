@@ -1,0 +1,216 @@
+"""The simulated machines, and what can be done to them."""
+
+import asyncio
+import itertools
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+
+from piton_sandbox import faults
+from piton_sandbox.api import Api, Json
+from piton_sandbox.errors import SandboxError
+from piton_sandbox.hardware import DEFAULT_KIND, kind_named
+from piton_sandbox.kubelet import Kubelets
+from piton_sandbox.machine import Machine
+from piton_sandbox.node_objects import new_node
+from piton_sandbox.pod import pod_path
+from piton_sandbox.publisher import Publisher
+from piton_sandbox.timing import Timing
+from piton_sandbox.workers import cancel, for_each, log
+
+
+class Fleet:
+    def __init__(self, timing: Timing) -> None:
+        self.timing = timing
+        self._machines: dict[str, Machine] = {}
+        self._numbered: Counter[str] = Counter()
+        self._serials = itertools.count()
+
+    @asynccontextmanager
+    async def _simulating(self, connect: Callable[[int], Api]) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            self._writes = await stack.enter_async_context(connect(16))
+            leases = await stack.enter_async_context(connect(8))
+            watches = await stack.enter_async_context(connect(2))
+            self._publisher = Publisher(self._writes, leases, self.timing)
+            stack.push_async_callback(self._publisher.close)
+            self._kubelets = Kubelets(self._writes, self._machines, self._publisher, self.timing)
+            stack.push_async_callback(self._kubelets.close)
+            pods = watches.follow("/api/v1/pods", fieldSelector="spec.nodeName!=")
+            stack.push_async_callback(
+                cancel,
+                asyncio.create_task(_feed(pods, self._kubelets.observe)),
+                asyncio.create_task(_feed(watches.follow("/api/v1/nodes"), self._observe_node)),
+            )
+            yield
+
+    async def add_nodes(
+        self,
+        count: int,
+        kind: str = DEFAULT_KIND,
+        *,
+        prefix: str = "npu",
+        labels: Mapping[str, str] | None = None,
+    ) -> list[str]:
+        """Add Ready nodes with their health published. Numbering continues per prefix."""
+        hardware = kind_named(kind)
+        if count < 0:
+            raise SandboxError(f"Cannot add {count} nodes.")
+        first = self._numbered[prefix]
+        self._numbered[prefix] += count
+        names = [f"{prefix}-{number}" for number in range(first, first + count)]
+
+        async def join(name: str) -> None:
+            pods = self._kubelets.pods_by_node[name]
+            machine = self._machines[name] = Machine(name, hardware, next(self._serials), pods)
+            try:
+                await self._publisher.register(machine, new_node(machine, labels or {}))
+            finally:
+                if not machine.node:
+                    del self._machines[name]
+            self._kubelets.resume(machine)
+
+        await for_each(names, join)
+        return names
+
+    async def remove_nodes(self, *names: str) -> None:
+        """Remove nodes with all that was theirs. With no names, all; numbering then restarts."""
+        leaving = {name: self._machine(name) for name in names or self._machines}
+        for name in leaving:
+            del self._machines[name]
+        if not names:
+            self._numbered.clear()
+            self._serials = itertools.count()
+        await for_each(leaving.values(), self._publisher.unregister)
+        bound = await self._writes.get("/api/v1/pods", fieldSelector="spec.nodeName!=")
+        paths = [pod_path(pod) for pod in bound["items"] if pod["spec"]["nodeName"] in leaving]
+        await for_each(paths, lambda path: self._writes.discard(path, {"gracePeriodSeconds": 0}))
+
+    async def fault_chip(
+        self,
+        node: str,
+        chip: int,
+        *,
+        code: str | None = None,
+        level: str = "SeparateNPU",
+        network: bool = False,
+    ) -> None:
+        """Faults add up. Repeating a code changes its level."""
+        machine = self._machine(node)
+        if network:
+            faults.checked_level(level, faults.NETWORK_LEVELS, "network fault")
+        else:
+            faults.checked_level(level, faults.CHIP_LEVELS, "chip fault")
+        if code is None:
+            code = faults.DEFAULT_NETWORK_CODE if network else faults.DEFAULT_CHIP_CODE
+        code = faults.checked_code(code)
+        fault = faults.ChipFault(
+            machine.checked_chip(chip), network, code, level, time.time_ns() // 10**6
+        )
+        others = [
+            f for f in machine.chip_faults if (f.chip, f.network, f.code) != (chip, network, code)
+        ]
+        machine.chip_faults = [*others, fault]
+        await self._publisher.publish(machine)
+
+    async def fault_node(
+        self, node: str, *, code: str = faults.DEFAULT_NODE_CODE, level: str = "SeparateFault"
+    ) -> None:
+        """Have NodeD report a fault of the server itself."""
+        machine = self._machine(node)
+        level = faults.checked_level(level, faults.NODE_STATUS, "node fault")
+        machine.node_faults[faults.checked_code(code)] = level
+        await self._publisher.publish(machine)
+
+    async def kill_machine(self, node: str, *, at_once: bool = True) -> None:
+        """Cut the power. Without `at_once`, Kubernetes finds out when the Lease runs out."""
+        machine = self._machine(node)
+        machine.alive = False
+        # Wait out a report in flight: nothing may be published after we return.
+        async with machine.publishing:
+            if at_once:
+                await self._publisher.mark_silent(machine)
+
+    async def heal(self, node: str, chip: int | None = None) -> None:
+        """Heal one chip, or every fault of the node and then its dead machine."""
+        machine = self._machine(node)
+        if chip is None:
+            machine.chip_faults = []
+            machine.node_faults = {}
+            await self.revive_machine(node)
+        else:
+            machine.checked_chip(chip)
+            machine.chip_faults = [fault for fault in machine.chip_faults if fault.chip != chip]
+        await self._publisher.publish(machine)
+
+    async def revive_machine(self, node: str) -> None:
+        """Undo `kill_machine` alone. The machine boots, so its processes are gone."""
+        machine = self._machine(node)
+        if not machine.alive:
+            self._kubelets.reboot(machine)
+            machine.alive = True
+            await self._publisher.boot(machine)
+            self._kubelets.resume(machine)
+
+    async def set_chip_address(self, node: str, chip: int, ip: str) -> None:
+        """An empty address is one that the driver cannot read."""
+        machine = self._machine(node)
+        machine.changed_addresses[machine.checked_chip(chip)] = ip
+        await self._publisher.publish(machine)
+
+    async def end_pod(self, namespace: str, name: str, exit_code: int = 0) -> None:
+        """Make a pod's main process exit, once it has started."""
+        await self._kubelets.end_pod(namespace, name, exit_code)
+
+    def mounted_chips(self, namespace: str, name: str) -> list[int]:
+        """What Allocate handed the pod, whatever its annotations say. Empty before that."""
+        return self._kubelets.mounted_chips(namespace, name)
+
+    def freeze_reports(self, node: str) -> None:
+        self._machine(node).frozen = True
+
+    def thaw_reports(self, node: str) -> None:
+        machine = self._machine(node)
+        machine.frozen = False
+        # Someone else may have written the ConfigMap meanwhile.
+        machine.refresh_at = 0
+        self._publisher.publish_soon(machine)
+
+    @contextmanager
+    def hold_kubelets(self) -> Iterator[None]:
+        """Keep the simulation's own writes out of a measurement. Deletions are still confirmed."""
+        already_held = self._kubelets.held
+        self._kubelets.held = self._publisher.held = True
+        try:
+            yield
+        finally:
+            self._kubelets.held = self._publisher.held = already_held
+            for machine in self._machines.values():
+                self._kubelets.resume(machine)
+                self._publisher.publish_soon(machine)
+
+    def _machine(self, name: str) -> Machine:
+        if name not in self._machines:
+            known = list(self._machines)
+            shown = ", ".join(known if len(known) <= 6 else [*known[:3], "...", known[-1]])
+            raise SandboxError(f"Unknown node {name!r}. The sandbox has: {shown or 'none'}.")
+        return self._machines[name]
+
+    def _observe_node(self, change: str, node: Json) -> None:
+        machine = self._machines.get(node["metadata"]["name"])
+        # Names are reused, and events about a removed node can arrive after its successor.
+        if machine and machine.node and machine.node["metadata"]["uid"] == node["metadata"]["uid"]:
+            machine.node = {} if change == "DELETED" else node
+
+
+async def _feed(
+    events: AsyncIterator[tuple[str, Json]], observe: Callable[[str, Json], None]
+) -> None:
+    async for change, item in events:
+        # Half of an object's size, and of no use here.
+        item["metadata"].pop("managedFields", None)
+        try:
+            observe(change, item)
+        except Exception:
+            log.exception("Could not take in %s", item["metadata"]["name"])

@@ -1,0 +1,229 @@
+"""Every node's kubelet, behind one watch."""
+
+import asyncio
+import itertools
+import math
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+
+from piton_sandbox import admission
+from piton_sandbox.api import Api, ApiError, Json
+from piton_sandbox.device_plugin import AllocateError, DevicePlugin, annotations_owed, chip_limit
+from piton_sandbox.errors import SandboxError
+from piton_sandbox.machine import POD_NETWORK, Machine
+from piton_sandbox.pod import EXIT_CODE, STOP_SECONDS, Pod, Rejection, Stage
+from piton_sandbox.pod_status import pod_status
+from piton_sandbox.publisher import Publisher
+from piton_sandbox.timing import Timing
+from piton_sandbox.workers import Workers
+
+EXIT_ON_SIGTERM = 143
+EXIT_ON_SIGKILL = 137
+EXIT_ON_REBOOT = 255
+END_POD_SECONDS = 30
+
+
+class Kubelets:
+    def __init__(
+        self, api: Api, machines: Mapping[str, Machine], publisher: Publisher, timing: Timing
+    ) -> None:
+        self._api = api
+        self._machines = machines
+        self._publisher = publisher
+        self._timing = timing
+        self._plugin = DevicePlugin(api, timing)
+        self._admissions = Workers(self._admit_batch)
+        self._syncs = Workers(self._sync)
+        self._addresses = (str(POD_NETWORK + offset) for offset in itertools.count())
+        self._by_name: dict[tuple[str, str], Pod] = {}
+        # Not kept on machines alone: a pod can be bound to a node that has yet to join.
+        self.pods_by_node: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
+        self.held = False
+
+    async def close(self) -> None:
+        await self._admissions.close()
+        await self._syncs.close()
+
+    def observe(self, change: str, manifest: Json) -> None:
+        node, uid = manifest["spec"]["nodeName"], manifest["metadata"]["uid"]
+        pods = self.pods_by_node[node]
+        pod = pods.get(uid)
+        if pod is None:
+            pod = pods[uid] = Pod(manifest)
+            self._by_name[pod.key] = pod
+        pod.update(manifest)
+        if change == "DELETED":
+            pod.gone = True
+            del pods[uid]
+            if self._by_name.get(pod.key) is pod:
+                del self._by_name[pod.key]
+        if machine := self._machines.get(node):
+            self._wake(machine, pod)
+
+    def resume(self, machine: Machine) -> None:
+        for pod in machine.pods.values():
+            self._wake(machine, pod)
+
+    def reboot(self, machine: Machine) -> None:
+        for pod in machine.pods.values():
+            if pod.stage is Stage.RUNNING:
+                pod.end(EXIT_ON_REBOOT, time.monotonic(), self._timing.restart_seconds, "Unknown")
+
+    def mounted_chips(self, namespace: str, name: str) -> list[int]:
+        pod = self._by_name.get((namespace, name))
+        return sorted(pod.mounted_chips) if pod else []
+
+    async def end_pod(self, namespace: str, name: str, exit_code: int) -> None:
+        # The caller's view of the pod may be ahead of our watch, or the pod still starting.
+        manifest = await self._api.get(f"/api/v1/namespaces/{namespace}/pods/{name}")
+        deadline = time.monotonic() + END_POD_SECONDS
+        while True:
+            pod = self._by_name.get((namespace, name))
+            if pod and pod.uid == manifest["metadata"]["uid"]:
+                machine = self._live_machine(pod)
+                if machine and pod.stage is Stage.RUNNING:
+                    break
+                if not machine or pod.stage is Stage.ENDED:
+                    deadline = 0
+            if time.monotonic() > deadline:
+                raise SandboxError(f"Pod {namespace}/{name} has no running process to end.")
+            await asyncio.sleep(0.01)
+        pod.end(exit_code, time.monotonic(), self._timing.restart_seconds)
+        ended = (pod.stage, pod.restarts)
+        self._syncs.wake(pod)
+        while (pod.stage, pod.restarts) == ended and pod.unreported:
+            if pod.gone or self.held or not machine.alive:
+                return
+            await asyncio.sleep(0.01)
+
+    def _live_machine(self, pod: Pod) -> Machine | None:
+        machine = self._machines.get(pod.spec["nodeName"])
+        return machine if machine and machine.alive else None
+
+    def _wake(self, machine: Machine, pod: Pod) -> None:
+        if pod.deleting or not self.held:
+            self._syncs.wake(pod)
+        if not self.held:
+            self._publisher.publish_soon(machine)
+            if pod.stage is Stage.ARRIVED:
+                self._admissions.wake(machine, self._timing.allocate_seconds)
+
+    async def _admit_batch(self, machine: Machine) -> None:
+        arrived = [pod for pod in machine.pods.values() if pod.stage is Stage.ARRIVED]
+        # By creation, not by binding: this is how two pods come to get each other's chips.
+        for pod in sorted(arrived, key=lambda pod: pod.manifest["metadata"]["creationTimestamp"]):
+            if self.held or not machine.alive or not machine.node:
+                return
+            if pod.gone or pod.deleting or pod.stage is not Stage.ARRIVED:
+                continue
+            rejection = await self._admit(machine, pod)
+            if pod.stage is Stage.ARRIVED:  # unless it was deleted during Allocate
+                pod.rejection = rejection
+                pod.stage = Stage.ENDED if rejection else Stage.ADMITTED
+                self._syncs.wake(pod)
+
+    async def _admit(self, machine: Machine, pod: Pod) -> Rejection | None:
+        node, resource = machine.node, machine.kind.resource
+        pod.kubelet_chips, pod.mounted_chips = [], []
+        # As in a real kubelet, devices are allocated before anything else is checked.
+        try:
+            for container in pod.spec["containers"]:
+                if count := chip_limit(container, resource):
+                    chosen = _choose_devices(machine, pod, count)
+                    swapped = await self._plugin.allocate(machine, chosen)
+                    pod.kubelet_chips += chosen
+                    pod.mounted_chips += swapped or chosen
+                    pod.swapped = swapped is not None
+        except AllocateError as error:
+            message = f"Allocate failed due to {error}, which is unexpected"
+            return Rejection("UnexpectedAdmissionError", message)
+        admitted = [other.spec for other in machine.pods.values() if other.holds_resources]
+        return admission.rejection(pod.spec, node, admitted, resource)
+
+    async def _sync(self, pod: Pod) -> float | None:
+        machine = self._live_machine(pod)
+        if machine is None or pod.gone:
+            return None
+        try:
+            if pod.deleting:
+                return await self._terminate(machine, pod)
+            return None if self.held else await self._run(machine, pod)
+        except ApiError as error:
+            # The pod went, or another took its name. The watch is about to say so.
+            if error.status == 404 or (error.status in (409, 422) and "uid" in str(error).lower()):
+                return None
+            raise
+
+    async def _run(self, machine: Machine, pod: Pod) -> float | None:
+        # No stage is left before it is reported, so watchers see every one.
+        if not pod.unreported:
+            self._advance(machine, pod, time.monotonic())
+        await self._report(machine, pod)
+        if owed := annotations_owed(pod, machine):
+            patch = {"metadata": {"uid": pod.uid, "annotations": owed}}
+            pod.update(await self._api.patch(pod.path, patch))
+        if pod.holds_resources and pod.next_stage_at < math.inf:
+            return pod.next_stage_at - time.monotonic()
+        return None
+
+    def _advance(self, machine: Machine, pod: Pod, now: float) -> None:
+        if pod.stage is Stage.ADMITTED:
+            pod.ip = machine.ip if pod.spec.get("hostNetwork") else next(self._addresses)
+            pod.stage = Stage.CREATING
+            pod.next_stage_at = now + self._timing.start_seconds
+        elif now >= pod.next_stage_at:
+            if pod.stage in (Stage.CREATING, Stage.BACKING_OFF):
+                pod.start(now)
+            elif pod.stage is Stage.RUNNING:
+                pod.end(int(pod.number(EXIT_CODE, 0)), now, self._timing.restart_seconds)
+
+    async def _terminate(self, machine: Machine, pod: Pod) -> float | None:
+        now = time.monotonic()
+        if pod.stage is Stage.RUNNING and not self.held:
+            # Minimums, because a second delete can shorten the grace and never lengthens it.
+            grace = pod.manifest["metadata"].get("deletionGracePeriodSeconds", 0)
+            stop_seconds = pod.number(STOP_SECONDS, self._timing.stop_seconds)
+            pod.stops_at = min(pod.stops_at, now + stop_seconds)
+            pod.killed_at = min(pod.killed_at, now + grace)
+            ends_at, code = min(
+                (pod.next_stage_at, int(pod.number(EXIT_CODE, 0))),
+                (pod.stops_at, EXIT_ON_SIGTERM),
+                (pod.killed_at, EXIT_ON_SIGKILL),
+            )
+            if now < ends_at:
+                return ends_at - now
+            pod.end(code, now, 0)
+        elif pod.exit is None:
+            pod.end(EXIT_ON_SIGKILL, now, 0, "ContainerStatusUnknown")
+        pod.stage = Stage.ENDED
+        if not self.held:
+            await self._report(machine, pod)
+        if machine.alive:
+            options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}}
+            await self._api.delete(pod.path, options)
+            pod.gone = True
+        return None
+
+    async def _report(self, machine: Machine, pod: Pod) -> None:
+        if pod.unreported:
+            reporting = (pod.stage, pod.restarts)
+            patch = {"metadata": {"uid": pod.uid}, "status": pod_status(pod, machine.ip)}
+            reply = await self._api.patch(f"{pod.path}/status", patch, strategic=True)
+            pod.reported = reporting
+            pod.update(reply)
+
+
+def _choose_devices(machine: Machine, pod: Pod, count: int) -> list[int]:
+    """The kubelet's pick, which knows nothing of the scheduler's."""
+    holders = [other for other in machine.pods.values() if other.holds_resources or other is pod]
+    taken = {chip for holder in holders for chip in holder.kubelet_chips}
+    mounted = {chip for holder in holders for chip in holder.mounted_chips}
+    free = [chip for chip in reversed(machine.chips) if chip not in taken]
+    available = max(0, len(free) - len(machine.unhealthy_chips() - mounted))
+    if count > available:
+        raise AllocateError(
+            f"requested number of devices unavailable for {machine.kind.resource}. "
+            f"Requested: {count}, Available: {available}"
+        )
+    return free[:count]

@@ -1,0 +1,84 @@
+"""One simulated server: its chips, its faults and its pods."""
+
+import asyncio
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address
+
+from piton_sandbox.api import Json
+from piton_sandbox.errors import SandboxError
+from piton_sandbox.faults import ChipFault, is_network_unhealthy, is_unhealthy, worst_level
+from piton_sandbox.hardware import Kind
+from piton_sandbox.pod import ASCEND_REAL, Pod, Stage
+
+# These addresses are only data. Nothing dials them.
+NODE_NETWORK = IPv4Address("10.0.0.11")
+CHIP_NETWORK = IPv4Address("172.16.0.1")
+POD_NETWORK = IPv4Address("10.128.0.1")
+
+
+@dataclass(eq=False, repr=False)
+class Machine:
+    name: str
+    kind: Kind
+    serial: int
+    pods: dict[str, Pod]
+    # The Node as the API server last showed it; empty once it has been deleted.
+    node: Json = field(default_factory=dict)
+    alive: bool = True
+    frozen: bool = False
+    chip_faults: list[ChipFault] = field(default_factory=list)
+    node_faults: dict[str, str] = field(default_factory=dict)  # code -> level
+    changed_addresses: dict[int, str] = field(default_factory=dict)
+    # What was last written of each thing that the machine publishes.
+    published: dict[str, object] = field(default_factory=dict)
+    refresh_at: float = 0
+    publishing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def __repr__(self) -> str:
+        return f"node {self.name}"
+
+    @property
+    def path(self) -> str:
+        return f"/api/v1/nodes/{self.name}"
+
+    @property
+    def ip(self) -> str:
+        return str(NODE_NETWORK + self.serial)
+
+    @property
+    def chips(self) -> range:
+        return range(self.kind.chips)
+
+    def checked_chip(self, chip: int) -> int:
+        if chip not in self.chips:
+            raise SandboxError(f"{self.name} has chips 0 to {self.chips[-1]}, not {chip}.")
+        return chip
+
+    def chip_address(self, chip: int) -> str:
+        return self.changed_addresses.get(chip, str(CHIP_NETWORK + self.serial * 16 + chip))
+
+    def chips_in_use(self) -> set[int]:
+        """The device plugin believes a pod's annotation over what it mounted."""
+        used: set[int] = set()
+        for pod in self.pods.values():
+            if pod.stage is not Stage.ENDED:
+                claimed = self.kind.parse_chips(pod.annotations.get(ASCEND_REAL, ""))
+                used.update(claimed or pod.mounted_chips)
+        return used
+
+    def grouped_faults(self) -> dict[tuple[int, bool], list[ChipFault]]:
+        """By chip, and by whether it is the chip's network port that is at fault."""
+        groups: dict[tuple[int, bool], list[ChipFault]] = {}
+        for fault in sorted(self.chip_faults, key=lambda f: (f.chip, f.network, f.code)):
+            groups.setdefault((fault.chip, fault.network), []).append(fault)
+        return groups
+
+    def unhealthy_chips(self) -> set[int]:
+        return {
+            chip
+            for (chip, network), faults in self.grouped_faults().items()
+            if not network and is_unhealthy(worst_level(faults), in_use=chip in self.chips_in_use())
+        }
+
+    def network_unhealthy_chips(self) -> set[int]:
+        return {f.chip for f in self.chip_faults if f.network and is_network_unhealthy(f.level)}

@@ -1,0 +1,109 @@
+"""The Node and the Lease of a machine."""
+
+from collections.abc import Mapping
+
+from piton_sandbox.api import Json
+from piton_sandbox.machine import Machine
+from piton_sandbox.reports import NO_SUPER_POD, go_json
+from piton_sandbox.timing import micro_timestamp, timestamp
+
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+CAPACITY = {"cpu": "192", "memory": "1Ti", "ephemeral-storage": "2Ti", "pods": "110"}
+HEALTHY_CONDITIONS = (
+    ("MemoryPressure", "False", "KubeletHasSufficientMemory"),
+    ("DiskPressure", "False", "KubeletHasNoDiskPressure"),
+    ("PIDPressure", "False", "KubeletHasSufficientPID"),
+    ("Ready", "True", "KubeletReady"),
+)
+SILENT_REASON = "NodeStatusUnknown"
+
+
+def new_node(machine: Machine, labels: Mapping[str, str]) -> Json:
+    kind = machine.kind
+    resources = {**CAPACITY, kind.resource: str(kind.chips)}
+    return {
+        "metadata": {
+            "name": machine.name,
+            "labels": {
+                "kubernetes.io/hostname": machine.name,
+                "kubernetes.io/arch": "arm64",
+                "kubernetes.io/os": "linux",
+                "node-role.kubernetes.io/worker": "worker",
+                "workerselector": "dls-worker-node",
+                "host-arch": "huawei-arm",
+                "accelerator": f"huawei-{kind.family}",
+                "accelerator-type": kind.name,
+                "servertype": kind.server_type,
+                "node.kubernetes.io/npu.chip.name": kind.chip_model,
+                "mind-cluster/npu-chip-memory": kind.chip_memory,
+                "nodeDEnable": "on",
+                **labels,
+            },
+            "annotations": {
+                "baseDeviceInfos": inventory(machine),
+                "superPodID": str(NO_SUPER_POD),
+                "serverIndex": str(NO_SUPER_POD),
+                "serverType": "",
+            },
+        },
+        "status": {
+            "capacity": resources,
+            "allocatable": resources,
+            # No Hostname address: the API server would look that name up.
+            "addresses": [{"type": "InternalIP", "address": machine.ip}],
+            "conditions": healthy_conditions(),
+            "nodeInfo": {
+                "architecture": "arm64",
+                "operatingSystem": "linux",
+                "kubeletVersion": "v1.34.3",
+                "osImage": "Piton sandbox",
+            },
+        },
+    }
+
+
+def inventory(machine: Machine) -> str:
+    return go_json(
+        {
+            machine.kind.chip_name(chip): {"IP": machine.chip_address(chip), "SuperDeviceID": 0}
+            for chip in machine.chips
+        }
+    )
+
+
+def healthy_conditions() -> list[Json]:
+    return [_condition(*condition, "") for condition in HEALTHY_CONDITIONS]
+
+
+def silent_conditions() -> list[Json]:
+    """What the node lifecycle controller writes when a Lease runs out."""
+    message = "Kubelet stopped posting node status."
+    return [_condition(name, "Unknown", SILENT_REASON, message) for name, *_ in HEALTHY_CONDITIONS]
+
+
+def is_marked_silent(node: Json) -> bool:
+    conditions = node.get("status", {}).get("conditions", [])
+    return any(c["type"] == "Ready" and c.get("reason") == SILENT_REASON for c in conditions)
+
+
+def lease(machine: Machine, renew_seconds: float) -> Json:
+    return {
+        "metadata": {"name": machine.name},
+        "spec": {
+            "holderIdentity": machine.name,
+            "leaseDurationSeconds": max(1, round(renew_seconds * 4)),
+            "renewTime": micro_timestamp(),
+        },
+    }
+
+
+def _condition(name: str, status: str, reason: str, message: str) -> Json:
+    now = timestamp()
+    return {
+        "type": name,
+        "status": status,
+        "reason": reason,
+        "message": message,
+        "lastHeartbeatTime": now,
+        "lastTransitionTime": now,
+    }

@@ -1,0 +1,148 @@
+"""A bound pod, as its kubelet knows it."""
+
+import math
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from piton_sandbox.api import Json
+from piton_sandbox.timing import timestamp
+
+STOP_SECONDS = "sandbox.piton.sh/stop-seconds"
+RUN_SECONDS = "sandbox.piton.sh/run-seconds"
+EXIT_CODE = "sandbox.piton.sh/exit-code"
+ASCEND_REAL = "huawei.com/AscendReal"
+MAX_BACK_OFF_SECONDS = 300
+
+
+class Stage(Enum):
+    ARRIVED = auto()
+    ADMITTED = auto()
+    CREATING = auto()
+    RUNNING = auto()
+    BACKING_OFF = auto()
+    ENDED = auto()
+
+
+@dataclass(frozen=True)
+class Rejection:
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int
+    reason: str
+    started_at: str
+    finished_at: str
+
+
+@dataclass(eq=False, repr=False)
+class Pod:
+    """All of a pod's containers start and exit together."""
+
+    manifest: Json
+    stage: Stage = Stage.ARRIVED
+    rejection: Rejection | None = None
+    ip: str = ""
+    accepted_at: str = field(default_factory=timestamp)
+    started_at: str = ""
+    restarts: int = 0
+    exit: Exit | None = None
+    previous_exit: Exit | None = None
+    # The kubelet's own choice of devices, and what the device plugin mounted in their place.
+    kubelet_chips: list[int] = field(default_factory=list)
+    mounted_chips: list[int] = field(default_factory=list)
+    swapped: bool = False
+    consumed: bool = False
+    # On the monotonic clock: the next stage, the end that SIGTERM brings, and SIGKILL.
+    next_stage_at: float = math.inf
+    stops_at: float = math.inf
+    killed_at: float = math.inf
+    # The stage and restart count that the API server was last told of.
+    reported: tuple[Stage, int] = (Stage.ARRIVED, 0)
+    gone: bool = False
+
+    def __repr__(self) -> str:
+        return f"pod {'/'.join(self.key)}"
+
+    @property
+    def uid(self) -> str:
+        return str(self.manifest["metadata"]["uid"])
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.manifest["metadata"]["namespace"], self.manifest["metadata"]["name"]
+
+    @property
+    def path(self) -> str:
+        return pod_path(self.manifest)
+
+    @property
+    def spec(self) -> Json:
+        spec: Json = self.manifest["spec"]
+        return spec
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return self.manifest["metadata"].get("annotations") or {}
+
+    @property
+    def deleting(self) -> bool:
+        return "deletionTimestamp" in self.manifest["metadata"]
+
+    @property
+    def holds_resources(self) -> bool:
+        return self.stage not in (Stage.ARRIVED, Stage.ENDED)
+
+    @property
+    def unreported(self) -> bool:
+        return self.stage is not Stage.ADMITTED and self.reported != (self.stage, self.restarts)
+
+    def update(self, manifest: Json) -> None:
+        # The watch can deliver a version older than the reply to our own write.
+        if _version(manifest) >= _version(self.manifest):
+            self.manifest = manifest
+        if is_finished(self.manifest):
+            # Whoever wrote it, a terminal phase is final.
+            self.stage = Stage.ENDED
+            self.reported = (self.stage, self.restarts)
+
+    def number(self, annotation: str, default: float) -> float:
+        try:
+            value = float(self.annotations[annotation])
+        except (KeyError, ValueError):
+            return default
+        return value if 0 <= value < 2**31 else default
+
+    def start(self, now: float) -> None:
+        if self.exit:
+            self.restarts += 1
+            self.previous_exit, self.exit = self.exit, None
+        self.stage = Stage.RUNNING
+        self.started_at = timestamp()
+        self.next_stage_at = now + self.number(RUN_SECONDS, math.inf)
+
+    def end(self, code: int, now: float, back_off_seconds: float, reason: str = "") -> None:
+        reason = reason or ("Error" if code else "Completed")
+        self.exit = Exit(code, reason, self.started_at, timestamp())
+        policy = self.spec["restartPolicy"]
+        if not self.deleting and (policy == "Always" or (policy == "OnFailure" and code)):
+            self.stage = Stage.BACKING_OFF
+            back_off = back_off_seconds * 2 ** min(self.restarts, 20)
+            self.next_stage_at = now + min(back_off, MAX_BACK_OFF_SECONDS)
+        else:
+            self.stage = Stage.ENDED
+
+
+def pod_path(manifest: Json) -> str:
+    metadata = manifest["metadata"]
+    return f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+
+
+def is_finished(manifest: Json) -> bool:
+    return manifest.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def _version(manifest: Json) -> int:
+    return int(manifest["metadata"]["resourceVersion"])

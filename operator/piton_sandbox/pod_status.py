@@ -1,0 +1,109 @@
+"""The status that a kubelet writes for a pod."""
+
+from piton_sandbox.api import Json
+from piton_sandbox.pod import Exit, Pod, Stage
+from piton_sandbox.timing import timestamp
+
+
+def pod_status(pod: Pod, host_ip: str) -> Json:
+    """A strategic merge patch: conditions that others own are kept."""
+    if pod.rejection:
+        return {
+            "phase": "Failed",
+            "reason": pod.rejection.reason,
+            "message": f"Pod was rejected: {pod.rejection.message}",
+            "startTime": pod.accepted_at,
+        }
+    status: Json = {
+        "phase": _phase(pod),
+        "startTime": pod.accepted_at,
+        "hostIP": host_ip,
+        "hostIPs": [{"ip": host_ip}],
+        "conditions": _conditions(pod),
+        "containerStatuses": [_container(pod, each) for each in pod.spec["containers"]],
+    }
+    if pod.ip:
+        status |= {"podIP": pod.ip, "podIPs": [{"ip": pod.ip}]}
+    if init := pod.spec.get("initContainers"):
+        status["initContainerStatuses"] = [_init_container(pod, each) for each in init]
+    return status
+
+
+def _phase(pod: Pod) -> str:
+    if pod.stage is Stage.ENDED:
+        return "Succeeded" if pod.exit and pod.exit.code == 0 else "Failed"
+    return "Pending" if pod.stage is Stage.CREATING else "Running"
+
+
+def _conditions(pod: Pod) -> list[Json]:
+    ready = pod.stage is Stage.RUNNING
+    why_not = "ContainersNotReady"
+    if pod.stage is Stage.ENDED:
+        why_not = "PodCompleted" if _phase(pod) == "Succeeded" else "PodFailed"
+    wanted = {
+        "PodScheduled": (True, None),
+        "PodReadyToStartContainers": (pod.stage is not Stage.ENDED, None),
+        "Initialized": (True, None),
+        "ContainersReady": (ready, None if ready else why_not),
+        "Ready": (ready, None if ready else why_not),
+    }
+    before = {each["type"]: each for each in pod.manifest["status"].get("conditions", [])}
+    conditions = []
+    for name, (holds, reason) in wanted.items():
+        condition = {"type": name, "status": str(holds), "reason": reason}
+        if before.get(name, {}).get("status") != str(holds):
+            condition["lastTransitionTime"] = timestamp()
+        conditions.append(condition)
+    return conditions
+
+
+def _container(pod: Pod, container: Json) -> Json:
+    running = pod.stage is Stage.RUNNING
+    last = pod.previous_exit
+    state: Json
+    if running:
+        state = {"running": {"startedAt": pod.started_at}}
+    elif pod.stage is Stage.BACKING_OFF:
+        state, last = {"waiting": {"reason": "CrashLoopBackOff"}}, pod.exit
+    elif pod.exit:
+        state = _terminated(pod.exit)
+    else:
+        state = {"waiting": {"reason": "ContainerCreating"}}
+    status = {
+        "name": container["name"],
+        "image": container["image"],
+        "imageID": "",
+        "ready": running,
+        "started": running,
+        "restartCount": pod.restarts,
+        "state": state,
+        "lastState": _terminated(last) if last else {},
+    }
+    if pod.started_at:
+        status["containerID"] = f"sandbox://{pod.uid}-{container['name']}-{pod.restarts}"
+    return status
+
+
+def _init_container(pod: Pod, container: Json) -> Json:
+    status = _container(pod, container)
+    if container.get("restartPolicy") == "Always" or not pod.started_at:
+        return status
+    done = _terminated(Exit(0, "Completed", pod.accepted_at, pod.accepted_at))
+    return status | {
+        "ready": True,
+        "started": False,
+        "restartCount": 0,
+        "state": done,
+        "lastState": {},
+    }
+
+
+def _terminated(end: Exit) -> Json:
+    return {
+        "terminated": {
+            "exitCode": end.code,
+            "reason": end.reason,
+            "startedAt": end.started_at or None,
+            "finishedAt": end.finished_at,
+        }
+    }
