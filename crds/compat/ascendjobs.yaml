@@ -23,9 +23,9 @@ spec:
     - name: State
       type: string
       jsonPath: .status.conditions[-1:].type
-    - name: Reason
+    - name: Scheduling
       type: string
-      jsonPath: .status.conditions[-1:].reason
+      jsonPath: .status.conditions[?(@.type=="Scheduled")].reason
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp

@@ -1,7 +1,7 @@
 """What every wire format shares: camelCase keys, times and object metadata."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import (
     BaseModel,
@@ -65,6 +65,16 @@ class Wire(BaseModel):
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
+class Key(NamedTuple):
+    """Names one object of a kind. Cluster-wide objects have an empty namespace."""
+
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}".lstrip("/")
+
+
 class OwnerReference(Wire):
     api_version: str
     kind: str
@@ -85,6 +95,21 @@ class ObjectMeta(Wire):
     labels: dict[str, str] = Field(default_factory=dict)
     annotations: dict[str, str] = Field(default_factory=dict)
     owner_references: tuple[OwnerReference, ...] = ()
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.name)
+
+    @property
+    def terminating(self) -> bool:
+        return self.deletion_timestamp is not None
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+    def controlled_by(self, uid: str) -> bool:
+        return any(owner.controller and owner.uid == uid for owner in self.owner_references)
 
 
 def first_problem(error: ValidationError, root: str = "") -> str:

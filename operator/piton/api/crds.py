@@ -85,7 +85,7 @@ def definitions() -> dict[str, Json]:
             AscendJob,
             {
                 "State": ("string", ".status.conditions[-1:].type"),
-                "Reason": ("string", ".status.conditions[-1:].reason"),
+                "Scheduling": ("string", '.status.conditions[?(@.type=="Scheduled")].reason'),
             },
             short_name="acjob",
             status_subresource=True,

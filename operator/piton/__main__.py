@@ -1,0 +1,3 @@
+from piton.cli.main import main
+
+main(prog_name="piton")

@@ -1,0 +1,37 @@
+"""`piton run`."""
+
+import asyncio
+import gc
+import logging
+from pathlib import Path
+
+import click
+
+from piton.cli.configuration import load_settings, setting_options
+
+
+@click.command(params=list(setting_options()))
+@click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    envvar="PITON_CONFIG",
+    help="A YAML file of settings, with keys like nodeLostSeconds.",
+)
+def run(config: Path | None, **flags: str | None) -> None:
+    """Run the operator: in-cluster, else against KUBECONFIG.
+
+    Every option is also an environment variable, like PITON_NODE_LOST_SECONDS. A flag wins over
+    the environment, and that over the config file.
+    """
+    settings = load_settings(config, flags)
+    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", level=logging.WARNING)
+    logging.getLogger("piton").setLevel(settings.log_level.upper())
+    # Imported late: kopf takes most of a second to load, and --help has no use for it.
+    from piton.handlers.process import CannotRunError, operate
+
+    # Events make many short-lived dicts. Collecting after every 700 costs a third of the CPU.
+    gc.set_threshold(50_000, 20, 100)
+    try:
+        asyncio.run(operate(settings))
+    except CannotRunError as error:
+        raise click.ClickException(str(error)) from None

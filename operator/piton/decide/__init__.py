@@ -1,0 +1,1 @@
+"""View and time in, plans out."""

@@ -1,0 +1,45 @@
+"""Kubernetes Events."""
+
+import hashlib
+
+from piton.api.base import Key, ObjectMeta, format_time
+from piton.api.resources import EVENT, Resource
+from piton.model.actions import Create, manifest
+
+_LONGEST_MESSAGE = 1024
+_LONGEST_NAME_STEM = 200
+
+
+def event(
+    resource: Resource,
+    about: ObjectMeta,
+    kind: str,
+    reason: str,
+    message: str,
+    *,
+    occasion: object,
+    now: float,
+) -> Create:
+    """Named after what it says and its occasion, so that saying it twice makes one Event."""
+    digest = hashlib.sha256(f"{about.uid} {reason} {message} {occasion}".encode()).hexdigest()
+    stem = about.name[:_LONGEST_NAME_STEM].rstrip(".-")
+    key = Key(about.namespace or "default", f"{stem}.{digest[:16]}")
+    body = manifest(
+        EVENT,
+        key,
+        involvedObject={
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "namespace": about.namespace,
+            "name": about.name,
+            "uid": about.uid,
+        },
+        type=kind,
+        reason=reason,
+        message=message[:_LONGEST_MESSAGE],
+        source={"component": "piton"},
+        firstTimestamp=format_time(now),
+        lastTimestamp=format_time(now),
+        count=1,
+    )
+    return Create(EVENT, key, body)

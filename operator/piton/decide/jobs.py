@@ -1,0 +1,168 @@
+"""The plan for one AscendJob: make what it lacks, and report where it stands."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from piton.api.ascendjob import AscendJobStatus, JobCondition
+from piton.api.base import Key
+from piton.api.gang import Notice, Phase
+from piton.api.resources import ASCEND_JOB, POD
+from piton.decide import objects
+from piton.decide.cleanup import DEADLINE_EXCEEDED, plan_cleanup, pods_of, run_policy_of
+from piton.decide.events import event
+from piton.decide.publishing import as_seen
+from piton.model.actions import Action, Plan, Refusal, Replace, earliest, manifest, staged
+from piton.model.records import Job
+from piton.model.roster import Roster
+from piton.model.view import View
+from piton.policy.jobs import advice, conditions, story
+from piton.policy.jobs.conditions import Fact
+from piton.policy.jobs.story import WARNING
+from piton.policy.jobs.validation import InvalidJobError, validate
+
+# Nothing tells us when someone else's object gets out of the way.
+_OBSTACLE_POLL_SECONDS = 2
+_ENDS = (conditions.SUCCEEDED, conditions.FAILED)
+
+
+def plan_job(view: View, key: Key, now: float) -> Plan:
+    job = view.jobs.get(key)
+    if not job or job.meta.terminating:
+        return Plan()
+    if job.finished:
+        cleanup = plan_cleanup(view, job, now)
+        return replace(cleanup, stages=staged(_recount(view, job)) + cleanup.stages)
+
+    roster = Roster.of(view, job.group)
+    gang = view.gangs.get(job.group)
+    has_run = bool(gang and (gang.status.seats or gang.status.incidents))
+    refusal = view.refusals.get(key)
+    try:
+        blueprint = validate(job, view.settings)
+        if refusal and _is_bad_template(refusal) and not has_run:
+            raise InvalidJobError("InvalidPodTemplate", f"{refusal} Correct the role's template.")
+    except InvalidJobError as error:
+        if not has_run:
+            return _end(view, job, Notice(reason="JobValidFailed", message=str(error)), now)
+        # A bad edit must not cost a healthy job its run.
+        lacking = objects.Lacking([])
+        problem = f"{error} The job runs on, but can get no new pod until this is fixed."
+        spec_facts = [Fact("SpecAccepted", False, error.code, problem, WARNING)]
+    else:
+        lacking = objects.lacking(view, blueprint, roster)
+        warnings = " ".join(advice.warnings(blueprint))
+        ignored = Fact("SpecAccepted", False, "SettingIgnored", warnings, WARNING)
+        spec_facts = [ignored] if warnings else []
+
+    obstacle = lacking.obstacle or (_refused(refusal) if lacking.actions else None)
+    return _report(view, job, roster, spec_facts, lacking._replace(obstacle=obstacle), now)
+
+
+def _report(
+    view: View,
+    job: Job,
+    roster: Roster | None,
+    spec_facts: Sequence[Fact],
+    lacking: objects.Lacking,
+    now: float,
+) -> Plan:
+    if job.status.start_time and not lacking.obstacle and not (roster and roster.status.reason):
+        # Its PodGroup or Gang is being made again. What was last said is still the best we know.
+        return Plan(staged(lacking.actions))
+    state = story.state(roster, lacking.obstacle)
+    if state.type in _ENDS:
+        return _end(view, job, state, now)
+    started_at = _start_time(job, roster, now)
+    limit = run_policy_of(job).active_deadline_seconds
+    deadline = started_at + limit if started_at and limit and limit > 0 else None
+    if deadline and deadline <= now:
+        message = f"The job was active for {limit} s, its spec.runPolicy.activeDeadlineSeconds."
+        return _end(view, job, Notice(reason=DEADLINE_EXCEEDED, message=message), now)
+    details = [*spec_facts, *story.details(view, roster, lacking.obstacle)]
+    status = job.status.model_copy(update={"start_time": started_at})
+    return Plan(
+        staged([*_tell(view, job, status, details, state, now), *lacking.actions]),
+        wake_at=earliest(deadline, now + _OBSTACLE_POLL_SECONDS if lacking.obstacle else None),
+    )
+
+
+def _end(view: View, job: Job, outcome: Fact | Notice, now: float) -> Plan:
+    if isinstance(outcome, Notice):
+        outcome = Fact(conditions.FAILED, True, outcome.reason, outcome.message, WARNING)
+    status = job.status.model_copy(update={"completion_time": now})
+    details = conditions.details_of(job.status.conditions)
+    return Plan(staged(_tell(view, job, status, details, outcome, now)))
+
+
+def _start_time(job: Job, roster: Roster | None, now: float) -> float | None:
+    """Suspension stops the clock and resuming starts it afresh, as for a batch Job."""
+    phase = roster.status.phase if roster else Phase.PENDING
+    if phase is Phase.SUSPENDED:
+        return None
+    return job.status.start_time or (None if phase is Phase.PENDING else now)
+
+
+def _is_bad_template(refusal: Refusal) -> bool:
+    undecodable = refusal.code == 400 and "cannot be handled as a Pod" in refusal.message
+    return refusal.kind == POD.kind and (refusal.code == 422 or undecodable)
+
+
+def _refused(refusal: Refusal | None) -> Notice | None:
+    if refusal and refusal.kind in objects.FAILURE_REASONS:
+        return Notice(reason=objects.FAILURE_REASONS[refusal.kind], message=str(refusal))
+    return None
+
+
+def _tell(
+    view: View, job: Job, status: AscendJobStatus, details: Sequence[Fact], state: Fact, now: float
+) -> list[Action]:
+    """Write the status if it changed, with one Event for each piece of news in it."""
+    old = {condition.type: condition for condition in job.status.conditions}
+    roles = job.spec.get("replicaSpecs") or ()
+    attempt = gang.status.attempt if (gang := view.gangs.get(job.group)) else 0
+    pods = (pod for pod in pods_of(view, job) if pod.attempt == attempt)
+    status = status.model_copy(
+        update={
+            "conditions": conditions.merged(old.values(), details, state, now),
+            "replica_statuses": story.replica_statuses(roles, pods),
+        }
+    )
+    news = [fact for fact in (*details, state) if _is_news(fact, old.get(fact.type))]
+    events = (
+        event(
+            ASCEND_JOB,
+            job.meta,
+            fact.event,
+            fact.reason,
+            fact.message,
+            occasion=(attempt, old.get(fact.type)),
+            now=now,
+        )
+        for fact in news
+        if fact.event
+    )
+    return [*_write_status(job, status), *events]
+
+
+def _is_news(fact: Fact, old: JobCondition | None) -> bool:
+    if not old or (old.status, old.reason) != (str(fact.holds), fact.reason):
+        return True
+    # The counts in a wait change all the time. The condition keeps up with them; Events need not.
+    return fact.type != "Scheduled" and fact.message[: conditions.LONGEST_MESSAGE] != old.message
+
+
+def _recount(view: View, job: Job) -> list[Action]:
+    """Cleanup does not erase how the pods ended, but a pod that is gone is not active."""
+    live = story.replica_statuses(job.status.replica_statuses, pods_of(view, job))
+    counts = {
+        role: ended.model_copy(update={"active": live[role].active})
+        for role, ended in job.status.replica_statuses.items()
+    }
+    return _write_status(job, job.status.model_copy(update={"replica_statuses": counts}))
+
+
+def _write_status(job: Job, status: AscendJobStatus) -> list[Action]:
+    if status == job.status:
+        return []
+    body = manifest(ASCEND_JOB, job.meta.key, as_seen(job.meta), status=status.to_wire())
+    return [Replace(ASCEND_JOB, job.meta.key, body, status=True)]

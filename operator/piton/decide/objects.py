@@ -1,0 +1,113 @@
+"""The PodGroup, Service and pods that a job still lacks."""
+
+from typing import NamedTuple
+
+from piton.api import names
+from piton.api.base import Json, Key, ObjectMeta
+from piton.api.gang import Notice, Phase
+from piton.api.resources import POD, POD_GROUP, SERVICE
+from piton.decide.publishing import as_seen
+from piton.model import options
+from piton.model.actions import Action, Create, Patch
+from piton.model.roster import Roster
+from piton.model.view import View
+from piton.policy.jobs import manifests
+from piton.policy.jobs.blueprint import Blueprint
+from piton.policy.jobs.environment import CLUSTERD_DOMAIN, Addresses
+
+FAILURE_REASONS = {
+    POD.kind: "PodCreateFailed",
+    SERVICE.kind: "SyncServiceFailed",
+    POD_GROUP.kind: "SyncPodGroupFailed",
+}
+_WITH_PODS = (Phase.WAITING, Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
+
+
+class Lacking(NamedTuple):
+    actions: list[Action]
+    obstacle: Notice | None = None
+
+
+def lacking(view: View, blueprint: Blueprint, roster: Roster | None) -> Lacking:
+    """One kind at a time: pods need the Service's address, and both need an admitted group."""
+    if group := _sync_group(view, blueprint):
+        return Lacking([group])
+    if not roster or roster.terms.suspended or roster.status.phase not in _WITH_PODS:
+        return Lacking([])
+    if roster.status.shape != blueprint.terms.shape:
+        return Lacking([])
+    leader_ip = _leader_address(view, blueprint, roster)
+    if isinstance(leader_ip, Lacking):
+        return leader_ip
+    clusterd = view.services.get(Key(names.MINDX_NAMESPACE, names.CLUSTERD_SERVICE))
+    addresses = Addresses(leader_ip, (clusterd and clusterd.cluster_ip) or CLUSTERD_DOMAIN)
+    return _pods(view, blueprint, roster, addresses)
+
+
+def _sync_group(view: View, blueprint: Blueprint) -> Create | Patch | None:
+    key, wanted = blueprint.job.group, manifests.pod_group(blueprint)
+    group = view.groups.get(key)
+    if not group:
+        return Create(POD_GROUP, key, wanted)
+    labels = _edits(group.meta.labels, wanted["metadata"]["labels"], options.LABELS)
+    if names.PROCESS_RECOVER_ENABLE in group.meta.labels:
+        # ClusterD steers a recovery through this label.
+        labels.pop(names.PROCESS_RECOVER_ENABLE, None)
+    ours = (*options.ANNOTATIONS, names.RECOVER_STRATEGY)
+    annotations = _edits(group.meta.annotations, wanted["metadata"]["annotations"], ours)
+    if not labels and not annotations:
+        return None
+    # The terms change whenever the spec does. Comparing specs would loop on a CRD that prunes.
+    spec = wanted["spec"]
+    spec["minTaskMember"] = dict.fromkeys(group.spec.min_task_member) | spec["minTaskMember"]
+    spec["minResources"] = dict.fromkeys(group.spec.min_resources) | spec["minResources"]
+    metadata = {"labels": labels, "annotations": annotations} | as_seen(group.meta)
+    return Patch(POD_GROUP, key, {"metadata": metadata, "spec": spec})
+
+
+def _edits(stored: dict[str, str], wanted: dict[str, str], removable: tuple[str, ...]) -> Json:
+    """Keys that others have added are left alone."""
+    removed: Json = {key: None for key in removable if key in stored and key not in wanted}
+    return removed | {key: value for key, value in wanted.items() if stored.get(key) != value}
+
+
+def _leader_address(view: View, blueprint: Blueprint, roster: Roster) -> str | Lacking:
+    if not (leader := blueprint.leader):
+        return ""
+    key, wanted = manifests.service_key(blueprint, leader), manifests.service(blueprint, leader)
+    service = view.services.get(key)
+    if not service:
+        return Lacking([Create(SERVICE, key, wanted)])
+    if not service.meta.controlled_by(blueprint.job.meta.uid):
+        return Lacking([], _in_the_way(SERVICE.kind, service.meta))
+    ports = wanted["spec"]["ports"]
+    edited = service.ports != {(port["name"], port["port"]) for port in ports}
+    if edited and not roster.seated:
+        body = {"metadata": as_seen(service.meta), "spec": {"ports": ports}}
+        return Lacking([Patch(SERVICE, key, body)])
+    return service.cluster_ip
+
+
+def _pods(view: View, blueprint: Blueprint, roster: Roster, addresses: Addresses) -> Lacking:
+    # A seated pod that vanishes is not replaced here: that is an incident for its gang.
+    filled = {seat.rank for seat, _ in roster.seated} | {pod.rank for pod in roster.current}
+    creates: list[Action] = []
+    obstacle = None
+    for slot in blueprint.slots() if len(filled) < blueprint.replicas else ():
+        if slot.rank in filled:
+            continue
+        key = Key(roster.job.namespace, blueprint.pod_name(slot.role, slot.replica))
+        if not (namesake := view.pods.get(key)):
+            body = manifests.pod(blueprint, slot, roster.status.attempt, addresses)
+            creates.append(Create(POD, key, body))
+        elif namesake.uid not in roster.pods:
+            obstacle = obstacle or _in_the_way(POD.kind, namesake.meta)
+    return Lacking(creates, obstacle)
+
+
+def _in_the_way(kind: str, meta: ObjectMeta) -> Notice:
+    return Notice(
+        reason=FAILURE_REASONS[kind],
+        message=f"{kind} {meta.name} exists and does not belong to this job. If it is left from"
+        " an earlier job it will go by itself; otherwise delete it, or rename the job.",
+    )

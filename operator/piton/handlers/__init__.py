@@ -1,0 +1,1 @@
+"""kopf: the process and the watches."""

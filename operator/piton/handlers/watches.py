@@ -1,0 +1,49 @@
+"""kopf's handlers. Each records an event and returns; kopf itself writes nothing."""
+
+from typing import Any, cast
+
+import kopf
+
+from piton.api.base import Json
+from piton.api.resources import WATCHED, Resource
+from piton.loops.mirror import Mirror, key_of
+
+
+class _NoDiffs(kopf.DiffBaseStorage):
+    """kopf copies every object to compute a diff, even for handlers that never ask for one."""
+
+    def build(self, *, body: kopf.Body, extra_fields: Any = None) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, *, body: kopf.Body) -> None:
+        return None
+
+    def store(self, *, body: kopf.Body, patch: kopf.Patch, essence: kopf.BodyEssence) -> None:
+        return None
+
+
+def kopf_settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    settings.persistence.diffbase_storage = _NoDiffs()
+    settings.watching.chunk_size = 500
+    # An idle worker per object costs memory for nothing.
+    settings.queueing.idle_timeout = 0.1
+    return settings
+
+
+def register_watches(registry: kopf.OperatorRegistry, mirror: Mirror) -> None:
+    for resource in WATCHED:
+        _watch(registry, mirror, resource)
+
+
+def _watch(registry: kopf.OperatorRegistry, mirror: Mirror, resource: Resource) -> None:
+    @kopf.on.event(resource.group, resource.version, resource.plural, registry=registry)
+    async def changed(event: kopf.RawEvent, **_: Any) -> None:
+        # Async keeps the view on one thread. No return value: kopf would write it to status.
+        raw = cast(Json, event["object"])
+        if event["type"] == "DELETED":
+            mirror.forget(resource, key_of(raw), raw["metadata"]["uid"])
+        else:
+            mirror.observe(resource, raw)

@@ -1,0 +1,128 @@
+"""JSON over the connection that kubernetes-asyncio configures, with retries.
+
+Its typed layer costs three times the CPU of a call, and cannot read a Binding's reply.
+"""
+
+import json
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import aiohttp
+import tenacity
+from kubernetes_asyncio import client, config
+
+from piton.api.base import Json
+from piton.api.resources import Resource
+
+_SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_TIMEOUT = aiohttp.ClientTimeout(total=30)
+_ATTEMPTS = 6
+_PAGE_SIZE = "500"
+_BACKOFF = tenacity.wait_random_exponential(multiplier=0.2, max=5)
+
+
+class ApiError(Exception):
+    """An answer other than success. Code 0 is no answer at all."""
+
+    def __init__(self, code: int, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.code = code
+        self.retry_after = retry_after
+
+    @property
+    def transient(self) -> bool:
+        return self.code in (0, 429) or self.code >= 500
+
+
+class NoClusterError(Exception):
+    pass
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return _BACKOFF(state) + (error.retry_after if isinstance(error, ApiError) else 0)
+
+
+class Client:
+    def __init__(self, api: client.ApiClient, own_namespace: str) -> None:
+        self.configuration = api.configuration
+        self.own_namespace = own_namespace
+        self._session: aiohttp.ClientSession = api.rest_client.pool_manager
+
+    async def authorization(self) -> str:
+        """Asked for on every call, so that a rotated token is picked up."""
+        return await self.configuration.get_api_key_with_prefix("BearerToken") or ""
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception(lambda e: isinstance(e, ApiError) and e.transient),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        wait=_pause,
+        reraise=True,
+    )
+    async def call(self, method: str, path: str, body: Json | None = None, **params: str) -> Json:
+        return await self.call_once(method, path, body, **params)
+
+    async def call_once(
+        self, method: str, path: str, body: Json | None = None, **params: str
+    ) -> Json:
+        kind = "merge-patch+json" if method == "PATCH" else "json"
+        headers = {"Content-Type": f"application/{kind}", "User-Agent": "piton"}
+        if authorization := await self.authorization():
+            headers["Authorization"] = authorization
+        try:
+            async with self._session.request(
+                method,
+                f"{self.configuration.host}{path}",
+                params=params,
+                data=None if body is None else json.dumps(body, separators=(",", ":")),
+                headers=headers,
+                timeout=_TIMEOUT,
+                proxy=self.configuration.proxy,
+                server_hostname=self.configuration.tls_server_name,
+            ) as response:
+                payload = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(0, str(error) or "the API server did not answer") from error
+        if not response.ok:
+            retry_after = response.headers.get("Retry-After", "")
+            raise ApiError(
+                response.status, _message(payload), int(retry_after) if retry_after.isdigit() else 0
+            )
+        reply: Json = json.loads(payload)
+        return reply
+
+    async def pages(self, resource: Resource) -> AsyncIterator[Json]:
+        """One consistent list, in pieces small enough not to stall the event loop."""
+        params = {"limit": _PAGE_SIZE}
+        while True:
+            page = await self.call("GET", resource.path(), **params)
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            params["continue"] = token
+
+
+def _message(payload: bytes) -> str:
+    try:
+        return str(json.loads(payload)["message"])
+    except (ValueError, KeyError, TypeError):
+        return payload[:200].decode(errors="replace").strip()
+
+
+@asynccontextmanager
+async def connect() -> AsyncIterator[Client]:
+    """In-cluster credentials if there are any, else the kubeconfig's."""
+    configuration, namespace = client.Configuration(), "default"
+    try:
+        config.load_incluster_config(configuration)
+        namespace = _SERVICE_ACCOUNT_NAMESPACE.read_text().strip()  # noqa: ASYNC240
+    except config.ConfigException:
+        try:
+            await config.load_kube_config(client_configuration=configuration, persist_config=False)
+        except (config.ConfigException, OSError) as error:
+            path = os.environ.get("KUBECONFIG", "~/.kube/config")
+            raise NoClusterError(f"not in a cluster, and {path} is not usable: {error}") from None
+    async with client.ApiClient(configuration) as api:
+        yield Client(api, namespace)

@@ -1,0 +1,105 @@
+"""Leader election by a Lease. Two deciders at once could hand one chip to two pods."""
+
+import asyncio
+import logging
+import socket
+import time
+import uuid
+from contextlib import suppress
+
+from piton.api.base import Json, Key, format_time
+from piton.api.resources import LEASE
+from piton.kube.client import ApiError, Client
+from piton.model.actions import manifest
+
+logger = logging.getLogger(__name__)
+
+LEASE_NAME = "piton"
+_LEASE_SECONDS = 15
+# The gap to _LEASE_SECONDS lets writes in flight land before another replica may lead.
+_RENEW_DEADLINE_SECONDS = 10
+_RENEW_PERIOD_SECONDS = 2
+_CAMPAIGN_PERIOD_SECONDS = 1
+
+
+class LeadershipLostError(Exception):
+    pass
+
+
+class Election:
+    def __init__(self, client: Client, namespace: str) -> None:
+        self._client = client
+        self._key = Key(namespace, LEASE_NAME)
+        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._lease: Json | None = None
+        self._seen_at = 0.0
+        self._leads_until = 0.0
+
+    def leads(self) -> bool:
+        return time.monotonic() < self._leads_until
+
+    async def win(self) -> None:
+        announced = False
+        while not await self._try():
+            if not announced and (holder := self._holder()):
+                logger.info("Standing by: %s holds Lease %s", holder, self._key)
+                announced = True
+            await asyncio.sleep(_CAMPAIGN_PERIOD_SECONDS)
+
+    async def keep(self) -> None:
+        while self.leads():
+            await asyncio.sleep(_RENEW_PERIOD_SECONDS)
+            if self.leads():
+                await self._try()
+        raise LeadershipLostError(f"could not renew Lease {self._key}")
+
+    async def resign(self) -> None:
+        if self.leads():
+            self._leads_until = 0
+            with suppress(ApiError, TimeoutError):
+                async with asyncio.timeout(1):
+                    await self._read()
+                    if self._holder() == self._identity:
+                        await self._write({"holderIdentity": ""})
+
+    def _holder(self) -> str:
+        return str(self._lease["spec"].get("holderIdentity", "")) if self._lease else ""
+
+    async def _try(self) -> bool:
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(_RENEW_DEADLINE_SECONDS / 2):
+                await self._read()
+                # The holder's clock is not ours, so expiry is timed from when we saw it renew.
+                expired = time.monotonic() - self._seen_at > _LEASE_SECONDS
+                if self._holder() not in ("", self._identity) and not expired:
+                    self._leads_until = 0
+                    return False
+                renewed = format_time(time.time(), "microseconds")
+                await self._write({"holderIdentity": self._identity, "renewTime": renewed})
+        except (ApiError, TimeoutError) as error:
+            if not (isinstance(error, ApiError) and error.code == 409):
+                logger.warning("Could not write Lease %s: %s", self._key, str(error) or "timed out")
+            return False
+        self._leads_until = started + _RENEW_DEADLINE_SECONDS
+        return True
+
+    async def _read(self) -> None:
+        try:
+            lease = await self._client.call_once("GET", LEASE.path(*self._key))
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            lease = None
+        if lease != self._lease:
+            self._lease, self._seen_at = lease, time.monotonic()
+
+    async def _write(self, spec: Json) -> None:
+        spec |= {"leaseDurationSeconds": _LEASE_SECONDS}
+        if self._lease:
+            await self._client.call_once(
+                "PUT", LEASE.path(*self._key), self._lease | {"spec": spec}
+            )
+        else:
+            body = manifest(LEASE, self._key, spec=spec)
+            await self._client.call_once("POST", LEASE.path(self._key.namespace), body)

@@ -1,0 +1,163 @@
+"""Carries out plans, and feeds each reply into the view so that decisions see their own writes."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Protocol
+
+from piton.api.base import Json, Key
+from piton.api.resources import EVENT, POD, Resource
+from piton.kube.client import ApiError, Client
+from piton.model.actions import Action, Bind, Create, Delete, Patch, Plan, Refusal, Replace, Stage
+
+logger = logging.getLogger(__name__)
+
+# More than this gains nothing, and API priority and fairness starts answering 429 well above it.
+CALLS_PER_PLAN = 32
+_CALLS_IN_ALL = 64
+
+
+class Sink(Protocol):
+    def observe(self, resource: Resource, raw: Json) -> None: ...
+    def forget(self, resource: Resource, key: Key, uid: str) -> None: ...
+    def known_uid(self, resource: Resource, key: Key) -> str | None: ...
+    def bound(self, bind: Bind) -> None: ...
+    def abandon(self, pod_uid: str) -> None: ...
+
+
+class OutdatedError(Exception):
+    """The plan was made from an object that has since changed. The view has the new one now."""
+
+
+class RefusedError(Exception):
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(str(refusal))
+        self.refusal = refusal
+
+
+class Writer:
+    def __init__(self, client: Client, sink: Sink, may_write: Callable[[], bool]) -> None:
+        self._client = client
+        self._sink = sink
+        self._may_write = may_write
+        self._calls = asyncio.Semaphore(_CALLS_IN_ALL)
+        self._inline_status: dict[Resource, bool] = {}
+
+    async def carry_out(self, plan: Plan) -> None:
+        for stage in plan.stages:
+            await self._run(stage)
+
+    async def _run(self, stage: Stage) -> None:
+        waiting = iter(enumerate(stage))
+        errors: dict[int, Exception] = {}
+        refused: set[Resource] = set()
+
+        async def work() -> None:
+            for number, action in waiting:
+                # A quota that refuses one pod would refuse the next thousand too.
+                if isinstance(action, Create) and action.resource in refused:
+                    continue
+                try:
+                    await self._perform(action)
+                except OutdatedError as error:
+                    errors[number] = error
+                except RefusedError as error:
+                    errors[number] = error
+                    refused.add(action.resource)
+
+        await asyncio.gather(*(work() for _ in range(min(len(stage), CALLS_PER_PLAN))))
+        if errors:
+            # The same situation must give the same message, whichever reply came first.
+            raise errors[min(errors)]
+
+    async def _perform(self, action: Action) -> None:
+        verb, kind = type(action).__name__.lower(), action.resource.kind
+        try:
+            async with self._calls:
+                if not self._may_write():
+                    raise ApiError(0, "this replica no longer holds the Lease")
+                await self._send(action)
+            logger.debug("%s %s %s", verb, kind, action.key)
+        except ApiError as error:
+            refusal = Refusal(verb, kind, action.key.name, error.code, str(error)[:1000])
+            if action.resource == EVENT:
+                # An Event only repeats a condition, so it is never worth holding up a job.
+                logger.log(logging.DEBUG if error.code == 409 else logging.WARNING, "%s", refusal)
+            elif not (await self._look_again(action, error)):
+                raise RefusedError(refusal) from error
+            else:
+                raise OutdatedError from error
+
+    async def _send(self, action: Action) -> None:
+        resource, call = action.resource, self._client.call
+        path = resource.path(*action.key)
+        match action:
+            case Create(body=body):
+                # Otherwise a misspelt field in a pod template is dropped without a word.
+                strict = {"fieldValidation": "Strict"} if resource == POD else {}
+                reply = await call("POST", resource.path(action.key.namespace), body, **strict)
+                self._sink.observe(resource, reply)
+            case Replace() | Patch():
+                self._sink.observe(resource, await self._update(action, path))
+            case Bind():
+                await call("POST", f"{path}/binding", _binding(action))
+                self._sink.bound(action)
+            case Delete():
+                await self._delete(action, path)
+
+    async def _update(self, action: Replace | Patch, path: str) -> Json:
+        method = "PATCH" if isinstance(action, Patch) else "PUT"
+        if action.status and not await self._status_is_inline(action.resource):
+            path += "/status"
+        return await self._client.call(method, path, action.body)
+
+    async def _status_is_inline(self, resource: Resource) -> bool:
+        """No release of Volcano gives PodGroup a status subresource, but a later one may."""
+        if resource not in self._inline_status:
+            found = await self._client.call("GET", f"/apis/{resource.api_version}")
+            served = {each["name"] for each in found["resources"]}
+            self._inline_status[resource] = f"{resource.plural}/status" not in served
+        return self._inline_status[resource]
+
+    async def _delete(self, action: Delete, path: str) -> None:
+        options: Json = {"preconditions": {"uid": action.uid}, "propagationPolicy": "Background"}
+        if action.grace_seconds is not None:
+            options["gracePeriodSeconds"] = action.grace_seconds
+        if action.unconfirmed:
+            self._sink.abandon(action.uid)
+        try:
+            reply = await self._client.call("DELETE", path, options)
+        except ApiError as error:
+            if error.code not in (404, 409):
+                raise
+            reply = {}
+        meta = reply.get("metadata", {})
+        if meta.get("finalizers") or meta.get("deletionGracePeriodSeconds"):
+            self._sink.observe(action.resource, reply)
+        else:
+            self._sink.forget(action.resource, action.key, action.uid)
+
+    async def _look_again(self, action: Action, error: ApiError) -> bool:
+        """Read the object after a conflict or a lost reply. True if we were merely behind."""
+        stale = error.code == 409 or (error.code == 404 and not isinstance(action, Create))
+        if not stale and not error.transient:
+            return False
+        known = self._sink.known_uid(action.resource, action.key)
+        try:
+            reply = await self._client.call_once("GET", action.resource.path(*action.key))
+        except ApiError as second:
+            if second.code == 404 and known:
+                self._sink.forget(action.resource, action.key, known)
+            return stale and second.code == 404
+        self._sink.observe(action.resource, reply)
+        return stale
+
+
+def _binding(bind: Bind) -> Json:
+    return {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        # Names are reused across attempts. The UID keeps a late bind off the wrong pod.
+        "metadata": {"name": bind.key.name, "uid": bind.uid, "annotations": bind.annotations},
+        "target": {"kind": "Node", "name": bind.node},
+    }

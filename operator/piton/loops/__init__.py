@@ -1,0 +1,1 @@
+"""The loops that turn changes into decisions, and decisions into writes."""

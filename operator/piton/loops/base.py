@@ -1,0 +1,101 @@
+"""What the loops share: decide for a batch of keys, then carry out each plan on its own."""
+
+import asyncio
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+
+from piton.api.base import Key
+from piton.kube.writer import OutdatedError, RefusedError, Writer
+from piton.loops.work import WorkQueue
+from piton.model.actions import Plan, Refusal
+from piton.model.intake import Changes
+from piton.model.view import View
+
+logger = logging.getLogger(__name__)
+
+# In a burst, deciding again for each event would cost the square of the job's size.
+_REST_PER_SECOND_OF_WORK = 3
+_LONGEST_REST_SECONDS = 0.25
+
+Decision = tuple[Key, Callable[[], Plan]]
+
+
+class Loop(ABC):
+    def __init__(self, view: View, writer: Writer) -> None:
+        self.view = view
+        self.work = WorkQueue()
+        self._writer = writer
+
+    @abstractmethod
+    def notice(self, changes: Changes) -> None:
+        """Queue the keys that the changes concern."""
+
+    @abstractmethod
+    def review_all(self) -> None:
+        """Queue every key: at the start, and as a safety net."""
+
+    @abstractmethod
+    def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
+        """The decisions to make, in order. No await may come between them."""
+
+    def started(self, key: Key, plan: Plan) -> None:  # noqa: B027
+        """Called before the plan's first write."""
+
+    def finished(self, key: Key, *, refusal_changed: bool) -> None:
+        """Called after its last one. What it wrote may call for a next step."""
+        if refusal_changed:
+            self.work.add(key)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                keys = await self.work.take()
+                began = time.monotonic()
+                for key, decide in self.decisions(keys, time.time()):
+                    if plan := self._decide(key, decide):
+                        self.work.started(key)
+                        self.started(key, plan)
+                        tasks.create_task(self._carry_out(key, plan))
+                spent = time.monotonic() - began
+                await asyncio.sleep(min(spent * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS))
+
+    def _decide(self, key: Key, decide: Callable[[], Plan]) -> Plan | None:
+        try:
+            plan = decide()
+        except Exception:
+            # A bug that one object trips must not stop the others.
+            logger.exception("Could not decide for %s", key)
+            self.work.failed(key)
+            return None
+        self.work.add_at(key, plan.wake_at)
+        if plan.stages:
+            return plan
+        self.work.succeeded(key)
+        if self._note(key, None):
+            self.finished(key, refusal_changed=True)
+        return None
+
+    async def _carry_out(self, key: Key, plan: Plan) -> None:
+        changed = False
+        try:
+            await self._writer.carry_out(plan)
+        except OutdatedError:
+            self.work.failed(key)
+        except RefusedError as error:
+            if changed := self._note(key, error.refusal):
+                logger.warning("%s: %s", key, error)
+            self.work.failed(key)
+        else:
+            changed = self._note(key, None)
+            self.work.succeeded(key)
+        self.finished(key, refusal_changed=changed)
+
+    def _note(self, key: Key, refusal: Refusal | None) -> bool:
+        old = self.view.refusals.pop(key, None)
+        if refusal:
+            # Messages can differ in passing details. Rewording the status for each would spin.
+            same = old is not None and old[:-1] == refusal[:-1]
+            refusal = self.view.refusals[key] = old if old and same else refusal
+        return refusal != old

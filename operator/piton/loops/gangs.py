@@ -1,0 +1,64 @@
+"""The gang loop. It alone places and evicts, serially, so nothing races for a chip."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from piton.api.base import Key
+from piton.decide.gangs import in_turn, plan_gang
+from piton.kube.writer import Writer
+from piton.loops.base import Decision, Loop
+from piton.model.actions import Plan
+from piton.model.intake import Changes
+from piton.model.ledger import Ledger
+from piton.model.records import owning_job
+from piton.model.roster import Roster
+from piton.model.view import View
+
+logger = logging.getLogger(__name__)
+
+
+class GangLoop(Loop):
+    def __init__(self, view: View, writer: Writer, wake_job: Callable[[Key], None]) -> None:
+        super().__init__(view, writer)
+        self._wake_job = wake_job
+        self._wanting_room: set[Key] = set()
+
+    def notice(self, changes: Changes) -> None:
+        self.work.add_all(changes.gangs)
+        if changes.room:
+            self.work.add_all(self._wanting_room)
+
+    def review_all(self) -> None:
+        self.work.add_all(group.meta.key for group in self.view.groups)
+
+    def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
+        self._wanting_room -= keys
+        ledger, rosters = Ledger(self.view, now), in_turn(self.view, keys)
+        for roster in rosters:
+            yield roster.key, partial(self._plan, ledger, roster)
+        for key in keys - {roster.key for roster in rosters}:
+            yield key, Plan
+
+    def _plan(self, ledger: Ledger, roster: Roster) -> Plan:
+        plan = plan_gang(ledger, roster)
+        if plan.wants_room:
+            self._wanting_room.add(roster.key)
+        old, new = roster.status, plan.gang or roster.status
+        for incident in new.incidents[-1:] if new.incidents != old.incidents else ():
+            logger.info("%s: %s", roster.job, incident.message)
+        if (new.phase, new.reason) != (old.phase, old.reason):
+            logger.info("%s: %s. %s", roster.job, new.phase, new.message)
+        return plan
+
+    def started(self, key: Key, plan: Plan) -> None:
+        self.view.in_flight[key] = plan
+
+    def finished(self, key: Key, *, refusal_changed: bool) -> None:
+        super().finished(key, refusal_changed=refusal_changed)
+        plan, group = self.view.in_flight.pop(key, None), self.view.groups.get(key)
+        if plan and plan.binds:
+            # Others may have waited for these binds to be out of the way.
+            self.work.add_all(self._wanting_room - {key})
+        if refusal_changed and group and (job := owning_job(group.meta)):
+            self._wake_job(job)

@@ -1,0 +1,68 @@
+"""Keeps the view in step with the API server, and wakes the loops that a change concerns."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from piton.api.base import Json, Key
+from piton.api.resources import WATCHED, Resource
+from piton.kube.client import Client
+from piton.model.actions import Bind
+from piton.model.intake import Changes, Intake
+from piton.model.view import View
+
+logger = logging.getLogger(__name__)
+
+
+class Mirror:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._intake = Intake(view)
+        self._listeners: list[Callable[[Changes], None]] = []
+
+    def listen(self, listener: Callable[[Changes], None]) -> None:
+        self._listeners.append(listener)
+
+    def observe(self, resource: Resource, raw: Json) -> None:
+        try:
+            self._intake.observe(resource, raw, time.time())
+        except ValueError as error:
+            # One object that we cannot read must not stop the others.
+            logger.warning("Cannot read %s %s: %s", resource.kind, key_of(raw), error)
+        self._announce()
+
+    def forget(self, resource: Resource, key: Key, uid: str) -> None:
+        self._intake.forget(resource, key, uid, time.time())
+        self._announce()
+
+    def known_uid(self, resource: Resource, key: Key) -> str | None:
+        return self._intake.known_uid(resource, key)
+
+    def bound(self, bind: Bind) -> None:
+        self._intake.bound(bind, time.time())
+        self._announce()
+
+    def abandon(self, pod_uid: str) -> None:
+        self._view.pods.abandon(pod_uid)
+
+    async def relist(self, client: Client) -> None:
+        """kopf does not say when its first list is done, and loses deletes when it lists again."""
+        for resource in WATCHED:
+            uids: set[str] = set()
+            version = 0
+            async for page in client.pages(resource):
+                version = int(page["metadata"]["resourceVersion"])
+                for raw in page["items"]:
+                    uids.add(raw["metadata"]["uid"])
+                    self.observe(resource, raw)
+            self._intake.sweep(resource, uids, version, time.time())
+            self._announce()
+
+    def _announce(self) -> None:
+        changes = self._intake.take_changes()
+        for listener in self._listeners:
+            listener(changes)
+
+
+def key_of(raw: Json) -> Key:
+    return Key(raw["metadata"].get("namespace", ""), raw["metadata"]["name"])

@@ -1,0 +1,60 @@
+"""The work queue: keys to look at, now or later, and never one key twice at once."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+
+from piton.api.base import Key
+
+_FIRST_RETRY_SECONDS = 0.05
+_LONGEST_RETRY_SECONDS = 30
+
+
+class WorkQueue:
+    def __init__(self) -> None:
+        self._due: set[Key] = set()
+        self._busy: set[Key] = set()
+        self._timers: dict[Key, asyncio.TimerHandle] = {}
+        self._failures: dict[Key, int] = {}
+        self._stirred = asyncio.Event()
+
+    def add(self, *keys: Key) -> None:
+        self.add_all(keys)
+
+    def add_all(self, keys: Iterable[Key]) -> None:
+        before = len(self._due)
+        self._due.update(keys)
+        if len(self._due) > before:
+            self._stirred.set()
+
+    def add_at(self, key: Key, when: float | None) -> None:
+        """Each decision replaces the last one's alarm."""
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+        if when is not None:
+            delay = max(when - time.time(), 0.001)
+            self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
+
+    async def take(self) -> set[Key]:
+        """Wait for due keys that are not busy."""
+        while not (keys := self._due - self._busy):
+            self._stirred.clear()
+            await self._stirred.wait()
+        self._due -= keys
+        return keys
+
+    def started(self, key: Key) -> None:
+        self._busy.add(key)
+
+    def succeeded(self, key: Key) -> None:
+        self._failures.pop(key, None)
+        self._busy.discard(key)
+        self._stirred.set()
+
+    def failed(self, key: Key) -> None:
+        """Try again after a growing pause, or sooner if there is news."""
+        failures = self._failures[key] = self._failures.get(key, 0) + 1
+        delay = min(_FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 16), _LONGEST_RETRY_SECONDS)
+        self.add_at(key, time.time() + delay)
+        self._busy.discard(key)
+        self._stirred.set()

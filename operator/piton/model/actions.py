@@ -1,0 +1,114 @@
+"""What a decision asks for. Every action is safe to repeat."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from piton.api.base import Json, Key
+from piton.api.gang import GangStatus
+from piton.api.resources import POD, Resource
+
+
+@dataclass(frozen=True)
+class Create:
+    resource: Resource
+    key: Key
+    body: Json
+
+
+@dataclass(frozen=True)
+class Replace:
+    """The body carries the resourceVersion that the decision saw."""
+
+    resource: Resource
+    key: Key
+    body: Json
+    status: bool = False
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A merge patch. The body carries the resourceVersion that the decision saw."""
+
+    resource: Resource
+    key: Key
+    body: Json
+    status: bool = False
+
+
+@dataclass(frozen=True)
+class Delete:
+    resource: Resource
+    key: Key
+    uid: str
+    grace_seconds: int | None = None
+
+    @property
+    def unconfirmed(self) -> bool:
+        """No kubelet will vouch that the process is gone."""
+        return self.grace_seconds == 0
+
+
+@dataclass(frozen=True)
+class Bind:
+    key: Key
+    uid: str
+    node: str
+    chips: int
+    annotations: Mapping[str, str]
+    resource: Resource = POD
+
+
+Action = Create | Replace | Patch | Delete | Bind
+Stage = tuple[Action, ...]
+
+
+class Refusal(NamedTuple):
+    """The API server's no to an action."""
+
+    verb: str
+    kind: str
+    name: str
+    code: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"Could not {self.verb} {self.kind} {self.name}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    stages: tuple[Stage, ...] = ()
+    """A stage's actions go out together, and only if all earlier stages succeeded."""
+    wake_at: float | None = None
+    gang: GangStatus | None = None
+    """The Gang as the plan leaves it. Its seats count as taken from now on."""
+    wants_room: bool = False
+    """Decide again when anything changes about the room in the cluster."""
+
+    @property
+    def actions(self) -> list[Action]:
+        return [action for stage in self.stages for action in stage]
+
+    @property
+    def binds(self) -> list[Bind]:
+        return [action for action in self.actions if isinstance(action, Bind)]
+
+
+def staged(*stages: Iterable[Action | None]) -> tuple[Stage, ...]:
+    filled = (tuple(action for action in stage if action) for stage in stages)
+    return tuple(stage for stage in filled if stage)
+
+
+def earliest(*times: float | None) -> float | None:
+    return min((time for time in times if time is not None), default=None)
+
+
+def manifest(resource: Resource, key: Key, metadata: Json | None = None, **fields: object) -> Json:
+    place = {"namespace": key.namespace} if key.namespace else {}
+    return {
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "metadata": {"name": key.name, **place, **(metadata or {})},
+        **fields,
+    }

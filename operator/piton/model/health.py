@@ -1,0 +1,171 @@
+"""The decision table: what a node's reports mean for new pods and for running ones."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from piton.api import names
+from piton.model.chips import chip_name
+from piton.model.node import Node
+from piton.model.reports import Devices, Report, Verdict
+
+# NodeD repeats a standing fault only this often.
+_NODE_REPORT_PERIOD_SECONDS = 1800
+
+
+class Fault(NamedTuple):
+    """Something wrong with a node, or with one chip of it."""
+
+    node: str
+    state: str
+    """Completes "the node is ..." or "the chip is ..."."""
+    chip: int | None = None
+    code: str = ""
+    detail: str = ""
+
+    @property
+    def evidence(self) -> str:
+        return ", ".join(filter(None, (self.code and f"code {self.code}", self.detail)))
+
+    @property
+    def place(self) -> str:
+        chip = "" if self.chip is None else f" {chip_name(self.chip)}"
+        return self.node + chip + (f" [{self.evidence}]" if self.evidence else "")
+
+    def __str__(self) -> str:
+        chip = "" if self.chip is None else f"chip {chip_name(self.chip)} on "
+        evidence = f" ({self.evidence})" if self.evidence else ""
+        return f"{chip}node {self.node} is {self.state}{evidence}"
+
+
+ChipFaults = Mapping[int, Fault]
+
+
+@dataclass(frozen=True)
+class Health:
+    closed: Fault | None = None
+    """No new pod may land."""
+    broken: Fault | None = None
+    """Every pod here is faulty. Silence is judged separately, with patience."""
+    sub_healthy: Fault | None = None
+    """Every pod here is sub-healthy."""
+    unfit_chips: ChipFaults = field(default_factory=dict)
+    """Given to no new pod."""
+    faulty_chips: ChipFaults = field(default_factory=dict)
+    """A pod on one of these is faulty."""
+    sub_healthy_chips: ChipFaults = field(default_factory=dict)
+    unlinked_chips: ChipFaults = field(default_factory=dict)
+    """Given to no pod of a distributed job."""
+    listed_free: frozenset[int] | None = None
+
+
+def assess(
+    node: Node, plugin: Report | None, noded: Report | None, now: float, stale_seconds: float
+) -> Health:
+    blind = _blindness(node, plugin, now, stale_seconds)
+    # Data that cannot be trusted closes the node, and says nothing about running pods.
+    devices = plugin.devices if plugin and not blind else Devices()
+    broken = _broken(node, devices.switch, noded, now - stale_seconds)
+    silent = None if node.ready else Fault(node.name, "not Ready")
+    faulty = _faulty_chips(node.name, devices)
+    switch = devices.switch
+    return Health(
+        closed=silent or broken or _shunned(node.name, switch, noded) or blind or _bare(node),
+        broken=broken,
+        sub_healthy=_fault(node.name, "sub-healthy", switch)
+        if switch.status == "SubHealthy"
+        else None,
+        unfit_chips=_chips(node.name, "being reset", devices.recovering, devices)
+        | _at_level(node.name, "due to be isolated", "PreSeparateNPU", devices)
+        | faulty,
+        faulty_chips=faulty,
+        sub_healthy_chips=_at_level(node.name, "sub-healthy", "SubHealthFault", devices),
+        unlinked_chips=_unlinked_chips(node, devices),
+        listed_free=devices.free,
+    )
+
+
+def _unreadable(node: str, report: Report) -> Fault:
+    detail = f"ConfigMap {report.meta.key}: {report.unreadable}"
+    return Fault(node, "sending unreadable health data", detail=detail)
+
+
+def _blindness(node: Node, plugin: Report | None, now: float, stale_seconds: float) -> Fault | None:
+    if plugin is None:
+        missing = (
+            f"no ConfigMap {names.DEVICE_INFO_NAMESPACE}/{names.DEVICE_INFO_PREFIX}{node.name}"
+        )
+        return Fault(node.name, "without health data", detail=missing) if node.has_npus else None
+    if plugin.unreadable:
+        return _unreadable(node.name, plugin)
+    if now - plugin.written_at > stale_seconds and node.has_npus:
+        detail = f"no report for over {stale_seconds} s; check its device plugin"
+        return Fault(node.name, "without fresh health data", detail=detail)
+    return None
+
+
+def _bare(node: Node) -> Fault | None:
+    if node.has_npus and node.inventory_problem:
+        return Fault(node.name, "without a chip inventory", detail=node.inventory_problem)
+    return None
+
+
+def _fault(node: str, state: str, verdict: Verdict) -> Fault:
+    return Fault(node, state, code=verdict.code, detail=verdict.parts)
+
+
+def _broken(node: Node, switch: Verdict, noded: Report | None, stale_at: float) -> Fault | None:
+    if node.isolated:
+        return Fault(node.name, "unhealthy", detail=f"annotation {names.NODE_HEALTHY_STATUS}")
+    verdicts = [switch]
+    if noded and noded.written_at + _NODE_REPORT_PERIOD_SECONDS >= stale_at:
+        verdicts.insert(0, noded.verdict)
+    bad = (verdict for verdict in verdicts if verdict.status == "UnHealthy")
+    return next((_fault(node.name, "unhealthy", verdict) for verdict in bad), None)
+
+
+def _shunned(node: str, switch: Verdict, noded: Report | None) -> Fault | None:
+    if noded and noded.unreadable:
+        return _unreadable(node, noded)
+    if noded and noded.verdict.status != "Healthy":
+        # An older NodeD says SubHealthy where today's says PreSeparate.
+        stale_fault = noded.verdict.status == "UnHealthy"
+        return _fault(node, "unhealthy" if stale_fault else "due to be isolated", noded.verdict)
+    if switch.status == "PreSeparate":
+        return _fault(node, "due to be isolated", switch)
+    return None
+
+
+def _chips(
+    node: str, state: str, chips: Iterable[int], devices: Devices, *, network: bool = False
+) -> dict[int, Fault]:
+    entries = {fault.chip: fault for fault in devices.faults if fault.network == network}
+    return {
+        chip: Fault(node, state, chip, entries[chip].code, entries[chip].level)
+        if chip in entries
+        else Fault(node, state, chip)
+        for chip in chips
+    }
+
+
+def _at_level(node: str, state: str, level: str, devices: Devices) -> dict[int, Fault]:
+    return {
+        fault.chip: Fault(node, state, fault.chip, fault.code, level)
+        for fault in devices.faults
+        if fault.level == level
+    }
+
+
+def _faulty_chips(node: str, devices: Devices) -> dict[int, Fault]:
+    return _chips(node, "faulty", devices.unhealthy, devices) | {
+        chip: fault._replace(detail="listed in ManuallySeparateNPU")
+        for chip, fault in _chips(node, "isolated", devices.isolated_by_hand, devices).items()
+    }
+
+
+def _unlinked_chips(node: Node, devices: Devices) -> dict[int, Fault]:
+    if devices.network_unhealthy is None:
+        detail = "the device plugin reports no -NetworkUnhealthy list"
+        state = "of unknown network health"
+        return {chip: Fault(node.name, state, chip, detail=detail) for chip in node.inventory}
+    return _chips(node.name, "network-unhealthy", devices.network_unhealthy, devices, network=True)

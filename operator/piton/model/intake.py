@@ -1,0 +1,215 @@
+"""Puts raw objects into the view, and works out whom each change concerns."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from piton.api import names, resources
+from piton.api.base import Json, Key, ObjectMeta, parse_time
+from piton.api.resources import Resource
+from piton.model import records
+from piton.model.actions import Bind
+from piton.model.node import Node
+from piton.model.pod import Pod
+from piton.model.records import owning_job
+from piton.model.reports import Report, read_device_report, read_node_report
+from piton.model.store import Store
+from piton.model.view import View
+
+
+@dataclass
+class Changes:
+    jobs: set[Key] = field(default_factory=set)
+    gangs: set[Key] = field(default_factory=set)
+    nodes: set[str] = field(default_factory=set)
+    """Nodes whose own record or reports changed."""
+    room: bool = False
+    """A waiting gang might now fit, or wait for another reason."""
+    queues: bool = False
+
+
+class _Shelf(NamedTuple):
+    store: Store[Any]
+    parse: Callable[[Json, float], Any]
+    concern: Callable[[Any, Any, float], None]
+    """Called with the old record and the new one. One of them may be None."""
+
+
+class Intake:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._changes = Changes()
+        self._tables = _Shelf(view.tables, _timeless(records.Table.parse), self._table_changed)
+        self._reports = _Shelf(view.reports, _parse_report, self._report_changed)
+        self._shelves = {
+            resources.POD: _Shelf(view.pods, Pod.parse, self._pod_changed),
+            resources.NODE: _Shelf(view.nodes, _timeless(Node.parse), self._node_changed),
+        }
+        for resource, store, parse, concern in (
+            (resources.ASCEND_JOB, view.jobs, records.Job.parse, self._job_changed),
+            (resources.POD_GROUP, view.groups, records.Group.parse, self._group_changed),
+            (resources.GANG, view.gangs, records.Gang.parse, self._group_changed),
+            (resources.SERVICE, view.services, records.Service.parse, self._owned_changed),
+            (resources.QUEUE, view.queues, records.Queue.parse, self._rules_changed),
+            (resources.NAMESPACE, view.namespaces, records.Namespace.parse, self._rules_changed),
+            (
+                resources.PRIORITY_CLASS,
+                view.priority_classes,
+                records.PriorityClass.parse,
+                self._rules_changed,
+            ),
+        ):
+            self._shelves[resource] = _Shelf(store, _timeless(parse), concern)
+
+    def take_changes(self) -> Changes:
+        changes, self._changes = self._changes, Changes()
+        return changes
+
+    def observe(self, resource: Resource, raw: Json, now: float) -> None:
+        meta = raw["metadata"]
+        key = Key(meta.get("namespace", ""), meta["name"])
+        shelf = self._shelf(resource, key)
+        if shelf and shelf.store.is_news(key, meta["uid"], int(meta["resourceVersion"])):
+            old = shelf.store.put(shelf.parse(raw, now))
+            new = shelf.store.get(key)
+            if old and old.meta.uid != meta["uid"]:
+                shelf.concern(old, None, now)
+                old = None
+            shelf.concern(old, new, now)
+
+    def forget(self, resource: Resource, key: Key, uid: str, now: float) -> None:
+        shelf = self._shelf(resource, key)
+        if shelf and (old := shelf.store.remove(key, uid)):
+            shelf.concern(old, None, now)
+
+    def known_uid(self, resource: Resource, key: Key) -> str | None:
+        shelf = self._shelf(resource, key)
+        record = shelf.store.get(key) if shelf else None
+        return record.meta.uid if record else None
+
+    def sweep(self, resource: Resource, uids: Collection[str], version: int, now: float) -> None:
+        """Forget what a complete list taken at `version` lacks: a watch can miss a delete."""
+        is_config_map = resource == resources.CONFIG_MAP
+        for shelf in (self._tables, self._reports) if is_config_map else (self._shelves[resource],):
+            shelf.store.age_burials()
+            for meta in [record.meta for record in shelf.store]:
+                if meta.uid not in uids and meta.resource_version <= version:
+                    self.forget(resource, meta.key, meta.uid, now)
+
+    def bound(self, bind: Bind, now: float) -> None:
+        """A Binding's reply has no pod in it, so its effect is assumed until the watch shows it."""
+        pod = self._view.pods.get(bind.key)
+        if pod and pod.uid == bind.uid and not pod.node:
+            new = pod.bound_to(bind.node, bind.annotations)
+            self._pod_changed(self._view.pods.put(new), new, now)
+
+    def _shelf(self, resource: Resource, key: Key) -> _Shelf | None:
+        if resource != resources.CONFIG_MAP:
+            return self._shelves.get(resource)
+        if key.name.startswith(names.RANK_TABLE_PREFIX):
+            return self._tables
+        return self._reports if _reported_node(key) else None
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None, now: float) -> None:
+        for pod in filter(None, (old, new)):
+            self._wake_owner(pod.meta)
+            if pod.group:
+                self._changes.gangs.add(pod.group)
+        if old and old.occupies_node and not (new and new.occupies_node):
+            self._view.pods.note_release(old, now)
+        if _footprint(old) != _footprint(new):
+            self._changes.room = True
+
+    def _node_changed(self, old: Node | None, new: Node | None, now: float) -> None:
+        if old == new:
+            return
+        liveness = self._view.liveness
+        was_braking = liveness.braking
+        if new:
+            liveness.saw(new, now)
+            self._wake_node(new.name)
+        elif old:
+            liveness.deleted(old.name, now)
+            self._view.pods.forget_node(old.name)
+            self._wake_node(old.name)
+        if liveness.braking != was_braking:
+            self._changes.gangs.update(group.meta.key for group in self._view.groups)
+
+    def _report_changed(self, old: Report | None, new: Report | None, now: float) -> None:
+        was_stale = old and now - old.written_at > self._view.settings.health_stale_seconds
+        if (old != new or was_stale) and (report := new or old):
+            self._wake_node(_reported_node(report.meta.key))
+
+    def _job_changed(self, old: records.Job | None, new: records.Job | None, _: float) -> None:
+        for job in filter(None, (old, new)):
+            self._changes.jobs.add(job.meta.key)
+            if not (old and new):
+                self._changes.gangs.add(job.group)
+
+    def _group_changed(self, old: Any, new: Any, now: float) -> None:
+        self._owned_changed(old, new, now)
+        self._changes.gangs.add((new or old).meta.key)
+        if _seats(old) != _seats(new) or new is None:
+            self._changes.room = True
+
+    def _owned_changed(self, old: Any, new: Any, _: float) -> None:
+        self._wake_owner((new or old).meta)
+
+    def _table_changed(self, old: Any, new: Any, _: float) -> None:
+        namespace, name = (new or old).meta.key
+        if job := self._view.jobs.get(Key(namespace, name.removeprefix(names.RANK_TABLE_PREFIX))):
+            self._changes.jobs.add(job.meta.key)
+            self._changes.gangs.add(job.group)
+
+    def _rules_changed(self, old: Any, new: Any, _: float) -> None:
+        self._changes.room = True
+        self._changes.queues |= isinstance(new or old, records.Queue)
+
+    def _wake_owner(self, meta: ObjectMeta) -> None:
+        if job := owning_job(meta):
+            self._changes.jobs.add(job)
+
+    def _wake_node(self, node: str) -> None:
+        self._changes.nodes.add(node)
+        self._changes.gangs.update(pod.group for pod in self._view.pods.on_node(node) if pod.group)
+        self._changes.room = True
+
+
+def _timeless(parse: Callable[[Json], Any]) -> Callable[[Json, float], Any]:
+    return lambda raw, _: parse(raw)
+
+
+def _footprint(pod: Pod | None) -> object:
+    """All that other pods' placement can depend on."""
+    if pod and pod.occupies_node:
+        return pod.demand, pod.chips, pod.meta.labels, pod.awaits_device_plugin
+    return None
+
+
+def _seats(record: object) -> object:
+    return record.status.seats if isinstance(record, records.Gang) else ()
+
+
+def _reported_node(key: Key) -> str:
+    """A report counts only under its exact namespace and name, so tenants cannot forge one."""
+    prefix = {
+        names.DEVICE_INFO_NAMESPACE: names.DEVICE_INFO_PREFIX,
+        names.MINDX_NAMESPACE: names.NODE_INFO_PREFIX,
+    }.get(key.namespace)
+    return key.name.removeprefix(prefix) if prefix and key.name.startswith(prefix) else ""
+
+
+def _parse_report(raw: Json, now: float) -> Report:
+    meta = records.meta_of(raw)
+    from_plugin = meta.namespace == names.DEVICE_INFO_NAMESPACE
+    read = read_device_report if from_plugin else read_node_report
+    return read(meta, raw.get("data") or {}, _written_at(raw, now))
+
+
+def _written_at(raw: Json, now: float) -> float:
+    """When the data last changed, by the API server's clock. The node's own is not trusted."""
+    writers = raw["metadata"].get("managedFields", ())
+    times = (
+        parse_time(each.get("time")) for each in writers if "f:data" in each.get("fieldsV1", ())
+    )
+    return max((time for time in times if isinstance(time, float)), default=now)

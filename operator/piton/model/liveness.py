@@ -1,0 +1,61 @@
+"""When a silent node counts as lost."""
+
+import math
+
+from piton.model.node import Node
+
+# When this many fall silent together, our own view is the likelier culprit.
+_BRAKE_SHARE = 0.55
+_BRAKE_NODES = 3
+
+
+class Liveness:
+    """Times silence by our own clock. A restart of the operator only makes it more patient."""
+
+    def __init__(self, patience_seconds: float) -> None:
+        self._patience_seconds = patience_seconds
+        self._present: set[str] = set()
+        self._npu_nodes: set[str] = set()
+        self._silent_since: dict[str, float] = {}
+        self._deleted_at: dict[str, float] = {}
+        self._brake_released_at = -math.inf
+        self.braking = False
+
+    def saw(self, node: Node, now: float) -> None:
+        self._present.add(node.name)
+        self._deleted_at.pop(node.name, None)
+        (self._npu_nodes.add if node.has_npus else self._npu_nodes.discard)(node.name)
+        if node.ready:
+            self._silent_since.pop(node.name, None)
+        else:
+            self._silent_since.setdefault(node.name, now)
+        self._review_brake(now)
+
+    def deleted(self, name: str, now: float) -> None:
+        self._present.discard(name)
+        self._npu_nodes.discard(name)
+        self._deleted_at = {n: at for n, at in self._deleted_at.items() if not self.lost(n, now)}
+        self._deleted_at[name] = self._silent_since.pop(name, now)
+        self._review_brake(now)
+
+    def lost_at(self, name: str) -> float | None:
+        """When the node is given up for lost: None if it is Ready, never while braking."""
+        if name not in self._present:
+            return self._deleted_at.get(name, -math.inf) + self._patience_seconds
+        if name not in self._silent_since:
+            return None
+        if self.braking:
+            return math.inf
+        # After an outage nodes return one by one, so the stragglers get their full time again.
+        return max(self._silent_since[name], self._brake_released_at) + self._patience_seconds
+
+    def lost(self, name: str, now: float) -> bool:
+        lost_at = self.lost_at(name)
+        return lost_at is not None and lost_at <= now
+
+    def _review_brake(self, now: float) -> None:
+        silent = len(self._silent_since.keys() & self._npu_nodes) if self._silent_since else 0
+        braking = silent >= _BRAKE_NODES and silent > _BRAKE_SHARE * len(self._npu_nodes)
+        if self.braking and not braking:
+            self._brake_released_at = now
+        self.braking = braking

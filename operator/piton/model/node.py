@@ -1,0 +1,99 @@
+"""A node and its inventory of chips."""
+
+import ipaddress
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from piton.api import core, names
+from piton.api.base import Json, ObjectMeta, first_problem
+from piton.api.devices import BaseDeviceInfo
+from piton.model.chips import whole_chip
+from piton.model.kinds import Kind, kind_of_node
+
+_INVENTORY = TypeAdapter(dict[str, BaseDeviceInfo])
+_NPU_RESOURCES = (f"{names.VENDOR_PREFIX}Ascend", f"{names.VENDOR_PREFIX}npu")
+_UNKNOWN_POSITION = -2
+
+
+def is_usable_address(text: str) -> bool:
+    """The plugin writes "" or "-1" for an address that it could not read."""
+    try:
+        return not ipaddress.ip_address(text).is_unspecified
+    except ValueError:
+        return False
+
+
+@dataclass(frozen=True)
+class Node:
+    # Left out of comparison, so that a heartbeat is not a change.
+    meta: ObjectMeta = field(compare=False)
+    labels: Mapping[str, str]
+    ready: bool
+    cordoned: bool
+    taints: tuple[core.Taint, ...]
+    allocatable: Mapping[str, int]
+    address: str
+    has_npus: bool
+    inventory: Mapping[int, BaseDeviceInfo]
+    inventory_problem: str
+    isolated: bool
+    """ClusterD has marked the whole node unhealthy."""
+    super_pod: int
+    server_index: int
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        node = core.NodeObject.model_validate(raw)
+        annotations, status = node.metadata.annotations, node.status
+        inventory, problem = _inventory(annotations.get(names.BASE_DEVICE_INFOS))
+        capacity = (name for name, amount in status.capacity.items() if amount)
+        return cls(
+            meta=node.metadata.model_copy(update={"annotations": {}}),
+            labels=node.metadata.labels,
+            ready=any((each.type, each.status) == ("Ready", "True") for each in status.conditions),
+            cordoned=node.spec.unschedulable,
+            taints=node.spec.taints,
+            allocatable=status.allocatable,
+            address=next((a.address for a in status.addresses if a.type == "InternalIP"), ""),
+            has_npus=bool(inventory) or any(name.startswith(_NPU_RESOURCES) for name in capacity),
+            inventory=inventory,
+            inventory_problem=problem,
+            isolated=annotations.get(names.NODE_HEALTHY_STATUS) == "UnHealthy",
+            super_pod=_position(annotations.get(names.SUPER_POD_ID, "")),
+            server_index=_position(annotations.get(names.SERVER_INDEX, "")),
+        )
+
+    @property
+    def name(self) -> str:
+        return self.meta.name
+
+    @cached_property
+    def kind(self) -> Kind | None:
+        return kind_of_node(self.labels, len(self.inventory))
+
+    @cached_property
+    def unaddressed(self) -> frozenset[int]:
+        chips = self.inventory.items()
+        return frozenset(chip for chip, info in chips if not is_usable_address(info.ip))
+
+
+def _inventory(text: str | None) -> tuple[dict[int, BaseDeviceInfo], str]:
+    if text is None:
+        return {}, f"annotation {names.BASE_DEVICE_INFOS} is missing"
+    try:
+        listed = _INVENTORY.validate_json(text)
+    except ValidationError as error:
+        return {}, f"annotation {names.BASE_DEVICE_INFOS} is unreadable: {first_problem(error)}"
+    numbered = ((whole_chip(name), info) for name, info in listed.items())
+    return {chip: info for chip, info in numbered if chip is not None}, ""
+
+
+def _position(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        return _UNKNOWN_POSITION

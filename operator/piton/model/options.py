@@ -1,0 +1,78 @@
+"""What a job's labels and annotations ask of placement and recovery."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self, TypeVar
+
+from piton.api import names
+from piton.api.settings import Settings, SubHealthStrategy
+from piton.model.kinds import BY_POLICY, Kind
+from piton.model.pod import whole_number
+
+LABELS = (
+    names.FAULT_SCHEDULING,
+    names.FAULT_RETRY_TIMES,
+    names.SUB_HEALTHY_STRATEGY,
+    names.POD_RESCHEDULING,
+    names.TOR_AFFINITY,
+)
+ANNOTATIONS = (
+    names.SCHEDULE_POLICY,
+    names.SP_BLOCK,
+    names.RA_BLOCK,
+    names.AFFINITY_CONFIG,
+    names.RECOVER_POLICY_PATH,
+)
+"""These and LABELS may also stand on a pod template."""
+
+_Choice = TypeVar("_Choice", bound=StrEnum)
+
+
+class FaultScheduling(StrEnum):
+    OFF = "off"
+    GRACE = "grace"
+    FORCE = "force"
+
+
+@dataclass(frozen=True)
+class Options:
+    fault_scheduling: FaultScheduling
+    retry_times: int
+    sub_health: SubHealthStrategy
+    kind: Kind | None
+    """Named by the schedule policy. Without one, each node's own kind decides."""
+    unsupported: tuple[str, ...]
+    """Hard constraints on placement that Piton cannot honour."""
+
+    @classmethod
+    def read(
+        cls, labels: Mapping[str, str], annotations: Mapping[str, str], settings: Settings
+    ) -> Self:
+        policy = annotations.get(names.SCHEDULE_POLICY, "")
+        unsupported = [
+            f"annotation {key}"
+            for key in (names.SP_BLOCK, names.RA_BLOCK, names.AFFINITY_CONFIG)
+            if key in annotations
+        ]
+        if policy and policy not in BY_POLICY:
+            unsupported.append(f"annotation {names.SCHEDULE_POLICY}: {policy[:64]}")
+        if labels.get(names.TOR_AFFINITY, "null") not in ("", "null"):
+            unsupported.append(f"label {names.TOR_AFFINITY}")
+        return cls(
+            fault_scheduling=_choice(labels.get(names.FAULT_SCHEDULING), FaultScheduling.OFF),
+            retry_times=whole_number(labels.get(names.FAULT_RETRY_TIMES, "")) or 0,
+            sub_health=_choice(
+                labels.get(names.SUB_HEALTHY_STRATEGY), settings.default_sub_healthy_strategy
+            ),
+            kind=BY_POLICY.get(policy),
+            unsupported=tuple(unsupported),
+        )
+
+    @property
+    def reschedules(self) -> bool:
+        return self.fault_scheduling is not FaultScheduling.OFF
+
+
+def _choice(value: str | None, default: _Choice) -> _Choice:
+    return next((choice for choice in type(default) if choice == value), default)

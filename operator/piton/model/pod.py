@@ -1,0 +1,139 @@
+"""A pod, reduced to what placement and recovery need."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from piton.api import core, names
+from piton.api.base import Json, Key, ObjectMeta
+from piton.model.chips import parse_chip_list
+from piton.model.demand import Demand, demand_of
+
+
+class Ending(NamedTuple):
+    """How a failed pod ended."""
+
+    reason: str = ""
+    message: str = ""
+    exit_code: int | None = None
+    exit_reason: str = ""
+    disruption: str = ""
+
+
+@dataclass(frozen=True)
+class Pod:
+    meta: ObjectMeta
+    demand: Demand = field(default_factory=Demand)
+    node: str = ""
+    phase: str = "Pending"
+    ip: str = ""
+    scheduler: str = ""
+    priority: int = 0
+    grace_seconds: int = 30
+    ending: Ending = field(default_factory=Ending)
+    failed_at: float | None = None
+    """When we first saw it Failed. The node's own clock is not trusted."""
+
+    @classmethod
+    def parse(cls, raw: Json, now: float) -> Self:
+        pod = core.PodObject.model_validate(raw)
+        return cls(
+            meta=pod.metadata,
+            demand=demand_of(pod.spec, pod.metadata.namespace),
+            node=pod.spec.node_name,
+            phase=pod.status.phase,
+            ip=pod.status.pod_ip,
+            scheduler=pod.spec.scheduler_name,
+            priority=pod.spec.priority,
+            grace_seconds=pod.spec.termination_grace_period_seconds,
+            ending=_ending(pod.status),
+            failed_at=now if pod.status.phase == "Failed" else None,
+        )
+
+    def bound_to(self, node: str, annotations: Mapping[str, str]) -> Self:
+        merged = {**self.meta.annotations, **annotations}
+        return replace(self, node=node, meta=self.meta.model_copy(update={"annotations": merged}))
+
+    @property
+    def name(self) -> str:
+        return self.meta.name
+
+    @property
+    def uid(self) -> str:
+        return self.meta.uid
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def occupies_node(self) -> bool:
+        """A terminating pod still does."""
+        return bool(self.node) and not self.ended
+
+    @property
+    def role(self) -> str:
+        return self.meta.labels.get(names.REPLICA_TYPE, "")
+
+    @property
+    def is_leader(self) -> bool:
+        return names.JOB_ROLE in self.meta.labels
+
+    @cached_property
+    def group(self) -> Key | None:
+        annotations = self.meta.annotations
+        name = annotations.get(names.GROUP_NAME) or annotations.get(names.VOLCANO_GROUP_NAME)
+        return Key(self.meta.namespace, name) if name else None
+
+    @cached_property
+    def rank(self) -> int | None:
+        return whole_number(self.meta.annotations.get(names.RANK_INDEX, ""))
+
+    @cached_property
+    def attempt(self) -> int | None:
+        return whole_number(self.meta.annotations.get(names.ATTEMPT, ""))
+
+    @cached_property
+    def chips(self) -> frozenset[int]:
+        """The chips that its annotations name. A pod that asks for none can claim none."""
+        annotations = self.meta.annotations
+        listed = annotations.get(names.ASCEND_REAL) or annotations.get(names.ASCEND_910, "")
+        try:
+            return parse_chip_list(listed) if self.demand.chips and self.node else frozenset()
+        except ValueError:
+            return frozenset()
+
+    @property
+    def placed_at(self) -> float:
+        return (whole_number(self.meta.annotations.get(names.PREDICATE_TIME, "")) or 0) / 1e9
+
+    @property
+    def awaits_device_plugin(self) -> bool:
+        """Whether the plugin could still take this pod for the one that it is asked about."""
+        annotations = self.meta.annotations
+        consumed = annotations.get(names.PREDICATE_TIME) == names.CONSUMED_MARK
+        return self.occupies_node and names.ASCEND_910 in annotations and not consumed
+
+
+def whole_number(text: str) -> int | None:
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= 20 else None
+
+
+def _ending(status: core.PodStatus) -> Ending:
+    containers = (*status.container_statuses, *status.init_container_statuses)
+    main_first = sorted(containers, key=lambda each: each.name != names.MAIN_CONTAINER)
+    exits = (each.state.terminated for each in main_first)
+    failure = next((exit for exit in exits if exit and exit.exit_code), None)
+    disruptions = (
+        condition.reason
+        for condition in status.conditions
+        if (condition.type, condition.status) == ("DisruptionTarget", "True")
+    )
+    return Ending(
+        reason=status.reason,
+        message=status.message[:200],
+        exit_code=failure.exit_code if failure else None,
+        exit_reason=failure.reason if failure else "",
+        disruption=next(disruptions, ""),
+    )

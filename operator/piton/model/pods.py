@@ -1,0 +1,83 @@
+"""All pods, indexed by node and by group, with a short memory of chips that they gave back."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import TypeVar
+
+from piton.api.base import Key
+from piton.model.pod import Pod
+from piton.model.store import Store
+
+# The device plugin polls every 5 s, so its list of free chips trails the pods.
+PLUGIN_LAG_SECONDS = 30
+
+_Index = TypeVar("_Index")
+
+
+class Pods(Store[Pod]):
+    def __init__(self) -> None:
+        super().__init__()
+        self._by_node: dict[str, dict[str, Pod]] = {}
+        self._by_group: dict[Key, dict[str, Pod]] = {}
+        self._released_at: dict[str, dict[int, float]] = {}
+        self._abandoned: set[str] = set()
+
+    def on_node(self, node: str) -> Collection[Pod]:
+        return self._by_node.get(node, {}).values()
+
+    def of_group(self, group: Key) -> dict[str, Pod]:
+        """By UID."""
+        return self._by_group.get(group, {})
+
+    def put(self, record: Pod) -> Pod | None:
+        old = self.get(record.meta.key)
+        if old and old.uid == record.uid:
+            if old.node and not record.node:
+                # A version from before our bind, which the watch has yet to show.
+                record = record.bound_to(old.node, old.meta.annotations)
+            if old.failed_at is not None:
+                record = replace(record, failed_at=old.failed_at)
+        super().put(record)
+        if old:
+            self._unindex(old)
+        if record.node:
+            self._by_node.setdefault(record.node, {})[record.uid] = record
+        if record.group:
+            self._by_group.setdefault(record.group, {})[record.uid] = record
+        return old
+
+    def remove(self, key: Key, uid: str) -> Pod | None:
+        if old := super().remove(key, uid):
+            self._unindex(old)
+        return old
+
+    def abandon(self, uid: str) -> None:
+        """The pod is being deleted without its kubelet, so its process may live on."""
+        self._abandoned.add(uid)
+
+    def note_release(self, pod: Pod, now: float) -> None:
+        if pod.uid in self._abandoned:
+            self._abandoned.remove(pod.uid)
+            self._released_at.pop(pod.node, None)
+        elif pod.chips:
+            self._released_at.setdefault(pod.node, {}).update(dict.fromkeys(pod.chips, now))
+
+    def just_released(self, node: str, now: float) -> set[int]:
+        """Chips that are free although the device plugin may not say so yet."""
+        released = self._released_at.get(node, {})
+        return {chip for chip, at in released.items() if now - at < PLUGIN_LAG_SECONDS}
+
+    def forget_node(self, node: str) -> None:
+        self._released_at.pop(node, None)
+
+    def _unindex(self, pod: Pod) -> None:
+        _discard(self._by_node, pod.node, pod.uid)
+        if pod.group:
+            _discard(self._by_group, pod.group, pod.uid)
+
+
+def _discard(index: dict[_Index, dict[str, Pod]], key: _Index, uid: str) -> None:
+    if key in index:
+        index[key].pop(uid, None)
+        if not index[key]:
+            del index[key]

@@ -1,0 +1,162 @@
+"""The slim forms in which the view keeps jobs, groups and the smaller kinds."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import ValidationError
+
+from piton.api import names, volcano
+from piton.api.ascendjob import AscendJobStatus
+from piton.api.base import Json, Key, ObjectMeta, OwnerReference
+from piton.api.devices import RankTableStatus
+from piton.api.gang import GangStatus, Terms
+from piton.api.resources import ASCEND_JOB
+from piton.model.pod import whole_number
+
+
+def meta_of(raw: Json) -> ObjectMeta:
+    meta = ObjectMeta.model_validate(raw["metadata"])
+    # kubectl's copy of the whole manifest: as large as the object, and of no use to us.
+    meta.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+    return meta
+
+
+def owning_job(meta: ObjectMeta) -> Key | None:
+    owner = meta.controller
+    return Key(meta.namespace, owner.name) if owner and owner.kind == ASCEND_JOB.kind else None
+
+
+@dataclass(frozen=True)
+class Job:
+    meta: ObjectMeta
+    spec: Json
+    """As written: validation must be able to say what is wrong with it."""
+    status: AscendJobStatus
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        status = AscendJobStatus.model_validate(raw.get("status") or {})
+        return cls(meta_of(raw), raw.get("spec") or {}, status)
+
+    @property
+    def group(self) -> Key:
+        return Key(self.meta.namespace, f"{self.meta.name}-{self.meta.uid}")
+
+    @property
+    def as_owner(self) -> OwnerReference:
+        return OwnerReference(
+            api_version=ASCEND_JOB.api_version,
+            kind=ASCEND_JOB.kind,
+            name=self.meta.name,
+            uid=self.meta.uid,
+            controller=True,
+            block_owner_deletion=True,
+        )
+
+    @property
+    def finished(self) -> bool:
+        ends = (each for each in self.status.conditions if each.type in ("Succeeded", "Failed"))
+        return any(each.status == "True" for each in ends)
+
+
+@dataclass(frozen=True)
+class Group:
+    """A PodGroup."""
+
+    meta: ObjectMeta
+    spec: volcano.PodGroupSpec
+    status: volcano.PodGroupStatus
+    terms: Terms | None
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        meta, group = meta_of(raw), volcano.PodGroup.model_validate(raw)
+        try:
+            terms = Terms.model_validate_json(meta.annotations.get(names.TERMS, ""))
+        except ValidationError:
+            terms = None
+        return cls(meta, group.spec, group.status, terms)
+
+    @property
+    def queue(self) -> str:
+        return self.spec.queue or names.DEFAULT_QUEUE
+
+
+@dataclass(frozen=True)
+class Gang:
+    meta: ObjectMeta
+    status: GangStatus
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        return cls(meta_of(raw), GangStatus.model_validate(raw.get("status") or {}))
+
+
+@dataclass(frozen=True)
+class Queue:
+    meta: ObjectMeta
+    spec: volcano.QueueSpec
+    state: str
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        queue = volcano.Queue.model_validate(raw)
+        # Only Volcano's controller writes the state, and it may not be installed.
+        return cls(meta_of(raw), queue.spec, queue.status.state or "Open")
+
+
+@dataclass(frozen=True)
+class Service:
+    meta: ObjectMeta
+    cluster_ip: str
+    ports: frozenset[tuple[str, int]]
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        spec = raw.get("spec", {})
+        ports = frozenset((port.get("name", ""), port["port"]) for port in spec.get("ports", ()))
+        return cls(meta_of(raw), spec.get("clusterIP", ""), ports)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A rank table's ConfigMap, without the table: that can be a megabyte."""
+
+    meta: ObjectMeta
+    status: str
+    version: int
+    attempt: int | None
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        data = raw.get("data") or {}
+        try:
+            status = RankTableStatus.model_validate_json(data.get(names.RANK_TABLE_KEY, "")).status
+        except ValidationError:
+            status = ""
+        version = whole_number(data.get("version", "").strip()) or 0
+        return cls(meta_of(raw), status, version, whole_number(data.get("attempt", "")))
+
+    @property
+    def members(self) -> str:
+        """The digest of the pods that a completed table lists."""
+        return self.meta.annotations.get(names.MEMBERS, "") if self.status == "completed" else ""
+
+
+@dataclass(frozen=True)
+class PriorityClass:
+    meta: ObjectMeta
+    value: int
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        return cls(meta_of(raw), raw.get("value", 0))
+
+
+@dataclass(frozen=True)
+class Namespace:
+    meta: ObjectMeta
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        return cls(meta_of(raw))

@@ -1,0 +1,164 @@
+"""The health ConfigMaps, read defensively: a bad one becomes a value, never an exception."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from piton.api import health as wire
+from piton.api import names
+from piton.api.base import Json, ObjectMeta, first_problem
+from piton.model.chips import parse_chip_list, physical_chip, whole_chip
+from piton.model.wording import first_few
+
+_FAULT_ENTRIES: TypeAdapter[list[wire.ChipFaultEntry] | None] = TypeAdapter(
+    list[wire.ChipFaultEntry] | None
+)
+# ClusterD rewrites a pre-separate status to Healthy while chips are busy. The level stays true.
+_PRE_SEPARATE_LEVELS = ("PreSeparate", "PreSeparateFault")
+
+
+class ChipFault(NamedTuple):
+    chip: int
+    level: str
+    code: str
+    network: bool
+
+
+class Verdict(NamedTuple):
+    """NodeD's or the switch monitor's word on a whole node."""
+
+    status: str = "Healthy"
+    code: str = ""
+    parts: str = ""
+
+
+@dataclass(frozen=True)
+class Devices:
+    free: frozenset[int] | None = None
+    unhealthy: frozenset[int] = frozenset()
+    network_unhealthy: frozenset[int] | None = None
+    recovering: frozenset[int] = frozenset()
+    isolated_by_hand: frozenset[int] = frozenset()
+    faults: tuple[ChipFault, ...] = ()
+    switch: Verdict = field(default_factory=Verdict)
+
+
+@dataclass(frozen=True)
+class Report:
+    """One health ConfigMap: the device plugin's has `devices`, NodeD's has `verdict`."""
+
+    meta: ObjectMeta = field(compare=False)
+    written_at: float = field(compare=False)
+    devices: Devices = field(default_factory=Devices)
+    verdict: Verdict = field(default_factory=Verdict)
+    unreadable: str = ""
+    wrong_check_code: bool = False
+
+
+class _UnreadableError(Exception):
+    pass
+
+
+@contextmanager
+def _reading(key: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise _UnreadableError(first_problem(error, key)) from None
+    except (ValueError, RecursionError) as error:
+        raise _UnreadableError(f"{key}: {error}") from None
+
+
+def read_device_report(meta: ObjectMeta, data: Mapping[str, str], written_at: float) -> Report:
+    try:
+        with _reading("DeviceInfoCfg"):
+            if "DeviceInfoCfg" not in data:
+                raise ValueError("the key is missing")
+            parsed = json.loads(data["DeviceInfoCfg"])
+            config = wire.DeviceInfoCfg.model_validate(parsed)
+            wrong = config.check_code != wire.check_code(parsed.get("DeviceInfo"))
+        devices = _devices(config.device_info.device_list, data)
+    except _UnreadableError as error:
+        return Report(meta, written_at, unreadable=str(error))
+    return Report(meta, written_at, devices=devices, wrong_check_code=wrong)
+
+
+def read_node_report(meta: ObjectMeta, data: Mapping[str, str], written_at: float) -> Report:
+    if "NodeInfo" not in data:  # Older NodeD creates its ConfigMap empty.
+        return Report(meta, written_at)
+    try:
+        with _reading("NodeInfo"):
+            parsed: Json = json.loads(data["NodeInfo"])
+            config = wire.NodeInfoCfg.model_validate(parsed)
+            wrong = config.check_code != wire.check_code(parsed.get("NodeInfo"))
+    except _UnreadableError as error:
+        return Report(meta, written_at, unreadable=str(error))
+    return Report(meta, written_at, verdict=_node_verdict(config.node_info), wrong_check_code=wrong)
+
+
+def _devices(lists: Mapping[str, str], data: Mapping[str, str]) -> Devices:
+    def listed(suffix: str) -> frozenset[int] | None:
+        text = lists.get(names.ASCEND_910 + suffix)
+        with _reading(f"DeviceList[{names.ASCEND_910}{suffix}]"):
+            return None if text is None else parse_chip_list(text)
+
+    with _reading(f"DeviceList[{names.ASCEND_910}-Fault]"):
+        entries = _FAULT_ENTRIES.validate_json(lists.get(f"{names.ASCEND_910}-Fault") or "[]")
+        faults = tuple(map(_chip_fault, entries or ()))
+    with _reading("SwitchInfoCfg"):
+        switch = wire.SwitchInfoCfg.model_validate_json(data.get("SwitchInfoCfg") or "{}")
+    with _reading("ManuallySeparateNPU"):
+        is_910 = any(key.startswith(names.ASCEND_910) for key in lists)
+        isolated = parse_chip_list(data.get("ManuallySeparateNPU", "") if is_910 else "")
+    return Devices(
+        free=_whole_chips(lists.get(names.ASCEND_910)),
+        unhealthy=listed("-Unhealthy") or frozenset(),
+        network_unhealthy=listed("-NetworkUnhealthy"),
+        recovering=listed("-Recovering") or frozenset(),
+        isolated_by_hand=isolated,
+        faults=faults,
+        switch=_switch_verdict(switch),
+    )
+
+
+def _whole_chips(text: str | None) -> frozenset[int] | None:
+    if text is None:
+        return None
+    return frozenset(chip for chip in map(whole_chip, text.split(",")) if chip is not None)
+
+
+def _chip_fault(entry: wire.ChipFaultEntry) -> ChipFault:
+    network = entry.fault_type == "CardNetworkUnhealthy"
+    code = entry.fault_code[:200]
+    return ChipFault(physical_chip(entry.npu_name), entry.fault_handling[:40], code, network)
+
+
+def _status(status: str, levels: list[str]) -> str:
+    if status in ("", "Healthy", "SubHealthy") and any(x in _PRE_SEPARATE_LEVELS for x in levels):
+        return "PreSeparate"
+    return status or "Healthy"
+
+
+def _switch_verdict(switch: wire.SwitchInfoCfg) -> Verdict:
+    codes = dict.fromkeys(map(_switch_code, switch.fault_code))
+    return Verdict(_status(switch.node_status, [switch.fault_level]), first_few(codes), "switch")
+
+
+def _switch_code(text: str) -> str:
+    try:
+        return wire.SwitchFault.model_validate_json(text).code[:60]
+    except ValidationError:
+        return text[:60]
+
+
+def _node_verdict(info: wire.NodeInfo) -> Verdict:
+    faulty = [each for each in info.fault_dev_list if each.fault_level != "NotHandleFault"]
+    return Verdict(
+        _status(info.node_status, [each.fault_level for each in faulty]),
+        first_few(code[:60] for each in faulty for code in each.fault_code),
+        first_few(f"{each.device_type[:40]} {each.device_id}" for each in faulty),
+    )

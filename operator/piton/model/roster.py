@@ -1,0 +1,92 @@
+"""One gang at one moment: its group, its stored state and its pods, sorted by attempt."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from piton.api.base import Key
+from piton.api.gang import GangStatus, Phase, Seat, Terms
+from piton.model.options import Options
+from piton.model.pod import Pod
+from piton.model.records import Group, owning_job
+from piton.model.view import View
+
+
+@dataclass(frozen=True)
+class Roster:
+    group: Group
+    job: Key
+    terms: Terms
+    options: Options
+    status: GangStatus
+    pods: dict[str, Pod]
+    """By UID."""
+
+    @classmethod
+    def of(cls, view: View, key: Key) -> Self | None:
+        """None unless the group belongs to an AscendJob that is still to be run."""
+        group = view.groups.get(key)
+        job_key = group and owning_job(group.meta)
+        job = view.jobs.get(job_key) if job_key else None
+        if not (group and group.terms and job and job.group == key):
+            return None
+        if job.finished or job.meta.terminating:
+            return None
+        named = view.pods.of_group(key).items()
+        pods = {uid: pod for uid, pod in named if pod.meta.controlled_by(job.meta.uid)}
+        gang = view.gangs.get(key)
+        # Should the Gang be lost, the pods still say which attempt they are.
+        attempt = max((pod.attempt or 0 for pod in pods.values()), default=0) if not gang else 0
+        status = gang.status if gang else GangStatus(attempt=attempt, shape=group.terms.shape)
+        options = Options.read(group.meta.labels, group.meta.annotations, view.settings)
+        return cls(group, job.meta.key, group.terms, options, status, pods)
+
+    def changed(self, **changes: object) -> Self:
+        if all(getattr(self.status, name) == value for name, value in changes.items()):
+            return self
+        return replace(self, status=self.status.model_copy(update=changes))
+
+    def entering(self, phase: Phase, now: float, reason: str, message: str) -> Self:
+        since = self.status.since if phase is self.status.phase and self.status.since else now
+        return self.changed(phase=phase, since=since, reason=reason, message=message)
+
+    @property
+    def key(self) -> Key:
+        return self.group.meta.key
+
+    @property
+    def minimum(self) -> int:
+        return max(self.group.spec.min_member, 1)
+
+    @cached_property
+    def current(self) -> list[Pod]:
+        """The pods of this attempt, by rank."""
+        attempt = self.status.attempt
+        pods = (pod for pod in self.pods.values() if pod.attempt == attempt)
+        return sorted((pod for pod in pods if pod.rank is not None), key=lambda pod: pod.rank or 0)
+
+    @cached_property
+    def outgoing(self) -> list[Pod]:
+        """The pods that must be gone before this attempt is bound."""
+        current = {pod.uid for pod in self.current}
+        return sorted(
+            (pod for pod in self.pods.values() if pod.uid not in current), key=lambda pod: pod.name
+        )
+
+    @cached_property
+    def seated(self) -> list[tuple[Seat, Pod | None]]:
+        """Each seat that was given to a pod, and that pod if it still exists."""
+        return [(seat, self.pods.get(seat.pod_uid)) for seat in self.status.seats if seat.pod_uid]
+
+    @cached_property
+    def unseated(self) -> list[Pod]:
+        seated = {seat.pod_uid for seat in self.status.seats}
+        return [pod for pod in self.current if pod.uid not in seated and not pod.meta.terminating]
+
+    @cached_property
+    def to_bind(self) -> list[tuple[Seat, Pod]]:
+        return [(seat, pod) for seat, pod in self.seated if pod and not pod.node]
+
+    @cached_property
+    def distributed(self) -> bool:
+        return sum(1 for pod in self.current if pod.demand.chips) > 1

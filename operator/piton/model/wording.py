@@ -1,0 +1,35 @@
+"""Small pieces of the messages that people read in `kubectl describe`."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_NAMED = 3
+_QUOTED_LENGTH = 64
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" + ("" if number == 1 else "s")
+
+
+def first_few(items: Iterable[str], separator: str = ", ", limit: int = _NAMED) -> str:
+    """A message must stay readable on a cluster of thousands."""
+    listed = list(items)
+    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
+    return separator.join(listed[:limit]) + rest
+
+
+def either(items: Iterable[object]) -> str:
+    *others, last = map(str, items)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def quoted(text: str) -> str:
+    return '"' + text[:_QUOTED_LENGTH] + ("..." if len(text) > _QUOTED_LENGTH else "") + '"'
+
+
+def choose_from(given: str, legal: Iterable[str]) -> str:
+    """The fix for a wrong value: the legal ones, and the nearest if one is close."""
+    by_lower = {value.lower(): value for value in legal}
+    nearest = get_close_matches(given.lower(), by_lower, n=1)
+    hint = f" Did you mean {by_lower[nearest[0]]}?" if nearest else ""
+    return f"Use {either(by_lower.values())}.{hint}"

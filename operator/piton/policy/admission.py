@@ -1,0 +1,105 @@
+"""Whether a gang may have pods at all, how many its queue allows, and who goes first."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from piton.api import names
+from piton.api.base import Key
+from piton.api.gang import Notice
+from piton.api.quantity import UNIT, format_quantity
+from piton.model.ledger import Ledger
+from piton.model.pod import Pod
+from piton.model.roster import Roster
+from piton.model.view import View
+from piton.model.wording import count, first_few
+
+UNSUPPORTED = "UnsupportedConstraint"
+
+
+def precedence(view: View, roster: Roster) -> tuple[int, float, Key]:
+    """Lower goes first: by priority, then by age."""
+    named = view.priority_classes.named(roster.group.spec.priority_class_name)
+    priority = named.value if named else max((pod.priority for pod in roster.current), default=0)
+    job = view.jobs.get(roster.job)
+    return -priority, (job or roster.group).meta.creation_timestamp, roster.key
+
+
+def unsupported(constraints: Sequence[str]) -> Notice:
+    return Notice(
+        reason=UNSUPPORTED,
+        message=f"Piton cannot honour {first_few(constraints)}, and will not ignore a hard"
+        " constraint. Remove it to start the job.",
+    )
+
+
+def refusal(view: View, roster: Roster) -> Notice | None:
+    group, queue = roster.group, view.queues.named(roster.group.queue)
+    if roster.options.unsupported:
+        return unsupported(roster.options.unsupported)
+    # Closing a queue or deleting a class does not stop a job that is only recovering.
+    if roster.status.incidents:
+        return None
+    if not queue:
+        known = first_few(sorted(each.meta.name for each in view.queues)) or "none"
+        return Notice(
+            reason="QueueNotFound",
+            message=f"Queue {group.queue} does not exist (there are: {known}). Create it, or"
+            " change spec.runPolicy.schedulingPolicy.queue.",
+        )
+    if queue.state != "Open":
+        message = f"Queue {group.queue} is {queue.state}. Open it, or use another queue."
+        return Notice(reason="QueueClosed", message=message)
+    if "required" in str(queue.spec.affinity):
+        return unsupported([f"the required affinity of Queue {group.queue}"])
+    name = group.spec.priority_class_name
+    if name and not view.priority_classes.named(name):
+        return Notice(
+            reason="PriorityClassNotFound",
+            message=f"PriorityClass {name} does not exist. Create it, or change"
+            " spec.runPolicy.schedulingPolicy.priorityClass.",
+        )
+    return None
+
+
+def too_big(ledger: Ledger, roster: Roster) -> Notice | None:
+    """Such a job gets no pods: thousands of them would wait for nothing."""
+    needed = roster.group.spec.min_resources.get(names.ASCEND_910, 0) // UNIT
+    if needed <= ledger.total_chips:
+        return None
+    return Notice(
+        reason="NotEnoughChips",
+        message=f"Needs {count(needed, 'chip')} and the whole cluster has {ledger.total_chips}."
+        " To start it, add nodes or lower replicas.",
+    )
+
+
+def affordable(ledger: Ledger, roster: Roster, pods: Sequence[Pod]) -> tuple[int, Notice | None]:
+    """How many of the pods, in order, stay within the queue's capability, and why no more."""
+    queue = ledger.view.queues.named(roster.group.queue)
+    if not queue or not queue.spec.capability:
+        return len(pods), None
+    used = _queue_use(ledger, queue.meta.name)
+    asked: Counter[str] = Counter()
+    for number, pod in enumerate(pods):
+        asked.update(dict(pod.demand.requests))
+        for resource, limit in queue.spec.capability.items():
+            if asked[resource] and used[resource] + asked[resource] > limit:
+                wanted = sum(dict(each.demand.requests).get(resource, 0) for each in pods)
+                return number, Notice(
+                    reason="QueueFull",
+                    message=f"Needs {format_quantity(wanted)} {resource}; Queue {queue.meta.name}"
+                    f" allows {format_quantity(limit)} and uses {format_quantity(used[resource])}."
+                    " Wait for its other jobs, or raise its spec.capability.",
+                )
+    return len(pods), None
+
+
+def _queue_use(ledger: Ledger, queue: str) -> Counter[str]:
+    view = ledger.view
+    groups = {group.meta.key for group in view.groups if group.queue == queue}
+    bound = (pod for key in groups for pod in view.pods.of_group(key).values() if pod.occupies_node)
+    seated = (pod for gang, pod in ledger.claimed_pods() if gang in groups)
+    used: Counter[str] = Counter()
+    for pod in (*bound, *seated):
+        used.update(dict(pod.demand.requests))
+    return used

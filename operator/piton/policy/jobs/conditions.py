@@ -1,0 +1,59 @@
+"""The list rules of an AscendJob's conditions."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from piton.api.ascendjob import JobCondition
+
+CREATED, RUNNING, RESTARTING = "Created", "Running", "Restarting"
+SUSPENDED, SUCCEEDED, FAILED = "Suspended", "Succeeded", "Failed"
+_LIFECYCLE = (CREATED, RUNNING, RESTARTING, SUSPENDED, SUCCEEDED, FAILED)
+LONGEST_MESSAGE = 4000
+
+
+class Fact(NamedTuple):
+    """A condition, before it has times."""
+
+    type: str
+    holds: bool
+    reason: str
+    message: str
+    event: str | None = "Normal"
+    """The type of the Event that announces it. None for a passing state."""
+
+
+def merged(
+    old: Iterable[JobCondition], details: Iterable[Fact], state: Fact, now: float
+) -> tuple[JobCondition, ...]:
+    """The state goes last, because MindCluster's printer column shows the last condition."""
+    known = {condition.type: condition for condition in old}
+    earlier = []
+    if state.type != CREATED:
+        created = Fact(CREATED, True, "JobCreated", "The job was accepted.")
+        invalid = state.type == FAILED and CREATED not in known
+        earlier += [] if invalid else [created]
+    if state.type in (SUCCEEDED, FAILED) and (running := known.get(RUNNING)):
+        earlier.append(Fact(RUNNING, False, running.reason, running.message))
+    return tuple(_dated(fact, known.get(fact.type), now) for fact in (*details, *earlier, state))
+
+
+def details_of(conditions: Iterable[JobCondition]) -> list[Fact]:
+    return [
+        Fact(each.type, each.status == "True", each.reason, each.message, event=None)
+        for each in conditions
+        if each.type not in _LIFECYCLE
+    ]
+
+
+def _dated(fact: Fact, old: JobCondition | None, now: float) -> JobCondition:
+    status, message = str(fact.holds), fact.message[:LONGEST_MESSAGE]
+    if old and (old.status, old.reason, old.message) == (status, fact.reason, message):
+        return old
+    return JobCondition(
+        type=fact.type,
+        status=status,
+        reason=fact.reason,
+        message=message,
+        last_update_time=now,
+        last_transition_time=old.last_transition_time if old and old.status == status else now,
+    )

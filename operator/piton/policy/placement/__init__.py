@@ -1,0 +1,1 @@
+"""Which node and which chips each pod of a gang gets."""

@@ -1,0 +1,82 @@
+"""Binding, as the device plugin needs it done.
+
+The kubelet tells the plugin only how many chips a container wants. The plugin then picks the
+oldest pod on the node that wants that many and that it has not marked consumed. Two such pods
+could be handed each other's chips, so there is never more than one.
+"""
+
+from piton.api import names
+from piton.api.devices import DeviceConfiguration, PodDevice
+from piton.api.gang import Seat
+from piton.model.actions import Bind
+from piton.model.chips import chip_list
+from piton.model.ledger import Ledger, Room
+from piton.model.node import Node
+from piton.model.pod import Pod
+from piton.model.roster import Roster
+from piton.policy.placement.fit import fit
+from piton.policy.placement.needs import Objection, needs_of
+
+
+def binds(ledger: Ledger, roster: Roster) -> list[Bind]:
+    """The binds that are safe now. The rest follow as the plugin takes up those before them."""
+    result = []
+    sent: set[tuple[str, int]] = set()
+    for seat, pod in roster.to_bind:
+        node, size = ledger.view.nodes.named(seat.node), len(seat.chips)
+        if not node or (size and ((node.name, size) in sent or _contested(ledger, node, size))):
+            continue
+        sent.add((node.name, size))
+        marks = annotations(pod, node, seat, roster.distributed, ledger.now) if size else {}
+        result.append(Bind(pod.meta.key, pod.uid, node.name, size, marks))
+    return result
+
+
+def spoiled_seats(ledger: Ledger, roster: Roster) -> dict[int, str]:
+    """By rank, why a seat that was promised can no longer be taken."""
+    needs, spoiled = needs_of(roster), {}
+    rooms: dict[str, Room] = {}
+    for seat, pod in roster.to_bind:
+        if not (node := ledger.view.nodes.named(seat.node)):
+            spoiled[seat.rank] = f"node {seat.node} was deleted"
+            continue
+        if node.name not in rooms:
+            rooms[node.name] = ledger.room(node, roster.key)
+        answer = fit(pod.demand, needs, rooms[node.name], only=seat.chips)
+        if isinstance(answer, Objection):
+            spoiled[seat.rank] = f"its node is now {answer.cause} ({answer.example or node.name})"
+        else:
+            rooms[node.name].take(pod.demand, seat.chips)
+    return spoiled
+
+
+def annotations(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float) -> dict[str, str]:
+    configuration = DeviceConfiguration(
+        pod_name=pod.name,
+        server_id=pod.uid,
+        server_ip=node.address,
+        host_ip=node.address,
+        super_pod_id=node.super_pod,
+        server_index=str(node.server_index),
+        devices=tuple(
+            PodDevice(
+                device_id=str(chip),
+                device_ip=node.inventory[chip].ip,
+                super_device_id=str(node.inventory[chip].super_device_id),
+            )
+            for chip in sorted(seat.chips)
+        ),
+    )
+    return {
+        names.ASCEND_910: chip_list(seat.chips),
+        names.PREDICATE_TIME: str(int(now * 1e9)),
+        names.DISTRIBUTED_JOB: "true" if distributed else "false",
+        # The plugin adds neither of these for a whole-node pod, and never corrects them.
+        names.ASCEND_REAL: chip_list(seat.chips),
+        names.DEVICE_CONFIGURATION: configuration.model_dump_json(),
+    }
+
+
+def _contested(ledger: Ledger, node: Node, size: int) -> bool:
+    rivals = (pod for pod in ledger.view.pods.on_node(node.name) if pod.demand.chips == size)
+    return ledger.bind_in_flight(node.name, size) or any(p.awaits_device_plugin for p in rivals)

@@ -1,0 +1,90 @@
+"""Required pod affinity and anti-affinity, kept as sets of domains so that a gang is linear."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from piton.api.base import Key
+from piton.model.demand import PodTerm
+from piton.model.node import Node
+from piton.model.pod import Pod
+from piton.model.selectors import matches
+from piton.model.view import View
+from piton.policy.placement.needs import Objection
+
+_Domain = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Company:
+    """Where one pod may go. Its sets are live: they grow as the gang is seated."""
+
+    shunned: Sequence[tuple[str, set[str]]]
+    sought_keys: Sequence[str]
+    sought: set[_Domain]
+    may_go_first: bool
+
+    def objection(self, node: Node) -> Objection | None:
+        if any(node.labels.get(key) in domains for key, domains in self.shunned):
+            return Objection("ruled out by pod anti-affinity", node.name, "add nodes")
+        for key in self.sought_keys:
+            first = self.may_go_first and not self.sought
+            if key not in node.labels or not (first or (key, node.labels[key]) in self.sought):
+                return Objection("ruled out by pod affinity", node.name, "relax the podAffinity")
+        return None
+
+
+class Neighbours:
+    def __init__(self, view: View, gang: Sequence[Pod], present: Iterable[tuple[Pod, str]]) -> None:
+        self._view = view
+        demands = {pod.demand for pod in gang}
+        repelling = {term for demand in demands for term in demand.anti_affinity}
+        # Domains that hold a pod which the term selects, and a pod which carries the term.
+        self._selected: dict[PodTerm, set[str]] = {term: set() for term in repelling}
+        self._guarded: dict[PodTerm, set[str]] = {term: set() for term in repelling}
+        self._sought: dict[tuple[PodTerm, ...], set[_Domain]] = {
+            demand.affinity: set() for demand in demands if demand.affinity
+        }
+        for pod, name in present:
+            concerned = self._selected or self._sought or pod.demand.anti_affinity
+            if concerned and (node := view.nodes.named(name)):
+                self.add(pod, node)
+
+    def add(self, pod: Pod, node: Node) -> None:
+        labels = node.labels
+        for term in pod.demand.anti_affinity:
+            if term.topology_key in labels:
+                self._guarded.setdefault(term, set()).add(labels[term.topology_key])
+        for term, domains in self._selected.items():
+            if term.topology_key in labels and self._selects(term, pod):
+                domains.add(labels[term.topology_key])
+        for terms, sought in self._sought.items():
+            if all(self._selects(term, pod) for term in terms):
+                keys = (term.topology_key for term in terms)
+                sought.update((key, labels[key]) for key in keys if key in labels)
+
+    def telling_labels(self) -> list[str]:
+        """The label keys by which any term could tell two pods apart."""
+        terms = (*self._guarded, *(term for terms in self._sought for term in terms))
+        return sorted({requirement.key for term in terms for requirement in term.selector or ()})
+
+    def company_for(self, pod: Pod) -> Company:
+        demand = pod.demand
+        own = [(term.topology_key, self._selected[term]) for term in demand.anti_affinity]
+        guards = self._guarded.items()
+        theirs = [(term.topology_key, held) for term, held in guards if self._selects(term, pod)]
+        return Company(
+            shunned=own + theirs,
+            sought_keys=[term.topology_key for term in demand.affinity],
+            sought=self._sought.get(demand.affinity, set()),
+            may_go_first=all(self._selects(term, pod) for term in demand.affinity),
+        )
+
+    def _selects(self, term: PodTerm, pod: Pod) -> bool:
+        if term.selector is None or not matches(term.selector, pod.meta.labels):
+            return False
+        if pod.meta.namespace in term.namespaces:
+            return True
+        if term.namespace_selector is None:
+            return False
+        namespace = self._view.namespaces.get(Key("", pod.meta.namespace))
+        return matches(term.namespace_selector, namespace.meta.labels if namespace else {})

@@ -1,0 +1,1 @@
+"""What a gang does when its hardware or its processes fail."""

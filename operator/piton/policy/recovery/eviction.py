@@ -1,0 +1,69 @@
+"""How the pods of an earlier attempt are stopped, and which seats are held meanwhile."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from piton.api.gang import Seat
+from piton.api.resources import POD
+from piton.model.actions import Delete, earliest
+from piton.model.ledger import Ledger
+from piton.model.pod import Pod
+from piton.model.roster import Roster
+from piton.policy.placement.fit import barred_chips
+from piton.policy.placement.needs import needs_of
+from piton.policy.recovery.response import FORCE_GRACE_SECONDS
+
+# A pod that is still there this long after its deadline is hung, in the driver say.
+HUNG_SECONDS = 60
+
+
+class Evictions(NamedTuple):
+    deletes: list[Delete]
+    wake_at: float | None
+    abandoned_nodes: set[str]
+    """Where a process may outlive its pod."""
+    hung: str
+    """A pod that is long overdue, if any."""
+
+
+def evictions(ledger: Ledger, roster: Roster) -> Evictions:
+    settings, liveness = ledger.view.settings, ledger.view.liveness
+    limit = roster.status.stop_grace_seconds or settings.grace_over_time
+    nodes = {pod.node for pod in roster.outgoing if pod.occupies_node}
+    lost = {node for node in nodes if liveness.lost(node, ledger.now)}
+    if lost:
+        # Their collective is already dead.
+        limit = min(limit, settings.survivor_grace_seconds)
+    hung = [pod.name for pod in roster.outgoing if (_hung_at(pod) or math.inf) <= ledger.now]
+    deletes, abandoned = [], set()
+    for pod in roster.outgoing:
+        grace = max(min(pod.grace_seconds, limit), FORCE_GRACE_SECONDS)
+        if pod.node in lost or pod.name in hung:
+            grace = 0
+            abandoned.add(pod.node)
+        # Deleting again with a shorter grace brings the deadline forward.
+        if not pod.meta.terminating or (pod.meta.deletion_grace_period_seconds or 0) > grace:
+            deletes.append(Delete(POD, pod.meta.key, pod.uid, grace))
+    deadlines = (*map(_hung_at, roster.outgoing), *map(liveness.lost_at, nodes))
+    ahead = (at for at in deadlines if at is not None and ledger.now < at < math.inf)
+    return Evictions(deletes, earliest(*ahead), abandoned, min(hung, default=""))
+
+
+def holds(ledger: Ledger, roster: Roster, seats: Iterable[Seat]) -> tuple[Seat, ...]:
+    """The seats that are still worth keeping for the next attempt."""
+    needs = needs_of(roster)._replace(spans_nodes=False)
+    kept = []
+    for seat in seats:
+        node = ledger.view.nodes.named(seat.node)
+        if not node or node.cordoned:
+            continue
+        health = ledger.health(node)
+        if not health.closed and barred_chips(needs, node, health).keys().isdisjoint(seat.chips):
+            kept.append(Seat(rank=seat.rank, node=seat.node, chips=seat.chips))
+    return tuple(kept)
+
+
+def _hung_at(pod: Pod) -> float | None:
+    deadline = pod.meta.deletion_timestamp
+    return None if deadline is None else deadline + HUNG_SECONDS
