@@ -1,5 +1,6 @@
 """Failures that are the user's to read, not a programmer's."""
 
+import sys
 from importlib.util import find_spec
 
 EXTRA_MODULES = ("filelock", "platformdirs", "rattler", "trustme")
@@ -7,6 +8,11 @@ EXTRA_MODULES = ("filelock", "platformdirs", "rattler", "trustme")
 
 class SandboxError(Exception):
     """The message says what went wrong and, where it can, what would help."""
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise SandboxError("The sandbox runs on Linux only.")
 
 
 def require_extra() -> None:

@@ -1,7 +1,6 @@
 """The sandbox as a whole: a control plane, a fleet, and the programs to use them with."""
 
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
@@ -11,7 +10,7 @@ from typing import Self
 from piton_sandbox import bootstrap
 from piton_sandbox.api import Api
 from piton_sandbox.control_plane import ControlPlane
-from piton_sandbox.errors import SandboxError, require_extra
+from piton_sandbox.errors import require_extra, require_linux
 from piton_sandbox.fleet import Fleet
 from piton_sandbox.operator_process import Operator
 from piton_sandbox.processes import Children, run
@@ -47,8 +46,7 @@ class Sandbox(Fleet):
         self._progress = progress
 
     async def __aenter__(self) -> Self:
-        if sys.platform != "linux":
-            raise SandboxError("The sandbox runs on Linux only.")
+        require_linux()
         require_extra()
         async with AsyncExitStack() as stack:
             directory = self._directory or Path(

@@ -1,0 +1,195 @@
+"""The `piton-sandbox` command."""
+
+import functools
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from piton_sandbox import faults
+from piton_sandbox.bootstrap import OPERATOR_NAMESPACE
+from piton_sandbox.control import ask
+from piton_sandbox.errors import SandboxError, require_extra, require_linux
+from piton_sandbox.hardware import DEFAULT_KIND, KINDS, kind_named
+from piton_sandbox.lifecycle import Ready, supervised, take_down
+from piton_sandbox.workspace import Workspace
+
+EXIT_INTERRUPTED = 130
+
+
+def in_workspace(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `--dir`, and turn its failures into one line."""
+
+    @click.option(
+        "--dir",
+        "directory",
+        type=click.Path(file_okay=False, path_type=Path),
+        envvar="PITON_SANDBOX_DIR",
+        show_envvar=True,
+        help="Where the sandbox keeps its state. By default, a per-user directory.",
+    )
+    @functools.wraps(command)
+    def wrapper(directory: Path | None, **options: Any) -> None:
+        try:
+            require_linux()
+            require_extra()
+            command(Workspace(directory or _default_directory()), **options)
+        except (SandboxError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+
+    return wrapper
+
+
+def _default_directory() -> Path:
+    import platformdirs
+
+    return platformdirs.user_state_path("piton-sandbox")
+
+
+@click.group()
+def main() -> None:
+    """A real Kubernetes control plane with simulated Ascend nodes."""
+
+
+@main.command()
+@click.option("--nodes", type=click.IntRange(min=0), default=4, show_default=True)
+@click.option("--kind", default=DEFAULT_KIND, show_default=True, help=" or ".join(KINDS))
+@click.option("--no-operator", is_flag=True, help="Leave `piton run` to you.")
+@click.option("--foreground", is_flag=True, help="Stay until Ctrl-C, then take the sandbox down.")
+@in_workspace
+def up(workspace: Workspace, nodes: int, kind: str, no_operator: bool, foreground: bool) -> None:
+    """Start a sandbox."""
+    kind_named(kind)
+    try:
+        with supervised(workspace, nodes, kind, not no_operator) as supervisor:
+            ready = supervisor.wait_until_ready(functools.partial(click.echo, err=True))
+            click.echo(_instructions(workspace, ready))
+            if foreground:
+                click.echo("Press Ctrl-C to take it down.")
+                supervisor.wait()
+            else:
+                supervisor.detach()
+    except KeyboardInterrupt:
+        click.echo("\nThe sandbox is down.", err=True)
+        raise SystemExit(EXIT_INTERRUPTED) from None
+
+
+def _instructions(workspace: Workspace, ready: Ready) -> str:
+    exports = [
+        f"KUBECONFIG={shlex.quote(str(workspace.kubeconfig))}",
+        f"KUBECACHEDIR={shlex.quote(str(workspace.caches / 'kubectl'))}",
+        f'PATH={shlex.quote(ready.tools)}:"$PATH"',
+    ]
+    if workspace.directory != _default_directory():
+        exports.append(f"PITON_SANDBOX_DIR={shlex.quote(str(workspace.directory))}")
+    if ready.operator_log:
+        operator = ["The operator's log:", "", f"  tail -f {shlex.quote(ready.operator_log)}"]
+    else:
+        kubeconfig = shlex.quote(str(workspace.operator_kubeconfig))
+        run = f"  KUBECONFIG={kubeconfig} PITON_NAMESPACE={OPERATOR_NAMESPACE} piton run"
+        operator = ["To run the operator as its service account:", "", run]
+    return "\n".join(
+        [
+            "The sandbox is ready. To use kubectl against it:",
+            "",
+            *(f"  export {export}" for export in exports),
+            "",
+            *operator,
+            "",
+            "Next:",
+            "",
+            "  kubectl get nodes",
+            "  piton-sandbox fault chip npu-0 3",
+            "  piton-sandbox heal chip npu-0 3",
+            "  piton-sandbox down",
+        ]
+    )
+
+
+@main.command()
+@in_workspace
+def down(workspace: Workspace) -> None:
+    """End the sandbox and remove its files."""
+    click.echo("The sandbox is down." if take_down(workspace) else "No sandbox is running.")
+
+
+@main.group()
+def fault() -> None:
+    """Break a chip, a node or a machine."""
+
+
+@fault.command("chip")
+@click.argument("node")
+@click.argument("chip", type=int)
+@click.option(
+    "--code",
+    help=f"By default {faults.DEFAULT_CHIP_CODE}, or {faults.DEFAULT_NETWORK_CODE} with --network.",
+)
+@click.option(
+    "--level", default="SeparateNPU", show_default=True, help=", ".join(faults.CHIP_LEVELS)
+)
+@click.option("--network", is_flag=True, help="Break the chip's network port instead.")
+@in_workspace
+def fault_chip(
+    workspace: Workspace, node: str, chip: int, code: str | None, level: str, network: bool
+) -> None:
+    """Have the device plugin report a fault on one chip."""
+    ask(workspace, "fault_chip", node=node, chip=chip, code=code, level=level, network=network)
+    click.echo(f"Chip {chip} of {node} has a {level} {'network ' if network else ''}fault.")
+
+
+@fault.command("node")
+@click.argument("node")
+@click.option("--code", default=faults.DEFAULT_NODE_CODE, show_default=True)
+@click.option(
+    "--level", default="SeparateFault", show_default=True, help=", ".join(faults.NODE_STATUS)
+)
+@in_workspace
+def fault_node(workspace: Workspace, node: str, code: str, level: str) -> None:
+    """Have NodeD report a fault of the server."""
+    ask(workspace, "fault_node", node=node, code=code, level=level)
+    click.echo(f"NodeD reports {node} as {faults.NODE_STATUS[level]}.")
+
+
+@fault.command("machine")
+@click.argument("node")
+@in_workspace
+def fault_machine(workspace: Workspace, node: str) -> None:
+    """Cut a machine's power."""
+    ask(workspace, "kill_machine", node=node)
+    click.echo(f"{node} is dead.")
+
+
+@main.group()
+def heal() -> None:
+    """Undo a fault."""
+
+
+@heal.command("chip")
+@click.argument("node")
+@click.argument("chip", type=int)
+@in_workspace
+def heal_chip(workspace: Workspace, node: str, chip: int) -> None:
+    """Clear every fault of one chip."""
+    ask(workspace, "heal", node=node, chip=chip)
+    click.echo(f"Chip {chip} of {node} is healthy.")
+
+
+@heal.command("node")
+@click.argument("node")
+@in_workspace
+def heal_node(workspace: Workspace, node: str) -> None:
+    """Clear every fault on a node, and boot it if it is dead."""
+    ask(workspace, "heal", node=node)
+    click.echo(f"{node} is healthy.")
+
+
+@heal.command("machine")
+@click.argument("node")
+@in_workspace
+def heal_machine(workspace: Workspace, node: str) -> None:
+    """Boot a dead machine. Its other faults stay."""
+    ask(workspace, "revive_machine", node=node)
+    click.echo(f"{node} is running.")

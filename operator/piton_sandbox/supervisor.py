@@ -1,0 +1,82 @@
+"""The process that owns a sandbox started by `piton-sandbox up`.
+
+It reports to `up` in JSON lines on stdout. If stdin closes before `up` has written to it,
+`up` is gone or has given up, and so the sandbox goes too.
+"""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import aiohttp
+
+from piton_sandbox import control
+from piton_sandbox.api import ApiError
+from piton_sandbox.errors import SandboxError
+from piton_sandbox.sandbox import Sandbox
+from piton_sandbox.workspace import AlreadyRunningError, Workspace
+
+
+def tell(**message: object) -> None:
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), json.dumps(message).encode() + b"\n")
+
+
+async def supervise(workspace: Workspace, nodes: int, kind: str, operator: bool) -> None:
+    _cancel_when_told()
+    async with Sandbox(workspace.directory, lambda line: tell(progress=line)) as sandbox:
+        logging.basicConfig(
+            filename=workspace.logs / "simulation.log", format="%(asctime)s %(message)s"
+        )
+        tell(progress=f"Adding {nodes} {kind} node{'' if nodes == 1 else 's'}")
+        await sandbox.add_nodes(nodes, kind)
+        log = None
+        if operator:
+            tell(progress="Starting the operator")
+            log = str((await sandbox.start_operator()).log)
+        async with control.serving(workspace, sandbox):
+            tell(ready={"tools": str(sandbox.tools), "operator_log": log})
+            await asyncio.Event().wait()
+
+
+def _cancel_when_told() -> None:
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task
+
+    def stop() -> None:
+        # Once only: a second cancel would cut the cleanup short.
+        if not task.cancelling():
+            task.cancel()
+
+    def read_stdin() -> None:
+        loop.remove_reader(sys.stdin)
+        if not os.read(sys.stdin.fileno(), 1):
+            stop()
+
+    loop.add_reader(sys.stdin, read_stdin)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, stop)
+
+
+def main(directory: str, nodes: int, kind: str, operator: bool) -> None:
+    workspace = Workspace(Path(directory))
+    try:
+        asyncio.run(supervise(workspace, nodes, kind, operator))
+    except asyncio.CancelledError:
+        with suppress(AlreadyRunningError), workspace.locked():
+            workspace.clear()
+    except (SandboxError, ApiError, aiohttp.ClientError, OSError) as error:
+        # The logs stay until `down` or the next `up`.
+        tell(error=str(error) or repr(error))
+    except Exception as error:
+        logging.exception("The supervisor failed")
+        tell(error=f"The supervisor failed: {error!r}. See {workspace.logs}.")
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))
