@@ -37,8 +37,9 @@ def load_settings(config: Path | None, flags: Mapping[str, str | None]) -> Setti
     for key in written.keys() - _BY_FILE_KEY.keys():
         raise click.ClickException(f"{config}: no setting {key}. {choose_from(key, _BY_FILE_KEY)}")
     from_file = {_BY_FILE_KEY[key]: value for key, value in written.items()}
+    values: dict[str, Any] = from_file | EnvSettingsSource(Settings)() | given
     try:
-        return Settings(**(from_file | EnvSettingsSource(Settings)() | given))
+        return Settings(**values)
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])

@@ -19,11 +19,15 @@ def event(
     *,
     occasion: object,
     now: float,
+    order: str = "",
 ) -> Create:
-    """Named after what it says and its occasion, so that saying it twice makes one Event."""
+    """Named after what it says and its occasion, so that saying it twice makes one Event.
+
+    kubectl shows the Events of one second by name, so `order` leads the name.
+    """
     digest = hashlib.sha256(f"{about.uid} {reason} {message} {occasion}".encode()).hexdigest()
     stem = about.name[:_LONGEST_NAME_STEM].rstrip(".-")
-    key = Key(about.namespace or "default", f"{stem}.{digest[:16]}")
+    key = Key(about.namespace or "default", f"{stem}.{order}{digest[:16]}")
     body = manifest(
         EVENT,
         key,

@@ -47,11 +47,11 @@ def plan_job(view: View, key: Key, now: float) -> Plan:
         # A bad edit must not cost a healthy job its run.
         lacking = objects.Lacking([])
         problem = f"{error} The job runs on, but can get no new pod until this is fixed."
-        spec_facts = [Fact("SpecAccepted", False, error.code, problem, WARNING)]
+        spec_facts = [Fact(conditions.SPEC_ACCEPTED, False, error.code, problem, WARNING)]
     else:
         lacking = objects.lacking(view, blueprint, roster)
         warnings = " ".join(advice.warnings(blueprint))
-        ignored = Fact("SpecAccepted", False, "SettingIgnored", warnings, WARNING)
+        ignored = Fact(conditions.SPEC_ACCEPTED, False, "SettingIgnored", warnings, WARNING)
         spec_facts = [ignored] if warnings else []
 
     obstacle = lacking.obstacle or (_refused(refusal) if lacking.actions else None)
@@ -137,6 +137,7 @@ def _tell(
             fact.message,
             occasion=(attempt, old.get(fact.type)),
             now=now,
+            order=f"{attempt:04x}{conditions.IN_ORDER_OF_EVENTS.index(fact.type):x}",
         )
         for fact in news
         if fact.event
@@ -148,7 +149,10 @@ def _is_news(fact: Fact, old: JobCondition | None) -> bool:
     if not old or (old.status, old.reason) != (str(fact.holds), fact.reason):
         return True
     # The counts in a wait change all the time. The condition keeps up with them; Events need not.
-    return fact.type != "Scheduled" and fact.message[: conditions.LONGEST_MESSAGE] != old.message
+    return (
+        fact.type != conditions.SCHEDULED
+        and fact.message[: conditions.LONGEST_MESSAGE] != old.message
+    )
 
 
 def _recount(view: View, job: Job) -> list[Action]:

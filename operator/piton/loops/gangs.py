@@ -1,10 +1,12 @@
 """The gang loop. It alone places and evicts, serially, so nothing races for a chip."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from piton.api.base import Key
+from piton.api.gang import Phase
 from piton.decide.gangs import in_turn, plan_gang
 from piton.kube.writer import Writer
 from piton.loops.base import Decision, Loop
@@ -14,8 +16,13 @@ from piton.model.ledger import Ledger
 from piton.model.records import owning_job
 from piton.model.roster import Roster
 from piton.model.view import View
+from piton.policy.admission import Precedence, precedence
 
 logger = logging.getLogger(__name__)
+
+# A gang whose write takes longer than this loses its turn, so that it holds up nobody else.
+_TURN_PATIENCE_SECONDS = 1
+_TURN_POLL_SECONDS = 0.02
 
 
 class GangLoop(Loop):
@@ -23,6 +30,7 @@ class GangLoop(Loop):
         super().__init__(view, writer)
         self._wake_job = wake_job
         self._wanting_room: set[Key] = set()
+        self._started_at: dict[Key, float] = {}
 
     def notice(self, changes: Changes) -> None:
         self.work.add_all(changes.gangs)
@@ -35,10 +43,22 @@ class GangLoop(Loop):
     def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
         self._wanting_room -= keys
         ledger, rosters = Ledger(self.view, now), in_turn(self.view, keys)
+        first_held_up = self._first_held_up(now)
         for roster in rosters:
-            yield roster.key, partial(self._plan, ledger, roster)
+            waits = roster.status.phase is Phase.WAITING
+            if waits and first_held_up and first_held_up < precedence(self.view, roster):
+                yield roster.key, partial(Plan, wake_at=now + _TURN_POLL_SECONDS)
+            else:
+                yield roster.key, partial(self._plan, ledger, roster)
         for key in keys - {roster.key for roster in rosters}:
             yield key, Plan
+
+    def _first_held_up(self, now: float) -> Precedence | None:
+        """Room that appears while a waiting gang writes its reason must not go to one behind it."""
+        keys = self.work.held_up() & self._wanting_room
+        brisk = (key for key in keys if now - self._started_at[key] < _TURN_PATIENCE_SECONDS)
+        waiting = [each for each in in_turn(self.view, brisk) if not each.seated]
+        return precedence(self.view, waiting[0]) if waiting else None
 
     def _plan(self, ledger: Ledger, roster: Roster) -> Plan:
         plan = plan_gang(ledger, roster)
@@ -53,9 +73,11 @@ class GangLoop(Loop):
 
     def started(self, key: Key, plan: Plan) -> None:
         self.view.in_flight[key] = plan
+        self._started_at[key] = time.time()
 
     def finished(self, key: Key, *, refusal_changed: bool) -> None:
         super().finished(key, refusal_changed=refusal_changed)
+        self._started_at.pop(key, None)
         plan, group = self.view.in_flight.pop(key, None), self.view.groups.get(key)
         if plan and plan.binds:
             # Others may have waited for these binds to be out of the way.

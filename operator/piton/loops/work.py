@@ -43,6 +43,10 @@ class WorkQueue:
         self._due -= keys
         return keys
 
+    def held_up(self) -> set[Key]:
+        """Keys that are due, and must first finish their last plan."""
+        return self._due & self._busy
+
     def started(self, key: Key) -> None:
         self._busy.add(key)
 

@@ -15,8 +15,10 @@ from piton.model.wording import count, first_few
 
 UNSUPPORTED = "UnsupportedConstraint"
 
+Precedence = tuple[int, float, Key]
 
-def precedence(view: View, roster: Roster) -> tuple[int, float, Key]:
+
+def precedence(view: View, roster: Roster) -> Precedence:
     """Lower goes first: by priority, then by age."""
     named = view.priority_classes.named(roster.group.spec.priority_class_name)
     priority = named.value if named else max((pod.priority for pod in roster.current), default=0)

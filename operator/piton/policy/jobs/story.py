@@ -46,10 +46,10 @@ def details(view: View, roster: Roster | None, obstacle: Notice | None) -> Itera
     if status.incidents:
         yield _history(status)
     if fault := status.unhandled_fault:
-        yield Fact("HardwareHealthy", False, fault.reason, fault.message, WARNING)
+        yield Fact(conditions.HARDWARE_HEALTHY, False, fault.reason, fault.message, WARNING)
     refusal = view.refusals.get(roster.key) if roster else None
     if obstacle:
-        yield Fact("Scheduled", False, obstacle.reason, obstacle.message, WARNING)
+        yield Fact(conditions.SCHEDULED, False, obstacle.reason, obstacle.message, WARNING)
     elif status.reason:
         yield _scheduled(status, refusal)
     if roster and status.reason:
@@ -72,16 +72,18 @@ def _history(status: GangStatus) -> Fact:
     told = reversed(status.incidents[-_INCIDENTS_TOLD:])
     message = " ".join(f"Attempt {each.attempt} ended: {each.message}" for each in told)
     message += f" {count(status.restarts, 'restart')} counted against backoffLimit."
-    return Fact("Restarted", True, status.incidents[-1].cause, message, WARNING)
+    return Fact(conditions.RESTARTED, True, status.incidents[-1].cause, message, WARNING)
 
 
 def _scheduled(status: GangStatus, refusal: Refusal | None) -> Fact:
     if status.phase is Phase.RUNNING:
-        return Fact("Scheduled", True, status.reason, status.message)
+        return Fact(conditions.SCHEDULED, True, status.reason, status.message)
     if refusal:
-        return Fact("Scheduled", False, "WriteRefused", str(refusal), WARNING)
+        return Fact(conditions.SCHEDULED, False, "WriteRefused", str(refusal), WARNING)
     waits = status.phase in (Phase.PENDING, Phase.WAITING) and status.reason != WAITING_FOR_PODS
-    return Fact("Scheduled", False, status.reason, status.message, WARNING if waits else None)
+    return Fact(
+        conditions.SCHEDULED, False, status.reason, status.message, WARNING if waits else None
+    )
 
 
 def _rank_table(view: View, roster: Roster, refusal: Refusal | None) -> Fact:
@@ -89,9 +91,9 @@ def _rank_table(view: View, roster: Roster, refusal: Refusal | None) -> Fact:
     wanted = ranktable.wanted_table(roster, stored)
     if isinstance(wanted, ranktable.Complete) and stored and wanted.text is None:
         message = f"ConfigMap {name} has the table of attempt {stored.attempt}."
-        return Fact("RankTableReady", True, "RankTableCompleted", message)
+        return Fact(conditions.RANK_TABLE_READY, True, "RankTableCompleted", message)
     if refusal and refusal.name == name:
-        return Fact("RankTableReady", False, "WriteRefused", str(refusal), WARNING)
+        return Fact(conditions.RANK_TABLE_READY, False, "WriteRefused", str(refusal), WARNING)
     notice = wanted if isinstance(wanted, Notice) else ranktable.WAITING
     event = None if notice is ranktable.WAITING else WARNING
-    return Fact("RankTableReady", False, notice.reason, notice.message, event)
+    return Fact(conditions.RANK_TABLE_READY, False, notice.reason, notice.message, event)

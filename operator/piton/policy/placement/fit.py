@@ -53,7 +53,7 @@ def usable_chips(needs: Needs, room: Room) -> set[int]:
 def _health_objection(needs: Needs, room: Room) -> Objection | None:
     health = room.health
     fault = health.closed or (None if needs.accepts_sub_health else health.sub_healthy)
-    return Objection(fault.state, fault.place, _REPAIR) if fault else None
+    return Objection(fault.state, fault.place, _REPAIR, lacks_chips=True) if fault else None
 
 
 def _no_chips(room: Room) -> Offer:
@@ -78,7 +78,7 @@ def _chips(size: int, needs: Needs, room: Room, only: Collection[int] | None) ->
     choice = choose_chips(kind, size, usable - degraded) if degraded else None
     choice = choice or choose_chips(kind, size, usable)
     if not choice:
-        return _why_no_chips(size, kind, needs, room)
+        return _why_no_chips(size, kind, needs, room)._replace(lacks_chips=True)
     slow = room.health.sub_healthy is not None or not degraded.isdisjoint(choice.chips)
     return Offer((len(room.health.faulty_chips), choice.cost, len(usable), slow), choice.chips)
 

@@ -39,3 +39,5 @@ class Objection(NamedTuple):
     """Completes "3 nodes ...", so equal causes are counted together."""
     example: str
     remedy: str
+    lacks_chips: bool = False
+    """The node would do if it had good chips to give."""

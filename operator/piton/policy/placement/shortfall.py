@@ -6,7 +6,7 @@ from piton.api.gang import Notice
 from piton.model.demand import Demand
 from piton.model.node import Node
 from piton.model.wording import count, either, first_few
-from piton.policy.placement.fit import NOT_SELECTED, usable_chips
+from piton.policy.placement.fit import NOT_SELECTED
 from piton.policy.placement.needs import Objection
 from piton.policy.placement.node_rules import selects
 from piton.policy.placement.trial import Trial
@@ -33,24 +33,16 @@ def explain(trial: Trial) -> Notice:
     nodes_said = first_few(map(_counted, groups), "; ", _CAUSES_SHOWN)
     remedies = dict.fromkeys(filter(None, (group[0].remedy for group in groups)))
     remedy = either(dict.fromkeys([*(remedies or ["add nodes"]), "lower replicas"]))
-    needed, usable = sum(each.demand.chips for each in trial.pods), _usable(trial, pod.demand)
-    chips = f"Needs {count(needed, 'chip')} and has {usable} usable and free; " if needed else ""
+    needed = sum(each.demand.chips for each in trial.pods)
+    found = sum(len(seat.chips) for seat in trial.seats.values())
+    chips = f"Needs {count(needed, 'chip')} and has room for {found}; " if needed else ""
+    lacks_chips = needed and (not nodes_said or any(group[0].lacks_chips for group in groups))
     return Notice(
-        reason="NotEnoughChips" if usable < needed else "NoNodeFits",
+        reason="NotEnoughChips" if lacks_chips else "NoNodeFits",
         message=f"{chips}{len(trial.seats)} of {count(len(trial.pods), 'pod')} fit. "
         + (f"Nodes: {nodes_said}. " if groups else "There are no other nodes. ")
         + f"To start it, {remedy}.",
     )
-
-
-def _usable(trial: Trial, demand: Demand) -> int:
-    open_rooms = (
-        room
-        for room in trial.rooms.values()
-        if selects(demand, room.node) and not room.health.closed and not room.node.cordoned
-    )
-    taken = sum(len(seat.chips) for seat in trial.seats.values())
-    return taken + sum(len(usable_chips(trial.needs, room)) for room in open_rooms)
 
 
 def _counted(objections: list[Objection]) -> str:
