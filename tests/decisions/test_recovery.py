@@ -1,0 +1,220 @@
+"""Restarts: when, how gently, what is held, and what is counted."""
+
+import pytest
+
+from piton.api.base import Key
+from piton.api.resources import GANG, NODE, POD
+from piton.model.actions import Delete
+from tests.support.objects import FORCE, GRACE
+from tests.support.world import World
+
+WORKER = Key("default", "train-worker-0")
+LONG_GRACE = {"terminationGracePeriodSeconds": 360}
+
+
+def graces(world):
+    deletes = (each for each in world.writes if isinstance(each, Delete) and each.resource == POD)
+    return [(each.key.name.removeprefix("train-"), each.grace_seconds) for each in deletes]
+
+
+def counts(world):
+    gang = world.gang()
+    return gang["attempt"], gang["restarts"], gang["softwareRestarts"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "own", "given"),
+    [(FORCE, 360, 1), (GRACE, 360, 360), (GRACE, 5000, 900), (GRACE, 0, 1)],
+)
+def test_how_long_pods_get_to_exit(labels, own, given):
+    world = World(3).submit(labels=labels, terminationGracePeriodSeconds=own)
+    world.break_chip("n1", 0)
+    assert graces(world.settle()) == [("master-0", given), ("worker-0", given)]
+
+
+def test_the_gang_is_written_before_anything_else():
+    world = World(3).submit(labels=FORCE)
+    world.break_chip("n1", 0)
+    world.writes.clear()
+    assert world.settle().writes[0].resource == GANG
+
+
+def test_the_label_may_stand_on_the_pod_template():
+    world = World(3).submit(meta={"labels": FORCE})
+    world.break_chip("n1", 0)
+    assert world.settle().nodes() == ["n0", "n2"]
+
+
+def test_nothing_is_bound_until_the_last_old_pod_is_gone():
+    world = World(4).submit(labels=GRACE, **LONG_GRACE)
+    world.slow_to_stop.add("train-master-0")
+    world.break_chip("n1", 0)
+    assert list(world.wait(359).seats()) == ["master-0"]
+    assert world.state() == "Restarting"
+    assert world.wait(1).nodes() == ["n0", "n2"]
+
+
+def test_two_faults_at_once_are_one_incident():
+    world = World(4).submit(labels=FORCE)
+    world.break_chip("n0", 1)
+    world.break_chip("n1", 2)
+    assert counts(world.settle()) == (1, 1, 0)
+    assert "n0" in (message := world.condition("Restarted")["message"])
+    assert "n1" in message
+
+
+def test_a_hold_keeps_others_off_for_a_while_only():
+    world = World(2).submit(labels=FORCE).submit("rival", 1)
+    world.break_chip("n1", 0)
+    assert not world.wait(299).seats("rival")
+    assert world.wait(2).nodes("rival") == ["n0"]
+
+
+def test_a_cordon_releases_a_hold():
+    world = World(2).submit(labels=FORCE)
+    world.break_chip("n1", 0)
+    assert len(world.settle().gang()["seats"]) == 1
+    world.patch(NODE, Key("", "n0"), {"spec": {"unschedulable": True}})
+    assert world.settle().gang()["seats"] == []
+
+
+def test_a_brief_silence_is_forgiven():
+    world = World(3).submit(labels=FORCE)
+    world.set_ready("n1", False)
+    world.wait(9).set_ready("n1", True)
+    assert counts(world.wait(60)) == (0, 0, 0)
+
+
+def test_a_lost_node_is_not_waited_for_and_survivors_get_ten_seconds():
+    world = World(3).submit(labels=GRACE, **LONG_GRACE)
+    world.slow_to_stop.add("train-master-0")
+    world.set_ready("n1", False)
+    assert graces(world.wait(10)) == [("master-0", 10), ("worker-0", 0)]
+    assert world.wait(10).nodes() == ["n0", "n2"]
+
+
+def test_a_node_lost_during_a_graceful_stop_cuts_it_short():
+    world = World(4).submit(labels=GRACE, **LONG_GRACE)
+    world.slow_to_stop.update(["train-master-0", "train-worker-0"])
+    world.break_chip("n0", 0)
+    world.wait(5).set_ready("n1", False)
+    assert world.wait(20).nodes() == ["n2", "n3"]
+    assert counts(world) == (1, 1, 0)
+
+
+def test_mass_silence_evicts_nobody_and_stragglers_get_their_time_again():
+    world = World(5).submit(labels=FORCE)
+    for node in ("n0", "n1", "n2"):
+        world.set_ready(node, False)
+    world.wait(600).set_ready("n2", True)
+    assert counts(world.wait(9)) == (0, 0, 0)
+    assert world.wait(1).nodes() == ["n2", "n3"]
+
+
+def test_a_hung_pod_is_given_up_and_its_chips_stay_out_until_listed_free():
+    world = World(2).submit(labels=FORCE)
+    world.report("n0", free=[])
+    world.hung.add("train-master-0")
+    world.break_chip("n1", 0)
+    world.wait(1).report("n1")
+    assert ("master-0", 0) not in graces(world.wait(59))
+    assert ("master-0", 0) in graces(world.wait(1))
+    assert "does not list as free (n0)" in world.condition("Scheduled")["message"]
+    world.hung.clear()
+    world.report("n0")
+    assert world.settle().state() == "Running"
+
+
+def test_without_the_label_a_job_is_left_on_its_fault_with_one_warning():
+    world = World(3).submit()
+    world.break_chip("n1", 4)
+    assert "fault-scheduling" in world.wait(60).condition("HardwareHealthy")["message"]
+    assert (world.state(), world.events().count(("Warning", "CardUnhealthy"))) == ("Running", 1)
+    world.report("n1")
+    assert not world.settle().condition("HardwareHealthy")
+
+
+def test_clusterds_blame_restarts_the_job():
+    world = World(2).submit(labels=FORCE)
+    world.patch(POD, WORKER, {"metadata": {"labels": {"fault-type": "Separate"}}})
+    assert world.settle().condition("Restarted")["reason"] == "RelationFaultSeparate"
+
+
+RETRIES = FORCE | {"fault-retry-times": "2"}
+# The job, its worker's exit code, and how often it is restarted before it fails.
+CRASHES = {
+    "by default a crash is final": ({}, 1, 0),
+    "fault-scheduling alone is for hardware": ({"labels": FORCE}, 1, 0),
+    "fault-retry-times": ({"labels": RETRIES}, 1, 2),
+    "backoffLimit is lower": ({"labels": RETRIES, "run_policy": {"backoffLimit": 1}}, 1, 1),
+    "backoffLimit 0 is unlimited": ({"labels": RETRIES, "run_policy": {"backoffLimit": 0}}, 1, 2),
+    "ExitCode and a signal": ({"restart": "ExitCode", "run_policy": {"backoffLimit": 3}}, 137, 3),
+    "ExitCode and an error": ({"restart": "ExitCode", "run_policy": {"backoffLimit": 3}}, 127, 0),
+}
+
+
+@pytest.mark.parametrize(("options", "code", "restarts"), CRASHES.values(), ids=CRASHES)
+def test_crashes(options, code, restarts):
+    world = World(2).submit(**options)
+    for _ in range(restarts + 1):
+        assert world.state() == "Running"
+        world.end_pod("train-worker-0", code)
+        world.wait(10)
+    assert (world.state(), counts(world)) == ("Failed", (restarts,) * 3)
+    assert (
+        f"train-worker-0 on node n1 exited with code {code}" in world.condition("Failed")["message"]
+    )
+
+
+def test_all_pods_failing_together_is_one_retry_and_the_first_is_blamed():
+    world = World(2).submit(labels=RETRIES)
+    world.end_pod("train-worker-0", 2)
+    world.wait(3).end_pod("train-master-0", 1)
+    assert counts(world.wait(30)) == (1, 1, 1)
+    assert world.gang()["incidents"][0]["message"].startswith("Pod train-worker-0")
+
+
+def test_a_crash_that_a_fault_explains_in_time_is_hardware():
+    world = World(3).submit(labels=FORCE)
+    world.end_pod("train-master-0", 1)
+    world.wait(9).break_chip("n1", 0)
+    assert (world.wait(5).state(), counts(world)) == ("Running", (1, 1, 0))
+
+
+def test_hardware_spends_backoff_limit_and_not_retries():
+    world = World(5).submit(
+        labels=FORCE | {"fault-retry-times": "1"}, run_policy={"backoffLimit": 2}
+    )
+    for _ in range(3):
+        assert world.state() == "Running"
+        world.break_chip(world.nodes()[1], 0)
+        world.settle()
+    assert world.condition("Failed")["reason"] == "BackoffLimitExceeded"
+    assert not world.pods()
+
+
+@pytest.mark.parametrize(
+    "upset",
+    [
+        lambda world: world.delete_pod(WORKER),
+        lambda world: world.remove(POD, WORKER),
+        lambda world: world.end_pod(WORKER.name, 137, reason="Evicted", message="low on memory"),
+    ],
+    ids=["deleted", "forced", "evicted"],
+)
+def test_losing_a_member_is_one_free_restart(upset):
+    world = World(2).submit(run_policy={"backoffLimit": 1})
+    for _ in range(3):
+        upset(world)
+        world.settle()
+    assert (world.state(), counts(world)) == ("Running", (3, 0, 0))
+
+
+def test_pods_that_the_kubelet_refuses_are_retried_ever_more_slowly():
+    world = World(2)
+    world.plugins_paused = True
+    world.submit()
+    for pause in (1, 2, 4):
+        world.end_pod(WORKER.name, 1, reason="UnexpectedAdmissionError")
+        assert not world.wait(pause - 0.5).seats()
+        assert world.wait(0.5).seats()

@@ -1,0 +1,139 @@
+"""An invalid job fails, naming the field and the fix."""
+
+import pytest
+import yaml
+
+from piton.api.quantity import parse_quantity
+from tests.support.objects import CHIP, FORCE, SAMPLES, job, needs_samples, role
+from tests.support.world import World
+
+
+def master(**options):
+    return job(roles={"Master": role(**options)})
+
+
+def resources(**given):
+    return master(main={"resources": given})
+
+
+SIDE = {"name": "side", "image": "x", "resources": {"limits": {CHIP: 1}}}
+INVALID = {
+    "unknown framework": (
+        job(labels={"framework": "PyTorch"}),
+        "InvalidFramework",
+        "mean pytorch?",
+    ),
+    "no roles": (job() | {"spec": {"replicaSpecs": {}}}, "InvalidSpecs", "spec.replicaSpecs"),
+    "success policy": (job(success_policy="All"), "InvalidSuccessPolicy", "AllWorkers"),
+    "lower-case role": (job(roles={"master": role()}), "InvalidReplicaType", "mean Master?"),
+    "another's role": (job(roles={"Chief": role()}), "InvalidReplicaType", "replicaSpecs.Chief"),
+    "no leader": (job(roles={"Worker": role()}), "InvalidReplicaType", "no Master"),
+    "no MindSpore leader": (
+        job(framework="mindspore", roles={"Worker": role(2, 1)}),
+        "InvalidReplicaSpec",
+        "no Scheduler",
+    ),
+    "two leaders": (master(replicas=2), "InvalidReplicaSpec", "Master.replicas is 2"),
+    "negative replicas": (job(pods=0), "InvalidReplicaSpec", "Worker.replicas is -1"),
+    "too many replicas": (job(pods=20_002), "InvalidReplicaSpec", "0 to 20000"),
+    "restart policy": (master(restart="never"), "InvalidReplicaSpec", "mean Never?"),
+    "no containers": (master(containers=[]), "InvalidReplicaSpec", "containers is empty"),
+    "nodeName": (master(nodeName="n0"), "InvalidReplicaSpec", "nodeSelector"),
+    "not a quantity": (master(requests={"memory": "8GB"}), "InvalidReplicaSpec", "limits.memory"),
+    "no main container": (master(main={"name": "train"}), "InvalidContainer", "named ascend"),
+    "no image": (master(main={"image": ""}), "InvalidContainer", "image"),
+    "env as a map": (master(main={"env": {"A": "1"}}), "InvalidContainer", "env"),
+    "chips elsewhere": (master(initContainers=[SIDE]), "InvalidContainer", "containers[side]"),
+    "no limit": (resources(requests={CHIP: 1}), "InvalidContainer", "requests and limits"),
+    "half a chip": (resources(limits={CHIP: "500m"}), "InvalidContainer", "whole number"),
+    "310P": (resources(limits={f"{CHIP[:-3]}310P": 1}), "InvalidContainer", "Ascend310P"),
+    "910b": (resources(limits={f"{CHIP}b": 1}), "InvalidContainer", "910B chips are"),
+    "illegal on its kind": (
+        job(chips=3, nodeSelector={"accelerator-type": "module"}),
+        "InvalidResourceRequest",
+        "module does not allow. Use 1, 2, 4 or 8.",
+    ),
+    "illegal on every kind": (job(chips=9), "InvalidResourceRequest", "7 or 8"),
+    "minAvailable": (
+        job(run_policy={"schedulingPolicy": {"minAvailable": 3}}),
+        "InvalidRunPolicy",
+        "minAvailable is 3",
+    ),
+    "deadline": (
+        job(run_policy={"activeDeadlineSeconds": 0}),
+        "InvalidRunPolicy",
+        "activeDeadline",
+    ),
+    "long name": (job("x" * 55), "InvalidName", "at most 54"),
+    "dotted name": (job("a.b"), "InvalidName", "no dot"),
+    "MindIE": (job(labels={"jobID": "a", "app": "b"}), "NotSupported", "MindIE"),
+    "scale-out": (job(labels={"scaleout-type": "ib"}), "InvalidScaleOutConfig", "roce"),
+    "unequal roles under ClusterD": (
+        job(
+            roles={"Master": role(1, 4), "Worker": role()}, annotations={"recover-strategy": "dump"}
+        ),
+        "InvalidReplicaSpec",
+        "recover-strategy",
+    ),
+}
+
+
+@pytest.mark.parametrize(("manifest", "code", "said"), INVALID.values(), ids=INVALID)
+def test_invalid(manifest, code, said):
+    world, name = World(2).submit(manifest), manifest["metadata"]["name"]
+    failed = world.condition("Failed", name)
+    assert failed["reason"] == "JobValidFailed"
+    assert failed["message"].startswith(f"{code}: ")
+    assert said in failed["message"]
+    assert "completionTime" in world.job(name)["status"]
+    assert not world.pods(name)
+
+
+def test_a_bad_edit_does_not_cost_a_running_job_its_run():
+    world = World(2).submit().edit({"metadata": {"labels": {"framework": "jax"}}})
+    assert world.state() == "Running"
+    assert world.condition("SpecAccepted")["reason"] == "InvalidFramework"
+    world.edit({"metadata": {"labels": {"framework": "pytorch"}}})
+    assert not world.condition("SpecAccepted")
+    assert world.gang()["attempt"] == 0
+
+
+WARNED = {
+    "a misspelt mode": (job(labels={"fault-scheduling": "Force"}), "Did you mean force?"),
+    "a misspelt strategy": (job(labels={"subHealthyStrategy": "hotswitch"}), "mean hotSwitch?"),
+    "retries in words": (job(labels=FORCE | {"fault-retry-times": "ten"}), "counts as 0"),
+    "retries alone": (job(labels={"fault-retry-times": "3"}), "without fault-scheduling"),
+    "a spaced list": (job(annotations={"recover-strategy": "retry, dump"}), "mean dump?"),
+    "a clean-up typo": (job(run_policy={"cleanPodPolicy": "running"}), "counts as All"),
+    "a template's restartPolicy": (job(restartPolicy="Always"), "replaces the template's"),
+    "a rank table file": (job(volumes=[{"name": "ranktable", "nfs": {}}]), "rings-config-train"),
+}
+
+
+@pytest.mark.parametrize(("manifest", "said"), WARNED.values(), ids=WARNED)
+def test_what_will_not_act_is_named_and_the_job_runs(manifest, said):
+    world = World(2).submit(manifest)
+    assert said in world.condition("SpecAccepted")["message"]
+    assert world.events().count(("Warning", "SettingIgnored")) == 1
+    assert world.state() == "Running"
+
+
+@pytest.mark.parametrize(
+    ("text", "thousandths"),
+    [("1", 1000), ("0.1", 100), ("1n", 1), ("1e3", 10**6), ("1E", 10**21), ("1.5Ki", 1_536_000)],
+)
+def test_quantities_are_exact(text, thousandths):
+    assert parse_quantity(text) == thousandths
+
+
+@needs_samples
+def test_every_published_job_runs_or_says_why_not():
+    paths = sorted((SAMPLES / "jobs").glob("*.yaml"))
+    documents = [raw for path in paths for raw in yaml.safe_load_all(path.read_text()) if raw]
+    jobs = [raw for raw in documents if raw["kind"] == "AscendJob"]
+    assert len(jobs) > 10
+    for raw in jobs:
+        world = World(4)
+        raw["metadata"] |= {"name": "train", "namespace": "default"}
+        world.submit(raw)
+        assert world.condition("Failed") or world.condition("Scheduled")["message"]

@@ -1,0 +1,76 @@
+"""Bad input is explained, and disturbs nothing else."""
+
+import pytest
+
+from tests.support.live import JOBS
+from tests.support.objects import FORCE, job, role
+
+DEVICE_INFO = "/api/v1/namespaces/kube-system/configmaps/mindx-dl-deviceinfo-"
+
+INVALID = {
+    "no framework": (
+        job(framework="pytorch", labels={"framework": "torch"}),
+        "Did you mean pytorch?",
+    ),
+    "an illegal size": (job(chips=3, nodeSelector={"accelerator-type": "module"}), "1, 2, 4 or 8"),
+    "a misspelt pod field": (job(nodeselector={"a": "b"}), 'unknown field "spec.nodeselector"'),
+    "a pod that the API refuses": (job(dnsPolicy="Sometimes"), "spec.dnsPolicy"),
+    "a label that is not text": (
+        job(roles={"Master": role(meta={"labels": {"pod-rescheduling": True}})}),
+        "Master.template.metadata.labels.pod-rescheduling",
+    ),
+}
+
+
+@pytest.mark.parametrize(("manifest", "said"), INVALID.values(), ids=INVALID)
+async def test_an_invalid_job_fails_by_name_and_others_run(cluster, sandbox, manifest, said):
+    await sandbox.add_nodes(2)
+    await cluster.submit(manifest)
+    assert said in await cluster.says("Failed", "JobValidFailed")
+    await cluster.run("good")
+
+
+async def test_a_malformed_report_closes_its_node_and_evicts_nobody(cluster, sandbox):
+    await sandbox.add_nodes(1)
+    await cluster.run(pods=1, chips=4, labels=FORCE)
+    sandbox.freeze_reports("npu-0")
+    await cluster.api.patch(DEVICE_INFO + "npu-0", {"data": {"DeviceInfoCfg": '{"DeviceInfo": ['}})
+
+    (warning,) = await cluster.until(
+        lambda: cluster.events_about(cluster.seen["Node"]["", "npu-0"])
+    )
+    assert (warning["type"], warning["reason"]) == ("Warning", "HealthDataUnreadable")
+    await cluster.submit("second", pods=1, chips=4)
+    await cluster.says("Scheduled", "mindx-dl-deviceinfo-npu-0: DeviceInfoCfg", "second")
+
+    sandbox.thaw_reports("npu-0")
+    await sandbox.fault_chip("npu-0", 7, level="NotHandleFault")
+    await cluster.running("second")
+    await cluster.running(attempt=0)
+
+
+async def test_a_quota_shows_on_the_job_until_it_is_lifted(cluster, sandbox):
+    await sandbox.add_nodes(2)
+    await sandbox.kubectl("create", "quota", "few", "--hard=pods=1")
+    try:
+        await cluster.submit()
+        await cluster.says("Scheduled", "quota")
+        assert not any(cluster.nodes())
+    finally:
+        await sandbox.kubectl("delete", "quota", "few")
+    await cluster.running()
+
+
+async def test_a_mistyped_selector_is_named_and_can_be_corrected(cluster, sandbox):
+    await sandbox.add_nodes(1)
+    await cluster.submit(pods=1, nodeSelector={"accelerator-type": "module-910b8"})
+    await cluster.says("Scheduled", "module-910b8, and the values that exist are module-910b-8")
+    fixed = role(nodeSelector={"accelerator-type": "module-910b-8"})
+    await cluster.api.patch(f"{JOBS}/train", {"spec": {"replicaSpecs": {"Master": fixed}}})
+    await cluster.running()
+
+
+async def test_the_default_queue_comes_back(cluster, sandbox):
+    await sandbox.add_nodes(2)
+    await sandbox.kubectl("delete", "queue", "default", "--wait=false")
+    await cluster.run()

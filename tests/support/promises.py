@@ -1,0 +1,255 @@
+"""Piton's promises, checked against a history of everything that the API server stored.
+
+It reads raw objects and shares no code with the operator, so the two can disagree.
+"""
+
+import json
+from collections import defaultdict
+from contextlib import suppress
+from typing import NamedTuple
+
+from tests.support.objects import CHIP, attempt_of, chips_of, condition, state_of
+
+CONSUMED = str(2**64 - 1)
+HARDWARE_CAUSES = ("CardUnhealthy", "NodeUnhealthy")
+DEVICE_INFO, NODE_INFO = "mindx-dl-deviceinfo-", "mindx-dl-nodeinfo-"
+
+
+class Change(NamedTuple):
+    kind: str
+    deleted: bool
+    raw: dict
+    seen_at: float
+
+
+def broken_promises(history, *, reaction_seconds=2.0, finished=True):
+    """`reaction_seconds` is how long the operator may take to hear of a change."""
+    checker = Checker(reaction_seconds)
+    for change in sorted(history, key=lambda c: int(c.raw["metadata"]["resourceVersion"])):
+        checker.see(change)
+    if finished:
+        checker.check_the_end()
+    return checker.broken
+
+
+def owner(raw):
+    references = raw["metadata"].get("ownerReferences", [])
+    return next((each["uid"] for each in references if each["kind"] == "AscendJob"), None)
+
+
+def node_of(pod):
+    return pod["spec"].get("nodeName")
+
+
+def is_live(pod):
+    return node_of(pod) and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+
+
+def annotation(raw, key):
+    return raw["metadata"].get("annotations", {}).get(key)
+
+
+def is_ready(node):
+    conditions = node.get("status", {}).get("conditions", [])
+    return any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
+
+
+def table_in(config_map):
+    with suppress(ValueError, KeyError):
+        return json.loads(config_map["data"]["hccl.json"])
+    return {}
+
+
+class Checker:
+    def __init__(self, reaction_seconds):
+        self.broken = []
+        self.reaction_seconds = reaction_seconds
+        self.now = 0.0
+        self.objects = defaultdict(dict)
+        self.pods_on = defaultdict(dict)
+        self.pods_of = defaultdict(dict)
+        self.left = defaultdict(dict)
+        self.ever_bound = defaultdict(set)
+        self.unfit_since = defaultdict(dict)
+        self.ever_faulty = set()
+
+    def report(self, promise, text):
+        self.broken.append(f"promise {promise}: {text}")
+
+    def see(self, change):
+        self.now = max(self.now, change.seen_at)
+        meta, known = change.raw["metadata"], self.objects[change.kind]
+        key = (meta.get("namespace", ""), meta["name"])
+        old = known.pop(key, None)
+        if old and old["metadata"]["uid"] != meta["uid"]:
+            old = None
+        if not change.deleted:
+            known[key] = change.raw
+        getattr(self, f"see_{change.kind.lower()}")(old, change.raw, change.deleted)
+
+    def see_node(self, _, node, deleted):
+        name = node["metadata"]["name"]
+        isolated = annotation(node, "NodeHealthyStatus") == "UnHealthy"
+        self.note_unfit(
+            name, "node", {None} if deleted or isolated or not is_ready(node) else set()
+        )
+
+    def see_configmap(self, old, config_map, deleted):
+        namespace, name = config_map["metadata"]["namespace"], config_map["metadata"]["name"]
+        data = {} if deleted else config_map.get("data", {})
+        if namespace == "kube-system" and name.startswith(DEVICE_INFO):
+            self.see_device_report(name.removeprefix(DEVICE_INFO), data)
+        elif namespace == "mindx-dl" and name.startswith(NODE_INFO):
+            unhealthy = '"UnHealthy"' in data.get("NodeInfo", "")
+            self.note_unfit(name.removeprefix(NODE_INFO), "noded", {None} if unhealthy else set())
+        elif name.startswith("rings-config-") and table_in({"data": data}).get("server_list"):
+            changed = not old or old.get("data") != data
+            if changed and "attempt" in data:
+                self.check_table(old, config_map)
+
+    def see_device_report(self, node, data):
+        try:
+            lists = json.loads(data["DeviceInfoCfg"])["DeviceInfo"]["DeviceList"]
+            listed = f"{lists.get(f'{CHIP}-Unhealthy', '')},{data.get('ManuallySeparateNPU', '')}"
+            unfit = {int(name.rpartition("-")[2]) for name in listed.split(",") if name}
+        except (ValueError, KeyError, TypeError, AttributeError):
+            self.note_unfit(node, "plugin", {None}, is_fault=False)
+        else:
+            broken_switch = '"UnHealthy"' in data.get("SwitchInfoCfg", "")
+            self.note_unfit(node, "plugin", unfit | ({None} if broken_switch else set()))
+
+    def note_unfit(self, node, source, chips, *, is_fault=True):
+        """None stands for the whole node."""
+        before = self.unfit_since[node].get(source, {})
+        self.unfit_since[node][source] = {chip: before.get(chip, self.now) for chip in chips}
+        if chips and is_fault:
+            self.ever_faulty.add(node)
+
+    def see_pod(self, old, pod, deleted):
+        uid, job, node = pod["metadata"]["uid"], owner(pod), node_of(pod)
+        self.pods_on[node].pop(uid, None)
+        self.pods_of[job].pop(uid, None)
+        if job and node and (deleted or "deletionTimestamp" in pod["metadata"]):
+            self.left[job].setdefault(uid, (self.now, pod))
+        if deleted:
+            return
+        if old and job and annotation(old, "hccl/rankIndex") != annotation(pod, "hccl/rankIndex"):
+            self.report(4, f"pod {pod['metadata']['name']} changed its rank")
+        if is_live(pod) and not (old and node_of(old)):
+            self.check_chips(pod)
+            if job:
+                self.check_bind(pod, job)
+        self.pods_on[node][uid] = self.pods_of[job][uid] = pod
+
+    def check_chips(self, pod):
+        name, node, chips = pod["metadata"]["name"], node_of(pod), set(chips_of(pod))
+        for other in filter(is_live, self.pods_on[node].values()):
+            other_name = other["metadata"]["name"]
+            if shared := chips.intersection(chips_of(other)):
+                self.report(1, f"{name} and {other_name} both hold {sorted(shared)} on {node}")
+            unconsumed = annotation(other, "predicate-time") not in (None, CONSUMED)
+            if chips and len(chips) == len(chips_of(other)) and unconsumed:
+                self.report(1, f"{name} and {other_name} could be given each other's chips")
+
+    def check_bind(self, pod, job):
+        name, node = pod["metadata"]["name"], node_of(pod)
+        for source, unfit in self.unfit_since[node].items():
+            for chip in unfit.keys() & {None, *chips_of(pod)}:
+                if self.now - unfit[chip] > self.reaction_seconds:
+                    self.report(1, f"{name} was bound to {node}, chip {chip}, unfit by {source}")
+        if chips_of(pod) and "plugin" not in self.unfit_since[node]:
+            self.report(7, f"{name} was bound to {node}, which has no health data")
+        for other in filter(is_live, self.pods_of[job].values()):
+            if (
+                attempt_of(other) != attempt_of(pod)
+                and not self.unfit_since[node_of(other)]["node"]
+            ):
+                self.report(3, f"{name} was bound while {other['metadata']['name']} still ran")
+        table_key = (pod["metadata"]["namespace"], f"rings-config-{self.job_name(pod)}")
+        if table_in(self.objects["ConfigMap"].get(table_key, {})).get("status") == "completed":
+            self.report(4, f"{name} was bound while the old rank table stood")
+        self.ever_bound[job, attempt_of(pod)].add(annotation(pod, "hccl/rankIndex"))
+
+    @staticmethod
+    def job_name(pod):
+        return pod["metadata"]["labels"]["job-name"]
+
+    def check_table(self, old, config_map):
+        namespace, name = config_map["metadata"]["namespace"], config_map["metadata"]["name"]
+        job = self.objects["AscendJob"].get((namespace, name.removeprefix("rings-config-")))
+        if not job:
+            return
+        if old and int(config_map["data"]["version"]) <= int(old.get("data", {}).get("version", 0)):
+            self.report(4, f"{name} was completed without a larger version")
+        uid, servers = job["metadata"]["uid"], table_in(config_map)["server_list"]
+        ranks = [int(device["rank_id"]) for server in servers for device in server["device"]]
+        if ranks != list(range(len(ranks))):
+            self.report(4, f"{name} has ranks {ranks}")
+        present = [
+            p for p in self.pods_of[uid].values() if "deletionTimestamp" not in p["metadata"]
+        ]
+        just_left = [
+            p for at, p in self.left[uid].values() if self.now - at <= self.reaction_seconds
+        ]
+        members = {
+            (annotation(pod, "hccl/rankIndex"), pod["status"].get("podIP"), chips_of(pod))
+            for pod in (*present, *just_left)
+            if attempt_of(pod) == int(config_map["data"]["attempt"]) and chips_of(pod)
+        }
+        listed = [
+            (
+                str(rank),
+                server["container_ip"],
+                tuple(int(d["device_id"]) for d in server["device"]),
+            )
+            for rank, server in enumerate(servers)
+        ]
+        if not members.issuperset(listed) or len(listed) < len({rank for rank, *_ in members}):
+            self.report(4, f"{name} is completed with {listed}, but the members are {members}")
+
+    def see_gang(self, old, gang, deleted):
+        if deleted or not old:
+            return
+        name, before, after = gang["metadata"]["name"], old["status"], gang["status"]
+        new = [each for each in after["incidents"] if each not in before["incidents"]]
+        attempts, restarts = (after[key] - before[key] for key in ("attempt", "restarts"))
+        if attempts not in (0, 1) or len(new) > 1 or not 0 <= restarts <= len(new):
+            self.report(
+                5, f"{name}: {len(new)} incidents, {attempts} attempts, {restarts} restarts"
+            )
+        if before["phase"] in ("Succeeded", "Failed") and after["phase"] != before["phase"]:
+            self.report(5, f"{name} went from {before['phase']} to {after['phase']}")
+        for incident in new:
+            hardware = incident["cause"] in HARDWARE_CAUSES
+            if hardware and incident.get("node") not in self.ever_faulty:
+                self.report(
+                    7, f"{name} was evicted from {incident.get('node')} with no fault known"
+                )
+            facts = [incident.get(key, "") for key in ("node", "chip", "code")]
+            if not incident["message"] or any(fact not in incident["message"] for fact in facts):
+                self.report(8, f"{name} has an incident that does not say why: {incident}")
+
+    def see_ascendjob(self, old, job, _):
+        if old and state_of(old) in ("Succeeded", "Failed") and state_of(job) != state_of(old):
+            self.report(
+                5, f"{job['metadata']['name']} went from {state_of(old)} to {state_of(job)}"
+            )
+
+    def check_the_end(self):
+        """What holds only once the operator has had time to finish."""
+        gangs = {owner(gang): gang["status"] for gang in self.objects["Gang"].values()}
+        for job in self.objects["AscendJob"].values():
+            name, uid = job["metadata"]["name"], job["metadata"]["uid"]
+            if state_of(job) in ("Succeeded", "Failed"):
+                continue
+            bound = len(self.ever_bound[uid, gangs.get(uid, {}).get("attempt")])
+            if 0 < bound < self.minimum(job):
+                self.report(2, f"{name} has {bound} of its {self.minimum(job)} pods bound")
+            if not bound and not condition(job, "Scheduled").get("message"):
+                self.report(8, f"{name} waits and does not say why")
+
+    @staticmethod
+    def minimum(job):
+        policy = job["spec"].get("runPolicy", {}).get("schedulingPolicy", {})
+        replicas = sum(role.get("replicas", 1) for role in job["spec"]["replicaSpecs"].values())
+        return policy.get("minAvailable") or replicas

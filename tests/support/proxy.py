@@ -1,0 +1,109 @@
+"""A loopback proxy in front of the API server, which counts the operator's writes."""
+
+import asyncio
+import json
+import ssl
+from contextlib import asynccontextmanager, suppress
+
+import aiohttp
+from aiohttp import web
+
+
+class Proxy:
+    def __init__(self, session):
+        self._session = session
+        self._one_at_a_time = asyncio.Lock()
+        self._fuse = None
+        self._victim = None
+        self.kubeconfig = None
+        self.writes = []
+        self.killed = asyncio.Event()
+        self._lists = asyncio.Queue()
+        self.deaf_to = None
+        """Watch events that contain these bytes are dropped."""
+
+    def kill_after(self, writes, operator):
+        """The write lands, and the operator dies before it hears so."""
+        self.writes, self._fuse, self._victim = [], writes, operator
+
+    async def disarm(self):
+        """Return whether it went off."""
+        async with self._one_at_a_time:
+            went_off, self._fuse = self.killed.is_set(), None
+            self.killed.clear()
+        return went_off
+
+    async def until_listed(self, plural, times):
+        for _ in range(times):
+            while not (await self._lists.get()).endswith(plural):
+                pass
+
+    async def handle(self, request):
+        if request.method == "GET" or "/leases" in request.path:
+            if "limit" in request.query:
+                self._lists.put_nowait(request.path)
+            return await self._forward(request, await request.read())
+        body = await request.read()
+        async with self._one_at_a_time:
+            if self.killed.is_set():
+                return web.Response(status=503)
+            self.writes.append(f"{request.method} {request.path}")
+            if len(self.writes) != self._fuse:
+                return await self._forward(request, body)
+            async with self._upstream(request, body) as reply:
+                await reply.read()
+            await self._victim.kill()
+            self.killed.set()
+            return web.Response(status=503)
+
+    def _upstream(self, request, body):
+        content = {"data": body, "headers": {"Content-Type": request.content_type}} if body else {}
+        return self._session.request(request.method, request.path_qs, **content)
+
+    async def _forward(self, request, body):
+        async with self._upstream(request, body) as reply:
+            if "watch" not in request.query:
+                payload = await reply.read()
+                return web.Response(
+                    status=reply.status, body=payload, content_type=reply.content_type
+                )
+            response = web.StreamResponse(status=reply.status)
+            with suppress(ConnectionError, aiohttp.ClientError):
+                await response.prepare(request)
+                async for line in reply.content:
+                    if not (self.deaf_to and self.deaf_to in line):
+                        await response.write(line)
+            return response
+
+
+@asynccontextmanager
+async def proxied(sandbox, directory):
+    context = ssl.create_default_context(cafile=sandbox.ca_file)
+    async with aiohttp.ClientSession(
+        sandbox.server,
+        connector=aiohttp.TCPConnector(ssl=context, limit=0),
+        headers={"Authorization": f"Bearer {sandbox.operator_token}"},
+        timeout=aiohttp.ClientTimeout(),
+        read_bufsize=2**21,
+    ) as session:
+        proxy = Proxy(session)
+        runner = web.ServerRunner(web.Server(proxy.handle), shutdown_timeout=0.1)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        proxy.kubeconfig = directory / "kubeconfig"
+        proxy.kubeconfig.write_text(_kubeconfig(f"http://127.0.0.1:{runner.addresses[0][1]}"))
+        try:
+            yield proxy
+        finally:
+            await runner.cleanup()
+
+
+def _kubeconfig(server):
+    return json.dumps(
+        {
+            "current-context": "proxy",
+            "contexts": [{"name": "proxy", "context": {"cluster": "proxy", "user": "proxy"}}],
+            "clusters": [{"name": "proxy", "cluster": {"server": server}}],
+            "users": [{"name": "proxy", "user": {"token": "unused"}}],
+        }
+    )

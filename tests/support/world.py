@@ -1,0 +1,318 @@
+"""A cluster in simulated time, for testing decisions: no I/O, no clock, no sleeps.
+
+It says nothing about whether a write is one that Kubernetes accepts. tests/e2e does.
+"""
+
+import copy
+import json
+from collections import defaultdict
+from itertools import count
+
+from piton.api import resources
+from piton.api.base import Key, format_time, parse_time
+from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, GANG, NODE, POD, SERVICE
+from piton.api.settings import Settings
+from piton.decide.cluster import plan_default_queue
+from piton.decide.gangs import in_turn, plan_gang
+from piton.decide.jobs import plan_job
+from piton.model.actions import Bind, Create, Delete, Patch, Replace
+from piton.model.intake import Intake
+from piton.model.ledger import Ledger
+from piton.model.view import View
+from tests.support import objects, promises
+
+START = 1_800_000_000.0
+_CHECKED = {"Pod", "Node", "ConfigMap", "Gang", "AscendJob"}
+
+
+def key_of(raw):
+    return Key(raw["metadata"].get("namespace", ""), raw["metadata"]["name"])
+
+
+def merge(target, patch):
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge(merged.get(key), value)
+    return merged
+
+
+class Cluster:
+    """The stored objects. They are replaced and never mutated, so history can share them."""
+
+    def __init__(self, reaction_seconds=0.0):
+        self.now = START
+        self.stored = defaultdict(dict)
+        self.checker = promises.Checker(reaction_seconds)
+        self.version = 0
+        self._uids = count(1)
+
+    def publish(self, resource, raw, *, deleted):
+        if resource.kind in _CHECKED:
+            self.checker.see(promises.Change(resource.kind, deleted, raw, self.now))
+
+    def put(self, resource, raw):
+        old = self.stored[resource].get(key_of(raw), {}).get("metadata", {})
+        self.version += 1
+        stamps = {
+            "uid": old.get("uid") or f"uid-{next(self._uids)}",
+            "creationTimestamp": old.get("creationTimestamp") or format_time(self.now),
+            "resourceVersion": str(self.version),
+        }
+        if resource == CONFIG_MAP:
+            stamps["managedFields"] = [{"time": format_time(self.now), "fieldsV1": {"f:data": {}}}]
+        raw = self.stored[resource][key_of(raw)] = raw | {"metadata": raw["metadata"] | stamps}
+        self.publish(resource, raw, deleted=False)
+        return raw
+
+    def patch(self, resource, key, patch):
+        return self.put(resource, merge(self.stored[resource][key], patch))
+
+    def remove(self, resource, key):
+        self.version += 1
+        raw = self.stored[resource].pop(key)
+        raw = merge(raw, {"metadata": {"resourceVersion": str(self.version)}})
+        self.publish(resource, raw, deleted=True)
+
+    def delete_pod(self, key, grace=None):
+        pod = self.stored[POD][key]
+        meta = pod["metadata"]
+        grace = pod["spec"].get("terminationGracePeriodSeconds", 30) if grace is None else grace
+        if not grace or not promises.is_live(pod):
+            return self.remove(POD, key)
+        before = meta.get("deletionGracePeriodSeconds")
+        if before is None or grace < before:
+            asked_at = (
+                self.now if before is None else parse_time(meta["deletionTimestamp"]) - before
+            )
+            deadline = format_time(max(asked_at + grace, self.now))
+            marks = {"deletionTimestamp": deadline, "deletionGracePeriodSeconds": grace}
+            self.patch(POD, key, {"metadata": marks})
+        return None
+
+    def perform(self, action):
+        """Return whether the API server would have accepted the action."""
+        resource, key = action.resource, action.key
+        stored = self.stored[resource].get(key)
+        if isinstance(action, Create):
+            if not stored:
+                address = {"spec": {"clusterIP": "10.96.0.7"}} if resource == SERVICE else {}
+                self.put(resource, merge(json.loads(json.dumps(action.body)), address))
+            return not stored or resource == EVENT
+        if isinstance(action, Replace | Patch):
+            return stored is not None and self._update(action, stored)
+        if not stored or stored["metadata"]["uid"] != action.uid:
+            return isinstance(action, Delete)
+        if isinstance(action, Bind):
+            if stored["spec"].get("nodeName") or "deletionTimestamp" in stored["metadata"]:
+                return False
+            marks = {"annotations": dict(action.annotations)}
+            self.patch(POD, key, {"spec": {"nodeName": action.node}, "metadata": marks})
+        elif resource == POD:
+            self.delete_pod(key, action.grace_seconds)
+        else:
+            self.remove(resource, key)
+        return True
+
+    def _update(self, action, stored):
+        seen = action.body["metadata"].get("resourceVersion")
+        if seen not in (None, stored["metadata"]["resourceVersion"]):
+            return False
+        if isinstance(action, Patch):
+            self.patch(action.resource, action.key, action.body)
+        else:
+            self.put(action.resource, stored | {"status": action.body["status"]})
+        return True
+
+
+class World(Cluster):
+    """The cluster, its kubelets, and an operator that hears of everything at once."""
+
+    def __init__(self, nodes=0, kind="module-910b-8", *, reaction_seconds=0.0, **settings):
+        super().__init__(reaction_seconds)
+        self.settings = Settings(**settings)
+        self.view = View(self.settings)
+        self.intake = Intake(self.view)
+        self.writes = []
+        self.wake_at = None
+        self.dead = set()
+        self.slow_to_stop = set()
+        """Names of pods that take their whole grace period."""
+        self.hung = set()
+        self.plugins_paused = False
+        self._addresses = count(1)
+        for number in range(nodes):
+            self.add_node(f"n{number}", kind)
+
+    def publish(self, resource, raw, *, deleted):
+        super().publish(resource, raw, deleted=deleted)
+        self.deliver(resource, raw, deleted=deleted)
+
+    def deliver(self, resource, raw, *, deleted):
+        if deleted:
+            self.intake.forget(resource, key_of(raw), raw["metadata"]["uid"], self.now)
+        else:
+            self.intake.observe(resource, raw, self.now)
+
+    def restart_operator(self):
+        self.view = View(self.settings)
+        self.intake = Intake(self.view)
+        self.relist()
+
+    def relist(self):
+        for resource in resources.WATCHED:
+            listed = self.stored[resource].values()
+            for raw in listed:
+                self.intake.observe(resource, raw, self.now)
+            uids = {raw["metadata"]["uid"] for raw in listed}
+            self.intake.sweep(resource, uids, self.version, self.now)
+
+    # What users and hardware do
+
+    def add_node(self, name, kind="module-910b-8", **options):
+        number = len(self.stored[NODE]) + 1
+        self.put(NODE, objects.node(name, kind, number=number, **options))
+        if chips := options.get("chips", 8):
+            self.report(name, free=range(chips))
+
+    def report(self, node, **lists):
+        self.put(CONFIG_MAP, objects.device_report(node, **lists))
+
+    def break_chip(self, node, chip):
+        self.report(node, unhealthy=[chip], faults=[objects.chip_fault(chip)])
+
+    def set_ready(self, node, ready):
+        (self.dead.discard if ready else self.dead.add)(node)
+        conditions = [{"type": "Ready", "status": "True" if ready else "Unknown"}]
+        self.patch(NODE, Key("", node), {"status": {"conditions": conditions}})
+
+    def submit(self, *args, **options):
+        raw = args[0] if args and isinstance(args[0], dict) else objects.job(*args, **options)
+        self.put(ASCEND_JOB, copy.deepcopy(raw))
+        return self.settle()
+
+    def edit(self, patch, name="train"):
+        self.patch(ASCEND_JOB, Key("default", name), patch)
+        return self.settle()
+
+    def end_pod(self, name, exit_code=0, **status):
+        main = {"name": "ascend", "state": {"terminated": {"exitCode": exit_code}}}
+        status |= {"phase": "Failed" if exit_code else "Succeeded", "containerStatuses": [main]}
+        self.patch(POD, Key("default", name), {"status": status})
+
+    def run_kubelets(self):
+        for key, pod in list(self.stored[POD].items()):
+            node, meta = pod["spec"].get("nodeName"), pod["metadata"]
+            if not node or node in self.dead or key.name in self.hung:
+                continue
+            if "deletionTimestamp" in meta:
+                overdue = parse_time(meta["deletionTimestamp"]) <= self.now
+                if overdue or key.name not in self.slow_to_stop:
+                    self.remove(POD, key)
+            elif "phase" not in pod.get("status", {}) and not self.plugins_paused:
+                self._start(key, pod)
+
+    def _start(self, key, pod):
+        number = next(self._addresses)
+        patch = {"status": {"phase": "Running", "podIP": f"172.16.{number // 256}.{number % 256}"}}
+        if 0 < len(objects.chips_of(pod)) < 8:
+            patch["metadata"] = {"annotations": {"predicate-time": promises.CONSUMED}}
+        self.patch(POD, key, patch)
+
+    # What the operator does
+
+    def decide(self):
+        """One pass of every loop, each plan carried out before the next loop decides."""
+        self.carry_out(plan_default_queue(self.view))
+        alarms = []
+        for key in sorted(job.meta.key for job in self.view.jobs):
+            plan = plan_job(self.view, key, self.now)
+            alarms.append(plan.wake_at)
+            self.carry_out(plan)
+        ledger = Ledger(self.view, self.now)
+        rosters = in_turn(self.view, [group.meta.key for group in self.view.groups])
+        for plan in [plan_gang(ledger, roster) for roster in rosters]:
+            alarms.append(plan.wake_at)
+            self.carry_out(plan)
+        self.wake_at = min(filter(None, alarms), default=None)
+
+    def carry_out(self, plan):
+        for stage in plan.stages:
+            if not all([self.send(action) for action in stage]):  # noqa: C419
+                return
+
+    def send(self, action):
+        self.writes.append(action)
+        if isinstance(action, Delete) and action.unconfirmed:
+            self.view.pods.abandon(action.uid)
+        return self.perform(action)
+
+    def settle(self):
+        for _ in range(100):
+            before = self.version, len(self.writes)
+            self.decide()
+            self.run_kubelets()
+            if (self.version, len(self.writes)) == before:
+                assert not self.checker.broken
+                return self
+        raise AssertionError(f"promise 9: the operator keeps writing: {self.writes[-3:]}")
+
+    def wait(self, seconds):
+        """Let time pass. The operator looks again only when it asked to, or something changes."""
+        self.settle()
+        end = self.now + seconds
+        while self.now < end:
+            before = self.version
+            self.now = min(self.now + 1, end, self.wake_at or end)
+            self.run_kubelets()
+            if self.version != before or (self.wake_at and self.wake_at <= self.now):
+                self.settle()
+        return self
+
+    # What a test looks at
+
+    def job(self, name="train"):
+        return self.stored[ASCEND_JOB].get(Key("default", name))
+
+    def state(self, name="train"):
+        return objects.state_of(self.job(name))
+
+    def condition(self, kind, name="train"):
+        return objects.condition(self.job(name), kind)
+
+    def gang(self, name="train"):
+        uid = self.job(name)["metadata"]["uid"]
+        return self.stored[GANG][Key("default", f"{name}-{uid}")]["status"]
+
+    def pods(self, name="train"):
+        """By the part of their name after the job's, like `worker-0`."""
+        return {
+            key.name.removeprefix(f"{name}-"): pod
+            for key, pod in sorted(self.stored[POD].items())
+            if pod["metadata"].get("labels", {}).get("job-name") == name
+        }
+
+    def seats(self, name="train"):
+        bound = ((short, pod) for short, pod in self.pods(name).items() if promises.node_of(pod))
+        return {short: (promises.node_of(pod), objects.chips_of(pod)) for short, pod in bound}
+
+    def nodes(self, name="train"):
+        return [node for node, _ in self.seats(name).values()]
+
+    def table(self, name="train"):
+        return promises.table_in(self.stored[CONFIG_MAP][Key("default", f"rings-config-{name}")])
+
+    def events(self):
+        return [(raw["type"], raw["reason"]) for raw in self.stored[EVENT].values()]
+
+    def add_foreign_pod(self, name, node, chips=(), *, labels=None, namespace="default", **options):
+        """A running pod of some other scheduler."""
+        template = objects.role(1, len(chips), **options)["template"]
+        marks = {"huawei.com/AscendReal": objects.chip_names(chips)} if chips else {}
+        meta = {"name": name, "namespace": namespace, "labels": labels or {}, "annotations": marks}
+        spec = template["spec"] | {"nodeName": node}
+        self.put(POD, {"metadata": meta, "spec": spec, "status": {"phase": "Running"}})
