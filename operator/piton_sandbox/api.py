@@ -25,6 +25,11 @@ class ApiError(Exception):
         self.reason = reason
         self.message = message
 
+    @property
+    def means_gone(self) -> bool:
+        """For a write guarded by a UID: the object went, or another took its name."""
+        return self.status == 404 or (self.status in (409, 422) and "uid" in str(self).lower())
+
     @classmethod
     def from_reply(cls, status: int, body: bytes) -> Self:
         try:
@@ -67,6 +72,15 @@ class Api:
     async def replace(self, path: str, body: Json) -> Json:
         return await self._call("PUT", path, body)
 
+    async def put(self, collection: str, body: Json) -> None:
+        """Replace what may not exist yet."""
+        try:
+            await self.replace(f"{collection}/{body['metadata']['name']}", body)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            await self.create(collection, body)
+
     async def delete(self, path: str, body: Json | None = None) -> Json:
         return await self._call("DELETE", path, body)
 
@@ -78,8 +92,10 @@ class Api:
             if error.status != 404:
                 raise
 
-    async def follow(self, path: str, **params: object) -> AsyncGenerator[Event, None]:
-        """List, then watch for ever.
+    async def follow(
+        self, path: str, *, listed: asyncio.Event | None = None, **params: object
+    ) -> AsyncGenerator[Event, None]:
+        """List, then watch for ever. `listed` is set once the list has been taken in.
 
         A broken watch resumes where it stopped. If the server has forgotten that point, the
         difference from a new list is given instead, deletions included.
@@ -93,6 +109,8 @@ class Api:
                     version = listing["metadata"]["resourceVersion"]
                     for event in catch_up(known, listing):
                         yield event
+                if listed:
+                    listed.set()
                 async with aclosing(self._watch(path, version, params)) as events:
                     async for change, item in events:
                         version = item["metadata"]["resourceVersion"]

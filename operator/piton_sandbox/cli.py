@@ -13,7 +13,7 @@ from piton_sandbox.bootstrap import OPERATOR_NAMESPACE
 from piton_sandbox.control import ask
 from piton_sandbox.errors import SandboxError, require_extra, require_linux
 from piton_sandbox.hardware import DEFAULT_KIND, KINDS, kind_named
-from piton_sandbox.lifecycle import Ready, supervised, take_down
+from piton_sandbox.lifecycle import Ready, Request, supervised, take_down
 from piton_sandbox.workspace import Workspace
 
 EXIT_INTERRUPTED = 130
@@ -57,13 +57,17 @@ def main() -> None:
 @click.option("--nodes", type=click.IntRange(min=0), default=4, show_default=True)
 @click.option("--kind", default=DEFAULT_KIND, show_default=True, help=" or ".join(KINDS))
 @click.option("--no-operator", is_flag=True, help="Leave `piton run` to you.")
+@click.option("--clusterd", is_flag=True, help="Simulate ClusterD too.")
 @click.option("--foreground", is_flag=True, help="Stay until Ctrl-C, then take the sandbox down.")
 @in_workspace
-def up(workspace: Workspace, nodes: int, kind: str, no_operator: bool, foreground: bool) -> None:
+def up(
+    workspace: Workspace, nodes: int, kind: str, no_operator: bool, clusterd: bool, foreground: bool
+) -> None:
     """Start a sandbox."""
     kind_named(kind)
+    request = Request(nodes, kind, not no_operator, clusterd)
     try:
-        with supervised(workspace, nodes, kind, not no_operator) as supervisor:
+        with supervised(workspace, request) as supervisor:
             ready = supervisor.wait_until_ready(functools.partial(click.echo, err=True))
             click.echo(_instructions(workspace, ready))
             if foreground:
@@ -117,7 +121,7 @@ def down(workspace: Workspace) -> None:
 
 @main.group()
 def fault() -> None:
-    """Break a chip, a node or a machine."""
+    """Break a chip, a switch, a node or a machine."""
 
 
 @fault.command("chip")
@@ -131,11 +135,24 @@ def fault() -> None:
     "--level", default="SeparateNPU", show_default=True, help=", ".join(faults.CHIP_LEVELS)
 )
 @click.option("--network", is_flag=True, help="Break the chip's network port instead.")
+@click.option("--public", is_flag=True, help="Tell only ClusterD of the fault.")
 @in_workspace
 def fault_chip(
-    workspace: Workspace, node: str, chip: int, code: str | None, level: str, network: bool
+    workspace: Workspace,
+    node: str,
+    chip: int,
+    code: str | None,
+    level: str,
+    network: bool,
+    public: bool,
 ) -> None:
-    """Have the device plugin report a fault on one chip."""
+    """Have the device plugin, or ClusterD, report a fault on one chip."""
+    if public:
+        if network:
+            raise SandboxError("Choose --public or --network: a public fault is the chip's own.")
+        ask(workspace, "public_fault", node=node, chip=chip, code=code, level=level)
+        click.echo(f"ClusterD reports a {level} fault on chip {chip} of {node}.")
+        return
     ask(workspace, "fault_chip", node=node, chip=chip, code=code, level=level, network=network)
     click.echo(f"Chip {chip} of {node} has a {level} {'network ' if network else ''}fault.")
 
@@ -151,6 +168,19 @@ def fault_node(workspace: Workspace, node: str, code: str, level: str) -> None:
     """Have NodeD report a fault of the server."""
     ask(workspace, "fault_node", node=node, code=code, level=level)
     click.echo(f"NodeD reports {node} as {faults.NODE_STATUS[level]}.")
+
+
+@fault.command("switch")
+@click.argument("node")
+@click.option("--code", default=faults.DEFAULT_SWITCH_CODE, show_default=True)
+@click.option(
+    "--level", default="Separate", show_default=True, help=", ".join(faults.SWITCH_STATUS)
+)
+@in_workspace
+def fault_switch(workspace: Workspace, node: str, code: str, level: str) -> None:
+    """Have the device plugin report a fault of the node's interconnect switch."""
+    ask(workspace, "fault_switch", node=node, code=code, level=level)
+    click.echo(f"The switch of {node} is {faults.SWITCH_STATUS[level]}.")
 
 
 @fault.command("machine")

@@ -22,6 +22,8 @@ async def serving(workspace: Workspace, fleet: Fleet) -> AsyncIterator[None]:
     actions: dict[str, Callable[..., Awaitable[None]]] = {
         "fault_chip": fleet.fault_chip,
         "fault_node": fleet.fault_node,
+        "fault_switch": fleet.fault_switch,
+        "public_fault": fleet.public_fault,
         "kill_machine": fleet.kill_machine,
         "heal": fleet.heal,
         "revive_machine": fleet.revive_machine,

@@ -25,10 +25,20 @@ NODE_STATUS = {
     "PreSeparateFault": "PreSeparate",
     "SeparateFault": "UnHealthy",
 }
+SWITCH_STATUS = {
+    "NotHandle": "Healthy",
+    "SubHealthFault": "SubHealthy",
+    "PreSeparate": "PreSeparate",
+    "RestartRequest": "UnHealthy",
+    "Separate": "UnHealthy",
+}
+PUBLIC_LEVELS = ("NotHandleFault", "SubHealthFault", "PreSeparateNPU", "SeparateNPU", MANUAL)
 
 DEFAULT_CHIP_CODE = "80E01801"
 DEFAULT_NETWORK_CODE = "81078603"
 DEFAULT_NODE_CODE = "0300AA01"
+DEFAULT_SWITCH_CODE = "[0x08520003,na,L2,na]"
+DEFAULT_PUBLIC_CODE = "010001001"
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,18 @@ class ChipFault:
     code: str
     level: str
     unix_ms: int
+
+
+@dataclass(frozen=True)
+class SwitchFault:
+    level: str
+    unix_ms: int
+
+
+def with_fault(faults: Iterable[ChipFault], new: ChipFault) -> list[ChipFault]:
+    """Faults add up. Repeating a code changes its level."""
+    same = (new.chip, new.network, new.code)
+    return [*(f for f in faults if (f.chip, f.network, f.code) != same), new]
 
 
 def worst_level(faults: Iterable[ChipFault]) -> str:

@@ -6,8 +6,9 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import replace
 
-from piton_sandbox import faults
+from piton_sandbox import clusterd, faults
 from piton_sandbox.api import Api, Json
 from piton_sandbox.errors import SandboxError
 from piton_sandbox.hardware import DEFAULT_KIND, kind_named
@@ -17,7 +18,7 @@ from piton_sandbox.node_objects import new_node
 from piton_sandbox.pod import pod_path
 from piton_sandbox.publisher import Publisher
 from piton_sandbox.timing import Timing
-from piton_sandbox.workers import cancel, for_each, log
+from piton_sandbox.workers import cancel, feed, for_each
 
 
 class Fleet:
@@ -26,6 +27,7 @@ class Fleet:
         self._machines: dict[str, Machine] = {}
         self._numbered: Counter[str] = Counter()
         self._serials = itertools.count()
+        self._clusterd: clusterd.ClusterD | None = None
 
     @asynccontextmanager
     async def _simulating(self, connect: Callable[[int], Api]) -> AsyncIterator[None]:
@@ -40,9 +42,11 @@ class Fleet:
             pods = watches.follow("/api/v1/pods", fieldSelector="spec.nodeName!=")
             stack.push_async_callback(
                 cancel,
-                asyncio.create_task(_feed(pods, self._kubelets.observe)),
-                asyncio.create_task(_feed(watches.follow("/api/v1/nodes"), self._observe_node)),
+                asyncio.create_task(feed(pods, self._kubelets.observe)),
+                asyncio.create_task(feed(watches.follow("/api/v1/nodes"), self._observe_node)),
             )
+            self._clusterd_api = await stack.enter_async_context(connect(0))
+            stack.push_async_callback(self.stop_clusterd)
             yield
 
     async def add_nodes(
@@ -105,13 +109,8 @@ class Fleet:
         if code is None:
             code = faults.DEFAULT_NETWORK_CODE if network else faults.DEFAULT_CHIP_CODE
         code = faults.checked_code(code)
-        fault = faults.ChipFault(
-            machine.checked_chip(chip), network, code, level, time.time_ns() // 10**6
-        )
-        others = [
-            f for f in machine.chip_faults if (f.chip, f.network, f.code) != (chip, network, code)
-        ]
-        machine.chip_faults = [*others, fault]
+        fault = faults.ChipFault(machine.checked_chip(chip), network, code, level, _unix_ms())
+        machine.chip_faults = faults.with_fault(machine.chip_faults, fault)
         await self._publisher.publish(machine)
 
     async def fault_node(
@@ -122,6 +121,69 @@ class Fleet:
         level = faults.checked_level(level, faults.NODE_STATUS, "node fault")
         machine.node_faults[faults.checked_code(code)] = level
         await self._publisher.publish(machine)
+
+    async def fault_switch(
+        self, node: str, *, code: str = faults.DEFAULT_SWITCH_CODE, level: str = "Separate"
+    ) -> None:
+        """Have the device plugin report a fault of the node's interconnect switch."""
+        machine = self._machine(node)
+        level = faults.checked_level(level, faults.SWITCH_STATUS, "switch fault")
+        fault = faults.SwitchFault(level, _unix_ms())
+        machine.switch_faults = {**(machine.switch_faults or {}), code: fault}
+        await self._publisher.publish(machine)
+
+    async def start_clusterd(
+        self, *, nodes_per_shard: int | None = None, hot_switch_seconds: float | None = None
+    ) -> None:
+        """Return once it has published. By default, shards are cut by size alone."""
+        if self._clusterd:
+            raise SandboxError("ClusterD is already running.")
+        if nodes_per_shard is not None and nodes_per_shard < 1:
+            raise SandboxError(f"A shard cannot hold {nodes_per_shard} nodes.")
+        timing = self.timing
+        if hot_switch_seconds is not None:
+            timing = replace(timing, hot_switch_seconds=hot_switch_seconds)
+        self._clusterd = clusterd.ClusterD(
+            self._clusterd_api, self._machines, timing, nodes_per_shard
+        )
+        try:
+            await self._clusterd.start()
+        except BaseException:
+            await self.stop_clusterd()
+            raise
+
+    async def stop_clusterd(self, *, delete: bool = False) -> None:
+        """It dies and leaves its ConfigMaps and Service behind; with `delete`, they go too."""
+        dying, self._clusterd = self._clusterd, None
+        if dying:
+            await dying.close()
+        if delete:
+            await clusterd.uninstall(self._clusterd_api)
+
+    async def public_fault(
+        self, node: str, chip: int, *, code: str | None = None, level: str = "SeparateNPU"
+    ) -> None:
+        """Tell ClusterD of a fault that the node's own reports do not show."""
+        machine = self._machine(node)
+        level = faults.checked_level(level, faults.PUBLIC_LEVELS, "public fault")
+        code = faults.checked_code(faults.DEFAULT_PUBLIC_CODE if code is None else code)
+        fault = faults.ChipFault(machine.checked_chip(chip), False, code, level, _unix_ms())
+        if not self._clusterd:
+            raise SandboxError("A public fault needs ClusterD: up --clusterd, or start_clusterd().")
+        machine.public_faults = faults.with_fault(machine.public_faults, fault)
+        await self._clusterd.publish()
+
+    def hide_faults(self, node: str) -> None:
+        """Have ClusterD filter out the node's chip faults, as during a recovery in place."""
+        self._set_faults_hidden(node, hidden=True)
+
+    def show_faults(self, node: str) -> None:
+        self._set_faults_hidden(node, hidden=False)
+
+    def _set_faults_hidden(self, node: str, *, hidden: bool) -> None:
+        self._machine(node).faults_hidden = hidden
+        if self._clusterd:
+            self._clusterd.publish_soon()
 
     async def kill_machine(self, node: str, *, at_once: bool = True) -> None:
         """Cut the power. Without `at_once`, Kubernetes finds out when the Lease runs out."""
@@ -135,14 +197,21 @@ class Fleet:
     async def heal(self, node: str, chip: int | None = None) -> None:
         """Heal one chip, or every fault of the node and then its dead machine."""
         machine = self._machine(node)
+        public = machine.public_faults
         if chip is None:
             machine.chip_faults = []
+            machine.public_faults = []
+            if machine.switch_faults:
+                machine.switch_faults = {}
             machine.node_faults = {}
             await self.revive_machine(node)
         else:
             machine.checked_chip(chip)
             machine.chip_faults = [fault for fault in machine.chip_faults if fault.chip != chip]
+            machine.public_faults = [fault for fault in public if fault.chip != chip]
         await self._publisher.publish(machine)
+        if public and self._clusterd:
+            await self._clusterd.publish()
 
     async def revive_machine(self, node: str) -> None:
         """Undo `kill_machine` alone. The machine boots, so its processes are gone."""
@@ -175,6 +244,7 @@ class Fleet:
         machine.frozen = False
         # Someone else may have written the ConfigMap meanwhile.
         machine.refresh_at = 0
+        machine.listed_as_separated = set()
         self._publisher.publish_soon(machine)
 
     @contextmanager
@@ -204,13 +274,5 @@ class Fleet:
             machine.node = {} if change == "DELETED" else node
 
 
-async def _feed(
-    events: AsyncIterator[tuple[str, Json]], observe: Callable[[str, Json], None]
-) -> None:
-    async for change, item in events:
-        # Half of an object's size, and of no use here.
-        item["metadata"].pop("managedFields", None)
-        try:
-            observe(change, item)
-        except Exception:
-            log.exception("Could not take in %s", item["metadata"]["name"])
+def _unix_ms() -> int:
+    return time.time_ns() // 10**6

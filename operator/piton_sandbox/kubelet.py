@@ -150,8 +150,7 @@ class Kubelets:
                 return await self._terminate(machine, pod)
             return None if self.held else await self._run(machine, pod)
         except ApiError as error:
-            # The pod went, or another took its name. The watch is about to say so.
-            if error.status == 404 or (error.status in (409, 422) and "uid" in str(error).lower()):
+            if error.means_gone:  # the watch is about to say so
                 return None
             raise
 

@@ -7,13 +7,21 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from piton_sandbox.errors import SandboxError
 from piton_sandbox.workspace import ProcessId, Workspace
 
 STOP_SECONDS = 10
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass(frozen=True)
+class Request:
+    nodes: int
+    kind: str
+    operator: bool
+    clusterd: bool
 
 
 @dataclass(frozen=True)
@@ -50,20 +58,15 @@ class Supervisor:
 
 
 @contextmanager
-def supervised(workspace: Workspace, nodes: int, kind: str, operator: bool) -> Iterator[Supervisor]:
+def supervised(workspace: Workspace, request: Request) -> Iterator[Supervisor]:
     """Unless it is detached, the sandbox is gone by the time this exits."""
     for number in INTERRUPTS:
         # nohup's wish is kept. A shell ignores SIGINT for any background job, wished or not.
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
-    request = {
-        "directory": str(workspace.directory),
-        "nodes": nodes,
-        "kind": kind,
-        "operator": operator,
-    }
+    arguments = [str(workspace.directory), json.dumps(asdict(request))]
     process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "piton_sandbox.supervisor", json.dumps(request)],
+        [sys.executable, "-P", "-m", "piton_sandbox.supervisor", *arguments],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         # Inheriting ours would keep `$(piton-sandbox up 2>&1)` waiting for ever.

@@ -6,7 +6,14 @@ from ipaddress import IPv4Address
 
 from piton_sandbox.api import Json
 from piton_sandbox.errors import SandboxError
-from piton_sandbox.faults import ChipFault, is_network_unhealthy, is_unhealthy, worst_level
+from piton_sandbox.faults import (
+    MANUAL,
+    ChipFault,
+    SwitchFault,
+    is_network_unhealthy,
+    is_unhealthy,
+    worst_level,
+)
 from piton_sandbox.hardware import Kind
 from piton_sandbox.pod import ASCEND_REAL, Pod, Stage
 
@@ -28,6 +35,13 @@ class Machine:
     frozen: bool = False
     chip_faults: list[ChipFault] = field(default_factory=list)
     node_faults: dict[str, str] = field(default_factory=dict)  # code -> level
+    # By code. None until the first: these kinds of server have no switch report of their own.
+    switch_faults: dict[str, SwitchFault] | None = None
+    # Known to ClusterD alone.
+    public_faults: list[ChipFault] = field(default_factory=list)
+    faults_hidden: bool = False
+    # The chips that were last written under ManuallySeparateNPU.
+    listed_as_separated: set[int] = field(default_factory=set)
     changed_addresses: dict[int, str] = field(default_factory=dict)
     # What was last written of each thing that the machine publishes.
     published: dict[str, object] = field(default_factory=dict)
@@ -79,6 +93,9 @@ class Machine:
             for (chip, network), faults in self.grouped_faults().items()
             if not network and is_unhealthy(worst_level(faults), in_use=chip in self.chips_in_use())
         }
+
+    def separated_chips(self) -> set[int]:
+        return {fault.chip for fault in self.chip_faults if fault.level == MANUAL}
 
     def network_unhealthy_chips(self) -> set[int]:
         return {f.chip for f in self.chip_faults if f.network and is_network_unhealthy(f.level)}

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from piton_sandbox import node_objects, reports
 from piton_sandbox.api import Api, ApiError, Json
+from piton_sandbox.faults import MANUAL
 from piton_sandbox.machine import Machine
 from piton_sandbox.node_objects import LEASES
 from piton_sandbox.timing import Timing, timestamp
@@ -75,7 +76,8 @@ class Publisher:
                 if machine.node_faults:
                     machine.published.pop("node faults", None)
             if not machine.frozen:
-                devices = reports.device_list(machine)
+                await self._lift_released(machine)
+                devices = (reports.device_list(machine), dict(machine.switch_faults or {}))
                 await self._if_changed(machine, "devices", devices, self._write_devices)
                 addresses = dict(machine.changed_addresses)
                 await self._if_changed(machine, "addresses", addresses, self._write_inventory)
@@ -85,6 +87,26 @@ class Publisher:
                 machine, "allocatable", _healthy_count(machine), self._write_allocatable
             )
         self._reports.wake(machine, machine.refresh_at - time.monotonic())
+        if machine.listed_as_separated:
+            self.publish_soon(machine)
+
+    async def _lift_released(self, machine: Machine) -> None:
+        """An administrator releases a chip by deleting its name from the report."""
+        if not machine.listed_as_separated:
+            return
+        try:
+            report = await self._api.get(f"{DEVICE_REPORTS}/{DEVICE_PREFIX}{machine.name}")
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return
+        names = report.get("data", {}).get(MANUAL, "").replace(" ", "").split(",")
+        released = {
+            c for c in machine.listed_as_separated if machine.kind.chip_name(c) not in names
+        }
+        machine.chip_faults = [
+            f for f in machine.chip_faults if f.level != MANUAL or f.chip not in released
+        ]
 
     async def _report_when_due(self, machine: Machine) -> None:
         if not self.held:
@@ -103,7 +125,9 @@ class Publisher:
 
     async def _write_devices(self, machine: Machine) -> None:
         data = reports.device_info(machine, int(time.time()))
+        separated = machine.separated_chips()
         await self._write_report(DEVICE_REPORTS, DEVICE_PREFIX + machine.name, data)
+        machine.listed_as_separated = separated
 
     async def _write_node_faults(self, machine: Machine) -> None:
         name = NODE_PREFIX + machine.name
@@ -134,12 +158,7 @@ class Publisher:
 
     async def _write_report(self, collection: str, name: str, data: dict[str, str]) -> None:
         report = {"metadata": {"name": name, "labels": {"mx-consumer-cim": "true"}}, "data": data}
-        try:
-            await self._api.replace(f"{collection}/{name}", report)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            await self._api.create(collection, report)
+        await self._api.put(collection, report)
 
     async def _heartbeat(self, machine: Machine) -> float | None:
         if not machine.alive:

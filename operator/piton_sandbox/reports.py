@@ -5,10 +5,11 @@ import json
 from collections.abc import Mapping
 
 from piton_sandbox.api import Json
-from piton_sandbox.faults import MANUAL, NODE_STATUS, ChipFault, worst_level
+from piton_sandbox.faults import NODE_STATUS, SWITCH_STATUS, ChipFault, SwitchFault, worst_level
 from piton_sandbox.machine import Machine
 
 NO_SUPER_POD = -1
+FAULT_TYPES = {False: "CardUnhealthy", True: "CardNetworkUnhealthy"}
 GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
 
@@ -24,7 +25,7 @@ def device_list(machine: Machine) -> dict[str, str]:
     kind = machine.kind
     unhealthy = machine.unhealthy_chips()
     faults = [
-        _fault_entry(kind.chip_name(chip), network, faults)
+        fault_entry(kind.chip_name(chip), FAULT_TYPES[network], faults)
         for (chip, network), faults in machine.grouped_faults().items()
     ]
     # In Go's order for map keys, which the check code depends on.
@@ -39,8 +40,7 @@ def device_list(machine: Machine) -> dict[str, str]:
 
 def device_info(machine: Machine, unix_seconds: int) -> dict[str, str]:
     info = {"DeviceList": device_list(machine), "UpdateTime": unix_seconds}
-    separated = {fault.chip for fault in machine.chip_faults if fault.level == MANUAL}
-    return {
+    data = {
         "DeviceInfoCfg": go_json(
             {
                 "DeviceInfo": info,
@@ -49,10 +49,44 @@ def device_info(machine: Machine, unix_seconds: int) -> dict[str, str]:
                 "CheckCode": check_code(info),
             }
         ),
-        "ManuallySeparateNPU": machine.kind.chip_list(separated),
+        "ManuallySeparateNPU": machine.kind.chip_list(machine.separated_chips()),
         "UpgradeFaultReason": "{}",
         "Description": "Simulated by piton-sandbox.",
     }
+    if machine.switch_faults is not None:
+        data["SwitchInfoCfg"] = switch_info(machine.switch_faults, unix_seconds)
+    return data
+
+
+def switch_info(faults: Mapping[str, SwitchFault], unix_seconds: int) -> str:
+    levels = (fault.level for fault in faults.values())
+    worst = max(levels, key=list(SWITCH_STATUS).index, default="")
+    events = [
+        {
+            "EventType": 4,
+            "AssembledFaultCode": code,
+            "PeerPortDevice": 0,
+            "PeerPortId": 0,
+            "SwitchChipId": 0,
+            "SwitchPortId": 0,
+            "Severity": 1,
+            "Assertion": 1,
+            "AlarmRaisedTime": fault.unix_ms,
+        }
+        for code, fault in faults.items()
+    ]
+    return go_json(
+        {
+            "FaultCode": [go_json(event) for event in events],
+            "FaultLevel": worst,
+            "UpdateTime": unix_seconds,
+            "NodeStatus": SWITCH_STATUS.get(worst, "Healthy"),
+            "FaultTimeAndLevelMap": {
+                f"{code}_0_0": {"fault_time": fault.unix_ms, "fault_level": fault.level}
+                for code, fault in sorted(faults.items())
+            },
+        }
+    )
 
 
 def node_info(levels_by_code: Mapping[str, str]) -> str:
@@ -67,10 +101,10 @@ def node_info(levels_by_code: Mapping[str, str]) -> str:
     return go_json({"NodeInfo": info, "CheckCode": check_code(info)})
 
 
-def _fault_entry(chip_name: str, network: bool, faults: list[ChipFault]) -> Json:
+def fault_entry(chip_name: str, fault_type: str, faults: list[ChipFault]) -> Json:
     level = worst_level(faults)
     return {
-        "fault_type": "CardNetworkUnhealthy" if network else "CardUnhealthy",
+        "fault_type": fault_type,
         "npu_name": chip_name,
         "large_model_fault_level": level,
         "fault_level": level,

@@ -18,6 +18,7 @@ import aiohttp
 from piton_sandbox import control
 from piton_sandbox.api import ApiError
 from piton_sandbox.errors import SandboxError
+from piton_sandbox.lifecycle import Request
 from piton_sandbox.sandbox import Sandbox
 from piton_sandbox.workspace import AlreadyRunningError, Workspace
 
@@ -27,7 +28,8 @@ def tell(**message: object) -> None:
         os.write(sys.stdout.fileno(), json.dumps(message).encode() + b"\n")
 
 
-async def supervise(workspace: Workspace, nodes: int, kind: str, operator: bool) -> None:
+async def supervise(workspace: Workspace, request: Request) -> None:
+    nodes, kind = request.nodes, request.kind
     _cancel_when_told()
     async with Sandbox(workspace.directory, lambda line: tell(progress=line)) as sandbox:
         logging.basicConfig(
@@ -35,8 +37,11 @@ async def supervise(workspace: Workspace, nodes: int, kind: str, operator: bool)
         )
         tell(progress=f"Adding {nodes} {kind} node{'' if nodes == 1 else 's'}")
         await sandbox.add_nodes(nodes, kind)
+        if request.clusterd:
+            tell(progress="Starting ClusterD")
+            await sandbox.start_clusterd()
         log = None
-        if operator:
+        if request.operator:
             tell(progress="Starting the operator")
             log = str((await sandbox.start_operator()).log)
         async with control.serving(workspace, sandbox):
@@ -63,10 +68,10 @@ def _cancel_when_told() -> None:
         loop.add_signal_handler(number, stop)
 
 
-def main(directory: str, nodes: int, kind: str, operator: bool) -> None:
+def main(directory: str, request: Request) -> None:
     workspace = Workspace(Path(directory))
     try:
-        asyncio.run(supervise(workspace, nodes, kind, operator))
+        asyncio.run(supervise(workspace, request))
     except asyncio.CancelledError:
         with suppress(AlreadyRunningError), workspace.locked():
             workspace.clear()
@@ -79,4 +84,4 @@ def main(directory: str, nodes: int, kind: str, operator: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(**json.loads(sys.argv[1]))
+    main(sys.argv[1], Request(**json.loads(sys.argv[2])))

@@ -14,6 +14,8 @@ class Timing:
     report_seconds: float = 0.2  # from a change in chip use to its report
     refresh_seconds: float = 300.0  # an unchanged report is written again
     lease_seconds: float = 10.0  # between renewals; five missed make a node Unknown
+    clusterd_seconds: float = 0.2  # from a report to ClusterD's aggregate of it
+    hot_switch_seconds: float = 60.0  # ClusterD waits this long for a backup pod to run
 
 
 def timestamp() -> str:

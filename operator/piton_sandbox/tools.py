@@ -1,4 +1,4 @@
-"""The per-user cache of etcd, Kubernetes and Helm."""
+"""The per-user cache of programs from conda-forge: etcd, Kubernetes, Helm and what pods need."""
 
 import asyncio
 import hashlib
@@ -6,7 +6,7 @@ import os
 import platform
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from piton_sandbox.errors import SandboxError
@@ -20,13 +20,15 @@ PACKAGES = (
 )
 
 
-async def ensure_tools(children: Children, progress: Callable[[str], None]) -> Path:
+async def ensure_tools(
+    children: Children, progress: Callable[[str], None], packages: Sequence[str] = PACKAGES
+) -> Path:
     """Return the directory of the programs, installing them on first use."""
     import filelock
     import platformdirs
 
     cache = platformdirs.user_cache_path("piton-sandbox")
-    pins = hashlib.sha256(" ".join(PACKAGES).encode()).hexdigest()[:8]
+    pins = hashlib.sha256(" ".join(packages).encode()).hexdigest()[:8]
     prefix = cache / f"tools-{platform.machine()}-{pins}"
     # Written last, so an interrupted install is never mistaken for a whole one.
     complete = prefix / ".complete"
@@ -40,7 +42,7 @@ async def ensure_tools(children: Children, progress: Callable[[str], None]) -> P
         try:
             with lock.acquire(blocking=False):
                 if not complete.exists():
-                    await _install(prefix, cache / "downloads", children, progress)
+                    await _install(packages, prefix, cache / "downloads", children, progress)
                     complete.touch()
                 return prefix / "bin"
         except filelock.Timeout:
@@ -51,15 +53,19 @@ async def ensure_tools(children: Children, progress: Callable[[str], None]) -> P
 
 
 async def _install(
-    prefix: Path, downloads: Path, children: Children, progress: Callable[[str], None]
+    packages: Sequence[str],
+    prefix: Path,
+    downloads: Path,
+    children: Children,
+    progress: Callable[[str], None],
 ) -> None:
     for leftover in (prefix, downloads):
         shutil.rmtree(leftover, ignore_errors=True)
-    progress(f"Installing {', '.join(PACKAGES)} from conda-forge, once, into {prefix}")
+    progress(f"Installing {', '.join(packages)} from conda-forge, once, into {prefix}")
     # In a child, because rattler's threads cannot be cancelled and a process can be killed.
     installer = children.start(
         "install",
-        [sys.executable, "-P", Path(__file__).with_name("download.py"), prefix, *PACKAGES],
+        [sys.executable, "-P", Path(__file__).with_name("download.py"), prefix, *packages],
         {**os.environ, "RATTLER_CACHE_DIR": str(downloads)},
     )
     shown = 0

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Hashable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
 from typing import Generic, TypeVar
+
+from piton_sandbox.api import Event, Json
 
 Key = TypeVar("Key", bound=Hashable)
 RETRY_SECONDS = 1.0
@@ -64,6 +66,16 @@ async def cancel(*tasks: asyncio.Task[None]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def feed(events: AsyncIterator[Event], observe: Callable[[str, Json], None]) -> None:
+    async for change, item in events:
+        # Half of an object's size, and of no use here.
+        item["metadata"].pop("managedFields", None)
+        try:
+            observe(change, item)
+        except Exception:
+            log.exception("Could not take in %s", item["metadata"]["name"])
 
 
 async def for_each(items: Iterable[Key], work: Callable[[Key], Awaitable[object]]) -> None:
