@@ -58,18 +58,27 @@ def main() -> None:
 @click.option("--kind", default=DEFAULT_KIND, show_default=True, help=" or ".join(KINDS))
 @click.option("--no-operator", is_flag=True, help="Leave `piton run` to you.")
 @click.option("--clusterd", is_flag=True, help="Simulate ClusterD too.")
+@click.option("--processes", is_flag=True, help="Really run pods' commands, as you, unconfined.")
 @click.option("--foreground", is_flag=True, help="Stay until Ctrl-C, then take the sandbox down.")
 @in_workspace
 def up(
-    workspace: Workspace, nodes: int, kind: str, no_operator: bool, clusterd: bool, foreground: bool
+    workspace: Workspace,
+    nodes: int,
+    kind: str,
+    no_operator: bool,
+    clusterd: bool,
+    processes: bool,
+    foreground: bool,
 ) -> None:
     """Start a sandbox."""
     kind_named(kind)
-    request = Request(nodes, kind, not no_operator, clusterd)
+    request = Request(nodes, kind, not no_operator, clusterd, processes)
     try:
         with supervised(workspace, request) as supervisor:
             ready = supervisor.wait_until_ready(functools.partial(click.echo, err=True))
             click.echo(_instructions(workspace, ready))
+            if processes:
+                click.echo(f"\nThe output of pods is in {workspace.logs / 'pods'}")
             if foreground:
                 click.echo("Press Ctrl-C to take it down.")
                 supervisor.wait()

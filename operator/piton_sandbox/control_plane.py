@@ -37,7 +37,7 @@ class ControlPlane:
             workspace.kubeconfig, self.server, self.credentials.admin_token
         )
 
-    async def start_api_server(self, api: Api) -> None:
+    async def start_api_server(self, api: Api, service_range: str) -> None:
         clients = f"http://127.0.0.1:{self._etcd_port}"
         peers = f"http://127.0.0.1:{self._peer_port}"
         etcd = self._children.start(
@@ -75,7 +75,7 @@ class ControlPlane:
                 f"--service-account-issuer={self.server}",
                 f"--service-account-key-file={keys.signing_key}",
                 f"--service-account-signing-key-file={keys.signing_key}",
-                "--service-cluster-ip-range=10.96.0.0/16",
+                f"--service-cluster-ip-range={service_range}",
                 "--allow-privileged",
                 # Node addresses are only data: `kubectl logs` must find nothing to dial.
                 "--kubelet-preferred-address-types=ExternalDNS",

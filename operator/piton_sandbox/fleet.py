@@ -14,30 +14,43 @@ from piton_sandbox.errors import SandboxError
 from piton_sandbox.hardware import DEFAULT_KIND, kind_named
 from piton_sandbox.kubelet import Kubelets
 from piton_sandbox.machine import Machine
+from piton_sandbox.network import Network
 from piton_sandbox.node_objects import new_node
 from piton_sandbox.pod import pod_path
 from piton_sandbox.publisher import Publisher
+from piton_sandbox.runtime import Runtime
+from piton_sandbox.service_proxy import ServiceProxy
 from piton_sandbox.timing import Timing
 from piton_sandbox.workers import cancel, feed, for_each
 
 
 class Fleet:
-    def __init__(self, timing: Timing) -> None:
+    def __init__(self, timing: Timing, network: Network) -> None:
         self.timing = timing
+        self._network = network
         self._machines: dict[str, Machine] = {}
         self._numbered: Counter[str] = Counter()
         self._serials = itertools.count()
         self._clusterd: clusterd.ClusterD | None = None
 
     @asynccontextmanager
-    async def _simulating(self, connect: Callable[[int], Api]) -> AsyncIterator[None]:
+    async def _simulating(
+        self, connect: Callable[[int], Api], runtime: Runtime | None
+    ) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             self._writes = await stack.enter_async_context(connect(16))
             leases = await stack.enter_async_context(connect(8))
-            watches = await stack.enter_async_context(connect(2))
+            watches = await stack.enter_async_context(connect(0))
+            if runtime:
+                # Last of all, when no kubelet is left to start another.
+                stack.push_async_callback(runtime.kill)
             self._publisher = Publisher(self._writes, leases, self.timing)
             stack.push_async_callback(self._publisher.close)
-            self._kubelets = Kubelets(self._writes, self._machines, self._publisher, self.timing)
+            self._kubelets = Kubelets(
+                self._writes, self._machines, self._publisher, self.timing, runtime
+            )
+            if runtime:
+                await stack.enter_async_context(self._running_processes(watches, runtime))
             stack.push_async_callback(self._kubelets.close)
             pods = watches.follow("/api/v1/pods", fieldSelector="spec.nodeName!=")
             stack.push_async_callback(
@@ -47,6 +60,19 @@ class Fleet:
             )
             self._clusterd_api = await stack.enter_async_context(connect(0))
             stack.push_async_callback(self.stop_clusterd)
+            yield
+
+    @asynccontextmanager
+    async def _running_processes(self, api: Api, runtime: Runtime) -> AsyncIterator[None]:
+        proxy = ServiceProxy(self._kubelets.reachable_pods)
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(proxy.close)
+            config_maps = api.follow("/api/v1/configmaps")
+            stack.push_async_callback(
+                cancel,
+                asyncio.create_task(feed(config_maps, runtime.observe_config_map)),
+                asyncio.create_task(feed(api.follow("/api/v1/services"), proxy.observe)),
+            )
             yield
 
     async def add_nodes(
@@ -67,7 +93,8 @@ class Fleet:
 
         async def join(name: str) -> None:
             pods = self._kubelets.pods_by_node[name]
-            machine = self._machines[name] = Machine(name, hardware, next(self._serials), pods)
+            machine = Machine(name, hardware, next(self._serials), pods, self._network)
+            self._machines[name] = machine
             try:
                 await self._publisher.register(machine, new_node(machine, labels or {}))
             finally:
@@ -86,6 +113,7 @@ class Fleet:
         if not names:
             self._numbered.clear()
             self._serials = itertools.count()
+        await for_each(leaving.values(), self._kubelets.power_off)
         await for_each(leaving.values(), self._publisher.unregister)
         bound = await self._writes.get("/api/v1/pods", fieldSelector="spec.nodeName!=")
         paths = [pod_path(pod) for pod in bound["items"] if pod["spec"]["nodeName"] in leaving]
@@ -189,6 +217,7 @@ class Fleet:
         """Cut the power. Without `at_once`, Kubernetes finds out when the Lease runs out."""
         machine = self._machine(node)
         machine.alive = False
+        await self._kubelets.power_off(machine)
         # Wait out a report in flight: nothing may be published after we return.
         async with machine.publishing:
             if at_once:

@@ -5,37 +5,45 @@ import itertools
 import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from piton_sandbox import admission
 from piton_sandbox.api import Api, ApiError, Json
 from piton_sandbox.device_plugin import AllocateError, DevicePlugin, annotations_owed, chip_limit
 from piton_sandbox.errors import SandboxError
-from piton_sandbox.machine import POD_NETWORK, Machine
+from piton_sandbox.machine import Machine
 from piton_sandbox.pod import EXIT_CODE, STOP_SECONDS, Pod, Rejection, Stage
+from piton_sandbox.pod_process import EXIT_ON_SIGKILL
 from piton_sandbox.pod_status import pod_status
 from piton_sandbox.publisher import Publisher
+from piton_sandbox.runtime import MINIMUM_GRACE_SECONDS, Runtime, has_command
 from piton_sandbox.timing import Timing
 from piton_sandbox.workers import Workers
 
 EXIT_ON_SIGTERM = 143
-EXIT_ON_SIGKILL = 137
 EXIT_ON_REBOOT = 255
 END_POD_SECONDS = 30
+START_RETRY_SECONDS = 0.1
 
 
 class Kubelets:
     def __init__(
-        self, api: Api, machines: Mapping[str, Machine], publisher: Publisher, timing: Timing
+        self,
+        api: Api,
+        machines: Mapping[str, Machine],
+        publisher: Publisher,
+        timing: Timing,
+        runtime: Runtime | None,
     ) -> None:
         self._api = api
         self._machines = machines
         self._publisher = publisher
         self._timing = timing
+        self._runtime = runtime
         self._plugin = DevicePlugin(api, timing)
         self._admissions = Workers(self._admit_batch)
         self._syncs = Workers(self._sync)
-        self._addresses = (str(POD_NETWORK + offset) for offset in itertools.count())
+        self._pod_serials = itertools.count()
         self._by_name: dict[tuple[str, str], Pod] = {}
         # Not kept on machines alone: a pod can be bound to a node that has yet to join.
         self.pods_by_node: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
@@ -56,6 +64,8 @@ class Kubelets:
         if change == "DELETED":
             pod.gone = True
             del pods[uid]
+            if self._runtime:
+                self._runtime.release(pod)
             if self._by_name.get(pod.key) is pod:
                 del self._by_name[pod.key]
         if machine := self._machines.get(node):
@@ -64,6 +74,13 @@ class Kubelets:
     def resume(self, machine: Machine) -> None:
         for pod in machine.pods.values():
             self._wake(machine, pod)
+
+    def reachable_pods(self) -> Iterator[Pod]:
+        return (pod for pod in self._by_name.values() if self._live_machine(pod))
+
+    async def power_off(self, machine: Machine) -> None:
+        if self._runtime:
+            await self._runtime.kill(machine.name)
 
     def reboot(self, machine: Machine) -> None:
         for pod in machine.pods.values():
@@ -168,20 +185,39 @@ class Kubelets:
 
     def _advance(self, machine: Machine, pod: Pod, now: float) -> None:
         if pod.stage is Stage.ADMITTED:
-            pod.ip = machine.ip if pod.spec.get("hostNetwork") else next(self._addresses)
+            if pod.spec.get("hostNetwork"):
+                pod.ip = machine.ip
+            else:
+                pod.ip = str(machine.network.first_pod + next(self._pod_serials))
             pod.stage = Stage.CREATING
             pod.next_stage_at = now + self._timing.start_seconds
+        elif pod.process and pod.process.exit_code.done():
+            pod.end(pod.process.exit_code.result(), now, self._timing.restart_seconds)
         elif now >= pod.next_stage_at:
             if pod.stage in (Stage.CREATING, Stage.BACKING_OFF):
-                pod.start(now)
+                self._start(machine, pod, now)
             elif pod.stage is Stage.RUNNING:
                 pod.end(int(pod.number(EXIT_CODE, 0)), now, self._timing.restart_seconds)
 
+    def _start(self, machine: Machine, pod: Pod, now: float) -> None:
+        if not (self._runtime and has_command(pod)):
+            pod.start(now)
+        elif process := self._runtime.start(pod, machine.ip):
+            pod.start(now, process)
+            process.exit_code.add_done_callback(lambda _: self._syncs.wake(pod))
+        else:
+            pod.next_stage_at = now + START_RETRY_SECONDS
+
     async def _terminate(self, machine: Machine, pod: Pod) -> float | None:
         now = time.monotonic()
-        if pod.stage is Stage.RUNNING and not self.held:
+        grace = pod.manifest["metadata"].get("deletionGracePeriodSeconds", 0)
+        if pod.process:
+            if not pod.process.exit_code.done():
+                pod.process.stop(grace or MINIMUM_GRACE_SECONDS)
+                return None
+            pod.end(pod.process.exit_code.result(), now, 0)
+        elif pod.stage is Stage.RUNNING and not self.held:
             # Minimums, because a second delete can shorten the grace and never lengthens it.
-            grace = pod.manifest["metadata"].get("deletionGracePeriodSeconds", 0)
             stop_seconds = pod.number(STOP_SECONDS, self._timing.stop_seconds)
             pod.stops_at = min(pod.stops_at, now + stop_seconds)
             pod.killed_at = min(pod.killed_at, now + grace)

@@ -22,6 +22,7 @@ class Request:
     kind: str
     operator: bool
     clusterd: bool
+    processes: bool
 
 
 @dataclass(frozen=True)

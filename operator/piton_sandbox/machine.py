@@ -15,12 +15,11 @@ from piton_sandbox.faults import (
     worst_level,
 )
 from piton_sandbox.hardware import Kind
+from piton_sandbox.network import SIMULATED, Network
 from piton_sandbox.pod import ASCEND_REAL, Pod, Stage
 
-# These addresses are only data. Nothing dials them.
-NODE_NETWORK = IPv4Address("10.0.0.11")
+# Only data, in process mode too: there is no chip to answer.
 CHIP_NETWORK = IPv4Address("172.16.0.1")
-POD_NETWORK = IPv4Address("10.128.0.1")
 
 
 @dataclass(eq=False, repr=False)
@@ -29,6 +28,7 @@ class Machine:
     kind: Kind
     serial: int
     pods: dict[str, Pod]
+    network: Network = SIMULATED
     # The Node as the API server last showed it; empty once it has been deleted.
     node: Json = field(default_factory=dict)
     alive: bool = True
@@ -57,7 +57,7 @@ class Machine:
 
     @property
     def ip(self) -> str:
-        return str(NODE_NETWORK + self.serial)
+        return str(self.network.first_node + self.serial)
 
     @property
     def chips(self) -> range:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from piton_sandbox.api import Json
+from piton_sandbox.pod_process import PodProcess
 from piton_sandbox.timing import timestamp
 
 STOP_SECONDS = "sandbox.piton.sh/stop-seconds"
@@ -62,6 +63,8 @@ class Pod:
     # The stage and restart count that the API server was last told of.
     reported: tuple[Stage, int] = (Stage.ARRIVED, 0)
     gone: bool = False
+    # In process mode, while it is running.
+    process: PodProcess | None = None
 
     def __repr__(self) -> str:
         return f"pod {'/'.join(self.key)}"
@@ -107,6 +110,7 @@ class Pod:
             # Whoever wrote it, a terminal phase is final.
             self.stage = Stage.ENDED
             self.reported = (self.stage, self.restarts)
+            self._kill_process()
 
     def number(self, annotation: str, default: float) -> float:
         try:
@@ -115,15 +119,17 @@ class Pod:
             return default
         return value if 0 <= value < 2**31 else default
 
-    def start(self, now: float) -> None:
+    def start(self, now: float, process: PodProcess | None = None) -> None:
         if self.exit:
             self.restarts += 1
             self.previous_exit, self.exit = self.exit, None
         self.stage = Stage.RUNNING
         self.started_at = timestamp()
-        self.next_stage_at = now + self.number(RUN_SECONDS, math.inf)
+        self.process = process
+        self.next_stage_at = math.inf if process else now + self.number(RUN_SECONDS, math.inf)
 
     def end(self, code: int, now: float, back_off_seconds: float, reason: str = "") -> None:
+        self._kill_process()
         reason = reason or ("Error" if code else "Completed")
         self.exit = Exit(code, reason, self.started_at, timestamp())
         policy = self.spec["restartPolicy"]
@@ -133,6 +139,11 @@ class Pod:
             self.next_stage_at = now + min(back_off, MAX_BACK_OFF_SECONDS)
         else:
             self.stage = Stage.ENDED
+
+    def _kill_process(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process = None
 
 
 def pod_path(manifest: Json) -> str:

@@ -10,10 +10,12 @@ from typing import Self
 from piton_sandbox import bootstrap
 from piton_sandbox.api import Api
 from piton_sandbox.control_plane import ControlPlane
-from piton_sandbox.errors import require_extra, require_linux
+from piton_sandbox.errors import SandboxError, require_extra, require_linux
 from piton_sandbox.fleet import Fleet
+from piton_sandbox.network import SIMULATED, loopback_network
 from piton_sandbox.operator_process import Operator
 from piton_sandbox.processes import Children, run
+from piton_sandbox.runtime import Runtime
 from piton_sandbox.timing import Timing
 from piton_sandbox.tools import ensure_tools
 from piton_sandbox.workspace import Workspace
@@ -40,8 +42,11 @@ class Sandbox(Fleet):
         progress: Callable[[str], None] = lambda _: None,
         *,
         timing: Timing | None = None,
+        processes: bool = False,
     ) -> None:
-        super().__init__(timing or Timing())
+        super().__init__(timing or Timing(), loopback_network() if processes else SIMULATED)
+        self._processes = processes
+        self._runtime: Runtime | None = None
         self._directory = directory
         self._progress = progress
 
@@ -75,7 +80,7 @@ class Sandbox(Fleet):
         self.api = await stack.enter_async_context(self.client(admin))
 
         self._progress("Starting etcd and kube-apiserver")
-        await plane.start_api_server(self.api)
+        await plane.start_api_server(self.api, self._network.services)
         # Before the controllers: the garbage collector is slow to notice later CRDs.
         await bootstrap.install_crds(self.api)
         await bootstrap.create_namespaces(self.api)
@@ -85,9 +90,24 @@ class Sandbox(Fleet):
         )
         self._progress("Starting kube-controller-manager")
         await plane.start_controllers(self.api, self.timing.lease_seconds)
-        await stack.enter_async_context(
-            self._simulating(lambda limit: Api(self.server, self.ca_file, admin, connections=limit))
-        )
+        if self._processes:
+            self._runtime = Runtime(self._workspace.pods, self.logs / "pods")
+
+        def connect(limit: int) -> Api:
+            return Api(self.server, self.ca_file, admin, connections=limit)
+
+        await stack.enter_async_context(self._simulating(connect, self._runtime))
+
+    def pod_log(self, namespace: str, name: str) -> str:
+        """The output so far of every pod that has had this name."""
+        if not self._runtime:
+            raise SandboxError("Pods have output only in process mode: Sandbox(processes=True).")
+        log = self._runtime.log(namespace, name)
+        return log.read_text(errors="replace") if log.exists() else ""
+
+    async def install(self, *packages: str) -> Path:
+        """Return a directory of conda-forge programs for pods to run. It is cached per user."""
+        return await ensure_tools(self._children, self._progress, packages)
 
     def client(self, token: str) -> Api:
         """A client under another identity. Use with `async with`."""

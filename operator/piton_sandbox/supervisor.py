@@ -31,7 +31,10 @@ def tell(**message: object) -> None:
 async def supervise(workspace: Workspace, request: Request) -> None:
     nodes, kind = request.nodes, request.kind
     _cancel_when_told()
-    async with Sandbox(workspace.directory, lambda line: tell(progress=line)) as sandbox:
+    sandbox = Sandbox(
+        workspace.directory, lambda line: tell(progress=line), processes=request.processes
+    )
+    async with sandbox:
         logging.basicConfig(
             filename=workspace.logs / "simulation.log", format="%(asctime)s %(message)s"
         )

@@ -51,6 +51,7 @@ class Workspace:
         self.pki = self.root / "pki"
         self.etcd = self.root / "etcd"
         self.caches = self.root / "caches"
+        self.pods = self.root / "pods"
         self.logs = self.root / "logs"
         # Also the proof that a sandbox made `root`.
         self._processes = self.root / "piton-sandbox.pids"
@@ -114,7 +115,7 @@ class Workspace:
         """Remove what a sandbox made here. Call with the lock held."""
         if not self.exists:
             return
-        for directory in (self.pki, self.etcd, self.caches, self.logs):
+        for directory in (self.pki, self.etcd, self.pods, self.caches, self.logs):
             shutil.rmtree(directory, ignore_errors=True)
         for file in (self.kubeconfig, self.operator_kubeconfig, self.socket):
             file.unlink(missing_ok=True)

@@ -75,7 +75,8 @@ def survivors(processes: list[psutil.Process]) -> list[psutil.Process]:
 def test_a_whole_session(command: Command) -> None:
     command.directory.mkdir()
     (command.directory / "notes.txt").write_text("mine")
-    exports = [line for line in command.succeeds(*UP).splitlines() if "export " in line]
+    started = command.succeeds(*UP, "--clusterd", "--processes")
+    exports = [line for line in started.splitlines() if "export " in line]
     family = command.family()
     assert len(family) == 4
 
@@ -93,6 +94,13 @@ def test_a_whole_session(command: Command) -> None:
     command.succeeds("heal", "chip", "npu-1", "3")
     command.succeeds("heal", "node", "npu-1")
     assert node() == "8 True"
+
+    command.succeeds("fault", "switch", "npu-0")
+    command.succeeds("fault", "chip", "npu-0", "2", "--public")
+    script = "\n".join([*exports, "kubectl get configmaps -A -o yaml"])
+    published = subprocess.check_output(["sh", "-ec", script], text=True)
+    assert "PublicFault" in published
+    assert '"FaultLevel":"Separate"' in published
 
     assert "already running" in command.fails(*UP)
     assert "npu-0, npu-1" in command.fails("fault", "node", "npu-9")

@@ -1,0 +1,135 @@
+"""Pods that really run, through a real API server."""
+
+import asyncio
+import re
+import sys
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from pathlib import Path
+
+import psutil
+import pytest
+
+from piton_sandbox import Sandbox
+from piton_sandbox.api import Json
+
+DEFAULT = "/api/v1/namespaces/default"
+IDLE = "echo pid $$$$; while :; do sleep 0.05; done"
+
+
+@pytest.fixture(scope="module")
+async def sb() -> AsyncIterator[Sandbox]:
+    async with Sandbox(processes=True) as sandbox:
+        await sandbox.add_nodes(2)
+        await run(sandbox, "bystander", IDLE)
+        bystander = await process_of(sandbox, "bystander")
+        yield sandbox
+        assert bystander.is_running()
+    assert not bystander.is_running()
+
+
+async def run(
+    sb: Sandbox, name: str, script: str, container: Json | None = None, **spec: object
+) -> None:
+    main = {"name": "main", "image": "none", "command": ["sh", "-c", script]} | (container or {})
+    defaults = {"nodeName": "npu-0", "restartPolicy": "Never", "containers": [main]}
+    metadata = {"name": name, "labels": {"app": name}}
+    await sb.api.create(f"{DEFAULT}/pods", {"metadata": metadata, "spec": defaults | spec})
+
+
+async def output(sb: Sandbox, name: str, pattern: str) -> str:
+    async with asyncio.timeout(20):
+        while not (found := re.search(pattern, sb.pod_log("default", name))):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+    return found[found.lastindex or 0]
+
+
+async def process_of(sb: Sandbox, name: str) -> psutil.Process:
+    return psutil.Process(int(await output(sb, name, r"pid (\d+)\n")))
+
+
+async def exit_code(sb: Sandbox, name: str, *graces: int) -> int:
+    """Delete the pod once for each grace period, and wait for its process to end."""
+    events = sb.api.follow(f"{DEFAULT}/pods", fieldSelector=f"metadata.name={name}")
+    async with asyncio.timeout(20), aclosing(events):
+        _, pod = await anext(events)
+        for grace in graces:
+            await sb.api.delete(f"{DEFAULT}/pods/{name}", {"gracePeriodSeconds": grace})
+        while pod["status"]["phase"] not in ("Succeeded", "Failed"):
+            _, pod = await anext(events)
+    return pod["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"]
+
+
+async def test_env_and_volumes(sb: Sandbox, tmp_path: Path) -> None:
+    volumes = [
+        {"name": "config", "configMap": {"name": "late"}},
+        {"name": "host", "hostPath": {"path": str(tmp_path)}},
+        {"name": "scratch", "emptyDir": {}},
+    ]
+    container = {
+        "volumeMounts": [{"name": v["name"], "mountPath": f"/{v['name']}"} for v in volumes],
+        "env": [
+            {"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
+            {"name": "OUT", "value": "/host/$(NODE)"},
+        ],
+    }
+    script = (
+        "cat /config/key; until grep -q second /config/key; do sleep 0.02; done; "
+        'cp /config/key /scratch/copy; cp /scratch/copy "$OUT"; exit 7'
+    )
+    await run(sb, "files", script, container, volumes=volumes)
+    await output(sb, "files", "Waiting for ConfigMap late")
+    assert (await sb.api.get(f"{DEFAULT}/pods/files"))["status"]["phase"] == "Pending"
+    for value in ("first", "second"):
+        await sb.api.put(
+            f"{DEFAULT}/configmaps", {"metadata": {"name": "late"}, "data": {"key": value}}
+        )
+        await output(sb, "files", "first")
+    assert await exit_code(sb, "files") == 7
+    assert (tmp_path / "npu-0").read_text() == "second"
+
+
+@pytest.mark.parametrize(
+    ("trap", "graces", "code"),
+    [("echo bye; exit 9", (600,), 9), ("echo bye", (600, 1), 137)],
+    ids=["obeys SIGTERM", "killed when the grace runs out"],
+)
+async def test_deletion(sb: Sandbox, trap: str, graces: tuple[int, ...], code: int) -> None:
+    name = f"deleted-{code}"
+    await run(sb, name, f"trap '{trap}' TERM; {IDLE}")
+    process = await process_of(sb, name)
+    assert await exit_code(sb, name, *graces) == code
+    assert not process.is_running()
+    assert sb.pod_log("default", name).count("bye") == 1
+
+
+async def test_a_dead_machine_takes_its_processes(sb: Sandbox) -> None:
+    await run(sb, "doomed", IDLE, nodeName="npu-1")
+    process = await process_of(sb, "doomed")
+    await sb.kill_machine("npu-1")
+    assert not process.is_running()
+    await sb.heal("npu-1")
+    assert await exit_code(sb, "doomed") == 255
+
+
+async def test_a_service_reaches_its_pod(sb: Sandbox) -> None:
+    ports = [{"port": 2222, "targetPort": "named"}]
+    service = {"metadata": {"name": "echo"}, "spec": {"selector": {"app": "echo"}, "ports": ports}}
+    address = (await sb.api.create(f"{DEFAULT}/services", service))["spec"]["clusterIP"]
+    server = (
+        "import socket; s = socket.create_server(('$(IP)', 3333)); print('at $(IP).'); "
+        "c, _ = s.accept(); c.sendall(c.makefile('rb').read().upper())"
+    )
+    container = {
+        "command": [sys.executable, "-u", "-c", server],
+        "env": [{"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
+        "ports": [{"name": "named", "containerPort": 3333}],
+    }
+    await run(sb, "echo", "", container)
+    await output(sb, "echo", r"at 127\.")
+    assert address.startswith("127.")
+    reader, writer = await asyncio.open_connection(address, 2222)
+    writer.write(b"hello")
+    writer.write_eof()
+    assert await asyncio.wait_for(reader.read(), 20) == b"HELLO"
+    writer.close()
