@@ -56,6 +56,10 @@ spec:
                 description: When the phase began.
                 format: date-time
                 type: string
+              arrivedAt:
+                format: date-time
+                type: string
+                description: Orders jobs that were created in the same second.
               attempt:
                 description: Pods of any other attempt are stopped.
                 type: integer
@@ -66,12 +70,13 @@ spec:
                 type: array
                 items:
                   description: The node and chips of one rank.
-                  required:
+                  required: &id001
                   - rank
                   - node
                   type: object
                   properties:
                     rank:
+                      description: -1 for a warm spare.
                       type: integer
                     node:
                       type: string
@@ -83,12 +88,150 @@ spec:
                       type: string
                       description: The pod that sits here. Without one, the seat is held for the rank's
                         next pod.
+                    requests:
+                      type: object
+                      description: What is held besides the chips.
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
                     succeeded:
                       type: boolean
                       description: The pod ended well, so it is not missed if it is deleted.
+                    inPlace:
+                      type: boolean
+                      description: The pod replaces one that was on the same node.
+              previous:
+                description: Where ranks without a seat sat last.
+                type: array
+                items:
+                  description: The node and chips of one rank.
+                  required: *id001
+                  type: object
+                  properties:
+                    rank:
+                      description: -1 for a warm spare.
+                      type: integer
+                    node:
+                      type: string
+                    chips:
+                      type: array
+                      items:
+                        type: integer
+                    podUID:
+                      type: string
+                      description: The pod that sits here. Without one, the seat is held for the rank's
+                        next pod.
+                    requests:
+                      type: object
+                      description: What is held besides the chips.
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                    succeeded:
+                      type: boolean
+                      description: The pod ended well, so it is not missed if it is deleted.
+                    inPlace:
+                      type: boolean
+                      description: The pod replaces one that was on the same node.
+              spares:
+                description: Idle nodes that are kept for this job.
+                type: array
+                items:
+                  description: The node and chips of one rank.
+                  required: *id001
+                  type: object
+                  properties:
+                    rank:
+                      description: -1 for a warm spare.
+                      type: integer
+                    node:
+                      type: string
+                    chips:
+                      type: array
+                      items:
+                        type: integer
+                    podUID:
+                      type: string
+                      description: The pod that sits here. Without one, the seat is held for the rank's
+                        next pod.
+                    requests:
+                      type: object
+                      description: What is held besides the chips.
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                    succeeded:
+                      type: boolean
+                      description: The pod ended well, so it is not missed if it is deleted.
+                    inPlace:
+                      type: boolean
+                      description: The pod replaces one that was on the same node.
+              retiring:
+                description: UIDs of pods of this attempt that are being replaced.
+                type: array
+                items:
+                  type: string
+              replacing:
+                description: Ranks whose replacement is not bound yet.
+                type: array
+                items:
+                  type: integer
+              replacements:
+                description: How often the members have changed within this attempt.
+                type: integer
+              switch:
+                description: A hot switch under way.
+                required:
+                - rank
+                - oldUID
+                - spareName
+                - since
+                type: object
+                properties:
+                  rank:
+                    type: integer
+                  oldUID:
+                    type: string
+                  spareName:
+                    type: string
+                  made:
+                    description: The spare pod has been seen, so if it is missing it was deleted.
+                    type: boolean
+                  seat:
+                    description: The node and chips of one rank.
+                    required: *id001
+                    type: object
+                    properties:
+                      rank:
+                        description: -1 for a warm spare.
+                        type: integer
+                      node:
+                        type: string
+                      chips:
+                        type: array
+                        items:
+                          type: integer
+                      podUID:
+                        type: string
+                        description: The pod that sits here. Without one, the seat is held for the rank's
+                          next pod.
+                      requests:
+                        type: object
+                        description: What is held besides the chips.
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                      succeeded:
+                        type: boolean
+                        description: The pod ended well, so it is not missed if it is deleted.
+                      inPlace:
+                        type: boolean
+                        description: The pod replaces one that was on the same node.
+                  since:
+                    format: date-time
+                    type: string
+              switchRetryAt:
+                format: date-time
+                type: string
               stopGraceSeconds:
                 type: integer
-                description: The most time that pods of earlier attempts get to exit.
+                description: The most time that outgoing pods get to exit.
               restarts:
                 description: Restarts counted against backoffLimit.
                 type: integer
@@ -113,18 +256,22 @@ spec:
                 description: The latest incidents, oldest first.
                 type: array
                 items:
-                  description: Why an attempt ended.
+                  description: One thing that went wrong, what was done, and what it cost.
                   required:
+                  - number
                   - attempt
                   - cause
+                  - action
                   - message
                   - detectedAt
                   type: object
                   properties:
+                    number:
+                      type: integer
                     attempt:
                       type: integer
                     cause:
-                      enum:
+                      enum: &id002
                       - NodeUnhealthy
                       - CardUnhealthy
                       - RelationFaultSeparate
@@ -133,7 +280,14 @@ spec:
                       - PodRejected
                       - PodDisrupted
                       - BindFailed
+                      - ProcessException
                       - Resized
+                      type: string
+                    action:
+                      enum:
+                      - RestartJob
+                      - RestartPods
+                      - HotSwitch
                       type: string
                     message:
                       type: string
@@ -143,6 +297,50 @@ spec:
                       type: string
                     code:
                       type: string
+                    ranks:
+                      description: The ranks in trouble, at most 64.
+                      type: array
+                      items:
+                        type: integer
+                    pods:
+                      description: The first ten of them.
+                      type: array
+                      items:
+                        required:
+                        - rank
+                        - pod
+                        - node
+                        - cause
+                        type: object
+                        properties:
+                          rank:
+                            type: integer
+                          pod:
+                            type: string
+                          node:
+                            type: string
+                          cause:
+                            enum: *id002
+                            type: string
+                    checkpoint:
+                      type: boolean
+                      description: The training processes were asked to save their state.
+                    chips:
+                      description: What the job had when it happened.
+                      type: integer
                     detectedAt:
                       format: date-time
                       type: string
+                    stoppedAt:
+                      format: date-time
+                      type: string
+                    reboundAt:
+                      format: date-time
+                      type: string
+                    runningAt:
+                      format: date-time
+                      type: string
+                    chipSecondsLost:
+                      format: int64
+                      type: integer
+                      description: Set when the job runs again, ends, or has its next incident.

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from piton.api.base import Key
 from piton.api.health import check_code
 from piton.api.resources import CONFIG_MAP, NODE
-from piton.decide.cluster import node_warnings
+from piton.decide.nodes import node_warnings
 from piton.model.ledger import Ledger
 from piton.policy.placement.fit import usable_chips
 from piton.policy.placement.needs import Needs
@@ -128,6 +128,22 @@ def test_a_sub_healthy_switch_closes_the_node_by_default():
     )
 
 
+@pytest.mark.parametrize(
+    ("happen", "moves"),
+    [
+        (plugin(switch="SubHealthy"), True),
+        (plugin(faults=[chip_fault(0, "SubHealthFault")]), True),
+        (plugin(faults=[chip_fault(1, "SubHealthFault")]), False),
+        (noded("SubHealthy", "PreSeparateFault"), False),
+    ],
+    ids=["switch", "its chip", "another chip", "an older NodeD"],
+)
+def test_which_running_pods_are_sub_healthy(happen, moves):
+    world = World(2).submit(pods=1, chips=1, labels=FORCE | {"subHealthyStrategy": "forceExit"})
+    happen(world)
+    assert world.settle().nodes() == ["n1" if moves else "n0"]
+
+
 def test_stale_data_closes_the_node_and_evicts_nobody():
     world = World(1).submit(pods=1, chips=1)
     world.break_chip("n0", 0)
@@ -227,6 +243,22 @@ class TestPublishedSamples:
             "unhealthy (code 00000011, CPU 1)" in world.settle().condition("Restarted")["message"]
         )
         assert usable(world, "npu-node-2") == NONE
+
+    def test_public_fault(self):
+        world = World()
+        for name in ("localhost.localdomain", "node173"):
+            world.put(NODE, objects.node(name))
+        load_sample(world, "cluster-info-device-public-fault.yaml")
+        assert usable(world, "localhost.localdomain") == {3, 4, 5, 6, 7}
+        assert usable(world, "node173") == {2, 3, 4, 5, 6, 7}
+        assert not world.view.health(world.view.nodes.named("node173"), world.now).faulty_chips
+
+    def test_two_healthy_nodes(self):
+        world = World()
+        load_sample(world, "cluster-info-two-healthy-nodes.yaml")
+        for name in ("kwok-node-0", "kwok-node-1001"):
+            world.put(NODE, objects.node(name))
+            assert usable(world, name) == ALL
 
     def test_simulated_a3_node(self):
         world, name = World(), "kwok-node-910csuperpod-0-1"

@@ -26,15 +26,24 @@ def test_the_state_is_always_the_last_condition():
     assert story(world.settle()) == ended
 
 
-@pytest.mark.parametrize(
-    ("policy", "state", "attempt"), [("", "Succeeded", 0), ("AllWorkers", "Running", 1)]
-)
-def test_success_policy(policy, state, attempt):
-    world = World(2).submit(success_policy=policy)
+@pytest.mark.parametrize(("policy", "state"), [("", "Succeeded"), ("AllWorkers", "Running")])
+def test_success_policy_when_a_pod_cannot_be_created(policy, state):
+    world = World(2)
+    world.refused.add("train-worker-1")
+    world.submit(
+        pods=3, success_policy=policy, run_policy={"schedulingPolicy": {"minAvailable": 2}}
+    )
+    for pod in ("train-master-0", "train-worker-0"):
+        world.end_pod(pod)
+    assert world.settle().state() == state
+
+
+def test_a_pod_that_vanished_has_not_succeeded():
+    world = World(2).submit(success_policy="")
     world.end_pod("train-master-0")
     assert world.settle().state() == "Running"
     world.remove(POD, Key("default", "train-worker-0"))
-    assert (world.settle().state(), world.gang()["attempt"]) == (state, attempt)
+    assert (world.settle().state(), world.gang()["attempt"]) == ("Running", 1)
 
 
 def test_a_pod_that_ended_well_is_not_missed():

@@ -289,3 +289,34 @@ def test_the_bind_carries_the_whole_handshake():
         '"server_ip":"192.0.2.1","host_ip":"192.0.2.1","super_pod_id":-2,"rack_id":0,"devices":'
         '[{"device_id":"4","device_ip":"10.1.0.5","super_device_id":"0"},'
     )
+
+
+def test_a_bind_cut_short_is_finished_however_long_the_operator_was_away():
+    world = World(2)
+    send, world.send = (
+        world.send,
+        lambda action: getattr(action, "node", "") != "n1" and send(action),
+    )
+    world.put(ASCEND_JOB, job())
+    for _ in range(5):
+        world.decide()
+    assert world.nodes() == ["n0"]
+    world.send, world.now = send, world.now + 600
+    world.restart_operator()
+    assert (world.settle().nodes(), world.gang()["attempt"]) == (["n0", "n1"], 0)
+
+
+def test_unreadable_data_holds_a_bind_back_and_evicts_nobody():
+    world = World(1)
+    world.plugins_paused = True
+    world.submit(chips=4).report("n0", data={"DeviceInfoCfg": "?"})
+    world.plugins_paused = False
+    assert list(world.wait(30).seats()) == ["master-0"]
+    world.report("n0")
+    assert (world.settle().state(), world.gang()["attempt"]) == ("Running", 0)
+
+
+def test_jobs_of_one_second_go_in_the_order_that_they_came():
+    world = World(1).submit("running", 1).submit("z", 1).wait(0.1).submit("a", 1)
+    world.end_pod("running-master-0")
+    assert world.settle().state("z") == "Running"

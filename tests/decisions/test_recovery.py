@@ -2,19 +2,13 @@
 
 import pytest
 
-from piton.api.base import Key
-from piton.api.resources import GANG, NODE, POD
-from piton.model.actions import Delete
-from tests.support.objects import FORCE, GRACE
-from tests.support.world import World
+from piton.api.base import Key, parse_time
+from piton.api.resources import GANG, NODE, POD, QUEUE
+from tests.support.objects import CHIP, FORCE, GRACE, chip_fault
+from tests.support.world import START, World
 
 WORKER = Key("default", "train-worker-0")
 LONG_GRACE = {"terminationGracePeriodSeconds": 360}
-
-
-def graces(world):
-    deletes = (each for each in world.writes if isinstance(each, Delete) and each.resource == POD)
-    return [(each.key.name.removeprefix("train-"), each.grace_seconds) for each in deletes]
 
 
 def counts(world):
@@ -29,14 +23,14 @@ def counts(world):
 def test_how_long_pods_get_to_exit(labels, own, given):
     world = World(3).submit(labels=labels, terminationGracePeriodSeconds=own)
     world.break_chip("n1", 0)
-    assert graces(world.settle()) == [("master-0", given), ("worker-0", given)]
+    assert world.settle().graces() == [("master-0", given), ("worker-0", given)]
 
 
 def test_the_gang_is_written_before_anything_else():
     world = World(3).submit(labels=FORCE)
     world.break_chip("n1", 0)
     world.writes.clear()
-    assert world.settle().writes[0].resource == GANG
+    assert next(each.resource for each in world.settle().writes if each.resource != NODE) == GANG
 
 
 def test_the_label_may_stand_on_the_pod_template():
@@ -89,7 +83,7 @@ def test_a_lost_node_is_not_waited_for_and_survivors_get_ten_seconds():
     world = World(3).submit(labels=GRACE, **LONG_GRACE)
     world.slow_to_stop.add("train-master-0")
     world.set_ready("n1", False)
-    assert graces(world.wait(10)) == [("master-0", 10), ("worker-0", 0)]
+    assert world.wait(10).graces() == [("master-0", 10), ("worker-0", 0)]
     assert world.wait(10).nodes() == ["n0", "n2"]
 
 
@@ -117,8 +111,8 @@ def test_a_hung_pod_is_given_up_and_its_chips_stay_out_until_listed_free():
     world.hung.add("train-master-0")
     world.break_chip("n1", 0)
     world.wait(1).report("n1")
-    assert ("master-0", 0) not in graces(world.wait(59))
-    assert ("master-0", 0) in graces(world.wait(1))
+    assert ("master-0", 0) not in world.wait(59).graces()
+    assert ("master-0", 0) in world.wait(1).graces()
     assert "does not list as free (n0)" in world.condition("Scheduled")["message"]
     world.hung.clear()
     world.report("n0")
@@ -218,3 +212,117 @@ def test_pods_that_the_kubelet_refuses_are_retried_ever_more_slowly():
         world.end_pod(WORKER.name, 1, reason="UnexpectedAdmissionError")
         assert not world.wait(pause - 0.5).seats()
         assert world.wait(0.5).seats()
+
+
+def test_a_reboot_is_hardware_however_short():
+    world = World(3).submit(labels=FORCE)
+    world.end_pod(WORKER.name, 255, "Unknown")
+    assert world.settle().remedies() == [("NodeUnhealthy", "RestartJob")]
+
+
+@pytest.mark.parametrize("silent", [["n1"], ["n1", "n2", "n3"]], ids=["a flap", "under the brake"])
+def test_a_crash_during_an_outage_is_hardware(silent):
+    world = World(4).submit(labels=FORCE)
+    for node in silent:
+        world.set_ready(node, False)
+    world.end_pod("train-master-0", 1)
+    assert (
+        "n1" in world.wait(5 if len(silent) == 1 else 500).condition("HardwareHealthy")["message"]
+    )
+    for node in silent:
+        world.set_ready(node, True)
+    assert (world.wait(60).state(), counts(world)) == ("Running", (1, 1, 0))
+
+
+def test_a_link_that_is_down_is_told_and_moves_nothing():
+    world = World(3).submit(labels=FORCE)
+    world.report("n1", unlinked=[2], faults=[chip_fault(2, code="81078603", network=True)])
+    assert "Ascend910-2 on node n1" in world.settle().condition("HardwareHealthy")["message"]
+    assert counts(world) == (0, 0, 0)
+
+
+def test_a_node_that_comes_back_is_used_once_its_plugin_lists_the_chips_free():
+    world = World(2).submit(labels=FORCE)
+    world.report("n1", free=[])
+    world.set_ready("n1", False)
+    world.wait(10).set_ready("n1", True)
+    assert world.settle().state() == "Restarting"
+    world.report("n1")
+    assert world.settle().nodes() == ["n0", "n1"]
+
+
+def test_the_replacement_node_is_held_through_a_long_graceful_stop():
+    world = World(3).submit(labels=GRACE, **LONG_GRACE)
+    world.slow_to_stop.add("train-master-0")
+    world.break_chip("n1", 0)
+    assert world.wait(1).submit("latecomer", 1).wait(360).nodes() == ["n0", "n2"]
+
+
+def test_a_hold_keeps_the_cpu_too():
+    world = World(2).submit(labels=FORCE, requests={"cpu": 150})
+    world.submit("hog", 1, 0, requests={"cpu": 100}, nodeSelector={"kubernetes.io/hostname": "n0"})
+    world.break_chip("n1", 0)
+    world.wait(5).report("n1")
+    assert (world.settle().state(), world.seats("hog")) == ("Running", {})
+
+
+def test_a_restarting_job_keeps_its_share_of_its_queue():
+    world = World(5)
+    world.put(QUEUE, {"metadata": {"name": "default"}, "spec": {"capability": {CHIP: 16}}})
+    world.submit(labels=GRACE).wait(1).submit("rival", 1)
+    world.slow_to_stop.add("train-master-0")
+    world.break_chip("n1", 0)
+    assert (world.wait(31).state(), world.seats("rival")) == ("Running", {})
+
+
+def test_a_node_that_refuses_pods_is_left_for_another():
+    world = World(3)
+    world.plugins_paused = True
+    world.submit().end_pod(WORKER.name, 1, reason="UnexpectedAdmissionError")
+    assert world.wait(1).nodes() == ["n0", "n2"]
+
+
+def test_a_faulty_rank_prefers_another_node_to_other_chips_of_its_own():
+    world = World(2).submit(pods=1, chips=2, labels=FORCE)
+    world.report("n0", isolated=[0])
+    assert world.settle().nodes() == ["n1"]
+
+
+@pytest.mark.parametrize(("prefer", "nodes"), [(True, ["n1", "n2"]), (False, ["n0", "n1"])])
+def test_ranks_go_back_to_their_nodes(prefer, nodes):
+    world = World(3, prefer_previous_node=prefer).submit("first", 1).submit()
+    world.end_pod("first-master-0")
+    for suspend in (True, False):
+        world.edit({"spec": {"runPolicy": {"suspend": suspend}}})
+    assert world.nodes() == nodes
+
+
+def test_the_incident_record():
+    world = World(3).submit(labels=GRACE)
+    world.slow_to_stop.add("train-master-0")
+    world.plugins_paused = True
+    world.break_chip("n1", 4)
+    world.wait(35).plugins_paused = False
+    (incident,) = world.wait(1).gang()["incidents"]
+    times = [incident.pop(f"{stage}At") for stage in ("detected", "stopped", "rebound", "running")]
+    assert [parse_time(time) - START for time in times] == [0, 30, 30, 35]
+    assert (
+        incident.items()
+        >= {
+            "cause": "CardUnhealthy",
+            "action": "RestartJob",
+            "node": "n1",
+            "chip": "Ascend910-4",
+            "code": "80E01801",
+            "ranks": [1],
+            "chipSecondsLost": 16 * 35,
+        }.items()
+    )
+
+
+def test_the_record_is_bounded():
+    world = World(2).submit()
+    for _ in range(25):
+        world.delete_pod(WORKER)
+        world.settle()
+    assert [each["number"] for each in world.gang()["incidents"]] == list(range(6, 26))

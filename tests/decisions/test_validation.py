@@ -101,6 +101,13 @@ def test_a_bad_edit_does_not_cost_a_running_job_its_run():
 WARNED = {
     "a misspelt mode": (job(labels={"fault-scheduling": "Force"}), "Did you mean force?"),
     "a misspelt strategy": (job(labels={"subHealthyStrategy": "hotswitch"}), "mean hotSwitch?"),
+    "a misspelt key": (job(labels={"fault-schedulng": "force"}), "Did you mean fault-scheduling?"),
+    "a label as an annotation": (job(annotations=FORCE), "Make it a label."),
+    "a misspelt switch": (job(labels={"pod-rescheduling": "On"}), "Did you mean on?"),
+    "a timeout out of range": (job(annotations={"wait-reschedule-timeout": "5"}), "30 to 270"),
+    "a misspelt path": (job(annotations={"huawei.com/recover_policy_path": "pods"}), "mean pod?"),
+    "spares in words": (job(annotations={"piton.sh/spare-nodes": "two"}), "counts as 0"),
+    "a strategy alone": (job(labels={"subHealthyStrategy": "forceExit"}), "without fault-"),
     "retries in words": (job(labels=FORCE | {"fault-retry-times": "ten"}), "counts as 0"),
     "retries alone": (job(labels={"fault-retry-times": "3"}), "without fault-scheduling"),
     "a spaced list": (job(annotations={"recover-strategy": "retry, dump"}), "mean dump?"),

@@ -140,6 +140,16 @@ def node_report(node_name, status, level="SeparateFault"):
     return config_map("mindx-dl", f"mindx-dl-nodeinfo-{node_name}", data)
 
 
+def clusterd_shard(suffix, entries):
+    name = f"cluster-info-{suffix}"
+    return config_map("mindx-dl", name, {name: json.dumps(entries) if entries else ""})
+
+
+def reset_config(name="train"):
+    data = {"reset.json": '{"status":"initializing"}', "checkCode": ""}
+    return config_map("default", f"reset-config-{name}", data)
+
+
 def config_map(namespace, name, data):
     metadata = {"name": name, "namespace": namespace}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}

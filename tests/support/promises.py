@@ -49,6 +49,10 @@ def annotation(raw, key):
     return raw["metadata"].get("annotations", {}).get(key)
 
 
+def is_spare(pod):
+    return annotation(pod, "podType") == "backup"
+
+
 def is_ready(node):
     conditions = node.get("status", {}).get("conditions", [])
     return any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
@@ -72,6 +76,7 @@ class Checker:
         self.ever_bound = defaultdict(set)
         self.unfit_since = defaultdict(dict)
         self.ever_faulty = set()
+        self.mourned = set()
 
     def report(self, promise, text):
         self.broken.append(f"promise {promise}: {text}")
@@ -102,6 +107,10 @@ class Checker:
         elif namespace == "mindx-dl" and name.startswith(NODE_INFO):
             unhealthy = '"UnHealthy"' in data.get("NodeInfo", "")
             self.note_unfit(name.removeprefix(NODE_INFO), "noded", {None} if unhealthy else set())
+        elif namespace == "mindx-dl" and name.startswith("cluster-info-device-"):
+            for key, entry in json.loads(data.get(name) or "{}").items():
+                if "PublicFault" in json.dumps(entry):
+                    self.ever_faulty.add(key.removeprefix(DEVICE_INFO))
         elif name.startswith("rings-config-") and table_in({"data": data}).get("server_list"):
             changed = not old or old.get("data") != data
             if changed and "attempt" in data:
@@ -131,6 +140,9 @@ class Checker:
         self.pods_of[job].pop(uid, None)
         if job and node and (deleted or "deletionTimestamp" in pod["metadata"]):
             self.left[job].setdefault(uid, (self.now, pod))
+        endings = (each["state"] for each in pod.get("status", {}).get("containerStatuses", []))
+        if any(state.get("terminated", {}).get("reason") == "Unknown" for state in endings):
+            self.ever_faulty.add(node)  # It rebooted.
         if deleted:
             return
         if old and job and annotation(old, "hccl/rankIndex") != annotation(pod, "hccl/rankIndex"):
@@ -165,6 +177,12 @@ class Checker:
                 and not self.unfit_since[node_of(other)]["node"]
             ):
                 self.report(3, f"{name} was bound while {other['metadata']['name']} still ran")
+            elif annotation(other, "hccl/rankIndex") == annotation(
+                pod, "hccl/rankIndex"
+            ) and not is_spare(pod):
+                self.report(4, f"{name} was bound while its rank still ran")
+        if is_spare(pod):
+            return
         table_key = (pod["metadata"]["namespace"], f"rings-config-{self.job_name(pod)}")
         if table_in(self.objects["ConfigMap"].get(table_key, {})).get("status") == "completed":
             self.report(4, f"{name} was bound while the old rank table stood")
@@ -211,7 +229,8 @@ class Checker:
         if deleted or not old:
             return
         name, before, after = gang["metadata"]["name"], old["status"], gang["status"]
-        new = [each for each in after["incidents"] if each not in before["incidents"]]
+        known = {each["number"] for each in before["incidents"]}
+        new = [each for each in after["incidents"] if each["number"] not in known]
         attempts, restarts = (after[key] - before[key] for key in ("attempt", "restarts"))
         if attempts not in (0, 1) or len(new) > 1 or not 0 <= restarts <= len(new):
             self.report(
@@ -220,6 +239,12 @@ class Checker:
         if before["phase"] in ("Succeeded", "Failed") and after["phase"] != before["phase"]:
             self.report(5, f"{name} went from {before['phase']} to {after['phase']}")
         for incident in new:
+            uids = {seat["rank"]: seat.get("podUID") for seat in before["seats"]}
+            if not (victims := {uids.get(rank) for rank in incident["ranks"]} - {None}).isdisjoint(
+                self.mourned
+            ):
+                self.report(5, f"{name} counted the loss of one pod twice: {incident}")
+            self.mourned |= victims
             hardware = incident["cause"] in HARDWARE_CAUSES
             if hardware and incident.get("node") not in self.ever_faulty:
                 self.report(

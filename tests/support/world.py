@@ -12,10 +12,11 @@ from piton.api import resources
 from piton.api.base import Key, format_time, parse_time
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, GANG, NODE, POD, SERVICE
 from piton.api.settings import Settings
-from piton.decide.cluster import plan_default_queue
 from piton.decide.gangs import in_turn, plan_gang
 from piton.decide.jobs import plan_job
-from piton.model.actions import Bind, Create, Delete, Patch, Replace
+from piton.decide.nodes import count_faults
+from piton.decide.queues import plan_default_queue
+from piton.model.actions import Bind, Create, Delete, Patch, Plan, Refusal, Replace, staged
 from piton.model.intake import Intake
 from piton.model.ledger import Ledger
 from piton.model.view import View
@@ -119,8 +120,8 @@ class Cluster:
         return True
 
     def _update(self, action, stored):
-        seen = action.body["metadata"].get("resourceVersion")
-        if seen not in (None, stored["metadata"]["resourceVersion"]):
+        seen, actual = action.body["metadata"], stored["metadata"]
+        if any(seen.get(key, actual[key]) != actual[key] for key in ("resourceVersion", "uid")):
             return False
         if isinstance(action, Patch):
             self.patch(action.resource, action.key, action.body)
@@ -138,11 +139,13 @@ class World(Cluster):
         self.view = View(self.settings)
         self.intake = Intake(self.view)
         self.writes = []
-        self.wake_at = None
+        self._due, self._alarms, self._wanting_room = defaultdict(set), {}, set()
         self.dead = set()
         self.slow_to_stop = set()
         """Names of pods that take their whole grace period."""
         self.hung = set()
+        self.refused = set()
+        """Names of objects that the API server refuses to create."""
         self.plugins_paused = False
         self._addresses = count(1)
         for number in range(nodes):
@@ -161,6 +164,7 @@ class World(Cluster):
     def restart_operator(self):
         self.view = View(self.settings)
         self.intake = Intake(self.view)
+        self._due, self._alarms, self._wanting_room = defaultdict(set), {}, set()
         self.relist()
 
     def relist(self):
@@ -170,6 +174,7 @@ class World(Cluster):
                 self.intake.observe(resource, raw, self.now)
             uids = {raw["metadata"]["uid"] for raw in listed}
             self.intake.sweep(resource, uids, self.version, self.now)
+        self.review_all()
 
     # What users and hardware do
 
@@ -185,6 +190,22 @@ class World(Cluster):
     def break_chip(self, node, chip):
         self.report(node, unhealthy=[chip], faults=[objects.chip_fault(chip)])
 
+    def slow_chip(self, node, chip=0):
+        self.report(node, faults=[objects.chip_fault(chip, "SubHealthFault", "80CD8008")])
+
+    def relay(self, shard=0, **lists_by_node):
+        """ClusterD writes. With no node named, it says that all are healthy."""
+        nodes = lists_by_node or {key.name: {} for key in self.stored[NODE]}
+        entries = {
+            f"mindx-dl-deviceinfo-{node}": {"DeviceList": objects.device_lists(**lists)}
+            for node, lists in nodes.items()
+        }
+        self.put(CONFIG_MAP, objects.clusterd_shard(f"device-{shard}", entries))
+
+    def annotate(self, pod, **annotations):
+        self.patch(POD, Key("default", pod), {"metadata": {"annotations": annotations}})
+        return self.settle()
+
     def set_ready(self, node, ready):
         (self.dead.discard if ready else self.dead.add)(node)
         conditions = [{"type": "Ready", "status": "True" if ready else "Unknown"}]
@@ -199,8 +220,9 @@ class World(Cluster):
         self.patch(ASCEND_JOB, Key("default", name), patch)
         return self.settle()
 
-    def end_pod(self, name, exit_code=0, **status):
-        main = {"name": "ascend", "state": {"terminated": {"exitCode": exit_code}}}
+    def end_pod(self, name, exit_code=0, exit_reason="", **status):
+        ending = {"exitCode": exit_code, "reason": exit_reason}
+        main = {"name": "ascend", "state": {"terminated": ending}}
         status |= {"phase": "Failed" if exit_code else "Succeeded", "containerStatuses": [main]}
         self.patch(POD, Key("default", name), {"status": status})
 
@@ -226,26 +248,64 @@ class World(Cluster):
     # What the operator does
 
     def decide(self):
-        """One pass of every loop, each plan carried out before the next loop decides."""
+        """One pass of every loop, over the keys that a change or an alarm has woken."""
+        self._wake()
         self.carry_out(plan_default_queue(self.view))
-        alarms = []
-        for key in sorted(job.meta.key for job in self.view.jobs):
+        for node in self._take("node"):
+            self.carry_out(Plan(staged(count_faults(self.view, node.name, self.now))))
+        for key in self._take("job"):
             plan = plan_job(self.view, key, self.now)
-            alarms.append(plan.wake_at)
-            self.carry_out(plan)
-        ledger = Ledger(self.view, self.now)
-        rosters = in_turn(self.view, [group.meta.key for group in self.view.groups])
-        for plan in [plan_gang(ledger, roster) for roster in rosters]:
-            alarms.append(plan.wake_at)
-            self.carry_out(plan)
-        self.wake_at = min(filter(None, alarms), default=None)
+            self._finish("job", key, plan)
+        self._wake()
+        ledger, rosters = Ledger(self.view, self.now), in_turn(self.view, self._take("gang"))
+        for key, plan in [(roster.key, plan_gang(ledger, roster)) for roster in rosters]:
+            (self._wanting_room.add if plan.wants_room else self._wanting_room.discard)(key)
+            self._finish("gang", key, plan)
+        self._wake()
+
+    def review_all(self):
+        stores = {"node": self.view.nodes, "job": self.view.jobs, "gang": self.view.groups}
+        for loop, store in stores.items():
+            self._due[loop].update(record.meta.key for record in store)
+
+    @property
+    def wake_at(self):
+        return min(self._alarms.values(), default=None)
+
+    def _wake(self):
+        self.intake.tick(self.now)
+        changes = self.intake.take_changes()
+        self._due["node"].update(Key("", node) for node in changes.nodes)
+        self._due["job"] |= changes.jobs
+        self._due["gang"] |= changes.gangs | (self._wanting_room if changes.room else set())
+        for loop, key in [alarm for alarm, at in self._alarms.items() if at <= self.now]:
+            del self._alarms[loop, key]
+            self._due[loop].add(key)
+
+    def _take(self, loop):
+        return sorted(self._due.pop(loop, ()))
+
+    def _finish(self, loop, key, plan):
+        self._alarms.pop((loop, key), None)
+        if plan.wake_at:
+            assert plan.wake_at > self.now, "an alarm in the past would spin"
+            self._alarms[loop, key] = plan.wake_at
+        if not self.carry_out(plan):
+            self._due[loop].add(key)
+        elif self.view.refusals.pop(key, None):
+            self.review_all()
 
     def carry_out(self, plan):
-        for stage in plan.stages:
-            if not all([self.send(action) for action in stage]):  # noqa: C419
-                return
+        # Within a stage, one failure does not stop the other writes.
+        return all(sum(map(self.send, stage)) == len(stage) for stage in plan.stages)
 
     def send(self, action):
+        if isinstance(action, Create) and action.key.name in self.refused:
+            job = Key(action.key.namespace, action.body["metadata"]["labels"]["job-name"])
+            if job not in self.view.refusals:
+                self.view.refusals[job] = Refusal("create", "Pod", action.key.name, 403, "quota")
+                self.review_all()
+            return False
         self.writes.append(action)
         if isinstance(action, Delete) and action.unconfirmed:
             self.view.pods.abandon(action.uid)
@@ -257,7 +317,10 @@ class World(Cluster):
             self.decide()
             self.run_kubelets()
             if (self.version, len(self.writes)) == before:
-                assert not self.checker.broken
+                self.review_all()
+                self.decide()
+                assert not self.writes[before[1] :], "a change woke nobody"
+                assert not self.checker.broken, self.checker.broken
                 return self
         raise AssertionError(f"promise 9: the operator keeps writing: {self.writes[-3:]}")
 
@@ -266,10 +329,10 @@ class World(Cluster):
         self.settle()
         end = self.now + seconds
         while self.now < end:
-            before = self.version
             self.now = min(self.now + 1, end, self.wake_at or end)
             self.run_kubelets()
-            if self.version != before or (self.wake_at and self.wake_at <= self.now):
+            self._wake()
+            if any(self._due.values()):
                 self.settle()
         return self
 
@@ -305,6 +368,19 @@ class World(Cluster):
 
     def table(self, name="train"):
         return promises.table_in(self.stored[CONFIG_MAP][Key("default", f"rings-config-{name}")])
+
+    def uids(self, name="train"):
+        return {short: pod["metadata"]["uid"] for short, pod in self.pods(name).items()}
+
+    def remedies(self, name="train"):
+        return [(each["cause"], each["action"]) for each in self.gang(name)["incidents"]]
+
+    def graces(self):
+        """Each delete of a pod so far, with the time that it gave."""
+        deletes = (
+            each for each in self.writes if isinstance(each, Delete) and each.resource == POD
+        )
+        return [(each.key.name.removeprefix("train-"), each.grace_seconds) for each in deletes]
 
     def events(self):
         return [(raw["type"], raw["reason"]) for raw in self.stored[EVENT].values()]

@@ -1,11 +1,14 @@
 # The operator's ClusterRole. The sandbox grants exactly these rules too, so every
 # end-to-end test runs with the rights that the chart gives.
 - apiGroups: [""]
-  resources: [nodes, namespaces]
+  resources: [namespaces]
   verbs: [list, watch]
 - apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch, patch]
+- apiGroups: [""]
   resources: [pods]
-  verbs: [get, list, watch, create, delete]
+  verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [""]
   resources: [pods/binding, events]
   verbs: [create]

@@ -17,6 +17,14 @@ class BaseDeviceInfo(Wire):
     super_device_id: int = Field(0, alias="SuperDeviceID")
 
 
+class FaultRecord(Wire):
+    """One value of the node annotation `piton.sh/fault-history`."""
+
+    faulty: bool = False
+    times: tuple[int, ...] = ()
+    """When it turned faulty, in Unix seconds."""
+
+
 class PodDevice(BaseModel):
     device_id: str
     device_ip: str = ""

@@ -1,10 +1,12 @@
 """Piton's own formats: the Gang, and the terms that a job hands to it through its PodGroup."""
 
 from enum import StrEnum
+from typing import ClassVar
 
 from pydantic import Field
 
-from piton.api.base import MicroTime, Wire
+from piton.api.base import Int64, MicroTime, Wire
+from piton.api.quantity import Quantity
 
 
 class Terms(Wire):
@@ -15,6 +17,11 @@ class Terms(Wire):
     """Roles, sizes and chips. A running gang restarts when this changes."""
     revision: str
     """Digest of all that goes into the pods. Waiting pods are replaced when this changes."""
+    distributed: bool = False
+    """More than one of its pods has chips."""
+    leader_rank: int | None = None
+    default_strategy: bool = False
+    """The PodGroup's subHealthyStrategy is the operator's default, not the job's own."""
     backoff_limit: int = 0
     suspended: bool = False
     all_must_succeed: bool = False
@@ -41,31 +48,90 @@ class Cause(StrEnum):
     POD_REJECTED = "PodRejected"
     POD_DISRUPTED = "PodDisrupted"
     BIND_FAILED = "BindFailed"
+    PROCESS_EXCEPTION = "ProcessException"
     RESIZED = "Resized"
+
+    @property
+    def upstream_name(self) -> str:
+        """What MindCluster's tools call it."""
+        if self is Cause.PROCESS_EXCEPTION:
+            return "process-exception"
+        return "pod-failed" if self.startswith("Pod") else self.value
+
+
+class Remedy(StrEnum):
+    RESTART_JOB = "RestartJob"
+    RESTART_PODS = "RestartPods"
+    HOT_SWITCH = "HotSwitch"
 
 
 class Seat(Wire):
     """The node and chips of one rank."""
 
+    NO_RANK: ClassVar[int] = -1
+
     rank: int
+    """-1 for a warm spare."""
     node: str
     chips: tuple[int, ...] = ()
     pod_uid: str | None = Field(None, alias="podUID")
     """The pod that sits here. Without one, the seat is held for the rank's next pod."""
+    requests: dict[str, Quantity] | None = None
+    """What is held besides the chips."""
     succeeded: bool | None = None
     """The pod ended well, so it is not missed if it is deleted."""
+    in_place: bool | None = None
+    """The pod replaces one that was on the same node."""
+
+
+class Switch(Wire):
+    """A hot switch under way."""
+
+    rank: int
+    old_uid: str = Field(alias="oldUID")
+    spare_name: str
+    made: bool = False
+    """The spare pod has been seen, so if it is missing it was deleted."""
+    seat: Seat | None = None
+    since: MicroTime
+
+
+class Casualty(Wire):
+    rank: int
+    pod: str
+    node: str
+    cause: Cause
 
 
 class Incident(Wire):
-    """Why an attempt ended."""
+    """One thing that went wrong, what was done, and what it cost."""
 
+    number: int
     attempt: int
     cause: Cause
+    action: Remedy
     message: str
     node: str | None = None
     chip: str | None = None
     code: str | None = None
+    ranks: tuple[int, ...] = ()
+    """The ranks in trouble, at most 64."""
+    pods: tuple[Casualty, ...] = ()
+    """The first ten of them."""
+    checkpoint: bool | None = None
+    """The training processes were asked to save their state."""
+    chips: int = 0
+    """What the job had when it happened."""
     detected_at: MicroTime
+    stopped_at: MicroTime | None = None
+    rebound_at: MicroTime | None = None
+    running_at: MicroTime | None = None
+    chip_seconds_lost: Int64 | None = None
+    """Set when the job runs again, ends, or has its next incident."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.chip_seconds_lost is None
 
 
 class Notice(Wire):
@@ -79,13 +145,27 @@ class GangStatus(Wire):
     message: str = ""
     since: MicroTime = 0
     """When the phase began."""
+    arrived_at: MicroTime | None = None
+    """Orders jobs that were created in the same second."""
     attempt: int = 0
     """Pods of any other attempt are stopped."""
     shape: str = ""
     """The job's roles, sizes and chips in this attempt."""
     seats: tuple[Seat, ...] = ()
+    previous: tuple[Seat, ...] = ()
+    """Where ranks without a seat sat last."""
+    spares: tuple[Seat, ...] = ()
+    """Idle nodes that are kept for this job."""
+    retiring: tuple[str, ...] = ()
+    """UIDs of pods of this attempt that are being replaced."""
+    replacing: tuple[int, ...] = ()
+    """Ranks whose replacement is not bound yet."""
+    replacements: int = 0
+    """How often the members have changed within this attempt."""
+    switch: Switch | None = None
+    switch_retry_at: MicroTime | None = None
     stop_grace_seconds: int | None = None
-    """The most time that pods of earlier attempts get to exit."""
+    """The most time that outgoing pods get to exit."""
     restarts: int = 0
     """Restarts counted against backoffLimit."""
     software_restarts: int = 0
@@ -96,6 +176,12 @@ class GangStatus(Wire):
     """A fault that the job is left running on."""
     incidents: tuple[Incident, ...] = ()
     """The latest incidents, oldest first."""
+
+    @property
+    def claims(self) -> tuple[Seat, ...]:
+        """Every seat that other gangs must keep off."""
+        spare_pod = (self.switch.seat,) if self.switch and self.switch.seat else ()
+        return (*self.seats, *spare_pod, *self.spares)
 
 
 class Gang(Wire):

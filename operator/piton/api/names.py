@@ -1,5 +1,7 @@
 """Labels, annotations and object names that other components rely on."""
 
+from piton.api.base import Key
+
 # Resources
 VENDOR_PREFIX = "huawei.com/"
 ASCEND_910 = "huawei.com/Ascend910"
@@ -20,6 +22,8 @@ SOFT_SHARE_PREFIX = "huawei.com/scheduler.softShareDev."
 # Job annotations
 RECOVER_STRATEGY = "recover-strategy"
 RECOVER_POLICY_PATH = "huawei.com/recover_policy_path"
+WAIT_RESCHEDULE_TIMEOUT = "wait-reschedule-timeout"
+OUTSIDE_PLATFORM = "ProcessRecoverStrategy"
 SCHEDULE_POLICY = "huawei.com/schedule_policy"
 SP_BLOCK = "sp-block"
 RA_BLOCK = "ra-block"
@@ -43,6 +47,16 @@ DEVICE_CONFIGURATION = "ascend.kubectl.kubernetes.io/ascend-910-configuration"
 DISTRIBUTED_JOB = "distributed-job"
 PREDICATE_TIME = "predicate-time"
 CONSUMED_MARK = str(2**64 - 1)
+POD_STATUS = "huawei.com/pod-status"
+RESCHEDULE_IN_PLACE = "reschedule-in-place"
+
+# Pod annotations of a hot switch
+IN_HOT_SWITCH = "inHotSwitchFlow"
+OPERATOR_REQUEST = "needOperatorOpe"
+SCHEDULER_REQUEST = "needVolcanoOpe"
+POD_TYPE = "podType"
+BACKUP_SOURCE = "backupSourcePodName"
+BACKUP_NAME = "backupNewPodName"
 
 # Node labels and annotations
 ACCELERATOR_TYPE = "accelerator-type"
@@ -57,6 +71,10 @@ ATTEMPT = "piton.sh/attempt"
 REVISION = "piton.sh/revision"
 TERMS = "piton.sh/terms"
 MEMBERS = "piton.sh/members"
+SIGNALLED = "piton.sh/signalled"
+SPARE_NODES = "piton.sh/spare-nodes"
+QUARANTINE = "piton.sh/quarantine"
+FAULT_HISTORY = "piton.sh/fault-history"
 
 # Objects
 MAIN_CONTAINER = "ascend"
@@ -69,3 +87,6 @@ NODE_INFO_PREFIX = "mindx-dl-nodeinfo-"
 CLUSTERD_SERVICE = "clusterd-grpc-svc"
 RANK_TABLE_PREFIX = "rings-config-"
 RANK_TABLE_KEY = "hccl.json"
+RESET_CONFIG_PREFIX = "reset-config-"
+RESCHEDULE_REASONS = Key(MINDX_NAMESPACE, "job-reschedule-reason")
+FAULT_SUMMARY = Key("volcano-system", "vcjob-fault-npu-cm")

@@ -1,9 +1,9 @@
 """The operator's settings. Flags, environment, config file and Helm values all name these."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 REFUSED = {
@@ -11,6 +11,9 @@ REFUSED = {
     "self-maintain-available-card": "free chips are always derived from pods and health",
 }
 """MindCluster's scheduler settings that have no meaning here, and why."""
+
+# YAML reads a bare true as a boolean.
+_AS_WORD = BeforeValidator(lambda value: str(value).lower())
 
 
 class SubHealthStrategy(StrEnum):
@@ -31,6 +34,8 @@ class Settings(BaseSettings):
     """The schedulerName that Piton answers to."""
     default_sub_healthy_strategy: SubHealthStrategy = SubHealthStrategy.GRACE_EXIT
     """The subHealthyStrategy of jobs that set none."""
+    use_cluster_info_manager: Annotated[Literal["auto", "true", "false"], _AS_WORD] = "auto"
+    """Whether to use ClusterD's view of health: true, false, or auto for while it is alive."""
     health_stale_seconds: int = Field(900, gt=0)
     """A node takes no new pod once its device report is this old. Reports come every 300."""
     node_lost_seconds: int = Field(10, ge=0)
@@ -43,6 +48,16 @@ class Settings(BaseSettings):
     """The most time that the other pods get to exit after a node is lost."""
     restart_hold_seconds: int = Field(300, ge=0)
     """How long a restarting job that does not fit keeps its healthy nodes from other jobs."""
+    pod_reschedule_seconds: int = Field(12, ge=0)
+    """Under pod-rescheduling, how long a replacement may fit nowhere before all pods restart."""
+    hot_switch_seconds: int = Field(600, gt=0)
+    """How long the spare pod of a hot switch that Piton drives may take to run."""
+    prefer_previous_node: bool = True
+    """Whether a restarted rank goes back to its node if it can."""
+    quarantine_faults: int = Field(3, ge=0)
+    """A chip that turns faulty this often within the window is quarantined. 0 turns that off."""
+    quarantine_window_hours: int = Field(24, gt=0)
+    """The window in which a chip's faults are counted."""
     bind_timeout_seconds: int = Field(120, gt=0)
     """A gang that is not bound whole in this time is rolled back."""
     resync_seconds: int = Field(120, gt=0)

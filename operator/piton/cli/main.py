@@ -2,6 +2,7 @@
 
 import click
 
+from piton.cli.release import release
 from piton.cli.run import run
 
 
@@ -12,3 +13,4 @@ def main() -> None:
 
 
 main.add_command(run)
+main.add_command(release)

@@ -26,8 +26,6 @@ def run(config: Path | None, **flags: str | None) -> None:
     settings = load_settings(config, flags)
     logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", level=logging.WARNING)
     logging.getLogger("piton").setLevel(settings.log_level.upper())
-    # It warns of a missing kubeconfig, which we report as an error anyway.
-    logging.getLogger("kubernetes_asyncio").setLevel(logging.ERROR)
     # Imported late: kopf takes most of a second to load, and --help has no use for it.
     from piton.handlers.process import CannotRunError, operate
 

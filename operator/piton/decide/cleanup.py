@@ -9,7 +9,7 @@ from piton.model.actions import Delete, Plan, staged
 from piton.model.pod import Pod
 from piton.model.records import Job
 from piton.model.view import View
-from piton.policy.recovery.response import BACKOFF_LIMIT_EXCEEDED
+from piton.policy.recovery.responses import BACKOFF_LIMIT_EXCEEDED
 
 DEADLINE_EXCEEDED = "DeadlineExceeded"
 
@@ -47,11 +47,15 @@ def plan_cleanup(view: View, job: Job, now: float) -> Plan:
     return Plan(
         staged(
             [
-                Delete(POD_GROUP, job.group, group.meta.uid) if group else None,
+                Delete(POD_GROUP, job.group, group.meta.uid)
+                if group and not group.meta.terminating
+                else None,
                 *(
                     Delete(SERVICE, service.meta.key, service.meta.uid)
                     for service in services
-                    if service and service.meta.controlled_by(job.meta.uid)
+                    if service
+                    and service.meta.controlled_by(job.meta.uid)
+                    and not service.meta.terminating
                 ),
             ],
             (Delete(POD, pod.meta.key, pod.uid) for pod in doomed),

@@ -3,6 +3,7 @@
 import hashlib
 
 from piton.api.base import Key, ObjectMeta, format_time
+from piton.api.gang import Notice
 from piton.api.resources import EVENT, Resource
 from piton.model.actions import Create, manifest
 
@@ -14,8 +15,7 @@ def event(
     resource: Resource,
     about: ObjectMeta,
     kind: str,
-    reason: str,
-    message: str,
+    notice: Notice,
     *,
     occasion: object,
     now: float,
@@ -25,7 +25,7 @@ def event(
 
     kubectl shows the Events of one second by name, so `order` leads the name.
     """
-    digest = hashlib.sha256(f"{about.uid} {reason} {message} {occasion}".encode()).hexdigest()
+    digest = hashlib.sha256(f"{about.uid} {notice} {occasion}".encode()).hexdigest()
     stem = about.name[:_LONGEST_NAME_STEM].rstrip(".-")
     key = Key(about.namespace or "default", f"{stem}.{order}{digest[:16]}")
     body = manifest(
@@ -39,8 +39,8 @@ def event(
             "uid": about.uid,
         },
         type=kind,
-        reason=reason,
-        message=message[:_LONGEST_MESSAGE],
+        reason=notice.reason,
+        message=notice.message[:_LONGEST_MESSAGE],
         source={"component": "piton"},
         firstTimestamp=format_time(now),
         lastTimestamp=format_time(now),

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable
 from piton.api.base import Key
 from piton.api.gang import Phase
 from piton.api.resources import GANG
-from piton.decide import publishing, restarting, running, starting
+from piton.decide import publishing, restarting, running, signals, starting
 from piton.decide.step import Step
-from piton.model.actions import Create, Plan, Replace, manifest, staged
+from piton.model.actions import Create, Plan, Replace, as_seen, manifest, staged
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.view import View
 from piton.policy.admission import precedence
 from piton.policy.placement.handshake import binds
+from piton.policy.recovery import incidents
 
 _SEATED = (Phase.BINDING, Phase.RUNNING)
 _OVER = (Phase.SUCCEEDED, Phase.FAILED)
@@ -20,29 +21,39 @@ _OVER = (Phase.SUCCEEDED, Phase.FAILED)
 
 def in_turn(view: View, keys: Iterable[Key]) -> list[Roster]:
     """A gang that does not fit takes nothing, so those behind it pass."""
-    rosters = filter(None, (Roster.of(view, key) for key in keys))
-    return sorted(rosters, key=lambda roster: precedence(view, roster))
+
+    def turn(roster: Roster) -> tuple[object, ...]:
+        # A job that waits has a better use for a node than one that wants it as a spare.
+        wants_a_spare = roster.is_settled and len(roster.status.spares) < roster.options.spare_nodes
+        return wants_a_spare, precedence(view, roster)
+
+    return sorted(filter(None, (Roster.of(view, key) for key in keys)), key=turn)
 
 
 def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
     """Decide for one gang, and record the plan in the ledger for the gangs after it."""
     view, now = ledger.view, ledger.now
-    roster, wake_at, deletes = _advance(ledger, roster)
-    status = roster.status
-    bindings = binds(ledger, roster) if status.phase in _SEATED else []
-    unfinished = status.phase in _SEATED and (roster.to_bind or roster.unseated)
+    roster, wake_at, actions = _advance(ledger, roster)
+    roster = roster.changed(
+        incidents=incidents.stamped(roster, now), arrived_at=roster.status.arrived_at or now
+    )
+    bindings = binds(ledger, roster) if roster.status.phase in _SEATED else []
+    signal, refusal = signals.write_reset_config(ledger, roster), view.refusals.get(roster.key)
+    # A signal goes before the deletes that it announces, unless it has been refused already.
+    signal_is_refused = bool(signal and refusal and refusal.name == signal.key.name)
     plan = Plan(
         # The intent is stored before anything is done about it, and the old table is
         # withdrawn before any pod is bound.
         stages=staged(
             [_write_gang(view, roster)],
-            [publishing.write_table(view, roster, now), *deletes],
+            [] if signal_is_refused else [signal],
+            [publishing.write_table(view, roster, now), *actions],
             bindings or [publishing.write_group_status(roster, now)],
+            [signal] if signal_is_refused else [],
         ),
         wake_at=wake_at,
-        gang=status,
-        wants_room=bool(unfinished)
-        or status.phase in (Phase.PENDING, Phase.WAITING, Phase.STOPPING),
+        gang=roster.status,
+        wants_room=_wants_room(roster),
     )
     ledger.record(roster.key, plan)
     return plan
@@ -71,6 +82,13 @@ def _step_for(roster: Roster) -> Callable[[Ledger, Roster], Step]:
     return starting.place if phase is Phase.WAITING else starting.admit
 
 
+def _wants_room(roster: Roster) -> bool:
+    status = roster.status
+    if status.phase in (*_OVER, Phase.SUSPENDED):
+        return False
+    return not roster.is_settled or bool(status.unhandled_fault or roster.options.spare_nodes)
+
+
 def _write_gang(view: View, roster: Roster) -> Create | Replace | None:
     stored = view.gangs.get(roster.key)
     if stored and stored.status == roster.status:
@@ -79,5 +97,5 @@ def _write_gang(view: View, roster: Roster) -> Create | Replace | None:
     if not stored:
         return Create(GANG, roster.key, manifest(GANG, roster.key, metadata, status=status))
     metadata |= {"labels": stored.meta.labels, "annotations": stored.meta.annotations}
-    metadata |= publishing.as_seen(stored.meta)
+    metadata |= as_seen(stored.meta)
     return Replace(GANG, roster.key, manifest(GANG, roster.key, metadata, status=status))

@@ -10,8 +10,7 @@ from piton.api.resources import ASCEND_JOB, POD
 from piton.decide import objects
 from piton.decide.cleanup import DEADLINE_EXCEEDED, plan_cleanup, pods_of, run_policy_of
 from piton.decide.events import event
-from piton.decide.publishing import as_seen
-from piton.model.actions import Action, Plan, Refusal, Replace, earliest, manifest, staged
+from piton.model.actions import Action, Plan, Refusal, Replace, as_seen, manifest, staged
 from piton.model.records import Job
 from piton.model.roster import Roster
 from piton.model.view import View
@@ -20,8 +19,7 @@ from piton.policy.jobs.conditions import Fact
 from piton.policy.jobs.story import WARNING
 from piton.policy.jobs.validation import InvalidJobError, validate
 
-# Nothing tells us when someone else's object gets out of the way.
-_OBSTACLE_POLL_SECONDS = 2
+_REAPPLY = "A failed job stays failed: delete it before you apply it again."
 _ENDS = (conditions.SUCCEEDED, conditions.FAILED)
 
 
@@ -35,18 +33,21 @@ def plan_job(view: View, key: Key, now: float) -> Plan:
 
     roster = Roster.of(view, job.group)
     gang = view.gangs.get(job.group)
-    has_run = bool(gang and (gang.status.seats or gang.status.incidents))
+    has_run = bool(gang and (gang.status.seats or gang.status.attempt))
     refusal = view.refusals.get(key)
     try:
         blueprint = validate(job, view.settings)
         if refusal and _is_bad_template(refusal) and not has_run:
-            raise InvalidJobError("InvalidPodTemplate", f"{refusal} Correct the role's template.")
+            raise InvalidJobError("InvalidPodTemplate", f"{refusal}. Correct the template.")
     except InvalidJobError as error:
         if not has_run:
-            return _end(view, job, Notice(reason="JobValidFailed", message=str(error)), now)
+            return _end(
+                view, job, Notice(reason="JobValidFailed", message=f"{error} {_REAPPLY}"), now
+            )
         # A bad edit must not cost a healthy job its run.
-        lacking = objects.Lacking([])
-        problem = f"{error} The job runs on, but can get no new pod until this is fixed."
+        problem = f"{error.problem} Until this is fixed, its pods stay but it gets no new one."
+        stuck = not roster or len(roster.current) < roster.terms.replicas
+        lacking = objects.Lacking([], Notice(reason=error.code, message=problem) if stuck else None)
         spec_facts = [Fact(conditions.SPEC_ACCEPTED, False, error.code, problem, WARNING)]
     else:
         lacking = objects.lacking(view, blueprint, roster)
@@ -82,15 +83,18 @@ def _report(
     status = job.status.model_copy(update={"start_time": started_at})
     return Plan(
         staged([*_tell(view, job, status, details, state, now), *lacking.actions]),
-        wake_at=earliest(deadline, now + _OBSTACLE_POLL_SECONDS if lacking.obstacle else None),
+        wake_at=deadline,
     )
 
 
 def _end(view: View, job: Job, outcome: Fact | Notice, now: float) -> Plan:
     if isinstance(outcome, Notice):
         outcome = Fact(conditions.FAILED, True, outcome.reason, outcome.message, WARNING)
+    if outcome.reason == "JobFailed" and run_policy_of(job).clean_pod_policy == "None":
+        kept = "Pods that still run keep their chips: delete the job, or set cleanPodPolicy."
+        outcome = outcome._replace(message=f"{outcome.message} {kept}")
     status = job.status.model_copy(update={"completion_time": now})
-    details = conditions.details_of(job.status.conditions)
+    details = story.epilogue(job.status.conditions)
     return Plan(staged(_tell(view, job, status, details, outcome, now)))
 
 
@@ -133,8 +137,7 @@ def _tell(
             ASCEND_JOB,
             job.meta,
             fact.event,
-            fact.reason,
-            fact.message,
+            Notice(reason=fact.reason, message=fact.message),
             occasion=(attempt, old.get(fact.type)),
             now=now,
             order=f"{attempt:04x}{conditions.IN_ORDER_OF_EVENTS.index(fact.type):x}",

@@ -1,14 +1,14 @@
 """The PodGroup, Service and pods that a job still lacks."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from piton.api import names
 from piton.api.base import Json, Key, ObjectMeta
 from piton.api.gang import Notice, Phase
 from piton.api.resources import POD, POD_GROUP, SERVICE
-from piton.decide.publishing import as_seen
 from piton.model import options
-from piton.model.actions import Action, Create, Patch
+from piton.model.actions import Action, Create, Patch, as_seen
 from piton.model.roster import Roster
 from piton.model.view import View
 from piton.policy.jobs import manifests
@@ -102,7 +102,22 @@ def _pods(view: View, blueprint: Blueprint, roster: Roster, addresses: Addresses
             creates.append(Create(POD, key, body))
         elif namesake.uid not in roster.pods:
             obstacle = obstacle or _in_the_way(POD.kind, namesake.meta)
-    return Lacking(creates, obstacle)
+    return Lacking([*creates, *_spare_pod(blueprint, roster, addresses)], obstacle)
+
+
+def _spare_pod(blueprint: Blueprint, roster: Roster, addresses: Addresses) -> Iterator[Create]:
+    switch = roster.status.switch
+    if not switch or switch.made or roster.spare_pod or switch.old_uid not in roster.pods:
+        return
+    old = roster.pods[switch.old_uid]
+    slot = next(slot for slot in blueprint.slots() if slot.rank == switch.rank)
+    body = manifests.pod(blueprint, slot, roster.status.attempt, addresses)
+    marks = {names.POD_TYPE: "backup", names.BACKUP_SOURCE: old.name}
+    if names.IN_HOT_SWITCH in old.meta.annotations:
+        marks[names.IN_HOT_SWITCH] = "true"
+    body["metadata"]["annotations"] |= marks
+    body["metadata"]["name"] = switch.spare_name
+    yield Create(POD, Key(roster.job.namespace, switch.spare_name), body)
 
 
 def _in_the_way(kind: str, meta: ObjectMeta) -> Notice:

@@ -3,12 +3,12 @@
 from collections import Counter
 
 from piton.api import names
-from piton.api.base import Json, ObjectMeta
+from piton.api.base import Json
 from piton.api.devices import INITIALIZING_TABLE
 from piton.api.gang import Phase
 from piton.api.resources import CONFIG_MAP, POD_GROUP
 from piton.api.volcano import PodGroupCondition, PodGroupStatus
-from piton.model.actions import Create, Patch, manifest
+from piton.model.actions import Create, Patch, as_seen, manifest
 from piton.model.roster import Roster
 from piton.model.view import View, table_key
 from piton.policy import admission, ranktable
@@ -60,11 +60,6 @@ def write_group_status(roster: Roster, now: float) -> Patch | None:
     return Patch(POD_GROUP, roster.key, body, status=True)
 
 
-def as_seen(meta: ObjectMeta) -> Json:
-    """Makes a write fail if the object has changed since the decision."""
-    return {"resourceVersion": str(meta.resource_version)}
-
-
 def owned(roster: Roster) -> Json:
     """By the group's controller, so as to outlive the PodGroup of a finished job."""
     owner = roster.group.meta.controller
@@ -81,9 +76,9 @@ def _group_phase(roster: Roster, bound: Counter[str]) -> str:
 
 def _group_conditions(roster: Roster, now: float) -> tuple[PodGroupCondition, ...]:
     status, old = roster.status, roster.group.status.conditions
-    if status.phase is Phase.RUNNING:
+    if status.phase is Phase.RUNNING and not status.replacing:
         kind, reason, message = "Scheduled", _SCHEDULED_REASON, ""
-    elif status.phase in (Phase.PENDING, Phase.WAITING):
+    elif status.phase in (Phase.PENDING, Phase.WAITING, Phase.RUNNING):
         usual = "JobEnqueueFailed" if status.phase is Phase.PENDING else "NotEnoughResources"
         reason = _UNSCHEDULABLE_REASONS.get(status.reason, usual)
         kind, message = "Unschedulable", status.message

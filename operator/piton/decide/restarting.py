@@ -1,65 +1,106 @@
-"""Ending an attempt. A restart is a counter: the cleanup follows from it."""
+"""Ending an attempt, or some of its pods. A restart is a record: the cleanup follows from it."""
 
-from piton.api.gang import Cause, Incident, Phase
+from collections.abc import Collection
+
+from piton.api.gang import Cause, Phase, Remedy, Seat
 from piton.decide.step import Step
-from piton.model.chips import chip_name
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
-from piton.policy.recovery.eviction import evictions, holds
-from piton.policy.recovery.response import Restart, told
+from piton.policy.placement.search import relocate
+from piton.policy.recovery import incidents
+from piton.policy.recovery.eviction import evictions
+from piton.policy.recovery.holds import as_hold, healthy_holds, left_behind
+from piton.policy.recovery.responses import FORCE_GRACE_SECONDS, Restart
 
-_INCIDENTS_KEPT = 20
 _FALSE_STARTS = (Cause.BIND_FAILED, Cause.POD_REJECTED)
 
 
 def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
     """Everything that counts the incident goes into one write, so it is counted once."""
-    status, fault = roster.status, restart.troubles[0].fault
-    incident = Incident(
-        attempt=status.attempt,
-        cause=restart.cause,
-        message=f"{told(restart.troubles)}.",
-        node=fault.node if fault else None,
-        chip=chip_name(fault.chip) if fault and fault.chip is not None else None,
-        code=(fault.code or None) if fault else None,
-        detected_at=ledger.now,
-    )
-    blamed = {each.rank for each in restart.troubles if each.fault or each.cause in _FALSE_STARTS}
-    unblamed = (seat for seat in status.seats if seat.rank not in blamed)
-    return _stopping(
-        ledger,
-        roster.changed(
-            attempt=status.attempt + 1,
-            shape=roster.terms.shape,
-            seats=holds(ledger, roster, unblamed),
-            stop_grace_seconds=restart.grace_seconds,
-            restarts=status.restarts + restart.counted,
-            software_restarts=status.software_restarts + (restart.cause is Cause.POD_FAILED),
-            false_starts=status.false_starts + 1 if restart.cause in _FALSE_STARTS else 0,
-            unhandled_fault=None,
-            incidents=(*status.incidents, incident)[-_INCIDENTS_KEPT:],
+    status = roster.status
+    action = Remedy.RESTART_JOB if restart.whole else Remedy.RESTART_PODS
+    ranks = {each.rank for each in (status.seats if restart.whole else restart.troubles)}
+    holds = _holds(ledger, roster, restart, ranks)
+    counted = roster.changed(
+        seats=(*(seat for seat in status.seats if seat.rank not in ranks), *holds),
+        previous=left_behind(status, ranks, holds),
+        stop_grace_seconds=restart.grace_seconds,
+        restarts=status.restarts + restart.counted,
+        software_restarts=status.software_restarts
+        + (restart.counted and restart.cause is Cause.POD_FAILED),
+        false_starts=status.false_starts + 1 if restart.cause in _FALSE_STARTS else 0,
+        unhandled_fault=None,
+        switch=None,
+        incidents=incidents.reopened(roster, restart.troubles, action)
+        if restart.continues
+        else incidents.opened(
+            roster, restart.troubles, action, ledger.now, checkpoint=restart.checkpoint
         ),
+    )
+    if restart.whole:
+        return _stopping(ledger, _next_attempt(counted))
+    return counted.changed(
+        retiring=(*status.retiring, *(pod.uid for pod in roster.members(ranks))),
+        replacing=tuple(sorted({*status.replacing, *ranks})),
+        replacements=status.replacements + 1,
     )
 
 
 def stop_outgoing(ledger: Ledger, roster: Roster) -> Step:
     if not roster.outgoing:
         return Step(roster.entering(Phase.WAITING, ledger.now, "", ""))
-    plan = evictions(ledger, roster)
-    safe = (seat for seat in roster.status.seats if seat.node not in plan.abandoned_nodes)
-    roster = _stopping(ledger, roster.changed(seats=holds(ledger, roster, safe)), plan.hung)
+    step = evict(ledger, roster)
+    return step._replace(roster=_stopping(ledger, step.roster, evictions(ledger, roster).hung))
+
+
+def evict(ledger: Ledger, roster: Roster) -> Step:
+    """Delete the pods that are on their way out, and let go of holds that have gone bad."""
+    plan, seats = evictions(ledger, roster), roster.status.seats
+    safe = (seat for seat in seats if not seat.pod_uid and seat.node not in plan.abandoned_nodes)
+    roster = roster.changed(
+        seats=(*(seat for seat in seats if seat.pod_uid), *healthy_holds(ledger, roster, safe)),
+        spares=healthy_holds(ledger, roster, roster.status.spares),
+    )
     return Step(roster, plan.wake_at, tuple(plan.deletes))
 
 
 def suspend(ledger: Ledger, roster: Roster) -> Step:
+    status = roster.status
     if roster.current:
-        roster = roster.changed(attempt=roster.status.attempt + 1, stop_grace_seconds=None)
-    message = "The job holds no chips. Set spec.runPolicy.suspend to false to run it."
-    roster = roster.changed(seats=(), unhandled_fault=None).entering(
-        Phase.SUSPENDED, ledger.now, "Suspended", message
+        roster = _next_attempt(roster).changed(stop_grace_seconds=None)
+    roster = roster.changed(
+        seats=(),
+        previous=left_behind(status, {seat.rank for seat in status.seats}, ()),
+        spares=(),
+        switch=None,
+        unhandled_fault=None,
     )
-    plan = evictions(ledger, roster)
-    return Step(roster, plan.wake_at, tuple(plan.deletes))
+    message = "The job gives up its pods and chips. Set spec.runPolicy.suspend to false to run it."
+    return evict(ledger, roster.entering(Phase.SUSPENDED, ledger.now, "Suspended", message))
+
+
+def _holds(
+    ledger: Ledger, roster: Roster, restart: Restart, ranks: Collection[int]
+) -> tuple[Seat, ...]:
+    """The healthy seats of the restarting ranks, and new ones for the rest."""
+    blamed = {each.rank for each in restart.troubles if each.fault or each.cause in _FALSE_STARTS}
+    destination = restart.destination
+    if destination is None and restart.grace_seconds > FORCE_GRACE_SECONDS:
+        # The old pods may take minutes to exit, and a free node may not wait that long.
+        destination = relocate(ledger, roster, roster.members(ranks), blamed)
+    own = (seat for seat in roster.status.seats if seat.rank in ranks and seat.rank not in blamed)
+    by_rank = {seat.rank: as_hold(roster, seat) for seat in (*own, *(destination or ()))}
+    return healthy_holds(ledger, roster, by_rank.values())
+
+
+def _next_attempt(roster: Roster) -> Roster:
+    return roster.changed(
+        attempt=roster.status.attempt + 1,
+        shape=roster.terms.shape,
+        retiring=(),
+        replacing=(),
+        replacements=0,
+    )
 
 
 def _stopping(ledger: Ledger, roster: Roster, hung: str = "") -> Roster:

@@ -8,7 +8,7 @@ from piton.api.resources import POD
 from piton.decide.restarting import begin_restart
 from piton.decide.step import Step
 from piton.model.actions import Delete, earliest
-from piton.model.ledger import Ledger
+from piton.model.ledger import Ledger, suspect_until
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.model.wording import count
@@ -17,8 +17,8 @@ from piton.policy.jobs.story import WAITING_FOR_PODS
 from piton.policy.placement.needs import needs_of
 from piton.policy.placement.search import seat_gang
 from piton.policy.placement.shortfall import explain
-from piton.policy.recovery.eviction import holds
-from piton.policy.recovery.response import FORCE_GRACE_SECONDS, Restart
+from piton.policy.recovery.holds import healthy_holds, left_behind
+from piton.policy.recovery.responses import FORCE_GRACE_SECONDS, Restart
 from piton.policy.recovery.trouble import Trouble
 
 _NO_PODS_YET = Notice(reason=WAITING_FOR_PODS, message="Waiting for the job's pods to be created.")
@@ -37,13 +37,12 @@ def place(ledger: Ledger, roster: Roster) -> Step:
     if already_bound := [pod for pod in roster.current if pod.node]:
         return _adopt(ledger, roster, already_bound)
     if outdated := _outdated(roster):
-        return Step(roster, deletes=tuple(Delete(POD, pod.meta.key, pod.uid) for pod in outdated))
+        return Step(roster, actions=tuple(Delete(POD, pod.meta.key, pod.uid) for pod in outdated))
 
-    hold_until = roster.status.since + ledger.view.settings.restart_hold_seconds
-    held = holds(ledger, roster, roster.status.seats) if ledger.now < hold_until else ()
-    roster = roster.changed(seats=held, shape=roster.terms.shape)
-    release_at = hold_until if held else None
-
+    roster, release_at = _hold(ledger, roster.changed(shape=roster.terms.shape))
+    if roster.status.incidents:
+        suspicion_ends = suspect_until(roster.status.incidents[-1]) or 0
+        release_at = earliest(release_at, suspicion_ends if suspicion_ends > ledger.now else None)
     if (retry_at := _retry_at(roster)) > ledger.now:
         message = f"Pausing after {count(roster.status.false_starts, 'failed start')} in a row."
         paused = _waiting(ledger, roster, Notice(reason="BackOff", message=message))
@@ -55,14 +54,17 @@ def place(ledger: Ledger, roster: Roster) -> Step:
     return Step(roster.changed(seats=seats).entering(Phase.BINDING, ledger.now, "Binding", message))
 
 
-def extra_seats(ledger: Ledger, roster: Roster) -> tuple[Seat, ...]:
-    """Seats for pods beyond the minimum, which join a running gang one by one."""
-    pods = [pod for pod in roster.unseated if not pod.node and not pod.demand.unsupported]
-    pods = [pod for pod in pods if pod.scheduler == ledger.view.settings.scheduler_name]
-    allowed, _ = admission.affordable(ledger, roster, pods)
-    if not allowed:
-        return ()
-    return tuple(seat_gang(ledger, roster.key, pods[:allowed], needs_of(roster)).seats.values())
+def _hold(ledger: Ledger, roster: Roster) -> tuple[Roster, float | None]:
+    """Keep the holds that are healthy, but not for ever: others could be running on them."""
+    status = roster.status
+    until = status.since + ledger.view.settings.restart_hold_seconds
+    seats, spares = (
+        healthy_holds(ledger, roster, each) if ledger.now < until else ()
+        for each in (status.seats, status.spares)
+    )
+    previous = left_behind(status, {seat.rank for seat in status.seats}, seats)
+    roster = roster.changed(seats=seats, spares=spares, previous=previous)
+    return roster, until if seats or spares else None
 
 
 def seat_of(pod: Pod) -> Seat:
@@ -129,7 +131,7 @@ def _seats(ledger: Ledger, roster: Roster) -> tuple[Seat, ...] | Notice:
         return over_quota
     for size in dict.fromkeys((allowed, roster.minimum)):
         needs = needs_of(roster)._replace(may_share_one_node=size == roster.terms.replicas)
-        trial = seat_gang(ledger, roster.key, pods[:size], needs, roster.status.seats)
+        trial = seat_gang(ledger, roster, pods[:size], needs)
         if trial.complete:
             return tuple(sorted(trial.seats.values(), key=lambda seat: seat.rank))
     return explain(trial)

@@ -1,8 +1,8 @@
 """What each phase of a gang hands back."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from piton.model.actions import Delete
+from piton.model.actions import Action, earliest
 from piton.model.roster import Roster
 
 
@@ -10,4 +10,10 @@ class Step(NamedTuple):
     roster: Roster
     """With the status that the gang should now have."""
     wake_at: float | None = None
-    deletes: tuple[Delete, ...] = ()
+    actions: tuple[Action, ...] = ()
+    """What to do to its pods once that status is stored."""
+
+    def then(self, later: Self) -> "Step":
+        return Step(
+            later.roster, earliest(self.wake_at, later.wake_at), self.actions + later.actions
+        )

@@ -4,6 +4,7 @@ Its typed layer costs three times the CPU of a call, and cannot read a Binding's
 """
 
 import json
+import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -45,6 +46,16 @@ def _pause(state: tenacity.RetryCallState) -> float:
     return _BACKOFF(state) + (error.retry_after if isinstance(error, ApiError) else 0)
 
 
+retrying = tenacity.retry(
+    retry=tenacity.retry_if_exception(
+        lambda error: isinstance(error, ApiError) and error.transient
+    ),
+    stop=tenacity.stop_after_attempt(_ATTEMPTS),
+    wait=_pause,
+    reraise=True,
+)
+
+
 class Client:
     def __init__(self, api: client.ApiClient, own_namespace: str) -> None:
         self.configuration = api.configuration
@@ -55,12 +66,7 @@ class Client:
         """Asked for on every call, so that a rotated token is picked up."""
         return await self.configuration.get_api_key_with_prefix("BearerToken") or ""
 
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception(lambda e: isinstance(e, ApiError) and e.transient),
-        stop=tenacity.stop_after_attempt(_ATTEMPTS),
-        wait=_pause,
-        reraise=True,
-    )
+    @retrying
     async def call(self, method: str, path: str, body: Json | None = None, **params: str) -> Json:
         return await self.call_once(method, path, body, **params)
 
@@ -90,7 +96,10 @@ class Client:
             raise ApiError(
                 response.status, _message(payload), int(retry_after) if retry_after.isdigit() else 0
             )
-        reply: Json = json.loads(payload)
+        try:
+            reply: Json = json.loads(payload)
+        except ValueError:
+            raise ApiError(0, f"the answer is not JSON: {_message(payload)}") from None
         return reply
 
     async def pages(self, resource: Resource) -> AsyncIterator[Json]:
@@ -114,15 +123,30 @@ def _message(payload: bytes) -> str:
 @asynccontextmanager
 async def connect() -> AsyncIterator[Client]:
     """In-cluster credentials if there are any, else the kubeconfig's."""
-    configuration, namespace = client.Configuration(), "default"
-    try:
-        config.load_incluster_config(configuration)
-        namespace = _SERVICE_ACCOUNT_NAMESPACE.read_text().strip()  # noqa: ASYNC240
-    except config.ConfigException:
+    # It warns of a missing kubeconfig, which we report as an error anyway.
+    logging.getLogger("kubernetes_asyncio").setLevel(logging.ERROR)
+    configuration = client.Configuration()
+    if not (namespace := _load_in_cluster(configuration)):
         try:
             await config.load_kube_config(client_configuration=configuration, persist_config=False)
         except (config.ConfigException, OSError) as error:
-            path = os.environ.get("KUBECONFIG", "~/.kube/config")
-            raise NoClusterError(f"not in a cluster, and {path} is not usable: {error}") from None
+            raise _no_kubeconfig(error) from None
+    configuration.connection_pool_maxsize = 0  # The writer bounds its own calls.
     async with client.ApiClient(configuration) as api:
-        yield Client(api, namespace)
+        yield Client(api, namespace or "default")
+
+
+def _load_in_cluster(configuration: client.Configuration) -> str | None:
+    """Return the pod's namespace, or None outside a cluster."""
+    try:
+        config.load_incluster_config(configuration)
+    except config.ConfigException:
+        return None
+    return _SERVICE_ACCOUNT_NAMESPACE.read_text().strip()
+
+
+def _no_kubeconfig(error: Exception) -> NoClusterError:
+    path = os.environ.get("KUBECONFIG", "~/.kube/config")
+    found = any(Path(each).expanduser().exists() for each in path.split(os.pathsep))
+    problem = f"is not usable: {error}" if found else "does not exist"
+    return NoClusterError(f"not in a cluster, and {path} {problem}")

@@ -33,18 +33,22 @@ class Election:
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._lease: Json | None = None
         self._seen_at = 0.0
+        self._announced = ""
         self._leads_until = 0.0
 
     def leads(self) -> bool:
         return time.monotonic() < self._leads_until
 
-    async def win(self) -> None:
-        announced = False
+    async def win(self, within_seconds: float) -> bool:
+        give_up_at = time.monotonic() + within_seconds
         while not await self._try():
-            if not announced and (holder := self._holder()):
+            if (holder := self._holder()) and holder != self._announced:
                 logger.info("Standing by: %s holds Lease %s", holder, self._key)
-                announced = True
+                self._announced = holder
+            if time.monotonic() > give_up_at:
+                return False
             await asyncio.sleep(_CAMPAIGN_PERIOD_SECONDS)
+        return True
 
     async def keep(self) -> None:
         while self.leads():

@@ -2,31 +2,35 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 from piton.api.base import Json, Key
 from piton.api.resources import EVENT, POD, Resource
-from piton.kube.client import ApiError, Client
+from piton.kube.client import ApiError, Client, retrying
 from piton.model.actions import Action, Bind, Create, Delete, Patch, Plan, Refusal, Replace, Stage
 
 logger = logging.getLogger(__name__)
 
 # More than this gains nothing, and API priority and fairness starts answering 429 well above it.
 CALLS_PER_PLAN = 32
-_CALLS_IN_ALL = 64
+# Counted by verb and kind, so that pod creates stuck behind a webhook cannot delay an eviction.
+_CALLS_OF_ONE_SORT = 64
 
 
 class Sink(Protocol):
     def observe(self, resource: Resource, raw: Json) -> None: ...
     def forget(self, resource: Resource, key: Key, uid: str) -> None: ...
     def known_uid(self, resource: Resource, key: Key) -> str | None: ...
+    def is_fit(self, bind: Bind) -> bool: ...
     def bound(self, bind: Bind) -> None: ...
     def abandon(self, pod_uid: str) -> None: ...
 
 
 class OutdatedError(Exception):
-    """The plan was made from an object that has since changed. The view has the new one now."""
+    """What the plan was made from has changed since. Decide again."""
 
 
 class RefusedError(Exception):
@@ -40,7 +44,9 @@ class Writer:
         self._client = client
         self._sink = sink
         self._may_write = may_write
-        self._calls = asyncio.Semaphore(_CALLS_IN_ALL)
+        self._slots: defaultdict[object, asyncio.Semaphore] = defaultdict(
+            partial(asyncio.Semaphore, _CALLS_OF_ONE_SORT)
+        )
         self._inline_status: dict[Resource, bool] = {}
 
     async def carry_out(self, plan: Plan) -> None:
@@ -73,10 +79,7 @@ class Writer:
     async def _perform(self, action: Action) -> None:
         verb, kind = type(action).__name__.lower(), action.resource.kind
         try:
-            async with self._calls:
-                if not self._may_write():
-                    raise ApiError(0, "this replica no longer holds the Lease")
-                await self._send(action)
+            await self._attempt(action)
             logger.debug("%s %s %s", verb, kind, action.key)
         except ApiError as error:
             refusal = Refusal(verb, kind, action.key.name, error.code, str(error)[:1000])
@@ -88,8 +91,18 @@ class Writer:
             else:
                 raise OutdatedError from error
 
+    @retrying
+    async def _attempt(self, action: Action) -> None:
+        """Time has passed since the decision, and more passes between retries."""
+        async with self._slots[type(action), action.resource]:
+            if not self._may_write() or (
+                isinstance(action, Bind) and not self._sink.is_fit(action)
+            ):
+                raise OutdatedError
+            await self._send(action)
+
     async def _send(self, action: Action) -> None:
-        resource, call = action.resource, self._client.call
+        resource, call = action.resource, self._client.call_once
         path = resource.path(*action.key)
         match action:
             case Create(body=body):
@@ -109,12 +122,12 @@ class Writer:
         method = "PATCH" if isinstance(action, Patch) else "PUT"
         if action.status and not await self._status_is_inline(action.resource):
             path += "/status"
-        return await self._client.call(method, path, action.body)
+        return await self._client.call_once(method, path, action.body)
 
     async def _status_is_inline(self, resource: Resource) -> bool:
         """No release of Volcano gives PodGroup a status subresource, but a later one may."""
         if resource not in self._inline_status:
-            found = await self._client.call("GET", f"/apis/{resource.api_version}")
+            found = await self._client.call_once("GET", f"/apis/{resource.api_version}")
             served = {each["name"] for each in found["resources"]}
             self._inline_status[resource] = f"{resource.plural}/status" not in served
         return self._inline_status[resource]
@@ -126,7 +139,7 @@ class Writer:
         if action.unconfirmed:
             self._sink.abandon(action.uid)
         try:
-            reply = await self._client.call("DELETE", path, options)
+            reply = await self._client.call_once("DELETE", path, options)
         except ApiError as error:
             if error.code not in (404, 409):
                 raise

@@ -87,6 +87,9 @@ class Loop(ABC):
             if changed := self._note(key, error.refusal):
                 logger.warning("%s: %s", key, error)
             self.work.failed(key)
+        except Exception:
+            logger.exception("Could not carry out the plan for %s", key)
+            self.work.failed(key)
         else:
             changed = self._note(key, None)
             self.work.succeeded(key)

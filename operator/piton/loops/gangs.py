@@ -65,8 +65,8 @@ class GangLoop(Loop):
         if plan.wants_room:
             self._wanting_room.add(roster.key)
         old, new = roster.status, plan.gang or roster.status
-        for incident in new.incidents[-1:] if new.incidents != old.incidents else ():
-            logger.info("%s: %s", roster.job, incident.message)
+        if new.incidents and new.incidents[-1].number not in {i.number for i in old.incidents}:
+            logger.info("%s: %s", roster.job, new.incidents[-1].message)
         if (new.phase, new.reason) != (old.phase, old.reason):
             logger.info("%s: %s. %s", roster.job, new.phase, new.message)
         return plan

@@ -1,6 +1,6 @@
 """The job loop: makes the objects that an AscendJob needs, and reports its status."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from piton.api.base import Key
@@ -10,6 +10,14 @@ from piton.model.intake import Changes
 
 
 class JobLoop(Loop):
+    wake_gang: Callable[[Key], None]
+
+    def finished(self, key: Key, *, refusal_changed: bool) -> None:
+        super().finished(key, refusal_changed=refusal_changed)
+        if refusal_changed and (job := self.view.jobs.get(key)):
+            # A gang starts without the pods that cannot be created, if it has its minimum.
+            self.wake_gang(job.group)
+
     def notice(self, changes: Changes) -> None:
         self.work.add_all(changes.jobs)
 

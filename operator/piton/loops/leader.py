@@ -19,13 +19,18 @@ async def lead(client: Client, view: View, mirror: Mirror) -> None:
     election = Election(client, view.settings.namespace or client.own_namespace)
     writer = Writer(client, mirror, election.leads)
     jobs = JobLoop(view, writer)
-    loops = (ClusterLoop(view, writer), jobs, GangLoop(view, writer, jobs.work.add))
-    await election.win()
+    gangs = GangLoop(view, writer, jobs.work.add)
+    jobs.wake_gang = gangs.work.add
+    loops = (ClusterLoop(view, writer), jobs, gangs)
+    while not await election.win(within_seconds=view.settings.resync_seconds):
+        # A standby's view needs the same repairs as a leader's.
+        await _relist(client, mirror)
     try:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(election.keep())
             # Listed after winning, so the view has every write of the leader before us.
             await mirror.relist(client)
+            tasks.create_task(mirror.keep_time())
             for loop in loops:
                 mirror.listen(loop.notice)
                 tasks.create_task(loop.run())
@@ -34,9 +39,13 @@ async def lead(client: Client, view: View, mirror: Mirror) -> None:
                 for loop in loops:
                     loop.review_all()
                 await asyncio.sleep(view.settings.resync_seconds)
-                try:
-                    await mirror.relist(client)
-                except ApiError as error:
-                    logger.warning("Could not list the cluster again: %s", error)
+                await _relist(client, mirror)
     finally:
         await election.resign()
+
+
+async def _relist(client: Client, mirror: Mirror) -> None:
+    try:
+        await mirror.relist(client)
+    except ApiError as error:
+        logger.warning("Could not list the cluster again: %s", error)

@@ -1,5 +1,6 @@
 """Keeps the view in step with the API server, and wakes the loops that a change concerns."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable
@@ -26,7 +27,7 @@ class Mirror:
     def observe(self, resource: Resource, raw: Json) -> None:
         try:
             self._intake.observe(resource, raw, time.time())
-        except ValueError as error:
+        except Exception as error:
             # One object that we cannot read must not stop the others.
             logger.warning("Cannot read %s %s: %s", resource.kind, key_of(raw), error)
         self._announce()
@@ -38,12 +39,25 @@ class Mirror:
     def known_uid(self, resource: Resource, key: Key) -> str | None:
         return self._intake.known_uid(resource, key)
 
+    def is_fit(self, bind: Bind) -> bool:
+        node = self._view.nodes.named(bind.node)
+        health = self._view.health(node, time.time()) if node else None
+        return bool(
+            health and not health.closed and health.unfit_chips.keys().isdisjoint(bind.chips)
+        )
+
     def bound(self, bind: Bind) -> None:
         self._intake.bound(bind, time.time())
         self._announce()
 
     def abandon(self, pod_uid: str) -> None:
         self._view.pods.abandon(pod_uid)
+
+    async def keep_time(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self._intake.tick(time.time())
+            self._announce()
 
     async def relist(self, client: Client) -> None:
         """kopf does not say when its first list is done, and loses deletes when it lists again."""

@@ -59,6 +59,9 @@ class WorkQueue:
         """Try again after a growing pause, or sooner if there is news."""
         failures = self._failures[key] = self._failures.get(key, 0) + 1
         delay = min(_FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 16), _LONGEST_RETRY_SECONDS)
-        self.add_at(key, time.time() + delay)
+        alarm = self._timers.get(key)
+        # The decision's own alarm, for a lost node say, must not be put off by a failing write.
+        if not alarm or not 0 < alarm.when() - asyncio.get_running_loop().time() < delay:
+            self.add_at(key, time.time() + delay)
         self._busy.discard(key)
         self._stirred.set()

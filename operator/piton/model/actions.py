@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from piton.api.base import Json, Key
+from piton.api.base import Json, Key, ObjectMeta
 from piton.api.gang import GangStatus
 from piton.api.resources import POD, Resource
 
@@ -54,7 +54,7 @@ class Bind:
     key: Key
     uid: str
     node: str
-    chips: int
+    chips: tuple[int, ...]
     annotations: Mapping[str, str]
     resource: Resource = POD
 
@@ -102,6 +102,11 @@ def staged(*stages: Iterable[Action | None]) -> tuple[Stage, ...]:
 
 def earliest(*times: float | None) -> float | None:
     return min((time for time in times if time is not None), default=None)
+
+
+def as_seen(meta: ObjectMeta) -> Json:
+    """Metadata that makes a write fail if the object has changed since the decision."""
+    return {"resourceVersion": str(meta.resource_version)}
 
 
 def manifest(resource: Resource, key: Key, metadata: Json | None = None, **fields: object) -> Json:

@@ -1,7 +1,7 @@
 """The decision table: what a node's reports mean for new pods and for running ones."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from piton.api import names
@@ -11,6 +11,8 @@ from piton.model.reports import Devices, Report, Verdict
 
 # NodeD repeats a standing fault only this often.
 _NODE_REPORT_PERIOD_SECONDS = 1800
+_LINK_DOWN = "81078603"
+_ISOLATED = "isolated"
 
 
 class Fault(NamedTuple):
@@ -43,20 +45,27 @@ ChipFaults = Mapping[int, Fault]
 
 @dataclass(frozen=True)
 class Health:
+    # For new pods
     closed: Fault | None = None
-    """No new pod may land."""
+    """None may land."""
+    blind: bool = False
+    """It is closed only because its data cannot be trusted."""
+    slow: Fault | None = None
+    """Only one that ignores sub-health may land."""
+    unfit_chips: ChipFaults = field(default_factory=dict)
+    slow_chips: ChipFaults = field(default_factory=dict)
+    unlinked_chips: ChipFaults = field(default_factory=dict)
+    """Given to no pod of a distributed job."""
+    flickering_chips: ChipFaults = field(default_factory=dict)
+    """Their link is down, but not yet for long enough that the plugin minds."""
+    listed_free: frozenset[int] | None = None
+
+    # For running pods
     broken: Fault | None = None
     """Every pod here is faulty. Silence is judged separately, with patience."""
     sub_healthy: Fault | None = None
-    """Every pod here is sub-healthy."""
-    unfit_chips: ChipFaults = field(default_factory=dict)
-    """Given to no new pod."""
     faulty_chips: ChipFaults = field(default_factory=dict)
-    """A pod on one of these is faulty."""
     sub_healthy_chips: ChipFaults = field(default_factory=dict)
-    unlinked_chips: ChipFaults = field(default_factory=dict)
-    """Given to no pod of a distributed job."""
-    listed_free: frozenset[int] | None = None
 
 
 def assess(
@@ -65,24 +74,69 @@ def assess(
     blind = _blindness(node, plugin, now, stale_seconds)
     # Data that cannot be trusted closes the node, and says nothing about running pods.
     devices = plugin.devices if plugin and not blind else Devices()
-    broken = _broken(node, devices.switch, noded, now - stale_seconds)
-    silent = None if node.ready else Fault(node.name, "not Ready")
-    faulty = _faulty_chips(node.name, devices)
     switch = devices.switch
+    broken = _broken(node, switch, noded, now - stale_seconds)
+    silent = None if node.ready else Fault(node.name, "not Ready")
+    bad = silent or broken or _shunned(node.name, switch, noded)
+    if noded and noded.unreadable:
+        blind = blind or _unreadable(node.name, noded)
+    unknown = blind or _bare(node)
+    slow = _fault(node.name, "sub-healthy", switch) if switch.status == "SubHealthy" else None
+    faulty = _faulty_chips(node.name, devices)
+    slow_chips = _at_level(node.name, "sub-healthy", "SubHealthFault", devices)
+    harmless = _at_level(node.name, "losing its link", "NotHandleFault", devices)
     return Health(
-        closed=silent or broken or _shunned(node.name, switch, noded) or blind or _bare(node),
-        broken=broken,
-        sub_healthy=_fault(node.name, "sub-healthy", switch)
-        if switch.status == "SubHealthy"
-        else None,
+        closed=bad or unknown,
+        blind=bool(unknown and not bad),
+        slow=slow,
         unfit_chips=_chips(node.name, "being reset", devices.recovering, devices)
         | _at_level(node.name, "due to be isolated", "PreSeparateNPU", devices)
         | faulty,
-        faulty_chips=faulty,
-        sub_healthy_chips=_at_level(node.name, "sub-healthy", "SubHealthFault", devices),
+        slow_chips=slow_chips,
         unlinked_chips=_unlinked_chips(node, devices),
+        flickering_chips={chip: f for chip, f in harmless.items() if f.code == _LINK_DOWN},
         listed_free=devices.free,
+        broken=broken,
+        sub_healthy=slow,
+        faulty_chips=faulty,
+        sub_healthy_chips=slow_chips,
     )
+
+
+def filtered(own: Health, relayed: Health, *, behind: bool) -> Health:
+    """The node's own reports together with ClusterD's version of them.
+
+    A new pod avoids what either mistrusts. A running pod is judged by ClusterD, which hides faults
+    that a job is recovering from and adds public ones. But where ClusterD is `behind` the node it
+    may be repeating a fault that has healed, so there the two must agree.
+    """
+
+    def confirmed(theirs: ChipFaults, ours: ChipFaults) -> dict[int, Fault]:
+        trusted = not behind and not own.blind
+        return {chip: fault for chip, fault in theirs.items() if trusted or chip in ours}
+
+    # ClusterD does not relay this list.
+    by_hand = {chip: fault for chip, fault in own.faulty_chips.items() if fault.state == _ISOLATED}
+    return replace(
+        own,
+        closed=own.closed or relayed.closed,
+        blind=own.blind if own.closed else relayed.blind,
+        unfit_chips={**own.unfit_chips, **relayed.unfit_chips},
+        slow_chips={**own.slow_chips, **relayed.slow_chips},
+        broken=own.broken and relayed.broken,
+        sub_healthy=own.sub_healthy and relayed.sub_healthy,
+        faulty_chips=confirmed(relayed.faulty_chips, own.faulty_chips) | by_hand,
+        sub_healthy_chips=confirmed(relayed.sub_healthy_chips, own.sub_healthy_chips),
+    )
+
+
+def with_quarantine(health: Health, node: Node) -> Health:
+    if node.quarantine_problem:
+        fault = Fault(node.name, "in quarantine", detail=node.quarantine_problem)
+        return replace(health, closed=health.closed or fault)
+    detail = f"in quarantine until: piton release {node.name}"
+    out = {chip: Fault(node.name, "unreliable", chip, detail=detail) for chip in node.quarantined}
+    return replace(health, unfit_chips={**out, **health.unfit_chips}) if out else health
 
 
 def _unreadable(node: str, report: Report) -> Fault:
@@ -125,8 +179,6 @@ def _broken(node: Node, switch: Verdict, noded: Report | None, stale_at: float) 
 
 
 def _shunned(node: str, switch: Verdict, noded: Report | None) -> Fault | None:
-    if noded and noded.unreadable:
-        return _unreadable(node, noded)
     if noded and noded.verdict.status != "Healthy":
         # An older NodeD says SubHealthy where today's says PreSeparate.
         stale_fault = noded.verdict.status == "UnHealthy"
@@ -159,7 +211,7 @@ def _at_level(node: str, state: str, level: str, devices: Devices) -> dict[int, 
 def _faulty_chips(node: str, devices: Devices) -> dict[int, Fault]:
     return _chips(node, "faulty", devices.unhealthy, devices) | {
         chip: fault._replace(detail="listed in ManuallySeparateNPU")
-        for chip, fault in _chips(node, "isolated", devices.isolated_by_hand, devices).items()
+        for chip, fault in _chips(node, _ISOLATED, devices.isolated_by_hand, devices).items()
     }
 
 

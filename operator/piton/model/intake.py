@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 from piton.api import names, resources
 from piton.api.base import Json, Key, ObjectMeta, parse_time
 from piton.api.resources import Resource
-from piton.model import records
+from piton.model import clusterd, records
 from piton.model.actions import Bind
+from piton.model.clusterd import Shard
 from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.records import owning_job
 from piton.model.reports import Report, read_device_report, read_node_report
 from piton.model.store import Store
 from piton.model.view import View
+
+_RECORDS = (names.RESCHEDULE_REASONS, names.FAULT_SUMMARY)
 
 
 @dataclass
@@ -26,6 +29,8 @@ class Changes:
     room: bool = False
     """A waiting gang might now fit, or wait for another reason."""
     queues: bool = False
+    records: bool = False
+    """The ConfigMaps that we keep for MindCluster's tools may be out of date."""
 
 
 class _Shelf(NamedTuple):
@@ -39,8 +44,13 @@ class Intake:
     def __init__(self, view: View) -> None:
         self._view = view
         self._changes = Changes()
+        self._clusterd_was_alive = False
         self._tables = _Shelf(view.tables, _timeless(records.Table.parse), self._table_changed)
         self._reports = _Shelf(view.reports, _parse_report, self._report_changed)
+        self._shards = _Shelf(view.clusterd, _parse_shard, self._shard_changed)
+        self._documents = _Shelf(
+            view.documents, _timeless(records.Document.parse), self._document_changed
+        )
         self._shelves = {
             resources.POD: _Shelf(view.pods, Pod.parse, self._pod_changed),
             resources.NODE: _Shelf(view.nodes, _timeless(Node.parse), self._node_changed),
@@ -64,6 +74,13 @@ class Intake:
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
         return changes
+
+    def tick(self, now: float) -> None:
+        """ClusterD dies by saying nothing, so no event brings that news."""
+        if (alive := self._view.clusterd_alive(now)) != self._clusterd_was_alive:
+            self._clusterd_was_alive = alive
+            for node in self._view.nodes:
+                self._wake_node(node.name)
 
     def observe(self, resource: Resource, raw: Json, now: float) -> None:
         meta = raw["metadata"]
@@ -89,8 +106,8 @@ class Intake:
 
     def sweep(self, resource: Resource, uids: Collection[str], version: int, now: float) -> None:
         """Forget what a complete list taken at `version` lacks: a watch can miss a delete."""
-        is_config_map = resource == resources.CONFIG_MAP
-        for shelf in (self._tables, self._reports) if is_config_map else (self._shelves[resource],):
+        config_maps = (self._tables, self._reports, self._shards, self._documents)
+        for shelf in config_maps if resource == resources.CONFIG_MAP else [self._shelves[resource]]:
             shelf.store.age_burials()
             for meta in [record.meta for record in shelf.store]:
                 if meta.uid not in uids and meta.resource_version <= version:
@@ -108,6 +125,10 @@ class Intake:
             return self._shelves.get(resource)
         if key.name.startswith(names.RANK_TABLE_PREFIX):
             return self._tables
+        if key.name.startswith(names.RESET_CONFIG_PREFIX) or key in _RECORDS:
+            return self._documents
+        if key.namespace == names.MINDX_NAMESPACE and clusterd.subject_of(key.name):
+            return self._shards
         return self._reports if _reported_node(key) else None
 
     def _pod_changed(self, old: Pod | None, new: Pod | None, now: float) -> None:
@@ -139,6 +160,17 @@ class Intake:
         was_stale = old and now - old.written_at > self._view.settings.health_stale_seconds
         if (old != new or was_stale) and (report := new or old):
             self._wake_node(_reported_node(report.meta.key))
+        # Each device report has a new time in it, which ClusterD passes on.
+        if new and (old != new or new.meta.namespace == names.DEVICE_INFO_NAMESPACE):
+            self._view.clusterd.report_changed(_reported_node(new.meta.key), new)
+
+    def _shard_changed(self, old: Shard | None, new: Shard | None, now: float) -> None:
+        before, after = (shard.entries if shard else {} for shard in (old, new))
+        nodes = {node for node in {*before, *after} if before.get(node) != after.get(node)}
+        nodes |= self._view.clusterd.wrote(new) if new else set()
+        self.tick(now)
+        for node in nodes:
+            self._wake_node(node)
 
     def _job_changed(self, old: records.Job | None, new: records.Job | None, _: float) -> None:
         for job in filter(None, (old, new)):
@@ -149,6 +181,7 @@ class Intake:
     def _group_changed(self, old: Any, new: Any, now: float) -> None:
         self._owned_changed(old, new, now)
         self._changes.gangs.add((new or old).meta.key)
+        self._changes.records = True
         if _seats(old) != _seats(new) or new is None:
             self._changes.room = True
 
@@ -156,18 +189,29 @@ class Intake:
         self._wake_owner((new or old).meta)
 
     def _table_changed(self, old: Any, new: Any, _: float) -> None:
-        namespace, name = (new or old).meta.key
-        if job := self._view.jobs.get(Key(namespace, name.removeprefix(names.RANK_TABLE_PREFIX))):
+        self._wake_named_job((new or old).meta.key, names.RANK_TABLE_PREFIX)
+
+    def _document_changed(self, old: Any, new: Any, _: float) -> None:
+        key = (new or old).meta.key
+        self._changes.records |= key in _RECORDS
+        self._wake_named_job(key, names.RESET_CONFIG_PREFIX)
+
+    def _wake_named_job(self, key: Key, prefix: str) -> None:
+        if job := self._view.jobs.get(Key(key.namespace, key.name.removeprefix(prefix))):
             self._changes.jobs.add(job.meta.key)
             self._changes.gangs.add(job.group)
 
     def _rules_changed(self, old: Any, new: Any, _: float) -> None:
         self._changes.room = True
         self._changes.queues |= isinstance(new or old, records.Queue)
+        self._changes.records |= isinstance(new or old, records.Namespace)
 
     def _wake_owner(self, meta: ObjectMeta) -> None:
         if job := owning_job(meta):
             self._changes.jobs.add(job)
+        # Or it has the name `<job>-<role>-<index>`, and is in that job's way.
+        elif self._view.jobs.get(namesake := Key(meta.namespace, meta.name.rsplit("-", 2)[0])):
+            self._changes.jobs.add(namesake)
 
     def _wake_node(self, node: str) -> None:
         self._changes.nodes.add(node)
@@ -187,7 +231,7 @@ def _footprint(pod: Pod | None) -> object:
 
 
 def _seats(record: object) -> object:
-    return record.status.seats if isinstance(record, records.Gang) else ()
+    return record.status.claims if isinstance(record, records.Gang) else ()
 
 
 def _reported_node(key: Key) -> str:
@@ -204,6 +248,10 @@ def _parse_report(raw: Json, now: float) -> Report:
     from_plugin = meta.namespace == names.DEVICE_INFO_NAMESPACE
     read = read_device_report if from_plugin else read_node_report
     return read(meta, raw.get("data") or {}, _written_at(raw, now))
+
+
+def _parse_shard(raw: Json, now: float) -> Shard:
+    return clusterd.read_shard(records.meta_of(raw), raw.get("data") or {}, _written_at(raw, now))
 
 
 def _written_at(raw: Json, now: float) -> float:

@@ -1,14 +1,14 @@
 """Who has which chip. Derived afresh for each round of decisions, never kept as a counter."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from piton.api import names
 from piton.api.base import Key
-from piton.api.gang import GangStatus, Phase, Seat
+from piton.api.gang import Cause, GangStatus, Incident, Phase, Seat
 from piton.api.quantity import UNIT
 from piton.model.actions import Plan
 from piton.model.demand import Demand, HostPort
@@ -16,6 +16,8 @@ from piton.model.health import Health
 from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.view import View
+
+_LINK_SUSPICION_SECONDS = 20
 
 
 class Claim(NamedTuple):
@@ -36,7 +38,8 @@ class Room:
     ports: list[HostPort] = field(default_factory=list)
     used: set[int] = field(default_factory=set)
     held: set[int] = field(default_factory=set)
-    """Kept for another gang through its restart."""
+    """Kept for another gang through its restart, or as its warm spare."""
+    is_spare: bool = False
     withheld: set[int] = field(default_factory=set)
     """Not on the device plugin's free list, for no reason that we know."""
     opaque_pod: str = ""
@@ -49,6 +52,26 @@ class Room:
         self.ports.extend(demand.ports)
         self.used.update(chips)
 
+    def admit(self, pod: Pod, overdue: float) -> None:
+        self.take(pod.demand, pod.chips)
+        if len(pod.chips) < pod.demand.chips:
+            self.opaque_pod = str(pod.meta.key)
+        whole_node = pod.demand.chips == len(self.node.inventory)
+        if pod.awaits_device_plugin and not whole_node and pod.placed_at < overdue:
+            self.stuck_pods[pod.demand.chips] = str(pod.meta.key)
+
+    def hold(self, seat: Seat, *, counted_already: bool) -> None:
+        self.held.update(seat.chips)
+        self.is_spare |= seat.rank == Seat.NO_RANK
+        if not counted_already:
+            self.requested.update(seat.requests or {})
+
+
+def suspect_until(incident: Incident) -> float | None:
+    """The plugin takes 20 s to mind a link that is down. ClusterD's blame must bridge them."""
+    blamed = incident.cause is Cause.RELATION_FAULT
+    return incident.detected_at + _LINK_SUSPICION_SECONDS if blamed else None
+
 
 class Ledger:
     def __init__(self, view: View, now: float) -> None:
@@ -59,7 +82,11 @@ class Ledger:
 
     def health(self, node: Node) -> Health:
         if node.name not in self._health:
-            self._health[node.name] = self.view.health(node, self.now)
+            health = self.view.health(node, self.now)
+            if health.flickering_chips and node.name in self._blamed_for_links:
+                unlinked = {**health.flickering_chips, **health.unlinked_chips}
+                health = replace(health, unlinked_chips=unlinked)
+            self._health[node.name] = health
         return self._health[node.name]
 
     def record(self, gang: Key, plan: Plan) -> None:
@@ -69,36 +96,48 @@ class Ledger:
             for derived in ("_claims_by_node", "_binds_in_flight"):
                 self.__dict__.pop(derived, None)
 
-    def room(self, node: Node, gang: Key) -> Room:
-        """The node without this gang's own claims, which are the gang's to use."""
+    def room(self, node: Node, gang: Key, leaving: Container[str] = ()) -> Room:
+        """The node without this gang's claims and `leaving` pods, which are the gang's to use."""
         room = Room(node, self.health(node))
         overdue = self.now - self.view.settings.bind_timeout_seconds
-        for pod in self.view.pods.on_node(node.name):
-            if pod.occupies_node:
-                room.take(pod.demand, pod.chips)
-                if len(pod.chips) < pod.demand.chips:
-                    room.opaque_pod = str(pod.meta.key)
-                whole_node = pod.demand.chips == len(node.inventory)
-                if pod.awaits_device_plugin and not whole_node and pod.placed_at < overdue:
-                    room.stuck_pods[pod.demand.chips] = str(pod.meta.key)
         ours: set[int] = set()
+        present = [pod for pod in self.view.pods.on_node(node.name) if pod.occupies_node]
+        for pod in present:
+            if pod.uid in leaving:
+                ours.update(pod.chips)
+            else:
+                room.admit(pod, overdue)
         for claim in self._claims_by_node.get(node.name, ()):
             if claim.gang == gang:
                 ours.update(claim.seat.chips)
             elif claim.pod:
                 room.take(claim.pod.demand, claim.seat.chips)
             else:
-                room.held.update(claim.seat.chips)
+                still_there = any(
+                    (p.group, p.rank) == (claim.gang, claim.seat.rank) for p in present
+                )
+                room.hold(claim.seat, counted_already=still_there)
         if room.health.listed_free is not None:
             explained = room.used | ours | self.view.pods.just_released(node.name, self.now)
             room.withheld = node.inventory.keys() - room.health.listed_free - explained
         return room
 
-    def occupants(self, gang: Key) -> Iterator[tuple[Pod, str]]:
+    def occupants(self, gang: Key, leaving: Container[str] = ()) -> Iterator[tuple[Pod, str]]:
         """Every pod that is on a node or, unless it is this gang's, has a seat on one."""
-        yield from ((pod, pod.node) for pod in self.view.pods if pod.occupies_node)
+        for pod in self.view.pods:
+            if pod.occupies_node and pod.uid not in leaving:
+                yield pod, pod.node
         for node, claims in self._claims_by_node.items():
             yield from ((claim.pod, node) for claim in claims if claim.pod and claim.gang != gang)
+
+    def status_of(self, gang: Key) -> GangStatus | None:
+        decided = self._decided.get(gang)
+        return decided.gang if decided and decided.gang else self.view.gang_status(gang)
+
+    @cached_property
+    def _blamed_for_links(self) -> set[str | None]:
+        incidents = (each for gang in self.view.gangs for each in gang.status.incidents[-1:])
+        return {each.node for each in incidents if (suspect_until(each) or 0) > self.now}
 
     @cached_property
     def total_chips(self) -> int:
@@ -118,15 +157,14 @@ class Ledger:
     @cached_property
     def _binds_in_flight(self) -> set[tuple[str, int]]:
         plans = (self.view.in_flight | self._decided).values()
-        return {(bind.node, bind.chips) for plan in plans for bind in plan.binds}
+        return {(bind.node, len(bind.chips)) for plan in plans for bind in plan.binds}
 
     @cached_property
     def _claims_by_node(self) -> dict[str, list[Claim]]:
         claims: dict[str, list[Claim]] = {}
-        for group in self.view.groups:
-            key = group.meta.key
-            decided = self._decided.get(key)
-            status = decided.gang if decided and decided.gang else self.view.gang_status(key)
+        # A plan whose group was deleted under it may still have binds on their way.
+        for key in {group.meta.key for group in self.view.groups} | self.view.in_flight.keys():
+            status = self.status_of(key)
             for claim in self._claims(key, status) if status else ():
                 claims.setdefault(claim.seat.node, []).append(claim)
         return claims
@@ -135,7 +173,7 @@ class Ledger:
         if status.phase in (Phase.SUCCEEDED, Phase.FAILED):
             return
         pods = self.view.pods.of_group(gang)
-        for seat in status.seats:
+        for seat in status.claims:
             if seat.pod_uid is None:
                 yield Claim(gang, seat, None)
             elif (pod := pods.get(seat.pod_uid)) and not pod.node:

@@ -17,6 +17,7 @@ class Liveness:
         self._present: set[str] = set()
         self._npu_nodes: set[str] = set()
         self._silent_since: dict[str, float] = {}
+        self._returned_at: dict[str, float] = {}
         self._deleted_at: dict[str, float] = {}
         self._brake_released_at = -math.inf
         self.braking = False
@@ -26,7 +27,8 @@ class Liveness:
         self._deleted_at.pop(node.name, None)
         (self._npu_nodes.add if node.has_npus else self._npu_nodes.discard)(node.name)
         if node.ready:
-            self._silent_since.pop(node.name, None)
+            if self._silent_since.pop(node.name, None) is not None:
+                self._returned_at[node.name] = now
         else:
             self._silent_since.setdefault(node.name, now)
         self._review_brake(now)
@@ -34,6 +36,7 @@ class Liveness:
     def deleted(self, name: str, now: float) -> None:
         self._present.discard(name)
         self._npu_nodes.discard(name)
+        self._returned_at.pop(name, None)
         self._deleted_at = {n: at for n, at in self._deleted_at.items() if not self.lost(n, now)}
         self._deleted_at[name] = self._silent_since.pop(name, now)
         self._review_brake(now)
@@ -52,6 +55,10 @@ class Liveness:
     def lost(self, name: str, now: float) -> bool:
         lost_at = self.lost_at(name)
         return lost_at is not None and lost_at <= now
+
+    def returned_at(self, name: str) -> float:
+        """When the node last came back from silence."""
+        return self._returned_at.get(name, -math.inf)
 
     def _review_brake(self, now: float) -> None:
         silent = len(self._silent_since.keys() & self._npu_nodes) if self._silent_since else 0

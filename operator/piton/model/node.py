@@ -4,17 +4,19 @@ import ipaddress
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from piton.api import core, names
 from piton.api.base import Json, ObjectMeta, first_problem
-from piton.api.devices import BaseDeviceInfo
-from piton.model.chips import whole_chip
+from piton.api.devices import BaseDeviceInfo, FaultRecord
+from piton.model.chips import parse_chip_list, whole_chip
 from piton.model.kinds import Kind, kind_of_node
 
 _INVENTORY = TypeAdapter(dict[str, BaseDeviceInfo])
+_HISTORY = TypeAdapter(dict[str, FaultRecord])
+_Value = TypeVar("_Value")
 _NPU_RESOURCES = (f"{names.VENDOR_PREFIX}Ascend", f"{names.VENDOR_PREFIX}npu")
 _UNKNOWN_POSITION = -2
 
@@ -44,6 +46,9 @@ class Node:
     """ClusterD has marked the whole node unhealthy."""
     super_pod: int
     server_index: int
+    quarantined: frozenset[int]
+    quarantine_problem: str
+    fault_history: Mapping[int, FaultRecord]
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -51,6 +56,7 @@ class Node:
         annotations, status = node.metadata.annotations, node.status
         inventory, problem = _inventory(annotations.get(names.BASE_DEVICE_INFOS))
         capacity = (name for name, amount in status.capacity.items() if amount)
+        quarantined, quarantine_problem = _quarantine(annotations.get(names.QUARANTINE, ""))
         return cls(
             meta=node.metadata.model_copy(update={"annotations": {}}),
             labels=node.metadata.labels,
@@ -65,6 +71,9 @@ class Node:
             isolated=annotations.get(names.NODE_HEALTHY_STATUS) == "UnHealthy",
             super_pod=_position(annotations.get(names.SUPER_POD_ID, "")),
             server_index=_position(annotations.get(names.SERVER_INDEX, "")),
+            quarantined=quarantined,
+            quarantine_problem=quarantine_problem,
+            fault_history=_fault_history(annotations.get(names.FAULT_HISTORY, "{}")),
         )
 
     @property
@@ -88,8 +97,26 @@ def _inventory(text: str | None) -> tuple[dict[int, BaseDeviceInfo], str]:
         listed = _INVENTORY.validate_json(text)
     except ValidationError as error:
         return {}, f"annotation {names.BASE_DEVICE_INFOS} is unreadable: {first_problem(error)}"
-    numbered = ((whole_chip(name), info) for name, info in listed.items())
-    return {chip: info for chip, info in numbered if chip is not None}, ""
+    return _by_number(listed), ""
+
+
+def _quarantine(text: str) -> tuple[frozenset[int], str]:
+    try:
+        return parse_chip_list(text), ""
+    except ValueError as error:
+        return frozenset(), f"annotation {names.QUARANTINE} is unreadable: {error}"
+
+
+def _fault_history(text: str) -> dict[int, FaultRecord]:
+    try:
+        return _by_number(_HISTORY.validate_json(text))
+    except ValidationError:
+        return {}
+
+
+def _by_number(by_name: Mapping[str, _Value]) -> dict[int, _Value]:
+    numbered = ((whole_chip(name), value) for name, value in by_name.items())
+    return {chip: value for chip, value in numbered if chip is not None}
 
 
 def _position(text: str) -> int:

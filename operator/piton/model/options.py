@@ -16,6 +16,7 @@ LABELS = (
     names.SUB_HEALTHY_STRATEGY,
     names.POD_RESCHEDULING,
     names.TOR_AFFINITY,
+    names.SPARE_NODES,
 )
 ANNOTATIONS = (
     names.SCHEDULE_POLICY,
@@ -23,9 +24,13 @@ ANNOTATIONS = (
     names.RA_BLOCK,
     names.AFFINITY_CONFIG,
     names.RECOVER_POLICY_PATH,
+    names.WAIT_RESCHEDULE_TIMEOUT,
+    names.SPARE_NODES,
 )
 """These and LABELS may also stand on a pod template."""
 
+RESCHEDULE_TIMEOUTS = range(30, 271)
+_POD_LIMIT_LABEL = "ome.io/inferenceservice"
 _Choice = TypeVar("_Choice", bound=StrEnum)
 
 
@@ -33,6 +38,8 @@ class FaultScheduling(StrEnum):
     OFF = "off"
     GRACE = "grace"
     FORCE = "force"
+    EXTERNAL_GRACE = "external-grace"
+    EXTERNAL_FORCE = "external-force"
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,15 @@ class Options:
     fault_scheduling: FaultScheduling
     retry_times: int
     sub_health: SubHealthStrategy
+    pod_rescheduling: bool
+    process_recovery: str
+    """`on`, `pause` or empty. ClusterD changes it at run time."""
+    pods_only: bool
+    """Even the leader is replaced alone."""
+    elastic_training: bool
+    reschedule_timeout_seconds: int
+    outside_platform: bool
+    spare_nodes: int
     kind: Kind | None
     """Named by the schedule policy. Without one, each node's own kind decides."""
     unsupported: tuple[str, ...]
@@ -59,12 +75,25 @@ class Options:
             unsupported.append(f"annotation {names.SCHEDULE_POLICY}: {policy[:64]}")
         if labels.get(names.TOR_AFFINITY, "null") not in ("", "null"):
             unsupported.append(f"label {names.TOR_AFFINITY}")
+        timeout = whole_number(annotations.get(names.WAIT_RESCHEDULE_TIMEOUT, "")) or 0
+        spares = annotations.get(names.SPARE_NODES) or labels.get(names.SPARE_NODES, "")
         return cls(
             fault_scheduling=_choice(labels.get(names.FAULT_SCHEDULING), FaultScheduling.OFF),
             retry_times=whole_number(labels.get(names.FAULT_RETRY_TIMES, "")) or 0,
             sub_health=_choice(
                 labels.get(names.SUB_HEALTHY_STRATEGY), settings.default_sub_healthy_strategy
             ),
+            pod_rescheduling=labels.get(names.POD_RESCHEDULING) == "on",
+            process_recovery=labels.get(names.PROCESS_RECOVER_ENABLE, ""),
+            pods_only=annotations.get(names.RECOVER_POLICY_PATH) == "pod"
+            or _POD_LIMIT_LABEL in labels,
+            elastic_training="elastic-training"
+            in annotations.get(names.RECOVER_STRATEGY, "").split(","),
+            reschedule_timeout_seconds=timeout
+            if timeout in RESCHEDULE_TIMEOUTS
+            else RESCHEDULE_TIMEOUTS[-1],
+            outside_platform=names.OUTSIDE_PLATFORM in annotations,
+            spare_nodes=whole_number(spares) or 0,
             kind=BY_POLICY.get(policy),
             unsupported=tuple(unsupported),
         )
@@ -72,6 +101,16 @@ class Options:
     @property
     def reschedules(self) -> bool:
         return self.fault_scheduling is not FaultScheduling.OFF
+
+    @property
+    def evicts(self) -> bool:
+        """Whether Piton itself deletes pods for a fault."""
+        ours = self.fault_scheduling in (FaultScheduling.GRACE, FaultScheduling.FORCE)
+        return ours and not self.outside_platform
+
+    @property
+    def forces(self) -> bool:
+        return self.fault_scheduling in (FaultScheduling.FORCE, FaultScheduling.EXTERNAL_FORCE)
 
 
 def _choice(value: str | None, default: _Choice) -> _Choice:

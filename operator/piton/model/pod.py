@@ -80,6 +80,18 @@ class Pod:
     def is_leader(self) -> bool:
         return names.JOB_ROLE in self.meta.labels
 
+    @property
+    def is_spare(self) -> bool:
+        return self.meta.annotations.get(names.POD_TYPE) == "backup"
+
+    @property
+    def operator_request(self) -> str:
+        return self.meta.annotations.get(names.OPERATOR_REQUEST, "")
+
+    @property
+    def asked_to_go(self) -> bool:
+        return self.meta.annotations.get(names.SCHEDULER_REQUEST) == "delete"
+
     @cached_property
     def group(self) -> Key | None:
         annotations = self.meta.annotations

@@ -144,6 +144,18 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Document:
+    """A ConfigMap that we edit for other tools to read."""
+
+    meta: ObjectMeta
+    data: dict[str, str]
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        return cls(meta_of(raw), raw.get("data") or {})
+
+
+@dataclass(frozen=True)
 class PriorityClass:
     meta: ObjectMeta
     value: int

@@ -17,7 +17,7 @@ from piton.model.wording import first_few
 _FAULT_ENTRIES: TypeAdapter[list[wire.ChipFaultEntry] | None] = TypeAdapter(
     list[wire.ChipFaultEntry] | None
 )
-# ClusterD rewrites a pre-separate status to Healthy while chips are busy. The level stays true.
+# ClusterD rewrites a pre-separate status by whether chips are busy. The level stays true.
 _PRE_SEPARATE_LEVELS = ("PreSeparate", "PreSeparateFault")
 
 
@@ -59,30 +59,30 @@ class Report:
     wrong_check_code: bool = False
 
 
-class _UnreadableError(Exception):
+class UnreadableError(Exception):
     pass
 
 
 @contextmanager
-def _reading(key: str) -> Iterator[None]:
+def reading(key: str) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        raise _UnreadableError(first_problem(error, key)) from None
+        raise UnreadableError(first_problem(error, key)) from None
     except (ValueError, RecursionError) as error:
-        raise _UnreadableError(f"{key}: {error}") from None
+        raise UnreadableError(f"{key}: {error}") from None
 
 
 def read_device_report(meta: ObjectMeta, data: Mapping[str, str], written_at: float) -> Report:
     try:
-        with _reading("DeviceInfoCfg"):
+        with reading("DeviceInfoCfg"):
             if "DeviceInfoCfg" not in data:
                 raise ValueError("the key is missing")
             parsed = json.loads(data["DeviceInfoCfg"])
             config = wire.DeviceInfoCfg.model_validate(parsed)
             wrong = config.check_code != wire.check_code(parsed.get("DeviceInfo"))
-        devices = _devices(config.device_info.device_list, data)
-    except _UnreadableError as error:
+        devices = devices_of(config.device_info.device_list, data)
+    except UnreadableError as error:
         return Report(meta, written_at, unreadable=str(error))
     return Report(meta, written_at, devices=devices, wrong_check_code=wrong)
 
@@ -91,27 +91,27 @@ def read_node_report(meta: ObjectMeta, data: Mapping[str, str], written_at: floa
     if "NodeInfo" not in data:  # Older NodeD creates its ConfigMap empty.
         return Report(meta, written_at)
     try:
-        with _reading("NodeInfo"):
+        with reading("NodeInfo"):
             parsed: Json = json.loads(data["NodeInfo"])
             config = wire.NodeInfoCfg.model_validate(parsed)
             wrong = config.check_code != wire.check_code(parsed.get("NodeInfo"))
-    except _UnreadableError as error:
+    except UnreadableError as error:
         return Report(meta, written_at, unreadable=str(error))
-    return Report(meta, written_at, verdict=_node_verdict(config.node_info), wrong_check_code=wrong)
+    return Report(meta, written_at, verdict=node_verdict(config.node_info), wrong_check_code=wrong)
 
 
-def _devices(lists: Mapping[str, str], data: Mapping[str, str]) -> Devices:
+def devices_of(lists: Mapping[str, str], data: Mapping[str, str]) -> Devices:
     def listed(suffix: str) -> frozenset[int] | None:
         text = lists.get(names.ASCEND_910 + suffix)
-        with _reading(f"DeviceList[{names.ASCEND_910}{suffix}]"):
+        with reading(f"DeviceList[{names.ASCEND_910}{suffix}]"):
             return None if text is None else parse_chip_list(text)
 
-    with _reading(f"DeviceList[{names.ASCEND_910}-Fault]"):
+    with reading(f"DeviceList[{names.ASCEND_910}-Fault]"):
         entries = _FAULT_ENTRIES.validate_json(lists.get(f"{names.ASCEND_910}-Fault") or "[]")
         faults = tuple(map(_chip_fault, entries or ()))
-    with _reading("SwitchInfoCfg"):
+    with reading("SwitchInfoCfg"):
         switch = wire.SwitchInfoCfg.model_validate_json(data.get("SwitchInfoCfg") or "{}")
-    with _reading("ManuallySeparateNPU"):
+    with reading("ManuallySeparateNPU"):
         is_910 = any(key.startswith(names.ASCEND_910) for key in lists)
         isolated = parse_chip_list(data.get("ManuallySeparateNPU", "") if is_910 else "")
     return Devices(
@@ -121,7 +121,7 @@ def _devices(lists: Mapping[str, str], data: Mapping[str, str]) -> Devices:
         recovering=listed("-Recovering") or frozenset(),
         isolated_by_hand=isolated,
         faults=faults,
-        switch=_switch_verdict(switch),
+        switch=switch_verdict(switch),
     )
 
 
@@ -138,12 +138,12 @@ def _chip_fault(entry: wire.ChipFaultEntry) -> ChipFault:
 
 
 def _status(status: str, levels: list[str]) -> str:
-    if status in ("", "Healthy", "SubHealthy") and any(x in _PRE_SEPARATE_LEVELS for x in levels):
+    if levels and all(level in _PRE_SEPARATE_LEVELS for level in levels):
         return "PreSeparate"
     return status or "Healthy"
 
 
-def _switch_verdict(switch: wire.SwitchInfoCfg) -> Verdict:
+def switch_verdict(switch: wire.SwitchInfoCfg) -> Verdict:
     codes = dict.fromkeys(map(_switch_code, switch.fault_code))
     return Verdict(_status(switch.node_status, [switch.fault_level]), first_few(codes), "switch")
 
@@ -155,7 +155,7 @@ def _switch_code(text: str) -> str:
         return text[:60]
 
 
-def _node_verdict(info: wire.NodeInfo) -> Verdict:
+def node_verdict(info: wire.NodeInfo) -> Verdict:
     faulty = [each for each in info.fault_dev_list if each.fault_level != "NotHandleFault"]
     return Verdict(
         _status(info.node_status, [each.fault_level for each in faulty]),

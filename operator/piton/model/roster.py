@@ -1,5 +1,6 @@
 """One gang at one moment: its group, its stored state and its pods, sorted by attempt."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -60,18 +61,38 @@ class Roster:
 
     @cached_property
     def current(self) -> list[Pod]:
-        """The pods of this attempt, by rank."""
-        attempt = self.status.attempt
-        pods = (pod for pod in self.pods.values() if pod.attempt == attempt)
-        return sorted((pod for pod in pods if pod.rank is not None), key=lambda pod: pod.rank or 0)
+        """The pods of this attempt that are, or are to be, members. By rank."""
+        status = self.status
+        seated, retiring = {seat.pod_uid for seat in status.seats}, set(status.retiring)
+        pods = (
+            pod
+            for pod in self.pods.values()
+            if pod.attempt == status.attempt
+            and pod.rank is not None
+            and pod.uid not in retiring
+            and (not pod.is_spare or pod.uid in seated)
+        )
+        return sorted(pods, key=lambda pod: pod.rank or 0)
+
+    @cached_property
+    def spare_pod(self) -> Pod | None:
+        """The one that a hot switch is starting."""
+        name = self.status.switch.spare_name if self.status.switch else None
+        return next((pod for pod in self.pods.values() if pod.name == name), None) if name else None
 
     @cached_property
     def outgoing(self) -> list[Pod]:
-        """The pods that must be gone before this attempt is bound."""
-        current = {pod.uid for pod in self.current}
-        return sorted(
-            (pod for pod in self.pods.values() if pod.uid not in current), key=lambda pod: pod.name
-        )
+        """The pods that have no part in the gang any more, and are to be deleted."""
+        staying = {pod.uid for pod in (*self.current, self.spare_pod) if pod}
+        leaving = (pod for pod in self.pods.values() if pod.uid not in staying)
+        return sorted(leaving, key=lambda pod: pod.name)
+
+    @property
+    def retiring(self) -> list[Pod]:
+        return [self.pods[uid] for uid in self.status.retiring if uid in self.pods]
+
+    def members(self, ranks: Container[int] | None = None) -> list[Pod]:
+        return [pod for seat, pod in self.seated if pod and (ranks is None or seat.rank in ranks)]
 
     @cached_property
     def seated(self) -> list[tuple[Seat, Pod | None]]:
@@ -85,8 +106,14 @@ class Roster:
 
     @cached_property
     def to_bind(self) -> list[tuple[Seat, Pod]]:
-        return [(seat, pod) for seat, pod in self.seated if pod and not pod.node]
+        switch = self.status.switch
+        seat = switch.seat if switch and switch.seat and switch.seat.pod_uid else None
+        seated = [*self.seated, *([(seat, self.spare_pod)] if seat else [])]
+        return [(seat, pod) for seat, pod in seated if pod and not pod.node]
 
-    @cached_property
-    def distributed(self) -> bool:
-        return sum(1 for pod in self.current if pod.demand.chips) > 1
+    @property
+    def is_settled(self) -> bool:
+        """It runs, and no pod is on its way in or out."""
+        status = self.status
+        moving = self.to_bind or self.unseated or self.outgoing or status.replacing or status.switch
+        return status.phase is Phase.RUNNING and not moving

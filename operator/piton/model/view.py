@@ -5,11 +5,22 @@ from piton.api.base import Key
 from piton.api.gang import GangStatus
 from piton.api.settings import Settings
 from piton.model.actions import Plan, Refusal
-from piton.model.health import Health, assess
+from piton.model.clusterd import ClusterD, Relayed
+from piton.model.health import Health, assess, filtered, with_quarantine
 from piton.model.liveness import Liveness
 from piton.model.node import Node
 from piton.model.pods import Pods
-from piton.model.records import Gang, Group, Job, Namespace, PriorityClass, Queue, Service, Table
+from piton.model.records import (
+    Document,
+    Gang,
+    Group,
+    Job,
+    Namespace,
+    PriorityClass,
+    Queue,
+    Service,
+    Table,
+)
 from piton.model.reports import Report
 from piton.model.store import Store
 
@@ -19,6 +30,7 @@ class View:
         self.settings = settings
         self.nodes: Store[Node] = Store()
         self.reports: Store[Report] = Store()
+        self.clusterd = ClusterD()
         self.liveness = Liveness(settings.node_lost_seconds)
         self.pods = Pods()
         self.jobs: Store[Job] = Store()
@@ -27,6 +39,7 @@ class View:
         self.queues: Store[Queue] = Store()
         self.services: Store[Service] = Store()
         self.tables: Store[Table] = Store()
+        self.documents: Store[Document] = Store()
         self.priority_classes: Store[PriorityClass] = Store()
         self.namespaces: Store[Namespace] = Store()
         self.in_flight: dict[Key, Plan] = {}
@@ -35,8 +48,29 @@ class View:
         """Why the last plan of a job, or of a gang, stopped."""
 
     def health(self, node: Node, now: float) -> Health:
-        plugin, noded = self.reports_of(node.name)
-        return assess(node, plugin, noded, now, self.settings.health_stale_seconds)
+        (plugin, noded), stale = self.reports_of(node.name), self.settings.health_stale_seconds
+        health = assess(node, plugin, noded, now, stale)
+        if relayed := self.relayed(node.name, now):
+            theirs = assess(node, relayed.plugin, relayed.noded, now, stale)
+            if plugin and relayed.plugin:
+                behind = relayed.plugin.meta.resource_version < plugin.meta.resource_version
+                theirs = filtered(health, theirs, behind=behind)
+            health = theirs
+        return with_quarantine(health, node) if self.quarantines(now) else health
+
+    def clusterd_alive(self, now: float) -> bool:
+        return self.settings.use_cluster_info_manager != "false" and self.clusterd.alive(now)
+
+    def quarantines(self, now: float) -> bool:
+        """ClusterD isolates chips by itself, and two judges would confuse everyone."""
+        return self.settings.quarantine_faults > 0 and not self.clusterd_alive(now)
+
+    def relayed(self, node: str, now: float) -> Relayed | None:
+        """ClusterD's word on the node, if that is to be used."""
+        if self.settings.use_cluster_info_manager == "true":
+            return self.clusterd.relayed(node)
+        relayed = self.clusterd.relayed(node) if self.clusterd_alive(now) else None
+        return relayed if relayed and relayed.plugin else None
 
     def reports_of(self, node: str) -> tuple[Report | None, Report | None]:
         """The device plugin's and NodeD's."""

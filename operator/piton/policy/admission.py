@@ -1,11 +1,12 @@
 """Whether a gang may have pods at all, how many its queue allows, and who goes first."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
 from piton.api import names
 from piton.api.base import Key
-from piton.api.gang import Notice
+from piton.api.gang import GangStatus, Notice, Phase
 from piton.api.quantity import UNIT, format_quantity
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
@@ -15,7 +16,7 @@ from piton.model.wording import count, first_few
 
 UNSUPPORTED = "UnsupportedConstraint"
 
-Precedence = tuple[int, float, Key]
+Precedence = tuple[int, float, float, Key]
 
 
 def precedence(view: View, roster: Roster) -> Precedence:
@@ -23,7 +24,12 @@ def precedence(view: View, roster: Roster) -> Precedence:
     named = view.priority_classes.named(roster.group.spec.priority_class_name)
     priority = named.value if named else max((pod.priority for pod in roster.current), default=0)
     job = view.jobs.get(roster.job)
-    return -priority, (job or roster.group).meta.creation_timestamp, roster.key
+    return (
+        -priority,
+        (job or roster.group).meta.creation_timestamp,
+        roster.status.arrived_at or math.inf,
+        roster.key,
+    )
 
 
 def unsupported(constraints: Sequence[str]) -> Notice:
@@ -80,7 +86,7 @@ def affordable(ledger: Ledger, roster: Roster, pods: Sequence[Pod]) -> tuple[int
     queue = ledger.view.queues.named(roster.group.queue)
     if not queue or not queue.spec.capability:
         return len(pods), None
-    used = _queue_use(ledger, queue.meta.name)
+    used = _queue_use(ledger, roster)
     asked: Counter[str] = Counter()
     for number, pod in enumerate(pods):
         asked.update(dict(pod.demand.requests))
@@ -96,12 +102,23 @@ def affordable(ledger: Ledger, roster: Roster, pods: Sequence[Pod]) -> tuple[int
     return len(pods), None
 
 
-def _queue_use(ledger: Ledger, queue: str) -> Counter[str]:
-    view = ledger.view
-    groups = {group.meta.key for group in view.groups if group.queue == queue}
-    bound = (pod for key in groups for pod in view.pods.of_group(key).values() if pod.occupies_node)
-    seated = (pod for gang, pod in ledger.claimed_pods() if gang in groups)
-    used: Counter[str] = Counter()
-    for pod in (*bound, *seated):
-        used.update(dict(pod.demand.requests))
-    return used
+def _queue_use(ledger: Ledger, asking: Roster) -> Counter[str]:
+    view, total = ledger.view, Counter[str]()
+    seated: dict[Key, list[Pod]] = {}
+    for gang, pod in ledger.claimed_pods():
+        seated.setdefault(gang, []).append(pod)
+    for group in (each for each in view.groups if each.queue == asking.group.queue):
+        key, used = group.meta.key, Counter[str]()
+        bound = (pod for pod in view.pods.of_group(key).values() if pod.occupies_node)
+        for pod in (*bound, *seated.get(key, ())):
+            used.update(dict(pod.demand.requests))
+        # A gang keeps its share through a restart, as it keeps its nodes.
+        if key != asking.key and (status := ledger.status_of(key)) and _is_recovering(status):
+            used |= Counter(group.spec.min_resources)
+        total.update(used)
+    return total
+
+
+def _is_recovering(status: GangStatus) -> bool:
+    holding = status.phase is Phase.WAITING and bool(status.seats)
+    return holding or status.phase is Phase.STOPPING or bool(status.replacing)

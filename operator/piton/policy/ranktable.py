@@ -29,13 +29,12 @@ class Complete(NamedTuple):
 
 
 def wanted_table(roster: Roster, stored: Table | None) -> Complete | Notice:
-    members = [pod for _, pod in roster.seated if pod and pod.node and not pod.meta.terminating]
-    members.sort(key=lambda pod: pod.rank or 0)
-    if roster.status.phase is not Phase.RUNNING:
+    if is_published(roster, stored):
+        return Complete(_digest(roster), None)
+    if roster.status.phase is not Phase.RUNNING or roster.retiring:
         return WAITING
-    digest = _digest(roster)
-    if stored and stored.members == digest and stored.attempt == roster.status.attempt:
-        return Complete(digest, None)
+    members = [pod for pod in roster.members() if pod.node and not pod.meta.terminating]
+    members.sort(key=lambda pod: pod.rank or 0)
     if len(members) < roster.terms.replicas or any(p.demand.chips and not p.ip for p in members):
         return WAITING
     table = build(members)
@@ -45,7 +44,15 @@ def wanted_table(roster: Roster, stored: Table | None) -> Complete | Notice:
     if len(text) > _MOST_BYTES:
         message = f"The table takes {len(text)} bytes, and a ConfigMap holds 1 MiB."
         return Notice(reason="TableTooLarge", message=message)
-    return Complete(digest, text)
+    return Complete(_digest(roster), text)
+
+
+def is_published(roster: Roster, stored: Table | None) -> bool:
+    if not stored or not stored.members or stored.attempt != roster.status.attempt:
+        return False
+    # Once a pod has finished, it may be deleted, and the table has done its work.
+    finishing = any(seat.succeeded for seat in roster.status.seats)
+    return roster.status.phase is Phase.RUNNING and (finishing or stored.members == _digest(roster))
 
 
 def build(members: Sequence[Pod]) -> RankTable | Notice:
@@ -105,6 +112,6 @@ def _digest(roster: Roster) -> str:
         f"{seat.pod_uid} {pod.ip if pod and seat.chips else ''}"
         if pod and not pod.meta.terminating
         else ""
-        for seat, pod in roster.seated
+        for seat, pod in sorted(roster.seated, key=lambda member: member[0].rank)
     )
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16]

@@ -1,6 +1,7 @@
 """What in a valid job will not do what its author probably expects."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 
 from piton.api import names
 from piton.api.settings import SubHealthStrategy
@@ -15,11 +16,36 @@ CLEAN_POD_POLICIES = ("None", "Running", "All")
 _LABEL_VALUES = {
     names.FAULT_SCHEDULING: tuple(FaultScheduling),
     names.SUB_HEALTHY_STRATEGY: tuple(SubHealthStrategy),
+    names.POD_RESCHEDULING: ("on", "off"),
+    names.PROCESS_RECOVER_ENABLE: ("on", "pause", "off"),
 }
+_LABELS = (*options.LABELS, names.PROCESS_RECOVER_ENABLE)
+_ANNOTATIONS = (*options.ANNOTATIONS, names.RECOVER_STRATEGY)
+# High, as a job carries other tools' keys too.
+_NEAR = 0.88
+_POLICY_PATHS = ("pod", "job", "pod,job")
 
 
 def warnings(blueprint: Blueprint) -> list[str]:
-    return [*_misspelt(blueprint), *_overridden(blueprint), *_unserved(blueprint)]
+    return [
+        *_misspelt_keys(blueprint),
+        *_misspelt(blueprint),
+        *_out_of_range(blueprint),
+        *_overridden(blueprint),
+        *_unserved(blueprint),
+    ]
+
+
+def _misspelt_keys(blueprint: Blueprint) -> Iterator[str]:
+    meta = blueprint.job.meta
+    places = {"Label": (meta.labels, _LABELS), "Annotation": (meta.annotations, _ANNOTATIONS)}
+    for place, (written, known) in places.items():
+        for key in sorted(written.keys() - set(known)):
+            if key in (*_LABELS, *_ANNOTATIONS):
+                other = "an annotation" if place == "Label" else "a label"
+                yield f"{place} {key} does nothing. Make it {other}."
+            elif nearest := get_close_matches(key, known, n=1, cutoff=_NEAR):
+                yield f"{place} {key} does nothing. Did you mean {nearest[0]}?"
 
 
 def _misspelt(blueprint: Blueprint) -> Iterator[str]:
@@ -28,9 +54,9 @@ def _misspelt(blueprint: Blueprint) -> Iterator[str]:
         if key in labels and labels[key] not in legal:
             fix = choose_from(labels[key], legal)
             yield f"Label {key} is {quoted(labels[key])}, which counts as unset. {fix}"
-    if whole_number(retries := labels.get(names.FAULT_RETRY_TIMES, "0")) is None:
-        found = f"Label {names.FAULT_RETRY_TIMES} is {quoted(retries)}"
-        yield f"{found}, which counts as 0. Use a whole number."
+    if (path := blueprint.annotations.get(names.RECOVER_POLICY_PATH, "pod")) not in _POLICY_PATHS:
+        found = f"Annotation {names.RECOVER_POLICY_PATH} is {quoted(path)}"
+        yield f"{found}, which counts as unset. {choose_from(path, _POLICY_PATHS)}"
     for item in filter(None, blueprint.annotations.get(names.RECOVER_STRATEGY, "").split(",")):
         if item not in RECOVER_STRATEGIES:
             fix = choose_from(item, RECOVER_STRATEGIES)
@@ -39,6 +65,18 @@ def _misspelt(blueprint: Blueprint) -> Iterator[str]:
     if policy not in CLEAN_POD_POLICIES:
         fix = choose_from(policy, CLEAN_POD_POLICIES)
         yield f"spec.runPolicy.cleanPodPolicy is {quoted(policy)}, which counts as All. {fix}"
+
+
+def _out_of_range(blueprint: Blueprint) -> Iterator[str]:
+    given = blueprint.labels | blueprint.annotations
+    for key in (names.FAULT_RETRY_TIMES, names.SPARE_NODES):
+        if whole_number(given.get(key, "0")) is None:
+            yield f"{key} is {quoted(given[key])}, which counts as 0. Use a whole number."
+    timeouts = options.RESCHEDULE_TIMEOUTS
+    timeout = blueprint.annotations.get(names.WAIT_RESCHEDULE_TIMEOUT, str(timeouts[-1]))
+    if whole_number(timeout) not in timeouts:
+        found = f"Annotation {names.WAIT_RESCHEDULE_TIMEOUT} is {quoted(timeout)}"
+        yield f"{found}, which counts as {timeouts[-1]}. Use {timeouts[0]} to {timeouts[-1]}."
 
 
 def _overridden(blueprint: Blueprint) -> Iterator[str]:
@@ -51,23 +89,17 @@ def _overridden(blueprint: Blueprint) -> Iterator[str]:
 
 
 def _unserved(blueprint: Blueprint) -> Iterator[str]:
-    if blueprint.options.retry_times and not blueprint.options.reschedules:
-        yield f"Label {names.FAULT_RETRY_TIMES} does nothing without {names.FAULT_SCHEDULING}."
-    partial = [
-        key
-        for key in (names.POD_RESCHEDULING, names.PROCESS_RECOVER_ENABLE)
-        if blueprint.labels.get(key) == "on"
-    ]
-    partial += [
-        key
-        for key in (names.RECOVER_STRATEGY, names.RECOVER_POLICY_PATH)
-        if key in blueprint.annotations
-    ]
-    if partial:
-        yield f"Restarting single pods ({', '.join(partial)}) is not supported: all pods restart."
-    asked = blueprint.labels.get(names.SUB_HEALTHY_STRATEGY)
-    if asked in tuple(SubHealthStrategy) and asked != SubHealthStrategy.IGNORE:
-        yield f"Label {names.SUB_HEALTHY_STRATEGY} governs placement only: it stops no pod."
+    chosen = blueprint.options
+    asks_to_move = chosen.sub_health is not SubHealthStrategy.IGNORE
+    dependent = {
+        names.FAULT_RETRY_TIMES: chosen.retry_times,
+        names.SUB_HEALTHY_STRATEGY: asks_to_move and not blueprint.terms.default_strategy,
+    }
+    for key, is_set in dependent.items():
+        if is_set and not chosen.reschedules:
+            yield f"Label {key} restarts nothing without {names.FAULT_SCHEDULING}."
+    if blueprint.labels.get("elastic-scheduling") == "on":
+        yield "Label elastic-scheduling is for MindCluster's Resilience Controller, not for Piton."
     volumes = (volume for role in blueprint.roles for volume in role.template.spec.volumes)
     if any(volume.get("name") == "ranktable" and "configMap" not in volume for volume in volumes):
         yield (

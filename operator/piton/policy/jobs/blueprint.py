@@ -130,11 +130,19 @@ class Blueprint:
             replicas=self.replicas,
             shape=",".join(f"{role.label}={role.replicas}x{role.chips}" for role in present),
             revision=self._revision(),
+            distributed=sum(role.replicas for role in present if role.chips) > 1,
+            leader_rank=self._leader_rank(),
+            default_strategy=self.labels.get(names.SUB_HEALTHY_STRATEGY) != self.options.sub_health,
             backoff_limit=run_policy.backoff_limit or 0,
             suspended=run_policy.suspend,
             all_must_succeed=self.spec.success_policy == "AllWorkers",
             exit_code_roles=tuple(r.label for r in present if r.restart_policy == "ExitCode"),
         )
+
+    def _leader_rank(self) -> int | None:
+        if not self.leader:
+            return None
+        return self.replicas - 1 if self.chips and not self.leader.chips else 0
 
     def _revision(self) -> str:
         inputs = [

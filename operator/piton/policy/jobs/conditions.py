@@ -9,9 +9,10 @@ CREATED, RUNNING, RESTARTING = "Created", "Running", "Restarting"
 SUSPENDED, SUCCEEDED, FAILED = "Suspended", "Succeeded", "Failed"
 SPEC_ACCEPTED, RESTARTED, SCHEDULED = "SpecAccepted", "Restarted", "Scheduled"
 RANK_TABLE_READY, HARDWARE_HEALTHY = "RankTableReady", "HardwareHealthy"
+SPARES_READY = "SparesReady"
 IN_ORDER_OF_EVENTS = (
     *(CREATED, SPEC_ACCEPTED, SUSPENDED, RESTARTING, RESTARTED, SCHEDULED),
-    *(RANK_TABLE_READY, RUNNING, HARDWARE_HEALTHY, SUCCEEDED, FAILED),
+    *(RANK_TABLE_READY, RUNNING, SPARES_READY, HARDWARE_HEALTHY, SUCCEEDED, FAILED),
 )
 _LIFECYCLE = (CREATED, RUNNING, RESTARTING, SUSPENDED, SUCCEEDED, FAILED)
 LONGEST_MESSAGE = 4000
@@ -39,7 +40,7 @@ def merged(
         invalid = state.type == FAILED and CREATED not in known
         earlier += [] if invalid else [created]
     if state.type in (SUCCEEDED, FAILED) and (running := known.get(RUNNING)):
-        earlier.append(Fact(RUNNING, False, running.reason, running.message))
+        earlier.append(Fact(RUNNING, False, running.reason, "The job has ended."))
     return tuple(_dated(fact, known.get(fact.type), now) for fact in (*details, *earlier, state))
 
 

@@ -3,20 +3,23 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from piton.api.ascendjob import ReplicaStatus
-from piton.api.gang import GangStatus, Notice, Phase
+from piton.api.ascendjob import JobCondition, ReplicaStatus
+from piton.api.gang import GangStatus, Incident, Notice, Phase, Remedy
 from piton.model.actions import Refusal
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.model.view import View, table_key
-from piton.model.wording import count
+from piton.model.wording import count, first_few
 from piton.policy import ranktable
 from piton.policy.jobs import conditions
 from piton.policy.jobs.conditions import Fact
 
 WARNING = "Warning"
 WAITING_FOR_PODS = "WaitingForPods"
+GANG_SCHEDULED, REPLACING = "GangScheduled", "ReplacingPods"
+_PASSING_REASONS = (WAITING_FOR_PODS, REPLACING, "Binding", "Stopping", "Suspended")
 _INCIDENTS_TOLD = 3
+_SPARES_TOLD = 8
 
 
 def state(roster: Roster | None, obstacle: Notice | None) -> Fact:
@@ -29,10 +32,11 @@ def state(roster: Roster | None, obstacle: Notice | None) -> Fact:
             return Fact(conditions.FAILED, True, status.reason, status.message, WARNING)
         case Phase.SUSPENDED:
             return Fact(conditions.SUSPENDED, True, "JobSuspended", status.message)
+    last = status.incidents[-1] if status.incidents else None
     started = roster and any(pod.phase != "Pending" for pod in roster.current)
-    if status.phase is Phase.RUNNING and started:
+    if status.phase is Phase.RUNNING and started and not status.replacing:
         return Fact(conditions.RUNNING, True, "JobRunning", f"Attempt {status.attempt} is running.")
-    if status.incidents and (last := status.incidents[-1]).attempt == status.attempt - 1:
+    if last and last.is_open:
         return Fact(conditions.RESTARTING, True, "JobRestarting", last.message, event=None)
     if obstacle:
         return Fact(conditions.CREATED, True, obstacle.reason, obstacle.message, event=None)
@@ -52,12 +56,23 @@ def details(view: View, roster: Roster | None, obstacle: Notice | None) -> Itera
         yield Fact(conditions.SCHEDULED, False, obstacle.reason, obstacle.message, WARNING)
     elif status.reason:
         yield _scheduled(status, refusal)
-    if roster and status.reason:
+    if roster and status.reason and status.phase is not Phase.SUSPENDED:
         yield _rank_table(view, roster, refusal)
+    if roster and roster.options.spare_nodes and status.phase is Phase.RUNNING:
+        yield _spares(status, roster.options.spare_nodes)
+
+
+def epilogue(said: Iterable[JobCondition]) -> list[Fact]:
+    """What is still true of a job once it has ended."""
+    passing = (conditions.HARDWARE_HEALTHY, conditions.SPARES_READY)
+    facts = (fact for fact in conditions.details_of(said) if fact.type not in passing)
+    return [fact for fact in facts if fact.reason not in _PASSING_REASONS]
 
 
 def replica_statuses(roles: Iterable[str], pods: Iterable[Pod]) -> dict[str, ReplicaStatus]:
-    counts = Counter((pod.role, pod.phase) for pod in pods if not pod.meta.terminating)
+    counts = Counter(
+        (pod.role, pod.phase) for pod in pods if not (pod.meta.terminating or pod.is_spare)
+    )
     return {
         role: ReplicaStatus(
             active=counts[role.lower(), "Running"] or None,
@@ -70,20 +85,35 @@ def replica_statuses(roles: Iterable[str], pods: Iterable[Pod]) -> dict[str, Rep
 
 def _history(status: GangStatus) -> Fact:
     told = reversed(status.incidents[-_INCIDENTS_TOLD:])
-    message = " ".join(f"Attempt {each.attempt} ended: {each.message}" for each in told)
+    message = " ".join(f"{_what_was_done(each)}: {each.message}" for each in told)
     message += f" {count(status.restarts, 'restart')} counted against backoffLimit."
     return Fact(conditions.RESTARTED, True, status.incidents[-1].cause, message, WARNING)
 
 
+def _what_was_done(incident: Incident) -> str:
+    if incident.action is Remedy.RESTART_JOB:
+        return f"Attempt {incident.attempt} ended"
+    verb = "switched" if incident.action is Remedy.HOT_SWITCH else "replaced"
+    return f"Attempt {incident.attempt} {verb} rank {first_few(map(str, incident.ranks))}"
+
+
+def _spares(status: GangStatus, wanted: int) -> Fact:
+    nodes = first_few((seat.node for seat in status.spares), limit=_SPARES_TOLD)
+    message = f"Holding {len(status.spares)} of {count(wanted, 'spare node')}"
+    message += f": {nodes}." if nodes else "."
+    if len(status.spares) < wanted:
+        message += " No other idle node fits the job."
+        return Fact(conditions.SPARES_READY, False, "NoIdleNode", message)
+    return Fact(conditions.SPARES_READY, True, "SparesHeld", message)
+
+
 def _scheduled(status: GangStatus, refusal: Refusal | None) -> Fact:
-    if status.phase is Phase.RUNNING:
+    if status.reason == GANG_SCHEDULED:
         return Fact(conditions.SCHEDULED, True, status.reason, status.message)
     if refusal:
         return Fact(conditions.SCHEDULED, False, "WriteRefused", str(refusal), WARNING)
-    waits = status.phase in (Phase.PENDING, Phase.WAITING) and status.reason != WAITING_FOR_PODS
-    return Fact(
-        conditions.SCHEDULED, False, status.reason, status.message, WARNING if waits else None
-    )
+    event = None if status.reason in _PASSING_REASONS else WARNING
+    return Fact(conditions.SCHEDULED, False, status.reason, status.message, event)
 
 
 def _rank_table(view: View, roster: Roster, refusal: Refusal | None) -> Fact:

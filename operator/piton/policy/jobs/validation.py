@@ -24,6 +24,7 @@ class InvalidJobError(Exception):
     def __init__(self, code: str, problem: str) -> None:
         super().__init__(f"{code}: {problem}")
         self.code = code
+        self.problem = problem
 
 
 def validate(job: Job, settings: Settings) -> Blueprint:
@@ -70,7 +71,7 @@ def _spec(job: Job) -> AscendJobSpec:
     try:
         spec = AscendJobSpec.model_validate(job.spec)
     except ValidationError as error:
-        raise InvalidJobError("InvalidSpecs", first_problem(error, "spec")) from None
+        raise InvalidJobError("InvalidSpecs", first_problem(error, "spec") + ".") from None
     if spec.success_policy not in ("", "AllWorkers"):
         found = quoted(spec.success_policy)
         problem = f"spec.successPolicy is {found}. Use AllWorkers, or leave it out."
@@ -86,7 +87,7 @@ def _role(name: str, replica: ReplicaSpec, framework: str) -> Role:
     try:
         template = PodTemplate.model_validate(replica.template)
     except ValidationError as error:
-        problem = first_problem(error, f"{field}.template")
+        problem = first_problem(error, f"{field}.template") + "."
         raise InvalidJobError("InvalidReplicaSpec", problem) from None
     role = Role(
         name, replica.replicas, replica.restart_policy or "Never", template, replica.template
@@ -140,6 +141,8 @@ def _container_problem(role: Role) -> str:
 def _other_resource(name: str) -> str:
     if name == f"{names.ASCEND_910}b":
         return f"No device plugin offers that name; 910B chips are {names.ASCEND_910} too."
+    if name.lower() == names.ASCEND_910.lower():
+        return f"Did you mean {names.ASCEND_910}?"
     return f"Piton schedules {names.ASCEND_910} only."
 
 
@@ -181,7 +184,7 @@ def _check_run_policy(blueprint: Blueprint) -> None:
     if not 1 <= blueprint.minimum <= replicas:
         problem = (
             f"schedulingPolicy.minAvailable is {blueprint.minimum}, and the job has"
-            f" {count(replicas, 'pod')}. Use 1 to {replicas}, or leave it out."
+            f" {count(replicas, 'pod')}. Use at most that, or leave it out."
         )
     elif policy.active_deadline_seconds is not None and policy.active_deadline_seconds <= 0:
         problem = "activeDeadlineSeconds must be above 0. Leave it out for no deadline."

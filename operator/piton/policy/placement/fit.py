@@ -41,7 +41,7 @@ def barred_chips(needs: Needs, node: Node, health: Health) -> dict[int, Fault]:
     if needs.distributed:
         barred |= health.unlinked_chips
     if not needs.accepts_sub_health:
-        barred |= health.sub_healthy_chips
+        barred |= health.slow_chips
     return barred | dict(health.unfit_chips)
 
 
@@ -52,12 +52,13 @@ def usable_chips(needs: Needs, room: Room) -> set[int]:
 
 def _health_objection(needs: Needs, room: Room) -> Objection | None:
     health = room.health
-    fault = health.closed or (None if needs.accepts_sub_health else health.sub_healthy)
-    return Objection(fault.state, fault.place, _REPAIR, lacks_chips=True) if fault else None
+    fault = health.closed or (None if needs.accepts_sub_health else health.slow)
+    remedy = "restore the health data" if health.blind else _REPAIR
+    return Objection(fault.state, fault.place, remedy, lacks_chips=True) if fault else None
 
 
 def _no_chips(room: Room) -> Offer:
-    return Offer((room.node.has_npus, room.health.sub_healthy is not None), ())
+    return Offer((room.node.has_npus, room.health.slow is not None), ())
 
 
 def _chips(size: int, needs: Needs, room: Room, only: Collection[int] | None) -> Offer | Objection:
@@ -74,12 +75,12 @@ def _chips(size: int, needs: Needs, room: Room, only: Collection[int] | None) ->
     usable = usable_chips(needs, room)
     if only is not None:
         usable.intersection_update(only)
-    degraded = room.health.sub_healthy_chips.keys()
+    degraded = room.health.slow_chips.keys()
     choice = choose_chips(kind, size, usable - degraded) if degraded else None
     choice = choice or choose_chips(kind, size, usable)
     if not choice:
         return _why_no_chips(size, kind, needs, room)._replace(lacks_chips=True)
-    slow = room.health.sub_healthy is not None or not degraded.isdisjoint(choice.chips)
+    slow = room.health.slow is not None or not degraded.isdisjoint(choice.chips)
     return Offer((len(room.health.faulty_chips), choice.cost, len(usable), slow), choice.chips)
 
 
@@ -111,5 +112,6 @@ def _why_no_chips(size: int, kind: Kind, needs: Needs, room: Room) -> Objection:
         example = first_few((fault.place for fault in faults), limit=2)
         return Objection("with unfit chips", example, _REPAIR)
     if not choose_chips(kind, size, idle - barred.keys() - room.held):
-        return Objection("held for a restarting job", name, "wait")
+        cause = "kept as a warm spare" if room.is_spare else "held for a restarting job"
+        return Objection(cause, name, "wait")
     return Objection("with chips that the device plugin does not list as free", name, "wait")

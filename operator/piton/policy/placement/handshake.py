@@ -24,12 +24,25 @@ def binds(ledger: Ledger, roster: Roster) -> list[Bind]:
     sent: set[tuple[str, int]] = set()
     for seat, pod in roster.to_bind:
         node, size = ledger.view.nodes.named(seat.node), len(seat.chips)
-        if not node or (size and ((node.name, size) in sent or _contested(ledger, node, size))):
+        in_line = (seat.node, size) in sent or ledger.bind_in_flight(seat.node, size)
+        if not node or (size and in_line) or _blocker(ledger, node, size):
             continue
         sent.add((node.name, size))
-        marks = annotations(pod, node, seat, roster.distributed, ledger.now) if size else {}
-        result.append(Bind(pod.meta.key, pod.uid, node.name, size, marks))
+        marks = annotations(pod, node, seat, roster.terms.distributed, ledger.now) if size else {}
+        if seat.in_place:
+            marks[names.RESCHEDULE_IN_PLACE] = "true"
+        result.append(Bind(pod.meta.key, pod.uid, node.name, seat.chips, marks))
     return result
+
+
+def blocked_seats(ledger: Ledger, roster: Roster) -> dict[int, str]:
+    """By rank, what a bind that is overdue waits for. One that waits for nothing is just late."""
+    refusal, blocked = ledger.view.refusals.get(roster.key), {}
+    for seat, _ in roster.to_bind:
+        node = ledger.view.nodes.named(seat.node)
+        if why := (node and _blocker(ledger, node, len(seat.chips))) or (refusal and str(refusal)):
+            blocked[seat.rank] = why
+    return blocked
 
 
 def spoiled_seats(ledger: Ledger, roster: Roster) -> dict[int, str]:
@@ -39,6 +52,9 @@ def spoiled_seats(ledger: Ledger, roster: Roster) -> dict[int, str]:
     for seat, pod in roster.to_bind:
         if not (node := ledger.view.nodes.named(seat.node)):
             spoiled[seat.rank] = f"node {seat.node} was deleted"
+            continue
+        if ledger.health(node).blind:
+            # Bad data holds the bind back, but must not evict the pods that are bound already.
             continue
         if node.name not in rooms:
             rooms[node.name] = ledger.room(node, roster.key)
@@ -77,6 +93,10 @@ def annotations(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float)
     }
 
 
-def _contested(ledger: Ledger, node: Node, size: int) -> bool:
-    rivals = (pod for pod in ledger.view.pods.on_node(node.name) if pod.demand.chips == size)
-    return ledger.bind_in_flight(node.name, size) or any(p.awaits_device_plugin for p in rivals)
+def _blocker(ledger: Ledger, node: Node, size: int) -> str:
+    if closed := ledger.health(node).closed:
+        return str(closed)
+    for pod in ledger.view.pods.on_node(node.name) if size else ():
+        if pod.demand.chips == size and pod.awaits_device_plugin:
+            return f"the device plugin on node {node.name} did not take up pod {pod.name}"
+    return ""

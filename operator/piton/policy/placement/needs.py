@@ -22,8 +22,8 @@ def needs_of(roster: Roster) -> Needs:
     on_one_node = len(seats) == roster.terms.replicas and len({seat.node for seat in seats}) == 1
     return Needs(
         kind=roster.options.kind,
-        distributed=roster.distributed,
-        spans_nodes=roster.distributed and not on_one_node,
+        distributed=roster.terms.distributed,
+        spans_nodes=roster.terms.distributed and not on_one_node,
         accepts_sub_health=roster.options.sub_health is SubHealthStrategy.IGNORE,
     )
 

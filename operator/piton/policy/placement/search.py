@@ -1,54 +1,93 @@
 """Seats for a whole gang. Greed is nearly always enough; the known traps get a second try."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice, permutations
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice, permutations, product
+from typing import NamedTuple
 
-from piton.api.base import Key
-from piton.api.gang import Seat
+from piton.api.gang import Cause, Seat
 from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.pod import Pod
+from piton.model.roster import Roster
+from piton.policy import admission
 from piton.policy.placement.fit import usable_chips
-from piton.policy.placement.needs import Needs
+from piton.policy.placement.needs import Needs, needs_of
 from piton.policy.placement.trial import Trial
 
 _MOST_ORDERS = 6
+_NOT_THE_NODES_FAULT = (Cause.POD_FAILED, Cause.PROCESS_EXCEPTION, Cause.POD_DISRUPTED)
+
+
+class _Habits(NamedTuple):
+    """What a gang's past says about where it should go."""
+
+    seats: Mapping[int | None, Seat]
+    leanings: Mapping[str, int]
+    """By node. Lower is better, and 0 is no opinion."""
 
 
 def seat_gang(
-    ledger: Ledger, gang: Key, pods: Sequence[Pod], needs: Needs, held: Sequence[Seat] = ()
+    ledger: Ledger, roster: Roster, pods: Sequence[Pod], needs: Needs, blamed: Container[int] = ()
 ) -> Trial:
     """Return a complete trial, or else the one that seated the most pods."""
-    nodes = list(ledger.view.nodes)
-    by_rank: Mapping[int | None, Seat] = {seat.rank: seat for seat in held}
-    best = _best(ledger, gang, pods, needs, nodes, by_rank)
-    if not best.complete:
-        for scope, scoped_needs in _narrower_scopes(best):
-            trial = _best(ledger, gang, pods, scoped_needs, scope, by_rank)
-            if trial.complete:
-                return trial
+
+    def fresh(needs: Needs, nodes: Sequence[Node]) -> Callable[[], Trial]:
+        return partial(Trial, ledger, roster.key, pods, needs, nodes)
+
+    habits = _habits(ledger, roster, blamed)
+    best = _best(fresh(needs, list(ledger.view.nodes)), habits)
+    for scope, scoped_needs in () if best.complete else _narrower_scopes(best):
+        if (trial := _best(fresh(scoped_needs, scope), habits)).complete:
+            return trial
     return best
 
 
-def _best(
-    ledger: Ledger,
-    gang: Key,
-    pods: Sequence[Pod],
-    needs: Needs,
-    nodes: Sequence[Node],
-    held: Mapping[int | None, Seat],
-) -> Trial:
+def relocate(
+    ledger: Ledger, roster: Roster, members: Sequence[Pod], blamed: Container[int] = ()
+) -> list[Seat]:
+    """Where these members would go if they restarted now. Those that fit nowhere are left out."""
+    if not members:
+        return []
+    needs = needs_of(roster)._replace(
+        spans_nodes=roster.terms.distributed,
+        may_share_one_node=len(members) == roster.terms.replicas,
+    )
+    return list(seat_gang(ledger, roster, members, needs, blamed).seats.values())
+
+
+def spare_seat(ledger: Ledger, roster: Roster, like: Pod) -> Seat | None:
+    """A seat for one more pod like this one, while every member stays where it is."""
+    twin = replace(like, node="")
+    if not admission.affordable(ledger, roster, [twin])[0]:
+        return None
+    return next(iter(relocate(ledger, roster, [twin], {like.rank or 0})), None)
+
+
+def _habits(ledger: Ledger, roster: Roster, blamed: Container[int]) -> _Habits:
+    """A `blamed` rank would rather be on any other node than on its own."""
+    status = roster.status
+    avoid = {seat.node for seat in status.seats if seat.rank in blamed}
+    if status.incidents and (last := status.incidents[-1]).is_open:
+        avoid |= {each.node for each in last.pods if each.cause not in _NOT_THE_NODES_FAULT}
+    previous = (seat for seat in status.previous if seat.node not in avoid)
+    seats = (*previous, *status.seats) if ledger.view.settings.prefer_previous_node else ()
+    leanings = dict.fromkeys((seat.node for seat in status.spares), -1) | dict.fromkeys(avoid, 1)
+    return _Habits({seat.rank: seat for seat in seats if seat.rank not in blamed}, leanings)
+
+
+def _best(fresh_trial: Callable[[], Trial], habits: _Habits) -> Trial:
     """One role can take the only nodes that suit another, and so can a held seat."""
-    trial = Trial(ledger, gang, pods, needs, nodes)
+    best = trial = fresh_trial()
     orders = list(islice(permutations(trial.classes()), _MOST_ORDERS))
-    tries = [(order, seats) for seats in ([held, {}] if held else [{}]) for order in orders]
-    best = trial
-    for number, (order, seats) in enumerate(tries):
-        trial = Trial(ledger, gang, pods, needs, nodes) if number else trial
+    with_and_without = [habits.seats, {}] if habits.seats else [{}]
+    for number, (seats, order) in enumerate(product(with_and_without, orders)):
+        trial = fresh_trial() if number else trial
         for alike in order:
             trial.retake(alike, seats)
         for alike in order:
-            trial.fill(alike)
+            trial.fill(alike, habits.leanings)
         if trial.complete:
             return trial
         best = max(best, trial, key=lambda each: len(each.seats))

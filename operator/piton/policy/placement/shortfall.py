@@ -32,7 +32,8 @@ def explain(trial: Trial) -> Notice:
     groups = sorted(by_cause.values(), key=lambda each: (each[0] is NOT_SELECTED, -len(each)))
     nodes_said = first_few(map(_counted, groups), "; ", _CAUSES_SHOWN)
     remedies = dict.fromkeys(filter(None, (group[0].remedy for group in groups)))
-    remedy = either(dict.fromkeys([*(remedies or ["add nodes"]), "lower replicas"]))
+    fewer = ["lower replicas"] if trial.seats else []
+    remedy = either([*(remedies or ["add nodes"]), *fewer])
     needed = sum(each.demand.chips for each in trial.pods)
     found = sum(len(seat.chips) for seat in trial.seats.values())
     chips = f"Needs {count(needed, 'chip')} and has room for {found}; " if needed else ""

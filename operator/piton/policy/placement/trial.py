@@ -19,10 +19,12 @@ class Trial:
     ) -> None:
         self.pods = pods
         self.needs = needs
-        self.rooms = {node.name: ledger.room(node, gang) for node in nodes}
+        # A pod that is bound already is being moved, so its place counts as free.
+        leaving = {pod.uid for pod in pods if pod.node}
+        self.rooms = {node.name: ledger.room(node, gang, leaving) for node in nodes}
         self.seats: dict[str, Seat] = {}
         """By pod UID."""
-        self._neighbours = Neighbours(ledger.view, pods, ledger.occupants(gang))
+        self._neighbours = Neighbours(ledger.view, pods, ledger.occupants(gang, leaving))
 
     @property
     def complete(self) -> bool:
@@ -46,21 +48,22 @@ class Trial:
                 if isinstance(offer, Offer):
                     self._seat(pod, room, offer)
 
-    def fill(self, pods: Sequence[Pod]) -> None:
+    def fill(self, pods: Sequence[Pod], leanings: Mapping[str, int]) -> None:
         """Seat as many pods of one class as fit, each on the best node that is left."""
         waiting = [pod for pod in reversed(pods) if pod.uid not in self.seats]
         if not waiting:
             return
         company = self._neighbours.company_for(pods[0])
         ours = {seat.node for seat in self.seats.values()}
-        best: list[tuple[bool, tuple[int, ...], str, Offer]] = []
+        best: list[tuple[int, bool, tuple[int, ...], str, Offer]] = []
 
         def consider(room: Room) -> None:
             offer = self._ask(pods[0], company, room)
             if isinstance(offer, Offer):
                 # A chipless pod joins its own gang if it can: one node fewer to fail.
-                apart = not offer.chips and room.node.name not in ours
-                heapq.heappush(best, (apart, offer.order, room.node.name, offer))
+                name = room.node.name
+                apart = not offer.chips and name not in ours
+                heapq.heappush(best, (leanings.get(name, 0), apart, offer.order, name, offer))
 
         for room in self.rooms.values():
             consider(room)

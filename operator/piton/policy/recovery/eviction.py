@@ -1,18 +1,14 @@
-"""How the pods of an earlier attempt are stopped, and which seats are held meanwhile."""
+"""How outgoing pods are stopped."""
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from piton.api.gang import Seat
 from piton.api.resources import POD
 from piton.model.actions import Delete, earliest
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
-from piton.policy.placement.fit import barred_chips
-from piton.policy.placement.needs import needs_of
-from piton.policy.recovery.response import FORCE_GRACE_SECONDS
+from piton.policy.recovery.responses import FORCE_GRACE_SECONDS
 
 # A pod that is still there this long after its deadline is hung, in the driver say.
 HUNG_SECONDS = 60
@@ -39,6 +35,8 @@ def evictions(ledger: Ledger, roster: Roster) -> Evictions:
     deletes, abandoned = [], set()
     for pod in roster.outgoing:
         grace = max(min(pod.grace_seconds, limit), FORCE_GRACE_SECONDS)
+        if pod.is_spare:
+            grace = FORCE_GRACE_SECONDS
         if pod.node in lost or pod.name in hung:
             grace = 0
             abandoned.add(pod.node)
@@ -48,20 +46,6 @@ def evictions(ledger: Ledger, roster: Roster) -> Evictions:
     deadlines = (*map(_hung_at, roster.outgoing), *map(liveness.lost_at, nodes))
     ahead = (at for at in deadlines if at is not None and ledger.now < at < math.inf)
     return Evictions(deletes, earliest(*ahead), abandoned, min(hung, default=""))
-
-
-def holds(ledger: Ledger, roster: Roster, seats: Iterable[Seat]) -> tuple[Seat, ...]:
-    """The seats that are still worth keeping for the next attempt."""
-    needs = needs_of(roster)._replace(spans_nodes=False)
-    kept = []
-    for seat in seats:
-        node = ledger.view.nodes.named(seat.node)
-        if not node or node.cordoned:
-            continue
-        health = ledger.health(node)
-        if not health.closed and barred_chips(needs, node, health).keys().isdisjoint(seat.chips):
-            kept.append(Seat(rank=seat.rank, node=seat.node, chips=seat.chips))
-    return tuple(kept)
 
 
 def _hung_at(pod: Pod) -> float | None:

@@ -1,176 +1,93 @@
-"""What a started gang does about its members' troubles."""
+"""Sorts a started gang's troubles, worst first, and chooses the one response to them."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from piton.api import names
-from piton.api.gang import Cause, Notice
+from piton.api.gang import Cause, Phase
 from piton.api.settings import SubHealthStrategy
 from piton.model.actions import earliest
 from piton.model.ledger import Ledger
-from piton.model.options import FaultScheduling
-from piton.model.pod import Pod
 from piton.model.roster import Roster
-from piton.model.wording import count, first_few
-from piton.policy.recovery.trouble import Trouble, hardware_trouble, pod_trouble
+from piton.policy.recovery import scope
+from piton.policy.recovery.crashes import after_crash
+from piton.policy.recovery.responses import Response, Stay, Succeed, left_running
+from piton.policy.recovery.subhealth import on_sub_health
+from piton.policy.recovery.trouble import Trouble, concern, hardware_trouble, outages, pod_trouble
 
-BACKOFF_LIMIT_EXCEEDED = "BackoffLimitExceeded"
-# Even a forced delete leaves a second, so that the kubelet confirms the process is gone.
-FORCE_GRACE_SECONDS = 1
-_LOWEST_SIGNAL_EXIT = 128
-_COUNTED = (
-    Cause.NODE_UNHEALTHY,
-    Cause.CARD_UNHEALTHY,
-    Cause.RELATION_FAULT,
-    Cause.SUB_HEALTH,
-    Cause.POD_FAILED,
-    Cause.POD_REJECTED,
-)
-
-
-@dataclass(frozen=True)
-class Stay:
-    notice: Notice | None = None
-    wake_at: float | None = None
-
-
-@dataclass(frozen=True)
-class Restart:
-    troubles: Sequence[Trouble]
-    """The first one is blamed."""
-    grace_seconds: int
-
-    @property
-    def cause(self) -> Cause:
-        return self.troubles[0].cause
-
-    @property
-    def counted(self) -> bool:
-        """Whether it spends backoffLimit."""
-        return self.cause in _COUNTED
-
-
-@dataclass(frozen=True)
-class Fail:
-    notice: Notice
-
-
-@dataclass(frozen=True)
-class Succeed:
-    pass
-
-
-Response = Stay | Restart | Fail | Succeed
+# How long after a node is back a crash is still put down to its outage.
+_OUTAGE_ECHO_SECONDS = 60
 
 
 def respond(ledger: Ledger, roster: Roster) -> Response:
-    if _has_succeeded(roster):
+    if _has_succeeded(ledger, roster):
         return Succeed()
+    options = roster.options
     at_work = [(seat, pod) for seat, pod in roster.seated if not seat.succeeded]
     bound = [(seat, pod) for seat, pod in at_work if not pod or pod.node]
     hardware = list(filter(None, (hardware_trouble(ledger, *member) for member in bound)))
     faults = [each for each in hardware if each.cause is not Cause.SUB_HEALTH]
-    if faults and roster.options.reschedules:
-        return restart(ledger, roster, faults)
+    ended = list(filter(None, (pod_trouble(*member) for member in at_work)))
+    upsets = [each for each in ended if each.cause is not Cause.POD_FAILED]
 
-    troubles = list(filter(None, (pod_trouble(*member) for member in at_work)))
-    if upsets := [each for each in troubles if each.cause is not Cause.POD_FAILED]:
-        return restart(ledger, roster, upsets)
+    if crashed_at := earliest(*(pod.failed_at for _, pod in bound if pod)):
+        faults += outages(ledger, bound, since=crashed_at - _OUTAGE_ECHO_SECONDS)
 
-    liveness = ledger.view.liveness
-    lost_at = earliest(
-        *(at for seat, _ in bound if (at := liveness.lost_at(seat.node)) is not None)
-    )
-    verdict_at = lost_at if lost_at is not None and ledger.now < lost_at < math.inf else None
-    if troubles:
-        return _after_crash(ledger, roster, troubles, faults, verdict_at)
-    return Stay(_left_on(roster, faults or hardware), verdict_at)
+    if faults and options.evicts:
+        return scope.within_limit(roster, scope.restart(ledger, roster, faults + ended))
+    if upsets:
+        # Whoever deleted a pod that was on broken hardware, the hardware is why.
+        explained = [each for each in faults if each.rank in {upset.rank for upset in upsets}]
+        troubles = explained + upsets + ended
+        return scope.within_limit(roster, scope.restart(ledger, roster, troubles))
 
-
-def restart(ledger: Ledger, roster: Roster, troubles: Sequence[Trouble]) -> Restart | Fail:
-    settings, limit = ledger.view.settings, roster.terms.backoff_limit
-    forced = roster.options.fault_scheduling is FaultScheduling.FORCE
-    grace = settings.grace_over_time
-    if forced and troubles[0].cause is not Cause.RESIZED:
-        grace = FORCE_GRACE_SECONDS
-    elif any(each.node_lost for each in troubles):
-        grace = min(grace, settings.survivor_grace_seconds)
-    response = Restart(troubles, grace)
-    if response.counted and 0 < limit <= roster.status.restarts:
-        message = (
-            f"{told(troubles)}. The job has used its {count(limit, 'restart')}"
-            " (spec.runPolicy.backoffLimit)."
-        )
-        return Fail(Notice(reason=BACKOFF_LIMIT_EXCEEDED, message=message))
-    return response
+    silent = (ledger.view.liveness.lost_at(seat.node) for seat, _ in bound)
+    verdict_at = earliest(*(at for at in silent if at is not None and at > ledger.now))
+    minded = [] if options.sub_health is SubHealthStrategy.IGNORE else hardware
+    if options.reschedules and not options.evicts:
+        response = _leave_to_others(ledger, roster, faults, ended, minded)
+    elif ended:
+        response = after_crash(ledger, roster, ended, faults, verdict_at)
+    elif minded and options.evicts and roster.status.phase is Phase.RUNNING:
+        response = on_sub_health(ledger, roster, minded)
+    else:
+        advice = f"Set its label {names.FAULT_SCHEDULING} to grace or force to move it."
+        response = Stay(left_running(faults or minded, advice) if faults or minded else None)
+    if not isinstance(response, Stay):
+        return response
+    wake_at = earliest(response.wake_at, verdict_at if verdict_at != math.inf else None)
+    return replace(response, notice=response.notice or concern(ledger, roster), wake_at=wake_at)
 
 
-def told(troubles: Sequence[Trouble]) -> str:
-    text = first_few((each.text for each in troubles), "; ")
-    return text[0].upper() + text[1:]
+def _has_succeeded(ledger: Ledger, roster: Roster) -> bool:
+    """Only a pod that was seen to end well counts. One that vanished may have been killed."""
+    seats = [seat for seat, _ in roster.seated]
+    if not seats or not all(seat.succeeded for seat in seats) or roster.status.replacing:
+        return False
+    if len(seats) >= roster.terms.replicas:
+        return True
+    none_coming = not roster.unseated and roster.job in ledger.view.refusals
+    return none_coming and not roster.terms.all_must_succeed
 
 
-def _has_succeeded(roster: Roster) -> bool:
-    done = sum(1 for seat, _ in roster.seated if seat.succeeded)
-    if roster.terms.all_must_succeed:
-        return done >= roster.terms.replicas
-    others = (pod for seat, pod in roster.seated if not seat.succeeded)
-    all_made = len(roster.seated) >= roster.terms.replicas
-    return done > 0 and all_made and all(pod is None for pod in others)
-
-
-def _after_crash(
+def _leave_to_others(
     ledger: Ledger,
     roster: Roster,
-    crashes: list[Trouble],
     faults: Sequence[Trouble],
-    node_verdict_at: float | None,
+    crashes: Sequence[Trouble],
+    slow: Sequence[Trouble],
 ) -> Response:
-    options, status = roster.options, roster.status
-    pods = {seat.rank: pod for seat, pod in roster.seated if pod}
-    crashes.sort(key=lambda each: (pods[each.rank].failed_at, each.rank))
-    first = pods[crashes[0].rank]
-    if options.reschedules:
-        # A process often dies before its chip's fault, or its peer's node, is reported.
-        settled_at = (first.failed_at or 0) + ledger.view.settings.fault_settle_seconds
-        if node_verdict_at or ledger.now < settled_at:
-            return Stay(wake_at=node_verdict_at or settled_at)
-    has_budget = options.reschedules and options.retry_times > 0
-    if has_budget and status.software_restarts < options.retry_times:
-        return restart(ledger, roster, crashes)
-    if not has_budget and _retryable_exit(roster, first):
-        return restart(ledger, roster, crashes)
-    return Fail(Notice(reason="JobFailed", message=_obituary(roster, crashes, faults)))
-
-
-def _retryable_exit(roster: Roster, pod: Pod) -> bool:
-    code = pod.ending.exit_code
-    killed = code is None or code >= _LOWEST_SIGNAL_EXIT
-    return killed and pod.role in roster.terms.exit_code_roles
-
-
-def _obituary(roster: Roster, crashes: Sequence[Trouble], faults: Sequence[Trouble]) -> str:
     options = roster.options
-    if faults:
-        advice = f"{told(faults)}. Label {names.FAULT_SCHEDULING} would have moved the job."
-    elif options.reschedules and options.retry_times:
-        advice = f"All {options.retry_times} of its {names.FAULT_RETRY_TIMES} are used."
-    else:
-        advice = (
-            f"To retry crashes, set labels {names.FAULT_SCHEDULING} and {names.FAULT_RETRY_TIMES}."
-        )
-    return f"{told(crashes)}. {advice}"
-
-
-def _left_on(roster: Roster, troubles: Sequence[Trouble]) -> Notice | None:
+    if crashes and not faults and not options.retry_times:
+        return after_crash(ledger, roster, crashes, faults, None)
+    exits = options.sub_health is not SubHealthStrategy.HOT_SWITCH
+    troubles = [*faults, *crashes, *(each for each in slow if exits and each not in faults)]
     if not troubles:
-        return None
-    if troubles[0].cause is not Cause.SUB_HEALTH:
-        advice = f"Set its label {names.FAULT_SCHEDULING} to grace or force to move it."
-    elif roster.options.sub_health is SubHealthStrategy.IGNORE:
-        return None
-    else:
-        advice = "Delete that pod to move it."
-    message = f"{told(troubles)}. The job is left running. {advice}"
-    return Notice(reason=troubles[0].cause, message=message)
+        return Stay()
+    if options.outside_platform:
+        advice = f"Annotation {names.OUTSIDE_PLATFORM} leaves recovery to another platform."
+        return Stay(left_running(troubles, advice))
+    advice = f"Its pods are annotated {names.POD_STATUS} for another controller to delete."
+    reported = {each.rank: each.cause for each in reversed(troubles)}
+    return Stay(left_running(troubles, advice), reported=reported)

@@ -1,15 +1,20 @@
 """What, if anything, is wrong with each member of a gang."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from piton.api import names
-from piton.api.gang import Cause, Seat
+from piton.api.gang import Cause, Notice, Seat
 from piton.model.health import ChipFaults, Fault
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
+from piton.model.roster import Roster
+from piton.model.wording import first_few
 
 # Reasons for which a kubelet fails a pod without ever starting it.
 _REJECTIONS = ("UnexpectedAdmissionError", "OutOf", "NodeAffinity", "NodePorts", "NodeName")
+# What a kubelet says of containers that did not survive a reboot.
+_LOST_CONTAINER = ("Unknown", "ContainerStatusUnknown")
 _DISRUPTIONS = ("Evicted", "Preempting", "NodeShutdown", "Shutdown", "Terminated")
 
 
@@ -39,6 +44,9 @@ def hardware_trouble(ledger: Ledger, seat: Seat, pod: Pod | None) -> Trouble | N
         return trouble(Cause.NODE_UNHEALTHY, health.broken)
     if faulty := _on(seat, health.faulty_chips):
         return trouble(Cause.CARD_UNHEALTHY, faulty)
+    if pod and pod.phase == "Failed" and pod.ending.exit_reason in _LOST_CONTAINER:
+        fault = Fault(seat.node, "back from a restart", detail="its containers were lost")
+        return trouble(Cause.NODE_UNHEALTHY, fault)
     label = pod.meta.labels.get(names.FAULT_TYPE) if pod else None
     if label == "Separate":
         detail = f"pod label {names.FAULT_TYPE}=Separate"
@@ -49,12 +57,43 @@ def hardware_trouble(ledger: Ledger, seat: Seat, pod: Pod | None) -> Trouble | N
     return trouble(Cause.SUB_HEALTH, degraded) if degraded else None
 
 
+def outages(
+    ledger: Ledger, members: Iterable[tuple[Seat, Pod | None]], since: float
+) -> list[Trouble]:
+    """An outage too short to lose a node for can still break the collective."""
+    return [
+        Trouble(Cause.NODE_UNHEALTHY, seat.rank, f"{fault}, under {_who(seat, pod)}", fault)
+        for seat, pod in members
+        if ledger.view.liveness.returned_at(seat.node) >= since
+        for fault in [Fault(seat.node, "back from a short outage")]
+    ]
+
+
+def concern(ledger: Ledger, roster: Roster) -> Notice | None:
+    """What is wrong under a job, and is no reason to move it."""
+    view, seats = ledger.view, [seat for seat, pod in roster.seated if pod and pod.occupies_node]
+    if silent := sorted({seat.node for seat in seats if view.liveness.lost_at(seat.node)}):
+        patience = f"for up to {view.settings.node_lost_seconds} s."
+        if view.liveness.braking:
+            patience = "as most nodes are silent, so the fault may be in the control plane."
+        message = f"Not Ready: {first_few(silent)}. The job is left in place {patience}"
+        return Notice(reason="NodeNotReady", message=message)
+    nodes = ((seat, view.nodes.named(seat.node)) for seat in seats if roster.terms.distributed)
+    links = (_on(seat, ledger.health(node).unlinked_chips) for seat, node in nodes if node)
+    if down := [str(fault) for fault in links if fault and fault.code]:
+        message = f"The job may hang: {first_few(down, '; ')}. Delete a pod to move it."
+        return Notice(reason="CardNetworkUnhealthy", message=message)
+    return None
+
+
 def pod_trouble(seat: Seat, pod: Pod | None) -> Trouble | None:
     """Cause comes before exit code: a pod that was told to stop also exits 137 or 143."""
     who = f"{_who(seat, pod)} on node {seat.node}"
     if pod is None or pod.meta.terminating:
         why = f" ({pod.ending.disruption})" if pod and pod.ending.disruption else ""
         return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was deleted{why}")
+    if pod.operator_request == "delete":
+        return Trouble(Cause.POD_DISRUPTED, seat.rank, f"ClusterD asked to delete {who}")
     if pod.phase != "Failed":
         return None
     ending = pod.ending

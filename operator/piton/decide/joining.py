@@ -1,0 +1,82 @@
+"""Pods that join a running gang: replacements, and those beyond its minimum."""
+
+from piton.api.gang import Cause, Notice, Phase, Seat
+from piton.decide.restarting import begin_restart
+from piton.decide.step import Step
+from piton.model.ledger import Ledger
+from piton.model.roster import Roster
+from piton.model.wording import count, first_few
+from piton.policy import admission
+from piton.policy.jobs.story import GANG_SCHEDULED, REPLACING
+from piton.policy.placement.handshake import spoiled_seats
+from piton.policy.placement.needs import needs_of
+from piton.policy.placement.search import seat_gang
+from piton.policy.placement.shortfall import explain
+from piton.policy.recovery import scope
+from piton.policy.recovery.responses import Restart
+from piton.policy.recovery.trouble import Trouble
+
+
+def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
+    bound = {seat.rank for seat, pod in roster.seated if pod and pod.node}
+    replacing = tuple(rank for rank in roster.status.replacing if rank not in bound)
+    roster, shortfall = _seat_newcomers(ledger, roster.changed(replacing=replacing))
+    if not replacing:
+        roster = roster.changed(previous=())
+        return Step(
+            roster.entering(Phase.RUNNING, ledger.now, GANG_SCHEDULED, _whereabouts(roster))
+        )
+
+    ranks = f"rank {first_few(map(str, replacing))}"
+    patience = scope.patience_seconds(ledger, roster, no_room=shortfall is not None)
+    stopped_at = roster.status.incidents[-1].stopped_at or ledger.now
+    deadline = None if patience is None else stopped_at + patience
+    if deadline is not None and deadline <= ledger.now and not roster.retiring:
+        trouble = Trouble(
+            Cause.BIND_FAILED, replacing[0], f"{ranks} found no place in {patience} s"
+        )
+        restart = Restart([trouble], scope.grace_seconds(ledger, roster, []), continues=True)
+        return Step(begin_restart(ledger, roster, restart))
+    notice = shortfall or Notice(reason=REPLACING, message="The other pods keep running.")
+    message = f"Replacing {ranks}. {notice.message}"
+    return Step(roster.entering(Phase.RUNNING, ledger.now, notice.reason, message), deadline)
+
+
+def _seat_newcomers(ledger: Ledger, roster: Roster) -> tuple[Roster, Notice | None]:
+    status = roster.status
+    if status.switch:
+        return roster, None
+    if roster.to_bind:
+        spoiled = spoiled_seats(ledger, roster)
+        return roster.changed(seats=tuple(s for s in status.seats if s.rank not in spoiled)), None
+    ours = ledger.view.settings.scheduler_name
+    pods = [
+        p for p in roster.unseated if not (p.node or p.demand.unsupported) and p.scheduler == ours
+    ]
+    # A rank never runs twice, and its old pod's chips may be the ones that it needs.
+    if not pods or roster.outgoing:
+        return roster, None
+    pods.sort(key=lambda pod: pod.rank not in status.replacing)
+    allowed, over_quota = admission.affordable(ledger, roster, pods)
+    if not allowed:
+        return roster, over_quota
+    trial = seat_gang(ledger, roster, pods[:allowed], needs_of(roster))
+    last_nodes = {seat.rank: seat.node for seat in (*status.seats, *status.previous)}
+    new = {
+        seat.rank: seat.model_copy(
+            update={"in_place": last_nodes.get(seat.rank) == seat.node or None}
+        )
+        for seat in trial.seats.values()
+    }
+    seats: dict[int, Seat] = {seat.rank: seat for seat in status.seats} | new
+    roster = roster.changed(seats=tuple(seat for _, seat in sorted(seats.items())))
+    return roster, over_quota if trial.complete else explain(trial)
+
+
+def _whereabouts(roster: Roster) -> str:
+    seats = sorted((seat for seat, _ in roster.seated), key=lambda seat: seat.rank)
+    nodes = first_few(dict.fromkeys(seat.node for seat in seats))
+    pods, chips = count(len(seats), "pod"), count(sum(len(seat.chips) for seat in seats), "chip")
+    missing = roster.terms.replicas - len(seats)
+    rest = f" Another {missing} will join when there is room." if missing > 0 else ""
+    return f"Attempt {roster.status.attempt} has {pods} and {chips} on {nodes}.{rest}"

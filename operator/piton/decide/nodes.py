@@ -1,0 +1,75 @@
+"""What is written about one node: warnings on its health data, and its quarantine."""
+
+import json
+from collections.abc import Iterator
+
+from piton.api import names
+from piton.api.gang import Notice
+from piton.api.resources import NODE
+from piton.decide.events import event
+from piton.model.actions import Action, Create, Patch, as_seen
+from piton.model.chips import chip_list, chip_name
+from piton.model.node import Node
+from piton.model.view import View
+from piton.policy import quarantine
+
+
+def node_warnings(view: View, name: str, now: float) -> dict[Notice, Create]:
+    """What is wrong with a node's health data, each with the Event that says so."""
+    node = view.nodes.named(name)
+    if not node:
+        return {}
+    versions = [report.meta.resource_version for report in view.reports_of(name) if report]
+    return {
+        notice: event(NODE, node.meta, "Warning", notice, occasion=versions, now=now)
+        for notice in _data_problems(view, name, now)
+    }
+
+
+def count_faults(view: View, name: str, now: float) -> list[Action]:
+    node, (report, _) = view.nodes.named(name), view.reports_of(name)
+    if not node or not report or report.unreadable or not view.quarantines(now):
+        return []
+    # A chip that an administrator took out has not failed.
+    faulty = (report.devices.unhealthy - report.devices.isolated_by_hand) & node.inventory.keys()
+    tally = quarantine.tally(node, frozenset(faulty), now, view.settings)
+    if tally == (node.fault_history, node.quarantined) or node.quarantine_problem:
+        return []
+    actions: list[Action] = [write_tally(node, tally)]
+    if new := sorted(tally.quarantined - node.quarantined):
+        settings = view.settings
+        notice = Notice(
+            reason="ChipQuarantined",
+            message=f"{chip_list(new)} turned faulty {settings.quarantine_faults} times in"
+            f" {settings.quarantine_window_hours} h. It gets no new pod until you run:"
+            f" piton release {name}",
+        )
+        actions.append(
+            event(NODE, node.meta, "Warning", notice, occasion=node.fault_history, now=now)
+        )
+    return actions
+
+
+def write_tally(node: Node, tally: quarantine.Tally) -> Patch:
+    history = {chip_name(chip): record.to_wire() for chip, record in tally.history.items()}
+    annotations = {
+        names.QUARANTINE: chip_list(sorted(tally.quarantined)) or None,
+        names.FAULT_HISTORY: json.dumps(history, separators=(",", ":")) if history else None,
+    }
+    return Patch(
+        NODE, node.meta.key, {"metadata": as_seen(node.meta) | {"annotations": annotations}}
+    )
+
+
+def _data_problems(view: View, name: str, now: float) -> Iterator[Notice]:
+    for report in filter(None, (*view.reports_of(name), *(view.relayed(name, now) or ()))):
+        subject = f"ConfigMap {report.meta.key}"
+        if report.unreadable:
+            yield Notice(
+                reason="HealthDataUnreadable",
+                message=f"{subject} is unreadable: {report.unreadable}. The node takes no new"
+                " pods until it is rewritten. Running pods are left alone.",
+            )
+        if report.wrong_check_code:
+            message = f"{subject} has a wrong CheckCode. Its data still counts."
+            yield Notice(reason="HealthCheckCodeWrong", message=message)

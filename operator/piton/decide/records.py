@@ -1,0 +1,130 @@
+"""The two ConfigMaps in which MindCluster's tools look up restarts and faulty nodes."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+from piton.api import names
+from piton.api.base import Json, Key
+from piton.api.gang import Cause, Incident
+from piton.api.resources import CONFIG_MAP
+from piton.model.actions import Create, Patch, Plan, as_seen, manifest, staged
+from piton.model.chips import chip_name
+from piton.model.node import Node
+from piton.model.options import Options
+from piton.model.view import View
+
+_RECORDS_PER_JOB = 10
+_MOST_BYTES = 950 * 1024
+_NO_FAULTS = (Cause.BIND_FAILED, Cause.RESIZED, Cause.POD_DISRUPTED)
+
+
+def plan_records(view: View, troubled_nodes: Iterable[str], now: float) -> Plan:
+    nodes = filter(None, map(view.nodes.named, sorted(troubled_nodes)))
+    summary = {
+        "remain-retry-times": _text(dict(_remaining_retries(view))),
+        "fault-node": _text(_fault_nodes(view, nodes, now)),
+    }
+    reasons = {"recent-reschedule-records": _reschedule_records(view)}
+    writes = (
+        _write(view, names.RESCHEDULE_REASONS, reasons),
+        _write(view, names.FAULT_SUMMARY, summary),
+    )
+    return Plan(staged(writes))
+
+
+def fault_node(view: View, node: Node, now: float) -> Json | None:
+    health = view.health(node, now)
+    unlinked = {chip: fault for chip, fault in health.unlinked_chips.items() if fault.code}
+    if health.broken or (node.has_npus and not node.ready):
+        state = "NodeUnhealthy"
+    elif health.faulty_chips or unlinked:
+        state = "CardUnhealthy" if health.faulty_chips else "CardNetworkUnhealthy"
+    else:
+        return None
+    by_type = {"CardUnhealthy": health.faulty_chips, "CardNetworkUnhealthy": unlinked}
+    return {
+        "FaultDeviceList": [
+            {"fault_type": kind, "npu_name": chip_name(chip), "fault_code": fault.code}
+            for kind, faults in by_type.items()
+            for chip, fault in sorted(faults.items())
+        ],
+        "NodeName": node.name,
+        "UnhealthyNPU": [chip_name(chip) for chip in sorted(health.faulty_chips)],
+        "NetworkUnhealthyNPU": [chip_name(chip) for chip in sorted(unlinked)],
+        "NodeHealthState": state,
+    }
+
+
+def _write(view: View, key: Key, data: dict[str, str]) -> Create | Patch | None:
+    """Where the namespace does not exist, neither do the tools."""
+    stored = view.documents.get(key)
+    if stored and not data.items() <= stored.data.items():
+        return Patch(CONFIG_MAP, key, {"metadata": as_seen(stored.meta), "data": data})
+    if not stored and any(data.values()) and view.namespaces.named(key.namespace):
+        return Create(CONFIG_MAP, key, manifest(CONFIG_MAP, key, data=data))
+    return None
+
+
+def _text(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), sort_keys=True) if value else ""
+
+
+def _fault_nodes(view: View, nodes: Iterable[Node], now: float) -> list[Json]:
+    stored = view.documents.get(names.FAULT_SUMMARY)
+    try:
+        known = json.loads(stored.data["fault-node"]) if stored else []
+        times = {_text(each | {"UpdateTime": 0}): each["UpdateTime"] for each in known}
+    except (ValueError, KeyError, TypeError, RecursionError):
+        times = {}
+    # An entry keeps its time for as long as it stays the same, or each look would be a write.
+    entries = filter(None, (fault_node(view, node, now) for node in nodes))
+    return [e | {"UpdateTime": times.get(_text(e | {"UpdateTime": 0}), int(now))} for e in entries]
+
+
+def _remaining_retries(view: View) -> Iterator[tuple[str, Json]]:
+    for group in view.groups:
+        options = Options.read(group.meta.labels, group.meta.annotations, view.settings)
+        gang, owner = view.gangs.get(group.meta.key), group.meta.controller
+        if options.reschedules and options.retry_times and gang and owner:
+            left = max(options.retry_times - gang.status.software_restarts, 0)
+            yield str(group.meta.key), {"UUID": owner.uid, "Times": left}
+
+
+def _reschedule_records(view: View) -> str:
+    jobs = {}
+    for gang in view.gangs:
+        faults = [each for each in gang.status.incidents if each.cause not in _NO_FAULTS]
+        if faults and view.groups.get(gang.meta.key):
+            jobs[str(gang.meta.key)] = faults, max(len(faults), gang.status.restarts)
+    for kept in range(_RECORDS_PER_JOB, 0, -1):
+        text = _text(
+            {
+                job: {
+                    "JobID": job,
+                    "TotalRescheduleTimes": total,
+                    "RescheduleRecords": [_record(each) for each in reversed(faults[-kept:])],
+                }
+                for job, (faults, total) in jobs.items()
+            }
+        )
+        if len(text) <= _MOST_BYTES:
+            break
+    return text
+
+
+def _record(incident: Incident) -> Json:
+    detected = datetime.fromtimestamp(incident.detected_at, UTC)
+    return {
+        "LogFileFormatTime": detected.strftime("I%m%d %H:%M:%S"),
+        "RescheduleTimeStamp": int(incident.detected_at),
+        "ReasonOfTask": [
+            {
+                "RescheduleReason": each.cause.upstream_name,
+                "PodName": each.pod,
+                "NodeName": each.node,
+                "NodeRankIndex": str(each.rank),
+            }
+            for each in incident.pods
+        ],
+    }

@@ -1,0 +1,46 @@
+"""Warm spares: idle nodes that a running job keeps, so that a fault finds it a place at once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from piton.api.gang import Seat
+from piton.model.ledger import Ledger
+from piton.model.node import Node
+from piton.model.roster import Roster
+from piton.policy.placement.fit import usable_chips
+from piton.policy.placement.needs import needs_of
+from piton.policy.placement.trial import Trial
+
+
+def warm_spares(ledger: Ledger, roster: Roster) -> tuple[Seat, ...]:
+    status, wanted = roster.status, roster.options.spare_nodes
+    in_use = {seat.node for seat in status.claims if seat.rank != Seat.NO_RANK}
+    held = [seat for seat in status.spares if seat.node not in in_use][:wanted]
+    if not wanted or not roster.is_settled:
+        return tuple(held)
+    nodes = filter(None, (ledger.view.nodes.named(seat.node) for seat in held))
+    spares = _fitting(ledger, roster, list(nodes))
+    if len(spares) < wanted:
+        taken = in_use | {seat.node for seat in spares}
+        spares += _fitting(ledger, roster, [n for n in ledger.view.nodes if n.name not in taken])
+    return tuple(spares[:wanted])
+
+
+def _fitting(ledger: Ledger, roster: Roster, nodes: Sequence[Node]) -> list[Seat]:
+    """The idle ones on which the job's largest pod would fit, by name."""
+    largest = max(reversed(roster.members()), key=lambda pod: pod.demand.chips, default=None)
+    if not largest or not largest.demand.chips or not nodes:
+        return []
+    needs = needs_of(roster)._replace(spans_nodes=roster.terms.distributed)
+    trial = Trial(ledger, roster.key, [replace(largest, node="")], needs, nodes)
+    objections = trial.objections(largest)
+    return [
+        Seat(
+            rank=Seat.NO_RANK,
+            node=name,
+            chips=tuple(sorted(room.node.inventory)),
+            requests=dict(largest.demand.requests),
+        )
+        for name, room in sorted(trial.rooms.items())
+        if name not in objections and len(usable_chips(needs, room)) == len(room.node.inventory)
+    ]

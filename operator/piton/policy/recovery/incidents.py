@@ -1,0 +1,78 @@
+"""The record of what went wrong, what was done, and what it cost. It is bounded in size."""
+
+from collections.abc import Sequence
+
+from piton.api.gang import Casualty, Incident, Phase, Remedy
+from piton.model.chips import chip_name
+from piton.model.roster import Roster
+from piton.policy.recovery.responses import told
+from piton.policy.recovery.trouble import Trouble
+
+RANKS_KEPT = 64
+_INCIDENTS_KEPT = 20
+_PODS_KEPT = 10
+
+
+def opened(
+    roster: Roster, troubles: Sequence[Trouble], action: Remedy, now: float, *, checkpoint: bool
+) -> tuple[Incident, ...]:
+    earlier, fault = closed(roster.status.incidents, now), troubles[0].fault
+    members = {seat.rank: (seat, pod) for seat, pod in roster.seated}
+    casualties = (
+        Casualty(rank=seat.rank, pod=pod.name if pod else "", node=seat.node, cause=each.cause)
+        for each in troubles[:_PODS_KEPT]
+        if each.rank in members
+        for seat, pod in [members[each.rank]]
+    )
+    incident = Incident(
+        number=earlier[-1].number + 1 if earlier else 1,
+        attempt=roster.status.attempt,
+        cause=troubles[0].cause,
+        action=action,
+        message=f"{told(troubles)}.",
+        node=fault.node if fault else None,
+        chip=chip_name(fault.chip) if fault and fault.chip is not None else None,
+        code=(fault.code or None) if fault else None,
+        ranks=tuple(sorted(each.rank for each in troubles if each.rank in members)[:RANKS_KEPT]),
+        pods=tuple(casualties),
+        checkpoint=checkpoint or None,
+        chips=sum(len(seat.chips) for seat in roster.status.seats),
+        detected_at=now,
+    )
+    return (*earlier, incident)[-_INCIDENTS_KEPT:]
+
+
+def reopened(roster: Roster, troubles: Sequence[Trouble], action: Remedy) -> tuple[Incident, ...]:
+    *earlier, last = roster.status.incidents
+    ranks = sorted({*last.ranks, *(each.rank for each in troubles)})[:RANKS_KEPT]
+    message = last.message
+    if action is Remedy.RESTART_JOB:
+        message += f" All pods restarted, as {troubles[0].text}."
+    changes = {"action": action, "ranks": tuple(ranks), "message": message}
+    pending = dict.fromkeys(("stopped_at", "rebound_at", "running_at", "chip_seconds_lost"))
+    return (*earlier, last.model_copy(update=changes | pending))
+
+
+def closed(incidents: tuple[Incident, ...], now: float) -> tuple[Incident, ...]:
+    """The chips were idle from detection until now. A hot switch idles them only at its end."""
+    if not incidents or not (last := incidents[-1]).is_open:
+        return incidents
+    idle_from = (last.stopped_at or now) if last.action is Remedy.HOT_SWITCH else last.detected_at
+    lost = round(last.chips * max(now - idle_from, 0))
+    return (*incidents[:-1], last.model_copy(update={"chip_seconds_lost": lost}))
+
+
+def stamped(roster: Roster, now: float) -> tuple[Incident, ...]:
+    """Note each stage of a recovery when it is first seen to be reached."""
+    status = roster.status
+    if not status.incidents or not (last := status.incidents[-1]).is_open:
+        return status.incidents
+    if status.phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.SUSPENDED):
+        return closed(status.incidents, now)
+    stopped = not roster.outgoing
+    rebound = stopped and status.phase is Phase.RUNNING and not status.replacing
+    running = rebound and all(pod and pod.phase != "Pending" for _, pod in roster.seated)
+    reached = {"stopped_at": stopped, "rebound_at": rebound, "running_at": running}
+    times = {name: now for name, is_so in reached.items() if is_so and not getattr(last, name)}
+    incidents = (*status.incidents[:-1], last.model_copy(update=times))
+    return closed(incidents, now) if running else incidents

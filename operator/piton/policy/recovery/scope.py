@@ -1,0 +1,96 @@
+"""Which pods a restart takes, how long they get to exit, and how long survivors wait."""
+
+from collections.abc import Sequence
+
+from piton.api import names
+from piton.api.gang import Cause, Notice, Phase
+from piton.model.ledger import Ledger
+from piton.model.roster import Roster
+from piton.model.wording import count
+from piton.policy.recovery.responses import (
+    BACKOFF_LIMIT_EXCEEDED,
+    FORCE_GRACE_SECONDS,
+    Fail,
+    Restart,
+    told,
+)
+from piton.policy.recovery.trouble import Trouble
+
+_FREE_CAUSES = (Cause.POD_DISRUPTED, Cause.BIND_FAILED, Cause.RESIZED)
+
+
+def clusterd_drives(ledger: Ledger, roster: Roster) -> bool:
+    registered = roster.options.process_recovery in ("on", "pause")
+    return registered and ledger.view.clusterd_alive(ledger.now)
+
+
+def restart(ledger: Ledger, roster: Roster, troubles: Sequence[Trouble]) -> Restart:
+    by_rank: dict[int, Trouble] = {}
+    for trouble in (*troubles, *_self_reported(roster)):
+        by_rank.setdefault(trouble.rank, trouble)
+    troubles = list(by_rank.values())
+    return Restart(
+        troubles,
+        grace_seconds(ledger, roster, troubles),
+        whole=_takes_all(roster, troubles),
+        counted=troubles[0].cause not in _FREE_CAUSES,
+    )
+
+
+def within_limit(roster: Roster, response: Restart) -> Restart | Fail:
+    limit = roster.terms.backoff_limit
+    if not response.counted or not 0 < limit <= roster.status.restarts:
+        return response
+    message = (
+        f"{told(response.troubles)}. The job has used its {count(limit, 'restart')}"
+        " (spec.runPolicy.backoffLimit)."
+    )
+    return Fail(Notice(reason=BACKOFF_LIMIT_EXCEEDED, message=message))
+
+
+def grace_seconds(ledger: Ledger, roster: Roster, troubles: Sequence[Trouble]) -> int:
+    settings = ledger.view.settings
+    if roster.options.forces:
+        return FORCE_GRACE_SECONDS
+    if any(each.node_lost for each in troubles):
+        return min(settings.grace_over_time, settings.survivor_grace_seconds)
+    return settings.grace_over_time
+
+
+def patience_seconds(ledger: Ledger, roster: Roster, *, no_room: bool) -> int | None:
+    """How long survivors wait for a replacement before the whole job restarts."""
+    options, settings = roster.options, ledger.view.settings
+    if clusterd_drives(ledger, roster):
+        if options.elastic_training:
+            # They are still training, so they lose nothing by waiting.
+            return None
+        if options.process_recovery == "on":
+            # ClusterD ends the wait itself. This is in case it does not.
+            return options.reschedule_timeout_seconds + settings.restart_hold_seconds
+    if options.process_recovery == "on":
+        return options.reschedule_timeout_seconds
+    # A replacement that is merely slow to be created is no reason to restart the rest.
+    hurry = no_room and not options.pods_only
+    return settings.pod_reschedule_seconds if hurry else settings.restart_hold_seconds
+
+
+def _takes_all(roster: Roster, troubles: Sequence[Trouble]) -> bool:
+    options = roster.options
+    # Without every member, there would be no table for the survivors to resume with.
+    if roster.status.phase is not Phase.RUNNING or any(s.succeeded for s in roster.status.seats):
+        return True
+    if options.pods_only:
+        return False
+    # The others know the leader by an address and a rendezvous that die with it.
+    if any(each.rank == roster.terms.leader_rank for each in troubles):
+        return True
+    return not (options.process_recovery == "on" or options.pod_rescheduling)
+
+
+def _self_reported(roster: Roster) -> list[Trouble]:
+    """A fault that a process reports starts nothing by itself, but joins a restart."""
+    return [
+        Trouble(Cause.PROCESS_EXCEPTION, seat.rank, f"pod {pod.name} reported a software fault")
+        for seat, pod in roster.seated
+        if pod and pod.meta.labels.get(names.FAULT_TYPE) == "software"
+    ]
