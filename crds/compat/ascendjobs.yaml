@@ -63,8 +63,7 @@ spec:
                 description: The scheduler of pods whose template names none.
                 type: string
               successPolicy:
-                description: 'AllWorkers: every pod must succeed. Empty: one has, and none is running
-                  or pending.'
+                description: 'AllWorkers: every pod must succeed. Empty: every pod that could be created.'
                 type: string
               runPolicy:
                 type: object

@@ -98,6 +98,26 @@ async def test_a_delete_that_the_watch_missed_is_found(cluster, sandbox, proxy):
     await cluster.running(attempt=1)
 
 
+async def test_a_slow_write_holds_up_no_other_gang_and_its_binds_are_checked_again(
+    cluster, sandbox, proxy
+):
+    await sandbox.add_nodes(3)
+    await start_behind(proxy, cluster)
+    proxy.hold = b'"phase":"Binding"'
+    await cluster.submit(pods=1)
+    await proxy.holding.wait()
+    await sandbox.fault_chip("npu-0", 0)
+    await cluster.until(
+        lambda: (
+            "piton.sh/fault-history" in cluster.seen["Node"]["", "npu-0"]["metadata"]["annotations"]
+        )
+    )
+    await cluster.run("other", pods=1)
+    proxy.let_go.set()
+    await cluster.running(attempt=1)
+    assert "npu-0" not in {node_of(each.raw) for each in cluster.history if each.kind == "Pod"}
+
+
 async def test_a_second_operator_stands_by_until_the_first_is_stopped(cluster, sandbox):
     await sandbox.add_nodes(2)
     env = {"KUBECONFIG": str(sandbox.operator_kubeconfig), "PITON_NAMESPACE": "piton-system"}

@@ -188,6 +188,7 @@ class LiveCluster:
 
     async def clear(self):
         await self.delete_jobs()
+        await self.sandbox.stop_clusterd(delete=True)
         await self.sandbox.remove_nodes()
         for namespace, name in list(self.seen["Pod"]):
             with suppress(ApiError):

@@ -210,7 +210,7 @@ class Checker:
             p for at, p in self.left[uid].values() if self.now - at <= self.reaction_seconds
         ]
         members = {
-            (annotation(pod, "hccl/rankIndex"), pod["status"].get("podIP"), chips_of(pod))
+            (annotation(pod, "hccl/rankIndex"), pod.get("status", {}).get("podIP"), chips_of(pod))
             for pod in (*present, *just_left)
             if attempt_of(pod) == int(config_map["data"]["attempt"]) and chips_of(pod)
         }

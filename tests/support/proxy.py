@@ -19,6 +19,9 @@ class Proxy:
         self.writes = []
         self.killed = asyncio.Event()
         self._lists = asyncio.Queue()
+        self.holding, self.let_go = asyncio.Event(), asyncio.Event()
+        self.hold = None
+        """The next write that contains these bytes waits for `let_go`."""
         self.deaf_to = None
         """Watch events that contain these bytes are dropped."""
 
@@ -44,6 +47,10 @@ class Proxy:
                 self._lists.put_nowait(request.path)
             return await self._forward(request, await request.read())
         body = await request.read()
+        if self.hold and self.hold in body:
+            self.hold = None
+            self.holding.set()
+            await self.let_go.wait()
         async with self._one_at_a_time:
             if self.killed.is_set():
                 return web.Response(status=503)

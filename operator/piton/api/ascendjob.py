@@ -50,7 +50,7 @@ class AscendJobSpec(Wire):
     scheduler_name: str = ""
     """The scheduler of pods whose template names none."""
     success_policy: str = ""
-    """AllWorkers: every pod must succeed. Empty: one has, and none is running or pending."""
+    """AllWorkers: every pod must succeed. Empty: every pod that could be created."""
     run_policy: RunPolicy = RunPolicy()
 
 

@@ -26,8 +26,10 @@ from piton.policy.recovery.trouble import Trouble
 
 def supervise(ledger: Ledger, roster: Roster) -> Step:
     now, step = ledger.now, advance_switch(ledger, _up_to_date(roster))
+    # One incident to a write: any other trouble is for the pass that this write brings.
+    just_switched = step.roster.status.replacements != roster.status.replacements
     roster = step.roster
-    match _upheaval(ledger, roster) or respond(ledger, roster):
+    match Stay() if just_switched else _upheaval(ledger, roster) or respond(ledger, roster):
         case Succeed():
             message = "The job's pods ended with exit code 0."
             return Step(roster.entering(Phase.SUCCEEDED, now, "JobSucceeded", message))

@@ -1,0 +1,56 @@
+"""Killing the operator after any write of any kind of recovery changes nothing."""
+
+from contextlib import suppress
+from itertools import count
+
+import pytest
+
+from piton.api.base import Key
+from piton.api.resources import CONFIG_MAP
+from tests.support.chaos import OperatorKilledError
+from tests.support.objects import FORCE, reset_config
+from tests.support.world import World
+
+
+class Mortal(World):
+    writes_left = None
+
+    def send(self, action):
+        accepted = super().send(action)
+        if self.writes_left:
+            self.writes_left -= 1
+            if not self.writes_left:
+                raise OperatorKilledError
+        return accepted
+
+
+RECOVERIES = {
+    "hot switch": ({"subHealthyStrategy": "hotSwitch"}, lambda world: world.slow_chip("n1")),
+    "graceExit": ({}, lambda world: world.slow_chip("n1")),
+    "one pod": ({"pod-rescheduling": "on"}, lambda world: world.break_chip("n1", 0)),
+}
+
+
+def end_state(labels, upset, writes):
+    world = Mortal(5)
+    world.put(CONFIG_MAP, reset_config())
+    world.submit(labels=FORCE | labels).writes_left = writes
+    upset(world)
+    with suppress(OperatorKilledError):
+        world.settle()
+    killed, world.writes_left = world.writes_left == 0, None
+    world.restart_operator()
+    reset = world.settle().stored[CONFIG_MAP][Key("default", "reset-config-train")]["data"]
+    pods_deleted = len(world.checker.left[world.job()["metadata"]["uid"]])
+    return killed, (world.seats(), world.remedies(), world.table(), reset, pods_deleted)
+
+
+@pytest.mark.parametrize(("labels", "upset"), RECOVERIES.values(), ids=RECOVERIES)
+def test_the_end_state_is_the_same(labels, upset):
+    _, undisturbed = end_state(labels, upset, None)
+    for writes in count(1):
+        killed, state = end_state(labels, upset, writes)
+        assert state == undisturbed, f"after a kill at write {writes}"
+        if not killed:
+            break
+    assert writes > 10

@@ -1,0 +1,275 @@
+"""A seeded storm over the pure core. To run many seeds: python -m tests.support.chaos 0 200"""
+
+import random
+import sys
+from collections import defaultdict, deque
+from contextlib import suppress
+
+from piton.api.base import Key
+from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, NODE, POD
+from piton.model.actions import Bind
+from tests.support import objects, promises
+from tests.support.world import World, key_of
+
+NODES = [f"n{number}" for number in range(7)]
+MOST_JOBS = 4
+# An event is at most this late: delayed ones are flushed, and lost ones repaired by a list.
+RELIST_SECONDS = 20
+LABELS = {
+    "fault-scheduling": [*["force", "grace"] * 4, "off", "external-force"],
+    "subHealthyStrategy": ["ignore", "graceExit", "forceExit", *["hotSwitch"] * 3, None],
+    "pod-rescheduling": ["on", None],
+    "process-recover-enable": ["on", None, None, None],
+    "fault-retry-times": ["3", "100", None],
+    "piton.sh/spare-nodes": ["1", None, None, None],
+}
+
+
+class OperatorKilledError(Exception):
+    pass
+
+
+class Storm(World):
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.calm = False
+        self.undelivered = defaultdict(deque)
+        self.faults = defaultdict(dict)
+        self.submitted = 0
+        self.incidents_seen = {}
+        super().__init__(len(NODES), reaction_seconds=RELIST_SECONDS + 10)
+        self.relist()
+
+    # An unreliable link to the API server
+
+    def deliver(self, resource, raw, *, deleted):
+        if resource.kind == "Gang":
+            for each in raw["status"]["incidents"]:
+                self.incidents_seen[raw["metadata"]["uid"], each["number"]] = each["action"]
+        if self.calm:
+            super().deliver(resource, raw, deleted=deleted)
+        elif self.random.random() > 0.02:
+            self.undelivered[resource].append((raw, deleted))
+
+    def catch_up(self):
+        """Each kind has its own watch, so kinds overtake each other."""
+        for resource, queue in self.undelivered.items():
+            for _ in range(len(queue) if self.random.random() < 0.7 else 0):
+                raw, deleted = queue.popleft()
+                super().deliver(resource, raw, deleted=deleted)
+
+    def relist(self):
+        self.listed_at = self.now
+        super().relist()
+
+    def send(self, action):
+        if action.resource == EVENT:
+            return True
+        if self.calm:
+            return super().send(action)
+        luck = self.random.random()
+        if luck < 0.02:
+            return False
+        known = self.intake.known_uid(action.resource, action.key)
+        accepted = super().send(action)
+        self.writes.clear()
+        if luck < 0.025:
+            raise OperatorKilledError
+        if luck < 0.04 and not isinstance(action, Bind):
+            return False  # It landed, and the reply was lost.
+        # As the writer does, with the reply or by reading the object after a conflict.
+        if stored := self.stored[action.resource].get(action.key):
+            self.intake.observe(action.resource, stored, self.now)
+        elif known:
+            self.intake.forget(action.resource, action.key, known, self.now)
+        return accepted
+
+    def operate(self):
+        try:
+            self.decide()
+        except OperatorKilledError:
+            self.restart_operator()
+
+    # What happens
+
+    def pass_time(self):
+        self.now += self.random.choice([0.1, 0.5, 1, 3, 8])
+        if self.now - self.listed_at > RELIST_SECONDS:
+            self.relist()
+
+    def new_job(self):
+        if len(self.stored[ASCEND_JOB]) >= MOST_JOBS:
+            return
+        choose, self.submitted = self.random.choice, self.submitted + 1
+        labels = {key: value for key, values in LABELS.items() if (value := choose(values))}
+        pods, name = choose([1, 2, 3, 3]), f"job{self.submitted}"
+        policy = {"schedulingPolicy": {"minAvailable": choose([pods] * 4 + [max(pods - 1, 1)])}}
+        self.put(CONFIG_MAP, objects.reset_config(name))
+        self.put(
+            ASCEND_JOB,
+            objects.job(name, pods, choose([2, 4, 8, 8]), labels=labels, run_policy=policy),
+        )
+
+    def delete_job(self, key=None):
+        jobs = self.stored[ASCEND_JOB]
+        finished = [
+            key for key, job in jobs.items() if objects.state_of(job) in ("Succeeded", "Failed")
+        ]
+        if key := key or self.random.choice([*finished * 20, *jobs, *[None] * 3]):
+            self.remove(ASCEND_JOB, key)
+            self.remove(CONFIG_MAP, Key("default", f"reset-config-{key.name}"))
+        self.collect_garbage()
+
+    def collect_garbage(self):
+        alive = {job["metadata"]["uid"] for job in self.stored[ASCEND_JOB].values()}
+        for resource, stored in list(self.stored.items()):
+            for key in [
+                key for key, raw in stored.items() if promises.owner(raw) not in {None, *alive}
+            ]:
+                self.delete_pod(key) if resource == POD else self.remove(resource, key)
+
+    def toggle_suspend(self):
+        for key, job in list(self.stored[ASCEND_JOB].items()):
+            if job["spec"]["runPolicy"].get("suspend") or self.random.random() < 0.1:
+                suspend = not job["spec"]["runPolicy"].get("suspend")
+                self.patch(ASCEND_JOB, key, {"spec": {"runPolicy": {"suspend": suspend}}})
+
+    def publish_report(self, node=None):
+        node = node or self.random.choice(NODES)
+        if node in self.dead:
+            return
+        live = (pod for pod in self.stored[POD].values() if promises.is_live(pod))
+        used = {
+            chip for pod in live if promises.node_of(pod) == node for chip in objects.chips_of(pod)
+        }
+        faults = self.faults[node]
+        self.report(
+            node,
+            free=[chip for chip in range(8) if chip not in used],
+            unhealthy=[chip for chip, level in faults.items() if level == "SeparateNPU"],
+            faults=[objects.chip_fault(chip, level) for chip, level in faults.items()],
+        )
+
+    def chip_fault(self):
+        live = filter(promises.is_live, self.stored[POD].values())
+        in_use = [(promises.node_of(pod), objects.chips_of(pod)[0]) for pod in live]
+        node, chip = self.random.choice(
+            [*in_use, (self.random.choice(NODES), self.random.randrange(8))]
+        )
+        self.faults[node][chip] = self.random.choice(["SeparateNPU", "SubHealthFault"])
+        self.publish_report(node)
+
+    def heal(self, node=None):
+        node = node or self.random.choice(NODES)
+        self.faults[node].clear()
+        if node in self.dead:
+            for key, pod in list(self.stored[POD].items()):
+                if promises.is_live(pod) and promises.node_of(pod) == node:
+                    self.end_pod(key.name, 255, "Unknown")
+            self.set_ready(node, True)
+        released = {"metadata": {"annotations": {"piton.sh/quarantine": None}}}
+        self.patch(NODE, Key("", node), released | {"spec": {"unschedulable": False}})
+        self.publish_report(node)
+
+    def kill_node(self):
+        self.set_ready(self.random.choice(NODES), False)
+
+    def cordon(self):
+        self.patch(NODE, Key("", self.random.choice(NODES)), {"spec": {"unschedulable": True}})
+
+    def garble_report(self):
+        self.report(self.random.choice(NODES), data={"DeviceInfoCfg": "{"})
+
+    def upset_pod(self):
+        pods = [pod for pod in self.stored[POD].values() if promises.is_live(pod)]
+        with suppress(IndexError):
+            key = key_of(self.random.choice(pods))
+            self.random.choice(
+                [
+                    lambda: self.end_pod(key.name, 1),
+                    lambda: self.end_pod(key.name, 0),
+                    lambda: self.delete_pod(key),
+                    lambda: self.slow_to_stop.add(key.name),
+                    lambda: self.hung.add(key.name),
+                ]
+            )()
+
+    def rage(self, steps):
+        weights = {
+            self.operate: 200,
+            self.catch_up: 250,
+            self.run_kubelets: 200,
+            self.pass_time: 200,
+            self.publish_report: 40,
+            self.new_job: 20,
+            self.delete_job: 8,
+            self.chip_fault: 12,
+            self.heal: 35,
+            self.kill_node: 2,
+            self.cordon: 1,
+            self.garble_report: 1,
+            self.upset_pod: 5,
+            self.toggle_suspend: 2,
+            self.restart_operator: 2,
+        }
+        for happen in self.random.choices(list(weights), list(weights.values()), k=steps):
+            happen()
+            assert not self.checker.broken, self.checker.broken
+
+    # After the storm
+
+    def calm_down(self):
+        self.calm = True
+        self.hung.clear()
+        self.relist()
+        for node in NODES:
+            self.heal(node)
+        for key in self.stored[ASCEND_JOB]:
+            self.patch(ASCEND_JOB, key, {"spec": {"runPolicy": {"suspend": False}}})
+        self.let_recover()
+        self.checker.check_the_end()
+        assert not self.checker.broken, self.checker.broken
+
+    def let_recover(self):
+        for seconds in (40, 40, 320, 320, 1):
+            self.settle().collect_garbage()
+            for node in NODES:
+                self.heal(node)
+            self.wait(seconds)
+
+    def waiting_jobs(self):
+        over = ("Running", "Succeeded", "Failed")
+        return [
+            key for key, job in self.stored[ASCEND_JOB].items() if objects.state_of(job) not in over
+        ]
+
+    def fits(self, key):
+        """Counted here from the raw objects, with no help from the operator."""
+        job, free = self.stored[ASCEND_JOB][key], dict.fromkeys(NODES, 8)
+        for pod in filter(promises.is_live, self.stored[POD].values()):
+            free[promises.node_of(pod)] -= len(objects.chips_of(pod))
+        for other in self.stored[ASCEND_JOB].keys() - {key}:
+            if self.state(other.name) == "Running":
+                free.update((seat["node"], 0) for seat in self.gang(other.name)["spares"])
+        main = job["spec"]["replicaSpecs"]["Master"]["template"]["spec"]["containers"][0]
+        size = main["resources"]["limits"][objects.CHIP]
+        return sum(chips // size for chips in free.values()) >= self.checker.minimum(job)
+
+
+def weather(seed, steps=10_000):
+    storm = Storm(seed)
+    storm.rage(steps)
+    storm.calm_down()
+    # Every job that fits runs, and so does every other in the end, as the rest make way.
+    while waiting := storm.waiting_jobs():
+        assert not any(map(storm.fits, waiting)), [storm.gang(key.name) for key in waiting]
+        storm.delete_job(min(storm.stored[ASCEND_JOB].keys() - set(waiting)))
+        storm.let_recover()
+    return storm
+
+
+if __name__ == "__main__":
+    for seed in range(*map(int, sys.argv[1:])):
+        print(f"seed {seed}:", end=" ", flush=True)
+        storm = weather(seed)
+        print(f"{storm.submitted} jobs, {len(storm.incidents_seen)} incidents", flush=True)
