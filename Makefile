@@ -3,10 +3,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench crds
+.PHONY: demo demo-training test lint bench crds
 
 demo: $(INSTALLED)
 	@$(BIN)/python scripts/demo.py
+
+demo-training: $(INSTALLED)
+	@$(BIN)/python scripts/demo_training.py
 
 test: $(INSTALLED)
 	$(BIN)/pytest $(ARGS)
