@@ -96,6 +96,20 @@ spec:
                     succeeded:
                       type: boolean
                       description: The pod ended well, so it is not missed if it is deleted.
+                    reported:
+                      enum: &id002
+                      - NodeUnhealthy
+                      - CardUnhealthy
+                      - RelationFaultSeparate
+                      - SubHealthFault
+                      - PodFailed
+                      - PodRejected
+                      - PodDisrupted
+                      - BindFailed
+                      - ProcessException
+                      - Resized
+                      type: string
+                      description: Why the pod was marked for another controller to delete.
                     inPlace:
                       type: boolean
                       description: The pod replaces one that was on the same node.
@@ -128,6 +142,10 @@ spec:
                     succeeded:
                       type: boolean
                       description: The pod ended well, so it is not missed if it is deleted.
+                    reported:
+                      enum: *id002
+                      type: string
+                      description: Why the pod was marked for another controller to delete.
                     inPlace:
                       type: boolean
                       description: The pod replaces one that was on the same node.
@@ -160,6 +178,10 @@ spec:
                     succeeded:
                       type: boolean
                       description: The pod ended well, so it is not missed if it is deleted.
+                    reported:
+                      enum: *id002
+                      type: string
+                      description: Why the pod was marked for another controller to delete.
                     inPlace:
                       type: boolean
                       description: The pod replaces one that was on the same node.
@@ -220,6 +242,10 @@ spec:
                       succeeded:
                         type: boolean
                         description: The pod ended well, so it is not missed if it is deleted.
+                      reported:
+                        enum: *id002
+                        type: string
+                        description: Why the pod was marked for another controller to delete.
                       inPlace:
                         type: boolean
                         description: The pod replaces one that was on the same node.
@@ -229,6 +255,9 @@ spec:
               switchRetryAt:
                 format: date-time
                 type: string
+              switchFailedOn:
+                type: string
+                description: The node of the last spare that did not run.
               stopGraceSeconds:
                 type: integer
                 description: The most time that outgoing pods get to exit.
@@ -271,17 +300,7 @@ spec:
                     attempt:
                       type: integer
                     cause:
-                      enum: &id002
-                      - NodeUnhealthy
-                      - CardUnhealthy
-                      - RelationFaultSeparate
-                      - SubHealthFault
-                      - PodFailed
-                      - PodRejected
-                      - PodDisrupted
-                      - BindFailed
-                      - ProcessException
-                      - Resized
+                      enum: *id002
                       type: string
                     action:
                       enum:

@@ -57,7 +57,7 @@ def test_when_clusterd_falls_silent(mode, moves):
 
 def test_a_quiet_cluster_does_not_count_against_clusterd():
     world = running().wait(800)
-    assert world.view.clusterd_alive(world.now)
+    assert world.view.clusterd.alive(world.now)
 
 
 def test_when_its_config_maps_go_the_nodes_own_count_at_once():
@@ -75,7 +75,7 @@ def test_what_a_dead_clusterd_last_said_never_evicts(revive):
     assert not moved(world.wait(90).submit(labels=FORCE))
     world.report("n1", free=[])
     revive(world)
-    assert world.view.clusterd_alive(world.now)
+    assert world.view.clusterd.alive(world.now)
     assert not moved(world)
 
 
@@ -128,3 +128,11 @@ def test_a_pre_separate_node_is_closed_whatever_its_status_was_rewritten_to(rewr
     entry = {"FaultDevList": [{"FaultLevel": "PreSeparateFault"}], "NodeStatus": rewritten}
     world.put(CONFIG_MAP, clusterd_shard("node-0", {"mindx-dl-nodeinfo-n0": entry}))
     assert (world.submit("new", 1, 1).seats("new"), world.remedies()) == ({}, [])
+
+
+def test_a_hidden_fault_explains_a_crash():
+    world = running()
+    world.break_chip("n1", 0)
+    world.relay()
+    world.end_pod("train-master-0", 1)
+    assert world.wait(10).remedies() == [("CardUnhealthy", "RestartJob")]

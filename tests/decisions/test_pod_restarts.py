@@ -188,3 +188,56 @@ def test_a_rolling_drain_costs_no_retry(labels):
         assert node not in world.settle().nodes()
         world.patch(NODE, Key("", node), {"spec": {"unschedulable": False}})
     assert (world.settle().state(), world.gang()["restarts"]) == ("Running", 0)
+
+
+def test_a_survivor_that_exits_on_the_signal_restarts_the_job():
+    world = World(3).submit(labels=PODS)
+    world.slow_to_stop.add(WORKER.name)
+    world.slow_chip("n1")
+    world.settle().end_pod("train-master-0", 0)
+    assert (world.wait(30).state(), world.remedies()) == (
+        "Running",
+        [("SubHealthFault", "RestartJob")],
+    )
+
+
+def test_a_replacement_that_keeps_being_refused_is_not_retried_without_a_pause():
+    world = World(2).submit(labels=PODS)
+    world.plugins_paused = True
+    for _ in range(2):
+        world.end_pod(WORKER.name, 1, reason="UnexpectedAdmissionError")
+        world.settle()
+    assert world.condition("Scheduled")["reason"] == "BackOff"
+
+
+def test_a_pod_that_never_goes_is_named_and_in_the_end_nothing_is_held_for_it():
+    world = World(3).submit(labels=PODS)
+    world.patch(POD, WORKER, {"metadata": {"finalizers": ["example.com/keep"]}})
+    world.hung.add(WORKER.name)
+    world.break_chip("n1", 0)
+    assert "Pod train-worker-0 is overdue" in world.wait(62).condition("Scheduled")["message"]
+    assert (world.wait(300).gang()["seats"], list(world.seats())) == ([], ["worker-0"])
+
+
+EXTERNAL = {"fault-scheduling": "external-force"}
+
+
+def test_external_modes_count_crashes_too():
+    world = World(2).submit(labels=EXTERNAL | {"fault-retry-times": "1"})
+    world.end_pod(WORKER.name, 1)
+    assert (
+        "Unhealthy-pod-failed"
+        in world.wait(10).pods()["worker-0"]["metadata"]["annotations"].values()
+    )
+    world.remove(POD, WORKER)
+    world.settle().end_pod(WORKER.name, 1)
+    assert (world.wait(10).state(), world.remedies()) == ("Failed", [("PodFailed", "RestartJob")])
+
+
+def test_a_reported_fault_stays_the_cause_after_it_heals():
+    world = World(2).submit(labels=EXTERNAL)
+    world.break_chip("n1", 0)
+    world.settle().end_pod(WORKER.name, 1)
+    world.settle().report("n1")
+    world.wait(60).remove(POD, WORKER)
+    assert world.settle().remedies() == [("CardUnhealthy", "RestartJob")]

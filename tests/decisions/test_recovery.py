@@ -222,7 +222,7 @@ def test_a_reboot_is_hardware_however_short():
 
 @pytest.mark.parametrize("silent", [["n1"], ["n1", "n2", "n3"]], ids=["a flap", "under the brake"])
 def test_a_crash_during_an_outage_is_hardware(silent):
-    world = World(4).submit(labels=FORCE)
+    world = World(4).submit(labels=FORCE).wait(1)
     for node in silent:
         world.set_ready(node, False)
     world.end_pod("train-master-0", 1)
@@ -326,3 +326,28 @@ def test_the_record_is_bounded():
         world.delete_pod(WORKER)
         world.settle()
     assert [each["number"] for each in world.gang()["incidents"]] == list(range(6, 26))
+
+
+def test_an_outage_is_remembered_across_a_restart_of_the_operator():
+    world = World(2).submit(labels=FORCE)
+    world.set_ready("n1", False)
+    world.wait(5).set_ready("n1", True)
+    world.restart_operator()
+    world.end_pod("train-master-0", 1)
+    assert world.wait(10).remedies() == [("NodeUnhealthy", "RestartJob")]
+
+
+def test_an_outage_excuses_no_pod_that_started_after_it():
+    world = World(2)
+    world.set_ready("n1", False)
+    world.set_ready("n1", True)
+    world.wait(1).submit(labels=FORCE).end_pod(WORKER.name, 1)
+    assert world.wait(10).state() == "Failed"
+
+
+def test_a_real_fault_cuts_a_graceful_exit_short_under_force():
+    world = World(4).submit(labels=FORCE, **LONG_GRACE)
+    world.slow_to_stop.add("train-master-0")
+    world.slow_chip("n1")
+    world.wait(2).break_chip("n0", 0)
+    assert world.wait(1).state() == "Running"

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from piton.api.base import Key
-from piton.api.resources import CONFIG_MAP, POD
+from piton.api.resources import CONFIG_MAP, NODE, POD
 from piton.model.actions import Delete
 from tests.support.objects import (
     FORCE,
@@ -182,6 +182,45 @@ def test_a_real_fault_during_a_switch_is_handled_at_once():
     world.settle().break_chip("n0", 0)
     assert world.settle().nodes() == ["n2", "n3"]
     assert world.remedies() == [("CardUnhealthy", "RestartJob")]
+
+
+@pytest.mark.parametrize(("size", "nodes"), [(3, ["n0", "n2"]), (2, ["n0", "n1"])])
+def test_a_pod_that_clusterd_blames_does_not_restart_onto_its_own_node(size, nodes):
+    world = World(size).submit(labels=FORCE)
+    world.patch(POD, Key("default", OLD), {"metadata": {"labels": {"fault-type": "SubHealth"}}})
+    assert (world.settle().nodes(), world.gang()["attempt"]) == (nodes, size - 2)
+
+
+@pytest.mark.parametrize(
+    "mishap",
+    [
+        lambda world: world.end_pod(spare_of(world), 1, reason="UnexpectedAdmissionError"),
+        lambda world: world.patch(NODE, Key("", "n2"), {"spec": {"unschedulable": True}}),
+    ],
+    ids=["refused", "cordoned"],
+)
+def test_the_next_spare_tries_another_node(mishap):
+    world = World(4).submit(labels=FORCE | HOT)
+    world.plugins_paused = True
+    world.slow_chip("n1")
+    mishap(world.settle())
+    world.settle().plugins_paused = False
+    assert world.wait(60).nodes() == ["n0", "n3"]
+
+
+def test_a_request_that_a_dead_clusterd_left_on_a_healthy_pod_starts_nothing():
+    world = World(3).submit(labels=DRIVEN)
+    assert len(world.annotate(OLD, inHotSwitchFlow="true", needOperatorOpe="create").pods()) == 2
+
+
+def test_clusterd_drives_even_where_its_view_is_not_used_but_never_rank_0():
+    world = World(3, use_cluster_info_manager=False).submit(labels=DRIVEN)
+    world.slow_chip("n1")
+    world.relay()
+    assert world.settle().nodes() == ["n0", "n1"]
+    world.report("n1")
+    world.slow_chip("n0")
+    assert world.settle().nodes() == ["n2", "n1"]
 
 
 class TestDrivenByClusterD:

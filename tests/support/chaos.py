@@ -23,6 +23,7 @@ LABELS = {
     "fault-retry-times": ["3", "100", None],
     "piton.sh/spare-nodes": ["1", None, None, None],
 }
+ASK_FOR_A_SPARE = {"inHotSwitchFlow": "true", "needOperatorOpe": "create"}
 
 
 class OperatorKilledError(Exception):
@@ -36,6 +37,7 @@ class Storm(World):
         self.undelivered = defaultdict(deque)
         self.faults = defaultdict(dict)
         self.submitted = 0
+        self.clusterd_runs = False
         self.incidents_seen = {}
         super().__init__(len(NODES), reaction_seconds=RELIST_SECONDS + 10)
         self.relist()
@@ -142,13 +144,16 @@ class Storm(World):
         used = {
             chip for pod in live if promises.node_of(pod) == node for chip in objects.chips_of(pod)
         }
-        faults = self.faults[node]
         self.report(
-            node,
-            free=[chip for chip in range(8) if chip not in used],
-            unhealthy=[chip for chip, level in faults.items() if level == "SeparateNPU"],
-            faults=[objects.chip_fault(chip, level) for chip, level in faults.items()],
+            node, free=[chip for chip in range(8) if chip not in used], **self.lists_of(node)
         )
+
+    def lists_of(self, node):
+        faults = self.faults[node].items()
+        return {
+            "unhealthy": [chip for chip, level in faults if level == "SeparateNPU"],
+            "faults": [objects.chip_fault(chip, level) for chip, level in faults],
+        }
 
     def chip_fault(self):
         live = filter(promises.is_live, self.stored[POD].values())
@@ -188,11 +193,25 @@ class Storm(World):
                 [
                     lambda: self.end_pod(key.name, 1),
                     lambda: self.end_pod(key.name, 0),
+                    lambda: self.end_pod(key.name, 1, reason="UnexpectedAdmissionError"),
+                    lambda: self.mark(key, labels={"fault-type": "SubHealth"}),
+                    lambda: self.mark(key, annotations=ASK_FOR_A_SPARE),
+                    lambda: self.mark(key, annotations={"needVolcanoOpe": "delete"}),
                     lambda: self.delete_pod(key),
                     lambda: self.slow_to_stop.add(key.name),
                     lambda: self.hung.add(key.name),
                 ]
             )()
+
+    def mark(self, key, **metadata):
+        self.patch(POD, key, {"metadata": metadata})
+
+    def clusterd_writes(self):
+        """It lags, and now and then falls silent for long enough to count as dead."""
+        if self.random.random() < 0.1:
+            self.clusterd_runs = not self.clusterd_runs
+        if self.clusterd_runs:
+            self.relay(**{node: self.lists_of(node) for node in NODES})
 
     def rage(self, steps):
         weights = {
@@ -208,7 +227,8 @@ class Storm(World):
             self.kill_node: 2,
             self.cordon: 1,
             self.garble_report: 1,
-            self.upset_pod: 5,
+            self.upset_pod: 8,
+            self.clusterd_writes: 20,
             self.toggle_suspend: 2,
             self.restart_operator: 2,
         }

@@ -109,7 +109,7 @@ class Checker:
             self.note_unfit(name.removeprefix(NODE_INFO), "noded", {None} if unhealthy else set())
         elif namespace == "mindx-dl" and name.startswith("cluster-info-device-"):
             for key, entry in json.loads(data.get(name) or "{}").items():
-                if "PublicFault" in json.dumps(entry):
+                if '-Unhealthy": "Ascend' in json.dumps(entry):
                     self.ever_faulty.add(key.removeprefix(DEVICE_INFO))
         elif name.startswith("rings-config-") and table_in({"data": data}).get("server_list"):
             changed = not old or old.get("data") != data

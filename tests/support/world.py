@@ -83,6 +83,12 @@ class Cluster:
         pod = self.stored[POD][key]
         meta = pod["metadata"]
         grace = pod["spec"].get("terminationGracePeriodSeconds", 30) if grace is None else grace
+        if meta.get("finalizers") and not grace:
+            marks = {
+                "deletionTimestamp": meta["deletionTimestamp"],
+                "deletionGracePeriodSeconds": 0,
+            }
+            return self.patch(POD, key, {"metadata": marks})
         if not grace or not promises.is_live(pod):
             return self.remove(POD, key)
         before = meta.get("deletionGracePeriodSeconds")
@@ -208,7 +214,13 @@ class World(Cluster):
 
     def set_ready(self, node, ready):
         (self.dead.discard if ready else self.dead.add)(node)
-        conditions = [{"type": "Ready", "status": "True" if ready else "Unknown"}]
+        conditions = [
+            {
+                "type": "Ready",
+                "status": "True" if ready else "Unknown",
+                "lastTransitionTime": format_time(self.now),
+            }
+        ]
         self.patch(NODE, Key("", node), {"status": {"conditions": conditions}})
 
     def submit(self, *args, **options):

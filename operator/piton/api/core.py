@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from piton.api.base import Json, ObjectMeta, Wire
+from piton.api.base import Json, ObjectMeta, Time, Wire
 from piton.api.quantity import Quantity
 
 
@@ -126,6 +126,7 @@ class Condition(Wire):
     type: str
     status: str
     reason: str = ""
+    last_transition_time: Time | None = None
 
 
 class Terminated(Wire):

@@ -80,6 +80,8 @@ class Seat(Wire):
     """What is held besides the chips."""
     succeeded: bool | None = None
     """The pod ended well, so it is not missed if it is deleted."""
+    reported: Cause | None = None
+    """Why the pod was marked for another controller to delete."""
     in_place: bool | None = None
     """The pod replaces one that was on the same node."""
 
@@ -164,6 +166,8 @@ class GangStatus(Wire):
     """How often the members have changed within this attempt."""
     switch: Switch | None = None
     switch_retry_at: MicroTime | None = None
+    switch_failed_on: str | None = None
+    """The node of the last spare that did not run."""
     stop_grace_seconds: int | None = None
     """The most time that outgoing pods get to exit."""
     restarts: int = 0

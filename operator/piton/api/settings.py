@@ -46,7 +46,7 @@ class Settings(BaseSettings):
     """The most seconds that a pod gets to exit in a graceful restart."""
     survivor_grace_seconds: int = Field(10, gt=0)
     """The most time that the other pods get to exit after a node is lost."""
-    restart_hold_seconds: int = Field(300, ge=0)
+    restart_hold_seconds: int = Field(300, gt=0)
     """How long a restarting job that does not fit keeps its healthy nodes from other jobs."""
     pod_reschedule_seconds: int = Field(12, ge=0)
     """Under pod-rescheduling, how long a replacement may fit nowhere before all pods restart."""

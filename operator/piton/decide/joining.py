@@ -13,6 +13,7 @@ from piton.policy.placement.needs import needs_of
 from piton.policy.placement.search import seat_gang
 from piton.policy.placement.shortfall import explain
 from piton.policy.recovery import scope
+from piton.policy.recovery.eviction import given_up_at, overdue
 from piton.policy.recovery.responses import Restart
 from piton.policy.recovery.trouble import Trouble
 
@@ -30,15 +31,15 @@ def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
     ranks = f"rank {first_few(map(str, replacing))}"
     patience = scope.patience_seconds(ledger, roster, no_room=shortfall is not None)
     stopped_at = roster.status.incidents[-1].stopped_at or ledger.now
-    deadline = None if patience is None else stopped_at + patience
-    if deadline is not None and deadline <= ledger.now and not roster.retiring:
-        trouble = Trouble(
-            Cause.BIND_FAILED, replacing[0], f"{ranks} found no place in {patience} s"
-        )
+    waiting_since = given_up_at(roster.retiring) if roster.retiring else stopped_at
+    deadline = waiting_since + patience if waiting_since and patience is not None else None
+    if deadline is not None and deadline <= ledger.now:
+        text = f"{ranks} found no place in {patience} s"
+        trouble = Trouble(Cause.POD_DISRUPTED, replacing[0], text)
         restart = Restart([trouble], scope.grace_seconds(ledger, roster, []), continues=True)
         return Step(begin_restart(ledger, roster, restart))
     notice = shortfall or Notice(reason=REPLACING, message="The other pods keep running.")
-    message = f"Replacing {ranks}. {notice.message}"
+    message = f"Replacing {ranks}. {notice.message}{overdue(ledger, roster)}"
     return Step(roster.entering(Phase.RUNNING, ledger.now, notice.reason, message), deadline)
 
 

@@ -1,14 +1,16 @@
 """Ending an attempt, or some of its pods. A restart is a record: the cleanup follows from it."""
 
+import math
 from collections.abc import Collection
 
 from piton.api.gang import Cause, Phase, Remedy, Seat
 from piton.decide.step import Step
+from piton.model.actions import earliest
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.policy.placement.search import relocate
 from piton.policy.recovery import incidents
-from piton.policy.recovery.eviction import evictions
+from piton.policy.recovery.eviction import evictions, given_up_at, overdue
 from piton.policy.recovery.holds import as_hold, healthy_holds, left_behind
 from piton.policy.recovery.responses import FORCE_GRACE_SECONDS, Restart
 
@@ -50,18 +52,25 @@ def stop_outgoing(ledger: Ledger, roster: Roster) -> Step:
     if not roster.outgoing:
         return Step(roster.entering(Phase.WAITING, ledger.now, "", ""))
     step = evict(ledger, roster)
-    return step._replace(roster=_stopping(ledger, step.roster, evictions(ledger, roster).hung))
+    return step._replace(roster=_stopping(ledger, step.roster))
 
 
 def evict(ledger: Ledger, roster: Roster) -> Step:
     """Delete the pods that are on their way out, and let go of holds that have gone bad."""
     plan, seats = evictions(ledger, roster), roster.status.seats
-    safe = (seat for seat in seats if not seat.pod_uid and seat.node not in plan.abandoned_nodes)
+    # A pod that a finalizer keeps may never go, and others could be running on these chips.
+    until = (given_up_at(roster.outgoing) or math.inf) + ledger.view.settings.restart_hold_seconds
+    holds = (
+        s
+        for s in seats
+        if not s.pod_uid and s.node not in plan.abandoned_nodes and ledger.now < until
+    )
     roster = roster.changed(
-        seats=(*(seat for seat in seats if seat.pod_uid), *healthy_holds(ledger, roster, safe)),
+        seats=(*(seat for seat in seats if seat.pod_uid), *healthy_holds(ledger, roster, holds)),
         spares=healthy_holds(ledger, roster, roster.status.spares),
     )
-    return Step(roster, plan.wake_at, tuple(plan.deletes))
+    wake_at = earliest(plan.wake_at, until if ledger.now < until < math.inf else None)
+    return Step(roster, wake_at, tuple(plan.deletes))
 
 
 def suspend(ledger: Ledger, roster: Roster) -> Step:
@@ -103,8 +112,6 @@ def _next_attempt(roster: Roster) -> Roster:
     )
 
 
-def _stopping(ledger: Ledger, roster: Roster, hung: str = "") -> Roster:
-    message = "Waiting for the pods of the last attempt to exit."
-    if hung:
-        message += f" Pod {hung} is overdue; if it stays, look at its finalizers."
+def _stopping(ledger: Ledger, roster: Roster) -> Roster:
+    message = "Waiting for the pods of the last attempt to exit." + overdue(ledger, roster)
     return roster.entering(Phase.STOPPING, ledger.now, "Stopping", message)

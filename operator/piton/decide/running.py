@@ -1,6 +1,8 @@
 """A gang that has seats: finish its bind, watch over it, and keep it whole."""
 
-from piton.api.gang import Cause, Phase
+from collections.abc import Mapping
+
+from piton.api.gang import Cause, Phase, Seat
 from piton.decide import signals
 from piton.decide.joining import let_pods_join
 from piton.decide.restarting import begin_restart, evict
@@ -44,7 +46,8 @@ def supervise(ledger: Ledger, roster: Roster) -> Step:
             step = Step(begin_switch(ledger, roster.changed(unhandled_fault=notice), old, to))
         case Stay(notice, wake_at, reported):
             marks = tuple(signals.report_unhealthy(roster, reported))
-            step = step.then(Step(roster.changed(unhandled_fault=notice), wake_at, marks))
+            roster = roster.changed(unhandled_fault=notice, seats=_marked(roster, reported))
+            step = step.then(Step(roster, wake_at, marks))
 
     if step.roster.status.phase is Phase.BINDING and step.roster.to_bind:
         deadline = _bind_deadline(ledger, roster)
@@ -73,6 +76,16 @@ def _up_to_date(roster: Roster) -> Roster:
         seats=tuple(seats.values()),
         retiring=tuple(pod.uid for pod in roster.retiring),
         false_starts=0 if ran else status.false_starts,
+    )
+
+
+def _marked(roster: Roster, reported: Mapping[int, Cause]) -> tuple[Seat, ...]:
+    """Once the pod is deleted, only its seat can say why."""
+    return tuple(
+        seat
+        if seat.reported == reported.get(seat.rank)
+        else seat.model_copy(update={"reported": reported.get(seat.rank)})
+        for seat in roster.status.seats
     )
 
 

@@ -18,7 +18,7 @@ from piton.policy.recovery import incidents
 from piton.policy.recovery.holds import as_hold, healthy_holds
 from piton.policy.recovery.responses import FORCE_GRACE_SECONDS
 from piton.policy.recovery.scope import clusterd_drives
-from piton.policy.recovery.trouble import Trouble, hardware_trouble, pod_trouble
+from piton.policy.recovery.trouble import Trouble, hardware_trouble
 
 _RETRY_SECONDS = 60
 
@@ -42,7 +42,8 @@ def advance_switch(ledger: Ledger, roster: Roster) -> Step:
     switch, driven = roster.status.switch, clusterd_drives(ledger, roster)
     if not switch:
         asking = (pod for pod in roster.members() if pod.operator_request == "create")
-        if roster.options.evicts and roster.is_settled and (old := next(asking, None)):
+        old = next((p for p in asking if _still_wanted(ledger, roster, p, driven=driven)), None)
+        if old and roster.is_settled:
             return Step(begin_switch(ledger, roster, old, None))
         return Step(roster)
 
@@ -51,7 +52,9 @@ def advance_switch(ledger: Ledger, roster: Roster) -> Step:
         return Step(roster.changed(switch=None))
     deadline = None if driven else switch.since + ledger.view.settings.hot_switch_seconds
     if _spare_failed(ledger, roster, switch) or (deadline and deadline <= ledger.now):
-        return Step(roster.changed(switch=None, switch_retry_at=ledger.now + _RETRY_SECONDS))
+        node = switch.seat.node if switch.seat else None
+        retry_at = ledger.now + _RETRY_SECONDS
+        return Step(roster.changed(switch=None, switch_retry_at=retry_at, switch_failed_on=node))
     if spare and spare.node and switch.seat:
         if old.asked_to_go or (not driven and spare.phase == "Running"):
             return Step(_promoted(ledger, roster, switch, switch.seat))
@@ -77,7 +80,8 @@ def _spare_failed(ledger: Ledger, roster: Roster, switch: Switch) -> bool:
     if spare.ended or spare.meta.terminating or spare.operator_request == "delete":
         return True
     if seat and spare.node:
-        return bool(hardware_trouble(ledger, seat, spare) or pod_trouble(seat, spare))
+        node = ledger.view.nodes.named(seat.node)
+        return not node or node.cordoned or hardware_trouble(ledger, seat, spare) is not None
     return switch.rank in spoiled_seats(ledger, roster)
 
 
@@ -97,6 +101,7 @@ def _promoted(ledger: Ledger, roster: Roster, switch: Switch, seat: Seat) -> Ros
         seats=tuple(seat if each.rank == switch.rank else each for each in status.seats),
         switch=None,
         switch_retry_at=None,
+        switch_failed_on=None,
         retiring=(*status.retiring, old.uid),
         replacements=status.replacements + 1,
         stop_grace_seconds=FORCE_GRACE_SECONDS,

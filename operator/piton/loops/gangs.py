@@ -66,7 +66,8 @@ class GangLoop(Loop):
             self._wanting_room.add(roster.key)
         old, new = roster.status, plan.gang or roster.status
         if new.incidents and new.incidents[-1].number not in {i.number for i in old.incidents}:
-            logger.info("%s: %s", roster.job, new.incidents[-1].message)
+            last = new.incidents[-1]
+            logger.info("%s: %s. %s", roster.job, last.action, last.message)
         if (new.phase, new.reason) != (old.phase, old.reason):
             logger.info("%s: %s. %s", roster.job, new.phase, new.message)
         return plan

@@ -66,6 +66,8 @@ class Health:
     sub_healthy: Fault | None = None
     faulty_chips: ChipFaults = field(default_factory=dict)
     sub_healthy_chips: ChipFaults = field(default_factory=dict)
+    unfiltered: "Health | None" = None
+    """The node's own word, where ClusterD's counts instead."""
 
 
 def assess(
@@ -123,6 +125,7 @@ def filtered(own: Health, relayed: Health, *, behind: bool) -> Health:
         blind=own.blind if own.closed else relayed.blind,
         unfit_chips={**own.unfit_chips, **relayed.unfit_chips},
         slow_chips={**own.slow_chips, **relayed.slow_chips},
+        unfiltered=own,
         broken=own.broken and relayed.broken,
         sub_healthy=own.sub_healthy and relayed.sub_healthy,
         faulty_chips=confirmed(relayed.faulty_chips, own.faulty_chips) | by_hand,

@@ -77,7 +77,7 @@ class Intake:
 
     def tick(self, now: float) -> None:
         """ClusterD dies by saying nothing, so no event brings that news."""
-        if (alive := self._view.clusterd_alive(now)) != self._clusterd_was_alive:
+        if (alive := self._view.clusterd.alive(now)) != self._clusterd_was_alive:
             self._clusterd_was_alive = alive
             for node in self._view.nodes:
                 self._wake_node(node.name)

@@ -23,6 +23,9 @@ class Liveness:
         self.braking = False
 
     def saw(self, node: Node, now: float) -> None:
+        if node.name not in self._present and node.ready_since:
+            # It may have had an outage while we were away.
+            self._returned_at[node.name] = min(node.ready_since, now)
         self._present.add(node.name)
         self._deleted_at.pop(node.name, None)
         (self._npu_nodes.add if node.has_npus else self._npu_nodes.discard)(node.name)

@@ -35,6 +35,8 @@ class Node:
     meta: ObjectMeta = field(compare=False)
     labels: Mapping[str, str]
     ready: bool
+    ready_since: float | None
+    """By the node's own clock."""
     cordoned: bool
     taints: tuple[core.Taint, ...]
     allocatable: Mapping[str, int]
@@ -55,12 +57,16 @@ class Node:
         node = core.NodeObject.model_validate(raw)
         annotations, status = node.metadata.annotations, node.status
         inventory, problem = _inventory(annotations.get(names.BASE_DEVICE_INFOS))
+        ready = next(
+            (c for c in status.conditions if (c.type, c.status) == ("Ready", "True")), None
+        )
         capacity = (name for name, amount in status.capacity.items() if amount)
         quarantined, quarantine_problem = _quarantine(annotations.get(names.QUARANTINE, ""))
         return cls(
             meta=node.metadata.model_copy(update={"annotations": {}}),
             labels=node.metadata.labels,
-            ready=any((each.type, each.status) == ("Ready", "True") for each in status.conditions),
+            ready=ready is not None,
+            ready_since=ready.last_transition_time if ready else None,
             cordoned=node.spec.unschedulable,
             taints=node.spec.taints,
             allocatable=status.allocatable,

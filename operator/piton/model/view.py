@@ -58,18 +58,17 @@ class View:
             health = theirs
         return with_quarantine(health, node) if self.quarantines(now) else health
 
-    def clusterd_alive(self, now: float) -> bool:
-        return self.settings.use_cluster_info_manager != "false" and self.clusterd.alive(now)
-
     def quarantines(self, now: float) -> bool:
         """ClusterD isolates chips by itself, and two judges would confuse everyone."""
-        return self.settings.quarantine_faults > 0 and not self.clusterd_alive(now)
+        return self.settings.quarantine_faults > 0 and not self.clusterd.alive(now)
 
     def relayed(self, node: str, now: float) -> Relayed | None:
         """ClusterD's word on the node, if that is to be used."""
+        if self.settings.use_cluster_info_manager == "false":
+            return None
         if self.settings.use_cluster_info_manager == "true":
             return self.clusterd.relayed(node)
-        relayed = self.clusterd.relayed(node) if self.clusterd_alive(now) else None
+        relayed = self.clusterd.relayed(node) if self.clusterd.alive(now) else None
         return relayed if relayed and relayed.plugin else None
 
     def reports_of(self, node: str) -> tuple[Report | None, Report | None]:

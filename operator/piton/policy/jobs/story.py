@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from piton.api.ascendjob import JobCondition, ReplicaStatus
 from piton.api.gang import GangStatus, Incident, Notice, Phase, Remedy
+from piton.api.resources import GANG
 from piton.model.actions import Refusal
 from piton.model.pod import Pod
 from piton.model.roster import Roster
@@ -108,7 +109,8 @@ def _spares(status: GangStatus, wanted: int) -> Fact:
 
 
 def _scheduled(status: GangStatus, refusal: Refusal | None) -> Fact:
-    if status.reason == GANG_SCHEDULED:
+    # A Gang that cannot be written cannot recover, however well it runs now.
+    if status.reason == GANG_SCHEDULED and not (refusal and refusal.kind == GANG.kind):
         return Fact(conditions.SCHEDULED, True, status.reason, status.message)
     if refusal:
         return Fact(conditions.SCHEDULED, False, "WriteRefused", str(refusal), WARNING)

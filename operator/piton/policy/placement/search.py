@@ -69,6 +69,7 @@ def _habits(ledger: Ledger, roster: Roster, blamed: Container[int]) -> _Habits:
     """A `blamed` rank would rather be on any other node than on its own."""
     status = roster.status
     avoid = {seat.node for seat in status.seats if seat.rank in blamed}
+    avoid.update(filter(None, [status.switch_failed_on]))
     if status.incidents and (last := status.incidents[-1]).is_open:
         avoid |= {each.node for each in last.pods if each.cause not in _NOT_THE_NODES_FAULT}
     previous = (seat for seat in status.previous if seat.node not in avoid)

@@ -1,6 +1,7 @@
 """How outgoing pods are stopped."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from piton.api.resources import POD
@@ -19,8 +20,6 @@ class Evictions(NamedTuple):
     wake_at: float | None
     abandoned_nodes: set[str]
     """Where a process may outlive its pod."""
-    hung: str
-    """A pod that is long overdue, if any."""
 
 
 def evictions(ledger: Ledger, roster: Roster) -> Evictions:
@@ -31,6 +30,9 @@ def evictions(ledger: Ledger, roster: Roster) -> Evictions:
     if lost:
         # Their collective is already dead.
         limit = min(limit, settings.survivor_grace_seconds)
+    if roster.options.forces and any(_is_faulty(ledger, pod) for pod in roster.outgoing):
+        # A graceful exit from slow hardware has been overtaken by a real fault.
+        limit = FORCE_GRACE_SECONDS
     hung = [pod.name for pod in roster.outgoing if (_hung_at(pod) or math.inf) <= ledger.now]
     deletes, abandoned = [], set()
     for pod in roster.outgoing:
@@ -45,9 +47,26 @@ def evictions(ledger: Ledger, roster: Roster) -> Evictions:
             deletes.append(Delete(POD, pod.meta.key, pod.uid, grace))
     deadlines = (*map(_hung_at, roster.outgoing), *map(liveness.lost_at, nodes))
     ahead = (at for at in deadlines if at is not None and ledger.now < at < math.inf)
-    return Evictions(deletes, earliest(*ahead), abandoned, min(hung, default=""))
+    return Evictions(deletes, earliest(*ahead), abandoned)
+
+
+def overdue(ledger: Ledger, roster: Roster) -> str:
+    """A sentence on a pod that will not go, if there is one."""
+    hung = (pod for pod in roster.outgoing if (_hung_at(pod) or math.inf) <= ledger.now)
+    return next((f" Pod {pod.name} is overdue; look at its finalizers." for pod in hung), "")
+
+
+def given_up_at(pods: Iterable[Pod]) -> float | None:
+    """When waiting for the first of these pods to go stops being part of a normal stop."""
+    return earliest(*map(_hung_at, pods))
 
 
 def _hung_at(pod: Pod) -> float | None:
     deadline = pod.meta.deletion_timestamp
     return None if deadline is None else deadline + HUNG_SECONDS
+
+
+def _is_faulty(ledger: Ledger, pod: Pod) -> bool:
+    node = ledger.view.nodes.named(pod.node) if pod.occupies_node else None
+    health = ledger.health(node) if node else None
+    return bool(health and (health.broken or pod.chips & health.faulty_chips.keys()))

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from piton.api import names
-from piton.api.gang import Cause, Phase
+from piton.api.gang import Cause, Phase, Remedy
 from piton.api.settings import SubHealthStrategy
 from piton.model.actions import earliest
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.policy.recovery import scope
 from piton.policy.recovery.crashes import after_crash
-from piton.policy.recovery.responses import Response, Stay, Succeed, left_running
+from piton.policy.recovery.responses import Response, Restart, Stay, Succeed, left_running
 from piton.policy.recovery.subhealth import on_sub_health
 from piton.policy.recovery.trouble import Trouble, concern, hardware_trouble, outages, pod_trouble
 
@@ -21,18 +21,22 @@ _OUTAGE_ECHO_SECONDS = 60
 
 
 def respond(ledger: Ledger, roster: Roster) -> Response:
+    if quitters := _quit_during_replacement(roster):
+        return Restart(quitters, scope.grace_seconds(ledger, roster, []), continues=True)
     if _has_succeeded(ledger, roster):
         return Succeed()
     options = roster.options
     at_work = [(seat, pod) for seat, pod in roster.seated if not seat.succeeded]
     bound = [(seat, pod) for seat, pod in at_work if not pod or pod.node]
-    hardware = list(filter(None, (hardware_trouble(ledger, *member) for member in bound)))
+    crashed_at = earliest(*(pod.failed_at for _, pod in bound if pod and not pod.meta.terminating))
+    judged = (hardware_trouble(ledger, *each, crashed=bool(crashed_at)) for each in bound)
+    hardware = list(filter(None, judged))
     faults = [each for each in hardware if each.cause is not Cause.SUB_HEALTH]
-    ended = list(filter(None, (pod_trouble(*member) for member in at_work)))
-    upsets = [each for each in ended if each.cause is not Cause.POD_FAILED]
-
-    if crashed_at := earliest(*(pod.failed_at for _, pod in bound if pod)):
+    if crashed_at:
         faults += outages(ledger, bound, since=crashed_at - _OUTAGE_ECHO_SECONDS)
+    ended = list(filter(None, (pod_trouble(*member) for member in at_work)))
+    gone = {seat.rank for seat, pod in at_work if not pod or pod.meta.terminating}
+    upsets = [each for each in ended if each.cause is not Cause.POD_FAILED or each.rank in gone]
 
     if faults and options.evicts:
         return scope.within_limit(roster, scope.restart(ledger, roster, faults + ended))
@@ -46,7 +50,7 @@ def respond(ledger: Ledger, roster: Roster) -> Response:
     verdict_at = earliest(*(at for at in silent if at is not None and at > ledger.now))
     minded = [] if options.sub_health is SubHealthStrategy.IGNORE else hardware
     if options.reschedules and not options.evicts:
-        response = _leave_to_others(ledger, roster, faults, ended, minded)
+        response = _leave_to_others(ledger, roster, faults, ended, minded, verdict_at)
     elif ended:
         response = after_crash(ledger, roster, ended, faults, verdict_at)
     elif minded and options.evicts and roster.status.phase is Phase.RUNNING:
@@ -58,6 +62,18 @@ def respond(ledger: Ledger, roster: Roster) -> Response:
         return response
     wake_at = earliest(response.wake_at, verdict_at if verdict_at != math.inf else None)
     return replace(response, notice=response.notice or concern(ledger, roster), wake_at=wake_at)
+
+
+def _quit_during_replacement(roster: Roster) -> list[Trouble]:
+    """A survivor that saves its state and exits 0 leaves the replacement nobody to join."""
+    last = roster.status.incidents[-1] if roster.status.incidents else None
+    if not last or not last.is_open or last.action is not Remedy.RESTART_PODS:
+        return []
+    return [
+        Trouble(Cause.POD_DISRUPTED, seat.rank, f"rank {seat.rank} exited during the replacement")
+        for seat in roster.status.seats
+        if seat.succeeded and seat.rank not in last.ranks
+    ]
 
 
 def _has_succeeded(ledger: Ledger, roster: Roster) -> bool:
@@ -77,10 +93,19 @@ def _leave_to_others(
     faults: Sequence[Trouble],
     crashes: Sequence[Trouble],
     slow: Sequence[Trouble],
+    node_verdict_at: float | None,
 ) -> Response:
     options = roster.options
-    if crashes and not faults and not options.retry_times:
-        return after_crash(ledger, roster, crashes, faults, None)
+    earlier = {seat.rank: seat.reported for seat in roster.status.seats if seat.reported}
+    if crashes and earlier:
+        # The fault that was reported explains them, even if it has healed since.
+        crashes = [
+            each._replace(cause=earlier.get(each.rank, min(earlier.values()))) for each in crashes
+        ]
+    elif crashes and not faults:
+        verdict = after_crash(ledger, roster, crashes, faults, node_verdict_at)
+        if not isinstance(verdict, Restart):
+            return verdict
     exits = options.sub_health is not SubHealthStrategy.HOT_SWITCH
     troubles = [*faults, *crashes, *(each for each in slow if exits and each not in faults)]
     if not troubles:

@@ -21,7 +21,7 @@ _FREE_CAUSES = (Cause.POD_DISRUPTED, Cause.BIND_FAILED, Cause.RESIZED)
 
 def clusterd_drives(ledger: Ledger, roster: Roster) -> bool:
     registered = roster.options.process_recovery in ("on", "pause")
-    return registered and ledger.view.clusterd_alive(ledger.now)
+    return registered and ledger.view.clusterd.alive(ledger.now)
 
 
 def restart(ledger: Ledger, roster: Roster, troubles: Sequence[Trouble]) -> Restart:
@@ -78,6 +78,9 @@ def _takes_all(roster: Roster, troubles: Sequence[Trouble]) -> bool:
     options = roster.options
     # Without every member, there would be no table for the survivors to resume with.
     if roster.status.phase is not Phase.RUNNING or any(s.succeeded for s in roster.status.seats):
+        return True
+    if roster.status.false_starts and troubles[0].cause is Cause.POD_REJECTED:
+        # Refused twice running. A new attempt pauses before each further try.
         return True
     if options.pods_only:
         return False

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from piton.api import names
-from piton.api.gang import Notice
+from piton.api.gang import Notice, Seat
 from piton.api.settings import SubHealthStrategy
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
@@ -44,17 +44,18 @@ def _hot_switch(ledger: Ledger, roster: Roster, slow: Sequence[Trouble]) -> Resp
         return replace(restart, counted=False)
     if switch := roster.status.switch:
         return Stay(_switching(slow, switch.rank))
-    if scope.clusterd_drives(ledger, roster):
-        return Stay(left_running(slow, "ClusterD decides when to switch."))
     if any(each.rank in (0, roster.terms.leader_rank) for each in slow):
         # The others cannot follow their rendezvous to another pod, so all start again.
         return _if_it_fits(ledger, roster, _leaving(ledger, Restart(slow, 0), graceful=True))
+    if scope.clusterd_drives(ledger, roster):
+        return Stay(left_running(slow, "ClusterD decides when to switch."))
     if (retry_at := roster.status.switch_retry_at or 0) > ledger.now:
         return Stay(left_running(slow, "The last spare did not run; another follows."), retry_at)
     if not roster.is_settled:
         return Stay(left_running(slow, "It switches once all its pods are in place."))
     for trouble in slow:
-        if seat := spare_seat(ledger, roster, pods[trouble.rank]):
+        seat = spare_seat(ledger, roster, pods[trouble.rank])
+        if seat and _escapes([seat], [trouble]):
             return Relieve(trouble, seat, _switching(slow, trouble.rank))
     return Stay(left_running(slow, "There is no spare node; it switches when one appears."))
 
@@ -67,13 +68,22 @@ def _leaving(ledger: Ledger, restart: Restart, *, graceful: bool) -> Restart:
 
 def _if_it_fits(ledger: Ledger, roster: Roster, restart: Restart) -> Restart | Stay:
     moving = roster.members(None if restart.whole else {each.rank for each in restart.troubles})
-    seats = relocate(ledger, roster, moving)
-    if len(seats) == len(moving) and not roster.status.replacing:
+    seats = relocate(ledger, roster, moving, {each.rank for each in restart.troubles})
+    fits = len(seats) == len(moving) and _escapes(seats, restart.troubles)
+    if fits and not roster.status.replacing:
         return replace(restart, destination=seats)
     advice = "It would not fit elsewhere; it moves when it does."
     if roster.terms.default_strategy:
         advice += f" With label {names.SUB_HEALTHY_STRATEGY} it can leave at once, or stay."
     return Stay(left_running(restart.troubles, advice))
+
+
+def _escapes(seats: Sequence[Seat], troubles: Sequence[Trouble]) -> bool:
+    """A node that only a pod's label blames still looks healthy to placement."""
+    blamed = {
+        (each.rank, each.fault.node) for each in troubles if each.fault and each.fault.chip is None
+    }
+    return blamed.isdisjoint((seat.rank, seat.node) for seat in seats)
 
 
 def _switching(slow: Sequence[Trouble], rank: int) -> Notice:

@@ -26,7 +26,9 @@ class Trouble(NamedTuple):
     node_lost: bool = False
 
 
-def hardware_trouble(ledger: Ledger, seat: Seat, pod: Pod | None) -> Trouble | None:
+def hardware_trouble(
+    ledger: Ledger, seat: Seat, pod: Pod | None, *, crashed: bool = False
+) -> Trouble | None:
     """First match wins. A member that is gone is still judged, as its hardware may be why."""
     view = ledger.view
     node = view.nodes.named(seat.node)
@@ -40,10 +42,12 @@ def hardware_trouble(ledger: Ledger, seat: Seat, pod: Pod | None) -> Trouble | N
     if not node:
         return None
     health = ledger.health(node)
-    if health.broken:
-        return trouble(Cause.NODE_UNHEALTHY, health.broken)
-    if faulty := _on(seat, health.faulty_chips):
-        return trouble(Cause.CARD_UNHEALTHY, faulty)
+    # ClusterD hides a fault to spare live processes. Once one has `crashed` that is past.
+    for word in filter(None, (health, health.unfiltered if crashed else None)):
+        if word.broken:
+            return trouble(Cause.NODE_UNHEALTHY, word.broken)
+        if faulty := _on(seat, word.faulty_chips):
+            return trouble(Cause.CARD_UNHEALTHY, faulty)
     if pod and pod.phase == "Failed" and pod.ending.exit_reason in _LOST_CONTAINER:
         fault = Fault(seat.node, "back from a restart", detail="its containers were lost")
         return trouble(Cause.NODE_UNHEALTHY, fault)
@@ -64,7 +68,8 @@ def outages(
     return [
         Trouble(Cause.NODE_UNHEALTHY, seat.rank, f"{fault}, under {_who(seat, pod)}", fault)
         for seat, pod in members
-        if ledger.view.liveness.returned_at(seat.node) >= since
+        for returned_at in [ledger.view.liveness.returned_at(seat.node)]
+        if pod and max(pod.placed_at, pod.meta.creation_timestamp) < returned_at >= since
         for fault in [Fault(seat.node, "back from a short outage")]
     ]
 
@@ -91,6 +96,9 @@ def pod_trouble(seat: Seat, pod: Pod | None) -> Trouble | None:
     who = f"{_who(seat, pod)} on node {seat.node}"
     if pod is None or pod.meta.terminating:
         why = f" ({pod.ending.disruption})" if pod and pod.ending.disruption else ""
+        if seat.reported:
+            fault = None if seat.reported is Cause.POD_FAILED else Fault(seat.node, "reported")
+            return Trouble(seat.reported, seat.rank, f"{who} was deleted as {seat.reported}", fault)
         return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was deleted{why}")
     if pod.operator_request == "delete":
         return Trouble(Cause.POD_DISRUPTED, seat.rank, f"ClusterD asked to delete {who}")
