@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
 from math import ceil
@@ -17,9 +17,11 @@ SUFFIXES = {
 }
 
 
-def rejection(spec: Json, node: Json, admitted: Sequence[Json], chip: str) -> Rejection | None:
-    """Why `spec` cannot join `admitted`. The resource `chip` is the device manager's to judge."""
-    if short := _shortage(spec, node, admitted, chip):
+def rejection(
+    spec: Json, node: Json, admitted: Sequence[Json], devices: Container[str]
+) -> Rejection | None:
+    """Why `spec` cannot join `admitted`. Resources in `devices` are judged elsewhere."""
+    if short := _shortage(spec, node, admitted, devices):
         return short
     if not _selects(spec, node):
         return _failed("NodeAffinity", "node(s) didn't match Pod's node affinity/selector")
@@ -68,12 +70,14 @@ def _is_sidecar(container: Json) -> bool:
     return container.get("restartPolicy") == "Always"
 
 
-def _shortage(spec: Json, node: Json, admitted: Sequence[Json], chip: str) -> Rejection | None:
+def _shortage(
+    spec: Json, node: Json, admitted: Sequence[Json], devices: Container[str]
+) -> Rejection | None:
     allocatable = _amounts(node["status"]["allocatable"])
     used = sum(map(requests, admitted), Counter[str]())
     for resource, wanted in requests(spec).items():
         # The kubelet ignores an extended resource that its node does not list at all.
-        if resource == chip or ("/" in resource and resource not in allocatable):
+        if resource in devices or ("/" in resource and resource not in allocatable):
             continue
         if used[resource] + wanted > allocatable[resource]:
             return Rejection(

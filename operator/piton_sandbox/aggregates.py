@@ -35,13 +35,14 @@ def device_list(
     in_use: Set[str],
     public: Sequence[ChipFault] = (),
     hidden: bool = False,
+    cut: Set[str] = frozenset(),
 ) -> dict[str, str]:
     resource = kind.resource
     free = _names(reported.get(resource, ""))
     unhealthy = _names(reported.get(f"{resource}-Unhealthy", ""))
     faults = listed_faults(reported, resource)
     if hidden:
-        free |= unhealthy - in_use
+        free |= unhealthy - in_use - cut
         unhealthy = set()
         faults = [fault for fault in faults if fault.get("fault_type") != "CardUnhealthy"]
     for chip in sorted({fault.chip for fault in public}):

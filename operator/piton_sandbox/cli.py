@@ -14,6 +14,7 @@ from piton_sandbox.control import ask
 from piton_sandbox.errors import SandboxError, require_extra, require_linux
 from piton_sandbox.hardware import DEFAULT_KIND, KINDS, kind_named
 from piton_sandbox.lifecycle import Ready, Request, supervised, take_down
+from piton_sandbox.slices import checked_slicing
 from piton_sandbox.workspace import Workspace
 
 EXIT_INTERRUPTED = 130
@@ -55,7 +56,10 @@ def main() -> None:
 
 @main.command()
 @click.option("--nodes", type=click.IntRange(min=0), default=4, show_default=True)
-@click.option("--kind", default=DEFAULT_KIND, show_default=True, help=" or ".join(KINDS))
+@click.option("--kind", default=DEFAULT_KIND, show_default=True, help=", ".join(KINDS))
+@click.option("--super-pod-size", type=click.IntRange(min=1), help="Nodes in each super pod.")
+@click.option("--switch-size", type=click.IntRange(min=1), help="Nodes under each ToR switch.")
+@click.option("--slices", help="Offer vNPUs: dynamic, or a static size such as 2c.")
 @click.option("--no-operator", is_flag=True, help="Leave `piton run` to you.")
 @click.option("--clusterd", is_flag=True, help="Simulate ClusterD too.")
 @click.option("--processes", is_flag=True, help="Really run pods' commands, as you, unconfined.")
@@ -65,14 +69,19 @@ def up(
     workspace: Workspace,
     nodes: int,
     kind: str,
+    super_pod_size: int | None,
+    switch_size: int | None,
+    slices: str | None,
     no_operator: bool,
     clusterd: bool,
     processes: bool,
     foreground: bool,
 ) -> None:
     """Start a sandbox."""
-    kind_named(kind)
-    request = Request(nodes, kind, not no_operator, clusterd, processes)
+    checked_slicing(kind_named(kind), slices)
+    request = Request(
+        nodes, kind, not no_operator, clusterd, processes, super_pod_size, switch_size, slices
+    )
     try:
         with supervised(workspace, request) as supervisor:
             ready = supervisor.wait_until_ready(functools.partial(click.echo, err=True))

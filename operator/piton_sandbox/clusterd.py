@@ -13,6 +13,7 @@ from piton_sandbox.machine import Machine
 from piton_sandbox.pod import ASCEND_REAL, is_finished
 from piton_sandbox.publisher import DEVICE_PREFIX, DEVICE_REPORTS, NODE_PREFIX, NODE_REPORTS
 from piton_sandbox.reports import go_json
+from piton_sandbox.slices import physical_name
 from piton_sandbox.timing import Timing
 from piton_sandbox.workers import Workers, cancel, feed
 
@@ -135,6 +136,7 @@ class ClusterD:
             in_use=in_use,
             public=machine.public_faults if machine else (),
             hidden=machine is not None and machine.faults_hidden,
+            cut={physical_name(each.name) for each in machine.static_slices} if machine else set(),
         )
         return report | {"DeviceList": devices, "RackID": report.get("RackID", 0)}
 
@@ -214,4 +216,4 @@ async def _aggregate_names(api: Api) -> list[str]:
 
 def _chips_of(pod: Json) -> set[str]:
     names = pod["metadata"].get("annotations", {}).get(ASCEND_REAL, "")
-    return set(filter(None, names.split(",")))
+    return {physical_name(name) for name in names.split(",") if name}

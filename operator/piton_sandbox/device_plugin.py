@@ -1,20 +1,22 @@
 """The device plugin's side of the handshake: Allocate, and the annotations it writes back."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from piton_sandbox.admission import amount
 from piton_sandbox.api import Api, ApiError, Json
-from piton_sandbox.machine import Machine
+from piton_sandbox.machine import SLICE_ADDRESS, Machine
 from piton_sandbox.pod import ASCEND_REAL, Pod, Stage, is_finished, pod_path
-from piton_sandbox.reports import NO_SUPER_POD, go_json
+from piton_sandbox.reports import go_json
+from piton_sandbox.slices import CORES, CoreOrder, DoesNotFitError, cut, parse_order
 from piton_sandbox.timing import Timing
 
 PREDICATE_TIME = "predicate-time"
 CONSUMED = str(2**64 - 1)
 KUBELET_DEVICES = "huawei.com/kltDev"
 CONFIGURATION = "ascend.kubectl.kubernetes.io/ascend-910-configuration"
-NO_POD = "rpc error: code = Unknown desc = not get valid pod"
+RPC_ERROR = "rpc error: code = Unknown desc ="
+NO_POD = f"{RPC_ERROR} not get valid pod"
 
 
 class AllocateError(Exception):
@@ -25,13 +27,23 @@ def chip_limit(container: Json, resource: str) -> int:
     return amount(resource, container.get("resources", {}).get("limits", {}).get(resource, "0"))
 
 
-def choose(pods: Iterable[Json], resource: str, count: int) -> Json | None:
-    """Allocate is told a number of chips, never a pod. This is its guess at the pod."""
-    candidates = (pod for pod in pods if _is_candidate(pod, resource, count))
+def _count_names(annotation: str) -> int:
+    return len(annotation.split(","))
+
+
+def choose(
+    pods: Iterable[Json], resource: str, count: int, measure: Callable[[str], int] = _count_names
+) -> Json | None:
+    """Allocate is told a number of devices, never a pod. This is its guess at the pod."""
+    candidates = (
+        pod
+        for pod in pods
+        if _is_waiting(pod, resource) and measure(pod["metadata"]["annotations"][resource]) == count
+    )
     return min(candidates, key=_predicate_time, default=None)
 
 
-def _is_candidate(pod: Json, resource: str, count: int) -> bool:
+def _is_waiting(pod: Json, resource: str) -> bool:
     annotations = pod["metadata"].get("annotations", {})
     status = pod.get("status", {})
     waiting = (each["state"].get("waiting", {}) for each in status.get("containerStatuses", []))
@@ -43,7 +55,6 @@ def _is_candidate(pod: Json, resource: str, count: int) -> bool:
         and status.get("reason") != "UnexpectedAdmissionError"
         and not any("PreStartContainer check failed" in w.get("message", "") for w in waiting)
         and annotations.get(PREDICATE_TIME) != CONSUMED
-        and len(annotations[resource].split(",")) == count
     )
 
 
@@ -58,10 +69,12 @@ def annotations_owed(pod: Pod, machine: Machine) -> dict[str, str]:
     if pod.consumed and pod.annotations.get(PREDICATE_TIME) != CONSUMED:
         owed[PREDICATE_TIME] = CONSUMED
     # The whole-node shortcut records no swap, so the plugin has nothing to say of such a pod.
-    if pod.swapped and pod.stage is Stage.RUNNING and ASCEND_REAL not in pod.annotations:
-        owed[KUBELET_DEVICES] = machine.kind.chip_list(pod.kubelet_chips)
-        owed[ASCEND_REAL] = machine.kind.chip_list(pod.mounted_chips)
-        owed[CONFIGURATION] = _configuration(pod, machine)
+    if pod.traceable and pod.stage is Stage.RUNNING and ASCEND_REAL not in pod.annotations:
+        owed[KUBELET_DEVICES] = ",".join(sorted(pod.kubelet_devices))
+        slices = ",".join(sorted(each.name for each in pod.slices))
+        owed[ASCEND_REAL] = slices or machine.kind.chip_list(pod.mounted_chips)
+        if machine.kind.is_for_training or machine.kind.duo or machine.slicing:
+            owed[CONFIGURATION] = _configuration(pod, machine)
     return owed
 
 
@@ -69,8 +82,8 @@ def _configuration(pod: Pod, machine: Machine) -> str:
     devices = [
         {
             "device_id": str(chip),
-            "device_ip": machine.chip_address(chip) or "-1",
-            "super_device_id": "0",
+            "device_ip": SLICE_ADDRESS if pod.slices else machine.chip_address(chip) or "-1",
+            "super_device_id": str(machine.super_device_id(chip)),
         }
         for chip in sorted(pod.mounted_chips)
     ]
@@ -79,10 +92,10 @@ def _configuration(pod: Pod, machine: Machine) -> str:
             "pod_name": pod.key[1],
             "server_id": pod.uid,
             "host_ip": machine.ip,
-            "super_pod_id": NO_SUPER_POD,
+            "super_pod_id": machine.super_pod,
             "devices": devices,
             "rack_id": 0,
-            "server_index": str(NO_SUPER_POD),
+            "server_index": str(machine.server_index),
             "server_ip": machine.ip,
         }
     )
@@ -93,11 +106,37 @@ class DevicePlugin:
         self._api = api
         self._timing = timing
 
-    async def allocate(self, machine: Machine, kubelet_chips: list[int]) -> list[int] | None:
-        """The chips to mount in place of the kubelet's; None if its choice stands."""
-        if len(kubelet_chips) == machine.kind.chips:
-            return None
-        winner = await self._find_pod(machine, len(kubelet_chips))
+    async def allocate(self, machine: Machine, pod: Pod, resource: str, chosen: list[str]) -> None:
+        """Mount devices for `pod`: the kubelet's `chosen` ones, or a scheduler's in their place."""
+        kind, offered = machine.kind, machine.devices[resource]
+        if resource == CORES:
+
+            def cores(annotation: str) -> int:
+                order = parse_order(annotation, kind)
+                return order.cores if order else 0
+
+            order = parse_order(await self._consume(machine, CORES, len(chosen), cores), kind)
+            assert order
+            mount_cores(machine, pod, order)
+        elif resource == machine.static_resource:
+            pod.slices += [each for each in machine.static_slices if each.name in chosen]
+            pod.mounted_chips = sorted({*pod.mounted_chips, *(offered[name] for name in chosen)})
+        elif len(chosen) == kind.chips:
+            pod.mounted_chips += machine.chips
+            return
+        else:
+            # Neither health nor use is checked: whatever the scheduler named is mounted.
+            names = await self._consume(machine, resource, len(chosen), _count_names)
+            if not offered.keys() >= set(names.split(",")):
+                raise AllocateError(f"{RPC_ERROR} unknown device in {names}")
+            pod.mounted_chips += [offered[name] for name in names.split(",")]
+        pod.traceable = True
+
+    async def _consume(
+        self, machine: Machine, resource: str, count: int, measure: Callable[[str], int]
+    ) -> str:
+        """Mark the pod that seems to be meant, and return what its scheduler chose."""
+        winner = await self._find_pod(machine, lambda pods: choose(pods, resource, count, measure))
         mark = {"uid": winner["metadata"]["uid"], "annotations": {PREDICATE_TIME: CONSUMED}}
         try:
             marked = await self._api.patch(pod_path(winner), {"metadata": mark})
@@ -106,20 +145,38 @@ class DevicePlugin:
         if pod := machine.pods.get(winner["metadata"]["uid"]):
             pod.update(marked)
             pod.consumed = True
-        # Neither health nor use is checked: whatever the scheduler named is mounted.
-        names = winner["metadata"]["annotations"][machine.kind.resource]
-        chips = machine.kind.parse_chips(names)
-        if chips is None:
-            raise AllocateError(f"rpc error: code = Unknown desc = unknown device in {names}")
-        return chips
+        return str(winner["metadata"]["annotations"][resource])
 
-    async def _find_pod(self, machine: Machine, count: int) -> Json:
-        resource = machine.kind.resource
+    async def _find_pod(
+        self, machine: Machine, pick: Callable[[Iterable[Json]], Json | None]
+    ) -> Json:
         for _ in range(2):
-            if winner := choose((pod.manifest for pod in machine.pods.values()), resource, count):
+            if winner := pick(pod.manifest for pod in machine.pods.values()):
                 return winner
             await asyncio.sleep(self._timing.allocate_retry_seconds)
         live = await self._api.get("/api/v1/pods", fieldSelector=f"spec.nodeName={machine.name}")
-        if winner := choose(live["items"], resource, count):
+        if winner := pick(live["items"]):
             return winner
         raise AllocateError(NO_POD)
+
+
+def mount_cores(machine: Machine, pod: Pod, order: CoreOrder) -> None:
+    holders = machine.holders(pod)
+    usable = set(machine.chips) - machine.unhealthy_chips()
+    if order.template is None:
+        usable -= {chip for holder in holders for chip in holder.mounted_chips}
+        if lacking := set(order.chips) - usable:
+            names = machine.kind.chip_list(lacking)
+            raise AllocateError(f"{RPC_ERROR} NoNPUResource: not free and healthy: {names}")
+    else:
+        [chip] = order.chips
+        usable -= {chip for holder in holders if not holder.slices for chip in holder.mounted_chips}
+        on_node = [each for holder in holders for each in holder.slices]
+        failure = f"{RPC_ERROR} NPUSegmentFailed: cannot cut {order.template} from chip {chip}"
+        if chip not in usable:
+            raise AllocateError(f"{failure}: it is unknown, unhealthy or held whole")
+        try:
+            pod.slices.append(cut(machine.kind, chip, order.template, on_node))
+        except DoesNotFitError as error:
+            raise AllocateError(f"{failure}: {error}") from None
+    pod.mounted_chips += order.chips

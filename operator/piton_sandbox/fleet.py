@@ -20,7 +20,9 @@ from piton_sandbox.pod import pod_path
 from piton_sandbox.publisher import Publisher
 from piton_sandbox.runtime import Runtime
 from piton_sandbox.service_proxy import ServiceProxy
+from piton_sandbox.slices import checked_slicing
 from piton_sandbox.timing import Timing
+from piton_sandbox.topology import Topology, check_place
 from piton_sandbox.workers import cancel, feed, for_each
 
 
@@ -44,6 +46,7 @@ class Fleet:
             if runtime:
                 # Last of all, when no kubelet is left to start another.
                 stack.push_async_callback(runtime.kill)
+            self._topology = Topology(self._writes)
             self._publisher = Publisher(self._writes, leases, self.timing)
             stack.push_async_callback(self._publisher.close)
             self._kubelets = Kubelets(
@@ -82,9 +85,14 @@ class Fleet:
         *,
         prefix: str = "npu",
         labels: Mapping[str, str] | None = None,
+        super_pod: int | None = None,
+        switch: str | None = None,
+        slices: str | None = None,
     ) -> list[str]:
         """Add Ready nodes with their health published. Numbering continues per prefix."""
         hardware = kind_named(kind)
+        slicing = checked_slicing(hardware, slices)
+        check_place(super_pod, switch)
         if count < 0:
             raise SandboxError(f"Cannot add {count} nodes.")
         first = self._numbered[prefix]
@@ -93,26 +101,32 @@ class Fleet:
 
         async def join(name: str) -> None:
             pods = self._kubelets.pods_by_node[name]
-            machine = Machine(name, hardware, next(self._serials), pods, self._network)
+            machine = Machine(name, hardware, next(self._serials), pods, self._network, slicing)
+            self._topology.place(machine, super_pod, switch)
             self._machines[name] = machine
             try:
                 await self._publisher.register(machine, new_node(machine, labels or {}))
             finally:
                 if not machine.node:
                     del self._machines[name]
+                    self._topology.release(machine)
             self._kubelets.resume(machine)
 
         await for_each(names, join)
+        await self._topology.publish()
         return names
 
     async def remove_nodes(self, *names: str) -> None:
         """Remove nodes with all that was theirs. With no names, all; numbering then restarts."""
         leaving = {name: self._machine(name) for name in names or self._machines}
-        for name in leaving:
+        for name, machine in leaving.items():
             del self._machines[name]
+            self._topology.release(machine)
         if not names:
             self._numbered.clear()
             self._serials = itertools.count()
+            await self._topology.clear()
+        await self._topology.publish()
         await for_each(leaving.values(), self._kubelets.power_off)
         await for_each(leaving.values(), self._publisher.unregister)
         bound = await self._writes.get("/api/v1/pods", fieldSelector="spec.nodeName!=")
@@ -131,6 +145,8 @@ class Fleet:
         """Faults add up. Repeating a code changes its level."""
         machine = self._machine(node)
         if network:
+            if not machine.kind.is_for_training:
+                raise SandboxError(f"{node} is a {machine.kind.name}, which has no network faults.")
             faults.checked_level(level, faults.NETWORK_LEVELS, "network fault")
         else:
             faults.checked_level(level, faults.CHIP_LEVELS, "chip fault")

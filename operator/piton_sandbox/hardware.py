@@ -14,10 +14,26 @@ class Kind:
     chip_memory: str
     server_type: str
     family: str = "Ascend910"
+    x86: bool = False
+    duo: bool = False
 
     @property
     def resource(self) -> str:
         return f"huawei.com/{self.family}"
+
+    @property
+    def cores(self) -> int:
+        """AI cores per chip."""
+        return int(self.server_type.split("-")[1])
+
+    @property
+    def is_for_training(self) -> bool:
+        """Only these have an `accelerator-type` and report on their chips' network ports."""
+        return self.family == "Ascend910"
+
+    @property
+    def is_a3(self) -> bool:
+        return self.server_type.startswith("Ascend910A3")
 
     def chip_name(self, chip: int) -> str:
         return f"{self.family}-{chip}"
@@ -39,7 +55,17 @@ KINDS = {
     kind.name: kind
     for kind in (
         Kind("module", 8, "910A", "32G", "Ascend910-32"),
+        Kind("half", 4, "910A", "32G", "Ascend910-32"),
+        Kind("card", 2, "910B", "32G", "Ascend910-30"),
+        Kind("card-910b-2", 2, "910B4", "32G", "Ascend910B-20"),
         Kind("module-910b-8", 8, "910B3", "64G", "Ascend910B-20"),
+        Kind("module-910b-16", 16, "910B2C", "64G", "Ascend910B-24", x86=True),
+        Kind("module-a3-16", 16, "910_9392", "64G", "Ascend910A3-24"),
+        Kind("module-a3-16-super-pod", 16, "910_9392", "64G", "Ascend910A3-24"),
+        Kind("module-a3-8-super-pod", 8, "910_9392", "64G", "Ascend910A3-24"),
+        Kind("310", 16, "310", "8G", "Ascend310-2", "Ascend310"),
+        Kind("310p", 8, "310P3", "24G", "Ascend310P-8", "Ascend310P"),
+        Kind("310p-duo", 8, "310P3", "48G", "Ascend310P-8", "Ascend310P", duo=True),
     )
 }
 DEFAULT_KIND = "module-910b-8"

@@ -141,22 +141,20 @@ class Kubelets:
                 self._syncs.wake(pod)
 
     async def _admit(self, machine: Machine, pod: Pod) -> Rejection | None:
-        node, resource = machine.node, machine.kind.resource
-        pod.kubelet_chips, pod.mounted_chips = [], []
+        node = machine.node
+        pod.kubelet_devices, pod.mounted_chips, pod.slices = [], [], []
         # As in a real kubelet, devices are allocated before anything else is checked.
         try:
-            for container in pod.spec["containers"]:
+            for container, resource in itertools.product(pod.spec["containers"], machine.devices):
                 if count := chip_limit(container, resource):
-                    chosen = _choose_devices(machine, pod, count)
-                    swapped = await self._plugin.allocate(machine, chosen)
-                    pod.kubelet_chips += chosen
-                    pod.mounted_chips += swapped or chosen
-                    pod.swapped = swapped is not None
+                    chosen = _choose_devices(machine, pod, resource, count)
+                    await self._plugin.allocate(machine, pod, resource, chosen)
+                    pod.kubelet_devices += chosen
         except AllocateError as error:
             message = f"Allocate failed due to {error}, which is unexpected"
             return Rejection("UnexpectedAdmissionError", message)
-        admitted = [other.spec for other in machine.pods.values() if other.holds_resources]
-        return admission.rejection(pod.spec, node, admitted, resource)
+        admitted = [other.spec for other in machine.holders()]
+        return admission.rejection(pod.spec, node, admitted, machine.devices)
 
     async def _sync(self, pod: Pod) -> float | None:
         machine = self._live_machine(pod)
@@ -249,16 +247,19 @@ class Kubelets:
             pod.update(reply)
 
 
-def _choose_devices(machine: Machine, pod: Pod, count: int) -> list[int]:
+def _choose_devices(machine: Machine, pod: Pod, resource: str, count: int) -> list[str]:
     """The kubelet's pick, which knows nothing of the scheduler's."""
-    holders = [other for other in machine.pods.values() if other.holds_resources or other is pod]
-    taken = {chip for holder in holders for chip in holder.kubelet_chips}
-    mounted = {chip for holder in holders for chip in holder.mounted_chips}
-    free = [chip for chip in reversed(machine.chips) if chip not in taken]
-    available = max(0, len(free) - len(machine.unhealthy_chips() - mounted))
+    holders, offered = machine.holders(pod), machine.devices[resource]
+    taken = {name for holder in holders for name in holder.kubelet_devices}
+    free = [name for name in reversed(offered) if name not in taken]
+    lost = machine.unhealthy_chips()
+    if resource != machine.static_resource:
+        # A broken chip that is in use is already counted, as its holder's devices.
+        lost -= {chip for holder in holders for chip in holder.mounted_chips}
+    available = max(0, len(free) - sum(chip in lost for chip in offered.values()))
     if count > available:
         raise AllocateError(
-            f"requested number of devices unavailable for {machine.kind.resource}. "
+            f"requested number of devices unavailable for {resource}. "
             f"Requested: {count}, Available: {available}"
         )
     return free[:count]

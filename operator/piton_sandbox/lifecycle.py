@@ -23,6 +23,9 @@ class Request:
     operator: bool
     clusterd: bool
     processes: bool
+    super_pod_size: int | None = None
+    switch_size: int | None = None
+    slices: str | None = None
 
 
 @dataclass(frozen=True)

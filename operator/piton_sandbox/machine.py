@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from functools import cached_property
 from ipaddress import IPv4Address
 
 from piton_sandbox.api import Json
@@ -17,9 +18,12 @@ from piton_sandbox.faults import (
 from piton_sandbox.hardware import Kind
 from piton_sandbox.network import SIMULATED, Network
 from piton_sandbox.pod import ASCEND_REAL, Pod, Stage
+from piton_sandbox.slices import CORES, DYNAMIC, Slice, static_slices
 
 # Only data, in process mode too: there is no chip to answer.
 CHIP_NETWORK = IPv4Address("172.16.0.1")
+NO_SUPER_POD = -1
+SLICE_ADDRESS = "127.0.0.1"
 
 
 @dataclass(eq=False, repr=False)
@@ -29,13 +33,17 @@ class Machine:
     serial: int
     pods: dict[str, Pod]
     network: Network = SIMULATED
+    # DYNAMIC, or the size that the last chip is cut into.
+    slicing: str | None = None
+    super_pod: int = NO_SUPER_POD
+    server_index: int = NO_SUPER_POD
     # The Node as the API server last showed it; empty once it has been deleted.
     node: Json = field(default_factory=dict)
     alive: bool = True
     frozen: bool = False
     chip_faults: list[ChipFault] = field(default_factory=list)
     node_faults: dict[str, str] = field(default_factory=dict)  # code -> level
-    # By code. None until the first: these kinds of server have no switch report of their own.
+    # By code. None until the first, except on A3: no other server has a switch report of its own.
     switch_faults: dict[str, SwitchFault] | None = None
     # Known to ClusterD alone.
     public_faults: list[ChipFault] = field(default_factory=list)
@@ -47,6 +55,10 @@ class Machine:
     published: dict[str, object] = field(default_factory=dict)
     refresh_at: float = 0
     publishing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def __post_init__(self) -> None:
+        if self.kind.is_a3 and self.switch_faults is None:
+            self.switch_faults = {}
 
     def __repr__(self) -> str:
         return f"node {self.name}"
@@ -62,6 +74,50 @@ class Machine:
     @property
     def chips(self) -> range:
         return range(self.kind.chips)
+
+    @cached_property
+    def static_slices(self) -> list[Slice]:
+        if self.slicing is None or self.slicing == DYNAMIC:
+            return []
+        return static_slices(self.kind, self.slicing)
+
+    @property
+    def static_resource(self) -> str | None:
+        return f"{self.kind.resource}-{self.slicing}" if self.static_slices else None
+
+    @property
+    def uncut_chips(self) -> list[int]:
+        cut = {each.chip for each in self.static_slices}
+        return [chip for chip in self.chips if chip not in cut]
+
+    @cached_property
+    def devices(self) -> dict[str, dict[str, int]]:
+        """What the kubelet is offered: by resource, the name of each device and its chip."""
+        kind = self.kind
+        if self.slicing == DYNAMIC:
+            cores = range(kind.chips * kind.cores)
+            return {CORES: {f"npu-core-{core}": core // kind.cores for core in cores}}
+        offered = {kind.resource: {kind.chip_name(chip): chip for chip in self.uncut_chips}}
+        if self.static_resource:
+            offered[self.static_resource] = {each.name: each.chip for each in self.static_slices}
+        return offered
+
+    def allocatable(self) -> dict[str, str]:
+        unhealthy = self.unhealthy_chips()
+        return {
+            resource: str(sum(chip not in unhealthy for chip in devices.values()))
+            for resource, devices in self.devices.items()
+        }
+
+    def holders(self, admitting: Pod | None = None) -> list[Pod]:
+        return [pod for pod in self.pods.values() if pod.holds_resources or pod is admitting]
+
+    def super_device_id(self, chip: int) -> int:
+        """Bit fields, from the top: server, package, die and chip."""
+        if not self.kind.is_a3:
+            return 0
+        package, die = divmod(chip, 2)
+        return max(self.server_index, 0) % 1024 << 22 | package << 18 | die << 16 | chip
 
     def checked_chip(self, chip: int) -> int:
         if chip not in self.chips:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from piton_sandbox.api import Json
-from piton_sandbox.machine import Machine
-from piton_sandbox.reports import NO_SUPER_POD, go_json
+from piton_sandbox.machine import SLICE_ADDRESS, Machine
+from piton_sandbox.reports import go_json
 from piton_sandbox.timing import micro_timestamp, timestamp
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
@@ -19,31 +19,26 @@ SILENT_REASON = "NodeStatusUnknown"
 
 
 def new_node(machine: Machine, labels: Mapping[str, str]) -> Json:
-    kind = machine.kind
-    resources = {**CAPACITY, kind.resource: str(kind.chips)}
+    architecture = "amd64" if machine.kind.x86 else "arm64"
+    resources = CAPACITY | machine.allocatable()
     return {
         "metadata": {
             "name": machine.name,
             "labels": {
                 "kubernetes.io/hostname": machine.name,
-                "kubernetes.io/arch": "arm64",
+                "kubernetes.io/arch": architecture,
                 "kubernetes.io/os": "linux",
                 "node-role.kubernetes.io/worker": "worker",
                 "workerselector": "dls-worker-node",
-                "host-arch": "huawei-arm",
-                "accelerator": f"huawei-{kind.family}",
-                "accelerator-type": kind.name,
-                "servertype": kind.server_type,
-                "node.kubernetes.io/npu.chip.name": kind.chip_model,
-                "mind-cluster/npu-chip-memory": kind.chip_memory,
+                **_hardware_labels(machine),
                 "nodeDEnable": "on",
                 **labels,
             },
             "annotations": {
                 "baseDeviceInfos": inventory(machine),
-                "superPodID": str(NO_SUPER_POD),
-                "serverIndex": str(NO_SUPER_POD),
-                "serverType": "",
+                "superPodID": str(machine.super_pod),
+                "serverIndex": str(machine.server_index),
+                "serverType": "A3" if machine.kind.is_a3 else "",
             },
         },
         "status": {
@@ -53,7 +48,7 @@ def new_node(machine: Machine, labels: Mapping[str, str]) -> Json:
             "addresses": [{"type": "InternalIP", "address": machine.ip}],
             "conditions": healthy_conditions(),
             "nodeInfo": {
-                "architecture": "arm64",
+                "architecture": architecture,
                 "operatingSystem": "linux",
                 "kubeletVersion": "v1.34.3",
                 "osImage": "Piton sandbox",
@@ -62,13 +57,36 @@ def new_node(machine: Machine, labels: Mapping[str, str]) -> Json:
     }
 
 
+def _hardware_labels(machine: Machine) -> dict[str, str]:
+    kind = machine.kind
+    labels = {
+        "host-arch": "huawei-x86" if kind.x86 else "huawei-arm",
+        "accelerator": f"huawei-{kind.family}",
+        "servertype": kind.server_type,
+        "node.kubernetes.io/npu.chip.name": kind.chip_model,
+        "mind-cluster/npu-chip-memory": kind.chip_memory,
+    }
+    if kind.is_for_training:
+        labels["accelerator-type"] = kind.name
+    if kind.duo:
+        labels["infer-card-type"] = "card-300i-duo"
+    if machine.super_pod >= 0:
+        labels["huawei.com/topotree.superpodid"] = str(machine.super_pod)
+    return labels
+
+
 def inventory(machine: Machine) -> str:
-    return go_json(
-        {
-            machine.kind.chip_name(chip): {"IP": machine.chip_address(chip), "SuperDeviceID": 0}
-            for chip in machine.chips
+    chips = {
+        machine.kind.chip_name(chip): {
+            "IP": machine.chip_address(chip),
+            "SuperDeviceID": machine.super_device_id(chip),
         }
-    )
+        for chip in machine.uncut_chips
+    }
+    slices = {
+        each.name: {"IP": SLICE_ADDRESS, "SuperDeviceID": 0} for each in machine.static_slices
+    }
+    return go_json(chips | slices)
 
 
 def healthy_conditions() -> list[Json]:

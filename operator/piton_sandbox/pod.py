@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from piton_sandbox.api import Json
 from piton_sandbox.pod_process import PodProcess
+from piton_sandbox.slices import Slice
 from piton_sandbox.timing import timestamp
 
 STOP_SECONDS = "sandbox.piton.sh/stop-seconds"
@@ -52,9 +53,12 @@ class Pod:
     exit: Exit | None = None
     previous_exit: Exit | None = None
     # The kubelet's own choice of devices, and what the device plugin mounted in their place.
-    kubelet_chips: list[int] = field(default_factory=list)
+    kubelet_devices: list[str] = field(default_factory=list)
     mounted_chips: list[int] = field(default_factory=list)
-    swapped: bool = False
+    # When there are any, `mounted_chips` are the chips that they are on.
+    slices: list[Slice] = field(default_factory=list)
+    # Whether the device plugin can tell what it mounted, and so has something to write back.
+    traceable: bool = False
     consumed: bool = False
     # On the monotonic clock: the next stage, the end that SIGTERM brings, and SIGKILL.
     next_stage_at: float = math.inf

@@ -36,7 +36,7 @@ class Publisher:
         machine.node = await self._api.create("/api/v1/nodes", node)
         machine.published = {
             "addresses": {},
-            "allocatable": machine.kind.chips,
+            "allocatable": machine.allocatable(),
             "node faults": None,
         }
         await self._renew_lease(machine, new=True)
@@ -84,7 +84,7 @@ class Publisher:
             faults = dict(machine.node_faults) or None
             await self._if_changed(machine, "node faults", faults, self._write_node_faults)
             await self._if_changed(
-                machine, "allocatable", _healthy_count(machine), self._write_allocatable
+                machine, "allocatable", machine.allocatable(), self._write_allocatable
             )
         self._reports.wake(machine, machine.refresh_at - time.monotonic())
         if machine.listed_as_separated:
@@ -142,7 +142,7 @@ class Publisher:
         await self._patch_node(machine.path, {"metadata": {"annotations": annotations}})
 
     async def _write_allocatable(self, machine: Machine) -> None:
-        allocatable = {machine.kind.resource: str(_healthy_count(machine))}
+        allocatable = machine.allocatable()
         await self._patch_node(f"{machine.path}/status", {"status": {"allocatable": allocatable}})
 
     async def _set_conditions(self, machine: Machine, conditions: list[Json]) -> None:
@@ -185,7 +185,3 @@ class Publisher:
                 raise
             if machine.alive:
                 await self._renew_lease(machine, new=True)
-
-
-def _healthy_count(machine: Machine) -> int:
-    return machine.kind.chips - len(machine.unhealthy_chips())

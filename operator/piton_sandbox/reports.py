@@ -8,7 +8,6 @@ from piton_sandbox.api import Json
 from piton_sandbox.faults import NODE_STATUS, SWITCH_STATUS, ChipFault, SwitchFault, worst_level
 from piton_sandbox.machine import Machine
 
-NO_SUPER_POD = -1
 FAULT_TYPES = {False: "CardUnhealthy", True: "CardNetworkUnhealthy"}
 GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
@@ -28,14 +27,22 @@ def device_list(machine: Machine) -> dict[str, str]:
         fault_entry(kind.chip_name(chip), FAULT_TYPES[network], faults)
         for (chip, network), faults in machine.grouped_faults().items()
     ]
-    # In Go's order for map keys, which the check code depends on.
-    return {
-        kind.resource: kind.chip_list(set(machine.chips) - unhealthy - machine.chips_in_use()),
+    free = set(machine.uncut_chips) - unhealthy - machine.chips_in_use()
+    lists = {
+        kind.resource: kind.chip_list(free),
         f"{kind.resource}-Fault": go_json(faults),
-        f"{kind.resource}-NetworkUnhealthy": kind.chip_list(machine.network_unhealthy_chips()),
-        f"{kind.resource}-Recovering": "",
         f"{kind.resource}-Unhealthy": kind.chip_list(unhealthy),
     }
+    if kind.is_for_training:
+        cut_off = machine.network_unhealthy_chips()
+        lists[f"{kind.resource}-NetworkUnhealthy"] = kind.chip_list(cut_off)
+        lists[f"{kind.resource}-Recovering"] = ""
+    if machine.static_resource:
+        held = {each for pod in machine.holders() for each in pod.slices}
+        idle = (each for each in machine.static_slices if each not in held)
+        lists[machine.static_resource] = ",".join(s.name for s in idle if s.chip not in unhealthy)
+    # In Go's order for map keys, which the check code depends on.
+    return dict(sorted(lists.items()))
 
 
 def device_info(machine: Machine, unix_seconds: int) -> dict[str, str]:
@@ -44,8 +51,8 @@ def device_info(machine: Machine, unix_seconds: int) -> dict[str, str]:
         "DeviceInfoCfg": go_json(
             {
                 "DeviceInfo": info,
-                "SuperPodID": NO_SUPER_POD,
-                "ServerIndex": NO_SUPER_POD,
+                "SuperPodID": machine.super_pod,
+                "ServerIndex": machine.server_index,
                 "CheckCode": check_code(info),
             }
         ),

@@ -20,6 +20,7 @@ from piton_sandbox.api import ApiError
 from piton_sandbox.errors import SandboxError
 from piton_sandbox.lifecycle import Request
 from piton_sandbox.sandbox import Sandbox
+from piton_sandbox.topology import consecutive_runs
 from piton_sandbox.workspace import AlreadyRunningError, Workspace
 
 
@@ -39,7 +40,11 @@ async def supervise(workspace: Workspace, request: Request) -> None:
             filename=workspace.logs / "simulation.log", format="%(asctime)s %(message)s"
         )
         tell(progress=f"Adding {nodes} {kind} node{'' if nodes == 1 else 's'}")
-        await sandbox.add_nodes(nodes, kind)
+        runs = consecutive_runs(nodes, request.super_pod_size, request.switch_size)
+        for count, super_pod, switch in runs:
+            await sandbox.add_nodes(
+                count, kind, super_pod=super_pod, switch=switch, slices=request.slices
+            )
         if request.clusterd:
             tell(progress="Starting ClusterD")
             await sandbox.start_clusterd()

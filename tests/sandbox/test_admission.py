@@ -47,14 +47,14 @@ CASES = {
 
 @pytest.mark.parametrize(("pod", "admitted", "want"), CASES.values(), ids=CASES)
 def test_admission(pod: Json, admitted: list[Json], want: str | None) -> None:
-    refused = rejection(pod, NODE, admitted, "chip")
+    refused = rejection(pod, NODE, admitted, {"chip"})
     assert (refused and refused.reason) == want
 
 
 def test_a_no_execute_taint_must_be_tolerated() -> None:
     node = NODE | {"spec": {"taints": [{"key": "out", "effect": "NoExecute"}]}}
-    assert rejection(spec(), node, [], "chip")
-    assert not rejection(spec(tolerations=[{"operator": "Exists"}]), node, [], "chip")
+    assert rejection(spec(), node, [], {"chip"})
+    assert not rejection(spec(tolerations=[{"operator": "Exists"}]), node, [], {"chip"})
 
 
 @pytest.mark.parametrize(
