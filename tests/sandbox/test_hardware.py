@@ -1,0 +1,102 @@
+"""What each kind of node says of itself and of its place, with no cluster."""
+
+import json
+
+import pytest
+
+from piton_sandbox import SandboxError, aggregates, reports
+from piton_sandbox.device_plugin import CONFIGURATION, annotations_owed
+from piton_sandbox.faults import ChipFault
+from piton_sandbox.hardware import KINDS
+from piton_sandbox.machine import Machine
+from piton_sandbox.node_objects import new_node
+from piton_sandbox.pod import Pod, Stage
+from piton_sandbox.topology import Positions, check_place, consecutive_runs, tor_info
+
+
+def machine(kind: str, serial: int = 0, slicing: str | None = None) -> Machine:
+    return Machine("n", KINDS[kind], serial, {}, slicing=slicing)
+
+
+# Kind, slices -> what is offered, some labels
+NODES = [
+    ("half", None, {"Ascend910": "4"}, {"accelerator-type": "half"}),
+    ("card-910b-2", None, {"Ascend910": "2"}, {"host-arch": "huawei-arm"}),
+    ("module-910b-16", None, {"Ascend910": "16"}, {"host-arch": "huawei-x86"}),
+    ("310", None, {"Ascend310": "16"}, {"accelerator-type": None}),
+    ("310p", None, {"Ascend310P": "8"}, {"infer-card-type": None}),
+    ("310p-duo", None, {"Ascend310P": "8"}, {"infer-card-type": "card-300i-duo"}),
+    ("310p", "dynamic", {"npu-core": "64"}, {"accelerator": "huawei-Ascend310P"}),
+    ("module-910b-8", "dynamic", {"npu-core": "160"}, {"servertype": "Ascend910B-20"}),
+    ("310p", "2c", {"Ascend310P": "7", "Ascend310P-2c": "3"}, {}),
+    ("310p", "2c.1cpu", {"Ascend310P": "7", "Ascend310P-2c.1cpu": "4"}, {}),
+]
+
+
+@pytest.mark.parametrize(("kind", "slicing", "offered", "labels"), NODES)
+def test_nodes(
+    kind: str, slicing: str | None, offered: dict[str, str], labels: dict[str, str | None]
+) -> None:
+    node = new_node(machine(kind, slicing=slicing), {})
+    capacity = node["status"]["capacity"]
+    assert {key.split("/")[1]: n for key, n in capacity.items() if "/" in key} == offered
+    assert {key: node["metadata"]["labels"].get(key) for key in labels} == labels
+
+
+def test_super_device_ids_match_those_of_a_real_server() -> None:
+    server = machine("module-a3-16-super-pod")
+    server.server_index = 27
+    ids = [server.super_device_id(chip) for chip in (0, 1, 2, 15)]
+    assert ids == [113246208, 113311745, 113508354, 115146767]
+
+
+def test_a_broken_cut_chip_is_reported_whole_and_never_free() -> None:
+    server, chips = machine("310p", slicing="2c"), "huawei.com/Ascend310P"
+    server.chip_faults = [ChipFault(7, False, "A1", "SeparateNPU", 0)]
+    lists = reports.device_list(server)
+    assert list(lists) == [chips + key for key in ("", "-2c", "-Fault", "-Unhealthy")]
+    assert (lists[f"{chips}-2c"], lists[f"{chips}-Unhealthy"]) == ("", "Ascend310P-7")
+    assert server.allocatable() == {chips: "7", f"{chips}-2c": "0"}
+    hidden = aggregates.device_list(
+        lists, server.kind, in_use=set(), hidden=True, cut={"Ascend310P-7"}
+    )
+    assert hidden[chips] == lists[chips]
+
+
+@pytest.mark.parametrize(("kind", "want"), [("310", False), ("310p", False), ("310p-duo", True)])
+def test_of_whole_inference_chips_only_duo_cards_get_a_configuration(kind: str, want: bool) -> None:
+    manifest = {"metadata": {"namespace": "a", "name": "b", "uid": "c"}}
+    pod = Pod(manifest, Stage.RUNNING, mounted_chips=[1], traceable=True)
+    assert (CONFIGURATION in annotations_owed(pod, machine(kind))) == want
+
+
+def test_a_gap_under_a_switch_is_counted_and_then_filled() -> None:
+    switches, nodes = Positions[str](), [machine("half", serial) for serial in range(4)]
+    assert [switches.take("10.9.0.1", node) for node in nodes[:3]] == [0, 1, 2]
+    switches.release(nodes[1])
+    info = tor_info(switches.occupants)
+    assert info["tor_count"] == 3
+    assert [each["slice_id"] for each in info["server_list"][0]["server"]] == [0, 2]
+    assert switches.take("10.9.0.1", nodes[3]) == 1
+
+
+def test_consecutive_nodes_share_a_place() -> None:
+    assert list(consecutive_runs(5, None, None)) == [(5, None, None)]
+    assert list(consecutive_runs(5, 3, 2)) == [
+        (2, 0, "10.9.0.1"),
+        (1, 0, "10.9.0.2"),
+        (1, 1, "10.9.0.2"),
+        (1, 1, "10.9.0.3"),
+    ]
+
+
+@pytest.mark.parametrize(("super_pod", "switch", "words"), [(-1, None, "-1"), (0, "tor", "tor")])
+def test_a_bad_place_is_refused(super_pod: int, switch: str | None, words: str) -> None:
+    with pytest.raises(SandboxError, match=words):
+        check_place(super_pod, switch)
+
+
+@pytest.mark.parametrize(("kind", "want"), [("module-a3-16", "Healthy"), ("module", None)])
+def test_only_a3_starts_with_a_switch_report(kind: str, want: str | None) -> None:
+    report = reports.device_info(machine(kind), 0).get("SwitchInfoCfg", "{}")
+    assert json.loads(report).get("NodeStatus") == want
