@@ -22,6 +22,7 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.start_and_recover $(ARGS)
+	@$(BIN)/python -m benchmarks.decisions
 
 crds: $(INSTALLED)
 	$(BIN)/python scripts/generate_crds.py

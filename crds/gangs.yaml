@@ -88,6 +88,14 @@ spec:
                       type: string
                       description: The pod that sits here. Without one, the seat is held for the rank's
                         next pod.
+                    template:
+                      type: string
+                      description: The vNPU that is cut from the chip.
+                    annotations:
+                      type: object
+                      description: What the network policy writes on the pod.
+                      additionalProperties:
+                        type: string
                     requests:
                       type: object
                       description: What is held besides the chips.
@@ -134,6 +142,14 @@ spec:
                       type: string
                       description: The pod that sits here. Without one, the seat is held for the rank's
                         next pod.
+                    template:
+                      type: string
+                      description: The vNPU that is cut from the chip.
+                    annotations:
+                      type: object
+                      description: What the network policy writes on the pod.
+                      additionalProperties:
+                        type: string
                     requests:
                       type: object
                       description: What is held besides the chips.
@@ -170,6 +186,14 @@ spec:
                       type: string
                       description: The pod that sits here. Without one, the seat is held for the rank's
                         next pod.
+                    template:
+                      type: string
+                      description: The vNPU that is cut from the chip.
+                    annotations:
+                      type: object
+                      description: What the network policy writes on the pod.
+                      additionalProperties:
+                        type: string
                     requests:
                       type: object
                       description: What is held besides the chips.
@@ -234,6 +258,14 @@ spec:
                         type: string
                         description: The pod that sits here. Without one, the seat is held for the rank's
                           next pod.
+                      template:
+                        type: string
+                        description: The vNPU that is cut from the chip.
+                      annotations:
+                        type: object
+                        description: What the network policy writes on the pod.
+                        additionalProperties:
+                          type: string
                       requests:
                         type: object
                         description: What is held besides the chips.

@@ -13,5 +13,8 @@ resources:
   requests:
     cpu: 500m
     memory: 256Mi
+# For the shared storage that the setting rankTableDirectory names.
+volumes: []
+volumeMounts: []
 nodeSelector: {}
 tolerations: []

@@ -196,15 +196,14 @@ WAITS = {
     "too big": (job(pods=3), "Needs 24 chips and the whole cluster has 16"),
     "a label that no node has": (job(nodeSelector={"rack": "7"}), "no node has a label rack"),
     "a value that no node has": (
-        job(nodeSelector={"accelerator-type": "half"}, chips=3),
+        job(nodeSelector={"accelerator-type": "half"}, chips=4),
         "accelerator-type=half, and the values that exist are module-910b-8",
     ),
     "a volume claim": (job(**CLAIM), "volumes[data].persistentVolumeClaim"),
     "topology spread": (job(**SPREAD), "topologySpreadConstraints"),
     "a gate": (job(schedulingGates=[{"name": "x"}]), "schedulingGates"),
     "a resource claim": (job(resourceClaims=[{"name": "x"}]), "resourceClaims"),
-    "a super pod": (job(chips=16, annotations={"sp-block": "32"}), "annotation sp-block"),
-    "switch affinity": (job(labels={"tor-affinity": "normal-schema"}), "label tor-affinity"),
+    "no switch map": (job(labels={"tor-affinity": "normal-schema"}), "basic-tor-node-cm does not"),
     "another scheduler": (job(schedulerName="default-scheduler"), "wait for scheduler default-"),
     "no such queue": (job(run_policy={"schedulingPolicy": {"queue": "q"}}), "there are: default"),
     "no such class": (

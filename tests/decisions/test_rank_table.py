@@ -1,9 +1,15 @@
 """hccl.json."""
 
+import base64
+import gzip
+import json
+
+import pytest
+
 from piton.api.base import Key
-from piton.api.resources import CONFIG_MAP, POD
+from piton.api.resources import ASCEND_JOB, CONFIG_MAP, POD
 from piton.policy import ranktable
-from tests.support.objects import FORCE, env_of, role
+from tests.support.objects import FORCE, SAMPLES, env_of, needs_samples, role
 from tests.support.world import START, World
 
 TABLE = Key("default", "rings-config-train")
@@ -95,6 +101,86 @@ def test_an_unusable_address_on_a_pod_withholds_the_table_and_names_the_node():
     assert "Ascend910-2 on node n1" in world.condition("RankTableReady")["message"]
 
 
-def test_a_table_that_is_too_large_is_reported(monkeypatch):
-    monkeypatch.setattr(ranktable, "_MOST_BYTES", 500)
-    assert World(2).submit().condition("RankTableReady")["reason"] == "TableTooLarge"
+def test_a_table_past_the_limit_is_gzipped_and_withdrawn_whole(monkeypatch):
+    plain = World(2).submit().stored[CONFIG_MAP][TABLE]["data"]["hccl.json"]
+    monkeypatch.setattr(ranktable, "MOST_BYTES", 500)
+    world = World(2).submit(labels=FORCE)
+    packed = world.stored[CONFIG_MAP][TABLE]["binaryData"]["hccl.json.gz"]
+    assert gzip.decompress(base64.b64decode(packed)).decode() == plain
+    assert world.table() == {"status": "compressed"}
+    assert "hccl.json.gz" in world.condition("RankTableReady")["message"]
+    world.break_chip("n0", 0)
+    assert not world.settle().stored[CONFIG_MAP][TABLE]["binaryData"]
+
+
+def in_super_pods(*numbers):
+    world = World()
+    for index, number in enumerate(numbers):
+        world.add_node(f"n{index}", "module-a3-16", chips=16, super_pod=number)
+    return world
+
+
+def groups(world):
+    listed = world.table()["super_pod_list"]
+    return {
+        each["super_pod_id"]: [s["server_id"][-1] for s in each["server_list"]] for each in listed
+    }
+
+
+@pytest.mark.parametrize(
+    ("block", "expected"), [("16", {"0": ["1"], "1": ["2"]}), ("32", {"0": ["1", "2"]})]
+)
+def test_format_1_2_groups_servers_by_block(block, expected):
+    world = in_super_pods(7, 7).submit(chips=16, annotations={"sp-block": block})
+    assert (world.table()["version"], groups(world)) == ("1.2", expected)
+    assert list(world.table()) == [
+        "status",
+        "server_list",
+        "server_count",
+        "version",
+        "super_pod_list",
+    ]
+
+
+def test_a_job_that_lands_in_super_pods_without_asking_gets_format_1_2():
+    assert groups(in_super_pods(9, 4).submit(chips=16)) == {"0": ["1"], "1": ["2"]}
+    named = {"huawei.com/schedule_policy": "chip2-node16"}
+    assert in_super_pods(9, 4).submit(chips=16, annotations=named).table()["version"] == "1.0"
+
+
+@needs_samples
+def test_format_1_2_has_the_shape_of_the_published_table():
+    def shape(value):
+        if isinstance(value, dict):
+            return {
+                key: shape(each)
+                for key, each in value.items()
+                if key not in ("IsMindIEEPJob", "host_ip")
+            }
+        return [shape(each) for each in value] if isinstance(value, list) else type(value)
+
+    published = json.loads((SAMPLES / "cluster" / "hccl-a3-superpod-1x16.json").read_text())
+    mindie = {"app": "mindie-ms-server", "jobID": "chat"}
+    world = in_super_pods(1).submit(pods=1, chips=16, labels=mindie, annotations={"sp-block": "16"})
+    assert shape(world.table()) == shape(published)
+    assert list(groups(world)) == [published["super_pod_list"][0]["super_pod_id"]]
+
+
+VOLUME = {"volumes": [{"name": "ranktable", "nfs": {}}]}
+
+
+def test_the_file_is_withdrawn_before_a_bind_and_removed_with_the_job():
+    world = World(3, rank_table_directory="/tables").submit(labels=FORCE, **VOLUME)
+    assert json.loads(world.files["train"]) == world.table()
+    world.plugins_paused = True
+    world.break_chip("n0", 0)
+    assert world.settle().files["train"] == '{"status":"initializing"}'
+    world.remove(ASCEND_JOB, Key("default", "train"))
+    assert world.settle().files["train"] is None
+
+
+def test_a_table_that_cannot_reach_its_only_destination_is_not_ready():
+    world = World(2).submit(**VOLUME)
+    ready = world.condition("RankTableReady")
+    assert (ready["status"], "rankTableDirectory" in ready["message"]) == ("False", True)
+    assert ("Warning", "FileDeliveryOff") in world.events()

@@ -1,10 +1,9 @@
 """An invalid job fails, naming the field and the fix."""
 
 import pytest
-import yaml
 
 from piton.api.quantity import parse_quantity
-from tests.support.objects import CHIP, FORCE, SAMPLES, job, needs_samples, role
+from tests.support.objects import CHIP, FORCE, job, role
 from tests.support.world import World
 
 
@@ -14,6 +13,13 @@ def master(**options):
 
 def resources(**given):
     return master(main={"resources": given})
+
+
+POLICY = "huawei.com/schedule_policy"
+
+
+def levels(config):
+    return {POLICY: "multilevel", "huawei.com/affinity-config": config}
 
 
 SIDE = {"name": "side", "image": "x", "resources": {"limits": {CHIP: 1}}}
@@ -46,14 +52,86 @@ INVALID = {
     "chips elsewhere": (master(initContainers=[SIDE]), "InvalidContainer", "containers[side]"),
     "no limit": (resources(requests={CHIP: 1}), "InvalidContainer", "requests and limits"),
     "half a chip": (resources(limits={CHIP: "500m"}), "InvalidContainer", "whole number"),
-    "310P": (resources(limits={f"{CHIP[:-3]}310P": 1}), "InvalidContainer", "Ascend310P"),
+    "Ascend 950": (resources(limits={"huawei.com/npu": 1}), "InvalidContainer", "Ascend 950"),
+    "its policy": (job(annotations={POLICY: "chip8-node8-sp"}), "NotSupported", "Ascend 950"),
+    "its racks": (job(annotations={"ra-block": "64"}), "NotSupported", "ra-block"),
+    "soft sharing": (job(annotations={POLICY: "chip1-softShareDev"}), "NotSupported", "soft shar"),
+    "wrong case": (resources(limits={CHIP.lower(): 1}), "InvalidContainer", f"mean {CHIP}?"),
+    "two families": (
+        job(roles={"Master": role(), "Worker": role(family="Ascend310")}),
+        "InvalidResourceRequest",
+        "Use one resource",
+    ),
+    "five on a 310 card": (
+        job(chips=5, family="Ascend310", labels={"npu-310-strategy": "card"}),
+        "InvalidResourceRequest",
+        "Use 1 to 4",
+    ),
+    "a 310 strategy": (
+        job(family="Ascend310", labels={"npu-310-strategy": "x"}),
+        "InvalidArgument",
+        "chip or card",
+    ),
+    "distributed inference on two pods": (
+        job(family="Ascend310P", labels={"duo": "true", "distributed": "true"}),
+        "InvalidResourceRequest",
+        "allows 1 pod",
+    ),
+    "one die each": (
+        job(chips=1, annotations={POLICY: "chip2-node16"}),
+        "InvalidResourceRequest",
+        "several pods",
+    ),
+    "a block in nodes": (
+        job(chips=16, annotations={"sp-block": "2"}),
+        "InvalidArgument",
+        "counts chips",
+    ),
+    "a block that does not divide": (
+        job(pods=3, chips=16, annotations={"sp-block": "32"}),
+        "InvalidArgument",
+        "divides 48",
+    ),
+    "part of a node in a block": (
+        job(annotations={"sp-block": "16"}),
+        "InvalidArgument",
+        "ask for 16",
+    ),
+    "a lone pod's block": (job(pods=1, annotations={"sp-block": "16"}), "InvalidArgument", "use 8"),
+    "a block beyond a super pod": (
+        job(pods=49, chips=16, annotations={POLICY: "chip2-node16-sp"}),
+        "InvalidArgument",
+        "superPodSize",
+    ),
+    "a chipless pod in a block": (
+        job(roles={"Master": role(1, 0), "Worker": role(2, 16)}, annotations={"sp-block": "32"}),
+        "InvalidResourceRequest",
+        "skip-ascend-plugin",
+    ),
+    "a gap in the levels": (job(annotations=levels("level2=2")), "InvalidArgument", "from 1 up"),
+    "levels that do not divide": (
+        job(pods=6, annotations=levels("level1=2,level2=3")),
+        "InvalidArgument",
+        "divide",
+    ),
+    "a switch policy": (
+        job(labels={"tor-affinity": "large-model"}),
+        "InvalidArgument",
+        "large-model-schema",
+    ),
+    "two static vNPUs": (resources(limits={f"{CHIP}-2c": 2}), "InvalidResourceRequest", "Use 1"),
+    "cores by default": (
+        resources(limits={"huawei.com/npu-core": 2}),
+        "NotSupportPolicy",
+        "presetVirtualDevice",
+    ),
     "910b": (resources(limits={f"{CHIP}b": 1}), "InvalidContainer", "910B chips are"),
     "illegal on its kind": (
         job(chips=3, nodeSelector={"accelerator-type": "module"}),
         "InvalidResourceRequest",
         "module does not allow. Use 1, 2, 4 or 8.",
     ),
-    "illegal on every kind": (job(chips=9), "InvalidResourceRequest", "7 or 8"),
+    "illegal on every kind": (job(chips=9), "InvalidResourceRequest", "14 or 16"),
     "minAvailable": (
         job(run_policy={"schedulingPolicy": {"minAvailable": 3}}),
         "InvalidRunPolicy",
@@ -66,7 +144,6 @@ INVALID = {
     ),
     "long name": (job("x" * 55), "InvalidName", "at most 54"),
     "dotted name": (job("a.b"), "InvalidName", "no dot"),
-    "MindIE": (job(labels={"jobID": "a", "app": "b"}), "NotSupported", "MindIE"),
     "scale-out": (job(labels={"scaleout-type": "ib"}), "InvalidScaleOutConfig", "roce"),
     "unequal roles under ClusterD": (
         job(
@@ -113,7 +190,8 @@ WARNED = {
     "a spaced list": (job(annotations={"recover-strategy": "retry, dump"}), "mean dump?"),
     "a clean-up typo": (job(run_policy={"cleanPodPolicy": "running"}), "counts as All"),
     "a template's restartPolicy": (job(restartPolicy="Always"), "replaces the template's"),
-    "a rank table file": (job(volumes=[{"name": "ranktable", "nfs": {}}]), "rings-config-train"),
+    "a rank table file": (job(volumes=[{"name": "ranktable", "nfs": {}}]), "rankTableDirectory"),
+    "an unknown policy": (job(annotations={POLICY: "chip8-node9"}), "mean chip8-node8?"),
 }
 
 
@@ -131,16 +209,3 @@ def test_what_will_not_act_is_named_and_the_job_runs(manifest, said):
 )
 def test_quantities_are_exact(text, thousandths):
     assert parse_quantity(text) == thousandths
-
-
-@needs_samples
-def test_every_published_job_runs_or_says_why_not():
-    paths = sorted((SAMPLES / "jobs").glob("*.yaml"))
-    documents = [raw for path in paths for raw in yaml.safe_load_all(path.read_text()) if raw]
-    jobs = [raw for raw in documents if raw["kind"] == "AscendJob"]
-    assert len(jobs) > 10
-    for raw in jobs:
-        world = World(4)
-        raw["metadata"] |= {"name": "train", "namespace": "default"}
-        world.submit(raw)
-        assert world.condition("Failed") or world.condition("Scheduled")["message"]

@@ -13,11 +13,13 @@ CHART = str(ROOT / "charts" / "piton")
 async def test_the_chart_installs_over_existing_crds(sandbox, tmp_path):
     await sandbox.helm("lint", CHART)
     where = ("--namespace", "charted")
-    setting = ("--set", "settings.nodeLostSeconds=25")
+    tables = "volumes[0].name=tables,volumeMounts[0].name=tables,volumeMounts[0].mountPath=/t"
+    setting = ("--set", f"settings.nodeLostSeconds=25,{tables}")
     await sandbox.helm("install", "second", CHART, *where, "--create-namespace", *setting)
     try:
         deployment = json.loads(await sandbox.kubectl("get", "deploy/second", *where, "-o", "json"))
         account = deployment["spec"]["template"]["spec"]["serviceAccountName"]
+        assert deployment["spec"]["template"]["spec"]["volumes"][1]["name"] == "tables"
         identity = f"--as=system:serviceaccount:charted:{account}"
         for right in (
             ["create", "pods", "--subresource=binding"],

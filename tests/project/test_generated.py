@@ -15,5 +15,5 @@ def test_crds_match_the_models():
 def test_every_setting_is_documented_with_its_default():
     page = (ROOT / "docs" / "settings.md").read_text()
     for name, field in Settings.model_fields.items():
-        default = f" `{field.default}` |" if field.default != "" else ""
+        default = f" `{field.default}` |" if field.default else ""
         assert f"| `{to_camel(name)}` |{default}" in page

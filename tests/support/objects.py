@@ -18,12 +18,22 @@ FORCE = {"fault-scheduling": "force"}
 GRACE = {"fault-scheduling": "grace"}
 
 
-def chip_names(chips):
-    return ",".join(f"Ascend910-{chip}" for chip in chips)
+def chip_names(chips, family="Ascend910"):
+    return ",".join(f"{family}-{chip}" for chip in chips)
 
 
-def role(replicas=1, chips=8, *, restart="Never", requests=None, meta=None, main=None, **spec):
-    amounts = ({CHIP: chips} if chips else {}) | (requests or {})
+def role(
+    replicas=1,
+    chips=8,
+    *,
+    restart="Never",
+    requests=None,
+    meta=None,
+    main=None,
+    family="Ascend910",
+    **spec,
+):
+    amounts = ({f"huawei.com/{family}": chips} if chips else {}) | (requests or {})
     container = {"name": "ascend", "image": "trainer", "resources": {"limits": amounts}}
     template = {"metadata": meta or {}, "spec": {"containers": [container | (main or {})], **spec}}
     return {"replicas": replicas, "restartPolicy": restart, "template": template}
@@ -76,12 +86,29 @@ def together_with(*terms):
     return {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": list(terms)}}
 
 
-def node(name, kind="module-910b-8", *, chips=8, labels=None, number=1, addresses=None, **spec):
+def address_of(number):
+    return f"192.0.{2 + number // 256}.{number % 256}"
+
+
+def node(
+    name,
+    kind="module-910b-8",
+    *,
+    chips=8,
+    labels=None,
+    number=1,
+    addresses=None,
+    family="Ascend910",
+    offers=None,
+    **spec,
+):
+    subnet = f"{number % 256}.{number // 256}"
     inventory = {
-        f"Ascend910-{chip}": {"IP": (addresses or {}).get(chip, f"10.{number}.0.{chip + 1}")}
+        f"{family}-{chip}": {"IP": (addresses or {}).get(chip, f"10.{subnet}.{chip + 1}")}
         for chip in range(chips)
     }
-    room = {"cpu": "192", "memory": "1Ti", "pods": "110"} | ({CHIP: str(chips)} if chips else {})
+    offers = offers or ({f"huawei.com/{family}": str(chips)} if chips else {})
+    room = {"cpu": "192", "memory": "1Ti", "pods": "110"} | offers
     named = {"accelerator-type": kind} if kind and chips else {}
     return {
         "metadata": {
@@ -94,7 +121,7 @@ def node(name, kind="module-910b-8", *, chips=8, labels=None, number=1, addresse
             "capacity": room,
             "allocatable": room,
             "conditions": [{"type": "Ready", "status": "True"}],
-            "addresses": [{"type": "InternalIP", "address": f"192.0.2.{number}"}],
+            "addresses": [{"type": "InternalIP", "address": address_of(number)}],
         },
     }
 
@@ -108,24 +135,31 @@ def chip_fault(chip, level="SeparateNPU", code="80E01801", *, network=False):
     }
 
 
-def _checked(key, inner):
+def _checked(key, inner, **outer):
     code = hashlib.sha256(json.dumps(inner, separators=(",", ":")).encode()).hexdigest()
-    return json.dumps({key: inner, "CheckCode": code})
+    return json.dumps({key: inner, "CheckCode": code, **outer})
 
 
-def device_lists(*, free=range(8), unhealthy=(), unlinked=(), recovering=(), faults=()):
+def device_lists(
+    *, free=range(8), unhealthy=(), unlinked=(), recovering=(), faults=(), family="Ascend910"
+):
+    resource = f"huawei.com/{family}"
     lists = {
-        CHIP: chip_names(chip for chip in free if chip not in unhealthy),
-        f"{CHIP}-Fault": json.dumps(list(faults)),
-        f"{CHIP}-Recovering": chip_names(recovering),
-        f"{CHIP}-Unhealthy": chip_names(unhealthy),
+        resource: chip_names((chip for chip in free if chip not in unhealthy), family),
+        f"{resource}-Fault": json.dumps(list(faults)),
+        f"{resource}-Recovering": chip_names(recovering, family),
+        f"{resource}-Unhealthy": chip_names(unhealthy, family),
     }
-    return lists if unlinked is None else lists | {f"{CHIP}-NetworkUnhealthy": chip_names(unlinked)}
+    links = (
+        {} if unlinked is None else {f"{resource}-NetworkUnhealthy": chip_names(unlinked, family)}
+    )
+    return lists | links
 
 
-def device_report(node_name, *, switch=None, isolated=(), data=None, **lists):
+def device_report(node_name, *, switch=None, isolated=(), data=None, super_pod=None, **lists):
+    position = {} if super_pod is None else {"SuperPodID": super_pod}
     written = {
-        "DeviceInfoCfg": _checked("DeviceInfo", {"DeviceList": device_lists(**lists)}),
+        "DeviceInfoCfg": _checked("DeviceInfo", {"DeviceList": device_lists(**lists)}, **position),
         "ManuallySeparateNPU": chip_names(isolated),
     }
     if switch:
@@ -143,6 +177,21 @@ def node_report(node_name, status, level="SeparateFault"):
 def clusterd_shard(suffix, entries):
     name = f"cluster-info-{suffix}"
     return config_map("mindx-dl", name, {name: json.dumps(entries) if entries else ""})
+
+
+def switch_map(switches, width, **data):
+    """`switches` lists each switch's node numbers, by position. None is an empty position."""
+    listed = [
+        {
+            "tor_ip": f"10.9.0.{number}",
+            "server": [
+                {"server_ip": address_of(n), "slice_id": at} for at, n in enumerate(nodes) if n
+            ],
+        }
+        for number, nodes in enumerate(switches)
+    ]
+    info = json.dumps({"tor_count": width, "server_list": listed})
+    return config_map("kube-system", "basic-tor-node-cm", {"tor_info": info} | data)
 
 
 def reset_config(name="train"):
@@ -170,8 +219,9 @@ def env_of(pod):
 
 
 def chips_of(pod):
+    """Whole chips only."""
     listed = pod["metadata"].get("annotations", {}).get("huawei.com/AscendReal", "")
-    return tuple(int(name.rpartition("-")[2]) for name in listed.split(",") if name)
+    return tuple(int(name.partition("-")[2]) for name in listed.split(",") if name.count("-") == 1)
 
 
 def attempt_of(pod):

@@ -8,7 +8,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
-from tests.support.objects import CHIP, attempt_of, chips_of, condition, state_of
+from tests.support.objects import attempt_of, chips_of, condition, state_of
 
 CONSUMED = str(2**64 - 1)
 HARDWARE_CAUSES = ("CardUnhealthy", "NodeUnhealthy")
@@ -47,6 +47,11 @@ def is_live(pod):
 
 def annotation(raw, key):
     return raw["metadata"].get("annotations", {}).get(key)
+
+
+def devices_of(pod):
+    text = annotation(pod, "ascend.kubectl.kubernetes.io/ascend-910-configuration") or "{}"
+    return tuple(int(each["device_id"]) for each in json.loads(text).get("devices", ()))
 
 
 def is_spare(pod):
@@ -119,7 +124,8 @@ class Checker:
     def see_device_report(self, node, data):
         try:
             lists = json.loads(data["DeviceInfoCfg"])["DeviceInfo"]["DeviceList"]
-            listed = f"{lists.get(f'{CHIP}-Unhealthy', '')},{data.get('ManuallySeparateNPU', '')}"
+            unhealthy = (names for key, names in lists.items() if key.endswith("-Unhealthy"))
+            listed = ",".join((*unhealthy, data.get("ManuallySeparateNPU", "")))
             unfit = {int(name.rpartition("-")[2]) for name in listed.split(",") if name}
         except (ValueError, KeyError, TypeError, AttributeError):
             self.note_unfit(node, "plugin", {None}, is_fault=False)
@@ -210,9 +216,9 @@ class Checker:
             p for at, p in self.left[uid].values() if self.now - at <= self.reaction_seconds
         ]
         members = {
-            (annotation(pod, "hccl/rankIndex"), pod.get("status", {}).get("podIP"), chips_of(pod))
+            (annotation(pod, "hccl/rankIndex"), pod.get("status", {}).get("podIP"), devices_of(pod))
             for pod in (*present, *just_left)
-            if attempt_of(pod) == int(config_map["data"]["attempt"]) and chips_of(pod)
+            if attempt_of(pod) == int(config_map["data"]["attempt"]) and devices_of(pod)
         }
         listed = [
             (

@@ -16,7 +16,17 @@ from piton.decide.gangs import in_turn, plan_gang
 from piton.decide.jobs import plan_job
 from piton.decide.nodes import count_faults
 from piton.decide.queues import plan_default_queue
-from piton.model.actions import Bind, Create, Delete, Patch, Plan, Refusal, Replace, staged
+from piton.model.actions import (
+    Bind,
+    Create,
+    Delete,
+    Patch,
+    Plan,
+    Refusal,
+    Replace,
+    WriteTable,
+    staged,
+)
 from piton.model.intake import Intake
 from piton.model.ledger import Ledger
 from piton.model.view import View
@@ -145,6 +155,8 @@ class World(Cluster):
         self.view = View(self.settings)
         self.intake = Intake(self.view)
         self.writes = []
+        self.files = {}
+        self._constants = {}
         self._due, self._alarms, self._wanting_room = defaultdict(set), {}, set()
         self.dead = set()
         self.slow_to_stop = set()
@@ -184,14 +196,19 @@ class World(Cluster):
 
     # What users and hardware do
 
-    def add_node(self, name, kind="module-910b-8", **options):
+    def add_node(self, name, kind="module-910b-8", *, super_pod=None, **options):
         number = len(self.stored[NODE]) + 1
-        self.put(NODE, objects.node(name, kind, number=number, **options))
+        node = objects.node(name, kind, number=number, **options)
+        if super_pod is not None:
+            node["metadata"]["annotations"]["superPodID"] = str(super_pod)
+        self.put(NODE, node)
         if chips := options.get("chips", 8):
-            self.report(name, free=range(chips))
+            family = options.get("family", "Ascend910")
+            self._constants[name] = {"free": range(chips), "family": family, "super_pod": super_pod}
+            self.report(name)
 
     def report(self, node, **lists):
-        self.put(CONFIG_MAP, objects.device_report(node, **lists))
+        self.put(CONFIG_MAP, objects.device_report(node, **self._constants.get(node, {}) | lists))
 
     def break_chip(self, node, chip):
         self.report(node, unhealthy=[chip], faults=[objects.chip_fault(chip)])
@@ -253,7 +270,9 @@ class World(Cluster):
     def _start(self, key, pod):
         number = next(self._addresses)
         patch = {"status": {"phase": "Running", "podIP": f"172.16.{number // 256}.{number % 256}"}}
-        if 0 < len(objects.chips_of(pod)) < 8:
+        marks = pod["metadata"].get("annotations", {})
+        node_size = len(self._constants.get(promises.node_of(pod), {}).get("free", ()))
+        if "predicate-time" in marks and len(objects.chips_of(pod)) != node_size:
             patch["metadata"] = {"annotations": {"predicate-time": promises.CONSUMED}}
         self.patch(POD, key, patch)
 
@@ -319,6 +338,10 @@ class World(Cluster):
                 self.review_all()
             return False
         self.writes.append(action)
+        if isinstance(action, WriteTable):
+            self.files[action.key.name] = action.text
+            self.intake.wrote(action)
+            return True
         if isinstance(action, Delete) and action.unconfirmed:
             self.view.pods.abandon(action.uid)
         return self.perform(action)
@@ -397,10 +420,21 @@ class World(Cluster):
     def events(self):
         return [(raw["type"], raw["reason"]) for raw in self.stored[EVENT].values()]
 
+    def marks(self, key, name="train"):
+        """One annotation of each pod, by rank."""
+        every = (pod["metadata"]["annotations"] for pod in self.pods(name).values())
+        return [
+            each.get(key) for each in sorted(every, key=lambda each: int(each["hccl/rankIndex"]))
+        ]
+
     def add_foreign_pod(self, name, node, chips=(), *, labels=None, namespace="default", **options):
         """A running pod of some other scheduler."""
         template = objects.role(1, len(chips), **options)["template"]
-        marks = {"huawei.com/AscendReal": objects.chip_names(chips)} if chips else {}
+        marks = (
+            {"huawei.com/AscendReal": objects.chip_names(chips, options.get("family", "Ascend910"))}
+            if chips
+            else {}
+        )
         meta = {"name": name, "namespace": namespace, "labels": labels or {}, "annotations": marks}
         spec = template["spec"] | {"nodeName": node}
         self.put(POD, {"metadata": meta, "spec": spec, "status": {"phase": "Running"}})

@@ -28,6 +28,8 @@ spec:
           resources: {{- toYaml .Values.resources | nindent 12 }}
           volumeMounts:
             - {name: settings, mountPath: /etc/piton, readOnly: true}
+            {{- with .Values.volumeMounts }}{{ toYaml . | nindent 12 }}{{- end }}
       volumes:
         - name: settings
           configMap: {name: {{ .Release.Name }}}
+        {{- with .Values.volumes }}{{ toYaml . | nindent 8 }}{{- end }}

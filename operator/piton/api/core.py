@@ -28,6 +28,7 @@ class NodeSelector(Wire):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
 
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -42,8 +43,13 @@ class PodAffinityTerm(Wire):
     namespace_selector: LabelSelector | None = None
 
 
+class WeightedTerm(Wire):
+    pod_affinity_term: PodAffinityTerm
+
+
 class PodAffinity(Wire):
     required: tuple[PodAffinityTerm, ...] = Field((), alias=_REQUIRED)
+    preferred: tuple[WeightedTerm, ...] = Field((), alias=_PREFERRED)
 
 
 class Affinity(Wire):

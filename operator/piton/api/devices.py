@@ -47,21 +47,33 @@ class DeviceConfiguration(BaseModel):
 class RankedDevice(BaseModel):
     device_id: str
     device_ip: str
+    super_device_id: str | None = None
     rank_id: str
 
 
 class Server(BaseModel):
     device: tuple[RankedDevice, ...]
+    hardware_type: str | None = None
     server_id: str
     host_ip: str
     container_ip: str
+
+
+class ServerName(BaseModel):
+    server_id: str
+
+
+class SuperPod(BaseModel):
+    super_pod_id: str
+    server_list: tuple[ServerName, ...]
 
 
 class RankTable(BaseModel):
     status: Literal["completed"] = "completed"
     server_list: tuple[Server, ...]
     server_count: str
-    version: Literal["1.0"] = "1.0"
+    version: Literal["1.0", "1.2"] = "1.0"
+    super_pod_list: tuple[SuperPod, ...] | None = None
 
 
 class RankTableStatus(BaseModel):
@@ -69,3 +81,5 @@ class RankTableStatus(BaseModel):
 
 
 INITIALIZING_TABLE = '{"status":"initializing"}'
+# Not "completed": a reader that knows nothing of gzip must not take it for a table of no servers.
+COMPRESSED_TABLE = '{"status":"compressed"}'

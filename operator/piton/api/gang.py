@@ -1,11 +1,12 @@
 """Piton's own formats: the Gang, and the terms that a job hands to it through its PodGroup."""
 
 from enum import StrEnum
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from pydantic import Field
 
 from piton.api.base import Int64, MicroTime, Wire
+from piton.api.network import Layout
 from piton.api.quantity import Quantity
 
 
@@ -19,6 +20,13 @@ class Terms(Wire):
     """Digest of all that goes into the pods. Waiting pods are replaced when this changes."""
     distributed: bool = False
     """More than one of its pods has chips."""
+    kind: str | None = None
+    """The hardware kind that the job names. Without one, each node's own decides."""
+    layout: Layout | None = None
+    table_volume: bool = False
+    """Its pods mount a volume named ranktable, and expect a file in it."""
+    table_mounted: bool = False
+    """Its pods mount the rank table's ConfigMap."""
     leader_rank: int | None = None
     default_strategy: bool = False
     """The PodGroup's subHealthyStrategy is the operator's default, not the job's own."""
@@ -76,6 +84,10 @@ class Seat(Wire):
     chips: tuple[int, ...] = ()
     pod_uid: str | None = Field(None, alias="podUID")
     """The pod that sits here. Without one, the seat is held for the rank's next pod."""
+    template: str | None = None
+    """The vNPU that is cut from the chip."""
+    annotations: dict[str, str] | None = None
+    """What the network policy writes on the pod."""
     requests: dict[str, Quantity] | None = None
     """What is held besides the chips."""
     succeeded: bool | None = None
@@ -84,6 +96,11 @@ class Seat(Wire):
     """Why the pod was marked for another controller to delete."""
     in_place: bool | None = None
     """The pod replaces one that was on the same node."""
+
+    def vacated(self) -> Self:
+        """The place alone, with nothing about who is in it."""
+        occupant = ("pod_uid", "requests", "succeeded", "reported", "in_place")
+        return self.model_copy(update=dict.fromkeys(occupant))
 
 
 class Switch(Wire):

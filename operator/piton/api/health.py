@@ -21,10 +21,13 @@ def check_code(parsed: object) -> str:
 
 class DeviceInfo(Wire):
     device_list: dict[str, str] = Field(alias="DeviceList")
+    super_pod_id: int | None = Field(None, alias="SuperPodID")
+    """Here in ClusterD's entries, which are flattened."""
 
 
 class DeviceInfoCfg(Wire):
     device_info: DeviceInfo = Field(alias="DeviceInfo")
+    super_pod_id: int | None = Field(None, alias="SuperPodID")
     check_code: str = Field("", alias="CheckCode")
 
 

@@ -4,8 +4,7 @@ from piton.api.base import Key
 
 # Resources
 VENDOR_PREFIX = "huawei.com/"
-ASCEND_910 = "huawei.com/Ascend910"
-CHIP_PREFIX = "Ascend910-"
+NPU_CORE = "huawei.com/npu-core"
 
 # Job labels
 FRAMEWORK = "framework"
@@ -15,6 +14,13 @@ SUB_HEALTHY_STRATEGY = "subHealthyStrategy"
 POD_RESCHEDULING = "pod-rescheduling"
 PROCESS_RECOVER_ENABLE = "process-recover-enable"
 TOR_AFFINITY = "tor-affinity"
+SUPER_POD_AFFINITY = "super-pod-affinity"
+STRATEGY_310 = "npu-310-strategy"
+RING_CONTROLLER = "ring-controller.atlas"
+APP = "app"
+JOB_ID = "jobID"
+INFER_SERVICE = "inferserviceid"
+SCALING_GROUP = "mind-cluster/group-name"
 SCALEOUT_TYPE = "scaleout-type"
 SCALING_RULE = "mind-cluster/scaling-rule"
 SOFT_SHARE_PREFIX = "huawei.com/scheduler.softShareDev."
@@ -26,6 +32,7 @@ WAIT_RESCHEDULE_TIMEOUT = "wait-reschedule-timeout"
 OUTSIDE_PLATFORM = "ProcessRecoverStrategy"
 SCHEDULE_POLICY = "huawei.com/schedule_policy"
 SP_BLOCK = "sp-block"
+SP_FIT = "sp-fit"
 RA_BLOCK = "ra-block"
 AFFINITY_CONFIG = "huawei.com/affinity-config"
 
@@ -35,6 +42,8 @@ JOB_NAME = "training.kubeflow.org/job-name"
 REPLICA_TYPE = "training.kubeflow.org/replica-type"
 REPLICA_INDEX = "training.kubeflow.org/replica-index"
 JOB_ROLE = "training.kubeflow.org/job-role"
+VNPU_LEVEL = "vnpu-level"
+VNPU_DVPP = "vnpu-dvpp"
 FAULT_TYPE = "fault-type"
 
 # Pod annotations
@@ -47,6 +56,14 @@ DEVICE_CONFIGURATION = "ascend.kubectl.kubernetes.io/ascend-910-configuration"
 DISTRIBUTED_JOB = "distributed-job"
 PREDICATE_TIME = "predicate-time"
 CONSUMED_MARK = str(2**64 - 1)
+SKIP_PLUGIN = "huawei.com/skip-ascend-plugin"
+HARDWARE_TYPE = "mind-cluster/hardware-type"
+SUPER_POD_RANK = "super-pod-rank"
+SUPER_POD_NUMBER = "super-pod-id"
+IS_SHARED_TOR = "isSharedTor"
+IS_HEALTHY = "isHealthy"
+SHARED_TOR_IP = "sharedTorIp"
+NETWORK_ANNOTATIONS = (SUPER_POD_RANK, SUPER_POD_NUMBER, IS_SHARED_TOR, IS_HEALTHY, SHARED_TOR_IP)
 POD_STATUS = "huawei.com/pod-status"
 RESCHEDULE_IN_PLACE = "reschedule-in-place"
 
@@ -61,6 +78,8 @@ BACKUP_NAME = "backupNewPodName"
 # Node labels and annotations
 ACCELERATOR_TYPE = "accelerator-type"
 CHIP_NAME = "node.kubernetes.io/npu.chip.name"
+SERVER_TYPE = "servertype"
+TOPO_TREE = "huawei.com/topotree"
 BASE_DEVICE_INFOS = "baseDeviceInfos"
 NODE_HEALTHY_STATUS = "NodeHealthyStatus"
 SUPER_POD_ID = "superPodID"
@@ -87,6 +106,11 @@ NODE_INFO_PREFIX = "mindx-dl-nodeinfo-"
 CLUSTERD_SERVICE = "clusterd-grpc-svc"
 RANK_TABLE_PREFIX = "rings-config-"
 RANK_TABLE_KEY = "hccl.json"
+PACKED_TABLE_KEY = "hccl.json.gz"
+RANK_TABLE_VOLUME = "ranktable"
+SCALING_RULE_KEY = "elastic_scaling.json"
+SWITCH_MAP = Key("kube-system", "basic-tor-node-cm")
+SWITCH_SHARING = Key("volcano-system", "tor-share-cm")
 RESET_CONFIG_PREFIX = "reset-config-"
 RESCHEDULE_REASONS = Key(MINDX_NAMESPACE, "job-reschedule-reason")
 FAULT_SUMMARY = Key("volcano-system", "vcjob-fault-npu-cm")

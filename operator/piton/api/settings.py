@@ -1,10 +1,13 @@
 """The operator's settings. Flags, environment, config file and Helm values all name these."""
 
+import json
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from piton.api.network import Level
 
 REFUSED = {
     "forceEnqueue": "queue limits always apply",
@@ -14,6 +17,19 @@ REFUSED = {
 
 # YAML reads a bare true as a boolean.
 _AS_WORD = BeforeValidator(lambda value: str(value).lower())
+
+
+def _from_json(value: object) -> object:
+    return json.loads(value) if isinstance(value, str) else value
+
+
+def _without_gaps(levels: dict[str, Level]) -> dict[str, Level]:
+    if not levels or levels.keys() != {f"level{number + 1}" for number in range(len(levels))}:
+        raise ValueError("a tree's levels must be level1, level2 and so on, with no gap")
+    return levels
+
+
+Trees = dict[str, Annotated[dict[str, Level], AfterValidator(_without_gaps)]]
 
 
 class SubHealthStrategy(StrEnum):
@@ -50,6 +66,8 @@ class Settings(BaseSettings):
     """How long a restarting job that does not fit keeps its healthy nodes from other jobs."""
     pod_reschedule_seconds: int = Field(12, ge=0)
     """Under pod-rescheduling, how long a replacement may fit nowhere before all pods restart."""
+    block_reschedule_seconds: int = Field(6, ge=0)
+    """The part of that time after which the pod's whole block, or level, may move."""
     hot_switch_seconds: int = Field(600, gt=0)
     """How long the spare pod of a hot switch that Piton drives may take to run."""
     prefer_previous_node: bool = True
@@ -58,6 +76,20 @@ class Settings(BaseSettings):
     """A chip that turns faulty this often within the window is quarantined. 0 turns that off."""
     quarantine_window_hours: int = Field(24, gt=0)
     """The window in which a chip's faults are counted."""
+    preset_virtual_device: bool = True
+    """Whether vNPUs are cut beforehand, as in the device plugin. False allows npu-core."""
+    super_pod_size: int = Field(48, gt=0)
+    """Nodes in a physical super pod."""
+    reserve_nodes: int = Field(2, ge=0)
+    """Nodes to leave free in each super pod, for as long as that keeps no job waiting."""
+    nslb_version: Annotated[Literal["1.0", "2.0"], _AS_WORD] = "1.0"
+    """The rules for jobs that cross switches."""
+    shared_tor_num: int = Field(2, ge=1, le=2)
+    """Under NSLB 2.0, how many of a job's switches may be shared."""
+    resource_level_config: Annotated[Trees, NoDecode, BeforeValidator(_from_json)] = {}
+    """The node label of each level of each tree, for multilevel jobs."""
+    rank_table_directory: str = ""
+    """Shared storage to write rank tables to, such as /user/mindx-dl/ranktable. Default: none."""
     bind_timeout_seconds: int = Field(120, gt=0)
     """A gang that is not bound whole in this time is rolled back."""
     resync_seconds: int = Field(120, gt=0)

@@ -20,7 +20,7 @@ _REFUSED_BY_NAME = {to_snake(key): key for key in REFUSED}
 
 def setting_options() -> Iterator[click.Option]:
     for name, field in Settings.model_fields.items():
-        default = f"  [default: {field.default}]" if field.default != "" else ""
+        default = f"  [default: {field.default}]" if field.default else ""
         help_text = f"{field.description}{default}"
         metavar = "N" if field.annotation is int else "TEXT"
         yield click.Option([_flag(name)], metavar=metavar, help=help_text)

@@ -10,7 +10,6 @@ from piton.api.resources import CONFIG_MAP, NODE
 from piton.api.settings import Settings
 from piton.decide.nodes import write_tally
 from piton.kube.client import ApiError, Client, NoClusterError, connect
-from piton.model.chips import chip_name
 from piton.model.health import assess
 from piton.model.intake import Intake
 from piton.model.node import Node
@@ -37,7 +36,7 @@ async def _release(name: str, asked: tuple[int, ...]) -> list[str]:
     intake = Intake(view)
     async with connect() as client:
         lifted = await _lift(client, intake, name, asked)
-        said = [f"Released {chip_name(chip)} on {name}." for chip in lifted]
+        said = [f"Released {chip} on {name}." for chip in lifted]
         said = said or [f"Piton has no {'such ' if asked else ''}chip of {name} in quarantine."]
         try:
             await _read_health(client, intake, name)
@@ -47,7 +46,7 @@ async def _release(name: str, asked: tuple[int, ...]) -> list[str]:
     return [*said, *(_still_out(view, node, asked) if node else ())]
 
 
-async def _lift(client: Client, intake: Intake, name: str, asked: tuple[int, ...]) -> list[int]:
+async def _lift(client: Client, intake: Intake, name: str, asked: tuple[int, ...]) -> list[str]:
     for tries_left in reversed(range(_TRIES)):
         raw = await client.call("GET", NODE.path(name=name))
         node = Node.parse(raw)
@@ -63,7 +62,7 @@ async def _lift(client: Client, intake: Intake, name: str, asked: tuple[int, ...
             if error.code != 409 or not tries_left:
                 raise
     intake.observe(NODE, raw, time.time())
-    return sorted(chips & node.quarantined)
+    return [node.family.chip(chip) for chip in sorted(chips & node.quarantined)]
 
 
 async def _read_health(client: Client, intake: Intake, name: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from piton.api.base import Key
 from piton.api.gang import Phase
 from piton.api.resources import GANG
-from piton.decide import publishing, restarting, running, signals, starting
+from piton.decide import publishing, restarting, running, signals, starting, tables
 from piton.decide.step import Step
 from piton.model.actions import Create, Plan, Replace, as_seen, manifest, staged
 from piton.model.ledger import Ledger
@@ -47,7 +47,7 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
         stages=staged(
             [_write_gang(view, roster)],
             [] if signal_is_refused else [signal],
-            [publishing.write_table(view, roster, now), *actions],
+            [*tables.deliver_table(view, roster, now), *actions],
             bindings or [publishing.write_group_status(roster, now)],
             [signal] if signal_is_refused else [],
         ),

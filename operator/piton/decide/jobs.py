@@ -10,14 +10,25 @@ from piton.api.resources import ASCEND_JOB, POD
 from piton.decide import objects
 from piton.decide.cleanup import DEADLINE_EXCEEDED, plan_cleanup, pods_of, run_policy_of
 from piton.decide.events import event
-from piton.model.actions import Action, Plan, Refusal, Replace, as_seen, manifest, staged
+from piton.model.actions import (
+    Action,
+    Plan,
+    Refusal,
+    Replace,
+    Stamp,
+    WriteTable,
+    as_seen,
+    manifest,
+    staged,
+)
 from piton.model.records import Job
 from piton.model.roster import Roster
 from piton.model.view import View
 from piton.policy.jobs import advice, conditions, story
 from piton.policy.jobs.conditions import Fact
+from piton.policy.jobs.invalid import InvalidJobError
 from piton.policy.jobs.story import WARNING
-from piton.policy.jobs.validation import InvalidJobError, validate
+from piton.policy.jobs.validation import validate
 
 _REAPPLY = "A failed job stays failed: delete it before you apply it again."
 _ENDS = (conditions.SUCCEEDED, conditions.FAILED)
@@ -26,7 +37,8 @@ _ENDS = (conditions.SUCCEEDED, conditions.FAILED)
 def plan_job(view: View, key: Key, now: float) -> Plan:
     job = view.jobs.get(key)
     if not job or job.meta.terminating:
-        return Plan()
+        removal = WriteTable(key, None, Stamp("", 0)) if key in view.table_files else None
+        return Plan(staged([removal]))
     if job.finished:
         cleanup = plan_cleanup(view, job, now)
         return replace(cleanup, stages=staged(_recount(view, job)) + cleanup.stages)

@@ -29,14 +29,17 @@ def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
         )
 
     ranks = f"rank {first_few(map(str, replacing))}"
-    patience = scope.patience_seconds(ledger, roster, no_room=shortfall is not None)
+    escalation = scope.next_escalation(ledger, roster, no_room=shortfall is not None)
     stopped_at = roster.status.incidents[-1].stopped_at or ledger.now
     waiting_since = given_up_at(roster.retiring) if roster.retiring else stopped_at
-    deadline = waiting_since + patience if waiting_since and patience is not None else None
-    if deadline is not None and deadline <= ledger.now:
-        text = f"{ranks} found no place in {patience} s"
-        trouble = Trouble(Cause.POD_DISRUPTED, replacing[0], text)
-        restart = Restart([trouble], scope.grace_seconds(ledger, roster, []), continues=True)
+    deadline = waiting_since + escalation.after_seconds if waiting_since and escalation else None
+    if escalation and deadline is not None and deadline <= ledger.now:
+        text = f"{ranks} found no place in {escalation.after_seconds} s"
+        troubles = [
+            Trouble(Cause.POD_DISRUPTED, r, text) for r in escalation.ranks or replacing[:1]
+        ]
+        grace = scope.grace_seconds(ledger, roster, [])
+        restart = Restart(troubles, grace, whole=escalation.ranks is None, continues=True)
         return Step(begin_restart(ledger, roster, restart))
     notice = shortfall or Notice(reason=REPLACING, message="The other pods keep running.")
     message = f"Replacing {ranks}. {notice.message}{overdue(ledger, roster)}"

@@ -8,7 +8,6 @@ from piton.api.gang import Notice
 from piton.api.resources import NODE
 from piton.decide.events import event
 from piton.model.actions import Action, Create, Patch, as_seen
-from piton.model.chips import chip_list, chip_name
 from piton.model.node import Node
 from piton.model.view import View
 from piton.policy import quarantine
@@ -40,7 +39,7 @@ def count_faults(view: View, name: str, now: float) -> list[Action]:
         settings = view.settings
         notice = Notice(
             reason="ChipQuarantined",
-            message=f"{chip_list(new)} turned faulty {settings.quarantine_faults} times in"
+            message=f"{node.family.chips(new)} turned faulty {settings.quarantine_faults} times in"
             f" {settings.quarantine_window_hours} h. It gets no new pod until you run:"
             f" piton release {name}",
         )
@@ -51,9 +50,9 @@ def count_faults(view: View, name: str, now: float) -> list[Action]:
 
 
 def write_tally(node: Node, tally: quarantine.Tally) -> Patch:
-    history = {chip_name(chip): record.to_wire() for chip, record in tally.history.items()}
+    history = {node.family.chip(chip): record.to_wire() for chip, record in tally.history.items()}
     annotations = {
-        names.QUARANTINE: chip_list(sorted(tally.quarantined)) or None,
+        names.QUARANTINE: node.family.chips(sorted(tally.quarantined)) or None,
         names.FAULT_HISTORY: json.dumps(history, separators=(",", ":")) if history else None,
     }
     return Patch(

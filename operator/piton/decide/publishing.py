@@ -1,17 +1,14 @@
-"""What a gang tells others: its rank table, and its PodGroup's status."""
+"""What a gang tells others: its PodGroup's status."""
 
 from collections import Counter
 
-from piton.api import names
 from piton.api.base import Json
-from piton.api.devices import INITIALIZING_TABLE
 from piton.api.gang import Phase
-from piton.api.resources import CONFIG_MAP, POD_GROUP
+from piton.api.resources import POD_GROUP
 from piton.api.volcano import PodGroupCondition, PodGroupStatus
-from piton.model.actions import Create, Patch, as_seen, manifest
+from piton.model.actions import Patch, as_seen
 from piton.model.roster import Roster
-from piton.model.view import View, table_key
-from piton.policy import admission, ranktable
+from piton.policy import admission
 from piton.policy.placement.shortfall import NO_MATCHING_NODE
 
 _SCHEDULED_REASON = "tasks in gang are ready to be scheduled"
@@ -19,29 +16,8 @@ _SCHEDULED_REASON = "tasks in gang are ready to be scheduled"
 _UNSCHEDULABLE_REASONS = {
     admission.UNSUPPORTED: "JobValidateFailed",
     NO_MATCHING_NODE: "NodePredicateFailed",
+    "NetworkTopology": "BatchOrderFailed",
 }
-
-
-def write_table(view: View, roster: Roster, now: float) -> Create | Patch | None:
-    if roster.status.phase in (Phase.PENDING, Phase.SUCCEEDED, Phase.FAILED):
-        return None
-    stored, attempt = view.table_of(roster.job), roster.status.attempt
-    wanted = ranktable.wanted_table(roster, stored)
-    data, members = {names.RANK_TABLE_KEY: INITIALIZING_TABLE, "attempt": str(attempt)}, ""
-    if isinstance(wanted, ranktable.Complete):
-        if wanted.text is None:
-            return None
-        version = str(ranktable.next_version(stored, now))
-        data, members = (
-            data | {names.RANK_TABLE_KEY: wanted.text, "version": version},
-            wanted.members,
-        )
-    elif stored and (stored.status, stored.attempt) == ("initializing", attempt):
-        return None
-    key, metadata = table_key(roster.job), {"annotations": {names.MEMBERS: members}}
-    if stored:
-        return Patch(CONFIG_MAP, key, {"metadata": metadata | as_seen(stored.meta), "data": data})
-    return Create(CONFIG_MAP, key, manifest(CONFIG_MAP, key, metadata | owned(roster), data=data))
 
 
 def write_group_status(roster: Roster, now: float) -> Patch | None:

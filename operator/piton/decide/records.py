@@ -1,4 +1,4 @@
-"""The two ConfigMaps in which MindCluster's tools look up restarts and faulty nodes."""
+"""The ConfigMaps in which MindCluster's tools look up restarts, faults and shared switches."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -9,10 +9,11 @@ from piton.api.base import Json, Key
 from piton.api.gang import Cause, Incident
 from piton.api.resources import CONFIG_MAP
 from piton.model.actions import Create, Patch, Plan, as_seen, manifest, staged
-from piton.model.chips import chip_name
+from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.options import Options
 from piton.model.view import View
+from piton.policy.placement.network.traffic import position_of, uplinks
 
 _RECORDS_PER_JOB = 10
 _MOST_BYTES = 950 * 1024
@@ -30,7 +31,29 @@ def plan_records(view: View, troubled_nodes: Iterable[str], now: float) -> Plan:
         _write(view, names.RESCHEDULE_REASONS, reasons),
         _write(view, names.FAULT_SUMMARY, summary),
     )
-    return Plan(staged(writes))
+    sharing = {"global-tor-info": _text(_switch_sharing(Ledger(view, now)))}
+    return Plan(staged([*writes, _write(view, names.SWITCH_SHARING, sharing)]))
+
+
+def _switch_sharing(ledger: Ledger) -> Json:
+    """What NSLB 2.0's fabric controller reads."""
+    view, crossed = (
+        ledger.view,
+        uplinks(ledger, None) if ledger.view.settings.nslb_version == "2.0" else {},
+    )
+    nodes: dict[str, list[Json]] = {switch: [] for switch in crossed}
+    for node in sorted(view.nodes, key=lambda each: each.name) if crossed else ():
+        pods = (pod for pod in view.pods.on_node(node.name) if pod.occupies_node and pod.chips)
+        jobs = sorted({owner.name for pod in pods if (owner := pod.meta.controller)})
+        if jobs and (at := position_of(ledger, node.name)) and at.switch in nodes:
+            nodes[at.switch].append(
+                {"NodeIp": node.address, "NodeName": node.name, "JobName": jobs}
+            )
+    return {
+        switch: {"IsSharedTor": int(shared), "IsHealthy": int(health), "nodes": nodes[switch]}
+        for switch, uplink in crossed.items()
+        for shared, health in [uplink.state.value]
+    }
 
 
 def fault_node(view: View, node: Node, now: float) -> Json | None:
@@ -45,13 +68,13 @@ def fault_node(view: View, node: Node, now: float) -> Json | None:
     by_type = {"CardUnhealthy": health.faulty_chips, "CardNetworkUnhealthy": unlinked}
     return {
         "FaultDeviceList": [
-            {"fault_type": kind, "npu_name": chip_name(chip), "fault_code": fault.code}
+            {"fault_type": kind, "npu_name": node.family.chip(chip), "fault_code": fault.code}
             for kind, faults in by_type.items()
             for chip, fault in sorted(faults.items())
         ],
         "NodeName": node.name,
-        "UnhealthyNPU": [chip_name(chip) for chip in sorted(health.faulty_chips)],
-        "NetworkUnhealthyNPU": [chip_name(chip) for chip in sorted(unlinked)],
+        "UnhealthyNPU": [node.family.chip(chip) for chip in sorted(health.faulty_chips)],
+        "NetworkUnhealthyNPU": [node.family.chip(chip) for chip in sorted(unlinked)],
         "NodeHealthState": state,
     }
 

@@ -12,7 +12,7 @@ from piton.model.ledger import Ledger, suspect_until
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.model.wording import count
-from piton.policy import admission
+from piton.policy import admission, scaling
 from piton.policy.jobs.story import WAITING_FOR_PODS
 from piton.policy.placement.needs import needs_of
 from piton.policy.placement.search import seat_gang
@@ -28,6 +28,7 @@ _LONGEST_PAUSE_SECONDS = 300
 def admit(ledger: Ledger, roster: Roster) -> Step:
     # A gang that has pods was admitted once, even if the record of that is lost.
     notice = admission.refusal(ledger.view, roster) or admission.too_big(ledger, roster)
+    notice = notice or scaling.held_back(ledger, roster, scaling.ADMITTED)
     if notice and not roster.pods:
         return Step(roster.entering(Phase.PENDING, ledger.now, notice.reason, notice.message))
     return Step(_waiting(ledger, roster, _NO_PODS_YET))
@@ -69,7 +70,15 @@ def _hold(ledger: Ledger, roster: Roster) -> tuple[Roster, float | None]:
 
 def seat_of(pod: Pod) -> Seat:
     """The seat of a pod that is bound already."""
-    return Seat(rank=pod.rank or 0, node=pod.node, chips=tuple(sorted(pod.chips)), pod_uid=pod.uid)
+    marks = {k: v for k, v in pod.meta.annotations.items() if k in names.NETWORK_ANNOTATIONS}
+    return Seat(
+        rank=pod.rank or 0,
+        node=pod.node,
+        chips=tuple(sorted(pod.chips)),
+        template=pod.slice.template.name if pod.slice else None,
+        annotations=marks or None,
+        pod_uid=pod.uid,
+    )
 
 
 def _waiting(ledger: Ledger, roster: Roster, notice: Notice) -> Roster:
@@ -112,7 +121,8 @@ def _other_scheduler(ledger: Ledger, roster: Roster) -> Notice | None:
 
 
 def _obstacle(ledger: Ledger, roster: Roster) -> Notice | None:
-    if notice := admission.refusal(ledger.view, roster):
+    notice = admission.refusal(ledger.view, roster)
+    if notice := notice or scaling.held_back(ledger, roster, scaling.SEATED):
         return notice
     if len(roster.unseated) < roster.terms.replicas and (
         len(roster.unseated) < roster.minimum or roster.job not in ledger.view.refusals

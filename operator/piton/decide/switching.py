@@ -60,7 +60,7 @@ def advance_switch(ledger: Ledger, roster: Roster) -> Step:
             return Step(_promoted(ledger, roster, switch, switch.seat))
     elif spare and not (switch.seat and switch.seat.pod_uid):
         seat = switch.seat or spare_seat(ledger, roster, spare)
-        seat = seat and Seat(rank=seat.rank, node=seat.node, chips=seat.chips, pod_uid=spare.uid)
+        seat = seat and seat.vacated().model_copy(update={"pod_uid": spare.uid})
         roster = roster.changed(switch=switch.model_copy(update={"seat": seat, "made": True}))
     return Step(roster, deadline)
 

@@ -10,7 +10,19 @@ from typing import Protocol
 from piton.api.base import Json, Key
 from piton.api.resources import EVENT, POD, Resource
 from piton.kube.client import ApiError, Client, retrying
-from piton.model.actions import Action, Bind, Create, Delete, Patch, Plan, Refusal, Replace, Stage
+from piton.kube.files import write_table
+from piton.model.actions import (
+    Action,
+    Bind,
+    Create,
+    Delete,
+    Patch,
+    Plan,
+    Refusal,
+    Replace,
+    Stage,
+    WriteTable,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +38,7 @@ class Sink(Protocol):
     def known_uid(self, resource: Resource, key: Key) -> str | None: ...
     def is_fit(self, bind: Bind) -> bool: ...
     def bound(self, bind: Bind) -> None: ...
+    def wrote(self, action: WriteTable) -> None: ...
     def abandon(self, pod_uid: str) -> None: ...
 
 
@@ -40,10 +53,13 @@ class RefusedError(Exception):
 
 
 class Writer:
-    def __init__(self, client: Client, sink: Sink, may_write: Callable[[], bool]) -> None:
+    def __init__(
+        self, client: Client, sink: Sink, may_write: Callable[[], bool], table_directory: str
+    ) -> None:
         self._client = client
         self._sink = sink
         self._may_write = may_write
+        self._table_directory = table_directory
         self._slots: defaultdict[object, asyncio.Semaphore] = defaultdict(
             partial(asyncio.Semaphore, _CALLS_OF_ONE_SORT)
         )
@@ -117,6 +133,17 @@ class Writer:
                 self._sink.bound(action)
             case Delete():
                 await self._delete(action, path)
+            case WriteTable():
+                await self._write_table(action)
+
+    async def _write_table(self, action: WriteTable) -> None:
+        try:
+            # In a thread, as shared storage can hang.
+            await asyncio.to_thread(write_table, self._table_directory, action)
+        except OSError as error:
+            refusal = Refusal("write", action.resource.kind, action.key.name, 0, str(error))
+            raise RefusedError(refusal) from error
+        self._sink.wrote(action)
 
     async def _update(self, action: Replace | Patch, path: str) -> Json:
         method = "PATCH" if isinstance(action, Patch) else "PUT"

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 async def lead(client: Client, view: View, mirror: Mirror) -> None:
     election = Election(client, view.settings.namespace or client.own_namespace)
-    writer = Writer(client, mirror, election.leads)
+    writer = Writer(client, mirror, election.leads, view.settings.rank_table_directory)
     jobs = JobLoop(view, writer)
     gangs = GangLoop(view, writer, jobs.work.add)
     jobs.wake_gang = gangs.work.add

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from piton.api.base import Json, Key
 from piton.api.resources import WATCHED, Resource
 from piton.kube.client import Client
-from piton.model.actions import Bind
+from piton.model.actions import Bind, WriteTable
 from piton.model.intake import Changes, Intake
 from piton.model.view import View
 
@@ -48,6 +48,10 @@ class Mirror:
 
     def bound(self, bind: Bind) -> None:
         self._intake.bound(bind, time.time())
+        self._announce()
+
+    def wrote(self, action: WriteTable) -> None:
+        self._intake.wrote(action)
         self._announce()
 
     def abandon(self, pod_uid: str) -> None:

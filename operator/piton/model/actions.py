@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from piton.api.base import Json, Key, ObjectMeta
 from piton.api.gang import GangStatus
-from piton.api.resources import POD, Resource
+from piton.api.resources import POD, TABLE_FILE, Resource
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,30 @@ class Bind:
     uid: str
     node: str
     chips: tuple[int, ...]
+    units: int
+    """What the kubelet will ask the device plugin for."""
     annotations: Mapping[str, str]
     resource: Resource = POD
 
 
-Action = Create | Replace | Patch | Delete | Bind
+class Stamp(NamedTuple):
+    """Which table a file holds. No members means that it is initializing."""
+
+    members: str
+    version: int
+
+
+@dataclass(frozen=True)
+class WriteTable:
+    """Write a job's rank table file, or with no text remove it."""
+
+    key: Key
+    text: str | None
+    stamp: Stamp
+    resource: Resource = TABLE_FILE
+
+
+Action = Create | Replace | Patch | Delete | Bind | WriteTable
 Stage = tuple[Action, ...]
 
 

@@ -1,33 +1,63 @@
-"""Chip names on the wire, and chip numbers inside."""
+"""Chip names on the wire, and chip numbers inside. A node has chips of one family."""
 
 import re
 from collections.abc import Iterable
+from enum import StrEnum
 
 from piton.api import names
 
-_WHOLE = re.compile(rf"{names.CHIP_PREFIX}(\d{{1,3}})")
-_SLICE = re.compile(rf"{names.CHIP_PREFIX}[\w.]+-\d+-(\d{{1,3}})(?:_\d+)?")
+
+class Family(StrEnum):
+    ASCEND_910 = "Ascend910"
+    ASCEND_310P = "Ascend310P"
+    ASCEND_310 = "Ascend310"
+
+    @property
+    def resource(self) -> str:
+        return names.VENDOR_PREFIX + self
+
+    def chip(self, number: int) -> str:
+        return f"{self}-{number}"
+
+    def chips(self, numbers: Iterable[int]) -> str:
+        return ",".join(map(self.chip, numbers))
 
 
-def chip_name(chip: int) -> str:
-    return f"{names.CHIP_PREFIX}{chip}"
+BY_RESOURCE = {family.resource: family for family in Family}
+
+# Ascend950's plugin says npu. Its reports are readable, though its chips are not scheduled.
+_FAMILY = f"({'|'.join(Family)}|npu)"
+_WHOLE = re.compile(rf"{_FAMILY}-(\d{{1,3}})")
+_SLICE = re.compile(rf"{_FAMILY}-[\w.]+-\d+-(\d{{1,3}})(?:_(\d+))?")
 
 
-def chip_list(chips: Iterable[int]) -> str:
-    return ",".join(map(chip_name, chips))
+def family_in(texts: Iterable[str]) -> Family | None:
+    """The family that chip names or resource names speak of."""
+    words = {text.removeprefix(names.VENDOR_PREFIX).partition("-")[0] for text in texts}
+    return next((family for family in Family if family in words), None)
 
 
 def whole_chip(name: str) -> int | None:
     match = _WHOLE.fullmatch(name)
-    return int(match[1]) if match else None
+    return int(match[2]) if match else None
+
+
+def sliced_chip(name: str) -> int | None:
+    match = _SLICE.fullmatch(name)
+    return int(match[2]) if match else None
+
+
+def slice_group(name: str) -> str | None:
+    match = _SLICE.fullmatch(name)
+    return match[3] if match else None
 
 
 def physical_chip(name: str) -> int:
     """The chip that is named, or that a named vNPU slice is cut from."""
     match = _WHOLE.fullmatch(name) or _SLICE.fullmatch(name)
     if not match:
-        raise ValueError(f"{name[:40]!r} is not a chip name like {chip_name(0)}")
-    return int(match[1])
+        raise ValueError(f"{name[:40]!r} is not a chip name like Ascend910-0")
+    return int(match[2])
 
 
 def parse_chip_list(text: str) -> frozenset[int]:

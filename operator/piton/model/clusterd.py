@@ -17,8 +17,14 @@ CATCH_UP_SECONDS = 90
 DEVICES, NODES, SWITCHES = "cluster-info-device-", "cluster-info-node-", "cluster-info-switch-"
 _ENTRY_PREFIXES = (names.DEVICE_INFO_PREFIX, names.NODE_INFO_PREFIX, "mindx-dl-switchinfo-")
 
+
+def _devices(raw: object) -> Devices:
+    entry = wire.DeviceInfo.model_validate(raw)
+    return reports.devices_of(entry.device_list, entry.super_pod_id, {})
+
+
 _READERS: dict[str, Callable[[object], Devices | Verdict]] = {
-    DEVICES: lambda raw: reports.devices_of(wire.DeviceInfo.model_validate(raw).device_list, {}),
+    DEVICES: _devices,
     NODES: lambda raw: reports.node_verdict(wire.NodeInfo.model_validate(raw)),
     SWITCHES: lambda raw: reports.switch_verdict(wire.SwitchInfoCfg.model_validate(raw)),
 }

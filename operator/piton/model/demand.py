@@ -7,8 +7,11 @@ from typing import NamedTuple
 from piton.api import core, names
 from piton.api.quantity import UNIT
 from piton.model import selectors
+from piton.model.chips import BY_RESOURCE, Family
 from piton.model.selectors import Selector
+from piton.model.slices import Wish
 
+_DEVICE_PREFIXES = (f"{names.VENDOR_PREFIX}Ascend", f"{names.VENDOR_PREFIX}npu")
 _ANY_ADDRESS = ("", "0.0.0.0")
 
 
@@ -52,7 +55,15 @@ class PodTerm(NamedTuple):
 
 class Demand(NamedTuple):
     requests: tuple[tuple[str, int], ...] = ()
+    resource: str = ""
+    """The Ascend resource that it asks for, if any."""
+    units: int = 0
     chips: int = 0
+    """The units, if they are whole chips."""
+    wish: Wish | None = None
+    """If they are AI cores."""
+    kin: Selector | None = None
+    """The pods that it would most like to be near."""
     node_selector: Selector = ()
     node_terms: tuple[NodeTerm, ...] | None = None
     tolerations: tuple[Toleration, ...] = ()
@@ -62,13 +73,25 @@ class Demand(NamedTuple):
     unsupported: tuple[str, ...] = ()
     """Hard constraints that Piton cannot honour, by field."""
 
+    @property
+    def family(self) -> Family | None:
+        return BY_RESOURCE.get(self.resource)
 
-def demand_of(spec: core.PodSpec, namespace: str) -> Demand:
+
+def demand_of(spec: core.PodSpec, namespace: str, labels: selectors.Labels) -> Demand:
     requests = requests_of(spec)
+    resource = next((name for name in requests if name.startswith(_DEVICE_PREFIXES)), "")
+    units, liked = requests.get(resource, 0) // UNIT, spec.affinity.pod_affinity.preferred
     required = spec.affinity.node_affinity.required
     return Demand(
         requests=tuple(sorted(requests.items())),
-        chips=requests.get(names.ASCEND_910, 0) // UNIT,
+        resource=resource,
+        units=units,
+        chips=units if resource in BY_RESOURCE else 0,
+        wish=_wish(units, labels) if resource == names.NPU_CORE else None,
+        kin=selectors.from_label_selector(liked[0].pod_affinity_term.label_selector)
+        if liked
+        else None,
         node_selector=selectors.from_labels(spec.node_selector),
         node_terms=tuple(map(_node_term, required.node_selector_terms)) if required else None,
         tolerations=tuple(
@@ -93,6 +116,10 @@ def requests_of(spec: core.PodSpec) -> dict[str, int]:
     running = sum((Counter(each.resources.effective) for each in spec.containers), sidecars)
     peak = dict(running | while_starting) | spec.resources.requests
     return dict(Counter(peak) + Counter(spec.overhead))
+
+
+def _wish(cores: int, labels: selectors.Labels) -> Wish:
+    return Wish(cores, labels.get(names.VNPU_LEVEL, "low"), labels.get(names.VNPU_DVPP, "null"))
 
 
 def _is_sidecar(init_container: core.Container) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from piton.api import names
-from piton.model.chips import chip_name
+from piton.model.chips import Family
 from piton.model.node import Node
 from piton.model.reports import Devices, Report, Verdict
 
@@ -24,6 +24,11 @@ class Fault(NamedTuple):
     chip: int | None = None
     code: str = ""
     detail: str = ""
+    family: Family = Family.ASCEND_910
+
+    @property
+    def chip_name(self) -> str | None:
+        return None if self.chip is None else self.family.chip(self.chip)
 
     @property
     def evidence(self) -> str:
@@ -31,11 +36,11 @@ class Fault(NamedTuple):
 
     @property
     def place(self) -> str:
-        chip = "" if self.chip is None else f" {chip_name(self.chip)}"
+        chip = "" if self.chip is None else f" {self.chip_name}"
         return self.node + chip + (f" [{self.evidence}]" if self.evidence else "")
 
     def __str__(self) -> str:
-        chip = "" if self.chip is None else f"chip {chip_name(self.chip)} on "
+        chip = "" if self.chip is None else f"chip {self.chip_name} on "
         evidence = f" ({self.evidence})" if self.evidence else ""
         return f"{chip}node {self.node} is {self.state}{evidence}"
 
@@ -59,6 +64,7 @@ class Health:
     flickering_chips: ChipFaults = field(default_factory=dict)
     """Their link is down, but not yet for long enough that the plugin minds."""
     listed_free: frozenset[int] | None = None
+    super_pod: int | None = None
 
     # For running pods
     broken: Fault | None = None
@@ -98,6 +104,7 @@ def assess(
         unlinked_chips=_unlinked_chips(node, devices),
         flickering_chips={chip: f for chip, f in harmless.items() if f.code == _LINK_DOWN},
         listed_free=devices.free,
+        super_pod=devices.super_pod,
         broken=broken,
         sub_healthy=slow,
         faulty_chips=faulty,
@@ -138,7 +145,10 @@ def with_quarantine(health: Health, node: Node) -> Health:
         fault = Fault(node.name, "in quarantine", detail=node.quarantine_problem)
         return replace(health, closed=health.closed or fault)
     detail = f"in quarantine until: piton release {node.name}"
-    out = {chip: Fault(node.name, "unreliable", chip, detail=detail) for chip in node.quarantined}
+    out = {
+        chip: Fault(node.name, "unreliable", chip, "", detail, node.family)
+        for chip in node.quarantined
+    }
     return replace(health, unfit_chips={**out, **health.unfit_chips}) if out else health
 
 
@@ -196,16 +206,16 @@ def _chips(
 ) -> dict[int, Fault]:
     entries = {fault.chip: fault for fault in devices.faults if fault.network == network}
     return {
-        chip: Fault(node, state, chip, entries[chip].code, entries[chip].level)
+        chip: Fault(node, state, chip, entries[chip].code, entries[chip].level, devices.family)
         if chip in entries
-        else Fault(node, state, chip)
+        else Fault(node, state, chip, family=devices.family)
         for chip in chips
     }
 
 
 def _at_level(node: str, state: str, level: str, devices: Devices) -> dict[int, Fault]:
     return {
-        fault.chip: Fault(node, state, fault.chip, fault.code, level)
+        fault.chip: Fault(node, state, fault.chip, fault.code, level, devices.family)
         for fault in devices.faults
         if fault.level == level
     }

@@ -8,8 +8,9 @@ from piton.api import names, resources
 from piton.api.base import Json, Key, ObjectMeta, parse_time
 from piton.api.resources import Resource
 from piton.model import clusterd, records
-from piton.model.actions import Bind
+from piton.model.actions import Bind, WriteTable
 from piton.model.clusterd import Shard
+from piton.model.fabric import Fabric
 from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.records import owning_job
@@ -17,7 +18,7 @@ from piton.model.reports import Report, read_device_report, read_node_report
 from piton.model.store import Store
 from piton.model.view import View
 
-_RECORDS = (names.RESCHEDULE_REASONS, names.FAULT_SUMMARY)
+_RECORDS = (names.RESCHEDULE_REASONS, names.FAULT_SUMMARY, names.SWITCH_SHARING)
 
 
 @dataclass
@@ -51,6 +52,8 @@ class Intake:
         self._documents = _Shelf(
             view.documents, _timeless(records.Document.parse), self._document_changed
         )
+        self._fabrics = _Shelf(view.fabrics, _timeless(Fabric.parse), self._rules_changed)
+        self._others = _Shelf(view.scaling_rules, _parse_scaling_rule, self._other_changed)
         self._shelves = {
             resources.POD: _Shelf(view.pods, Pod.parse, self._pod_changed),
             resources.NODE: _Shelf(view.nodes, _timeless(Node.parse), self._node_changed),
@@ -106,7 +109,14 @@ class Intake:
 
     def sweep(self, resource: Resource, uids: Collection[str], version: int, now: float) -> None:
         """Forget what a complete list taken at `version` lacks: a watch can miss a delete."""
-        config_maps = (self._tables, self._reports, self._shards, self._documents)
+        config_maps = (
+            self._tables,
+            self._reports,
+            self._shards,
+            self._documents,
+            self._fabrics,
+            self._others,
+        )
         for shelf in config_maps if resource == resources.CONFIG_MAP else [self._shelves[resource]]:
             shelf.store.age_burials()
             for meta in [record.meta for record in shelf.store]:
@@ -120,6 +130,13 @@ class Intake:
             new = pod.bound_to(bind.node, bind.annotations)
             self._pod_changed(self._view.pods.put(new), new, now)
 
+    def wrote(self, action: WriteTable) -> None:
+        if action.text is None:
+            self._view.table_files.pop(action.key, None)
+        else:
+            self._view.table_files[action.key] = action.stamp
+        self._changes.jobs.add(action.key)
+
     def _shelf(self, resource: Resource, key: Key) -> _Shelf | None:
         if resource != resources.CONFIG_MAP:
             return self._shelves.get(resource)
@@ -129,7 +146,9 @@ class Intake:
             return self._documents
         if key.namespace == names.MINDX_NAMESPACE and clusterd.subject_of(key.name):
             return self._shards
-        return self._reports if _reported_node(key) else None
+        if key == names.SWITCH_MAP:
+            return self._fabrics
+        return self._reports if _reported_node(key) else self._others
 
     def _pod_changed(self, old: Pod | None, new: Pod | None, now: float) -> None:
         for pod in filter(None, (old, new)):
@@ -196,6 +215,9 @@ class Intake:
         self._changes.records |= key in _RECORDS
         self._wake_named_job(key, names.RESET_CONFIG_PREFIX)
 
+    def _other_changed(self, old: Any, new: Any, _: float) -> None:
+        self._changes.room |= (old.data if old else {}) != (new.data if new else {})
+
     def _wake_named_job(self, key: Key, prefix: str) -> None:
         if job := self._view.jobs.get(Key(key.namespace, key.name.removeprefix(prefix))):
             self._changes.jobs.add(job.meta.key)
@@ -204,7 +226,7 @@ class Intake:
     def _rules_changed(self, old: Any, new: Any, _: float) -> None:
         self._changes.room = True
         self._changes.queues |= isinstance(new or old, records.Queue)
-        self._changes.records |= isinstance(new or old, records.Namespace)
+        self._changes.records |= isinstance(new or old, records.Namespace | Fabric)
 
     def _wake_owner(self, meta: ObjectMeta) -> None:
         if job := owning_job(meta):
@@ -226,12 +248,13 @@ def _timeless(parse: Callable[[Json], Any]) -> Callable[[Json, float], Any]:
 def _footprint(pod: Pod | None) -> object:
     """All that other pods' placement can depend on."""
     if pod and pod.occupies_node:
-        return pod.demand, pod.chips, pod.meta.labels, pod.awaits_device_plugin
+        return pod.demand, pod.chips, pod.slice, pod.meta.labels, pod.awaits_device_plugin
     return None
 
 
 def _seats(record: object) -> object:
-    return record.status.claims if isinstance(record, records.Gang) else ()
+    status = record.status if isinstance(record, records.Gang) else None
+    return (status.claims, status.phase) if status else ()
 
 
 def _reported_node(key: Key) -> str:
@@ -248,6 +271,13 @@ def _parse_report(raw: Json, now: float) -> Report:
     from_plugin = meta.namespace == names.DEVICE_INFO_NAMESPACE
     read = read_device_report if from_plugin else read_node_report
     return read(meta, raw.get("data") or {}, _written_at(raw, now))
+
+
+def _parse_scaling_rule(raw: Json, _: float) -> records.Document:
+    """A rule's ConfigMap can have any name, so every other one is kept, without its data."""
+    text = (raw.get("data") or {}).get(names.SCALING_RULE_KEY)
+    meta = records.meta_of(raw).model_copy(update={"labels": {}, "annotations": {}})
+    return records.Document(meta, {} if text is None else {names.SCALING_RULE_KEY: text})
 
 
 def _parse_shard(raw: Json, now: float) -> Shard:

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from piton.api import names
 from piton.api.base import Key
 from piton.api.gang import Cause, GangStatus, Incident, Phase, Seat
 from piton.api.quantity import UNIT
 from piton.model.actions import Plan
+from piton.model.chips import Family
 from piton.model.demand import Demand, HostPort
 from piton.model.health import Health
 from piton.model.node import Node
 from piton.model.pod import Pod
+from piton.model.slices import TEMPLATES, Slice
 from piton.model.view import View
 
 _LINK_SUSPICION_SECONDS = 20
@@ -37,6 +38,7 @@ class Room:
     requested: Counter[str] = field(default_factory=Counter)
     ports: list[HostPort] = field(default_factory=list)
     used: set[int] = field(default_factory=set)
+    slices: dict[int, list[Slice]] = field(default_factory=dict)
     held: set[int] = field(default_factory=set)
     """Kept for another gang through its restart, or as its warm spare."""
     is_spare: bool = False
@@ -47,21 +49,33 @@ class Room:
     stuck_pods: dict[int, str] = field(default_factory=dict)
     """By chip count: a pod that the device plugin should have taken up long ago."""
 
-    def take(self, demand: Demand, chips: Iterable[int]) -> None:
+    def take(self, demand: Demand, chips: Iterable[int], part: Slice | None = None) -> None:
         self.requested.update(dict(demand.requests), pods=UNIT)
         self.ports.extend(demand.ports)
-        self.used.update(chips)
+        for chip in chips:
+            if part:
+                self.slices.setdefault(chip, []).append(part)
+            else:
+                self.used.add(chip)
+
+    def seat(self, demand: Demand, seat: Seat) -> None:
+        self.take(demand, seat.chips, Slice(TEMPLATES[seat.template]) if seat.template else None)
 
     def admit(self, pod: Pod, overdue: float) -> None:
-        self.take(pod.demand, pod.chips)
-        if len(pod.chips) < pod.demand.chips:
+        self.take(pod.demand, pod.chips, pod.slice)
+        if len(pod.chips) < (pod.demand.chips or bool(pod.demand.wish)):
             self.opaque_pod = str(pod.meta.key)
         whole_node = pod.demand.chips == len(self.node.inventory)
         if pod.awaits_device_plugin and not whole_node and pod.placed_at < overdue:
-            self.stuck_pods[pod.demand.chips] = str(pod.meta.key)
+            self.stuck_pods[pod.demand.units] = str(pod.meta.key)
 
     def hold(self, seat: Seat, *, counted_already: bool) -> None:
-        self.held.update(seat.chips)
+        if not seat.template:
+            self.held.update(seat.chips)
+        elif not counted_already:
+            self.slices.setdefault(seat.chips[0], []).append(
+                Slice(TEMPLATES[seat.template], cut=True)
+            )
         self.is_spare |= seat.rank == Seat.NO_RANK
         if not counted_already:
             self.requested.update(seat.requests or {})
@@ -111,7 +125,7 @@ class Ledger:
             if claim.gang == gang:
                 ours.update(claim.seat.chips)
             elif claim.pod:
-                room.take(claim.pod.demand, claim.seat.chips)
+                room.seat(claim.pod.demand, claim.seat)
             else:
                 still_there = any(
                     (p.group, p.rank) == (claim.gang, claim.seat.rank) for p in present
@@ -140,11 +154,12 @@ class Ledger:
         return {each.node for each in incidents if (suspect_until(each) or 0) > self.now}
 
     @cached_property
-    def total_chips(self) -> int:
-        return sum(
-            max(len(node.inventory), node.allocatable.get(names.ASCEND_910, 0) // UNIT)
-            for node in self.view.nodes
-        )
+    def total_chips(self) -> Counter[Family]:
+        totals: Counter[Family] = Counter()
+        for node in self.view.nodes:
+            offered = node.allocatable.get(node.family.resource, 0) // UNIT
+            totals[node.family] += max(len(node.inventory), offered)
+        return totals
 
     def claimed_pods(self) -> Iterator[tuple[Key, Pod]]:
         """Pods that have a seat and are not bound yet, with their gang."""
@@ -157,7 +172,7 @@ class Ledger:
     @cached_property
     def _binds_in_flight(self) -> set[tuple[str, int]]:
         plans = (self.view.in_flight | self._decided).values()
-        return {(bind.node, len(bind.chips)) for plan in plans for bind in plan.binds}
+        return {(bind.node, bind.units) for plan in plans for bind in plan.binds}
 
     @cached_property
     def _claims_by_node(self) -> dict[str, list[Claim]]:

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from piton.api import core, names
 from piton.api.base import Json, ObjectMeta, first_problem
 from piton.api.devices import BaseDeviceInfo, FaultRecord
-from piton.model.chips import parse_chip_list, whole_chip
+from piton.model.chips import Family, family_in, parse_chip_list, sliced_chip, whole_chip
 from piton.model.kinds import Kind, kind_of_node
 
 _INVENTORY = TypeAdapter(dict[str, BaseDeviceInfo])
@@ -42,7 +42,9 @@ class Node:
     allocatable: Mapping[str, int]
     address: str
     has_npus: bool
+    family: Family
     inventory: Mapping[int, BaseDeviceInfo]
+    """Its whole chips. One that an administrator has cut into vNPUs is not among them."""
     inventory_problem: str
     isolated: bool
     """ClusterD has marked the whole node unhealthy."""
@@ -56,7 +58,9 @@ class Node:
     def parse(cls, raw: Json) -> Self:
         node = core.NodeObject.model_validate(raw)
         annotations, status = node.metadata.annotations, node.status
-        inventory, problem = _inventory(annotations.get(names.BASE_DEVICE_INFOS))
+        listed, problem = _inventory(annotations.get(names.BASE_DEVICE_INFOS))
+        sliced = set(map(sliced_chip, listed))
+        inventory = {chip: info for chip, info in _by_number(listed).items() if chip not in sliced}
         ready = next(
             (c for c in status.conditions if (c.type, c.status) == ("Ready", "True")), None
         )
@@ -72,6 +76,7 @@ class Node:
             allocatable=status.allocatable,
             address=next((a.address for a in status.addresses if a.type == "InternalIP"), ""),
             has_npus=bool(inventory) or any(name.startswith(_NPU_RESOURCES) for name in capacity),
+            family=family_in(listed) or family_in(status.capacity) or Family.ASCEND_910,
             inventory=inventory,
             inventory_problem=problem,
             isolated=annotations.get(names.NODE_HEALTHY_STATUS) == "UnHealthy",
@@ -88,7 +93,9 @@ class Node:
 
     @cached_property
     def kind(self) -> Kind | None:
-        return kind_of_node(self.labels, len(self.inventory))
+        # By the highest number, so that a chip that is missing does not change the kind.
+        size = max(self.inventory, default=-1) + 1
+        return kind_of_node(self.labels, size) if self.family is Family.ASCEND_910 else None
 
     @cached_property
     def unaddressed(self) -> frozenset[int]:
@@ -96,14 +103,15 @@ class Node:
         return frozenset(chip for chip, info in chips if not is_usable_address(info.ip))
 
 
-def _inventory(text: str | None) -> tuple[dict[int, BaseDeviceInfo], str]:
+def _inventory(text: str | None) -> tuple[dict[str, BaseDeviceInfo], str]:
     if text is None:
         return {}, f"annotation {names.BASE_DEVICE_INFOS} is missing"
     try:
         listed = _INVENTORY.validate_json(text)
     except ValidationError as error:
         return {}, f"annotation {names.BASE_DEVICE_INFOS} is unreadable: {first_problem(error)}"
-    return _by_number(listed), ""
+    # Ascend 950's chips are not ours to give out.
+    return {name: info for name, info in listed.items() if family_in([name])}, ""
 
 
 def _quarantine(text: str) -> tuple[frozenset[int], str]:

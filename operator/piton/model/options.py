@@ -7,8 +7,9 @@ from typing import Self, TypeVar
 
 from piton.api import names
 from piton.api.settings import Settings, SubHealthStrategy
-from piton.model.kinds import BY_POLICY, Kind
+from piton.model.chips import Family
 from piton.model.pod import whole_number
+from piton.model.slices import FAMILY_BY_RING_CONTROLLER
 
 LABELS = (
     names.FAULT_SCHEDULING,
@@ -16,11 +17,18 @@ LABELS = (
     names.SUB_HEALTHY_STRATEGY,
     names.POD_RESCHEDULING,
     names.TOR_AFFINITY,
+    names.SUPER_POD_AFFINITY,
+    names.STRATEGY_310,
+    names.RING_CONTROLLER,
+    names.INFER_SERVICE,
+    "duo",
+    "distributed",
     names.SPARE_NODES,
 )
 ANNOTATIONS = (
     names.SCHEDULE_POLICY,
     names.SP_BLOCK,
+    names.SP_FIT,
     names.RA_BLOCK,
     names.AFFINITY_CONFIG,
     names.RECOVER_POLICY_PATH,
@@ -31,6 +39,8 @@ ANNOTATIONS = (
 
 RESCHEDULE_TIMEOUTS = range(30, 271)
 _POD_LIMIT_LABEL = "ome.io/inferenceservice"
+_MINDIE_MANAGERS = ("mindie-ms-controller", "mindie-ms-coordinator")
+MINDIE_APPS = (*_MINDIE_MANAGERS, "mindie-ms-server")
 _Choice = TypeVar("_Choice", bound=StrEnum)
 
 
@@ -56,25 +66,14 @@ class Options:
     reschedule_timeout_seconds: int
     outside_platform: bool
     spare_nodes: int
-    kind: Kind | None
-    """Named by the schedule policy. Without one, each node's own kind decides."""
-    unsupported: tuple[str, ...]
-    """Hard constraints on placement that Piton cannot honour."""
+    mindie: bool
+    slice_family: Family | None
+    """The chips that its AI cores are to be cut from."""
 
     @classmethod
     def read(
         cls, labels: Mapping[str, str], annotations: Mapping[str, str], settings: Settings
     ) -> Self:
-        policy = annotations.get(names.SCHEDULE_POLICY, "")
-        unsupported = [
-            f"annotation {key}"
-            for key in (names.SP_BLOCK, names.RA_BLOCK, names.AFFINITY_CONFIG)
-            if key in annotations
-        ]
-        if policy and policy not in BY_POLICY:
-            unsupported.append(f"annotation {names.SCHEDULE_POLICY}: {policy[:64]}")
-        if labels.get(names.TOR_AFFINITY, "null") not in ("", "null"):
-            unsupported.append(f"label {names.TOR_AFFINITY}")
         timeout = whole_number(annotations.get(names.WAIT_RESCHEDULE_TIMEOUT, "")) or 0
         spares = annotations.get(names.SPARE_NODES) or labels.get(names.SPARE_NODES, "")
         return cls(
@@ -86,7 +85,8 @@ class Options:
             pod_rescheduling=labels.get(names.POD_RESCHEDULING) == "on",
             process_recovery=labels.get(names.PROCESS_RECOVER_ENABLE, ""),
             pods_only=annotations.get(names.RECOVER_POLICY_PATH) == "pod"
-            or _POD_LIMIT_LABEL in labels,
+            or _POD_LIMIT_LABEL in labels
+            or labels.get(names.APP) in _MINDIE_MANAGERS,
             elastic_training="elastic-training"
             in annotations.get(names.RECOVER_STRATEGY, "").split(","),
             reschedule_timeout_seconds=timeout
@@ -94,8 +94,8 @@ class Options:
             else RESCHEDULE_TIMEOUTS[-1],
             outside_platform=names.OUTSIDE_PLATFORM in annotations,
             spare_nodes=whole_number(spares) or 0,
-            kind=BY_POLICY.get(policy),
-            unsupported=tuple(unsupported),
+            mindie=is_mindie(labels),
+            slice_family=FAMILY_BY_RING_CONTROLLER.get(labels.get(names.RING_CONTROLLER, "")),
         )
 
     @property
@@ -111,6 +111,10 @@ class Options:
     @property
     def forces(self) -> bool:
         return self.fault_scheduling in (FaultScheduling.FORCE, FaultScheduling.EXTERNAL_FORCE)
+
+
+def is_mindie(labels: Mapping[str, str]) -> bool:
+    return names.JOB_ID in labels and labels.get(names.APP) in MINDIE_APPS
 
 
 def _choice(value: str | None, default: _Choice) -> _Choice:

@@ -7,8 +7,9 @@ from typing import NamedTuple, Self
 
 from piton.api import core, names
 from piton.api.base import Json, Key, ObjectMeta
-from piton.model.chips import parse_chip_list
+from piton.model.chips import parse_chip_list, slice_group
 from piton.model.demand import Demand, demand_of
+from piton.model.slices import TEMPLATES, Slice
 
 
 class Ending(NamedTuple):
@@ -40,7 +41,7 @@ class Pod:
         pod = core.PodObject.model_validate(raw)
         return cls(
             meta=pod.metadata,
-            demand=demand_of(pod.spec, pod.metadata.namespace),
+            demand=demand_of(pod.spec, pod.metadata.namespace, pod.metadata.labels),
             node=pod.spec.node_name,
             phase=pod.status.phase,
             ip=pod.status.pod_ip,
@@ -110,11 +111,28 @@ class Pod:
     def chips(self) -> frozenset[int]:
         """The chips that its annotations name. A pod that asks for none can claim none."""
         annotations = self.meta.annotations
-        listed = annotations.get(names.ASCEND_REAL) or annotations.get(names.ASCEND_910, "")
+        told = annotations.get(self.demand.resource, "")
+        if not self.demand.units or not self.node:
+            return frozenset()
+        if self.demand.wish:
+            numbers = map(whole_number, told.partition("-")[0].split(","))
+            return frozenset(number for number in numbers if number is not None)
         try:
-            return parse_chip_list(listed) if self.demand.chips and self.node else frozenset()
+            return parse_chip_list(annotations.get(names.ASCEND_REAL) or told)
         except ValueError:
             return frozenset()
+
+    @cached_property
+    def slice(self) -> Slice | None:
+        """The part of its chip that it has, if that is cut on demand."""
+        annotations = self.meta.annotations
+        template = TEMPLATES.get(annotations.get(names.NPU_CORE, "").partition("-")[2])
+        real = annotations.get(names.ASCEND_REAL, "")
+        return (
+            Slice(template, bool(real), slice_group(real))
+            if template and self.demand.wish
+            else None
+        )
 
     @property
     def placed_at(self) -> float:
@@ -125,7 +143,7 @@ class Pod:
         """Whether the plugin could still take this pod for the one that it is asked about."""
         annotations = self.meta.annotations
         consumed = annotations.get(names.PREDICATE_TIME) == names.CONSUMED_MARK
-        return self.occupies_node and names.ASCEND_910 in annotations and not consumed
+        return self.occupies_node and self.demand.resource in annotations and not consumed
 
 
 def whole_number(text: str) -> int | None:

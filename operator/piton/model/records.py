@@ -140,7 +140,8 @@ class Table:
     @property
     def members(self) -> str:
         """The digest of the pods that a completed table lists."""
-        return self.meta.annotations.get(names.MEMBERS, "") if self.status == "completed" else ""
+        complete = self.status in ("completed", "compressed")
+        return self.meta.annotations.get(names.MEMBERS, "") if complete else ""
 
 
 @dataclass(frozen=True)

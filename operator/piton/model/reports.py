@@ -9,9 +9,8 @@ from typing import NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from piton.api import health as wire
-from piton.api import names
 from piton.api.base import Json, ObjectMeta, first_problem
-from piton.model.chips import parse_chip_list, physical_chip, whole_chip
+from piton.model.chips import Family, family_in, parse_chip_list, physical_chip, whole_chip
 from piton.model.wording import first_few
 
 _FAULT_ENTRIES: TypeAdapter[list[wire.ChipFaultEntry] | None] = TypeAdapter(
@@ -38,6 +37,8 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Devices:
+    family: Family = Family.ASCEND_910
+    super_pod: int | None = None
     free: frozenset[int] | None = None
     unhealthy: frozenset[int] = frozenset()
     network_unhealthy: frozenset[int] | None = None
@@ -81,7 +82,7 @@ def read_device_report(meta: ObjectMeta, data: Mapping[str, str], written_at: fl
             parsed = json.loads(data["DeviceInfoCfg"])
             config = wire.DeviceInfoCfg.model_validate(parsed)
             wrong = config.check_code != wire.check_code(parsed.get("DeviceInfo"))
-        devices = devices_of(config.device_info.device_list, data)
+        devices = devices_of(config.device_info.device_list, config.super_pod_id, data)
     except UnreadableError as error:
         return Report(meta, written_at, unreadable=str(error))
     return Report(meta, written_at, devices=devices, wrong_check_code=wrong)
@@ -100,22 +101,26 @@ def read_node_report(meta: ObjectMeta, data: Mapping[str, str], written_at: floa
     return Report(meta, written_at, verdict=node_verdict(config.node_info), wrong_check_code=wrong)
 
 
-def devices_of(lists: Mapping[str, str], data: Mapping[str, str]) -> Devices:
+def devices_of(lists: Mapping[str, str], super_pod: int | None, data: Mapping[str, str]) -> Devices:
+    family = family_in(lists) or Family.ASCEND_910
+    resource = family.resource
+
     def listed(suffix: str) -> frozenset[int] | None:
-        text = lists.get(names.ASCEND_910 + suffix)
-        with reading(f"DeviceList[{names.ASCEND_910}{suffix}]"):
+        text = lists.get(resource + suffix)
+        with reading(f"DeviceList[{resource}{suffix}]"):
             return None if text is None else parse_chip_list(text)
 
-    with reading(f"DeviceList[{names.ASCEND_910}-Fault]"):
-        entries = _FAULT_ENTRIES.validate_json(lists.get(f"{names.ASCEND_910}-Fault") or "[]")
+    with reading(f"DeviceList[{resource}-Fault]"):
+        entries = _FAULT_ENTRIES.validate_json(lists.get(f"{resource}-Fault") or "[]")
         faults = tuple(map(_chip_fault, entries or ()))
     with reading("SwitchInfoCfg"):
         switch = wire.SwitchInfoCfg.model_validate_json(data.get("SwitchInfoCfg") or "{}")
     with reading("ManuallySeparateNPU"):
-        is_910 = any(key.startswith(names.ASCEND_910) for key in lists)
-        isolated = parse_chip_list(data.get("ManuallySeparateNPU", "") if is_910 else "")
+        isolated = parse_chip_list(data.get("ManuallySeparateNPU", ""))
     return Devices(
-        free=_whole_chips(lists.get(names.ASCEND_910)),
+        family=family,
+        super_pod=super_pod,
+        free=_whole_chips(lists.get(resource)),
         unhealthy=listed("-Unhealthy") or frozenset(),
         network_unhealthy=listed("-NetworkUnhealthy"),
         recovering=listed("-Recovering") or frozenset(),

@@ -57,7 +57,8 @@ class Roster:
 
     @property
     def minimum(self) -> int:
-        return max(self.group.spec.min_member, 1)
+        # A network policy lays out the whole job at once.
+        return self.terms.replicas if self.terms.layout else max(self.group.spec.min_member, 1)
 
     @cached_property
     def current(self) -> list[Pod]:

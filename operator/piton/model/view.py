@@ -4,8 +4,9 @@ from piton.api import names
 from piton.api.base import Key
 from piton.api.gang import GangStatus
 from piton.api.settings import Settings
-from piton.model.actions import Plan, Refusal
+from piton.model.actions import Plan, Refusal, Stamp
 from piton.model.clusterd import ClusterD, Relayed
+from piton.model.fabric import Fabric
 from piton.model.health import Health, assess, filtered, with_quarantine
 from piton.model.liveness import Liveness
 from piton.model.node import Node
@@ -40,6 +41,10 @@ class View:
         self.services: Store[Service] = Store()
         self.tables: Store[Table] = Store()
         self.documents: Store[Document] = Store()
+        self.scaling_rules: Store[Document] = Store()
+        self.fabrics: Store[Fabric] = Store()
+        self.table_files: dict[Key, Stamp] = {}
+        """By job: what we last wrote."""
         self.priority_classes: Store[PriorityClass] = Store()
         self.namespaces: Store[Namespace] = Store()
         self.in_flight: dict[Key, Plan] = {}

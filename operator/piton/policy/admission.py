@@ -4,10 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from piton.api import names
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Notice, Phase
 from piton.api.quantity import UNIT, format_quantity
+from piton.model.chips import Family
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
@@ -42,8 +42,6 @@ def unsupported(constraints: Sequence[str]) -> Notice:
 
 def refusal(view: View, roster: Roster) -> Notice | None:
     group, queue = roster.group, view.queues.named(roster.group.queue)
-    if roster.options.unsupported:
-        return unsupported(roster.options.unsupported)
     # Closing a queue or deleting a class does not stop a job that is only recovering.
     if roster.status.incidents:
         return None
@@ -71,14 +69,18 @@ def refusal(view: View, roster: Roster) -> Notice | None:
 
 def too_big(ledger: Ledger, roster: Roster) -> Notice | None:
     """Such a job gets no pods: thousands of them would wait for nothing."""
-    needed = roster.group.spec.min_resources.get(names.ASCEND_910, 0) // UNIT
-    if needed <= ledger.total_chips:
-        return None
-    return Notice(
-        reason="NotEnoughChips",
-        message=f"Needs {count(needed, 'chip')} and the whole cluster has {ledger.total_chips}."
-        " To start it, add nodes or lower replicas.",
-    )
+    for family in Family:
+        needed, total = (
+            roster.group.spec.min_resources.get(family.resource, 0) // UNIT,
+            ledger.total_chips[family],
+        )
+        if needed > total:
+            return Notice(
+                reason="NotEnoughChips",
+                message=f"Needs {count(needed, 'chip')} and the whole cluster has {total} of type"
+                f" {family}. To start it, add nodes or lower replicas.",
+            )
+    return None
 
 
 def affordable(ledger: Ledger, roster: Roster, pods: Sequence[Pod]) -> tuple[int, Notice | None]:

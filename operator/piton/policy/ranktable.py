@@ -8,43 +8,31 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from piton.api import names
-from piton.api.devices import DeviceConfiguration, RankedDevice, RankTable, Server
+from piton.api.devices import (
+    DeviceConfiguration,
+    RankedDevice,
+    RankTable,
+    Server,
+    ServerName,
+    SuperPod,
+)
 from piton.api.gang import Notice, Phase
+from piton.api.network import Policy
+from piton.model.actions import Stamp
 from piton.model.node import is_usable_address
-from piton.model.pod import Pod
+from piton.model.pod import Pod, whole_number
 from piton.model.records import Table
 from piton.model.roster import Roster
 from piton.model.wording import first_few
 
 WAITING = Notice(reason="WaitingForPods", message="Waiting for every pod's chips and address.")
 # A ConfigMap holds 1 MiB, other keys included.
-_MOST_BYTES = 2**20 - 4096
+MOST_BYTES = 2**20 - 4096
 
 
-class Complete(NamedTuple):
-    members: str
-    """A digest of the pods, so that an unchanged table is not built again."""
-    text: str | None
-    """None if the ConfigMap has this table already."""
-
-
-def wanted_table(roster: Roster, stored: Table | None) -> Complete | Notice:
-    if is_published(roster, stored):
-        return Complete(_digest(roster), None)
-    if roster.status.phase is not Phase.RUNNING or roster.retiring:
-        return WAITING
-    members = [pod for pod in roster.members() if pod.node and not pod.meta.terminating]
-    members.sort(key=lambda pod: pod.rank or 0)
-    if len(members) < roster.terms.replicas or any(p.demand.chips and not p.ip for p in members):
-        return WAITING
-    table = build(members)
-    if isinstance(table, Notice):
-        return table
-    text = table.model_dump_json()
-    if len(text) > _MOST_BYTES:
-        message = f"The table takes {len(text)} bytes, and a ConfigMap holds 1 MiB."
-        return Notice(reason="TableTooLarge", message=message)
-    return Complete(_digest(roster), text)
+class _Member(NamedTuple):
+    pod: Pod
+    devices: DeviceConfiguration
 
 
 def is_published(roster: Roster, stored: Table | None) -> bool:
@@ -52,44 +40,30 @@ def is_published(roster: Roster, stored: Table | None) -> bool:
         return False
     # Once a pod has finished, it may be deleted, and the table has done its work.
     finishing = any(seat.succeeded for seat in roster.status.seats)
-    return roster.status.phase is Phase.RUNNING and (finishing or stored.members == _digest(roster))
+    return roster.status.phase is Phase.RUNNING and (finishing or stored.members == digest(roster))
 
 
-def build(members: Sequence[Pod]) -> RankTable | Notice:
-    """Build from pods in rank order. Chips are numbered straight through, whatever each has."""
-    with_chips = [pod for pod in members if pod.demand.chips]
-    configurations = []
-    for pod in with_chips:
-        try:
-            text = pod.meta.annotations.get(names.DEVICE_CONFIGURATION, "")
-            configurations.append(DeviceConfiguration.model_validate_json(text))
-        except ValidationError:
-            message = f"Pod {pod.name} has no readable annotation {names.DEVICE_CONFIGURATION}."
-            return Notice(reason="DevicesUnknown", message=message)
-    pairs = list(zip(with_chips, configurations, strict=True))
-    nodes = {pod.node for pod in with_chips}
-    if len(nodes) > 1 and (unaddressed := _unaddressed(pairs)):
+def file_stamp(roster: Roster, stored: Table | None) -> Stamp:
+    """What the file should hold."""
+    members = stored.members if stored and is_published(roster, stored) else ""
+    return Stamp(members, stored.version if stored else 0)
+
+
+def table_text(roster: Roster) -> str | Notice:
+    """The completed table, or why there is none."""
+    members = _members(roster)
+    if isinstance(members, Notice):
+        return members
+    groups = _super_pods(roster, members)
+    # Inside one super pod, as inside one node, chips do not call each other by address.
+    parts = set(groups) if groups else {pod.node for pod, _ in members}
+    if len(parts) > 1 and (unaddressed := _unaddressed(members)):
         return Notice(
             reason="ChipWithoutAddress",
             message=f"No usable address for {first_few(unaddressed)}. Set it with hccn_tool, then"
             " delete the pod to restart the job.",
         )
-    rank_ids = counter()
-    servers = tuple(
-        Server(
-            device=tuple(
-                RankedDevice(
-                    device_id=each.device_id, device_ip=each.device_ip, rank_id=str(next(rank_ids))
-                )
-                for each in configuration.devices
-            ),
-            server_id=configuration.host_ip if len(nodes) == len(pairs) else pod.uid,
-            host_ip=configuration.host_ip,
-            container_ip=pod.ip,
-        )
-        for pod, configuration in pairs
-    )
-    return RankTable(server_list=servers, server_count=str(len(servers)))
+    return _build(members, groups, mindie=roster.options.mindie).model_dump_json(exclude_none=True)
 
 
 def next_version(stored: Table | None, now: float) -> int:
@@ -97,21 +71,96 @@ def next_version(stored: Table | None, now: float) -> int:
     return max((stored.version if stored else 0) + 1, int(now))
 
 
-def _unaddressed(pairs: Sequence[tuple[Pod, DeviceConfiguration]]) -> list[str]:
-    return [
-        f"chip {names.CHIP_PREFIX}{device.device_id} on node {pod.node}"
-        for pod, configuration in pairs
-        for device in configuration.devices
-        if not is_usable_address(device.device_ip)
-    ]
-
-
-def _digest(roster: Roster) -> str:
+def digest(roster: Roster) -> str:
     """Changes when a member leaves or changes its address."""
     lines = (
-        f"{seat.pod_uid} {pod.ip if pod and seat.chips else ''}"
+        f"{seat.pod_uid} {pod.ip if pod.demand.units else ''}"
         if pod and not pod.meta.terminating
         else ""
         for seat, pod in sorted(roster.seated, key=lambda member: member[0].rank)
     )
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16]
+
+
+def _members(roster: Roster) -> list[_Member] | Notice:
+    """The pods with devices, by rank."""
+    pods = [pod for pod in roster.members() if pod.node and not pod.meta.terminating]
+    if (
+        roster.status.phase is not Phase.RUNNING
+        or roster.retiring
+        or len(pods) < roster.terms.replicas
+    ):
+        return WAITING
+    members = []
+    for pod in sorted((pod for pod in pods if pod.demand.units), key=lambda pod: pod.rank or 0):
+        text = pod.meta.annotations.get(names.DEVICE_CONFIGURATION, "")
+        if not pod.ip:
+            return WAITING
+        if not text and not pod.demand.chips:
+            message = f"Waiting for the device plugin to describe the vNPU of pod {pod.name}."
+            return WAITING.model_copy(update={"message": message})
+        try:
+            members.append(_Member(pod, DeviceConfiguration.model_validate_json(text)))
+        except ValidationError:
+            message = f"Pod {pod.name} has no readable annotation {names.DEVICE_CONFIGURATION}."
+            return Notice(reason="DevicesUnknown", message=message)
+    return members
+
+
+def _super_pods(roster: Roster, members: Sequence[_Member]) -> list[int] | None:
+    """Each member's group in a table of format 1.2. None means format 1.0."""
+    layout = roster.terms.layout
+    physical = [devices.super_pod_id for _, devices in members]
+    if layout and layout.policy is Policy.SUPER_POD and (layout.soft or roster.options.mindie):
+        key = names.SUPER_POD_RANK if layout.soft else names.SUPER_POD_NUMBER
+        return [whole_number(pod.meta.annotations.get(key, "")) or 0 for pod, _ in members]
+    if layout and layout.runs:
+        return [position // layout.runs[0] for position in range(len(members))]
+    if roster.terms.kind or not members or min(physical) < 0:
+        return None
+    # It landed in super pods without asking for them, and HCCL must still be told.
+    logical = {number: order for order, number in enumerate(dict.fromkeys(physical))}
+    return physical if roster.options.mindie else [logical[number] for number in physical]
+
+
+def _build(members: Sequence[_Member], groups: Sequence[int] | None, *, mindie: bool) -> RankTable:
+    """Chips are numbered straight through, however many each pod has."""
+    rank_ids, one_to_a_node = counter(), len({pod.node for pod, _ in members}) == len(members)
+    servers = tuple(
+        Server(
+            device=tuple(
+                RankedDevice(
+                    device_id=each.device_id,
+                    device_ip=each.device_ip,
+                    super_device_id=(each.super_device_id or None) if groups else None,
+                    rank_id=str(next(rank_ids)),
+                )
+                for each in devices.devices
+            ),
+            hardware_type=pod.meta.annotations.get(names.HARDWARE_TYPE) if mindie else None,
+            server_id=devices.host_ip if one_to_a_node else pod.uid,
+            host_ip=devices.host_ip,
+            container_ip=pod.ip,
+        )
+        for pod, devices in members
+    )
+    table = RankTable(server_list=servers, server_count=str(len(servers)))
+    if not groups:
+        return table
+    by_group: dict[int, list[ServerName]] = {}
+    for group, server in zip(groups, servers, strict=True):
+        by_group.setdefault(group, []).append(ServerName(server_id=server.server_id))
+    super_pods = tuple(
+        SuperPod(super_pod_id=str(group), server_list=tuple(inside))
+        for group, inside in sorted(by_group.items())
+    )
+    return table.model_copy(update={"version": "1.2", "super_pod_list": super_pods})
+
+
+def _unaddressed(members: Sequence[_Member]) -> list[str]:
+    return [
+        f"chip {pod.demand.family or 'number'}-{device.device_id} on node {pod.node}"
+        for pod, configuration in members
+        for device in configuration.devices
+        if not is_usable_address(device.device_ip)
+    ]

@@ -4,26 +4,34 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from piton.api import names
+from piton.api.network import Policy
 from piton.api.settings import SubHealthStrategy
-from piton.model import options
+from piton.model import kinds, options
 from piton.model.options import FaultScheduling
 from piton.model.pod import whole_number
 from piton.model.wording import choose_from, quoted
 from piton.policy.jobs.blueprint import Blueprint
 from piton.policy.jobs.environment import RECOVER_STRATEGIES
+from piton.policy.jobs.layouts import MULTILEVEL
 
 CLEAN_POD_POLICIES = ("None", "Running", "All")
 _LABEL_VALUES = {
     names.FAULT_SCHEDULING: tuple(FaultScheduling),
     names.SUB_HEALTHY_STRATEGY: tuple(SubHealthStrategy),
     names.POD_RESCHEDULING: ("on", "off"),
+    names.SUPER_POD_AFFINITY: ("hard", "soft"),
+    names.STRATEGY_310: kinds.STRATEGIES_310,
     names.PROCESS_RECOVER_ENABLE: ("on", "pause", "off"),
 }
 _LABELS = (*options.LABELS, names.PROCESS_RECOVER_ENABLE)
 _ANNOTATIONS = (*options.ANNOTATIONS, names.RECOVER_STRATEGY)
 # High, as a job carries other tools' keys too.
 _NEAR = 0.88
-_POLICY_PATHS = ("pod", "job", "pod,job")
+_ANNOTATION_VALUES = {
+    names.RECOVER_POLICY_PATH: ("pod", "job", "pod,job"),
+    names.SCHEDULE_POLICY: (*kinds.BY_POLICY, MULTILEVEL),
+    names.SP_FIT: ("idlest", "podAffinity"),
+}
 
 
 def warnings(blueprint: Blueprint) -> list[str]:
@@ -54,9 +62,10 @@ def _misspelt(blueprint: Blueprint) -> Iterator[str]:
         if key in labels and labels[key] not in legal:
             fix = choose_from(labels[key], legal)
             yield f"Label {key} is {quoted(labels[key])}, which counts as unset. {fix}"
-    if (path := blueprint.annotations.get(names.RECOVER_POLICY_PATH, "pod")) not in _POLICY_PATHS:
-        found = f"Annotation {names.RECOVER_POLICY_PATH} is {quoted(path)}"
-        yield f"{found}, which counts as unset. {choose_from(path, _POLICY_PATHS)}"
+    for key, legal in _ANNOTATION_VALUES.items():
+        if (value := blueprint.annotations.get(key, legal[0])) not in legal:
+            fix = choose_from(value, legal)
+            yield f"Annotation {key} is {quoted(value)}, which counts as unset. {fix}"
     for item in filter(None, blueprint.annotations.get(names.RECOVER_STRATEGY, "").split(",")):
         if item not in RECOVER_STRATEGIES:
             fix = choose_from(item, RECOVER_STRATEGIES)
@@ -83,7 +92,7 @@ def _overridden(blueprint: Blueprint) -> Iterator[str]:
     for role in blueprint.roles:
         if role.template.spec.restart_policy not in ("", role.restart_policy):
             yield f"{role.field}.restartPolicy ({role.restart_policy}) replaces the template's."
-        for key in options.LABELS:
+        for key in (each for each in options.LABELS if each != names.RING_CONTROLLER):
             if role.template.metadata.labels.get(key) not in (None, blueprint.labels.get(key)):
                 yield f"Label {key} on {role.field}.template loses to {blueprint.labels[key]}."
 
@@ -100,9 +109,13 @@ def _unserved(blueprint: Blueprint) -> Iterator[str]:
             yield f"Label {key} restarts nothing without {names.FAULT_SCHEDULING}."
     if blueprint.labels.get("elastic-scheduling") == "on":
         yield "Label elastic-scheduling is for MindCluster's Resilience Controller, not for Piton."
-    volumes = (volume for role in blueprint.roles for volume in role.template.spec.volumes)
-    if any(volume.get("name") == "ranktable" and "configMap" not in volume for volume in volumes):
-        yield (
-            "Piton writes no file to volume ranktable. Mount ConfigMap"
-            f" {names.RANK_TABLE_PREFIX}{blueprint.job.meta.name} there instead."
-        )
+    if blueprint.terms.table_volume and not blueprint.settings.rank_table_directory:
+        yield f"Volume {names.RANK_TABLE_VOLUME} gets no file without setting rankTableDirectory."
+    multilevel = blueprint.annotations.get(names.SCHEDULE_POLICY) == MULTILEVEL
+    if names.AFFINITY_CONFIG in blueprint.annotations and not multilevel:
+        yield f"Annotation {names.AFFINITY_CONFIG} needs {names.SCHEDULE_POLICY}: {MULTILEVEL}."
+    in_blocks = blueprint.layout and blueprint.layout.policy is Policy.SUPER_POD
+    if names.SP_BLOCK in blueprint.annotations and blueprint.chips and not in_blocks:
+        yield f"Annotation {names.SP_BLOCK} loses to {names.SCHEDULE_POLICY}."
+    if blueprint.layout and blueprint.minimum < blueprint.replicas:
+        yield "minAvailable does nothing under a network policy: all pods start together."

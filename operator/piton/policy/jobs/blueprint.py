@@ -12,11 +12,15 @@ from piton.api.ascendjob import AscendJobSpec
 from piton.api.base import Json
 from piton.api.core import Container, PodTemplate
 from piton.api.gang import Terms
-from piton.api.quantity import UNIT
+from piton.api.network import Layout
 from piton.api.settings import Settings
-from piton.model import options
+from piton.model import kinds, options
+from piton.model.chips import Family
+from piton.model.demand import Demand, demand_of
+from piton.model.kinds import Kind
 from piton.model.options import Options
 from piton.model.records import Job
+from piton.policy.jobs.layouts import Wishes, layout_of, super_pod_kind
 
 WORKER = "Worker"
 LEADERS = {"pytorch": "Master", "mindspore": "Scheduler", "tensorflow": "Chief"}
@@ -53,8 +57,17 @@ class Role:
         return next(each for each in containers if each["name"] == names.MAIN_CONTAINER)
 
     @cached_property
+    def demand(self) -> Demand:
+        return demand_of(self.template.spec, "", self.template.metadata.labels)
+
+    @property
     def chips(self) -> int:
-        return self.main.resources.effective.get(names.ASCEND_910, 0) // UNIT
+        """The devices that a pod sees. A vNPU is one, whatever its size."""
+        return self.demand.chips or min(self.demand.units, 1)
+
+    @property
+    def accelerator_type(self) -> str:
+        return self.template.spec.node_selector.get(names.ACCELERATOR_TYPE, "")
 
     @property
     def port(self) -> int:
@@ -122,15 +135,51 @@ class Blueprint:
     def options(self) -> Options:
         return Options.read(self.labels, self.annotations, self.settings)
 
+    @property
+    def device_pods(self) -> int:
+        return sum(role.replicas for role in self.roles if role.chips)
+
+    @cached_property
+    def _wishes(self) -> Wishes:
+        roles = [role for role in self.roles if role.replicas and role.demand.chips]
+        selected = next((role.accelerator_type for role in roles if role.accelerator_type), "")
+        sizes = frozenset(role.chips for role in roles)
+        return Wishes(
+            self.labels, self.annotations, selected, sum(r.replicas for r in roles), sizes
+        )
+
+    @cached_property
+    def layout(self) -> Layout | None:
+        return layout_of(self._wishes, self.settings)
+
+    @cached_property
+    def kind(self) -> Kind | None:
+        """The kind that the job names. One that it selects is on the nodes that match."""
+        family = next(
+            (role.demand.family for role in self.roles if role.replicas and role.chips), None
+        )
+        if family is Family.ASCEND_910:
+            return super_pod_kind(self._wishes) or kinds.BY_POLICY.get(self._wishes.policy)
+        return kinds.of_job_labels(family, self.labels) if family else None
+
     @cached_property
     def terms(self) -> Terms:
         run_policy = self.spec.run_policy
         present = [role for role in self.roles if role.replicas]
+        volumes = [volume for role in present for volume in role.template.spec.volumes]
         return Terms(
             replicas=self.replicas,
-            shape=",".join(f"{role.label}={role.replicas}x{role.chips}" for role in present),
+            shape=",".join(f"{role.label}={role.replicas}x{role.demand.units}" for role in present),
             revision=self._revision(),
-            distributed=sum(role.replicas for role in present if role.chips) > 1,
+            distributed=self.device_pods > 1,
+            kind=self.kind.name if self.kind else None,
+            layout=self.layout,
+            table_volume=any(
+                v.get("name") == names.RANK_TABLE_VOLUME and "configMap" not in v for v in volumes
+            ),
+            table_mounted=any(
+                names.RANK_TABLE_PREFIX + self.job.meta.name in str(v) for v in volumes
+            ),
             leader_rank=self._leader_rank(),
             default_strategy=self.labels.get(names.SUB_HEALTHY_STRATEGY) != self.options.sub_health,
             backoff_limit=run_policy.backoff_limit or 0,
@@ -150,8 +199,10 @@ class Blueprint:
             self.spec.scheduler_name,
             self.spec.run_policy.scheduling_policy.to_wire(),
             [self.labels.get(key) for key in (names.FRAMEWORK, names.POD_RESCHEDULING)],
-            [self.annotations.get(key) for key in (names.RECOVER_STRATEGY, names.SP_BLOCK)],
+            self.annotations.get(names.RECOVER_STRATEGY),
             self.options.sub_health,
+            [self.labels.get(key) for key in (names.JOB_ID, names.APP)],
+            self.layout.to_wire() if self.layout else None,
         ]
         return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:10]
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.base import Json
 from piton.api.settings import SubHealthStrategy
-from piton.model.pod import whole_number
 from piton.policy.jobs.blueprint import Blueprint, Slot
 
 CLUSTERD_DOMAIN = f"{names.CLUSTERD_SERVICE}.{names.MINDX_NAMESPACE}.svc.cluster.local"
@@ -22,6 +21,10 @@ class _FromField(NamedTuple):
 
 _POD_IP = _FromField("status.podIP")
 _Variables = dict[str, object]
+_SIZES = (
+    *("LOCAL_WORLD_SIZE", "WORLD_SIZE", "LOCAL_RANK"),
+    *("MS_LOCAL_WORKER", "MS_WORKER_NUM", "CM_LOCAL_WORKER", "CM_WORKER_SIZE"),
+)
 
 
 class _Strategy(NamedTuple):
@@ -44,23 +47,42 @@ RECOVER_STRATEGIES = {
 
 
 def environment(blueprint: Blueprint, slot: Slot, addresses: Addresses) -> list[Json]:
-    variables: _Variables = {}
-    if slot.role.chips:
-        # The pod's own annotation wins even if the plugin mistook this pod for another.
-        variables["ASCEND_VISIBLE_DEVICES"] = _FromField(
-            f"metadata.annotations['{names.ASCEND_910}']"
-        )
-    if leader := blueprint.leader:
-        variables |= _common(blueprint, slot, addresses)
-        if blueprint.chips:
-            variables |= _framework(blueprint, slot, addresses.leader, leader.port)
-            variables |= _recovery(blueprint)
+    variables = (_mindie if blueprint.options.mindie else _training)(blueprint, slot, addresses)
     return [
         {"name": name, "valueFrom": {"fieldRef": {"fieldPath": value.path}}}
         if isinstance(value, _FromField)
         else {"name": name, "value": str(value)}
         for name, value in variables.items()
     ]
+
+
+def _mindie(blueprint: Blueprint, _: Slot, addresses: Addresses) -> _Variables:
+    return {
+        "MINDX_TASK_ID": blueprint.labels[names.JOB_ID],
+        "APP_TYPE": blueprint.labels[names.APP],
+        "MINDX_SERVER_IP": addresses.clusterd,
+        "MINDX_SERVER_DOMAIN": CLUSTERD_DOMAIN,
+    }
+
+
+def _training(blueprint: Blueprint, slot: Slot, addresses: Addresses) -> _Variables:
+    variables: _Variables = {}
+    if slot.role.demand.chips:
+        # The pod's own annotation wins even if the plugin mistook this pod for another.
+        variables["ASCEND_VISIBLE_DEVICES"] = _from_annotation(slot.role.demand.resource)
+    if leader := blueprint.leader:
+        variables |= _common(blueprint, slot, addresses)
+        if blueprint.chips:
+            variables |= _framework(blueprint, slot, addresses.leader, leader.port)
+            variables |= _recovery(blueprint)
+    if any(role.demand.wish for role in blueprint.roles):
+        # Only the device plugin knows how many devices the cores come to.
+        variables = {name: value for name, value in variables.items() if name not in _SIZES}
+    return variables
+
+
+def _from_annotation(key: str) -> _FromField:
+    return _FromField(f"metadata.annotations['{key}']")
 
 
 def _common(blueprint: Blueprint, slot: Slot, addresses: Addresses) -> _Variables:
@@ -73,9 +95,10 @@ def _common(blueprint: Blueprint, slot: Slot, addresses: Addresses) -> _Variable
         "REPLICA_TYPE": role.name,
     }
     if role.chips:
-        block = whole_number(blueprint.annotations.get(names.SP_BLOCK, ""))
-        pods_in_block = max(1, block // role.chips) if block else blueprint.replicas
-        variables["HCCL_LOGIC_SUPERPOD_ID"] = slot.rank // pods_in_block
+        layout = blueprint.layout
+        block = slot.rank // layout.runs[0] if layout and layout.runs else 0
+        chosen_later = _from_annotation(names.SUPER_POD_RANK)
+        variables["HCCL_LOGIC_SUPERPOD_ID"] = chosen_later if layout and layout.soft else block
     return variables
 
 

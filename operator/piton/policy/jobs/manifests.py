@@ -8,13 +8,16 @@ from piton.api.base import Json, Key
 from piton.api.quantity import format_quantity
 from piton.api.volcano import PodGroupSpec
 from piton.model.actions import manifest
+from piton.model.chips import BY_RESOURCE
 from piton.model.demand import requests_of
 from piton.policy.jobs.blueprint import Blueprint, Role, Slot
 from piton.policy.jobs.environment import Addresses, environment
 
 # What only a bind may say. Copied from a running pod, they would claim chips that are not theirs.
 _BIND_ANNOTATIONS = (
-    names.ASCEND_910,
+    *BY_RESOURCE,
+    *names.NETWORK_ANNOTATIONS,
+    names.NPU_CORE,
     names.ASCEND_REAL,
     names.DEVICE_CONFIGURATION,
     names.PREDICATE_TIME,

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from piton.api import names
 from piton.api.ascendjob import JobCondition, ReplicaStatus
 from piton.api.gang import GangStatus, Incident, Notice, Phase, Remedy
-from piton.api.resources import GANG
+from piton.api.resources import GANG, TABLE_FILE
 from piton.model.actions import Refusal
 from piton.model.pod import Pod
 from piton.model.roster import Roster
@@ -120,12 +121,32 @@ def _scheduled(status: GangStatus, refusal: Refusal | None) -> Fact:
 
 def _rank_table(view: View, roster: Roster, refusal: Refusal | None) -> Fact:
     stored, name = view.table_of(roster.job), table_key(roster.job).name
-    wanted = ranktable.wanted_table(roster, stored)
-    if isinstance(wanted, ranktable.Complete) and stored and wanted.text is None:
-        message = f"ConfigMap {name} has the table of attempt {stored.attempt}."
-        return Fact(conditions.RANK_TABLE_READY, True, "RankTableCompleted", message)
-    if refusal and refusal.name == name:
-        return Fact(conditions.RANK_TABLE_READY, False, "WriteRefused", str(refusal), WARNING)
-    notice = wanted if isinstance(wanted, Notice) else ranktable.WAITING
-    event = None if notice is ranktable.WAITING else WARNING
+    if refusal and (refusal.name == name or refusal.kind == TABLE_FILE.kind):
+        return _no_table(Notice(reason="WriteRefused", message=str(refusal)))
+    terms, directory = roster.terms, view.settings.rank_table_directory
+    ours = not stored or stored.meta.controller is not None
+    if terms.table_volume and not directory and not terms.table_mounted and ours:
+        message = (
+            "Its pods look for the table in volume ranktable, but setting rankTableDirectory is"
+            f" not set. Set it, or mount ConfigMap {name} instead."
+        )
+        return _no_table(Notice(reason="FileDeliveryOff", message=message))
+    if not stored or not ranktable.is_published(roster, stored):
+        notice = ranktable.table_text(roster)
+        return _no_table(notice if isinstance(notice, Notice) else ranktable.WAITING)
+    to_file = terms.table_volume and directory
+    if (
+        to_file
+        and view.table_files.get(roster.job, ranktable.file_stamp(roster, stored)).members == ""
+    ):
+        return _no_table(ranktable.WAITING)
+    message = f"ConfigMap {name} has the table of attempt {stored.attempt}."
+    if stored.status == "compressed":
+        message = f"It is over 1 MiB, so it is gzipped into key {names.PACKED_TABLE_KEY}. {message}"
+        return Fact(conditions.RANK_TABLE_READY, True, "RankTableCompressed", message, WARNING)
+    return Fact(conditions.RANK_TABLE_READY, True, "RankTableCompleted", message)
+
+
+def _no_table(notice: Notice) -> Fact:
+    event = None if notice.reason == ranktable.WAITING.reason else WARNING
     return Fact(conditions.RANK_TABLE_READY, False, notice.reason, notice.message, event)

@@ -10,21 +10,17 @@ from piton.api.base import first_problem
 from piton.api.core import PodTemplate
 from piton.api.quantity import UNIT
 from piton.api.settings import Settings
-from piton.model.kinds import BY_ACCELERATOR_TYPE, KINDS
 from piton.model.records import Job
-from piton.model.wording import choose_from, count, either, quoted
+from piton.model.wording import choose_from, count, quoted
 from piton.policy.jobs.blueprint import LEADERS, WORKER, Blueprint, Role
+from piton.policy.jobs.hardware import RESOURCES, check_hardware, unknown_resource
+from piton.policy.jobs.invalid import InvalidJobError
 
 MOST_REPLICAS = 20_000
+# Huawei has other resources, such as network cards, which are only counted.
+_DEVICE_NAMES = (f"{names.VENDOR_PREFIX}ascend", f"{names.VENDOR_PREFIX}npu")
 _LONGEST_NAME = 63
 _RESTART_POLICIES = ("Never", "OnFailure", "Always", "ExitCode")
-
-
-class InvalidJobError(Exception):
-    def __init__(self, code: str, problem: str) -> None:
-        super().__init__(f"{code}: {problem}")
-        self.code = code
-        self.problem = problem
 
 
 def validate(job: Job, settings: Settings) -> Blueprint:
@@ -41,8 +37,7 @@ def validate(job: Job, settings: Settings) -> Blueprint:
     _check_leader(blueprint)
     _check_name(blueprint)
     _check_run_policy(blueprint)
-    for role in roles:
-        _check_size(blueprint, role)
+    check_hardware(blueprint)
     return blueprint
 
 
@@ -54,15 +49,6 @@ def _check_labels(labels: dict[str, str]) -> None:
     if scaleout.lower() not in ("", "roce", "uboe"):
         problem = f"label {names.SCALEOUT_TYPE} is {quoted(scaleout)}. Use roce or uboe."
         raise InvalidJobError("InvalidScaleOutConfig", problem)
-    if {"jobID", "app"} <= labels.keys() or names.SCALING_RULE in labels:
-        raise InvalidJobError(
-            "NotSupported",
-            "labels jobID and app, or a scaling rule, mark a MindIE job, which Piton does not"
-            " run. For a training job, remove them.",
-        )
-    if shares := [key for key in labels if key.startswith(names.SOFT_SHARE_PREFIX)]:
-        problem = f"label {shares[0]} asks for a share of a chip. Piton gives whole chips only."
-        raise InvalidJobError("NotSupported", problem)
 
 
 def _spec(job: Job) -> AscendJobSpec:
@@ -127,23 +113,17 @@ def _container_problem(role: Role) -> str:
         resources = container.resources
         for name, amount in resources.effective.items():
             where = f"containers[{container.name}].resources"
-            if not name.startswith(names.VENDOR_PREFIX) or not amount:
+            if not name.lower().startswith(_DEVICE_NAMES) or not amount:
                 continue
-            if name != names.ASCEND_910:
-                return f"{where} asks for {name}. {_other_resource(name)}"
+            if name not in RESOURCES:
+                return f"{where} asks for {name}. {unknown_resource(name)}"
             if container is not role.main:
                 return f"{where} asks for chips. Only the container named {main} may."
+            if name != role.demand.resource:
+                return f"{where} asks for both {name} and {role.demand.resource}. Use one."
             if amount % UNIT or resources.limits.get(name) != amount:
                 return f"{where} must give {name} the same whole number in requests and limits."
     return ""
-
-
-def _other_resource(name: str) -> str:
-    if name == f"{names.ASCEND_910}b":
-        return f"No device plugin offers that name; 910B chips are {names.ASCEND_910} too."
-    if name.lower() == names.ASCEND_910.lower():
-        return f"Did you mean {names.ASCEND_910}?"
-    return f"Piton schedules {names.ASCEND_910} only."
 
 
 def _check_leader(blueprint: Blueprint) -> None:
@@ -192,20 +172,3 @@ def _check_run_policy(blueprint: Blueprint) -> None:
         problem = "ttlSecondsAfterFinished must be 0 or more. Leave it out to keep the job."
     if problem:
         raise InvalidJobError("InvalidRunPolicy", f"spec.runPolicy.{problem}")
-
-
-def _check_size(blueprint: Blueprint, role: Role) -> None:
-    selected = role.template.spec.node_selector.get(names.ACCELERATOR_TYPE)
-    named = blueprint.options.kind or BY_ACCELERATOR_TYPE.get(selected or "")
-    # Hardware that we do not know has sizes that we do not know. Such a job waits and says why.
-    unknown_hardware = blueprint.options.unsupported or (selected and not named)
-    if unknown_hardware or not role.chips or not role.replicas:
-        return
-    legal = sorted({size for kind in ([named] if named else KINDS) for size in kind.rules})
-    if role.chips not in legal:
-        raise InvalidJobError(
-            "InvalidResourceRequest",
-            f"{role.field} asks for {count(role.chips, 'chip')} a pod, which"
-            f" {f'{named.name} does not allow' if named else 'no supported hardware allows'}."
-            f" Use {either(legal)}.",
-        )

@@ -1,18 +1,20 @@
 """Whether one pod fits one node, on which chips, and how good a place that is."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 
 from piton.api import names
 from piton.model.demand import Demand
 from piton.model.health import Fault, Health
-from piton.model.kinds import Kind
+from piton.model.kinds import Criterion, Kind
 from piton.model.ledger import Room
 from piton.model.node import Node
 from piton.model.wording import first_few
 from piton.policy.placement import node_rules
-from piton.policy.placement.chips import choose_chips
+from piton.policy.placement.chips import Choice, choose_chips
 from piton.policy.placement.needs import Needs, Objection, Offer
 from piton.policy.placement.node_rules import FREE_NODES
+from piton.policy.placement.slices import cut
 
 NOT_SELECTED = Objection("outside the node selector or affinity", "", "")
 _REPAIR = "repair the hardware named"
@@ -26,7 +28,7 @@ def fit(
         return NOT_SELECTED
     if objection := _health_objection(needs, room) or node_rules.taint_objection(demand, room.node):
         return objection
-    offer = _chips(demand.chips, needs, room, only) if demand.chips else _no_chips(room)
+    offer = _devices(demand, needs, room, only)
     if isinstance(offer, Objection):
         return offer
     return node_rules.resource_objection(demand, room) or offer
@@ -35,10 +37,12 @@ def fit(
 def barred_chips(needs: Needs, node: Node, health: Health) -> dict[int, Fault]:
     """The chips that this gang must not get for the sake of their health."""
     barred: dict[int, Fault] = {}
-    if needs.spans_nodes:
+    kind = needs.kind or node.kind
+    networked = kind is not None and kind.networked and not needs.one_super_pod
+    if networked and needs.spans_nodes:
         detail = f"no address in {names.BASE_DEVICE_INFOS}"
         barred |= {c: Fault(node.name, "unaddressed", c, detail=detail) for c in node.unaddressed}
-    if needs.distributed:
+    if networked and needs.distributed:
         barred |= health.unlinked_chips
     if not needs.accepts_sub_health:
         barred |= health.slow_chips
@@ -46,7 +50,7 @@ def barred_chips(needs: Needs, node: Node, health: Health) -> dict[int, Fault]:
 
 
 def usable_chips(needs: Needs, room: Room) -> set[int]:
-    taken = room.used | room.held | room.withheld
+    taken = room.used | room.held | room.withheld | room.slices.keys()
     return room.node.inventory.keys() - taken - barred_chips(needs, room.node, room.health).keys()
 
 
@@ -57,61 +61,93 @@ def _health_objection(needs: Needs, room: Room) -> Objection | None:
     return Objection(fault.state, fault.place, remedy, lacks_chips=True) if fault else None
 
 
-def _no_chips(room: Room) -> Offer:
-    return Offer((room.node.has_npus, room.health.slow is not None), ())
+def _devices(
+    demand: Demand, needs: Needs, room: Room, only: Collection[int] | None
+) -> Offer | Objection:
+    node = room.node
+    if not demand.chips and not demand.wish:
+        # A static vNPU is only counted, like any other resource.
+        return Offer((node.has_npus, room.health.slow is not None), ())
+    if room.opaque_pod:
+        example = f"{node.name}: pod {room.opaque_pod}"
+        return Objection("with a pod whose chips are unknown", example, "wait for that pod")
+    if stuck := room.stuck_pods.get(demand.units):
+        remedy = "check that the device plugin runs with -volcanoType=true"
+        return Objection(
+            "whose device plugin has not taken up a pod", f"{node.name}: pod {stuck}", remedy
+        )
+    if not demand.wish:
+        return _whole_chips(demand, needs, room, only)
+    # The plugin's free list is about whole chips, so it says nothing here.
+    chips = (
+        node.inventory.keys()
+        - room.used
+        - room.held
+        - barred_chips(needs, node, room.health).keys()
+    )
+    return cut(demand.wish, needs.slice_family, room, chips if only is None else chips & set(only))
 
 
-def _chips(size: int, needs: Needs, room: Room, only: Collection[int] | None) -> Offer | Objection:
-    kind = _kind(size, needs, room)
+def _whole_chips(
+    demand: Demand, needs: Needs, room: Room, only: Collection[int] | None
+) -> Offer | Objection:
+    kind = _kind(demand, needs, room.node)
     if isinstance(kind, Objection):
         return kind
-    if room.opaque_pod:
-        example = f"{room.node.name}: pod {room.opaque_pod}"
-        return Objection("with a pod whose chips are unknown", example, "wait for that pod")
-    if stuck := room.stuck_pods.get(size):
-        example = f"{room.node.name}: pod {stuck}"
-        remedy = "check that the device plugin runs with -volcanoType=true"
-        return Objection("whose device plugin has not taken up a pod", example, remedy)
     usable = usable_chips(needs, room)
     if only is not None:
         usable.intersection_update(only)
+    choose = partial(choose_chips, kind, demand.chips, distributed=needs.distributed)
     degraded = room.health.slow_chips.keys()
-    choice = choose_chips(kind, size, usable - degraded) if degraded else None
-    choice = choice or choose_chips(kind, size, usable)
+    choice = (choose(usable - degraded) if degraded else None) or choose(usable)
     if not choice:
-        return _why_no_chips(size, kind, needs, room)._replace(lacks_chips=True)
+        return _why_no_chips(demand.chips, choose, needs, room)._replace(lacks_chips=True)
+    damage = len(room.health.faulty_chips)
+    measures = {
+        Criterion.DAMAGE: damage,
+        Criterion.COST: choice.cost,
+        Criterion.DAMAGE_PLUS_COST: damage + choice.cost,
+        Criterion.FREE: len(usable),
+    }
+    # Of one length, so that nodes of different kinds compare.
+    order = [0] * (len(Criterion) - len(kind.order)) + [measures[each] for each in kind.order]
     slow = room.health.slow is not None or not degraded.isdisjoint(choice.chips)
-    return Offer((len(room.health.faulty_chips), choice.cost, len(usable), slow), choice.chips)
+    return Offer((*order, slow), choice.chips)
 
 
-def _kind(size: int, needs: Needs, room: Room) -> Kind | Objection:
-    node = room.node
+def _kind(demand: Demand, needs: Needs, node: Node) -> Kind | Objection:
     kind = needs.kind or node.kind
-    if not node.inventory:
-        return Objection("without Ascend 910 chips", node.name, "add nodes")
+    if not node.inventory or node.family is not demand.family:
+        return Objection(f"without {demand.family} chips", "", "add nodes")
     if kind is None or len(node.inventory) > kind.node_size:
         named = node.labels.get(names.ACCELERATOR_TYPE) or f"{len(node.inventory)} chips"
-        return Objection("of an unsupported kind", f"{node.name} [{named}]", "add nodes")
-    if size not in kind.rules:
-        cause = f"of kind {kind.name}, where {size} chips a pod is illegal"
+        cause = f"larger than kind {kind.name}" if kind else "of an unknown kind"
+        return Objection(cause, f"{node.name} [{named}]", "add nodes")
+    for key, value in kind.node_labels.items():
+        if node.labels.get(key) != value:
+            return Objection(f"without label {key}={value}", node.name, "add nodes")
+    if demand.chips not in kind.rules or (needs.distributed and demand.chips in kind.lone_sizes):
+        cause = f"of kind {kind.name}, where {demand.chips} chips a pod is illegal"
         return Objection(cause, node.name, "ask for a legal number of chips")
     return kind
 
 
-def _why_no_chips(size: int, kind: Kind, needs: Needs, room: Room) -> Objection:
+def _why_no_chips(
+    size: int, choose: Callable[[set[int]], Choice | None], needs: Needs, room: Room
+) -> Objection:
     """Blame what, once lifted, would make the pod fit."""
     name = room.node.name
-    idle = room.node.inventory.keys() - room.used
+    idle = room.node.inventory.keys() - room.used - room.slices.keys()
     if len(idle) < size:
         return Objection("busy", name, FREE_NODES)
-    if not choose_chips(kind, size, idle):
-        return Objection("with free chips in different rings", name, FREE_NODES)
+    if not choose(idle):
+        return Objection("with free chips in different rings or cards", name, FREE_NODES)
     barred = barred_chips(needs, room.node, room.health)
-    if not choose_chips(kind, size, idle - barred.keys()):
+    if not choose(idle - barred.keys()):
         faults = (barred[chip] for chip in sorted(idle & barred.keys()))
         example = first_few((fault.place for fault in faults), limit=2)
         return Objection("with unfit chips", example, _REPAIR)
-    if not choose_chips(kind, size, idle - barred.keys() - room.held):
+    if not choose(idle - barred.keys() - room.held):
         cause = "kept as a warm spare" if room.is_spare else "held for a restarting job"
         return Objection(cause, name, "wait")
     return Objection("with chips that the device plugin does not list as free", name, "wait")

@@ -9,7 +9,6 @@ from piton.api import names
 from piton.api.devices import DeviceConfiguration, PodDevice
 from piton.api.gang import Seat
 from piton.model.actions import Bind
-from piton.model.chips import chip_list
 from piton.model.ledger import Ledger, Room
 from piton.model.node import Node
 from piton.model.pod import Pod
@@ -23,24 +22,27 @@ def binds(ledger: Ledger, roster: Roster) -> list[Bind]:
     result = []
     sent: set[tuple[str, int]] = set()
     for seat, pod in roster.to_bind:
-        node, size = ledger.view.nodes.named(seat.node), len(seat.chips)
+        node, size = ledger.view.nodes.named(seat.node), _units(seat, pod)
         in_line = (seat.node, size) in sent or ledger.bind_in_flight(seat.node, size)
         if not node or (size and in_line) or _blocker(ledger, node, size):
             continue
         sent.add((node.name, size))
         marks = annotations(pod, node, seat, roster.terms.distributed, ledger.now) if size else {}
+        marks |= seat.annotations or {}
         if seat.in_place:
             marks[names.RESCHEDULE_IN_PLACE] = "true"
-        result.append(Bind(pod.meta.key, pod.uid, node.name, seat.chips, marks))
+        result.append(Bind(pod.meta.key, pod.uid, node.name, seat.chips, size, marks))
     return result
 
 
 def blocked_seats(ledger: Ledger, roster: Roster) -> dict[int, str]:
     """By rank, what a bind that is overdue waits for. One that waits for nothing is just late."""
     refusal, blocked = ledger.view.refusals.get(roster.key), {}
-    for seat, _ in roster.to_bind:
+    for seat, pod in roster.to_bind:
         node = ledger.view.nodes.named(seat.node)
-        if why := (node and _blocker(ledger, node, len(seat.chips))) or (refusal and str(refusal)):
+        if why := (node and _blocker(ledger, node, _units(seat, pod))) or (
+            refusal and str(refusal)
+        ):
             blocked[seat.rank] = why
     return blocked
 
@@ -62,11 +64,19 @@ def spoiled_seats(ledger: Ledger, roster: Roster) -> dict[int, str]:
         if isinstance(answer, Objection):
             spoiled[seat.rank] = f"its node is now {answer.cause} ({answer.example or node.name})"
         else:
-            rooms[node.name].take(pod.demand, seat.chips)
+            rooms[node.name].seat(pod.demand, seat)
     return spoiled
 
 
 def annotations(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float) -> dict[str, str]:
+    marks = {
+        names.PREDICATE_TIME: str(int(now * 1e9)),
+        names.DISTRIBUTED_JOB: "true" if distributed else "false",
+    }
+    if pod.demand.wish:
+        # The plugin names the slice, and describes it, once it has cut it.
+        chips = ",".join(map(str, seat.chips))
+        return marks | {names.NPU_CORE: f"{chips}-{seat.template}" if seat.template else chips}
     configuration = DeviceConfiguration(
         pod_name=pod.name,
         server_id=pod.uid,
@@ -83,20 +93,23 @@ def annotations(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float)
             for chip in sorted(seat.chips)
         ),
     )
-    return {
-        names.ASCEND_910: chip_list(seat.chips),
-        names.PREDICATE_TIME: str(int(now * 1e9)),
-        names.DISTRIBUTED_JOB: "true" if distributed else "false",
+    return marks | {
+        pod.demand.resource: node.family.chips(seat.chips),
         # The plugin adds neither of these for a whole-node pod, and never corrects them.
-        names.ASCEND_REAL: chip_list(seat.chips),
+        names.ASCEND_REAL: node.family.chips(seat.chips),
         names.DEVICE_CONFIGURATION: configuration.model_dump_json(),
     }
+
+
+def _units(seat: Seat, pod: Pod) -> int:
+    """None for a static vNPU, which the plugin hands out without looking for a pod."""
+    return pod.demand.units if seat.chips else 0
 
 
 def _blocker(ledger: Ledger, node: Node, size: int) -> str:
     if closed := ledger.health(node).closed:
         return str(closed)
     for pod in ledger.view.pods.on_node(node.name) if size else ():
-        if pod.demand.chips == size and pod.awaits_device_plugin:
+        if pod.demand.units == size and pod.awaits_device_plugin:
             return f"the device plugin on node {node.name} did not take up pod {pod.name}"
     return ""

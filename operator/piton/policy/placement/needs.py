@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from piton.api.settings import SubHealthStrategy
-from piton.model.kinds import Kind
+from piton.model.chips import Family
+from piton.model.kinds import BY_NAME, Kind
 from piton.model.roster import Roster
 
 
@@ -12,6 +13,9 @@ class Needs(NamedTuple):
     distributed: bool = False
     spans_nodes: bool = False
     """Its chips will call each other by address."""
+    one_super_pod: bool = False
+    """Its traffic stays off the network, however many nodes it spans."""
+    slice_family: Family | None = None
     may_share_one_node: bool = False
     """All of its pods are being placed now, so one node could turn out to hold them all."""
     accepts_sub_health: bool = False
@@ -21,7 +25,9 @@ def needs_of(roster: Roster) -> Needs:
     seats = [seat for seat, _ in roster.seated]
     on_one_node = len(seats) == roster.terms.replicas and len({seat.node for seat in seats}) == 1
     return Needs(
-        kind=roster.options.kind,
+        kind=BY_NAME.get(roster.terms.kind or ""),
+        one_super_pod=bool(roster.terms.layout and roster.terms.layout.is_one_block),
+        slice_family=roster.options.slice_family,
         distributed=roster.terms.distributed,
         spans_nodes=roster.terms.distributed and not on_one_node,
         accepts_sub_health=roster.options.sub_health is SubHealthStrategy.IGNORE,
@@ -32,6 +38,7 @@ class Offer(NamedTuple):
     order: tuple[int, ...]
     """Lower is better."""
     chips: tuple[int, ...]
+    template: str | None = None
 
 
 class Objection(NamedTuple):

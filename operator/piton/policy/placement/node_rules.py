@@ -1,6 +1,6 @@
 """Kubernetes' own rules about one pod on one node. The API server checks none at a bind."""
 
-from piton.api import core, names
+from piton.api import core
 from piton.api.quantity import UNIT, format_quantity
 from piton.model.demand import Demand
 from piton.model.ledger import Room
@@ -42,9 +42,9 @@ def resource_objection(demand: Demand, room: Room) -> Objection | None:
             cause = f"with under {format_quantity(amount)} {resource} left"
             if resource == "pods":
                 return Objection("at the pod limit", node.name, FREE_NODES)
-            if resource == names.ASCEND_910:
-                cause = "whose kubelet offers too few chips"
-                return Objection(cause, node.name, "check the device plugin", lacks_chips=True)
+            if resource == demand.resource:
+                cause = f"whose kubelet has too little {resource} left"
+                return Objection(cause, node.name, FREE_NODES, lacks_chips=True)
             return Objection(cause, node.name, f"ask for less {resource}")
     for port in demand.ports:
         if any(map(port.clashes_with, room.ports)):

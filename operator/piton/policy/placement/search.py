@@ -1,10 +1,9 @@
 """Seats for a whole gang. Greed is nearly always enough; the known traps get a second try."""
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice, permutations, product
-from typing import NamedTuple
 
 from piton.api.gang import Cause, Seat
 from piton.model.ledger import Ledger
@@ -14,18 +13,13 @@ from piton.model.roster import Roster
 from piton.policy import admission
 from piton.policy.placement.fit import usable_chips
 from piton.policy.placement.needs import Needs, needs_of
-from piton.policy.placement.trial import Trial
+from piton.policy.placement.network.plan import lay_out
+from piton.policy.placement.network.trespass import lawful_scopes, trespass
+from piton.policy.placement.trial import Habits, Place, Trial
 
 _MOST_ORDERS = 6
+_MOST_PINS = 16
 _NOT_THE_NODES_FAULT = (Cause.POD_FAILED, Cause.PROCESS_EXCEPTION, Cause.POD_DISRUPTED)
-
-
-class _Habits(NamedTuple):
-    """What a gang's past says about where it should go."""
-
-    seats: Mapping[int | None, Seat]
-    leanings: Mapping[str, int]
-    """By node. Lower is better, and 0 is no opinion."""
 
 
 def seat_gang(
@@ -37,10 +31,20 @@ def seat_gang(
         return partial(Trial, ledger, roster.key, pods, needs, nodes)
 
     habits = _habits(ledger, roster, blamed)
-    best = _best(fresh(needs, list(ledger.view.nodes)), habits)
-    for scope, scoped_needs in () if best.complete else _narrower_scopes(best):
-        if (trial := _best(fresh(scoped_needs, scope), habits)).complete:
+    nodes = list(ledger.view.nodes)
+    if layout := roster.terms.layout:
+        return lay_out(ledger, roster, layout, fresh(needs, nodes)(), habits)
+    best = _best(fresh(needs, nodes), habits)
+    narrower = (_best(fresh(each, scope), habits) for scope, each in _narrower_scopes(best))
+    best = best if best.complete else next((trial for trial in narrower if trial.complete), best)
+    if not (obstacle := trespass(ledger, roster, best.seats.values())):
+        return best
+    for scope in lawful_scopes(ledger, roster):
+        trial = _best(fresh(needs, scope), habits)
+        if trial.complete and not trespass(ledger, roster, trial.seats.values()):
             return trial
+    best = fresh(needs, nodes)()
+    best.obstacle = obstacle
     return best
 
 
@@ -65,7 +69,7 @@ def spare_seat(ledger: Ledger, roster: Roster, like: Pod) -> Seat | None:
     return next(iter(relocate(ledger, roster, [twin], {like.rank or 0})), None)
 
 
-def _habits(ledger: Ledger, roster: Roster, blamed: Container[int]) -> _Habits:
+def _habits(ledger: Ledger, roster: Roster, blamed: Container[int]) -> Habits:
     """A `blamed` rank would rather be on any other node than on its own."""
     status = roster.status
     avoid = {seat.node for seat in status.seats if seat.rank in blamed}
@@ -75,10 +79,10 @@ def _habits(ledger: Ledger, roster: Roster, blamed: Container[int]) -> _Habits:
     previous = (seat for seat in status.previous if seat.node not in avoid)
     seats = (*previous, *status.seats) if ledger.view.settings.prefer_previous_node else ()
     leanings = dict.fromkeys((seat.node for seat in status.spares), -1) | dict.fromkeys(avoid, 1)
-    return _Habits({seat.rank: seat for seat in seats if seat.rank not in blamed}, leanings)
+    return Habits({seat.rank: seat for seat in seats if seat.rank not in blamed}, leanings)
 
 
-def _best(fresh_trial: Callable[[], Trial], habits: _Habits) -> Trial:
+def _best(fresh_trial: Callable[[], Trial], habits: Habits) -> Trial:
     """One role can take the only nodes that suit another, and so can a held seat."""
     best = trial = fresh_trial()
     orders = list(islice(permutations(trial.classes()), _MOST_ORDERS))
@@ -92,7 +96,30 @@ def _best(fresh_trial: Callable[[], Trial], habits: _Habits) -> Trial:
         if trial.complete:
             return trial
         best = max(best, trial, key=lambda each: len(each.seats))
-    return best
+    return _with_leader_pinned(fresh_trial, habits, orders[0]) or best
+
+
+def _with_leader_pinned(
+    fresh_trial: Callable[[], Trial], habits: Habits, classes: Sequence[Sequence[Pod]]
+) -> Trial | None:
+    """A lone pod takes more room from the rest on one node than on another. Try each."""
+    if len(classes) != 2 or min(map(len, classes)) != 1:
+        return None
+    (lone,), rest = sorted(classes, key=len)
+    alone = fresh_trial()
+    alone.fill(rest, habits.leanings)
+    if len(alone.seats) < len(rest):
+        return None
+    objections = fresh_trial().objections(lone)
+    for node in islice(
+        (name for name in sorted(alone.rooms) if name not in objections), _MOST_PINS
+    ):
+        trial = fresh_trial()
+        trial.pin({lone.uid: Place(node)})
+        trial.fill(rest, habits.leanings)
+        if trial.complete:
+            return trial
+    return None
 
 
 def _narrower_scopes(failed: Trial) -> Iterator[tuple[list[Node], Needs]]:

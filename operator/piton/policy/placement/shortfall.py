@@ -32,12 +32,17 @@ def explain(trial: Trial) -> Notice:
     groups = sorted(by_cause.values(), key=lambda each: (each[0] is NOT_SELECTED, -len(each)))
     nodes_said = first_few(map(_counted, groups), "; ", _CAUSES_SHOWN)
     remedies = dict.fromkeys(filter(None, (group[0].remedy for group in groups)))
+    if trial.obstacle:
+        message = trial.obstacle + (f" Other nodes: {nodes_said}." if groups else "")
+        return Notice(reason="NetworkTopology", message=message)
     fewer = ["lower replicas"] if trial.seats else []
     remedy = either([*(remedies or ["add nodes"]), *fewer])
     needed = sum(each.demand.chips for each in trial.pods)
-    found = sum(len(seat.chips) for seat in trial.seats.values())
+    found = sum(each.demand.chips for each in trial.pods if each.uid in trial.seats)
     chips = f"Needs {count(needed, 'chip')} and has room for {found}; " if needed else ""
-    lacks_chips = needed and (not nodes_said or any(group[0].lacks_chips for group in groups))
+    lacks_chips = pod.demand.units and (
+        not nodes_said or any(group[0].lacks_chips for group in groups)
+    )
     return Notice(
         reason="NotEnoughChips" if lacks_chips else "NoNodeFits",
         message=f"{chips}{len(trial.seats)} of {count(len(trial.pods), 'pod')} fit. "

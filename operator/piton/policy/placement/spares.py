@@ -1,5 +1,6 @@
 """Warm spares: idle nodes that a running job keeps, so that a fault finds it a place at once."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from piton.model.node import Node
 from piton.model.roster import Roster
 from piton.policy.placement.fit import usable_chips
 from piton.policy.placement.needs import needs_of
+from piton.policy.placement.network.plan import neighbourhood
 from piton.policy.placement.trial import Trial
 
 
@@ -19,11 +21,30 @@ def warm_spares(ledger: Ledger, roster: Roster) -> tuple[Seat, ...]:
     if not wanted or not roster.is_settled:
         return tuple(held)
     nodes = filter(None, (ledger.view.nodes.named(seat.node) for seat in held))
-    spares = _fitting(ledger, roster, list(nodes))
+    spares = _of_use(ledger, roster, _fitting(ledger, roster, list(nodes)))
     if len(spares) < wanted:
         taken = in_use | {seat.node for seat in spares}
-        spares += _fitting(ledger, roster, [n for n in ledger.view.nodes if n.name not in taken])
+        others = _fitting(ledger, roster, [n for n in ledger.view.nodes if n.name not in taken])
+        spares += _of_use(ledger, roster, [*spares, *others], keep=len(spares))[len(spares) :]
     return tuple(spares[:wanted])
+
+
+def _of_use(
+    ledger: Ledger, roster: Roster, spares: list[Seat], keep: int | None = None
+) -> list[Seat]:
+    """Under a network policy, those beside a member. After the first `keep`, spread evenly."""
+    if not (layout := roster.terms.layout):
+        return spares
+
+    def home(seat: Seat) -> object:
+        return neighbourhood(ledger, layout, ledger.view.nodes.named(seat.node))
+
+    ours, seen = {home(seat) for seat in roster.status.seats if seat.chips}, Counter[object]()
+    turns = []
+    for number, seat in enumerate(each for each in spares if home(each) in ours):
+        seen[home(seat)] += 1
+        turns.append((0 if keep is None or number < keep else seen[home(seat)], number, seat))
+    return [seat for *_, seat in sorted(turns)]
 
 
 def _fitting(ledger: Ledger, roster: Roster, nodes: Sequence[Node]) -> list[Seat]:

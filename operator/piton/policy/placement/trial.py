@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from piton.api.base import Key
 from piton.api.gang import Seat
@@ -11,6 +12,19 @@ from piton.model.pod import Pod
 from piton.policy.placement.fit import fit
 from piton.policy.placement.needs import Needs, Objection, Offer
 from piton.policy.placement.neighbours import Company, Neighbours
+
+
+class Habits(NamedTuple):
+    """What a gang's past says about where it should go."""
+
+    seats: Mapping[int | None, Seat]
+    leanings: Mapping[str, int]
+    """By node. Lower is better, and 0 is no opinion."""
+
+
+class Place(NamedTuple):
+    node: str
+    annotations: dict[str, str] | None = None
 
 
 class Trial:
@@ -24,6 +38,8 @@ class Trial:
         self.rooms = {node.name: ledger.room(node, gang, leaving) for node in nodes}
         self.seats: dict[str, Seat] = {}
         """By pod UID."""
+        self.obstacle = ""
+        """Why the network leaves no way, where the nodes themselves would do."""
         self._neighbours = Neighbours(ledger.view, pods, ledger.occupants(gang, leaving))
 
     @property
@@ -36,17 +52,29 @@ class Trial:
         alike: dict[object, list[Pod]] = {}
         for pod in self.pods:
             alike.setdefault((pod.demand, *map(pod.meta.labels.get, keys)), []).append(pod)
-        return sorted(alike.values(), key=lambda pods: -pods[0].demand.chips)
+        return sorted(alike.values(), key=lambda pods: -pods[0].demand.units)
 
     def retake(self, pods: Sequence[Pod], held: Mapping[int | None, Seat]) -> None:
         """Put pods of one class back on the seats that were held for their ranks."""
         company = self._neighbours.company_for(pods[0])
         for pod in pods:
             seat = held.get(pod.rank)
-            if seat and (room := self.rooms.get(seat.node)):
+            if seat and pod.uid not in self.seats and (room := self.rooms.get(seat.node)):
                 offer = self._ask(pod, company, room, seat.chips)
                 if isinstance(offer, Offer):
                     self._seat(pod, room, offer)
+
+    def pin(self, places: Mapping[str, Place]) -> bool:
+        """Seat pods, by UID, on exactly these nodes. Return whether all of them fit."""
+        for alike in self.classes():
+            company = self._neighbours.company_for(alike[0])
+            for pod in (each for each in alike if each.uid in places):
+                room = self.rooms[places[pod.uid].node]
+                if not isinstance(offer := self._ask(pod, company, room), Offer):
+                    self.seats.clear()
+                    return False
+                self._seat(pod, room, offer, places[pod.uid].annotations)
+        return True
 
     def fill(self, pods: Sequence[Pod], leanings: Mapping[str, int]) -> None:
         """Seat as many pods of one class as fit, each on the best node that is left."""
@@ -86,9 +114,16 @@ class Trial:
         answer = fit(pod.demand, self.needs, room, only)
         return (company.objection(room.node) or answer) if isinstance(answer, Offer) else answer
 
-    def _seat(self, pod: Pod, room: Room, offer: Offer) -> None:
-        room.take(pod.demand, offer.chips)
-        self._neighbours.add(pod, room.node)
+    def _seat(
+        self, pod: Pod, room: Room, offer: Offer, annotations: dict[str, str] | None = None
+    ) -> None:
         self.seats[pod.uid] = Seat(
-            rank=pod.rank or 0, node=room.node.name, chips=offer.chips, pod_uid=pod.uid
+            rank=pod.rank or 0,
+            node=room.node.name,
+            chips=offer.chips,
+            template=offer.template,
+            annotations=annotations,
+            pod_uid=pod.uid,
         )
+        room.seat(pod.demand, self.seats[pod.uid])
+        self._neighbours.add(pod, room.node)

@@ -13,7 +13,7 @@ def as_hold(roster: Roster, seat: Seat) -> Seat:
     """A hold keeps the pod's CPU and memory too. Chips without them would be of no use."""
     pod = roster.pods.get(seat.pod_uid or "")
     requests = dict(pod.demand.requests) if pod else seat.requests
-    return Seat(rank=seat.rank, node=seat.node, chips=seat.chips, requests=requests)
+    return seat.vacated().model_copy(update={"requests": requests})
 
 
 def healthy_holds(ledger: Ledger, roster: Roster, holds: Iterable[Seat]) -> tuple[Seat, ...]:
@@ -38,7 +38,7 @@ def left_behind(
     """Where each rank last sat, for those that give up a seat that is not held."""
     kept = {(seat.rank, seat.node) for seat in holds}
     left = {
-        seat.rank: Seat(rank=seat.rank, node=seat.node, chips=seat.chips)
+        seat.rank: seat.vacated()
         for seat in status.seats
         if seat.rank in ranks and (seat.rank, seat.node) not in kept
     }

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from piton.api.gang import Casualty, Incident, Phase, Remedy
-from piton.model.chips import chip_name
 from piton.model.roster import Roster
 from piton.policy.recovery.responses import told
 from piton.policy.recovery.trouble import Trouble
@@ -31,7 +30,7 @@ def opened(
         action=action,
         message=f"{told(troubles)}.",
         node=fault.node if fault else None,
-        chip=chip_name(fault.chip) if fault and fault.chip is not None else None,
+        chip=fault.chip_name if fault else None,
         code=(fault.code or None) if fault else None,
         ranks=tuple(sorted(each.rank for each in troubles if each.rank in members)[:RANKS_KEPT]),
         pods=tuple(casualties),

@@ -1,6 +1,7 @@
 """Which pods a restart takes, how long they get to exit, and how long survivors wait."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from piton.api import names
 from piton.api.gang import Cause, Notice, Phase
@@ -57,9 +58,12 @@ def grace_seconds(ledger: Ledger, roster: Roster, troubles: Sequence[Trouble]) -
     return settings.grace_over_time
 
 
-def patience_seconds(ledger: Ledger, roster: Roster, *, no_room: bool) -> int | None:
+def _patience_seconds(ledger: Ledger, roster: Roster, *, no_room: bool) -> int | None:
     """How long survivors wait for a replacement before the whole job restarts."""
     options, settings = roster.options, ledger.view.settings
+    if roster.terms.replicas == 1:
+        # Nobody is waiting.
+        return None
     if clusterd_drives(ledger, roster):
         if options.elastic_training:
             # They are still training, so they lose nothing by waiting.
@@ -97,3 +101,28 @@ def _self_reported(roster: Roster) -> list[Trouble]:
         for seat, pod in roster.seated
         if pod and pod.meta.labels.get(names.FAULT_TYPE) == "software"
     ]
+
+
+class Escalation(NamedTuple):
+    after_seconds: int
+    ranks: tuple[int, ...] | None
+    """Further ranks to replace, or None for the whole job."""
+
+
+def next_escalation(ledger: Ledger, roster: Roster, *, no_room: bool) -> Escalation | None:
+    """A block is never split, so when its own domain has no room, the rest of it must move too."""
+    patience, settings = _patience_seconds(ledger, roster, no_room=no_room), ledger.view.settings
+    if patience is None:
+        return None
+    options, layout, replacing = roster.options, roster.terms.layout, roster.status.replacing
+    if not (layout and no_room) or options.pods_only or options.process_recovery == "on":
+        return Escalation(patience, None)
+    step = min(settings.block_reschedule_seconds, patience)
+    for size in (each for each in layout.runs if each < layout.pods):
+        runs = {rank // size for rank in replacing}
+        wider = tuple(r for r in range(layout.pods) if r // size in runs and r not in replacing)
+        if wider:
+            return Escalation(step, None if roster.terms.leader_rank in wider else wider)
+        if size > 1:
+            patience = max(settings.pod_reschedule_seconds - step, 0)
+    return Escalation(patience, None)

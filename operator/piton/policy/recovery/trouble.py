@@ -33,6 +33,10 @@ def hardware_trouble(
     view = ledger.view
     node = view.nodes.named(seat.node)
 
+    if pod and not seat.chips:
+        # Which chip a static vNPU is cut from shows only once the pod runs.
+        seat = seat.model_copy(update={"chips": tuple(pod.chips)})
+
     def trouble(cause: Cause, fault: Fault, *, node_lost: bool = False) -> Trouble:
         return Trouble(cause, seat.rank, f"{fault}, under {_who(seat, pod)}", fault, node_lost)
 

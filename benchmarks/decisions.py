@@ -1,0 +1,101 @@
+"""The time to decide where a gang goes, under each network policy, as the cluster grows."""
+
+import gc
+import sys
+import time
+
+from piton.api.base import Key
+from piton.api.gang import Phase
+from piton.api.resources import ASCEND_JOB, CONFIG_MAP
+from piton.decide.gangs import in_turn, plan_gang
+from piton.decide.jobs import plan_job
+from piton.model.ledger import Ledger
+from tests.support import objects
+from tests.support.world import World
+
+SMALL, LARGE = 512, 5120
+TARGET_GROWTH = 12
+ROUNDS = 5
+NODES_PER_SUPER_POD, NODES_PER_SWITCH, SUPER_PODS_PER_ROW = 48, 64, 4
+TREE = {"default": {"level1": {"label": "super-pod"}, "level2": {"label": "row"}}}
+LEVELS = {
+    "huawei.com/schedule_policy": "multilevel",
+    "huawei.com/affinity-config": "level1=8,level2=32",
+}
+LARGE_MODEL = {"tor-affinity": "large-model-schema"}
+
+# The job's labels and annotations, the NSLB version, and the switch level.
+POLICIES = {
+    "none": ({}, {}, "1.0", None),
+    "super pods": ({}, {"sp-block": "256"}, "1.0", None),
+    "super pods, soft": ({"super-pod-affinity": "soft"}, {"sp-block": "256"}, "1.0", None),
+    "multilevel": ({}, LEVELS, "1.0", None),
+    "single layer": (LARGE_MODEL, {}, "1.0", "single_layer"),
+    "NSLB 1.0": (LARGE_MODEL, {}, "1.0", "double_layer"),
+    "NSLB 2.0": (LARGE_MODEL, {}, "2.0", "double_layer"),
+}
+
+
+def cluster(nodes):
+    world = World(resource_level_config=TREE)
+    for number in range(nodes):
+        super_pod = number // NODES_PER_SUPER_POD
+        labels = {"super-pod": str(super_pod), "row": str(super_pod // SUPER_PODS_PER_ROW)}
+        world.add_node(
+            f"n{number:04}", "module-a3-16", chips=16, super_pod=super_pod, labels=labels
+        )
+    return world.settle()
+
+
+def seconds_to_decide(world, policy, pods):
+    labels, annotations, version, level = POLICIES[policy]
+    world.view.settings = world.settings.model_copy(update={"nslb_version": version})
+    # Narrow switches make a 64-pod gang cross them. A single layer needs it to fit under one.
+    width = NODES_PER_SWITCH if level == "single_layer" else NODES_PER_SWITCH // 4
+    switches = [range(first, first + width) for first in range(1, len(world.view.nodes), width)]
+    world.put(CONFIG_MAP, objects.switch_map(switches, width, tor_level=level or "double_layer"))
+    world.put(ASCEND_JOB, objects.job("bench", pods, 16, labels=labels, annotations=annotations))
+    key = Key("default", "bench")
+
+    def decide():
+        (roster,) = in_turn(world.view, [world.view.jobs.get(key).group])
+        return plan_gang(Ledger(world.view, world.now), roster)
+
+    world.carry_out(plan_job(world.view, key, world.now))
+    world.carry_out(decide())
+    while not world.pods("bench"):
+        world.carry_out(plan_job(world.view, key, world.now))
+    times = []
+    for _ in range(ROUNDS):
+        gc.collect()
+        began = time.process_time()
+        plan = decide()
+        times.append(time.process_time() - began)
+    if plan.gang.phase is not Phase.BINDING or len(plan.binds) != pods:
+        sys.exit(f"{policy}: the gang was not placed: {plan.gang.message}")
+    for resource, stored in list(world.stored.items()):
+        for name in [each for each in stored if "bench" in each.name]:
+            world.remove(resource, name)
+    return min(times)
+
+
+def main():
+    # As the operator sets it.
+    gc.set_threshold(50_000, 20, 100)
+    small, large = cluster(SMALL), cluster(LARGE)
+    print(f"\nCPU ms for one decision, with its binds; best of {ROUNDS}")
+    print(f"{'':18}{'64 pods on':>24}{'':8}{'1,024 pods on':>16}")
+    print(f"{'':18}{SMALL:>12,}{LARGE:>12,}{'growth':>8}{LARGE:>16,}")
+    growths = []
+    for policy in POLICIES:
+        few, many = (1000 * seconds_to_decide(world, policy, 64) for world in (small, large))
+        fits = policy != "single layer"
+        big = f"{1000 * seconds_to_decide(large, policy, 1024):.0f}" if fits else "cannot fit"
+        growths.append(many / few)
+        print(f"{policy:18}{few:12.0f}{many:12.0f}{many / few:8.1f}{big:>16}", flush=True)
+    if max(growths) > TARGET_GROWTH:
+        sys.exit(f"Ten times the nodes took over {TARGET_GROWTH} times as long.")
+
+
+if __name__ == "__main__":
+    main()

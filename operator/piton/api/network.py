@@ -1,0 +1,56 @@
+"""Wire formats about the network: the switch map, the level trees, and a job's layout."""
+
+from enum import StrEnum
+
+from pydantic import Field
+
+from piton.api.base import Wire
+
+
+class TorServer(Wire):
+    server_ip: str = Field(alias="server_ip")
+    slice_id: int = Field(alias="slice_id")
+
+
+class Tor(Wire):
+    tor_ip: str = Field(alias="tor_ip", min_length=1)
+    server: tuple[TorServer, ...] = ()
+
+
+class TorInfo(Wire):
+    """The key `tor_info` of `basic-tor-node-cm`."""
+
+    tor_count: int = Field(alias="tor_count", gt=0)
+    """Nodes under each switch, in spite of its name."""
+    server_list: tuple[Tor, ...] = Field(alias="server_list", min_length=1)
+
+
+class Level(Wire):
+    label: str = Field(min_length=1)
+    reserved_node: int = Field(0, ge=0)
+
+
+class Policy(StrEnum):
+    SUPER_POD = "superPod"
+    LEVELS = "multilevel"
+    LARGE_MODEL = "large-model-schema"
+    NORMAL = "normal-schema"
+
+
+class Layout(Wire):
+    """How a job's pods with chips are to lie in the network, one to a node."""
+
+    policy: Policy
+    pods: int
+    runs: tuple[int, ...] = ()
+    """From the smallest level up: each aligned run of this many ranks shares a domain."""
+    soft: bool = False
+
+    @property
+    def by_switch(self) -> bool:
+        return self.policy in (Policy.LARGE_MODEL, Policy.NORMAL)
+
+    @property
+    def is_one_block(self) -> bool:
+        """Its traffic never leaves a super pod, so it needs no network ports."""
+        return self.policy is Policy.SUPER_POD and self.runs == (self.pods,) and not self.soft

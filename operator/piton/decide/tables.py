@@ -1,0 +1,58 @@
+"""Delivering the rank table: to its ConfigMap, and to a file for jobs that mount one."""
+
+import base64
+import gzip
+
+from piton.api import names
+from piton.api.base import Json
+from piton.api.devices import COMPRESSED_TABLE, INITIALIZING_TABLE
+from piton.api.gang import Phase
+from piton.api.resources import CONFIG_MAP
+from piton.decide.publishing import owned
+from piton.model.actions import Action, Create, Patch, WriteTable, as_seen, manifest
+from piton.model.roster import Roster
+from piton.model.view import View, table_key
+from piton.policy import ranktable
+
+
+def deliver_table(view: View, roster: Roster, now: float) -> list[Action | None]:
+    if roster.status.phase in (Phase.PENDING, Phase.SUCCEEDED, Phase.FAILED):
+        return []
+    return [_to_config_map(view, roster, now), _to_file(view, roster)]
+
+
+def _to_config_map(view: View, roster: Roster, now: float) -> Create | Patch | None:
+    stored, attempt = view.table_of(roster.job), roster.status.attempt
+    if ranktable.is_published(roster, stored):
+        return None
+    text, packed, members = ranktable.table_text(roster), None, ""
+    data: Json = {names.RANK_TABLE_KEY: INITIALIZING_TABLE, "attempt": str(attempt)}
+    if isinstance(text, str):
+        if len(text) > ranktable.MOST_BYTES:
+            packed = base64.b64encode(gzip.compress(text.encode(), mtime=0)).decode()
+        data[names.RANK_TABLE_KEY] = COMPRESSED_TABLE if packed else text
+        data["version"], members = (
+            str(ranktable.next_version(stored, now)),
+            ranktable.digest(roster),
+        )
+    elif stored and (stored.status, stored.attempt) == ("initializing", attempt):
+        return None
+    key, metadata = table_key(roster.job), {"annotations": {names.MEMBERS: members}}
+    content: Json = {"data": data}
+    if stored or packed:
+        content["binaryData"] = {names.PACKED_TABLE_KEY: packed}
+    if stored:
+        return Patch(CONFIG_MAP, key, {"metadata": metadata | as_seen(stored.meta), **content})
+    return Create(CONFIG_MAP, key, manifest(CONFIG_MAP, key, metadata | owned(roster), **content))
+
+
+def _to_file(view: View, roster: Roster) -> WriteTable | None:
+    """The file follows the ConfigMap, which is where the version is kept."""
+    if not (roster.terms.table_volume and view.settings.rank_table_directory):
+        return None
+    stored = view.table_of(roster.job)
+    stamp = ranktable.file_stamp(roster, stored)
+    if view.table_files.get(roster.job) == stamp:
+        return None
+    text = ranktable.table_text(roster) if stamp.members else None
+    return WriteTable(roster.job, text if isinstance(text, str) else INITIALIZING_TABLE, stamp)

@@ -1,0 +1,44 @@
+"""Rank tables as files on shared storage."""
+
+import tempfile
+from pathlib import Path
+
+from piton.api import names
+from piton.model.actions import WriteTable
+
+
+def write_table(root: str, action: WriteTable) -> None:
+    """The table, then its version: a reader who sees the new version finds the new table."""
+    directory = Path(root) / f"{action.key.namespace}.{action.key.name}"
+    # Pods can write to this storage too, and must not be able to point us elsewhere.
+    if directory.is_symlink():
+        raise OSError(f"{directory} is a symbolic link")
+    if action.text is None:
+        (directory / names.RANK_TABLE_KEY).unlink(missing_ok=True)
+        return
+    if not directory.is_dir():
+        directory.mkdir()
+        directory.chmod(0o755)
+    _replace(directory / names.RANK_TABLE_KEY, action.text)
+    _replace(directory / "version", str(action.stamp.version))
+
+
+def _replace(path: Path, text: str) -> None:
+    """By renaming, so that nobody reads half of it."""
+    content = text.encode()
+    if (
+        path.is_file()
+        and not path.is_symlink()
+        and path.stat().st_size == len(content)
+        and path.read_bytes() == content
+    ):
+        return
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:
+        temporary = Path(file.name)
+        try:
+            file.write(content)
+            file.close()
+            temporary.chmod(0o644)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
