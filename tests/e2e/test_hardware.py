@@ -95,6 +95,7 @@ async def test_the_table_as_a_file(cluster, sandbox, tmp_path):
     await sandbox.add_nodes(3)
     await cluster.submit(labels=FORCE, volumes=volumes)
     await cluster.says("RankTableReady", "rankTableDirectory")
+    await cluster.reaches("Running")
 
     await cluster.operators.use(*IMPATIENT, "--rank-table-directory", str(tmp_path))
     await sandbox.fault_chip("npu-0", 0)
