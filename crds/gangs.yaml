@@ -339,6 +339,7 @@ spec:
                       - RestartJob
                       - RestartPods
                       - HotSwitch
+                      - FailJob
                       type: string
                     message:
                       type: string

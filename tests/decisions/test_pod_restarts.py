@@ -231,7 +231,10 @@ def test_external_modes_count_crashes_too():
     )
     world.remove(POD, WORKER)
     world.settle().end_pod(WORKER.name, 1)
-    assert (world.wait(10).state(), world.remedies()) == ("Failed", [("PodFailed", "RestartJob")])
+    assert (world.wait(10).state(), world.remedies()) == (
+        "Failed",
+        [("PodFailed", "RestartJob"), ("PodFailed", "FailJob")],
+    )
 
 
 def test_a_reported_fault_stays_the_cause_after_it_heals():
@@ -241,3 +244,13 @@ def test_a_reported_fault_stays_the_cause_after_it_heals():
     world.settle().report("n1")
     world.wait(60).remove(POD, WORKER)
     assert world.settle().remedies() == [("CardUnhealthy", "RestartJob")]
+
+
+def test_escalating_after_a_lost_node_keeps_the_survivors_grace_short():
+    labels = {"fault-scheduling": "grace", "pod-rescheduling": "on"}
+    world = World(2).submit(labels=labels, terminationGracePeriodSeconds=600)
+    world.set_ready("n1", False)
+    assert (
+        "After 12 s without room, the whole job" in world.wait(11).condition("Scheduled")["message"]
+    )
+    assert world.wait(11).graces()[:2] == [("worker-0", 0), ("master-0", 10)]

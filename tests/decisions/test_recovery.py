@@ -351,3 +351,26 @@ def test_a_real_fault_cuts_a_graceful_exit_short_under_force():
     world.slow_chip("n1")
     world.wait(2).break_chip("n0", 0)
     assert world.wait(1).state() == "Running"
+
+
+@pytest.mark.parametrize(
+    "upset",
+    [lambda world: world.end_pod(WORKER.name, 1), lambda world: world.set_ready("n1", False)],
+)
+def test_the_wait_before_acting_is_told_and_counts_as_lost(upset):
+    world = World(3).submit(labels=RETRIES)
+    upset(world)
+    assert "10 s" in world.wait(5).condition("HardwareHealthy")["message"]
+    assert world.wait(5).gang()["incidents"][0]["chipSecondsLost"] == 16 * 10
+
+
+def test_a_second_fault_while_stopping_is_told_and_not_counted():
+    world = World(4).submit(labels=GRACE)
+    world.slow_to_stop.add("train-master-0")
+    world.break_chip("n1", 0)
+    assert "up to 30 s to exit" in world.wait(4).condition("Scheduled")["message"]
+    world.break_chip("n0", 6)
+    assert (
+        "Meanwhile: Chip Ascend910-6 on node n0" in world.wait(30).condition("Restarted")["message"]
+    )
+    assert (world.nodes(), counts(world)) == (["n3", "n2"], (1, 1, 0))

@@ -57,3 +57,8 @@ def test_a_hot_switch_takes_the_spare():
     world = World(3).submit(labels=FORCE | {"subHealthyStrategy": "hotSwitch"}, annotations=ONE)
     world.slow_chip("n1")
     assert (world.settle().nodes(), spares(world)) == (["n0", "n2"], [])
+
+
+def test_a_spare_keeps_what_a_pod_would_need_and_no_more():
+    world = World(3).submit(annotations=ONE, requests={"cpu": 100})
+    assert world.gang()["spares"][0]["requests"] == {"cpu": "100", "huawei.com/Ascend910": "8"}

@@ -34,7 +34,7 @@ async def test_one_pod_is_replaced_and_the_others_run_on(cluster, sandbox):
     after = await cluster.running(attempt=0)
     assert [name for name in after if uid(after[name]) != uid(before[name])] == ["worker-0"]
     assert cluster.table()["server_list"][1]["container_ip"] == after["worker-0"]["status"]["podIP"]
-    await cluster.says("Restarted", "Attempt 0 replaced rank 1")
+    await cluster.says("Restarted", "Attempt 0 replaces rank 1")
 
 
 async def test_survivors_do_not_wait_for_a_replacement_that_cannot_come(cluster, sandbox):

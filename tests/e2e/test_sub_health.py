@@ -105,7 +105,7 @@ async def test_hot_switch(cluster, sandbox, spare):
     after = await switched(cluster)
     assert after["master-0"]["metadata"]["uid"] == before["master-0"]["metadata"]["uid"]
     await cluster.until(lambda: resets(cluster)[-1].get("RetryTime") == 1)
-    await cluster.says("Restarted", "Attempt 0 switched rank 1")
+    await cluster.says("Restarted", "Attempt 0 switches rank 1")
 
 
 async def test_hot_switch_of_rank_0(cluster):

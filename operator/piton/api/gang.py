@@ -1,5 +1,6 @@
 """Piton's own formats: the Gang, and the terms that a job hands to it through its PodGroup."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import ClassVar, Self
 
@@ -71,6 +72,7 @@ class Remedy(StrEnum):
     RESTART_JOB = "RestartJob"
     RESTART_PODS = "RestartPods"
     HOT_SWITCH = "HotSwitch"
+    FAIL_JOB = "FailJob"
 
 
 class Seat(Wire):
@@ -96,6 +98,10 @@ class Seat(Wire):
     """Why the pod was marked for another controller to delete."""
     in_place: bool | None = None
     """The pod replaces one that was on the same node."""
+
+    def holding(self, requests: Iterable[tuple[str, int]]) -> Self:
+        # Not through the constructor, which would read thousandths as whole units.
+        return self.model_copy(update={"requests": dict(requests)})
 
     def vacated(self) -> Self:
         """The place alone, with nothing about who is in it."""

@@ -102,7 +102,8 @@ def _report(
 def _end(view: View, job: Job, outcome: Fact | Notice, now: float) -> Plan:
     if isinstance(outcome, Notice):
         outcome = Fact(conditions.FAILED, True, outcome.reason, outcome.message, WARNING)
-    if outcome.reason == "JobFailed" and run_policy_of(job).clean_pod_policy == "None":
+    running = any(pod.phase == "Running" for pod in pods_of(view, job))
+    if running and outcome.reason == "JobFailed" and run_policy_of(job).clean_pod_policy == "None":
         kept = "Pods that still run keep their chips: delete the job, or set cleanPodPolicy."
         outcome = outcome._replace(message=f"{outcome.message} {kept}")
     status = job.status.model_copy(update={"completion_time": now})

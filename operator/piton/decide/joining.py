@@ -13,7 +13,7 @@ from piton.policy.placement.needs import needs_of
 from piton.policy.placement.search import seat_gang
 from piton.policy.placement.shortfall import explain
 from piton.policy.recovery import scope
-from piton.policy.recovery.eviction import given_up_at, overdue
+from piton.policy.recovery.eviction import awaited, given_up_at
 from piton.policy.recovery.responses import Restart
 from piton.policy.recovery.trouble import Trouble
 
@@ -42,7 +42,12 @@ def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
         restart = Restart(troubles, grace, whole=escalation.ranks is None, continues=True)
         return Step(begin_restart(ledger, roster, restart))
     notice = shortfall or Notice(reason=REPLACING, message="The other pods keep running.")
-    message = f"Replacing {ranks}. {notice.message}{overdue(ledger, roster)}"
+    message = f"Replacing {ranks}. {notice.message}"
+    if roster.retiring:
+        message += f" {awaited(ledger, roster)}"
+    elif shortfall and escalation:
+        more = "the rest of its block" if escalation.ranks else "the whole job"
+        message += f" After {escalation.after_seconds} s without room, {more} restarts."
     return Step(roster.entering(Phase.RUNNING, ledger.now, notice.reason, message), deadline)
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from piton.api import names
 from piton.api.base import Json, Key
-from piton.api.gang import Cause, Incident
+from piton.api.gang import Cause, Incident, Remedy
 from piton.api.resources import CONFIG_MAP
 from piton.model.actions import Create, Patch, Plan, as_seen, manifest, staged
 from piton.model.ledger import Ledger
@@ -117,7 +117,11 @@ def _remaining_retries(view: View) -> Iterator[tuple[str, Json]]:
 def _reschedule_records(view: View) -> str:
     jobs = {}
     for gang in view.gangs:
-        faults = [each for each in gang.status.incidents if each.cause not in _NO_FAULTS]
+        faults = [
+            each
+            for each in gang.status.incidents
+            if each.cause not in _NO_FAULTS and each.action is not Remedy.FAIL_JOB
+        ]
         if faults and view.groups.get(gang.meta.key):
             jobs[str(gang.meta.key)] = faults, max(len(faults), gang.status.restarts)
     for kept in range(_RECORDS_PER_JOB, 0, -1):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 
 from piton.api.gang import Cause, Phase, Remedy, Seat
 from piton.decide.step import Step
@@ -10,7 +11,7 @@ from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.policy.placement.search import relocate
 from piton.policy.recovery import incidents
-from piton.policy.recovery.eviction import evictions, given_up_at, overdue
+from piton.policy.recovery.eviction import awaited, evictions, given_up_at
 from piton.policy.recovery.holds import as_hold, healthy_holds, left_behind
 from piton.policy.recovery.responses import FORCE_GRACE_SECONDS, Restart
 
@@ -22,6 +23,11 @@ def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
     status = roster.status
     action = Remedy.RESTART_JOB if restart.whole else Remedy.RESTART_PODS
     ranks = {each.rank for each in (status.seats if restart.whole else restart.troubles)}
+    if restart.continues and status.stop_grace_seconds:
+        # What cut the grace short, a lost node say, is as true as it was.
+        restart = replace(
+            restart, grace_seconds=min(restart.grace_seconds, status.stop_grace_seconds)
+        )
     holds = _holds(ledger, roster, restart, ranks)
     counted = roster.changed(
         seats=(*(seat for seat in status.seats if seat.rank not in ranks), *holds),
@@ -51,7 +57,7 @@ def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
 def stop_outgoing(ledger: Ledger, roster: Roster) -> Step:
     if not roster.outgoing:
         return Step(roster.entering(Phase.WAITING, ledger.now, "", ""))
-    step = evict(ledger, roster)
+    step = evict(ledger, roster.changed(incidents=incidents.with_later_faults(ledger, roster)))
     return step._replace(roster=_stopping(ledger, step.roster))
 
 
@@ -113,5 +119,5 @@ def _next_attempt(roster: Roster) -> Roster:
 
 
 def _stopping(ledger: Ledger, roster: Roster) -> Roster:
-    message = "Waiting for the pods of the last attempt to exit." + overdue(ledger, roster)
+    message = f"Stopping the last attempt. {awaited(ledger, roster)}"
     return roster.entering(Phase.STOPPING, ledger.now, "Stopping", message)

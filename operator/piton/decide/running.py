@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from piton.api.gang import Cause, Phase, Seat
+from piton.api.gang import Cause, Phase, Remedy, Seat
 from piton.decide import signals
 from piton.decide.joining import let_pods_join
 from piton.decide.restarting import begin_restart, evict
@@ -14,6 +14,7 @@ from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.policy.placement.handshake import blocked_seats, spoiled_seats
 from piton.policy.placement.spares import warm_spares
+from piton.policy.recovery import incidents
 from piton.policy.recovery.response import respond
 from piton.policy.recovery.responses import (
     FORCE_GRACE_SECONDS,
@@ -35,7 +36,9 @@ def supervise(ledger: Ledger, roster: Roster) -> Step:
         case Succeed():
             message = "The job's pods ended with exit code 0."
             return Step(roster.entering(Phase.SUCCEEDED, now, "JobSucceeded", message))
-        case Fail(notice):
+        case Fail(notice, troubles):
+            last = incidents.opened(roster, troubles, Remedy.FAIL_JOB, now, checkpoint=False)
+            roster = roster.changed(incidents=last)
             return Step(roster.entering(Phase.FAILED, now, notice.reason, notice.message))
         case Restart() as restart:
             step = Step(begin_restart(ledger, roster, restart))

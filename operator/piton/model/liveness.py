@@ -59,6 +59,9 @@ class Liveness:
         lost_at = self.lost_at(name)
         return lost_at is not None and lost_at <= now
 
+    def silent_since(self, name: str) -> float | None:
+        return self._silent_since.get(name, self._deleted_at.get(name))
+
     def returned_at(self, name: str) -> float:
         """When the node last came back from silence."""
         return self._returned_at.get(name, -math.inf)

@@ -95,7 +95,7 @@ def _history(status: GangStatus) -> Fact:
 def _what_was_done(incident: Incident) -> str:
     if incident.action is Remedy.RESTART_JOB:
         return f"Attempt {incident.attempt} ended"
-    verb = "switched" if incident.action is Remedy.HOT_SWITCH else "replaced"
+    verb = "switches" if incident.action is Remedy.HOT_SWITCH else "replaces"
     return f"Attempt {incident.attempt} {verb} rank {first_few(map(str, incident.ranks))}"
 
 

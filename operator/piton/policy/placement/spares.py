@@ -56,11 +56,8 @@ def _fitting(ledger: Ledger, roster: Roster, nodes: Sequence[Node]) -> list[Seat
     trial = Trial(ledger, roster.key, [replace(largest, node="")], needs, nodes)
     objections = trial.objections(largest)
     return [
-        Seat(
-            rank=Seat.NO_RANK,
-            node=name,
-            chips=tuple(sorted(room.node.inventory)),
-            requests=dict(largest.demand.requests),
+        Seat(rank=Seat.NO_RANK, node=name, chips=tuple(sorted(room.node.inventory))).holding(
+            largest.demand.requests
         )
         for name, room in sorted(trial.rooms.items())
         if name not in objections and len(usable_chips(needs, room)) == len(room.node.inventory)

@@ -36,13 +36,15 @@ def after_crash(
         # A process often dies before its chip's fault, or its peer's node, is reported.
         decide_at = node_verdict_at or (first.failed_at or 0) + settle_seconds
         if ledger.now < decide_at:
-            return Stay(wake_at=decide_at if decide_at < math.inf else None)
+            message = f"{told(crashes[:1])}. Waiting {settle_seconds} s for a fault to explain it."
+            notice = None if node_verdict_at else Notice(reason="CrashUnexplained", message=message)
+            return Stay(notice, decide_at if decide_at < math.inf else None)
     has_budget = options.reschedules and options.retry_times > 0
     if has_budget and roster.status.software_restarts < options.retry_times:
         return scope.within_limit(roster, restart)
     if not has_budget and _retryable_exit(roster, first):
         return scope.within_limit(roster, restart)
-    return Fail(Notice(reason="JobFailed", message=_obituary(roster, crashes, faults)))
+    return Fail(Notice(reason="JobFailed", message=_obituary(roster, crashes, faults)), crashes)
 
 
 def _is_aftermath(roster: Roster, pod: Pod, settle_seconds: float) -> bool:

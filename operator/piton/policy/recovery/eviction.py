@@ -50,10 +50,14 @@ def evictions(ledger: Ledger, roster: Roster) -> Evictions:
     return Evictions(deletes, earliest(*ahead), abandoned)
 
 
-def overdue(ledger: Ledger, roster: Roster) -> str:
-    """A sentence on a pod that will not go, if there is one."""
-    hung = (pod for pod in roster.outgoing if (_hung_at(pod) or math.inf) <= ledger.now)
-    return next((f" Pod {pod.name} is overdue; look at its finalizers." for pod in hung), "")
+def awaited(ledger: Ledger, roster: Roster) -> str:
+    """A sentence on the outgoing pods. It names none until one is overdue, so it seldom changes."""
+    for pod in roster.outgoing:
+        if (_hung_at(pod) or math.inf) <= ledger.now:
+            return f"Pod {pod.name} is overdue; look at its finalizers."
+    limit = roster.status.stop_grace_seconds or ledger.view.settings.grace_over_time
+    longest = max((pod.grace_seconds for pod in roster.outgoing), default=0)
+    return f"The old pods have up to {max(min(limit, longest), FORCE_GRACE_SECONDS)} s to exit."
 
 
 def given_up_at(pods: Iterable[Pod]) -> float | None:

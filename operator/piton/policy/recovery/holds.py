@@ -12,8 +12,7 @@ from piton.policy.placement.needs import needs_of
 def as_hold(roster: Roster, seat: Seat) -> Seat:
     """A hold keeps the pod's CPU and memory too. Chips without them would be of no use."""
     pod = roster.pods.get(seat.pod_uid or "")
-    requests = dict(pod.demand.requests) if pod else seat.requests
-    return seat.vacated().model_copy(update={"requests": requests})
+    return seat.vacated().holding(pod.demand.requests if pod else (seat.requests or {}).items())
 
 
 def healthy_holds(ledger: Ledger, roster: Roster, holds: Iterable[Seat]) -> tuple[Seat, ...]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from piton.api.gang import Casualty, Incident, Phase, Remedy
+from piton.api.gang import Casualty, Cause, Incident, Phase, Remedy, Seat
+from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.policy.recovery.responses import told
-from piton.policy.recovery.trouble import Trouble
+from piton.policy.recovery.trouble import Trouble, hardware_trouble
 
 RANKS_KEPT = 64
 _INCIDENTS_KEPT = 20
@@ -36,7 +37,7 @@ def opened(
         pods=tuple(casualties),
         checkpoint=checkpoint or None,
         chips=sum(len(seat.chips) for seat in roster.status.seats),
-        detected_at=now,
+        detected_at=min(each.since or now for each in troubles),
     )
     return (*earlier, incident)[-_INCIDENTS_KEPT:]
 
@@ -50,6 +51,23 @@ def reopened(roster: Roster, troubles: Sequence[Trouble], action: Remedy) -> tup
     changes = {"action": action, "ranks": tuple(ranks), "message": message}
     pending = dict.fromkeys(("stopped_at", "rebound_at", "running_at", "chip_seconds_lost"))
     return (*earlier, last.model_copy(update=changes | pending))
+
+
+def with_later_faults(ledger: Ledger, roster: Roster) -> tuple[Incident, ...]:
+    """A fault under a pod that is stopping anyway costs nothing, but is why its rank moves too."""
+    incidents = roster.status.incidents
+    if not incidents or not (last := incidents[-1]).is_open or len(last.ranks) >= _PODS_KEPT:
+        return incidents
+    staying = (pod for pod in roster.outgoing if pod.occupies_node and pod.rank not in last.ranks)
+    judged = (
+        hardware_trouble(ledger, Seat(rank=pod.rank or 0, node=pod.node), pod) for pod in staying
+    )
+    later = [each for each in judged if each and each.cause is not Cause.SUB_HEALTH]
+    if not later:
+        return incidents
+    ranks = tuple(sorted({*last.ranks, *(each.rank for each in later)})[:RANKS_KEPT])
+    message = f"{last.message} Meanwhile: {told(later)}."
+    return (*incidents[:-1], last.model_copy(update={"ranks": ranks, "message": message}))
 
 
 def closed(incidents: tuple[Incident, ...], now: float) -> tuple[Incident, ...]:

@@ -53,6 +53,7 @@ class Relieve:
 @dataclass(frozen=True)
 class Fail:
     notice: Notice
+    troubles: Sequence[Trouble]
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def within_limit(roster: Roster, response: Restart) -> Restart | Fail:
         f"{told(response.troubles)}. The job has used its {count(limit, 'restart')}"
         " (spec.runPolicy.backoffLimit)."
     )
-    return Fail(Notice(reason=BACKOFF_LIMIT_EXCEEDED, message=message))
+    return Fail(Notice(reason=BACKOFF_LIMIT_EXCEEDED, message=message), response.troubles)
 
 
 def grace_seconds(ledger: Ledger, roster: Roster, troubles: Sequence[Trouble]) -> int:

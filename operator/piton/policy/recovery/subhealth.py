@@ -43,12 +43,17 @@ def _hot_switch(ledger: Ledger, roster: Roster, slow: Sequence[Trouble]) -> Resp
         restart = _leaving(ledger, scope.restart(ledger, roster, given_up), graceful=False)
         return replace(restart, counted=False)
     if switch := roster.status.switch:
+        if switch.made and not switch.seat:
+            return Stay(
+                left_running(slow, "There is no room for the spare that ClusterD asked for.")
+            )
         return Stay(_switching(slow, switch.rank))
     if any(each.rank in (0, roster.terms.leader_rank) for each in slow):
         # The others cannot follow their rendezvous to another pod, so all start again.
         return _if_it_fits(ledger, roster, _leaving(ledger, Restart(slow, 0), graceful=True))
     if scope.clusterd_drives(ledger, roster):
-        return Stay(left_running(slow, "ClusterD decides when to switch."))
+        advice = "ClusterD starts the switch, and tries once. If it has given up, delete that pod."
+        return Stay(left_running(slow, advice))
     if (retry_at := roster.status.switch_retry_at or 0) > ledger.now:
         return Stay(left_running(slow, "The last spare did not run; another follows."), retry_at)
     if not roster.is_settled:

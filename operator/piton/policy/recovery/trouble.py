@@ -24,6 +24,8 @@ class Trouble(NamedTuple):
     text: str
     fault: Fault | None = None
     node_lost: bool = False
+    since: float | None = None
+    """When it was first seen, if it was given time before it counted."""
 
 
 def hardware_trouble(
@@ -42,7 +44,8 @@ def hardware_trouble(
 
     if view.liveness.lost(seat.node, ledger.now):
         fault = Fault(seat.node, "not Ready" if node else "deleted")
-        return trouble(Cause.NODE_UNHEALTHY, fault, node_lost=True)
+        lost = trouble(Cause.NODE_UNHEALTHY, fault, node_lost=True)
+        return lost._replace(since=view.liveness.silent_since(seat.node))
     if not node:
         return None
     health = ledger.health(node)
@@ -117,7 +120,8 @@ def pod_trouble(seat: Seat, pod: Pod | None) -> Trouble | None:
         return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was evicted ({said})")
     code = "failed" if ending.exit_code is None else f"exited with code {ending.exit_code}"
     why = said or (ending.exit_reason if ending.exit_reason != "Error" else "")
-    return Trouble(Cause.POD_FAILED, seat.rank, f"{who} {code}" + (f" ({why})" if why else ""))
+    text = f"{who} {code}" + (f" ({why})" if why else "")
+    return Trouble(Cause.POD_FAILED, seat.rank, text, since=pod.failed_at)
 
 
 def _who(seat: Seat, pod: Pod | None) -> str:
