@@ -1,0 +1,86 @@
+"""Lifts a node's quarantine, and finds out who else keeps its chips out."""
+
+import time
+
+import click
+
+from piton.api import names
+from piton.api.resources import CONFIG_MAP, NODE
+from piton.api.settings import Settings
+from piton.decide.nodes import write_tally
+from piton.kube.client import ApiError, Client, connect
+from piton.model.health import assess
+from piton.model.intake import Intake
+from piton.model.node import Node
+from piton.model.view import View
+from piton.policy import quarantine
+
+_TRIES = 5
+
+
+async def release_chips(name: str, asked: tuple[int, ...]) -> list[str]:
+    view = View(Settings.model_construct())
+    intake = Intake(view)
+    async with connect() as client:
+        lifted = await _lift(client, intake, name, asked)
+        said = [f"Released {chip} on {name}." for chip in lifted]
+        said = said or [f"Piton has no {'such ' if asked else ''}chip of {name} in quarantine."]
+        try:
+            await _read_health(client, intake, name)
+        except ApiError as error:
+            return [*said, f"Could not see whether others keep chips out: {error}"]
+    if view.clusterd.alive(time.time()):
+        said.append("ClusterD is alive, so Piton's quarantine stands down.")
+    node = view.nodes.named(name)
+    return [*said, *(_still_out(view, node, asked) if node else ())]
+
+
+async def _lift(client: Client, intake: Intake, name: str, asked: tuple[int, ...]) -> list[str]:
+    for tries_left in reversed(range(_TRIES)):
+        raw = await client.call("GET", NODE.path(name=name))
+        node = Node.parse(raw)
+        if unknown := set(asked) - node.inventory.keys() - node.quarantined:
+            raise click.ClickException(f"node {name} has no chip {min(unknown)}")
+        chips = set(asked) or node.quarantined
+        try:
+            if chips & node.quarantined or node.quarantine_problem:
+                patch = write_tally(node, quarantine.released(node, chips))
+                raw = await client.call("PATCH", NODE.path(name=name), patch.body)
+            break
+        except ApiError as error:
+            if error.code != 409 or not tries_left:
+                raise
+    intake.observe(NODE, raw, time.time())
+    return [node.family.chip(chip) for chip in sorted(chips & node.quarantined)]
+
+
+async def _read_health(client: Client, intake: Intake, name: str) -> None:
+    selectors = {
+        names.DEVICE_INFO_NAMESPACE: f"metadata.name={names.DEVICE_INFO_PREFIX}{name}",
+        names.MINDX_NAMESPACE: "",
+    }
+    for namespace, selector in selectors.items():
+        listed = await client.call("GET", CONFIG_MAP.path(namespace), fieldSelector=selector)
+        for raw in listed["items"]:
+            intake.observe(CONFIG_MAP, raw, time.time())
+
+
+def _still_out(view: View, node: Node, asked: tuple[int, ...]) -> list[str]:
+    health = view.health(node, time.time())
+    lines = [
+        f"Still out: {fault}. It is kept out by {_holder(view, node, chip)}."
+        for chip, fault in sorted(health.unfit_chips.items())
+        if not asked or chip in asked
+    ]
+    return lines + ([f"Still closed: {health.closed}."] if health.closed else [])
+
+
+def _holder(view: View, node: Node, chip: int) -> str:
+    plugin, noded = view.reports_of(node.name)
+    if plugin and chip in plugin.devices.isolated_by_hand:
+        where = f"ManuallySeparateNPU in ConfigMap {plugin.meta.key}"
+        return f"the device plugin, until you delete it from {where}"
+    own = assess(node, plugin, noded, time.time(), view.settings.health_stale_seconds)
+    if chip in own.unfit_chips:
+        return "the device plugin"
+    return "Piton's quarantine" if chip in node.quarantined else "ClusterD"

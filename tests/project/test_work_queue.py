@@ -1,0 +1,27 @@
+"""The loops' queue."""
+
+import time
+
+from piton.api.base import Key
+from piton.loops.work import WorkQueue
+
+A, B = Key("", "a"), Key("", "b")
+
+
+async def test_a_busy_key_waits_its_turn_and_is_not_lost():
+    queue = WorkQueue()
+    queue.started(A)
+    queue.add(A, B)
+    assert (await queue.take(), queue.held_up()) == ({B}, {A})
+    queue.succeeded(A)
+    assert await queue.take() == {A}
+
+
+async def test_failing_writes_do_not_put_off_a_decisions_alarm():
+    queue = WorkQueue()
+    for _ in range(20):
+        queue.failed(A)
+    queue.add_at(A, time.time() + 0.05)
+    queue.add_at(B, time.time() + 5)
+    queue.failed(A)
+    assert await queue.take() == {A}
