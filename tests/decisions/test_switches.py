@@ -84,6 +84,14 @@ def test_nslb_1_replaces_a_pod_at_the_position_that_was_lost():
     assert (world.settle().nodes()[2], world.gang()["attempt"]) == ("b2", 0)
 
 
+@pytest.mark.parametrize(("labels", "last"), [(NORMAL, ["c0"]), (LARGE, [])])
+def test_nslb_1_lets_only_a_normal_job_replace_at_another_position(labels, last):
+    world = cluster("xx", "xx", "x.")
+    placed(world, 4, labels | BY_POD)
+    world.break_chip("b1", 0)
+    assert world.settle().nodes()[3:] == last
+
+
 def test_a_single_layer_keeps_a_job_and_its_replacements_under_one_switch():
     world = cluster("xx..", "xxx.", "xxxx", level="single_layer")
     assert placed(world, 5, NORMAL, "wide") == ""

@@ -29,14 +29,13 @@ def replace(
     for position in lost:
         least = min(used[each] for each in range(site.width))
         even = [port for port in free if used[port.slice] == least]
-        choices = sorted(even, key=lambda port: port.slice != position) or (
-            free if site.relaxed else []
-        )
-        if not choices:
+        same = [port for port in even if port.slice == position]
+        port = next(iter(same or even or (free if site.relaxed else ())), None)
+        if not port:
             return None
-        free.remove(choices[0])
-        used[choices[0].slice] += 1
-        chosen[choices[0]] = State.FREE
+        free.remove(port)
+        used[port.slice] += 1
+        chosen[port] = State.FREE
     return chosen
 
 
