@@ -77,6 +77,10 @@ def test_super_pods(labels):
             pods=size * blocks, chips=16, annotations={"sp-block": str(16 * size)}, labels=labels
         )
         together = 1 if "super-pod-affinity" in labels else size
+        groups = set(
+            zip(world.marks("super-pod-rank"), map(domain.get, world.nodes()), strict=False)
+        )
+        assert len(groups) == len(dict(groups))
         candidates = permutations(domain, size * blocks)
         return agrees(world, candidates, lambda nodes: in_runs(nodes, together, domain))
 

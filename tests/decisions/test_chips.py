@@ -8,7 +8,7 @@ import pytest
 
 from piton.model.kinds import KINDS, Rule, kind_of_node
 from piton.policy.placement.chips import choose_chips
-from tests.support.objects import FORCE
+from tests.support.objects import FORCE, role
 from tests.support.world import World
 
 ALL = range(8)
@@ -179,3 +179,25 @@ def test_a_choice_exists_exactly_when_the_rule_allows_one(kind, distributed):
             assert legal(choice.chips)
         else:
             assert not any(map(legal, combinations(sorted(free), size)))
+
+
+def test_a_gang_does_not_mix_kinds_unless_each_role_names_its_own():
+    world = World(1, "module")
+    world.add_node("p", "module-910b-8")
+    assert "mixing module and module-910b-8" in world.submit().condition("Scheduled")["message"]
+    world.add_node("q", "module-910b-8")
+    assert world.settle().nodes() == ["p", "q"]
+    world.add_node("r", "module-910b-8")
+    named = {"Master": "module", "Worker": "module-910b-8"}
+    roles = {name: role(nodeSelector={"accelerator-type": kind}) for name, kind in named.items()}
+    assert world.submit("both", roles=roles).nodes("both") == ["n0", "r"]
+
+
+def test_a_node_that_is_too_small_is_not_called_busy():
+    world = World()
+    for name in "ab":
+        world.add_node(name, None, family="Ascend310P")
+    assert (
+        "2 with only 8 chips"
+        in world.submit(pods=1, chips=9, family="Ascend310P").condition("Scheduled")["message"]
+    )

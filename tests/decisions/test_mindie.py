@@ -84,3 +84,7 @@ def test_a_missing_or_invalid_rule_is_named_until_it_is_fixed():
     assert "elastic_scaling_list[1]" in world.settle().condition("Scheduled", "p0")["message"]
     world.put(CONFIG_MAP, rule({"p": 1}))
     assert started(world.settle()) == ["p0"]
+    assert (
+        "has no group q. Use p."
+        in world.submit(instance("q0")).condition("Scheduled", "q0")["message"]
+    )

@@ -142,8 +142,9 @@ def test_format_1_2_groups_servers_by_block(block, expected):
     ]
 
 
-def test_a_job_that_lands_in_super_pods_without_asking_gets_format_1_2():
-    assert groups(in_super_pods(9, 4).submit(chips=16)) == {"0": ["1"], "1": ["2"]}
+def test_a_job_that_lands_in_one_super_pod_without_asking_gets_format_1_2():
+    assert groups(in_super_pods(9, 9).submit(chips=16)) == {"0": ["1", "2"]}
+    assert in_super_pods(9, 4).submit(chips=16).table()["version"] == "1.0"
     named = {"huawei.com/schedule_policy": "chip2-node16"}
     assert in_super_pods(9, 4).submit(chips=16, annotations=named).table()["version"] == "1.0"
 
@@ -184,3 +185,13 @@ def test_a_table_that_cannot_reach_its_only_destination_is_not_ready():
     ready = world.condition("RankTableReady")
     assert (ready["status"], "rankTableDirectory" in ready["message"]) == ("False", True)
     assert ("Warning", "FileDeliveryOff") in world.events()
+
+
+def test_a_restarted_operator_neither_spoils_the_file_nor_forgets_to_remove_it():
+    world = World(2, rank_table_directory="/tables").submit(**VOLUME)
+    world.end_pod("train-master-0")
+    world.settle().remove(POD, Key("default", "train-master-0"))
+    world.restart_operator()
+    assert json.loads(world.settle().files["train"])["status"] == "completed"
+    world.remove(ASCEND_JOB, Key("default", "train"))
+    assert world.settle().files["train"] is None

@@ -6,7 +6,7 @@ import pytest
 
 from piton.api.base import Key
 from piton.api.resources import NODE, POD
-from tests.support.objects import FORCE, env_of
+from tests.support.objects import FORCE, env_of, role
 from tests.support.world import World
 
 CORE = "huawei.com/npu-core"
@@ -35,7 +35,7 @@ def cluster(*models, chips=2):
     return world
 
 
-def ask(world, cores, level=None, dvpp=None, *, model="310P", group=0, cut=True, **labels):
+def ask(world, cores, level=None, dvpp=None, *, model="310P", group=0, **labels):
     """Submit a pod, play the device plugin for it, and return what it was given."""
     name = f"job{len(world.stored[POD])}"
     wishes = {
@@ -46,7 +46,7 @@ def ask(world, cores, level=None, dvpp=None, *, model="310P", group=0, cut=True,
     if world.state(name) == "Failed":
         return "invalid"
     (given,) = world.marks(CORE, name)
-    if given and "-" in given and cut:
+    if given and "-" in given:
         real = f"{MODELS[model][0]}-{cores}c-100-{given[0]}_{group}"
         world.annotate(f"{name}-master-0", **{"huawei.com/AscendReal": real})
     return given
@@ -119,10 +119,14 @@ def test_core_groups_on_a_310p(groups, cores, fits):
     assert bool(ask(world, cores)) == fits
 
 
-def test_a_slice_that_is_not_cut_yet_closes_its_chip_and_other_templates():
-    world = cluster("310P")
-    ask(world, 2, cut=False)
-    assert (ask(world, 1, cut=False), ask(world, 2, cut=False)) == (None, "1-vir02_1c")
+def test_a_gangs_slices_share_a_chip_and_are_bound_as_each_is_cut():
+    world, labels = cluster("310P", chips=1), {"ring-controller.atlas": "ascend-310P"}
+    roles = {"Master": role(1, 0, requests={CORE: 4}), "Worker": role(2, 0, requests={CORE: 2})}
+    world.submit(roles=roles, labels=labels)
+    for bound, pod in enumerate(world.pods(), start=1):
+        assert len(world.seats()) == bound
+        world.annotate(f"train-{pod}", **{"huawei.com/AscendReal": "Ascend310P-2c-100-0_0"})
+    assert world.marks(CORE) == ["0-vir04_3c", "0-vir02_1c", "0-vir02_1c"]
 
 
 def test_a_sliced_chip_is_never_handed_out_whole():

@@ -4,7 +4,7 @@ import pytest
 
 from piton.api.base import Key
 from piton.api.resources import CONFIG_MAP, NODE
-from tests.support.objects import FORCE, env_of, role
+from tests.support.objects import FORCE, apart_from, env_of, pod_term, role
 from tests.support.world import World
 
 BY_POD = FORCE | {"pod-rescheduling": "on"}
@@ -244,5 +244,51 @@ def test_what_makes_a_node_ineligible(spoil):
     )
 
 
-def test_free_chips_must_equal_the_request():
-    assert in_levels(tree(("1", "a", 2)), 2, "level1=2", chips=4) == ""
+def test_a_leader_with_a_selector_of_its_own_is_laid_out_too():
+    roles = {
+        "Master": role(1, 16, nodeSelector={"kubernetes.io/hostname": "b1"}),
+        "Worker": role(1, 16),
+    }
+    assert submit(cluster(2, 2), 2, 2, roles=roles).nodes() == ["b1", "b0"]
+
+
+def test_a_layout_makes_way_for_the_pods_anti_affinity():
+    world = cluster(3)
+    for node, rack in {"a0": "1", "a1": "1", "a2": "2"}.items():
+        world.patch(NODE, Key("", node), {"metadata": {"labels": {"rack": rack}}})
+    apart = apart_from(pod_term({"job-name": "train"}, "rack"))
+    assert submit(world, 2, 2, affinity=apart).nodes() == ["a0", "a2"]
+
+
+def test_a_full_cluster_is_not_blamed_on_its_configuration():
+    world = submit(submit(cluster(2), 2, 2, "first"), 2, 2)
+    assert "none is free. Other nodes: 2 busy" in world.condition("Scheduled")["message"]
+
+
+def test_a_job_of_one_block_moves_as_soon_as_any_block_would():
+    world = submit(cluster(2, 2), 2, 2, labels=BY_POD)
+    world.break_chip("a1", 0)
+    assert homes(world.wait(6)) == "bb"
+
+
+@pytest.mark.parametrize(
+    ("config", "labels", "chips", "said"),
+    [
+        ("level1=1,level2=1,level3=1", {}, 8, "resourceLevelConfig has 2 levels for tree default"),
+        ("level1=1", {"row": None}, 8, "such as a0, lack the label row"),
+        ("level1=1", {}, 4, "asks for 4 of a0's 8"),
+    ],
+)
+def test_why_no_node_is_in_a_tree(config, labels, chips, said):
+    world = tree(("1", "a", 1))
+    world.patch(NODE, Key("", "a0"), {"metadata": {"labels": labels}})
+    in_levels(world, 1, config, chips=chips)
+    assert said in world.condition("Scheduled")["message"]
+
+
+def test_a_replacement_names_the_domain_that_it_needs():
+    world = tree(("1", "a", 2))
+    in_levels(world, 2, "level1=2", labels=BY_POD)
+    world.add_node("b0", labels={"rack": "b", "row": "1"})
+    world.break_chip("a1", 0)
+    assert "in default/a, which has 0 free" in world.settle().condition("Scheduled")["message"]

@@ -208,3 +208,27 @@ def test_a_bad_map_is_named_and_stops_only_the_jobs_that_need_it(data, said):
     world.put(CONFIG_MAP, config_map("kube-system", "basic-tor-node-cm", data))
     assert said in world.submit(labels=LARGE).condition("Scheduled")["message"]
     assert world.submit("plain").state("plain") == "Running"
+
+
+def test_a_job_that_loses_its_only_pod_under_a_switch_still_crosses():
+    world = second_version("xxxx", "xxxx")
+    placed(world, 5, LARGE | BY_POD)
+    world.break_chip("b0", 0)
+    assert (world.settle().nodes()[4], world.gang()["attempt"]) == ("b1", 0)
+
+
+def test_a_multilevel_job_keeps_out_of_a_large_jobs_uplink_too():
+    tree = {"default": {"level1": {"label": "accelerator-type"}}}
+    world = cluster("xxxx", "xxxx", "xx..", resource_level_config=tree)
+    placed(world, 6, LARGE, "first")
+    asked = {"huawei.com/schedule_policy": "multilevel", "huawei.com/affinity-config": "level1=2"}
+    assert (
+        "cross through switch 10.9.0.1"
+        in world.submit(pods=4, annotations=asked).condition("Scheduled")["message"]
+    )
+
+
+def test_nslb_1_spreads_warm_spares_over_the_positions():
+    world = cluster("xx", "xx", "x.", "xx")
+    world.submit(pods=4, labels=LARGE, annotations={"piton.sh/spare-nodes": "2"})
+    assert [seat["node"] for seat in world.gang()["spares"]] == ["c0", "d1"]

@@ -63,7 +63,8 @@ def _seat_newcomers(ledger: Ledger, roster: Roster) -> tuple[Roster, Notice | No
         p for p in roster.unseated if not (p.node or p.demand.unsupported) and p.scheduler == ours
     ]
     # A rank never runs twice, and its old pod's chips may be the ones that it needs.
-    if not pods or roster.outgoing:
+    coming = roster.terms.layout and len(pods) < len(status.replacing)
+    if not pods or roster.outgoing or coming:
         return roster, None
     pods.sort(key=lambda pod: pod.rank not in status.replacing)
     allowed, over_quota = admission.affordable(ledger, roster, pods)

@@ -54,5 +54,6 @@ def _to_file(view: View, roster: Roster) -> WriteTable | None:
     stamp = ranktable.file_stamp(roster, stored)
     if view.table_files.get(roster.job) == stamp:
         return None
-    text = ranktable.table_text(roster) if stamp.members else None
-    return WriteTable(roster.job, text if isinstance(text, str) else INITIALIZING_TABLE, stamp)
+    text = ranktable.table_text(roster) if stamp.members else INITIALIZING_TABLE
+    # A finished pod may be gone, so that the table cannot be built again. The file has it still.
+    return WriteTable(roster.job, text, stamp) if isinstance(text, str) else None

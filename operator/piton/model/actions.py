@@ -55,8 +55,8 @@ class Bind:
     uid: str
     node: str
     chips: tuple[int, ...]
-    units: int
-    """What the kubelet will ask the device plugin for."""
+    line: int
+    """Which pods on the node the device plugin could mistake it for."""
     annotations: Mapping[str, str]
     resource: Resource = POD
 

@@ -8,7 +8,7 @@ from piton.api import names, resources
 from piton.api.base import Json, Key, ObjectMeta, parse_time
 from piton.api.resources import Resource
 from piton.model import clusterd, records
-from piton.model.actions import Bind, WriteTable
+from piton.model.actions import Bind, Stamp, WriteTable
 from piton.model.clusterd import Shard
 from piton.model.fabric import Fabric
 from piton.model.node import Node
@@ -196,6 +196,9 @@ class Intake:
             self._changes.jobs.add(job.meta.key)
             if not (old and new):
                 self._changes.gangs.add(job.group)
+        if old and not new and self._view.settings.rank_table_directory:
+            # It may have a file from before we started, which the job loop should remove.
+            self._view.table_files.setdefault(old.meta.key, Stamp("", -1))
 
     def _group_changed(self, old: Any, new: Any, now: float) -> None:
         self._owned_changed(old, new, now)

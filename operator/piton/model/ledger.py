@@ -73,9 +73,7 @@ class Room:
         if not seat.template:
             self.held.update(seat.chips)
         elif not counted_already:
-            self.slices.setdefault(seat.chips[0], []).append(
-                Slice(TEMPLATES[seat.template], cut=True)
-            )
+            self.slices.setdefault(seat.chips[0], []).append(Slice(TEMPLATES[seat.template]))
         self.is_spare |= seat.rank == Seat.NO_RANK
         if not counted_already:
             self.requested.update(seat.requests or {})
@@ -166,13 +164,13 @@ class Ledger:
         for claims in self._claims_by_node.values():
             yield from ((claim.gang, claim.pod) for claim in claims if claim.pod)
 
-    def bind_in_flight(self, node: str, chips: int) -> bool:
-        return (node, chips) in self._binds_in_flight
+    def bind_in_flight(self, node: str, line: int) -> bool:
+        return (node, line) in self._binds_in_flight
 
     @cached_property
     def _binds_in_flight(self) -> set[tuple[str, int]]:
         plans = (self.view.in_flight | self._decided).values()
-        return {(bind.node, bind.units) for plan in plans for bind in plan.binds}
+        return {(bind.node, bind.line) for plan in plans for bind in plan.binds}
 
     @cached_property
     def _claims_by_node(self) -> dict[str, list[Claim]]:

@@ -118,9 +118,10 @@ def _super_pods(roster: Roster, members: Sequence[_Member]) -> list[int] | None:
         return [position // layout.runs[0] for position in range(len(members))]
     if roster.terms.kind or not members or min(physical) < 0:
         return None
-    # It landed in super pods without asking for them, and HCCL must still be told.
-    logical = {number: order for order, number in enumerate(dict.fromkeys(physical))}
-    return physical if roster.options.mindie else [logical[number] for number in physical]
+    # It landed in super pods without asking for them. Its environment says that it is one block.
+    if roster.options.mindie:
+        return physical
+    return [0] * len(members) if len(set(physical)) == 1 else None
 
 
 def _build(members: Sequence[_Member], groups: Sequence[int] | None, *, mindie: bool) -> RankTable:

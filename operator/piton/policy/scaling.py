@@ -12,6 +12,7 @@ from piton.api.gang import Notice, Phase
 from piton.api.mindie import ScalingRule
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
+from piton.model.wording import choose_from
 
 ADMITTED = (Phase.WAITING, Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
 SEATED = (Phase.BINDING, Phase.RUNNING)
@@ -30,6 +31,11 @@ def held_back(ledger: Ledger, roster: Roster, ahead: Collection[Phase]) -> Notic
         steps = _steps(ledger, key)
     except ValueError as error:
         return Notice(reason="InvalidScalingRule", message=f"Scaling rule {key}: {error}.")
+    if own not in steps[0]:
+        message = (
+            f"Scaling rule {key} has no group {own}. {choose_from(own or '', steps[0] or ['none'])}"
+        )
+        return Notice(reason="InvalidScalingRule", message=message)
     phases = _siblings(ledger, roster)
     for step in reversed(steps):
         if short := [name for name, wanted in step.items() if phases[name, Phase.RUNNING] < wanted]:

@@ -64,7 +64,9 @@ def layout_of(wishes: Wishes, settings: Settings) -> Layout | None:
 def _blocks(wishes: Wishes, kind: Kind, settings: Settings) -> Layout:
     per_node, pods = kind.node_size, wishes.pods
     if pods > 1 and wishes.sizes != {per_node}:
-        raise ValueError(f"in a super pod job of several pods, each must ask for {per_node} chips.")
+        raise ValueError(
+            f"on A3 super pods, as sp-block asks, each pod must ask for {per_node} chips."
+        )
     total = pods * max(wishes.sizes)
     written = wishes.annotations.get(names.SP_BLOCK, str(total))
     block, found = whole_number(written), f"annotation {names.SP_BLOCK} is {quoted(written)}"

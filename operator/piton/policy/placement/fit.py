@@ -138,6 +138,8 @@ def _why_no_chips(
     """Blame what, once lifted, would make the pod fit."""
     name = room.node.name
     idle = room.node.inventory.keys() - room.used - room.slices.keys()
+    if (total := len(room.node.inventory)) < size:
+        return Objection(f"with only {total} chips", name, "ask for fewer chips a pod")
     if len(idle) < size:
         return Objection("busy", name, FREE_NODES)
     if not choose(idle):

@@ -16,22 +16,25 @@ from piton.model.roster import Roster
 from piton.policy.placement.fit import fit
 from piton.policy.placement.needs import Objection, needs_of
 
+# Whole chips queue by their number. Slices all queue together, until the one before is cut.
+_CORES_LINE = -1
+
 
 def binds(ledger: Ledger, roster: Roster) -> list[Bind]:
     """The binds that are safe now. The rest follow as the plugin takes up those before them."""
     result = []
     sent: set[tuple[str, int]] = set()
     for seat, pod in roster.to_bind:
-        node, size = ledger.view.nodes.named(seat.node), _units(seat, pod)
-        in_line = (seat.node, size) in sent or ledger.bind_in_flight(seat.node, size)
-        if not node or (size and in_line) or _blocker(ledger, node, size):
+        node, line = ledger.view.nodes.named(seat.node), _line(seat, pod)
+        queued = (seat.node, line) in sent or ledger.bind_in_flight(seat.node, line)
+        if not node or (line and queued) or _blocker(ledger, node, line):
             continue
-        sent.add((node.name, size))
-        marks = annotations(pod, node, seat, roster.terms.distributed, ledger.now) if size else {}
+        sent.add((node.name, line))
+        marks = annotations(pod, node, seat, roster.terms.distributed, ledger.now) if line else {}
         marks |= seat.annotations or {}
         if seat.in_place:
             marks[names.RESCHEDULE_IN_PLACE] = "true"
-        result.append(Bind(pod.meta.key, pod.uid, node.name, seat.chips, size, marks))
+        result.append(Bind(pod.meta.key, pod.uid, node.name, seat.chips, line, marks))
     return result
 
 
@@ -40,9 +43,7 @@ def blocked_seats(ledger: Ledger, roster: Roster) -> dict[int, str]:
     refusal, blocked = ledger.view.refusals.get(roster.key), {}
     for seat, pod in roster.to_bind:
         node = ledger.view.nodes.named(seat.node)
-        if why := (node and _blocker(ledger, node, _units(seat, pod))) or (
-            refusal and str(refusal)
-        ):
+        if why := (node and _blocker(ledger, node, _line(seat, pod))) or (refusal and str(refusal)):
             blocked[seat.rank] = why
     return blocked
 
@@ -101,15 +102,17 @@ def annotations(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float)
     }
 
 
-def _units(seat: Seat, pod: Pod) -> int:
-    """None for a static vNPU, which the plugin hands out without looking for a pod."""
-    return pod.demand.units if seat.chips else 0
+def _line(seat: Seat, pod: Pod) -> int:
+    """Pods in one line on a node are bound one at a time. 0 is no line."""
+    return _CORES_LINE if pod.demand.wish else len(seat.chips)
 
 
-def _blocker(ledger: Ledger, node: Node, size: int) -> str:
+def _blocker(ledger: Ledger, node: Node, line: int) -> str:
     if closed := ledger.health(node).closed:
         return str(closed)
-    for pod in ledger.view.pods.on_node(node.name) if size else ():
-        if pod.demand.units == size and pod.awaits_device_plugin:
+    for pod in ledger.view.pods.on_node(node.name) if line else ():
+        uncut = pod.occupies_node and pod.slice is not None and not pod.slice.cut
+        in_line = line == (_CORES_LINE if pod.demand.wish else pod.demand.chips)
+        if in_line and (pod.awaits_device_plugin or uncut):
             return f"the device plugin on node {node.name} did not take up pod {pod.name}"
     return ""

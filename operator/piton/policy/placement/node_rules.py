@@ -42,6 +42,8 @@ def resource_objection(demand: Demand, room: Room) -> Objection | None:
             cause = f"with under {format_quantity(amount)} {resource} left"
             if resource == "pods":
                 return Objection("at the pod limit", node.name, FREE_NODES)
+            if resource not in node.allocatable:
+                return Objection(f"not offering {resource}", node.name, "ask for what nodes offer")
             if resource == demand.resource:
                 cause = f"whose kubelet has too little {resource} left"
                 return Objection(cause, node.name, FREE_NODES, lacks_chips=True)

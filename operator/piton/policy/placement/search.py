@@ -12,6 +12,7 @@ from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy import admission
 from piton.policy.placement.fit import usable_chips
+from piton.policy.placement.mixing import by_kind, mixture
 from piton.policy.placement.needs import Needs, needs_of
 from piton.policy.placement.network.plan import lay_out
 from piton.policy.placement.network.trespass import lawful_scopes, trespass
@@ -32,16 +33,28 @@ def seat_gang(
 
     habits = _habits(ledger, roster, blamed)
     nodes = list(ledger.view.nodes)
-    if layout := roster.terms.layout:
-        return lay_out(ledger, roster, layout, fresh(needs, nodes)(), habits)
-    best = _best(fresh(needs, nodes), habits)
-    narrower = (_best(fresh(each, scope), habits) for scope, each in _narrower_scopes(best))
-    best = best if best.complete else next((trial for trial in narrower if trial.complete), best)
-    if not (obstacle := trespass(ledger, roster, best.seats.values())):
+    layout = roster.terms.layout
+
+    def within(scope: Sequence[Node]) -> Trial:
+        if layout:
+            return lay_out(ledger, roster, layout, fresh(needs, scope), habits)
+        best = _best(fresh(needs, scope), habits)
+        narrower = (_best(fresh(each, part), habits) for part, each in _narrower_scopes(best))
+        return best if best.complete else next((each for each in narrower if each.complete), best)
+
+    def objection(trial: Trial) -> str:
+        seats, minds_switches = trial.seats.values(), not (layout and layout.by_switch)
+        return mixture(ledger, roster, seats) or (
+            trespass(ledger, roster, seats) if minds_switches else ""
+        )
+
+    best = within(nodes)
+    if not (obstacle := objection(best)):
         return best
-    for scope in lawful_scopes(ledger, roster):
-        trial = _best(fresh(needs, scope), habits)
-        if trial.complete and not trespass(ledger, roster, trial.seats.values()):
+    for scope in (
+        part for lawful in (nodes, *lawful_scopes(ledger, roster)) for part in by_kind(lawful)
+    ):
+        if (trial := within(scope)).complete and not objection(trial):
             return trial
     best = fresh(needs, nodes)()
     best.obstacle = obstacle
@@ -77,7 +90,9 @@ def _habits(ledger: Ledger, roster: Roster, blamed: Container[int]) -> Habits:
     if status.incidents and (last := status.incidents[-1]).is_open:
         avoid |= {each.node for each in last.pods if each.cause not in _NOT_THE_NODES_FAULT}
     previous = (seat for seat in status.previous if seat.node not in avoid)
-    seats = (*previous, *status.seats) if ledger.view.settings.prefer_previous_node else ()
+    # A healthy block always keeps its nodes.
+    goes_back = ledger.view.settings.prefer_previous_node or roster.terms.layout
+    seats = (*previous, *status.seats) if goes_back else ()
     leanings = dict.fromkeys((seat.node for seat in status.spares), -1) | dict.fromkeys(avoid, 1)
     return Habits({seat.rank: seat for seat in seats if seat.rank not in blamed}, leanings)
 

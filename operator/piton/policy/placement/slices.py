@@ -29,11 +29,9 @@ def cut(wish: Wish, family: Family | None, room: Room, fit_chips: Set[int]) -> O
     if not templates:
         cause = f"whose chips have no slice of {wish.cores} cores"
         return Objection(cause, node.name, "ask for another size")
-    coming = {each.template for on_chip in room.slices.values() for each in on_chip if not each.cut}
     for downgraded, template in enumerate(templates):
         fitting = [c for c in fit_chips if _fits(template, room.slices.get(c, ()), model, cores)]
-        # The device plugin cannot tell two different slices apart until it has cut the first.
-        if fitting and coming <= {template}:
+        if fitting:
             fullest = min(fitting, key=lambda chip: (-_cores(room.slices.get(chip, ())), chip))
             return Offer((downgraded, idle_cores), (fullest,), template.name)
     return Objection("with no room for the slice", node.name, FREE_NODES, lacks_chips=True)
@@ -44,7 +42,7 @@ def _cores(slices: Sequence[Slice]) -> int:
 
 
 def _fits(template: Template, present: Sequence[Slice], model: Model, cores: int) -> bool:
-    if _cores(present) + template.cores > cores or not all(each.cut for each in present):
+    if _cores(present) + template.cores > cores:
         return False
     if sum(each.template.cpus for each in present) + template.cpus > model.cpus:
         return False

@@ -9,8 +9,9 @@ from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.roster import Roster
 from piton.policy.placement.fit import usable_chips
+from piton.policy.placement.mixing import mixture
 from piton.policy.placement.needs import needs_of
-from piton.policy.placement.network.plan import neighbourhood
+from piton.policy.placement.network.homes import homes
 from piton.policy.placement.trial import Trial
 
 
@@ -32,12 +33,15 @@ def warm_spares(ledger: Ledger, roster: Roster) -> tuple[Seat, ...]:
 def _of_use(
     ledger: Ledger, roster: Roster, spares: list[Seat], keep: int | None = None
 ) -> list[Seat]:
-    """Under a network policy, those beside a member. After the first `keep`, spread evenly."""
+    """Those that could replace a member. After the first `keep`, they are spread evenly."""
+    spares = [seat for seat in spares if not mixture(ledger, roster, [seat])]
     if not (layout := roster.terms.layout):
         return spares
 
+    home_of = homes(ledger, roster, layout)
+
     def home(seat: Seat) -> object:
-        return neighbourhood(ledger, layout, ledger.view.nodes.named(seat.node))
+        return home_of(seat.node)
 
     ours, seen = {home(seat) for seat in roster.status.seats if seat.chips}, Counter[object]()
     turns = []

@@ -64,17 +64,16 @@ class Trial:
                 if isinstance(offer, Offer):
                     self._seat(pod, room, offer)
 
-    def pin(self, places: Mapping[str, Place]) -> bool:
-        """Seat pods, by UID, on exactly these nodes. Return whether all of them fit."""
+    def pin(self, places: Mapping[str, Place]) -> str | None:
+        """Seat pods, by UID, on exactly these nodes. Return the first node that will not do."""
         for alike in self.classes():
             company = self._neighbours.company_for(alike[0])
             for pod in (each for each in alike if each.uid in places):
                 room = self.rooms[places[pod.uid].node]
                 if not isinstance(offer := self._ask(pod, company, room), Offer):
-                    self.seats.clear()
-                    return False
+                    return room.node.name
                 self._seat(pod, room, offer, places[pod.uid].annotations)
-        return True
+        return None
 
     def fill(self, pods: Sequence[Pod], leanings: Mapping[str, int]) -> None:
         """Seat as many pods of one class as fit, each on the best node that is left."""

@@ -118,7 +118,7 @@ def next_escalation(ledger: Ledger, roster: Roster, *, no_room: bool) -> Escalat
     if not (layout and no_room) or options.pods_only or options.process_recovery == "on":
         return Escalation(patience, None)
     step = min(settings.block_reschedule_seconds, patience)
-    for size in (each for each in layout.runs if each < layout.pods):
+    for size in (each for each in layout.runs if each <= layout.pods):
         runs = {rank // size for rank in replacing}
         wider = tuple(r for r in range(layout.pods) if r // size in runs and r not in replacing)
         if wider:

@@ -71,14 +71,12 @@ def _why_not(request: Request) -> str:
     wanted = (
         f"Needs {count(pods // runs[-1], f'level{len(runs)} group')} of {count(runs[-1], 'node')}"
     )
+    if not request.eligible:
+        return f"{wanted}; none is free."
     if not spots:
-        return (
-            f"{wanted}; no node has the labels of {count(len(runs), 'level')} in setting"
-            f" resourceLevelConfig and exactly {request.pods[0].demand.chips} free chips."
-        )
+        return f"{wanted}; {_why_none(request, request.eligible[0])}."
     if request.fixed:
-        nodes = count(len(request.ranks), "node")
-        return f"Needs {nodes} in the domains of its running pods, which have too few free."
+        return _why_not_beside(request, spots)
     forest = Forest(spots, (*runs, pods), thrifty())
     groups = {
         tree: forest.runs_within((tree,), len(runs) - 1)
@@ -88,3 +86,29 @@ def _why_not(request: Request) -> str:
     (_, most), *_ = Counter(spot.domain for spot in spots).most_common(1)
     roomiest = f"the roomiest level1 domain has {most} free"
     return f"{wanted}; tree {tree} has room for {groups[tree]}, and {roomiest}."
+
+
+def _why_none(request: Request, node: Node) -> str:
+    tree, levels = tree_of(request.ledger.view.settings, node)
+    if len(levels) < len(request.layout.runs):
+        return f"setting resourceLevelConfig has {count(len(levels), 'level')} for tree {tree}"
+    if missing := [level.label for level in levels if level.label not in node.labels]:
+        return f"free nodes, such as {node.name}, lack the label {missing[0]}"
+    free, wanted = request.free_chips[node.name], request.pods[0].demand.chips
+    return (
+        f"a pod must take all of a node's free chips, but asks for {wanted} of {node.name}'s {free}"
+    )
+
+
+def _why_not_beside(request: Request, spots: Sequence[Spot]) -> str:
+    view, runs, rank = request.ledger.view, request.layout.runs, request.ranks[0]
+    wanted = count(len(request.ranks), "node")
+    for level, size in enumerate((*runs, request.layout.pods)):
+        peers = (
+            seat.node for other, seat in request.fixed.items() if other // size == rank // size
+        )
+        if home := domain_of(view.settings, view.nodes.named(next(peers, "")), len(runs)):
+            home = home[: len(home) - level]
+            free = sum(spot.domain[: len(home)] == home for spot in spots)
+            return f"Needs {wanted}, in whole groups, in {'/'.join(home)}, which has {free} free."
+    return f"Needs {wanted} beside its running pods."

@@ -1,16 +1,13 @@
 """Runs a job's network policy, and seats its pods exactly where that says."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 
-from piton.api.gang import Seat
 from piton.api.network import Layout, Policy
 from piton.model.ledger import Ledger
-from piton.model.node import Node
 from piton.model.roster import Roster
 from piton.policy.placement.fit import usable_chips
 from piton.policy.placement.network import levels, superpods, switches
 from piton.policy.placement.network.request import Request
-from piton.policy.placement.network.traffic import position_of
 from piton.policy.placement.trial import Habits, Trial
 
 _POLICIES = {
@@ -21,54 +18,80 @@ _POLICIES = {
 }
 
 
-def lay_out(ledger: Ledger, roster: Roster, layout: Layout, trial: Trial, habits: Habits) -> Trial:
+# Each retry does without one node that the policy chose and a pod would not take.
+_MOST_RETRIES = 16
+
+
+def lay_out(
+    ledger: Ledger, roster: Roster, layout: Layout, fresh: Callable[[], Trial], habits: Habits
+) -> Trial:
     """All of the pods with chips get a node, or none does."""
-    classes = trial.classes()
-    pods = sorted((pod for pod in trial.pods if pod.demand.chips), key=lambda pod: pod.rank or 0)
-    moving = {pod.uid for pod in pods if pod.node}
-    fixed = {s.rank: s for s, _ in roster.seated if s.chips and s.pod_uid not in moving}
-    if pods:
-        eligible = _eligible(trial, fixed, habits)
-        free = {
-            node.name: len(usable_chips(trial.needs, trial.rooms[node.name])) for node in eligible
-        }
-        held = {rank or 0: seat for rank, seat in habits.seats.items()}
-        request = Request(ledger, roster, layout, pods, eligible, free, fixed, held)
-        is_whole = len({*fixed, *request.ranks}) == layout.pods
-        answer = _POLICIES[layout.policy](request) if is_whole else "Waiting for all of its pods."
-        if isinstance(answer, str):
-            trial.obstacle = answer
-            return trial
-        if not trial.pin({pod.uid: answer[pod.rank or 0] for pod in pods}):
-            trial.obstacle = "The nodes that suit its network policy break its pod affinity."
-            return trial
-    for alike in classes:
+    trial = fresh()
+    if any(pod.demand.chips for pod in trial.pods):
+        for request in _requests(ledger, roster, layout, trial, habits):
+            trial = _pinned(request, trial, fresh)
+            if not trial.obstacle:
+                break
+    for alike in () if trial.obstacle else trial.classes():
         trial.retake(alike, habits.seats)
         trial.fill(alike, habits.leanings)
     return trial
 
 
-def neighbourhood(ledger: Ledger, layout: Layout, node: Node | None) -> object:
-    """The smallest part of the network that the node is in. Within one, nodes can swap."""
-    if layout.by_switch:
-        position = position_of(ledger, node.name) if node else None
-        return position.switch if position else None
-    if layout.policy is Policy.SUPER_POD:
-        return superpods.domain_of(ledger, node)
-    return levels.domain_of(ledger.view.settings, node, len(layout.runs))
+def _pinned(request: Request, trial: Trial, fresh: Callable[[], Trial]) -> Trial:
+    """`trial` is empty. So is the result, if it has an obstacle."""
+    if len({*request.fixed, *request.ranks}) < request.layout.pods:
+        trial.obstacle = "Waiting for all of its pods."
+        return trial
+    for _ in range(_MOST_RETRIES):
+        answer = _POLICIES[request.layout.policy](request)
+        if isinstance(answer, str):
+            trial.obstacle = answer
+            return trial
+        trial.obstacle = ""
+        if not (refused := trial.pin({pod.uid: answer[pod.rank or 0] for pod in request.pods})):
+            return trial
+        trial = fresh()
+        request = request._replace(eligible=[n for n in request.eligible if n.name != refused])
+    trial.obstacle = "The nodes that suit its network policy do not suit its pods' own rules."
+    return trial
 
 
-def _eligible(trial: Trial, fixed: Mapping[int, Seat], habits: Habits) -> list[Node]:
-    """Nodes that suit every role with chips, best first."""
-    refused = {seat.node for seat in fixed.values()}
-    for alike in trial.classes():
-        if alike[0].demand.chips:
-            refused.update(trial.objections(alike[0]))
-    ours = {seat.node for seat in habits.seats.values()}
+def _requests(
+    ledger: Ledger, roster: Roster, layout: Layout, trial: Trial, habits: Habits
+) -> list[Request]:
+    """On nodes that suit every role. Failing that, on any, with the leader's kind first."""
+    pods = sorted((pod for pod in trial.pods if pod.demand.chips), key=lambda pod: pod.rank or 0)
+    moving = {pod.uid for pod in pods if pod.node}
+    fixed = {s.rank: s for s, _ in roster.seated if s.chips and s.pod_uid not in moving}
+    ours, vacant = (
+        {seat.node for seat in habits.seats.values()},
+        trial.rooms.keys() - {s.node for s in fixed.values()},
+    )
+    by_role = sorted(
+        (alike[0] for alike in trial.classes() if alike[0].demand.chips),
+        key=lambda pod: pod.rank or 0,
+    )
+    suitable = [vacant - trial.objections(pod).keys() for pod in by_role]
 
     def preference(name: str) -> tuple[object, ...]:
         health = trial.rooms[name].health
         slow = bool(health.slow or health.slow_chips)
-        return habits.leanings.get(name, 0), slow, name not in ours, name
+        return name not in suitable[0], habits.leanings.get(name, 0), slow, name not in ours, name
 
-    return [trial.rooms[name].node for name in sorted(trial.rooms.keys() - refused, key=preference)]
+    for_all, for_any = set.intersection(*suitable), set.union(*suitable)
+    free = {name: len(usable_chips(trial.needs, trial.rooms[name])) for name in for_any}
+    held = {rank or 0: seat for rank, seat in habits.seats.items()}
+    return [
+        Request(
+            ledger,
+            roster,
+            layout,
+            pods,
+            [trial.rooms[n].node for n in sorted(names, key=preference)],
+            free,
+            fixed,
+            held,
+        )
+        for names in ([for_all] if for_all == for_any else [for_all, for_any])
+    ]

@@ -154,6 +154,8 @@ def _why_not(request: Request, spots: Sequence[Spot], anchors: Mapping[int, Doma
     blocks = count(len({rank // size for rank in request.ranks}), "block")
     wanted = count(layout.pods, "node") if layout.soft else f"{blocks} of {count(size, 'node')}"
     roomiest = sorted(free.items(), key=lambda each: (-each[1], each[0]))[:_SUPER_PODS_TOLD]
+    if not request.eligible:
+        return f"Needs {wanted}; none is free."
     if not roomiest:
         return f"Needs {wanted}; no free node reports a SuperPodID."
     (domain, most), *others = roomiest

@@ -9,7 +9,14 @@ from piton.model.wording import count
 from piton.policy.placement.network import nslb1, nslb2
 from piton.policy.placement.network.request import Answer, Request
 from piton.policy.placement.network.site import Port, Site
-from piton.policy.placement.network.traffic import State, Uplink, fabric_of, position_of, uplinks
+from piton.policy.placement.network.traffic import (
+    State,
+    Uplink,
+    fabric_of,
+    position_of,
+    switches_of,
+    uplinks,
+)
 from piton.policy.placement.trial import Place
 
 _SMALLEST_LARGE_JOB = 4
@@ -75,12 +82,14 @@ def _replacements(
     located = ((rank, seat, position_of(ledger, seat.node)) for rank, seat in request.fixed.items())
     members = {rank: (Port(*at, seat.node), State.of(seat)) for rank, seat, at in located if at}
     ours = {port.switch: state for port, state in members.values()}
-    if len(ours) == 1:
-        at_home = site.free.get(next(iter(ours)), [])
+    if len(switches_of(ledger, request.roster.status)) == 1:
+        at_home = site.free.get(next(iter(ours), ""), [])
         if len(at_home) >= wanted:
             return dict.fromkeys(at_home[:wanted], State.FREE)
-        if confined or second_version:
+        if second_version:
             return None
+    if confined:
+        return None
     if second_version:
         return nslb2.replace(site, wanted, ours)
     staying = [port for rank, (port, _) in members.items() if rank not in request.ranks]
@@ -92,6 +101,8 @@ def _replacements(
 
 def _why_not(request: Request, site: Site, *, confined: bool) -> str:
     wanted = count(len(request.ranks), "node")
+    if not request.eligible:
+        return f"Needs {wanted}; none is free."
     if not site.free:
         return f"Needs {wanted}; no free node has its InternalIP in ConfigMap {names.SWITCH_MAP}."
     (switch, most), *others = sorted(site.free.items(), key=lambda each: -len(each[1]))[

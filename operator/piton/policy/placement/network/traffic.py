@@ -5,7 +5,7 @@ from enum import Enum
 
 from piton.api import names
 from piton.api.base import Key
-from piton.api.gang import Phase, Seat
+from piton.api.gang import GangStatus, Phase, Seat
 from piton.api.network import Policy
 from piton.model.fabric import Fabric, Position
 from piton.model.ledger import Ledger
@@ -60,6 +60,13 @@ def position_of(ledger: Ledger, node_name: str) -> Position | None:
     return fabric.positions.get(node.address) if fabric and node else None
 
 
+def switches_of(ledger: Ledger, status: GangStatus) -> dict[str, Seat]:
+    """One seat under each of a gang's switches. A rank that is being replaced keeps its switch."""
+    lost = (seat for seat in status.previous if seat.rank in status.replacing)
+    seats = (seat for seat in (*lost, *status.claims) if seat.chips and seat.rank != Seat.NO_RANK)
+    return {at.switch: seat for seat in seats if (at := position_of(ledger, seat.node))}
+
+
 def uplinks(ledger: Ledger, besides: Key | None) -> dict[str, Uplink]:
     """A job crosses if it has seats under more than one switch, held ones included."""
     found: dict[str, Uplink] = {}
@@ -67,8 +74,7 @@ def uplinks(ledger: Ledger, besides: Key | None) -> dict[str, Uplink]:
         status = ledger.status_of(group.meta.key) if group.meta.key != besides else None
         if not status or status.phase in (Phase.SUCCEEDED, Phase.FAILED):
             continue
-        seats = (seat for seat in status.claims if seat.chips and seat.rank != Seat.NO_RANK)
-        under = {at.switch: seat for seat in seats if (at := position_of(ledger, seat.node))}
+        under = switches_of(ledger, status)
         layout = group.terms.layout if group.terms else None
         for switch, seat in under.items() if len(under) > 1 else ():
             uplink = found.setdefault(switch, Uplink())

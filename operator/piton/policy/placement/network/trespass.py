@@ -26,6 +26,8 @@ def trespass(ledger: Ledger, roster: Roster, new: Collection[Seat]) -> str:
 def lawful_scopes(ledger: Ledger, roster: Roster) -> Iterator[list[Node]]:
     """Everywhere else, or else wholly under one of those switches."""
     reserved = reserved_switches(ledger, roster.key)
+    if not reserved:
+        return
     scopes: dict[str, list[Node]] = {"": []}
     for node in ledger.view.nodes:
         at = position_of(ledger, node.name)
