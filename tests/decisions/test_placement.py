@@ -319,3 +319,11 @@ def test_jobs_of_one_second_go_in_the_order_that_they_came():
     world = World(1).submit("running", 1).submit("z", 1).wait(0.1).submit("a", 1)
     world.end_pod("running-master-0")
     assert world.settle().state("z") == "Running"
+
+
+def test_a_wait_notices_when_the_plugin_never_lists_chips_that_were_given_back():
+    world = World(2).submit("first", 1).submit("second", 1).submit()
+    world.report("n0", free=[])
+    world.end_pod("first-master-0")
+    assert "has room for 8" in waits(world.wait(29))
+    assert "does not list as free (n0)" in waits(world.wait(1))

@@ -354,7 +354,7 @@ class World(Cluster):
             if (self.version, len(self.writes)) == before:
                 self.review_all()
                 self.decide()
-                assert not self.writes[before[1] :], "a change woke nobody"
+                assert not self.writes[before[1] :], f"nobody was woken for {self.writes[-1]}"
                 assert not self.checker.broken, self.checker.broken
                 return self
         raise AssertionError(f"promise 9: the operator keeps writing: {self.writes[-3:]}")

@@ -7,7 +7,7 @@ from piton.api.gang import Phase
 from piton.api.resources import GANG
 from piton.decide import publishing, restarting, running, signals, starting, tables
 from piton.decide.step import Step
-from piton.model.actions import Create, Plan, Replace, as_seen, manifest, staged
+from piton.model.actions import Create, Plan, Replace, as_seen, earliest, manifest, staged
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.view import View
@@ -51,7 +51,7 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
             bindings or [publishing.write_group_status(roster, now)],
             [signal] if signal_is_refused else [],
         ),
-        wake_at=wake_at,
+        wake_at=earliest(wake_at, ledger.valid_until if _wants_room(roster) else None),
         gang=roster.status,
         wants_room=_wants_room(roster),
     )

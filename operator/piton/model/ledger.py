@@ -9,7 +9,7 @@ from typing import NamedTuple
 from piton.api.base import Key
 from piton.api.gang import Cause, GangStatus, Incident, Phase, Seat
 from piton.api.quantity import UNIT
-from piton.model.actions import Plan
+from piton.model.actions import Plan, earliest
 from piton.model.chips import Family
 from piton.model.demand import Demand, HostPort
 from piton.model.health import Health
@@ -89,6 +89,8 @@ class Ledger:
     def __init__(self, view: View, now: float) -> None:
         self.view = view
         self.now = now
+        self.valid_until: float | None = None
+        """When a room that was looked at will change with no event to say so."""
         self._health: dict[str, Health] = {}
         self._decided: dict[Key, Plan] = {}
 
@@ -130,8 +132,10 @@ class Ledger:
                 )
                 room.hold(claim.seat, counted_already=still_there)
         if room.health.listed_free is not None:
-            explained = room.used | ours | self.view.pods.just_released(node.name, self.now)
-            room.withheld = node.inventory.keys() - room.health.listed_free - explained
+            unlisted = node.inventory.keys() - room.health.listed_free - room.used - ours
+            excused = self.view.pods.just_released(node.name, self.now)
+            room.withheld = unlisted - excused.keys()
+            self.valid_until = earliest(self.valid_until, *map(excused.get, unlisted))
         return room
 
     def occupants(self, gang: Key, leaving: Container[str] = ()) -> Iterator[tuple[Pod, str]]:

@@ -62,10 +62,12 @@ class Pods(Store[Pod]):
         elif pod.chips:
             self._released_at.setdefault(pod.node, {}).update(dict.fromkeys(pod.chips, now))
 
-    def just_released(self, node: str, now: float) -> set[int]:
-        """Chips that are free although the device plugin may not say so yet."""
-        released = self._released_at.get(node, {})
-        return {chip for chip, at in released.items() if now - at < PLUGIN_LAG_SECONDS}
+    def just_released(self, node: str, now: float) -> dict[int, float]:
+        """Chips that are free although the device plugin may not say so yet, and until when."""
+        excused = (
+            (chip, at + PLUGIN_LAG_SECONDS) for chip, at in self._released_at.get(node, {}).items()
+        )
+        return {chip: until for chip, until in excused if now < until}
 
     def forget_node(self, node: str) -> None:
         self._released_at.pop(node, None)
