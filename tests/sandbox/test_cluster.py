@@ -4,7 +4,7 @@ import asyncio
 import json
 import signal
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from piton_sandbox import ApiError, Sandbox, SandboxError, Timing
 from piton_sandbox.api import Json
 from piton_sandbox.device_plugin import CONFIGURATION, CONSUMED
 from piton_sandbox.pod import ASCEND_REAL, EXIT_CODE, RUN_SECONDS, STOP_SECONDS
+from tests.support.waiting import until
 
 CHIPS = "huawei.com/Ascend910"
 NODE = "/api/v1/nodes/npu-0"
@@ -34,16 +35,6 @@ async def sb(cluster: Sandbox, caplog: pytest.LogCaptureFixture) -> AsyncIterato
     yield cluster
     await cluster.remove_nodes()
     assert not [record for record in caplog.get_records("call") if record.name == "piton_sandbox"]
-
-
-async def until(sb: Sandbox, path: str, holds: Callable[[Json], object]) -> Json:
-    collection, name = path.rsplit("/", 1)
-    events = sb.api.follow(collection, fieldSelector=f"metadata.name={name}")
-    async with asyncio.timeout(20), aclosing(events):
-        async for _, item in events:
-            if holds(item):
-                return item
-    raise AssertionError
 
 
 async def phase(sb: Sandbox, name: str, want: str) -> Json:

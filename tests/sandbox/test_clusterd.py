@@ -1,14 +1,13 @@
 """ClusterD through a real API server. The tests play the operator."""
 
-import asyncio
 import json
-from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing
+from collections.abc import AsyncIterator
 
 import pytest
 
 from piton_sandbox import ApiError, Sandbox, SandboxError, Timing
 from piton_sandbox.api import Json
+from tests.support.waiting import until
 
 CHIPS = "huawei.com/Ascend910"
 PODS = "/api/v1/namespaces/default/pods"
@@ -32,16 +31,6 @@ async def sb(cluster: Sandbox, caplog: pytest.LogCaptureFixture) -> AsyncIterato
     await cluster.stop_clusterd(delete=True)
     await cluster.remove_nodes()
     assert not [record for record in caplog.get_records("call") if record.name == "piton_sandbox"]
-
-
-async def until(sb: Sandbox, path: str, holds: Callable[[Json], object]) -> Json:
-    collection, name = path.rsplit("/", 1)
-    events = sb.api.follow(collection, fieldSelector=f"metadata.name={name}")
-    async with asyncio.timeout(20), aclosing(events):
-        async for _, item in events:
-            if holds(item):
-                return item
-    raise AssertionError
 
 
 def entries(aggregate: Json) -> Json:

@@ -7,9 +7,10 @@ from contextlib import suppress
 
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, NODE, POD
+from piton.loops.mirror import key_of
 from piton.model.actions import Bind
 from tests.support import objects, promises
-from tests.support.world import World, key_of
+from tests.support.world import World
 
 NODES = [f"n{number}" for number in range(7)]
 MOST_JOBS = 4

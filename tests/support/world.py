@@ -16,6 +16,7 @@ from piton.decide.gangs import in_turn, plan_gang
 from piton.decide.jobs import plan_job
 from piton.decide.nodes import count_faults
 from piton.decide.queues import plan_default_queue
+from piton.loops.mirror import key_of
 from piton.model.actions import (
     Bind,
     Create,
@@ -34,10 +35,6 @@ from tests.support import objects, promises
 
 START = 1_800_000_000.0
 _CHECKED = {"Pod", "Node", "ConfigMap", "Gang", "AscendJob"}
-
-
-def key_of(raw):
-    return Key(raw["metadata"].get("namespace", ""), raw["metadata"]["name"])
 
 
 def merge(target, patch):

@@ -9,7 +9,6 @@ from piton.model.chips import Family
 
 LEVELS = ("low", "high")
 SHARED_DVPP, ALL_DVPP, NO_DVPP = "null", "yes", "no"
-DVPP_CHOICES = (SHARED_DVPP, ALL_DVPP, NO_DVPP)
 FAMILY_BY_RING_CONTROLLER = {
     "ascend-310P": Family.ASCEND_310P,
     **dict.fromkeys(("ascend-910", "ascend-910b", "huawei.com.npu"), Family.ASCEND_910),
