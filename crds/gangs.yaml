@@ -96,6 +96,12 @@ spec:
                       description: What the network policy writes on the pod.
                       additionalProperties:
                         type: string
+                    volumes:
+                      type: object
+                      description: 'By unbound claim: the free volume chosen for it, or empty if one is
+                        to be provisioned.'
+                      additionalProperties:
+                        type: string
                     requests:
                       type: object
                       description: What is held besides the chips.
@@ -150,6 +156,12 @@ spec:
                       description: What the network policy writes on the pod.
                       additionalProperties:
                         type: string
+                    volumes:
+                      type: object
+                      description: 'By unbound claim: the free volume chosen for it, or empty if one is
+                        to be provisioned.'
+                      additionalProperties:
+                        type: string
                     requests:
                       type: object
                       description: What is held besides the chips.
@@ -192,6 +204,12 @@ spec:
                     annotations:
                       type: object
                       description: What the network policy writes on the pod.
+                      additionalProperties:
+                        type: string
+                    volumes:
+                      type: object
+                      description: 'By unbound claim: the free volume chosen for it, or empty if one is
+                        to be provisioned.'
                       additionalProperties:
                         type: string
                     requests:
@@ -264,6 +282,12 @@ spec:
                       annotations:
                         type: object
                         description: What the network policy writes on the pod.
+                        additionalProperties:
+                          type: string
+                      volumes:
+                        type: object
+                        description: 'By unbound claim: the free volume chosen for it, or empty if one
+                          is to be provisioned.'
                         additionalProperties:
                           type: string
                       requests:

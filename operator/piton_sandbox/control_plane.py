@@ -14,12 +14,17 @@ from piton_sandbox.workspace import Workspace
 
 CONTROLLERS = (
     "clusterrole-aggregation-controller",
+    "deployment-controller",
+    "disruption-controller",
     "garbage-collector-controller",
+    "job-controller",
     "namespace-controller",
     "node-lifecycle-controller",
     "pod-garbage-collector-controller",
+    "replicaset-controller",
     "resourcequota-controller",
     "serviceaccount-controller",
+    "statefulset-controller",
     "taint-eviction-controller",
 )
 MISSED_LEASES = 5

@@ -104,6 +104,8 @@ class PodSpec(Wire):
     scheduler_name: str = ""
     restart_policy: str = ""
     priority: int = 0
+    priority_class_name: str = ""
+    preemption_policy: str = ""
     host_network: bool = False
     termination_grace_period_seconds: int = 30
     node_selector: dict[str, str] = Field(default_factory=dict)
@@ -132,6 +134,7 @@ class Condition(Wire):
     type: str
     status: str
     reason: str = ""
+    message: str = ""
     last_transition_time: Time | None = None
 
 

@@ -90,6 +90,8 @@ class Seat(Wire):
     """The vNPU that is cut from the chip."""
     annotations: dict[str, str] | None = None
     """What the network policy writes on the pod."""
+    volumes: dict[str, str] | None = None
+    """By unbound claim: the free volume chosen for it, or empty if one is to be provisioned."""
     requests: dict[str, Quantity] | None = None
     """What is held besides the chips."""
     succeeded: bool | None = None
@@ -105,7 +107,7 @@ class Seat(Wire):
 
     def vacated(self) -> Self:
         """The place alone, with nothing about who is in it."""
-        occupant = ("pod_uid", "requests", "succeeded", "reported", "in_place")
+        occupant = ("pod_uid", "volumes", "requests", "succeeded", "reported", "in_place")
         return self.model_copy(update=dict.fromkeys(occupant))
 
 

@@ -31,6 +31,13 @@ LEASE = Resource("coordination.k8s.io", "v1", "Lease", "leases")
 PRIORITY_CLASS = Resource(
     "scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses", namespaced=False
 )
+DISRUPTION_BUDGET = Resource("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets")
+REPLICA_SET = Resource("apps", "v1", "ReplicaSet", "replicasets")
+STATEFUL_SET = Resource("apps", "v1", "StatefulSet", "statefulsets")
+VOLUME_CLAIM = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+VOLUME = Resource("", "v1", "PersistentVolume", "persistentvolumes", namespaced=False)
+STORAGE_CLASS = Resource("storage.k8s.io", "v1", "StorageClass", "storageclasses", namespaced=False)
+CSI_NODE = Resource("storage.k8s.io", "v1", "CSINode", "csinodes", namespaced=False)
 ASCEND_JOB = Resource("mindxdl.gitee.com", "v1", "AscendJob", "ascendjobs")
 POD_GROUP = Resource("scheduling.volcano.sh", "v1beta1", "PodGroup", "podgroups")
 QUEUE = Resource("scheduling.volcano.sh", "v1beta1", "Queue", "queues", namespaced=False)
@@ -43,6 +50,10 @@ WATCHED = (
     PRIORITY_CLASS,
     CONFIG_MAP,
     SERVICE,
+    STORAGE_CLASS,
+    CSI_NODE,
+    VOLUME,
+    VOLUME_CLAIM,
     POD,
     QUEUE,
     POD_GROUP,

@@ -13,6 +13,7 @@ from piton.model.roster import Roster
 from piton.model.view import View
 from piton.policy.admission import precedence
 from piton.policy.placement.handshake import binds
+from piton.policy.placement.volumes import volume_writes
 from piton.policy.recovery import incidents
 
 _SEATED = (Phase.BINDING, Phase.RUNNING)
@@ -47,7 +48,7 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
         stages=staged(
             [_write_gang(view, roster)],
             [] if signal_is_refused else [signal],
-            [*tables.deliver_table(view, roster, now), *actions],
+            [*tables.deliver_table(view, roster, now), *actions, *volume_writes(ledger, roster)],
             bindings or [publishing.write_group_status(roster, now)],
             [signal] if signal_is_refused else [],
         ),

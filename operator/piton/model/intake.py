@@ -73,6 +73,8 @@ class Intake:
             ),
         ):
             self._shelves[resource] = _Shelf(store, _timeless(parse), concern)
+        for resource, (kept, read) in view.storage.shelves.items():
+            self._shelves[resource] = _Shelf(kept, _timeless(read), self._rules_changed)
 
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()

@@ -42,6 +42,8 @@ class Room:
     held: set[int] = field(default_factory=set)
     """Kept for another gang through its restart, or as its warm spare."""
     is_spare: bool = False
+    fence: str = ""
+    """Why the gang's pods with devices may not land here. Completes "3 nodes ..."."""
     withheld: set[int] = field(default_factory=set)
     """Not on the device plugin's free list, for no reason that we know."""
     opaque_pod: str = ""

@@ -92,6 +92,10 @@ class Roster:
     def retiring(self) -> list[Pod]:
         return [self.pods[uid] for uid in self.status.retiring if uid in self.pods]
 
+    def identity(self, pod: Pod) -> dict[str, str]:
+        """The annotations that a pod of another controller gets when it is bound."""
+        return {}
+
     def members(self, ranks: Container[int] | None = None) -> list[Pod]:
         return [pod for seat, pod in self.seated if pod and (ranks is None or seat.rank in ranks)]
 

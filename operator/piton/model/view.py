@@ -23,6 +23,7 @@ from piton.model.records import (
     Table,
 )
 from piton.model.reports import Report
+from piton.model.storage import Storage
 from piton.model.store import Store
 
 
@@ -47,6 +48,7 @@ class View:
         """By job: what we last wrote."""
         self.priority_classes: Store[PriorityClass] = Store()
         self.namespaces: Store[Namespace] = Store()
+        self.storage = Storage()
         self.in_flight: dict[Key, Plan] = {}
         """Gang plans that are being carried out."""
         self.refusals: dict[Key, Refusal] = {}

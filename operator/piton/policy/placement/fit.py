@@ -65,6 +65,8 @@ def _devices(
     demand: Demand, needs: Needs, room: Room, only: Collection[int] | None
 ) -> Offer | Objection:
     node = room.node
+    if room.fence and demand.units:
+        return Objection(room.fence, node.name, "wait", lacks_chips=True)
     if not demand.chips and not demand.wish:
         # A static vNPU is only counted, like any other resource.
         return Offer((node.has_npus, room.health.slow is not None), ())

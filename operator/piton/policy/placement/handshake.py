@@ -32,6 +32,7 @@ def binds(ledger: Ledger, roster: Roster) -> list[Bind]:
         sent.add((node.name, line))
         marks = annotations(pod, node, seat, roster.terms.distributed, ledger.now) if line else {}
         marks |= seat.annotations or {}
+        marks |= roster.identity(pod)
         if seat.in_place:
             marks[names.RESCHEDULE_IN_PLACE] = "true"
         result.append(Bind(pod.meta.key, pod.uid, node.name, seat.chips, line, marks))
