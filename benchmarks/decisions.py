@@ -58,8 +58,9 @@ def seconds_to_decide(world, policy, pods):
     key = Key("default", "bench")
 
     def decide():
-        (roster,) = in_turn(world.view, [world.view.jobs.get(key).group])
-        return plan_gang(Ledger(world.view, world.now), roster)
+        ledger = Ledger(world.view, world.now)
+        (roster,) = in_turn(ledger, [world.view.jobs.get(key).group])
+        return plan_gang(ledger, roster)
 
     world.carry_out(plan_job(world.view, key, world.now))
     world.carry_out(decide())

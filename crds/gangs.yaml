@@ -60,6 +60,229 @@ spec:
                 format: date-time
                 type: string
                 description: Orders jobs that were created in the same second.
+              waitingSince:
+                format: date-time
+                type: string
+                description: When it had its pods and first found no room.
+              publishedAt:
+                format: date-time
+                type: string
+                description: When the numbers in its wait were last rewritten.
+              runningAt:
+                format: date-time
+                type: string
+                description: When all pods of this attempt first ran.
+              unplaceable:
+                type: boolean
+                description: It would not fit even if all other jobs ended, so it claims no share.
+              reclaim:
+                description: Chips that are being freed for a waiting gang.
+                required:
+                - seats
+                - message
+                type: object
+                properties:
+                  seats:
+                    type: array
+                    items:
+                      description: The node and chips of one rank.
+                      required: &id001
+                      - rank
+                      - node
+                      type: object
+                      properties:
+                        rank:
+                          description: -1 for a warm spare.
+                          type: integer
+                        node:
+                          type: string
+                        chips:
+                          type: array
+                          items:
+                            type: integer
+                        podUID:
+                          type: string
+                          description: The pod that sits here. Without one, the seat is held for the rank's
+                            next pod.
+                        template:
+                          type: string
+                          description: The vNPU that is cut from the chip.
+                        annotations:
+                          type: object
+                          description: What the network policy writes on the pod.
+                          additionalProperties:
+                            type: string
+                        volumes:
+                          type: object
+                          description: 'By unbound claim: the free volume chosen for it, or empty if one
+                            is to be provisioned.'
+                          additionalProperties:
+                            type: string
+                        requests:
+                          type: object
+                          description: What is held besides the chips.
+                          additionalProperties:
+                            x-kubernetes-int-or-string: true
+                        succeeded:
+                          type: boolean
+                          description: The pod ended well, so it is not missed if it is deleted.
+                        reported:
+                          enum: &id002
+                          - NodeUnhealthy
+                          - CardUnhealthy
+                          - RelationFaultSeparate
+                          - SubHealthFault
+                          - PodFailed
+                          - PodRejected
+                          - PodDisrupted
+                          - BindFailed
+                          - ProcessException
+                          - Resized
+                          - Preempted
+                          - Defragmented
+                          - StartTimeout
+                          type: string
+                          description: Why the pod was marked for another controller to delete.
+                        inPlace:
+                          type: boolean
+                          description: The pod replaces one that was on the same node.
+                  victims:
+                    type: array
+                    items:
+                      description: What one other gang is to give up.
+                      required:
+                      - namespace
+                      - name
+                      - attempt
+                      - message
+                      type: object
+                      properties:
+                        namespace:
+                          type: string
+                        name:
+                          type: string
+                        attempt:
+                          description: It is asked only while it is in this attempt.
+                          type: integer
+                        message:
+                          type: string
+                        spare:
+                          type: string
+                          description: The warm spare that it gives up. Without one, it stops.
+                        destination:
+                          description: Where it moves to, if it is only in the way.
+                          type: array
+                          items:
+                            description: The node and chips of one rank.
+                            required: *id001
+                            type: object
+                            properties:
+                              rank:
+                                description: -1 for a warm spare.
+                                type: integer
+                              node:
+                                type: string
+                              chips:
+                                type: array
+                                items:
+                                  type: integer
+                              podUID:
+                                type: string
+                                description: The pod that sits here. Without one, the seat is held for
+                                  the rank's next pod.
+                              template:
+                                type: string
+                                description: The vNPU that is cut from the chip.
+                              annotations:
+                                type: object
+                                description: What the network policy writes on the pod.
+                                additionalProperties:
+                                  type: string
+                              volumes:
+                                type: object
+                                description: 'By unbound claim: the free volume chosen for it, or empty
+                                  if one is to be provisioned.'
+                                additionalProperties:
+                                  type: string
+                              requests:
+                                type: object
+                                description: What is held besides the chips.
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                              succeeded:
+                                type: boolean
+                                description: The pod ended well, so it is not missed if it is deleted.
+                              reported:
+                                enum: *id002
+                                type: string
+                                description: Why the pod was marked for another controller to delete.
+                              inPlace:
+                                type: boolean
+                                description: The pod replaces one that was on the same node.
+                  message:
+                    type: string
+              earmarks:
+                description: Nodes that take no new pod with chips until this gang has started.
+                type: array
+                items:
+                  type: string
+              shieldedUntil:
+                format: date-time
+                type: string
+                description: It starved for its chips, so its own tier may not take them back before this.
+              backlog:
+                required: &id003
+                - reason
+                - message
+                type: object
+                description: Why pods beyond its minimum wait.
+                properties:
+                  reason:
+                    type: string
+                  message:
+                    type: string
+              warnings:
+                type: array
+                items:
+                  required: *id003
+                  type: object
+                  properties:
+                    reason:
+                      type: string
+                    message:
+                      type: string
+              workload:
+                type: string
+                description: 'For another controller''s pods: the name of their job, which names the rank
+                  table.'
+              layout:
+                description: 'For another controller''s pods: their network policy.'
+                required:
+                - policy
+                - pods
+                type: object
+                properties:
+                  policy:
+                    enum:
+                    - superPod
+                    - multilevel
+                    - large-model-schema
+                    - normal-schema
+                    type: string
+                  pods:
+                    type: integer
+                  runs:
+                    description: 'From the smallest level up: each aligned run of this many ranks shares
+                      a domain.'
+                    type: array
+                    items:
+                      type: integer
+                  soft:
+                    type: boolean
+              vacatedAt:
+                format: date-time
+                type: string
+                description: 'For another controller''s pods: when one last left its seat to a successor.'
               attempt:
                 description: Pods of any other attempt are stopped.
                 type: integer
@@ -70,9 +293,7 @@ spec:
                 type: array
                 items:
                   description: The node and chips of one rank.
-                  required: &id001
-                  - rank
-                  - node
+                  required: *id001
                   type: object
                   properties:
                     rank:
@@ -111,17 +332,7 @@ spec:
                       type: boolean
                       description: The pod ended well, so it is not missed if it is deleted.
                     reported:
-                      enum: &id002
-                      - NodeUnhealthy
-                      - CardUnhealthy
-                      - RelationFaultSeparate
-                      - SubHealthFault
-                      - PodFailed
-                      - PodRejected
-                      - PodDisrupted
-                      - BindFailed
-                      - ProcessException
-                      - Resized
+                      enum: *id002
                       type: string
                       description: Why the pod was marked for another controller to delete.
                     inPlace:
@@ -327,9 +538,7 @@ spec:
                 description: Attempts in a row that never ran. Each doubles the pause before the next.
                 type: integer
               unhandledFault:
-                required:
-                - reason
-                - message
+                required: *id003
                 type: object
                 description: A fault that the job is left running on.
                 properties:

@@ -100,7 +100,7 @@ def test_escalation(labels, annotations, clusterd, seconds):
         world.relay(n0={}, n1={"unhealthy": [0]})
     assert world.wait((seconds or 800) - 1).nodes() == ["n0"]
     assert "Replacing rank 1. Needs 8 chips" in world.condition("Scheduled")["message"]
-    assert next(iter(world.stored[POD_GROUP].values()))["status"]["phase"] == "Inqueue"
+    assert next(iter(world.stored[POD_GROUP].values()))["status"]["phase"] == "Unknown"
     assert world.wait(1).nodes() == ([] if seconds else ["n0"])
     assert world.remedies() == [("CardUnhealthy", "RestartJob" if seconds else "RestartPods")]
     assert world.gang()["restarts"] == 1

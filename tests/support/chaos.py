@@ -123,14 +123,6 @@ class Storm(World):
             self.remove(CONFIG_MAP, Key("default", f"reset-config-{key.name}"))
         self.collect_garbage()
 
-    def collect_garbage(self):
-        alive = {job["metadata"]["uid"] for job in self.stored[ASCEND_JOB].values()}
-        for resource, stored in list(self.stored.items()):
-            for key in [
-                key for key, raw in stored.items() if promises.owner(raw) not in {None, *alive}
-            ]:
-                self.delete_pod(key) if resource == POD else self.remove(resource, key)
-
     def toggle_suspend(self):
         for key, job in list(self.stored[ASCEND_JOB].items()):
             if job["spec"]["runPolicy"].get("suspend") or self.random.random() < 0.1:

@@ -12,10 +12,11 @@ from piton.api import resources
 from piton.api.base import Key, format_time, parse_time
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, GANG, NODE, POD, SERVICE
 from piton.api.settings import Settings
-from piton.decide.gangs import in_turn, plan_gang
+from piton.decide.gangs import every_gang, in_turn, plan_gang
+from piton.decide.groups import plan_missing_group
 from piton.decide.jobs import plan_job
 from piton.decide.nodes import count_faults
-from piton.decide.queues import plan_default_queue
+from piton.decide.queues import plan_queues
 from piton.loops.mirror import key_of
 from piton.model.actions import (
     Bind,
@@ -108,6 +109,15 @@ class Cluster:
             self.patch(POD, key, {"metadata": marks})
         return None
 
+    def collect_garbage(self):
+        alive = {
+            raw["metadata"]["uid"] for stored in self.stored.values() for raw in stored.values()
+        }
+        for resource, stored in list(self.stored.items()):
+            for key, raw in list(stored.items()):
+                if any(o["uid"] not in alive for o in raw["metadata"].get("ownerReferences", ())):
+                    self.delete_pod(key) if resource == POD else self.remove(resource, key)
+
     def perform(self, action):
         """Return whether the API server would have accepted the action."""
         resource, key = action.resource, action.key
@@ -136,10 +146,16 @@ class Cluster:
         seen, actual = action.body["metadata"], stored["metadata"]
         if any(seen.get(key, actual[key]) != actual[key] for key in ("resourceVersion", "uid")):
             return False
-        if isinstance(action, Patch):
+        if isinstance(action, Patch) and action.strategic:
+            known = {each["type"]: each for each in stored.get("status", {}).get("conditions", [])}
+            for each in action.body["status"]["conditions"]:
+                known[each["type"]] = known.get(each["type"], {}) | each
+            self.patch(POD, action.key, {"status": {"conditions": list(known.values())}})
+        elif isinstance(action, Patch):
             self.patch(action.resource, action.key, action.body)
         else:
-            self.put(action.resource, stored | {"status": action.body["status"]})
+            owners = {"metadata": {k: v for k, v in seen.items() if k == "ownerReferences"}}
+            self.put(action.resource, merge(stored, owners) | {"status": action.body["status"]})
         return True
 
 
@@ -151,6 +167,7 @@ class World(Cluster):
         self.settings = Settings(**settings)
         self.view = View(self.settings)
         self.intake = Intake(self.view)
+        self.view.epochs.begin(self.now)
         self.writes = []
         self.files = {}
         self._constants = {}
@@ -179,6 +196,7 @@ class World(Cluster):
     def restart_operator(self):
         self.view = View(self.settings)
         self.intake = Intake(self.view)
+        self.view.epochs.begin(self.now)
         self._due, self._alarms, self._wanting_room = defaultdict(set), {}, set()
         self.relist()
 
@@ -246,11 +264,11 @@ class World(Cluster):
         self.patch(ASCEND_JOB, Key("default", name), patch)
         return self.settle()
 
-    def end_pod(self, name, exit_code=0, exit_reason="", **status):
+    def end_pod(self, name, exit_code=0, exit_reason="", namespace="default", **status):
         ending = {"exitCode": exit_code, "reason": exit_reason}
         main = {"name": "ascend", "state": {"terminated": ending}}
         status |= {"phase": "Failed" if exit_code else "Succeeded", "containerStatuses": [main]}
-        self.patch(POD, Key("default", name), {"status": status})
+        self.patch(POD, Key(namespace, name), {"status": status})
 
     def run_kubelets(self):
         for key, pod in list(self.stored[POD].items()):
@@ -278,23 +296,26 @@ class World(Cluster):
     def decide(self):
         """One pass of every loop, over the keys that a change or an alarm has woken."""
         self._wake()
-        self.carry_out(plan_default_queue(self.view))
+        self.carry_out(plan_queues(self.view, self.now))
         for node in self._take("node"):
             self.carry_out(Plan(staged(count_faults(self.view, node.name, self.now))))
         for key in self._take("job"):
             plan = plan_job(self.view, key, self.now)
             self._finish("job", key, plan)
         self._wake()
-        ledger, rosters = Ledger(self.view, self.now), in_turn(self.view, self._take("gang"))
-        for key, plan in [(roster.key, plan_gang(ledger, roster)) for roster in rosters]:
+        ledger = Ledger(self.view, self.now, rebalancing=self.view.epochs.take_rebalance())
+        keys = self._take("gang")
+        plans = {roster.key: plan_gang(ledger, roster) for roster in in_turn(ledger, keys)}
+        plans |= {k: plan_missing_group(self.view, k, self.now) for k in keys if k not in plans}
+        for key, plan in plans.items():
             (self._wanting_room.add if plan.wants_room else self._wanting_room.discard)(key)
             self._finish("gang", key, plan)
         self._wake()
 
     def review_all(self):
-        stores = {"node": self.view.nodes, "job": self.view.jobs, "gang": self.view.groups}
-        for loop, store in stores.items():
+        for loop, store in {"node": self.view.nodes, "job": self.view.jobs}.items():
             self._due[loop].update(record.meta.key for record in store)
+        self._due["gang"] |= every_gang(self.view)
 
     @property
     def wake_at(self):
@@ -306,6 +327,7 @@ class World(Cluster):
         self._due["node"].update(Key("", node) for node in changes.nodes)
         self._due["job"] |= changes.jobs
         self._due["gang"] |= changes.gangs | (self._wanting_room if changes.room else set())
+        self._due["gang"] |= every_gang(self.view) if changes.epoch else set()
         for loop, key in [alarm for alarm, at in self._alarms.items() if at <= self.now]:
             del self._alarms[loop, key]
             self._due[loop].add(key)
@@ -371,7 +393,9 @@ class World(Cluster):
     # What a test looks at
 
     def job(self, name="train"):
-        return self.stored[ASCEND_JOB].get(Key("default", name))
+        jobs = self.stored[ASCEND_JOB]
+        elsewhere = (job for key, job in jobs.items() if key.name == name)
+        return jobs.get(Key("default", name)) or next(elsewhere, None)
 
     def state(self, name="train"):
         return objects.state_of(self.job(name))
@@ -380,8 +404,8 @@ class World(Cluster):
         return objects.condition(self.job(name), kind)
 
     def gang(self, name="train"):
-        uid = self.job(name)["metadata"]["uid"]
-        return self.stored[GANG][Key("default", f"{name}-{uid}")]["status"]
+        meta = self.job(name)["metadata"]
+        return self.stored[GANG][Key(meta["namespace"], f"{name}-{meta['uid']}")]["status"]
 
     def pods(self, name="train"):
         """By the part of their name after the job's, like `worker-0`."""

@@ -51,7 +51,7 @@
   verbs: [patch]
 - apiGroups: [scheduling.volcano.sh]
   resources: [queues]
-  verbs: [get, list, watch, create, patch]
+  verbs: [get, list, watch, create]
 - apiGroups: [piton.sh]
   resources: [gangs]
   verbs: [get, list, watch, create, update]

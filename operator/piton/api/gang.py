@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 from pydantic import Field
 
-from piton.api.base import Int64, MicroTime, Wire
+from piton.api.base import Int64, Key, MicroTime, Wire
 from piton.api.network import Layout
 from piton.api.quantity import Quantity
 
@@ -19,6 +19,12 @@ class Terms(Wire):
     """Roles, sizes and chips. A running gang restarts when this changes."""
     revision: str
     """Digest of all that goes into the pods. Waiting pods are replaced when this changes."""
+    resource: str = ""
+    """The Ascend resource that it asks for, if any."""
+    units: int = 0
+    """How much of that all its pods ask for."""
+    least_units: int = 0
+    """How much its minimum asks for."""
     distributed: bool = False
     """More than one of its pods has chips."""
     kind: str | None = None
@@ -59,6 +65,18 @@ class Cause(StrEnum):
     BIND_FAILED = "BindFailed"
     PROCESS_EXCEPTION = "ProcessException"
     RESIZED = "Resized"
+    PREEMPTED = "Preempted"
+    MOVED = "Defragmented"
+    START_TIMEOUT = "StartTimeout"
+
+    @property
+    def is_for_sharing(self) -> bool:
+        return self in (Cause.PREEMPTED, Cause.MOVED)
+
+    @property
+    def gives_up_turn(self) -> bool:
+        """The gang keeps no chips, and waits in line like a new one."""
+        return self in (Cause.PREEMPTED, Cause.START_TIMEOUT)
 
     @property
     def upstream_name(self) -> str:
@@ -166,6 +184,32 @@ class Notice(Wire):
     message: str
 
 
+class Victim(Wire):
+    """What one other gang is to give up."""
+
+    namespace: str
+    name: str
+    attempt: int
+    """It is asked only while it is in this attempt."""
+    message: str
+    spare: str | None = None
+    """The warm spare that it gives up. Without one, it stops."""
+    destination: tuple[Seat, ...] = ()
+    """Where it moves to, if it is only in the way."""
+
+    @property
+    def gang(self) -> Key:
+        return Key(self.namespace, self.name)
+
+
+class Reclaim(Wire):
+    """Chips that are being freed for a waiting gang."""
+
+    seats: tuple[Seat, ...]
+    victims: tuple[Victim, ...] = ()
+    message: str
+
+
 class GangStatus(Wire):
     phase: Phase = Phase.PENDING
     reason: str = ""
@@ -174,6 +218,28 @@ class GangStatus(Wire):
     """When the phase began."""
     arrived_at: MicroTime | None = None
     """Orders jobs that were created in the same second."""
+    waiting_since: MicroTime | None = None
+    """When it had its pods and first found no room."""
+    published_at: MicroTime | None = None
+    """When the numbers in its wait were last rewritten."""
+    running_at: MicroTime | None = None
+    """When all pods of this attempt first ran."""
+    unplaceable: bool | None = None
+    """It would not fit even if all other jobs ended, so it claims no share."""
+    reclaim: Reclaim | None = None
+    earmarks: tuple[str, ...] = ()
+    """Nodes that take no new pod with chips until this gang has started."""
+    shielded_until: MicroTime | None = None
+    """It starved for its chips, so its own tier may not take them back before this."""
+    backlog: Notice | None = None
+    """Why pods beyond its minimum wait."""
+    warnings: tuple[Notice, ...] = ()
+    workload: str | None = None
+    """For another controller's pods: the name of their job, which names the rank table."""
+    layout: Layout | None = None
+    """For another controller's pods: their network policy."""
+    vacated_at: MicroTime | None = None
+    """For another controller's pods: when one last left its seat to a successor."""
     attempt: int = 0
     """Pods of any other attempt are stopped."""
     shape: str = ""
@@ -210,7 +276,20 @@ class GangStatus(Wire):
     def claims(self) -> tuple[Seat, ...]:
         """Every seat that other gangs must keep off."""
         spare_pod = (self.switch.seat,) if self.switch and self.switch.seat else ()
-        return (*self.seats, *spare_pod, *self.spares)
+        promised = self.reclaim.seats if self.reclaim else ()
+        return (*self.seats, *spare_pod, *self.spares, *promised)
+
+    @property
+    def is_over(self) -> bool:
+        return self.phase in (Phase.SUCCEEDED, Phase.FAILED)
+
+    @property
+    def is_recovering(self) -> bool:
+        """It is on its way back to chips that it had, and so does not wait in line."""
+        last = self.incidents[-1] if self.incidents else None
+        if not last or not last.is_open or last.cause.gives_up_turn:
+            return False
+        return self.phase is not Phase.WAITING or bool(self.seats) or not self.waiting_since
 
 
 class Gang(Wire):

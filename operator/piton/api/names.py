@@ -36,6 +36,20 @@ SP_FIT = "sp-fit"
 RA_BLOCK = "ra-block"
 AFFINITY_CONFIG = "huawei.com/affinity-config"
 
+# On a job, a PodGroup or a pod, as a label or an annotation
+PREEMPTABLE = "volcano.sh/preemptable"
+COOLDOWN_TIME = "volcano.sh/cooldown-time"
+SLA_WAITING_TIME = "volcano.sh/sla-waiting-time"
+
+# Other controllers' workloads
+MIN_AVAILABLE = "huawei.com/schedule_minAvailable"
+GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+QUEUE_NAME = "scheduling.volcano.sh/queue-name"
+DEPLOY_NAME = "deploy-name"
+VOLCANO_JOB_NAME = "volcano.sh/job-name"
+DEPLOYMENT_REVISION = "deployment.kubernetes.io/revision"
+AUTOMATIC_GROUP_PREFIX = "podgroup-"
+
 # Pod labels
 OPERATOR_NAME = "training.kubeflow.org/operator-name"
 JOB_NAME = "training.kubeflow.org/job-name"
@@ -92,10 +106,26 @@ TERMS = "piton.sh/terms"
 MEMBERS = "piton.sh/members"
 SIGNALLED = "piton.sh/signalled"
 SPARE_NODES = "piton.sh/spare-nodes"
+TABLE_OF = "piton.sh/table-of"
+LAST_CHECKPOINT = "piton.sh/last-checkpoint"
+SCHEDULER = "piton.sh/scheduler"
+AUTOMATIC = "piton.sh/automatic"
 QUARANTINE = "piton.sh/quarantine"
 FAULT_HISTORY = "piton.sh/fault-history"
 
+# Piton's annotations on a Queue
+QUEUE_POLICY = "piton.sh/policy"
+QUEUE_PRIORITY = "piton.sh/priority"
+SHARE_WEIGHT = "piton.sh/share-weight"
+INSTANCES = "piton.sh/instances"
+MAX_INSTANCES = "piton.sh/max-instances"
+MAX_PROCESSES = "piton.sh/max-processes"
+MAX_ALLOTMENT = "piton.sh/max-allotment"
+BORROWING_LIMIT = "piton.sh/borrowing-limit"
+
 # Objects
+VOLCANO_SCHEDULER = "volcano"
+FIELD_MANAGER = "piton"
 MAIN_CONTAINER = "ascend"
 LEADER_PORT_NAME = "ascendjob-port"
 DEFAULT_QUEUE = "default"

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from piton.api import names
 from piton.api.network import Level
 
 REFUSED = {
@@ -29,6 +30,15 @@ def _without_gaps(levels: dict[str, Level]) -> dict[str, Level]:
     return levels
 
 
+def _from_pairs(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    pairs = [part.strip().partition("=") for part in value.split(",") if part.strip()]
+    if not all(key and equals and key[-1] != "!" for key, equals, _ in pairs):
+        raise ValueError("write it like pool=piton,zone=a")
+    return {key: label for key, _, label in pairs}
+
+
 Trees = dict[str, Annotated[dict[str, Level], AfterValidator(_without_gaps)]]
 
 
@@ -39,6 +49,11 @@ class SubHealthStrategy(StrEnum):
     HOT_SWITCH = "hotSwitch"
 
 
+class EvictionPolicy(StrEnum):
+    BY_MACHINE = "SHRINK_BY_MACHINE"
+    BY_INVESTMENT = "SHRINK_BY_INVESTMENT"
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="PITON_", frozen=True, extra="forbid", use_attribute_docstrings=True
@@ -46,8 +61,32 @@ class Settings(BaseSettings):
 
     namespace: str = Field("", pattern=r"^[a-z0-9-]{0,63}$")
     """Where the Lease is kept. Default: the pod's namespace in a cluster, else default."""
-    scheduler_name: str = Field("volcano", min_length=1)
+    scheduler_name: str = Field(names.VOLCANO_SCHEDULER, min_length=1)
     """The schedulerName that Piton answers to."""
+    node_selector: Annotated[dict[str, str], NoDecode, BeforeValidator(_from_pairs)] = {}
+    """Place pods only on nodes with these labels, like pool=piton. Default: all nodes."""
+    preemption: bool = False
+    """Whether running jobs may be evicted for a queue's share, a higher priority, or room."""
+    eviction_policy: EvictionPolicy = EvictionPolicy.BY_MACHINE
+    """Who goes first: SHRINK_BY_MACHINE empties big nodes, SHRINK_BY_INVESTMENT loses least."""
+    starvation_seconds: int = Field(600, gt=0)
+    """How long a job waits for room before nodes are set aside for it."""
+    start_timeout_seconds: int = Field(0, ge=0)
+    """A job that is bound and not running after this long gives its chips back. 0 is never."""
+    node_metrics_rate_ms: int = Field(60_000, gt=0)
+    """The length of a tick, for nodeStability and initStability."""
+    node_stability: int = Field(5, gt=0)
+    """Ticks for which the chips of a node that is not Ready still count towards shares."""
+    init_stability: int = Field(3, ge=0)
+    """Ticks after a start in which nobody is evicted for sharing and no node is written off."""
+    scheduling_rate_ms: int = Field(60_000, ge=100)
+    """The epoch: how often every gang is looked at, whether or not anything has changed."""
+    scheduling_ratio: int = Field(1, gt=0)
+    """Every Nth epoch is a rebalance, in which jobs may be moved to make room."""
+    publish_rate_ms: int = Field(30_000, ge=0)
+    """Less publishSlopMs: the least time between two rewrites of a waiting job's numbers."""
+    publish_slop_ms: int = Field(5_000, ge=0)
+    """Taken off publishRateMs. If that leaves nothing, this is the least time."""
     default_sub_healthy_strategy: SubHealthStrategy = SubHealthStrategy.GRACE_EXIT
     """The subHealthyStrategy of jobs that set none."""
     use_cluster_info_manager: Annotated[Literal["auto", "true", "false"], _AS_WORD] = "auto"
@@ -96,3 +135,17 @@ class Settings(BaseSettings):
     """How often every object is listed again, to repair what a watch missed."""
     log_level: Literal["debug", "info", "warning"] = "info"
     """The least severe messages to log."""
+
+    @property
+    def tick_seconds(self) -> float:
+        return self.node_metrics_rate_ms / 1000
+
+    @property
+    def publish_gap_seconds(self) -> float:
+        gap = self.publish_rate_ms - self.publish_slop_ms
+        return (gap if gap > 0 else self.publish_slop_ms) / 1000
+
+    @property
+    def replaces_volcano(self) -> bool:
+        """Under another name, Volcano's scheduler may be at work on other nodes."""
+        return self.scheduler_name == names.VOLCANO_SCHEDULER

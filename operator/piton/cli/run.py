@@ -24,8 +24,11 @@ def run(config: Path | None, **flags: str | None) -> None:
     the environment, and that over the config file.
     """
     settings = load_settings(config, flags)
-    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", level=logging.WARNING)
-    logging.getLogger("piton").setLevel(settings.log_level.upper())
+    logging.basicConfig(
+        format="%(asctime)s %(levelname)-7s %(name)s: %(message)s", level=logging.WARNING
+    )
+    for ours in ("piton", "RM"):
+        logging.getLogger(ours).setLevel(settings.log_level.upper())
     # Imported late: kopf takes most of a second to load, and --help has no use for it.
     from piton.handlers.process import CannotRunError, operate
 

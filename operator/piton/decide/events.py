@@ -2,7 +2,7 @@
 
 import hashlib
 
-from piton.api.base import Key, ObjectMeta, format_time
+from piton.api.base import Key, ObjectMeta, OwnerReference, format_time
 from piton.api.gang import Notice
 from piton.api.resources import EVENT, Resource
 from piton.model.actions import Create, manifest
@@ -47,3 +47,21 @@ def event(
         count=1,
     )
     return Create(EVENT, key, body)
+
+
+def event_on_owner(
+    owner: OwnerReference,
+    owned: ObjectMeta,
+    kind: str,
+    notice: Notice,
+    *,
+    occasion: object,
+    now: float,
+    order: str = "",
+) -> Create:
+    group, _, version = owner.api_version.rpartition("/")
+    about = ObjectMeta(name=owner.name, namespace=owned.namespace, uid=owner.uid)
+    resource = Resource(group, version, owner.kind, "")
+    return event(
+        resource, about, kind, notice, occasion=(owned.uid, occasion), now=now, order=order
+    )

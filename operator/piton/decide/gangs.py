@@ -1,63 +1,99 @@
 """One round of the serial loop: a plan for each gang that needs a look."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
-from piton.api.base import Key
+from piton.api.base import Json, Key
 from piton.api.gang import Phase
 from piton.api.resources import GANG
-from piton.decide import publishing, restarting, running, signals, starting, tables
+from piton.decide import (
+    announcing,
+    groups,
+    leavers,
+    pod_conditions,
+    publishing,
+    restarting,
+    running,
+    signals,
+    starting,
+    tables,
+)
 from piton.decide.step import Step
 from piton.model.actions import Create, Plan, Replace, as_seen, earliest, manifest, staged
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.view import View
-from piton.policy.admission import precedence
+from piton.policy.guests.rosters import gang_owner
 from piton.policy.placement.handshake import binds
 from piton.policy.placement.volumes import volume_writes
 from piton.policy.recovery import incidents
+from piton.policy.rosters import roster_of
+from piton.policy.sharing.turns import turn_of
 
 _SEATED = (Phase.BINDING, Phase.RUNNING)
-_OVER = (Phase.SUCCEEDED, Phase.FAILED)
 
 
-def in_turn(view: View, keys: Iterable[Key]) -> list[Roster]:
+def every_gang(view: View) -> set[Key]:
+    """Those that have a group, and those whose pods wait for one."""
+    return {group.meta.key for group in view.groups} | view.pods.groups()
+
+
+def in_turn(ledger: Ledger, keys: Iterable[Key]) -> list[Roster]:
     """A gang that does not fit takes nothing, so those behind it pass."""
-
-    def turn(roster: Roster) -> tuple[object, ...]:
-        # A job that waits has a better use for a node than one that wants it as a spare.
-        wants_a_spare = roster.is_settled and len(roster.status.spares) < roster.options.spare_nodes
-        return wants_a_spare, precedence(view, roster)
-
-    return sorted(filter(None, (Roster.of(view, key) for key in keys)), key=turn)
+    rosters = list(filter(None, (roster_of(ledger.view, key, ledger.now) for key in keys)))
+    return sorted(rosters, key=partial(turn_of, ledger)) if len(rosters) > 1 else rosters
 
 
 def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
     """Decide for one gang, and record the plan in the ledger for the gangs after it."""
-    view, now = ledger.view, ledger.now
+    view, now, before = ledger.view, ledger.now, roster.status
     roster, wake_at, actions = _advance(ledger, roster)
-    roster = roster.changed(
-        incidents=incidents.stamped(roster, now), arrived_at=roster.status.arrived_at or now
-    )
+    roster = _noted(roster, now)
     bindings = binds(ledger, roster) if roster.status.phase in _SEATED else []
     signal, refusal = signals.write_reset_config(ledger, roster), view.refusals.get(roster.key)
     # A signal goes before the deletes that it announces, unless it has been refused already.
     signal_is_refused = bool(signal and refusal and refusal.name == signal.key.name)
+    _, tell_at, told = pod_conditions.tell_waiting_pods(ledger, roster)
+    group = groups.keep_up(view, roster) or publishing.write_group_status(view, roster, now)
+    ranks_free_at = roster.guest.ranks_free_at if roster.guest else None
+    wants_room = _wants_room(roster)
     plan = Plan(
         # The intent is stored before anything is done about it, and the old table is
         # withdrawn before any pod is bound.
         stages=staged(
             [_write_gang(view, roster)],
-            [] if signal_is_refused else [signal],
-            [*tables.deliver_table(view, roster, now), *actions, *volume_writes(ledger, roster)],
-            bindings or [publishing.write_group_status(roster, now)],
+            [
+                None if signal_is_refused else signal,
+                *pod_conditions.mark_preempted(roster, actions, now),
+            ],
+            [
+                *tables.deliver_table(view, roster, now),
+                *actions,
+                *volume_writes(ledger, roster),
+                *announcing.announcements(before, roster, now),
+            ],
+            bindings or [group, *told],
             [signal] if signal_is_refused else [],
         ),
-        wake_at=earliest(wake_at, ledger.valid_until if _wants_room(roster) else None),
+        wake_at=earliest(
+            wake_at, tell_at, ranks_free_at, ledger.valid_until if wants_room else None
+        ),
         gang=roster.status,
-        wants_room=_wants_room(roster),
+        wants_room=wants_room,
     )
     ledger.record(roster.key, plan)
     return plan
+
+
+def _noted(roster: Roster, now: float) -> Roster:
+    """What is kept in the Gang whatever its phase."""
+    return roster.changed(
+        incidents=incidents.stamped(roster, now),
+        arrived_at=roster.status.arrived_at or now,
+        warnings=announcing.warnings(roster),
+        workload=roster.job.name if roster.guest else None,
+        layout=roster.terms.layout if roster.guest else None,
+    )
 
 
 def _advance(ledger: Ledger, roster: Roster) -> Step:
@@ -72,8 +108,8 @@ def _advance(ledger: Ledger, roster: Roster) -> Step:
 
 def _step_for(roster: Roster) -> Callable[[Ledger, Roster], Step]:
     phase = roster.status.phase
-    if phase in _OVER:
-        return lambda _, finished: Step(finished)
+    if roster.status.is_over:
+        return leavers.reopen
     if roster.terms.suspended:
         return restarting.suspend
     if phase in _SEATED:
@@ -85,16 +121,19 @@ def _step_for(roster: Roster) -> Callable[[Ledger, Roster], Step]:
 
 def _wants_room(roster: Roster) -> bool:
     status = roster.status
-    if status.phase in (*_OVER, Phase.SUSPENDED):
+    if status.is_over or status.phase is Phase.SUSPENDED:
         return False
     return not roster.is_settled or bool(status.unhandled_fault or roster.options.spare_nodes)
 
 
 def _write_gang(view: View, roster: Roster) -> Create | Replace | None:
     stored = view.gangs.get(roster.key)
-    if stored and stored.status == roster.status:
+    owner = gang_owner(roster.group)
+    if stored and stored.status == roster.status and stored.meta.controlled_by(owner.uid):
         return None
-    metadata, status = publishing.owned(roster), roster.status.to_wire()
+    # Owned by the group's controller, so as to outlive the PodGroup of a finished job.
+    metadata: Json = {"ownerReferences": [owner.to_wire()]}
+    status = roster.status.to_wire()
     if not stored:
         return Create(GANG, roster.key, manifest(GANG, roster.key, metadata, status=status))
     metadata |= {"labels": stored.meta.labels, "annotations": stored.meta.annotations}

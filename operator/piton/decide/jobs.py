@@ -37,8 +37,8 @@ _ENDS = (conditions.SUCCEEDED, conditions.FAILED)
 def plan_job(view: View, key: Key, now: float) -> Plan:
     job = view.jobs.get(key)
     if not job or job.meta.terminating:
-        removal = WriteTable(key, None, Stamp("", 0)) if key in view.table_files else None
-        return Plan(staged([removal]))
+        is_orphan = key in view.table_files and not view.groups_of_workload(key)
+        return Plan(staged([WriteTable(key, None, Stamp("", 0))] if is_orphan else []))
     if job.finished:
         cleanup = plan_cleanup(view, job, now)
         return replace(cleanup, stages=staged(_recount(view, job)) + cleanup.stages)

@@ -1,9 +1,13 @@
 """Pods that join a running gang: replacements, and those beyond its minimum."""
 
+from collections.abc import Sequence
+
 from piton.api.gang import Cause, Notice, Phase, Seat
+from piton.decide.pacing import refresh_at
 from piton.decide.restarting import begin_restart
 from piton.decide.step import Step
 from piton.model.ledger import Ledger
+from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.model.wording import count, first_few
 from piton.policy import admission
@@ -16,6 +20,7 @@ from piton.policy.recovery import scope
 from piton.policy.recovery.eviction import awaited, given_up_at
 from piton.policy.recovery.responses import Restart
 from piton.policy.recovery.trouble import Trouble
+from piton.policy.sharing.limits import affordable, too_many_nodes
 
 
 def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
@@ -23,10 +28,10 @@ def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
     replacing = tuple(rank for rank in roster.status.replacing if rank not in bound)
     roster, shortfall = _seat_newcomers(ledger, roster.changed(replacing=replacing))
     if not replacing:
-        roster = roster.changed(previous=())
-        return Step(
-            roster.entering(Phase.RUNNING, ledger.now, GANG_SCHEDULED, _whereabouts(roster))
-        )
+        roster, wake_at, _ = _with_backlog(ledger, roster.changed(previous=()), shortfall)
+        message = _whereabouts(roster)
+        return Step(roster.entering(Phase.RUNNING, ledger.now, GANG_SCHEDULED, message), wake_at)
+    roster = roster.changed(backlog=None)
 
     ranks = f"rank {first_few(map(str, replacing))}"
     escalation = scope.next_escalation(ledger, roster, no_room=shortfall is not None)
@@ -51,6 +56,16 @@ def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
     return Step(roster.entering(Phase.RUNNING, ledger.now, notice.reason, message), deadline)
 
 
+def _with_backlog(ledger: Ledger, roster: Roster, why: Notice | None) -> Step:
+    status = roster.status
+    if why == status.backlog or (why is None and roster.to_bind and roster.candidates):
+        return Step(roster)
+    same_reason = why and status.backlog and why.reason == status.backlog.reason
+    if same_reason and (quiet_until := refresh_at(ledger, status)):
+        return Step(roster, quiet_until)
+    return Step(roster.changed(backlog=why, published_at=ledger.now if why else None))
+
+
 def _seat_newcomers(ledger: Ledger, roster: Roster) -> tuple[Roster, Notice | None]:
     status = roster.status
     if status.switch:
@@ -59,18 +74,20 @@ def _seat_newcomers(ledger: Ledger, roster: Roster) -> tuple[Roster, Notice | No
         spoiled = spoiled_seats(ledger, roster)
         return roster.changed(seats=tuple(s for s in status.seats if s.rank not in spoiled)), None
     ours = ledger.view.settings.scheduler_name
-    pods = [
-        p for p in roster.unseated if not (p.node or p.demand.unsupported) and p.scheduler == ours
-    ]
+    pods = [p for p in roster.candidates if not p.demand.unsupported and p.scheduler == ours]
+    if roster.candidates and (problem := _problem(ledger, roster, pods)):
+        return roster, problem
     # A rank never runs twice, and its old pod's chips may be the ones that it needs.
     coming = roster.terms.layout and len(pods) < len(status.replacing)
     if not pods or roster.outgoing or coming:
         return roster, None
     pods.sort(key=lambda pod: pod.rank not in status.replacing)
-    allowed, over_quota = admission.affordable(ledger, roster, pods)
+    allowed, over_quota = affordable(ledger, roster, pods)
     if not allowed:
         return roster, over_quota
     trial = seat_gang(ledger, roster, pods[:allowed], needs_of(roster))
+    if too_many := too_many_nodes(ledger, roster, trial.seats.values()):
+        return roster, too_many
     last_nodes = {seat.rank: seat.node for seat in (*status.seats, *status.previous)}
     new = {
         seat.rank: seat.model_copy(
@@ -83,10 +100,23 @@ def _seat_newcomers(ledger: Ledger, roster: Roster) -> tuple[Roster, Notice | No
     return roster, over_quota if trial.complete else explain(trial)
 
 
+def _problem(ledger: Ledger, roster: Roster, placeable: Sequence[Pod]) -> Notice | None:
+    constraints = sorted({each for pod in roster.candidates for each in pod.demand.unsupported})
+    if constraints and not placeable:
+        return admission.unsupported([f"the pods' {each}" for each in constraints])
+    if not roster.guest:
+        return None
+    # A workload that never ends must not keep a closed queue open for its new pods.
+    closed = None if roster.status.replacing else admission.queue_refusal(ledger.view, roster)
+    return roster.guest.problem or closed
+
+
 def _whereabouts(roster: Roster) -> str:
     seats = sorted((seat for seat, _ in roster.seated), key=lambda seat: seat.rank)
     nodes = first_few(dict.fromkeys(seat.node for seat in seats))
     pods, chips = count(len(seats), "pod"), count(sum(len(seat.chips) for seat in seats), "chip")
     missing = roster.terms.replicas - len(seats)
     rest = f" Another {missing} will join when there is room." if missing > 0 else ""
+    if roster.guest and not roster.candidates:
+        rest = ""
     return f"Attempt {roster.status.attempt} has {pods} and {chips} on {nodes}.{rest}"

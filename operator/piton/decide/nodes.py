@@ -29,6 +29,8 @@ def count_faults(view: View, name: str, now: float) -> list[Action]:
     node, (report, _) = view.nodes.named(name), view.reports_of(name)
     if not node or not report or report.unreadable or not view.quarantines(now):
         return []
+    if not view.is_ours(node):
+        return []
     # A chip that an administrator took out has not failed.
     faulty = (report.devices.unhealthy - report.devices.isolated_by_hand) & node.inventory.keys()
     tally = quarantine.tally(node, frozenset(faulty), now, view.settings)

@@ -2,27 +2,37 @@
 
 from collections import Counter
 
-from piton.api.base import Json
 from piton.api.gang import Phase
 from piton.api.resources import POD_GROUP
 from piton.api.volcano import PodGroupCondition, PodGroupStatus
+from piton.decide.contending import RECLAIMING
+from piton.decide.starting import GATED
 from piton.model.actions import Patch, as_seen
 from piton.model.roster import Roster
+from piton.model.view import View
 from piton.policy import admission
+from piton.policy.guests.rosters import our_pods
+from piton.policy.jobs.story import PASSING_REASONS, WAITING_FOR_PODS
 from piton.policy.placement.shortfall import NO_MATCHING_NODE
 
 _SCHEDULED_REASON = "tasks in gang are ready to be scheduled"
 # ClusterD understands only a few reasons, so the detail is in the message.
-_UNSCHEDULABLE_REASONS = {
+_REASONS = {
     admission.UNSUPPORTED: "JobValidateFailed",
+    admission.INVALID: "JobValidateFailed",
+    admission.NOT_ENOUGH_CHIPS: "NotEnoughResources",
+    RECLAIMING: "NotEnoughResources",
     NO_MATCHING_NODE: "NodePredicateFailed",
+    "NoNodeFits": "NodePredicateFailed",
     "NetworkTopology": "BatchOrderFailed",
 }
 
 
-def write_group_status(roster: Roster, now: float) -> Patch | None:
+def write_group_status(view: View, roster: Roster, now: float) -> Patch | None:
     group = roster.group
-    phases = Counter(pod.phase for pod in roster.current if pod.node)
+    pods = our_pods(view, roster.key) if roster.guest else roster.current
+    retiring = set(roster.status.retiring)
+    phases = Counter(pod.phase for pod in pods if pod.node and pod.uid not in retiring)
     status = PodGroupStatus(
         phase=_group_phase(roster, phases),
         conditions=_group_conditions(roster, now),
@@ -36,28 +46,40 @@ def write_group_status(roster: Roster, now: float) -> Patch | None:
     return Patch(POD_GROUP, roster.key, body, status=True)
 
 
-def owned(roster: Roster) -> Json:
-    """By the group's controller, so as to outlive the PodGroup of a finished job."""
-    owner = roster.group.meta.controller
-    return {"ownerReferences": [owner.to_wire()] if owner else []}
-
-
 def _group_phase(roster: Roster, bound: Counter[str]) -> str:
-    if roster.status.phase in (Phase.PENDING, Phase.SUSPENDED):
+    status = roster.status
+    if status.phase in (Phase.PENDING, Phase.SUSPENDED):
         return "Pending"
     if bound.total() < roster.minimum:
-        return "Inqueue"
-    return "Running" if bound["Pending"] + bound["Running"] else "Completed"
+        # Volcano's job controller may restart a job for this, so a passing state is not enough.
+        stuck = (status.backlog.reason if status.backlog else status.reason) in admission.NO_ROOM
+        return "Unknown" if stuck and bound["Running"] else "Inqueue"
+    if bound["Pending"] + bound["Running"]:
+        return "Running"
+    return "Inqueue" if roster.candidates else "Completed"
+
+
+def _unschedulable(roster: Roster) -> tuple[str, str]:
+    status = roster.status
+    reason, message = (status.backlog or status).reason, (status.backlog or status).message
+    if status.phase is Phase.PENDING and reason != admission.UNSUPPORTED:
+        return "JobEnqueueFailed", message
+    if reason == admission.UNSUPPORTED:
+        return _REASONS[reason], f"NotSupportPolicy: {message}"
+    if reason in PASSING_REASONS and not (roster.guest and reason == WAITING_FOR_PODS):
+        return "NotEnoughResources", message
+    if reason in (WAITING_FOR_PODS, GATED):
+        return "JobValidateFailed", f"NotEnoughPod: {message}"
+    return _REASONS.get(reason, "JobEnqueueFailed"), message
 
 
 def _group_conditions(roster: Roster, now: float) -> tuple[PodGroupCondition, ...]:
     status, old = roster.status, roster.group.status.conditions
-    if status.phase is Phase.RUNNING and not status.replacing:
+    is_short = status.backlog and len(roster.seated) < roster.minimum
+    if status.phase is Phase.RUNNING and not status.replacing and not is_short:
         kind, reason, message = "Scheduled", _SCHEDULED_REASON, ""
     elif status.phase in (Phase.PENDING, Phase.WAITING, Phase.RUNNING):
-        usual = "JobEnqueueFailed" if status.phase is Phase.PENDING else "NotEnoughResources"
-        reason = _UNSCHEDULABLE_REASONS.get(status.reason, usual)
-        kind, message = "Unschedulable", status.message
+        kind, (reason, message) = "Unschedulable", _unschedulable(roster)
     else:
         return old
     new = PodGroupCondition(type=kind, status="True", reason=reason, message=message)

@@ -1,15 +1,72 @@
-"""The Queue that jobs run in when they name none."""
+"""What is written about Queues: the default one, each one's status, and warnings."""
+
+from collections import Counter
+from collections.abc import Iterator
 
 from piton.api import names
-from piton.api.base import Key
+from piton.api.base import Json, Key
+from piton.api.gang import Notice
+from piton.api.quantity import format_quantity
 from piton.api.resources import QUEUE
-from piton.model.actions import Create, Plan, manifest, staged
+from piton.decide.events import event
+from piton.model.actions import Create, Patch, Plan, as_seen, manifest, staged
+from piton.model.ledger import Ledger
+from piton.model.queues import GROUP_COUNTS, Queue
 from piton.model.view import View
 
 
-def plan_default_queue(view: View) -> Plan:
+def plan_queues(view: View, now: float) -> Plan:
     key = Key("", names.DEFAULT_QUEUE)
-    if view.queues.get(key):
-        return Plan()
-    body = manifest(QUEUE, key, spec={"weight": 1, "reclaimable": True})
-    return Plan(staged([Create(QUEUE, key, body)]))
+    default = Create(QUEUE, key, manifest(QUEUE, key, spec={"weight": 1, "reclaimable": True}))
+    # Beside Volcano's scheduler, the status is its to write.
+    statuses = _statuses(Ledger(view, now)) if view.settings.replaces_volcano else ()
+    return Plan(staged([None if view.queues.get(key) else default, *statuses]))
+
+
+def queue_warnings(view: View, now: float) -> dict[tuple[str, str], Create]:
+    """By the Queue's UID and the problem."""
+    return {
+        (queue.meta.uid, problem): event(
+            QUEUE,
+            queue.meta,
+            "Warning",
+            Notice(reason="SettingIgnored", message=problem),
+            occasion=(),
+            now=now,
+        )
+        for queue in view.queues
+        for problem in queue.problems
+    }
+
+
+def _statuses(ledger: Ledger) -> Iterator[Patch]:
+    view, phases = ledger.view, Counter[tuple[str, str]]()
+    allocated = {queue.name: Counter({"cpu": 0, "memory": 0}) for queue in view.queues}
+    for group in (each for each in view.groups if each.queue in allocated):
+        phases[group.queue, group.status.phase.lower() or "pending"] += 1
+        for pod in view.pods.of_group(group.meta.key).values():
+            if pod.occupies_node:
+                allocated[group.queue].update(dict(pod.demand.requests))
+    for queue in view.queues:
+        counts = {name: phases[queue.name, name] for name in GROUP_COUNTS}
+        reserved = sorted(node for node, q in ledger.fences.reserved.items() if q == queue.name)
+        if status := _changed(queue, dict(allocated[queue.name]), counts, reserved):
+            body = {"metadata": as_seen(queue.meta), "status": status}
+            yield Patch(QUEUE, queue.meta.key, body, status=True)
+
+
+def _changed(
+    queue: Queue, allocated: dict[str, int], counts: dict[str, int], reserved: list[str]
+) -> Json | None:
+    old = queue.status
+    miscounted = queue.keeps_counts and any(getattr(old, k) != v for k, v in counts.items())
+    was_reserved = (old.reservation or {}).get("nodes") or []
+    if old.state and not miscounted and (old.allocated, was_reserved) == (allocated, reserved):
+        return None
+    amounts = {name: format_quantity(amount) for name, amount in allocated.items()}
+    return {
+        "state": queue.state,
+        "allocated": dict.fromkeys(old.allocated) | amounts,
+        "reservation": {"nodes": reserved or None},
+        **counts,
+    }

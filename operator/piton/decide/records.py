@@ -13,17 +13,25 @@ from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.options import Options
 from piton.model.view import View
+from piton.policy.guests.rosters import guest_roster
 from piton.policy.placement.network.traffic import position_of, uplinks
 
 _RECORDS_PER_JOB = 10
 _MOST_BYTES = 950 * 1024
-_NO_FAULTS = (Cause.BIND_FAILED, Cause.RESIZED, Cause.POD_DISRUPTED)
+_NO_FAULTS = (
+    Cause.BIND_FAILED,
+    Cause.RESIZED,
+    Cause.POD_DISRUPTED,
+    Cause.PREEMPTED,
+    Cause.MOVED,
+    Cause.START_TIMEOUT,
+)
 
 
 def plan_records(view: View, troubled_nodes: Iterable[str], now: float) -> Plan:
     nodes = filter(None, map(view.nodes.named, sorted(troubled_nodes)))
     summary = {
-        "remain-retry-times": _text(dict(_remaining_retries(view))),
+        "remain-retry-times": _text(dict(_remaining_retries(view, now))),
         "fault-node": _text(_fault_nodes(view, nodes, now)),
     }
     reasons = {"recent-reschedule-records": _reschedule_records(view)}
@@ -105,13 +113,18 @@ def _fault_nodes(view: View, nodes: Iterable[Node], now: float) -> list[Json]:
     return [e | {"UpdateTime": times.get(_text(e | {"UpdateTime": 0}), int(now))} for e in entries]
 
 
-def _remaining_retries(view: View) -> Iterator[tuple[str, Json]]:
+def _remaining_retries(view: View, now: float) -> Iterator[tuple[str, Json]]:
     for group in view.groups:
-        options = Options.read(group.meta.labels, group.meta.annotations, view.settings)
         gang, owner = view.gangs.get(group.meta.key), group.meta.controller
+        # A guest's labels may be on its pods alone.
+        guest = guest_roster(view, group, now) if gang and gang.status.workload else None
+        meta = group.meta
+        options = (
+            guest.options if guest else Options.read(meta.labels, meta.annotations, view.settings)
+        )
         if options.reschedules and options.retry_times and gang and owner:
             left = max(options.retry_times - gang.status.software_restarts, 0)
-            yield str(group.meta.key), {"UUID": owner.uid, "Times": left}
+            yield str(meta.key), {"UUID": owner.uid, "Times": left}
 
 
 def _reschedule_records(view: View) -> str:

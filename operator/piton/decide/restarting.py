@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from piton.api.gang import Cause, Phase, Remedy, Seat
+from piton.decide.contending import out_of_line
 from piton.decide.step import Step
 from piton.model.actions import earliest
 from piton.model.ledger import Ledger
@@ -16,6 +17,7 @@ from piton.policy.recovery.holds import as_hold, healthy_holds, left_behind
 from piton.policy.recovery.responses import FORCE_GRACE_SECONDS, Restart
 
 _FALSE_STARTS = (Cause.BIND_FAILED, Cause.POD_REJECTED)
+_PAUSED_FOR = (*_FALSE_STARTS, Cause.START_TIMEOUT)
 
 
 def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
@@ -36,7 +38,9 @@ def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
         restarts=status.restarts + restart.counted,
         software_restarts=status.software_restarts
         + (restart.counted and restart.cause is Cause.POD_FAILED),
-        false_starts=status.false_starts + 1 if restart.cause in _FALSE_STARTS else 0,
+        false_starts=status.false_starts + 1 if restart.cause in _PAUSED_FOR else 0,
+        spares=() if restart.cause.gives_up_turn else status.spares,
+        vacated_at=None,
         unhandled_fault=None,
         switch=None,
         incidents=incidents.reopened(roster, restart.troubles, action)
@@ -45,10 +49,13 @@ def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
             roster, restart.troubles, action, ledger.now, checkpoint=restart.checkpoint
         ),
     )
+    retiring = (*status.retiring, *(pod.uid for pod in roster.members(ranks)))
     if restart.whole:
-        return _stopping(ledger, _next_attempt(counted))
+        # A guest's pods are not made for an attempt, so those that must go are named.
+        stopping = _next_attempt(counted).changed(retiring=retiring if roster.guest else ())
+        return _stopping(ledger, stopping)
     return counted.changed(
-        retiring=(*status.retiring, *(pod.uid for pod in roster.members(ranks))),
+        retiring=retiring,
         replacing=tuple(sorted({*status.replacing, *ranks})),
         replacements=status.replacements + 1,
     )
@@ -83,7 +90,7 @@ def suspend(ledger: Ledger, roster: Roster) -> Step:
     status = roster.status
     if roster.current:
         roster = _next_attempt(roster).changed(stop_grace_seconds=None)
-    roster = roster.changed(
+    roster = out_of_line(roster).changed(
         seats=(),
         previous=left_behind(status, {seat.rank for seat in status.seats}, ()),
         spares=(),
@@ -98,6 +105,8 @@ def _holds(
     ledger: Ledger, roster: Roster, restart: Restart, ranks: Collection[int]
 ) -> tuple[Seat, ...]:
     """The healthy seats of the restarting ranks, and new ones for the rest."""
+    if restart.cause.gives_up_turn or restart.cause is Cause.MOVED:
+        return tuple(restart.destination or ())
     blamed = {each.rank for each in restart.troubles if each.fault or each.cause in _FALSE_STARTS}
     destination = restart.destination
     if destination is None and restart.grace_seconds > FORCE_GRACE_SECONDS:
@@ -115,6 +124,9 @@ def _next_attempt(roster: Roster) -> Roster:
         retiring=(),
         replacing=(),
         replacements=0,
+        running_at=None,
+        backlog=None,
+        published_at=None,
     )
 
 

@@ -1,10 +1,12 @@
 """A gang that has seats: finish its bind, watch over it, and keep it whole."""
 
+import math
 from collections.abc import Mapping
 
-from piton.api.gang import Cause, Phase, Remedy, Seat
-from piton.decide import signals
+from piton.api.gang import Cause, Notice, Phase, Remedy, Seat
+from piton.decide import signals, yielding
 from piton.decide.joining import let_pods_join
+from piton.decide.leavers import release_leavers, vacate
 from piton.decide.restarting import begin_restart, evict
 from piton.decide.starting import seat_of
 from piton.decide.step import Step
@@ -20,6 +22,7 @@ from piton.policy.recovery.responses import (
     FORCE_GRACE_SECONDS,
     Fail,
     Relieve,
+    Response,
     Restart,
     Stay,
     Succeed,
@@ -28,18 +31,19 @@ from piton.policy.recovery.trouble import Trouble
 
 
 def supervise(ledger: Ledger, roster: Roster) -> Step:
-    now, step = ledger.now, advance_switch(ledger, _up_to_date(roster))
+    now, step = ledger.now, release_leavers(ledger, _up_to_date(roster, ledger.now))
+    if step.roster.status.phase is Phase.WAITING:
+        return step
+    step = step.then(advance_switch(ledger, yielding.give_up_spares(ledger, step.roster)))
     # One incident to a write: any other trouble is for the pass that this write brings.
     just_switched = step.roster.status.replacements != roster.status.replacements
     roster = step.roster
-    match Stay() if just_switched else _upheaval(ledger, roster) or respond(ledger, roster):
+    match Stay() if just_switched else _response(ledger, roster):
         case Succeed():
             message = "The job's pods ended with exit code 0."
             return Step(roster.entering(Phase.SUCCEEDED, now, "JobSucceeded", message))
-        case Fail(notice, troubles):
-            last = incidents.opened(roster, troubles, Remedy.FAIL_JOB, now, checkpoint=False)
-            roster = roster.changed(incidents=last)
-            return Step(roster.entering(Phase.FAILED, now, notice.reason, notice.message))
+        case Fail() as failure:
+            return Step(_failed(ledger, roster, failure))
         case Restart() as restart:
             step = Step(begin_restart(ledger, roster, restart))
             if restart.whole:
@@ -55,6 +59,7 @@ def supervise(ledger: Ledger, roster: Roster) -> Step:
     if step.roster.status.phase is Phase.BINDING and step.roster.to_bind:
         deadline = _bind_deadline(ledger, roster)
         return step._replace(wake_at=earliest(step.wake_at, deadline if deadline > now else None))
+    step = step.then(Step(step.roster, _start_deadline(ledger, step.roster)))
     step = step.then(let_pods_join(ledger, step.roster))
     if step.roster.status.phase is not Phase.RUNNING:
         return Step(step.roster)
@@ -63,7 +68,24 @@ def supervise(ledger: Ledger, roster: Roster) -> Step:
     return step.then(Step(roster, actions=tuple(signals.switch_handshake(roster))))
 
 
-def _up_to_date(roster: Roster) -> Roster:
+def _response(ledger: Ledger, roster: Roster) -> Response:
+    response = _upheaval(ledger, roster) or respond(ledger, roster)
+    if isinstance(response, Succeed | Fail):
+        return response
+    return yielding.eviction(ledger, roster) or response
+
+
+def _failed(ledger: Ledger, roster: Roster, failure: Fail) -> Roster:
+    notice, now = failure.notice, ledger.now
+    if roster.guest:
+        message = f"{notice.message} It is left to its controller."
+        roster = roster.changed(unhandled_fault=Notice(reason=Cause.POD_FAILED, message=message))
+        return vacate(ledger, roster, {each.rank for each in failure.troubles})
+    last = incidents.opened(roster, failure.troubles, Remedy.FAIL_JOB, now, checkpoint=False)
+    return roster.changed(incidents=last).entering(Phase.FAILED, now, notice.reason, notice.message)
+
+
+def _up_to_date(roster: Roster, now: float) -> Roster:
     """Note what the pods alone would not remember, or that happened without us."""
     status = roster.status
     done = {p.uid for p in roster.current if p.phase == "Succeeded" and not p.meta.terminating}
@@ -75,8 +97,11 @@ def _up_to_date(roster: Roster) -> Roster:
     }
     seats |= {pod.rank or 0: seat_of(pod) for pod in roster.unseated if pod.node}
     ran = not status.replacing and all(pod and pod.phase == "Running" for _, pod in roster.seated)
+    started = [pod is not None and pod.phase != "Pending" for _, pod in roster.seated]
+    is_up = any(started) if roster.guest and roster.guest.flexible else started and all(started)
     return roster.changed(
         seats=tuple(seats.values()),
+        running_at=status.running_at or (now if is_up else None),
         retiring=tuple(pod.uid for pod in roster.retiring),
         false_starts=0 if ran else status.false_starts,
     )
@@ -96,12 +121,22 @@ def _bind_deadline(ledger: Ledger, roster: Roster) -> float:
     return roster.status.since + ledger.view.settings.bind_timeout_seconds
 
 
+def _start_deadline(ledger: Ledger, roster: Roster) -> float | None:
+    status, limit = roster.status, ledger.view.settings.start_timeout_seconds
+    since = status.since if status.phase is Phase.RUNNING else ledger.now
+    return since + limit if limit and not status.running_at else None
+
+
 def _upheaval(ledger: Ledger, roster: Roster) -> Restart | None:
     """Reasons to start again that are no member's trouble."""
     was, now_is = roster.status.shape, roster.terms.shape
     if was != now_is:
         text = f"the job was changed from {was} to {now_is} (pods x chips)"
         return Restart([Trouble(Cause.RESIZED, -1, text)], ledger.view.settings.grace_over_time)
+    if (_start_deadline(ledger, roster) or math.inf) <= ledger.now:
+        limit = ledger.view.settings.start_timeout_seconds
+        text = f"its pods did not all run within {limit} s (setting startTimeoutSeconds)"
+        return Restart([Trouble(Cause.START_TIMEOUT, -1, text)], FORCE_GRACE_SECONDS)
     if roster.status.phase is not Phase.BINDING:
         return None
     # A seat is never moved, because a bind that timed out may still land. All start again.

@@ -30,7 +30,9 @@ def write_reset_config(ledger: Ledger, roster: Roster) -> Patch | None:
     """The user makes this ConfigMap, and others write it too, so only our fields are touched."""
     key = Key(roster.job.namespace, names.RESET_CONFIG_PREFIX + roster.job.name)
     stored = ledger.view.documents.get(key)
-    if not stored or (roster.options.process_recovery == "on" and clusterd_drives(ledger, roster)):
+    if not stored or not ranktable.has_the_name(ledger.view, roster):
+        return None
+    if roster.options.process_recovery == "on" and clusterd_drives(ledger, roster):
         return None
     old = _reset_fields(stored.data.get("reset.json", ""))
     status, told = roster.status, stored.meta.annotations.get(names.SIGNALLED)

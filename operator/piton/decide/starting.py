@@ -5,30 +5,36 @@ from collections.abc import Sequence
 from piton.api import names
 from piton.api.gang import Cause, Notice, Phase, Seat
 from piton.api.resources import POD
+from piton.decide.contending import contend, out_of_line
+from piton.decide.leavers import successor_due_at
 from piton.decide.restarting import begin_restart
 from piton.decide.step import Step
 from piton.model.actions import Delete, earliest
 from piton.model.ledger import Ledger, suspect_until
 from piton.model.pod import Pod
 from piton.model.roster import Roster
-from piton.model.wording import count
+from piton.model.wording import count, first_few
 from piton.policy import admission, scaling
-from piton.policy.jobs.story import WAITING_FOR_PODS
-from piton.policy.placement.needs import needs_of
-from piton.policy.placement.search import seat_gang
-from piton.policy.placement.shortfall import explain
+from piton.policy.jobs.story import BACK_OFF, WAITING_FOR_PODS
+from piton.policy.placement.opening import short_roles
 from piton.policy.recovery.holds import healthy_holds, left_behind
 from piton.policy.recovery.responses import FORCE_GRACE_SECONDS, Restart
 from piton.policy.recovery.trouble import Trouble
 
 _NO_PODS_YET = Notice(reason=WAITING_FOR_PODS, message="Waiting for the job's pods to be created.")
-_LONGEST_PAUSE_SECONDS = 300
+# In seconds, the first and the longest.
+_PAUSES, _PAUSES_AFTER_TIMEOUT = (1, 300), (60, 3600)
+GATED = "SchedulingGated"
 
 
 def admit(ledger: Ledger, roster: Roster) -> Step:
     # A gang that has pods was admitted once, even if the record of that is lost.
     notice = admission.refusal(ledger.view, roster) or admission.too_big(ledger, roster)
-    notice = notice or scaling.held_back(ledger, roster, scaling.ADMITTED)
+    notice = (
+        notice
+        or (roster.guest and roster.guest.problem)
+        or scaling.held_back(ledger, roster, scaling.ADMITTED)
+    )
     if notice and not roster.pods:
         return Step(roster.entering(Phase.PENDING, ledger.now, notice.reason, notice.message))
     return Step(_waiting(ledger, roster, _NO_PODS_YET))
@@ -46,19 +52,20 @@ def place(ledger: Ledger, roster: Roster) -> Step:
         release_at = earliest(release_at, suspicion_ends if suspicion_ends > ledger.now else None)
     if (retry_at := _retry_at(roster)) > ledger.now:
         message = f"Pausing after {count(roster.status.false_starts, 'failed start')} in a row."
-        paused = _waiting(ledger, roster, Notice(reason="BackOff", message=message))
+        paused = _waiting(ledger, roster, Notice(reason=BACK_OFF, message=message))
         return Step(paused, earliest(release_at, retry_at))
-    seats = _obstacle(ledger, roster) or _seats(ledger, roster)
-    if isinstance(seats, Notice):
-        return Step(_waiting(ledger, roster, seats), release_at)
-    message = f"Binding {count(len(seats), 'pod')}."
-    return Step(roster.changed(seats=seats).entering(Phase.BINDING, ledger.now, "Binding", message))
+    if obstacle := _obstacle(ledger, roster):
+        return Step(_waiting(ledger, roster, obstacle), release_at)
+    return Step(roster, release_at).then(contend(ledger, roster))
 
 
 def _hold(ledger: Ledger, roster: Roster) -> tuple[Roster, float | None]:
     """Keep the holds that are healthy, but not for ever: others could be running on them."""
     status = roster.status
-    until = status.since + ledger.view.settings.restart_hold_seconds
+    until = successor_due_at(roster) or status.since + ledger.view.settings.restart_hold_seconds
+    if not roster.terms.replicas:
+        # Its controller wants no pods any more.
+        until = ledger.now
     seats, spares = (
         healthy_holds(ledger, roster, each) if ledger.now < until else ()
         for each in (status.seats, status.spares)
@@ -82,12 +89,13 @@ def seat_of(pod: Pod) -> Seat:
 
 
 def _waiting(ledger: Ledger, roster: Roster, notice: Notice) -> Roster:
-    return roster.entering(Phase.WAITING, ledger.now, notice.reason, notice.message)
+    """For something other than room."""
+    return out_of_line(roster).entering(Phase.WAITING, ledger.now, notice.reason, notice.message)
 
 
 def _outdated(roster: Roster) -> list[Pod]:
     """The job was edited while it waited, and its author expects the edit to count."""
-    live = (pod for pod in roster.current if not pod.meta.terminating)
+    live = (pod for pod in roster.current if not (roster.guest or pod.meta.terminating))
     return [
         pod for pod in live if pod.meta.annotations.get(names.REVISION) != roster.terms.revision
     ]
@@ -97,14 +105,17 @@ def _retry_at(roster: Roster) -> float:
     status = roster.status
     if not status.false_starts:
         return 0
-    pause: int = min(2 ** min(status.false_starts - 1, 16), _LONGEST_PAUSE_SECONDS)
+    timed_out = status.incidents[-1].cause is Cause.START_TIMEOUT
+    first, longest = _PAUSES_AFTER_TIMEOUT if timed_out else _PAUSES
+    pause: int = min(first * 2 ** min(status.false_starts - 1, 16), longest)
     return status.incidents[-1].detected_at + pause
 
 
 def _adopt(ledger: Ledger, roster: Roster, bound: Sequence[Pod]) -> Step:
     """Pods were bound without a record here: by another scheduler, or the Gang was deleted."""
-    seated = roster.changed(seats=tuple(map(seat_of, bound)))
-    if len(bound) >= roster.minimum:
+    seated = out_of_line(roster).changed(seats=tuple(map(seat_of, bound)))
+    # A guest's pods may have been serving for weeks. The missing ones join them.
+    if len(bound) >= roster.minimum or roster.guest:
         return Step(seated.entering(Phase.BINDING, ledger.now, "Binding", "Found the pods bound."))
     if notice := _other_scheduler(ledger, roster):
         return Step(_waiting(ledger, roster, notice))
@@ -124,24 +135,30 @@ def _obstacle(ledger: Ledger, roster: Roster) -> Notice | None:
     notice = admission.refusal(ledger.view, roster)
     if notice := notice or scaling.held_back(ledger, roster, scaling.SEATED):
         return notice
-    if len(roster.unseated) < roster.terms.replicas and (
-        len(roster.unseated) < roster.minimum or roster.job not in ledger.view.refusals
-    ):
-        return _NO_PODS_YET
-    constraints = {each for pod in roster.unseated for each in pod.demand.unsupported}
+    if notice := (roster.guest and roster.guest.problem) or _missing_pods(ledger, roster):
+        return notice
+    constraints = {each for pod in roster.candidates for each in pod.demand.unsupported}
     if constraints:
         return admission.unsupported([f"the pods' {each}" for each in sorted(constraints)])
     return _other_scheduler(ledger, roster)
 
 
-def _seats(ledger: Ledger, roster: Roster) -> tuple[Seat, ...] | Notice:
-    pods = sorted(roster.unseated, key=lambda pod: not pod.is_leader)
-    allowed, over_quota = admission.affordable(ledger, roster, pods)
-    if over_quota and allowed < roster.minimum:
-        return over_quota
-    for size in dict.fromkeys((allowed, roster.minimum)):
-        needs = needs_of(roster)._replace(may_share_one_node=size == roster.terms.replicas)
-        trial = seat_gang(ledger, roster, pods[:size], needs)
-        if trial.complete:
-            return tuple(sorted(trial.seats.values(), key=lambda seat: seat.rank))
-    return explain(trial)
+def _missing_pods(ledger: Ledger, roster: Roster) -> Notice | None:
+    existing, minimum = len(roster.unseated), roster.minimum
+    more_are_coming = existing < roster.terms.replicas and roster.job not in ledger.view.refusals
+    if not roster.guest and (existing < minimum or more_are_coming):
+        return _NO_PODS_YET
+    if len(roster.candidates) >= minimum and not short_roles(roster, roster.candidates):
+        return None
+    if gates := sorted({gate for pod in roster.unseated for gate in pod.gates}):
+        message = (
+            f"Its pods have scheduling gate {first_few(gates)}. It starts once that is removed."
+        )
+        return Notice(reason=GATED, message=message)
+    if not roster.terms.replicas:
+        return Notice(reason=WAITING_FOR_PODS, message="It has no pods that wait.")
+    short = short_roles(roster, roster.candidates) if existing >= minimum else {}
+    roles = (f"{roster.group.spec.min_task_member[role]} of role {role}" for role in sorted(short))
+    needed = first_few(roles) or count(minimum, "pod")
+    message = f"Waiting for its controller to create its pods. It needs {needed} to start."
+    return Notice(reason=WAITING_FOR_PODS, message=message)

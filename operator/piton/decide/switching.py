@@ -40,6 +40,8 @@ def begin_switch(ledger: Ledger, roster: Roster, old: Pod, to: Seat | None) -> R
 
 def advance_switch(ledger: Ledger, roster: Roster) -> Step:
     switch, driven = roster.status.switch, clusterd_drives(ledger, roster)
+    if roster.guest:
+        return Step(roster)
     if not switch:
         asking = (pod for pod in roster.members() if pod.operator_request == "create")
         old = next((p for p in asking if _still_wanted(ledger, roster, p, driven=driven)), None)

@@ -8,7 +8,6 @@ from piton.api.base import Json
 from piton.api.devices import COMPRESSED_TABLE, INITIALIZING_TABLE
 from piton.api.gang import Phase
 from piton.api.resources import CONFIG_MAP
-from piton.decide.publishing import owned
 from piton.model.actions import Action, Create, Patch, WriteTable, as_seen, manifest
 from piton.model.roster import Roster
 from piton.model.view import View, table_key
@@ -18,6 +17,8 @@ from piton.policy import ranktable
 def deliver_table(view: View, roster: Roster, now: float) -> list[Action | None]:
     if roster.status.phase in (Phase.PENDING, Phase.SUCCEEDED, Phase.FAILED):
         return []
+    if not ranktable.has_the_name(view, roster):
+        return []
     return [_to_config_map(view, roster, now), _to_file(view, roster)]
 
 
@@ -25,6 +26,7 @@ def _to_config_map(view: View, roster: Roster, now: float) -> Create | Patch | N
     stored, attempt = view.table_of(roster.job), roster.status.attempt
     if ranktable.is_published(roster, stored):
         return None
+    of = roster.key if roster.guest else None
     text, packed, members = ranktable.table_text(roster), None, ""
     data: Json = {names.RANK_TABLE_KEY: INITIALIZING_TABLE, "attempt": str(attempt)}
     if isinstance(text, str):
@@ -35,15 +37,19 @@ def _to_config_map(view: View, roster: Roster, now: float) -> Create | Patch | N
             str(ranktable.next_version(stored, now)),
             ranktable.digest(roster),
         )
-    elif stored and (stored.status, stored.attempt) == ("initializing", attempt):
+    elif stored and (stored.status, stored.attempt, stored.gang) == ("initializing", attempt, of):
         return None
-    key, metadata = table_key(roster.job), {"annotations": {names.MEMBERS: members}}
+    marks = {names.MEMBERS: members} | ({names.TABLE_OF: of.name} if of else {})
+    key = table_key(roster.job)
     content: Json = {"data": data}
     if stored or packed:
         content["binaryData"] = {names.PACKED_TABLE_KEY: packed}
     if stored:
-        return Patch(CONFIG_MAP, key, {"metadata": metadata | as_seen(stored.meta), **content})
-    return Create(CONFIG_MAP, key, manifest(CONFIG_MAP, key, metadata | owned(roster), **content))
+        edits = {"annotations": {names.TABLE_OF: None} | marks} | as_seen(stored.meta)
+        return Patch(CONFIG_MAP, key, {"metadata": edits, **content})
+    owner = roster.guest.owner if roster.guest else roster.group.meta.controller
+    owned = {"annotations": marks, "ownerReferences": [owner.to_wire()] if owner else []}
+    return Create(CONFIG_MAP, key, manifest(CONFIG_MAP, key, owned, **content))
 
 
 def _to_file(view: View, roster: Roster) -> WriteTable | None:

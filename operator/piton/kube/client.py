@@ -14,6 +14,7 @@ import aiohttp
 import tenacity
 from kubernetes_asyncio import client, config
 
+from piton.api import names
 from piton.api.base import Json
 from piton.api.resources import Resource
 
@@ -71,10 +72,10 @@ class Client:
         return await self.call_once(method, path, body, **params)
 
     async def call_once(
-        self, method: str, path: str, body: Json | None = None, **params: str
+        self, method: str, path: str, body: Json | None = None, patch: str = "merge", **params: str
     ) -> Json:
-        kind = "merge-patch+json" if method == "PATCH" else "json"
-        headers = {"Content-Type": f"application/{kind}", "User-Agent": "piton"}
+        kind = f"{patch}-patch+json" if method == "PATCH" else "json"
+        headers = {"Content-Type": f"application/{kind}", "User-Agent": names.FIELD_MANAGER}
         if authorization := await self.authorization():
             headers["Authorization"] = authorization
         try:

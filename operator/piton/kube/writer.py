@@ -149,7 +149,8 @@ class Writer:
         method = "PATCH" if isinstance(action, Patch) else "PUT"
         if action.status and not await self._status_is_inline(action.resource):
             path += "/status"
-        return await self._client.call_once(method, path, action.body)
+        patch = "strategic-merge" if isinstance(action, Patch) and action.strategic else "merge"
+        return await self._client.call_once(method, path, action.body, patch)
 
     async def _status_is_inline(self, resource: Resource) -> bool:
         """No release of Volcano gives PodGroup a status subresource, but a later one may."""

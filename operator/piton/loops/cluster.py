@@ -1,4 +1,4 @@
-"""The loop for what belongs to no job: nodes, the default Queue, and MindCluster's records."""
+"""The loop for what belongs to no job: nodes, Queues, and MindCluster's records."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 from piton.api.base import Key
 from piton.api.gang import Notice
 from piton.decide.nodes import count_faults, node_warnings
-from piton.decide.queues import plan_default_queue
+from piton.decide.queues import plan_queues, queue_warnings
 from piton.decide.records import fault_node, plan_records
 from piton.kube.writer import Writer
 from piton.loops.base import Decision, Loop
@@ -16,8 +16,8 @@ from piton.model.view import View
 
 # No node has a namespace, so these keys are free.
 _QUEUES, _RECORDS = Key("chore", "queues"), Key("chore", "records")
-# The records cover the whole cluster, and nobody waits for them.
-_RECORDS_PERIOD_SECONDS = 0.25
+# Each chore covers the whole cluster, and nobody waits for it.
+_CHORE_PERIOD_SECONDS = 0.25
 
 
 class ClusterLoop(Loop):
@@ -25,7 +25,8 @@ class ClusterLoop(Loop):
         super().__init__(view, writer)
         self._said: dict[str, set[Notice]] = {}
         self._troubled: set[str] = set()
-        self._recorded_at = 0.0
+        self._said_of_queues: set[tuple[str, str]] = set()
+        self._done_at: dict[Key, float] = {}
 
     def notice(self, changes: Changes) -> None:
         self.work.add_all(Key("", node) for node in changes.nodes)
@@ -38,15 +39,11 @@ class ClusterLoop(Loop):
         self.work.add(_QUEUES, _RECORDS, *(node.meta.key for node in self.view.nodes))
 
     def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
-        chores = {
-            _QUEUES: partial(plan_default_queue, self.view),
-            _RECORDS: partial(self._record, now),
-        }
         for key in sorted(keys):
-            yield key, chores.get(key) or partial(self._look_at, key.name, now)
+            yield key, partial(self._chore if key.namespace else self._look_at, key, now)
 
-    def _look_at(self, name: str, now: float) -> Plan:
-        node = self.view.nodes.named(name)
+    def _look_at(self, key: Key, now: float) -> Plan:
+        name, node = key.name, self.view.nodes.get(key)
         troubled = node is not None and fault_node(self.view, node, now) is not None
         if troubled or name in self._troubled:
             (self._troubled.add if troubled else self._troubled.discard)(name)
@@ -57,8 +54,13 @@ class ClusterLoop(Loop):
         news = (event for notice, event in warnings.items() if notice not in said)
         return Plan(staged([*news, *count_faults(self.view, name, now)]))
 
-    def _record(self, now: float) -> Plan:
-        if now < (due_at := self._recorded_at + _RECORDS_PERIOD_SECONDS):
+    def _chore(self, key: Key, now: float) -> Plan:
+        if now < (due_at := self._done_at.get(key, 0) + _CHORE_PERIOD_SECONDS):
             return Plan(wake_at=due_at)
-        self._recorded_at = now
-        return plan_records(self.view, self._troubled, now)
+        self._done_at[key] = now
+        if key == _RECORDS:
+            return plan_records(self.view, self._troubled, now)
+        warnings, said = queue_warnings(self.view, now), self._said_of_queues
+        self._said_of_queues = set(warnings)
+        news = (event for problem, event in warnings.items() if problem not in said)
+        return Plan(staged(news) + plan_queues(self.view, now).stages)

@@ -7,7 +7,8 @@ from functools import partial
 
 from piton.api.base import Key
 from piton.api.gang import Phase
-from piton.decide.gangs import in_turn, plan_gang
+from piton.decide.gangs import every_gang, in_turn, plan_gang
+from piton.decide.groups import plan_missing_group
 from piton.kube.writer import Writer
 from piton.loops.base import Decision, Loop
 from piton.model.actions import Plan
@@ -16,9 +17,10 @@ from piton.model.ledger import Ledger
 from piton.model.records import owning_job
 from piton.model.roster import Roster
 from piton.model.view import View
-from piton.policy.admission import Precedence, precedence
+from piton.policy.sharing.turns import turn_of
 
-logger = logging.getLogger(__name__)
+# DUCC's name for its resource manager, whose policies these are.
+logger = logging.getLogger("RM")
 
 # A gang whose write takes longer than this loses its turn, so that it holds up nobody else.
 _TURN_PATIENCE_SECONDS = 1
@@ -34,31 +36,32 @@ class GangLoop(Loop):
 
     def notice(self, changes: Changes) -> None:
         self.work.add_all(changes.gangs)
+        if changes.epoch:
+            self.review_all()
         if changes.room:
             self.work.add_all(self._wanting_room)
 
     def review_all(self) -> None:
-        self.work.add_all(group.meta.key for group in self.view.groups)
+        self.work.add_all(every_gang(self.view))
 
     def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
         self._wanting_room -= keys
-        ledger, rosters = Ledger(self.view, now), in_turn(self.view, keys)
-        first_held_up = self._first_held_up(now)
+        ledger = Ledger(self.view, now, rebalancing=self.view.epochs.take_rebalance())
+        rosters, held_up = in_turn(ledger, keys), self._held_up(ledger)
         for roster in rosters:
             waits = roster.status.phase is Phase.WAITING
-            if waits and first_held_up and first_held_up < precedence(self.view, roster):
+            if waits and held_up and turn_of(ledger, held_up) < turn_of(ledger, roster):
                 yield roster.key, partial(Plan, wake_at=now + _TURN_POLL_SECONDS)
             else:
                 yield roster.key, partial(self._plan, ledger, roster)
         for key in keys - {roster.key for roster in rosters}:
-            yield key, Plan
+            yield key, partial(plan_missing_group, self.view, key, now)
 
-    def _first_held_up(self, now: float) -> Precedence | None:
+    def _held_up(self, ledger: Ledger) -> Roster | None:
         """Room that appears while a waiting gang writes its reason must not go to one behind it."""
         keys = self.work.held_up() & self._wanting_room
-        brisk = (key for key in keys if now - self._started_at[key] < _TURN_PATIENCE_SECONDS)
-        waiting = [each for each in in_turn(self.view, brisk) if not each.seated]
-        return precedence(self.view, waiting[0]) if waiting else None
+        brisk = (k for k in keys if ledger.now - self._started_at[k] < _TURN_PATIENCE_SECONDS)
+        return next((each for each in in_turn(ledger, brisk) if not each.seated), None)
 
     def _plan(self, ledger: Ledger, roster: Roster) -> Plan:
         plan = plan_gang(ledger, roster)

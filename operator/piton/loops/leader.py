@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 
 from piton.kube.client import ApiError, Client
 from piton.kube.election import Election
@@ -30,6 +31,7 @@ async def lead(client: Client, view: View, mirror: Mirror) -> None:
             tasks.create_task(election.keep())
             # Listed after winning, so the view has every write of the leader before us.
             await mirror.relist(client)
+            view.epochs.begin(time.time())
             tasks.create_task(mirror.keep_time())
             for loop in loops:
                 mirror.listen(loop.notice)

@@ -59,7 +59,7 @@ class Mirror:
 
     async def keep_time(self) -> None:
         while True:
-            await asyncio.sleep(1)
+            await asyncio.sleep(min(self._view.settings.scheduling_rate_ms / 1000, 1))
             self._intake.tick(time.time())
             self._announce()
 

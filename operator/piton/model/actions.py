@@ -34,6 +34,8 @@ class Patch:
     key: Key
     body: Json
     status: bool = False
+    strategic: bool = False
+    """Merge the list of conditions by type, and so keep those that others wrote."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from piton.api import names, resources
 from piton.api.base import Json, Key, ObjectMeta, parse_time
+from piton.api.gang import Phase
 from piton.api.resources import Resource
 from piton.model import clusterd, records
 from piton.model.actions import Bind, Stamp, WriteTable
@@ -13,10 +14,12 @@ from piton.model.clusterd import Shard
 from piton.model.fabric import Fabric
 from piton.model.node import Node
 from piton.model.pod import Pod
+from piton.model.queues import Queue
 from piton.model.records import owning_job
 from piton.model.reports import Report, read_device_report, read_node_report
 from piton.model.store import Store
 from piton.model.view import View
+from piton.model.workloads import PodSet
 
 _RECORDS = (names.RESCHEDULE_REASONS, names.FAULT_SUMMARY, names.SWITCH_SHARING)
 
@@ -29,7 +32,9 @@ class Changes:
     """Nodes whose own record or reports changed."""
     room: bool = False
     """A waiting gang might now fit, or wait for another reason."""
+    epoch: bool = False
     queues: bool = False
+    """A Queue, or what its status counts, has changed."""
     records: bool = False
     """The ConfigMaps that we keep for MindCluster's tools may be out of date."""
 
@@ -55,15 +60,23 @@ class Intake:
         self._fabrics = _Shelf(view.fabrics, _timeless(Fabric.parse), self._rules_changed)
         self._others = _Shelf(view.scaling_rules, _parse_scaling_rule, self._other_changed)
         self._shelves = {
-            resources.POD: _Shelf(view.pods, Pod.parse, self._pod_changed),
+            resources.POD: _Shelf(view.pods, self._parse_pod, self._pod_changed),
             resources.NODE: _Shelf(view.nodes, _timeless(Node.parse), self._node_changed),
         }
         for resource, store, parse, concern in (
             (resources.ASCEND_JOB, view.jobs, records.Job.parse, self._job_changed),
-            (resources.POD_GROUP, view.groups, records.Group.parse, self._group_changed),
-            (resources.GANG, view.gangs, records.Gang.parse, self._group_changed),
+            (resources.POD_GROUP, view.groups, records.Group.parse, self._pod_group_changed),
+            (resources.GANG, view.gangs, records.Gang.parse, self._gang_changed),
             (resources.SERVICE, view.services, records.Service.parse, self._owned_changed),
-            (resources.QUEUE, view.queues, records.Queue.parse, self._rules_changed),
+            (resources.QUEUE, view.queues, Queue.parse, self._queue_changed),
+            (resources.REPLICA_SET, view.replica_sets, PodSet.parse, self._set_changed),
+            (resources.STATEFUL_SET, view.stateful_sets, PodSet.parse, self._set_changed),
+            (
+                resources.DISRUPTION_BUDGET,
+                view.disruption_budgets,
+                records.DisruptionBudget.parse,
+                self._budget_changed,
+            ),
             (resources.NAMESPACE, view.namespaces, records.Namespace.parse, self._rules_changed),
             (
                 resources.PRIORITY_CLASS,
@@ -81,7 +94,16 @@ class Intake:
         return changes
 
     def tick(self, now: float) -> None:
-        """ClusterD dies by saying nothing, so no event brings that news."""
+        """Notice what no event announces."""
+        view, settings = self._view, self._view.settings
+        self._changes.epoch |= view.epochs.tick(now)
+        if now >= view.epochs.stable_at:
+            patience = settings.node_stability * settings.tick_seconds
+            self._changes.room |= view.liveness.write_off(now - patience)
+        self._review_clusterd(now)
+
+    def _review_clusterd(self, now: float) -> None:
+        """It dies by saying nothing."""
         if (alive := self._view.clusterd.alive(now)) != self._clusterd_was_alive:
             self._clusterd_was_alive = alive
             for node in self._view.nodes:
@@ -152,15 +174,23 @@ class Intake:
             return self._fabrics
         return self._reports if _reported_node(key) else self._others
 
+    def _parse_pod(self, raw: Json, now: float) -> Pod:
+        pod = Pod.parse(raw, now)
+        if pod.group or pod.scheduler != self._view.settings.scheduler_name:
+            return pod
+        return pod.annotated({names.GROUP_NAME: pod.automatic_group})
+
     def _pod_changed(self, old: Pod | None, new: Pod | None, now: float) -> None:
         for pod in filter(None, (old, new)):
             self._wake_owner(pod.meta)
             if pod.group:
                 self._changes.gangs.add(pod.group)
+        if (old and old.node and old.is_live) != (new and new.node and new.is_live):
+            self._wake_revisions(new or old)
         if old and old.occupies_node and not (new and new.occupies_node):
             self._view.pods.note_release(old, now)
         if _footprint(old) != _footprint(new):
-            self._changes.room = True
+            self._changes.room = self._changes.queues = True
 
     def _node_changed(self, old: Node | None, new: Node | None, now: float) -> None:
         if old == new:
@@ -189,7 +219,7 @@ class Intake:
         before, after = (shard.entries if shard else {} for shard in (old, new))
         nodes = {node for node in {*before, *after} if before.get(node) != after.get(node)}
         nodes |= self._view.clusterd.wrote(new) if new else set()
-        self.tick(now)
+        self._review_clusterd(now)
         for node in nodes:
             self._wake_node(node)
 
@@ -198,16 +228,47 @@ class Intake:
             self._changes.jobs.add(job.meta.key)
             if not (old and new):
                 self._changes.gangs.add(job.group)
-        if old and not new and self._view.settings.rank_table_directory:
+        if old and not new:
+            self._workload_left(old.meta.key)
+
+    def _workload_left(self, workload: Key) -> None:
+        self._changes.jobs.add(workload)
+        self._changes.gangs.update(self._view.groups_of_workload(workload))
+        if self._view.settings.rank_table_directory:
             # It may have a file from before we started, which the job loop should remove.
-            self._view.table_files.setdefault(old.meta.key, Stamp("", -1))
+            self._view.table_files.setdefault(workload, Stamp("", -1))
+
+    def _pod_group_changed(self, old: Any, new: Any, now: float) -> None:
+        self._group_changed(old, new, now)
+        self._changes.queues = True
+        self._changes.room |= _wishes(old) != _wishes(new)
+
+    def _gang_changed(self, old: Any, new: Any, now: float) -> None:
+        self._group_changed(old, new, now)
+        if _stake(old) != _stake(new):
+            self._changes.room = self._changes.queues = True
+        if new and new.status.reclaim:
+            self._changes.gangs.update(victim.gang for victim in new.status.reclaim.victims)
+        if not new and old.status.workload:
+            self._workload_left(Key(old.meta.namespace, old.status.workload))
 
     def _group_changed(self, old: Any, new: Any, now: float) -> None:
         self._owned_changed(old, new, now)
         self._changes.gangs.add((new or old).meta.key)
         self._changes.records = True
-        if _seats(old) != _seats(new) or new is None:
-            self._changes.room = True
+
+    def _set_changed(self, old: Any, new: Any, _: float) -> None:
+        sets = (new or old, *self._view.replica_sets.revisions_of(new or old))
+        view, groups = self._view, (each.group for each in sets)
+        self._changes.gangs.update(k for k in groups if view.groups.get(k) or view.pods.of_group(k))
+
+    def _budget_changed(self, old: Any, new: Any, _: float) -> None:
+        self._changes.room |= self._view.settings.preemption
+
+    def _queue_changed(self, old: Any, new: Any, _: float) -> None:
+        self._changes.queues = True
+        before, after = (each and (each.spec, each.rules, each.state) for each in (old, new))
+        self._changes.room |= before != after
 
     def _owned_changed(self, old: Any, new: Any, _: float) -> None:
         self._wake_owner((new or old).meta)
@@ -224,13 +285,15 @@ class Intake:
         self._changes.room |= (old.data if old else {}) != (new.data if new else {})
 
     def _wake_named_job(self, key: Key, prefix: str) -> None:
-        if job := self._view.jobs.get(Key(key.namespace, key.name.removeprefix(prefix))):
+        workload = Key(key.namespace, key.name.removeprefix(prefix))
+        if job := self._view.jobs.get(workload):
             self._changes.jobs.add(job.meta.key)
             self._changes.gangs.add(job.group)
+        else:
+            self._changes.gangs.update(self._view.groups_of_workload(workload))
 
     def _rules_changed(self, old: Any, new: Any, _: float) -> None:
         self._changes.room = True
-        self._changes.queues |= isinstance(new or old, records.Queue)
         self._changes.records |= isinstance(new or old, records.Namespace | Fabric)
 
     def _wake_owner(self, meta: ObjectMeta) -> None:
@@ -240,10 +303,15 @@ class Intake:
         elif self._view.jobs.get(namesake := Key(meta.namespace, meta.name.rsplit("-", 2)[0])):
             self._changes.jobs.add(namesake)
 
+    def _wake_revisions(self, pod: Pod | None) -> None:
+        """A Deployment's revisions start one pod at a time only while another has pods."""
+        if pod and (own := self._view.set_behind(pod.meta.namespace, pod.meta.controller)):
+            self._set_changed(None, own, 0)
+
     def _wake_node(self, node: str) -> None:
         self._changes.nodes.add(node)
         self._changes.gangs.update(pod.group for pod in self._view.pods.on_node(node) if pod.group)
-        self._changes.room = True
+        self._changes.room = self._changes.queues = True
 
 
 def _timeless(parse: Callable[[Json], Any]) -> Callable[[Json, float], Any]:
@@ -253,13 +321,23 @@ def _timeless(parse: Callable[[Json], Any]) -> Callable[[Json, float], Any]:
 def _footprint(pod: Pod | None) -> object:
     """All that other pods' placement can depend on."""
     if pod and pod.occupies_node:
-        return pod.demand, pod.chips, pod.slice, pod.meta.labels, pod.awaits_device_plugin
+        passing = pod.awaits_device_plugin, pod.meta.terminating
+        return pod.demand, pod.chips, pod.slice, pod.meta.labels, passing
     return None
 
 
-def _seats(record: object) -> object:
-    status = record.status if isinstance(record, records.Gang) else None
-    return (status.claims, status.phase) if status else ()
+def _wishes(group: records.Group | None) -> object:
+    return group and (group.spec, group.meta.labels, group.meta.annotations)
+
+
+def _stake(gang: records.Gang | None) -> object:
+    """All that other gangs' placement and shares can depend on."""
+    if not gang:
+        return None
+    status = gang.status
+    waits = status.phase is Phase.WAITING
+    contends = waits and (status.reason, status.unplaceable, status.earmarks)
+    return status.claims, status.phase, contends, status.running_at
 
 
 def _reported_node(key: Key) -> str:

@@ -1,17 +1,18 @@
 """Who has which chip. Derived afresh for each round of decisions, never kept as a counter."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from piton.api.base import Key
-from piton.api.gang import Cause, GangStatus, Incident, Phase, Seat
+from piton.api.gang import Cause, GangStatus, Incident, Seat
 from piton.api.quantity import UNIT
 from piton.model.actions import Plan, earliest
 from piton.model.chips import Family
 from piton.model.demand import Demand, HostPort
+from piton.model.fences import Fences, job_name
 from piton.model.health import Health
 from piton.model.node import Node
 from piton.model.pod import Pod
@@ -19,6 +20,7 @@ from piton.model.slices import TEMPLATES, Slice
 from piton.model.view import View
 
 _LINK_SUSPICION_SECONDS = 20
+_T = TypeVar("_T")
 
 
 class Claim(NamedTuple):
@@ -27,6 +29,7 @@ class Claim(NamedTuple):
     gang: Key
     seat: Seat
     pod: Pod | None
+    promised: bool = False
 
 
 @dataclass
@@ -88,13 +91,47 @@ def suspect_until(incident: Incident) -> float | None:
 
 
 class Ledger:
-    def __init__(self, view: View, now: float) -> None:
+    def __init__(self, view: View, now: float, *, rebalancing: bool = False) -> None:
         self.view = view
         self.now = now
+        self.rebalancing = rebalancing
+        """Jobs may be moved to make room. The first plan that does so ends that."""
+        self.actual = self
+        """In a supposition: the cluster as it is."""
+        self.gone: Set[str] = frozenset()
+        """In a supposition: the pods that count as gone."""
         self.valid_until: float | None = None
         """When a room that was looked at will change with no event to say so."""
         self._health: dict[str, Health] = {}
         self._decided: dict[Key, Plan] = {}
+        self._supposed: Mapping[Key, GangStatus] = {}
+        self._reserved: Mapping[str, str] | None = None
+        self._for_the_round: dict[object, Any] = {}
+        self._until_changed: dict[object, Any] = {}
+
+    def once(self, derive: Callable[["Ledger"], _T]) -> _T:
+        """What is worked out at most once in a round, whatever is decided in it."""
+        if derive not in self._for_the_round:
+            self._for_the_round[derive] = derive(self.actual)
+        return cast(_T, self._for_the_round[derive])
+
+    def derived(self, derive: Callable[["Ledger"], _T]) -> _T:
+        """What is worked out again after each decision that takes or frees room."""
+        if derive not in self._until_changed:
+            self._until_changed[derive] = derive(self)
+        return cast(_T, self._until_changed[derive])
+
+    def supposing(self, statuses: Mapping[Key, GangStatus], gone: Set[str]) -> "Ledger":
+        """The cluster as it would be with these Gangs, and without these pods."""
+        other = Ledger(self.view, self.now)
+        other.actual, other._health, other._decided = self.actual, self._health, self._decided
+        other._for_the_round, other._reserved = self._for_the_round, self.fences.reserved
+        other._supposed, other.gone = {**self._supposed, **statuses}, self.gone | gone
+        return other
+
+    def look_again_at(self, when: float | None) -> None:
+        if when is not None and when > self.now:
+            self.valid_until = earliest(self.valid_until, when)
 
     def health(self, node: Node) -> Health:
         if node.name not in self._health:
@@ -107,9 +144,13 @@ class Ledger:
 
     def record(self, gang: Key, plan: Plan) -> None:
         """Make a plan count for the gangs that are decided after it."""
+        before = self.status_of(gang)
         self._decided[gang] = plan
-        if plan.stages:
-            for derived in ("_claims_by_node", "_binds_in_flight"):
+        if plan.binds:
+            self.__dict__.pop("_binds_in_flight", None)
+        if plan.stages and _room_taken(before) != _room_taken(plan.gang):
+            self._until_changed.clear()
+            for derived in ("statuses", "fences", "_claims_by_node"):
                 self.__dict__.pop(derived, None)
 
     def room(self, node: Node, gang: Key, leaving: Container[str] = ()) -> Room:
@@ -119,20 +160,27 @@ class Ledger:
         ours: set[int] = set()
         present = [pod for pod in self.view.pods.on_node(node.name) if pod.occupies_node]
         for pod in present:
-            if pod.uid in leaving:
+            if pod.uid in leaving or pod.uid in self.gone:
                 ours.update(pod.chips)
             else:
                 room.admit(pod, overdue)
+        promised_to = None
         for claim in self._claims_by_node.get(node.name, ()):
             if claim.gang == gang:
                 ours.update(claim.seat.chips)
             elif claim.pod:
                 room.seat(claim.pod.demand, claim.seat)
             else:
+                last_pods = (p for p in present if p.uid not in self.gone)
                 still_there = any(
-                    (p.group, p.rank) == (claim.gang, claim.seat.rank) for p in present
+                    (p.group, p.rank) == (claim.gang, claim.seat.rank) for p in last_pods
                 )
                 room.hold(claim.seat, counted_already=still_there)
+                promised_to = claim.gang if claim.promised else promised_to
+        # A fence keeps out newcomers. It takes no seat from a gang that has one there.
+        room.fence = "" if ours and self._sits_on(gang, node) else self.fences.around(node, gang)
+        if promised_to and room.held >= node.inventory.keys():
+            room.fence = f"held for job {job_name(self.view, promised_to)}"
         if room.health.listed_free is not None:
             unlisted = node.inventory.keys() - room.health.listed_free - room.used - ours
             excused = self.view.pods.just_released(node.name, self.now)
@@ -143,14 +191,31 @@ class Ledger:
     def occupants(self, gang: Key, leaving: Container[str] = ()) -> Iterator[tuple[Pod, str]]:
         """Every pod that is on a node or, unless it is this gang's, has a seat on one."""
         for pod in self.view.pods:
-            if pod.occupies_node and pod.uid not in leaving:
+            if pod.occupies_node and pod.uid not in leaving and pod.uid not in self.gone:
                 yield pod, pod.node
         for node, claims in self._claims_by_node.items():
             yield from ((claim.pod, node) for claim in claims if claim.pod and claim.gang != gang)
 
     def status_of(self, gang: Key) -> GangStatus | None:
+        if gang in self._supposed:
+            return self._supposed[gang]
         decided = self._decided.get(gang)
         return decided.gang if decided and decided.gang else self.view.gang_status(gang)
+
+    @cached_property
+    def statuses(self) -> dict[Key, GangStatus]:
+        """Every gang that has not ended. Only what it says about room is sure to be current."""
+        # A plan whose group was deleted under it may still have binds on their way.
+        keys = {group.meta.key for group in self.view.groups} | self.view.in_flight.keys()
+        found = ((key, self.status_of(key)) for key in sorted(keys))
+        return {key: status for key, status in found if status and not status.is_over}
+
+    @cached_property
+    def fences(self) -> Fences:
+        return Fences(self.view, self.statuses, self.health, self.gone, self._reserved)
+
+    def _sits_on(self, gang: Key, node: Node) -> bool:
+        return any(claim.gang == gang for claim in self._claims_by_node.get(node.name, ()))
 
     @cached_property
     def _blamed_for_links(self) -> set[str | None]:
@@ -160,7 +225,7 @@ class Ledger:
     @cached_property
     def total_chips(self) -> Counter[Family]:
         totals: Counter[Family] = Counter()
-        for node in self.view.nodes:
+        for node in self.view.our_nodes():
             offered = node.allocatable.get(node.family.resource, 0) // UNIT
             totals[node.family] += max(len(node.inventory), offered)
         return totals
@@ -181,19 +246,23 @@ class Ledger:
     @cached_property
     def _claims_by_node(self) -> dict[str, list[Claim]]:
         claims: dict[str, list[Claim]] = {}
-        # A plan whose group was deleted under it may still have binds on their way.
-        for key in {group.meta.key for group in self.view.groups} | self.view.in_flight.keys():
-            status = self.status_of(key)
-            for claim in self._claims(key, status) if status else ():
+        for key, status in self.statuses.items():
+            for claim in self._claims(key, status):
                 claims.setdefault(claim.seat.node, []).append(claim)
         return claims
 
     def _claims(self, gang: Key, status: GangStatus) -> Iterator[Claim]:
-        if status.phase in (Phase.SUCCEEDED, Phase.FAILED):
-            return
         pods = self.view.pods.of_group(gang)
         for seat in status.claims:
             if seat.pod_uid is None:
-                yield Claim(gang, seat, None)
+                yield Claim(gang, seat, None, promised=status.reclaim is not None)
             elif (pod := pods.get(seat.pod_uid)) and not pod.node:
                 yield Claim(gang, seat, pod)
+        for victim in status.reclaim.victims if status.reclaim else ():
+            # Until the victim has noted these seats in its own Gang.
+            if (theirs := self.statuses.get(victim.gang)) and theirs.attempt == victim.attempt:
+                yield from (Claim(victim.gang, seat, None) for seat in victim.destination)
+
+
+def _room_taken(status: GangStatus | None) -> object:
+    return status and (status.claims, status.earmarks, status.reclaim, status.phase, status.attempt)

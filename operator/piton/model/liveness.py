@@ -21,6 +21,8 @@ class Liveness:
         self._deleted_at: dict[str, float] = {}
         self._brake_released_at = -math.inf
         self.braking = False
+        self.written_off: frozenset[str] = frozenset()
+        """Silent for so long that neither their chips nor their pods count towards shares."""
 
     def saw(self, node: Node, now: float) -> None:
         if node.name not in self._present and node.ready_since:
@@ -58,6 +60,13 @@ class Liveness:
     def lost(self, name: str, now: float) -> bool:
         lost_at = self.lost_at(name)
         return lost_at is not None and lost_at <= now
+
+    def write_off(self, silent_before: float) -> bool:
+        """Return whether that changed anything."""
+        silent = () if self.braking else self._silent_since.items()
+        before = self.written_off
+        self.written_off = frozenset(name for name, since in silent if since <= silent_before)
+        return self.written_off != before
 
     def silent_since(self, name: str) -> float | None:
         return self._silent_since.get(name, self._deleted_at.get(name))

@@ -7,11 +7,14 @@ from typing import Self, TypeVar
 
 from piton.api import names
 from piton.api.settings import Settings, SubHealthStrategy
+from piton.api.times import parse_duration, parse_instant
 from piton.model.chips import Family
 from piton.model.pod import whole_number
 from piton.model.slices import FAMILY_BY_RING_CONTROLLER
 
+_SHARING = (names.PREEMPTABLE, names.COOLDOWN_TIME, names.SLA_WAITING_TIME)
 LABELS = (
+    *_SHARING,
     names.FAULT_SCHEDULING,
     names.FAULT_RETRY_TIMES,
     names.SUB_HEALTHY_STRATEGY,
@@ -26,6 +29,8 @@ LABELS = (
     names.SPARE_NODES,
 )
 ANNOTATIONS = (
+    *_SHARING,
+    names.LAST_CHECKPOINT,
     names.SCHEDULE_POLICY,
     names.SP_BLOCK,
     names.SP_FIT,
@@ -38,7 +43,7 @@ ANNOTATIONS = (
 """These and LABELS may also stand on a pod template."""
 
 RESCHEDULE_TIMEOUTS = range(30, 271)
-_POD_LIMIT_LABEL = "ome.io/inferenceservice"
+POD_LIMIT_LABEL = "ome.io/inferenceservice"
 _MINDIE_MANAGERS = ("mindie-ms-controller", "mindie-ms-coordinator")
 MINDIE_APPS = (*_MINDIE_MANAGERS, "mindie-ms-server")
 _Choice = TypeVar("_Choice", bound=StrEnum)
@@ -69,6 +74,11 @@ class Options:
     mindie: bool
     slice_family: Family | None
     """The chips that its AI cores are to be cut from."""
+    preemptable: bool
+    cooldown_seconds: float
+    """How long it runs before it may be evicted for sharing."""
+    starvation_seconds: float
+    checkpoint_at: float | None
 
     @classmethod
     def read(
@@ -76,7 +86,13 @@ class Options:
     ) -> Self:
         timeout = whole_number(annotations.get(names.WAIT_RESCHEDULE_TIMEOUT, "")) or 0
         spares = annotations.get(names.SPARE_NODES) or labels.get(names.SPARE_NODES, "")
+        either = {**labels, **annotations}
         return cls(
+            preemptable=either.get(names.PREEMPTABLE) != "false",
+            cooldown_seconds=parse_duration(either.get(names.COOLDOWN_TIME, "")) or 0,
+            starvation_seconds=parse_duration(either.get(names.SLA_WAITING_TIME, ""))
+            or settings.starvation_seconds,
+            checkpoint_at=parse_instant(annotations.get(names.LAST_CHECKPOINT, "")),
             fault_scheduling=_choice(labels.get(names.FAULT_SCHEDULING), FaultScheduling.OFF),
             retry_times=whole_number(labels.get(names.FAULT_RETRY_TIMES, "")) or 0,
             sub_health=_choice(
@@ -85,7 +101,7 @@ class Options:
             pod_rescheduling=labels.get(names.POD_RESCHEDULING) == "on",
             process_recovery=labels.get(names.PROCESS_RECOVER_ENABLE, ""),
             pods_only=annotations.get(names.RECOVER_POLICY_PATH) == "pod"
-            or _POD_LIMIT_LABEL in labels
+            or POD_LIMIT_LABEL in labels
             or labels.get(names.APP) in _MINDIE_MANAGERS,
             elastic_training="elastic-training"
             in annotations.get(names.RECOVER_STRATEGY, "").split(","),

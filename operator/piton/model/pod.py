@@ -31,6 +31,15 @@ class Pod:
     ip: str = ""
     scheduler: str = ""
     priority: int = 0
+    priority_class: str = ""
+    preempts: bool = True
+    gates: tuple[str, ...] = ()
+    task_index: int | None = None
+    """What its controller told it in VC_TASK_INDEX."""
+    table_volumes: tuple[Json, ...] = ()
+    """The volumes in which it may look for a rank table."""
+    unscheduled: tuple[str, str] | None = None
+    """The reason and message of its condition PodScheduled=False."""
     grace_seconds: int = 30
     ending: Ending = field(default_factory=Ending)
     failed_at: float | None = None
@@ -47,14 +56,25 @@ class Pod:
             ip=pod.status.pod_ip,
             scheduler=pod.spec.scheduler_name,
             priority=pod.spec.priority,
+            priority_class=pod.spec.priority_class_name,
+            preempts=pod.spec.preemption_policy != "Never",
+            gates=tuple(gate["name"] for gate in raw["spec"].get("schedulingGates") or ()),
+            task_index=_task_index(raw["spec"]),
+            table_volumes=tuple(filter(_may_hold_table, raw["spec"].get("volumes") or ())),
+            unscheduled=_unscheduled(pod.status),
             grace_seconds=pod.spec.termination_grace_period_seconds,
             ending=_ending(pod.status),
             failed_at=now if pod.status.phase == "Failed" else None,
         )
 
     def bound_to(self, node: str, annotations: Mapping[str, str]) -> Self:
+        return replace(self.annotated(annotations), node=node)
+
+    def annotated(self, annotations: Mapping[str, str]) -> Self:
+        if annotations.items() <= self.meta.annotations.items():
+            return self
         merged = {**self.meta.annotations, **annotations}
-        return replace(self, node=node, meta=self.meta.model_copy(update={"annotations": merged}))
+        return replace(self, meta=self.meta.model_copy(update={"annotations": merged}))
 
     @property
     def name(self) -> str:
@@ -75,7 +95,18 @@ class Pod:
 
     @property
     def role(self) -> str:
-        return self.meta.labels.get(names.REPLICA_TYPE, "")
+        task = self.meta.annotations.get(names.TASK_SPEC) or self.meta.labels.get(names.TASK_SPEC)
+        return task or self.meta.labels.get(names.REPLICA_TYPE, "")
+
+    @property
+    def is_live(self) -> bool:
+        """It runs, or may yet."""
+        return not (self.ended or self.meta.terminating)
+
+    @property
+    def automatic_group(self) -> str:
+        """The name that Volcano's controller gives the group of a pod that names none."""
+        return names.AUTOMATIC_GROUP_PREFIX + (self.meta.controller or self.meta).uid
 
     @property
     def is_leader(self) -> bool:
@@ -148,6 +179,21 @@ class Pod:
 
 def whole_number(text: str) -> int | None:
     return int(text) if text.isascii() and text.isdigit() and len(text) <= 20 else None
+
+
+def _task_index(spec: Json) -> int | None:
+    variables = (each for container in spec["containers"] for each in container.get("env") or ())
+    told = (each.get("value", "") for each in variables if each.get("name") == "VC_TASK_INDEX")
+    return whole_number(next(told, ""))
+
+
+def _may_hold_table(volume: Json) -> bool:
+    return volume.get("name") == names.RANK_TABLE_VOLUME or names.RANK_TABLE_PREFIX in str(volume)
+
+
+def _unscheduled(status: core.PodStatus) -> tuple[str, str] | None:
+    said = (c for c in status.conditions if (c.type, c.status) == ("PodScheduled", "False"))
+    return next(((each.reason, each.message) for each in said), None)
 
 
 def _ending(status: core.PodStatus) -> Ending:

@@ -29,6 +29,9 @@ class Pods(Store[Pod]):
         """By UID."""
         return self._by_group.get(group, {})
 
+    def groups(self) -> set[Key]:
+        return set(self._by_group)
+
     def put(self, record: Pod) -> Pod | None:
         old = self.get(record.meta.key)
         if old and old.uid == record.uid:

@@ -1,5 +1,6 @@
 """The slim forms in which the view keeps jobs, groups and the smaller kinds."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,11 +8,13 @@ from pydantic import ValidationError
 
 from piton.api import names, volcano
 from piton.api.ascendjob import AscendJobStatus
-from piton.api.base import Json, Key, ObjectMeta, OwnerReference
+from piton.api.base import Json, Key, ObjectMeta, OwnerReference, parse_time
 from piton.api.devices import RankTableStatus
 from piton.api.gang import GangStatus, Terms
 from piton.api.resources import ASCEND_JOB
+from piton.api.workloads import BudgetSpec, BudgetStatus
 from piton.model.pod import whole_number
+from piton.model.selectors import Selector, from_label_selector
 
 
 def meta_of(raw: Json) -> ObjectMeta:
@@ -67,6 +70,8 @@ class Group:
     spec: volcano.PodGroupSpec
     status: volcano.PodGroupStatus
     terms: Terms | None
+    other_writers: tuple[tuple[str, float], ...]
+    """Who else has written what only a scheduler writes, and when."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -75,11 +80,21 @@ class Group:
             terms = Terms.model_validate_json(meta.annotations.get(names.TERMS, ""))
         except ValidationError:
             terms = None
-        return cls(meta, group.spec, group.status, terms)
+        return cls(meta, group.spec, group.status, terms, tuple(_other_writers(raw)))
 
     @property
     def queue(self) -> str:
         return self.spec.queue or names.DEFAULT_QUEUE
+
+
+def _other_writers(raw: Json) -> Iterator[tuple[str, float]]:
+    # A controller may well create its group as Pending.
+    advanced = (raw.get("status") or {}).get("phase") not in (None, "", "Pending")
+    for entry in raw["metadata"].get("managedFields", ()):
+        fields, at = entry.get("fieldsV1", {}).get("f:status", {}), parse_time(entry.get("time"))
+        schedules = "f:conditions" in fields or (advanced and "f:phase" in fields)
+        if schedules and entry.get("manager") != names.FIELD_MANAGER and isinstance(at, float):
+            yield entry.get("manager", ""), at
 
 
 @dataclass(frozen=True)
@@ -93,16 +108,16 @@ class Gang:
 
 
 @dataclass(frozen=True)
-class Queue:
+class DisruptionBudget:
     meta: ObjectMeta
-    spec: volcano.QueueSpec
-    state: str
+    selector: Selector | None
+    allowed: int
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
-        queue = volcano.Queue.model_validate(raw)
-        # Only Volcano's controller writes the state, and it may not be installed.
-        return cls(meta_of(raw), queue.spec, queue.status.state or "Open")
+        spec = BudgetSpec.model_validate(raw.get("spec") or {})
+        status = BudgetStatus.model_validate(raw.get("status") or {})
+        return cls(meta_of(raw), from_label_selector(spec.selector), status.disruptions_allowed)
 
 
 @dataclass(frozen=True)
@@ -143,6 +158,12 @@ class Table:
         complete = self.status in ("completed", "compressed")
         return self.meta.annotations.get(names.MEMBERS, "") if complete else ""
 
+    @property
+    def gang(self) -> Key | None:
+        """The group of another controller's pods that it is written for."""
+        name = self.meta.annotations.get(names.TABLE_OF)
+        return Key(self.meta.namespace, name) if name else None
+
 
 @dataclass(frozen=True)
 class Document:
@@ -160,10 +181,11 @@ class Document:
 class PriorityClass:
     meta: ObjectMeta
     value: int
+    preempts: bool
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
-        return cls(meta_of(raw), raw.get("value", 0))
+        return cls(meta_of(raw), raw.get("value", 0), raw.get("preemptionPolicy") != "Never")
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,34 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from piton.api.base import Key
-from piton.api.gang import GangStatus, Phase, Seat, Terms
+from piton.api import names
+from piton.api.base import Key, OwnerReference
+from piton.api.gang import GangStatus, Notice, Phase, Seat, Terms
 from piton.model.options import Options
 from piton.model.pod import Pod
 from piton.model.records import Group, owning_job
 from piton.model.view import View
+
+
+@dataclass(frozen=True)
+class Guest:
+    """What is different about a gang whose pods another controller makes."""
+
+    owner: OwnerReference
+    """The object that people know it by, such as a Deployment."""
+    minimum: int
+    flexible: bool
+    """Its pods come and go, so one that ends or is deleted is no incident."""
+    rolling: bool
+    """An older or newer revision of its Deployment has pods too."""
+    revision: int
+    unranked: tuple[Pod, ...]
+    """Pods that wait for a leaving pod's rank."""
+    ranks_free_at: float | None
+    """When they stop waiting for it."""
+    problem: Notice | None
+    """Why no further pod of it can be placed."""
+    advice: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -22,6 +44,7 @@ class Roster:
     status: GangStatus
     pods: dict[str, Pod]
     """By UID."""
+    guest: Guest | None = None
 
     @classmethod
     def of(cls, view: View, key: Key) -> Self | None:
@@ -47,6 +70,10 @@ class Roster:
             return self
         return replace(self, status=self.status.model_copy(update=changes))
 
+    def without_pods(self, uids: Container[str | None]) -> Self:
+        """For a guest's pods that are their controller's business from now on."""
+        return replace(self, pods={uid: pod for uid, pod in self.pods.items() if uid not in uids})
+
     def entering(self, phase: Phase, now: float, reason: str, message: str) -> Self:
         since = self.status.since if phase is self.status.phase and self.status.since else now
         return self.changed(phase=phase, since=since, reason=reason, message=message)
@@ -58,7 +85,9 @@ class Roster:
     @property
     def minimum(self) -> int:
         # A network policy lays out the whole job at once.
-        return self.terms.replicas if self.terms.layout else max(self.group.spec.min_member, 1)
+        if self.terms.layout:
+            return self.terms.replicas
+        return self.guest.minimum if self.guest else max(self.group.spec.min_member, 1)
 
     @cached_property
     def current(self) -> list[Pod]:
@@ -68,10 +97,10 @@ class Roster:
         pods = (
             pod
             for pod in self.pods.values()
-            if pod.attempt == status.attempt
+            if (self.guest or pod.attempt == status.attempt)
             and pod.rank is not None
             and pod.uid not in retiring
-            and (not pod.is_spare or pod.uid in seated)
+            and (self.guest or not pod.is_spare or pod.uid in seated)
         )
         return sorted(pods, key=lambda pod: pod.rank or 0)
 
@@ -94,7 +123,10 @@ class Roster:
 
     def identity(self, pod: Pod) -> dict[str, str]:
         """The annotations that a pod of another controller gets when it is bound."""
-        return {}
+        if not self.guest:
+            return {}
+        group = dict.fromkeys((names.GROUP_NAME, names.VOLCANO_GROUP_NAME), self.key.name)
+        return group | {names.RANK_INDEX: str(pod.rank), names.ATTEMPT: str(self.status.attempt)}
 
     def members(self, ranks: Container[int] | None = None) -> list[Pod]:
         return [pod for seat, pod in self.seated if pod and (ranks is None or seat.rank in ranks)]
@@ -108,6 +140,11 @@ class Roster:
     def unseated(self) -> list[Pod]:
         seated = {seat.pod_uid for seat in self.status.seats}
         return [pod for pod in self.current if pod.uid not in seated and not pod.meta.terminating]
+
+    @cached_property
+    def candidates(self) -> list[Pod]:
+        """The unseated pods that may be placed. A gated pod does not count towards its gang."""
+        return [pod for pod in self.unseated if not (pod.gates or pod.node)]
 
     @cached_property
     def to_bind(self) -> list[tuple[Seat, Pod]]:

@@ -1,30 +1,34 @@
 """Everything that Piton knows about the cluster. Decisions read it; `Intake` writes it."""
 
 from piton.api import names
-from piton.api.base import Key
+from piton.api.base import Key, OwnerReference
 from piton.api.gang import GangStatus
+from piton.api.resources import REPLICA_SET, STATEFUL_SET
 from piton.api.settings import Settings
 from piton.model.actions import Plan, Refusal, Stamp
 from piton.model.clusterd import ClusterD, Relayed
+from piton.model.epochs import Epochs
 from piton.model.fabric import Fabric
 from piton.model.health import Health, assess, filtered, with_quarantine
 from piton.model.liveness import Liveness
 from piton.model.node import Node
 from piton.model.pods import Pods
+from piton.model.queues import Queue, Rules
 from piton.model.records import (
+    DisruptionBudget,
     Document,
     Gang,
     Group,
     Job,
     Namespace,
     PriorityClass,
-    Queue,
     Service,
     Table,
 )
 from piton.model.reports import Report
 from piton.model.storage import Storage
 from piton.model.store import Store
+from piton.model.workloads import PodSet, PodSets
 
 
 class View:
@@ -48,11 +52,38 @@ class View:
         """By job: what we last wrote."""
         self.priority_classes: Store[PriorityClass] = Store()
         self.namespaces: Store[Namespace] = Store()
+        self.replica_sets, self.stateful_sets = PodSets(), PodSets()
+        self.disruption_budgets: Store[DisruptionBudget] = Store()
+        self.epochs = Epochs(settings)
         self.storage = Storage()
         self.in_flight: dict[Key, Plan] = {}
         """Gang plans that are being carried out."""
         self.refusals: dict[Key, Refusal] = {}
         """Why the last plan of a job, or of a gang, stopped."""
+
+    def our_nodes(self) -> list[Node]:
+        """Those that pods may be placed on. Another scheduler may have the rest."""
+        return list(filter(self.is_ours, self.nodes) if self.settings.node_selector else self.nodes)
+
+    def is_ours(self, node: Node) -> bool:
+        return self.settings.node_selector.items() <= node.labels.items()
+
+    def rules_of(self, group: Group) -> Rules:
+        """A gang may outlive its Queue."""
+        queue = self.queues.named(group.queue)
+        return queue.rules if queue else Rules()
+
+    def set_behind(self, namespace: str, owner: OwnerReference | None) -> PodSet | None:
+        stores = {REPLICA_SET.kind: self.replica_sets, STATEFUL_SET.kind: self.stateful_sets}
+        if not owner or owner.kind not in stores:
+            return None
+        found = stores[owner.kind].get(Key(namespace, owner.name))
+        return found if found and found.meta.uid == owner.uid else None
+
+    def groups_of_workload(self, workload: Key) -> list[Key]:
+        """Those of another controller's job. A Deployment has one for each revision."""
+        named = (gang.meta.key for gang in self.gangs if gang.status.workload == workload.name)
+        return [key for key in named if key.namespace == workload.namespace]
 
     def health(self, node: Node, now: float) -> Health:
         (plugin, noded), stale = self.reports_of(node.name), self.settings.health_stale_seconds

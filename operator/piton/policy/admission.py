@@ -1,35 +1,42 @@
-"""Whether a gang may have pods at all, how many its queue allows, and who goes first."""
+"""Whether a gang may have pods at all, and the reasons for which it may wait."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
+from piton.api import names
 from piton.api.base import Key
-from piton.api.gang import GangStatus, Notice, Phase
+from piton.api.gang import Notice
 from piton.api.quantity import UNIT, format_quantity
 from piton.model.chips import Family
 from piton.model.ledger import Ledger
-from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.model.view import View
 from piton.model.wording import count, first_few
+from piton.policy.guests.sizing import is_automatic
 
 UNSUPPORTED = "UnsupportedConstraint"
 
-Precedence = tuple[int, float, float, Key]
+INVALID = "InvalidJob"
+QUEUE_FULL = "QueueFull"
+NOT_ENOUGH_CHIPS = "NotEnoughChips"
+NO_ROOM = (NOT_ENOUGH_CHIPS, "NoNodeFits", "NetworkTopology")
+"""Reasons that the end of other jobs can lift."""
 
 
-def precedence(view: View, roster: Roster) -> Precedence:
-    """Lower goes first: by priority, then by age."""
+def priority_of(view: View, roster: Roster) -> int:
     named = view.priority_classes.named(roster.group.spec.priority_class_name)
-    priority = named.value if named else max((pod.priority for pod in roster.current), default=0)
-    job = view.jobs.get(roster.job)
-    return (
-        -priority,
-        (job or roster.group).meta.creation_timestamp,
-        roster.status.arrived_at or math.inf,
-        roster.key,
-    )
+    return named.value if named else max((pod.priority for pod in roster.current), default=0)
+
+
+def age_of(view: View, roster: Roster) -> tuple[float, float]:
+    """Lower is older. An eviction does not change it."""
+    job = None if roster.guest else view.jobs.get(roster.job)
+    return (job or roster.group).meta.creation_timestamp, roster.status.arrived_at or math.inf
+
+
+def precedence(view: View, roster: Roster) -> tuple[int, tuple[float, float], Key]:
+    """Lower goes first: by priority, then by age."""
+    return -priority_of(view, roster), age_of(view, roster), roster.key
 
 
 def unsupported(constraints: Sequence[str]) -> Notice:
@@ -41,16 +48,21 @@ def unsupported(constraints: Sequence[str]) -> Notice:
 
 
 def refusal(view: View, roster: Roster) -> Notice | None:
+    """Closing a queue or deleting a class does not stop a job that is only recovering."""
+    last = roster.status.incidents[-1] if roster.status.incidents else None
+    recovers = last and last.is_open and not last.cause.gives_up_turn
+    return None if recovers else queue_refusal(view, roster)
+
+
+def queue_refusal(view: View, roster: Roster) -> Notice | None:
     group, queue = roster.group, view.queues.named(roster.group.queue)
-    # Closing a queue or deleting a class does not stop a job that is only recovering.
-    if roster.status.incidents:
-        return None
+    queue_field, class_field = _fields(roster)
     if not queue:
         known = first_few(sorted(each.meta.name for each in view.queues)) or "none"
         return Notice(
             reason="QueueNotFound",
             message=f"Queue {group.queue} does not exist (there are: {known}). Create it, or"
-            " change spec.runPolicy.schedulingPolicy.queue.",
+            f" change {queue_field}.",
         )
     if queue.state != "Open":
         message = f"Queue {group.queue} is {queue.state}. Open it, or use another queue."
@@ -61,8 +73,7 @@ def refusal(view: View, roster: Roster) -> Notice | None:
     if name and not view.priority_classes.named(name):
         return Notice(
             reason="PriorityClassNotFound",
-            message=f"PriorityClass {name} does not exist. Create it, or change"
-            " spec.runPolicy.schedulingPolicy.priorityClass.",
+            message=f"PriorityClass {name} does not exist. Create it, or change {class_field}.",
         )
     return None
 
@@ -76,51 +87,28 @@ def too_big(ledger: Ledger, roster: Roster) -> Notice | None:
         )
         if needed > total:
             return Notice(
-                reason="NotEnoughChips",
+                reason=NOT_ENOUGH_CHIPS,
                 message=f"Needs {count(needed, 'chip')} and the whole cluster has {total} of type"
                 f" {family}. To start it, add nodes or lower replicas.",
+            )
+    queue = ledger.view.queues.named(roster.group.queue)
+    for resource, cap in queue.spec.capability.items() if queue else ():
+        if (needed := roster.group.spec.min_resources.get(resource, 0)) > cap:
+            return Notice(
+                reason=QUEUE_FULL,
+                message=f"Needs {format_quantity(needed)} {resource}; Queue {roster.group.queue}"
+                f" allows {format_quantity(cap)}. Raise its spec.capability, or lower replicas.",
             )
     return None
 
 
-def affordable(ledger: Ledger, roster: Roster, pods: Sequence[Pod]) -> tuple[int, Notice | None]:
-    """How many of the pods, in order, stay within the queue's capability, and why no more."""
-    queue = ledger.view.queues.named(roster.group.queue)
-    if not queue or not queue.spec.capability:
-        return len(pods), None
-    used = _queue_use(ledger, roster)
-    asked: Counter[str] = Counter()
-    for number, pod in enumerate(pods):
-        asked.update(dict(pod.demand.requests))
-        for resource, limit in queue.spec.capability.items():
-            if asked[resource] and used[resource] + asked[resource] > limit:
-                wanted = sum(dict(each.demand.requests).get(resource, 0) for each in pods)
-                return number, Notice(
-                    reason="QueueFull",
-                    message=f"Needs {format_quantity(wanted)} {resource}; Queue {queue.meta.name}"
-                    f" allows {format_quantity(limit)} and uses {format_quantity(used[resource])}."
-                    " Wait for its other jobs, or raise its spec.capability.",
-                )
-    return len(pods), None
-
-
-def _queue_use(ledger: Ledger, asking: Roster) -> Counter[str]:
-    view, total = ledger.view, Counter[str]()
-    seated: dict[Key, list[Pod]] = {}
-    for gang, pod in ledger.claimed_pods():
-        seated.setdefault(gang, []).append(pod)
-    for group in (each for each in view.groups if each.queue == asking.group.queue):
-        key, used = group.meta.key, Counter[str]()
-        bound = (pod for pod in view.pods.of_group(key).values() if pod.occupies_node)
-        for pod in (*bound, *seated.get(key, ())):
-            used.update(dict(pod.demand.requests))
-        # A gang keeps its share through a restart, as it keeps its nodes.
-        if key != asking.key and (status := ledger.status_of(key)) and _is_recovering(status):
-            used |= Counter(group.spec.min_resources)
-        total.update(used)
-    return total
-
-
-def _is_recovering(status: GangStatus) -> bool:
-    holding = status.phase is Phase.WAITING and bool(status.seats)
-    return holding or status.phase is Phase.STOPPING or bool(status.replacing)
+def _fields(roster: Roster) -> tuple[str, str]:
+    """Where the job's author chose its queue and its priority."""
+    if not roster.guest:
+        return (
+            "spec.runPolicy.schedulingPolicy.queue",
+            "spec.runPolicy.schedulingPolicy.priorityClass",
+        )
+    if is_automatic(roster.group):
+        return f"annotation {names.QUEUE_NAME}", "the pods' priorityClassName"
+    return "spec.queue", "spec.priorityClassName"

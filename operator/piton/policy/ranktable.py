@@ -23,11 +23,13 @@ from piton.model.node import is_usable_address
 from piton.model.pod import Pod, whole_number
 from piton.model.records import Table
 from piton.model.roster import Roster
+from piton.model.view import View
 from piton.model.wording import first_few
 
 WAITING = Notice(reason="WaitingForPods", message="Waiting for every pod's chips and address.")
 # A ConfigMap holds 1 MiB, other keys included.
 MOST_BYTES = 2**20 - 4096
+_LONGEST = 253 - len(names.RANK_TABLE_PREFIX)
 
 
 class _Member(NamedTuple):
@@ -35,8 +37,28 @@ class _Member(NamedTuple):
     devices: DeviceConfiguration
 
 
+def has_the_name(view: View, roster: Roster) -> bool:
+    """Whether the ConfigMaps named after this job are its to write. Guests can share a name."""
+    if not (guest := roster.guest):
+        return True
+    if not roster.terms.resource or view.jobs.get(roster.job) or len(roster.job.name) > _LONGEST:
+        return False
+    stored = view.table_of(roster.job)
+    if not stored or stored.gang in (None, roster.key):
+        return True
+    if not any(pod.is_live for pod in roster.current):
+        return False
+    rivals = [pod for pod in view.pods.of_group(stored.gang or roster.key).values() if pod.is_live]
+    theirs = view.set_behind(roster.key.namespace, rivals[0].meta.controller) if rivals else None
+    if theirs and theirs.meta.controlled_by(guest.owner.uid):
+        return theirs.revision < guest.revision
+    return not rivals
+
+
 def is_published(roster: Roster, stored: Table | None) -> bool:
     if not stored or not stored.members or stored.attempt != roster.status.attempt:
+        return False
+    if stored.gang != (roster.key if roster.guest else None):
         return False
     # Once a pod has finished, it may be deleted, and the table has done its work.
     finishing = any(seat.succeeded for seat in roster.status.seats)
@@ -85,11 +107,9 @@ def digest(roster: Roster) -> str:
 def _members(roster: Roster) -> list[_Member] | Notice:
     """The pods with devices, by rank."""
     pods = [pod for pod in roster.members() if pod.node and not pod.meta.terminating]
-    if (
-        roster.status.phase is not Phase.RUNNING
-        or roster.retiring
-        or len(pods) < roster.terms.replicas
-    ):
+    # In a rolling update, the next pod may get chips only once this one has read its table.
+    size = len(roster.seated) if roster.guest and roster.guest.rolling else roster.terms.replicas
+    if roster.status.phase is not Phase.RUNNING or roster.retiring or len(pods) < max(size, 1):
         return WAITING
     members = []
     for pod in sorted((pod for pod in pods if pod.demand.units), key=lambda pod: pod.rank or 0):

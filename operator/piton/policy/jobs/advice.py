@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from piton.api import names
 from piton.api.network import Policy
 from piton.api.settings import SubHealthStrategy
+from piton.api.times import parse_duration, parse_instant
 from piton.model import kinds, options
 from piton.model.options import FaultScheduling
 from piton.model.pod import whole_number
@@ -13,6 +14,7 @@ from piton.model.wording import choose_from, quoted
 from piton.policy.jobs.blueprint import Blueprint
 from piton.policy.jobs.environment import RECOVER_STRATEGIES
 from piton.policy.jobs.layouts import MULTILEVEL
+from piton.policy.jobs.workload import Workload
 
 CLEAN_POD_POLICIES = ("None", "Running", "All")
 _LABEL_VALUES = {
@@ -37,11 +39,15 @@ _ANNOTATION_VALUES = {
 def warnings(blueprint: Blueprint) -> list[str]:
     return [
         *_misspelt_keys(blueprint),
-        *_misspelt(blueprint),
-        *_out_of_range(blueprint),
+        *about_values(blueprint.workload),
+        *_clean_pod_policy(blueprint),
         *_overridden(blueprint),
         *_unserved(blueprint),
     ]
+
+
+def about_values(workload: Workload) -> list[str]:
+    return [*_misspelt(workload), *_out_of_range(workload), *_unreadable_times(workload)]
 
 
 def _misspelt_keys(blueprint: Blueprint) -> Iterator[str]:
@@ -56,36 +62,51 @@ def _misspelt_keys(blueprint: Blueprint) -> Iterator[str]:
                 yield f"{place} {key} does nothing. Did you mean {nearest[0]}?"
 
 
-def _misspelt(blueprint: Blueprint) -> Iterator[str]:
-    labels = blueprint.labels
+def _misspelt(workload: Workload) -> Iterator[str]:
+    labels = workload.labels
     for key, legal in _LABEL_VALUES.items():
         if key in labels and labels[key] not in legal:
             fix = choose_from(labels[key], legal)
             yield f"Label {key} is {quoted(labels[key])}, which counts as unset. {fix}"
     for key, legal in _ANNOTATION_VALUES.items():
-        if (value := blueprint.annotations.get(key, legal[0])) not in legal:
+        if (value := workload.annotations.get(key, legal[0])) not in legal:
             fix = choose_from(value, legal)
             yield f"Annotation {key} is {quoted(value)}, which counts as unset. {fix}"
-    for item in filter(None, blueprint.annotations.get(names.RECOVER_STRATEGY, "").split(",")):
+    for item in filter(None, workload.annotations.get(names.RECOVER_STRATEGY, "").split(",")):
         if item not in RECOVER_STRATEGIES:
             fix = choose_from(item, RECOVER_STRATEGIES)
             yield f"Annotation {names.RECOVER_STRATEGY} has {quoted(item)}, which is skipped. {fix}"
+
+
+def _clean_pod_policy(blueprint: Blueprint) -> Iterator[str]:
     policy = blueprint.spec.run_policy.clean_pod_policy
     if policy not in CLEAN_POD_POLICIES:
         fix = choose_from(policy, CLEAN_POD_POLICIES)
         yield f"spec.runPolicy.cleanPodPolicy is {quoted(policy)}, which counts as All. {fix}"
 
 
-def _out_of_range(blueprint: Blueprint) -> Iterator[str]:
-    given = blueprint.labels | blueprint.annotations
+def _out_of_range(workload: Workload) -> Iterator[str]:
+    given = {**workload.labels, **workload.annotations}
     for key in (names.FAULT_RETRY_TIMES, names.SPARE_NODES):
         if whole_number(given.get(key, "0")) is None:
             yield f"{key} is {quoted(given[key])}, which counts as 0. Use a whole number."
     timeouts = options.RESCHEDULE_TIMEOUTS
-    timeout = blueprint.annotations.get(names.WAIT_RESCHEDULE_TIMEOUT, str(timeouts[-1]))
+    timeout = workload.annotations.get(names.WAIT_RESCHEDULE_TIMEOUT, str(timeouts[-1]))
     if whole_number(timeout) not in timeouts:
         found = f"Annotation {names.WAIT_RESCHEDULE_TIMEOUT} is {quoted(timeout)}"
         yield f"{found}, which counts as {timeouts[-1]}. Use {timeouts[0]} to {timeouts[-1]}."
+
+
+def _unreadable_times(workload: Workload) -> Iterator[str]:
+    given = {**workload.labels, **workload.annotations}
+    for key in (names.COOLDOWN_TIME, names.SLA_WAITING_TIME):
+        if key in given and parse_duration(given[key]) is None:
+            yield f"{key} is {quoted(given[key])}, which counts as unset. Write it like 90s or 1h."
+    if (said := given.get(names.PREEMPTABLE, "true")) not in ("true", "false"):
+        yield f"{names.PREEMPTABLE} is {quoted(said)}, which counts as true. Use true or false."
+    if (said := given.get(names.LAST_CHECKPOINT, "")) and parse_instant(said) is None:
+        found = f"{names.LAST_CHECKPOINT} is {quoted(said)}, which counts as unset."
+        yield f"{found} Write it like 2026-01-31T12:00:00Z."
 
 
 def _overridden(blueprint: Blueprint) -> Iterator[str]:

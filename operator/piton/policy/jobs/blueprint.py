@@ -14,13 +14,11 @@ from piton.api.core import Container, PodTemplate
 from piton.api.gang import Terms
 from piton.api.network import Layout
 from piton.api.settings import Settings
-from piton.model import kinds, options
-from piton.model.chips import Family
+from piton.model import options
 from piton.model.demand import Demand, demand_of
-from piton.model.kinds import Kind
 from piton.model.options import Options
 from piton.model.records import Job
-from piton.policy.jobs.layouts import Wishes, layout_of, super_pod_kind
+from piton.policy.jobs.workload import Part, Workload
 
 WORKER = "Worker"
 LEADERS = {"pytorch": "Master", "mindspore": "Scheduler", "tensorflow": "Chief"}
@@ -56,18 +54,22 @@ class Role:
         containers: list[Json] = self.raw_template["spec"]["containers"]
         return next(each for each in containers if each["name"] == names.MAIN_CONTAINER)
 
+    @property
+    def raw_volumes(self) -> list[Json]:
+        return self.raw_template["spec"].get("volumes") or []
+
     @cached_property
     def demand(self) -> Demand:
         return demand_of(self.template.spec, "", self.template.metadata.labels)
 
-    @property
-    def chips(self) -> int:
-        """The devices that a pod sees. A vNPU is one, whatever its size."""
-        return self.demand.chips or min(self.demand.units, 1)
+    @cached_property
+    def part(self) -> Part:
+        exempt = self.template.metadata.annotations.get(names.SKIP_PLUGIN) == "enabled"
+        return Part(self.field, self.replicas, self.demand, exempt or self.name == "Scheduler")
 
     @property
-    def accelerator_type(self) -> str:
-        return self.template.spec.node_selector.get(names.ACCELERATOR_TYPE, "")
+    def chips(self) -> int:
+        return self.part.chips
 
     @property
     def port(self) -> int:
@@ -132,61 +134,34 @@ class Blueprint:
         return _inherited(options.ANNOTATIONS, *templates) | self.job.meta.annotations
 
     @cached_property
-    def options(self) -> Options:
-        return Options.read(self.labels, self.annotations, self.settings)
+    def workload(self) -> Workload:
+        parts = tuple(role.part for role in self.roles if role.replicas)
+        return Workload(self.labels, self.annotations, parts, self.settings)
 
     @property
-    def device_pods(self) -> int:
-        return sum(role.replicas for role in self.roles if role.chips)
+    def options(self) -> Options:
+        return self.workload.options
 
-    @cached_property
-    def _wishes(self) -> Wishes:
-        roles = [role for role in self.roles if role.replicas and role.demand.chips]
-        selected = next((role.accelerator_type for role in roles if role.accelerator_type), "")
-        sizes = frozenset(role.chips for role in roles)
-        return Wishes(
-            self.labels, self.annotations, selected, sum(r.replicas for r in roles), sizes
-        )
-
-    @cached_property
+    @property
     def layout(self) -> Layout | None:
-        return layout_of(self._wishes, self.settings)
-
-    @cached_property
-    def kind(self) -> Kind | None:
-        """The kind that the job names. One that it selects is on the nodes that match."""
-        family = next(
-            (role.demand.family for role in self.roles if role.replicas and role.chips), None
-        )
-        if family is Family.ASCEND_910:
-            return super_pod_kind(self._wishes) or kinds.BY_POLICY.get(self._wishes.policy)
-        return kinds.of_job_labels(family, self.labels) if family else None
+        return self.workload.layout
 
     @cached_property
     def terms(self) -> Terms:
         run_policy = self.spec.run_policy
         present = [role for role in self.roles if role.replicas]
-        volumes = [volume for role in present for volume in role.template.spec.volumes]
-        return Terms(
-            replicas=self.replicas,
-            shape=",".join(f"{role.label}={role.replicas}x{role.demand.units}" for role in present),
-            revision=self._revision(),
-            distributed=self.device_pods > 1,
-            kind=self.kind.name if self.kind else None,
-            layout=self.layout,
-            table_volume=any(
-                v.get("name") == names.RANK_TABLE_VOLUME and "configMap" not in v for v in volumes
-            ),
-            table_mounted=any(
-                names.RANK_TABLE_PREFIX + self.job.meta.name in str(v) for v in volumes
-            ),
-            leader_rank=self._leader_rank(),
-            default_strategy=self.labels.get(names.SUB_HEALTHY_STRATEGY) != self.options.sub_health,
-            backoff_limit=run_policy.backoff_limit or 0,
-            suspended=run_policy.suspend,
-            all_must_succeed=self.spec.success_policy == "AllWorkers",
-            exit_code_roles=tuple(r.label for r in present if r.restart_policy == "ExitCode"),
-        )
+        volumes = [volume for role in present for volume in role.raw_volumes]
+        own = {
+            "shape": ",".join(f"{r.label}={r.replicas}x{r.demand.units}" for r in present),
+            "revision": self._revision(),
+            "leader_rank": self._leader_rank(),
+            "backoff_limit": run_policy.backoff_limit or 0,
+            "suspended": run_policy.suspend,
+            "all_must_succeed": self.spec.success_policy == "AllWorkers",
+            "exit_code_roles": tuple(r.label for r in present if r.restart_policy == "ExitCode"),
+        }
+        shared = self.workload.terms(self.job.meta.name, self.minimum, volumes, self.layout)
+        return shared.model_copy(update=own)
 
     def _leader_rank(self) -> int | None:
         if not self.leader:

@@ -18,8 +18,9 @@ from piton.policy.jobs.conditions import Fact
 
 WARNING = "Warning"
 WAITING_FOR_PODS = "WaitingForPods"
+BACK_OFF = "BackOff"
 GANG_SCHEDULED, REPLACING = "GangScheduled", "ReplacingPods"
-_PASSING_REASONS = (WAITING_FOR_PODS, REPLACING, "Binding", "Stopping", "Suspended")
+PASSING_REASONS = (WAITING_FOR_PODS, REPLACING, "Binding", "Stopping", "Suspended")
 _INCIDENTS_TOLD = 3
 _SPARES_TOLD = 8
 
@@ -68,7 +69,7 @@ def epilogue(said: Iterable[JobCondition]) -> list[Fact]:
     """What is still true of a job once it has ended."""
     passing = (conditions.HARDWARE_HEALTHY, conditions.SPARES_READY)
     facts = (fact for fact in conditions.details_of(said) if fact.type not in passing)
-    return [fact for fact in facts if fact.reason not in _PASSING_REASONS]
+    return [fact for fact in facts if fact.reason not in PASSING_REASONS]
 
 
 def replica_statuses(roles: Iterable[str], pods: Iterable[Pod]) -> dict[str, ReplicaStatus]:
@@ -87,9 +88,13 @@ def replica_statuses(roles: Iterable[str], pods: Iterable[Pod]) -> dict[str, Rep
 
 def _history(status: GangStatus) -> Fact:
     told = reversed(status.incidents[-_INCIDENTS_TOLD:])
-    message = " ".join(f"{_what_was_done(each)}: {each.message}" for each in told)
+    message = " ".join(map(account_of, told))
     message += f" {count(status.restarts, 'restart')} counted against backoffLimit."
     return Fact(conditions.RESTARTED, True, status.incidents[-1].cause, message, WARNING)
+
+
+def account_of(incident: Incident) -> str:
+    return f"{_what_was_done(incident)}: {incident.message}"
 
 
 def _what_was_done(incident: Incident) -> str:
@@ -112,10 +117,11 @@ def _spares(status: GangStatus, wanted: int) -> Fact:
 def _scheduled(status: GangStatus, refusal: Refusal | None) -> Fact:
     # A Gang that cannot be written cannot recover, however well it runs now.
     if status.reason == GANG_SCHEDULED and not (refusal and refusal.kind == GANG.kind):
-        return Fact(conditions.SCHEDULED, True, status.reason, status.message)
+        backlog = f" {status.backlog.message}" if status.backlog else ""
+        return Fact(conditions.SCHEDULED, True, status.reason, status.message + backlog)
     if refusal:
         return Fact(conditions.SCHEDULED, False, "WriteRefused", str(refusal), WARNING)
-    event = None if status.reason in _PASSING_REASONS else WARNING
+    event = None if status.reason in PASSING_REASONS else WARNING
     return Fact(conditions.SCHEDULED, False, status.reason, status.message, event)
 
 

@@ -37,7 +37,7 @@ def validate(job: Job, settings: Settings) -> Blueprint:
     _check_leader(blueprint)
     _check_name(blueprint)
     _check_run_policy(blueprint)
-    check_hardware(blueprint)
+    check_hardware(blueprint.workload)
     return blueprint
 
 

@@ -1,6 +1,6 @@
 """Seats for a whole gang. Greed is nearly always enough; the known traps get a second try."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice, permutations, product
@@ -10,13 +10,13 @@ from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.roster import Roster
-from piton.policy import admission
 from piton.policy.placement.fit import usable_chips
 from piton.policy.placement.mixing import by_kind, mixture
 from piton.policy.placement.needs import Needs, needs_of
 from piton.policy.placement.network.plan import lay_out
 from piton.policy.placement.network.trespass import lawful_scopes, trespass
 from piton.policy.placement.trial import Habits, Place, Trial
+from piton.policy.sharing.limits import affordable, too_many_nodes
 
 _MOST_ORDERS = 6
 _MOST_PINS = 16
@@ -24,15 +24,20 @@ _NOT_THE_NODES_FAULT = (Cause.POD_FAILED, Cause.PROCESS_EXCEPTION, Cause.POD_DIS
 
 
 def seat_gang(
-    ledger: Ledger, roster: Roster, pods: Sequence[Pod], needs: Needs, blamed: Container[int] = ()
+    ledger: Ledger,
+    roster: Roster,
+    pods: Sequence[Pod],
+    needs: Needs,
+    blamed: Container[int] = (),
+    leanings: Mapping[str, int] | None = None,
 ) -> Trial:
     """Return a complete trial, or else the one that seated the most pods."""
 
     def fresh(needs: Needs, nodes: Sequence[Node]) -> Callable[[], Trial]:
         return partial(Trial, ledger, roster.key, pods, needs, nodes)
 
-    habits = _habits(ledger, roster, blamed)
-    nodes = list(ledger.view.nodes)
+    habits = Habits({}, leanings) if leanings else _habits(ledger, roster, blamed)
+    nodes = ledger.view.our_nodes()
     layout = roster.terms.layout
 
     def within(scope: Sequence[Node]) -> Trial:
@@ -77,9 +82,10 @@ def relocate(
 def spare_seat(ledger: Ledger, roster: Roster, like: Pod) -> Seat | None:
     """A seat for one more pod like this one, while every member stays where it is."""
     twin = replace(like, node="")
-    if not admission.affordable(ledger, roster, [twin])[0]:
+    if not affordable(ledger, roster, [twin])[0]:
         return None
-    return next(iter(relocate(ledger, roster, [twin], {like.rank or 0})), None)
+    seats = relocate(ledger, roster, [twin], {like.rank or 0})
+    return seats[0] if seats and not too_many_nodes(ledger, roster, seats) else None
 
 
 def _habits(ledger: Ledger, roster: Roster, blamed: Container[int]) -> Habits:
@@ -93,7 +99,10 @@ def _habits(ledger: Ledger, roster: Roster, blamed: Container[int]) -> Habits:
     # A healthy block always keeps its nodes.
     goes_back = ledger.view.settings.prefer_previous_node or roster.terms.layout
     seats = (*previous, *status.seats) if goes_back else ()
-    leanings = dict.fromkeys((seat.node for seat in status.spares), -1) | dict.fromkeys(avoid, 1)
+    seats = (*seats, *(status.reclaim.seats if status.reclaim else ()))
+    reserved = (node for node, q in ledger.fences.reserved.items() if q == roster.group.queue)
+    kept = (*reserved, *status.earmarks, *(seat.node for seat in status.spares))
+    leanings = dict.fromkeys(kept, -1) | dict.fromkeys(avoid, 1)
     return Habits({seat.rank: seat for seat in seats if seat.rank not in blamed}, leanings)
 
 

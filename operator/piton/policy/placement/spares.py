@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from piton.api.gang import Seat
+from piton.api.quantity import UNIT
+from piton.model.demand import Demand
 from piton.model.ledger import Ledger
 from piton.model.node import Node
+from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.placement.fit import usable_chips
 from piton.policy.placement.mixing import mixture
 from piton.policy.placement.needs import needs_of
 from piton.policy.placement.network.homes import homes
 from piton.policy.placement.trial import Trial
+from piton.policy.sharing.limits import affordable, too_many_nodes
 
 
 def warm_spares(ledger: Ledger, roster: Roster) -> tuple[Seat, ...]:
@@ -25,9 +29,25 @@ def warm_spares(ledger: Ledger, roster: Roster) -> tuple[Seat, ...]:
     spares = _of_use(ledger, roster, _fitting(ledger, roster, list(nodes)))
     if len(spares) < wanted:
         taken = in_use | {seat.node for seat in spares}
-        others = _fitting(ledger, roster, [n for n in ledger.view.nodes if n.name not in taken])
+        others = _fitting(
+            ledger, roster, [n for n in ledger.view.our_nodes() if n.name not in taken]
+        )
         spares += _of_use(ledger, roster, [*spares, *others], keep=len(spares))[len(spares) :]
-    return tuple(spares[:wanted])
+    return _within_limits(ledger, roster, spares[:wanted], {seat.node for seat in held})
+
+
+def _within_limits(
+    ledger: Ledger, roster: Roster, spares: Sequence[Seat], had: set[str]
+) -> tuple[Seat, ...]:
+    """A spare counts towards its queue as a pod that fills its node would."""
+    kept = [seat for seat in spares if seat.node in had]
+    new, resource = [seat for seat in spares if seat.node not in had], roster.terms.resource
+    sizes = (len(seat.chips) for seat in new)
+    like = (Pod(roster.group.meta, Demand(((resource, n * UNIT),), resource, n, n)) for n in sizes)
+    new = new[: affordable(ledger, roster, list(like))[0]]
+    while too_many_nodes(ledger, roster, new):
+        new.pop()
+    return (*kept, *new)
 
 
 def _of_use(

@@ -61,7 +61,7 @@ def grace_seconds(ledger: Ledger, roster: Roster, troubles: Sequence[Trouble]) -
 def _patience_seconds(ledger: Ledger, roster: Roster, *, no_room: bool) -> int | None:
     """How long survivors wait for a replacement before the whole job restarts."""
     options, settings = roster.options, ledger.view.settings
-    if roster.terms.replicas == 1:
+    if roster.terms.replicas == 1 or (roster.guest and roster.guest.flexible):
         # Nobody is waiting.
         return None
     if clusterd_drives(ledger, roster):

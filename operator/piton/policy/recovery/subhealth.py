@@ -25,15 +25,17 @@ from piton.policy.recovery.trouble import Trouble
 
 def on_sub_health(ledger: Ledger, roster: Roster, slow: Sequence[Trouble]) -> Response:
     strategy = roster.options.sub_health
-    if strategy is SubHealthStrategy.HOT_SWITCH:
+    switches = strategy is SubHealthStrategy.HOT_SWITCH
+    if switches and not roster.guest:
         return _hot_switch(ledger, roster, slow)
-    graceful = strategy is SubHealthStrategy.GRACE_EXIT
+    graceful = strategy is not SubHealthStrategy.FORCE_EXIT
     restart = _leaving(ledger, scope.restart(ledger, roster, slow), graceful=graceful)
     if isinstance(scope.within_limit(roster, restart), Fail):
         # A slow job beats a failed one.
         return Stay(left_running(slow, "It has no restart left in spec.runPolicy.backoffLimit."))
     # Its author never asked to trade a slow job for a waiting one.
-    return _if_it_fits(ledger, roster, restart) if roster.terms.default_strategy else restart
+    careful = roster.terms.default_strategy or switches
+    return _if_it_fits(ledger, roster, restart) if careful else restart
 
 
 def _hot_switch(ledger: Ledger, roster: Roster, slow: Sequence[Trouble]) -> Response:

@@ -75,7 +75,7 @@ def uplinks(ledger: Ledger, besides: Key | None) -> dict[str, Uplink]:
         if not status or status.phase in (Phase.SUCCEEDED, Phase.FAILED):
             continue
         under = switches_of(ledger, status)
-        layout = group.terms.layout if group.terms else None
+        layout = group.terms.layout if group.terms else status.layout
         for switch, seat in under.items() if len(under) > 1 else ():
             uplink = found.setdefault(switch, Uplink())
             uplink.policies.append(layout.policy if layout else None)

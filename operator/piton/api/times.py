@@ -1,0 +1,23 @@
+"""Durations and instants as people write them in annotations. None means unreadable."""
+
+import re
+from datetime import datetime
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_PART = rf"([0-9]{{1,9}}(?:\.[0-9]{{1,9}})?)({'|'.join(_SECONDS)})"
+
+
+def parse_duration(text: str) -> float | None:
+    """Go's form, like 1h30m."""
+    if not re.fullmatch(f"(?:{_PART}){{1,6}}", text):
+        return 0 if text == "0" else None
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
+
+
+def parse_instant(text: str) -> float | None:
+    """RFC 3339, which always has a zone."""
+    try:
+        instant = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return instant.timestamp() if instant.tzinfo else None

@@ -1,0 +1,57 @@
+"""Events for what no job loop reports: all of a guest's story, and any gang's warnings."""
+
+from collections.abc import Iterator
+
+from piton.api.gang import GangStatus, Notice, Phase
+from piton.api.resources import POD_GROUP
+from piton.decide.events import event, event_on_owner
+from piton.model.actions import Create
+from piton.model.roster import Roster
+from piton.policy.jobs.story import GANG_SCHEDULED, PASSING_REASONS, WARNING, account_of
+
+_RIVAL = "CompetingScheduler"
+
+
+def warnings(roster: Roster) -> tuple[Notice, ...]:
+    status, advice = roster.status, " ".join(roster.guest.advice if roster.guest else ())
+    # We overwrite the evidence, so the warning is kept.
+    rival = next((each for each in status.warnings if each.reason == _RIVAL), None)
+    for writer, at in roster.group.other_writers if status.arrived_at and not rival else ():
+        if at > (status.arrived_at or 0):
+            rival = Notice(
+                reason=_RIVAL,
+                message=f"{writer} also writes the status of PodGroup {roster.key.name}. Two"
+                " schedulers on the same nodes can give out one chip twice. Stop it, or keep"
+                " them apart with the settings schedulerName and nodeSelector.",
+            )
+    ignored = Notice(reason="SettingIgnored", message=advice) if advice else None
+    return tuple(filter(None, (rival, ignored)))
+
+
+def announcements(before: GangStatus, roster: Roster, now: float) -> Iterator[Create]:
+    """On the PodGroup, and on the object that people know the job by."""
+    status, group = roster.status, roster.group.meta
+    owner = roster.guest.owner if roster.guest else group.controller
+    news = [(WARNING, each) for each in status.warnings if each not in before.warnings]
+    news += _story(before, status) if roster.guest else ()
+    for number, (kind, notice) in enumerate(news):
+        occasion, order = (before.attempt, before.since), f"{status.attempt:04x}{number:x}"
+        yield event(POD_GROUP, group, kind, notice, occasion=occasion, now=now, order=order)
+        if owner and owner.uid != group.uid:
+            yield event_on_owner(
+                owner, group, kind, notice, occasion=occasion, now=now, order=order
+            )
+
+
+def _story(before: GangStatus, status: GangStatus) -> Iterator[tuple[str, Notice]]:
+    told = {(each.number, each.action) for each in before.incidents}
+    for incident in status.incidents[-1:]:
+        if (incident.number, incident.action) not in told:
+            yield WARNING, Notice(reason=incident.cause, message=account_of(incident))
+    if status.unhandled_fault and status.unhandled_fault != before.unhandled_fault:
+        yield WARNING, status.unhandled_fault
+    if status.reason != before.reason and status.reason not in ("", *PASSING_REASONS):
+        is_good = status.reason == GANG_SCHEDULED or status.phase is Phase.SUCCEEDED
+        yield "Normal" if is_good else WARNING, Notice(reason=status.reason, message=status.message)
+    if status.backlog and status.backlog.reason != (before.backlog and before.backlog.reason):
+        yield WARNING, status.backlog

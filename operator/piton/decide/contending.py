@@ -1,0 +1,85 @@
+"""A gang that has its pods and wants room: it starts, reclaims chips, or waits its turn."""
+
+import math
+
+from piton.api.gang import Notice, Phase, Reclaim, Seat
+from piton.decide.pacing import refresh_at
+from piton.decide.step import Step
+from piton.model.actions import earliest
+from piton.model.ledger import Ledger
+from piton.model.roster import Roster
+from piton.model.wording import count, first_few
+from piton.policy.admission import NO_ROOM, NOT_ENOUGH_CHIPS, QUEUE_FULL
+from piton.policy.placement.opening import opening_seats
+from piton.policy.sharing import reclaim, starvation, turns
+from piton.policy.sharing.defragmentation import defragment
+from piton.policy.sharing.room import surely_lacks_chips
+
+RECLAIMING = "Reclaiming"
+
+
+def contend(ledger: Ledger, roster: Roster) -> Step:
+    status, now = roster.status, ledger.now
+    quiet_until = refresh_at(ledger, status)
+    if quiet_until and status.reason == NOT_ENOUGH_CHIPS and surely_lacks_chips(ledger, roster):
+        # A search could only reword the message, which is not due yet.
+        found: tuple[Seat, ...] | Notice = Notice(reason=status.reason, message="")
+    else:
+        found = (None if status.reclaim else turns.held_behind(ledger, roster)) or opening_seats(
+            ledger, roster
+        )
+    if not isinstance(found, Notice):
+        return Step(_binding(ledger, roster, found))
+    is_news = not quiet_until or found.reason != status.reason or not status.waiting_since
+    roster = roster.changed(waiting_since=status.waiting_since or now, reason=found.reason)
+    if is_news and roster.terms.resource and not status.reclaim:
+        roster = roster.changed(unplaceable=not starvation.could_ever_fit(ledger, roster) or None)
+    if promised := _reclaim(ledger, roster):
+        roster = roster.changed(reclaim=promised, earmarks=())
+        return Step(roster.entering(Phase.WAITING, now, RECLAIMING, promised.message))
+    roster = roster.changed(reclaim=None)
+    marked = starvation.earmarks(ledger, roster) if roster.terms.resource else ()
+    roster, starves_at = roster.changed(earmarks=marked), starvation.starves_at(roster)
+    wake_at = starves_at if now < starves_at < math.inf else None
+    if not is_news and bool(marked) == bool(status.earmarks):
+        return Step(roster, earliest(wake_at, quiet_until))
+    return Step(_explained(ledger, roster, found, status.reason), wake_at)
+
+
+def out_of_line(roster: Roster) -> Roster:
+    return roster.changed(
+        waiting_since=None, published_at=None, unplaceable=None, reclaim=None, earmarks=()
+    )
+
+
+def _binding(ledger: Ledger, roster: Roster, seats: tuple[Seat, ...]) -> Roster:
+    status, now = roster.status, ledger.now
+    # It may be above its queue's share. Evicting it at once would waste the whole drain.
+    waited = now - (status.waiting_since or now) if status.earmarks else 0
+    seated = out_of_line(roster).changed(
+        seats=seats, shielded_until=now + waited if waited else None, vacated_at=None
+    )
+    return seated.entering(Phase.BINDING, now, "Binding", f"Binding {count(len(seats), 'pod')}.")
+
+
+def _reclaim(ledger: Ledger, roster: Roster) -> Reclaim | None:
+    if promised := reclaim.still_holds(ledger, roster):
+        return promised
+    status = roster.status
+    if status.unplaceable or status.reason not in (*NO_ROOM, QUEUE_FULL):
+        return None
+    if status.reclaim or not reclaim.may_evict(ledger, roster):
+        # A plan that has gone bad is withdrawn first, so that its victims count as staying.
+        return None
+    return reclaim.reclaim(ledger, roster) or defragment(ledger, roster)
+
+
+def _explained(ledger: Ledger, roster: Roster, notice: Notice, old_reason: str) -> Roster:
+    if not notice.message and isinstance(again := opening_seats(ledger, roster), Notice):
+        notice = again
+    marked = roster.status.earmarks
+    kept = f"As it has waited long, nothing new starts on {first_few(marked)}." if marked else ""
+    message = " ".join(filter(None, (notice.message, turns.place_in_line(ledger, roster), kept)))
+    if (notice.reason, message) != (old_reason, roster.status.message):
+        roster = roster.changed(published_at=ledger.now)
+    return roster.entering(Phase.WAITING, ledger.now, notice.reason, message)

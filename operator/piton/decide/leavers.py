@@ -1,0 +1,110 @@
+"""A guest's pods leave for their controller's own reasons, which must not restart the others."""
+
+from collections.abc import Container
+
+from piton.api.gang import Cause, Phase, Seat
+from piton.decide.step import Step
+from piton.model.actions import earliest
+from piton.model.ledger import Ledger
+from piton.model.pod import Pod
+from piton.model.roster import Roster
+from piton.policy.guests.ranks import is_present
+from piton.policy.jobs.story import WAITING_FOR_PODS
+from piton.policy.recovery.holds import as_hold
+from piton.policy.recovery.trouble import pod_trouble
+
+# How long a controller gets to make a pod's successor before the seat goes to others.
+_SUCCESSOR_SECONDS = 30
+
+
+def release_leavers(ledger: Ledger, roster: Roster) -> Step:
+    """Free the seats of those that leave in peace. The rest are troubles, as in any job."""
+    if not (guest := roster.guest):
+        return Step(roster)
+    absent = [(s, pod) for s, pod in roster.seated if not _stays(s, pod, flexible=guest.flexible)]
+    crashed = {s.rank for s, pod in absent if _has_crashed(s, pod) and roster.options.reschedules}
+    leaving = {seat.rank for seat, _ in absent} - crashed
+    if not _breaks_the_gang(roster, len(roster.seated) - len(leaving)):
+        roster = vacate(ledger, roster, leaving)
+    roster, wake_at = _expire_holds(ledger, roster)
+    status = roster.status
+    if roster.seated or status.replacing or roster.retiring:
+        return Step(roster, wake_at)
+    return Step(_starting_over(ledger, roster))
+
+
+def vacate(ledger: Ledger, roster: Roster, ranks: Container[int]) -> Roster:
+    """Each seat is kept a little while for the pod's successor."""
+    leaving = [(seat, pod) for seat, pod in roster.seated if seat.rank in ranks]
+    if not leaving:
+        return roster
+    deadlines = (pod.meta.deletion_timestamp or 0 for _, pod in leaving if pod)
+    seats = (as_hold(roster, s) if s.rank in ranks else s for s in roster.status.seats)
+    vacated = roster.changed(seats=tuple(seats), vacated_at=max([ledger.now, *deadlines]))
+    return vacated.without_pods({seat.pod_uid for seat, _ in leaving})
+
+
+def successor_due_at(roster: Roster) -> float | None:
+    vacated_at = roster.status.vacated_at
+    return None if vacated_at is None else vacated_at + _SUCCESSOR_SECONDS
+
+
+def reopen(ledger: Ledger, roster: Roster) -> Step:
+    """Whether a guest's job has ended is for its controller to say, and it has made new pods."""
+    if not roster.guest or not (roster.guest.unranked or roster.candidates):
+        return Step(roster)
+    ended = {seat.pod_uid for seat in roster.status.seats}
+    return Step(_starting_over(ledger, roster.changed(seats=()).without_pods(ended)))
+
+
+def _starting_over(ledger: Ledger, roster: Roster) -> Roster:
+    fresh = roster.changed(
+        attempt=roster.status.attempt + 1,
+        replacements=0,
+        running_at=None,
+        backlog=None,
+        spares=(),
+        unhandled_fault=None,
+    )
+    return fresh.entering(Phase.WAITING, ledger.now, WAITING_FOR_PODS, "")
+
+
+def _stays(seat: Seat, pod: Pod | None, *, flexible: bool) -> bool:
+    return bool((seat.succeeded and not flexible) or (pod and is_present(pod, flexible=flexible)))
+
+
+def _has_crashed(seat: Seat, pod: Pod | None) -> bool:
+    trouble = pod_trouble(seat, pod)
+    return trouble is not None and trouble.cause is Cause.POD_FAILED
+
+
+def _breaks_the_gang(roster: Roster, staying: int) -> bool:
+    """The others would hang without the lost pod, so they are stopped too if the job allows it."""
+    if staying >= roster.minimum or staying == len(roster.seated) or not staying:
+        return False
+    if roster.status.phase is Phase.BINDING:
+        return bool(roster.to_bind)
+    winding_up = any(seat.succeeded for seat in roster.status.seats)
+    fixed = roster.guest is not None and not roster.guest.flexible
+    return fixed and roster.options.evicts and not winding_up
+
+
+def _expire_holds(ledger: Ledger, roster: Roster) -> tuple[Roster, float | None]:
+    status, now = roster.status, ledger.now
+    is_full = len(roster.seated) >= roster.terms.replicas
+    replacing, given_up_at = status.replacing, None
+    if replacing and roster.guest and roster.guest.flexible and not roster.retiring:
+        # It may have been scaled down since, and no pod is coming.
+        stopped_at = status.incidents[-1].stopped_at or now
+        given_up_at = stopped_at + ledger.view.settings.restart_hold_seconds
+        seated = {seat.rank for seat, _ in roster.seated}
+        if is_full or given_up_at <= now:
+            replacing, given_up_at = tuple(rank for rank in replacing if rank in seated), None
+    due_at = successor_due_at(roster) or now
+    expected = not is_full and now < due_at
+    seats = tuple(s for s in status.seats if s.pod_uid or s.rank in replacing or expected)
+    waits = expected and any(not seat.pod_uid for seat in seats)
+    roster = roster.changed(
+        seats=seats, replacing=replacing, vacated_at=status.vacated_at if waits else None
+    )
+    return roster, earliest(given_up_at, due_at if waits else None)

@@ -1,0 +1,84 @@
+"""The conditions that a scheduler owes its pods: why they wait, and why they are evicted."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from piton.api.base import format_time
+from piton.api.gang import Notice, Phase
+from piton.api.resources import POD
+from piton.decide.step import Step
+from piton.model.actions import Action, Delete, Patch
+from piton.model.ledger import Ledger
+from piton.model.pod import Pod
+from piton.model.roster import Roster
+from piton.policy.admission import NO_ROOM
+from piton.policy.guests.rosters import our_pods
+from piton.policy.jobs.story import GANG_SCHEDULED, PASSING_REASONS, WAITING_FOR_PODS
+from piton.policy.placement.shortfall import NO_MATCHING_NODE
+
+# The rest follow in later plans, so that a gang is never too busy to take room that appears.
+_PODS_PER_PLAN = 64
+# Beyond this, a message with numbers in it would be rewritten on too many pods.
+_PODS_TOLD_IN_FULL = 16
+# A controller that is merely busy making pods is not worth a write to each.
+_CREATION_SECONDS = 5
+
+
+def tell_waiting_pods(ledger: Ledger, roster: Roster) -> Step:
+    status, ours = roster.status, ledger.view.settings.scheduler_name
+    pods = [pod for pod in roster.candidates if pod.scheduler == ours]
+    notice = status.backlog or Notice(reason=status.reason, message=status.message)
+    if not roster.guest and (strays := _strays(ledger, roster)):
+        message = f"PodGroup {roster.key.name} is only for the pods of AscendJob {roster.job.name}."
+        notice, pods = Notice(reason="PodGroupNotOpen", message=message), strays
+    elif not pods or status.phase is Phase.BINDING or notice.reason == GANG_SCHEDULED:
+        return Step(roster)
+    elif roster.guest and notice.reason == WAITING_FOR_PODS:
+        due_at = max(pod.meta.creation_timestamp for pod in pods) + _CREATION_SECONDS
+        if ledger.now < due_at:
+            return Step(roster, due_at)
+    elif notice.reason in PASSING_REASONS:
+        return Step(roster)
+    if len(pods) > _PODS_TOLD_IN_FULL:
+        message = f"Its gang waits ({notice.reason}). See: kubectl describe gang {roster.key.name}"
+        notice = Notice(reason=notice.reason, message=message)
+    return Step(roster, actions=tuple(mark_unscheduled(pods, notice, ledger.now)))
+
+
+def mark_unscheduled(pods: Iterable[Pod], notice: Notice, now: float) -> Iterator[Patch]:
+    # An autoscaler adds nodes for Unschedulable, which would not help a pod that a queue holds.
+    reason = "Unschedulable" if notice.reason in (*NO_ROOM, NO_MATCHING_NODE) else notice.reason
+    waiting = (pod for pod in pods if not (pod.node or pod.gates))
+    untold = (pod for pod in waiting if pod.unscheduled != (reason, notice.message))
+    for pod in islice(untold, _PODS_PER_PLAN):
+        since = None if pod.unscheduled else now
+        yield _condition(
+            pod, "PodScheduled", "False", Notice(reason=reason, message=notice.message), since
+        )
+
+
+def mark_preempted(roster: Roster, actions: Sequence[Action], now: float) -> Iterator[Patch]:
+    """Before the deletes, so that a pod's controller does not take them for failures."""
+    last = roster.status.incidents[-1] if roster.status.incidents else None
+    if not last or not last.cause.is_for_sharing or not last.is_open:
+        return
+    doomed = (roster.pods.get(each.uid) for each in actions if isinstance(each, Delete))
+    notice = Notice(reason="PreemptionByScheduler", message=last.message)
+    for pod in doomed:
+        if pod and pod.node and pod.is_live and not pod.ending.disruption:
+            yield _condition(pod, "DisruptionTarget", "True", notice, now)
+
+
+def _strays(ledger: Ledger, roster: Roster) -> list[Pod]:
+    if len(ledger.view.pods.of_group(roster.key)) == len(roster.pods):
+        return []
+    return [
+        p for p in our_pods(ledger.view, roster.key) if not (p.node or p.gates or p.unscheduled)
+    ]
+
+
+def _condition(pod: Pod, kind: str, holds: str, notice: Notice, since: float | None) -> Patch:
+    condition = {"type": kind, "status": holds, **notice.to_wire()}
+    condition |= {"lastTransitionTime": format_time(since)} if since else {}
+    body = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
+    return Patch(POD, pod.meta.key, body, status=True, strategic=True)

@@ -1,0 +1,49 @@
+"""A running gang gives up what a waiting gang's stored plan asks of it."""
+
+from piton.api.base import Key
+from piton.api.gang import Cause, Victim
+from piton.model.ledger import Ledger
+from piton.model.roster import Roster
+from piton.policy.recovery.responses import Restart
+from piton.policy.recovery.trouble import Trouble
+from piton.policy.rosters import roster_of
+
+
+def give_up_spares(ledger: Ledger, roster: Roster) -> Roster:
+    asked = {each.spare for each in _asked_of(ledger, roster)}
+    return roster.changed(spares=tuple(s for s in roster.status.spares if s.node not in asked))
+
+
+def eviction(ledger: Ledger, roster: Roster) -> Restart | None:
+    if not (asked := next((each for each in _asked_of(ledger, roster) if not each.spare), None)):
+        return None
+    cause = Cause.MOVED if asked.destination else Cause.PREEMPTED
+    return Restart(
+        [Trouble(cause, -1, asked.message)],
+        ledger.view.settings.grace_over_time,
+        checkpoint=True,
+        destination=asked.destination,
+    )
+
+
+def _asked_of(ledger: Ledger, roster: Roster) -> list[Victim]:
+    """The plan must be stored, or a crash could lose the hold. It must also still stand."""
+    return [
+        victim
+        for taker, victim in ledger.once(_stored_requests).get(roster.key, ())
+        if victim.attempt == roster.status.attempt
+        and (status := ledger.status_of(taker))
+        and status.reclaim
+        and victim in status.reclaim.victims
+    ]
+
+
+def _stored_requests(ledger: Ledger) -> dict[Key, list[tuple[Key, Victim]]]:
+    view = ledger.view
+    requests: dict[Key, list[tuple[Key, Victim]]] = {}
+    for gang in view.gangs if view.settings.preemption else ():
+        taker = roster_of(view, gang.meta.key, ledger.now) if gang.status.reclaim else None
+        if taker and taker.status.reclaim and not taker.terms.suspended:
+            for victim in taker.status.reclaim.victims:
+                requests.setdefault(victim.gang, []).append((taker.key, victim))
+    return requests

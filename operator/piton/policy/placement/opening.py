@@ -1,0 +1,62 @@
+"""The seats with which a waiting gang could start, within its queue's limits."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from piton.api.gang import Notice, Seat
+from piton.model.ledger import Ledger
+from piton.model.pod import Pod
+from piton.model.roster import Roster
+from piton.policy.guests.sizing import role_minimums
+from piton.policy.placement.needs import needs_of
+from piton.policy.placement.search import seat_gang
+from piton.policy.placement.shortfall import explain
+from piton.policy.sharing.limits import affordable, too_many_nodes
+
+
+def opening_seats(
+    ledger: Ledger,
+    roster: Roster,
+    *,
+    least: bool = False,
+    ever: bool = False,
+    leanings: Mapping[str, int] | None = None,
+) -> tuple[Seat, ...] | Notice:
+    """For all of its pods, or else for its minimum. With `least` or `ever`, for that alone."""
+    pods = _by_need(roster)
+    allowed, over_limit = affordable(ledger, roster, pods, ever=ever)
+    if over_limit and allowed < roster.minimum:
+        return over_limit
+    for size in [roster.minimum] if least or ever else dict.fromkeys((allowed, roster.minimum)):
+        needs = needs_of(roster)._replace(may_share_one_node=size == roster.terms.replicas)
+        trial = seat_gang(ledger, roster, pods[:size], needs, leanings=leanings)
+        over_limit = too_many_nodes(ledger, roster, trial.seats.values())
+        if not over_limit and (trial.complete or _is_enough(roster, trial.seats)):
+            return tuple(sorted(trial.seats.values(), key=lambda seat: seat.rank))
+    return over_limit if over_limit and trial.complete else explain(trial)
+
+
+def short_roles(roster: Roster, pods: Sequence[Pod]) -> dict[str, int]:
+    """How many more pods each role needs for its own minimum."""
+    minimums = role_minimums(roster.group.spec) if roster.guest else {}
+    return dict(Counter(minimums) - Counter(pod.role for pod in pods))
+
+
+def _by_need(roster: Roster) -> list[Pod]:
+    """Those that the minimum cannot do without come first."""
+    pods = sorted(roster.candidates, key=lambda pod: not pod.is_leader)
+    if not (short := Counter(short_roles(roster, []))):
+        return pods
+    needed = set()
+    for pod in pods:
+        if short[pod.role] > 0:
+            short[pod.role] -= 1
+            needed.add(pod.uid)
+    return sorted(pods, key=lambda pod: pod.uid not in needed)
+
+
+def _is_enough(roster: Roster, seats: Mapping[str, Seat]) -> bool:
+    """A guest's pods may differ in any way, and one that fits nowhere must not stop the rest."""
+    if not roster.guest or len(seats) < roster.minimum:
+        return False
+    return not short_roles(roster, [roster.pods[uid] for uid in seats])

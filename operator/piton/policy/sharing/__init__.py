@@ -1,0 +1,1 @@
+"""Sharing the cluster between queues: shares, order, limits, reclaim and starvation."""

@@ -1,0 +1,61 @@
+"""Moving gangs so that free chips come together, for a gang that is within its share."""
+
+from collections.abc import Sequence
+
+from piton.api.gang import GangStatus, Phase, Reclaim, Seat
+from piton.api.settings import EvictionPolicy
+from piton.model.ledger import Ledger
+from piton.model.roster import Roster
+from piton.policy.placement.search import relocate
+from piton.policy.recovery.holds import as_hold
+from piton.policy.sharing.clearing import Clearing
+from piton.policy.sharing.reclaim import as_victim, is_within_share, promise
+from piton.policy.sharing.room import free_units
+from piton.policy.sharing.standing import standing_of
+from piton.policy.sharing.victims import Candidate, evictable, in_order, over_budget
+
+
+def defragment(ledger: Ledger, roster: Roster) -> Reclaim | None:
+    """Every gang that is moved has its new seats in the same plan."""
+    resource = roster.terms.resource
+    if not ledger.rebalancing or not is_within_share(ledger, roster):
+        return None
+    if free_units(ledger, roster.key, resource) < roster.terms.least_units:
+        return None
+    standing, clearing = standing_of(ledger, resource), Clearing(ledger, roster)
+    tier = standing.pools[roster.group.queue].rules.tier
+    movable = [
+        each
+        for each in evictable(ledger, standing, roster)
+        if standing.pools[each.queue].rules.tier >= tier and _can_move(each)
+    ]
+    destinations: dict[Candidate, list[Seat]] = {}
+
+    def stranded(chosen: Sequence[Candidate]) -> Candidate | None:
+        taken = _holding(roster, clearing.seats(chosen) or ())
+        after = clearing.ledger_without(chosen).supposing({roster.key: taken}, set())
+        for each in sorted(chosen, key=lambda candidate: -candidate.frees):
+            members = each.roster.members()
+            if len(seats := relocate(after, each.roster, members)) < len(members):
+                return each
+            destinations[each] = list((moved := _holding(each.roster, seats)).seats)
+            after = after.supposing({each.key: moved}, set())
+        return None
+
+    movable = in_order(ledger, standing, movable, EvictionPolicy.BY_INVESTMENT)
+    if not (chosen := clearing.fewest(movable, lambda c: over_budget(ledger, c) or stranded(c))):
+        return None
+    ledger.rebalancing = False
+    why = f"it moves to other chips, so that job {roster.job} of Queue {roster.group.queue} fits"
+    victims = [as_victim(each, why, destinations[each]) for each in chosen]
+    return promise(ledger, roster, clearing.seats(chosen) or (), victims)
+
+
+def _can_move(candidate: Candidate) -> bool:
+    """A pod that no controller would make again cannot be moved, only lost."""
+    remade = all(pod.meta.controller for pod in candidate.pods)
+    return not candidate.spare and remade and candidate.roster.is_settled
+
+
+def _holding(roster: Roster, seats: Sequence[Seat]) -> GangStatus:
+    return GangStatus(phase=Phase.WAITING, seats=tuple(as_hold(roster, seat) for seat in seats))

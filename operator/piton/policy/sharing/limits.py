@@ -1,0 +1,175 @@
+"""How many more pods a gang's queue allows it, and why no more."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import accumulate
+
+from piton.api import names
+from piton.api.base import Key
+from piton.api.gang import Notice, Phase, Seat
+from piton.api.quantity import UNIT, format_quantity
+from piton.model.ledger import Ledger
+from piton.model.pod import Pod
+from piton.model.queues import Queue
+from piton.model.roster import Roster
+from piton.model.wording import count, first_few
+from piton.policy.admission import NOT_ENOUGH_CHIPS, QUEUE_FULL
+from piton.policy.sharing.room import free_units
+from piton.policy.sharing.standing import remaining, standing_of, use_of
+
+_Limit = tuple[int, Notice]
+"""How many of the pods it allows, and what to say if that is not all."""
+
+
+def affordable(
+    ledger: Ledger, roster: Roster, pods: Sequence[Pod], *, ever: bool = False
+) -> tuple[int, Notice | None]:
+    """How many of the pods, in order, stay within every limit.
+
+    With `ever`, the limit that follows other queues' demand is left out.
+    """
+    queue = ledger.view.queues.named(roster.group.queue)
+    if not queue or not pods:
+        return len(pods), None
+    limits = [*_capability(ledger, roster, queue, pods), *_allotment(ledger, roster, queue, pods)]
+    # A gang that is recovering only gets back what it had.
+    if roster.terms.resource and not roster.status.is_recovering:
+        limits += [] if ever else _borrowing(ledger, roster, queue, pods)
+        limits += _guarantees(ledger, roster, pods)
+    allowed, notice = min(limits, key=lambda limit: limit[0], default=(len(pods), None))
+    return allowed, notice if allowed < len(pods) else None
+
+
+def too_many_nodes(ledger: Ledger, roster: Roster, seats: Collection[Seat]) -> Notice | None:
+    most = ledger.view.rules_of(roster.group).max_instances
+    if most is None:
+        return None
+    had = ledger.fences.nodes_in_use(roster.group.queue)
+    if not (more := {seat.node for seat in seats if seat.chips} - had) or len(had | more) <= most:
+        return None
+    return Notice(
+        reason=QUEUE_FULL,
+        message=f"Needs {count(len(more), 'more node')}; Queue {roster.group.queue} may have {most}"
+        f" and uses {len(had)}. Wait for its other jobs, or raise its {names.MAX_INSTANCES}.",
+    )
+
+
+def _within(amounts: Sequence[int], left: int) -> int:
+    """A pod that asks for none of it passes even a limit that is exceeded."""
+    over = (n for n, total in enumerate(accumulate(amounts)) if total > left and amounts[n])
+    return next(over, len(amounts))
+
+
+def _capability(
+    ledger: Ledger, roster: Roster, queue: Queue, pods: Sequence[Pod]
+) -> Iterator[_Limit]:
+    caps = [(name, cap, "spec.capability") for name, cap in queue.spec.capability.items()]
+    if queue.rules.max_processes is not None:
+        caps.append(("pods", queue.rules.max_processes * UNIT, names.MAX_PROCESSES))
+    used = _queue_use(ledger, roster) if caps else Counter[str]()
+    for resource, cap, field in caps:
+        amounts = [dict(pod.demand.requests, pods=UNIT).get(resource, 0) for pod in pods]
+        message = (
+            f"Needs {format_quantity(sum(amounts))} {resource}; Queue {queue.name} allows"
+            f" {format_quantity(cap)} and uses {format_quantity(used[resource])}."
+            f" Wait for its other jobs, or raise its {field}."
+        )
+        yield _within(amounts, cap - used[resource]), Notice(reason=QUEUE_FULL, message=message)
+
+
+def _queue_use(ledger: Ledger, asking: Roster) -> Counter[str]:
+    """A hard cap counts a pod until it is gone."""
+    view, total = ledger.view, Counter[str]()
+    seated: dict[Key, list[Pod]] = {}
+    for gang, pod in ledger.claimed_pods():
+        seated.setdefault(gang, []).append(pod)
+    for group in (each for each in view.groups if each.queue == asking.group.queue):
+        key, used, status = group.meta.key, Counter[str](), ledger.statuses.get(group.meta.key)
+        present = (p for p in view.pods.of_group(key).values() if p.uid not in ledger.gone)
+        for pod in (*(each for each in present if each.occupies_node), *seated.get(key, ())):
+            used.update(dict(pod.demand.requests), pods=UNIT)
+        if status and key != asking.key:
+            for seat in status.reclaim.seats if status.reclaim else ():
+                used.update(seat.requests or {}, pods=UNIT)
+            # A gang keeps its share through a restart, as it keeps its nodes.
+            holding = status.seats or status.phase is Phase.STOPPING
+            if status.is_recovering and holding:
+                used |= Counter(group.spec.min_resources | {"pods": group.spec.min_member * UNIT})
+        # The gang's own spares are what it recovers onto.
+        if status and not (key == asking.key and status.is_recovering):
+            for seat in status.spares:
+                if node := view.nodes.named(seat.node):
+                    used[node.family.resource] += len(seat.chips) * UNIT
+        total.update(used)
+    return total
+
+
+def _others_hold(ledger: Ledger, roster: Roster, held_by_all: int) -> int:
+    """What is only kept for this gang is about to become the pods that it asks for."""
+    standing = standing_of(ledger, roster.terms.resource)
+    own = remaining(ledger).get(roster.key)
+    if not own:
+        return held_by_all
+    filled = {"seats": tuple(seat for seat in own.seats if seat.pod_uid), "reclaim": None}
+    filled |= {"spares": ()} if own.is_recovering else {}
+    kept = standing.held(roster.key, own) - standing.held(roster.key, own.model_copy(update=filled))
+    return held_by_all - kept
+
+
+def _allotment(
+    ledger: Ledger, roster: Roster, queue: Queue, pods: Sequence[Pod]
+) -> Iterator[_Limit]:
+    if (most := queue.rules.max_allotment) is None or not roster.terms.resource:
+        return
+    standing, user = standing_of(ledger, roster.terms.resource), roster.key.namespace
+    theirs = (
+        standing.held(key, remaining(ledger).get(key))
+        for key, each in standing.rosters.items()
+        if key.namespace == user and each.group.queue == queue.name
+    )
+    held, amounts = _others_hold(ledger, roster, sum(theirs)), [p.demand.units for p in pods]
+    message = (
+        f"Needs {count(sum(amounts), 'chip')}; Queue {queue.name} allows each namespace {most}, and"
+        f" {user} holds {held}. Wait for its other jobs, or raise {names.MAX_ALLOTMENT}."
+    )
+    yield _within(amounts, most - held), Notice(reason="AllotmentFull", message=message)
+
+
+def _borrowing(
+    ledger: Ledger, roster: Roster, queue: Queue, pods: Sequence[Pod]
+) -> Iterator[_Limit]:
+    if (limit := queue.rules.borrowing_limit) is None:
+        return
+    resource, amounts = roster.terms.resource, [pod.demand.units for pod in pods]
+    share = standing_of(ledger, resource).shares[queue.name]
+    held = _others_hold(ledger, roster, use_of(ledger, resource).get(queue.name, 0))
+    message = (
+        f"Needs {count(sum(amounts), 'chip')}; Queue {queue.name} may use {limit} above its share."
+        f" Wait for its other jobs, or raise its {names.BORROWING_LIMIT}."
+    )
+    yield _within(amounts, share + limit - held), Notice(reason="BorrowingLimit", message=message)
+
+
+def _guarantees(ledger: Ledger, roster: Roster, pods: Sequence[Pod]) -> Iterator[_Limit]:
+    resource, own = roster.terms.resource, roster.group.queue
+    promised = {
+        queue.name: amount // UNIT
+        for queue in ledger.view.queues
+        if queue.name != own and (amount := queue.spec.guarantee.resource.get(resource, 0))
+    }
+    if not promised:
+        return
+    use, pools = use_of(ledger, resource), standing_of(ledger, resource).pools
+    # Chips on a queue's reserved nodes are out of everyone else's reach already.
+    idle = {q: n - max(use.get(q, 0), pools[q].reserved) for q, n in sorted(promised.items())}
+    if not (idle := {name: amount for name, amount in idle.items() if amount > 0}):
+        return
+    free, amounts = free_units(ledger, roster.key, resource), [pod.demand.units for pod in pods]
+    # Where too few chips are free anyway, placement has the better explanation.
+    if sum(amounts[: 1 if roster.seated else roster.minimum]) <= free:
+        message = (
+            f"Needs {count(sum(amounts), 'chip')}; {free} are free, but {sum(idle.values())} are"
+            f" guaranteed to Queue {first_few(idle)}. To start it, free some nodes."
+        )
+        notice = Notice(reason=NOT_ENOUGH_CHIPS, message=message)
+        yield _within(amounts, free - sum(idle.values())), notice

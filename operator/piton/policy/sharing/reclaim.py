@@ -1,0 +1,123 @@
+"""Taking chips for a waiting gang: from queues above their share, or from its own lesser jobs."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from piton.api.gang import Reclaim, Seat, Victim
+from piton.model.fences import job_name
+from piton.model.ledger import Ledger
+from piton.model.roster import Roster
+from piton.model.wording import first_few
+from piton.policy.recovery.holds import as_hold
+from piton.policy.sharing.clearing import Clearing
+from piton.policy.sharing.standing import Standing, standing_of, use_of
+from piton.policy.sharing.victims import Candidate, evictable, in_order, over_budget
+
+
+def may_evict(ledger: Ledger, roster: Roster) -> bool:
+    view = ledger.view
+    if not view.settings.preemption or not roster.terms.resource:
+        return False
+    named = view.priority_classes.named(roster.group.spec.priority_class_name)
+    if (named and not named.preempts) or not all(pod.preempts for pod in roster.candidates):
+        return False
+    if ledger.now < view.epochs.stable_at:
+        ledger.look_again_at(view.epochs.stable_at)
+        return False
+    standing = standing_of(ledger, roster.terms.resource)
+    # While most nodes are silent, what we think is in use cannot be trusted.
+    settled = not standing.is_provisional and not view.liveness.braking
+    return settled and roster.key in standing.claimants
+
+
+def is_within_share(ledger: Ledger, roster: Roster) -> bool:
+    """A gang that would itself be borrowing never evicts another queue's work."""
+    standing, queue = standing_of(ledger, roster.terms.resource), roster.group.queue
+    own = standing.held(roster.key, ledger.statuses.get(roster.key))
+    used = use_of(ledger, standing.resource).get(queue, 0) - own
+    return used + roster.terms.least_units <= standing.shares[queue]
+
+
+def reclaim(ledger: Ledger, roster: Roster) -> Reclaim | None:
+    standing = standing_of(ledger, roster.terms.resource)
+    use, own = use_of(ledger, standing.resource), standing.claimants[roster.key]
+    entitled = is_within_share(ledger, roster)
+
+    def yields(each: Candidate) -> bool:
+        if each.queue != own.queue:
+            return entitled and use[each.queue] > standing.shares[each.queue]
+        theirs = standing.claimants[each.key]
+        return theirs.user == own.user and theirs.priority < own.priority
+
+    def below_share(chosen: Sequence[Candidate]) -> Candidate | None:
+        """Each victim's queue must be above its share just before that victim goes."""
+        left = Counter(use)
+        for each in chosen:
+            if each.queue != own.queue and left[each.queue] <= standing.shares[each.queue]:
+                return each
+            left[each.queue] -= each.frees
+        return None
+
+    above_share = any(amount > standing.shares[queue] for queue, amount in use.items())
+    if not (entitled and above_share) and not _outranks_someone(standing, roster):
+        return None
+    policy = ledger.view.settings.eviction_policy
+    candidates = list(filter(yields, evictable(ledger, standing, roster)))
+    if not candidates:
+        return None
+    candidates, clearing = in_order(ledger, standing, candidates, policy), Clearing(ledger, roster)
+    chosen = clearing.fewest(candidates, lambda c: below_share(c) or over_budget(ledger, c))
+    if chosen is None and len(ledger.view.disruption_budgets):
+        chosen = clearing.fewest(candidates, below_share)
+    if chosen is None:
+        return None
+    victims = [as_victim(each, _why(ledger, standing, roster, each)) for each in chosen]
+    return promise(ledger, roster, clearing.seats(chosen) or (), victims)
+
+
+def still_holds(ledger: Ledger, roster: Roster) -> Reclaim | None:
+    """The gang's claim on chips that are being freed, if it would still fit once they are."""
+    earlier = roster.status.reclaim
+    seats = earlier and ledger.view.settings.preemption and Clearing(ledger, roster).seats([])
+    if not earlier or not seats:
+        return None
+    return earlier.model_copy(update={"seats": tuple(as_hold(roster, seat) for seat in seats)})
+
+
+def as_victim(candidate: Candidate, message: str, destination: Sequence[Seat] = ()) -> Victim:
+    return Victim(
+        namespace=candidate.key.namespace,
+        name=candidate.key.name,
+        attempt=candidate.status.attempt,
+        message=message,
+        spare=candidate.spare,
+        destination=tuple(destination),
+    )
+
+
+def promise(
+    ledger: Ledger, roster: Roster, seats: Sequence[Seat], victims: Sequence[Victim]
+) -> Reclaim:
+    nodes = first_few(sorted({seat.node for seat in seats}))
+    jobs = first_few(dict.fromkeys(job_name(ledger.view, each.gang) for each in victims))
+    whom = f"job {jobs}" if victims else "pods that are stopping"
+    message = f"Chips on {nodes} are held for it. It starts when they are given up by {whom}."
+    holds = tuple(as_hold(roster, seat) for seat in seats)
+    return Reclaim(seats=holds, victims=tuple(victims), message=message)
+
+
+def _outranks_someone(standing: Standing, roster: Roster) -> bool:
+    own = standing.claimants[roster.key]
+    return own.priority > standing.lowest_priorities[own.queue, own.user]
+
+
+def _why(ledger: Ledger, standing: Standing, roster: Roster, victim: Candidate) -> str:
+    own, theirs = standing.claimants[roster.key], standing.claimants[victim.key]
+    taker = f"its chips go to job {roster.job}"
+    if victim.queue == own.queue:
+        return f"{taker}, whose priority is {own.priority} against its own {theirs.priority}"
+    used = use_of(ledger, standing.resource)[victim.queue]
+    return (
+        f"{taker} of Queue {own.queue}, which is within its share of {standing.shares[own.queue]};"
+        f" Queue {victim.queue} used {used} with a share of {standing.shares[victim.queue]}"
+    )

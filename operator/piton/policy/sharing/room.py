@@ -1,0 +1,52 @@
+"""Counts of free chips, which settle many questions without a search for seats."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from piton.api.base import Key
+from piton.api.quantity import UNIT
+from piton.model.chips import BY_RESOURCE
+from piton.model.ledger import Ledger, Room
+from piton.model.roster import Roster
+
+_NEWCOMER = Key("", "")
+
+
+def free_units(ledger: Ledger, gang: Key, resource: str) -> int:
+    """At most this much is open to the gang."""
+    rooms = _open_rooms(ledger, gang)
+    if resource in BY_RESOURCE:
+        return sum(_free_chips(room) for room in rooms if room.node.family.resource == resource)
+    left = (room.node.allocatable.get(resource, 0) - room.requested[resource] for room in rooms)
+    return sum(max(amount, 0) // UNIT for amount in left)
+
+
+def surely_lacks_chips(ledger: Ledger, roster: Roster) -> bool:
+    """False means only that a search is needed."""
+    status, sizes = roster.status, {pod.demand.chips for pod in roster.candidates} - {0}
+    privileged = status.claims or status.earmarks or status.is_recovering
+    if not sizes or privileged or ledger.view.rules_of(roster.group).instances:
+        return False
+    if roster.group.queue in ledger.fences.reserved.values():
+        return False
+    nodes = ledger.derived(_nodes_by_free_chips).get(roster.terms.resource, Counter())
+    size = min(sizes) if len(sizes) == 1 else 1
+    usable = sum(free // size * size * number for free, number in nodes.items())
+    return usable < roster.terms.least_units
+
+
+def _nodes_by_free_chips(ledger: Ledger) -> dict[str, Counter[int]]:
+    nodes: dict[str, Counter[int]] = {}
+    for room in _open_rooms(ledger, _NEWCOMER):
+        nodes.setdefault(room.node.family.resource, Counter())[_free_chips(room)] += 1
+    return nodes
+
+
+def _open_rooms(ledger: Ledger, gang: Key) -> Iterator[Room]:
+    rooms = (ledger.room(node, gang) for node in ledger.view.our_nodes())
+    return (room for room in rooms if not (room.fence or room.health.closed))
+
+
+def _free_chips(room: Room) -> int:
+    taken = room.used | room.held | room.slices.keys() | room.health.unfit_chips.keys()
+    return len(room.node.inventory.keys() - taken)

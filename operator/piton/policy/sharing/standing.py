@@ -1,0 +1,206 @@
+"""Where every queue and gang stands in this round: what there is, who wants it, who has it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property
+
+from piton.api.base import Key
+from piton.api.gang import GangStatus, Phase
+from piton.api.quantity import UNIT
+from piton.model.chips import BY_RESOURCE
+from piton.model.ledger import Ledger
+from piton.model.node import Node
+from piton.model.roster import Roster
+from piton.policy.admission import age_of, priority_of
+from piton.policy.jobs.story import BACK_OFF, WAITING_FOR_PODS
+from piton.policy.rosters import all_rosters
+from piton.policy.sharing.line import line_up
+from piton.policy.sharing.shares import Claimant, Pool, queue_shares
+
+_ACTIVE = (Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
+_UNTRIED = ("", WAITING_FOR_PODS)
+
+
+class Standing:
+    """For one resource. Nothing that is decided in a round moves a share."""
+
+    def __init__(self, ledger: Ledger, resource: str) -> None:
+        self._ledger, self.resource = ledger, resource
+        every = ledger.once(all_rosters).items()
+        self.rosters = {key: each for key, each in every if each.terms.resource == resource}
+        self.claimants = {k: self._claimant(r) for k, r in self.rosters.items() if _demands(r)}
+
+    @cached_property
+    def shares(self) -> dict[str, int]:
+        return queue_shares(self._capacity(), self.pools, self.claimants.values())
+
+    @cached_property
+    def line(self) -> list[Claimant]:
+        waiting = {key for key in self.claimants if self.rosters[key].status.phase is Phase.WAITING}
+        return line_up(self.shares, self.pools, list(self.claimants.values()), waiting)
+
+    @cached_property
+    def positions(self) -> dict[Key, int]:
+        return {each.key: number for number, each in enumerate(self.line)}
+
+    @cached_property
+    def lines_by_queue(self) -> dict[str, list[Key]]:
+        lines: dict[str, list[Key]] = {}
+        for each in self.line:
+            lines.setdefault(each.queue, []).append(each.key)
+        return lines
+
+    @cached_property
+    def lowest_priorities(self) -> dict[tuple[str, str], int]:
+        """By queue and user."""
+        highest_first = sorted(self.claimants.values(), key=lambda each: -each.priority)
+        return {(each.queue, each.user): each.priority for each in highest_first}
+
+    @cached_property
+    def is_provisional(self) -> bool:
+        """A gang that has not been tried yet may turn out to fit no cluster, and claim nothing."""
+        return any(_is_new(self.rosters[key]) for key in self.claimants)
+
+    @cached_property
+    def pools(self) -> dict[str, Pool]:
+        view, reserved = self._ledger.view, Counter[str]()
+        for name, queue in self._ledger.fences.reserved.items():
+            reserved[queue] += self._offered(node, set()) if (node := view.nodes.named(name)) else 0
+        pools = {each.group.queue: Pool() for each in self.rosters.values()}
+        for each in view.queues:
+            caps = (each.spec.capability.get(self.resource), self._process_cap(each.name))
+            cap = min((amount // UNIT for amount in caps if amount is not None), default=None)
+            guarantee = each.spec.guarantee.resource.get(self.resource, 0) // UNIT
+            pools[each.name] = Pool(each.rules, cap, guarantee, reserved[each.name])
+        return pools
+
+    def held(self, gang: Key, status: GangStatus | None) -> int:
+        """What a gang has, or is being kept for it."""
+        roster, written_off = self.rosters.get(gang), self._ledger.view.liveness.written_off
+        if not roster or not status:
+            return 0
+        seats = [s for s in status.claims if not s.succeeded and s.node not in written_off]
+        if self.resource in BY_RESOURCE:
+            return len({(seat.node, chip) for seat in seats for chip in seat.chips})
+        pods = (roster.pods.get(seat.pod_uid or "") for seat in seats)
+        holds = ((seat.requests or {}).get(self.resource, 0) // UNIT for seat in seats)
+        return sum(pod.demand.units for pod in pods if pod) + sum(holds)
+
+    def _claimant(self, roster: Roster) -> Claimant:
+        view, terms, status = self._ledger.view, roster.terms, roster.status
+        spares = sum(len(seat.chips) for seat in status.spares)
+        return Claimant(
+            key=roster.key,
+            queue=roster.group.queue,
+            minimum=terms.least_units,
+            full=terms.units + spares,
+            used=self.held(roster.key, status),
+            priority=priority_of(view, roster),
+            age=age_of(view, roster),
+        )
+
+    def _process_cap(self, queue: str) -> int | None:
+        """The most that the queue's largest pods could use, if only so many may be bound."""
+        found = self._ledger.view.queues.named(queue)
+        if not found or (left := found.rules.max_processes) is None:
+            return None
+        jobs = (self.rosters[key].terms for key, c in self.claimants.items() if c.queue == queue)
+        total = 0
+        for terms in sorted(jobs, key=lambda each: -each.units / max(each.replicas, 1)):
+            pods = min(terms.replicas, left)
+            total += terms.units * pods // max(terms.replicas, 1)
+            left -= pods
+        return total * UNIT
+
+    def _capacity(self) -> int:
+        ours = {uid for key in self.claimants for uid in self.rosters[key].pods}
+        return sum(self._offered(node, ours) for node in self._ledger.view.our_nodes())
+
+    def _offered(self, node: Node, ours: set[str]) -> int:
+        view, whole = self._ledger.view, self.resource in BY_RESOURCE
+        if node.name in view.liveness.written_off or (
+            whole and node.family.resource != self.resource
+        ):
+            return 0
+        health = self._ledger.health(node)
+        # A node that is silent, or whose data is bad, must not shrink shares and so evict.
+        is_open = not node.ready or not (node.cordoned or (health.closed and not health.blind))
+        pods = [pod for pod in view.pods.on_node(node.name) if pod.occupies_node]
+        # The chips of a pod that is on its way out are as good as ours.
+        others = [pod for pod in pods if ours and pod.uid not in ours and pod.is_live]
+        if not whole:
+            offered = node.allocatable.get(self.resource, 0) // UNIT if is_open else 0
+            taken = sum(pod.demand.units for pod in others if pod.demand.resource == self.resource)
+            return max(offered - taken, 0)
+        chips = node.inventory.keys() - health.unfit_chips.keys() if is_open else set()
+        chips.update(chip for pod in pods if pod.uid in ours for chip in pod.chips)
+        return len(chips.difference(*(pod.chips for pod in others)))
+
+
+def standing_of(ledger: Ledger, resource: str) -> Standing:
+    standings = ledger.once(_standings)
+    if resource not in standings:
+        standings[resource] = Standing(ledger.actual, resource)
+    return standings[resource]
+
+
+def use_of(ledger: Ledger, resource: str) -> Mapping[str, int]:
+    """By queue, as the decisions so far leave it. What is being given up no longer counts."""
+    uses = ledger.derived(_uses)
+    if resource not in uses:
+        standing, total = standing_of(ledger, resource), Counter[str]()
+        for key, status in remaining(ledger).items():
+            if roster := standing.rosters.get(key):
+                total[roster.group.queue] += standing.held(key, status)
+        uses[resource] = total
+    return uses[resource]
+
+
+def remaining(ledger: Ledger) -> Mapping[Key, GangStatus]:
+    """Each gang as it will be once it has given up what it has been asked for."""
+    return ledger.derived(_remaining)
+
+
+def without(status: GangStatus, spare: str | None) -> GangStatus:
+    """A gang that has given up one warm spare, or else everything."""
+    if spare:
+        kept = tuple(seat for seat in status.spares if seat.node != spare)
+        return status.model_copy(update={"spares": kept})
+    return GangStatus(phase=Phase.WAITING, attempt=status.attempt + 1)
+
+
+def _remaining(ledger: Ledger) -> dict[Key, GangStatus]:
+    statuses = dict(ledger.statuses)
+    for reclaim in (each.reclaim for each in ledger.statuses.values() if each.reclaim):
+        for victim in reclaim.victims:
+            if (status := statuses.get(victim.gang)) and status.attempt == victim.attempt:
+                left = without(status, victim.spare)
+                moved = {"seats": victim.destination} if victim.destination else {}
+                statuses[victim.gang] = left.model_copy(update=moved)
+    return statuses
+
+
+def _standings(_: Ledger) -> dict[str, Standing]:
+    return {}
+
+
+def _uses(_: Ledger) -> dict[str, Counter[str]]:
+    return {}
+
+
+def _demands(roster: Roster) -> bool:
+    """A group with no pods claims nothing, unless it is between two attempts."""
+    status = roster.status
+    if status.phase is not Phase.WAITING or roster.terms.suspended:
+        return status.phase in _ACTIVE and not roster.terms.suspended
+    if status.waiting_since:
+        return not status.unplaceable
+    between = bool(status.incidents and status.incidents[-1].is_open)
+    return _is_new(roster) or (between and status.reason in (*_UNTRIED, BACK_OFF))
+
+
+def _is_new(roster: Roster) -> bool:
+    status = roster.status
+    untried = status.phase is Phase.WAITING and status.reason in _UNTRIED
+    ready = len(roster.candidates) >= roster.minimum and not (roster.guest and roster.guest.problem)
+    return untried and ready and not status.incidents
