@@ -26,7 +26,7 @@ def test_the_third_fault_keeps_the_chip_out_until_it_is_released():
     assert (flap(world), world.state()) == ("Ascend910-2", "Restarting")
     assert (
         "n0 Ascend910-2 [in quarantine until: piton release n0]"
-        in world.condition("Scheduled")["message"]
+        in world.wait(25).condition("Scheduled")["message"]
     )
     assert world.events().count(("Warning", "ChipQuarantined")) == 1
 

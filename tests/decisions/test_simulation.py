@@ -1,9 +1,22 @@
 """Random faults, lost events, failed writes and crashes break no promise and strand no job."""
 
+import pytest
+
 from tests.support.chaos import weather
+from tests.support.rush import rush
 
 
 def test_three_seeds_of_ten_thousand_steps():
-    actions = {action for seed in range(3) for action in weather(seed).incidents_seen.values()}
+    incidents = [each for seed in range(3) for each in weather(seed).incidents_seen.values()]
     # Storms that never reached a kind of recovery would prove nothing about it.
-    assert actions >= {"RestartJob", "RestartPods", "HotSwitch"}
+    assert {each["action"] for each in incidents} >= {"RestartJob", "RestartPods", "HotSwitch"}
+    assert "Preempted" in {each["cause"] for each in incidents}
+
+
+def test_in_a_rush_nobody_starves_and_no_eviction_loops():
+    assert rush(0).evictions.total() > 5
+
+
+def test_the_rush_starves_a_big_job_if_nothing_is_earmarked():
+    with pytest.raises(AssertionError, match="starves"):
+        rush(0, preemption=False, starvation_seconds=10**9)

@@ -64,7 +64,7 @@ def test_what_the_pods_are_told():
 def test_a_wait_is_told_in_numbers():
     world = submit(cluster(3, 5, 1), 8, 4)
     said = "Needs 2 blocks of 4 nodes; super pod 1 has 5 free, the next has 3, the next has 1."
-    assert world.condition("Scheduled")["message"] == said
+    assert world.condition("Scheduled")["message"].startswith(said)
 
 
 def test_a_node_that_reports_no_super_pod_is_in_none():

@@ -6,14 +6,16 @@ from collections import defaultdict, deque
 from contextlib import suppress
 
 from piton.api.base import Key
-from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, NODE, POD
+from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, GANG, NODE, POD, REPLICA_SET
 from piton.loops.mirror import key_of
 from piton.model.actions import Bind
 from tests.support import objects, promises
-from tests.support.world import World
+from tests.support.guests import DEPLOYMENT, Hosting
+from tests.support.teams import team_job
 
 NODES = [f"n{number}" for number in range(7)]
-MOST_JOBS = 4
+MOST_JOBS = 5
+QUEUES = ["x", "x", "y", "y", "fixed"]
 # An event is at most this late: delayed ones are flushed, and lost ones repaired by a list.
 RELIST_SECONDS = 20
 LABELS = {
@@ -31,7 +33,7 @@ class OperatorKilledError(Exception):
     pass
 
 
-class Storm(World):
+class Storm(Hosting):
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.calm = False
@@ -40,7 +42,15 @@ class Storm(World):
         self.submitted = 0
         self.clusterd_runs = False
         self.incidents_seen = {}
-        super().__init__(len(NODES), reaction_seconds=RELIST_SECONDS + 10)
+        super().__init__(
+            len(NODES),
+            reaction_seconds=RELIST_SECONDS + 10,
+            preemption=True,
+            eviction_policy=self.random.choice(["SHRINK_BY_MACHINE", "SHRINK_BY_INVESTMENT"]),
+            starvation_seconds=120,
+        )
+        self.add_queue("y", share_weight=200).add_queue("fixed", policy="FIXED_SHARE")
+        self.add_priority("high", 10)
         self.relist()
 
     # An unreliable link to the API server
@@ -48,7 +58,7 @@ class Storm(World):
     def deliver(self, resource, raw, *, deleted):
         if resource.kind == "Gang":
             for each in raw["status"]["incidents"]:
-                self.incidents_seen[raw["metadata"]["uid"], each["number"]] = each["action"]
+                self.incidents_seen[raw["metadata"]["uid"], each["number"]] = each
         if self.calm:
             super().deliver(resource, raw, deleted=deleted)
         elif self.random.random() > 0.02:
@@ -106,12 +116,31 @@ class Storm(World):
         choose, self.submitted = self.random.choice, self.submitted + 1
         labels = {key: value for key, values in LABELS.items() if (value := choose(values))}
         pods, name = choose([1, 2, 3, 3]), f"job{self.submitted}"
-        policy = {"schedulingPolicy": {"minAvailable": choose([pods] * 4 + [max(pods - 1, 1)])}}
-        self.put(CONFIG_MAP, objects.reset_config(name))
-        self.put(
-            ASCEND_JOB,
-            objects.job(name, pods, choose([2, 4, 8, 8]), labels=labels, run_policy=policy),
+        job = team_job(
+            name,
+            choose(QUEUES),
+            pods,
+            choose([2, 4, 8, 8]),
+            priority=choose(["", "", "high"]),
+            labels=labels,
         )
+        policy = job["spec"]["runPolicy"]["schedulingPolicy"]
+        policy["minAvailable"] = choose([pods] * 4 + [max(pods - 1, 1)])
+        self.put(CONFIG_MAP, objects.reset_config(name))
+        self.put(ASCEND_JOB, job)
+
+    def scale_deployment(self):
+        choose = self.random.choice
+        labels = {key: value for key, values in LABELS.items() if (value := choose(values))}
+        marks = {"scheduling.volcano.sh/queue-name": "x"}
+        options = {"chips": choose([2, 4, 8]), "labels": labels, "annotations": marks}
+        self.put_replica_set("serve", choose([0, 0, 1, 2, 3]), choose([1, 2]), **options)
+
+    def delete_deployment(self):
+        for resource in (DEPLOYMENT, REPLICA_SET):
+            for key in list(self.stored[resource]):
+                self.remove(resource, key)
+        self.collect_garbage()
 
     def delete_job(self, key=None):
         jobs = self.stored[ASCEND_JOB]
@@ -215,6 +244,8 @@ class Storm(World):
             self.publish_report: 40,
             self.new_job: 20,
             self.delete_job: 8,
+            self.scale_deployment: 4,
+            self.delete_deployment: 1,
             self.chip_fault: 12,
             self.heal: 35,
             self.kill_node: 2,
@@ -240,8 +271,15 @@ class Storm(World):
         for key in self.stored[ASCEND_JOB]:
             self.patch(ASCEND_JOB, key, {"spec": {"runPolicy": {"suspend": False}}})
         self.let_recover()
+        evictions = self.evictions()
+        self.let_recover()
+        assert self.evictions() == evictions, "evictions go on although nothing changes"
         self.checker.check_the_end()
         assert not self.checker.broken, self.checker.broken
+
+    def evictions(self):
+        incidents = self.incidents_seen.values()
+        return [each for each in incidents if each["cause"] in ("Preempted", "Defragmented")]
 
     def let_recover(self):
         for seconds in (40, 40, 320, 320, 1):
@@ -261,9 +299,11 @@ class Storm(World):
         job, free = self.stored[ASCEND_JOB][key], dict.fromkeys(NODES, 8)
         for pod in filter(promises.is_live, self.stored[POD].values()):
             free[promises.node_of(pod)] -= len(objects.chips_of(pod))
-        for other in self.stored[ASCEND_JOB].keys() - {key}:
-            if self.state(other.name) == "Running":
-                free.update((seat["node"], 0) for seat in self.gang(other.name)["spares"])
+        for gang in self.stored[GANG].values():
+            if promises.owner(gang) != job["metadata"]["uid"]:
+                status = gang["status"]
+                kept = (*(seat["node"] for seat in status["spares"]), *status["earmarks"])
+                free.update(dict.fromkeys(kept, 0))
         main = job["spec"]["replicaSpecs"]["Master"]["template"]["spec"]["containers"][0]
         size = main["resources"]["limits"][objects.CHIP]
         return sum(chips // size for chips in free.values()) >= self.checker.minimum(job)
@@ -273,6 +313,8 @@ def weather(seed, steps=10_000):
     storm = Storm(seed)
     storm.rage(steps)
     storm.calm_down()
+    storm.delete_deployment()
+    storm.let_recover()
     # Every job that fits runs, and so does every other in the end, as the rest make way.
     while waiting := storm.waiting_jobs():
         assert not any(map(storm.fits, waiting)), [storm.gang(key.name) for key in waiting]
@@ -285,4 +327,7 @@ if __name__ == "__main__":
     for seed in range(*map(int, sys.argv[1:])):
         print(f"seed {seed}:", end=" ", flush=True)
         storm = weather(seed)
-        print(f"{storm.submitted} jobs, {len(storm.incidents_seen)} incidents", flush=True)
+        print(
+            f"{storm.submitted} jobs, {len(storm.incidents_seen)} incidents, {len(storm.evictions())} evictions",
+            flush=True,
+        )

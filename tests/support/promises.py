@@ -11,6 +11,8 @@ from typing import NamedTuple
 from tests.support.objects import attempt_of, chips_of, condition, state_of
 
 CONSUMED = str(2**64 - 1)
+GROUP_NAME, RANK = "scheduling.k8s.io/group-name", "hccl/rankIndex"
+HUNG_SECONDS = 59
 HARDWARE_CAUSES = ("CardUnhealthy", "NodeUnhealthy")
 DEVICE_INFO, NODE_INFO = "mindx-dl-deviceinfo-", "mindx-dl-nodeinfo-"
 
@@ -80,8 +82,10 @@ class Checker:
         self.left = defaultdict(dict)
         self.ever_bound = defaultdict(set)
         self.unfit_since = defaultdict(dict)
+        self.leaving_since = {}
         self.ever_faulty = set()
         self.mourned = set()
+        self.asked_to_yield = set()
 
     def report(self, promise, text):
         self.broken.append(f"promise {promise}: {text}")
@@ -146,6 +150,8 @@ class Checker:
         self.pods_of[job].pop(uid, None)
         if job and node and (deleted or "deletionTimestamp" in pod["metadata"]):
             self.left[job].setdefault(uid, (self.now, pod))
+        if "deletionTimestamp" in pod["metadata"]:
+            self.leaving_since.setdefault(uid, self.now)
         endings = (each["state"] for each in pod.get("status", {}).get("containerStatuses", []))
         if any(state.get("terminated", {}).get("reason") == "Unknown" for state in endings):
             self.ever_faulty.add(node)  # It rebooted.
@@ -157,6 +163,8 @@ class Checker:
             self.check_chips(pod)
             if job:
                 self.check_bind(pod, job)
+            elif annotation(pod, "piton.sh/attempt"):
+                self.check_guest_bind(pod)
         self.pods_on[node][uid] = self.pods_of[job][uid] = pod
 
     def check_chips(self, pod):
@@ -169,7 +177,7 @@ class Checker:
             if chips and len(chips) == len(chips_of(other)) and unconsumed:
                 self.report(1, f"{name} and {other_name} could be given each other's chips")
 
-    def check_bind(self, pod, job):
+    def check_fitness(self, pod):
         name, node = pod["metadata"]["name"], node_of(pod)
         for source, unfit in self.unfit_since[node].items():
             for chip in unfit.keys() & {None, *chips_of(pod)}:
@@ -177,6 +185,23 @@ class Checker:
                     self.report(1, f"{name} was bound to {node}, chip {chip}, unfit by {source}")
         if chips_of(pod) and "plugin" not in self.unfit_since[node]:
             self.report(7, f"{name} was bound to {node}, which has no health data")
+
+    def check_guest_bind(self, pod):
+        """A pod that another controller made."""
+        self.check_fitness(pod)
+        name, group = pod["metadata"]["name"], annotation(pod, GROUP_NAME)
+        for other in filter(is_live, self.pods_of[None].values()):
+            overdue = "deletionTimestamp" in other["metadata"] and (
+                self.now - self.leaving_since[other["metadata"]["uid"]] > HUNG_SECONDS
+            )
+            reachable = not self.unfit_since[node_of(other)]["node"]
+            same = all(annotation(other, k) == annotation(pod, k) for k in (GROUP_NAME, RANK))
+            if same and reachable and not overdue:
+                self.report(4, f"{name} was bound while its rank in {group} still ran")
+
+    def check_bind(self, pod, job):
+        self.check_fitness(pod)
+        name = pod["metadata"]["name"]
         for other in filter(is_live, self.pods_of[job].values()):
             if (
                 attempt_of(other) != attempt_of(pod)
@@ -232,6 +257,8 @@ class Checker:
             self.report(4, f"{name} is completed with {listed}, but the members are {members}")
 
     def see_gang(self, old, gang, deleted):
+        for victim in gang["status"].get("reclaim", {}).get("victims", ()):
+            self.asked_to_yield.add((victim["namespace"], victim["name"], victim["attempt"]))
         if deleted or not old:
             return
         name, before, after = gang["metadata"]["name"], old["status"], gang["status"]
@@ -242,7 +269,9 @@ class Checker:
             self.report(
                 5, f"{name}: {len(new)} incidents, {attempts} attempts, {restarts} restarts"
             )
-        if before["phase"] in ("Succeeded", "Failed") and after["phase"] != before["phase"]:
+        # Whether another controller's job has ended is for that controller to say.
+        ended = owner(gang) and before["phase"] in ("Succeeded", "Failed")
+        if ended and after["phase"] != before["phase"]:
             self.report(5, f"{name} went from {before['phase']} to {after['phase']}")
         for incident in new:
             uids = {seat["rank"]: seat.get("podUID") for seat in before["seats"]}
@@ -251,6 +280,8 @@ class Checker:
             ):
                 self.report(5, f"{name} counted the loss of one pod twice: {incident}")
             self.mourned |= victims
+            if incident["cause"] in ("Preempted", "Defragmented"):
+                self.check_eviction(gang, incident)
             hardware = incident["cause"] in HARDWARE_CAUSES
             if hardware and incident.get("node") not in self.ever_faulty:
                 self.report(
@@ -259,6 +290,14 @@ class Checker:
             facts = [incident.get(key, "") for key in ("node", "chip", "code")]
             if not incident["message"] or any(fact not in incident["message"] for fact in facts):
                 self.report(8, f"{name} has an incident that does not say why: {incident}")
+
+    def check_eviction(self, gang, incident):
+        """Some gang's stored plan must have asked for it."""
+        asked = (gang["metadata"]["namespace"], gang["metadata"]["name"], incident["attempt"])
+        if asked not in self.asked_to_yield:
+            self.report(6, f"{asked} was evicted with no stored plan: {incident}")
+        if "job " not in incident["message"]:
+            self.report(8, f"{asked} does not say who got its chips")
 
     def see_ascendjob(self, old, job, _):
         if old and state_of(old) in ("Succeeded", "Failed") and state_of(job) != state_of(old):
