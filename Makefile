@@ -23,6 +23,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.start_and_recover $(ARGS)
 	@$(BIN)/python -m benchmarks.decisions
+	@$(BIN)/python -m benchmarks.sharing
 
 crds: $(INSTALLED)
 	$(BIN)/python scripts/generate_crds.py

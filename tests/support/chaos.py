@@ -327,7 +327,5 @@ if __name__ == "__main__":
     for seed in range(*map(int, sys.argv[1:])):
         print(f"seed {seed}:", end=" ", flush=True)
         storm = weather(seed)
-        print(
-            f"{storm.submitted} jobs, {len(storm.incidents_seen)} incidents, {len(storm.evictions())} evictions",
-            flush=True,
-        )
+        counts = storm.submitted, len(storm.incidents_seen), len(storm.evictions())
+        print("{} jobs, {} incidents, {} evictions".format(*counts), flush=True)

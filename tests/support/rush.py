@@ -73,8 +73,5 @@ if __name__ == "__main__":
     for seed in range(*map(int, sys.argv[1:])):
         for preemption in (True, False):
             world = rush(seed, preemption=preemption)
-            most = max(world.evictions.values())
-            print(
-                f"seed {seed}: {world.arrived} jobs, {world.evictions.total()} evictions, at most {most} of one",
-                flush=True,
-            )
+            counts = world.arrived, world.evictions.total(), max(world.evictions.values())
+            print("seed {}: {} jobs, {} evictions, at most {} of one".format(seed, *counts))

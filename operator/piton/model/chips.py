@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import cached_property
 
 from piton.api import names
 
@@ -12,7 +13,7 @@ class Family(StrEnum):
     ASCEND_310P = "Ascend310P"
     ASCEND_310 = "Ascend310"
 
-    @property
+    @cached_property
     def resource(self) -> str:
         return names.VENDOR_PREFIX + self
 

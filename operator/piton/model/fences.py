@@ -56,6 +56,14 @@ class Fences:
     def nodes_in_use(self, queue: str) -> set[str]:
         return {node for node, queues in self._seated.items() if queue in queues}
 
+    def chips_given(self, besides: Key) -> Counter[str]:
+        """By node, to other gangs."""
+        given = Counter[str]()
+        for gang, status in self._statuses.items():
+            for seat in status.claims if gang != besides else ():
+                given[seat.node] += 0 if seat.succeeded else len(seat.chips)
+        return given
+
     def _queue_of(self, gang: Key | None) -> str:
         group = self._view.groups.get(gang) if gang else None
         return group.queue if group else ""

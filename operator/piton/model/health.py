@@ -1,6 +1,6 @@
 """The decision table: what a node's reports mean for new pods and for running ones."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -74,6 +74,13 @@ class Health:
     sub_healthy_chips: ChipFaults = field(default_factory=dict)
     unfiltered: "Health | None" = None
     """The node's own word, where ClusterD's counts instead."""
+
+
+def ages_at(reports: Iterable[Report], stale_seconds: float) -> Iterator[float]:
+    """The times at which the same reports may come to mean something else."""
+    for report in reports:
+        yield report.written_at + stale_seconds
+        yield report.written_at + stale_seconds + _NODE_REPORT_PERIOD_SECONDS
 
 
 def assess(

@@ -203,11 +203,14 @@ class Intake:
         elif old:
             liveness.deleted(old.name, now)
             self._view.pods.forget_node(old.name)
+            self._view.forget_health(old.name)
             self._wake_node(old.name)
         if liveness.braking != was_braking:
             self._changes.gangs.update(group.meta.key for group in self._view.groups)
 
     def _report_changed(self, old: Report | None, new: Report | None, now: float) -> None:
+        for each in filter(None, (old, new)):
+            self._view.forget_health(_reported_node(each.meta.key))
         was_stale = old and now - old.written_at > self._view.settings.health_stale_seconds
         if (old != new or was_stale) and (report := new or old):
             self._wake_node(_reported_node(report.meta.key))
@@ -216,6 +219,7 @@ class Intake:
             self._view.clusterd.report_changed(_reported_node(new.meta.key), new)
 
     def _shard_changed(self, old: Shard | None, new: Shard | None, now: float) -> None:
+        self._view.forget_health()
         before, after = (shard.entries if shard else {} for shard in (old, new))
         nodes = {node for node in {*before, *after} if before.get(node) != after.get(node)}
         nodes |= self._view.clusterd.wrote(new) if new else set()
@@ -255,6 +259,7 @@ class Intake:
     def _group_changed(self, old: Any, new: Any, now: float) -> None:
         self._owned_changed(old, new, now)
         self._changes.gangs.add((new or old).meta.key)
+        self._view.rosters.pop((new or old).meta.key, None)
         self._changes.records = True
 
     def _set_changed(self, old: Any, new: Any, _: float) -> None:

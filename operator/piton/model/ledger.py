@@ -17,6 +17,7 @@ from piton.model.health import Health
 from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.slices import TEMPLATES, Slice
+from piton.model.tenancy import Tenancy
 from piton.model.view import View
 
 _LINK_SUSPICION_SECONDS = 20
@@ -65,14 +66,6 @@ class Room:
 
     def seat(self, demand: Demand, seat: Seat) -> None:
         self.take(demand, seat.chips, Slice(TEMPLATES[seat.template]) if seat.template else None)
-
-    def admit(self, pod: Pod, overdue: float) -> None:
-        self.take(pod.demand, pod.chips, pod.slice)
-        if len(pod.chips) < (pod.demand.chips or bool(pod.demand.wish)):
-            self.opaque_pod = str(pod.meta.key)
-        whole_node = pod.demand.chips == len(self.node.inventory)
-        if pod.awaits_device_plugin and not whole_node and pod.placed_at < overdue:
-            self.stuck_pods[pod.demand.units] = str(pod.meta.key)
 
     def hold(self, seat: Seat, *, counted_already: bool) -> None:
         if not seat.template:
@@ -155,15 +148,22 @@ class Ledger:
 
     def room(self, node: Node, gang: Key, leaving: Container[str] = ()) -> Room:
         """The node without this gang's claims and `leaving` pods, which are the gang's to use."""
-        room = Room(node, self.health(node))
+        whole, health = self.view.pods.tenancy(node.name), self.health(node)
+        staying = self._staying(whole, leaving)
+        room = Room(
+            node,
+            health,
+            requested=staying.requested.copy(),
+            ports=list(staying.ports),
+            used=set(staying.used),
+            slices={chip: list(parts) for chip, parts in staying.slices.items()},
+            opaque_pod=staying.opaque_pod,
+        )
         overdue = self.now - self.view.settings.bind_timeout_seconds
-        ours: set[int] = set()
-        present = [pod for pod in self.view.pods.on_node(node.name) if pod.occupies_node]
-        for pod in present:
-            if pod.uid in leaving or pod.uid in self.gone:
-                ours.update(pod.chips)
-            else:
-                room.admit(pod, overdue)
+        for pod in staying.unclaimed:
+            if pod.placed_at < overdue and pod.demand.chips != len(node.inventory):
+                room.stuck_pods[pod.demand.units] = str(pod.meta.key)
+        ours = set() if staying is whole else {*whole.used, *whole.slices} - staying.used
         promised_to = None
         for claim in self._claims_by_node.get(node.name, ()):
             if claim.gang == gang:
@@ -171,7 +171,7 @@ class Ledger:
             elif claim.pod:
                 room.seat(claim.pod.demand, claim.seat)
             else:
-                last_pods = (p for p in present if p.uid not in self.gone)
+                last_pods = (p for p in whole.pods if p.uid not in self.gone)
                 still_there = any(
                     (p.group, p.rank) == (claim.gang, claim.seat.rank) for p in last_pods
                 )
@@ -181,12 +181,28 @@ class Ledger:
         room.fence = "" if ours and self._sits_on(gang, node) else self.fences.around(node, gang)
         if promised_to and room.held >= node.inventory.keys():
             room.fence = f"held for job {job_name(self.view, promised_to)}"
-        if room.health.listed_free is not None:
-            unlisted = node.inventory.keys() - room.health.listed_free - room.used - ours
+        if health.listed_free is not None and (
+            unlisted := node.inventory.keys() - health.listed_free - room.used - ours
+        ):
             excused = self.view.pods.just_released(node.name, self.now)
             room.withheld = unlisted - excused.keys()
             self.valid_until = earliest(self.valid_until, *map(excused.get, unlisted))
         return room
+
+    def nodes_with_idle(self, chips: int, leaving: Set[str] = frozenset()) -> list[Node]:
+        """A quick first sieve. On a busy cluster it leaves few nodes to make a room of."""
+
+        def may_have(node: Node) -> bool:
+            tenancy = self.view.pods.tenancy(node.name)
+            if len(node.inventory.keys() - tenancy.used) >= chips:
+                return True
+            return not (tenancy.uids.isdisjoint(self.gone) and tenancy.uids.isdisjoint(leaving))
+
+        return list(filter(may_have, self.view.our_nodes()))
+
+    def _staying(self, tenancy: Tenancy, leaving: Container[str]) -> Tenancy:
+        going = {uid for uid in tenancy.uids if uid in leaving or uid in self.gone}
+        return Tenancy(pod for pod in tenancy.pods if pod.uid not in going) if going else tenancy
 
     def occupants(self, gang: Key, leaving: Container[str] = ()) -> Iterator[tuple[Pod, str]]:
         """Every pod that is on a node or, unless it is this gang's, has a seat on one."""

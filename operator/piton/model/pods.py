@@ -7,6 +7,7 @@ from typing import TypeVar
 from piton.api.base import Key
 from piton.model.pod import Pod
 from piton.model.store import Store
+from piton.model.tenancy import Tenancy
 
 # The device plugin polls every 5 s, so its list of free chips trails the pods.
 PLUGIN_LAG_SECONDS = 30
@@ -19,11 +20,23 @@ class Pods(Store[Pod]):
         super().__init__()
         self._by_node: dict[str, dict[str, Pod]] = {}
         self._by_group: dict[Key, dict[str, Pod]] = {}
+        self._tenancies: dict[str, Tenancy] = {}
+        self._changes_in: dict[Key, int] = {}
+        self._changes = 0
         self._released_at: dict[str, dict[int, float]] = {}
         self._abandoned: set[str] = set()
 
     def on_node(self, node: str) -> Collection[Pod]:
         return self._by_node.get(node, {}).values()
+
+    def tenancy(self, node: str) -> Tenancy:
+        if node not in self._tenancies:
+            self._tenancies[node] = Tenancy(self.on_node(node))
+        return self._tenancies[node]
+
+    def version_of(self, group: Key) -> int:
+        """Differs after any change to the group's pods."""
+        return self._changes_in.get(group, 0)
 
     def of_group(self, group: Key) -> dict[str, Pod]:
         """By UID."""
@@ -47,6 +60,7 @@ class Pods(Store[Pod]):
             self._by_node.setdefault(record.node, {})[record.uid] = record
         if record.group:
             self._by_group.setdefault(record.group, {})[record.uid] = record
+        self._touch(record)
         return old
 
     def remove(self, key: Key, uid: str) -> Pod | None:
@@ -74,11 +88,21 @@ class Pods(Store[Pod]):
 
     def forget_node(self, node: str) -> None:
         self._released_at.pop(node, None)
+        self._tenancies.pop(node, None)
 
     def _unindex(self, pod: Pod) -> None:
         _discard(self._by_node, pod.node, pod.uid)
         if pod.group:
             _discard(self._by_group, pod.group, pod.uid)
+        self._touch(pod)
+
+    def _touch(self, pod: Pod) -> None:
+        self._tenancies.pop(pod.node, None)
+        self._changes += 1
+        if pod.group in self._by_group:
+            self._changes_in[pod.group] = self._changes
+        elif pod.group:
+            self._changes_in.pop(pod.group, None)
 
 
 def _discard(index: dict[_Index, dict[str, Pod]], key: _Index, uid: str) -> None:

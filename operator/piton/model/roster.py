@@ -3,7 +3,7 @@
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 from piton.api import names
 from piton.api.base import Key, OwnerReference
@@ -56,6 +56,9 @@ class Roster:
             return None
         if job.finished or job.meta.terminating:
             return None
+        version, known = view.rosters.get(key, (None, None))
+        if version == view.pods.version_of(key):
+            return cast(Self, known)
         named = view.pods.of_group(key).items()
         pods = {uid: pod for uid, pod in named if pod.meta.controlled_by(job.meta.uid)}
         gang = view.gangs.get(key)
@@ -63,7 +66,9 @@ class Roster:
         attempt = max((pod.attempt or 0 for pod in pods.values()), default=0) if not gang else 0
         status = gang.status if gang else GangStatus(attempt=attempt, shape=group.terms.shape)
         options = Options.read(group.meta.labels, group.meta.annotations, view.settings)
-        return cls(group, job.meta.key, group.terms, options, status, pods)
+        roster = cls(group, job.meta.key, group.terms, options, status, pods)
+        view.rosters[key] = view.pods.version_of(key), roster
+        return roster
 
     def changed(self, **changes: object) -> Self:
         if all(getattr(self.status, name) == value for name, value in changes.items()):

@@ -1,5 +1,8 @@
 """Everything that Piton knows about the cluster. Decisions read it; `Intake` writes it."""
 
+import math
+from typing import Any, NamedTuple
+
 from piton.api import names
 from piton.api.base import Key, OwnerReference
 from piton.api.gang import GangStatus
@@ -9,7 +12,7 @@ from piton.model.actions import Plan, Refusal, Stamp
 from piton.model.clusterd import ClusterD, Relayed
 from piton.model.epochs import Epochs
 from piton.model.fabric import Fabric
-from piton.model.health import Health, assess, filtered, with_quarantine
+from piton.model.health import Health, ages_at, assess, filtered, with_quarantine
 from piton.model.liveness import Liveness
 from piton.model.node import Node
 from piton.model.pods import Pods
@@ -29,6 +32,14 @@ from piton.model.reports import Report
 from piton.model.storage import Storage
 from piton.model.store import Store
 from piton.model.workloads import PodSet, PodSets
+
+
+class _Assessed(NamedTuple):
+    node: Node
+    clusterd_alive: bool
+    since: float
+    until: float
+    health: Health
 
 
 class View:
@@ -56,6 +67,9 @@ class View:
         self.disruption_budgets: Store[DisruptionBudget] = Store()
         self.epochs = Epochs(settings)
         self.storage = Storage()
+        self._health: dict[str, _Assessed] = {}
+        self.rosters: dict[Key, Any] = {}
+        """By group, the version of its pods and the roster that was last made of them."""
         self.in_flight: dict[Key, Plan] = {}
         """Gang plans that are being carried out."""
         self.refusals: dict[Key, Refusal] = {}
@@ -86,6 +100,27 @@ class View:
         return [key for key in named if key.namespace == workload.namespace]
 
     def health(self, node: Node, now: float) -> Health:
+        """Worked out again only when something that it follows from has changed, or aged."""
+        known = self._health.get(node.name)
+        alive = self.clusterd.alive(now)
+        if not (known and known.node is node and known.since <= now < known.until) or (
+            known.clusterd_alive != alive
+        ):
+            reports = (*self.reports_of(node.name), *(self.relayed(node.name, now) or ()))
+            ages = ages_at(filter(None, reports), self.settings.health_stale_seconds)
+            until = min((at for at in ages if at >= now), default=math.inf)
+            known = _Assessed(node, alive, now, until, self._assess(node, now))
+            self._health[node.name] = known
+        return known.health
+
+    def forget_health(self, node: str | None = None) -> None:
+        """Of one node, or of all."""
+        if node is None:
+            self._health.clear()
+        else:
+            self._health.pop(node, None)
+
+    def _assess(self, node: Node, now: float) -> Health:
         (plugin, noded), stale = self.reports_of(node.name), self.settings.health_stale_seconds
         health = assess(node, plugin, noded, now, stale)
         if relayed := self.relayed(node.name, now):

@@ -8,32 +8,47 @@ from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.guests.sizing import role_minimums
-from piton.policy.placement.needs import needs_of
+from piton.policy.placement.needs import Needs, needs_of
 from piton.policy.placement.search import seat_gang
 from piton.policy.placement.shortfall import explain
+from piton.policy.placement.trial import Trial
 from piton.policy.sharing.limits import affordable, too_many_nodes
 
 
-def opening_seats(
-    ledger: Ledger,
-    roster: Roster,
-    *,
-    least: bool = False,
-    ever: bool = False,
-    leanings: Mapping[str, int] | None = None,
-) -> tuple[Seat, ...] | Notice:
-    """For all of its pods, or else for its minimum. With `least` or `ever`, for that alone."""
+def opening_seats(ledger: Ledger, roster: Roster) -> tuple[Seat, ...] | Notice:
+    """For all of its pods, or else for its minimum."""
     pods = _by_need(roster)
-    allowed, over_limit = affordable(ledger, roster, pods, ever=ever)
+    allowed, over_limit = affordable(ledger, roster, pods)
     if over_limit and allowed < roster.minimum:
         return over_limit
-    for size in [roster.minimum] if least or ever else dict.fromkeys((allowed, roster.minimum)):
-        needs = needs_of(roster)._replace(may_share_one_node=size == roster.terms.replicas)
-        trial = seat_gang(ledger, roster, pods[:size], needs, leanings=leanings)
+    for size in dict.fromkeys((allowed, roster.minimum)):
+        needs, is_last = _needs(roster, size), size == roster.minimum
+        trial = seat_gang(ledger, roster, pods[:size], needs, to_explain=is_last)
         over_limit = too_many_nodes(ledger, roster, trial.seats.values())
         if not over_limit and (trial.complete or _is_enough(roster, trial.seats)):
-            return tuple(sorted(trial.seats.values(), key=lambda seat: seat.rank))
+            return _by_rank(trial)
     return over_limit if over_limit and trial.complete else explain(trial)
+
+
+def least_seats(
+    ledger: Ledger, roster: Roster, *, leanings: Mapping[str, int] | None = None
+) -> tuple[Seat, ...]:
+    """For its minimum, in a supposition. With `leanings`, other queues' demand is left out."""
+    pods = _by_need(roster)[: roster.minimum]
+    if affordable(ledger, roster, pods, ever=leanings is not None)[1]:
+        return ()
+    needs = _needs(roster, len(pods))
+    trial = seat_gang(ledger, roster, pods, needs, leanings=leanings, to_explain=False)
+    fits = trial.complete and not too_many_nodes(ledger, roster, trial.seats.values())
+    return _by_rank(trial) if fits else ()
+
+
+def _needs(roster: Roster, size: int) -> Needs:
+    return needs_of(roster)._replace(may_share_one_node=size == roster.terms.replicas)
+
+
+def _by_rank(trial: Trial) -> tuple[Seat, ...]:
+    return tuple(sorted(trial.seats.values(), key=lambda seat: seat.rank))
 
 
 def short_roles(roster: Roster, pods: Sequence[Pod]) -> dict[str, int]:

@@ -20,6 +20,7 @@ from piton.policy.sharing.limits import affordable, too_many_nodes
 
 _MOST_ORDERS = 6
 _MOST_PINS = 16
+_EXTRA_LIKELY_NODES = 8
 _NOT_THE_NODES_FAULT = (Cause.POD_FAILED, Cause.PROCESS_EXCEPTION, Cause.POD_DISRUPTED)
 
 
@@ -29,16 +30,40 @@ def seat_gang(
     pods: Sequence[Pod],
     needs: Needs,
     blamed: Container[int] = (),
+    *,
     leanings: Mapping[str, int] | None = None,
+    to_explain: bool = True,
 ) -> Trial:
-    """Return a complete trial, or else the one that seated the most pods."""
+    """Return a complete trial, or else the one that seated the most pods.
+
+    Without `to_explain`, one that fails may not have asked the nodes that are plainly full.
+    """
+    habits = _habits(ledger, roster, blamed) if leanings is None else Habits({}, leanings)
+    moving = {pod.uid for pod in pods if pod.node}
+    scopes = [ledger.nodes_with_idle(min(pod.demand.chips for pod in pods), moving)]
+    if leanings is not None:
+        # Any place will do if the gang leans to it, so the likeliest few are tried first.
+        likeliest = sorted(scopes[0], key=lambda node: (leanings.get(node.name, 0), node.name))
+        scopes.insert(0, likeliest[: 2 * len(pods) + _EXTRA_LIKELY_NODES])
+    scopes += [ledger.view.our_nodes()] if to_explain else []
+    for nodes in {len(scope): scope for scope in scopes}.values():
+        if (trial := _seat_among(nodes, ledger, roster, pods, needs, habits)).complete:
+            break
+    return trial
+
+
+def _seat_among(
+    nodes: Sequence[Node],
+    ledger: Ledger,
+    roster: Roster,
+    pods: Sequence[Pod],
+    needs: Needs,
+    habits: Habits,
+) -> Trial:
+    layout = roster.terms.layout
 
     def fresh(needs: Needs, nodes: Sequence[Node]) -> Callable[[], Trial]:
         return partial(Trial, ledger, roster.key, pods, needs, nodes)
-
-    habits = Habits({}, leanings) if leanings else _habits(ledger, roster, blamed)
-    nodes = ledger.view.our_nodes()
-    layout = roster.terms.layout
 
     def within(scope: Sequence[Node]) -> Trial:
         if layout:
@@ -76,7 +101,7 @@ def relocate(
         spans_nodes=roster.terms.distributed,
         may_share_one_node=len(members) == roster.terms.replicas,
     )
-    return list(seat_gang(ledger, roster, members, needs, blamed).seats.values())
+    return list(seat_gang(ledger, roster, members, needs, blamed, to_explain=False).seats.values())
 
 
 def spare_seat(ledger: Ledger, roster: Roster, like: Pod) -> Seat | None:

@@ -1,31 +1,34 @@
 """Tries evictions on paper, with the real placement code, and finds the fewest that will do."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
 from piton.api.base import Key
-from piton.api.gang import GangStatus, Notice, Phase, Seat
+from piton.api.gang import GangStatus, Phase, Seat
+from piton.model.chips import BY_RESOURCE
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
-from piton.policy.placement.opening import opening_seats
+from piton.policy.placement.opening import least_seats
 from piton.policy.recovery.eviction import given_up_at
 from piton.policy.rosters import all_rosters
-from piton.policy.sharing.room import free_units
+from piton.policy.sharing.room import common_size, free_chips
 from piton.policy.sharing.standing import remaining, without
 from piton.policy.sharing.victims import Candidate
 
-# Each retry does without one victim that broke a rule.
-_MOST_RETRIES = 32
+# Each retry does without the victims that broke a rule.
+_MOST_RETRIES = 16
 
-Veto = Callable[[Sequence[Candidate]], Candidate | None]
+Veto = Callable[[Sequence[Candidate]], Collection[Candidate]]
+_Test = Callable[[Sequence[Candidate]], object]
 
 
 class Clearing:
     def __init__(self, ledger: Ledger, roster: Roster) -> None:
         self._roster = roster
         self._settled = ledger.derived(settled)
-        self._tried: dict[frozenset[Candidate], tuple[Seat, ...] | None] = {}
+        self._tried: dict[frozenset[Candidate], tuple[Seat, ...]] = {}
 
     def ledger_without(self, victims: Sequence[Candidate]) -> Ledger:
         statuses: dict[Key, GangStatus] = {}
@@ -33,43 +36,66 @@ class Clearing:
             statuses[each.key] = without(statuses.get(each.key, each.status), each.spare)
         return self._settled.supposing(statuses, {pod.uid for v in victims for pod in v.pods})
 
-    def seats(self, victims: Sequence[Candidate]) -> tuple[Seat, ...] | None:
-        key = frozenset(victims)
-        if key not in self._tried:
-            spares = (seat for each in victims if not each.spare for seat in each.status.spares)
-            freed = sum(each.frees for each in victims) + sum(len(seat.chips) for seat in spares)
-            found = None
-            if self._free + freed >= self._roster.terms.least_units:
-                found = opening_seats(self.ledger_without(victims), self._roster, least=True)
-            self._tried[key] = None if isinstance(found, Notice) else found
+    def seats(self, victims: Sequence[Candidate]) -> tuple[Seat, ...]:
+        if (key := frozenset(victims)) not in self._tried:
+            adds_up = self._adds_up(victims)
+            self._tried[key] = (
+                least_seats(self.ledger_without(victims), self._roster) if adds_up else ()
+            )
         return self._tried[key]
 
     def fewest(self, candidates: Sequence[Candidate], veto: Veto) -> list[Candidate] | None:
         """Add victims in order until the gang fits, then put back each that is not needed."""
         left = list(candidates)
         for _ in range(_MOST_RETRIES):
-            if not left or not self.seats(left):
-                break
-            enough = bisect_left(range(len(left)), True, key=lambda n: bool(self.seats(left[:n])))
-            chosen = self._needed(left[:enough], left[:enough])
-            if not (offender := veto(chosen)):
+            # Counting is far quicker, and where its answer holds a search would give the same.
+            chosen = _choose(left, self._adds_up)
+            if chosen is not None and not self.seats(chosen):
+                chosen = _choose(left, self.seats)
+            if chosen is None or not (offenders := veto(chosen)):
                 return chosen
-            left.remove(offender)
+            left = [each for each in left if each not in offenders]
         return None
 
-    def _needed(self, chosen: list[Candidate], doubtful: Sequence[Candidate]) -> list[Candidate]:
-        """Last first. Many at a time come to the same, and take far fewer searches."""
-        spared = set(doubtful)
-        if self.seats(rest := [each for each in chosen if each not in spared]):
-            return rest
-        if len(doubtful) <= 1:
-            return chosen
-        middle = len(doubtful) // 2
-        return self._needed(self._needed(chosen, doubtful[middle:]), doubtful[:middle])
+    def _adds_up(self, victims: Sequence[Candidate]) -> bool:
+        terms, freed = self._roster.terms, Counter[str]()
+        if terms.resource not in BY_RESOURCE:
+            return True
+        for each in victims:
+            freed.update(each.chips_by_node)
+        free, step = self._free, self._step
+        gained = sum((free[node] + n) // step - free[node] // step for node, n in freed.items())
+        return (self._steps_free + gained) * step >= terms.least_units
 
     @cached_property
-    def _free(self) -> int:
-        return free_units(self._settled, self._roster.key, self._roster.terms.resource)
+    def _free(self) -> Counter[str]:
+        return free_chips(self._settled, self._roster.key, self._roster.terms.resource)
+
+    @cached_property
+    def _step(self) -> int:
+        return common_size(self._roster)
+
+    @cached_property
+    def _steps_free(self) -> int:
+        return sum(chips // self._step for chips in self._free.values())
+
+
+def _choose(candidates: list[Candidate], fits: _Test) -> list[Candidate] | None:
+    if not fits(candidates):
+        return None
+    enough = bisect_left(range(len(candidates)), True, key=lambda n: bool(fits(candidates[:n])))
+    return _needed(candidates[:enough], candidates[:enough], fits)
+
+
+def _needed(chosen: list[Candidate], doubtful: Sequence[Candidate], fits: _Test) -> list[Candidate]:
+    """Put back from the last. Many at a time come to the same, and take far fewer tries."""
+    spared = set(doubtful)
+    if fits(rest := [each for each in chosen if each not in spared]):
+        return rest
+    if len(doubtful) <= 1:
+        return chosen
+    middle = len(doubtful) // 2
+    return _needed(_needed(chosen, doubtful[middle:], fits), doubtful[:middle], fits)
 
 
 def settled(ledger: Ledger) -> Ledger:

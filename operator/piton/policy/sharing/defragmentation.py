@@ -31,16 +31,16 @@ def defragment(ledger: Ledger, roster: Roster) -> Reclaim | None:
     ]
     destinations: dict[Candidate, list[Seat]] = {}
 
-    def stranded(chosen: Sequence[Candidate]) -> Candidate | None:
-        taken = _holding(roster, clearing.seats(chosen) or ())
+    def stranded(chosen: Sequence[Candidate]) -> list[Candidate]:
+        taken = _holding(roster, clearing.seats(chosen))
         after = clearing.ledger_without(chosen).supposing({roster.key: taken}, set())
         for each in sorted(chosen, key=lambda candidate: -candidate.frees):
             members = each.roster.members()
             if len(seats := relocate(after, each.roster, members)) < len(members):
-                return each
+                return [each]
             destinations[each] = list((moved := _holding(each.roster, seats)).seats)
             after = after.supposing({each.key: moved}, set())
-        return None
+        return []
 
     movable = in_order(ledger, standing, movable, EvictionPolicy.BY_INVESTMENT)
     if not (chosen := clearing.fewest(movable, lambda c: over_budget(ledger, c) or stranded(c))):
@@ -48,7 +48,7 @@ def defragment(ledger: Ledger, roster: Roster) -> Reclaim | None:
     ledger.rebalancing = False
     why = f"it moves to other chips, so that job {roster.job} of Queue {roster.group.queue} fits"
     victims = [as_victim(each, why, destinations[each]) for each in chosen]
-    return promise(ledger, roster, clearing.seats(chosen) or (), victims)
+    return promise(ledger, roster, clearing.seats(chosen), victims)
 
 
 def _can_move(candidate: Candidate) -> bool:

@@ -84,7 +84,8 @@ def _queue_use(ledger: Ledger, asking: Roster) -> Counter[str]:
     for gang, pod in ledger.claimed_pods():
         seated.setdefault(gang, []).append(pod)
     for group in (each for each in view.groups if each.queue == asking.group.queue):
-        key, used, status = group.meta.key, Counter[str](), ledger.statuses.get(group.meta.key)
+        key, used = group.meta.key, Counter[str]()
+        status = asking.status if key == asking.key else ledger.statuses.get(key)
         present = (p for p in view.pods.of_group(key).values() if p.uid not in ledger.gone)
         for pod in (*(each for each in present if each.occupies_node), *seated.get(key, ())):
             used.update(dict(pod.demand.requests), pods=UNIT)
@@ -107,13 +108,11 @@ def _queue_use(ledger: Ledger, asking: Roster) -> Counter[str]:
 def _others_hold(ledger: Ledger, roster: Roster, held_by_all: int) -> int:
     """What is only kept for this gang is about to become the pods that it asks for."""
     standing = standing_of(ledger, roster.terms.resource)
-    own = remaining(ledger).get(roster.key)
-    if not own:
-        return held_by_all
+    own = roster.status
     filled = {"seats": tuple(seat for seat in own.seats if seat.pod_uid), "reclaim": None}
     filled |= {"spares": ()} if own.is_recovering else {}
-    kept = standing.held(roster.key, own) - standing.held(roster.key, own.model_copy(update=filled))
-    return held_by_all - kept
+    counted = standing.held(roster.key, remaining(ledger).get(roster.key))
+    return held_by_all - counted + standing.held(roster.key, own.model_copy(update=filled))
 
 
 def _allotment(

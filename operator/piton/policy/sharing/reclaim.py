@@ -49,14 +49,15 @@ def reclaim(ledger: Ledger, roster: Roster) -> Reclaim | None:
         theirs = standing.claimants[each.key]
         return theirs.user == own.user and theirs.priority < own.priority
 
-    def below_share(chosen: Sequence[Candidate]) -> Candidate | None:
+    def below_share(chosen: Sequence[Candidate]) -> list[Candidate]:
         """Each victim's queue must be above its share just before that victim goes."""
-        left = Counter(use)
+        left, offenders = Counter(use), []
         for each in chosen:
             if each.queue != own.queue and left[each.queue] <= standing.shares[each.queue]:
-                return each
-            left[each.queue] -= each.frees
-        return None
+                offenders.append(each)
+            else:
+                left[each.queue] -= each.frees
+        return offenders
 
     above_share = any(amount > standing.shares[queue] for queue, amount in use.items())
     if not (entitled and above_share) and not _outranks_someone(standing, roster):
@@ -72,7 +73,7 @@ def reclaim(ledger: Ledger, roster: Roster) -> Reclaim | None:
     if chosen is None:
         return None
     victims = [as_victim(each, _why(ledger, standing, roster, each)) for each in chosen]
-    return promise(ledger, roster, clearing.seats(chosen) or (), victims)
+    return promise(ledger, roster, clearing.seats(chosen), victims)
 
 
 def still_holds(ledger: Ledger, roster: Roster) -> Reclaim | None:

@@ -1,5 +1,6 @@
 """Counts of free chips, which settle many questions without a search for seats."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -14,36 +15,46 @@ _NEWCOMER = Key("", "")
 
 def free_units(ledger: Ledger, gang: Key, resource: str) -> int:
     """At most this much is open to the gang."""
-    rooms = _open_rooms(ledger, gang)
     if resource in BY_RESOURCE:
-        return sum(_free_chips(room) for room in rooms if room.node.family.resource == resource)
+        return free_chips(ledger, gang, resource).total()
+    rooms = _open_rooms(ledger, gang, 0)
     left = (room.node.allocatable.get(resource, 0) - room.requested[resource] for room in rooms)
     return sum(max(amount, 0) // UNIT for amount in left)
 
 
+def free_chips(ledger: Ledger, gang: Key, resource: str) -> Counter[str]:
+    """By node."""
+    rooms = (r for r in _open_rooms(ledger, gang, 1) if r.node.family.resource == resource)
+    return Counter({room.node.name: _free_chips(room) for room in rooms})
+
+
+def common_size(roster: Roster) -> int:
+    """Each of its pods takes a multiple of this many chips from one node."""
+    return math.gcd(*{pod.demand.chips for pod in roster.candidates})
+
+
 def surely_lacks_chips(ledger: Ledger, roster: Roster) -> bool:
     """False means only that a search is needed."""
-    status, sizes = roster.status, {pod.demand.chips for pod in roster.candidates} - {0}
+    status, size = roster.status, common_size(roster)
     privileged = status.claims or status.earmarks or status.is_recovering
-    if not sizes or privileged or ledger.view.rules_of(roster.group).instances:
+    if not size or privileged or ledger.view.rules_of(roster.group).instances:
         return False
     if roster.group.queue in ledger.fences.reserved.values():
         return False
     nodes = ledger.derived(_nodes_by_free_chips).get(roster.terms.resource, Counter())
-    size = min(sizes) if len(sizes) == 1 else 1
     usable = sum(free // size * size * number for free, number in nodes.items())
     return usable < roster.terms.least_units
 
 
 def _nodes_by_free_chips(ledger: Ledger) -> dict[str, Counter[int]]:
     nodes: dict[str, Counter[int]] = {}
-    for room in _open_rooms(ledger, _NEWCOMER):
+    for room in _open_rooms(ledger, _NEWCOMER, 1):
         nodes.setdefault(room.node.family.resource, Counter())[_free_chips(room)] += 1
     return nodes
 
 
-def _open_rooms(ledger: Ledger, gang: Key) -> Iterator[Room]:
-    rooms = (ledger.room(node, gang) for node in ledger.view.our_nodes())
+def _open_rooms(ledger: Ledger, gang: Key, idle_chips: int) -> Iterator[Room]:
+    rooms = (ledger.room(node, gang) for node in ledger.nodes_with_idle(idle_chips))
     return (room for room in rooms if not (room.fence or room.health.closed))
 
 

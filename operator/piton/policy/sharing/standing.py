@@ -40,6 +40,12 @@ class Standing:
         return line_up(self.shares, self.pools, list(self.claimants.values()), waiting)
 
     @cached_property
+    def by_seniority(self) -> list[Key]:
+        """The waiting gangs by tier, priority and age, whatever their queues' shares."""
+        ranked = sorted(self.line, key=lambda c: (self.pools[c.queue].rules.standing, c.precedence))
+        return [each.key for each in ranked]
+
+    @cached_property
     def positions(self) -> dict[Key, int]:
         return {each.key: number for number, each in enumerate(self.line)}
 
@@ -65,7 +71,8 @@ class Standing:
     def pools(self) -> dict[str, Pool]:
         view, reserved = self._ledger.view, Counter[str]()
         for name, queue in self._ledger.fences.reserved.items():
-            reserved[queue] += self._offered(node, set()) if (node := view.nodes.named(name)) else 0
+            if node := view.nodes.named(name):
+                reserved[queue] += self._offered(node)
         pools = {each.group.queue: Pool() for each in self.rosters.values()}
         for each in view.queues:
             caps = (each.spec.capability.get(self.resource), self._process_cap(each.name))
@@ -113,11 +120,14 @@ class Standing:
         return total * UNIT
 
     def _capacity(self) -> int:
-        ours = {uid for key in self.claimants for uid in self.rosters[key].pods}
-        return sum(self._offered(node, ours) for node in self._ledger.view.our_nodes())
+        return sum(map(self._offered, self._ledger.view.our_nodes()))
 
-    def _offered(self, node: Node, ours: set[str]) -> int:
-        view, whole = self._ledger.view, self.resource in BY_RESOURCE
+    @cached_property
+    def _our_pods(self) -> set[str]:
+        return set().union(*(self.rosters[key].pods for key in self.claimants))
+
+    def _offered(self, node: Node) -> int:
+        view, whole, ours = self._ledger.view, self.resource in BY_RESOURCE, self._our_pods
         if node.name in view.liveness.written_off or (
             whole and node.family.resource != self.resource
         ):
@@ -125,9 +135,12 @@ class Standing:
         health = self._ledger.health(node)
         # A node that is silent, or whose data is bad, must not shrink shares and so evict.
         is_open = not node.ready or not (node.cordoned or (health.closed and not health.blind))
-        pods = [pod for pod in view.pods.on_node(node.name) if pod.occupies_node]
+        tenancy = view.pods.tenancy(node.name)
+        if whole and is_open and not health.unfit_chips and tenancy.uids <= ours:
+            return len(node.inventory)
+        pods = tenancy.pods
         # The chips of a pod that is on its way out are as good as ours.
-        others = [pod for pod in pods if ours and pod.uid not in ours and pod.is_live]
+        others = [pod for pod in pods if pod.uid not in ours and pod.is_live]
         if not whole:
             offered = node.allocatable.get(self.resource, 0) // UNIT if is_open else 0
             taken = sum(pod.demand.units for pod in others if pod.demand.resource == self.resource)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Phase
@@ -30,7 +31,15 @@ class Candidate:
     def queue(self) -> str:
         return self.roster.group.queue
 
-    @property
+    @cached_property
+    def chips_by_node(self) -> Counter[str]:
+        seats = self.status.spares if self.spare else self.status.claims
+        freed = Counter[str]()
+        for seat in (each for each in seats if self.spare in (None, each.node)):
+            freed[seat.node] += len(seat.chips)
+        return freed
+
+    @cached_property
     def pods(self) -> list[Pod]:
         return [] if self.spare else [p for p in self.roster.pods.values() if p.occupies_node]
 
@@ -85,17 +94,20 @@ def investment(candidate: Candidate, now: float) -> float:
     return candidate.frees * (now - saved_at)
 
 
-def over_budget(ledger: Ledger, chosen: Sequence[Candidate]) -> Candidate | None:
-    """The first whose pods a disruption budget would not let go. A delete does not ask it."""
-    spent = Counter[Key]()
+def over_budget(ledger: Ledger, chosen: Sequence[Candidate]) -> list[Candidate]:
+    """Those whose pods a disruption budget would not let go. A delete does not ask it."""
+    spent, offenders = Counter[Key](), []
     for candidate in chosen:
-        for budget in ledger.view.disruption_budgets:
-            if budget.meta.namespace == candidate.key.namespace and budget.selector is not None:
-                pods = sum(matches(budget.selector, pod.meta.labels) for pod in candidate.pods)
-                spent[budget.meta.key] += pods
-                if pods and spent[budget.meta.key] > budget.allowed:
-                    return candidate
-    return None
+        budgets = [
+            (budget, sum(matches(budget.selector, pod.meta.labels) for pod in candidate.pods))
+            for budget in ledger.view.disruption_budgets
+            if budget.meta.namespace == candidate.key.namespace and budget.selector is not None
+        ]
+        if any(pods and spent[each.meta.key] + pods > each.allowed for each, pods in budgets):
+            offenders.append(candidate)
+        else:
+            spent.update({budget.meta.key: pods for budget, pods in budgets})
+    return offenders
 
 
 def _no_spares(status: GangStatus) -> GangStatus:
@@ -108,7 +120,7 @@ def _machine(ledger: Ledger, candidate: Candidate) -> tuple[int, int]:
     names = [candidate.spare] if candidate.spare else [s.node for s in candidate.status.seats]
 
     def in_use(node: str) -> int:
-        return sum(pod.demand.units for pod in view.pods.on_node(node) if pod.occupies_node)
+        return len(view.pods.tenancy(node).used)
 
     nodes = filter(None, map(view.nodes.named, names))
     return min(((-len(node.inventory), in_use(node.name)) for node in nodes), default=(0, 0))

@@ -29,7 +29,7 @@ def lawful_scopes(ledger: Ledger, roster: Roster) -> Iterator[list[Node]]:
     if not reserved:
         return
     scopes: dict[str, list[Node]] = {"": []}
-    for node in ledger.view.nodes:
+    for node in ledger.view.our_nodes():
         at = position_of(ledger, node.name)
         scopes.setdefault(at.switch if at and at.switch in reserved else "", []).append(node)
     yield from (nodes for _, nodes in sorted(scopes.items()))
