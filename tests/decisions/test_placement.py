@@ -191,7 +191,7 @@ def test_pods_beyond_the_minimum_join_as_room_appears():
 
 
 CLAIM = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "x"}}]}
-SPREAD = {"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]}
+SPREAD = {"topologySpreadConstraints": [{"topologyKey": "rack", "maxSkew": 1}]}
 WAITS = {
     "too big": (job(pods=3), "Needs 24 chips and the whole cluster has 16"),
     "a label that no node has": (job(nodeSelector={"rack": "7"}), "no node has a label rack"),
@@ -199,9 +199,8 @@ WAITS = {
         job(nodeSelector={"accelerator-type": "half"}, chips=4),
         "accelerator-type=half, and the values that exist are module-910b-8",
     ),
-    "a volume claim": (job(**CLAIM), "volumes[data].persistentVolumeClaim"),
-    "topology spread": (job(**SPREAD), "topologySpreadConstraints"),
-    "a gate": (job(schedulingGates=[{"name": "x"}]), "schedulingGates"),
+    "a volume claim": (job(**CLAIM), "claim x does not exist"),
+    "topology spread": (job(**SPREAD), "2 without the label rack to spread by"),
     "a resource claim": (job(resourceClaims=[{"name": "x"}]), "resourceClaims"),
     "no switch map": (job(labels={"tor-affinity": "normal-schema"}), "basic-tor-node-cm does not"),
     "another scheduler": (job(schedulerName="default-scheduler"), "wait for scheduler default-"),

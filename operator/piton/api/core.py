@@ -32,11 +32,19 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
+class WeightedNodeTerm(Wire):
+    weight: int = 1
+    preference: NodeSelectorTerm = NodeSelectorTerm()
+
+
 class NodeAffinity(Wire):
     required: NodeSelector | None = Field(None, alias=_REQUIRED)
+    preferred: tuple[WeightedNodeTerm, ...] = Field((), alias=_PREFERRED)
 
 
 class PodAffinityTerm(Wire):
+    """The API server folds matchLabelKeys and mismatchLabelKeys into a new pod's selector."""
+
     topology_key: str
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
@@ -44,6 +52,7 @@ class PodAffinityTerm(Wire):
 
 
 class WeightedTerm(Wire):
+    weight: int = 1
     pod_affinity_term: PodAffinityTerm
 
 
@@ -56,6 +65,17 @@ class Affinity(Wire):
     node_affinity: NodeAffinity = NodeAffinity()
     pod_affinity: PodAffinity = PodAffinity()
     pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class SpreadConstraint(Wire):
+    topology_key: str = ""
+    max_skew: int = 1
+    when_unsatisfiable: str = "DoNotSchedule"
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    min_domains: int = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
 
 
 class Toleration(Wire):
@@ -114,7 +134,7 @@ class PodSpec(Wire):
     overhead: dict[str, Quantity] = Field(default_factory=dict)
     resources: Resources = Resources()
     volumes: tuple[Json, ...] = ()
-    topology_spread_constraints: tuple[Json, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     scheduling_gates: tuple[Json, ...] = ()
     resource_claims: tuple[Json, ...] = ()
 
@@ -150,6 +170,8 @@ class ContainerState(Wire):
 class ContainerStatus(Wire):
     name: str
     state: ContainerState = ContainerState()
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] | None = None
 
 
 class PodStatus(Wire):

@@ -45,12 +45,31 @@ class NodeTerm(NamedTuple):
 
 
 class PodTerm(NamedTuple):
-    """One required term of pod affinity or anti-affinity."""
+    """One term of pod affinity or anti-affinity."""
 
     topology_key: str
     selector: Selector | None
     namespaces: tuple[str, ...]
     namespace_selector: Selector | None
+
+
+class Spread(NamedTuple):
+    """One topology spread constraint."""
+
+    topology_key: str
+    selector: Selector | None
+    namespace: str
+    required: bool
+    max_skew: int
+    min_domains: int
+    minds_affinity: bool
+    minds_taints: bool
+
+
+class Mount(NamedTuple):
+    name: str
+    """The claim's, or for an ephemeral volume the part after the pod's name."""
+    ephemeral: bool
 
 
 class Demand(NamedTuple):
@@ -70,6 +89,11 @@ class Demand(NamedTuple):
     ports: tuple[HostPort, ...] = ()
     affinity: tuple[PodTerm, ...] = ()
     anti_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    liked_nodes: tuple[tuple[int, NodeTerm], ...] = ()
+    liked_pods: tuple[tuple[int, PodTerm], ...] = ()
+    """Each with its weight, which is negative for anti-affinity."""
+    mounts: tuple[Mount, ...] = ()
     unsupported: tuple[str, ...] = ()
     """Hard constraints that Piton cannot honour, by field."""
 
@@ -78,11 +102,16 @@ class Demand(NamedTuple):
         return BY_RESOURCE.get(self.resource)
 
 
-def demand_of(spec: core.PodSpec, namespace: str, labels: selectors.Labels) -> Demand:
-    requests = requests_of(spec)
+def demand_of(
+    spec: core.PodSpec,
+    namespace: str,
+    labels: selectors.Labels,
+    status: core.PodStatus | None = None,
+) -> Demand:
+    requests, affinity = requests_of(spec, status), spec.affinity
     resource = next((name for name in requests if name.startswith(_DEVICE_PREFIXES)), "")
-    units, liked = requests.get(resource, 0) // UNIT, spec.affinity.pod_affinity.preferred
-    required = spec.affinity.node_affinity.required
+    units, liked = requests.get(resource, 0) // UNIT, affinity.pod_affinity.preferred
+    required = affinity.node_affinity.required
     return Demand(
         requests=tuple(sorted(requests.items())),
         resource=resource,
@@ -98,24 +127,52 @@ def demand_of(spec: core.PodSpec, namespace: str, labels: selectors.Labels) -> D
             Toleration(t.key, t.operator, t.value, t.effect) for t in spec.tolerations
         ),
         ports=tuple(_host_ports(spec)),
-        affinity=_pod_terms(spec.affinity.pod_affinity, namespace),
-        anti_affinity=_pod_terms(spec.affinity.pod_anti_affinity, namespace),
-        unsupported=tuple(_unsupported(spec)),
+        affinity=tuple(_pod_term(t, namespace) for t in affinity.pod_affinity.required),
+        anti_affinity=tuple(_pod_term(t, namespace) for t in affinity.pod_anti_affinity.required),
+        spread=tuple(_spread(each, namespace, labels) for each in spec.topology_spread_constraints),
+        liked_nodes=tuple(
+            (each.weight, _node_term(each.preference)) for each in affinity.node_affinity.preferred
+        ),
+        liked_pods=tuple(_liked_pods(affinity, namespace)),
+        mounts=tuple(dict.fromkeys(_mounts(spec))),
+        unsupported=("resourceClaims",) if spec.resource_claims else (),
     )
 
 
-def requests_of(spec: core.PodSpec) -> dict[str, int]:
+def requests_of(spec: core.PodSpec, status: core.PodStatus | None = None) -> dict[str, int]:
     """What the kubelet will charge for the pod. It fails a pod that does not fit."""
     sidecars: Counter[str] = Counter()
     while_starting: Counter[str] = Counter()
     for container in spec.init_containers:
         if _is_sidecar(container):
-            sidecars.update(container.resources.effective)
+            sidecars.update(_charge(container, status))
         else:
             while_starting |= sidecars + Counter(container.resources.effective)
-    running = sum((Counter(each.resources.effective) for each in spec.containers), sidecars)
-    peak = dict(running | while_starting) | spec.resources.requests
-    return dict(Counter(peak) + Counter(spec.overhead))
+    running = sum((_charge(each, status) for each in spec.containers), sidecars)
+    peak = dict(running | while_starting)
+    # On a pod, the API server has made this choice already. In a template it has not.
+    lone_limits = {
+        name: amount
+        for name, amount in spec.resources.limits.items()
+        if name not in peak or name.startswith("hugepages-")
+    }
+    return dict(Counter(peak | lone_limits | spec.resources.requests) + Counter(spec.overhead))
+
+
+def _charge(container: core.Container, status: core.PodStatus | None) -> Counter[str]:
+    """During a resize, the larger of what it has and what it is to get."""
+    wanted = Counter(container.resources.effective)
+    if not status:
+        return wanted
+    for each in (*status.container_statuses, *status.init_container_statuses):
+        if each.name == container.name and each.resources:
+            held = Counter(each.resources.requests) | Counter(each.allocated_resources)
+            refused = any(
+                (condition.type, condition.reason) == ("PodResizePending", "Infeasible")
+                for condition in status.conditions
+            )
+            return held if refused else held | wanted
+    return wanted
 
 
 def _wish(cores: int, labels: selectors.Labels) -> Wish:
@@ -140,27 +197,40 @@ def _node_term(term: core.NodeSelectorTerm) -> NodeTerm:
     )
 
 
-def _pod_terms(affinity: core.PodAffinity, own_namespace: str) -> tuple[PodTerm, ...]:
-    return tuple(
-        PodTerm(
-            term.topology_key,
-            selectors.from_label_selector(term.label_selector),
-            term.namespaces or (() if term.namespace_selector else (own_namespace,)),
-            selectors.from_label_selector(term.namespace_selector),
-        )
-        for term in affinity.required
+def _pod_term(term: core.PodAffinityTerm, own_namespace: str) -> PodTerm:
+    return PodTerm(
+        term.topology_key,
+        selectors.from_label_selector(term.label_selector),
+        term.namespaces or (() if term.namespace_selector else (own_namespace,)),
+        selectors.from_label_selector(term.namespace_selector),
     )
 
 
-def _unsupported(spec: core.PodSpec) -> Iterator[str]:
-    if spec.resource_claims:
-        yield "resourceClaims"
-    if spec.scheduling_gates:
-        yield "schedulingGates"
-    spread = spec.topology_spread_constraints
-    if any(constraint.get("whenUnsatisfiable") != "ScheduleAnyway" for constraint in spread):
-        yield "topologySpreadConstraints with DoNotSchedule"
+def _liked_pods(affinity: core.Affinity, namespace: str) -> Iterator[tuple[int, PodTerm]]:
+    for sign, terms in ((1, affinity.pod_affinity), (-1, affinity.pod_anti_affinity)):
+        for each in terms.preferred:
+            yield sign * each.weight, _pod_term(each.pod_affinity_term, namespace)
+
+
+def _spread(written: core.SpreadConstraint, namespace: str, labels: selectors.Labels) -> Spread:
+    selector = selectors.from_label_selector(written.label_selector)
+    own = {key: labels[key] for key in written.match_label_keys if key in labels}
+    return Spread(
+        topology_key=written.topology_key,
+        selector=None if selector is None else selector + selectors.from_labels(own),
+        namespace=namespace,
+        required=written.when_unsatisfiable != "ScheduleAnyway",
+        max_skew=written.max_skew,
+        min_domains=written.min_domains,
+        minds_affinity=written.node_affinity_policy == "Honor",
+        minds_taints=written.node_taints_policy == "Honor",
+    )
+
+
+def _mounts(spec: core.PodSpec) -> Iterator[Mount]:
     for volume in spec.volumes:
-        for source in ("persistentVolumeClaim", "ephemeral"):
-            if source in volume:
-                yield f"volumes[{volume.get('name')}].{source}"
+        # A template's volumes have not been checked by anyone yet.
+        if isinstance(source := volume.get("persistentVolumeClaim"), dict):
+            yield Mount(str(source.get("claimName")), ephemeral=False)
+        elif volume.get("ephemeral"):
+            yield Mount(str(volume.get("name")), ephemeral=True)

@@ -41,7 +41,7 @@ class Pod:
         pod = core.PodObject.model_validate(raw)
         return cls(
             meta=pod.metadata,
-            demand=demand_of(pod.spec, pod.metadata.namespace, pod.metadata.labels),
+            demand=demand_of(pod.spec, pod.metadata.namespace, pod.metadata.labels, pod.status),
             node=pod.spec.node_name,
             phase=pod.status.phase,
             ip=pod.status.pod_ip,

@@ -1,11 +1,15 @@
 """Label selectors, in a form that can be hashed and matched quickly."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from piton.api import core
 
 Labels = Mapping[str, str]
+
+# Python's int() would also take "1_0", which is a legal label value.
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
 class Requirement(NamedTuple):
@@ -24,10 +28,10 @@ class Requirement(NamedTuple):
                 return value is not None
             case "DoesNotExist":
                 return value is None
-        try:
-            number, (bound,) = int(value or ""), map(int, self.values)
-        except ValueError:
+        texts = (value or "", *self.values)
+        if len(texts) != 2 or not all(map(_INTEGER.fullmatch, texts)):
             return False
+        number, bound = map(int, texts)
         return number > bound if self.operator == "Gt" else number < bound
 
     def __str__(self) -> str:
@@ -41,7 +45,7 @@ Selector = tuple[Requirement, ...]
 
 
 def matches(selector: Selector, labels: Labels) -> bool:
-    return all(requirement.matches(labels) for requirement in selector)
+    return not selector or all(requirement.matches(labels) for requirement in selector)
 
 
 def from_labels(labels: Labels) -> Selector:

@@ -15,6 +15,7 @@ from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.placement.fit import fit
 from piton.policy.placement.needs import Objection, needs_of
+from piton.policy.placement.volumes import awaited_volumes, spoiled_volumes
 
 # Whole chips queue by their number. Slices all queue together, until the one before is cut.
 _CORES_LINE = -1
@@ -22,6 +23,8 @@ _CORES_LINE = -1
 
 def binds(ledger: Ledger, roster: Roster) -> list[Bind]:
     """The binds that are safe now. The rest follow as the plugin takes up those before them."""
+    if awaited_volumes(ledger, roster):
+        return []
     result = []
     sent: set[tuple[str, int]] = set()
     for seat, pod in roster.to_bind:
@@ -46,12 +49,12 @@ def blocked_seats(ledger: Ledger, roster: Roster) -> dict[int, str]:
         node = ledger.view.nodes.named(seat.node)
         if why := (node and _blocker(ledger, node, _line(seat, pod))) or (refusal and str(refusal)):
             blocked[seat.rank] = why
-    return blocked
+    return blocked | awaited_volumes(ledger, roster)
 
 
 def spoiled_seats(ledger: Ledger, roster: Roster) -> dict[int, str]:
     """By rank, why a seat that was promised can no longer be taken."""
-    needs, spoiled = needs_of(roster), {}
+    needs, spoiled = needs_of(roster), spoiled_volumes(ledger, roster)
     rooms: dict[str, Room] = {}
     for seat, pod in roster.to_bind:
         if not (node := ledger.view.nodes.named(seat.node)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from piton.api.base import Key
 from piton.model.demand import PodTerm
@@ -24,8 +25,9 @@ class Company:
     may_go_first: bool
 
     def objection(self, node: Node) -> Objection | None:
-        if any(node.labels.get(key) in domains for key, domains in self.shunned):
-            return Objection("ruled out by pod anti-affinity", node.name, "add nodes")
+        for key, domains in self.shunned:
+            if node.labels.get(key) in domains:
+                return Objection("ruled out by pod anti-affinity", node.name, "add nodes")
         for key in self.sought_keys:
             first = self.may_go_first and not self.sought
             if key not in node.labels or not (first or (key, node.labels[key]) in self.sought):
@@ -35,7 +37,7 @@ class Company:
 
 class Neighbours:
     def __init__(self, view: View, gang: Sequence[Pod], present: Iterable[tuple[Pod, str]]) -> None:
-        self._view = view
+        self._selects = partial(term_selects, view)
         demands = {pod.demand for pod in gang}
         repelling = {term for demand in demands for term in demand.anti_affinity}
         # Domains that hold a pod which the term selects, and a pod which carries the term.
@@ -79,12 +81,13 @@ class Neighbours:
             may_go_first=all(self._selects(term, pod) for term in demand.affinity),
         )
 
-    def _selects(self, term: PodTerm, pod: Pod) -> bool:
-        if term.selector is None or not matches(term.selector, pod.meta.labels):
-            return False
-        if pod.meta.namespace in term.namespaces:
-            return True
-        if term.namespace_selector is None:
-            return False
-        namespace = self._view.namespaces.get(Key("", pod.meta.namespace))
-        return matches(term.namespace_selector, namespace.meta.labels if namespace else {})
+
+def term_selects(view: View, term: PodTerm, pod: Pod) -> bool:
+    if term.selector is None or not matches(term.selector, pod.meta.labels):
+        return False
+    if pod.meta.namespace in term.namespaces:
+        return True
+    if term.namespace_selector is None:
+        return False
+    namespace = view.namespaces.get(Key("", pod.meta.namespace))
+    return matches(term.namespace_selector, namespace.meta.labels if namespace else {})

@@ -2,7 +2,7 @@
 
 from piton.api import core
 from piton.api.quantity import UNIT, format_quantity
-from piton.model.demand import Demand
+from piton.model.demand import Demand, NodeTerm
 from piton.model.ledger import Room
 from piton.model.node import Node
 from piton.model.selectors import matches
@@ -10,6 +10,8 @@ from piton.policy.placement.needs import Objection
 
 FREE_NODES = "free some nodes"
 _CORDON = core.Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+# As in kube-scheduler, a taint weighs half as much again as the strongest preference.
+_POINTS_PER_TAINT = 150
 
 
 def selects(demand: Demand, node: Node) -> bool:
@@ -17,20 +19,33 @@ def selects(demand: Demand, node: Node) -> bool:
         return False
     if demand.node_terms is None:
         return True
-    fields = {"metadata.name": node.name}
-    return any(
-        matches(term.labels, node.labels) and matches(term.fields, fields)
-        for term in demand.node_terms
-        if term.labels or term.fields
-    )
+    return any(_meets(term, node) for term in demand.node_terms)
+
+
+def distaste(demand: Demand, node: Node) -> int:
+    """What the pod's soft rules about nodes hold against this one. Lower is better."""
+    points = 0
+    for taint in node.taints:
+        if taint.effect == "PreferNoSchedule" and not _tolerates(demand, taint):
+            points += _POINTS_PER_TAINT
+    for weight, term in demand.liked_nodes:
+        if _meets(term, node):
+            points -= weight
+    return points
+
+
+def repelling_taint(demand: Demand, node: Node) -> core.Taint | None:
+    for taint in node.taints:
+        if taint.effect != "PreferNoSchedule" and not _tolerates(demand, taint):
+            return taint
+    return None
 
 
 def taint_objection(demand: Demand, node: Node) -> Objection | None:
     if node.cordoned and not _tolerates(demand, _CORDON):
         return Objection("cordoned", node.name, "uncordon nodes")
-    for taint in node.taints:
-        if taint.effect != "PreferNoSchedule" and not _tolerates(demand, taint):
-            return Objection(f"tainted {taint.key}", node.name, "tolerate the taint")
+    if node.taints and (taint := repelling_taint(demand, node)):
+        return Objection(f"tainted {taint.key}", node.name, "tolerate the taint")
     return None
 
 
@@ -52,6 +67,12 @@ def resource_objection(demand: Demand, room: Room) -> Objection | None:
         if any(map(port.clashes_with, room.ports)):
             return Objection(f"with host port {port.port} in use", node.name, FREE_NODES)
     return None
+
+
+def _meets(term: NodeTerm, node: Node) -> bool:
+    if not (term.labels or term.fields):
+        return False
+    return matches(term.labels, node.labels) and matches(term.fields, {"metadata.name": node.name})
 
 
 def _tolerates(demand: Demand, taint: core.Taint) -> bool:

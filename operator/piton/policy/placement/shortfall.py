@@ -12,6 +12,7 @@ from piton.policy.placement.node_rules import selects
 from piton.policy.placement.trial import Trial
 
 NO_MATCHING_NODE = "NoMatchingNode"
+VOLUME_NOT_READY = "VolumeNotReady"
 _VALUES_SHOWN = 8
 _CAUSES_SHOWN = 8
 
@@ -19,6 +20,9 @@ _CAUSES_SHOWN = 8
 def explain(trial: Trial) -> Notice:
     """No ages or timestamps: an unchanged situation must not cause a write."""
     pod = next(pod for pod in trial.pods if pod.uid not in trial.seats)
+    if unready := trial.unready_claims():
+        message = f"The pods wait for their volumes: {first_few(unready, '; ')}."
+        return Notice(reason=VOLUME_NOT_READY, message=message)
     nodes = [room.node for room in trial.rooms.values()]
     if nodes and not any(selects(pod.demand, node) for node in nodes):
         return Notice(reason=NO_MATCHING_NODE, message=_unmatched(pod.demand, nodes))
