@@ -11,7 +11,7 @@ OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
 NODES = [f"n{number}" for number in range(20)]
 # No taint, cordon or pod limit hides what another rule does on these.
 PLAIN_NODES = NODES[:10]
-RESIZING_NODES = PLAIN_NODES[::2]
+RESIZING_NODES, CALM_NODES, TAINTED_NODE = PLAIN_NODES[::2], PLAIN_NODES[:3], NODES[-1]
 ZONES, APPS = ["a", "b", "c"], ["red", "green", "blue"]
 ADDRESSES = ["", "0.0.0.0", "192.0.2.1", "192.0.2.2"]
 LIMITED = "limited.example.com"
@@ -37,10 +37,16 @@ def pod(name, namespace=HOME, metadata=None, **spec):
 
 def cluster(draw):
     """Every object, with its resource."""
-    residents = [*_ordinary_pods(draw), *_special_pods(draw)]
+    labels = {name: _labels(draw, name) for name in NODES}
+    one_on_each_rack_node = (
+        pod(f"even-{name}", HOME, {"labels": {"even": "yes"}}, nodeName=name)
+        for name in NODES
+        if "rack" in labels[name]
+    )
+    residents = [*_ordinary_pods(draw), *_special_pods(draw), *one_on_each_rack_node]
     counted = [each["spec"]["nodeName"] for each in residents if not _ended(each)]
     return [
-        *((NODE, _node(draw, name, counted.count(name))) for name in NODES),
+        *((NODE, _node(draw, name, labels[name], counted.count(name))) for name in NODES),
         *((CSI_NODE, volumes.csi_node(name, LIMITED, draw.randint(0, 3))) for name in NODES[2:]),
         *((POD, each) for each in residents),
         *_bound_storage(draw),
@@ -52,14 +58,18 @@ def _ended(raw):
     return raw.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
 
-def _node(draw, name, pods):
+def _labels(draw, name):
     choices = {ZONE: ZONES, "rack": ["1", "2", "3", "4"], "size": ["2", "9", "10", "1_0", "big"]}
-    labels = {key: draw.choice(each) for key, each in choices.items() if draw.random() < 0.85}
+    drawn = {key: draw.choice(each) for key, each in choices.items() if draw.random() < 0.85}
+    return {HOST: name} | drawn
+
+
+def _node(draw, name, labels, pods):
     plain = name in PLAIN_NODES
     taints = [
         {"key": draw.choice(["team", "gpu"]), "value": draw.choice("xy"), "effect": effect}
         for effect in ("NoSchedule", "NoExecute", "PreferNoSchedule")
-        if not plain and draw.random() < 0.3
+        if not plain and (draw.random() < 0.3 or (name, effect) == (TAINTED_NODE, "NoSchedule"))
     ]
     room = {
         "cpu": draw.choice(["2", "4", "6500m", "8"]),
@@ -70,7 +80,7 @@ def _node(draw, name, pods):
         "example.com/ended": "1",
     } | ({"example.com/rare": "2", "hugepages-2Mi": "8Mi"} if draw.random() < 0.5 else {})
     return {
-        "metadata": {"name": name, "labels": {HOST: name} | labels},
+        "metadata": {"name": name, "labels": labels},
         "spec": {"taints": taints, "unschedulable": not plain and draw.random() < 0.25},
         "status": {"capacity": room, "allocatable": room},
     }
@@ -114,6 +124,8 @@ def _special_pods(draw):
         scope = draw.choice([{}, {"namespaceSelector": {}}, {"namespaces": [HOME]}])
         shy = apart_from(pod_term({"loud": "yes"}, draw.choice([HOST, ZONE, "rack"]), **scope))
         yield somewhere(f"shy-{n}", draw.choice(list(NAMESPACES)), affinity=shy)
+    for name in CALM_NODES:
+        yield pod(f"calm-{name}", HOME, {"labels": {"calm": "yes"}}, nodeName=name)
     for number, name in enumerate(RESIZING_NODES):
         yield _resizing(draw, somewhere(f"resizing-{number}", nodeName=name))
     for number in range(8):

@@ -6,10 +6,12 @@ A node that takes the lax pod and not the strict one was excluded by that very r
 from tests.differential.clusters import (
     ADDRESSES,
     APPS,
+    CALM_NODES,
     HOST,
     NODES,
     PLAIN_NODES,
     RESIZING_NODES,
+    TAINTED_NODE,
     ZONE,
     ZONES,
     asking,
@@ -24,8 +26,10 @@ SIDECAR = {"restartPolicy": "Always"}
 ALL_TAINTS = {"tolerations": [{"operator": "Exists"}]}
 # No pod can be let off these, so the scheduler's own words are the evidence.
 EXCLUDES_BY_SAYING = {"the pod limit": "Too many pods"}
-# These exclude every node or none, so it is the lax pod, with a good claim, that they admit.
+# These exclude every node or none, so it is the lax pod, which meets them, that they admit.
 ALL_OR_NOTHING = {
+    "nodeTaintsPolicy",
+    "minDomains",
     "a missing claim",
     "a terminating claim",
     "a missing volume",
@@ -97,10 +101,11 @@ def _taints(draw):
     }
 
 
-def _node_selection(draw):
-    def terms(*each):
-        return {"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": list(each)}}}}
+def _node_terms(*terms):
+    return {"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": list(terms)}}}}
 
+
+def _node_selection(draw):
     def wants(key, operator, *values):
         return {"key": key, "operator": operator, "values": list(values)}
 
@@ -109,27 +114,27 @@ def _node_selection(draw):
 
     zone, rack = wants(ZONE, "In", draw.choice(ZONES)), wants("rack", "In", *draw.sample("1234", 2))
     by_name = wants("metadata.name", draw.choice(["In", "NotIn"]), draw.choice(PLAIN_NODES))
-    sized = terms(every(wants("size", "Exists")))
+    sized = _node_terms(every(wants("size", "Exists")))
     return {
         "nodeSelector": ({"nodeSelector": {ZONE: draw.choice(ZONES)}}, {}),
         "nodeSelector and affinity": (
-            {"nodeSelector": {ZONE: "a"}} | terms(every(rack)),
+            {"nodeSelector": {ZONE: "a"}} | _node_terms(every(rack)),
             {"nodeSelector": {ZONE: "a"}},
         ),
         "terms are ORed, expressions ANDed": (
-            terms(every(zone, rack)),
-            terms(every(zone), every(rack)),
+            _node_terms(every(zone, rack)),
+            _node_terms(every(zone), every(rack)),
         ),
-        "an empty term": (terms({}, every(zone)), {}),
-        "NotIn": (terms(every(zone | {"operator": "NotIn"})), {}),
+        "an empty term": (_node_terms({}, every(zone)), {}),
+        "NotIn": (_node_terms(every(zone | {"operator": "NotIn"})), {}),
         "Exists": (sized, {}),
-        "DoesNotExist": (terms(every(wants("size", "DoesNotExist"))), {}),
-        "Gt": (terms(every(wants("size", "Gt", draw.choice("29")))), sized),
-        "Lt": (terms(every(wants("size", "Lt", draw.choice(["10", "11"])))), sized),
-        "matchFields": (terms({"matchFields": [by_name]}), {}),
+        "DoesNotExist": (_node_terms(every(wants("size", "DoesNotExist"))), {}),
+        "Gt": (_node_terms(every(wants("size", "Gt", draw.choice("29")))), sized),
+        "Lt": (_node_terms(every(wants("size", "Lt", draw.choice(["10", "11"])))), sized),
+        "matchFields": (_node_terms({"matchFields": [by_name]}), {}),
         "a resize under way": (
-            terms(among(HOST, *RESIZING_NODES)) | _main(asking(cpu=draw.choice("2345"))),
-            terms(among(HOST, *RESIZING_NODES)),
+            _node_terms(among(HOST, *RESIZING_NODES)) | _main(asking(cpu=draw.choice("2345"))),
+            _node_terms(among(HOST, *RESIZING_NODES)),
         ),
     }
 
@@ -192,9 +197,10 @@ def _spread(draw):
         return {"topologySpreadConstraints": list(constraints)} | _labelled(**labels)
 
     crowd = {"labelSelector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}}
-    some = {"nodeSelectorTerms": [among(HOST, *draw.sample(NODES, 5))]}
-    confined = {"affinity": {"nodeAffinity": {REQUIRED: some}}}
-    skew, leaving = draw.randint(1, 3), {"app": "leaving"}
+    crowd["nodeTaintsPolicy"] = draw.choice(["Honor", "Ignore"])
+    confined = _node_terms(among(HOST, *draw.sample(NODES, 5)))
+    calm, beside_a_taint = {"calm": "yes"}, _node_terms(among(HOST, *CALM_NODES, TAINTED_NODE))
+    skew, leaving, even = draw.randint(1, 3), {"app": "leaving"}, {"even": "yes"}
     return {
         "maxSkew": (
             spread(constraint(maxSkew=skew, **crowd)),
@@ -209,16 +215,20 @@ def _spread(draw):
         "two constraints": (spread(constraint(ZONE), constraint("rack")), spread(constraint(ZONE))),
         "terminating pods are left out": (spread(constraint(HOST, leaving), labels=leaving), {}),
         "minDomains": (
-            spread(constraint(maxSkew=skew, minDomains=draw.randint(3, 5), **crowd)),
-            spread(constraint(maxSkew=skew, **crowd)),
+            spread(constraint(ZONE, even, maxSkew=skew, minDomains=len(ZONES) + 1), labels=even),
+            spread(constraint(ZONE, even, maxSkew=skew, minDomains=len(ZONES)), labels=even),
+        ),
+        "only nodes with every key count": (
+            spread(constraint(HOST, even), labels=even),
+            spread(constraint(HOST, even), constraint("rack", even, maxSkew=99), labels=even),
         ),
         "nodeAffinityPolicy": (
             spread(constraint(nodeAffinityPolicy="Ignore", **crowd)) | confined,
             spread(constraint(**crowd)) | confined,
         ),
         "nodeTaintsPolicy": (
-            spread(constraint(**crowd)),
-            spread(constraint(nodeTaintsPolicy="Honor", **crowd)),
+            spread(constraint(HOST, calm), labels=calm) | beside_a_taint,
+            spread(constraint(HOST, calm, nodeTaintsPolicy="Honor"), labels=calm) | beside_a_taint,
         ),
         "spread's matchLabelKeys": (
             spread(constraint(HOST)),
