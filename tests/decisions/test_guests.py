@@ -44,6 +44,11 @@ def test_a_smaller_minimum(options, bound):
     assert len(Hosting(2).deploy(replicas=3, **options).serving()) == bound
 
 
+def test_a_new_guest_counts_towards_shares_from_its_first_round():
+    world = Hosting(2).add("a", "x", 2).deploy(replicas=1)
+    assert "which uses 0 chips and has a share of 8" in world.told("Deployment")[0]
+
+
 def test_scaling_restarts_nobody_and_repeats_no_rank():
     world = Hosting(4).deploy(labels=FORCE)
     first = world.serving()

@@ -158,7 +158,7 @@ def test_a_gang_that_does_not_fit_takes_nothing_and_lets_others_pass():
     world.break_chip("n2", 4)
     world.submit("big", pods=3).wait(1).submit("small", pods=1)
     assert world.nodes("small") == ["n0"]
-    assert waits(world, "big") == (
+    assert waits(world.wait(25), "big").startswith(
         "NotEnoughChips: Needs 24 chips and has room for 8; 1 of 3 pods fit. Nodes: 1 busy (n0);"
         " 1 with unfit chips (n2 Ascend910-4 [code 80E01801, SeparateNPU])."
         " To start it, free some nodes, repair the hardware named or lower replicas."
@@ -325,4 +325,4 @@ def test_a_wait_notices_when_the_plugin_never_lists_chips_that_were_given_back()
     world.report("n0", free=[])
     world.end_pod("first-master-0")
     assert "has room for 8" in waits(world.wait(29))
-    assert "does not list as free (n0)" in waits(world.wait(1))
+    assert "does not list as free (n0)" in waits(world.wait(25))

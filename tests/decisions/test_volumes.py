@@ -258,9 +258,10 @@ def test_a_volume_that_someone_else_takes_is_replaced():
 
 
 def test_a_slow_provisioner_is_named_and_keeps_its_node():
-    site = Site(claim("data", "disks")).submit(pods=1, **DATA).wait(125)
-    said = site.condition("Restarted")["message"]
-    assert f"provisioner {DRIVER} has made no volume for claim data" in said
+    site = Site(claim("data", "disks")).submit(pods=1, **DATA).wait(599)
+    why = f"provisioner {DRIVER} has made no volume for claim data"
+    assert (why in site.condition("Scheduled")["message"], site.gang()["attempt"]) == (True, 0)
+    assert why in site.wait(5).condition("Restarted")["message"]
     assert site.bind_claims().nodes() == ["n0"]
 
 

@@ -25,6 +25,8 @@ _ALSO_SEEN = {
     "Service": "/api/v1/services",
     "PodGroup": "/apis/scheduling.volcano.sh/v1beta1/podgroups",
 }
+APPS = "/apis/apps/v1/namespaces/default"
+_WORKLOADS = [f"{APPS}/{kind}" for kind in ("deployments", "replicasets", "statefulsets")]
 _PATIENCE_SECONDS = 40
 _QUIET_SECONDS = 0.3
 
@@ -101,6 +103,9 @@ class LiveCluster:
             for key, job in self.seen["AscendJob"].items()
             for each in job.get("status", {}).get("conditions", [])
         ]
+        said += [
+            f"{key[1]}: {gang['status']['message']}" for key, gang in self.seen["Gang"].items()
+        ]
         log = self.operators.current.log.read_text()[-3000:] if self.operators.current else ""
         return "\n".join(["the jobs say:", *said, "the operator's log ends:", log])
 
@@ -163,6 +168,25 @@ class LiveCluster:
             if pod["metadata"].get("labels", {}).get("job-name") == name
         }
 
+    async def serving(self, prefix, replicas, table=None, unlike=()):
+        """Wait for another controller's pods to run with their rank table, and return them."""
+
+        def holds():
+            pods = {
+                key[1]: pod for key, pod in self.seen["Pod"].items() if key[1].startswith(prefix)
+            }
+            running = {
+                pod["status"].get("podIP")
+                for pod in pods.values()
+                if pod["status"]["phase"] == "Running" and pod["metadata"]["uid"] not in unlike
+            }
+            listed = {
+                each["container_ip"] for each in self.table(table or prefix).get("server_list", ())
+            }
+            return len(pods) == len(running) == replicas and listed == running and pods
+
+        return await self.until(holds)
+
     def nodes(self, name="train"):
         return [promises.node_of(pod) for pod in self.pods(name).values()]
 
@@ -188,6 +212,8 @@ class LiveCluster:
 
     async def clear(self):
         await self.delete_jobs()
+        for path in _WORKLOADS:
+            await self.api.delete(path, {"propagationPolicy": "Background"})
         await self.sandbox.stop_clusterd(delete=True)
         await self.sandbox.remove_nodes()
         for namespace, name in list(self.seen["Pod"]):

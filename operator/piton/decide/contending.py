@@ -80,6 +80,9 @@ def _explained(ledger: Ledger, roster: Roster, notice: Notice, old_reason: str) 
     marked = roster.status.earmarks
     kept = f"As it has waited long, nothing new starts on {first_few(marked)}." if marked else ""
     message = " ".join(filter(None, (notice.message, turns.place_in_line(ledger, roster), kept)))
-    if (notice.reason, message) != (old_reason, roster.status.message):
+    if not turns.is_counted(ledger, roster):
+        # The figures are right only in the next round, which this write brings.
+        roster = roster.changed(published_at=None)
+    elif (notice.reason, message) != (old_reason, roster.status.message):
         roster = roster.changed(published_at=ledger.now)
     return roster.entering(Phase.WAITING, ledger.now, notice.reason, message)

@@ -11,6 +11,7 @@ from piton.model.actions import earliest
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.policy.placement.search import relocate
+from piton.policy.placement.volumes import awaited_volumes
 from piton.policy.recovery import incidents
 from piton.policy.recovery.eviction import awaited, evictions, given_up_at
 from piton.policy.recovery.holds import as_hold, healthy_holds, left_behind
@@ -51,8 +52,11 @@ def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
     )
     retiring = (*status.retiring, *(pod.uid for pod in roster.members(ranks)))
     if restart.whole:
-        # A guest's pods are not made for an attempt, so those that must go are named.
-        stopping = _next_attempt(counted).changed(retiring=retiring if roster.guest else ())
+        # A guest's pods are not made for an attempt, so those that must go are named. While its
+        # volumes are awaited no bind has been sent, and its pods can simply be placed again.
+        untouched = len(roster.to_bind) == len(roster.seated) and awaited_volumes(ledger, roster)
+        named = retiring if roster.guest and not untouched else ()
+        stopping = _next_attempt(counted).changed(retiring=named)
         return _stopping(ledger, stopping)
     return counted.changed(
         retiring=retiring,

@@ -11,11 +11,12 @@ from piton.decide.restarting import begin_restart, evict
 from piton.decide.starting import seat_of
 from piton.decide.step import Step
 from piton.decide.switching import advance_switch, begin_switch
-from piton.model.actions import earliest
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
+from piton.model.wording import first_few
 from piton.policy.placement.handshake import blocked_seats, spoiled_seats
 from piton.policy.placement.spares import warm_spares
+from piton.policy.placement.volumes import awaited_volumes
 from piton.policy.recovery import incidents
 from piton.policy.recovery.response import respond
 from piton.policy.recovery.responses import (
@@ -28,6 +29,9 @@ from piton.policy.recovery.responses import (
     Succeed,
 )
 from piton.policy.recovery.trouble import Trouble
+
+# As long as kube-scheduler waits for a volume.
+_PROVISIONING_SECONDS = 600
 
 
 def supervise(ledger: Ledger, roster: Roster) -> Step:
@@ -57,8 +61,7 @@ def supervise(ledger: Ledger, roster: Roster) -> Step:
             step = step.then(Step(roster, wake_at, marks))
 
     if step.roster.status.phase is Phase.BINDING and step.roster.to_bind:
-        deadline = _bind_deadline(ledger, roster)
-        return step._replace(wake_at=earliest(step.wake_at, deadline if deadline > now else None))
+        return step.then(_still_binding(ledger, step.roster))
     step = step.then(Step(step.roster, _start_deadline(ledger, step.roster)))
     step = step.then(let_pods_join(ledger, step.roster))
     if step.roster.status.phase is not Phase.RUNNING:
@@ -118,7 +121,17 @@ def _marked(roster: Roster, reported: Mapping[int, Cause]) -> tuple[Seat, ...]:
 
 
 def _bind_deadline(ledger: Ledger, roster: Roster) -> float:
-    return roster.status.since + ledger.view.settings.bind_timeout_seconds
+    limit = ledger.view.settings.bind_timeout_seconds
+    slow = awaited_volumes(ledger, roster)
+    return roster.status.since + (max(limit, _PROVISIONING_SECONDS) if slow else limit)
+
+
+def _still_binding(ledger: Ledger, roster: Roster) -> Step:
+    now, deadline = ledger.now, _bind_deadline(ledger, roster)
+    if awaited := sorted(set(awaited_volumes(ledger, roster).values())):
+        message = f"It has its nodes, but {first_few(awaited, '; ')}."
+        roster = roster.entering(Phase.BINDING, now, "WaitingForVolumes", message)
+    return Step(roster, deadline if deadline > now else None)
 
 
 def _start_deadline(ledger: Ledger, roster: Roster) -> float | None:

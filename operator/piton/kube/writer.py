@@ -155,7 +155,7 @@ class Writer:
     async def _status_is_inline(self, resource: Resource) -> bool:
         """No release of Volcano gives PodGroup a status subresource, but a later one may."""
         if resource not in self._inline_status:
-            found = await self._client.call_once("GET", f"/apis/{resource.api_version}")
+            found = await self._client.call_once("GET", resource.root)
             served = {each["name"] for each in found["resources"]}
             self._inline_status[resource] = f"{resource.plural}/status" not in served
         return self._inline_status[resource]

@@ -39,18 +39,22 @@ class Fences:
 
     def around(self, node: Node, gang: Key) -> str:
         """Completes "3 nodes ...", or is empty if the gang may use the node."""
+        if fence := self.shuts_out(node, gang):
+            return fence
+        queue = self._queue_of(gang) if self._reserving else ""
+        if queue in self._reserving and any(each != queue for each in self._tenants(node.name)):
+            return "in use by other queues, and this one takes whole nodes"
+        return ""
+
+    def shuts_out(self, node: Node, gang: Key) -> str:
+        """As `around`, for the fences that no eviction would lift."""
         if (starved := self.earmarked.get(node.name, gang)) != gang:
             status = self._statuses.get(gang)
             # Otherwise one broken chip would end the run of a job that had all it needed.
             if not (status and status.is_recovering):
                 return f"earmarked for job {job_name(self._view, starved)}"
-        if not self._reserving:
-            return ""
-        queue = self._queue_of(gang)
-        if (holder := self.reserved.get(node.name, queue)) != queue:
+        if (holder := self.reserved.get(node.name)) and holder != self._queue_of(gang):
             return f"reserved for Queue {holder}"
-        if queue in self._reserving and any(each != queue for each in self._tenants(node.name)):
-            return "in use by other queues, and this one takes whole nodes"
         return ""
 
     def nodes_in_use(self, queue: str) -> set[str]:

@@ -64,12 +64,24 @@ class Clearing:
         for each in victims:
             freed.update(each.chips_by_node)
         free, step = self._free, self._step
-        gained = sum((free[node] + n) // step - free[node] // step for node, n in freed.items())
+        gained = sum(
+            (free[node] + chips) // step - free[node] // step
+            for node, chips in freed.items()
+            if node not in self._fenced
+        )
         return (self._steps_free + gained) * step >= terms.least_units
 
     @cached_property
     def _free(self) -> Counter[str]:
         return free_chips(self._settled, self._roster.key, self._roster.terms.resource)
+
+    @cached_property
+    def _fenced(self) -> set[str]:
+        ledger = self._settled
+        nodes = map(ledger.view.nodes.named, {*ledger.fences.earmarked, *ledger.fences.reserved})
+        return {
+            node.name for node in nodes if node and ledger.fences.shuts_out(node, self._roster.key)
+        }
 
     @cached_property
     def _step(self) -> int:

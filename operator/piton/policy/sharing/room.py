@@ -36,12 +36,17 @@ def common_size(roster: Roster) -> int:
 def surely_lacks_chips(ledger: Ledger, roster: Roster) -> bool:
     """False means only that a search is needed."""
     status, size = roster.status, common_size(roster)
-    privileged = status.claims or status.earmarks or status.is_recovering
-    if not size or privileged or ledger.view.rules_of(roster.group).instances:
+    if not size:
         return False
-    if roster.group.queue in ledger.fences.reserved.values():
-        return False
-    nodes = ledger.derived(_nodes_by_free_chips).get(roster.terms.resource, Counter())
+    resource, is_newcomer = roster.terms.resource, not (status.claims or status.earmarks)
+    if (
+        is_newcomer
+        and not status.is_recovering
+        and roster.group.queue not in ledger.fences.reserved.values()
+    ):
+        nodes = ledger.derived(_nodes_by_free_chips).get(resource, Counter())
+    else:
+        nodes = Counter(free_chips(ledger, roster.key, resource).values())
     usable = sum(free // size * size * number for free, number in nodes.items())
     return usable < roster.terms.least_units
 

@@ -36,7 +36,7 @@ class Standing:
 
     @cached_property
     def line(self) -> list[Claimant]:
-        waiting = {key for key in self.claimants if self.rosters[key].status.phase is Phase.WAITING}
+        waiting = {key for key in self.claimants if self.rosters[key].status.phase not in _ACTIVE}
         return line_up(self.shares, self.pools, list(self.claimants.values()), waiting)
 
     @cached_property
@@ -204,8 +204,10 @@ def _uses(_: Ledger) -> dict[str, Counter[str]]:
 def _demands(roster: Roster) -> bool:
     """A group with no pods claims nothing, unless it is between two attempts."""
     status = roster.status
-    if status.phase is not Phase.WAITING or roster.terms.suspended:
-        return status.phase in _ACTIVE and not roster.terms.suspended
+    if roster.terms.suspended:
+        return False
+    if status.phase is not Phase.WAITING:
+        return status.phase in _ACTIVE or _is_new(roster)
     if status.waiting_since:
         return not status.unplaceable
     between = bool(status.incidents and status.incidents[-1].is_open)
@@ -214,6 +216,6 @@ def _demands(roster: Roster) -> bool:
 
 def _is_new(roster: Roster) -> bool:
     status = roster.status
-    untried = status.phase is Phase.WAITING and status.reason in _UNTRIED
+    untried = status.phase in (Phase.PENDING, Phase.WAITING) and status.reason in _UNTRIED
     ready = len(roster.candidates) >= roster.minimum and not (roster.guest and roster.guest.problem)
-    return untried and ready and not status.incidents
+    return untried and ready and not (status.incidents and status.incidents[-1].is_open)

@@ -11,6 +11,8 @@ from piton.policy.admission import QUEUE_FULL, precedence
 from piton.policy.sharing.standing import standing_of, use_of
 from piton.policy.sharing.starvation import starves_at
 
+_NOT_STARTED = (Phase.PENDING, Phase.WAITING)
+
 Turn = tuple[int, float, tuple[object, ...]]
 
 
@@ -21,7 +23,7 @@ def turn_of(ledger: Ledger, roster: Roster) -> Turn:
         # A job that waits has a better use for a node than one that wants it as a spare.
         wants_more = roster.unseated or len(status.spares) < roster.options.spare_nodes
         return (3 + roster.is_settled if wants_more else 0), 0, order
-    if status.phase not in (Phase.PENDING, Phase.WAITING) or status.is_recovering:
+    if status.phase not in _NOT_STARTED or status.is_recovering:
         return 0, 0, order
     if status.reclaim or status.earmarks:
         return 1, 0, order
@@ -41,8 +43,9 @@ def held_behind(ledger: Ledger, roster: Roster) -> Notice | None:
         return None
     standing, own = standing_of(ledger, roster.terms.resource), precedence(view, roster)
     for key in standing.lines_by_queue.get(queue.name, ()):
-        other, status = standing.rosters[key], ledger.status_of(key)
-        if not status or status.phase is not Phase.WAITING or precedence(view, other) >= own:
+        other = standing.rosters[key]
+        status = ledger.status_of(key) or other.status
+        if status.phase not in _NOT_STARTED or precedence(view, other) >= own:
             continue
         due = starves_at(other) if status.reason == QUEUE_FULL else math.inf
         if rules.in_strict_order and not status.unplaceable:
@@ -75,5 +78,12 @@ def place_in_line(ledger: Ledger, roster: Roster) -> str:
     return f"It is number {line.index(roster.key) + 1} of {len(line)} waiting in {figures}"
 
 
+def is_counted(ledger: Ledger, roster: Roster) -> bool:
+    """Whether this round's shares took the gang as it has now turned out to be."""
+    resource = roster.terms.resource
+    counted = resource and roster.key in standing_of(ledger, resource).claimants
+    return not resource or bool(counted) != bool(roster.status.unplaceable)
+
+
 def _still_waits(ledger: Ledger, roster: Roster) -> bool:
-    return (ledger.status_of(roster.key) or roster.status).phase is Phase.WAITING
+    return (ledger.status_of(roster.key) or roster.status).phase in _NOT_STARTED
