@@ -64,6 +64,7 @@ def main() -> None:
 @click.option("--clusterd", is_flag=True, help="Simulate ClusterD too.")
 @click.option("--processes", is_flag=True, help="Really run pods' commands, as you, unconfined.")
 @click.option("--foreground", is_flag=True, help="Stay until Ctrl-C, then take the sandbox down.")
+@click.argument("settings", nargs=-1, metavar="[-- OPERATOR_FLAGS]")
 @in_workspace
 def up(
     workspace: Workspace,
@@ -76,11 +77,22 @@ def up(
     clusterd: bool,
     processes: bool,
     foreground: bool,
+    settings: tuple[str, ...],
 ) -> None:
-    """Start a sandbox."""
+    """Start a sandbox. Flags after -- go to `piton run`."""
+    if settings and no_operator:
+        raise click.UsageError("--no-operator leaves nothing to give the flags after -- to.")
     checked_slicing(kind_named(kind), slices)
     request = Request(
-        nodes, kind, not no_operator, clusterd, processes, super_pod_size, switch_size, slices
+        nodes,
+        kind,
+        not no_operator,
+        clusterd,
+        processes,
+        super_pod_size,
+        switch_size,
+        slices,
+        settings,
     )
     try:
         with supervised(workspace, request) as supervisor:

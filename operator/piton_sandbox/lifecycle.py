@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 
@@ -26,6 +26,7 @@ class Request:
     super_pod_size: int | None = None
     switch_size: int | None = None
     slices: str | None = None
+    settings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

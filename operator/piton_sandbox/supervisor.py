@@ -51,7 +51,7 @@ async def supervise(workspace: Workspace, request: Request) -> None:
         log = None
         if request.operator:
             tell(progress="Starting the operator")
-            log = str((await sandbox.start_operator()).log)
+            log = str((await sandbox.start_operator(*request.settings)).log)
         async with control.serving(workspace, sandbox):
             tell(ready={"tools": str(sandbox.tools), "operator_log": log})
             await asyncio.Event().wait()

@@ -1,15 +1,16 @@
 """The two-team example of docs/sharing.md, and what is written about Queues."""
 
 from piton.api.resources import QUEUE
-from tests.support.live import IMPATIENT
 from tests.support.objects import CHIP, ROOT
 from tests.support.waiting import until
 
 EXAMPLE = ROOT / "examples" / "two-teams"
+FLAGS = "--preemption true --eviction-policy SHRINK_BY_INVESTMENT --init-stability 0"
 
 
 async def test_a_team_gets_its_share_back(cluster, sandbox):
-    await cluster.operators.use(*IMPATIENT, "--preemption", "true", "--init-stability", "0")
+    await cluster.operators.use(*FLAGS.split())
+    assert FLAGS in (ROOT / "docs" / "sharing.md").read_text()
     await sandbox.add_nodes(4)
     await sandbox.kubectl("apply", "-f", EXAMPLE / "queues.yaml", "-f", EXAMPLE / "research.yaml")
     await cluster.running("pretrain")
