@@ -83,17 +83,8 @@ def up(
     if settings and no_operator:
         raise click.UsageError("--no-operator leaves nothing to give the flags after -- to.")
     checked_slicing(kind_named(kind), slices)
-    request = Request(
-        nodes,
-        kind,
-        not no_operator,
-        clusterd,
-        processes,
-        super_pod_size,
-        switch_size,
-        slices,
-        settings,
-    )
+    hardware = (super_pod_size, switch_size, slices)
+    request = Request(nodes, kind, not no_operator, clusterd, processes, *hardware, settings)
     try:
         with supervised(workspace, request) as supervisor:
             ready = supervisor.wait_until_ready(functools.partial(click.echo, err=True))
