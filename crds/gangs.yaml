@@ -139,10 +139,14 @@ spec:
                           - ProcessException
                           - Resized
                           - Preempted
+                          - Shrunk
                           - Defragmented
                           - StartTimeout
                           type: string
                           description: Why the pod was marked for another controller to delete.
+                        restarts:
+                          type: integer
+                          description: How many restarts of the pod's containers have been counted.
                         inPlace:
                           type: boolean
                           description: The pod replaces one that was on the same node.
@@ -168,7 +172,12 @@ spec:
                           type: string
                         spare:
                           type: string
-                          description: The warm spare that it gives up. Without one, it stops.
+                          description: The warm spare that it gives up.
+                        ranks:
+                          description: The pods that an elastic job gives up. With neither, it stops.
+                          type: array
+                          items:
+                            type: integer
                         destination:
                           description: Where it moves to, if it is only in the way.
                           type: array
@@ -216,6 +225,9 @@ spec:
                                 enum: *id002
                                 type: string
                                 description: Why the pod was marked for another controller to delete.
+                              restarts:
+                                type: integer
+                                description: How many restarts of the pod's containers have been counted.
                               inPlace:
                                 type: boolean
                                 description: The pod replaces one that was on the same node.
@@ -230,6 +242,83 @@ spec:
                 format: date-time
                 type: string
                 description: It starved for its chips, so its own tier may not take them back before this.
+              size:
+                type: integer
+                description: How many pods an elastic job has in this attempt.
+              sized:
+                type: boolean
+                description: Room was found for that size, so it does not try a larger one before it starts.
+              ceiling:
+                type: integer
+                description: The most pods that it asked for when it was last sized.
+              roomSince:
+                format: date-time
+                type: string
+                description: Since when it could have grown.
+              budget:
+                description: What the incidents add up to.
+                type: object
+                properties:
+                  windowMinutes:
+                    type: integer
+                  origin:
+                    format: date-time
+                    type: string
+                    description: Windows count from here if their length was changed, else from the job's
+                      startTime.
+                  windowStart:
+                    format: date-time
+                    type: string
+                  windowEnd:
+                    format: date-time
+                    type: string
+                  lastIncident:
+                    description: The number of the last one that was counted.
+                    type: integer
+                  shortInARow:
+                    type: integer
+                  restartAt:
+                    format: date-time
+                    type: string
+                    description: After a short life, nothing is bound before this.
+                  pausedUntil:
+                    format: date-time
+                    type: string
+                    description: The last such time, from which its holds and its survivors' patience
+                      count.
+                  forgottenRank:
+                    type: integer
+                    description: After a short life, this rank is not drawn back to its node.
+                  roles:
+                    type: object
+                    additionalProperties:
+                      type: object
+                      properties:
+                        failedRecently:
+                          description: In this window. The threshold is about this.
+                          type: integer
+                        failed:
+                          type: integer
+                        startFailed:
+                          description: Failures after a short life.
+                          type: integer
+                        nodeFailed:
+                          description: Failures of the hardware under it, which are not the role's.
+                          type: integer
+                        preempted:
+                          type: integer
+                        lastFailure:
+                          type: string
+                        nodes:
+                          description: In this window, by node.
+                          type: object
+                          additionalProperties:
+                            type: integer
+              history:
+                type: object
+                description: 'Under strict placement: the last node of each pod, by role and index.'
+                additionalProperties:
+                  type: string
               backlog:
                 required: &id003
                 - reason
@@ -335,6 +424,9 @@ spec:
                       enum: *id002
                       type: string
                       description: Why the pod was marked for another controller to delete.
+                    restarts:
+                      type: integer
+                      description: How many restarts of the pod's containers have been counted.
                     inPlace:
                       type: boolean
                       description: The pod replaces one that was on the same node.
@@ -385,6 +477,9 @@ spec:
                       enum: *id002
                       type: string
                       description: Why the pod was marked for another controller to delete.
+                    restarts:
+                      type: integer
+                      description: How many restarts of the pod's containers have been counted.
                     inPlace:
                       type: boolean
                       description: The pod replaces one that was on the same node.
@@ -435,6 +530,9 @@ spec:
                       enum: *id002
                       type: string
                       description: Why the pod was marked for another controller to delete.
+                    restarts:
+                      type: integer
+                      description: How many restarts of the pod's containers have been counted.
                     inPlace:
                       type: boolean
                       description: The pod replaces one that was on the same node.
@@ -513,6 +611,9 @@ spec:
                         enum: *id002
                         type: string
                         description: Why the pod was marked for another controller to delete.
+                      restarts:
+                        type: integer
+                        description: How many restarts of the pod's containers have been counted.
                       inPlace:
                         type: boolean
                         description: The pod replaces one that was on the same node.
@@ -572,6 +673,7 @@ spec:
                       - RestartJob
                       - RestartPods
                       - HotSwitch
+                      - RestartInPlace
                       - FailJob
                       type: string
                     message:

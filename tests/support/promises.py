@@ -8,7 +8,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
-from tests.support.objects import attempt_of, chips_of, condition, state_of
+from tests.support.objects import attempt_of, chips_of, condition, env_of, state_of
 
 CONSUMED = str(2**64 - 1)
 GROUP_NAME, RANK = "scheduling.k8s.io/group-name", "hccl/rankIndex"
@@ -54,6 +54,10 @@ def annotation(raw, key):
 def devices_of(pod):
     text = annotation(pod, "ascend.kubectl.kubernetes.io/ascend-910-configuration") or "{}"
     return tuple(int(each["device_id"]) for each in json.loads(text).get("devices", ()))
+
+
+def world_size(pod):
+    return env_of(pod).get("WORLD_SIZE")
 
 
 def is_spare(pod):
@@ -212,6 +216,8 @@ class Checker:
                 pod, "hccl/rankIndex"
             ) and not is_spare(pod):
                 self.report(4, f"{name} was bound while its rank still ran")
+            elif world_size(other) != world_size(pod) and attempt_of(other) == attempt_of(pod):
+                self.report(3, f"{name} and {other['metadata']['name']} differ in WORLD_SIZE")
         if is_spare(pod):
             return
         table_key = (pod["metadata"]["namespace"], f"rings-config-{self.job_name(pod)}")
@@ -273,14 +279,17 @@ class Checker:
         ended = owner(gang) and before["phase"] in ("Succeeded", "Failed")
         if ended and after["phase"] != before["phase"]:
             self.report(5, f"{name} went from {before['phase']} to {after['phase']}")
+        self.check_counts(name, before, after, new)
         for incident in new:
+            if incident["action"] == "RestartInPlace":
+                continue
             uids = {seat["rank"]: seat.get("podUID") for seat in before["seats"]}
             if not (victims := {uids.get(rank) for rank in incident["ranks"]} - {None}).isdisjoint(
                 self.mourned
             ):
                 self.report(5, f"{name} counted the loss of one pod twice: {incident}")
             self.mourned |= victims
-            if incident["cause"] in ("Preempted", "Defragmented"):
+            if incident["cause"] in ("Preempted", "Shrunk", "Defragmented"):
                 self.check_eviction(gang, incident)
             hardware = incident["cause"] in HARDWARE_CAUSES
             if hardware and incident.get("node") not in self.ever_faulty:
@@ -290,6 +299,16 @@ class Checker:
             facts = [incident.get(key, "") for key in ("node", "chip", "code")]
             if not incident["message"] or any(fact not in incident["message"] for fact in facts):
                 self.report(8, f"{name} has an incident that does not say why: {incident}")
+
+    def check_counts(self, name, before, after, new):
+        def total(status):
+            roles = status.get("budget", {}).get("roles", {}).values()
+            return sum(role["failed"] + role["nodeFailed"] for role in roles)
+
+        charged = total(after) - total(before)
+        due = sum(each["cause"] in (*HARDWARE_CAUSES, "PodFailed") for each in new)
+        if not (due if "workload" not in after else 0) <= charged <= len(new):
+            self.report(5, f"{name} had {len(new)} incidents and counted {charged} failures")
 
     def check_eviction(self, gang, incident):
         """Some gang's stored plan must have asked for it."""
@@ -322,4 +341,6 @@ class Checker:
     def minimum(job):
         policy = job["spec"].get("runPolicy", {}).get("schedulingPolicy", {})
         replicas = sum(role.get("replicas", 1) for role in job["spec"]["replicaSpecs"].values())
-        return policy.get("minAvailable") or replicas
+        return policy.get("minAvailable") or (
+            2 if annotation(job, "piton.sh/elastic") else replicas
+        )

@@ -264,11 +264,23 @@ class World(Cluster):
         self.patch(ASCEND_JOB, Key("default", name), patch)
         return self.settle()
 
-    def end_pod(self, name, exit_code=0, exit_reason="", namespace="default", **status):
+    def end_pod(self, name, exit_code=0, exit_reason="", namespace="default", life=None, **status):
         ending = {"exitCode": exit_code, "reason": exit_reason}
+        if life is not None:
+            ending |= {
+                "startedAt": format_time(self.now - life),
+                "finishedAt": format_time(self.now),
+            }
         main = {"name": "ascend", "state": {"terminated": ending}}
         status |= {"phase": "Failed" if exit_code else "Succeeded", "containerStatuses": [main]}
         self.patch(POD, Key(namespace, name), {"status": status})
+
+    def restart_container(self, name, exit_code=1):
+        key = Key("default", name)
+        (main,) = self.stored[POD][key]["status"].get("containerStatuses", [{"name": "ascend"}])
+        last = {"terminated": {"exitCode": exit_code, "finishedAt": format_time(self.now)}}
+        main = main | {"restartCount": main.get("restartCount", 0) + 1, "lastState": last}
+        self.patch(POD, key, {"status": {"containerStatuses": [main]}})
 
     def run_kubelets(self):
         for key, pod in list(self.stored[POD].items()):
@@ -422,8 +434,8 @@ class World(Cluster):
     def nodes(self, name="train"):
         return [node for node, _ in self.seats(name).values()]
 
-    def table(self, name="train"):
-        return promises.table_in(self.stored[CONFIG_MAP][Key("default", f"rings-config-{name}")])
+    def table(self, name="train", namespace="default"):
+        return promises.table_in(self.stored[CONFIG_MAP][Key(namespace, f"rings-config-{name}")])
 
     def uids(self, name="train"):
         return {short: pod["metadata"]["uid"] for short, pod in self.pods(name).items()}

@@ -29,7 +29,7 @@ class NodeSelector(Wire):
 
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 class WeightedNodeTerm(Wire):
@@ -38,7 +38,7 @@ class WeightedNodeTerm(Wire):
 
 
 class NodeAffinity(Wire):
-    required: NodeSelector | None = Field(None, alias=_REQUIRED)
+    required: NodeSelector | None = Field(None, alias=REQUIRED)
     preferred: tuple[WeightedNodeTerm, ...] = Field((), alias=_PREFERRED)
 
 
@@ -57,7 +57,7 @@ class WeightedTerm(Wire):
 
 
 class PodAffinity(Wire):
-    required: tuple[PodAffinityTerm, ...] = Field((), alias=_REQUIRED)
+    required: tuple[PodAffinityTerm, ...] = Field((), alias=REQUIRED)
     preferred: tuple[WeightedTerm, ...] = Field((), alias=_PREFERRED)
 
 
@@ -161,6 +161,8 @@ class Condition(Wire):
 class Terminated(Wire):
     exit_code: int
     reason: str = ""
+    started_at: Time | None = None
+    finished_at: Time | None = None
 
 
 class ContainerState(Wire):
@@ -170,6 +172,8 @@ class ContainerState(Wire):
 class ContainerStatus(Wire):
     name: str
     state: ContainerState = ContainerState()
+    last_state: ContainerState = ContainerState()
+    restart_count: int = 0
     resources: Resources | None = None
     allocated_resources: dict[str, Quantity] | None = None
 

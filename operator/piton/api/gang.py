@@ -1,4 +1,4 @@
-"""Piton's own formats: the Gang, and the terms that a job hands to it through its PodGroup."""
+"""The Gang: what Piton has decided about one PodGroup."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -9,38 +9,7 @@ from pydantic import Field
 from piton.api.base import Int64, Key, MicroTime, Wire
 from piton.api.network import Layout
 from piton.api.quantity import Quantity
-
-
-class Terms(Wire):
-    """What a job asks of its gang and a PodGroup has no field for."""
-
-    replicas: int
-    shape: str
-    """Roles, sizes and chips. A running gang restarts when this changes."""
-    revision: str
-    """Digest of all that goes into the pods. Waiting pods are replaced when this changes."""
-    resource: str = ""
-    """The Ascend resource that it asks for, if any."""
-    units: int = 0
-    """How much of that all its pods ask for."""
-    least_units: int = 0
-    """How much its minimum asks for."""
-    distributed: bool = False
-    """More than one of its pods has chips."""
-    kind: str | None = None
-    """The hardware kind that the job names. Without one, each node's own decides."""
-    layout: Layout | None = None
-    table_volume: bool = False
-    """Its pods mount a volume named ranktable, and expect a file in it."""
-    table_mounted: bool = False
-    """Its pods mount the rank table's ConfigMap."""
-    leader_rank: int | None = None
-    default_strategy: bool = False
-    """The PodGroup's subHealthyStrategy is the operator's default, not the job's own."""
-    backoff_limit: int = 0
-    suspended: bool = False
-    all_must_succeed: bool = False
-    exit_code_roles: tuple[str, ...] = ()
+from piton.api.terms import DEFAULT_WINDOW_MINUTES
 
 
 class Phase(StrEnum):
@@ -66,12 +35,13 @@ class Cause(StrEnum):
     PROCESS_EXCEPTION = "ProcessException"
     RESIZED = "Resized"
     PREEMPTED = "Preempted"
+    SHRUNK = "Shrunk"
     MOVED = "Defragmented"
     START_TIMEOUT = "StartTimeout"
 
     @property
     def is_for_sharing(self) -> bool:
-        return self in (Cause.PREEMPTED, Cause.MOVED)
+        return self in (Cause.PREEMPTED, Cause.SHRUNK, Cause.MOVED)
 
     @property
     def gives_up_turn(self) -> bool:
@@ -90,6 +60,8 @@ class Remedy(StrEnum):
     RESTART_JOB = "RestartJob"
     RESTART_PODS = "RestartPods"
     HOT_SWITCH = "HotSwitch"
+    IN_PLACE = "RestartInPlace"
+    """The kubelet restarted a container."""
     FAIL_JOB = "FailJob"
 
 
@@ -116,6 +88,8 @@ class Seat(Wire):
     """The pod ended well, so it is not missed if it is deleted."""
     reported: Cause | None = None
     """Why the pod was marked for another controller to delete."""
+    restarts: int | None = None
+    """How many restarts of the pod's containers have been counted."""
     in_place: bool | None = None
     """The pod replaces one that was on the same node."""
 
@@ -125,7 +99,15 @@ class Seat(Wire):
 
     def vacated(self) -> Self:
         """The place alone, with nothing about who is in it."""
-        occupant = ("pod_uid", "volumes", "requests", "succeeded", "reported", "in_place")
+        occupant = (
+            "pod_uid",
+            "volumes",
+            "requests",
+            "succeeded",
+            "reported",
+            "restarts",
+            "in_place",
+        )
         return self.model_copy(update=dict.fromkeys(occupant))
 
 
@@ -184,6 +166,40 @@ class Notice(Wire):
     message: str
 
 
+class RoleFailures(Wire):
+    failed_recently: int = 0
+    """In this window. The threshold is about this."""
+    failed: int = 0
+    start_failed: int = 0
+    """Failures after a short life."""
+    node_failed: int = 0
+    """Failures of the hardware under it, which are not the role's."""
+    preempted: int = 0
+    last_failure: str | None = None
+    nodes: dict[str, int] = Field(default_factory=dict)
+    """In this window, by node."""
+
+
+class Budget(Wire):
+    """What the incidents add up to."""
+
+    window_minutes: int = DEFAULT_WINDOW_MINUTES
+    origin: MicroTime | None = None
+    """Windows count from here if their length was changed, else from the job's startTime."""
+    window_start: MicroTime | None = None
+    window_end: MicroTime | None = None
+    last_incident: int = 0
+    """The number of the last one that was counted."""
+    short_in_a_row: int = 0
+    restart_at: MicroTime | None = None
+    """After a short life, nothing is bound before this."""
+    paused_until: MicroTime | None = None
+    """The last such time, from which its holds and its survivors' patience count."""
+    forgotten_rank: int | None = None
+    """After a short life, this rank is not drawn back to its node."""
+    roles: dict[str, RoleFailures] = Field(default_factory=dict)
+
+
 class Victim(Wire):
     """What one other gang is to give up."""
 
@@ -193,7 +209,9 @@ class Victim(Wire):
     """It is asked only while it is in this attempt."""
     message: str
     spare: str | None = None
-    """The warm spare that it gives up. Without one, it stops."""
+    """The warm spare that it gives up."""
+    ranks: tuple[int, ...] = ()
+    """The pods that an elastic job gives up. With neither, it stops."""
     destination: tuple[Seat, ...] = ()
     """Where it moves to, if it is only in the way."""
 
@@ -231,6 +249,17 @@ class GangStatus(Wire):
     """Nodes that take no new pod with chips until this gang has started."""
     shielded_until: MicroTime | None = None
     """It starved for its chips, so its own tier may not take them back before this."""
+    size: int | None = None
+    """How many pods an elastic job has in this attempt."""
+    sized: bool | None = None
+    """Room was found for that size, so it does not try a larger one before it starts."""
+    ceiling: int | None = None
+    """The most pods that it asked for when it was last sized."""
+    room_since: MicroTime | None = None
+    """Since when it could have grown."""
+    budget: Budget | None = None
+    history: dict[str, str] | None = None
+    """Under strict placement: the last node of each pod, by role and index."""
     backlog: Notice | None = None
     """Why pods beyond its minimum wait."""
     warnings: tuple[Notice, ...] = ()
@@ -287,7 +316,7 @@ class GangStatus(Wire):
     def is_recovering(self) -> bool:
         """It is on its way back to chips that it had, and so does not wait in line."""
         last = self.incidents[-1] if self.incidents else None
-        if not last or not last.is_open or last.cause.gives_up_turn:
+        if not last or not last.is_open or last.cause.gives_up_turn or last.cause is Cause.RESIZED:
             return False
         return self.phase is not Phase.WAITING or bool(self.seats) or not self.waiting_since
 

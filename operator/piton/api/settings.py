@@ -97,6 +97,10 @@ class Settings(BaseSettings):
     """How long a node may be not Ready before its jobs move."""
     fault_settle_seconds: int = Field(10, ge=0)
     """How long a crash waits for a hardware fault to explain it."""
+    enforce_failure_budgets: bool = False
+    """Whether the failure threshold and back-off also hold for jobs that set none of their keys."""
+    growth_seconds: int = Field(60, ge=0)
+    """How long room must last before an elastic job restarts to grow by a quarter or more."""
     grace_over_time: int = Field(900, ge=2, le=3600)
     """The most seconds that a pod gets to exit in a graceful restart."""
     survivor_grace_seconds: int = Field(10, gt=0)

@@ -7,7 +7,8 @@ from piton.api.resources import POD_GROUP
 from piton.decide.events import event, event_on_owner
 from piton.model.actions import Create
 from piton.model.roster import Roster
-from piton.policy.jobs.story import GANG_SCHEDULED, PASSING_REASONS, WARNING, account_of
+from piton.policy.jobs.conditions import WARNING
+from piton.policy.jobs.story import GANG_SCHEDULED, PASSING_REASONS, account_of
 
 _RIVAL = "CompetingScheduler"
 

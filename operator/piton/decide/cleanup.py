@@ -9,6 +9,7 @@ from piton.model.actions import Delete, Plan, staged
 from piton.model.pod import Pod
 from piton.model.records import Job
 from piton.model.view import View
+from piton.policy.recovery.budgets import THRESHOLD_EXCEEDED
 from piton.policy.recovery.responses import BACKOFF_LIMIT_EXCEEDED
 
 DEADLINE_EXCEEDED = "DeadlineExceeded"
@@ -37,7 +38,7 @@ def plan_cleanup(view: View, job: Job, now: float) -> Plan:
 
     # A job that we cut short must stop, whatever it says about tidying up.
     reasons = {condition.reason for condition in job.status.conditions}
-    cut_short = reasons & {DEADLINE_EXCEEDED, BACKOFF_LIMIT_EXCEEDED}
+    cut_short = reasons & {DEADLINE_EXCEEDED, BACKOFF_LIMIT_EXCEEDED, THRESHOLD_EXCEEDED}
     clean = (
         "Running" if cut_short and policy.clean_pod_policy == "None" else policy.clean_pod_policy
     )

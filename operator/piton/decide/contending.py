@@ -52,14 +52,17 @@ def out_of_line(roster: Roster) -> Roster:
     )
 
 
-def _binding(ledger: Ledger, roster: Roster, seats: tuple[Seat, ...]) -> Roster:
+def taking(ledger: Ledger, roster: Roster, seats: tuple[Seat, ...]) -> Roster:
     status, now = roster.status, ledger.now
     # It may be above its queue's share. Evicting it at once would waste the whole drain.
     waited = now - (status.waiting_since or now) if status.earmarks else 0
-    seated = out_of_line(roster).changed(
-        seats=seats, shielded_until=now + waited if waited else None, vacated_at=None
-    )
-    return seated.entering(Phase.BINDING, now, "Binding", f"Binding {count(len(seats), 'pod')}.")
+    shielded_until = now + waited if waited else status.shielded_until
+    return out_of_line(roster).changed(seats=seats, shielded_until=shielded_until, vacated_at=None)
+
+
+def _binding(ledger: Ledger, roster: Roster, seats: tuple[Seat, ...]) -> Roster:
+    message = f"Binding {count(len(seats), 'pod')}."
+    return taking(ledger, roster, seats).entering(Phase.BINDING, ledger.now, "Binding", message)
 
 
 def _reclaim(ledger: Ledger, roster: Roster) -> Reclaim | None:

@@ -25,8 +25,9 @@ from piton.model.roster import Roster
 from piton.model.view import View
 from piton.policy.guests.rosters import gang_owner
 from piton.policy.placement.handshake import binds
+from piton.policy.placement.history import history_of
 from piton.policy.placement.volumes import volume_writes
-from piton.policy.recovery import incidents
+from piton.policy.recovery import budgets, incidents
 from piton.policy.rosters import roster_of
 from piton.policy.sharing.turns import turn_of
 
@@ -47,8 +48,8 @@ def in_turn(ledger: Ledger, keys: Iterable[Key]) -> list[Roster]:
 def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
     """Decide for one gang, and record the plan in the ledger for the gangs after it."""
     view, now, before = ledger.view, ledger.now, roster.status
-    roster, wake_at, actions = _advance(ledger, roster)
-    roster = _noted(roster, now)
+    roster, wake_at, actions = _advance(ledger, budgets.in_its_window(ledger, roster))
+    roster = _noted(budgets.in_its_window(ledger, roster), now)
     bindings = binds(ledger, roster) if roster.status.phase in _SEATED else []
     signal, refusal = signals.write_reset_config(ledger, roster), view.refusals.get(roster.key)
     # A signal goes before the deletes that it announces, unless it has been refused already.
@@ -76,7 +77,11 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
             [signal] if signal_is_refused else [],
         ),
         wake_at=earliest(
-            wake_at, tell_at, ranks_free_at, ledger.valid_until if wants_room else None
+            wake_at,
+            budgets.next_change_at(roster, now),
+            tell_at,
+            ranks_free_at,
+            ledger.valid_until if wants_room else None,
         ),
         gang=roster.status,
         wants_room=wants_room,
@@ -90,6 +95,8 @@ def _noted(roster: Roster, now: float) -> Roster:
     return roster.changed(
         incidents=incidents.stamped(roster, now),
         arrived_at=roster.status.arrived_at or now,
+        size=roster.terms.replicas if roster.terms.elastic else None,
+        history=history_of(roster),
         warnings=announcing.warnings(roster),
         workload=roster.job.name if roster.guest else None,
         layout=roster.terms.layout if roster.guest else None,
@@ -123,6 +130,8 @@ def _wants_room(roster: Roster) -> bool:
     status = roster.status
     if status.is_over or status.phase is Phase.SUSPENDED:
         return False
+    if roster.terms.replicas < roster.asked.replicas:
+        return True
     return not roster.is_settled or bool(status.unhandled_fault or roster.options.spare_nodes)
 
 

@@ -18,6 +18,7 @@ from piton.model.actions import (
     Stamp,
     WriteTable,
     as_seen,
+    earliest,
     manifest,
     staged,
 )
@@ -25,12 +26,14 @@ from piton.model.records import Job
 from piton.model.roster import Roster
 from piton.model.view import View
 from piton.policy.jobs import advice, conditions, story
-from piton.policy.jobs.conditions import Fact
+from piton.policy.jobs.acceptance import Accepted, accept
+from piton.policy.jobs.conditions import WARNING, Fact
 from piton.policy.jobs.invalid import InvalidJobError
-from piton.policy.jobs.story import WARNING
-from piton.policy.jobs.validation import validate
 
 _REAPPLY = "A failed job stays failed: delete it before you apply it again."
+_BAD_KEY = "InvalidRoleKey"
+# Too rare a wait to wake every job for every node.
+_NODE_POLL_SECONDS = 2
 _ENDS = (conditions.SUCCEEDED, conditions.FAILED)
 
 
@@ -48,7 +51,7 @@ def plan_job(view: View, key: Key, now: float) -> Plan:
     has_run = bool(gang and (gang.status.seats or gang.status.attempt))
     refusal = view.refusals.get(key)
     try:
-        blueprint = validate(job, view.settings)
+        accepted = accept(view, job)
         if refusal and _is_bad_template(refusal) and not has_run:
             raise InvalidJobError("InvalidPodTemplate", f"{refusal}. Correct the template.")
     except InvalidJobError as error:
@@ -62,13 +65,31 @@ def plan_job(view: View, key: Key, now: float) -> Plan:
         lacking = objects.Lacking([], Notice(reason=error.code, message=problem) if stuck else None)
         spec_facts = [Fact(conditions.SPEC_ACCEPTED, False, error.code, problem, WARNING)]
     else:
-        lacking = objects.lacking(view, blueprint, roster)
-        warnings = " ".join(advice.warnings(blueprint))
-        ignored = Fact(conditions.SPEC_ACCEPTED, False, "SettingIgnored", warnings, WARNING)
-        spec_facts = [ignored] if warnings else []
-
+        lacking, spec_facts = _what_it_lacks(view, accepted, roster)
     obstacle = lacking.obstacle or (_refused(refusal) if lacking.actions else None)
     return _report(view, job, roster, spec_facts, lacking._replace(obstacle=obstacle), now)
+
+
+def _what_it_lacks(
+    view: View, accepted: Accepted, roster: Roster | None
+) -> tuple[objects.Lacking, list[Fact]]:
+    blueprint, bad_keys, unmeasured = accepted
+    bad, warnings = " ".join(map(str, bad_keys)), advice.warnings(blueprint)
+    if bad and not roster and not view.gangs.get(blueprint.job.group):
+        blocked = Notice(reason=_BAD_KEY, message=f"{bad} The job waits until this is corrected.")
+        fact = Fact(conditions.SPEC_ACCEPTED, False, blocked.reason, blocked.message, None)
+        return objects.Lacking([], blocked), [fact]
+    if unmeasured:
+        notice = Notice(reason="NoNodeToMeasure", message=unmeasured)
+        lacking = objects.Lacking([], None if roster and roster.seated else notice, True)
+        warnings.append(unmeasured)
+    else:
+        lacking = objects.lacking(view, blueprint, roster)
+    said = " ".join([f"{bad} The last good value stays.", *warnings] if bad else warnings)
+    fact = Fact(
+        conditions.SPEC_ACCEPTED, False, _BAD_KEY if bad else "SettingIgnored", said, WARNING
+    )
+    return lacking, [fact] if said else []
 
 
 def _report(
@@ -95,7 +116,7 @@ def _report(
     status = job.status.model_copy(update={"start_time": started_at})
     return Plan(
         staged([*_tell(view, job, status, details, state, now), *lacking.actions]),
-        wake_at=deadline,
+        wake_at=earliest(deadline, now + _NODE_POLL_SECONDS if lacking.wants_nodes else None),
     )
 
 
@@ -166,7 +187,7 @@ def _is_news(fact: Fact, old: JobCondition | None) -> bool:
         return True
     # The counts in a wait change all the time. The condition keeps up with them; Events need not.
     return (
-        fact.type != conditions.SCHEDULED
+        fact.type not in (conditions.SCHEDULED, conditions.FAILURE_BUDGET)
         and fact.message[: conditions.LONGEST_MESSAGE] != old.message
     )
 

@@ -13,6 +13,7 @@ from piton.model.wording import count, first_few
 from piton.policy import admission
 from piton.policy.jobs.story import GANG_SCHEDULED, REPLACING
 from piton.policy.placement.handshake import spoiled_seats
+from piton.policy.placement.history import strict_objection
 from piton.policy.placement.needs import needs_of
 from piton.policy.placement.search import seat_gang
 from piton.policy.placement.shortfall import explain
@@ -35,7 +36,8 @@ def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
 
     ranks = f"rank {first_few(map(str, replacing))}"
     escalation = scope.next_escalation(ledger, roster, no_room=shortfall is not None)
-    stopped_at = roster.status.incidents[-1].stopped_at or ledger.now
+    paused_until = (roster.status.budget and roster.status.budget.paused_until) or 0
+    stopped_at = max(roster.status.incidents[-1].stopped_at or ledger.now, paused_until)
     waiting_since = given_up_at(roster.retiring) if roster.retiring else stopped_at
     deadline = waiting_since + escalation.after_seconds if waiting_since and escalation else None
     if escalation and deadline is not None and deadline <= ledger.now:
@@ -68,7 +70,7 @@ def _with_backlog(ledger: Ledger, roster: Roster, why: Notice | None) -> Step:
 
 def _seat_newcomers(ledger: Ledger, roster: Roster) -> tuple[Roster, Notice | None]:
     status = roster.status
-    if status.switch:
+    if status.switch or (status.budget and status.budget.restart_at):
         return roster, None
     if roster.to_bind:
         spoiled = spoiled_seats(ledger, roster)
@@ -81,7 +83,7 @@ def _seat_newcomers(ledger: Ledger, roster: Roster) -> tuple[Roster, Notice | No
     coming = roster.terms.layout and len(pods) < len(status.replacing)
     if not pods or roster.outgoing or coming:
         return roster, None
-    pods.sort(key=lambda pod: pod.rank not in status.replacing)
+    pods.sort(key=lambda pod: (pod.rank not in status.replacing, roster.turn_of(pod)))
     allowed, over_quota = affordable(ledger, roster, pods)
     if not allowed:
         return roster, over_quota
@@ -97,7 +99,9 @@ def _seat_newcomers(ledger: Ledger, roster: Roster) -> tuple[Roster, Notice | No
     }
     seats: dict[int, Seat] = {seat.rank: seat for seat in status.seats} | new
     roster = roster.changed(seats=tuple(seat for _, seat in sorted(seats.items())))
-    return roster, over_quota if trial.complete else explain(trial)
+    return roster, over_quota if trial.complete else strict_objection(
+        ledger, roster, trial
+    ) or explain(trial)
 
 
 def _problem(ledger: Ledger, roster: Roster, placeable: Sequence[Pod]) -> Notice | None:
@@ -117,6 +121,8 @@ def _whereabouts(roster: Roster) -> str:
     pods, chips = count(len(seats), "pod"), count(sum(len(seat.chips) for seat in seats), "chip")
     missing = roster.terms.replicas - len(seats)
     rest = f" Another {missing} will join when there is room." if missing > 0 else ""
+    if roster.terms.replicas < roster.asked.replicas:
+        rest = f" It grows towards {roster.asked.replicas} pods when there is room."
     if roster.guest and not roster.candidates:
         rest = ""
     return f"Attempt {roster.status.attempt} has {pods} and {chips} on {nodes}.{rest}"

@@ -26,6 +26,8 @@ _WITH_PODS = (Phase.WAITING, Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
 class Lacking(NamedTuple):
     actions: list[Action]
     obstacle: Notice | None = None
+    wants_nodes: bool = False
+    """A change to the nodes may lift the obstacle."""
 
 
 def lacking(view: View, blueprint: Blueprint, roster: Roster | None) -> Lacking:
@@ -34,8 +36,12 @@ def lacking(view: View, blueprint: Blueprint, roster: Roster | None) -> Lacking:
         return Lacking([group])
     if not roster or roster.terms.suspended or roster.status.phase not in _WITH_PODS:
         return Lacking([])
-    if roster.status.shape != blueprint.terms.shape:
+    if roster.status.shape != roster.terms.shape:
         return Lacking([])
+    if roster.terms.elastic and roster.status.phase is Phase.STOPPING:
+        # Its next size is not known until the old pods have given back their chips.
+        return Lacking([])
+    blueprint = blueprint.at_size(roster.terms.replicas)
     leader_ip = _leader_address(view, blueprint, roster)
     if isinstance(leader_ip, Lacking):
         return leader_ip
@@ -93,12 +99,13 @@ def _pods(view: View, blueprint: Blueprint, roster: Roster, addresses: Addresses
     filled = {seat.rank for seat, _ in roster.seated} | {pod.rank for pod in roster.current}
     creates: list[Action] = []
     obstacle = None
-    for slot in blueprint.slots() if len(filled) < blueprint.replicas else ():
+    slots = blueprint.slots() if len(filled) < blueprint.replicas else ()
+    for slot in sorted(slots, key=lambda each: blueprint.priorities[each.role.name]):
         if slot.rank in filled:
             continue
         key = Key(roster.job.namespace, blueprint.pod_name(slot.role, slot.replica))
         if not (namesake := view.pods.get(key)):
-            body = manifests.pod(blueprint, slot, roster.status.attempt, addresses)
+            body = manifests.pod(blueprint, slot, roster.status.attempt, roster.terms, addresses)
             creates.append(Create(POD, key, body))
         elif namesake.uid not in roster.pods:
             obstacle = obstacle or _in_the_way(POD.kind, namesake.meta)
@@ -111,7 +118,7 @@ def _spare_pod(blueprint: Blueprint, roster: Roster, addresses: Addresses) -> It
         return
     old = roster.pods[switch.old_uid]
     slot = next(slot for slot in blueprint.slots() if slot.rank == switch.rank)
-    body = manifests.pod(blueprint, slot, roster.status.attempt, addresses)
+    body = manifests.pod(blueprint, slot, roster.status.attempt, roster.terms, addresses)
     marks = {names.POD_TYPE: "backup", names.BACKUP_SOURCE: old.name}
     if names.IN_HOT_SWITCH in old.meta.annotations:
         marks[names.IN_HOT_SWITCH] = "true"

@@ -23,6 +23,7 @@ _REASONS = {
     admission.NOT_ENOUGH_CHIPS: "NotEnoughResources",
     RECLAIMING: "NotEnoughResources",
     NO_MATCHING_NODE: "NodePredicateFailed",
+    admission.STRICT_PLACEMENT: "NodePredicateFailed",
     "NoNodeFits": "NodePredicateFailed",
     "NetworkTopology": "BatchOrderFailed",
 }

@@ -23,6 +23,7 @@ _NO_FAULTS = (
     Cause.RESIZED,
     Cause.POD_DISRUPTED,
     Cause.PREEMPTED,
+    Cause.SHRUNK,
     Cause.MOVED,
     Cause.START_TIMEOUT,
 )
@@ -133,7 +134,8 @@ def _reschedule_records(view: View) -> str:
         faults = [
             each
             for each in gang.status.incidents
-            if each.cause not in _NO_FAULTS and each.action is not Remedy.FAIL_JOB
+            if each.cause not in _NO_FAULTS
+            and each.action not in (Remedy.FAIL_JOB, Remedy.IN_PLACE)
         ]
         if faults and view.groups.get(gang.meta.key):
             jobs[str(gang.meta.key)] = faults, max(len(faults), gang.status.restarts)

@@ -32,7 +32,12 @@ def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
             restart, grace_seconds=min(restart.grace_seconds, status.stop_grace_seconds)
         )
     holds = _holds(ledger, roster, restart, ranks)
-    counted = roster.changed(
+    if restart.continues:
+        recorded = roster.changed(incidents=incidents.reopened(roster, restart.troubles, action))
+    else:
+        saves = restart.checkpoint
+        recorded = incidents.opened(roster, restart.troubles, action, ledger.now, checkpoint=saves)
+    counted = recorded.changed(
         seats=(*(seat for seat in status.seats if seat.rank not in ranks), *holds),
         previous=left_behind(status, ranks, holds),
         stop_grace_seconds=restart.grace_seconds,
@@ -44,11 +49,9 @@ def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
         vacated_at=None,
         unhandled_fault=None,
         switch=None,
-        incidents=incidents.reopened(roster, restart.troubles, action)
-        if restart.continues
-        else incidents.opened(
-            roster, restart.troubles, action, ledger.now, checkpoint=restart.checkpoint
-        ),
+        reclaim=None,
+        size=restart.size or status.size,
+        sized=bool(restart.size) or None,
     )
     retiring = (*status.retiring, *(pod.uid for pod in roster.members(ranks)))
     if restart.whole:
@@ -109,7 +112,7 @@ def _holds(
     ledger: Ledger, roster: Roster, restart: Restart, ranks: Collection[int]
 ) -> tuple[Seat, ...]:
     """The healthy seats of the restarting ranks, and new ones for the rest."""
-    if restart.cause.gives_up_turn or restart.cause is Cause.MOVED:
+    if restart.cause.gives_up_turn or restart.cause is Cause.MOVED or restart.size:
         return tuple(restart.destination or ())
     blamed = {each.rank for each in restart.troubles if each.fault or each.cause in _FALSE_STARTS}
     destination = restart.destination
@@ -129,6 +132,7 @@ def _next_attempt(roster: Roster) -> Roster:
         replacing=(),
         replacements=0,
         running_at=None,
+        room_since=None,
         backlog=None,
         published_at=None,
     )

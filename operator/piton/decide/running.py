@@ -5,8 +5,10 @@ from collections.abc import Mapping
 
 from piton.api.gang import Cause, Notice, Phase, Remedy, Seat
 from piton.decide import signals, yielding
+from piton.decide.in_place import count_restarts
 from piton.decide.joining import let_pods_join
 from piton.decide.leavers import release_leavers, vacate
+from piton.decide.resizing import grow
 from piton.decide.restarting import begin_restart, evict
 from piton.decide.starting import seat_of
 from piton.decide.step import Step
@@ -17,7 +19,7 @@ from piton.model.wording import first_few
 from piton.policy.placement.handshake import blocked_seats, spoiled_seats
 from piton.policy.placement.spares import warm_spares
 from piton.policy.placement.volumes import awaited_volumes
-from piton.policy.recovery import incidents
+from piton.policy.recovery import budgets, incidents
 from piton.policy.recovery.response import respond
 from piton.policy.recovery.responses import (
     FORCE_GRACE_SECONDS,
@@ -35,6 +37,7 @@ _PROVISIONING_SECONDS = 600
 
 
 def supervise(ledger: Ledger, roster: Roster) -> Step:
+    incidents_before = roster.status.incidents
     now, step = ledger.now, release_leavers(ledger, _up_to_date(roster, ledger.now))
     if step.roster.status.phase is Phase.WAITING:
         return step
@@ -60,10 +63,20 @@ def supervise(ledger: Ledger, roster: Roster) -> Step:
             roster = roster.changed(unhandled_fault=notice, seats=_marked(roster, reported))
             step = step.then(Step(roster, wake_at, marks))
 
+    if step.roster.status.incidents == incidents_before:
+        if isinstance(counted := count_restarts(ledger, step.roster), Fail):
+            return Step(_failed(ledger, step.roster, counted))
+        step = step.then(counted)
+    return _carry_on(ledger, step, may_resize=step.roster.status.incidents == incidents_before)
+
+
+def _carry_on(ledger: Ledger, step: Step, *, may_resize: bool) -> Step:
     if step.roster.status.phase is Phase.BINDING and step.roster.to_bind:
         return step.then(_still_binding(ledger, step.roster))
     step = step.then(Step(step.roster, _start_deadline(ledger, step.roster)))
     step = step.then(let_pods_join(ledger, step.roster))
+    if may_resize and step.roster.status.phase is Phase.RUNNING:
+        step = step.then(grow(ledger, step.roster))
     if step.roster.status.phase is not Phase.RUNNING:
         return Step(step.roster)
     step = step.then(evict(ledger, step.roster))
@@ -73,6 +86,8 @@ def supervise(ledger: Ledger, roster: Roster) -> Step:
 
 def _response(ledger: Ledger, roster: Roster) -> Response:
     response = _upheaval(ledger, roster) or respond(ledger, roster)
+    if isinstance(response, Restart) and not response.continues:
+        response = budgets.overdrawn(roster, response.troubles, ledger.now) or response
     if isinstance(response, Succeed | Fail):
         return response
     return yielding.eviction(ledger, roster) or response
@@ -84,8 +99,8 @@ def _failed(ledger: Ledger, roster: Roster, failure: Fail) -> Roster:
         message = f"{notice.message} It is left to its controller."
         roster = roster.changed(unhandled_fault=Notice(reason=Cause.POD_FAILED, message=message))
         return vacate(ledger, roster, {each.rank for each in failure.troubles})
-    last = incidents.opened(roster, failure.troubles, Remedy.FAIL_JOB, now, checkpoint=False)
-    return roster.changed(incidents=last).entering(Phase.FAILED, now, notice.reason, notice.message)
+    roster = incidents.opened(roster, failure.troubles, Remedy.FAIL_JOB, now, checkpoint=False)
+    return roster.entering(Phase.FAILED, now, notice.reason, notice.message)
 
 
 def _up_to_date(roster: Roster, now: float) -> Roster:
@@ -145,7 +160,8 @@ def _upheaval(ledger: Ledger, roster: Roster) -> Restart | None:
     was, now_is = roster.status.shape, roster.terms.shape
     if was != now_is:
         text = f"the job was changed from {was} to {now_is} (pods x chips)"
-        return Restart([Trouble(Cause.RESIZED, -1, text)], ledger.view.settings.grace_over_time)
+        grace, saves = ledger.view.settings.grace_over_time, roster.terms.elastic is not None
+        return Restart([Trouble(Cause.RESIZED, -1, text)], grace, checkpoint=saves)
     if (_start_deadline(ledger, roster) or math.inf) <= ledger.now:
         limit = ledger.view.settings.start_timeout_seconds
         text = f"its pods did not all run within {limit} s (setting startTimeoutSeconds)"

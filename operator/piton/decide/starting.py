@@ -7,7 +7,8 @@ from piton.api.gang import Cause, Notice, Phase, Seat
 from piton.api.resources import POD
 from piton.decide.contending import contend, out_of_line
 from piton.decide.leavers import successor_due_at
-from piton.decide.restarting import begin_restart
+from piton.decide.resizing import choose_size
+from piton.decide.restarting import begin_restart, stop_outgoing
 from piton.decide.step import Step
 from piton.model.actions import Delete, earliest
 from piton.model.ledger import Ledger, suspect_until
@@ -51,9 +52,17 @@ def place(ledger: Ledger, roster: Roster) -> Step:
         suspicion_ends = suspect_until(roster.status.incidents[-1]) or 0
         release_at = earliest(release_at, suspicion_ends if suspicion_ends > ledger.now else None)
     if (retry_at := _retry_at(roster)) > ledger.now:
-        message = f"Pausing after {count(roster.status.false_starts, 'failed start')} in a row."
+        budget = roster.status.budget
+        failures = (
+            budget.short_in_a_row if budget and budget.restart_at else roster.status.false_starts
+        )
+        message = f"Pausing after {count(failures, 'failed start')} in a row."
         paused = _waiting(ledger, roster, Notice(reason=BACK_OFF, message=message))
         return Step(paused, earliest(release_at, retry_at))
+    if roster.terms.elastic and not admission.refusal(ledger.view, roster):
+        roster = choose_size(ledger, roster)
+        if roster.outgoing:
+            return stop_outgoing(ledger, roster)
     if obstacle := _obstacle(ledger, roster):
         return Step(_waiting(ledger, roster, obstacle), release_at)
     return Step(roster, release_at).then(contend(ledger, roster))
@@ -62,7 +71,8 @@ def place(ledger: Ledger, roster: Roster) -> Step:
 def _hold(ledger: Ledger, roster: Roster) -> tuple[Roster, float | None]:
     """Keep the holds that are healthy, but not for ever: others could be running on them."""
     status = roster.status
-    until = successor_due_at(roster) or status.since + ledger.view.settings.restart_hold_seconds
+    since = max(status.since, (status.budget and status.budget.paused_until) or 0)
+    until = successor_due_at(roster) or since + ledger.view.settings.restart_hold_seconds
     if not roster.terms.replicas:
         # Its controller wants no pods any more.
         until = ledger.now
@@ -85,6 +95,7 @@ def seat_of(pod: Pod) -> Seat:
         template=pod.slice.template.name if pod.slice else None,
         annotations=marks or None,
         pod_uid=pod.uid,
+        restarts=pod.restarts.total or None,
     )
 
 
@@ -104,7 +115,7 @@ def _outdated(roster: Roster) -> list[Pod]:
 def _retry_at(roster: Roster) -> float:
     status = roster.status
     if not status.false_starts:
-        return 0
+        return (status.budget and status.budget.restart_at) or 0
     timed_out = status.incidents[-1].cause is Cause.START_TIMEOUT
     first, longest = _PAUSES_AFTER_TIMEOUT if timed_out else _PAUSES
     pause: int = min(first * 2 ** min(status.false_starts - 1, 16), longest)

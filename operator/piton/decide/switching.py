@@ -96,9 +96,8 @@ def _promoted(ledger: Ledger, roster: Roster, switch: Switch, seat: Seat) -> Ros
     status, old = roster.status, roster.pods[switch.old_uid]
     asked = Trouble(Cause.SUB_HEALTH, switch.rank, f"ClusterD asked to replace pod {old.name}")
     troubles = [_trouble_of(ledger, roster, old) or asked]
-    *earlier, incident = incidents.opened(
-        roster, troubles, Remedy.HOT_SWITCH, ledger.now, checkpoint=False
-    )
+    troubles[0] = troubles[0]._replace(since=switch.since)
+    roster = incidents.opened(roster, troubles, Remedy.HOT_SWITCH, ledger.now, checkpoint=False)
     return roster.changed(
         seats=tuple(seat if each.rank == switch.rank else each for each in status.seats),
         switch=None,
@@ -107,5 +106,4 @@ def _promoted(ledger: Ledger, roster: Roster, switch: Switch, seat: Seat) -> Ros
         retiring=(*status.retiring, old.uid),
         replacements=status.replacements + 1,
         stop_grace_seconds=FORCE_GRACE_SECONDS,
-        incidents=(*earlier, incident.model_copy(update={"detected_at": switch.since})),
     )

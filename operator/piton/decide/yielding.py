@@ -1,9 +1,12 @@
 """A running gang gives up what a waiting gang's stored plan asks of it."""
 
+from collections.abc import Sequence
+
 from piton.api.base import Key
 from piton.api.gang import Cause, Victim
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
+from piton.policy.recovery.holds import as_hold
 from piton.policy.recovery.responses import Restart
 from piton.policy.recovery.trouble import Trouble
 from piton.policy.rosters import roster_of
@@ -15,14 +18,35 @@ def give_up_spares(ledger: Ledger, roster: Roster) -> Roster:
 
 
 def eviction(ledger: Ledger, roster: Roster) -> Restart | None:
-    if not (asked := next((each for each in _asked_of(ledger, roster) if not each.spare), None)):
+    requests = [each for each in _asked_of(ledger, roster) if not each.spare]
+    if not requests:
         return None
+    if not (asked := next((each for each in requests if not each.ranks), None)):
+        return _shrink(ledger, roster, requests)
     cause = Cause.MOVED if asked.destination else Cause.PREEMPTED
     return Restart(
         [Trouble(cause, -1, asked.message)],
         ledger.view.settings.grace_over_time,
         checkpoint=True,
         destination=asked.destination,
+    )
+
+
+def _shrink(ledger: Ledger, roster: Roster, requests: Sequence[Victim]) -> Restart | None:
+    """The pods that stay keep their places, and close up their ranks."""
+    leaving = {rank for each in requests for rank in each.ranks}
+    kept = sorted((s for s in roster.status.seats if s.rank not in leaving), key=lambda s: s.rank)
+    if not roster.terms.elastic or len(kept) not in roster.asked.sizes:
+        # It was edited since. It stops whole only if a new plan says so.
+        return None
+    holds = [as_hold(roster, s).model_copy(update={"rank": rank}) for rank, s in enumerate(kept)]
+    text = f"it shrinks from {roster.terms.replicas} to {len(kept)} pods: {requests[0].message}"
+    return Restart(
+        [Trouble(Cause.SHRUNK, -1, text)],
+        ledger.view.settings.grace_over_time,
+        checkpoint=True,
+        destination=holds,
+        size=len(kept),
     )
 
 

@@ -232,6 +232,9 @@ class Intake:
             self._changes.jobs.add(job.meta.key)
             if not (old and new):
                 self._changes.gangs.add(job.group)
+        if old and new and old.status.start_time != new.status.start_time:
+            # Failure windows count from it.
+            self._changes.gangs.add(new.group)
         if old and not new:
             self._workload_left(old.meta.key)
 

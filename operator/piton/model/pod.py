@@ -20,6 +20,21 @@ class Ending(NamedTuple):
     exit_code: int | None = None
     exit_reason: str = ""
     disruption: str = ""
+    finished_at: float | None = None
+    life_seconds: float | None = None
+    """How long its main container ran, if that is known."""
+
+    @property
+    def over_storage_limit(self) -> bool:
+        return "exceed" in self.message and "limit" in self.message
+
+
+class Restarts(NamedTuple):
+    """Of containers, in place."""
+
+    total: int = 0
+    last: Ending = Ending()
+    seen_at: float = 0
 
 
 @dataclass(frozen=True)
@@ -42,6 +57,7 @@ class Pod:
     """The reason and message of its condition PodScheduled=False."""
     grace_seconds: int = 30
     ending: Ending = field(default_factory=Ending)
+    restarts: Restarts = field(default_factory=Restarts)
     failed_at: float | None = None
     """When we first saw it Failed. The node's own clock is not trusted."""
 
@@ -64,6 +80,7 @@ class Pod:
             unscheduled=_unscheduled(pod.status),
             grace_seconds=pod.spec.termination_grace_period_seconds,
             ending=_ending(pod.status),
+            restarts=_restarts(pod.status, now),
             failed_at=now if pod.status.phase == "Failed" else None,
         )
 
@@ -137,6 +154,11 @@ class Pod:
     @cached_property
     def attempt(self) -> int | None:
         return whole_number(self.meta.annotations.get(names.ATTEMPT, ""))
+
+    @property
+    def size(self) -> int | None:
+        """Of the elastic job that it was made for."""
+        return whole_number(self.meta.annotations.get(names.SIZE, ""))
 
     @cached_property
     def chips(self) -> frozenset[int]:
@@ -212,4 +234,32 @@ def _ending(status: core.PodStatus) -> Ending:
         exit_code=failure.exit_code if failure else None,
         exit_reason=failure.reason if failure else "",
         disruption=next(disruptions, ""),
+        finished_at=failure.finished_at if failure else None,
+        life_seconds=_life_seconds(status, failure),
     )
+
+
+def _life_seconds(status: core.PodStatus, failure: core.Terminated | None) -> float | None:
+    if not failure:
+        return None
+    main = (c for c in status.container_statuses if c.name == names.MAIN_CONTAINER)
+    ran = next((each.state.terminated for each in main), None)
+    return _lifetime(ran) if ran else 0
+
+
+def _lifetime(ended: core.Terminated) -> float | None:
+    if ended.reason == "StartError":
+        return 0
+    return ended.finished_at - ended.started_at if ended.finished_at and ended.started_at else None
+
+
+def _restarts(status: core.PodStatus, now: float) -> Restarts:
+    containers = (*status.container_statuses, *status.init_container_statuses)
+    if not (total := sum(each.restart_count for each in containers)):
+        return Restarts()
+    exits = (each.last_state.terminated for each in containers)
+    last = max(filter(None, exits), key=lambda each: each.finished_at or 0, default=None)
+    if not last:
+        return Restarts(total, seen_at=now)
+    ending = Ending("", "", last.exit_code, last.reason, "", last.finished_at, _lifetime(last))
+    return Restarts(total, ending, now)

@@ -51,6 +51,8 @@ class Pods(Store[Pod]):
             if old.node and not record.node:
                 # A version from before our bind, which the watch has yet to show.
                 record = record.bound_to(old.node, old.meta.annotations)
+            if old.restarts.total and old.restarts.total == record.restarts.total:
+                record = replace(record, restarts=old.restarts)
             if old.failed_at is not None:
                 record = replace(record, failed_at=old.failed_at)
         super().put(record)

@@ -10,8 +10,9 @@ from piton.api import names, volcano
 from piton.api.ascendjob import AscendJobStatus
 from piton.api.base import Json, Key, ObjectMeta, OwnerReference, parse_time
 from piton.api.devices import RankTableStatus
-from piton.api.gang import GangStatus, Terms
+from piton.api.gang import GangStatus
 from piton.api.resources import ASCEND_JOB
+from piton.api.terms import Terms
 from piton.api.workloads import BudgetSpec, BudgetStatus
 from piton.model.pod import whole_number
 from piton.model.selectors import Selector, from_label_selector

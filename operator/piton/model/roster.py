@@ -1,13 +1,14 @@
 """One gang at one moment: its group, its stored state and its pods, sorted by attempt."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, cast
 
 from piton.api import names
 from piton.api.base import Key, OwnerReference
-from piton.api.gang import GangStatus, Notice, Phase, Seat, Terms
+from piton.api.gang import GangStatus, Notice, Phase, Seat
+from piton.api.terms import Terms
 from piton.model.options import Options
 from piton.model.pod import Pod
 from piton.model.records import Group, owning_job
@@ -39,7 +40,8 @@ class Guest:
 class Roster:
     group: Group
     job: Key
-    terms: Terms
+    asked: Terms
+    """At full size."""
     options: Options
     status: GangStatus
     pods: dict[str, Pod]
@@ -64,7 +66,7 @@ class Roster:
         gang = view.gangs.get(key)
         # Should the Gang be lost, the pods still say which attempt they are.
         attempt = max((pod.attempt or 0 for pod in pods.values()), default=0) if not gang else 0
-        status = gang.status if gang else GangStatus(attempt=attempt, shape=group.terms.shape)
+        status = gang.status if gang else _first_status(group.terms, attempt, pods.values())
         options = Options.read(group.meta.labels, group.meta.annotations, view.settings)
         roster = cls(group, job.meta.key, group.terms, options, status, pods)
         view.rosters[key] = view.pods.version_of(key), roster
@@ -87,10 +89,20 @@ class Roster:
     def key(self) -> Key:
         return self.group.meta.key
 
+    @cached_property
+    def terms(self) -> Terms:
+        """For this attempt."""
+        return self.asked.at_size(self.status.size)
+
+    def turn_of(self, pod: Pod) -> tuple[int, bool]:
+        """Lower is placed and bound first."""
+        role = self.terms.role_of(pod.rank or 0)
+        return role.priority if role else 0, not pod.is_leader
+
     @property
     def minimum(self) -> int:
-        # A network policy lays out the whole job at once.
-        if self.terms.layout:
+        # A network policy lays out the whole job at once, and an elastic job's size is chosen.
+        if self.terms.layout or self.terms.elastic:
             return self.terms.replicas
         return self.guest.minimum if self.guest else max(self.group.spec.min_member, 1)
 
@@ -99,12 +111,15 @@ class Roster:
         """The pods of this attempt that are, or are to be, members. By rank."""
         status = self.status
         seated, retiring = {seat.pod_uid for seat in status.seats}, set(status.retiring)
+        size = self.terms.replicas if self.terms.elastic else None
         pods = (
             pod
             for pod in self.pods.values()
             if (self.guest or pod.attempt == status.attempt)
             and pod.rank is not None
             and pod.uid not in retiring
+            # One that was made for another size has the wrong WORLD_SIZE.
+            and (not size or pod.uid in seated or pod.node or pod.size == size)
             and (self.guest or not pod.is_spare or pod.uid in seated)
         )
         return sorted(pods, key=lambda pod: pod.rank or 0)
@@ -156,7 +171,8 @@ class Roster:
         switch = self.status.switch
         seat = switch.seat if switch and switch.seat and switch.seat.pod_uid else None
         seated = [*self.seated, *([(seat, self.spare_pod)] if seat else [])]
-        return [(seat, pod) for seat, pod in seated if pod and not pod.node]
+        unbound = ((seat, pod) for seat, pod in seated if pod and not pod.node)
+        return sorted(unbound, key=lambda each: self.turn_of(each[1])[0])
 
     @property
     def is_settled(self) -> bool:
@@ -164,3 +180,8 @@ class Roster:
         status = self.status
         moving = self.to_bind or self.unseated or self.outgoing or status.replacing or status.switch
         return status.phase is Phase.RUNNING and not moving
+
+
+def _first_status(terms: Terms, attempt: int, pods: Iterable[Pod]) -> GangStatus:
+    size = next((pod.size for pod in pods if pod.attempt == attempt), None)
+    return GangStatus(attempt=attempt, size=size, shape=terms.at_size(size).shape)

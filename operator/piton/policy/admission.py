@@ -19,7 +19,8 @@ UNSUPPORTED = "UnsupportedConstraint"
 INVALID = "InvalidJob"
 QUEUE_FULL = "QueueFull"
 NOT_ENOUGH_CHIPS = "NotEnoughChips"
-NO_ROOM = (NOT_ENOUGH_CHIPS, "NoNodeFits", "NetworkTopology")
+STRICT_PLACEMENT = "StrictPlacement"
+NO_ROOM = (NOT_ENOUGH_CHIPS, "NoNodeFits", "NetworkTopology", STRICT_PLACEMENT)
 """Reasons that the end of other jobs can lift."""
 
 

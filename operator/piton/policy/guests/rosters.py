@@ -7,10 +7,11 @@ from contextlib import suppress
 
 from piton.api import names
 from piton.api.base import Key, OwnerReference
-from piton.api.gang import GangStatus, Notice, Terms
+from piton.api.gang import GangStatus, Notice
 from piton.api.quantity import UNIT
 from piton.api.resources import POD_GROUP
 from piton.api.settings import SubHealthStrategy
+from piton.api.terms import Terms
 from piton.model import options
 from piton.model.chips import BY_RESOURCE
 from piton.model.pod import Pod, whole_number
@@ -25,6 +26,7 @@ from piton.policy.guests.ranks import is_present, leads, rank_pods
 from piton.policy.jobs import advice
 from piton.policy.jobs.hardware import check_hardware
 from piton.policy.jobs.invalid import InvalidJobError
+from piton.policy.jobs.keys import RULES
 from piton.policy.jobs.story import WAITING_FOR_PODS
 from piton.policy.jobs.workload import Part, Workload
 
@@ -193,6 +195,8 @@ def _advice(workload: Workload, owner_set: PodSet | None, pods: Sequence[Pod]) -
             " restarts instead, once it would fit elsewhere."
         )
     written = {**workload.annotations, **(pods[-1].meta.annotations if pods else {})}
+    for key in sorted(written.keys() & RULES.keys()):
+        yield f"Annotation {key} does nothing, as only an AscendJob has roles."
     for key in (each for each in sizing.MINIMUM_KEYS if each in written):
         if not (asked := whole_number(written[key])):
             yield f"{key} is {quoted(written[key])}, which counts as unset. Use 1 or more."

@@ -13,6 +13,7 @@ from piton.model.pod import whole_number
 from piton.model.wording import choose_from, quoted
 from piton.policy.jobs.blueprint import Blueprint
 from piton.policy.jobs.environment import RECOVER_STRATEGIES
+from piton.policy.jobs.keys import unread
 from piton.policy.jobs.layouts import MULTILEVEL
 from piton.policy.jobs.workload import Workload
 
@@ -39,6 +40,7 @@ _ANNOTATION_VALUES = {
 def warnings(blueprint: Blueprint) -> list[str]:
     return [
         *_misspelt_keys(blueprint),
+        *unread(blueprint.job),
         *about_values(blueprint.workload),
         *_clean_pod_policy(blueprint),
         *_overridden(blueprint),
@@ -112,10 +114,10 @@ def _unreadable_times(workload: Workload) -> Iterator[str]:
 def _overridden(blueprint: Blueprint) -> Iterator[str]:
     for role in blueprint.roles:
         if role.template.spec.restart_policy not in ("", role.restart_policy):
-            yield f"{role.field}.restartPolicy ({role.restart_policy}) replaces the template's."
+            yield f"{role.path}.restartPolicy ({role.restart_policy}) replaces the template's."
         for key in (each for each in options.LABELS if each != names.RING_CONTROLLER):
             if role.template.metadata.labels.get(key) not in (None, blueprint.labels.get(key)):
-                yield f"Label {key} on {role.field}.template loses to {blueprint.labels[key]}."
+                yield f"Label {key} on {role.path}.template loses to {blueprint.labels[key]}."
 
 
 def _unserved(blueprint: Blueprint) -> Iterator[str]:
@@ -138,5 +140,5 @@ def _unserved(blueprint: Blueprint) -> Iterator[str]:
     in_blocks = blueprint.layout and blueprint.layout.policy is Policy.SUPER_POD
     if names.SP_BLOCK in blueprint.annotations and blueprint.chips and not in_blocks:
         yield f"Annotation {names.SP_BLOCK} loses to {names.SCHEDULE_POLICY}."
-    if blueprint.layout and blueprint.minimum < blueprint.replicas:
+    if blueprint.layout and blueprint.minimum < blueprint.replicas and not blueprint.is_elastic:
         yield "minAvailable does nothing under a network policy: all pods start together."

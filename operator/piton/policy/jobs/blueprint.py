@@ -3,26 +3,29 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import count
+from typing import NamedTuple, Self
 
 from piton.api import names
 from piton.api.ascendjob import AscendJobSpec
 from piton.api.base import Json
 from piton.api.core import Container, PodTemplate
-from piton.api.gang import Terms
-from piton.api.network import Layout
+from piton.api.network import Layout, Policy
 from piton.api.settings import Settings
+from piton.api.terms import Elasticity, Keys, Placement, RoleTerms, Terms, shape_of
 from piton.model import options
 from piton.model.demand import Demand, demand_of
 from piton.model.options import Options
 from piton.model.records import Job
+from piton.policy.jobs.keys import is_elastic, window_minutes
 from piton.policy.jobs.workload import Part, Workload
 
 WORKER = "Worker"
 LEADERS = {"pytorch": "Master", "mindspore": "Scheduler", "tensorflow": "Chief"}
 DEFAULT_PORT = 2222
+DEFAULT_NODE_THRESHOLD = 3
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,11 @@ class Role:
     restart_policy: str
     template: PodTemplate
     raw_template: Json
+    keys: Mapping[str, str] = field(default_factory=dict)
+    """The role keys that hold for it: its own, and the job's."""
+    requests: Mapping[str, str] = field(default_factory=dict)
+    """What those add to its main container."""
+    measured_for: str | None = None
 
     @property
     def label(self) -> str:
@@ -42,8 +50,12 @@ class Role:
         return self.name != WORKER
 
     @property
-    def field(self) -> str:
+    def path(self) -> str:
         return f"spec.replicaSpecs.{self.name}"
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(int(self.keys.get(names.PLACEMENT_POLICY, 0)))
 
     @cached_property
     def main(self) -> Container:
@@ -65,7 +77,7 @@ class Role:
     @cached_property
     def part(self) -> Part:
         exempt = self.template.metadata.annotations.get(names.SKIP_PLUGIN) == "enabled"
-        return Part(self.field, self.replicas, self.demand, exempt or self.name == "Scheduler")
+        return Part(self.path, self.replicas, self.demand, exempt or self.name == "Scheduler")
 
     @property
     def chips(self) -> int:
@@ -90,6 +102,9 @@ class Blueprint:
     roles: tuple[Role, ...]
     """The leader comes first."""
     settings: Settings
+    keys: Keys = field(default_factory=dict)
+    most_replicas: int = 0
+    """Its pods as `replicas` counts them, whatever size it runs at."""
 
     @property
     def framework(self) -> str:
@@ -109,12 +124,70 @@ class Blueprint:
 
     @property
     def minimum(self) -> int:
-        return self.spec.run_policy.scheduling_policy.min_available or self.replicas
+        asked = self.spec.run_policy.scheduling_policy.min_available
+        if not self.is_elastic or not self.workers:
+            return asked or self.replicas
+        # One worker, unless the leader has chips and the job says that it may run alone.
+        leaders = self.replicas - self.workers
+        alone = self.leader and self.leader.chips
+        least = max(asked or leaders + 1, leaders + (not alone))
+        chipless = bool(self.leader and not self.leader.chips)
+        return least + -(least - chipless) % self._step if least <= self.replicas else least
+
+    @property
+    def is_elastic(self) -> bool:
+        return is_elastic(self.keys)
+
+    @property
+    def workers(self) -> int:
+        return sum(role.replicas for role in self.roles if not role.leads)
+
+    def at_size(self, size: int) -> Self:
+        if size == self.replicas:
+            return self
+        workers = self.workers + size - self.replicas
+        roles = (role if role.leads else replace(role, replicas=workers) for role in self.roles)
+        return replace(self, roles=tuple(roles))
+
+    def at_instances(self) -> Self:
+        asked = self.keys.get(WORKER, {}).get(names.COMPONENT_INSTANCES, self.workers)
+        return self.at_size(self.replicas - self.workers + int(asked))
+
+    @cached_property
+    def priorities(self) -> dict[str, int]:
+        """Roles that set none take the lowest numbers that are free, the leader first."""
+        given = {r.name: int(r.keys.get(names.ROLE_PRIORITY, 0)) for r in self.roles}
+        free = (number for number in count(1) if number not in given.values())
+        return {name: priority or next(free) for name, priority in given.items()}
+
+    @property
+    def by_priority(self) -> list[Role]:
+        """The order in which they fill the minimum. An elastic job always has its leader."""
+        roles = sorted(self.roles, key=lambda role: self.priorities[role.name])
+        return list(self.roles) if self.is_elastic else roles
+
+    @property
+    def _is_one_block(self) -> bool:
+        in_super_pod = self.layout is not None and self.layout.policy is Policy.SUPER_POD
+        return in_super_pod and names.SP_BLOCK not in self.annotations
+
+    @property
+    def _step(self) -> int:
+        """A block is never split."""
+        return (
+            self.layout.runs[-1]
+            if self.layout and self.layout.runs and not self._is_one_block
+            else 1
+        )
+
+    @property
+    def _in_rank_order(self) -> list[Role]:
+        """Pods with chips take the ranks from 0, so a leader without any comes last."""
+        return sorted(self.roles, key=lambda role: self.chips > 0 and not role.chips)
 
     def slots(self) -> Iterator[Slot]:
-        """Pods with chips take the ranks from 0, so a leader without any comes last."""
         rank = 0
-        for role in sorted(self.roles, key=lambda role: self.chips > 0 and not role.chips):
+        for role in self._in_rank_order:
             for replica in range(role.replicas):
                 yield Slot(role, replica, rank)
                 rank += 1
@@ -135,7 +208,7 @@ class Blueprint:
 
     @cached_property
     def workload(self) -> Workload:
-        parts = tuple(role.part for role in self.roles if role.replicas)
+        parts = tuple(role.part for role in self.by_priority if role.replicas)
         return Workload(self.labels, self.annotations, parts, self.settings)
 
     @property
@@ -151,8 +224,14 @@ class Blueprint:
         run_policy = self.spec.run_policy
         present = [role for role in self.roles if role.replicas]
         volumes = [volume for role in present for volume in role.raw_volumes]
+        roles = [role_terms(r, self.priorities[r.name], self.settings) for r in self._in_rank_order]
+        elastic = Elasticity(least=self.minimum, step=self._step, one_block=self._is_one_block)
         own = {
-            "shape": ",".join(f"{r.label}={r.replicas}x{r.demand.units}" for r in present),
+            "shape": shape_of(roles),
+            "roles": tuple(roles),
+            "window_minutes": window_minutes(self.keys),
+            "elastic": elastic if self.is_elastic else None,
+            "keys": self.keys,
             "revision": self._revision(),
             "leader_rank": self._leader_rank(),
             "backoff_limit": run_policy.backoff_limit or 0,
@@ -161,7 +240,9 @@ class Blueprint:
             "exit_code_roles": tuple(r.label for r in present if r.restart_policy == "ExitCode"),
         }
         shared = self.workload.terms(self.job.meta.name, self.minimum, volumes, self.layout)
-        return shared.model_copy(update=own)
+        terms = shared.model_copy(update=own)
+        least = {"least_units": terms.at_size(self.minimum).units} if self.is_elastic else {}
+        return terms.model_copy(update=least)
 
     def _leader_rank(self) -> int | None:
         if not self.leader:
@@ -179,7 +260,27 @@ class Blueprint:
             [self.labels.get(key) for key in (names.JOB_ID, names.APP)],
             self.layout.to_wire() if self.layout else None,
         ]
+        shaped = [(dict(r.requests), r.placement & Placement.ANTI_AFFINITY) for r in self.roles]
+        inputs += [shaped] if any(map(any, shaped)) else []
         return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def role_terms(role: Role, priority: int, settings: Settings) -> RoleTerms:
+    keys = role.keys
+    enforced = settings.enforce_failure_budgets or any("container.failure." in key for key in keys)
+    node_threshold = int(keys.get(names.NODE_THRESHOLD, DEFAULT_NODE_THRESHOLD if enforced else -1))
+    numbers = {"threshold": names.FAILURE_THRESHOLD, "short_life_seconds": names.SHORT_LIFE}
+    return RoleTerms(
+        name=role.label,
+        replicas=role.replicas,
+        units=role.demand.units,
+        priority=priority,
+        placement=int(role.placement),
+        enforced=enforced,
+        node_threshold=node_threshold if node_threshold >= 0 else None,
+        requests=dict(role.requests) or None,
+        measured_for=role.measured_for,
+    ).model_copy(update={name: int(keys[key]) for name, key in numbers.items() if key in keys})
 
 
 def _inherited(keys: tuple[str, ...], *templates: Mapping[str, str]) -> dict[str, str]:

@@ -5,7 +5,9 @@ from itertools import islice
 
 from piton.api import names, resources
 from piton.api.base import Json, Key
-from piton.api.quantity import format_quantity
+from piton.api.core import REQUIRED
+from piton.api.quantity import format_quantity, parse_quantity
+from piton.api.terms import Placement, Terms
 from piton.api.volcano import PodGroupSpec
 from piton.model.actions import manifest
 from piton.model.chips import BY_RESOURCE
@@ -64,7 +66,8 @@ def service(blueprint: Blueprint, leader: Role) -> Json:
     return manifest(resources.SERVICE, key, _owned(blueprint, labels=labels), spec=spec)
 
 
-def pod(blueprint: Blueprint, slot: Slot, attempt: int, addresses: Addresses) -> Json:
+def pod(blueprint: Blueprint, slot: Slot, attempt: int, terms: Terms, addresses: Addresses) -> Json:
+    """The blueprint and the terms are at the size of the attempt."""
     role, job = slot.role, blueprint.job
     written = role.template.metadata
     labels = written.labels | _identity(blueprint, role, slot.replica) | {"version": str(attempt)}
@@ -76,13 +79,21 @@ def pod(blueprint: Blueprint, slot: Slot, attempt: int, addresses: Addresses) ->
         names.VOLCANO_GROUP_NAME: job.group.name,
         names.TASK_SPEC: role.label,
         names.ATTEMPT: str(attempt),
-        names.REVISION: blueprint.terms.revision,
+        names.REVISION: terms.revision,
     }
-    main = role.raw_main | {
+    if terms.elastic:
+        annotations[names.SIZE] = str(terms.replicas)
+    main: Json = role.raw_main | {
         "env": _merged(role.raw_main.get("env") or [], environment(blueprint, slot, addresses)),
         "ports": _ports(role),
     }
+    if role.requests:
+        written_resources = main.get("resources") or {}
+        requests = (written_resources.get("requests") or {}) | dict(role.requests)
+        main["resources"] = written_resources | {"requests": requests}
     spec = role.raw_template["spec"]
+    if role.placement & Placement.ANTI_AFFINITY:
+        spec = spec | {"affinity": _one_to_a_node(blueprint, role, spec.get("affinity") or {})}
     spec = spec | {
         "containers": [main if c["name"] == main["name"] else c for c in spec["containers"]],
         "restartPolicy": "Never" if role.restart_policy == "ExitCode" else role.restart_policy,
@@ -98,6 +109,13 @@ def pod(blueprint: Blueprint, slot: Slot, attempt: int, addresses: Addresses) ->
 def scheduler_of(blueprint: Blueprint, role: Role) -> str:
     named = role.template.spec.scheduler_name or blueprint.spec.scheduler_name
     return named or blueprint.settings.scheduler_name
+
+
+def _one_to_a_node(blueprint: Blueprint, role: Role, affinity: Json) -> Json:
+    peers = {names.JOB_NAME: blueprint.job.meta.name, names.REPLICA_TYPE: role.label}
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": peers}}
+    apart = affinity.get("podAntiAffinity") or {}
+    return affinity | {"podAntiAffinity": apart | {REQUIRED: [*(apart.get(REQUIRED) or ()), term]}}
 
 
 def _owned(blueprint: Blueprint, **metadata: object) -> Json:
@@ -135,8 +153,12 @@ def _merged(written: list[Json], injected: list[Json]) -> list[Json]:
 
 
 def _minimum_requests(blueprint: Blueprint) -> Counter[str]:
-    requests = {role.name: requests_of(role.template.spec) for role in blueprint.roles}
-    roles = (role for role in blueprint.roles for _ in range(role.replicas))
+    requests = {
+        role.name: Counter(requests_of(role.template.spec))
+        + Counter({name: parse_quantity(amount) for name, amount in role.requests.items()})
+        for role in blueprint.roles
+    }
+    roles = (role for role in blueprint.by_priority for _ in range(role.replicas))
     total: Counter[str] = Counter()
     for name, pods in Counter(role.name for role in islice(roles, blueprint.minimum)).items():
         total.update({resource: amount * pods for resource, amount in requests[name].items()})

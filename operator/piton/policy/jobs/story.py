@@ -14,9 +14,9 @@ from piton.model.view import View, table_key
 from piton.model.wording import count, first_few
 from piton.policy import ranktable
 from piton.policy.jobs import conditions
-from piton.policy.jobs.conditions import Fact
+from piton.policy.jobs.conditions import WARNING, Fact
+from piton.policy.jobs.role_facts import budget_fact, sizes_fact
 
-WARNING = "Warning"
 WAITING_FOR_PODS = "WaitingForPods"
 BACK_OFF = "BackOff"
 GANG_SCHEDULED, REPLACING = "GangScheduled", "ReplacingPods"
@@ -52,6 +52,8 @@ def details(view: View, roster: Roster | None, obstacle: Notice | None) -> Itera
     status = roster.status if roster else GangStatus()
     if status.incidents:
         yield _history(status)
+    if roster:
+        yield from filter(None, (budget_fact(roster), sizes_fact(roster)))
     if fault := status.unhandled_fault:
         yield Fact(conditions.HARDWARE_HEALTHY, False, fault.reason, fault.message, WARNING)
     refusal = view.refusals.get(roster.key) if roster else None
@@ -100,6 +102,8 @@ def account_of(incident: Incident) -> str:
 def _what_was_done(incident: Incident) -> str:
     if incident.action is Remedy.RESTART_JOB:
         return f"Attempt {incident.attempt} ended"
+    if incident.action is Remedy.IN_PLACE:
+        return f"Attempt {incident.attempt} had a container restarted"
     verb = "switches" if incident.action is Remedy.HOT_SWITCH else "replaces"
     return f"Attempt {incident.attempt} {verb} rank {first_few(map(str, incident.ranks))}"
 

@@ -10,12 +10,15 @@ from piton.api.base import first_problem
 from piton.api.core import PodTemplate
 from piton.api.quantity import UNIT
 from piton.api.settings import Settings
+from piton.api.terms import Keys
 from piton.model.records import Job
 from piton.model.wording import choose_from, count, quoted
 from piton.policy.jobs.blueprint import LEADERS, WORKER, Blueprint, Role
 from piton.policy.jobs.hardware import RESOURCES, check_hardware, unknown_resource
 from piton.policy.jobs.invalid import InvalidJobError
+from piton.policy.jobs.keys import for_role, is_elastic
 
+ELASTIC_WORKERS = 10
 MOST_REPLICAS = 20_000
 # Huawei has other resources, such as network cards, which are only counted.
 _DEVICE_NAMES = (f"{names.VENDOR_PREFIX}ascend", f"{names.VENDOR_PREFIX}npu")
@@ -23,7 +26,9 @@ _LONGEST_NAME = 63
 _RESTART_POLICIES = ("Never", "OnFailure", "Always", "ExitCode")
 
 
-def validate(job: Job, settings: Settings) -> Blueprint:
+def validate(job: Job, settings: Settings, keys: Keys | None = None) -> Blueprint:
+    """`keys` are its role keys, which must be well formed."""
+    keys = keys or {}
     _check_labels(job.meta.labels)
     spec = _spec(job)
     framework = job.meta.labels.get(names.FRAMEWORK)
@@ -31,13 +36,13 @@ def validate(job: Job, settings: Settings) -> Blueprint:
         found = "is missing" if framework is None else f"is {quoted(framework)}"
         fix = choose_from(framework or "", LEADERS)
         raise InvalidJobError("InvalidFramework", f"metadata.labels.framework {found}. {fix}")
-    roles = [_role(name, replica, framework) for name, replica in spec.replica_specs.items()]
+    roles = [_role(name, replica, framework, keys) for name, replica in spec.replica_specs.items()]
     roles.sort(key=lambda role: not role.leads)
-    blueprint = Blueprint(job, spec, tuple(roles), settings)
+    blueprint = Blueprint(job, spec, tuple(roles), settings, keys, sum(r.replicas for r in roles))
     _check_leader(blueprint)
     _check_name(blueprint)
-    _check_run_policy(blueprint)
     check_hardware(blueprint.workload)
+    _check_run_policy(blueprint)
     return blueprint
 
 
@@ -65,7 +70,7 @@ def _spec(job: Job) -> AscendJobSpec:
     return spec
 
 
-def _role(name: str, replica: ReplicaSpec, framework: str) -> Role:
+def _role(name: str, replica: ReplicaSpec, framework: str, keys: Keys) -> Role:
     field, legal = f"spec.replicaSpecs.{name[:64]}", (LEADERS[framework], WORKER)
     if name not in legal:
         problem = f"{field} is not a role of {framework}. {choose_from(name, legal)}"
@@ -75,8 +80,14 @@ def _role(name: str, replica: ReplicaSpec, framework: str) -> Role:
     except ValidationError as error:
         problem = first_problem(error, f"{field}.template") + "."
         raise InvalidJobError("InvalidReplicaSpec", problem) from None
+    unbounded = name == WORKER and is_elastic(keys) and "replicas" not in replica.model_fields_set
     role = Role(
-        name, replica.replicas, replica.restart_policy or "Never", template, replica.template
+        name,
+        ELASTIC_WORKERS if unbounded else replica.replicas,
+        replica.restart_policy or "Never",
+        template,
+        replica.template,
+        for_role(keys, name),
     )
     if problem := _replica_problem(role):
         raise InvalidJobError("InvalidReplicaSpec", f"{field}.{problem}")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from piton.api import names
 from piton.api.base import Json
-from piton.api.gang import Terms
 from piton.api.network import Layout
 from piton.api.settings import Settings
+from piton.api.terms import Terms
 from piton.model import kinds
 from piton.model.chips import Family
 from piton.model.demand import Demand

@@ -8,6 +8,7 @@ from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.guests.sizing import role_minimums
+from piton.policy.placement.history import strict_objection
 from piton.policy.placement.needs import Needs, needs_of
 from piton.policy.placement.search import seat_gang
 from piton.policy.placement.shortfall import explain
@@ -27,7 +28,9 @@ def opening_seats(ledger: Ledger, roster: Roster) -> tuple[Seat, ...] | Notice:
         over_limit = too_many_nodes(ledger, roster, trial.seats.values())
         if not over_limit and (trial.complete or _is_enough(roster, trial.seats)):
             return _by_rank(trial)
-    return over_limit if over_limit and trial.complete else explain(trial)
+    if over_limit and trial.complete:
+        return over_limit
+    return strict_objection(ledger, roster, trial) or explain(trial)
 
 
 def least_seats(
@@ -59,7 +62,7 @@ def short_roles(roster: Roster, pods: Sequence[Pod]) -> dict[str, int]:
 
 def _by_need(roster: Roster) -> list[Pod]:
     """Those that the minimum cannot do without come first."""
-    pods = sorted(roster.candidates, key=lambda pod: not pod.is_leader)
+    pods = sorted(roster.candidates, key=roster.turn_of)
     if not (short := Counter(short_roles(roster, []))):
         return pods
     needed = set()

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice, permutations, product
 
-from piton.api.gang import Cause, Seat
+from piton.api.gang import Seat
 from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.placement.fit import usable_chips
+from piton.policy.placement.history import habits_of, pinned
 from piton.policy.placement.mixing import by_kind, mixture
 from piton.policy.placement.needs import Needs, needs_of
 from piton.policy.placement.network.plan import lay_out
@@ -21,7 +21,6 @@ from piton.policy.sharing.limits import affordable, too_many_nodes
 _MOST_ORDERS = 6
 _MOST_PINS = 16
 _EXTRA_LIKELY_NODES = 8
-_NOT_THE_NODES_FAULT = (Cause.POD_FAILED, Cause.PROCESS_EXCEPTION, Cause.POD_DISRUPTED)
 
 
 def seat_gang(
@@ -38,7 +37,7 @@ def seat_gang(
 
     Without `to_explain`, one that fails may not have asked the nodes that are plainly full.
     """
-    habits = _habits(ledger, roster, blamed) if leanings is None else Habits({}, leanings)
+    habits = habits_of(ledger, roster, blamed) if leanings is None else Habits({}, leanings)
     moving = {pod.uid for pod in pods if pod.node}
     scopes = [ledger.nodes_with_idle(min(pod.demand.chips for pod in pods), moving)]
     if leanings is not None:
@@ -60,16 +59,31 @@ def _seat_among(
     needs: Needs,
     habits: Habits,
 ) -> Trial:
-    layout = roster.terms.layout
+    layout, places = roster.terms.layout, pinned(ledger, roster, pods)
 
     def fresh(needs: Needs, nodes: Sequence[Node]) -> Callable[[], Trial]:
-        return partial(Trial, ledger, roster.key, pods, needs, nodes)
+        def start() -> Trial:
+            trial = Trial(ledger, roster.key, pods, needs, nodes)
+            if places:
+                trial.pin({uid: each for uid, each in places.items() if each.node in trial.rooms})
+            return trial
+
+        return start
+
+    def honours_pins(trial: Trial) -> bool:
+        return all(
+            uid in trial.seats and trial.seats[uid].node == at.node for uid, at in places.items()
+        )
+
+    if places and not honours_pins(stuck := fresh(needs, nodes)()):
+        return stuck
 
     def within(scope: Sequence[Node]) -> Trial:
         if layout:
             return lay_out(ledger, roster, layout, fresh(needs, scope), habits)
         best = _best(fresh(needs, scope), habits)
-        narrower = (_best(fresh(each, part), habits) for part, each in _narrower_scopes(best))
+        tries = (_best(fresh(each, part), habits) for part, each in _narrower_scopes(best))
+        narrower = filter(honours_pins, tries)
         return best if best.complete else next((each for each in narrower if each.complete), best)
 
     def objection(trial: Trial) -> str:
@@ -84,7 +98,7 @@ def _seat_among(
     for scope in (
         part for lawful in (nodes, *lawful_scopes(ledger, roster)) for part in by_kind(lawful)
     ):
-        if (trial := within(scope)).complete and not objection(trial):
+        if (trial := within(scope)).complete and not objection(trial) and honours_pins(trial):
             return trial
     best = fresh(needs, nodes)()
     best.obstacle = obstacle
@@ -111,24 +125,6 @@ def spare_seat(ledger: Ledger, roster: Roster, like: Pod) -> Seat | None:
         return None
     seats = relocate(ledger, roster, [twin], {like.rank or 0})
     return seats[0] if seats and not too_many_nodes(ledger, roster, seats) else None
-
-
-def _habits(ledger: Ledger, roster: Roster, blamed: Container[int]) -> Habits:
-    """A `blamed` rank would rather be on any other node than on its own."""
-    status = roster.status
-    avoid = {seat.node for seat in status.seats if seat.rank in blamed}
-    avoid.update(filter(None, [status.switch_failed_on]))
-    if status.incidents and (last := status.incidents[-1]).is_open:
-        avoid |= {each.node for each in last.pods if each.cause not in _NOT_THE_NODES_FAULT}
-    previous = (seat for seat in status.previous if seat.node not in avoid)
-    # A healthy block always keeps its nodes.
-    goes_back = ledger.view.settings.prefer_previous_node or roster.terms.layout
-    seats = (*previous, *status.seats) if goes_back else ()
-    seats = (*seats, *(status.reclaim.seats if status.reclaim else ()))
-    reserved = (node for node, q in ledger.fences.reserved.items() if q == roster.group.queue)
-    kept = (*reserved, *status.earmarks, *(seat.node for seat in status.spares))
-    leanings = dict.fromkeys(kept, -1) | dict.fromkeys(avoid, 1)
-    return Habits({seat.rank: seat for seat in seats if seat.rank not in blamed}, leanings)
 
 
 def _best(fresh_trial: Callable[[], Trial], habits: Habits) -> Trial:

@@ -50,7 +50,11 @@ def after_crash(
 def _is_aftermath(roster: Roster, pod: Pod, settle_seconds: float) -> bool:
     """A survivor that dies while a peer is being replaced has died of that."""
     last = roster.status.incidents[-1] if roster.status.incidents else None
-    if not last or last.action is Remedy.RESTART_JOB or last.attempt != roster.status.attempt:
+    if (
+        not last
+        or last.action in (Remedy.RESTART_JOB, Remedy.IN_PLACE)
+        or last.attempt != roster.status.attempt
+    ):
         return False
     survivor = pod.rank not in last.ranks and len(last.ranks) < RANKS_KEPT
     return survivor and (pod.failed_at or 0) < (last.running_at or math.inf) + settle_seconds

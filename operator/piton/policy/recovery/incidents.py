@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from piton.api.gang import Casualty, Cause, Incident, Phase, Remedy, Seat
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
+from piton.policy.recovery import budgets
 from piton.policy.recovery.responses import told
 from piton.policy.recovery.trouble import Trouble, hardware_trouble
 
@@ -15,7 +16,8 @@ _PODS_KEPT = 10
 
 def opened(
     roster: Roster, troubles: Sequence[Trouble], action: Remedy, now: float, *, checkpoint: bool
-) -> tuple[Incident, ...]:
+) -> Roster:
+    """With the incident recorded, and counted in the failure budget."""
     earlier, fault = closed(roster.status.incidents, now), troubles[0].fault
     members = {seat.rank: (seat, pod) for seat, pod in roster.seated}
     casualties = (
@@ -39,7 +41,10 @@ def opened(
         chips=sum(len(seat.chips) for seat in roster.status.seats),
         detected_at=min(each.since or now for each in troubles),
     )
-    return (*earlier, incident)[-_INCIDENTS_KEPT:]
+    if action is Remedy.IN_PLACE:
+        incident = incident.model_copy(update={"chip_seconds_lost": 0})
+    budget = budgets.counted(roster, incident, troubles, now)
+    return roster.changed(incidents=(*earlier, incident)[-_INCIDENTS_KEPT:], budget=budget)
 
 
 def reopened(roster: Roster, troubles: Sequence[Trouble], action: Remedy) -> tuple[Incident, ...]:

@@ -35,6 +35,8 @@ class Restart:
     """It is part of the last incident, not a new one."""
     destination: Sequence[Seat] | None = None
     """Where the pods would go, if that is known already."""
+    size: int | None = None
+    """How many pods an elastic job is to have, with `destination` for all of them."""
 
     @property
     def cause(self) -> Cause:

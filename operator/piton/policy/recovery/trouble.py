@@ -115,8 +115,7 @@ def pod_trouble(seat: Seat, pod: Pod | None) -> Trouble | None:
     said = ": ".join(filter(None, (ending.reason or ending.disruption, ending.message.rstrip("."))))
     if ending.reason.startswith(_REJECTIONS):
         return Trouble(Cause.POD_REJECTED, seat.rank, f"the kubelet refused {who} ({said})")
-    over_own_limit = "exceed" in ending.message and "limit" in ending.message
-    if ending.disruption or (ending.reason in _DISRUPTIONS and not over_own_limit):
+    if ending.disruption or (ending.reason in _DISRUPTIONS and not ending.over_storage_limit):
         return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was evicted ({said})")
     code = "failed" if ending.exit_code is None else f"exited with code {ending.exit_code}"
     why = said or (ending.exit_reason if ending.exit_reason != "Error" else "")

@@ -3,7 +3,8 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Phase, Seat
@@ -24,24 +25,35 @@ Veto = Callable[[Sequence[Candidate]], Collection[Candidate]]
 _Test = Callable[[Sequence[Candidate]], object]
 
 
+class Ask(NamedTuple):
+    seats: Callable[[Ledger], tuple[Seat, ...]]
+    units: int
+    """How much must be free for that to have a chance."""
+    step: int
+    """Each pod takes a multiple of this many chips from one node."""
+
+
 class Clearing:
-    def __init__(self, ledger: Ledger, roster: Roster) -> None:
+    def __init__(self, ledger: Ledger, roster: Roster, ask: Ask | None = None) -> None:
+        """Without `ask`, for a waiting gang's minimum."""
         self._roster = roster
+        least = partial(least_seats, roster=roster)
+        self._ask = ask or Ask(least, roster.terms.least_units, common_size(roster) or 1)
         self._settled = ledger.derived(settled)
         self._tried: dict[frozenset[Candidate], tuple[Seat, ...]] = {}
 
     def ledger_without(self, victims: Sequence[Candidate]) -> Ledger:
         statuses: dict[Key, GangStatus] = {}
         for each in victims:
-            statuses[each.key] = without(statuses.get(each.key, each.status), each.spare)
+            statuses[each.key] = without(
+                statuses.get(each.key, each.status), each.spare, each.ranks
+            )
         return self._settled.supposing(statuses, {pod.uid for v in victims for pod in v.pods})
 
     def seats(self, victims: Sequence[Candidate]) -> tuple[Seat, ...]:
         if (key := frozenset(victims)) not in self._tried:
             adds_up = self._adds_up(victims)
-            self._tried[key] = (
-                least_seats(self.ledger_without(victims), self._roster) if adds_up else ()
-            )
+            self._tried[key] = self._ask.seats(self.ledger_without(victims)) if adds_up else ()
         return self._tried[key]
 
     def fewest(self, candidates: Sequence[Candidate], veto: Veto) -> list[Candidate] | None:
@@ -63,13 +75,13 @@ class Clearing:
             return True
         for each in victims:
             freed.update(each.chips_by_node)
-        free, step = self._free, self._step
+        free, step = self._free, self._ask.step
         gained = sum(
             (free[node] + chips) // step - free[node] // step
             for node, chips in freed.items()
             if node not in self._fenced
         )
-        return (self._steps_free + gained) * step >= terms.least_units
+        return (self._steps_free + gained) * step >= self._ask.units
 
     @cached_property
     def _free(self) -> Counter[str]:
@@ -84,12 +96,8 @@ class Clearing:
         }
 
     @cached_property
-    def _step(self) -> int:
-        return common_size(self._roster)
-
-    @cached_property
     def _steps_free(self) -> int:
-        return sum(chips // self._step for chips in self._free.values())
+        return sum(chips // self._ask.step for chips in self._free.values())
 
 
 def _choose(candidates: list[Candidate], fits: _Test) -> list[Candidate] | None:
@@ -118,6 +126,9 @@ def settled(ledger: Ledger) -> Ledger:
     for key, status in after.items():
         if (roster := rosters.get(key)) and status.attempt != roster.status.attempt:
             gone.update(roster.pods)
+        elif roster and key in changed:
+            given_up = {seat.pod_uid for seat in ledger.statuses[key].seats}
+            gone.update(filter(None, given_up - {seat.pod_uid for seat in status.seats}))
         elif roster and status.phase is Phase.STOPPING:
             gone.update(pod.uid for pod in roster.outgoing if not pod.meta.terminating)
     return ledger.supposing(changed, gone)

@@ -54,7 +54,7 @@ def defragment(ledger: Ledger, roster: Roster) -> Reclaim | None:
 def _can_move(candidate: Candidate) -> bool:
     """A pod that no controller would make again cannot be moved, only lost."""
     remade = all(pod.meta.controller for pod in candidate.pods)
-    return not candidate.spare and remade and candidate.roster.is_settled
+    return not (candidate.spare or candidate.ranks) and remade and candidate.roster.is_settled
 
 
 def _holding(roster: Roster, seats: Sequence[Seat]) -> GangStatus:

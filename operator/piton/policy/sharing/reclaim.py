@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from piton.api.base import Key
 from piton.api.gang import Reclaim, Seat, Victim
 from piton.model.fences import job_name
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.wording import first_few
 from piton.policy.recovery.holds import as_hold
+from piton.policy.rosters import all_rosters
 from piton.policy.sharing.clearing import Clearing
 from piton.policy.sharing.standing import Standing, standing_of, use_of
-from piton.policy.sharing.victims import Candidate, evictable, in_order, over_budget
+from piton.policy.sharing.victims import Candidate, below_due, evictable, in_order, over_budget
 
 
 def may_evict(ledger: Ledger, roster: Roster) -> bool:
@@ -43,9 +45,15 @@ def reclaim(ledger: Ledger, roster: Roster) -> Reclaim | None:
     use, own = use_of(ledger, standing.resource), standing.claimants[roster.key]
     entitled = is_within_share(ledger, roster)
 
+    # Inside a queue, the shares of users and jobs move only the pods of elastic jobs.
+    is_due = standing.has_elastic_jobs and standing.due.get(own.key, 0) >= own.minimum
+
     def yields(each: Candidate) -> bool:
         if each.queue != own.queue:
             return entitled and use[each.queue] > standing.shares[each.queue]
+        return is_outranked(each) or bool(each.ranks and is_due and not below_due(standing, [each]))
+
+    def is_outranked(each: Candidate) -> bool:
         theirs = standing.claimants[each.key]
         return theirs.user == own.user and theirs.priority < own.priority
 
@@ -57,10 +65,11 @@ def reclaim(ledger: Ledger, roster: Roster) -> Reclaim | None:
                 offenders.append(each)
             else:
                 left[each.queue] -= each.frees
-        return offenders
+        by_job_share = [v for v in chosen if v.queue == own.queue and not is_outranked(v)]
+        return offenders + below_due(standing, by_job_share)
 
     above_share = any(amount > standing.shares[queue] for queue, amount in use.items())
-    if not (entitled and above_share) and not _outranks_someone(standing, roster):
+    if not (is_due or (entitled and above_share)) and not _outranks_someone(standing, roster):
         return None
     policy = ledger.view.settings.eviction_policy
     candidates = list(filter(yields, evictable(ledger, standing, roster)))
@@ -79,10 +88,27 @@ def reclaim(ledger: Ledger, roster: Roster) -> Reclaim | None:
 def still_holds(ledger: Ledger, roster: Roster) -> Reclaim | None:
     """The gang's claim on chips that are being freed, if it would still fit once they are."""
     earlier = roster.status.reclaim
-    seats = earlier and ledger.view.settings.preemption and Clearing(ledger, roster).seats([])
+    seats = (
+        earlier
+        and _can_be_met(ledger, earlier)
+        and ledger.view.settings.preemption
+        and Clearing(ledger, roster).seats([])
+    )
     if not earlier or not seats:
         return None
     return earlier.model_copy(update={"seats": tuple(as_hold(roster, seat) for seat in seats)})
+
+
+def _can_be_met(ledger: Ledger, plan: Reclaim) -> bool:
+    """A job that has raised its minimum, or is no longer elastic, will not give up single pods."""
+    rosters, asked = ledger.once(all_rosters), Counter[Key]()
+    for victim in plan.victims:
+        if (roster := rosters.get(victim.gang)) and roster.status.attempt == victim.attempt:
+            asked[victim.gang] += len(victim.ranks)
+    left = (
+        (rosters[key], len(rosters[key].status.seats) - pods) for key, pods in asked.items() if pods
+    )
+    return all(roster.asked.elastic and size in roster.asked.sizes for roster, size in left)
 
 
 def as_victim(candidate: Candidate, message: str, destination: Sequence[Seat] = ()) -> Victim:
@@ -92,6 +118,7 @@ def as_victim(candidate: Candidate, message: str, destination: Sequence[Seat] = 
         attempt=candidate.status.attempt,
         message=message,
         spare=candidate.spare,
+        ranks=candidate.ranks,
         destination=tuple(destination),
     )
 
@@ -114,7 +141,9 @@ def _outranks_someone(standing: Standing, roster: Roster) -> bool:
 
 def _why(ledger: Ledger, standing: Standing, roster: Roster, victim: Candidate) -> str:
     own, theirs = standing.claimants[roster.key], standing.claimants[victim.key]
-    taker = f"its chips go to job {roster.job}"
+    taker = f"{'the' if victim.ranks else 'its'} chips go to job {roster.job}"
+    if victim.queue == own.queue and theirs.priority >= own.priority:
+        return f"{taker}, which is within its share of Queue {own.queue} as this one was not"
     if victim.queue == own.queue:
         return f"{taker}, whose priority is {own.priority} against its own {theirs.priority}"
     used = use_of(ledger, standing.resource)[victim.queue]

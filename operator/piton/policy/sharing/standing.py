@@ -1,7 +1,7 @@
 """Where every queue and gang stands in this round: what there is, who wants it, who has it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 
 from piton.api.base import Key
@@ -15,7 +15,7 @@ from piton.policy.admission import age_of, priority_of
 from piton.policy.jobs.story import BACK_OFF, WAITING_FOR_PODS
 from piton.policy.rosters import all_rosters
 from piton.policy.sharing.line import line_up
-from piton.policy.sharing.shares import Claimant, Pool, queue_shares
+from piton.policy.sharing.shares import Claimant, Pool, job_shares, queue_shares
 
 _ACTIVE = (Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
 _UNTRIED = ("", WAITING_FOR_PODS)
@@ -33,6 +33,15 @@ class Standing:
     @cached_property
     def shares(self) -> dict[str, int]:
         return queue_shares(self._capacity(), self.pools, self.claimants.values())
+
+    @cached_property
+    def due(self) -> dict[Key, int]:
+        """Each job's share, in the fair-share queues."""
+        return job_shares(self.shares, self.pools, self.claimants.values())
+
+    @cached_property
+    def has_elastic_jobs(self) -> bool:
+        return any(each.step for each in self.claimants.values())
 
     @cached_property
     def line(self) -> list[Claimant]:
@@ -94,7 +103,7 @@ class Standing:
         return sum(pod.demand.units for pod in pods if pod) + sum(holds)
 
     def _claimant(self, roster: Roster) -> Claimant:
-        view, terms, status = self._ledger.view, roster.terms, roster.status
+        view, terms, status = self._ledger.view, roster.asked, roster.status
         spares = sum(len(seat.chips) for seat in status.spares)
         return Claimant(
             key=roster.key,
@@ -104,6 +113,7 @@ class Standing:
             used=self.held(roster.key, status),
             priority=priority_of(view, roster),
             age=age_of(view, roster),
+            step=terms.step_units,
         )
 
     def _process_cap(self, queue: str) -> int | None:
@@ -111,7 +121,7 @@ class Standing:
         found = self._ledger.view.queues.named(queue)
         if not found or (left := found.rules.max_processes) is None:
             return None
-        jobs = (self.rosters[key].terms for key, c in self.claimants.items() if c.queue == queue)
+        jobs = (self.rosters[key].asked for key, c in self.claimants.items() if c.queue == queue)
         total = 0
         for terms in sorted(jobs, key=lambda each: -each.units / max(each.replicas, 1)):
             pods = min(terms.replicas, left)
@@ -174,8 +184,11 @@ def remaining(ledger: Ledger) -> Mapping[Key, GangStatus]:
     return ledger.derived(_remaining)
 
 
-def without(status: GangStatus, spare: str | None) -> GangStatus:
-    """A gang that has given up one warm spare, or else everything."""
+def without(status: GangStatus, spare: str | None, ranks: Collection[int]) -> GangStatus:
+    """A gang that has given up one warm spare, some pods, or else everything."""
+    if ranks:
+        kept = tuple(seat for seat in status.seats if seat.rank not in ranks)
+        return status.model_copy(update={"seats": kept})
     if spare:
         kept = tuple(seat for seat in status.spares if seat.node != spare)
         return status.model_copy(update={"spares": kept})
@@ -187,7 +200,7 @@ def _remaining(ledger: Ledger) -> dict[Key, GangStatus]:
     for reclaim in (each.reclaim for each in ledger.statuses.values() if each.reclaim):
         for victim in reclaim.victims:
             if (status := statuses.get(victim.gang)) and status.attempt == victim.attempt:
-                left = without(status, victim.spare)
+                left = without(status, victim.spare, victim.ranks)
                 moved = {"seats": victim.destination} if victim.destination else {}
                 statuses[victim.gang] = left.model_copy(update=moved)
     return statuses
@@ -207,11 +220,23 @@ def _demands(roster: Roster) -> bool:
     if roster.terms.suspended:
         return False
     if status.phase is not Phase.WAITING:
-        return status.phase in _ACTIVE or _is_new(roster)
+        return status.phase in _ACTIVE or _is_new(roster) or _is_to_be_sized(roster)
     if status.waiting_since:
         return not status.unplaceable
     between = bool(status.incidents and status.incidents[-1].is_open)
-    return _is_new(roster) or (between and status.reason in (*_UNTRIED, BACK_OFF))
+    return (
+        _is_new(roster)
+        or _is_to_be_sized(roster)
+        or (between and status.reason in (*_UNTRIED, BACK_OFF))
+    )
+
+
+def _is_to_be_sized(roster: Roster) -> bool:
+    """An elastic job's share says how many pods to make, so it claims one before it has any."""
+    untried = (
+        roster.status.phase in (Phase.PENDING, Phase.WAITING) and roster.status.reason in _UNTRIED
+    )
+    return untried and roster.terms.elastic is not None
 
 
 def _is_new(roster: Roster) -> bool:

@@ -21,13 +21,15 @@ def turn_of(ledger: Ledger, roster: Roster) -> Turn:
     status, order = roster.status, precedence(ledger.view, roster)
     if status.phase is Phase.RUNNING and not status.replacing:
         # A job that waits has a better use for a node than one that wants it as a spare.
-        wants_more = roster.unseated or len(status.spares) < roster.options.spare_nodes
-        return (3 + roster.is_settled if wants_more else 0), 0, order
+        if roster.unseated or roster.terms.replicas < roster.asked.replicas:
+            return 3, 0, order
+        return (4 if len(status.spares) < roster.options.spare_nodes else 0), 0, order
     if status.phase not in _NOT_STARTED or status.is_recovering:
         return 0, 0, order
     if status.reclaim or status.earmarks:
         return 1, 0, order
-    if not roster.terms.resource or len(roster.candidates) < roster.minimum:
+    has_pods = len(roster.candidates) >= roster.minimum
+    if not roster.terms.resource or not (has_pods or roster.terms.elastic):
         return 2, math.inf, order
     return 2, standing_of(ledger, roster.terms.resource).positions.get(roster.key, math.inf), order
 

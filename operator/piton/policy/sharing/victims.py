@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from piton.api.base import Key
-from piton.api.gang import GangStatus, Phase
+from piton.api.gang import GangStatus, Phase, Seat
 from piton.api.settings import EvictionPolicy
+from piton.api.terms import WORKER_ROLE
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
@@ -21,7 +22,15 @@ class Candidate:
     status: GangStatus
     frees: int
     spare: str | None = None
-    """The warm spare that it would give up. Without one, the whole gang would stop."""
+    """The warm spare that it would give up."""
+    ranks: tuple[int, ...] = ()
+    """The pods that an elastic job would give up. With neither, the whole gang would stop."""
+
+    @cached_property
+    def seats(self) -> list[Seat]:
+        if self.spare:
+            return [seat for seat in self.status.spares if seat.node == self.spare]
+        return [seat for seat in self.status.claims if not self.ranks or seat.rank in self.ranks]
 
     @property
     def key(self) -> Key:
@@ -33,15 +42,16 @@ class Candidate:
 
     @cached_property
     def chips_by_node(self) -> Counter[str]:
-        seats = self.status.spares if self.spare else self.status.claims
         freed = Counter[str]()
-        for seat in (each for each in seats if self.spare in (None, each.node)):
+        for seat in self.seats:
             freed[seat.node] += len(seat.chips)
         return freed
 
     @cached_property
     def pods(self) -> list[Pod]:
-        return [] if self.spare else [p for p in self.roster.pods.values() if p.occupies_node]
+        """Those whose places it would give up."""
+        pods = self.roster.members(self.ranks) if self.ranks else self.roster.pods.values()
+        return [] if self.spare else [pod for pod in pods if pod.occupies_node]
 
 
 def evictable(ledger: Ledger, standing: Standing, asking: Roster) -> Iterator[Candidate]:
@@ -64,23 +74,50 @@ def evictable(ledger: Ledger, standing: Standing, asking: Roster) -> Iterator[Ca
             yield Candidate(roster, status, len(seat.chips), seat.node)
         cools_until = (status.running_at or status.since) + roster.options.cooldown_seconds
         safe_until = max(cools_until, 0 if outranked else status.shielded_until or 0)
-        if safe_until > ledger.now:
-            ledger.look_again_at(safe_until)
-        elif roster.options.preemptable and (frees := standing.held(key, _no_spares(status))):
+        ledger.look_again_at(cools_until if cools_until > ledger.now else safe_until)
+        if not roster.options.preemptable or cools_until > ledger.now:
+            continue
+        yield from _pods_above_minimum(roster, status)
+        if safe_until <= ledger.now and (frees := standing.held(key, _no_spares(status))):
             yield Candidate(roster, status, frees)
+
+
+def _pods_above_minimum(roster: Roster, status: GangStatus) -> Iterator[Candidate]:
+    """The highest ranks first, a whole block at a time."""
+    terms = roster.terms
+    if not terms.elastic or not terms.step_units or not roster.is_settled or status.reclaim:
+        return
+    step, seated = terms.elastic.step, {seat.rank for seat in status.seats}
+    workers = [pod.rank or 0 for pod in roster.members() if pod.role == WORKER_ROLE]
+    spared = sorted(workers, reverse=True)[: max(terms.replicas - terms.elastic.least, 0)]
+    for first in range(0, len(spared) - step + 1, step):
+        if seated.issuperset(ranks := tuple(spared[first : first + step])):
+            yield Candidate(roster, status, terms.step_units, ranks=ranks)
+
+
+def below_due(standing: Standing, chosen: Sequence[Candidate]) -> list[Candidate]:
+    """Elastic pods that their job cannot lose without falling below its own share."""
+    held, offenders = {each.key: standing.held(each.key, each.status) for each in chosen}, []
+    for each in chosen:
+        if held[each.key] - each.frees < standing.due[each.key]:
+            offenders.append(each)
+        else:
+            held[each.key] -= each.frees
+    return offenders
 
 
 def in_order(
     ledger: Ledger, standing: Standing, candidates: Sequence[Candidate], policy: EvictionPolicy
 ) -> list[Candidate]:
-    """Idle spares, then by tier, priority, the policy's key, and newest first."""
+    """Idle spares, worse tier, elastic pods, lower priority, the policy's key, newest."""
 
     def order(each: Candidate) -> tuple[object, ...]:
         claimant, tier = standing.claimants[each.key], standing.pools[each.queue].rules.tier
         by_machine = policy is EvictionPolicy.BY_MACHINE
         cost = _machine(ledger, each) if by_machine else investment(each, ledger.now)
         newest = -(each.status.running_at or ledger.now), *(-part for part in claimant.age)
-        return not each.spare, -tier, claimant.priority, cost, newest, each.key, each.spare or ""
+        last = each.key, [-rank for rank in each.ranks], each.spare or ""
+        return not each.spare, -tier, not each.ranks, claimant.priority, cost, newest, last
 
     return sorted(candidates, key=order)
 
@@ -97,14 +134,16 @@ def investment(candidate: Candidate, now: float) -> float:
 def over_budget(ledger: Ledger, chosen: Sequence[Candidate]) -> list[Candidate]:
     """Those whose pods a disruption budget would not let go. A delete does not ask it."""
     spent, offenders = Counter[Key](), []
-    for candidate in chosen:
+    for candidate in {each.key: each for each in chosen if not each.spare}.values():
+        # A resize restarts every pod.
+        stopped = candidate.roster.members()
         budgets = [
-            (budget, sum(matches(budget.selector, pod.meta.labels) for pod in candidate.pods))
+            (budget, sum(matches(budget.selector, pod.meta.labels) for pod in stopped))
             for budget in ledger.view.disruption_budgets
             if budget.meta.namespace == candidate.key.namespace and budget.selector is not None
         ]
         if any(pods and spent[each.meta.key] + pods > each.allowed for each, pods in budgets):
-            offenders.append(candidate)
+            offenders += [each for each in chosen if each.key == candidate.key and not each.spare]
         else:
             spent.update({budget.meta.key: pods for budget, pods in budgets})
     return offenders
@@ -117,10 +156,9 @@ def _no_spares(status: GangStatus) -> GangStatus:
 def _machine(ledger: Ledger, candidate: Candidate) -> tuple[int, int]:
     """Its best node: the largest, and of those the nearest to empty."""
     view = ledger.view
-    names = [candidate.spare] if candidate.spare else [s.node for s in candidate.status.seats]
 
     def in_use(node: str) -> int:
         return len(view.pods.tenancy(node).used)
 
-    nodes = filter(None, map(view.nodes.named, names))
+    nodes = filter(None, map(view.nodes.named, candidate.chips_by_node))
     return min(((-len(node.inventory), in_use(node.name)) for node in nodes), default=(0, 0))

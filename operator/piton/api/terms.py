@@ -1,0 +1,141 @@
+"""The terms that a job hands to its gang, in an annotation of its PodGroup."""
+
+from enum import IntFlag
+from typing import Self
+
+from pydantic import Field
+
+from piton.api.base import Wire
+from piton.api.network import Layout
+
+WORKER_ROLE = "worker"
+DEFAULT_WINDOW_MINUTES = 360
+
+Keys = dict[str, dict[str, str]]
+"""Role keys by the role that they stand on, or "" for the job."""
+
+
+class Placement(IntFlag):
+    STRICT = 1
+    ANYWHERE = 2
+    ANTI_AFFINITY = 4
+
+
+class RoleTerms(Wire):
+    name: str
+    replicas: int
+    units: int
+    priority: int = 1
+    """Lower is made, placed and bound first."""
+    placement: int = 0
+    threshold: int = 5
+    short_life_seconds: int = 60
+    enforced: bool = False
+    """The threshold and the back-off act. Otherwise failures are only counted."""
+    node_threshold: int | None = None
+    """Above this many failures on one node, the job avoids it. None is unlimited."""
+    requests: dict[str, str] | None = None
+    """What yarn.memory and yarn.vcores come to."""
+    measured_for: str | None = None
+    """What `max` was measured for. It is not measured again while that stays the same."""
+
+
+class Elasticity(Wire):
+    least: int
+    """In pods, as is the step."""
+    step: int = 1
+    one_block: bool = False
+    """However many pods it has, they are one block of a super pod."""
+
+
+class Terms(Wire):
+    """What a job asks of its gang and a PodGroup has no field for."""
+
+    replicas: int
+    shape: str
+    """Roles, sizes and chips. A running gang restarts when this changes."""
+    revision: str
+    """Digest of all that goes into the pods. Waiting pods are replaced when this changes."""
+    resource: str = ""
+    """The Ascend resource that it asks for, if any."""
+    units: int = 0
+    """How much of that all its pods ask for."""
+    least_units: int = 0
+    """How much its minimum asks for."""
+    distributed: bool = False
+    """More than one of its pods has chips."""
+    kind: str | None = None
+    """The hardware kind that the job names. Without one, each node's own decides."""
+    layout: Layout | None = None
+    table_volume: bool = False
+    """Its pods mount a volume named ranktable, and expect a file in it."""
+    table_mounted: bool = False
+    """Its pods mount the rank table's ConfigMap."""
+    leader_rank: int | None = None
+    default_strategy: bool = False
+    """The PodGroup's subHealthyStrategy is the operator's default, not the job's own."""
+    backoff_limit: int = 0
+    suspended: bool = False
+    all_must_succeed: bool = False
+    exit_code_roles: tuple[str, ...] = ()
+    roles: tuple[RoleTerms, ...] = ()
+    """In the order of their ranks."""
+    window_minutes: int = DEFAULT_WINDOW_MINUTES
+    """How often recent failures are forgotten. 0 is never."""
+    elastic: Elasticity | None = None
+    keys: Keys = Field(default_factory=dict)
+    """The last good value of each, which stays if the job is given a bad one."""
+
+    def role_of(self, rank: int) -> RoleTerms | None:
+        for role in self.roles if rank >= 0 else ():
+            if rank < role.replicas:
+                return role
+            rank -= role.replicas
+        return None
+
+    @property
+    def sizes(self) -> range:
+        """In pods."""
+        least, step = (
+            (self.elastic.least, self.elastic.step) if self.elastic else (self.replicas, 1)
+        )
+        return range(least, self.replicas + 1, step)
+
+    @property
+    def step_units(self) -> int:
+        """What an elastic job gains or loses at a time."""
+        worker = next((role for role in self.roles if role.name == WORKER_ROLE), None)
+        return worker.units * self.elastic.step if self.elastic and worker else 0
+
+    def at_size(self, size: int | None) -> Self:
+        """Of an elastic job: the terms of a fixed one with that many pods."""
+        if not self.elastic:
+            return self
+        size = min(size or self.replicas, self.replicas)
+        fewer = self.replicas - size
+        roles = [
+            role.model_copy(update={"replicas": role.replicas - fewer})
+            if role.name == WORKER_ROLE
+            else role
+            for role in self.roles
+        ]
+        with_devices = sum(role.replicas for role in roles if role.units)
+        runs = {"runs": (with_devices,)} if self.elastic.one_block else {}
+        return self.model_copy(
+            update={
+                "replicas": size,
+                "roles": tuple(roles),
+                "shape": shape_of(roles),
+                "revision": f"{self.revision}-{size}",
+                "units": sum(role.replicas * role.units for role in roles),
+                "distributed": with_devices > 1,
+                "layout": self.layout
+                and self.layout.model_copy(update={"pods": with_devices} | runs),
+                "leader_rank": self.leader_rank and size - 1,
+            }
+        )
+
+
+def shape_of(roles: list[RoleTerms]) -> str:
+    leader_first = sorted(roles, key=lambda role: role.name == WORKER_ROLE)
+    return ",".join(f"{r.name}={r.replicas}x{r.units}" for r in leader_first if r.replicas)

@@ -1,0 +1,59 @@
+"""The largest size of an elastic gang that fits, and that its share allows."""
+
+from bisect import bisect_left
+from typing import NamedTuple
+
+from piton.api.gang import Seat
+from piton.model.ledger import Ledger
+from piton.model.roster import Roster
+from piton.policy.elastic.stand_ins import StandIns
+from piton.policy.placement.needs import needs_of
+from piton.policy.placement.search import seat_gang
+from piton.policy.recovery.holds import as_hold
+from piton.policy.sharing.limits import affordable, too_many_nodes
+from piton.policy.sharing.standing import standing_of
+
+
+class Fit(NamedTuple):
+    size: int
+    seats: tuple[Seat, ...]
+    """Holds, for all of its ranks."""
+
+
+def largest_fit(ledger: Ledger, roster: Roster, *, above: int = 0, most: int) -> Fit | None:
+    sizes = [size for size in roster.asked.sizes if above < size <= most]
+    stand_ins, tried = StandIns(ledger, roster), dict[int, tuple[Seat, ...]]()
+
+    def fails(size: int) -> bool:
+        if size not in tried:
+            tried[size] = seats_for(ledger, stand_ins.at_size(size))
+        return not tried[size]
+
+    if not sizes or fails(sizes[0]):
+        return None
+    size = sizes[bisect_left(sizes, True, key=fails) - 1] if fails(sizes[-1]) else sizes[-1]
+    return Fit(size, tried[size])
+
+
+def seats_for(ledger: Ledger, sized: Roster | None) -> tuple[Seat, ...]:
+    """All start again in a resize, so the places of its running pods count as free."""
+    if not sized:
+        return ()
+    pods = list(sized.pods.values())
+    if affordable(ledger, sized, [pod for pod in pods if not pod.node])[1]:
+        return ()
+    needs = needs_of(sized)._replace(spans_nodes=sized.terms.distributed, may_share_one_node=True)
+    trial = seat_gang(ledger, sized, pods, needs, to_explain=False)
+    if not trial.complete or too_many_nodes(ledger, sized, trial.seats.values()):
+        return ()
+    return tuple(sorted((as_hold(sized, s) for s in trial.seats.values()), key=lambda s: s.rank))
+
+
+def fair_size(ledger: Ledger, roster: Roster) -> int:
+    """Chips that are due to other jobs are not taken, as without preemption they would be kept."""
+    terms = roster.asked
+    due = standing_of(ledger, terms.resource).due.get(roster.key) if terms.step_units else None
+    if due is None:
+        return terms.replicas
+    steps = max(due - terms.least_units, 0) // terms.step_units
+    return terms.sizes[min(steps, len(terms.sizes) - 1)]
