@@ -238,6 +238,10 @@ spec:
                 type: array
                 items:
                   type: string
+              outlasted:
+                type: boolean
+                description: It has starved, but services would be in its way on any nodes that it could
+                  earmark.
               shieldedUntil:
                 format: date-time
                 type: string
@@ -368,6 +372,9 @@ spec:
                       type: integer
                   soft:
                     type: boolean
+              rolling:
+                type: boolean
+                description: 'For another controller''s pods: they take the place of another revision''s.'
               vacatedAt:
                 format: date-time
                 type: string

@@ -134,7 +134,8 @@ def test_describe_shows_what_is_left_the_window_and_the_next_restart():
     assert job.says() == (
         "Master: 0 failures, 5 of 5 left. Worker: 1 failure, 4 of 5 left (1 in all, 1 at start)."
         f" The window of 360 minutes ends at {format_time(job.started + 6 * 3600)}."
-        f" After 1 short-lived failure in a row, the next restart is due at {format_time(job.now + 10)}."
+        " After 1 short-lived failure in a row, the next restart is due at"
+        f" {format_time(job.now + 10)}."
     )
     assert "restart is due" not in job.wait(10).says()
 
@@ -178,7 +179,7 @@ def test_the_short_life_key(limit, state):
 
 
 def test_the_delay_stops_doubling_at_five_minutes_and_the_job_keeps_its_nodes():
-    job = Job({THRESHOLD: "0"}, nodes=2).add("eager", "x")
+    job = Job({THRESHOLD: "0"}, nodes=2, settings={"preemption": False}).add("eager", "x")
     for _ in range(7):
         job.skip(300).crash(life=1)
     assert parse_time(job.gang()["budget"]["restartAt"]) == job.now + 300
@@ -233,7 +234,7 @@ def test_what_is_charged_to_whom(how, of_role, of_node):
 def test_a_deleted_pod_is_charged_to_nobody():
     job = Job()
     job.delete_pod(Key("default", "train-worker-0"))
-    assert (job.settle().gang()["attempt"], job.counts()) == (1, {})
+    assert (job.settle().gang()["attempt"], job.recent(), job.counts()["nodes"]) == (1, 0, {})
 
 
 def test_of_pods_that_end_in_one_second_the_lower_role_priority_is_charged():

@@ -3,7 +3,7 @@
 import pytest
 
 from piton.api.base import Key, format_time
-from piton.api.resources import CONFIG_MAP, GANG, POD, POD_GROUP, STATEFUL_SET
+from piton.api.resources import CONFIG_MAP, GANG, POD, POD_GROUP, REPLICA_SET, STATEFUL_SET
 from tests.support import guests, promises
 from tests.support.guests import VOLCANO_JOB, Hosting, pod, pod_group, reference, template
 from tests.support.objects import CHIP, FORCE
@@ -342,3 +342,100 @@ def test_another_scheduler_that_writes_our_group_is_reported_once():
         assert world.settle().only(POD_GROUP)["status"]["phase"] == "Running"
     (warning,) = (each for each in world.told("PodGroup") if each.startswith("Competing"))
     assert "vc-scheduler also writes" in warning
+
+
+def test_a_rolling_update_keeps_its_chips_under_a_backlog():
+    world = Hosting(2).deploy().add("eager", "x")
+    world.deploy(replicas=0, revision=2).deploy(replicas=1).deploy(replicas=1, revision=2)
+    world.deploy(replicas=0).deploy(replicas=2, revision=2)
+    assert (ranks(world.wait(40), "serve-r2"), world.running()) == ([0, 1], [])
+
+
+def test_a_scale_up_within_its_share_goes_before_jobs_that_would_borrow():
+    world = Hosting(4).deploy(replicas=1).add("a", "x").add("b", "x").add("c", "x").add("d", "x")
+    assert len(world.deploy(replicas=2).finish("a").serving()) == 2
+
+
+def test_nothing_is_earmarked_that_a_service_will_never_leave():
+    world = Hosting(2).deploy(replicas=1, chips=1).add("a", "x", 1, 4, on="n1")
+    world.add("never", "y", 2).add("big", "y").skip(600)
+    assert (world.gang("never")["earmarks"], world.gang("big")["earmarks"]) == ([], ["n1"])
+    assert "Deployments or StatefulSets would never leave" in world.why("never")
+
+
+def test_a_group_that_is_being_deleted_gives_up_its_earmarks():
+    world = group_of(Hosting(2).add("a", "x"), {"minMember": 2}, member(), member()).skip(600)
+    assert not world.add("b", "x").nodes("b")
+    world.patch(
+        POD_GROUP, Key("default", "g"), {"metadata": {"deletionTimestamp": format_time(world.now)}}
+    )
+    assert world.settle().nodes("b") == ["n1"]
+
+
+@pytest.mark.parametrize(
+    "spec", [{"minMember": 2, "minTaskMember": {"ps": 1}}, {"minMember": 2**31 - 1}]
+)
+def test_a_group_that_never_gets_its_pods_holds_up_no_preemption(spec):
+    world = group_of(Hosting(2, preemption=True).add("a", "x", 2), spec, member(), member())
+    assert world.add("new", "y").running() == ["new"]
+
+
+def test_a_group_evicts_only_for_the_cheapest_minimum():
+    world = Hosting(4, preemption=True).add("a", "x").add("b", "x").add("c", "x").add("d", "x")
+    assert group_of(world, {"minMember": 2}, member(), member(), member(0)).evicted() == ["d"]
+
+
+def test_pods_that_are_seen_before_their_replica_set_has_grown_wait_for_it():
+    world = Hosting(2).deploy(replicas=0)
+    world.run_kubelets = lambda: None
+    owner = reference(REPLICA_SET, world.only(REPLICA_SET))
+    for number in range(4):
+        world.put(POD, pod(f"serve-{number}", template(), owner))
+    assert not world.wait(3).serving()
+
+
+def test_a_services_further_replica_earmarks_a_node_or_reclaims_one():
+    for preemption in (False, True):
+        world = (
+            Hosting(2, preemption=preemption).deploy(replicas=1).add_queue("default", priority=1)
+        )
+        world.add("a", "x", 1, 4).add("b", "x", 1, 4).deploy(replicas=2)
+        if not preemption:
+            assert "uses 8 chips and has a share of 16" in world.told("Deployment")[-1]
+            assert not world.skip(600).finish("a").add("c", "x", 1, 4).nodes("c")
+            world.finish("b")
+        assert len(world.serving()) == 2
+
+
+def test_a_surge_pod_evicts_nobody_and_leaves_the_old_table_until_it_has_a_seat():
+    world = Hosting(2, preemption=True).deploy(replicas=1).add_queue("default", priority=1)
+    assert not world.add("a", "x").deploy(replicas=1, revision=2).wait(20).evicted()
+    assert servers(world) == 1
+
+
+def test_replicas_have_a_table_while_further_ones_find_no_room():
+    assert servers(Hosting(3).deploy().deploy(replicas=5)) == 3
+
+
+def test_the_last_pod_of_a_batch_job_starts_alone():
+    world = Hosting(2)
+    owner = reference(
+        VOLCANO_JOB, world.put(VOLCANO_JOB, {"metadata": {"name": "b", "namespace": "default"}})
+    )
+    made = template(annotations={"huawei.com/schedule_minAvailable": "2"})
+    for name in ("b-0", "b-1"):
+        world.put(POD, pod(name, made, owner))
+    for name in world.wait(3).serving("b"):
+        world.end_pod(name)
+    world.settle().put(POD, pod("b-2", made, owner))
+    assert list(world.settle().serving("b")) == ["b-2"]
+
+
+def test_only_pods_that_come_back_at_no_cost_are_moved_to_make_room():
+    world = Hosting(2, preemption=True)
+    owner = reference(
+        VOLCANO_JOB, world.put(VOLCANO_JOB, {"metadata": {"name": "b", "namespace": "default"}})
+    )
+    world.put(POD, pod("b-0", template(4), owner))
+    world.wait(3).add("pinned", "x", 1, 4, on="n1").add("new", "y")
+    assert list(world.wait(130).serving("b")) == ["b-0"]

@@ -22,7 +22,8 @@ def test_the_state_is_always_the_last_condition():
     world.settle()
     for pod in ("train-master-0", "train-worker-0"):
         world.end_pod(pod)
-    ended = [("Restarted", "True"), *details, ("Running", "False"), ("Succeeded", "True")]
+    history = [("Restarted", "True"), ("FailureBudget", "True")]
+    ended = [*history, *details, ("Running", "False"), ("Succeeded", "True")]
     assert story(world.settle()) == ended
 
 

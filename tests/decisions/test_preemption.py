@@ -5,7 +5,7 @@ import pytest
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, DISRUPTION_BUDGET
 from piton.model.actions import Delete, Patch
-from tests.support.teams import Shared
+from tests.support.teams import Shared, team_job
 
 BY_INVESTMENT, BY_MACHINE = "SHRINK_BY_INVESTMENT", "SHRINK_BY_MACHINE"
 
@@ -243,3 +243,27 @@ def test_a_victim_cannot_evict_its_evictor():
         1,
         ["big"],
     )
+
+
+def test_two_gangs_with_small_minimums_settle_at_their_shares():
+    world = Shared(4)
+    # A victim's new pods take a while to be made.
+    lags = iter([False, *[True] * 4] * 40)
+    for name, team in (("a", "x"), ("b", "y")):
+        job = team_job(name, team, 4)
+        job["spec"]["runPolicy"]["schedulingPolicy"]["minAvailable"] = 1
+        world.put(ASCEND_JOB, job)
+        world.job_loop_lags = lambda: next(lags, False)
+        for _ in range(100):
+            world.decide()
+            world.run_kubelets()
+    assert [(len(world.nodes(name)), world.gang(name)["attempt"]) for name in "ab"] == [
+        (2, 1),
+        (2, 0),
+    ]
+
+
+def test_a_fixed_share_job_that_cannot_have_all_its_pods_reclaims_its_minimum():
+    job = team_job("new", "f", 6)
+    job["spec"]["runPolicy"]["schedulingPolicy"]["minAvailable"] = 1
+    assert full().add_queue("f", policy="FIXED_SHARE").submit(job).evicted() == ["young"]

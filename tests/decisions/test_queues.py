@@ -3,9 +3,9 @@
 import pytest
 
 from piton.api.base import Key
-from piton.api.resources import POD, POD_GROUP, QUEUE
+from piton.api.resources import ASCEND_JOB, POD, POD_GROUP, QUEUE
 from tests.support.objects import CHIP
-from tests.support.teams import Shared
+from tests.support.teams import Shared, team_job
 
 
 def unpreempted(nodes, **settings):
@@ -206,3 +206,15 @@ def test_other_nodes_are_left_to_another_scheduler():
     world.add_node("theirs")
     world.add_node("zone", labels={"pool": "ours"})
     assert (world.add("a", "x").add("b", "x").running(), world.nodes("a")) == (["a"], ["zone"])
+
+
+def test_borrowing_limits_do_not_keep_an_empty_cluster_idle_for_ever():
+    world = Shared(4).add_queue("x", borrowing_limit=0).add_queue("y", borrowing_limit=0)
+    world.put(ASCEND_JOB, team_job("a", "x", 3))
+    assert not world.add("b", "y", 3).wait(5).running()
+    assert world.skip(600).running() == ["a"]
+
+
+def test_a_job_that_fits_once_a_reservation_has_shrunk_is_not_hopeless():
+    world = Shared(3).add_queue("r", policy="RESERVE").add("r1", "r", 2).add("big", "x", 2)
+    assert "It is number 1 of 1" in world.why("big")

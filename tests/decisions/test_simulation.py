@@ -9,8 +9,13 @@ from tests.support.rush import rush
 def test_three_seeds_of_ten_thousand_steps():
     incidents = [each for seed in range(3) for each in weather(seed).incidents_seen.values()]
     # Storms that never reached a kind of recovery would prove nothing about it.
-    assert {each["action"] for each in incidents} >= {"RestartJob", "RestartPods", "HotSwitch"}
-    assert "Preempted" in {each["cause"] for each in incidents}
+    assert {each["action"] for each in incidents} >= {
+        "RestartJob",
+        "RestartPods",
+        "HotSwitch",
+        "RestartInPlace",
+    }
+    assert {each["cause"] for each in incidents} >= {"Preempted", "Shrunk", "Resized"}
 
 
 def test_in_a_rush_nobody_starves_and_no_eviction_loops():

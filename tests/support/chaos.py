@@ -26,6 +26,15 @@ LABELS = {
     "fault-retry-times": ["3", "100", None],
     "piton.sh/spare-nodes": ["1", None, None, None],
 }
+EVICTIONS = ("Preempted", "Shrunk", "Defragmented", "Resized")
+KEYS = {
+    "piton.sh/elastic": ["true", None],
+    "yarn.container.failure.threshold": ["1", "3", None, None],
+    "yarn.container.failure.window.hours": ["0", None, None],
+    "yarn.container.failure.window.minutes": ["3", None, None],
+    "yarn.node.failure.threshold": ["0", None, None],
+    "yarn.component.placement.policy": ["2", *[None] * 3],
+}
 ASK_FOR_A_SPARE = {"inHotSwitchFlow": "true", "needOperatorOpe": "create"}
 
 
@@ -97,6 +106,9 @@ class Storm(Hosting):
             self.intake.forget(action.resource, action.key, known, self.now)
         return accepted
 
+    def job_loop_lags(self):
+        return not self.calm and self.random.random() < 0.3
+
     def operate(self):
         try:
             self.decide()
@@ -124,10 +136,21 @@ class Storm(Hosting):
             priority=choose(["", "", "high"]),
             labels=labels,
         )
-        policy = job["spec"]["runPolicy"]["schedulingPolicy"]
+        keys = {key: value for key, values in KEYS.items() if (value := choose(values))}
+        job["metadata"]["annotations"], policy = keys, job["spec"]["runPolicy"]["schedulingPolicy"]
         policy["minAvailable"] = choose([pods] * 4 + [max(pods - 1, 1)])
+        if keys.pop("piton.sh/elastic", None) and pods > 1:
+            keys["piton.sh/elastic"], policy["minAvailable"] = "true", choose([1, 2])
+            job["spec"]["replicaSpecs"]["Worker"]["replicas"] += 2
         self.put(CONFIG_MAP, objects.reset_config(name))
         self.put(ASCEND_JOB, job)
+
+    def set_instances(self):
+        for key, job in list(self.stored[ASCEND_JOB].items()):
+            if "piton.sh/elastic" in job["metadata"]["annotations"] and self.random.random() < 0.5:
+                marks = {"yarn.component.instances": self.random.choice(["1", "2", "9", None])}
+                worker = {"template": {"metadata": {"annotations": marks}}}
+                self.patch(ASCEND_JOB, key, {"spec": {"replicaSpecs": {"Worker": worker}}})
 
     def scale_deployment(self):
         choose = self.random.choice
@@ -214,6 +237,8 @@ class Storm(Hosting):
             self.random.choice(
                 [
                     lambda: self.end_pod(key.name, 1),
+                    lambda: self.end_pod(key.name, 1, life=1),
+                    lambda: self.restart_container(key.name),
                     lambda: self.end_pod(key.name, 0),
                     lambda: self.end_pod(key.name, 1, reason="UnexpectedAdmissionError"),
                     lambda: self.mark(key, labels={"fault-type": "SubHealth"}),
@@ -244,6 +269,7 @@ class Storm(Hosting):
             self.publish_report: 40,
             self.new_job: 20,
             self.delete_job: 8,
+            self.set_instances: 2,
             self.scale_deployment: 4,
             self.delete_deployment: 1,
             self.chip_fault: 12,
@@ -279,7 +305,7 @@ class Storm(Hosting):
 
     def evictions(self):
         incidents = self.incidents_seen.values()
-        return [each for each in incidents if each["cause"] in ("Preempted", "Defragmented")]
+        return [each for each in incidents if each["cause"] in EVICTIONS]
 
     def let_recover(self):
         for seconds in (40, 40, 320, 320, 1):

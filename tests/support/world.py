@@ -277,9 +277,15 @@ class World(Cluster):
 
     def restart_container(self, name, exit_code=1):
         key = Key("default", name)
-        (main,) = self.stored[POD][key]["status"].get("containerStatuses", [{"name": "ascend"}])
+        (main,) = (
+            self.stored[POD][key].get("status", {}).get("containerStatuses", [{"name": "ascend"}])
+        )
         last = {"terminated": {"exitCode": exit_code, "finishedAt": format_time(self.now)}}
-        main = main | {"restartCount": main.get("restartCount", 0) + 1, "lastState": last}
+        main = main | {
+            "state": {},
+            "restartCount": main.get("restartCount", 0) + 1,
+            "lastState": last,
+        }
         self.patch(POD, key, {"status": {"containerStatuses": [main]}})
 
     def run_kubelets(self):
@@ -311,7 +317,7 @@ class World(Cluster):
         self.carry_out(plan_queues(self.view, self.now))
         for node in self._take("node"):
             self.carry_out(Plan(staged(count_faults(self.view, node.name, self.now))))
-        for key in self._take("job"):
+        for key in () if self.job_loop_lags() else self._take("job"):
             plan = plan_job(self.view, key, self.now)
             self._finish("job", key, plan)
         self._wake()
@@ -323,6 +329,10 @@ class World(Cluster):
             (self._wanting_room.add if plan.wants_room else self._wanting_room.discard)(key)
             self._finish("gang", key, plan)
         self._wake()
+
+    def job_loop_lags(self):
+        """The two loops race. Here the job loop always wins, and a storm decides by chance."""
+        return False
 
     def review_all(self):
         for loop, store in {"node": self.view.nodes, "job": self.view.jobs}.items():

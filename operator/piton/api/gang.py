@@ -247,6 +247,8 @@ class GangStatus(Wire):
     reclaim: Reclaim | None = None
     earmarks: tuple[str, ...] = ()
     """Nodes that take no new pod with chips until this gang has started."""
+    outlasted: bool | None = None
+    """It has starved, but services would be in its way on any nodes that it could earmark."""
     shielded_until: MicroTime | None = None
     """It starved for its chips, so its own tier may not take them back before this."""
     size: int | None = None
@@ -267,6 +269,8 @@ class GangStatus(Wire):
     """For another controller's pods: the name of their job, which names the rank table."""
     layout: Layout | None = None
     """For another controller's pods: their network policy."""
+    rolling: bool | None = None
+    """For another controller's pods: they take the place of another revision's."""
     vacated_at: MicroTime | None = None
     """For another controller's pods: when one last left its seat to a successor."""
     attempt: int = 0
@@ -307,6 +311,13 @@ class GangStatus(Wire):
         spare_pod = (self.switch.seat,) if self.switch and self.switch.seat else ()
         promised = self.reclaim.seats if self.reclaim else ()
         return (*self.seats, *spare_pod, *self.spares, *promised)
+
+    @property
+    def wait_reason(self) -> str:
+        """Why the gang waits, or else why some of its pods do."""
+        if self.phase is Phase.WAITING:
+            return self.reason
+        return self.backlog.reason if self.backlog else ""
 
     @property
     def is_over(self) -> bool:

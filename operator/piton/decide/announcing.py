@@ -21,9 +21,9 @@ def warnings(roster: Roster) -> tuple[Notice, ...]:
         if at > (status.arrived_at or 0):
             rival = Notice(
                 reason=_RIVAL,
-                message=f"{writer} also writes the status of PodGroup {roster.key.name}. Two"
-                " schedulers on the same nodes can give out one chip twice. Stop it, or keep"
-                " them apart with the settings schedulerName and nodeSelector.",
+                message=f"{writer} also writes the status of PodGroup {roster.key.name}. If it"
+                " places pods on the same nodes, one chip can be given out twice. Stop it, or make"
+                " sure that each scheduler has its own name and its own nodes.",
             )
     ignored = Notice(reason="SettingIgnored", message=advice) if advice else None
     return tuple(filter(None, (rival, ignored)))
@@ -54,5 +54,5 @@ def _story(before: GangStatus, status: GangStatus) -> Iterator[tuple[str, Notice
     if status.reason != before.reason and status.reason not in ("", *PASSING_REASONS):
         is_good = status.reason == GANG_SCHEDULED or status.phase is Phase.SUCCEEDED
         yield "Normal" if is_good else WARNING, Notice(reason=status.reason, message=status.message)
-    if status.backlog and status.backlog.reason != (before.backlog and before.backlog.reason):
+    if status.backlog and status.backlog.reason not in (before.wait_reason, *PASSING_REASONS):
         yield WARNING, status.backlog

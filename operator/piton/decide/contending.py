@@ -2,7 +2,7 @@
 
 import math
 
-from piton.api.gang import Notice, Phase, Reclaim, Seat
+from piton.api.gang import GangStatus, Notice, Phase, Reclaim, Seat
 from piton.decide.pacing import refresh_at
 from piton.decide.step import Step
 from piton.model.actions import earliest
@@ -34,21 +34,36 @@ def contend(ledger: Ledger, roster: Roster) -> Step:
     roster = roster.changed(waiting_since=status.waiting_since or now, reason=found.reason)
     if is_news and roster.terms.resource and not status.reclaim:
         roster = roster.changed(unplaceable=not starvation.could_ever_fit(ledger, roster) or None)
-    if promised := _reclaim(ledger, roster):
-        roster = roster.changed(reclaim=promised, earmarks=())
+    roster, wake_at, _ = press(ledger, roster)
+    if promised := roster.status.reclaim:
         return Step(roster.entering(Phase.WAITING, now, RECLAIMING, promised.message))
-    roster = roster.changed(reclaim=None)
-    marked = starvation.earmarks(ledger, roster) if roster.terms.resource else ()
-    roster, starves_at = roster.changed(earmarks=marked), starvation.starves_at(roster)
-    wake_at = starves_at if now < starves_at < math.inf else None
-    if not is_news and bool(marked) == bool(status.earmarks):
+    if not is_news and _starvation(roster.status) == _starvation(status):
         return Step(roster, earliest(wake_at, quiet_until))
     return Step(_explained(ledger, roster, found, status.reason), wake_at)
 
 
+def press(ledger: Ledger, roster: Roster) -> Step:
+    """What a gang that has found no room can do about it."""
+    if promised := _reclaim(ledger, roster):
+        return Step(roster.changed(reclaim=promised, earmarks=()))
+    roster = roster.changed(reclaim=None)
+    marked = starvation.earmarks(ledger, roster) if roster.terms.resource else ()
+    roster = roster.changed(earmarks=marked or (), outlasted=marked is None or None)
+    return Step(roster, roster.starves_at if ledger.now < roster.starves_at < math.inf else None)
+
+
+def _starvation(status: GangStatus) -> tuple[bool, bool]:
+    return bool(status.earmarks), bool(status.outlasted)
+
+
 def out_of_line(roster: Roster) -> Roster:
     return roster.changed(
-        waiting_since=None, published_at=None, unplaceable=None, reclaim=None, earmarks=()
+        waiting_since=None,
+        published_at=None,
+        unplaceable=None,
+        reclaim=None,
+        earmarks=(),
+        outlasted=None,
     )
 
 
@@ -69,7 +84,7 @@ def _reclaim(ledger: Ledger, roster: Roster) -> Reclaim | None:
     if promised := reclaim.still_holds(ledger, roster):
         return promised
     status = roster.status
-    if status.unplaceable or status.reason not in (*NO_ROOM, QUEUE_FULL):
+    if status.unplaceable or status.wait_reason not in (*NO_ROOM, QUEUE_FULL):
         return None
     if status.reclaim or not reclaim.may_evict(ledger, roster):
         # A plan that has gone bad is withdrawn first, so that its victims count as staying.
@@ -82,6 +97,10 @@ def _explained(ledger: Ledger, roster: Roster, notice: Notice, old_reason: str) 
         notice = again
     marked = roster.status.earmarks
     kept = f"As it has waited long, nothing new starts on {first_few(marked)}." if marked else ""
+    if roster.status.outlasted:
+        kept = (
+            "No nodes are set aside for it, as Deployments or StatefulSets would never leave them."
+        )
     message = " ".join(filter(None, (notice.message, turns.place_in_line(ledger, roster), kept)))
     if not turns.is_counted(ledger, roster):
         # The figures are right only in the next round, which this write brings.

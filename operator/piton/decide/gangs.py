@@ -98,6 +98,7 @@ def _noted(roster: Roster, now: float) -> Roster:
         size=roster.terms.replicas if roster.terms.elastic else None,
         history=history_of(roster),
         warnings=announcing.warnings(roster),
+        rolling=(roster.guest and roster.guest.rolling) or None,
         workload=roster.job.name if roster.guest else None,
         layout=roster.terms.layout if roster.guest else None,
     )
@@ -109,7 +110,14 @@ def _advance(ledger: Ledger, roster: Roster) -> Step:
         step = _step_for(roster)(ledger, roster)
         if step.roster.status.phase is roster.status.phase:
             break
-        roster = step.roster
+        was_stopping, roster = roster.status.phase is Phase.STOPPING, step.roster
+        if (
+            was_stopping
+            and roster.status.incidents
+            and roster.status.incidents[-1].cause.gives_up_turn
+        ):
+            # This pass is in a stopping gang's turn, and now it must wait for its turn in line.
+            break
     return step
 
 

@@ -18,11 +18,10 @@ from piton.model.actions import (
     Stamp,
     WriteTable,
     as_seen,
-    earliest,
     manifest,
     staged,
 )
-from piton.model.records import Job
+from piton.model.records import NO_NODE_TO_MEASURE, Job
 from piton.model.roster import Roster
 from piton.model.view import View
 from piton.policy.jobs import advice, conditions, story
@@ -32,8 +31,6 @@ from piton.policy.jobs.invalid import InvalidJobError
 
 _REAPPLY = "A failed job stays failed: delete it before you apply it again."
 _BAD_KEY = "InvalidRoleKey"
-# Too rare a wait to wake every job for every node.
-_NODE_POLL_SECONDS = 2
 _ENDS = (conditions.SUCCEEDED, conditions.FAILED)
 
 
@@ -80,8 +77,8 @@ def _what_it_lacks(
         fact = Fact(conditions.SPEC_ACCEPTED, False, blocked.reason, blocked.message, None)
         return objects.Lacking([], blocked), [fact]
     if unmeasured:
-        notice = Notice(reason="NoNodeToMeasure", message=unmeasured)
-        lacking = objects.Lacking([], None if roster and roster.seated else notice, True)
+        notice = Notice(reason=NO_NODE_TO_MEASURE, message=unmeasured)
+        lacking = objects.Lacking([], None if roster and roster.seated else notice)
         warnings.append(unmeasured)
     else:
         lacking = objects.lacking(view, blueprint, roster)
@@ -116,7 +113,7 @@ def _report(
     status = job.status.model_copy(update={"start_time": started_at})
     return Plan(
         staged([*_tell(view, job, status, details, state, now), *lacking.actions]),
-        wake_at=earliest(deadline, now + _NODE_POLL_SECONDS if lacking.wants_nodes else None),
+        wake_at=deadline,
     )
 
 

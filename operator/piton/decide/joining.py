@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 
 from piton.api.gang import Cause, Notice, Phase, Seat
+from piton.decide.contending import out_of_line, press
 from piton.decide.pacing import refresh_at
 from piton.decide.restarting import begin_restart
 from piton.decide.step import Step
+from piton.model.actions import earliest
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.model.wording import count, first_few
 from piton.policy import admission
-from piton.policy.jobs.story import GANG_SCHEDULED, REPLACING
+from piton.policy.guests.sizing import SET_KINDS
+from piton.policy.jobs.story import GANG_SCHEDULED, PASSING_REASONS, REPLACING
 from piton.policy.placement.handshake import spoiled_seats
 from piton.policy.placement.history import strict_objection
 from piton.policy.placement.needs import needs_of
@@ -22,6 +25,7 @@ from piton.policy.recovery.eviction import awaited, given_up_at
 from piton.policy.recovery.responses import Restart
 from piton.policy.recovery.trouble import Trouble
 from piton.policy.sharing.limits import affordable, too_many_nodes
+from piton.policy.sharing.turns import queue_figures
 
 
 def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
@@ -30,9 +34,10 @@ def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
     roster, shortfall = _seat_newcomers(ledger, roster.changed(replacing=replacing))
     if not replacing:
         roster, wake_at, _ = _with_backlog(ledger, roster.changed(previous=()), shortfall)
-        message = _whereabouts(roster)
+        roster, starves_at, _ = _pressing(ledger, roster, shortfall)
+        message, wake_at = _whereabouts(roster), earliest(wake_at, starves_at)
         return Step(roster.entering(Phase.RUNNING, ledger.now, GANG_SCHEDULED, message), wake_at)
-    roster = roster.changed(backlog=None)
+    roster = out_of_line(roster).changed(backlog=None)
 
     ranks = f"rank {first_few(map(str, replacing))}"
     escalation = scope.next_escalation(ledger, roster, no_room=shortfall is not None)
@@ -58,8 +63,24 @@ def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
     return Step(roster.entering(Phase.RUNNING, ledger.now, notice.reason, message), deadline)
 
 
+def _pressing(ledger: Ledger, roster: Roster, shortfall: Notice | None) -> Step:
+    """A service's further replicas may wait for ever, so they press for room as a gang does."""
+    if not roster.guest:
+        return Step(roster)
+    owners = (pod.meta.controller for pod in roster.candidates)
+    is_service = any(owner and owner.kind in SET_KINDS for owner in owners)
+    if not (is_service and roster.status.backlog):
+        published_at = roster.status.published_at
+        return Step(out_of_line(roster).changed(published_at=published_at))
+    if not shortfall:
+        return Step(roster.changed(reclaim=None))
+    return press(ledger, roster.changed(waiting_since=roster.status.waiting_since or ledger.now))
+
+
 def _with_backlog(ledger: Ledger, roster: Roster, why: Notice | None) -> Step:
     status = roster.status
+    if why and why.reason not in PASSING_REASONS and (figures := queue_figures(ledger, roster)):
+        why = Notice(reason=why.reason, message=f"{why.message} It is in {figures}")
     if why == status.backlog or (why is None and roster.to_bind and roster.candidates):
         return Step(roster)
     same_reason = why and status.backlog and why.reason == status.backlog.reason
@@ -99,6 +120,8 @@ def _seat_newcomers(ledger: Ledger, roster: Roster) -> tuple[Roster, Notice | No
     }
     seats: dict[int, Seat] = {seat.rank: seat for seat in status.seats} | new
     roster = roster.changed(seats=tuple(seat for _, seat in sorted(seats.items())))
+    # What was being freed for these pods is theirs now.
+    roster = roster.changed(reclaim=None) if new else roster
     return roster, over_quota if trial.complete else strict_objection(
         ledger, roster, trial
     ) or explain(trial)

@@ -1,8 +1,9 @@
 """A guest's pods leave for their controller's own reasons, which must not restart the others."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable, Iterator
 
 from piton.api.gang import Cause, Phase, Seat
+from piton.decide.contending import out_of_line
 from piton.decide.step import Step
 from piton.model.actions import earliest
 from piton.model.ledger import Ledger
@@ -49,6 +50,14 @@ def successor_due_at(roster: Roster) -> float | None:
     return None if vacated_at is None else vacated_at + _SUCCESSOR_SECONDS
 
 
+def untaken(ledger: Ledger, seats: Iterable[Seat]) -> Iterator[Seat]:
+    """All but the holds that another revision's pod has moved into."""
+    for seat in seats:
+        pods = () if seat.pod_uid else ledger.view.pods.on_node(seat.node)
+        if not any(pod.is_live and pod.chips.intersection(seat.chips) for pod in pods):
+            yield seat
+
+
 def reopen(ledger: Ledger, roster: Roster) -> Step:
     """Whether a guest's job has ended is for its controller to say, and it has made new pods."""
     if not roster.guest or not (roster.guest.unranked or roster.candidates):
@@ -58,7 +67,7 @@ def reopen(ledger: Ledger, roster: Roster) -> Step:
 
 
 def _starting_over(ledger: Ledger, roster: Roster) -> Roster:
-    fresh = roster.changed(
+    fresh = out_of_line(roster).changed(
         attempt=roster.status.attempt + 1,
         replacements=0,
         running_at=None,
@@ -101,8 +110,9 @@ def _expire_holds(ledger: Ledger, roster: Roster) -> tuple[Roster, float | None]
         if is_full or given_up_at <= now:
             replacing, given_up_at = tuple(rank for rank in replacing if rank in seated), None
     due_at = successor_due_at(roster) or now
-    expected = not is_full and now < due_at
-    seats = tuple(s for s in status.seats if s.pod_uid or s.rank in replacing or expected)
+    expected = now < due_at and (not is_full or bool(roster.guest and roster.guest.has_successor))
+    kept = (s for s in status.seats if s.pod_uid or s.rank in replacing or expected)
+    seats = tuple(untaken(ledger, kept) if status.vacated_at else kept)
     waits = expected and any(not seat.pod_uid for seat in seats)
     roster = roster.changed(
         seats=seats, replacing=replacing, vacated_at=status.vacated_at if waits else None

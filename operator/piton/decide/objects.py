@@ -26,8 +26,6 @@ _WITH_PODS = (Phase.WAITING, Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
 class Lacking(NamedTuple):
     actions: list[Action]
     obstacle: Notice | None = None
-    wants_nodes: bool = False
-    """A change to the nodes may lift the obstacle."""
 
 
 def lacking(view: View, blueprint: Blueprint, roster: Roster | None) -> Lacking:

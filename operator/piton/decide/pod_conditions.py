@@ -15,6 +15,7 @@ from piton.policy.admission import NO_ROOM
 from piton.policy.guests.rosters import our_pods
 from piton.policy.jobs.story import GANG_SCHEDULED, PASSING_REASONS, WAITING_FOR_PODS
 from piton.policy.placement.shortfall import NO_MATCHING_NODE
+from piton.policy.placement.volumes import WAITING_FOR_VOLUMES
 
 # The rest follow in later plans, so that a gang is never too busy to take room that appears.
 _PODS_PER_PLAN = 64
@@ -31,6 +32,8 @@ def tell_waiting_pods(ledger: Ledger, roster: Roster) -> Step:
     if not roster.guest and (strays := _strays(ledger, roster)):
         message = f"PodGroup {roster.key.name} is only for the pods of AscendJob {roster.job.name}."
         notice, pods = Notice(reason="PodGroupNotOpen", message=message), strays
+    elif status.reason == WAITING_FOR_VOLUMES:
+        pods = [pod for _, pod in roster.to_bind]
     elif not pods or status.phase is Phase.BINDING or notice.reason == GANG_SCHEDULED:
         return Step(roster)
     elif roster.guest and notice.reason == WAITING_FOR_PODS:

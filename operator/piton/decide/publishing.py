@@ -51,6 +51,8 @@ def _group_phase(roster: Roster, bound: Counter[str]) -> str:
     status = roster.status
     if status.phase in (Phase.PENDING, Phase.SUSPENDED):
         return "Pending"
+    if not bound and status.reason in admission.NOT_ADMITTED:
+        return "Pending"
     if bound.total() < roster.minimum:
         # Volcano's job controller may restart a job for this, so a passing state is not enough.
         stuck = (status.backlog.reason if status.backlog else status.reason) in admission.NO_ROOM

@@ -43,7 +43,7 @@ def choose_size(ledger: Ledger, roster: Roster) -> Roster:
 def grow(ledger: Ledger, roster: Roster) -> Step:
     status, size, now = roster.status, roster.terms.replicas, ledger.now
     if not roster.terms.elastic:
-        return Step(roster.changed(reclaim=None, room_since=None))
+        return Step(roster if roster.guest else roster.changed(reclaim=None, room_since=None))
     busy = status.incidents and status.incidents[-1].is_open
     if (
         busy

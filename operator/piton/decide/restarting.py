@@ -10,6 +10,7 @@ from piton.decide.step import Step
 from piton.model.actions import earliest
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
+from piton.policy.jobs.story import NO_PODS_YET
 from piton.policy.placement.search import relocate
 from piton.policy.placement.volumes import awaited_volumes
 from piton.policy.recovery import incidents
@@ -37,7 +38,8 @@ def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
     else:
         saves = restart.checkpoint
         recorded = incidents.opened(roster, restart.troubles, action, ledger.now, checkpoint=saves)
-    counted = recorded.changed(
+    waits_anew = restart.cause.gives_up_turn and roster.terms.elastic
+    counted = out_of_line(recorded).changed(
         seats=(*(seat for seat in status.seats if seat.rank not in ranks), *holds),
         previous=left_behind(status, ranks, holds),
         stop_grace_seconds=restart.grace_seconds,
@@ -49,8 +51,7 @@ def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
         vacated_at=None,
         unhandled_fault=None,
         switch=None,
-        reclaim=None,
-        size=restart.size or status.size,
+        size=restart.size or (roster.asked.sizes[0] if waits_anew else status.size),
         sized=bool(restart.size) or None,
     )
     retiring = (*status.retiring, *(pod.uid for pod in roster.members(ranks)))
@@ -70,7 +71,9 @@ def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
 
 def stop_outgoing(ledger: Ledger, roster: Roster) -> Step:
     if not roster.outgoing:
-        return Step(roster.entering(Phase.WAITING, ledger.now, "", ""))
+        return Step(
+            roster.entering(Phase.WAITING, ledger.now, NO_PODS_YET.reason, NO_PODS_YET.message)
+        )
     step = evict(ledger, roster.changed(incidents=incidents.with_later_faults(ledger, roster)))
     return step._replace(roster=_stopping(ledger, step.roster))
 

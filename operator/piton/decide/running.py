@@ -18,7 +18,7 @@ from piton.model.roster import Roster
 from piton.model.wording import first_few
 from piton.policy.placement.handshake import blocked_seats, spoiled_seats
 from piton.policy.placement.spares import warm_spares
-from piton.policy.placement.volumes import awaited_volumes
+from piton.policy.placement.volumes import WAITING_FOR_VOLUMES, awaited_volumes
 from piton.policy.recovery import budgets, incidents
 from piton.policy.recovery.response import respond
 from piton.policy.recovery.responses import (
@@ -145,7 +145,7 @@ def _still_binding(ledger: Ledger, roster: Roster) -> Step:
     now, deadline = ledger.now, _bind_deadline(ledger, roster)
     if awaited := sorted(set(awaited_volumes(ledger, roster).values())):
         message = f"It has its nodes, but {first_few(awaited, '; ')}."
-        roster = roster.entering(Phase.BINDING, now, "WaitingForVolumes", message)
+        roster = roster.entering(Phase.BINDING, now, WAITING_FOR_VOLUMES, message)
     return Step(roster, deadline if deadline > now else None)
 
 

@@ -6,7 +6,7 @@ from piton.api import names
 from piton.api.gang import Cause, Notice, Phase, Seat
 from piton.api.resources import POD
 from piton.decide.contending import contend, out_of_line
-from piton.decide.leavers import successor_due_at
+from piton.decide.leavers import successor_due_at, untaken
 from piton.decide.resizing import choose_size
 from piton.decide.restarting import begin_restart, stop_outgoing
 from piton.decide.step import Step
@@ -16,13 +16,12 @@ from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.model.wording import count, first_few
 from piton.policy import admission, scaling
-from piton.policy.jobs.story import BACK_OFF, WAITING_FOR_PODS
-from piton.policy.placement.opening import short_roles
+from piton.policy.guests.sizing import short_roles
+from piton.policy.jobs.story import BACK_OFF, NO_PODS_YET, WAITING_FOR_PODS
 from piton.policy.recovery.holds import healthy_holds, left_behind
 from piton.policy.recovery.responses import FORCE_GRACE_SECONDS, Restart
 from piton.policy.recovery.trouble import Trouble
 
-_NO_PODS_YET = Notice(reason=WAITING_FOR_PODS, message="Waiting for the job's pods to be created.")
 # In seconds, the first and the longest.
 _PAUSES, _PAUSES_AFTER_TIMEOUT = (1, 300), (60, 3600)
 GATED = "SchedulingGated"
@@ -38,7 +37,7 @@ def admit(ledger: Ledger, roster: Roster) -> Step:
     )
     if notice and not roster.pods:
         return Step(roster.entering(Phase.PENDING, ledger.now, notice.reason, notice.message))
-    return Step(_waiting(ledger, roster, _NO_PODS_YET))
+    return Step(_waiting(ledger, roster, NO_PODS_YET))
 
 
 def place(ledger: Ledger, roster: Roster) -> Step:
@@ -73,11 +72,13 @@ def _hold(ledger: Ledger, roster: Roster) -> tuple[Roster, float | None]:
     status = roster.status
     since = max(status.since, (status.budget and status.budget.paused_until) or 0)
     until = successor_due_at(roster) or since + ledger.view.settings.restart_hold_seconds
-    if not roster.terms.replicas:
+    if not roster.terms.replicas and not (roster.guest and roster.guest.has_successor):
         # Its controller wants no pods any more.
         until = ledger.now
     seats, spares = (
-        healthy_holds(ledger, roster, each) if ledger.now < until else ()
+        healthy_holds(ledger, roster, untaken(ledger, each) if status.vacated_at else each)
+        if ledger.now < until
+        else ()
         for each in (status.seats, status.spares)
     )
     previous = left_behind(status, {seat.rank for seat in status.seats}, seats)
@@ -158,8 +159,8 @@ def _missing_pods(ledger: Ledger, roster: Roster) -> Notice | None:
     existing, minimum = len(roster.unseated), roster.minimum
     more_are_coming = existing < roster.terms.replicas and roster.job not in ledger.view.refusals
     if not roster.guest and (existing < minimum or more_are_coming):
-        return _NO_PODS_YET
-    if len(roster.candidates) >= minimum and not short_roles(roster, roster.candidates):
+        return NO_PODS_YET
+    if admission.has_its_minimum(roster):
         return None
     if gates := sorted({gate for pod in roster.unseated for gate in pod.gates}):
         message = (
@@ -168,7 +169,7 @@ def _missing_pods(ledger: Ledger, roster: Roster) -> Notice | None:
         return Notice(reason=GATED, message=message)
     if not roster.terms.replicas:
         return Notice(reason=WAITING_FOR_PODS, message="It has no pods that wait.")
-    short = short_roles(roster, roster.candidates) if existing >= minimum else {}
+    short = short_roles(roster.group.spec, roster.candidates) if existing >= minimum else ()
     roles = (f"{roster.group.spec.min_task_member[role]} of role {role}" for role in sorted(short))
     needed = first_few(roles) or count(minimum, "pod")
     message = f"Waiting for its controller to create its pods. It needs {needed} to start."

@@ -18,6 +18,8 @@ logger = logging.getLogger(__name__)
 # In a burst, deciding again for each event would cost the square of the job's size.
 _REST_PER_SECOND_OF_WORK = 3
 _LONGEST_REST_SECONDS = 0.25
+# Nothing else runs during a round, not even the renewal of the Lease. The rest go in the next.
+_LONGEST_ROUND_SECONDS = 1
 
 Decision = tuple[Key, Callable[[], Plan]]
 
@@ -52,8 +54,12 @@ class Loop(ABC):
         async with asyncio.TaskGroup() as tasks:
             while True:
                 keys = await self.work.take()
-                began = time.monotonic()
+                began, has_decided = time.monotonic(), False
                 for key, decide in self.decisions(keys, time.time()):
+                    if time.monotonic() - began > _LONGEST_ROUND_SECONDS and has_decided:
+                        self.work.add(key)
+                        continue
+                    has_decided = True
                     if plan := self._decide(key, decide):
                         self.work.started(key)
                         self.started(key, plan)

@@ -17,6 +17,7 @@ from piton.model.ledger import Ledger
 from piton.model.records import owning_job
 from piton.model.roster import Roster
 from piton.model.view import View
+from piton.policy.rosters import roster_of
 from piton.policy.sharing.turns import turn_of
 
 # DUCC's name for its resource manager, whose policies these are.
@@ -25,6 +26,7 @@ logger = logging.getLogger("RM")
 # A gang whose write takes longer than this loses its turn, so that it holds up nobody else.
 _TURN_PATIENCE_SECONDS = 1
 _TURN_POLL_SECONDS = 0.02
+_IN_LINE = (Phase.PENDING, Phase.WAITING)
 
 
 class GangLoop(Loop):
@@ -47,21 +49,34 @@ class GangLoop(Loop):
     def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
         self._wanting_room -= keys
         ledger = Ledger(self.view, now, rebalancing=self.view.epochs.take_rebalance())
-        rosters, held_up = in_turn(ledger, keys), self._held_up(ledger)
+        try:
+            rosters, behind = in_turn(ledger, keys), self._behind_a_held_up_gang(ledger)
+        except Exception:
+            logger.exception("Could not order the gangs")
+            yield from ((key, partial(self._plan_alone, ledger, key)) for key in sorted(keys))
+            return
         for roster in rosters:
-            waits = roster.status.phase is Phase.WAITING
-            if waits and held_up and turn_of(ledger, held_up) < turn_of(ledger, roster):
+            if behind(roster):
                 yield roster.key, partial(Plan, wake_at=now + _TURN_POLL_SECONDS)
             else:
                 yield roster.key, partial(self._plan, ledger, roster)
         for key in keys - {roster.key for roster in rosters}:
             yield key, partial(plan_missing_group, self.view, key, now)
 
-    def _held_up(self, ledger: Ledger) -> Roster | None:
+    def _behind_a_held_up_gang(self, ledger: Ledger) -> Callable[[Roster], bool]:
         """Room that appears while a waiting gang writes its reason must not go to one behind it."""
         keys = self.work.held_up() & self._wanting_room
         brisk = (k for k in keys if ledger.now - self._started_at[k] < _TURN_PATIENCE_SECONDS)
-        return next((each for each in in_turn(ledger, brisk) if not each.seated), None)
+        if not (first := next((each for each in in_turn(ledger, brisk) if not each.seated), None)):
+            return lambda _: False
+        turn = turn_of(ledger, first)
+        return lambda other: other.status.phase in _IN_LINE and turn < turn_of(ledger, other)
+
+    def _plan_alone(self, ledger: Ledger, key: Key) -> Plan:
+        roster = roster_of(self.view, key, ledger.now)
+        return (
+            self._plan(ledger, roster) if roster else plan_missing_group(self.view, key, ledger.now)
+        )
 
     def _plan(self, ledger: Ledger, roster: Roster) -> Plan:
         plan = plan_gang(ledger, roster)

@@ -50,8 +50,8 @@ class Fences:
         """As `around`, for the fences that no eviction would lift."""
         if (starved := self.earmarked.get(node.name, gang)) != gang:
             status = self._statuses.get(gang)
-            # Otherwise one broken chip would end the run of a job that had all it needed.
-            if not (status and status.is_recovering):
+            # Otherwise one broken chip, or an update, would stop a job that had all it needed.
+            if not (status and (status.is_recovering or status.rolling)):
                 return f"earmarked for job {job_name(self._view, starved)}"
         if (holder := self.reserved.get(node.name)) and holder != self._queue_of(gang):
             return f"reserved for Queue {holder}"

@@ -1,12 +1,11 @@
 """Puts raw objects into the view, and works out whom each change concerns."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from piton.api import names, resources
 from piton.api.base import Json, Key, ObjectMeta, parse_time
-from piton.api.gang import Phase
 from piton.api.resources import Resource
 from piton.model import clusterd, records
 from piton.model.actions import Bind, Stamp, WriteTable
@@ -199,6 +198,7 @@ class Intake:
         was_braking = liveness.braking
         if new:
             liveness.saw(new, now)
+            self._changes.jobs.update(j.meta.key for j in self._view.jobs if j.waits_for_a_node)
             self._wake_node(new.name)
         elif old:
             liveness.deleted(old.name, now)
@@ -232,6 +232,7 @@ class Intake:
             self._changes.jobs.add(job.meta.key)
             if not (old and new):
                 self._changes.gangs.add(job.group)
+        self._changes.room |= _is_active(old) and not _is_active(new)
         if old and new and old.status.start_time != new.status.start_time:
             # Failure windows count from it.
             self._changes.gangs.add(new.group)
@@ -266,9 +267,18 @@ class Intake:
         self._changes.records = True
 
     def _set_changed(self, old: Any, new: Any, _: float) -> None:
-        sets = (new or old, *self._view.replica_sets.revisions_of(new or old))
-        view, groups = self._view, (each.group for each in sets)
-        self._changes.gangs.update(k for k in groups if view.groups.get(k) or view.pods.of_group(k))
+        view, one = self._view, new or old
+        self._wake_guests(each.group for each in (one, *view.replica_sets.revisions_of(one)))
+        if one.one_at_a_time and (old and old.replicas) != (new and new.replicas):
+            # Its pods may name a group of their own.
+            owned = (pod for pod in view.pods if pod.meta.controlled_by(one.meta.uid))
+            self._wake_guests(pod.group for pod in owned if pod.group)
+
+    def _wake_guests(self, groups: Iterable[Key]) -> None:
+        for key in groups:
+            self._view.rosters.pop(key, None)
+            if self._view.groups.get(key) or self._view.pods.of_group(key):
+                self._changes.gangs.add(key)
 
     def _budget_changed(self, old: Any, new: Any, _: float) -> None:
         self._changes.room |= self._view.settings.preemption
@@ -314,7 +324,7 @@ class Intake:
     def _wake_revisions(self, pod: Pod | None) -> None:
         """A Deployment's revisions start one pod at a time only while another has pods."""
         if pod and (own := self._view.set_behind(pod.meta.namespace, pod.meta.controller)):
-            self._set_changed(None, own, 0)
+            self._wake_guests(each.group for each in self._view.replica_sets.revisions_of(own))
 
     def _wake_node(self, node: str) -> None:
         self._changes.nodes.add(node)
@@ -334,8 +344,12 @@ def _footprint(pod: Pod | None) -> object:
     return None
 
 
+def _is_active(job: records.Job | None) -> bool:
+    return job is not None and not (job.finished or job.meta.terminating)
+
+
 def _wishes(group: records.Group | None) -> object:
-    return group and (group.spec, group.meta.labels, group.meta.annotations)
+    return group and (group.spec, group.meta.labels, group.meta.annotations, group.meta.terminating)
 
 
 def _stake(gang: records.Gang | None) -> object:
@@ -343,8 +357,7 @@ def _stake(gang: records.Gang | None) -> object:
     if not gang:
         return None
     status = gang.status
-    waits = status.phase is Phase.WAITING
-    contends = waits and (status.reason, status.unplaceable, status.earmarks)
+    contends = status.wait_reason, status.unplaceable, status.earmarks, status.outlasted
     return status.claims, status.phase, contends, status.running_at
 
 

@@ -114,11 +114,14 @@ class Ledger:
             self._until_changed[derive] = derive(self)
         return cast(_T, self._until_changed[derive])
 
-    def supposing(self, statuses: Mapping[Key, GangStatus], gone: Set[str]) -> "Ledger":
+    def supposing(
+        self, statuses: Mapping[Key, GangStatus], gone: Set[str], *, reserving_anew: bool = False
+    ) -> "Ledger":
         """The cluster as it would be with these Gangs, and without these pods."""
         other = Ledger(self.view, self.now)
         other.actual, other._health, other._decided = self.actual, self._health, self._decided
-        other._for_the_round, other._reserved = self._for_the_round, self.fences.reserved
+        other._for_the_round = self._for_the_round
+        other._reserved = None if reserving_anew else self.fences.reserved
         other._supposed, other.gone = {**self._supposed, **statuses}, self.gone | gone
         return other
 
@@ -166,7 +169,7 @@ class Ledger:
         ours = set() if staying is whole else {*whole.used, *whole.slices} - staying.used
         promised_to = None
         for claim in self._claims_by_node.get(node.name, ()):
-            if claim.gang == gang:
+            if self._is_for(claim, gang):
                 ours.update(claim.seat.chips)
             elif claim.pod:
                 room.seat(claim.pod.demand, claim.seat)
@@ -224,14 +227,32 @@ class Ledger:
         # A plan whose group was deleted under it may still have binds on their way.
         keys = {group.meta.key for group in self.view.groups} | self.view.in_flight.keys()
         found = ((key, self.status_of(key)) for key in sorted(keys))
-        return {key: status for key, status in found if status and not status.is_over}
+        return {
+            key: status if self.view.is_to_run(key) else _only_binds(status)
+            for key, status in found
+            if status and not status.is_over
+        }
 
     @cached_property
     def fences(self) -> Fences:
         return Fences(self.view, self.statuses, self.health, self.gone, self._reserved)
 
+    def _is_for(self, claim: Claim, gang: Key) -> bool:
+        """A seat that one revision of a Deployment has left is for the next as well."""
+        if claim.gang == gang:
+            return True
+        theirs = self.statuses.get(claim.gang)
+        if (
+            claim.pod
+            or not theirs
+            or not theirs.vacated_at
+            or claim.gang.namespace != gang.namespace
+        ):
+            return False
+        return (own := self.status_of(gang)) is not None and own.workload == theirs.workload
+
     def _sits_on(self, gang: Key, node: Node) -> bool:
-        return any(claim.gang == gang for claim in self._claims_by_node.get(node.name, ()))
+        return any(self._is_for(claim, gang) for claim in self._claims_by_node.get(node.name, ()))
 
     @cached_property
     def _blamed_for_links(self) -> set[str | None]:
@@ -245,11 +266,6 @@ class Ledger:
             offered = node.allocatable.get(node.family.resource, 0) // UNIT
             totals[node.family] += max(len(node.inventory), offered)
         return totals
-
-    def claimed_pods(self) -> Iterator[tuple[Key, Pod]]:
-        """Pods that have a seat and are not bound yet, with their gang."""
-        for claims in self._claims_by_node.values():
-            yield from ((claim.gang, claim.pod) for claim in claims if claim.pod)
 
     def bind_in_flight(self, node: str, line: int) -> bool:
         return (node, line) in self._binds_in_flight
@@ -280,5 +296,19 @@ class Ledger:
                 yield from (Claim(victim.gang, seat, None) for seat in victim.destination)
 
 
+def _only_binds(status: GangStatus) -> GangStatus:
+    """Nobody decides for it any more, so what it holds or has earmarked would stay for ever."""
+    seats = tuple(seat for seat in status.claims if seat.pod_uid)
+    return GangStatus(phase=status.phase, attempt=status.attempt, seats=seats)
+
+
 def _room_taken(status: GangStatus | None) -> object:
-    return status and (status.claims, status.earmarks, status.reclaim, status.phase, status.attempt)
+    return status and (
+        status.claims,
+        status.earmarks,
+        status.reclaim,
+        status.phase,
+        status.attempt,
+        status.rolling,
+        status.vacated_at,
+    )

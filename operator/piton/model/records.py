@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from pydantic import ValidationError
@@ -16,6 +17,8 @@ from piton.api.terms import Terms
 from piton.api.workloads import BudgetSpec, BudgetStatus
 from piton.model.pod import whole_number
 from piton.model.selectors import Selector, from_label_selector
+
+NO_NODE_TO_MEASURE = "NoNodeToMeasure"
 
 
 def meta_of(raw: Json) -> ObjectMeta:
@@ -58,6 +61,10 @@ class Job:
         )
 
     @property
+    def waits_for_a_node(self) -> bool:
+        return any(each.reason == NO_NODE_TO_MEASURE for each in self.status.conditions)
+
+    @cached_property
     def finished(self) -> bool:
         ends = (each for each in self.status.conditions if each.type in ("Succeeded", "Failed"))
         return any(each.status == "True" for each in ends)

@@ -1,5 +1,6 @@
 """One gang at one moment: its group, its stored state and its pods, sorted by attempt."""
 
+import math
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,6 +27,8 @@ class Guest:
     """Its pods come and go, so one that ends or is deleted is no incident."""
     rolling: bool
     """An older or newer revision of its Deployment has pods too."""
+    has_successor: bool
+    """Its Deployment has a newer revision, which is to have the chips that this one gives up."""
     revision: int
     unranked: tuple[Pod, ...]
     """Pods that wait for a leaving pod's rank."""
@@ -98,6 +101,13 @@ class Roster:
         """Lower is placed and bound first."""
         role = self.terms.role_of(pod.rank or 0)
         return role.priority if role else 0, not pod.is_leader
+
+    @property
+    def starves_at(self) -> float:
+        status = self.status
+        if status.unplaceable or not status.waiting_since:
+            return math.inf
+        return status.waiting_since + self.options.starvation_seconds
 
     @property
     def minimum(self) -> int:

@@ -27,6 +27,7 @@ from piton.model.records import (
     PriorityClass,
     Service,
     Table,
+    owning_job,
 )
 from piton.model.reports import Report
 from piton.model.storage import Storage
@@ -81,6 +82,13 @@ class View:
 
     def is_ours(self, node: Node) -> bool:
         return self.settings.node_selector.items() <= node.labels.items()
+
+    def is_to_run(self, key: Key) -> bool:
+        group = self.groups.get(key)
+        if not group or not (job_key := owning_job(group.meta)):
+            return bool(group and not group.meta.terminating)
+        job = self.jobs.get(job_key)
+        return bool(job and not job.finished and not job.meta.terminating)
 
     def rules_of(self, group: Group) -> Rules:
         """A gang may outlive its Queue."""

@@ -12,7 +12,7 @@ from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.view import View
 from piton.model.wording import count, first_few
-from piton.policy.guests.sizing import is_automatic
+from piton.policy.guests.sizing import is_automatic, short_roles
 
 UNSUPPORTED = "UnsupportedConstraint"
 
@@ -20,6 +20,8 @@ INVALID = "InvalidJob"
 QUEUE_FULL = "QueueFull"
 NOT_ENOUGH_CHIPS = "NotEnoughChips"
 STRICT_PLACEMENT = "StrictPlacement"
+_QUEUE_NOT_FOUND, _QUEUE_CLOSED = "QueueNotFound", "QueueClosed"
+NOT_ADMITTED = (_QUEUE_NOT_FOUND, _QUEUE_CLOSED)
 NO_ROOM = (NOT_ENOUGH_CHIPS, "NoNodeFits", "NetworkTopology", STRICT_PLACEMENT)
 """Reasons that the end of other jobs can lift."""
 
@@ -38,6 +40,12 @@ def age_of(view: View, roster: Roster) -> tuple[float, float]:
 def precedence(view: View, roster: Roster) -> tuple[int, tuple[float, float], Key]:
     """Lower goes first: by priority, then by age."""
     return -priority_of(view, roster), age_of(view, roster), roster.key
+
+
+def has_its_minimum(roster: Roster) -> bool:
+    """Of pods that could be placed."""
+    short = roster.guest and short_roles(roster.group.spec, roster.candidates)
+    return len(roster.candidates) >= roster.minimum and not short
 
 
 def unsupported(constraints: Sequence[str]) -> Notice:
@@ -61,13 +69,13 @@ def queue_refusal(view: View, roster: Roster) -> Notice | None:
     if not queue:
         known = first_few(sorted(each.meta.name for each in view.queues)) or "none"
         return Notice(
-            reason="QueueNotFound",
+            reason=_QUEUE_NOT_FOUND,
             message=f"Queue {group.queue} does not exist (there are: {known}). Create it, or"
             f" change {queue_field}.",
         )
     if queue.state != "Open":
         message = f"Queue {group.queue} is {queue.state}. Open it, or use another queue."
-        return Notice(reason="QueueClosed", message=message)
+        return Notice(reason=_QUEUE_CLOSED, message=message)
     if "required" in str(queue.spec.affinity):
         return unsupported([f"the required affinity of Queue {group.queue}"])
     name = group.spec.priority_class_name

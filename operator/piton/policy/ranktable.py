@@ -46,7 +46,8 @@ def has_the_name(view: View, roster: Roster) -> bool:
     stored = view.table_of(roster.job)
     if not stored or stored.gang in (None, roster.key):
         return True
-    if not any(pod.is_live for pod in roster.current):
+    if not roster.seated:
+        # The table stays with pods that run until there are others to list.
         return False
     rivals = [pod for pod in view.pods.of_group(stored.gang or roster.key).values() if pod.is_live]
     theirs = view.set_behind(roster.key.namespace, rivals[0].meta.controller) if rivals else None
@@ -108,7 +109,10 @@ def _members(roster: Roster) -> list[_Member] | Notice:
     """The pods with devices, by rank."""
     pods = [pod for pod in roster.members() if pod.node and not pod.meta.terminating]
     # In a rolling update, the next pod may get chips only once this one has read its table.
-    size = len(roster.seated) if roster.guest and roster.guest.rolling else roster.terms.replicas
+    # And replicas that serve do not do without one while further ones find no room.
+    guest = roster.guest
+    is_all_for_now = guest and (guest.rolling or (guest.flexible and roster.status.backlog))
+    size = len(roster.seated) if is_all_for_now else roster.terms.replicas
     if roster.status.phase is not Phase.RUNNING or roster.retiring or len(pods) < max(size, 1):
         return WAITING
     members = []

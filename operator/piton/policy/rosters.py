@@ -1,5 +1,8 @@
 """The roster of any group, whoever makes its pods."""
 
+from contextlib import suppress
+from typing import cast
+
 from piton.api.base import Key
 from piton.model.ledger import Ledger
 from piton.model.records import owning_job
@@ -13,10 +16,22 @@ def roster_of(view: View, key: Key, now: float) -> Roster | None:
     group = view.groups.get(key)
     if not group or owning_job(group.meta):
         return Roster.of(view, key)
-    return guest_roster(view, group, now)
+    version, known = view.rosters.get(key, (None, None))
+    if version == view.pods.version_of(key):
+        return cast(Roster, known)
+    roster = guest_roster(view, group, now)
+    # Time alone frees the rank of a pod that will not leave.
+    if not any(pod.meta.terminating for pod in view.pods.of_group(key).values()):
+        view.rosters[key] = view.pods.version_of(key), roster
+    return roster
 
 
 def all_rosters(ledger: Ledger) -> dict[Key, Roster]:
     """As they were when the round began. Ask through `ledger.once`."""
-    rosters = (roster_of(ledger.view, group.meta.key, ledger.now) for group in ledger.view.groups)
-    return {roster.key: roster for roster in rosters if roster}
+    rosters = {}
+    for group in ledger.view.groups:
+        # One that trips a bug must not stop the others. Its own decision reports it.
+        with suppress(Exception):
+            if roster := roster_of(ledger.view, group.meta.key, ledger.now):
+                rosters[roster.key] = roster
+    return rosters

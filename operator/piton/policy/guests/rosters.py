@@ -45,7 +45,11 @@ def guest_roster(view: View, group: Group, now: float) -> Roster | None:
     present = [p for p in pods if is_present(p, flexible=flexible) and p.uid not in retiring]
     if sizing.is_automatic(group):
         size = sizing.size_of_automatic(view, owner_set, present or pods)
-        size = size if owner_set or present else size._replace(replicas=0)
+        if not owner_set:
+            # The last pods of a batch Job come without the company of those that have ended.
+            ended = sum(pod.phase == "Succeeded" for pod in pods)
+            minimum = max(size.minimum - ended, 1)
+            size = sizing.Size(max(len(present), minimum) if present else 0, minimum)
     else:
         size = sizing.size_of_declared(view, group, present)
     if not flexible:
@@ -61,13 +65,21 @@ def guest_roster(view: View, group: Group, now: float) -> Roster | None:
         minimum=size.minimum,
         flexible=flexible,
         rolling=size.rolling,
+        has_successor=any(
+            each.revision > owner_set.revision for each in view.replica_sets.revisions_of(owner_set)
+        )
+        if owner_set
+        else False,
         revision=owner_set.revision if owner_set else 0,
         unranked=ranking.unranked,
         ranks_free_at=ranking.awaited_until,
-        problem=problem or _unmet(group, owner_set, terms),
+        problem=problem or _unmet(group, owner_set, terms) or _outdated(owner_set, present, status),
         advice=(*advice.about_values(workload), *_advice(workload, owner_set, present)),
     )
     terms = terms.model_copy(update={"leader_rank": leader})
+    if not terms.layout and len(present) >= size.minimum:
+        least = sizing.by_need(group.spec, present)[: size.minimum]
+        terms = terms.model_copy(update={"least_units": sum(pod.demand.units for pod in least)})
     job = Key(key.namespace, name)
     return Roster(group, job, terms, workload.options, status, ranking.pods, guest)
 
@@ -135,9 +147,10 @@ def _workload(
     for pod in alike.values():
         labels |= {k: v for k, v in pod.meta.labels.items() if k in _INHERITED_LABELS}
         annotations |= {k: v for k, v in pod.meta.annotations.items() if k in options.ANNOTATIONS}
-    # Pods that do not exist yet are taken to be like the newest.
-    for pod in (*pods[:replicas], *list(pods[-1:]) * (replicas - len(pods))):
-        counts[pod.role, pod.demand] += 1
+    counts.update((pod.role, pod.demand) for pod in pods[:replicas])
+    for newest in pods[-1:]:
+        # Pods that do not exist yet are taken to be like it.
+        counts[newest.role, newest.demand] += max(replicas - len(pods), 0)
     parts = (
         Part(
             f"role {pod.role}" if pod.role else "the pod template",
@@ -186,6 +199,13 @@ def _unmet(group: Group, owner_set: PodSet | None, terms: Terms) -> Notice | Non
     if owner and owner.kind in sizing.SET_KINDS and sizing.is_automatic(group) and not owner_set:
         return Notice(reason=WAITING_FOR_PODS, message=f"Waiting to see {owner.kind} {owner.name}.")
     return None
+
+
+def _outdated(owner_set: PodSet | None, pods: Sequence[Pod], status: GangStatus) -> Notice | None:
+    """Its pods' watch may be ahead of its own, and then its minimum is larger than we know."""
+    if not owner_set or status.seats or len(pods) <= owner_set.replicas:
+        return None
+    return Notice(reason=WAITING_FOR_PODS, message="It has more pods than replicas just now.")
 
 
 def _advice(workload: Workload, owner_set: PodSet | None, pods: Sequence[Pod]) -> Iterator[str]:

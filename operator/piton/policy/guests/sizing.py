@@ -1,6 +1,7 @@
 """How many pods a guest is to have, and how many of them must start together."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from piton.api import names
@@ -34,9 +35,25 @@ def is_flexible(group: Group, pods: Sequence[Pod]) -> bool:
     return (is_automatic(group) and not lone_pod) or in_a_set
 
 
-def role_minimums(spec: PodGroupSpec) -> Mapping[str, int]:
+def _role_minimums(spec: PodGroupSpec) -> Mapping[str, int]:
     """As in Volcano, they count only if they are part of minMember."""
     return spec.min_task_member if sum(spec.min_task_member.values()) <= spec.min_member else {}
+
+
+def short_roles(spec: PodGroupSpec, pods: Iterable[Pod]) -> Counter[str]:
+    """How many more pods each role needs for its own minimum."""
+    return Counter(_role_minimums(spec)) - Counter(pod.role for pod in pods)
+
+
+def by_need(spec: PodGroupSpec, pods: Iterable[Pod]) -> list[Pod]:
+    """Those that the minimum cannot do without come first, and then the smallest."""
+    ordered = sorted(pods, key=lambda pod: (not pod.is_leader, pod.demand.units))
+    short, needed = short_roles(spec, []), set()
+    for pod in ordered if short else ():
+        if short[pod.role] > 0:
+            short[pod.role] -= 1
+            needed.add(pod.uid)
+    return sorted(ordered, key=lambda pod: pod.uid not in needed)
 
 
 def size_of_declared(view: View, group: Group, present: Sequence[Pod]) -> Size:

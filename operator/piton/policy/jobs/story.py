@@ -18,6 +18,7 @@ from piton.policy.jobs.conditions import WARNING, Fact
 from piton.policy.jobs.role_facts import budget_fact, sizes_fact
 
 WAITING_FOR_PODS = "WaitingForPods"
+NO_PODS_YET = Notice(reason=WAITING_FOR_PODS, message="Waiting for the job's pods to be created.")
 BACK_OFF = "BackOff"
 GANG_SCHEDULED, REPLACING = "GangScheduled", "ReplacingPods"
 PASSING_REASONS = (WAITING_FOR_PODS, REPLACING, "Binding", "Stopping", "Suspended")

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 from piton.api import names
@@ -70,14 +69,14 @@ class Workload:
 
     def terms(self, name: str, minimum: int, volumes: list[Json], layout: Layout | None) -> Terms:
         """Those that do not depend on who makes the pods."""
-        units = [part.demand.units for part in self.parts for _ in range(part.replicas)]
+        replicas = sum(part.replicas for part in self.parts)
         return Terms(
-            replicas=len(units),
+            replicas=replicas,
             shape="",
             revision="",
             resource=next((part.demand.resource for part in self.parts if part.chips), ""),
-            units=sum(units),
-            least_units=sum(units if layout else islice(units, minimum)),
+            units=self._units(replicas),
+            least_units=self._units(replicas if layout else minimum),
             distributed=self.device_pods > 1,
             kind=self.kind.name if self.kind else None,
             layout=layout,
@@ -87,6 +86,14 @@ class Workload:
             table_mounted=any(names.RANK_TABLE_PREFIX + name in str(v) for v in volumes),
             default_strategy=self.labels.get(names.SUB_HEALTHY_STRATEGY) != self.options.sub_health,
         )
+
+    def _units(self, pods: int) -> int:
+        """What the first so many pods ask for."""
+        total = 0
+        for part in self.parts:
+            total += min(part.replicas, pods) * part.demand.units
+            pods = max(pods - part.replicas, 0)
+        return total
 
     @cached_property
     def _wishes(self) -> Wishes:

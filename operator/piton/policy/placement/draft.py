@@ -11,7 +11,7 @@ from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.storage import Label
 from piton.policy.placement.census import Census
-from piton.policy.placement.fit import fit
+from piton.policy.placement.fit import NOT_SELECTED, fit
 from piton.policy.placement.mounts import Mounts
 from piton.policy.placement.needs import Needs, Objection, Offer
 from piton.policy.placement.neighbours import Company, Neighbours
@@ -55,6 +55,10 @@ class Draft:
         objections = {}
         for name, room in self.rooms.items():
             answer = self._ask(pod, company, room)
+            if pod.demand.mounts and isinstance(answer, Objection) and answer is not NOT_SELECTED:
+                # Freeing a node that its volume cannot reach would not help.
+                volumes = self._mounts.choose(pod, room.node)
+                answer = volumes if isinstance(volumes, Objection) else answer
             if objection := terrain.objection(room.node) if isinstance(answer, Offer) else answer:
                 objections[name] = objection
         return objections

@@ -1,13 +1,12 @@
 """The seats with which a waiting gang could start, within its queue's limits."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from piton.api.gang import Notice, Seat
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
-from piton.policy.guests.sizing import role_minimums
+from piton.policy.guests.sizing import by_need, short_roles
 from piton.policy.placement.history import strict_objection
 from piton.policy.placement.needs import Needs, needs_of
 from piton.policy.placement.search import seat_gang
@@ -36,14 +35,23 @@ def opening_seats(ledger: Ledger, roster: Roster) -> tuple[Seat, ...] | Notice:
 def least_seats(
     ledger: Ledger, roster: Roster, *, leanings: Mapping[str, int] | None = None
 ) -> tuple[Seat, ...]:
-    """For its minimum, in a supposition. With `leanings`, other queues' demand is left out."""
-    pods = _by_need(roster)[: roster.minimum]
-    if affordable(ledger, roster, pods, ever=leanings is not None)[1]:
+    """For its next pods, in a supposition. With `leanings`, other queues' demand is left out."""
+    pods = _next_pods(roster)
+    if not pods or affordable(ledger, roster, pods, ever=leanings is not None)[1]:
         return ()
     needs = _needs(roster, len(pods))
     trial = seat_gang(ledger, roster, pods, needs, leanings=leanings, to_explain=False)
     fits = trial.complete and not too_many_nodes(ledger, roster, trial.seats.values())
     return _by_rank(trial) if fits else ()
+
+
+def next_units(roster: Roster) -> int:
+    return sum(pod.demand.units for pod in _next_pods(roster))
+
+
+def _next_pods(roster: Roster) -> list[Pod]:
+    """Its minimum, or once that runs, one more."""
+    return _by_need(roster)[: max(roster.minimum - len(roster.seated), 1)]
 
 
 def _needs(roster: Roster, size: int) -> Needs:
@@ -54,27 +62,14 @@ def _by_rank(trial: Trial) -> tuple[Seat, ...]:
     return tuple(sorted(trial.seats.values(), key=lambda seat: seat.rank))
 
 
-def short_roles(roster: Roster, pods: Sequence[Pod]) -> dict[str, int]:
-    """How many more pods each role needs for its own minimum."""
-    minimums = role_minimums(roster.group.spec) if roster.guest else {}
-    return dict(Counter(minimums) - Counter(pod.role for pod in pods))
-
-
 def _by_need(roster: Roster) -> list[Pod]:
-    """Those that the minimum cannot do without come first."""
-    pods = sorted(roster.candidates, key=roster.turn_of)
-    if not (short := Counter(short_roles(roster, []))):
-        return pods
-    needed = set()
-    for pod in pods:
-        if short[pod.role] > 0:
-            short[pod.role] -= 1
-            needed.add(pod.uid)
-    return sorted(pods, key=lambda pod: pod.uid not in needed)
+    if roster.guest:
+        return by_need(roster.group.spec, roster.candidates)
+    return sorted(roster.candidates, key=roster.turn_of)
 
 
 def _is_enough(roster: Roster, seats: Mapping[str, Seat]) -> bool:
     """A guest's pods may differ in any way, and one that fits nowhere must not stop the rest."""
     if not roster.guest or len(seats) < roster.minimum:
         return False
-    return not short_roles(roster, [roster.pods[uid] for uid in seats])
+    return not short_roles(roster.group.spec, [roster.pods[uid] for uid in seats])

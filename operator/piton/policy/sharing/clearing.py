@@ -11,11 +11,11 @@ from piton.api.gang import GangStatus, Phase, Seat
 from piton.model.chips import BY_RESOURCE
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
-from piton.policy.placement.opening import least_seats
+from piton.policy.placement.opening import least_seats, next_units
 from piton.policy.recovery.eviction import given_up_at
 from piton.policy.rosters import all_rosters
+from piton.policy.sharing.aftermath import remaining, without
 from piton.policy.sharing.room import common_size, free_chips
-from piton.policy.sharing.standing import remaining, without
 from piton.policy.sharing.victims import Candidate
 
 # Each retry does without the victims that broke a rule.
@@ -38,7 +38,7 @@ class Clearing:
         """Without `ask`, for a waiting gang's minimum."""
         self._roster = roster
         least = partial(least_seats, roster=roster)
-        self._ask = ask or Ask(least, roster.terms.least_units, common_size(roster) or 1)
+        self._ask = ask or Ask(least, next_units(roster), common_size(roster) or 1)
         self._settled = ledger.derived(settled)
         self._tried: dict[frozenset[Candidate], tuple[Seat, ...]] = {}
 

@@ -6,6 +6,8 @@ from piton.api.gang import GangStatus, Phase, Reclaim, Seat
 from piton.api.settings import EvictionPolicy
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
+from piton.policy.guests.sizing import SET_KINDS
+from piton.policy.placement.opening import next_units
 from piton.policy.placement.search import relocate
 from piton.policy.recovery.holds import as_hold
 from piton.policy.sharing.clearing import Clearing
@@ -20,7 +22,7 @@ def defragment(ledger: Ledger, roster: Roster) -> Reclaim | None:
     resource = roster.terms.resource
     if not ledger.rebalancing or not is_within_share(ledger, roster):
         return None
-    if free_units(ledger, roster.key, resource) < roster.terms.least_units:
+    if free_units(ledger, roster.key, resource) < next_units(roster):
         return None
     standing, clearing = standing_of(ledger, resource), Clearing(ledger, roster)
     tier = standing.pools[roster.group.queue].rules.tier
@@ -52,8 +54,9 @@ def defragment(ledger: Ledger, roster: Roster) -> Reclaim | None:
 
 
 def _can_move(candidate: Candidate) -> bool:
-    """A pod that no controller would make again cannot be moved, only lost."""
-    remade = all(pod.meta.controller for pod in candidate.pods)
+    """Other controllers would not make the pods again, or would count the move as a failure."""
+    owners = (pod.meta.controller for pod in candidate.pods)
+    remade = not candidate.roster.guest or all(each and each.kind in SET_KINDS for each in owners)
     return not (candidate.spare or candidate.ranks) and remade and candidate.roster.is_settled
 
 

@@ -1,12 +1,12 @@
 """How many more pods a gang's queue allows it, and why no more."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from piton.api import names
 from piton.api.base import Key
-from piton.api.gang import Notice, Phase, Seat
+from piton.api.gang import GangStatus, Notice, Phase, Seat
 from piton.api.quantity import UNIT, format_quantity
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
@@ -14,8 +14,11 @@ from piton.model.queues import Queue
 from piton.model.roster import Roster
 from piton.model.wording import count, first_few
 from piton.policy.admission import NOT_ENOUGH_CHIPS, QUEUE_FULL
+from piton.policy.sharing.aftermath import remaining
 from piton.policy.sharing.room import free_units
-from piton.policy.sharing.standing import remaining, standing_of, use_of
+from piton.policy.sharing.standing import standing_of, use_of
+
+_NOTHING = GangStatus()
 
 _Limit = tuple[int, Notice]
 """How many of the pods it allows, and what to say if that is not all."""
@@ -35,6 +38,7 @@ def affordable(
     # A gang that is recovering only gets back what it had.
     if roster.terms.resource and not roster.status.is_recovering:
         limits += [] if ever else _borrowing(ledger, roster, queue, pods)
+        limits += [] if ever else _beyond_the_minimum(ledger, roster, queue, pods)
         limits += _guarantees(ledger, roster, pods)
     allowed, notice = min(limits, key=lambda limit: limit[0], default=(len(pods), None))
     return allowed, notice if allowed < len(pods) else None
@@ -69,43 +73,64 @@ def _capability(
     used = _queue_use(ledger, roster) if caps else Counter[str]()
     for resource, cap, field in caps:
         amounts = [dict(pod.demand.requests, pods=UNIT).get(resource, 0) for pod in pods]
+        noun = "pod" if (resource, sum(amounts)) == ("pods", UNIT) else resource
+        remedy = "Wait for its other jobs, or raise" if used[resource] else "Raise"
         message = (
-            f"Needs {format_quantity(sum(amounts))} {resource}; Queue {queue.name} allows"
+            f"Needs {format_quantity(sum(amounts))} {noun}; Queue {queue.name} allows"
             f" {format_quantity(cap)} and uses {format_quantity(used[resource])}."
-            f" Wait for its other jobs, or raise its {field}."
+            f" {remedy} its {field}."
         )
         yield _within(amounts, cap - used[resource]), Notice(reason=QUEUE_FULL, message=message)
 
 
 def _queue_use(ledger: Ledger, asking: Roster) -> Counter[str]:
-    """A hard cap counts a pod until it is gone."""
-    view, total = ledger.view, Counter[str]()
-    seated: dict[Key, list[Pod]] = {}
-    for gang, pod in ledger.claimed_pods():
-        seated.setdefault(gang, []).append(pod)
-    for group in (each for each in view.groups if each.queue == asking.group.queue):
-        key, used = group.meta.key, Counter[str]()
-        status = asking.status if key == asking.key else ledger.statuses.get(key)
-        present = (p for p in view.pods.of_group(key).values() if p.uid not in ledger.gone)
-        for pod in (*(each for each in present if each.occupies_node), *seated.get(key, ())):
+    totals, by_gang = ledger.derived(_charges)
+    others = totals.get(asking.group.queue, Counter()) - by_gang.get(asking.key, Counter())
+    # What is only kept for it is about to become the pods that it asks for, or recovers with.
+    own = _of_pods(ledger, asking.key, asking.status)
+    return (
+        others
+        + own
+        + _of_spares(ledger, () if asking.status.is_recovering else asking.status.spares)
+    )
+
+
+def _charges(ledger: Ledger) -> tuple[dict[str, Counter[str]], dict[Key, Counter[str]]]:
+    """By queue and by gang. Unlike a share, a hard cap counts a pod until it is gone."""
+    totals: dict[str, Counter[str]] = {}
+    by_gang = {}
+    for group in ledger.view.groups:
+        key, status = group.meta.key, ledger.statuses.get(group.meta.key) or _NOTHING
+        used = _of_pods(ledger, key, status)
+        for seat in status.reclaim.seats if status.reclaim and not status.seats else ():
+            used.update(seat.requests or {}, pods=UNIT)
+        # A gang keeps its part through a restart, as it keeps its nodes.
+        if status.is_recovering and (status.seats or status.phase is Phase.STOPPING):
+            used |= Counter(group.spec.min_resources | {"pods": group.spec.min_member * UNIT})
+        if used := used + _of_spares(ledger, status.spares):
+            by_gang[key] = used
+            totals.setdefault(group.queue, Counter()).update(used)
+    return totals, by_gang
+
+
+def _of_pods(ledger: Ledger, gang: Key, status: GangStatus) -> Counter[str]:
+    seated, used = {seat.pod_uid for seat in status.claims}, Counter[str]()
+    for pod in ledger.view.pods.of_group(gang).values():
+        placed = pod.occupies_node or (not pod.node and pod.uid in seated)
+        if placed and pod.uid not in ledger.gone:
             used.update(dict(pod.demand.requests), pods=UNIT)
-        if status and key != asking.key:
-            for seat in status.reclaim.seats if status.reclaim else ():
-                used.update(seat.requests or {}, pods=UNIT)
-            # A gang keeps its share through a restart, as it keeps its nodes.
-            holding = status.seats or status.phase is Phase.STOPPING
-            if status.is_recovering and holding:
-                used |= Counter(group.spec.min_resources | {"pods": group.spec.min_member * UNIT})
-        # The gang's own spares are what it recovers onto.
-        if status and not (key == asking.key and status.is_recovering):
-            for seat in status.spares:
-                if node := view.nodes.named(seat.node):
-                    used[node.family.resource] += len(seat.chips) * UNIT
-        total.update(used)
-    return total
+    return used
 
 
-def _others_hold(ledger: Ledger, roster: Roster, held_by_all: int) -> int:
+def _of_spares(ledger: Ledger, spares: Iterable[Seat]) -> Counter[str]:
+    used = Counter[str]()
+    for seat in spares:
+        if node := ledger.view.nodes.named(seat.node):
+            used[node.family.resource] += len(seat.chips) * UNIT
+    return used
+
+
+def use_besides_holds(ledger: Ledger, roster: Roster, held_by_all: int) -> int:
     """What is only kept for this gang is about to become the pods that it asks for."""
     standing = standing_of(ledger, roster.terms.resource)
     own = roster.status
@@ -126,7 +151,7 @@ def _allotment(
         for key, each in standing.rosters.items()
         if key.namespace == user and each.group.queue == queue.name
     )
-    held, amounts = _others_hold(ledger, roster, sum(theirs)), [p.demand.units for p in pods]
+    held, amounts = use_besides_holds(ledger, roster, sum(theirs)), [p.demand.units for p in pods]
     message = (
         f"Needs {count(sum(amounts), 'chip')}; Queue {queue.name} allows each namespace {most}, and"
         f" {user} holds {held}. Wait for its other jobs, or raise {names.MAX_ALLOTMENT}."
@@ -141,12 +166,33 @@ def _borrowing(
         return
     resource, amounts = roster.terms.resource, [pod.demand.units for pod in pods]
     share = standing_of(ledger, resource).shares[queue.name]
-    held = _others_hold(ledger, roster, use_of(ledger, resource).get(queue.name, 0))
+    held = use_besides_holds(ledger, roster, use_of(ledger, resource).get(queue.name, 0))
+    if not held and roster.starves_at <= ledger.now:
+        # Two queues whose gangs each exceed their share would otherwise both wait for ever.
+        return
     message = (
         f"Needs {count(sum(amounts), 'chip')}; Queue {queue.name} may use {limit} above its share."
         f" Wait for its other jobs, or raise its {names.BORROWING_LIMIT}."
     )
     yield _within(amounts, share + limit - held), Notice(reason="BorrowingLimit", message=message)
+
+
+def _beyond_the_minimum(
+    ledger: Ledger, roster: Roster, queue: Queue, pods: Sequence[Pod]
+) -> Iterator[_Limit]:
+    """A gang is evicted whole. If its further pods borrowed, the lender would evict it in turn."""
+    needed = max(roster.minimum - len(roster.seated), 0)
+    if not (ledger.view.settings.preemption and queue.rules.is_fair) or needed >= len(pods):
+        return
+    resource, amounts = roster.terms.resource, [pod.demand.units for pod in pods]
+    standing, use = standing_of(ledger, resource), use_of(ledger, resource)
+    shares, wanted = standing.shares, standing.demands
+    if short := sorted(
+        q for q in shares if q != queue.name and use.get(q, 0) < min(shares[q], wanted[q])
+    ):
+        left = shares[queue.name] - use_besides_holds(ledger, roster, use.get(queue.name, 0))
+        message = f"Queue {queue.name} has had its share, and Queue {first_few(short)} has not."
+        yield max(needed, _within(amounts, left)), Notice(reason="OverShare", message=message)
 
 
 def _guarantees(ledger: Ledger, roster: Roster, pods: Sequence[Pod]) -> Iterator[_Limit]:

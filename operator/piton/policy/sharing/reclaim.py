@@ -9,9 +9,11 @@ from piton.model.fences import job_name
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.wording import first_few
+from piton.policy.placement.opening import next_units
 from piton.policy.recovery.holds import as_hold
 from piton.policy.rosters import all_rosters
 from piton.policy.sharing.clearing import Clearing
+from piton.policy.sharing.limits import use_besides_holds
 from piton.policy.sharing.standing import Standing, standing_of, use_of
 from piton.policy.sharing.victims import Candidate, below_due, evictable, in_order, over_budget
 
@@ -20,24 +22,25 @@ def may_evict(ledger: Ledger, roster: Roster) -> bool:
     view = ledger.view
     if not view.settings.preemption or not roster.terms.resource:
         return False
+    if roster.guest and roster.guest.rolling:
+        # The revision that it replaces is about to give back as many chips.
+        return False
     named = view.priority_classes.named(roster.group.spec.priority_class_name)
     if (named and not named.preempts) or not all(pod.preempts for pod in roster.candidates):
         return False
-    if ledger.now < view.epochs.stable_at:
-        ledger.look_again_at(view.epochs.stable_at)
-        return False
     standing = standing_of(ledger, roster.terms.resource)
+    if ledger.now < (calm_until := max(view.epochs.stable_at, standing.provisional_until)):
+        ledger.look_again_at(calm_until)
+        return False
     # While most nodes are silent, what we think is in use cannot be trusted.
-    settled = not standing.is_provisional and not view.liveness.braking
-    return settled and roster.key in standing.claimants
+    return not view.liveness.braking and roster.key in standing.claimants
 
 
 def is_within_share(ledger: Ledger, roster: Roster) -> bool:
     """A gang that would itself be borrowing never evicts another queue's work."""
     standing, queue = standing_of(ledger, roster.terms.resource), roster.group.queue
-    own = standing.held(roster.key, ledger.statuses.get(roster.key))
-    used = use_of(ledger, standing.resource).get(queue, 0) - own
-    return used + roster.terms.least_units <= standing.shares[queue]
+    used = use_besides_holds(ledger, roster, use_of(ledger, standing.resource).get(queue, 0))
+    return used + next_units(roster) <= standing.shares[queue]
 
 
 def reclaim(ledger: Ledger, roster: Roster) -> Reclaim | None:

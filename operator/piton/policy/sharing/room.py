@@ -38,7 +38,10 @@ def surely_lacks_chips(ledger: Ledger, roster: Roster) -> bool:
     status, size = roster.status, common_size(roster)
     if not size:
         return False
-    resource, is_newcomer = roster.terms.resource, not (status.claims or status.earmarks)
+    resource, is_newcomer = (
+        roster.terms.resource,
+        not (status.claims or status.earmarks or (roster.guest and roster.guest.revision > 1)),
+    )
     if (
         is_newcomer
         and not status.is_recovering

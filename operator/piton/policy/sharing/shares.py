@@ -153,15 +153,17 @@ def _first_come(
         taken[job.queue] += job.used
         by_user[job.queue, job.user] += job.used
     for job in jobs:
-        pool, more = tier[job.queue], max(job.full - job.used, 0)
-        total, allotment = taken[job.queue] + more, pool.rules.max_allotment
-        extra = max(total - shares[job.queue], 0)
-        allowed = allotment is None or by_user[job.queue, job.user] + more <= allotment
-        if allowed and extra <= left and _capped(pool, total) == total:
-            taken[job.queue] = total
-            by_user[job.queue, job.user] += more
-            shares[job.queue] += extra
-            left -= extra
+        pool, allotment = tier[job.queue], tier[job.queue].rules.max_allotment
+        for more in (max(size - job.used, 0) for size in (job.full, job.minimum)):
+            total = taken[job.queue] + more
+            extra = max(total - shares[job.queue], 0)
+            allowed = allotment is None or by_user[job.queue, job.user] + more <= allotment
+            if allowed and extra <= left and _capped(pool, total) == total:
+                taken[job.queue] = total
+                by_user[job.queue, job.user] += more
+                shares[job.queue] += extra
+                left -= extra
+                break
     return shares
 
 

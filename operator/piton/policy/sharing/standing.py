@@ -1,7 +1,7 @@
 """Where every queue and gang stands in this round: what there is, who wants it, who has it."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 from piton.api.base import Key
@@ -11,13 +11,15 @@ from piton.model.chips import BY_RESOURCE
 from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.roster import Roster
-from piton.policy.admission import age_of, priority_of
+from piton.policy.admission import age_of, has_its_minimum, priority_of
 from piton.policy.jobs.story import BACK_OFF, WAITING_FOR_PODS
 from piton.policy.rosters import all_rosters
+from piton.policy.sharing.aftermath import remaining
 from piton.policy.sharing.line import line_up
 from piton.policy.sharing.shares import Claimant, Pool, job_shares, queue_shares
 
 _ACTIVE = (Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
+_TRIED_WITHIN_SECONDS = 10
 _UNTRIED = ("", WAITING_FOR_PODS)
 
 
@@ -33,6 +35,13 @@ class Standing:
     @cached_property
     def shares(self) -> dict[str, int]:
         return queue_shares(self._capacity(), self.pools, self.claimants.values())
+
+    @cached_property
+    def demands(self) -> Counter[str]:
+        demands = Counter[str]()
+        for each in self.claimants.values():
+            demands[each.queue] += each.full
+        return demands
 
     @cached_property
     def due(self) -> dict[Key, int]:
@@ -51,7 +60,8 @@ class Standing:
     @cached_property
     def by_seniority(self) -> list[Key]:
         """The waiting gangs by tier, priority and age, whatever their queues' shares."""
-        ranked = sorted(self.line, key=lambda c: (self.pools[c.queue].rules.standing, c.precedence))
+        waiting = (c for c in self.claimants.values() if self.rosters[c.key].status.waiting_since)
+        ranked = sorted(waiting, key=lambda c: (self.pools[c.queue].rules.standing, c.precedence))
         return [each.key for each in ranked]
 
     @cached_property
@@ -72,9 +82,11 @@ class Standing:
         return {(each.queue, each.user): each.priority for each in highest_first}
 
     @cached_property
-    def is_provisional(self) -> bool:
+    def provisional_until(self) -> float:
         """A gang that has not been tried yet may turn out to fit no cluster, and claim nothing."""
-        return any(_is_new(self.rosters[key]) for key in self.claimants)
+        new = (self.rosters[key] for key in self.claimants if _is_new(self.rosters[key]))
+        made_at = (pod.meta.creation_timestamp for each in new for pod in each.candidates)
+        return max(made_at, default=0) + _TRIED_WITHIN_SECONDS
 
     @cached_property
     def pools(self) -> dict[str, Pool]:
@@ -105,11 +117,12 @@ class Standing:
     def _claimant(self, roster: Roster) -> Claimant:
         view, terms, status = self._ledger.view, roster.asked, roster.status
         spares = sum(len(seat.chips) for seat in status.spares)
+        done = sum(pod.demand.units for pod in roster.current if pod.phase == "Succeeded")
         return Claimant(
             key=roster.key,
             queue=roster.group.queue,
-            minimum=terms.least_units,
-            full=terms.units + spares,
+            minimum=max(terms.least_units - done, 0),
+            full=0 if done and done >= roster.terms.units else terms.units + spares - done,
             used=self.held(roster.key, status),
             priority=priority_of(view, roster),
             age=age_of(view, roster),
@@ -179,33 +192,6 @@ def use_of(ledger: Ledger, resource: str) -> Mapping[str, int]:
     return uses[resource]
 
 
-def remaining(ledger: Ledger) -> Mapping[Key, GangStatus]:
-    """Each gang as it will be once it has given up what it has been asked for."""
-    return ledger.derived(_remaining)
-
-
-def without(status: GangStatus, spare: str | None, ranks: Collection[int]) -> GangStatus:
-    """A gang that has given up one warm spare, some pods, or else everything."""
-    if ranks:
-        kept = tuple(seat for seat in status.seats if seat.rank not in ranks)
-        return status.model_copy(update={"seats": kept})
-    if spare:
-        kept = tuple(seat for seat in status.spares if seat.node != spare)
-        return status.model_copy(update={"spares": kept})
-    return GangStatus(phase=Phase.WAITING, attempt=status.attempt + 1)
-
-
-def _remaining(ledger: Ledger) -> dict[Key, GangStatus]:
-    statuses = dict(ledger.statuses)
-    for reclaim in (each.reclaim for each in ledger.statuses.values() if each.reclaim):
-        for victim in reclaim.victims:
-            if (status := statuses.get(victim.gang)) and status.attempt == victim.attempt:
-                left = without(status, victim.spare, victim.ranks)
-                moved = {"seats": victim.destination} if victim.destination else {}
-                statuses[victim.gang] = left.model_copy(update=moved)
-    return statuses
-
-
 def _standings(_: Ledger) -> dict[str, Standing]:
     return {}
 
@@ -242,5 +228,5 @@ def _is_to_be_sized(roster: Roster) -> bool:
 def _is_new(roster: Roster) -> bool:
     status = roster.status
     untried = status.phase in (Phase.PENDING, Phase.WAITING) and status.reason in _UNTRIED
-    ready = len(roster.candidates) >= roster.minimum and not (roster.guest and roster.guest.problem)
-    return untried and ready and not (status.incidents and status.incidents[-1].is_open)
+    ready = untried and has_its_minimum(roster) and not (roster.guest and roster.guest.problem)
+    return ready and not (status.incidents and status.incidents[-1].is_open)

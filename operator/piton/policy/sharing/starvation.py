@@ -1,28 +1,24 @@
 """A gang that has waited too long has the nodes that are nearest to empty set aside for it."""
 
-import math
-
-from piton.api.gang import GangStatus, Phase
+from piton.api.gang import GangStatus
 from piton.model.ledger import Ledger
+from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.admission import NO_ROOM
+from piton.policy.guests.sizing import SET_KINDS
 from piton.policy.placement.opening import least_seats
 from piton.policy.sharing.standing import standing_of
-
-
-def starves_at(roster: Roster) -> float:
-    status = roster.status
-    if status.unplaceable or not status.waiting_since:
-        return math.inf
-    return status.waiting_since + roster.options.starvation_seconds
 
 
 def could_ever_fit(ledger: Ledger, roster: Roster) -> bool:
     return bool(least_seats(ledger.once(_emptied), roster, leanings={}))
 
 
-def earmarks(ledger: Ledger, roster: Roster) -> tuple[str, ...]:
-    """Chosen afresh each time, so that a node which has emptied takes the place of a busy one."""
+def earmarks(ledger: Ledger, roster: Roster) -> tuple[str, ...] | None:
+    """Chosen afresh each time, so that a node which has emptied takes the place of a busy one.
+
+    None if no drain would make room.
+    """
     if not _is_starved(ledger, roster, roster.status) or _is_outranked(ledger, roster):
         return ()
     busy, marked = ledger.fences.chips_given(besides=roster.key), set(roster.status.earmarks)
@@ -30,14 +26,15 @@ def earmarks(ledger: Ledger, roster: Roster) -> tuple[str, ...]:
         taken = max(busy[node.name], len(ledger.view.pods.tenancy(node.name).used))
         # Between equals, the earmark stays where it is.
         busy[node.name] = 2 * taken + (node.name not in marked)
-    seats = least_seats(ledger.once(_emptied), roster, leanings=busy)
+    seats = least_seats(ledger.once(_drained), roster, leanings=busy)
+    if not seats:
+        return None
     with_devices = {pod.uid for pod in roster.candidates if pod.demand.units}
     return tuple(sorted({seat.node for seat in seats if seat.pod_uid in with_devices}))
 
 
 def _is_starved(ledger: Ledger, roster: Roster, status: GangStatus) -> bool:
-    lacks_room = status.phase is Phase.WAITING and status.reason in NO_ROOM
-    return lacks_room and not status.reclaim and starves_at(roster) <= ledger.now
+    return status.wait_reason in NO_ROOM and not status.reclaim and roster.starves_at <= ledger.now
 
 
 def _is_outranked(ledger: Ledger, asking: Roster) -> bool:
@@ -47,13 +44,25 @@ def _is_outranked(ledger: Ledger, asking: Roster) -> bool:
         if key == asking.key:
             return False
         other = standing.rosters[key]
-        if _is_starved(ledger, other, ledger.status_of(key) or other.status):
+        status = ledger.status_of(key) or other.status
+        if _is_starved(ledger, other, status) and not status.outlasted:
             return True
     return True
 
 
 def _emptied(ledger: Ledger) -> Ledger:
     """As if every job had ended. What other schedulers run without chips, such as agents, stays."""
+    statuses = dict.fromkeys(ledger.statuses, GangStatus())
+    return ledger.supposing(statuses, {pod.uid for pod in _workers(ledger)}, reserving_anew=True)
+
+
+def _drained(ledger: Ledger) -> Ledger:
+    """As it would be after waiting long enough. The replicas of a service never end."""
+    owners = ((pod, pod.meta.controller) for pod in _workers(ledger))
+    ending = {p.uid for p, owner in owners if not (owner and owner.kind in SET_KINDS and p.is_live)}
+    return ledger.supposing(dict.fromkeys(ledger.statuses, GangStatus()), ending)
+
+
+def _workers(ledger: Ledger) -> list[Pod]:
     ours = ledger.view.settings.scheduler_name
-    jobs = {pod.uid for pod in ledger.view.pods if pod.demand.units or pod.scheduler == ours}
-    return ledger.supposing(dict.fromkeys(ledger.statuses, GangStatus()), jobs)
+    return [pod for pod in ledger.view.pods if pod.demand.units or pod.scheduler == ours]

@@ -2,14 +2,16 @@
 
 import math
 
+from piton.api.base import Key
 from piton.api.gang import Notice, Phase
 from piton.model.chips import BY_RESOURCE
 from piton.model.fences import job_name
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
+from piton.model.wording import count
 from piton.policy.admission import QUEUE_FULL, precedence
+from piton.policy.rosters import all_rosters
 from piton.policy.sharing.standing import standing_of, use_of
-from piton.policy.sharing.starvation import starves_at
 
 _NOT_STARTED = (Phase.PENDING, Phase.WAITING)
 
@@ -21,6 +23,9 @@ def turn_of(ledger: Ledger, roster: Roster) -> Turn:
     status, order = roster.status, precedence(ledger.view, roster)
     if status.phase is Phase.RUNNING and not status.replacing:
         # A job that waits has a better use for a node than one that wants it as a spare.
+        is_due = status.rolling or status.reclaim or status.earmarks
+        if roster.candidates and (is_due or _is_within_share(ledger, roster)):
+            return 1, 1, order
         if roster.unseated or roster.terms.replicas < roster.asked.replicas:
             return 3, 0, order
         return (4 if len(status.spares) < roster.options.spare_nodes else 0), 0, order
@@ -28,6 +33,8 @@ def turn_of(ledger: Ledger, roster: Roster) -> Turn:
         return 0, 0, order
     if status.reclaim or status.earmarks:
         return 1, 0, order
+    if roster.guest and roster.guest.rolling:
+        return 1, 1, order
     has_pods = len(roster.candidates) >= roster.minimum
     if not roster.terms.resource or not (has_pods or roster.terms.elastic):
         return 2, math.inf, order
@@ -43,22 +50,41 @@ def held_behind(ledger: Ledger, roster: Roster) -> Notice | None:
     capped = queue.spec.capability or (rules.max_processes, rules.max_instances) != (None, None)
     if not (rules.in_strict_order or capped):
         return None
-    standing, own = standing_of(ledger, roster.terms.resource), precedence(view, roster)
-    for key in standing.lines_by_queue.get(queue.name, ()):
-        other = standing.rosters[key]
-        status = ledger.status_of(key) or other.status
-        if status.phase not in _NOT_STARTED or precedence(view, other) >= own:
-            continue
-        due = starves_at(other) if status.reason == QUEUE_FULL else math.inf
-        if rules.in_strict_order and not status.unplaceable:
-            why = f"Queue {queue.name} has dequeueStrategy fifo"
-        elif due <= ledger.now:
-            why = f"it has waited long for room in Queue {queue.name}"
-        else:
-            ledger.look_again_at(due if due < math.inf else None)
-            continue
-        return Notice(reason="QueueOrder", message=f"Job {job_name(view, key)} goes first: {why}.")
+    own = precedence(view, roster)
+    for other in ledger.once(_blockers).get((queue.name, roster.terms.resource), ()):
+        status = ledger.status_of(other.key) or other.status
+        if precedence(view, other) >= own:
+            break
+        if status.phase in _NOT_STARTED and not status.unplaceable:
+            strict = f"Queue {queue.name} has dequeueStrategy fifo" if rules.in_strict_order else ""
+            why = strict or f"it has waited long for room in Queue {queue.name}"
+            message = f"Job {job_name(view, other.key)} goes first: {why}."
+            return Notice(reason="QueueOrder", message=message)
     return None
+
+
+def _blockers(ledger: Ledger) -> dict[tuple[str, str], list[Roster]]:
+    """By queue and resource, first first: the waiting gangs that younger ones may not pass."""
+    view, found = ledger.view, dict[tuple[str, str], list[Roster]]()
+    waiting = (r for r in ledger.once(all_rosters).values() if r.status.phase in _NOT_STARTED)
+    for each in sorted(waiting, key=lambda roster: precedence(view, roster)):
+        resource, is_capped = each.terms.resource, each.status.reason == QUEUE_FULL
+        if is_capped and each.starves_at < math.inf:
+            ledger.look_again_at(each.starves_at)
+        blocks = view.rules_of(each.group).in_strict_order or (
+            is_capped and each.starves_at <= ledger.now
+        )
+        if blocks and resource and each.key in standing_of(ledger, resource).claimants:
+            found.setdefault((each.group.queue, resource), []).append(each)
+    return found
+
+
+def _is_within_share(ledger: Ledger, roster: Roster) -> bool:
+    """With one more of its pods."""
+    if not (resource := roster.terms.resource):
+        return False
+    used = use_of(ledger, resource).get(roster.group.queue, 0) + roster.candidates[0].demand.units
+    return used <= standing_of(ledger, resource).shares[roster.group.queue]
 
 
 def place_in_line(ledger: Ledger, roster: Roster) -> str:
@@ -66,18 +92,36 @@ def place_in_line(ledger: Ledger, roster: Roster) -> str:
     if not resource:
         return ""
     standing = standing_of(ledger, resource)
-    line = [
-        key
-        for key in standing.lines_by_queue.get(queue, ())
-        if key == roster.key or _still_waits(ledger, standing.rosters[key])
-    ]
-    unit = "chips" if resource in BY_RESOURCE else resource
-    used, share = use_of(ledger, resource).get(queue, 0), standing.shares[queue]
-    figures = f"Queue {queue}, which uses {used} {unit} and has a share of {share}."
+    places = ledger.derived(_places)
+    if (resource, queue) not in places:
+        line = (
+            key
+            for key in standing.lines_by_queue.get(queue, ())
+            if _still_waits(ledger, standing.rosters[key])
+        )
+        places[resource, queue] = {key: number for number, key in enumerate(line, start=1)}
+    figures = queue_figures(ledger, roster)
     if roster.status.unplaceable:
         return f"It would not fit even if all other jobs ended, so it holds up nobody in {figures}"
-    line += [] if roster.key in line else [roster.key]
-    return f"It is number {line.index(roster.key) + 1} of {len(line)} waiting in {figures}"
+    waiting = len(places[resource, queue])
+    place = places[resource, queue].get(roster.key, waiting + 1)
+    return f"It is number {place} of {max(waiting, place)} waiting in {figures}"
+
+
+def queue_figures(ledger: Ledger, roster: Roster) -> str:
+    resource, queue = roster.terms.resource, roster.group.queue
+    if not resource:
+        return ""
+    used, share = (
+        use_of(ledger, resource).get(queue, 0),
+        standing_of(ledger, resource).shares[queue],
+    )
+    amount = count(used, "chip") if resource in BY_RESOURCE else f"{used} {resource}"
+    return f"Queue {queue}, which uses {amount} and has a share of {share}."
+
+
+def _places(_: Ledger) -> dict[tuple[str, str], dict[Key, int]]:
+    return {}
 
 
 def is_counted(ledger: Ledger, roster: Roster) -> bool:

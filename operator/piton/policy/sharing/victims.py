@@ -13,7 +13,8 @@ from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.model.selectors import matches
-from piton.policy.sharing.standing import Standing, remaining
+from piton.policy.sharing.aftermath import remaining
+from piton.policy.sharing.standing import Standing
 
 
 @dataclass(frozen=True, eq=False)
