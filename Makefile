@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo demo-training test lint bench crds
+.PHONY: demo demo-training test test-live test-decisions lint bench crds
 
 demo: $(INSTALLED)
 	@$(BIN)/python scripts/demo.py
@@ -11,8 +11,19 @@ demo: $(INSTALLED)
 demo-training: $(INSTALLED)
 	@$(BIN)/python scripts/demo_training.py
 
+# The pure tests need a core, and the others mostly wait for a control plane, so they overlap.
 test: $(INSTALLED)
+ifdef ARGS
 	$(BIN)/pytest $(ARGS)
+else
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going test-live test-decisions
+endif
+
+test-live: $(INSTALLED)
+	$(BIN)/pytest --ignore tests/decisions
+
+test-decisions: $(INSTALLED)
+	nice -n 19 $(BIN)/pytest -q tests/decisions
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -1,4 +1,7 @@
-"""Train a real model twice on the sandbox, once through four faults, and compare the weights."""
+"""Train a real model twice on the sandbox, once through four faults, and compare the weights.
+
+Then train it as an elastic job, through the death and return of a node.
+"""
 
 import asyncio
 import hashlib
@@ -59,8 +62,10 @@ class Run:
     async def kubectl(self, *args: str, stdin: str | None = None) -> str:
         return await self.sandbox.kubectl("--namespace", self.namespace, *args, stdin=stdin)
 
-    async def submit(self, programs: Path, step_seconds: float) -> None:
+    async def submit(self, programs: Path, step_seconds: float, *, elastic: bool = False) -> None:
         job = yaml.safe_load((EXAMPLE / "job.yaml").read_text())
+        if elastic:
+            job["metadata"]["annotations"] = {"piton.sh/elastic": "true"}
         pod = job["spec"]["replicaSpecs"]["Master"]["template"]["spec"]  # the workers' too
         pod["volumes"][-1]["hostPath"]["path"] = str(self.checkpoints)
         changes = {
@@ -248,13 +253,34 @@ async def suffer_four_faults(run: Run) -> None:
     expect_no_loss(run, outcome)
 
 
+async def shrink_and_grow(run: Run) -> None:
+    async def resumes_with(pods: int) -> None:
+        starts = len(run.starts())
+        await run.until("training to resume", lambda _: len(run.starts()) > starts)
+        sizes = len(await run.members()), run.logged(r"among (\d+) ranks")[-1]
+        expect(sizes == (pods, pods), f"it trains on {pods} pods, after step {run.starts()[-1]}")
+
+    await resumes_with(3)
+    await run.until("a checkpoint", lambda _: run.step() > CHECKPOINT_STEPS)
+    node = (await run.members())[1].node
+    print(f"    step {run.step()}: {node} dies, and there is no spare")
+    await run.sandbox.kill_machine(node)
+    await resumes_with(2)
+    print(f"    step {run.step()}: {node} returns")
+    await run.sandbox.revive_machine(node)
+    await resumes_with(3)
+    saved = run.logged(r"saved step (\d+) on SIGTERM")[-1:]
+    expect(saved == run.starts()[-1:], "growing lost no step")
+    await run.weights()
+
+
 async def demo(storage: Path) -> None:
     heading("Starting a sandbox whose pods really run, with seven simulated nodes")
     sandbox = Sandbox(progress=lambda line: print(f"    {line}", flush=True), processes=True)
     async with sandbox:
         programs = await sandbox.install(*PACKAGES)
         await sandbox.add_nodes(7)
-        await sandbox.start_operator()
+        await sandbox.start_operator("--growth-seconds", "2")
 
         heading(f"Training for {STEPS} steps, undisturbed")
         calm = Run(sandbox, "undisturbed", storage)
@@ -272,6 +298,13 @@ async def demo(storage: Path) -> None:
         expect(len(rough.starts()) == 5, "it resumed four times")
         expect(weights == reference, f"all {len(weights)} bytes of the weights are the same")
 
+        heading("Training as an elastic job, on three nodes")
+        await sandbox.remove_nodes()
+        await sandbox.add_nodes(3)
+        elastic = Run(sandbox, "elastic", storage)
+        await elastic.submit(programs, STEP_SECONDS, elastic=True)
+        await shrink_and_grow(elastic)
+
 
 if __name__ == "__main__":
     try:
@@ -281,4 +314,4 @@ if __name__ == "__main__":
         sys.exit(f"FAILED: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
-    print("\nFour faults changed nothing. To use the example: examples/training/README.md")
+    print("\nIt finished every time. To use the example: examples/training/README.md")

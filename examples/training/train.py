@@ -93,7 +93,7 @@ def train() -> int:
     signal.signal(signal.SIGTERM, lambda number, _: terminating.append(number))
 
     done = restore(model, optimizer)
-    print(f"starting after step {done}")
+    print(f"starting after step {done}, among {WORLD_SIZE} ranks")
     for step in range(done + 1, STEPS + 1):
         inputs, labels = batch(step)
         optimizer.zero_grad()

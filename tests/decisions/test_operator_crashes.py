@@ -24,17 +24,29 @@ class Mortal(World):
         return accepted
 
 
+def break_all_but_two(world):
+    for node in ("n1", "n3", "n4"):
+        world.break_chip(node, 0)
+
+
+RETRIES = {"fault-retry-times": "3"}
 RECOVERIES = {
     "hot switch": ({"subHealthyStrategy": "hotSwitch"}, lambda world: world.slow_chip("n1")),
     "graceExit": ({}, lambda world: world.slow_chip("n1")),
+    "a crash": (RETRIES, lambda world: world.end_pod("train-worker-0", 1, life=1)),
+    "one pod's crash": (
+        RETRIES | {"pod-rescheduling": "on"},
+        lambda world: world.end_pod("train-worker-0", 1),
+    ),
+    "an elastic job shrinks": ({"piton.sh/elastic": "true"}, break_all_but_two),
     "one pod": ({"pod-rescheduling": "on"}, lambda world: world.break_chip("n1", 0)),
 }
 
 
 def end_state(labels, upset, writes):
-    world = Mortal(5)
+    world = Mortal(5, fault_settle_seconds=0)
     world.put(CONFIG_MAP, reset_config())
-    world.submit(labels=FORCE | labels).writes_left = writes
+    world.submit(pods=3, labels=FORCE | labels).writes_left = writes
     upset(world)
     with suppress(OperatorKilledError):
         world.settle()
@@ -42,6 +54,8 @@ def end_state(labels, upset, writes):
     world.restart_operator()
     reset = world.settle().stored[CONFIG_MAP][Key("default", "reset-config-train")]["data"]
     pods_deleted = len(world.checker.left[world.job()["metadata"]["uid"]])
+    counts = world.gang()["budget"]["roles"]["worker"]
+    assert counts["failed"] + counts["nodeFailed"] == 1
     return killed, (world.seats(), world.remedies(), world.table(), reset, pods_deleted)
 
 

@@ -49,8 +49,10 @@ def end_state(cluster):
         "table": [server["device"] for server in cluster.table()["server_list"]],
         "gang": (gang["phase"], gang["attempt"], gang["restarts"], len(gang["incidents"])),
         "group": (group["status"]["phase"], group["status"]["running"]),
+        "counts": gang.get("budget", {}).get("roles"),
         "job": [
-            (each["type"], each["status"], each["message"]) for each in job["status"]["conditions"]
+            (each["type"], each["status"], each["message"].partition(" ends at ")[0])
+            for each in job["status"]["conditions"]
         ],
         "replicas": job["status"]["replicaStatuses"],
     }
@@ -73,6 +75,7 @@ async def test_a_kill_after_any_single_write_changes_nothing(cluster, sandbox, p
         if writes and not in_start and not in_restart:
             break
     assert writes > 15
+    assert undisturbed[1]["counts"]["master"]["nodeFailed"] == 1
 
 
 async def test_an_unchanged_cluster_causes_no_writes(cluster, sandbox, proxy):

@@ -117,7 +117,7 @@ class LiveCluster:
         await self.submit(name, *args, **options)
         return await self.running(name)
 
-    async def running(self, name="train", attempt=0, namespace="default"):
+    async def running(self, name="train", attempt=0, namespace="default", size=None):
         """Wait for the attempt to run with its rank table, and return its pods."""
 
         def holds():
@@ -129,7 +129,7 @@ class LiveCluster:
                 and table.endswith(f"attempt {attempt}.")
                 and self.table(name, namespace).get("status") == "completed"
                 and self.table_data(name, namespace)["attempt"] == str(attempt)
-                and len(pods) == self._replicas(job)
+                and len(pods) == (size or self._replicas(job))
                 and all(objects.attempt_of(pod) == attempt for pod in pods)
                 and all(pod["status"]["phase"] == "Running" for pod in pods)
                 and self.pods(name)
