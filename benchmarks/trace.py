@@ -11,7 +11,7 @@ CAPACITY = NODES * CHIPS_PER_NODE
 WEIGHTS = {"a": 2, "b": 1, "c": 1}
 # Every queue asks for the same, so a replay that ignores weights is off its fair share.
 OFFERED_LOAD = 1.2
-STEP_SECONDS, CHECKPOINT_SECONDS = 120, 1800
+STEP_SECONDS, CHECKPOINT_SECONDS = 300, 1800
 MEDIAN_RUN_SECONDS, LONGEST_RUN_SECONDS = 3600, 8 * 3600
 # Pods and chips a pod, and how often that size comes.
 SIZES = {

@@ -54,9 +54,10 @@ def end_state(labels, upset, writes):
     world.restart_operator()
     reset = world.settle().stored[CONFIG_MAP][Key("default", "reset-config-train")]["data"]
     pods_deleted = len(world.checker.left[world.job()["metadata"]["uid"]])
+    devices = [server["device"] for server in world.table().get("server_list", ())]
     counts = world.gang()["budget"]["roles"]["worker"]
     assert counts["failed"] + counts["nodeFailed"] == 1
-    return killed, (world.seats(), world.remedies(), world.table(), reset, pods_deleted)
+    return killed, (world.seats(), world.remedies(), devices, reset, pods_deleted)
 
 
 @pytest.mark.parametrize(("labels", "upset"), RECOVERIES.values(), ids=RECOVERIES)

@@ -195,13 +195,11 @@ class Ledger:
     def nodes_with_idle(self, chips: int, leaving: Set[str] = frozenset()) -> list[Node]:
         """A quick first sieve. On a busy cluster it leaves few nodes to make a room of."""
 
-        def may_have(node: Node) -> bool:
-            tenancy = self.view.pods.tenancy(node.name)
-            if len(node.inventory.keys() - tenancy.used) >= chips:
-                return True
-            return not (tenancy.uids.isdisjoint(self.gone) and tenancy.uids.isdisjoint(leaving))
+        idle, freed = self.once(_idle_chips), self._nodes_under(self.gone | leaving)
+        return [node for node, count in idle if count >= chips or node.name in freed]
 
-        return list(filter(may_have, self.view.our_nodes()))
+    def _nodes_under(self, uids: Set[str]) -> set[str | None]:
+        return set(map(self.once(_nodes_by_pod).get, uids)) if uids else set()
 
     def _staying(self, tenancy: Tenancy, leaving: Container[str]) -> Tenancy:
         going = {uid for uid in tenancy.uids if uid in leaving or uid in self.gone}
@@ -224,6 +222,9 @@ class Ledger:
     @cached_property
     def statuses(self) -> dict[Key, GangStatus]:
         """Every gang that has not ended. Only what it says about room is sure to be current."""
+        if self.actual is not self:
+            supposed = self.actual.statuses | dict(self._supposed)
+            return {key: status for key, status in supposed.items() if not status.is_over}
         # A plan whose group was deleted under it may still have binds on their way.
         keys = {group.meta.key for group in self.view.groups} | self.view.in_flight.keys()
         found = ((key, self.status_of(key)) for key in sorted(keys))
@@ -294,6 +295,15 @@ class Ledger:
             # Until the victim has noted these seats in its own Gang.
             if (theirs := self.statuses.get(victim.gang)) and theirs.attempt == victim.attempt:
                 yield from (Claim(victim.gang, seat, None) for seat in victim.destination)
+
+
+def _idle_chips(ledger: Ledger) -> list[tuple[Node, int]]:
+    tenancy = ledger.view.pods.tenancy
+    return [(n, len(n.inventory.keys() - tenancy(n.name).used)) for n in ledger.view.our_nodes()]
+
+
+def _nodes_by_pod(ledger: Ledger) -> dict[str, str]:
+    return {pod.uid: pod.node for pod in ledger.view.pods}
 
 
 def _only_binds(status: GangStatus) -> GangStatus:

@@ -87,7 +87,7 @@ class Node:
             fault_history=_fault_history(annotations.get(names.FAULT_HISTORY, "{}")),
         )
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.meta.name
 

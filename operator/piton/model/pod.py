@@ -97,7 +97,7 @@ class Pod:
     def name(self) -> str:
         return self.meta.name
 
-    @property
+    @cached_property
     def uid(self) -> str:
         return self.meta.uid
 
@@ -105,7 +105,7 @@ class Pod:
     def ended(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 
-    @property
+    @cached_property
     def occupies_node(self) -> bool:
         """A terminating pod still does."""
         return bool(self.node) and not self.ended
