@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from piton.api.gang import GangStatus, Notice, Phase
 from piton.api.resources import POD_GROUP
-from piton.decide.events import event, event_on_owner
+from piton.decide.events import event, owner_as_subject
 from piton.model.actions import Create
 from piton.model.roster import Roster
 from piton.policy.jobs.conditions import WARNING
@@ -35,13 +35,16 @@ def announcements(before: GangStatus, roster: Roster, now: float) -> Iterator[Cr
     owner = roster.guest.owner if roster.guest else group.controller
     news = [(WARNING, each) for each in status.warnings if each not in before.warnings]
     news += _story(before, status) if roster.guest else ()
+    subjects = [(POD_GROUP, group)]
+    if news and owner and owner.uid != group.uid:
+        subjects.append(owner_as_subject(owner, group.namespace))
     for number, (kind, notice) in enumerate(news):
-        occasion, order = (before.attempt, before.since), f"{status.attempt:04x}{number:x}"
-        yield event(POD_GROUP, group, kind, notice, occasion=occasion, now=now, order=order)
-        if owner and owner.uid != group.uid:
-            yield event_on_owner(
-                owner, group, kind, notice, occasion=occasion, now=now, order=order
-            )
+        occasion, order = (
+            (group.uid, before.attempt, before.since),
+            f"{status.attempt:04x}{number:x}",
+        )
+        for subject in subjects:
+            yield event(*subject, kind, notice, occasion=occasion, now=now, order=order)
 
 
 def _story(before: GangStatus, status: GangStatus) -> Iterator[tuple[str, Notice]]:

@@ -12,8 +12,8 @@ from piton.model.wording import count, first_few
 from piton.policy.admission import NO_ROOM, NOT_ENOUGH_CHIPS, QUEUE_FULL
 from piton.policy.placement.opening import opening_seats
 from piton.policy.sharing import reclaim, starvation, turns
+from piton.policy.sharing.counting import surely_lacks_chips
 from piton.policy.sharing.defragmentation import defragment
-from piton.policy.sharing.room import surely_lacks_chips
 
 RECLAIMING = "Reclaiming"
 

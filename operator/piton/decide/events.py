@@ -49,19 +49,8 @@ def event(
     return Create(EVENT, key, body)
 
 
-def event_on_owner(
-    owner: OwnerReference,
-    owned: ObjectMeta,
-    kind: str,
-    notice: Notice,
-    *,
-    occasion: object,
-    now: float,
-    order: str = "",
-) -> Create:
+def owner_as_subject(owner: OwnerReference, namespace: str) -> tuple[Resource, ObjectMeta]:
+    """For an Event on an object that we know only by reference."""
     group, _, version = owner.api_version.rpartition("/")
-    about = ObjectMeta(name=owner.name, namespace=owned.namespace, uid=owner.uid)
-    resource = Resource(group, version, owner.kind, "")
-    return event(
-        resource, about, kind, notice, occasion=(owned.uid, occasion), now=now, order=order
-    )
+    about = ObjectMeta(name=owner.name, namespace=namespace, uid=owner.uid)
+    return Resource(group, version, owner.kind, ""), about

@@ -14,7 +14,7 @@ from piton.policy.elastic.sizes import Fit, fair_size, largest_fit
 from piton.policy.recovery.responses import Restart
 from piton.policy.recovery.trouble import Trouble
 from piton.policy.sharing import rebalancing
-from piton.policy.sharing.room import free_units, surely_lacks_chips
+from piton.policy.sharing.counting import free_units, surely_lacks_chips
 from piton.policy.sharing.turns import held_behind
 
 # A restart costs every pod its progress, so the smaller the gain, the longer the room must last.

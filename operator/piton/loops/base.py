@@ -10,7 +10,7 @@ from piton.api.base import Key
 from piton.kube.writer import OutdatedError, RefusedError, Writer
 from piton.loops.work import WorkQueue
 from piton.model.actions import Plan, Refusal
-from piton.model.intake import Changes
+from piton.model.concerns import Changes
 from piton.model.view import View
 
 logger = logging.getLogger(__name__)

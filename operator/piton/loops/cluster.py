@@ -11,7 +11,7 @@ from piton.decide.records import fault_node, plan_records
 from piton.kube.writer import Writer
 from piton.loops.base import Decision, Loop
 from piton.model.actions import Plan, staged
-from piton.model.intake import Changes
+from piton.model.concerns import Changes
 from piton.model.view import View
 
 # No node has a namespace, so these keys are free.

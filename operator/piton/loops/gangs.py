@@ -12,7 +12,7 @@ from piton.decide.groups import plan_missing_group
 from piton.kube.writer import Writer
 from piton.loops.base import Decision, Loop
 from piton.model.actions import Plan
-from piton.model.intake import Changes
+from piton.model.concerns import Changes
 from piton.model.ledger import Ledger
 from piton.model.records import owning_job
 from piton.model.roster import Roster

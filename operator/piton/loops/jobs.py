@@ -6,7 +6,7 @@ from functools import partial
 from piton.api.base import Key
 from piton.decide.jobs import plan_job
 from piton.loops.base import Decision, Loop
-from piton.model.intake import Changes
+from piton.model.concerns import Changes
 
 
 class JobLoop(Loop):

@@ -9,7 +9,8 @@ from piton.api.base import Json, Key
 from piton.api.resources import WATCHED, Resource
 from piton.kube.client import Client
 from piton.model.actions import Bind, WriteTable
-from piton.model.intake import Changes, Intake
+from piton.model.concerns import Changes
+from piton.model.intake import Intake
 from piton.model.view import View
 
 logger = logging.getLogger(__name__)

@@ -8,8 +8,9 @@ from piton.api import names
 from piton.api.terms import Keys, Placement
 from piton.model.records import Job
 from piton.model.view import View
-from piton.policy.jobs.blueprint import WORKER, Blueprint, Role
+from piton.policy.jobs.blueprint import Blueprint
 from piton.policy.jobs.keys import JOB, MAX, BadKey, malformed, written_keys
+from piton.policy.jobs.role import WORKER, Role
 from piton.policy.jobs.role_size import with_requests
 from piton.policy.jobs.validation import validate
 

@@ -12,8 +12,9 @@ from piton.api.volcano import PodGroupSpec
 from piton.model.actions import manifest
 from piton.model.chips import BY_RESOURCE
 from piton.model.demand import requests_of
-from piton.policy.jobs.blueprint import Blueprint, Role, Slot
+from piton.policy.jobs.blueprint import Blueprint, Slot
 from piton.policy.jobs.environment import Addresses, environment
+from piton.policy.jobs.role import Role
 
 # What only a bind may say. Copied from a running pod, they would claim chips that are not theirs.
 _BIND_ANNOTATIONS = (

@@ -8,8 +8,9 @@ from piton.api.quantity import UNIT, format_quantity
 from piton.api.terms import RoleTerms
 from piton.model.node import Node
 from piton.model.view import View
-from piton.policy.jobs.blueprint import Blueprint, Role
+from piton.policy.jobs.blueprint import Blueprint
 from piton.policy.jobs.keys import MAX
+from piton.policy.jobs.role import Role
 from piton.policy.placement.node_rules import selects
 
 _MEBIBYTE = 2**20 * UNIT

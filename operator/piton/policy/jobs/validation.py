@@ -13,10 +13,11 @@ from piton.api.settings import Settings
 from piton.api.terms import Keys
 from piton.model.records import Job
 from piton.model.wording import choose_from, count, quoted
-from piton.policy.jobs.blueprint import LEADERS, WORKER, Blueprint, Role
+from piton.policy.jobs.blueprint import LEADERS, Blueprint
 from piton.policy.jobs.hardware import RESOURCES, check_hardware, unknown_resource
 from piton.policy.jobs.invalid import InvalidJobError
 from piton.policy.jobs.keys import for_role, is_elastic
+from piton.policy.jobs.role import WORKER, Role
 
 ELASTIC_WORKERS = 10
 MOST_REPLICAS = 20_000

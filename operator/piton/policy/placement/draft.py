@@ -6,9 +6,10 @@ from typing import Self
 
 from piton.api.base import Key
 from piton.api.gang import Seat
-from piton.model.ledger import Ledger, Room
+from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.pod import Pod
+from piton.model.room import Room
 from piton.model.storage import Label
 from piton.policy.placement.census import Census
 from piton.policy.placement.fit import NOT_SELECTED, fit

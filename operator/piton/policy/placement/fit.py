@@ -7,8 +7,8 @@ from piton.api import names
 from piton.model.demand import Demand
 from piton.model.health import Fault, Health
 from piton.model.kinds import Criterion, Kind
-from piton.model.ledger import Room
 from piton.model.node import Node
+from piton.model.room import Room
 from piton.model.wording import first_few
 from piton.policy.placement import node_rules
 from piton.policy.placement.chips import Choice, choose_chips

@@ -9,9 +9,10 @@ from piton.api import names
 from piton.api.devices import DeviceConfiguration, PodDevice
 from piton.api.gang import Seat
 from piton.model.actions import Bind
-from piton.model.ledger import Ledger, Room
+from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.pod import Pod
+from piton.model.room import Room
 from piton.model.roster import Roster
 from piton.policy.placement.fit import fit
 from piton.policy.placement.needs import Objection, needs_of

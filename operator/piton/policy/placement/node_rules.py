@@ -3,8 +3,8 @@
 from piton.api import core
 from piton.api.quantity import UNIT, format_quantity
 from piton.model.demand import Demand, NodeTerm
-from piton.model.ledger import Room
 from piton.model.node import Node
+from piton.model.room import Room
 from piton.model.selectors import matches
 from piton.policy.placement.needs import Objection
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence, Set
 
 from piton.model.chips import Family
-from piton.model.ledger import Room
+from piton.model.room import Room
 from piton.model.slices import ALL_DVPP, NO_DVPP, Model, Slice, Template, Wish, model_of
 from piton.policy.placement.needs import Objection, Offer
 from piton.policy.placement.node_rules import FREE_NODES

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from piton.api.base import Key
 from piton.api.gang import Seat
-from piton.model.ledger import Ledger, Room
+from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.pod import Pod
+from piton.model.room import Room
 from piton.policy.placement.census import Terrain
 from piton.policy.placement.draft import Draft
 from piton.policy.placement.fit import fit

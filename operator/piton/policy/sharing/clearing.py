@@ -15,7 +15,7 @@ from piton.policy.placement.opening import least_seats, next_units
 from piton.policy.recovery.eviction import given_up_at
 from piton.policy.rosters import all_rosters
 from piton.policy.sharing.aftermath import remaining, without
-from piton.policy.sharing.room import common_size, free_chips
+from piton.policy.sharing.counting import common_size, free_chips
 from piton.policy.sharing.victims import Candidate
 
 # Each retry does without the victims that broke a rule.

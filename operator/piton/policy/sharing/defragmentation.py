@@ -11,8 +11,8 @@ from piton.policy.placement.opening import next_units
 from piton.policy.placement.search import relocate
 from piton.policy.recovery.holds import as_hold
 from piton.policy.sharing.clearing import Clearing
+from piton.policy.sharing.counting import free_units
 from piton.policy.sharing.reclaim import as_victim, is_within_share, promise
-from piton.policy.sharing.room import free_units
 from piton.policy.sharing.standing import standing_of
 from piton.policy.sharing.victims import Candidate, evictable, in_order, over_budget
 

@@ -15,7 +15,7 @@ from piton.model.roster import Roster
 from piton.model.wording import count, first_few
 from piton.policy.admission import NOT_ENOUGH_CHIPS, QUEUE_FULL
 from piton.policy.sharing.aftermath import remaining
-from piton.policy.sharing.room import free_units
+from piton.policy.sharing.counting import free_units
 from piton.policy.sharing.standing import standing_of, use_of
 
 _NOTHING = GangStatus()

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from piton.api.base import Key
 from piton.api.quantity import UNIT
 from piton.model.chips import BY_RESOURCE
-from piton.model.ledger import Ledger, Room
+from piton.model.ledger import Ledger
+from piton.model.room import Room
 from piton.model.roster import Roster
 
 _NEWCOMER = Key("", "")

@@ -1,0 +1,252 @@
+"""Works out whom each change to the view concerns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from piton.api import names
+from piton.api.base import Key, ObjectMeta
+from piton.model import records
+from piton.model.actions import Stamp
+from piton.model.clusterd import Shard
+from piton.model.fabric import Fabric
+from piton.model.node import Node
+from piton.model.pod import Pod
+from piton.model.records import owning_job
+from piton.model.reports import Report
+from piton.model.view import View
+
+RECORDS = (names.RESCHEDULE_REASONS, names.FAULT_SUMMARY, names.SWITCH_SHARING)
+
+
+@dataclass
+class Changes:
+    jobs: set[Key] = field(default_factory=set)
+    gangs: set[Key] = field(default_factory=set)
+    nodes: set[str] = field(default_factory=set)
+    """Nodes whose own record or reports changed."""
+    room: bool = False
+    """A waiting gang might now fit, or wait for another reason."""
+    epoch: bool = False
+    queues: bool = False
+    """A Queue, or what its status counts, has changed."""
+    records: bool = False
+    """The ConfigMaps that we keep for MindCluster's tools may be out of date."""
+
+
+class Concerns:
+    """Each `..._changed` gets the old record and the new one. One of them may be None."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._changes = Changes()
+        self._clusterd_was_alive = False
+
+    def take_changes(self) -> Changes:
+        changes, self._changes = self._changes, Changes()
+        return changes
+
+    def tick(self, now: float) -> None:
+        """Notice what no event announces."""
+        view, settings = self._view, self._view.settings
+        self._changes.epoch |= view.epochs.tick(now)
+        if now >= view.epochs.stable_at:
+            patience = settings.node_stability * settings.tick_seconds
+            self._changes.room |= view.liveness.write_off(now - patience)
+        self._review_clusterd(now)
+
+    def _review_clusterd(self, now: float) -> None:
+        """It dies by saying nothing."""
+        if (alive := self._view.clusterd.alive(now)) != self._clusterd_was_alive:
+            self._clusterd_was_alive = alive
+            for node in self._view.nodes:
+                self._wake_node(node.name)
+
+    def pod_changed(self, old: Pod | None, new: Pod | None, now: float) -> None:
+        for pod in filter(None, (old, new)):
+            self._wake_owner(pod.meta)
+            if pod.group:
+                self._changes.gangs.add(pod.group)
+        if (old and old.node and old.is_live) != (new and new.node and new.is_live):
+            self._wake_revisions(new or old)
+        if old and old.occupies_node and not (new and new.occupies_node):
+            self._view.pods.note_release(old, now)
+        if _footprint(old) != _footprint(new):
+            self._changes.room = self._changes.queues = True
+
+    def node_changed(self, old: Node | None, new: Node | None, now: float) -> None:
+        if old == new:
+            return
+        liveness = self._view.liveness
+        was_braking = liveness.braking
+        if new:
+            liveness.saw(new, now)
+            self._changes.jobs.update(j.meta.key for j in self._view.jobs if j.waits_for_a_node)
+            self._wake_node(new.name)
+        elif old:
+            liveness.deleted(old.name, now)
+            self._view.pods.forget_node(old.name)
+            self._view.forget_health(old.name)
+            self._wake_node(old.name)
+        if liveness.braking != was_braking:
+            self._changes.gangs.update(group.meta.key for group in self._view.groups)
+
+    def report_changed(self, old: Report | None, new: Report | None, now: float) -> None:
+        for each in filter(None, (old, new)):
+            self._view.forget_health(reported_node(each.meta.key))
+        was_stale = old and now - old.written_at > self._view.settings.health_stale_seconds
+        if (old != new or was_stale) and (report := new or old):
+            self._wake_node(reported_node(report.meta.key))
+        # Each device report has a new time in it, which ClusterD passes on.
+        if new and (old != new or new.meta.namespace == names.DEVICE_INFO_NAMESPACE):
+            self._view.clusterd.report_changed(reported_node(new.meta.key), new)
+
+    def shard_changed(self, old: Shard | None, new: Shard | None, now: float) -> None:
+        self._view.forget_health()
+        before, after = (shard.entries if shard else {} for shard in (old, new))
+        nodes = {node for node in {*before, *after} if before.get(node) != after.get(node)}
+        nodes |= self._view.clusterd.wrote(new) if new else set()
+        self._review_clusterd(now)
+        for node in nodes:
+            self._wake_node(node)
+
+    def job_changed(self, old: records.Job | None, new: records.Job | None, _: float) -> None:
+        for job in filter(None, (old, new)):
+            self._changes.jobs.add(job.meta.key)
+            if not (old and new):
+                self._changes.gangs.add(job.group)
+        self._changes.room |= _is_active(old) and not _is_active(new)
+        if old and new and old.status.start_time != new.status.start_time:
+            # Failure windows count from it.
+            self._changes.gangs.add(new.group)
+        if old and not new:
+            self._workload_left(old.meta.key)
+
+    def _workload_left(self, workload: Key) -> None:
+        self._changes.jobs.add(workload)
+        self._changes.gangs.update(self._view.groups_of_workload(workload))
+        if self._view.settings.rank_table_directory:
+            # It may have a file from before we started, which the job loop should remove.
+            self._view.table_files.setdefault(workload, Stamp("", -1))
+
+    def pod_group_changed(self, old: Any, new: Any, now: float) -> None:
+        self._group_changed(old, new, now)
+        self._changes.queues = True
+        self._changes.room |= _wishes(old) != _wishes(new)
+
+    def gang_changed(self, old: Any, new: Any, now: float) -> None:
+        self._group_changed(old, new, now)
+        if _stake(old) != _stake(new):
+            self._changes.room = self._changes.queues = True
+        if new and new.status.reclaim:
+            self._changes.gangs.update(victim.gang for victim in new.status.reclaim.victims)
+        if not new and old.status.workload:
+            self._workload_left(Key(old.meta.namespace, old.status.workload))
+
+    def _group_changed(self, old: Any, new: Any, now: float) -> None:
+        self.owned_changed(old, new, now)
+        self._changes.gangs.add((new or old).meta.key)
+        self._view.rosters.pop((new or old).meta.key, None)
+        self._changes.records = True
+
+    def set_changed(self, old: Any, new: Any, _: float) -> None:
+        view, one = self._view, new or old
+        self._wake_guests(each.group for each in (one, *view.replica_sets.revisions_of(one)))
+        if one.one_at_a_time and (old and old.replicas) != (new and new.replicas):
+            # Its pods may name a group of their own.
+            owned = (pod for pod in view.pods if pod.meta.controlled_by(one.meta.uid))
+            self._wake_guests(pod.group for pod in owned if pod.group)
+
+    def _wake_guests(self, groups: Iterable[Key]) -> None:
+        for key in groups:
+            self._view.rosters.pop(key, None)
+            if self._view.groups.get(key) or self._view.pods.of_group(key):
+                self._changes.gangs.add(key)
+
+    def budget_changed(self, old: Any, new: Any, _: float) -> None:
+        self._changes.room |= self._view.settings.preemption
+
+    def queue_changed(self, old: Any, new: Any, _: float) -> None:
+        self._changes.queues = True
+        before, after = (each and (each.spec, each.rules, each.state) for each in (old, new))
+        self._changes.room |= before != after
+
+    def owned_changed(self, old: Any, new: Any, _: float) -> None:
+        self._wake_owner((new or old).meta)
+
+    def table_changed(self, old: Any, new: Any, _: float) -> None:
+        self._wake_named_job((new or old).meta.key, names.RANK_TABLE_PREFIX)
+
+    def document_changed(self, old: Any, new: Any, _: float) -> None:
+        key = (new or old).meta.key
+        self._changes.records |= key in RECORDS
+        self._wake_named_job(key, names.RESET_CONFIG_PREFIX)
+
+    def other_changed(self, old: Any, new: Any, _: float) -> None:
+        self._changes.room |= (old.data if old else {}) != (new.data if new else {})
+
+    def _wake_named_job(self, key: Key, prefix: str) -> None:
+        workload = Key(key.namespace, key.name.removeprefix(prefix))
+        if job := self._view.jobs.get(workload):
+            self._changes.jobs.add(job.meta.key)
+            self._changes.gangs.add(job.group)
+        else:
+            self._changes.gangs.update(self._view.groups_of_workload(workload))
+
+    def rules_changed(self, old: Any, new: Any, _: float) -> None:
+        self._changes.room = True
+        self._changes.records |= isinstance(new or old, records.Namespace | Fabric)
+
+    def _wake_owner(self, meta: ObjectMeta) -> None:
+        if job := owning_job(meta):
+            self._changes.jobs.add(job)
+        # Or it has the name `<job>-<role>-<index>`, and is in that job's way.
+        elif self._view.jobs.get(namesake := Key(meta.namespace, meta.name.rsplit("-", 2)[0])):
+            self._changes.jobs.add(namesake)
+
+    def _wake_revisions(self, pod: Pod | None) -> None:
+        """A Deployment's revisions start one pod at a time only while another has pods."""
+        if pod and (own := self._view.set_behind(pod.meta.namespace, pod.meta.controller)):
+            self._wake_guests(each.group for each in self._view.replica_sets.revisions_of(own))
+
+    def _wake_node(self, node: str) -> None:
+        self._changes.nodes.add(node)
+        self._changes.gangs.update(pod.group for pod in self._view.pods.on_node(node) if pod.group)
+        self._changes.room = self._changes.queues = True
+
+    def file_written(self, job: Key) -> None:
+        self._changes.jobs.add(job)
+
+
+def _footprint(pod: Pod | None) -> object:
+    """All that other pods' placement can depend on."""
+    if pod and pod.occupies_node:
+        passing = pod.awaits_device_plugin, pod.meta.terminating
+        return pod.demand, pod.chips, pod.slice, pod.meta.labels, passing
+    return None
+
+
+def _is_active(job: records.Job | None) -> bool:
+    return job is not None and not (job.finished or job.meta.terminating)
+
+
+def _wishes(group: records.Group | None) -> object:
+    return group and (group.spec, group.meta.labels, group.meta.annotations, group.meta.terminating)
+
+
+def _stake(gang: records.Gang | None) -> object:
+    """All that other gangs' placement and shares can depend on."""
+    if not gang:
+        return None
+    status = gang.status
+    contends = status.wait_reason, status.unplaceable, status.earmarks, status.outlasted
+    return status.claims, status.phase, contends, status.running_at
+
+
+def reported_node(key: Key) -> str:
+    """A report counts only under its exact namespace and name, so tenants cannot forge one."""
+    prefix = {
+        names.DEVICE_INFO_NAMESPACE: names.DEVICE_INFO_PREFIX,
+        names.MINDX_NAMESPACE: names.NODE_INFO_PREFIX,
+    }.get(key.namespace)
+    return key.name.removeprefix(prefix) if prefix and key.name.startswith(prefix) else ""
