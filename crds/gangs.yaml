@@ -255,6 +255,10 @@ spec:
               ceiling:
                 type: integer
                 description: The most pods that it asked for when it was last sized.
+              refusedAt:
+                format: date-time
+                type: string
+                description: When it was made smaller because the API server refused one of its pods.
               roomSince:
                 format: date-time
                 type: string

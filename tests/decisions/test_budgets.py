@@ -3,6 +3,7 @@
 import pytest
 
 from piton.api.base import Key, format_time, parse_time
+from piton.api.resources import POD
 from tests.support.objects import FORCE, role
 from tests.support.teams import Shared
 
@@ -258,3 +259,29 @@ def test_containers_restarted_within_30_s_are_one_incident():
         job.restart_container("train-worker-0")
         job.wait(40)
     assert job.condition("Failed")["reason"] == "FailureThresholdExceeded"
+
+
+def test_failures_before_a_long_suspension_do_not_count_after_it():
+    job = Job().crash(10, 20, 30, 40, 50)
+    job.edit({"spec": {"runPolicy": {"suspend": True}}}).at(5000)
+    job.edit({"spec": {"runPolicy": {"suspend": False}}})
+    assert (job.crash(5010).state(), job.recent()) == ("Running", 1)
+
+
+def test_one_roles_key_enforces_the_budget_of_every_role():
+    roles = {"Master": role(), "Worker": role(meta={"annotations": {THRESHOLD: "9"}})}
+    assert Job({}, roles=roles).crash(*range(2, 14, 2), pod="master-0").state() == "Failed"
+
+
+def test_a_sidecars_restarts_do_not_count_and_a_crash_loop_takes_one_place_in_the_record():
+    job = Job({THRESHOLD: "0"}, restart="OnFailure")
+    job.break_chip("n1", 0)
+    shipper = {"name": "logs", "state": {}, "restartCount": 9}
+    job.settle().patch(
+        POD, Key("default", "train-master-0"), {"status": {"containerStatuses": [shipper]}}
+    )
+    for _ in range(25):
+        job.restart_container("train-worker-0")
+        job.skip(40)
+    assert (job.recent("master"), job.recent()) == (0, 25)
+    assert job.remedies() == [("CardUnhealthy", "RestartJob"), ("PodFailed", "RestartInPlace")]

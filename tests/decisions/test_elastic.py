@@ -2,7 +2,8 @@
 
 import pytest
 
-from piton.api.resources import POD
+from piton.api.base import Key
+from piton.api.resources import POD, QUEUE
 from piton.model.actions import Create
 from tests.support import objects
 from tests.support.objects import FORCE, env_of, role
@@ -182,3 +183,64 @@ def test_it_stays_within_its_queues_cap():
 
 def test_it_succeeds_at_any_size():
     assert elastic(Shared(3)).finish("train").state() == "Succeeded"
+
+
+def edit_worker(world, fields):
+    return world.edit({"spec": {"replicaSpecs": {"Worker": fields}}})
+
+
+NO_GROWTH = {
+    "an invalid edit": lambda world: edit_worker(world, {"restartPolicy": "Nevr"}),
+    "an edit that fits nowhere": lambda world: world.edit(
+        {"metadata": {"annotations": {"yarn.vcores": "4000"}}}
+    ),
+    "an edit that clashes with its keys": lambda world: world.edit(
+        {"metadata": {"annotations": {"recover-strategy": "retry"}}}
+    ),
+    "a deleted queue": lambda world: world.remove(QUEUE, Key("", "x")),
+}
+
+
+@pytest.mark.parametrize("upset", NO_GROWTH.values(), ids=NO_GROWTH)
+def test_it_does_not_stop_to_grow_unless_it_could_start_again(upset):
+    world = elastic(Shared(3))
+    uids = world.uids()
+    upset(world)
+    world.add_node("n3")
+    assert world.wait(200).uids() == uids
+
+
+def test_growth_does_not_swallow_a_crash():
+    world = elastic(Shared(3))
+    world.add_node("n3")
+    world.wait(55).end_pod("train-worker-0", 1)
+    assert world.wait(10).state() == "Failed"
+
+
+def test_it_runs_with_the_pods_that_a_quota_allows_and_does_not_keep_trying():
+    world = Shared(4)
+    world.refused.add("train-worker-2")
+    assert (size(elastic(world).wait(30)), world.wait(600).gang()["attempt"]) == (3, 0)
+
+
+def test_a_second_taker_shrinks_it_again_while_it_is_still_restarting():
+    world = elastic(Shared(6).add_queue("z"), pods=6)
+    world.slow_to_stop.add("train-master-0")
+    world.add("one", "y").add("two", "z").wait(70)
+    assert (size(world), [cause for cause, _ in world.remedies()]) == (4, ["Shrunk", "Shrunk"])
+
+
+def test_after_a_wait_it_gets_back_what_it_had():
+    world = elastic(Shared(4), least=3)
+    for node in ("n2", "n3"):
+        world.break_chip(node, 0)
+    world.wait(5)
+    for node in ("n2", "n3"):
+        world.report(node)
+    assert (size(world.settle()), world.gang()["attempt"]) == (4, 1)
+
+
+def test_becoming_elastic_with_a_higher_ceiling_restarts_nothing():
+    world = Shared(3).submit(pods=3)
+    uids, edit = world.uids(), {"spec": {"replicaSpecs": {"Worker": {"replicas": 5}}}}
+    assert world.edit(edit | {"metadata": {"annotations": ELASTIC}}).uids() == uids

@@ -118,6 +118,14 @@ def test_anti_affinity_keeps_a_roles_pods_apart():
 
 BAD = {
     "a word": ({"annotations": {"yarn.memory": "4Gi"}}, 'yarn.memory on the job is "4Gi"'),
+    "unquoted": ({"roles": worker_with({"yarn.memory": 4096})}, "Put the value in quotes"),
+    "one that makes the job look invalid": (
+        {
+            "annotations": {"piton.sh/elastic": "True"},
+            "run_policy": {"schedulingPolicy": {"minAvailable": 4}},
+        },
+        "Use true or false",
+    ),
     "negative": (
         {"annotations": {"yarn.container.failure.threshold": "-1"}},
         'threshold on the job is "-1"',

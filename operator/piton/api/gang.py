@@ -257,6 +257,8 @@ class GangStatus(Wire):
     """Room was found for that size, so it does not try a larger one before it starts."""
     ceiling: int | None = None
     """The most pods that it asked for when it was last sized."""
+    refused_at: MicroTime | None = None
+    """When it was made smaller because the API server refused one of its pods."""
     room_since: MicroTime | None = None
     """Since when it could have grown."""
     budget: Budget | None = None

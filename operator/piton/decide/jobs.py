@@ -25,12 +25,12 @@ from piton.model.records import NO_NODE_TO_MEASURE, Job
 from piton.model.roster import Roster
 from piton.model.view import View
 from piton.policy.jobs import advice, conditions, story
-from piton.policy.jobs.acceptance import Accepted, accept
+from piton.policy.jobs.acceptance import BAD_KEY, Accepted, accept
 from piton.policy.jobs.conditions import WARNING, Fact
 from piton.policy.jobs.invalid import InvalidJobError
+from piton.policy.jobs.keys import BadKey, unreadable
 
 _REAPPLY = "A failed job stays failed: delete it before you apply it again."
-_BAD_KEY = "InvalidRoleKey"
 _ENDS = (conditions.SUCCEEDED, conditions.FAILED)
 
 
@@ -47,6 +47,10 @@ def plan_job(view: View, key: Key, now: float) -> Plan:
     gang = view.gangs.get(job.group)
     has_run = bool(gang and (gang.status.seats or gang.status.attempt))
     refusal = view.refusals.get(key)
+    if not roster and not gang and (bad_keys := unreadable(job)):
+        # Before validation, which might fail the job for what only follows from such a key.
+        lacking, spec_facts = _blocked(bad_keys)
+        return _report(view, job, None, spec_facts, lacking, now)
     try:
         accepted = accept(view, job)
         if refusal and _is_bad_template(refusal) and not has_run:
@@ -67,15 +71,19 @@ def plan_job(view: View, key: Key, now: float) -> Plan:
     return _report(view, job, roster, spec_facts, lacking._replace(obstacle=obstacle), now)
 
 
+def _blocked(bad_keys: Sequence[BadKey]) -> tuple[objects.Lacking, list[Fact]]:
+    message = f"{' '.join(map(str, bad_keys))} The job waits until this is corrected."
+    fact = Fact(conditions.SPEC_ACCEPTED, False, BAD_KEY, message, None)
+    return objects.Lacking([], Notice(reason=BAD_KEY, message=message)), [fact]
+
+
 def _what_it_lacks(
     view: View, accepted: Accepted, roster: Roster | None
 ) -> tuple[objects.Lacking, list[Fact]]:
     blueprint, bad_keys, unmeasured = accepted
     bad, warnings = " ".join(map(str, bad_keys)), advice.warnings(blueprint)
     if bad and not roster and not view.gangs.get(blueprint.job.group):
-        blocked = Notice(reason=_BAD_KEY, message=f"{bad} The job waits until this is corrected.")
-        fact = Fact(conditions.SPEC_ACCEPTED, False, blocked.reason, blocked.message, None)
-        return objects.Lacking([], blocked), [fact]
+        return _blocked(bad_keys)
     if unmeasured:
         notice = Notice(reason=NO_NODE_TO_MEASURE, message=unmeasured)
         lacking = objects.Lacking([], None if roster and roster.seated else notice)
@@ -84,7 +92,7 @@ def _what_it_lacks(
         lacking = objects.lacking(view, blueprint, roster)
     said = " ".join([f"{bad} The last good value stays.", *warnings] if bad else warnings)
     fact = Fact(
-        conditions.SPEC_ACCEPTED, False, _BAD_KEY if bad else "SettingIgnored", said, WARNING
+        conditions.SPEC_ACCEPTED, False, BAD_KEY if bad else "SettingIgnored", said, WARNING
     )
     return lacking, [fact] if said else []
 

@@ -5,12 +5,15 @@ the same WORLD_SIZE.
 """
 
 from piton.api.gang import Cause, Reclaim
+from piton.api.resources import POD
 from piton.decide.contending import taking
 from piton.decide.restarting import begin_restart
 from piton.decide.step import Step
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
-from piton.policy.elastic.sizes import Fit, fair_size, largest_fit
+from piton.policy.admission import queue_refusal
+from piton.policy.elastic.sizes import Fit, fair_size, largest_fit, size_within
+from piton.policy.jobs.acceptance import usable_blueprint
 from piton.policy.recovery.responses import Restart
 from piton.policy.recovery.trouble import Trouble
 from piton.policy.sharing import rebalancing
@@ -20,38 +23,68 @@ from piton.policy.sharing.turns import held_behind
 # A restart costs every pod its progress, so the smaller the gain, the longer the room must last.
 _WORTHWHILE_GAIN = 0.25
 _MOST_PATIENCE = 30
+# A quota notices a moment late that the old pods are gone.
+_REFUSAL_PATIENCE_SECONDS = 30
+# Trying a larger size again costs a restart.
+_REFUSAL_MEMORY_SECONDS = 6 * 3600
 
 
-def choose_size(ledger: Ledger, roster: Roster) -> Roster:
+def choose_size(ledger: Ledger, roster: Roster) -> Step:
     """The largest that fits. If none does, it waits at its least."""
     status, size, least = roster.status, roster.terms.replicas, roster.asked.sizes[0]
     has_pods = len(roster.candidates) == size
     if not has_pods and (roster.current or status.sized):
-        return roster
+        return _without_refused_pods(ledger, roster)
     hopeless = (has_pods and surely_lacks_chips(ledger, roster)) or held_behind(ledger, roster)
-    # Stand-ins may fit where the real pods then do not, so a chosen size is only ever lowered.
-    # A recovering job is excused some limits, and so gets back no more than it had.
-    most = max(size, least) if status.sized or status.is_recovering else fair_size(ledger, roster)
-    fit = None if hopeless else largest_fit(ledger, roster, most=most)
-    roster = roster.changed(size=fit.size if fit else least, ceiling=roster.asked.replicas)
-    roster = roster.changed(shape=roster.terms.shape, sized=bool(fit) or None)
+    if has_pods and not hopeless and not usable_blueprint(ledger.view, roster):
+        return Step(roster)
+    fit = None if hopeless else largest_fit(ledger, roster, most=_most(ledger, roster))
+    roster = _at(roster, fit.size if fit else least).changed(sized=bool(fit) or None)
     if not fit or (has_pods and fit.size == size):
-        return roster
-    return taking(ledger, roster, fit.seats).changed(since=ledger.now)
+        return Step(roster)
+    return Step(taking(ledger, roster, fit.seats).changed(since=ledger.now))
+
+
+def _at(roster: Roster, size: int) -> Roster:
+    sized = roster.changed(size=size, ceiling=roster.asked.replicas)
+    return sized.changed(shape=sized.terms.shape)
+
+
+def _most(ledger: Ledger, roster: Roster) -> int:
+    status, asked = roster.status, roster.asked
+    if status.sized:
+        # Stand-ins may fit where the real pods then do not, so a chosen size is only ever lowered.
+        return max(roster.terms.replicas, asked.sizes[0])
+    if not status.is_recovering:
+        return fair_size(ledger, roster)
+    # A recovering job is excused some limits, and so gets back no more than it had.
+    return max(
+        size_within(asked, status.incidents[-1].chips), roster.terms.replicas, asked.sizes[0]
+    )
+
+
+def _without_refused_pods(ledger: Ledger, roster: Roster) -> Step:
+    """A quota may allow fewer pods than the cluster has room for."""
+    refusal, made = ledger.view.refusals.get(roster.job), len(roster.candidates)
+    smaller = [size for size in roster.asked.sizes if size <= made]
+    if not refusal or refusal.kind != POD.kind or not smaller:
+        return Step(roster)
+    if ledger.now < (due_at := roster.status.since + _REFUSAL_PATIENCE_SECONDS):
+        return Step(roster, due_at)
+    return Step(_at(roster, smaller[-1]).changed(sized=True, refused_at=ledger.now))
 
 
 def grow(ledger: Ledger, roster: Roster) -> Step:
     status, size, now = roster.status, roster.terms.replicas, ledger.now
     if not roster.terms.elastic:
         return Step(roster if roster.guest else roster.changed(reclaim=None, room_since=None))
-    busy = status.incidents and status.incidents[-1].is_open
-    if (
-        busy
-        or not (roster.is_settled and status.running_at)
-        or any(s.succeeded for s in status.seats)
-    ):
-        return Step(roster.changed(reclaim=None, room_since=None))
-    was_raised = roster.asked.replicas > (status.ceiling or roster.asked.replicas)
+    retry_at = (status.refused_at or 0) + _REFUSAL_MEMORY_SECONDS
+    if not _is_calm(ledger, roster) or (now < retry_at and roster.asked.replicas == status.ceiling):
+        return Step(
+            roster.changed(reclaim=None, room_since=None), retry_at if now < retry_at else None
+        )
+    ceiling, least = roster.asked.replicas, roster.asked.sizes[0]
+    was_raised = ceiling > (status.ceiling or ceiling) or size < least
     roster = roster.changed(ceiling=roster.asked.replicas)
     fit = _larger(ledger, roster) if size < roster.asked.replicas else None
     if fit and (was_raised or (status.reclaim and len(status.reclaim.seats) <= fit.size)):
@@ -65,6 +98,15 @@ def grow(ledger: Ledger, roster: Roster) -> Step:
     if now < due_at:
         return Step(roster.changed(room_since=since), due_at)
     return Step(_grown(ledger, roster, fit))
+
+
+def _is_calm(ledger: Ledger, roster: Roster) -> bool:
+    """A resize must not pass for the end of a crash or an outage that is still being judged."""
+    status, silent = roster.status, ledger.view.liveness.silent_since
+    if (status.incidents and status.incidents[-1].is_open) or not roster.is_settled:
+        return False
+    at_work = all(pod and pod.phase == "Running" and not silent(s.node) for s, pod in roster.seated)
+    return at_work and not queue_refusal(ledger.view, roster)
 
 
 def _larger(ledger: Ledger, roster: Roster) -> Fit | None:

@@ -59,7 +59,8 @@ def place(ledger: Ledger, roster: Roster) -> Step:
         paused = _waiting(ledger, roster, Notice(reason=BACK_OFF, message=message))
         return Step(paused, earliest(release_at, retry_at))
     if roster.terms.elastic and not admission.refusal(ledger.view, roster):
-        roster = choose_size(ledger, roster)
+        roster, look_at, _ = choose_size(ledger, roster)
+        release_at = earliest(release_at, look_at)
         if roster.outgoing:
             return stop_outgoing(ledger, roster)
     if obstacle := _obstacle(ledger, roster):

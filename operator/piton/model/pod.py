@@ -30,7 +30,7 @@ class Ending(NamedTuple):
 
 
 class Restarts(NamedTuple):
-    """Of containers, in place."""
+    """Of the main container and the init containers, in place."""
 
     total: int = 0
     last: Ending = Ending()
@@ -80,7 +80,7 @@ class Pod:
             unscheduled=_unscheduled(pod.status),
             grace_seconds=pod.spec.termination_grace_period_seconds,
             ending=_ending(pod.status),
-            restarts=_restarts(pod.status, now),
+            restarts=_restarts(pod, now),
             failed_at=now if pod.status.phase == "Failed" else None,
         )
 
@@ -253,8 +253,12 @@ def _lifetime(ended: core.Terminated) -> float | None:
     return ended.finished_at - ended.started_at if ended.finished_at and ended.started_at else None
 
 
-def _restarts(status: core.PodStatus, now: float) -> Restarts:
-    containers = (*status.container_statuses, *status.init_container_statuses)
+def _restarts(pod: core.PodObject, now: float) -> Restarts:
+    """A log shipper that crashes is not the job failing."""
+    preparing = (each.name for each in pod.spec.init_containers if each.restart_policy != "Always")
+    vital, status = {names.MAIN_CONTAINER, *preparing}, pod.status
+    every = (*status.container_statuses, *status.init_container_statuses)
+    containers = [each for each in every if each.name in vital]
     if not (total := sum(each.restart_count for each in containers)):
         return Restarts()
     exits = (each.last_state.terminated for each in containers)

@@ -95,7 +95,10 @@ class Roster:
     @cached_property
     def terms(self) -> Terms:
         """For this attempt."""
-        return self.asked.at_size(self.status.size)
+        status = self.status
+        # A job that has just been made elastic has the size that it runs at.
+        running = len(status.seats) if status.phase in (Phase.BINDING, Phase.RUNNING) else None
+        return self.asked.at_size(status.size or running)
 
     def turn_of(self, pod: Pod) -> tuple[int, bool]:
         """Lower is placed and bound first."""

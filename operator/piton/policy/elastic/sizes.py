@@ -4,6 +4,7 @@ from bisect import bisect_left
 from typing import NamedTuple
 
 from piton.api.gang import Seat
+from piton.api.terms import Terms
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.policy.elastic.stand_ins import StandIns
@@ -53,7 +54,10 @@ def fair_size(ledger: Ledger, roster: Roster) -> int:
     """Chips that are due to other jobs are not taken, as without preemption they would be kept."""
     terms = roster.asked
     due = standing_of(ledger, terms.resource).due.get(roster.key) if terms.step_units else None
-    if due is None:
-        return terms.replicas
-    steps = max(due - terms.least_units, 0) // terms.step_units
+    return terms.replicas if due is None else size_within(terms, due)
+
+
+def size_within(terms: Terms, units: int) -> int:
+    """The largest that needs no more than so much, or else the least."""
+    steps = max(units - terms.least_units, 0) // terms.step_units if terms.step_units else 0
     return terms.sizes[min(steps, len(terms.sizes) - 1)]

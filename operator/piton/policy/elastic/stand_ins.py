@@ -8,9 +8,9 @@ from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.jobs import manifests
-from piton.policy.jobs.acceptance import accept
+from piton.policy.jobs.acceptance import is_of_revision, usable_blueprint
+from piton.policy.jobs.blueprint import Blueprint
 from piton.policy.jobs.environment import Addresses
-from piton.policy.jobs.invalid import InvalidJobError
 
 
 class StandIns:
@@ -21,15 +21,25 @@ class StandIns:
             self._real.setdefault(pod.role, []).append(pod)
 
     def at_size(self, size: int) -> Roster | None:
-        """None if a role has neither a pod nor a valid template to go by."""
+        """None if the job is in no state to have pods made."""
+        if not self._blueprint:
+            return None
         sized, pods = self._roster.changed(size=size), dict[str, Pod]()
         for role in sized.terms.roles:
             real = self._real.get(role.name, [])
             for index in range(role.replicas):
-                like = real[-1] if real else self._from_templates.get(role.name)
+                # A real pod has been through admission, so it says more, unless it is outdated.
+                like = (
+                    real[-1]
+                    if real and self._is_current(real[-1])
+                    else self._from_templates.get(role.name)
+                )
                 if not like:
                     return None
-                pod = real[index] if index < len(real) else self._stand_in(like, role.name, index)
+                pod = self._stand_in(like, role.name, index)
+                if index < len(real):
+                    own = real[index]
+                    pod = own if self._is_current(own) else replace(own, demand=pod.demand)
                 marks = {names.RANK_INDEX: str(len(pods)), names.SIZE: str(size)}
                 pods[pod.uid] = pod.annotated(marks)
         return replace(sized, pods=pods)
@@ -44,15 +54,18 @@ class StandIns:
         )
         return replace(like, meta=meta, node="", demand=like.demand._replace(mounts=mounts))
 
+    def _is_current(self, pod: Pod) -> bool:
+        return is_of_revision(pod, self._roster)
+
+    @cached_property
+    def _blueprint(self) -> Blueprint | None:
+        return usable_blueprint(self._ledger.view, self._roster)
+
     @cached_property
     def _from_templates(self) -> dict[str, Pod]:
-        view, roster = self._ledger.view, self._roster
-        try:
-            blueprint = accept(view, job).blueprint if (job := view.jobs.get(roster.job)) else None
-        except InvalidJobError:
+        if not (blueprint := self._blueprint):
             return {}
-        if not blueprint:
-            return {}
+        roster = self._roster
         firsts = (slot for slot in blueprint.slots() if not slot.replica)
         made = (
             manifests.pod(blueprint, slot, roster.status.attempt, roster.asked, Addresses("", ""))

@@ -6,13 +6,18 @@ from typing import NamedTuple
 
 from piton.api import names
 from piton.api.terms import Keys, Placement
+from piton.model.pod import Pod
 from piton.model.records import Job
+from piton.model.roster import Roster
 from piton.model.view import View
 from piton.policy.jobs.blueprint import Blueprint
+from piton.policy.jobs.invalid import InvalidJobError
 from piton.policy.jobs.keys import JOB, MAX, BadKey, malformed, written_keys
 from piton.policy.jobs.role import WORKER, Role
 from piton.policy.jobs.role_size import with_requests
 from piton.policy.jobs.validation import validate
+
+BAD_KEY = "InvalidRoleKey"
 
 
 class Accepted(NamedTuple):
@@ -26,6 +31,8 @@ def accept(view: View, job: Job) -> Accepted:
     """Raises InvalidJobError for what is wrong besides its role keys."""
     group = view.groups.get(job.group)
     last_good = group.terms.keys if group and group.terms else {}
+    gang = view.gangs.get(job.group)
+    has_run = bool(gang and (gang.status.seats or gang.status.attempt))
     keys, reported = written_keys(job), dict[tuple[str, str], BadKey]()
     while True:
         if not (bad := list(malformed(keys))):
@@ -33,12 +40,30 @@ def accept(view: View, job: Job) -> Accepted:
             if not (bad := list(_conflicts(blueprint))):
                 break
         for each in bad:
+            if has_run and last_good.get(each.scope, {}).get(each.key) == each.value:
+                # Something else was edited to clash with it. Dropping it could resize the job.
+                raise InvalidJobError(BAD_KEY, str(each))
             # A last good value may itself no longer suit the job. Then the key counts as unset.
             earlier = None if each[:2] in reported else last_good.get(each.scope, {}).get(each.key)
             reported.setdefault((each.scope, each.key), each)
             keys = _with(keys, each, earlier)
     blueprint, unmeasured = with_requests(view, blueprint.at_instances())
     return Accepted(blueprint, list(reported.values()), unmeasured)
+
+
+def usable_blueprint(view: View, roster: Roster) -> Blueprint | None:
+    """None if pods that were stopped now could not be made again."""
+    job = view.jobs.get(roster.job)
+    try:
+        accepted = accept(view, job) if job else None
+    except InvalidJobError:
+        return None
+    return accepted.blueprint if accepted and not accepted.unmeasured else None
+
+
+def is_of_revision(pod: Pod, roster: Roster) -> bool:
+    """Whether its successor would be like it, whatever the job's size."""
+    return pod.meta.annotations.get(names.REVISION, "").startswith(roster.asked.revision)
 
 
 def _with(keys: Keys, bad: BadKey, value: str | None) -> Keys:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from typing import NamedTuple, Self
@@ -36,8 +36,8 @@ class Blueprint:
     roles: tuple[Role, ...]
     """The leader comes first."""
     settings: Settings
-    keys: Keys = field(default_factory=dict)
-    most_replicas: int = 0
+    keys: Keys
+    most_replicas: int
     """Its pods as `replicas` counts them, whatever size it runs at."""
 
     @property
@@ -158,7 +158,11 @@ class Blueprint:
         run_policy = self.spec.run_policy
         present = [role for role in self.roles if role.replicas]
         volumes = [volume for role in present for volume in role.raw_volumes]
-        roles = [role_terms(r, self.priorities[r.name], self.settings) for r in self._in_rank_order]
+        asks = any("container.failure." in key for keys in self.keys.values() for key in keys)
+        enforced = asks or self.settings.enforce_failure_budgets
+        roles = [
+            role_terms(r, self.priorities[r.name], enforced=enforced) for r in self._in_rank_order
+        ]
         elastic = Elasticity(least=self.minimum, step=self._step, one_block=self._is_one_block)
         own = {
             "shape": shape_of(roles),

@@ -69,6 +69,17 @@ def malformed(keys: Keys) -> Iterator[BadKey]:
                 yield BadKey(scope, key, value, f"Use {rule.legal}.")
 
 
+def unreadable(job: Job) -> list[BadKey]:
+    """What is wrong with its keys, whatever else may be wrong with the job."""
+    unquoted = (
+        BadKey(role, key, str(value), "Put the value in quotes.")
+        for role, written in _templates(job)
+        for key, value in written.items()
+        if key in RULES and not isinstance(value, str)
+    )
+    return [*malformed(written_keys(job)), *unquoted]
+
+
 def for_role(keys: Keys, role: str) -> dict[str, str]:
     """The role's own value wins."""
     return keys.get(JOB, {}) | keys.get(role, {})
@@ -101,10 +112,15 @@ def unread(job: Job) -> Iterator[str]:
 
 
 def _scopes(job: Job) -> Iterator[tuple[str, Mapping[str, str]]]:
-    """A template that is not even of the right form is for validation to report."""
     yield JOB, job.meta.annotations
+    for role, written in _templates(job):
+        yield role, {key: value for key, value in written.items() if isinstance(value, str)}
+
+
+def _templates(job: Job) -> Iterator[tuple[str, Mapping[str, object]]]:
+    """Each one's annotations. One of the wrong form is for validation to report."""
     for role, spec in (job.spec.get("replicaSpecs") or {}).items():
         for field in ("template", "metadata", "annotations"):
             spec = spec.get(field) if isinstance(spec, dict) else None
         if isinstance(spec, dict):
-            yield role, {key: value for key, value in spec.items() if isinstance(value, str)}
+            yield role, spec

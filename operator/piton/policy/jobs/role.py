@@ -7,7 +7,6 @@ from functools import cached_property
 from piton.api import names
 from piton.api.base import Json
 from piton.api.core import Container, PodTemplate
-from piton.api.settings import Settings
 from piton.api.terms import Placement, RoleTerms
 from piton.model.demand import Demand, demand_of
 from piton.policy.jobs.workload import Part
@@ -78,9 +77,8 @@ class Role:
         return next((port.container_port for port in named), DEFAULT_PORT)
 
 
-def role_terms(role: Role, priority: int, settings: Settings) -> RoleTerms:
+def role_terms(role: Role, priority: int, *, enforced: bool) -> RoleTerms:
     keys = role.keys
-    enforced = settings.enforce_failure_budgets or any("container.failure." in key for key in keys)
     node_threshold = int(keys.get(names.NODE_THRESHOLD, DEFAULT_NODE_THRESHOLD if enforced else -1))
     numbers = {"threshold": names.FAILURE_THRESHOLD, "short_life_seconds": names.SHORT_LIFE}
     return RoleTerms(

@@ -35,21 +35,26 @@ def in_its_window(ledger: Ledger, roster: Roster) -> Roster:
     as_of = max(as_of, budget.window_start or as_of)
     changed = budget.window_minutes != minutes
     if changed and status.arrived_at:
-        budget, as_of = budget.model_copy(update={"origin": now}), now
-    if changed or (budget.window_end is not None and budget.window_end <= as_of):
-        fresh = {"failed_recently": 0, "nodes": {}}
-        roles = {name: each.model_copy(update=fresh) for name, each in budget.roles.items()}
-        budget = budget.model_copy(update={"roles": roles, "window_minutes": minutes})
-    if budget.restart_at and not (status.incidents[-1].is_open and budget.restart_at > now):
-        budget = budget.model_copy(update={"restart_at": None})
-    job, start, end = ledger.view.jobs.get(roster.job), None, None
+        budget, as_of = budget.model_copy(update={"origin": float(int(now))}), now
+    job, start, end = ledger.view.jobs.get(roster.job), budget.window_start, budget.window_end
+    # A suspended job has no startTime, and gets a new one when it resumes.
     if origin := budget.origin or (job and job.status.start_time):
         length = minutes * 60
         start = origin + (max(as_of - origin, 0) // length * length if length else 0)
         end = start + length if length else None
-    return roster.changed(
-        budget=budget.model_copy(update={"window_start": start, "window_end": end})
-    )
+    changes: dict[str, object] = {
+        "window_minutes": minutes,
+        "window_start": start,
+        "window_end": end,
+    }
+    if changed or (minutes and budget.window_start not in (None, start)):
+        fresh = {"failed_recently": 0, "nodes": {}}
+        changes["roles"] = {
+            name: each.model_copy(update=fresh) for name, each in budget.roles.items()
+        }
+    if budget.restart_at and not (status.incidents[-1].is_open and budget.restart_at > now):
+        changes["restart_at"] = None
+    return roster.changed(budget=budget.model_copy(update=changes))
 
 
 def next_change_at(roster: Roster, now: float) -> float | None:

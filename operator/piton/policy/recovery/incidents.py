@@ -43,6 +43,8 @@ def opened(
     )
     if action is Remedy.IN_PLACE:
         incident = incident.model_copy(update={"chip_seconds_lost": 0})
+        # A crash loop must not push the faults out of the record. The budget has the count.
+        earlier = tuple(each for each in earlier if each.action is not Remedy.IN_PLACE)
     budget = budgets.counted(roster, incident, troubles, now)
     return roster.changed(incidents=(*earlier, incident)[-_INCIDENTS_KEPT:], budget=budget)
 

@@ -7,6 +7,7 @@ from piton.api.settings import EvictionPolicy
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.policy.guests.sizing import SET_KINDS
+from piton.policy.jobs.acceptance import is_of_revision, usable_blueprint
 from piton.policy.placement.opening import next_units
 from piton.policy.placement.search import relocate
 from piton.policy.recovery.holds import as_hold
@@ -29,7 +30,7 @@ def defragment(ledger: Ledger, roster: Roster) -> Reclaim | None:
     movable = [
         each
         for each in evictable(ledger, standing, roster)
-        if standing.pools[each.queue].rules.tier >= tier and _can_move(each)
+        if standing.pools[each.queue].rules.tier >= tier and _can_move(ledger, each)
     ]
     destinations: dict[Candidate, list[Seat]] = {}
 
@@ -53,11 +54,16 @@ def defragment(ledger: Ledger, roster: Roster) -> Reclaim | None:
     return promise(ledger, roster, clearing.seats(chosen), victims)
 
 
-def _can_move(candidate: Candidate) -> bool:
-    """Other controllers would not make the pods again, or would count the move as a failure."""
-    owners = (pod.meta.controller for pod in candidate.pods)
-    remade = not candidate.roster.guest or all(each and each.kind in SET_KINDS for each in owners)
-    return not (candidate.spare or candidate.ranks) and remade and candidate.roster.is_settled
+def _can_move(ledger: Ledger, candidate: Candidate) -> bool:
+    """Only if pods just like these are sure to be made again, and at no cost to the job."""
+    roster = candidate.roster
+    if candidate.spare or candidate.ranks or not roster.is_settled:
+        return False
+    if roster.guest:
+        owners = (pod.meta.controller for pod in candidate.pods)
+        return all(each and each.kind in SET_KINDS for each in owners)
+    unedited = all(is_of_revision(pod, roster) for pod in candidate.pods)
+    return unedited and usable_blueprint(ledger.view, roster) is not None
 
 
 def _holding(roster: Roster, seats: Sequence[Seat]) -> GangStatus:

@@ -85,15 +85,19 @@ def evictable(ledger: Ledger, standing: Standing, asking: Roster) -> Iterator[Ca
 
 def _pods_above_minimum(roster: Roster, status: GangStatus) -> Iterator[Candidate]:
     """The highest ranks first, a whole block at a time."""
-    terms = roster.terms
-    if not terms.elastic or not terms.step_units or not roster.is_settled or status.reclaim:
+    # By the status, which may be newer than the roster.
+    terms, size = roster.asked.at_size(status.size), len(status.seats)
+    is_whole = all(seat.pod_uid for seat in status.seats) and not (
+        status.replacing or status.switch
+    )
+    is_ending = any(pod.ended for pod in roster.members()) or any(s.succeeded for s in status.seats)
+    if not terms.elastic or not terms.step_units or not is_whole or is_ending:
         return
-    step, seated = terms.elastic.step, {seat.rank for seat in status.seats}
-    workers = [pod.rank or 0 for pod in roster.members() if pod.role == WORKER_ROLE]
-    spared = sorted(workers, reverse=True)[: max(terms.replicas - terms.elastic.least, 0)]
+    step, roles = terms.elastic.step, ((s.rank, terms.role_of(s.rank)) for s in status.seats)
+    workers = [rank for rank, role in roles if role and role.name == WORKER_ROLE]
+    spared = sorted(workers, reverse=True)[: max(size - terms.elastic.least, 0)]
     for first in range(0, len(spared) - step + 1, step):
-        if seated.issuperset(ranks := tuple(spared[first : first + step])):
-            yield Candidate(roster, status, terms.step_units, ranks=ranks)
+        yield Candidate(roster, status, terms.step_units, ranks=tuple(spared[first : first + step]))
 
 
 def below_due(standing: Standing, chosen: Sequence[Candidate]) -> list[Candidate]:
