@@ -46,6 +46,7 @@ def test_example_a_the_sixth_failure_is_fatal():
     failed = job.crash(350).condition("Failed")
     assert failed["reason"] == "FailureThresholdExceeded"
     assert "Role worker has failed 6 times in one window of 360 minutes" in failed["message"]
+    assert "Worker: 6 failures, 0 of 5 left" in job.says()
     assert not job.seats().keys() - {"worker-0"}
 
 

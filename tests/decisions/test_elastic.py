@@ -68,7 +68,7 @@ def test_it_shrinks_for_a_fault_with_no_spare_and_grows_when_the_node_is_back(la
     world = elastic(Shared(4), labels=labels)
     world.set_ready("n1", False)
     assert (size(world.wait(23)), world.gang()["attempt"]) == (3, 1)
-    assert "It grows towards 4 pods" in world.why("train")
+    assert "grows towards 4 pods" in world.why("train")
     world.set_ready("n1", True)
     assert size(world.wait(59)) == 3
     assert (size(world.wait(1)), world.gang()["restarts"]) == (4, 1)
@@ -244,3 +244,10 @@ def test_becoming_elastic_with_a_higher_ceiling_restarts_nothing():
     world = Shared(3).submit(pods=3)
     uids, edit = world.uids(), {"spec": {"replicaSpecs": {"Worker": {"replicas": 5}}}}
     assert world.edit(edit | {"metadata": {"annotations": ELASTIC}}).uids() == uids
+
+
+def test_it_does_not_grow_onto_a_node_that_it_avoids():
+    world = elastic(Shared(4), annotations={"yarn.node.failure.threshold": "0"})
+    world.break_chip("n1", 0)
+    world.settle().report("n1")
+    assert size(world.wait(200)) == 3

@@ -48,7 +48,9 @@ def test_requests(keys, limits, want):
 def test_max_is_shown_capped_by_the_queue_and_fixed_once_there_are_pods():
     world = Shared(2).add_queue("default", {"capability": {"cpu": "100"}})
     world.submit(annotations=MAX, labels=FORCE)
-    assert "Each worker requests 50 cpu and 1Ti memory" in world.condition("RolesSized")["message"]
+    assert (
+        "Each new worker requests 50 cpu and 1Ti memory" in world.condition("RolesSized")["message"]
+    )
     world.add_node("small", offers={"huawei.com/Ascend910": "8", "memory": "1Gi"})
     world.delete_pod(Key("default", "train-master-0"))
     assert requests(world.settle()) == {"cpu": "50", "memory": "1Ti"}

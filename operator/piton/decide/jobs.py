@@ -91,9 +91,8 @@ def _what_it_lacks(
     else:
         lacking = objects.lacking(view, blueprint, roster)
     said = " ".join([f"{bad} The last good value stays.", *warnings] if bad else warnings)
-    fact = Fact(
-        conditions.SPEC_ACCEPTED, False, BAD_KEY if bad else "SettingIgnored", said, WARNING
-    )
+    reason = BAD_KEY if bad else NO_NODE_TO_MEASURE if unmeasured else "SettingIgnored"
+    fact = Fact(conditions.SPEC_ACCEPTED, False, reason, said, WARNING)
     return lacking, [fact] if said else []
 
 
@@ -133,7 +132,7 @@ def _end(view: View, job: Job, outcome: Fact | Notice, now: float) -> Plan:
         kept = "Pods that still run keep their chips: delete the job, or set cleanPodPolicy."
         outcome = outcome._replace(message=f"{outcome.message} {kept}")
     status = job.status.model_copy(update={"completion_time": now})
-    details = story.epilogue(job.status.conditions)
+    details = story.epilogue(job.status.conditions, Roster.of(view, job.group))
     return Plan(staged(_tell(view, job, status, details, outcome, now)))
 
 

@@ -145,7 +145,9 @@ def _whereabouts(roster: Roster) -> str:
     missing = roster.terms.replicas - len(seats)
     rest = f" Another {missing} will join when there is room." if missing > 0 else ""
     if roster.terms.replicas < roster.asked.replicas:
-        rest = f" It grows towards {roster.asked.replicas} pods when there is room."
+        rest = f" It is elastic, and grows towards {roster.asked.replicas} pods when there is room."
+    if roster.terms.replicas < roster.asked.sizes[0]:
+        rest += " It is below its minAvailable, and would not restart at this size."
     if roster.guest and not roster.candidates:
         rest = ""
     return f"Attempt {roster.status.attempt} has {pods} and {chips} on {nodes}.{rest}"

@@ -10,6 +10,7 @@ from piton.model.roster import Roster
 from piton.policy.elastic.stand_ins import StandIns
 from piton.policy.placement.needs import needs_of
 from piton.policy.placement.search import seat_gang
+from piton.policy.recovery.budgets import shunned_nodes
 from piton.policy.recovery.holds import as_hold
 from piton.policy.sharing.limits import affordable, too_many_nodes
 from piton.policy.sharing.standing import standing_of
@@ -22,13 +23,16 @@ class Fit(NamedTuple):
 
 
 def largest_fit(ledger: Ledger, roster: Roster, *, above: int = 0, most: int) -> Fit | None:
+    """Nodes that it shuns make it no larger than it must be."""
     sizes = [size for size in roster.asked.sizes if above < size <= most]
+    shunned = shunned_nodes(roster) - {seat.node for seat, _ in roster.seated}
     stand_ins, tried = StandIns(ledger, roster), dict[int, tuple[Seat, ...]]()
 
     def fails(size: int) -> bool:
         if size not in tried:
             tried[size] = seats_for(ledger, stand_ins.at_size(size))
-        return not tried[size]
+        is_needless = size > roster.asked.sizes[0] and any(s.node in shunned for s in tried[size])
+        return not tried[size] or is_needless
 
     if not sizes or fails(sizes[0]):
         return None

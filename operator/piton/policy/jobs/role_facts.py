@@ -27,14 +27,14 @@ def budget_fact(roster: Roster) -> Fact | None:
     spent = [role for role, counts in roles if is_spent(role, counts)]
     if not spent:
         return Fact(FAILURE_BUDGET, True, "WithinBudget", " ".join(parts), event=None)
-    if not any(role.enforced for role in spent):
+    if not any(role.enforced for role in spent) and not roster.status.is_over:
         parts.append(f"To stop such a job, set annotation {names.FAILURE_THRESHOLD}.")
     return Fact(FAILURE_BUDGET, False, "ThresholdPassed", " ".join(parts), WARNING)
 
 
 def sizes_fact(roster: Roster) -> Fact | None:
     sized = [
-        f"Each {role.name} requests "
+        f"Each new {role.name} requests "
         + " and ".join(f"{v} {k}" for k, v in role.requests.items())
         + "."
         for role in roster.asked.roles
@@ -50,7 +50,7 @@ def _of_role(role: RoleTerms, counts: RoleFailures) -> str:
         "in all": counts.failed,
         "at start": counts.start_failed,
         "of hardware": counts.node_failed,
-        "evictions": counts.preempted,
+        "for sharing": counts.preempted,
     }
     lifetime = ", ".join(f"{number} {what}" for what, number in totals.items() if number)
     recent = count(counts.failed_recently, "failure")

@@ -68,11 +68,15 @@ def details(view: View, roster: Roster | None, obstacle: Notice | None) -> Itera
         yield _spares(status, roster.options.spare_nodes)
 
 
-def epilogue(said: Iterable[JobCondition]) -> list[Fact]:
+def epilogue(said: Iterable[JobCondition], roster: Roster | None) -> list[Fact]:
     """What is still true of a job once it has ended."""
     passing = (conditions.HARDWARE_HEALTHY, conditions.SPARES_READY)
     facts = (fact for fact in conditions.details_of(said) if fact.type not in passing)
-    return [fact for fact in facts if fact.reason not in PASSING_REASONS]
+    lasting = {fact.type: fact for fact in facts if fact.reason not in PASSING_REASONS}
+    if budget := roster and budget_fact(roster):
+        # Its last failure is counted only as it ends.
+        lasting[budget.type] = budget._replace(event=None)
+    return list(lasting.values())
 
 
 def replica_statuses(roles: Iterable[str], pods: Iterable[Pod]) -> dict[str, ReplicaStatus]:

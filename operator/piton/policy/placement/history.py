@@ -57,10 +57,11 @@ def strict_objection(ledger: Ledger, roster: Roster, failed: Trial) -> Notice | 
         return None
     node = places[pod.uid].node
     objection = failed.objections(pod).get(node)
-    why = f"{objection.cause} ({objection.example or node})" if objection else "not open to it"
+    detail = f" ({objection.example})" if objection and objection.example not in ("", node) else ""
+    why = f"{objection.cause}{detail}" if objection else "not open to it"
     return Notice(
         reason=STRICT_PLACEMENT,
-        message=f"Pod {pod.name} must go back to node {node}, which is {why}. Wait, delete that"
+        message=f"Pod {pod.name} must go back to node {node}: {why}. Wait, delete that"
         f" Node, or change annotation {names.PLACEMENT_POLICY}.",
     )
 

@@ -29,7 +29,8 @@ def opening_seats(ledger: Ledger, roster: Roster) -> tuple[Seat, ...] | Notice:
             return _by_rank(trial)
     if over_limit and trial.complete:
         return over_limit
-    return strict_objection(ledger, roster, trial) or explain(trial)
+    size_field = "minAvailable" if roster.terms.elastic else "replicas"
+    return strict_objection(ledger, roster, trial) or explain(trial, size_field)
 
 
 def least_seats(

@@ -17,7 +17,7 @@ _VALUES_SHOWN = 8
 _CAUSES_SHOWN = 8
 
 
-def explain(trial: Trial) -> Notice:
+def explain(trial: Trial, size_field: str = "replicas") -> Notice:
     """No ages or timestamps: an unchanged situation must not cause a write."""
     pod = next(pod for pod in trial.pods if pod.uid not in trial.seats)
     if unready := trial.unready_claims():
@@ -39,7 +39,7 @@ def explain(trial: Trial) -> Notice:
     if trial.obstacle:
         message = trial.obstacle + (f" Other nodes: {nodes_said}." if groups else "")
         return Notice(reason="NetworkTopology", message=message)
-    fewer = ["lower replicas"] if trial.seats else []
+    fewer = [f"lower {size_field}"] if trial.seats else []
     remedy = either([*(remedies or ["add nodes"]), *fewer])
     needed = sum(each.demand.chips for each in trial.pods)
     found = sum(each.demand.chips for each in trial.pods if each.uid in trial.seats)
