@@ -1,12 +1,19 @@
-"""Write crds/ from the models in piton.api."""
+"""Write crds/ and the chart's values schema from the models in piton.api."""
 
+import json
 from pathlib import Path
 
 import yaml
+from pydantic.alias_generators import to_camel
 
 from piton.api.crds import definitions
+from piton.api.settings import Settings
 
-CRDS = Path(__file__).parent.parent / "crds"
+ROOT = Path(__file__).parent.parent
+CRDS, CHART = ROOT / "crds", ROOT / "charts" / "piton"
+_TYPES = {str: "string", int: "integer", bool: "boolean", list: "array", dict: "object"}
+# Maps whose keys are the user's own.
+_OPEN = ("resources", "labels", "nodeSelector")
 HEADER = "# Generated from operator/piton/api by `make crds`. Do not edit.\n"
 
 
@@ -17,6 +24,29 @@ def rendered() -> dict[Path, str]:
     }
 
 
+def values_schema() -> str:
+    schema = _schema_of(yaml.safe_load((CHART / "values.yaml").read_text()))
+    settings = Settings.model_json_schema()
+    fields = {to_camel(name): field for name, field in settings["properties"].items()}
+    # Helm reads these as a boolean and a number, and the operator takes them so.
+    fields["useClusterInfoManager"] = {"enum": ["auto", "true", "false", True, False]}
+    fields["nslbVersion"] = {"enum": ["1.0", "2.0", 1, 2]}
+    schema["properties"]["settings"] |= {"properties": fields}
+    schema["properties"]["image"]["properties"]["tag"]["type"] = ["string", "number"]
+    schema["properties"]["global"] = {"type": "object"}
+    text = json.dumps(schema | {"definitions": settings["$defs"]}, indent=1)
+    return text.replace("#/$defs/", "#/definitions/") + "\n"
+
+
+def _schema_of(default, name=""):
+    schema = {"type": _TYPES[type(default)]}
+    if isinstance(default, dict) and name not in _OPEN:
+        properties = {key: _schema_of(value, key) for key, value in default.items()}
+        schema |= {"properties": properties, "additionalProperties": False}
+    return schema
+
+
 if __name__ == "__main__":
     for path, text in rendered().items():
         path.write_text(text)
+    (CHART / "values.schema.json").write_text(values_schema())

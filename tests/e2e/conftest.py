@@ -5,6 +5,7 @@ import pytest
 from piton_sandbox import Sandbox
 from tests.support.live import IMPATIENT, LiveCluster, Operators
 from tests.support.promises import broken_promises
+from tests.support.proxy import proxied
 
 
 @pytest.fixture(scope="package")
@@ -34,3 +35,11 @@ async def cluster(sandbox, operators):
     finally:
         await live.clear()
         recording.cancel()
+
+
+@pytest.fixture
+async def proxy(cluster, sandbox, tmp_path):
+    async with proxied(sandbox, tmp_path) as started:
+        yield started
+        await cluster.quiet()
+        await cluster.operators.stop()

@@ -2,24 +2,31 @@
 
 import json
 
+import pytest
 import yaml
 
 from piton.cli.configuration import load_settings
+from piton_sandbox import SandboxError
+from tests.support.live import IMPATIENT
 from tests.support.objects import ROOT
 
 CHART = str(ROOT / "charts" / "piton")
 
 
-async def test_the_chart_installs_over_existing_crds(sandbox, tmp_path):
+async def test_the_chart_installs_over_existing_crds(cluster, sandbox, tmp_path):
     await sandbox.helm("lint", CHART)
     where = ("--namespace", "charted")
+    await sandbox.kubectl("create", "namespace", "charted")
+    await sandbox.kubectl("label", "ns/charted", "pod-security.kubernetes.io/enforce=restricted")
     tables = "volumes[0].name=tables,volumeMounts[0].name=tables,volumeMounts[0].mountPath=/t"
-    setting = ("--set", f"settings.nodeLostSeconds=25,{tables}")
-    await sandbox.helm("install", "second", CHART, *where, "--create-namespace", *setting)
+    values = f"settings.nodeLostSeconds=25,settings.nslbVersion=2,rankTables.claimName=nfs,{tables}"
+    await sandbox.helm("install", "second", CHART, *where, "--set", values)
     try:
         deployment = json.loads(await sandbox.kubectl("get", "deploy/second", *where, "-o", "json"))
         account = deployment["spec"]["template"]["spec"]["serviceAccountName"]
         assert deployment["spec"]["template"]["spec"]["volumes"][1]["name"] == "tables"
+        # The restricted level admits both replicas.
+        await cluster.until(lambda: len(cluster.seen["Pod"]) == 2)
         identity = f"--as=system:serviceaccount:charted:{account}"
         for right in (
             ["create", "pods", "--subresource=binding"],
@@ -29,7 +36,13 @@ async def test_the_chart_installs_over_existing_crds(sandbox, tmp_path):
 
         stored = await sandbox.api.get("/api/v1/namespaces/charted/configmaps/second")
         (config := tmp_path / "settings.yaml").write_text(stored["data"]["settings.yaml"])
-        assert load_settings(config, {}).node_lost_seconds == 25
+        settings = load_settings(config, {})
+        assert (settings.node_lost_seconds, settings.nslb_version, settings.listen) == (
+            25,
+            "2.0",
+            ":8080",
+        )
+        assert settings.rank_table_directory == "/user/mindx-dl/ranktable"
     finally:
         await sandbox.helm("uninstall", "second", *where)
 
@@ -38,3 +51,31 @@ async def test_the_chart_carries_every_crd(sandbox):
     documents = yaml.safe_load_all(await sandbox.helm("template", CHART, "--include-crds"))
     kinds = {d["spec"]["names"]["kind"] for d in documents if d and d["kind"].startswith("Custom")}
     assert kinds == {"AscendJob", "PodGroup", "Queue", "Gang"}
+
+
+async def test_the_optional_objects_render(sandbox):
+    values = "serviceMonitor.enabled=true,alerts.enabled=true,dashboard.enabled=true,image.registry=r.example"
+    text = await sandbox.helm("template", "piton", CHART, "--set", values)
+    by_kind = {each["kind"]: each for each in yaml.safe_load_all(text) if each}
+    assert by_kind["PrometheusRule"]["spec"]["groups"][0]["rules"]
+    assert {"ServiceMonitor", "PodDisruptionBudget", "PriorityClass"} <= by_kind.keys()
+    assert "r.example/piton:0.1.0" in text
+
+
+@pytest.mark.parametrize(
+    "value", ["settings.nodeLostSecond=1", "settings.evictionPolicy=any", "replica=1"]
+)
+async def test_a_wrong_value_is_refused_by_name(sandbox, value):
+    with pytest.raises(SandboxError, match=value.partition("=")[0].rpartition(".")[2]):
+        await sandbox.helm("template", CHART, "--set", value)
+
+
+async def test_the_operator_brings_its_own_crd_up_to_date(cluster):
+    path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/gangs.piton.sh"
+    versions = (await cluster.api.get(path))["spec"]["versions"]
+    await cluster.operators.stop()
+    await cluster.api.patch(
+        path, {"spec": {"versions": [versions[0] | {"additionalPrinterColumns": []}]}}
+    )
+    await cluster.operators.use(*IMPATIENT)
+    assert (await cluster.api.get(path))["spec"]["versions"] == versions

@@ -6,22 +6,10 @@ from itertools import count
 
 import pytest
 
-from tests.support.live import IMPATIENT, PODS
+from tests.support.live import PODS
 from tests.support.objects import FORCE, chips_of, condition
 from tests.support.promises import node_of
-from tests.support.proxy import proxied
-
-
-@pytest.fixture
-async def proxy(cluster, sandbox, tmp_path):
-    async with proxied(sandbox, tmp_path) as started:
-        yield started
-        await cluster.quiet()
-        await cluster.operators.stop()
-
-
-async def start_behind(proxy, cluster, *args):
-    return await cluster.operators.use(*IMPATIENT, *args, env={"KUBECONFIG": str(proxy.kubeconfig)})
+from tests.support.proxy import start_behind
 
 
 async def outlive_a_kill(proxy, cluster, writes, upset, attempt):

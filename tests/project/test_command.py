@@ -1,5 +1,6 @@
 """`piton run`: where settings come from, and what it says when it cannot start."""
 
+import logging
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from piton.cli.configuration import load_settings
+from piton.cli.logs import TextFormatter
 from piton.cli.main import main
 
 
@@ -47,3 +49,8 @@ def test_no_cluster_is_one_line(tmp_path):
     result = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
     assert env["KUBECONFIG"] in result.stderr
+
+
+def test_a_jobs_text_cannot_forge_a_log_line():
+    record = logging.LogRecord("RM", logging.INFO, "", 0, "%s", ("a\nb\x1b[2J",), None)
+    assert TextFormatter().format(record).endswith(r"RM: a\nb\x1b[2J")

@@ -3,13 +3,17 @@
 from pydantic.alias_generators import to_camel
 
 from piton.api.settings import Settings
-from scripts.generate_crds import CRDS, rendered
+from scripts.generate_crds import CHART, CRDS, rendered, values_schema
 from tests.support.objects import ROOT
 
 
 def test_crds_match_the_models():
     stored = {path: path.read_text() for path in CRDS.rglob("*.yaml")}
     assert stored == rendered(), "run: make crds"
+
+
+def test_the_values_schema_matches_the_settings():
+    assert (CHART / "values.schema.json").read_text() == values_schema(), "run: make crds"
 
 
 def test_every_setting_is_documented_with_its_default():

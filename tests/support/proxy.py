@@ -8,6 +8,8 @@ from contextlib import asynccontextmanager, suppress
 import aiohttp
 from aiohttp import web
 
+from tests.support.live import IMPATIENT
+
 
 class Proxy:
     def __init__(self, session):
@@ -18,12 +20,26 @@ class Proxy:
         self.kubeconfig = None
         self.writes = []
         self.killed = asyncio.Event()
-        self._lists = asyncio.Queue()
+        self._lists, self._upsets = asyncio.Queue(), asyncio.Queue()
+        self._upset, self._watches = None, []
         self.holding, self.let_go = asyncio.Event(), asyncio.Event()
         self.hold = None
         """The next write that contains these bytes waits for `let_go`."""
         self.deaf_to = None
         """Watch events that contain these bytes are dropped."""
+
+    def upset_watches(self, how):
+        """Cut them, and answer new ones with that status, or "silence". None ends the upset."""
+        self._upset = how
+        for request in self._watches:
+            if request.transport:
+                request.transport.close()
+        self._watches.clear()
+
+    async def until_upset(self, plural, times=1):
+        for _ in range(times):
+            while not (await self._upsets.get()).endswith(plural):
+                pass
 
     def kill_after(self, writes, operator):
         """The write lands, and the operator dies before it hears so."""
@@ -42,6 +58,10 @@ class Proxy:
                 pass
 
     async def handle(self, request):
+        if "watch" in request.query:
+            self._watches = [each for each in (*self._watches, request) if each.transport]
+            if self._upset:
+                return await self._answer_badly(request)
         if request.method == "GET" or "/leases" in request.path:
             if "limit" in request.query:
                 self._lists.put_nowait(request.path)
@@ -62,6 +82,16 @@ class Proxy:
             await self._victim.kill()
             self.killed.set()
             return web.Response(status=503)
+
+    async def _answer_badly(self, request):
+        self._upsets.put_nowait(request.path)
+        if self._upset == "silence":
+            await web.StreamResponse().prepare(request)
+            await asyncio.Event().wait()
+        status = {"kind": "Status", "status": "Failure", "code": self._upset, "message": "upset"}
+        if self._upset == 410:
+            return web.Response(text=json.dumps({"type": "ERROR", "object": status}) + "\n")
+        return web.json_response(status, status=self._upset)
 
     def _upstream(self, request, body):
         content = {"data": body, "headers": {"Content-Type": request.content_type}} if body else {}
@@ -114,3 +144,7 @@ def _kubeconfig(server):
             "users": [{"name": "proxy", "user": {"token": "unused"}}],
         }
     )
+
+
+async def start_behind(proxy, cluster, *args):
+    return await cluster.operators.use(*IMPATIENT, *args, env={"KUBECONFIG": str(proxy.kubeconfig)})

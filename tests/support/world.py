@@ -207,6 +207,7 @@ class World(Cluster):
                 self.intake.observe(resource, raw, self.now)
             uids = {raw["metadata"]["uid"] for raw in listed}
             self.intake.sweep(resource, uids, self.version, self.now)
+        self.intake.age_burials()
         self.review_all()
 
     # What users and hardware do

@@ -55,3 +55,8 @@
 - apiGroups: [piton.sh]
   resources: [gangs]
   verbs: [get, list, watch, create, update]
+# Helm never upgrades a CRD, so the operator applies its own.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [gangs.piton.sh]
+  verbs: [create, patch]

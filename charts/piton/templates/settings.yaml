@@ -5,4 +5,4 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "piton.labels" . | nindent 4 }}
 data:
-  settings.yaml: | {{- toYaml .Values.settings | nindent 4 }}
+  settings.yaml: | {{- include "piton.settings" . | nindent 4 }}

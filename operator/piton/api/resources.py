@@ -45,6 +45,9 @@ ASCEND_JOB = Resource("mindxdl.gitee.com", "v1", "AscendJob", "ascendjobs")
 POD_GROUP = Resource("scheduling.volcano.sh", "v1beta1", "PodGroup", "podgroups")
 QUEUE = Resource("scheduling.volcano.sh", "v1beta1", "Queue", "queues", namespaced=False)
 GANG = Resource("piton.sh", "v1alpha1", "Gang", "gangs")
+DEFINITION = Resource(
+    "apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions", False
+)
 TABLE_FILE = Resource("", "", "the rank table file of", "")
 
 WATCHED = (

@@ -18,6 +18,10 @@ REFUSED = {
 
 # YAML reads a bare true as a boolean.
 _AS_WORD = BeforeValidator(lambda value: str(value).lower())
+# Helm writes 2.0 as 2.
+_AS_VERSION = BeforeValidator(
+    lambda value: f"{value}.0" if value in (1, 2) and isinstance(value, int) else str(value)
+)
 
 
 def _from_json(value: object) -> object:
@@ -125,7 +129,7 @@ class Settings(BaseSettings):
     """Nodes in a physical super pod."""
     reserve_nodes: int = Field(2, ge=0)
     """Nodes to leave free in each super pod, for as long as that keeps no job waiting."""
-    nslb_version: Annotated[Literal["1.0", "2.0"], _AS_WORD] = "1.0"
+    nslb_version: Annotated[Literal["1.0", "2.0"], _AS_VERSION] = "1.0"
     """The rules for jobs that cross switches."""
     shared_tor_num: int = Field(2, ge=1, le=2)
     """Under NSLB 2.0, how many of a job's switches may be shared."""
@@ -137,6 +141,10 @@ class Settings(BaseSettings):
     """A gang that is not bound whole in this time is rolled back."""
     resync_seconds: int = Field(120, gt=0)
     """How often every object is listed again, to repair what a watch missed."""
+    listen: str = Field("", pattern=r"^([^ ]*:[0-9]{1,5})?$")
+    """Serve /metrics, /readyz and /healthz here, like :8080 or 127.0.0.1:8080. Default: no port."""
+    log_format: Literal["text", "json"] = "text"
+    """With json, each line is an object that names the job and attempt that it is about."""
     log_level: Literal["debug", "info", "warning"] = "info"
     """The least severe messages to log."""
 

@@ -2,12 +2,12 @@
 
 import asyncio
 import gc
-import logging
 from pathlib import Path
 
 import click
 
 from piton.cli.configuration import load_settings, setting_options
+from piton.cli.logs import start_logging
 
 
 @click.command(params=list(setting_options()))
@@ -24,11 +24,7 @@ def run(config: Path | None, **flags: str | None) -> None:
     the environment, and that over the config file.
     """
     settings = load_settings(config, flags)
-    logging.basicConfig(
-        format="%(asctime)s %(levelname)-7s %(name)s: %(message)s", level=logging.WARNING
-    )
-    for ours in ("piton", "RM"):
-        logging.getLogger(ours).setLevel(settings.log_level.upper())
+    start_logging(settings)
     # Imported late: kopf takes most of a second to load, and --help has no use for it.
     from piton.handlers.process import CannotRunError, operate
 

@@ -1,19 +1,26 @@
 """The operator's process: kopf runs it, and the loops live between its startup and cleanup."""
 
 import asyncio
+import logging
+from contextlib import AsyncExitStack
 from typing import Any
 
 import kopf
 import tenacity
 
-from piton.api.resources import WATCHED
+from piton.api import names
+from piton.api.crds import definitions
+from piton.api.resources import DEFINITION, WATCHED
 from piton.api.settings import Settings
+from piton.handlers.probes import serving
 from piton.handlers.watches import kopf_settings, register_watches
-from piton.kube.client import ApiError, Client, NoClusterError, connect
+from piton.kube.client import ApiError, Client, NoClusterError, connect, retrying
 from piton.kube.election import LeadershipLostError
-from piton.loops.leader import lead
+from piton.loops.leader import Replica
 from piton.loops.mirror import Mirror
 from piton.model.view import View
+
+logger = logging.getLogger(__name__)
 
 
 class CannotRunError(Exception):
@@ -23,10 +30,29 @@ class CannotRunError(Exception):
 async def operate(settings: Settings) -> None:
     try:
         async with connect() as client:
+            await _apply_own_definition(client)
             await _check_cluster(client)
             await _run(client, View(settings))
     except* (NoClusterError, LeadershipLostError, ApiError) as errors:
-        raise CannotRunError(str(errors.exceptions[0])) from None
+        first: BaseException = errors
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]
+        raise CannotRunError(str(first)) from None
+
+
+async def _apply_own_definition(client: Client) -> None:
+    """Helm never upgrades a CRD, and an old one would drop the fields that we store."""
+    definition = definitions()["gangs.yaml"]
+    path = DEFINITION.path(name=definition["metadata"]["name"])
+    try:
+        await retrying(client.call_once)(
+            "PATCH", path, definition, "apply", fieldManager=names.FIELD_MANAGER, force="true"
+        )
+    except ApiError as error:
+        if not error.transient:
+            logger.warning(
+                "Could not apply the Gang CRD, so apply crds/ after each upgrade: %s", error
+            )
 
 
 # A CRD that was applied a moment ago takes a moment to be served.
@@ -53,46 +79,37 @@ async def _check_cluster(client: Client) -> None:
 
 async def _run(client: Client, view: View) -> None:
     registry, mirror = kopf.OperatorRegistry(), Mirror(view)
-    stop = asyncio.Event()
-    leading: list[asyncio.Task[None]] = []
+    replica, stop = Replica(client, view, mirror), asyncio.Event()
+    living: list[asyncio.Task[None]] = []
     register_watches(registry, mirror)
 
     @kopf.on.login(registry=registry)
-    async def log_in(**_: Any) -> kopf.ConnectionInfo:
-        return await _credentials(client)
+    async def log_in(**_: Any) -> kopf.AiohttpSession:
+        session = client.session_for_watches(mirror.pulse)
+        return kopf.AiohttpSession(server=str(client.configuration.host), aiohttp_session=session)
 
     @kopf.on.startup(registry=registry)
     async def start(**_: Any) -> None:
-        leading.append(asyncio.create_task(lead(client, view, mirror)))
-        leading[0].add_done_callback(lambda _: stop.set())
+        living.append(asyncio.create_task(replica.live()))
+        living[0].add_done_callback(lambda _: stop.set())
 
     @kopf.on.cleanup(registry=registry)
     async def finish(**_: Any) -> None:
-        leading[0].cancel()
-        await asyncio.wait(leading)
+        living[0].cancel()
+        await asyncio.wait(living)
 
-    await kopf.operator(
-        registry=registry,
-        settings=kopf_settings(),
-        clusterwide=True,
-        standalone=True,
-        stop_flag=stop,
-    )
-    for task in leading:
+    async with AsyncExitStack() as stack:
+        try:
+            await stack.enter_async_context(serving(view.settings.listen, replica))
+        except (OSError, OverflowError) as error:
+            raise CannotRunError(f"setting listen is {view.settings.listen}: {error}") from None
+        await kopf.operator(
+            registry=registry,
+            settings=kopf_settings(),
+            clusterwide=True,
+            standalone=True,
+            stop_flag=stop,
+        )
+    for task in living:
         if not task.cancelled():
             task.result()
-
-
-async def _credentials(client: Client) -> kopf.ConnectionInfo:
-    configuration = client.configuration
-    scheme, _, token = (await client.authorization()).partition(" ")
-    return kopf.ConnectionInfo(
-        server=str(configuration.host),
-        ca_path=configuration.ssl_ca_cert,
-        insecure=not configuration.verify_ssl,
-        scheme=scheme or None,
-        token=token or None,
-        certificate_path=configuration.cert_file,
-        private_key_path=configuration.key_file,
-        proxy_url=configuration.proxy,
-    )

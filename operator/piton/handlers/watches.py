@@ -1,11 +1,14 @@
 """kopf's handlers. Each records an event and returns; kopf itself writes nothing."""
 
+from collections.abc import Iterator
+from itertools import chain, repeat
 from typing import Any, cast
 
 import kopf
 
 from piton.api.base import Json
 from piton.api.resources import WATCHED, Resource
+from piton.kube.pulse import WATCH_SECONDS
 from piton.loops.mirror import Mirror, key_of
 
 
@@ -22,12 +25,23 @@ class _NoDiffs(kopf.DiffBaseStorage):
         return None
 
 
+class _EndlessBackoffs:
+    """When they run out, kopf exits after a 500, and loses deletes after a 429."""
+
+    def __iter__(self) -> Iterator[float]:
+        return chain((0.5, 1, 2), repeat(4))
+
+
 def kopf_settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True
     settings.persistence.diffbase_storage = _NoDiffs()
     settings.watching.chunk_size = 500
+    settings.watching.server_timeout = WATCH_SECONDS
+    settings.watching.inactivity_timeout = WATCH_SECONDS + 5
+    settings.networking.request_timeout = 30
+    settings.networking.error_backoffs = _EndlessBackoffs()
     # An idle worker per object costs memory for nothing.
     settings.queueing.idle_timeout = 0.1
     return settings

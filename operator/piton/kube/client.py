@@ -6,6 +6,7 @@ Its typed layer costs three times the CPU of a call, and cannot read a Binding's
 import json
 import logging
 import os
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ from kubernetes_asyncio import client, config
 from piton.api import names
 from piton.api.base import Json
 from piton.api.resources import Resource
+from piton.kube.pulse import Pulse
 
 _SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TIMEOUT = aiohttp.ClientTimeout(total=30)
@@ -61,11 +63,31 @@ class Client:
     def __init__(self, api: client.ApiClient, own_namespace: str) -> None:
         self.configuration = api.configuration
         self.own_namespace = own_namespace
+        self.errors = Counter[int]()
+        """By status code, since the start."""
         self._session: aiohttp.ClientSession = api.rest_client.pool_manager
 
     async def authorization(self) -> str:
         """Asked for on every call, so that a rotated token is picked up."""
         return await self.configuration.get_api_key_with_prefix("BearerToken") or ""
+
+    def session_for_watches(self, pulse: Pulse) -> aiohttp.ClientSession:
+        """For kopf, which would otherwise keep the token that it started with."""
+
+        async def sign(_: object, __: object, call: aiohttp.TraceRequestStartParams) -> None:
+            if authorization := await self.authorization():
+                call.headers["Authorization"] = authorization
+
+        trace = aiohttp.TraceConfig()
+        trace.on_request_start.append(sign)
+        trace.on_request_end.append(pulse.note_reply)
+        return aiohttp.ClientSession(
+            connector=self._session.connector,
+            connector_owner=False,
+            headers={"User-Agent": names.FIELD_MANAGER},
+            proxy=self.configuration.proxy,
+            trace_configs=[trace],
+        )
 
     @retrying
     async def call(self, method: str, path: str, body: Json | None = None, **params: str) -> Json:
@@ -74,7 +96,12 @@ class Client:
     async def call_once(
         self, method: str, path: str, body: Json | None = None, patch: str = "merge", **params: str
     ) -> Json:
-        kind = f"{patch}-patch+json" if method == "PATCH" else "json"
+        # JSON is YAML, which is the only form in which an apply is taken.
+        kind = (
+            f"{patch}-patch+{'yaml' if patch == 'apply' else 'json'}"
+            if method == "PATCH"
+            else "json"
+        )
         headers = {"Content-Type": f"application/{kind}", "User-Agent": names.FIELD_MANAGER}
         if authorization := await self.authorization():
             headers["Authorization"] = authorization
@@ -91,8 +118,10 @@ class Client:
             ) as response:
                 payload = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
+            self.errors[0] += 1
             raise ApiError(0, str(error) or "the API server did not answer") from error
         if not response.ok:
+            self.errors[response.status] += 1
             retry_after = response.headers.get("Retry-After", "")
             raise ApiError(
                 response.status, _message(payload), int(retry_after) if retry_after.isdigit() else 0

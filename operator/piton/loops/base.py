@@ -25,6 +25,8 @@ Decision = tuple[Key, Callable[[], Plan]]
 
 
 class Loop(ABC):
+    component: str
+
     def __init__(self, view: View, writer: Writer) -> None:
         self.view = view
         self.work = WorkQueue()
@@ -42,6 +44,10 @@ class Loop(ABC):
     def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
         """The decisions to make, in order. No await may come between them."""
 
+    def about(self, key: Key) -> dict[str, object]:
+        """The fields of a log line on this key."""
+        return {}
+
     def started(self, key: Key, plan: Plan) -> None:  # noqa: B027
         """Called before the plan's first write."""
 
@@ -50,10 +56,11 @@ class Loop(ABC):
         if refusal_changed:
             self.work.add(key)
 
-    async def run(self) -> None:
+    async def run(self, may_decide: asyncio.Event, timed: Callable[[float], None]) -> None:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 keys = await self.work.take()
+                await may_decide.wait()
                 began, has_decided = time.monotonic(), False
                 for key, decide in self.decisions(keys, time.time()):
                     if time.monotonic() - began > _LONGEST_ROUND_SECONDS and has_decided:
@@ -64,7 +71,7 @@ class Loop(ABC):
                         self.work.started(key)
                         self.started(key, plan)
                         tasks.create_task(self._carry_out(key, plan))
-                spent = time.monotonic() - began
+                timed(spent := time.monotonic() - began)
                 await asyncio.sleep(min(spent * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS))
 
     def _decide(self, key: Key, decide: Callable[[], Plan]) -> Plan | None:
@@ -72,7 +79,7 @@ class Loop(ABC):
             plan = decide()
         except Exception:
             # A bug that one object trips must not stop the others.
-            logger.exception("Could not decide for %s", key)
+            logger.exception("Could not decide for %s", key, extra=self.about(key))
             self.work.failed(key)
             return None
         self.work.add_at(key, plan.wake_at)
@@ -91,10 +98,10 @@ class Loop(ABC):
             self.work.failed(key)
         except RefusedError as error:
             if changed := self._note(key, error.refusal):
-                logger.warning("%s: %s", key, error)
+                logger.warning("%s: %s", key, error, extra=self.about(key))
             self.work.failed(key)
         except Exception:
-            logger.exception("Could not carry out the plan for %s", key)
+            logger.exception("Could not carry out the plan for %s", key, extra=self.about(key))
             self.work.failed(key)
         else:
             changed = self._note(key, None)

@@ -21,6 +21,8 @@ _CHORE_PERIOD_SECONDS = 0.25
 
 
 class ClusterLoop(Loop):
+    component = "cluster"
+
     def __init__(self, view: View, writer: Writer) -> None:
         super().__init__(view, writer)
         self._said: dict[str, set[Notice]] = {}

@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from piton.api.base import Key
-from piton.api.gang import Phase
+from piton.api.gang import GangStatus, Phase
 from piton.decide.gangs import every_gang, in_turn, plan_gang
 from piton.decide.groups import plan_missing_group
 from piton.kube.writer import Writer
 from piton.loops.base import Decision, Loop
+from piton.loops.metrics import Metrics
 from piton.model.actions import Plan
 from piton.model.concerns import Changes
+from piton.model.fences import job_name
 from piton.model.ledger import Ledger
 from piton.model.records import owning_job
 from piton.model.roster import Roster
@@ -30,8 +32,14 @@ _IN_LINE = (Phase.PENDING, Phase.WAITING)
 
 
 class GangLoop(Loop):
-    def __init__(self, view: View, writer: Writer, wake_job: Callable[[Key], None]) -> None:
+    component = logger.name
+
+    def __init__(
+        self, view: View, writer: Writer, wake_job: Callable[[Key], None], metrics: Metrics
+    ) -> None:
         super().__init__(view, writer)
+        self._metrics = metrics
+        self._stored_before: dict[Key, GangStatus] = {}
         self._wake_job = wake_job
         self._wanting_room: set[Key] = set()
         self._started_at: dict[Key, float] = {}
@@ -83,20 +91,30 @@ class GangLoop(Loop):
         if plan.wants_room:
             self._wanting_room.add(roster.key)
         old, new = roster.status, plan.gang or roster.status
+        about = {"job": str(roster.job), "attempt": new.attempt}
         if new.incidents and new.incidents[-1].number not in {i.number for i in old.incidents}:
             last = new.incidents[-1]
-            logger.info("%s: %s. %s", roster.job, last.action, last.message)
+            logger.info("%s: %s. %s", roster.job, last.action, last.message, extra=about)
         if (new.phase, new.reason) != (old.phase, old.reason):
-            logger.info("%s: %s. %s", roster.job, new.phase, new.message)
+            logger.info("%s: %s. %s", roster.job, new.phase, new.message, extra=about)
         return plan
 
+    def about(self, key: Key) -> dict[str, object]:
+        status = self.view.gang_status(key)
+        return {"job": job_name(self.view, key), "attempt": status.attempt if status else 0}
+
     def started(self, key: Key, plan: Plan) -> None:
+        stored = self.view.gangs.get(key)
+        self._stored_before[key] = stored.status if stored else GangStatus()
         self.view.in_flight[key] = plan
         self._started_at[key] = time.time()
 
     def finished(self, key: Key, *, refusal_changed: bool) -> None:
         super().finished(key, refusal_changed=refusal_changed)
         self._started_at.pop(key, None)
+        # From what was stored, as a plan that fails is made again.
+        if (before := self._stored_before.pop(key, None)) and (stored := self.view.gangs.get(key)):
+            self._metrics.gang_changed(before, stored.status)
         plan, group = self.view.in_flight.pop(key, None), self.view.groups.get(key)
         if plan and plan.binds:
             # Others may have waited for these binds to be out of the way.

@@ -10,6 +10,7 @@ from piton.model.concerns import Changes
 
 
 class JobLoop(Loop):
+    component = "jobs"
     wake_gang: Callable[[Key], None]
 
     def finished(self, key: Key, *, refusal_changed: bool) -> None:
@@ -17,6 +18,11 @@ class JobLoop(Loop):
         if refusal_changed and (job := self.view.jobs.get(key)):
             # A gang starts without the pods that cannot be created, if it has its minimum.
             self.wake_gang(job.group)
+
+    def about(self, key: Key) -> dict[str, object]:
+        job = self.view.jobs.get(key)
+        status = self.view.gang_status(job.group) if job else None
+        return {"job": str(key), "attempt": status.attempt if status else 0}
 
     def notice(self, changes: Changes) -> None:
         self.work.add_all(changes.jobs)

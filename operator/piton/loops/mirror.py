@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from piton.api.base import Json, Key
 from piton.api.resources import WATCHED, Resource
-from piton.kube.client import Client
+from piton.kube.client import ApiError, Client
+from piton.kube.pulse import Pulse
 from piton.model.actions import Bind, WriteTable
 from piton.model.concerns import Changes
 from piton.model.intake import Intake
@@ -15,11 +16,16 @@ from piton.model.view import View
 
 logger = logging.getLogger(__name__)
 
+_PULSE_SECONDS = 0.25
+
 
 class Mirror:
     def __init__(self, view: View) -> None:
         self._view = view
         self._intake = Intake(view)
+        self.pulse = Pulse()
+        self.is_current = asyncio.Event()
+        """Nothing is decided or written unless the view is complete and its watches are alive."""
         self._listeners: list[Callable[[Changes], None]] = []
 
     def listen(self, listener: Callable[[Changes], None]) -> None:
@@ -64,18 +70,47 @@ class Mirror:
             self._intake.tick(time.time())
             self._announce()
 
-    async def relist(self, client: Client) -> None:
+    async def keep_current(self, client: Client) -> None:
         """kopf does not say when its first list is done, and loses deletes when it lists again."""
+        said: list[Resource] = []
+        while True:
+            if (silent := self.pulse.silent()) != said:
+                kinds = ", ".join(each.plural for each in silent)
+                if said := silent:
+                    logger.warning(
+                        "No word from the watch of %s. Nothing is done meanwhile.", kinds
+                    )
+                else:
+                    logger.info("The watches are alive again")
+            self._review()
+            try:
+                for resource in self.pulse.to_repair():
+                    await self._list(client, resource)
+            except ApiError as error:
+                logger.warning("Could not list the cluster: %s", error)
+            self._review()
+            await asyncio.sleep(_PULSE_SECONDS)
+
+    async def relist(self, client: Client) -> None:
+        """The safety net, for an event that was lost with no sign of it."""
         for resource in WATCHED:
-            uids: set[str] = set()
-            version = 0
-            async for page in client.pages(resource):
-                version = int(page["metadata"]["resourceVersion"])
-                for raw in page["items"]:
-                    uids.add(raw["metadata"]["uid"])
-                    self.observe(resource, raw)
-            self._intake.sweep(resource, uids, version, time.time())
-            self._announce()
+            await self._list(client, resource)
+        self._intake.age_burials()
+
+    def _review(self) -> None:
+        (self.is_current.clear if self.pulse.behind() else self.is_current.set)()
+
+    async def _list(self, client: Client, resource: Resource) -> None:
+        uids: set[str] = set()
+        version, began_at = 0, time.monotonic()
+        async for page in client.pages(resource):
+            version = int(page["metadata"]["resourceVersion"])
+            for raw in page["items"]:
+                uids.add(raw["metadata"]["uid"])
+                self.observe(resource, raw)
+        self._intake.sweep(resource, uids, version, time.time())
+        self.pulse.listed(resource, began_at)
+        self._announce()
 
     def _announce(self) -> None:
         changes = self._intake.take_changes()

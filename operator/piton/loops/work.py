@@ -14,6 +14,7 @@ class WorkQueue:
     def __init__(self) -> None:
         self._due: set[Key] = set()
         self._busy: set[Key] = set()
+        self._untaken_since: float | None = None
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._failures: dict[Key, int] = {}
         self._stirred = asyncio.Event()
@@ -25,7 +26,14 @@ class WorkQueue:
         before = len(self._due)
         self._due.update(keys)
         if len(self._due) > before:
+            self._untaken_since = self._untaken_since or time.monotonic()
             self._stirred.set()
+
+    def neglected_seconds(self) -> float:
+        """How long work has been there for the taking."""
+        if self._untaken_since is None or not self._due - self._busy:
+            return 0
+        return time.monotonic() - self._untaken_since
 
     def add_at(self, key: Key, when: float | None) -> None:
         """Each decision replaces the last one's alarm."""
@@ -41,6 +49,7 @@ class WorkQueue:
             self._stirred.clear()
             await self._stirred.wait()
         self._due -= keys
+        self._untaken_since = None
         return keys
 
     def held_up(self) -> set[Key]:

@@ -38,6 +38,14 @@ class Intake:
         )
         self._fabrics = _Shelf(view.fabrics, _timeless(Fabric.parse), concerns.rules_changed)
         self._others = _Shelf(view.scaling_rules, _parse_scaling_rule, concerns.other_changed)
+        self._config_maps = (
+            self._tables,
+            self._reports,
+            self._shards,
+            self._documents,
+            self._fabrics,
+            self._others,
+        )
         self._shelves = {
             resources.POD: _Shelf(view.pods, self._parse_pod, concerns.pod_changed),
             resources.NODE: _Shelf(view.nodes, _timeless(Node.parse), concerns.node_changed),
@@ -98,19 +106,16 @@ class Intake:
 
     def sweep(self, resource: Resource, uids: Collection[str], version: int, now: float) -> None:
         """Forget what a complete list taken at `version` lacks: a watch can miss a delete."""
-        config_maps = (
-            self._tables,
-            self._reports,
-            self._shards,
-            self._documents,
-            self._fabrics,
-            self._others,
-        )
-        for shelf in config_maps if resource == resources.CONFIG_MAP else [self._shelves[resource]]:
-            shelf.store.age_burials()
+        for shelf in (
+            self._config_maps if resource == resources.CONFIG_MAP else [self._shelves[resource]]
+        ):
             for meta in [record.meta for record in shelf.store]:
                 if meta.uid not in uids and meta.resource_version <= version:
                     self.forget(resource, meta.key, meta.uid, now)
+
+    def age_burials(self) -> None:
+        for shelf in (*self._config_maps, *self._shelves.values()):
+            shelf.store.age_burials()
 
     def bound(self, bind: Bind, now: float) -> None:
         """A Binding's reply has no pod in it, so its effect is assumed until the watch shows it."""

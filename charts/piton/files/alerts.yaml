@@ -1,0 +1,39 @@
+groups:
+  - name: piton
+    rules:
+      - alert: PitonHasNoLeader
+        expr: absent(piton_leader == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of Piton leads, so no job starts or recovers.
+      - alert: PitonIsBlind
+        expr: piton_view_current == 0 and piton_leader == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Piton's watches are silent, so it does nothing. Look at the API server.
+      - alert: PitonApiErrors
+        # Conflicts and missing objects are routine.
+        expr: sum(rate(piton_api_errors_total{code!~"404|409"}[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server keeps refusing Piton's calls. Its log says which.
+      - alert: PitonNodesWithoutHealthData
+        expr: piton_nodes_without_health_data > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes take no pods, as their device plugin's report is missing, stale or unreadable.
+      - alert: PitonChipsAreOut
+        expr: sum(piton_chips{state=~"faulty|quarantined"}) / sum(piton_chips) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of the chips are faulty or in quarantine.
+      - alert: PitonJobsWaitLong
+        expr: piton_queue_longest_wait_seconds > 6 * 3600
+        labels: {severity: info}
+        annotations:
+          summary: A job in Queue {{ $labels.queue }} has waited over 6 hours for room.

@@ -1,0 +1,38 @@
+"""The one port that Piton may open: metrics, readiness and liveness."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from piton.loops.leader import Replica
+
+
+@asynccontextmanager
+async def serving(address: str, replica: Replica) -> AsyncIterator[None]:
+    """On the loop that does the work, so a blocked one fails its probes."""
+
+    async def metrics(_: web.Request) -> web.Response:
+        body = generate_latest(replica.metrics.registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    app = web.Application()
+    app.router.add_get("/metrics", metrics)
+    app.router.add_get("/readyz", partial(_verdict, replica.why_not_ready))
+    app.router.add_get("/healthz", partial(_verdict, replica.why_not_alive))
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        if address:
+            host, _, port = address.rpartition(":")
+            await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
+        yield
+    finally:
+        await runner.cleanup()
+
+
+async def _verdict(why_not: Callable[[], str], _: web.Request) -> web.Response:
+    problem = why_not()
+    return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")

@@ -1,0 +1,159 @@
+"""Prometheus metrics. No label holds a job, a pod or a node, so their number stays small."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from piton.api.gang import Cause, GangStatus, Incident, Phase
+from piton.model.chips import BY_RESOURCE
+from piton.model.ledger import Ledger
+from piton.model.view import View
+from piton.policy.occupancy import ChipState, chip_states
+from piton.policy.sharing.standing import standing_of, use_of
+
+_MINUTES_TO_DAYS = (1, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+_SECONDS_TO_AN_HOUR = (0.5, 1, 2, 5, 10, 30, 60, 120, 300, 900, 3600)
+_RECOVERY_PHASES = ("stop", "bind", "start")
+
+_Samples = Mapping[tuple[str, ...], float]
+
+
+class Metrics(Collector):
+    def __init__(
+        self,
+        view: View,
+        api_errors: Mapping[int, int],
+        leads: Callable[[], bool],
+        is_current: Callable[[], bool],
+    ) -> None:
+        self._view, self._api_errors = view, api_errors
+        self._leads, self._is_current = leads, is_current
+        self.registry = registry = CollectorRegistry(auto_describe=False)
+        ProcessCollector(registry=registry)
+        registry.register(self)
+        self.rounds = Histogram(
+            "piton_round_seconds",
+            "One round of a loop's decisions.",
+            ["component"],
+            registry=registry,
+        )
+        self._waits = Histogram(
+            "piton_wait_seconds",
+            "From having its pods to having seats.",
+            buckets=_MINUTES_TO_DAYS,
+            registry=registry,
+        )
+        self._recoveries = Histogram(
+            "piton_recovery_seconds",
+            "Each phase of a recovery.",
+            ["phase"],
+            buckets=_SECONDS_TO_AN_HOUR,
+            registry=registry,
+        )
+        self._incidents = Counter("piton_incidents", "Incidents.", ["cause"], registry=registry)
+        self._lost = Counter(
+            "piton_chip_seconds_lost", "Chip time lost to incidents.", ["cause"], registry=registry
+        )
+        # A series that starts at 1 shows no increase.
+        for cause in Cause:
+            self._incidents.labels(cause)
+            self._lost.labels(cause)
+
+    def gang_changed(self, before: GangStatus, after: GangStatus) -> None:
+        if after.phase is Phase.BINDING and before.phase is not Phase.BINDING:
+            self._waits.observe(after.since - (before.waiting_since or after.since))
+        known = {each.number: each for each in before.incidents}
+        for incident in after.incidents[-2:]:
+            earlier = known.get(incident.number)
+            if not earlier:
+                self._incidents.labels(incident.cause).inc()
+            if not incident.is_open and (not earlier or earlier.is_open):
+                self._closed(incident)
+
+    def _closed(self, incident: Incident) -> None:
+        self._lost.labels(incident.cause).inc(incident.chip_seconds_lost or 0)
+        times = (
+            incident.detected_at,
+            incident.stopped_at,
+            incident.rebound_at,
+            incident.running_at,
+        )
+        for phase, (began, ended) in zip(_RECOVERY_PHASES, pairwise(times), strict=True):
+            if began and ended:
+                self._recoveries.labels(phase).observe(ended - began)
+
+    def collect(self) -> Iterable[Metric]:
+        yield _gauge("leader", "1 on the replica that decides.", [], {(): self._leads()})
+        yield _gauge(
+            "view_current", "0 while a watch is silent or behind.", [], {(): self._is_current()}
+        )
+        errors = CounterMetricFamily(
+            "piton_api_errors", "Failed API calls. Code 0 is no answer.", labels=["code"]
+        )
+        for code, number in sorted({0: 0, **self._api_errors}.items()):
+            errors.add_metric([str(code)], number)
+        yield errors
+        # From the leader alone, so that a sum over replicas is right.
+        if self._leads():
+            ledger = Ledger(self._view, time.time())
+            yield from _of_nodes(ledger)
+            yield from _of_queues(ledger)
+
+
+def _of_nodes(ledger: Ledger) -> Iterator[Metric]:
+    view, chips = ledger.view, Tally[tuple[str, ...]]()
+    nodes = [node for node in view.our_nodes() if node.inventory]
+    for node in nodes:
+        chips.update({(node.family.resource, state): 0 for state in ChipState})
+        chips.update((node.family.resource, state) for state in chip_states(ledger, node).values())
+    yield _gauge("chips", "Chips by what they are doing.", ["resource", "state"], chips)
+    reports = (view.reports_of(node.name)[0] for node in nodes if node.ready)
+    oldest = min((report.written_at for report in reports if report), default=ledger.now)
+    yield _gauge(
+        "health_data_age_seconds",
+        "Of the oldest device report of a Ready node.",
+        [],
+        {(): max(ledger.now - oldest, 0)},
+    )
+    blind = sum(ledger.health(node).blind for node in nodes)
+    yield _gauge(
+        "nodes_without_health_data",
+        "Nodes closed for missing, stale or unreadable data.",
+        [],
+        {(): blind},
+    )
+
+
+def _of_queues(ledger: Ledger) -> Iterator[Metric]:
+    view = ledger.view
+    queues = [queue.name for queue in view.queues]
+    resources = [each for each, family in BY_RESOURCE.items() if ledger.total_chips[family]]
+    pairs = [(queue, resource) for queue in queues for resource in resources]
+    shares: _Samples = {(q, r): standing_of(ledger, r).shares[q] for q, r in pairs}
+    uses: _Samples = {(q, r): use_of(ledger, r).get(q, 0) for q, r in pairs}
+    yield _gauge("queue_share_chips", "A queue's share.", ["queue", "resource"], shares)
+    yield _gauge("queue_used_chips", "What a queue holds.", ["queue", "resource"], uses)
+    gangs = Tally[tuple[str, ...]]({(queue, Phase.WAITING): 0 for queue in queues})
+    waits: dict[tuple[str, ...], float] = {(queue,): 0 for queue in queues}
+    for key, status in ledger.statuses.items():
+        # Anyone can name a queue, but only those that exist become a label.
+        if (group := view.groups.get(key)) and (group.queue,) in waits:
+            gangs[group.queue, status.phase] += 1
+            waited = ledger.now - (status.waiting_since or ledger.now)
+            waits[group.queue,] = max(waits[group.queue,], waited)
+    yield _gauge("gangs", "Gangs that have not ended.", ["queue", "phase"], gangs)
+    yield _gauge(
+        "queue_longest_wait_seconds", "Of the gangs that wait for room now.", ["queue"], waits
+    )
+
+
+def _gauge(name: str, meaning: str, labels: list[str], samples: _Samples) -> Metric:
+    family = GaugeMetricFamily(f"piton_{name}", meaning, labels=labels)
+    for values, number in sorted(samples.items()):
+        family.add_metric(values, number)
+    return family
