@@ -37,6 +37,9 @@ rankTables:
   # MindCluster's is /user/mindx-dl/ranktable. It needs the privileged pod security level.
   hostPath: ""
 
+# Refuse chip annotations from anyone but Piton and the node agents. Needs Kubernetes 1.30.
+protectChips: true
+
 # These two need the Prometheus Operator's CRDs.
 serviceMonitor:
   enabled: false

@@ -1,5 +1,6 @@
 """The chart installs, and its operator gets what it needs."""
 
+import asyncio
 import json
 
 import pytest
@@ -7,8 +8,9 @@ import yaml
 
 from piton.cli.configuration import load_settings
 from piton_sandbox import SandboxError
-from tests.support.live import IMPATIENT
-from tests.support.objects import ROOT
+from tests.support.guests import pod, template
+from tests.support.live import IMPATIENT, JOBS
+from tests.support.objects import CHIP, ROOT, state_of
 
 CHART = str(ROOT / "charts" / "piton")
 
@@ -54,7 +56,8 @@ async def test_the_chart_carries_every_crd(sandbox):
 
 
 async def test_the_optional_objects_render(sandbox):
-    values = "serviceMonitor.enabled=true,alerts.enabled=true,dashboard.enabled=true,image.registry=r.example"
+    extras = (f"{each}.enabled=true" for each in ("serviceMonitor", "alerts", "dashboard"))
+    values = ",".join([*extras, "image.registry=r.example"])
     text = await sandbox.helm("template", "piton", CHART, "--set", values)
     by_kind = {each["kind"]: each for each in yaml.safe_load_all(text) if each}
     assert by_kind["PrometheusRule"]["spec"]["groups"][0]["rules"]
@@ -79,3 +82,32 @@ async def test_the_operator_brings_its_own_crd_up_to_date(cluster):
     )
     await cluster.operators.use(*IMPATIENT)
     assert (await cluster.api.get(path))["spec"]["versions"] == versions
+
+
+async def test_users_cannot_forge_chips_and_the_device_plugin_still_works(cluster, sandbox):
+    async def refused(*args, **options):
+        try:
+            await sandbox.kubectl(*args, **options)
+        except SandboxError as error:
+            return "says which chips a pod gets" in str(error)
+        return False
+
+    forged = json.dumps(pod("forged", template(annotations={CHIP: "Ascend910-0"})))
+    await sandbox.helm("install", "guard", CHART, "--set", "replicas=0")
+    await sandbox.kubectl("create", "rolebinding", "ann", "--clusterrole=edit", "--user=ann")
+    try:
+        # A new policy takes a moment to be enforced.
+        async with asyncio.timeout(20):
+            while not await refused("create", "--dry-run=server", "-f", "-", stdin=forged):
+                pass
+        await sandbox.add_nodes(1)
+        # Two pods of one size run only if the plugin can mark the first as taken up.
+        await cluster.run(chips=2)
+        annotate = ("annotate", "--as=ann", "--overwrite", "pod/train-master-0")
+        assert await refused(*annotate, "huawei.com/AscendReal=Ascend910-7")
+        assert await refused(*annotate, "predicate-time-")
+        await sandbox.kubectl(*annotate, "note=harmless")
+    finally:
+        await sandbox.helm("uninstall", "guard")
+        await sandbox.kubectl("delete", "rolebinding", "ann")
+    assert state_of(await cluster.api.get(f"{JOBS}/train")) == "Running"

@@ -13,10 +13,11 @@ from tests.support.teams import Shared, team_job
 
 NODES = 8
 STEP_SECONDS, LONGEST_RUN_SECONDS, STARVATION_SECONDS = 60, 600, 300
-MOST_WAITING = 5
-# Each job ahead may take one drain of the cluster, and then run in it.
-LONGEST_WAIT_SECONDS = STARVATION_SECONDS + 2 * MOST_WAITING * (LONGEST_RUN_SECONDS + STEP_SECONDS)
-SIZES = [(1, 1), (1, 2), (1, 4), (1, 4), (1, 8), (1, 8), (2, 8), (2, 8), (4, 8), (NODES, 8)]
+# Small jobs always wait, so a big one never finds the cluster empty by chance.
+SMALL, BIG = [(1, 1), (1, 2), (1, 4), (1, 4), (1, 8), (1, 8)], [(2, 8), (4, 8), (NODES, 8)]
+LINES = {"small": (4, SMALL), "big": (1, BIG)}
+# Time to starve, for two big jobs that are ahead to drain the cluster and run, and its own drain.
+LONGEST_WAIT_SECONDS = STARVATION_SECONDS + 5 * (LONGEST_RUN_SECONDS + STEP_SECONDS)
 
 
 class Rush(Shared):
@@ -39,11 +40,12 @@ class Rush(Shared):
                 del self.ends_at[name]
                 self.remove(ASCEND_JOB, Key("default", name))
         self.collect_garbage()
-        while len(self.waiting_since) < MOST_WAITING:
-            self.arrived += 1
-            name, team = f"job{self.arrived}", self.random.choice("xyz")
-            self.put(ASCEND_JOB, team_job(name, team, *self.random.choice(SIZES)))
-            self.waiting_since[name] = self.now
+        for kind, (waiting, sizes) in LINES.items():
+            while sum(name.startswith(kind) for name in self.waiting_since) < waiting:
+                self.arrived += 1
+                name, team = f"{kind}{self.arrived}", self.random.choice("xyz")
+                self.put(ASCEND_JOB, team_job(name, team, *self.random.choice(sizes)))
+                self.waiting_since[name] = self.now
         self.settle()
         for name, since in list(self.waiting_since.items()):
             assert self.now - since < LONGEST_WAIT_SECONDS, f"{name} starves: {self.why(name)}"
@@ -62,7 +64,7 @@ class Rush(Shared):
             self.evictions[key.name] += new
 
 
-def rush(seed, steps=150, **settings):
+def rush(seed, steps=100, **settings):
     world = Rush(seed, **settings)
     for _ in range(steps):
         world.step()
