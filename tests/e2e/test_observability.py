@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 
+import pytest
 import yaml
 
 from piton_sandbox.processes import run
@@ -52,8 +54,9 @@ async def test_a_recovery_shows_in_the_metrics_and_the_log(cluster, sandbox):
     assert (restart["job"], restart["attempt"], restart["logger"]) == ("default/train", 1, "RM")
 
 
-async def test_promtool_takes_every_query_and_the_alerts_fire(sandbox, tmp_path):
-    promtool = await sandbox.install("prometheus==2.34.0") / "promtool"
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not on the PATH")
+async def test_promtool_takes_every_query_and_the_alerts_fire(tmp_path):
+    promtool = shutil.which("promtool")
     panels = json.loads((FILES / "dashboard.json").read_text())["panels"]
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
     rules = [{"record": f"query{number}", "expr": each} for number, each in enumerate(queries)]

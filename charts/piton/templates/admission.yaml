@@ -27,11 +27,11 @@ spec:
           (oldObject == null ? '' : oldObject.metadata.?annotations[?key].orValue('')))
   validations:
     # A new pod is refused whoever makes it, because a controller would copy a user's template.
-    # The device plugin and ClusterD are known by their right to change nodes.
+    # The device plugin is known by its right to patch nodes. The cost limit allows two checks.
     - expression: >-
-        variables.changed.size() == 0 || (oldObject != null && ['patch', 'update'].exists(verb,
-          authorizer.group('').resource('nodes').check(verb).allowed() ||
-          authorizer.group('').resource('nodes').subresource('status').check(verb).allowed()))
+        variables.changed.size() == 0 || (oldObject != null && (
+          authorizer.group('').resource('nodes').check('patch').allowed() ||
+          authorizer.group('').resource('nodes').subresource('status').check('patch').allowed()))
       messageExpression: >-
         'annotation ' + variables.changed[0] + ' says which chips a pod gets, and only Piton and the device plugin may set it'
       reason: Forbidden

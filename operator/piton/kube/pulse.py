@@ -66,7 +66,7 @@ class Pulse:
     def _listen(self, resource: Resource, now: float) -> None:
         if not (stream := self._streams.get(resource)):
             return
-        ended = stream.content.is_eof() and not stream.content.exception()
+        ended = stream.content.is_eof()
         # Headers, or a stream that is cut at once, prove only that something answers.
         if stream.content.total_bytes > stream.received or (
             ended and now - stream.opened_at > WATCH_SECONDS / 2

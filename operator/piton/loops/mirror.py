@@ -74,7 +74,7 @@ class Mirror:
         """kopf does not say when its first list is done, and loses deletes when it lists again."""
         said: list[Resource] = []
         while True:
-            if (silent := self.pulse.silent()) != said:
+            if bool(silent := self.pulse.silent()) != bool(said):
                 kinds = ", ".join(each.plural for each in silent)
                 if said := silent:
                     logger.warning(
