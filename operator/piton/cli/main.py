@@ -2,6 +2,7 @@
 
 import click
 
+from piton.cli.migrate import migrate_settings
 from piton.cli.release import release
 from piton.cli.run import run
 
@@ -14,3 +15,4 @@ def main() -> None:
 
 main.add_command(run)
 main.add_command(release)
+main.add_command(migrate_settings)

@@ -1,0 +1,87 @@
+"""`piton migrate-settings`."""
+
+import json
+from collections.abc import Iterator
+from typing import IO, Any
+
+import click
+import yaml
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel, to_snake
+
+from piton.api.base import first_problem
+from piton.api.settings import REFUSED, Settings
+
+_CONFIGURATION = "volcano-scheduler.conf"
+# What each means to Volcano when it is absent, which is not always Piton's default.
+_FLAGS = {
+    "presetVirtualDevice": False,
+    "useClusterInfoManager": True,
+    "prefer-previous-node": False,
+}
+_NUMBERS = ("grace-over-time", "super-pod-size", "reserve-nodes", "shared-tor-num")
+# Volcano reads 0 as "use the default".
+_NEVER_ZERO = ("super-pod-size", "reserve-nodes")
+_VERSION, _LEVELS = "nslb-version", "resource-level-config"
+
+
+@click.command("migrate-settings")
+@click.argument("file", type=click.File("rb"))
+def migrate_settings(file: IO[bytes]) -> None:
+    """Turn Volcano's init-params into Helm values.
+
+    FILE, or - for standard input, is the ConfigMap volcano-scheduler-configmap or the
+    volcano-scheduler.conf in it.
+    """
+    configuration = _configuration(file)
+    entries = (each for each in configuration.get("configurations") or () if isinstance(each, dict))
+    params = next(
+        (each.get("arguments") for each in entries if each.get("name") == "init-params"), None
+    )
+    if not isinstance(params, dict):
+        raise click.ClickException(f"{file.name} has no configurations entry named init-params")
+    settings = dict(_settings({str(key): value for key, value in params.items()}))
+    if {"preempt", "reclaim"} & set(str(configuration.get("actions")).replace(",", " ").split()):
+        settings["preemption"] = True
+    click.echo(yaml.safe_dump({"settings": settings}), nl=False)
+
+
+def _configuration(file: IO[bytes]) -> dict[str, Any]:
+    try:
+        found = yaml.safe_load(file)
+        if isinstance(found, dict) and isinstance(found.get("data"), dict):
+            found = yaml.safe_load(str(found["data"].get(_CONFIGURATION, "")))
+    except yaml.YAMLError as error:
+        raise click.ClickException(
+            f"{file.name} is not YAML: {' '.join(str(error).split())}"
+        ) from None
+    return found if isinstance(found, dict) else {}
+
+
+def _settings(params: dict[str, object]) -> Iterator[tuple[str, object]]:
+    yield "defaultSubHealthyStrategy", "ignore"
+    for key, if_absent in _FLAGS.items():
+        on = str(params[key]).lower() == "true" if key in params else if_absent
+        # Piton can go on without ClusterD, which Volcano could not.
+        yield _name(key), "auto" if on and key == "useClusterInfoManager" else on
+    for key in (each for each in params if each not in _FLAGS):
+        if key not in (*_NUMBERS, _VERSION, _LEVELS):
+            click.echo(
+                f"Left out {key}: {REFUSED.get(key, 'Piton has no such setting')}.", err=True
+            )
+        elif key not in _NEVER_ZERO or str(params[key]) != "0":
+            yield from _checked(key, str(params[key]))
+
+
+def _checked(key: str, text: str) -> Iterator[tuple[str, object]]:
+    field = to_snake(_name(key))
+    try:
+        value = getattr(Settings.model_validate({field: text}), field)
+    except ValidationError as error:
+        click.echo(f"Left out {key}, so its default counts: {first_problem(error)}.", err=True)
+    else:
+        yield _name(key), json.loads(text) if key == _LEVELS else value
+
+
+def _name(key: str) -> str:
+    return to_camel(key.replace("-", "_"))

@@ -1,0 +1,55 @@
+"""`piton migrate-settings`."""
+
+import json
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from piton.cli.configuration import load_settings
+from piton.cli.main import main
+
+LEVELS = {"default": {"level1": {"label": "rack", "reservedNode": 1}}}
+PARAMS = {
+    "grace-over-time": "600",
+    "presetVirtualDevice": "true",
+    "nslb-version": "2.0",
+    "reserve-nodes": "0",
+    "shared-tor-num": "7",
+    "forceEnqueue": "true",
+    "resource-level-config": json.dumps(LEVELS),
+}
+
+
+def migrate(text):
+    return CliRunner().invoke(main, ["migrate-settings", "-"], input=text)
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_the_values_keep_what_volcano_did_and_name_what_is_left_out(wrapped, tmp_path):
+    entries = [{"name": "init-params", "arguments": PARAMS}]
+    text = yaml.safe_dump({"actions": "enqueue, allocate, reclaim", "configurations": entries})
+    result = migrate(
+        yaml.safe_dump({"data": {"volcano-scheduler.conf": text}}) if wrapped else text
+    )
+    values = yaml.safe_load(result.stdout)["settings"]
+    assert values == {
+        "defaultSubHealthyStrategy": "ignore",
+        "graceOverTime": 600,
+        "nslbVersion": "2.0",
+        "preemption": True,
+        "preferPreviousNode": False,
+        "presetVirtualDevice": True,
+        "resourceLevelConfig": LEVELS,
+        "useClusterInfoManager": "auto",
+    }
+    assert "Left out forceEnqueue: queue limits always apply" in result.stderr
+    assert "Left out shared-tor-num" in result.stderr
+    (config := tmp_path / "settings.yaml").write_text(yaml.safe_dump(values))
+    assert load_settings(config, {}).grace_over_time == 600
+
+
+@pytest.mark.parametrize(("text", "why"), [("{", "is not YAML"), ("[]", "no configurations entry")])
+def test_a_wrong_file_is_refused(text, why):
+    result = migrate(text)
+    assert (result.exit_code, why in result.stderr) == (1, True)
