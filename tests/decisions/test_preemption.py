@@ -267,3 +267,14 @@ def test_a_fixed_share_job_that_cannot_have_all_its_pods_reclaims_its_minimum():
     job = team_job("new", "f", 6)
     job["spec"]["runPolicy"]["schedulingPolicy"]["minAvailable"] = 1
     assert full().add_queue("f", policy="FIXED_SHARE").submit(job).evicted() == ["young"]
+
+
+def test_a_fault_that_comes_with_an_eviction_is_still_counted():
+    world = (
+        Shared(3).add_queue("y", priority=1).add("a", "x", 2, labels={"fault-scheduling": "force"})
+    )
+    world.put(ASCEND_JOB, team_job("new", "y", 2))
+    while not any(gang.status.reclaim for gang in world.view.gangs):
+        world.decide()
+    world.break_chip("n1", 0)
+    assert (world.settle().remedies("a")[0][0], world.running()) == ("CardUnhealthy", ["new"])

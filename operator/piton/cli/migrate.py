@@ -39,7 +39,7 @@ def migrate_settings(file: IO[bytes]) -> None:
         (each.get("arguments") for each in entries if each.get("name") == "init-params"), None
     )
     if not isinstance(params, dict):
-        raise click.ClickException(f"{file.name} has no configurations entry named init-params")
+        raise click.ClickException("the file has no configurations entry named init-params")
     settings = dict(_settings({str(key): value for key, value in params.items()}))
     if {"preempt", "reclaim"} & set(str(configuration.get("actions")).replace(",", " ").split()):
         settings["preemption"] = True
@@ -53,7 +53,7 @@ def _configuration(file: IO[bytes]) -> dict[str, Any]:
             found = yaml.safe_load(str(found["data"].get(_CONFIGURATION, "")))
     except yaml.YAMLError as error:
         raise click.ClickException(
-            f"{file.name} is not YAML: {' '.join(str(error).split())}"
+            f"the file is not YAML: {' '.join(str(error).split())}"
         ) from None
     return found if isinstance(found, dict) else {}
 

@@ -88,7 +88,8 @@ def _response(ledger: Ledger, roster: Roster) -> Response:
     response = _upheaval(ledger, roster) or respond(ledger, roster)
     if isinstance(response, Restart) and not response.continues:
         response = budgets.overdrawn(roster, response.troubles, ledger.now) or response
-    if isinstance(response, Succeed | Fail):
+    # Its own end or trouble comes first, so that it is counted. The taker then plans again.
+    if isinstance(response, Succeed | Fail | Restart):
         return response
     return yielding.eviction(ledger, roster) or response
 

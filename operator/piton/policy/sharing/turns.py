@@ -22,12 +22,12 @@ def turn_of(ledger: Ledger, roster: Roster) -> Turn:
     """Lower goes first: recovery, then those in line, then growth, and last warm spares."""
     status, order = roster.status, precedence(ledger.view, roster)
     if status.phase is Phase.RUNNING and not status.replacing:
-        # A job that waits has a better use for a node than one that wants it as a spare.
         is_due = status.rolling or status.reclaim or status.earmarks
         if roster.candidates and (is_due or _is_within_share(ledger, roster)):
             return 1, 1, order
         if roster.unseated or roster.terms.replicas < roster.asked.replicas:
             return 3, 0, order
+        # A job that waits has a better use for a node than one that wants it as a spare.
         return (4 if len(status.spares) < roster.options.spare_nodes else 0), 0, order
     if status.phase not in _NOT_STARTED or status.is_recovering:
         return 0, 0, order
@@ -64,7 +64,7 @@ def held_behind(ledger: Ledger, roster: Roster) -> Notice | None:
 
 
 def _blockers(ledger: Ledger) -> dict[tuple[str, str], list[Roster]]:
-    """By queue and resource, first first: the waiting gangs that younger ones may not pass."""
+    """By queue and resource, in order: the waiting gangs that younger ones may not pass."""
     view, found = ledger.view, dict[tuple[str, str], list[Roster]]()
     waiting = (r for r in ledger.once(all_rosters).values() if r.status.phase in _NOT_STARTED)
     for each in sorted(waiting, key=lambda roster: precedence(view, roster)):
