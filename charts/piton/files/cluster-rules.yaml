@@ -59,4 +59,4 @@
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
   resourceNames: [gangs.piton.sh]
-  verbs: [create, patch]
+  verbs: [get, create, patch]

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 import kopf
@@ -44,6 +44,10 @@ async def _apply_own_definition(client: Client) -> None:
     """Helm never upgrades a CRD, and an old one would drop the fields that we store."""
     definition = definitions()["gangs.yaml"]
     path = DEFINITION.path(name=definition["metadata"]["name"])
+    with suppress(ApiError):
+        stored = await client.call_once("GET", path)
+        if stored["spec"]["versions"] == definition["spec"]["versions"]:
+            return
     try:
         await retrying(client.call_once)(
             "PATCH", path, definition, "apply", fieldManager=names.FIELD_MANAGER, force="true"
