@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo demo-training test test-live test-decisions lint bench crds
+.PHONY: demo demo-training test test-e2e test-rest lint bench crds
 
 demo: $(INSTALLED)
 	@$(BIN)/python scripts/demo.py
@@ -11,19 +11,20 @@ demo: $(INSTALLED)
 demo-training: $(INSTALLED)
 	@$(BIN)/python scripts/demo_training.py
 
-# The pure tests need a core, and the others mostly wait for a control plane, so they overlap.
+# The pure tests need a core, and the end-to-end ones mostly wait, so they overlap.
 test: $(INSTALLED)
 ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else
-	@$(MAKE) --no-print-directory --jobs 2 --keep-going test-live test-decisions
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going test-e2e test-rest
 endif
 
-test-live: $(INSTALLED)
-	$(BIN)/pytest --ignore tests/decisions
+test-e2e: $(INSTALLED)
+	$(BIN)/pytest tests/e2e
 
-test-decisions: $(INSTALLED)
+test-rest: $(INSTALLED)
 	nice -n 19 $(BIN)/pytest -q tests/decisions
+	$(BIN)/pytest -q --ignore tests/decisions --ignore tests/e2e
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.live import CONFIG_MAPS, JOBS, PODS
+from tests.support.live import CONFIG_MAPS, IMPATIENT, JOBS, PODS
 from tests.support.objects import FORCE, GRACE, chips_of, config_map, env_of, role
 from tests.support.promises import node_of
 
@@ -69,6 +69,7 @@ async def test_a_dead_machine_cannot_hold_the_job(cluster, sandbox):
 
 
 async def test_healthy_nodes_are_held_until_the_hardware_is_back(cluster, sandbox):
+    await cluster.operators.use(*IMPATIENT, "--publish-rate-ms", "0", "--publish-slop-ms", "0")
     await sandbox.add_nodes(2)
     await cluster.run(labels=FORCE)
     await cluster.submit("rival", pods=1)

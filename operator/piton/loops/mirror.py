@@ -16,7 +16,7 @@ from piton.model.view import View
 
 logger = logging.getLogger(__name__)
 
-_PULSE_SECONDS = 0.25
+_PULSE_SECONDS, _EAGER_SECONDS = 0.25, 0.03
 
 
 class Mirror:
@@ -83,13 +83,15 @@ class Mirror:
                 else:
                     logger.info("The watches are alive again")
             self._review()
+            pause = _PULSE_SECONDS if self.is_current.is_set() else _EAGER_SECONDS
             try:
                 for resource in self.pulse.to_repair():
                     await self._list(client, resource)
             except ApiError as error:
                 logger.warning("Could not list the cluster: %s", error)
+                pause = _PULSE_SECONDS
             self._review()
-            await asyncio.sleep(_PULSE_SECONDS)
+            await asyncio.sleep(pause)
 
     async def relist(self, client: Client) -> None:
         """The safety net, for an event that was lost with no sign of it."""
