@@ -326,10 +326,28 @@ class GangStatus(Wire):
         return self.phase in (Phase.SUCCEEDED, Phase.FAILED)
 
     @property
+    def is_unplaced(self) -> bool:
+        return self.phase in (Phase.PENDING, Phase.WAITING)
+
+    @property
+    def has_run(self) -> bool:
+        return bool(self.seats or self.attempt)
+
+    @property
+    def last_incident(self) -> Incident | None:
+        return self.incidents[-1] if self.incidents else None
+
+    @property
+    def open_incident(self) -> Incident | None:
+        """The one that the gang has not yet recovered from."""
+        last = self.last_incident
+        return last if last and last.is_open else None
+
+    @property
     def is_recovering(self) -> bool:
         """It is on its way back to chips that it had, and so does not wait in line."""
-        last = self.incidents[-1] if self.incidents else None
-        if not last or not last.is_open or last.cause.gives_up_turn or last.cause is Cause.RESIZED:
+        last = self.open_incident
+        if not last or last.cause.gives_up_turn or last.cause is Cause.RESIZED:
             return False
         return self.phase is not Phase.WAITING or bool(self.seats) or not self.waiting_since
 

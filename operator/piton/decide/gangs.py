@@ -111,11 +111,7 @@ def _advance(ledger: Ledger, roster: Roster) -> Step:
         if step.roster.status.phase is roster.status.phase:
             break
         was_stopping, roster = roster.status.phase is Phase.STOPPING, step.roster
-        if (
-            was_stopping
-            and roster.status.incidents
-            and roster.status.incidents[-1].cause.gives_up_turn
-        ):
+        if was_stopping and (last := roster.status.last_incident) and last.cause.gives_up_turn:
             # This pass is in a stopping gang's turn, and now it must wait for its turn in line.
             break
     return step

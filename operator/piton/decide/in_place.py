@@ -7,7 +7,7 @@ from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.recovery import budgets, incidents
 from piton.policy.recovery.responses import Fail
-from piton.policy.recovery.trouble import Trouble, hardware_trouble
+from piton.policy.recovery.trouble import Trouble, hardware_trouble, how_it_failed
 
 # When one rank dies its peers do too.
 _ONE_INCIDENT_SECONDS = 30
@@ -22,8 +22,8 @@ def count_restarts(ledger: Ledger, roster: Roster) -> Step | Fail:
     due_at = (
         min(pod.restarts.seen_at for _, pod in news) + ledger.view.settings.fault_settle_seconds
     )
-    last = status.incidents[-1] if status.incidents else None
-    in_recovery = last is not None and last.is_open
+    last = status.last_incident
+    in_recovery = status.open_incident is not None
     if now < due_at and not in_recovery:
         return Step(roster, due_at)
     crashes = [_crash(seat, pod, now) for seat, pod in news if pod.restarts.last.exit_code != 0]
@@ -49,8 +49,6 @@ def count_restarts(ledger: Ledger, roster: Roster) -> Step | Fail:
 
 def _crash(seat: Seat, pod: Pod, now: float) -> Trouble:
     ending = pod.restarts.last
-    how = "failed" if ending.exit_code is None else f"exited with code {ending.exit_code}"
-    why = f" ({ending.exit_reason})" if ending.exit_reason not in ("", "Error") else ""
-    text = f"a container of pod {pod.name} on node {seat.node} {how}{why}"
+    text = f"a container of pod {pod.name} on node {seat.node} {how_it_failed(ending)}"
     since = min(ending.finished_at or pod.restarts.seen_at, now)
     return Trouble(Cause.POD_FAILED, seat.rank, text, since=since)

@@ -45,7 +45,7 @@ def plan_job(view: View, key: Key, now: float) -> Plan:
 
     roster = Roster.of(view, job.group)
     gang = view.gangs.get(job.group)
-    has_run = bool(gang and (gang.status.seats or gang.status.attempt))
+    has_run = gang is not None and gang.status.has_run
     refusal = view.refusals.get(key)
     if not roster and not gang and (bad_keys := unreadable(job)):
         # Before validation, which might fail the job for what only follows from such a key.

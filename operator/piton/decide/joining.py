@@ -13,7 +13,7 @@ from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.model.wording import count, first_few
 from piton.policy import admission
-from piton.policy.guests.sizing import SET_KINDS
+from piton.policy.guests.sizing import is_replica
 from piton.policy.jobs.story import GANG_SCHEDULED, PASSING_REASONS, REPLACING
 from piton.policy.placement.handshake import spoiled_seats
 from piton.policy.placement.history import strict_objection
@@ -67,8 +67,7 @@ def _pressing(ledger: Ledger, roster: Roster, shortfall: Notice | None) -> Step:
     """A service's further replicas may wait for ever, so they press for room as a gang does."""
     if not roster.guest:
         return Step(roster)
-    owners = (pod.meta.controller for pod in roster.candidates)
-    is_service = any(owner and owner.kind in SET_KINDS for owner in owners)
+    is_service = any(map(is_replica, roster.candidates))
     if not (is_service and roster.status.backlog):
         published_at = roster.status.published_at
         return Step(out_of_line(roster).changed(published_at=published_at))
@@ -128,9 +127,8 @@ def _seat_newcomers(ledger: Ledger, roster: Roster) -> tuple[Roster, Notice | No
 
 
 def _problem(ledger: Ledger, roster: Roster, placeable: Sequence[Pod]) -> Notice | None:
-    constraints = sorted({each for pod in roster.candidates for each in pod.demand.unsupported})
-    if constraints and not placeable:
-        return admission.unsupported([f"the pods' {each}" for each in constraints])
+    if not placeable and (notice := admission.unsupported_by(roster.candidates)):
+        return notice
     if not roster.guest:
         return None
     # A workload that never ends must not keep a closed queue open for its new pods.

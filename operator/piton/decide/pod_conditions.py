@@ -62,8 +62,8 @@ def mark_unscheduled(pods: Iterable[Pod], notice: Notice, now: float) -> Iterato
 
 def mark_preempted(roster: Roster, actions: Sequence[Action], now: float) -> Iterator[Patch]:
     """Before the deletes, so that a pod's controller does not take them for failures."""
-    last = roster.status.incidents[-1] if roster.status.incidents else None
-    if not last or not last.cause.is_for_sharing or not last.is_open:
+    last = roster.status.open_incident
+    if not last or not last.cause.is_for_sharing:
         return
     doomed = (roster.pods.get(each.uid) for each in actions if isinstance(each, Delete))
     notice = Notice(reason="PreemptionByScheduler", message=last.message)

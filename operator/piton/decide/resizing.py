@@ -103,7 +103,7 @@ def grow(ledger: Ledger, roster: Roster) -> Step:
 def _is_calm(ledger: Ledger, roster: Roster) -> bool:
     """A resize must not pass for the end of a crash or an outage that is still being judged."""
     status, silent = roster.status, ledger.view.liveness.silent_since
-    if (status.incidents and status.incidents[-1].is_open) or not roster.is_settled:
+    if status.open_incident or not roster.is_settled:
         return False
     at_work = all(pod and pod.phase == "Running" and not silent(s.node) for s, pod in roster.seated)
     return at_work and not queue_refusal(ledger.view, roster)

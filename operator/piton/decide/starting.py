@@ -150,9 +150,8 @@ def _obstacle(ledger: Ledger, roster: Roster) -> Notice | None:
         return notice
     if notice := (roster.guest and roster.guest.problem) or _missing_pods(ledger, roster):
         return notice
-    constraints = {each for pod in roster.candidates for each in pod.demand.unsupported}
-    if constraints:
-        return admission.unsupported([f"the pods' {each}" for each in sorted(constraints)])
+    if notice := admission.unsupported_by(roster.candidates):
+        return notice
     return _other_scheduler(ledger, roster)
 
 

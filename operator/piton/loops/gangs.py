@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from piton.api.base import Key
-from piton.api.gang import GangStatus, Phase
+from piton.api.gang import GangStatus
 from piton.decide.gangs import every_gang, in_turn, plan_gang
 from piton.decide.groups import plan_missing_group
 from piton.kube.writer import Writer
@@ -28,7 +28,6 @@ logger = logging.getLogger("RM")
 # A gang whose write takes longer than this loses its turn, so that it holds up nobody else.
 _TURN_PATIENCE_SECONDS = 1
 _TURN_POLL_SECONDS = 0.02
-_IN_LINE = (Phase.PENDING, Phase.WAITING)
 
 
 class GangLoop(Loop):
@@ -78,7 +77,7 @@ class GangLoop(Loop):
         if not (first := next((each for each in in_turn(ledger, brisk) if not each.seated), None)):
             return lambda _: False
         turn = turn_of(ledger, first)
-        return lambda other: other.status.phase in _IN_LINE and turn < turn_of(ledger, other)
+        return lambda other: other.status.is_unplaced and turn < turn_of(ledger, other)
 
     def _plan_alone(self, ledger: Ledger, key: Key) -> Plan:
         roster = roster_of(self.view, key, ledger.now)
@@ -92,8 +91,7 @@ class GangLoop(Loop):
             self._wanting_room.add(roster.key)
         old, new = roster.status, plan.gang or roster.status
         about = {"job": str(roster.job), "attempt": new.attempt}
-        if new.incidents and new.incidents[-1].number not in {i.number for i in old.incidents}:
-            last = new.incidents[-1]
+        if (last := new.last_incident) and last.number not in {i.number for i in old.incidents}:
             logger.info("%s: %s. %s", roster.job, last.action, last.message, extra=about)
         if (new.phase, new.reason) != (old.phase, old.reason):
             logger.info("%s: %s. %s", roster.job, new.phase, new.message, extra=about)

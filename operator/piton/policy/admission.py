@@ -1,7 +1,7 @@
 """Whether a gang may have pods at all, and the reasons for which it may wait."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from piton.api import names
 from piton.api.base import Key
@@ -9,6 +9,7 @@ from piton.api.gang import Notice
 from piton.api.quantity import UNIT, format_quantity
 from piton.model.chips import Family
 from piton.model.ledger import Ledger
+from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.model.view import View
 from piton.model.wording import count, first_few
@@ -56,10 +57,15 @@ def unsupported(constraints: Sequence[str]) -> Notice:
     )
 
 
+def unsupported_by(pods: Iterable[Pod]) -> Notice | None:
+    constraints = sorted({each for pod in pods for each in pod.demand.unsupported})
+    return unsupported([f"the pods' {each}" for each in constraints]) if constraints else None
+
+
 def refusal(view: View, roster: Roster) -> Notice | None:
     """Closing a queue or deleting a class does not stop a job that is only recovering."""
-    last = roster.status.incidents[-1] if roster.status.incidents else None
-    recovers = last and last.is_open and not last.cause.gives_up_turn
+    last = roster.status.open_incident
+    recovers = last and not last.cause.gives_up_turn
     return None if recovers else queue_refusal(view, roster)
 
 

@@ -28,11 +28,15 @@ def is_automatic(group: Group) -> bool:
     return owner is not None and group.meta.name == names.AUTOMATIC_GROUP_PREFIX + owner.uid
 
 
+def is_replica(pod: Pod) -> bool:
+    """A ReplicaSet or StatefulSet keeps it running, and makes it again if it is deleted."""
+    owner = pod.meta.controller
+    return owner is not None and owner.kind in SET_KINDS
+
+
 def is_flexible(group: Group, pods: Sequence[Pod]) -> bool:
-    owners = (pod.meta.controller for pod in pods)
     lone_pod = group.meta.controller is not None and group.meta.controller.kind == "Pod"
-    in_a_set = any(owner and owner.kind in SET_KINDS for owner in owners)
-    return (is_automatic(group) and not lone_pod) or in_a_set
+    return (is_automatic(group) and not lone_pod) or any(map(is_replica, pods))
 
 
 def _role_minimums(spec: PodGroupSpec) -> Mapping[str, int]:

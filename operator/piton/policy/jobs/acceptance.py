@@ -32,7 +32,7 @@ def accept(view: View, job: Job) -> Accepted:
     group = view.groups.get(job.group)
     last_good = group.terms.keys if group and group.terms else {}
     gang = view.gangs.get(job.group)
-    has_run = bool(gang and (gang.status.seats or gang.status.attempt))
+    has_run = gang is not None and gang.status.has_run
     keys, reported = written_keys(job), dict[tuple[str, str], BadKey]()
     while True:
         if not (bad := list(malformed(keys))):

@@ -36,7 +36,7 @@ def state(roster: Roster | None, obstacle: Notice | None) -> Fact:
             return Fact(conditions.FAILED, True, status.reason, status.message, WARNING)
         case Phase.SUSPENDED:
             return Fact(conditions.SUSPENDED, True, "JobSuspended", status.message)
-    last = status.incidents[-1] if status.incidents else None
+    last = status.last_incident
     started = roster and any(pod.phase != "Pending" for pod in roster.current)
     if status.phase is Phase.RUNNING and started and not status.replacing:
         return Fact(conditions.RUNNING, True, "JobRunning", f"Attempt {status.attempt} is running.")

@@ -20,7 +20,7 @@ def habits_of(ledger: Ledger, roster: Roster, blamed: Container[int]) -> Habits:
     status, shunned = roster.status, shunned_nodes(roster)
     avoid = {seat.node for seat in status.seats if seat.rank in blamed}
     avoid.update(filter(None, [status.switch_failed_on]))
-    if status.incidents and (last := status.incidents[-1]).is_open:
+    if last := status.open_incident:
         avoid |= {each.node for each in last.pods if each.cause not in _NOT_THE_NODES_FAULT}
     previous = (seat for seat in status.previous if seat.node not in avoid)
     # A healthy block always keeps its nodes.

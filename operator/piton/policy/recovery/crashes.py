@@ -49,7 +49,7 @@ def after_crash(
 
 def _is_aftermath(roster: Roster, pod: Pod, settle_seconds: float) -> bool:
     """A survivor that dies while a peer is being replaced has died of that."""
-    last = roster.status.incidents[-1] if roster.status.incidents else None
+    last = roster.status.last_incident
     if (
         not last
         or last.action in (Remedy.RESTART_JOB, Remedy.IN_PLACE)

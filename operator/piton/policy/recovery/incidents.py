@@ -89,7 +89,7 @@ def closed(incidents: tuple[Incident, ...], now: float) -> tuple[Incident, ...]:
 def stamped(roster: Roster, now: float) -> tuple[Incident, ...]:
     """Note each stage of a recovery when it is first seen to be reached."""
     status = roster.status
-    if not status.incidents or not (last := status.incidents[-1]).is_open:
+    if not (last := status.open_incident):
         return status.incidents
     if status.phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.SUSPENDED):
         return closed(status.incidents, now)

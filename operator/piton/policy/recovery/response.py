@@ -66,7 +66,7 @@ def respond(ledger: Ledger, roster: Roster) -> Response:
 
 def _quit_during_replacement(roster: Roster) -> list[Trouble]:
     """A survivor that saves its state and exits 0 leaves the replacement nobody to join."""
-    last = roster.status.incidents[-1] if roster.status.incidents else None
+    last = roster.status.last_incident
     if not last or not last.is_open or last.action is not Remedy.RESTART_PODS:
         return []
     return [

@@ -7,7 +7,7 @@ from piton.api import names
 from piton.api.gang import Cause, Notice, Seat
 from piton.model.health import ChipFaults, Fault
 from piton.model.ledger import Ledger
-from piton.model.pod import Pod
+from piton.model.pod import Ending, Pod
 from piton.model.roster import Roster
 from piton.model.wording import first_few
 
@@ -117,10 +117,14 @@ def pod_trouble(seat: Seat, pod: Pod | None) -> Trouble | None:
         return Trouble(Cause.POD_REJECTED, seat.rank, f"the kubelet refused {who} ({said})")
     if ending.disruption or (ending.reason in _DISRUPTIONS and not ending.over_storage_limit):
         return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was evicted ({said})")
-    code = "failed" if ending.exit_code is None else f"exited with code {ending.exit_code}"
-    why = said or (ending.exit_reason if ending.exit_reason != "Error" else "")
-    text = f"{who} {code}" + (f" ({why})" if why else "")
+    text = f"{who} {how_it_failed(ending, said)}"
     return Trouble(Cause.POD_FAILED, seat.rank, text, since=pod.failed_at)
+
+
+def how_it_failed(ending: Ending, kubelet_said: str = "") -> str:
+    how = "failed" if ending.exit_code is None else f"exited with code {ending.exit_code}"
+    why = kubelet_said or (ending.exit_reason if ending.exit_reason != "Error" else "")
+    return f"{how} ({why})" if why else how
 
 
 def _who(seat: Seat, pod: Pod | None) -> str:

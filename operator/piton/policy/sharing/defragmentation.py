@@ -6,7 +6,7 @@ from piton.api.gang import GangStatus, Phase, Reclaim, Seat
 from piton.api.settings import EvictionPolicy
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
-from piton.policy.guests.sizing import SET_KINDS
+from piton.policy.guests.sizing import is_replica
 from piton.policy.jobs.acceptance import is_of_revision, usable_blueprint
 from piton.policy.placement.opening import next_units
 from piton.policy.placement.search import relocate
@@ -60,8 +60,7 @@ def _can_move(ledger: Ledger, candidate: Candidate) -> bool:
     if candidate.spare or candidate.ranks or not roster.is_settled:
         return False
     if roster.guest:
-        owners = (pod.meta.controller for pod in candidate.pods)
-        return all(each and each.kind in SET_KINDS for each in owners)
+        return all(map(is_replica, candidate.pods))
     unedited = all(is_of_revision(pod, roster) for pod in candidate.pods)
     return unedited and usable_blueprint(ledger.view, roster) is not None
 

@@ -209,7 +209,7 @@ def _demands(roster: Roster) -> bool:
         return status.phase in _ACTIVE or _is_new(roster) or _is_to_be_sized(roster)
     if status.waiting_since:
         return not status.unplaceable
-    between = bool(status.incidents and status.incidents[-1].is_open)
+    between = status.open_incident is not None
     return (
         _is_new(roster)
         or _is_to_be_sized(roster)
@@ -217,16 +217,20 @@ def _demands(roster: Roster) -> bool:
     )
 
 
+def _is_untried(status: GangStatus) -> bool:
+    return status.is_unplaced and status.reason in _UNTRIED
+
+
 def _is_to_be_sized(roster: Roster) -> bool:
     """An elastic job's share says how many pods to make, so it claims one before it has any."""
-    untried = (
-        roster.status.phase in (Phase.PENDING, Phase.WAITING) and roster.status.reason in _UNTRIED
-    )
-    return untried and roster.terms.elastic is not None
+    return _is_untried(roster.status) and roster.terms.elastic is not None
 
 
 def _is_new(roster: Roster) -> bool:
     status = roster.status
-    untried = status.phase in (Phase.PENDING, Phase.WAITING) and status.reason in _UNTRIED
-    ready = untried and has_its_minimum(roster) and not (roster.guest and roster.guest.problem)
-    return ready and not (status.incidents and status.incidents[-1].is_open)
+    ready = (
+        _is_untried(status)
+        and has_its_minimum(roster)
+        and not (roster.guest and roster.guest.problem)
+    )
+    return ready and not status.open_incident

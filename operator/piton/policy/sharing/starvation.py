@@ -5,7 +5,7 @@ from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.admission import NO_ROOM
-from piton.policy.guests.sizing import SET_KINDS
+from piton.policy.guests.sizing import is_replica
 from piton.policy.placement.opening import least_seats
 from piton.policy.sharing.standing import standing_of
 
@@ -58,8 +58,7 @@ def _emptied(ledger: Ledger) -> Ledger:
 
 def _drained(ledger: Ledger) -> Ledger:
     """As it would be after waiting long enough. The replicas of a service never end."""
-    owners = ((pod, pod.meta.controller) for pod in _workers(ledger))
-    ending = {p.uid for p, owner in owners if not (owner and owner.kind in SET_KINDS and p.is_live)}
+    ending = {pod.uid for pod in _workers(ledger) if not (is_replica(pod) and pod.is_live)}
     return ledger.supposing(dict.fromkeys(ledger.statuses, GangStatus()), ending)
 
 

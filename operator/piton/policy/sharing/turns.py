@@ -13,8 +13,6 @@ from piton.policy.admission import QUEUE_FULL, precedence
 from piton.policy.rosters import all_rosters
 from piton.policy.sharing.standing import standing_of, use_of
 
-_NOT_STARTED = (Phase.PENDING, Phase.WAITING)
-
 Turn = tuple[int, float, tuple[object, ...]]
 
 
@@ -29,7 +27,7 @@ def turn_of(ledger: Ledger, roster: Roster) -> Turn:
             return 3, 0, order
         # A job that waits has a better use for a node than one that wants it as a spare.
         return (4 if len(status.spares) < roster.options.spare_nodes else 0), 0, order
-    if status.phase not in _NOT_STARTED or status.is_recovering:
+    if not status.is_unplaced or status.is_recovering:
         return 0, 0, order
     if status.reclaim or status.earmarks:
         return 1, 0, order
@@ -55,7 +53,7 @@ def held_behind(ledger: Ledger, roster: Roster) -> Notice | None:
         status = ledger.status_of(other.key) or other.status
         if precedence(view, other) >= own:
             break
-        if status.phase in _NOT_STARTED and not status.unplaceable:
+        if status.is_unplaced and not status.unplaceable:
             strict = f"Queue {queue.name} has dequeueStrategy fifo" if rules.in_strict_order else ""
             why = strict or f"it has waited long for room in Queue {queue.name}"
             message = f"Job {job_name(view, other.key)} goes first: {why}."
@@ -66,7 +64,7 @@ def held_behind(ledger: Ledger, roster: Roster) -> Notice | None:
 def _blockers(ledger: Ledger) -> dict[tuple[str, str], list[Roster]]:
     """By queue and resource, in order: the waiting gangs that younger ones may not pass."""
     view, found = ledger.view, dict[tuple[str, str], list[Roster]]()
-    waiting = (r for r in ledger.once(all_rosters).values() if r.status.phase in _NOT_STARTED)
+    waiting = (r for r in ledger.once(all_rosters).values() if r.status.is_unplaced)
     for each in sorted(waiting, key=lambda roster: precedence(view, roster)):
         resource, is_capped = each.terms.resource, each.status.reason == QUEUE_FULL
         if is_capped and each.starves_at < math.inf:
@@ -132,4 +130,4 @@ def is_counted(ledger: Ledger, roster: Roster) -> bool:
 
 
 def _still_waits(ledger: Ledger, roster: Roster) -> bool:
-    return (ledger.status_of(roster.key) or roster.status).phase in _NOT_STARTED
+    return (ledger.status_of(roster.key) or roster.status).is_unplaced

@@ -5,7 +5,7 @@ from enum import Enum
 
 from piton.api import names
 from piton.api.base import Key
-from piton.api.gang import GangStatus, Phase, Seat
+from piton.api.gang import GangStatus, Seat
 from piton.api.network import Policy
 from piton.model.fabric import Fabric, Position
 from piton.model.ledger import Ledger
@@ -72,7 +72,7 @@ def uplinks(ledger: Ledger, besides: Key | None) -> dict[str, Uplink]:
     found: dict[str, Uplink] = {}
     for group in ledger.view.groups:
         status = ledger.status_of(group.meta.key) if group.meta.key != besides else None
-        if not status or status.phase in (Phase.SUCCEEDED, Phase.FAILED):
+        if not status or status.is_over:
             continue
         under = switches_of(ledger, status)
         layout = group.terms.layout if group.terms else status.layout
