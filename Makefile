@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo demo-training test test-e2e test-rest lint bench crds
+.PHONY: demo demo-training test test-e2e test-rest test-cluster chaos bundle lint bench crds
 
 demo: $(INSTALLED)
 	@$(BIN)/python scripts/demo.py
@@ -25,6 +25,16 @@ test-e2e: $(INSTALLED)
 test-rest: $(INSTALLED)
 	nice -n 19 $(BIN)/pytest -q tests/decisions
 	$(BIN)/pytest -q --ignore tests/decisions --ignore tests/e2e
+
+# The image and the chart on real kubelets. Needs root.
+test-cluster: $(INSTALLED)
+	$(BIN)/python -m tests.cluster $(ARGS)
+
+chaos: $(INSTALLED)
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bundle: $(INSTALLED)
+	$(BIN)/python scripts/bundle.py $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
