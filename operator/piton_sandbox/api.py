@@ -102,6 +102,7 @@ class Api:
         """
         known: dict[str, Json] = {}
         version = None
+        was_served = False
         while True:
             try:
                 if version is None:
@@ -109,6 +110,7 @@ class Api:
                     version = listing["metadata"]["resourceVersion"]
                     for event in catch_up(known, listing):
                         yield event
+                was_served = True
                 if listed:
                     listed.set()
                 async with aclosing(self._watch(path, version, params)) as events:
@@ -120,7 +122,8 @@ class Api:
             except ApiError as error:
                 if error.status == 410:
                     version = None
-                elif error.status != 429 and error.status < 500:
+                # An API server that is starting may not know all its kinds or rights yet.
+                elif error.status != 429 and error.status < 500 and not was_served:
                     raise
                 await asyncio.sleep(RECONNECT_SECONDS)
             except aiohttp.ClientError:

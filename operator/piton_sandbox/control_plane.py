@@ -46,10 +46,10 @@ class ControlPlane:
             workspace.kubeconfig, self.server, self.credentials.admin_token
         )
 
-    async def start_api_server(self, api: Api, service_range: str) -> None:
+    def start_etcd(self) -> None:
         clients = f"http://127.0.0.1:{self._etcd_port}"
         peers = f"http://127.0.0.1:{self._peer_port}"
-        etcd = self._children.start(
+        self._etcd = self._children.start(
             "etcd",
             [
                 self._tools / "etcd",
@@ -67,12 +67,14 @@ class ControlPlane:
             ],
             {"ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine() == "aarch64" else {},
         )
+
+    async def start_api_server(self, api: Api, service_range: str) -> None:
         keys = self.credentials
-        api_server = self._children.start(
+        self._api_server = self._children.start(
             "kube-apiserver",
             [
                 self._tools / "kube-apiserver",
-                f"--etcd-servers={clients}",
+                f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
                 "--endpoint-reconciler-type=none",
@@ -93,7 +95,11 @@ class ControlPlane:
             ],
             {},
         )
-        await wait_until_ready(lambda: _answers(api, "/readyz"), api_server, etcd)
+        await wait_until_ready(lambda: _answers(api, "/readyz"), self._api_server, self._etcd)
+
+    async def kill_api_server(self) -> None:
+        self._api_server.process.kill()
+        await self._api_server.wait()
 
     async def start_controllers(self, api: Api, lease_seconds: float) -> None:
         manager = self._children.start(

@@ -1,5 +1,6 @@
 """The sandbox as a whole: a control plane, a fleet, and the programs to use them with."""
 
+import asyncio
 import os
 import tempfile
 from collections.abc import Callable, Mapping
@@ -70,7 +71,7 @@ class Sandbox(Fleet):
 
     async def _start(self, stack: AsyncExitStack) -> None:
         self.tools = await ensure_tools(self._children, self._progress)
-        plane = ControlPlane(self._workspace, self.tools, self._children)
+        plane = self._plane = ControlPlane(self._workspace, self.tools, self._children)
         self.server = plane.server
         self.ca_file = plane.credentials.ca_file
         self.kubeconfig = self._workspace.kubeconfig
@@ -80,6 +81,7 @@ class Sandbox(Fleet):
         self.api = await stack.enter_async_context(self.client(admin))
 
         self._progress("Starting etcd and kube-apiserver")
+        plane.start_etcd()
         await plane.start_api_server(self.api, self._network.services)
         # Before the controllers: the garbage collector is slow to notice later CRDs.
         await bootstrap.install_crds(self.api)
@@ -97,6 +99,12 @@ class Sandbox(Fleet):
             return Api(self.server, self.ca_file, admin, connections=limit)
 
         await stack.enter_async_context(self._simulating(connect, self._runtime))
+
+    async def restart_api_server(self, down_seconds: float = 0) -> None:
+        """Kill it, start it again on the same port and etcd, and return once it is ready."""
+        await self._plane.kill_api_server()
+        await asyncio.sleep(down_seconds)
+        await self._plane.start_api_server(self.api, self._network.services)
 
     def pod_log(self, namespace: str, name: str) -> str:
         """The output so far of every pod that has had this name."""

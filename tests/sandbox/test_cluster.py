@@ -288,3 +288,18 @@ async def test_start_operator(sb: Sandbox, tmp_path: Path) -> None:
     assert await operator.stop() == -signal.SIGTERM
     with pytest.raises(SandboxError, match="no such flag"):
         await sb.start_operator("--fail", env=env)
+
+
+async def test_nodes_and_watches_carry_on_after_the_api_server_restarts(cluster: Sandbox) -> None:
+    await cluster.add_nodes(1)
+    path = await bind(cluster, "before", (0,))
+    await phase(cluster, "before", "Running")
+    async with asyncio.timeout(60), aclosing(cluster.api.follow(PODS)) as events:
+        await anext(events)
+        await cluster.restart_api_server()
+        await cluster.api.delete(path)
+        while (await anext(events))[0] != "DELETED":
+            pass
+    await bind(cluster, "after", (1,))
+    await phase(cluster, "after", "Running")
+    await cluster.remove_nodes()
