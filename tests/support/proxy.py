@@ -114,7 +114,7 @@ class Proxy:
 
 
 @asynccontextmanager
-async def proxied(sandbox, directory):
+async def proxied(sandbox, directory, kind=Proxy):
     context = ssl.create_default_context(cafile=sandbox.ca_file)
     async with aiohttp.ClientSession(
         sandbox.server,
@@ -123,7 +123,7 @@ async def proxied(sandbox, directory):
         timeout=aiohttp.ClientTimeout(),
         read_bufsize=2**21,
     ) as session:
-        proxy = Proxy(session)
+        proxy = kind(session)
         runner = web.ServerRunner(web.Server(proxy.handle), shutdown_timeout=0.1)
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()
