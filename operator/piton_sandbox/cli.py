@@ -15,6 +15,7 @@ from piton_sandbox.errors import SandboxError, require_extra, require_linux
 from piton_sandbox.hardware import DEFAULT_KIND, KINDS, kind_named
 from piton_sandbox.lifecycle import Ready, Request, supervised, take_down
 from piton_sandbox.slices import checked_slicing
+from piton_sandbox.tools import NEWEST, SERVERS
 from piton_sandbox.workspace import Workspace
 
 EXIT_INTERRUPTED = 130
@@ -60,6 +61,7 @@ def main() -> None:
 @click.option("--super-pod-size", type=click.IntRange(min=1), help="Nodes in each super pod.")
 @click.option("--switch-size", type=click.IntRange(min=1), help="Nodes under each ToR switch.")
 @click.option("--slices", help="Offer vNPUs: dynamic, or a static size such as 2c.")
+@click.option("--kubernetes", type=click.Choice(list(SERVERS)), default=NEWEST, show_default=True)
 @click.option("--no-operator", is_flag=True, help="Leave `piton run` to you.")
 @click.option("--clusterd", is_flag=True, help="Simulate ClusterD too.")
 @click.option("--processes", is_flag=True, help="Really run pods' commands, as you, unconfined.")
@@ -73,6 +75,7 @@ def up(
     super_pod_size: int | None,
     switch_size: int | None,
     slices: str | None,
+    kubernetes: str,
     no_operator: bool,
     clusterd: bool,
     processes: bool,
@@ -84,7 +87,9 @@ def up(
         raise click.UsageError("--no-operator leaves nothing to give the flags after -- to.")
     checked_slicing(kind_named(kind), slices)
     hardware = (super_pod_size, switch_size, slices)
-    request = Request(nodes, kind, not no_operator, clusterd, processes, *hardware, settings)
+    request = Request(
+        nodes, kind, not no_operator, clusterd, processes, *hardware, settings, kubernetes
+    )
     try:
         with supervised(workspace, request) as supervisor:
             ready = supervisor.wait_until_ready(functools.partial(click.echo, err=True))

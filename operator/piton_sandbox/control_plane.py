@@ -12,32 +12,32 @@ from piton_sandbox.credentials import Credentials
 from piton_sandbox.processes import Children, wait_until_ready
 from piton_sandbox.workspace import Workspace
 
+# By their short names, which every release knows.
 CONTROLLERS = (
-    "clusterrole-aggregation-controller",
-    "deployment-controller",
-    "disruption-controller",
-    "ephemeral-volume-controller",
-    "garbage-collector-controller",
-    "job-controller",
-    "namespace-controller",
-    "node-lifecycle-controller",
-    "persistentvolume-binder-controller",
-    "persistentvolume-protection-controller",
-    "persistentvolumeclaim-protection-controller",
-    "pod-garbage-collector-controller",
-    "replicaset-controller",
-    "resourcequota-controller",
-    "serviceaccount-controller",
-    "statefulset-controller",
-    "taint-eviction-controller",
+    "clusterrole-aggregation",
+    "deployment",
+    "disruption",
+    "ephemeral-volume",
+    "garbagecollector",
+    "job",
+    "namespace",
+    "nodelifecycle",
+    "persistentvolume-binder",
+    "podgc",
+    "pv-protection",
+    "pvc-protection",
+    "replicaset",
+    "resourcequota",
+    "serviceaccount",
+    "statefulset",
 )
 MISSED_LEASES = 5
 
 
 class ControlPlane:
-    def __init__(self, workspace: Workspace, tools: Path, children: Children) -> None:
+    def __init__(self, workspace: Workspace, servers: Path, children: Children) -> None:
         self._workspace = workspace
-        self._tools = tools
+        self._servers = servers
         self._children = children
         self._port, self._etcd_port, self._peer_port = _free_ports(3)
         self.server = f"https://127.0.0.1:{self._port}"
@@ -46,13 +46,13 @@ class ControlPlane:
             workspace.kubeconfig, self.server, self.credentials.admin_token
         )
 
-    def start_etcd(self) -> None:
+    def start_etcd(self, tools: Path) -> None:
         clients = f"http://127.0.0.1:{self._etcd_port}"
         peers = f"http://127.0.0.1:{self._peer_port}"
         self._etcd = self._children.start(
             "etcd",
             [
-                self._tools / "etcd",
+                tools / "etcd",
                 "--unsafe-no-fsync",
                 f"--data-dir={self._workspace.etcd}",
                 f"--listen-client-urls={clients}",
@@ -73,7 +73,7 @@ class ControlPlane:
         self._api_server = self._children.start(
             "kube-apiserver",
             [
-                self._tools / "kube-apiserver",
+                self._servers / "kube-apiserver",
                 f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
@@ -102,14 +102,18 @@ class ControlPlane:
         await self._api_server.wait()
 
     async def start_controllers(self, api: Api, lease_seconds: float) -> None:
+        # Then, nodelifecycle evicted for taints too, and there was a second port to close.
+        is_old = (await api.get("/version"))["gitVersion"].startswith("v1.21.")
+        controllers = CONTROLLERS if is_old else (*CONTROLLERS, "taint-eviction-controller")
         manager = self._children.start(
             "kube-controller-manager",
             [
-                self._tools / "kube-controller-manager",
+                self._servers / "kube-controller-manager",
                 f"--kubeconfig={self._workspace.kubeconfig}",
                 "--leader-elect=false",
                 "--secure-port=0",
-                f"--controllers={','.join(CONTROLLERS)}",
+                *(["--port=0"] if is_old else []),
+                f"--controllers={','.join(controllers)}",
                 "--kube-api-qps=2000",
                 "--kube-api-burst=4000",
                 f"--node-monitor-grace-period={lease_seconds * MISSED_LEASES}s",

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 
 from piton_sandbox.errors import SandboxError
+from piton_sandbox.tools import NEWEST
 from piton_sandbox.workspace import ProcessId, Workspace
 
 STOP_SECONDS = 10
@@ -27,6 +28,7 @@ class Request:
     switch_size: int | None = None
     slices: str | None = None
     settings: Sequence[str] = ()
+    kubernetes: str = NEWEST
 
 
 @dataclass(frozen=True)

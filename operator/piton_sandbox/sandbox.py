@@ -18,7 +18,7 @@ from piton_sandbox.operator_process import Operator
 from piton_sandbox.processes import Children, run
 from piton_sandbox.runtime import Runtime
 from piton_sandbox.timing import Timing
-from piton_sandbox.tools import ensure_tools
+from piton_sandbox.tools import NEWEST, SERVERS, ensure_tools
 from piton_sandbox.workspace import Workspace
 
 # Any of these could point a program at the user's own cluster.
@@ -44,9 +44,13 @@ class Sandbox(Fleet):
         *,
         timing: Timing | None = None,
         processes: bool = False,
+        kubernetes: str = NEWEST,
     ) -> None:
+        if kubernetes not in SERVERS:
+            raise SandboxError(f"Unknown Kubernetes {kubernetes!r}. Choose {' or '.join(SERVERS)}.")
         super().__init__(timing or Timing(), loopback_network() if processes else SIMULATED)
         self._processes = processes
+        self._kubernetes = kubernetes
         self._runtime: Runtime | None = None
         self._directory = directory
         self._progress = progress
@@ -71,7 +75,8 @@ class Sandbox(Fleet):
 
     async def _start(self, stack: AsyncExitStack) -> None:
         self.tools = await ensure_tools(self._children, self._progress)
-        plane = self._plane = ControlPlane(self._workspace, self.tools, self._children)
+        servers = await self.install(*SERVERS[self._kubernetes])
+        plane = self._plane = ControlPlane(self._workspace, servers, self._children)
         self.server = plane.server
         self.ca_file = plane.credentials.ca_file
         self.kubeconfig = self._workspace.kubeconfig
@@ -81,7 +86,7 @@ class Sandbox(Fleet):
         self.api = await stack.enter_async_context(self.client(admin))
 
         self._progress("Starting etcd and kube-apiserver")
-        plane.start_etcd()
+        plane.start_etcd(self.tools)
         await plane.start_api_server(self.api, self._network.services)
         # Before the controllers: the garbage collector is slow to notice later CRDs.
         await bootstrap.install_crds(self.api)

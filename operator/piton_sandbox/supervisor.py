@@ -33,7 +33,10 @@ async def supervise(workspace: Workspace, request: Request) -> None:
     nodes, kind = request.nodes, request.kind
     _cancel_when_told()
     sandbox = Sandbox(
-        workspace.directory, lambda line: tell(progress=line), processes=request.processes
+        workspace.directory,
+        lambda line: tell(progress=line),
+        processes=request.processes,
+        kubernetes=request.kubernetes,
     )
     async with sandbox:
         logging.basicConfig(

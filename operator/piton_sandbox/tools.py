@@ -18,6 +18,9 @@ PACKAGES = (
     "kubernetes-client==1.34.3",
     "kubernetes-helm==4.2.0",
 )
+NEWEST = "1.34"
+# An older release replaces the two servers alone.
+SERVERS = {NEWEST: PACKAGES, "1.21": ("kubernetes-server==1.21.2",)}
 
 
 async def ensure_tools(

@@ -1,10 +1,7 @@
-import asyncio
-
 import pytest
 
 from piton_sandbox import Sandbox
-from tests.support.live import IMPATIENT, LiveCluster, Operators
-from tests.support.promises import broken_promises
+from tests.support.live import Operators, checked_cluster
 from tests.support.proxy import proxied
 
 
@@ -21,20 +18,9 @@ def operators(sandbox):
 
 @pytest.fixture(autouse=True)
 async def cluster(sandbox, operators):
-    """An empty cluster with an operator. No test here escapes the checker of the promises."""
-    operator = await operators.use(*IMPATIENT)
-    logged_before = len(operator.log.read_text())
-    live = LiveCluster(sandbox, operators)
-    recording = asyncio.create_task(live.record())
-    await live.until(lambda: live.seen["ConfigMap"] and live.seen["Service"])
-    try:
+    """No test here escapes the checker of the promises."""
+    async with checked_cluster(sandbox, operators) as live:
         yield live
-        await live.quiet()
-        assert not broken_promises(live.history)
-        assert "Traceback" not in operator.log.read_text()[logged_before:]
-    finally:
-        await live.clear()
-        recording.cancel()
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 
 from piton_sandbox import ApiError
 from tests.support import objects, promises
@@ -63,12 +63,17 @@ class LiveCluster:
         self.history = []
         self.seen = defaultdict(dict)
         self._changed = asyncio.Event()
+        self._listed = {kind: asyncio.Event() for kind in _WATCHED | _ALSO_SEEN}
 
     async def record(self):
         await asyncio.gather(*(self._follow(*each) for each in (_WATCHED | _ALSO_SEEN).items()))
 
+    async def listed(self):
+        for each in self._listed.values():
+            await each.wait()
+
     async def _follow(self, kind, path):
-        async for change, raw in self.api.follow(path):
+        async for change, raw in self.api.follow(path, listed=self._listed[kind]):
             if kind in _WATCHED:
                 now = time.monotonic()
                 self.history.append(promises.Change(kind, change == "DELETED", raw, now))
@@ -230,3 +235,21 @@ class LiveCluster:
                 and not any(map(promises.owner, self.seen["Service"].values()))
             )
         )
+
+
+@asynccontextmanager
+async def checked_cluster(sandbox, operators):
+    """An empty cluster with an operator, whose promises are checked at the end."""
+    operator = await operators.use(*IMPATIENT)
+    logged_before = len(operator.log.read_text())
+    live = LiveCluster(sandbox, operators)
+    recording = asyncio.create_task(live.record())
+    await live.listed()
+    try:
+        yield live
+        await live.quiet()
+        assert not promises.broken_promises(live.history)
+        assert "Traceback" not in operator.log.read_text()[logged_before:]
+    finally:
+        await live.clear()
+        recording.cancel()
