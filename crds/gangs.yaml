@@ -383,6 +383,9 @@ spec:
                 format: date-time
                 type: string
                 description: 'For another controller''s pods: when one last left its seat to a successor.'
+              adopted:
+                type: boolean
+                description: Its pods ran before Piton came, so it keeps MindCluster's defaults.
               attempt:
                 description: Pods of any other attempt are stopped.
                 type: integer

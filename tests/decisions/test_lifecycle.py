@@ -103,3 +103,19 @@ def test_a_namesake_that_is_not_ours_is_reported_and_left_alone():
     assert "Pod train-worker-0 exists" in world.submit().condition("Scheduled")["message"]
     world.remove(POD, Key("default", "train-worker-0"))
     assert world.settle().state() == "Running"
+
+
+@pytest.mark.parametrize("owner", [None, {"uid": "forged"}, {"kind": "Secret", "uid": "forged"}])
+def test_an_author_cannot_reset_the_gang_through_the_pod_group(owner):
+    world = World(3).submit(labels=FORCE)
+    world.break_chip("n0", 0)
+    before = world.settle().gang()
+    ((key, group),) = world.stored[POD_GROUP].items()
+    owners = [group["metadata"]["ownerReferences"][0] | owner] if owner else []
+    world.patch(POD_GROUP, key, {"metadata": {"ownerReferences": owners}})
+    world.job_loop_lags = lambda: True
+    world.decide()
+    del world.job_loop_lags
+    world.settle().collect_garbage()
+    assert (world.settle().gang(), before["restarts"]) == (before, 1)
+    assert world.stored[POD_GROUP][key]["metadata"]["ownerReferences"][0]["uid"] != "forged"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from piton.api.base import Key, format_time
+from piton.api.base import Key, format_time, merged
 from piton.api.resources import ASCEND_JOB, CSI_NODE, POD, STORAGE_CLASS, VOLUME, VOLUME_CLAIM
 from tests.differential.volumes import (
     BOUND,
@@ -19,7 +19,7 @@ from tests.differential.volumes import (
     volume,
 )
 from tests.support.objects import FORCE, job, role
-from tests.support.world import World, merge
+from tests.support.world import World
 
 MANY = "ReadWriteMany"
 DATA = mounting("data")
@@ -95,7 +95,7 @@ def local(name, node, **options):
 GOING = {"metadata": {"deletionTimestamp": format_time(0)}}
 WAITS = {
     "missing": ([], "claim data does not exist (create it in namespace default)"),
-    "terminating": ([merge(claim("data", "disks"), GOING)], "claim data is being deleted"),
+    "terminating": ([merged(claim("data", "disks"), GOING)], "claim data is being deleted"),
     "Immediate": ([claim("data", "at-once")], f"not bound (check provisioner {DRIVER})"),
     "no such class": ([claim("data", "fast")], "create its StorageClass, fast"),
     "its volume is gone": (bound()[:1], "volume pv-data, which is missing"),

@@ -25,7 +25,7 @@ from tests.differential import clusters, volumes
 from tests.differential.clusters import HOME
 from tests.differential.reference import reference
 from tests.differential.rules import ALL_OR_NOTHING, EXCLUDES_BY_SAYING, FAMILIES
-from tests.support.world import merge
+from piton.api.base import merged
 
 RULES = {name: family for family in FAMILIES for name in family(Random(0))}
 CASES_PER_CLUSTER = len(RULES)
@@ -81,13 +81,13 @@ def _case(number):
         piece = draw.choice(draw.choice(list(family(draw).values())))
         # Pod-level resources must cover the containers', which another piece may raise.
         if "resources" not in piece:
-            mixed_in = merge(mixed_in, piece)
+            mixed_in = merged(mixed_in, piece)
     pieces = RULES[rule](draw)[rule]
     if any("resources" in piece for piece in pieces):
         mixed_in = {k: v for k, v in mixed_in.items() if k not in ("containers", "initContainers")}
     names = (f"strict-{number}", f"lax-{number}")
     pods = zip(names, pieces, strict=True)
-    return rule, [clusters.pod(name, **merge(mixed_in, piece)) for name, piece in pods]
+    return rule, [clusters.pod(name, **merged(mixed_in, piece)) for name, piece in pods]
 
 
 async def _compare_on_cluster(real, seed, numbers, findings):
@@ -95,7 +95,7 @@ async def _compare_on_cluster(real, seed, numbers, findings):
     pods = {pod["metadata"]["name"]: pod for _, pair in cases for pod in pair}
     await asyncio.gather(
         *(
-            real.store(resource, merge(raw, _READY) if resource == resources.NODE else raw)
+            real.store(resource, merged(raw, _READY) if resource == resources.NODE else raw)
             for resource, raw in clusters.cluster(Random(f"cluster {seed}"))
         ),
         *(_store_pod(real, pod) for pod in pods.values()),

@@ -96,6 +96,7 @@ async def test_a_volcano_job_is_admitted_gets_its_ranks_and_survives_a_chip(clus
         await sandbox.fault_chip("npu-1", 0)
         assert await make_pods() == {"npu-0", "npu-2", "npu-3"}
 
+        await cluster.quiet()
         rival = '{"status": {"conditions": [{"type": "Unschedulable", "status": "True"}]}}'
         await sandbox.kubectl(
             "patch",

@@ -133,7 +133,7 @@ class LiveCluster:
                 objects.state_of(job) == "Running"
                 and table.endswith(f"attempt {attempt}.")
                 and self.table(name, namespace).get("status") == "completed"
-                and self.table_data(name, namespace)["attempt"] == str(attempt)
+                and self.table_data(name, namespace).get("attempt", "0") == str(attempt)
                 and len(pods) == (size or self._replicas(job))
                 and all(objects.attempt_of(pod) == attempt for pod in pods)
                 and all(pod["status"]["phase"] == "Running" for pod in pods)

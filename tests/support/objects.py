@@ -225,4 +225,4 @@ def chips_of(pod):
 
 
 def attempt_of(pod):
-    return int(pod["metadata"]["annotations"]["piton.sh/attempt"])
+    return int(pod["metadata"]["annotations"].get("piton.sh/attempt", 0))

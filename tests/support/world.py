@@ -9,7 +9,7 @@ from collections import defaultdict
 from itertools import count
 
 from piton.api import resources
-from piton.api.base import Key, format_time, parse_time
+from piton.api.base import Key, format_time, merged, parse_time
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, GANG, NODE, POD, SERVICE
 from piton.api.settings import Settings
 from piton.decide.gangs import every_gang, in_turn, plan_gang
@@ -36,18 +36,6 @@ from tests.support import objects, promises
 
 START = 1_800_000_000.0
 _CHECKED = {"Pod", "Node", "ConfigMap", "Gang", "AscendJob"}
-
-
-def merge(target, patch):
-    if not isinstance(patch, dict):
-        return patch
-    merged = dict(target) if isinstance(target, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = merge(merged.get(key), value)
-    return merged
 
 
 class Cluster:
@@ -79,12 +67,12 @@ class Cluster:
         return raw
 
     def patch(self, resource, key, patch):
-        return self.put(resource, merge(self.stored[resource][key], patch))
+        return self.put(resource, merged(self.stored[resource][key], patch))
 
     def remove(self, resource, key):
         self.version += 1
         raw = self.stored[resource].pop(key)
-        raw = merge(raw, {"metadata": {"resourceVersion": str(self.version)}})
+        raw = merged(raw, {"metadata": {"resourceVersion": str(self.version)}})
         self.publish(resource, raw, deleted=True)
 
     def delete_pod(self, key, grace=None):
@@ -125,7 +113,7 @@ class Cluster:
         if isinstance(action, Create):
             if not stored:
                 address = {"spec": {"clusterIP": "10.96.0.7"}} if resource == SERVICE else {}
-                self.put(resource, merge(json.loads(json.dumps(action.body)), address))
+                self.put(resource, merged(json.loads(json.dumps(action.body)), address))
             return not stored or resource == EVENT
         if isinstance(action, Replace | Patch):
             return stored is not None and self._update(action, stored)
@@ -155,7 +143,7 @@ class Cluster:
             self.patch(action.resource, action.key, action.body)
         else:
             owners = {"metadata": {k: v for k, v in seen.items() if k == "ownerReferences"}}
-            self.put(action.resource, merge(stored, owners) | {"status": action.body["status"]})
+            self.put(action.resource, merged(stored, owners) | {"status": action.body["status"]})
         return True
 
 

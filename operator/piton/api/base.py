@@ -112,6 +112,15 @@ class ObjectMeta(Wire):
         return any(owner.controller and owner.uid == uid for owner in self.owner_references)
 
 
+def merged(target: Any, patch: Any) -> Any:
+    """A JSON merge patch, as the API server applies it."""
+    if not isinstance(patch, dict):
+        return patch
+    kept = target if isinstance(target, dict) else {}
+    edits = {key: merged(kept.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in (kept | edits).items() if value is not None}
+
+
 def first_problem(error: ValidationError, root: str = "") -> str:
     """Name the first bad field as its author wrote it, such as `spec.containers[0].name`."""
     problem = error.errors(include_url=False)[0]

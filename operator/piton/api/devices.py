@@ -5,7 +5,7 @@ Fields are declared in the order that they are written.
 
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from piton.api.base import Wire
 
@@ -78,6 +78,19 @@ class RankTable(BaseModel):
 
 class RankTableStatus(BaseModel):
     status: str
+
+
+def members_in(text: str | bytes) -> frozenset[tuple[str, str, str]] | None:
+    """Each pod address, chip and rank of a completed table, however its writer laid it out."""
+    try:
+        servers = RankTable.model_validate_json(text).server_list
+    except ValidationError:
+        return None
+    return frozenset(
+        (server.container_ip, each.device_id, each.rank_id)
+        for server in servers
+        for each in server.device
+    )
 
 
 INITIALIZING_TABLE = '{"status":"initializing"}'

@@ -275,6 +275,8 @@ class GangStatus(Wire):
     """For another controller's pods: they take the place of another revision's."""
     vacated_at: MicroTime | None = None
     """For another controller's pods: when one last left its seat to a successor."""
+    adopted: bool | None = None
+    """Its pods ran before Piton came, so it keeps MindCluster's defaults."""
     attempt: int = 0
     """Pods of any other attempt are stopped."""
     shape: str = ""
@@ -332,6 +334,11 @@ class GangStatus(Wire):
     @property
     def has_run(self) -> bool:
         return bool(self.seats or self.attempt)
+
+    @property
+    def is_as_found(self) -> bool:
+        """It was adopted, and no member has changed since."""
+        return bool(self.adopted and not self.attempt and not self.replacements)
 
     @property
     def last_incident(self) -> Incident | None:

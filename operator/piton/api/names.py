@@ -72,6 +72,7 @@ JOB_ROLE = "training.kubeflow.org/job-role"
 VNPU_LEVEL = "vnpu-level"
 VNPU_DVPP = "vnpu-dvpp"
 FAULT_TYPE = "fault-type"
+VERSION = "version"
 
 # Pod annotations
 GROUP_NAME = "scheduling.k8s.io/group-name"

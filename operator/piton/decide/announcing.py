@@ -18,7 +18,8 @@ def warnings(roster: Roster) -> tuple[Notice, ...]:
     # We overwrite the evidence, so the warning is kept.
     rival = next((each for each in status.warnings if each.reason == _RIVAL), None)
     for writer, at in roster.group.other_writers if status.arrived_at and not rival else ():
-        if at > (status.arrived_at or 0):
+        # The API server notes who wrote in whole seconds.
+        if at >= int(status.arrived_at or 0):
             rival = Notice(
                 reason=_RIVAL,
                 message=f"{writer} also writes the status of PodGroup {roster.key.name}. If it"

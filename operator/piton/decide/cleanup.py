@@ -24,11 +24,6 @@ def run_policy_of(job: Job) -> RunPolicy:
         return RunPolicy()
 
 
-def pods_of(view: View, job: Job) -> list[Pod]:
-    named = view.pods.of_group(job.group).values()
-    return [pod for pod in named if pod.meta.controlled_by(job.meta.uid)]
-
-
 def plan_cleanup(view: View, job: Job, now: float) -> Plan:
     policy = run_policy_of(job)
     ttl, ended_at = policy.ttl_seconds_after_finished, job.status.completion_time
@@ -42,7 +37,7 @@ def plan_cleanup(view: View, job: Job, now: float) -> Plan:
     clean = (
         "Running" if cut_short and policy.clean_pod_policy == "None" else policy.clean_pod_policy
     )
-    doomed = [pod for pod in pods_of(view, job) if not pod.meta.terminating and _goes(pod, clean)]
+    doomed = [pod for pod in view.pods_of(job) if not pod.meta.terminating and _goes(pod, clean)]
     services = (view.services.get(Key(job.meta.namespace, pod.name)) for pod in doomed)
     group = view.groups.get(job.group)
     return Plan(

@@ -8,8 +8,9 @@ from piton.api.base import Key
 from piton.api.gang import Notice, Phase
 from piton.api.resources import ASCEND_JOB, POD
 from piton.decide import objects
-from piton.decide.cleanup import DEADLINE_EXCEEDED, plan_cleanup, pods_of, run_policy_of
+from piton.decide.cleanup import DEADLINE_EXCEEDED, plan_cleanup, run_policy_of
 from piton.decide.events import event
+from piton.model import adoption
 from piton.model.actions import (
     Action,
     Plan,
@@ -31,6 +32,10 @@ from piton.policy.jobs.invalid import InvalidJobError
 from piton.policy.jobs.keys import BadKey, unreadable
 
 _REAPPLY = "A failed job stays failed: delete it before you apply it again."
+_NO_DEADLINE = (
+    "spec.runPolicy.activeDeadlineSeconds does nothing, as the job was started by MindCluster,"
+    " which ignores it."
+)
 _ENDS = (conditions.SUCCEEDED, conditions.FAILED)
 
 
@@ -45,9 +50,9 @@ def plan_job(view: View, key: Key, now: float) -> Plan:
 
     roster = Roster.of(view, job.group)
     gang = view.gangs.get(job.group)
-    has_run = gang is not None and gang.status.has_run
+    has_run = adoption.has_run(view, job)
     refusal = view.refusals.get(key)
-    if not roster and not gang and (bad_keys := unreadable(job)):
+    if not (roster or gang or has_run) and (bad_keys := unreadable(job)):
         # Before validation, which might fail the job for what only follows from such a key.
         lacking, spec_facts = _blocked(bad_keys)
         return _report(view, job, None, spec_facts, lacking, now)
@@ -82,8 +87,11 @@ def _what_it_lacks(
 ) -> tuple[objects.Lacking, list[Fact]]:
     blueprint, bad_keys, unmeasured = accepted
     bad, warnings = " ".join(map(str, bad_keys)), advice.warnings(blueprint)
-    if bad and not roster and not view.gangs.get(blueprint.job.group):
+    adopted = adoption.is_adopted(view, blueprint.job)
+    if bad and not (roster or view.gangs.get(blueprint.job.group) or adopted):
         return _blocked(bad_keys)
+    if adopted and blueprint.spec.run_policy.active_deadline_seconds:
+        warnings.append(_NO_DEADLINE)
     if unmeasured:
         notice = Notice(reason=NO_NODE_TO_MEASURE, message=unmeasured)
         lacking = objects.Lacking([], None if roster and roster.seated else notice)
@@ -111,7 +119,7 @@ def _report(
     if state.type in _ENDS:
         return _end(view, job, state, now)
     started_at = _start_time(job, roster, now)
-    limit = run_policy_of(job).active_deadline_seconds
+    limit = None if adoption.is_adopted(view, job) else run_policy_of(job).active_deadline_seconds
     deadline = started_at + limit if started_at and limit and limit > 0 else None
     if deadline and deadline <= now:
         message = f"The job was active for {limit} s, its spec.runPolicy.activeDeadlineSeconds."
@@ -127,7 +135,7 @@ def _report(
 def _end(view: View, job: Job, outcome: Fact | Notice, now: float) -> Plan:
     if isinstance(outcome, Notice):
         outcome = Fact(conditions.FAILED, True, outcome.reason, outcome.message, WARNING)
-    running = any(pod.phase == "Running" for pod in pods_of(view, job))
+    running = any(pod.phase == "Running" for pod in view.pods_of(job))
     if running and outcome.reason == "JobFailed" and run_policy_of(job).clean_pod_policy == "None":
         kept = "Pods that still run keep their chips: delete the job, or set cleanPodPolicy."
         outcome = outcome._replace(message=f"{outcome.message} {kept}")
@@ -162,7 +170,7 @@ def _tell(
     old = {condition.type: condition for condition in job.status.conditions}
     roles = job.spec.get("replicaSpecs") or ()
     attempt = gang.status.attempt if (gang := view.gangs.get(job.group)) else 0
-    pods = (pod for pod in pods_of(view, job) if pod.attempt == attempt)
+    pods = (pod for pod in view.pods_of(job) if (pod.attempt or 0) == attempt)
     status = status.model_copy(
         update={
             "conditions": conditions.merged(old.values(), details, state, now),
@@ -198,7 +206,7 @@ def _is_news(fact: Fact, old: JobCondition | None) -> bool:
 
 def _recount(view: View, job: Job) -> list[Action]:
     """Cleanup does not erase how the pods ended, but a pod that is gone is not active."""
-    live = story.replica_statuses(job.status.replica_statuses, pods_of(view, job))
+    live = story.replica_statuses(job.status.replica_statuses, view.pods_of(job))
     counts = {
         role: ended.model_copy(update={"active": live[role].active})
         for role, ended in job.status.replica_statuses.items()

@@ -148,4 +148,6 @@ def _whereabouts(roster: Roster) -> str:
         rest += " It is below its minAvailable, and would not restart at this size."
     if roster.guest and not roster.candidates:
         rest = ""
+    if roster.status.is_as_found:
+        rest += " Piton adopted it as it was."
     return f"Attempt {roster.status.attempt} has {pods} and {chips} on {nodes}.{rest}"

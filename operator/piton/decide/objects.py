@@ -59,13 +59,17 @@ def _sync_group(view: View, blueprint: Blueprint) -> Create | Patch | None:
         labels.pop(names.PROCESS_RECOVER_ENABLE, None)
     ours = (*options.ANNOTATIONS, names.RECOVER_STRATEGY)
     annotations = _edits(group.meta.annotations, wanted["metadata"]["annotations"], ours)
-    if not labels and not annotations:
+    owner = blueprint.job.as_owner
+    if not labels and not annotations and group.meta.controller == owner:
         return None
     # The terms change whenever the spec does. Comparing specs would loop on a CRD that prunes.
     spec = wanted["spec"]
     spec["minTaskMember"] = dict.fromkeys(group.spec.min_task_member) | spec["minTaskMember"]
     spec["minResources"] = dict.fromkeys(group.spec.min_resources) | spec["minResources"]
-    metadata = {"labels": labels, "annotations": annotations} | as_seen(group.meta)
+    others = [each for each in group.meta.owner_references if not each.controller]
+    owners = [each.to_wire() for each in (owner, *others)]
+    metadata = {"labels": labels, "annotations": annotations, "ownerReferences": owners}
+    metadata |= as_seen(group.meta)
     return Patch(POD_GROUP, key, {"metadata": metadata, "spec": spec})
 
 

@@ -1,13 +1,15 @@
 """The ConfigMaps in which MindCluster's tools look up restarts, faults and shared switches."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from piton.api import names
 from piton.api.base import Json, Key
-from piton.api.gang import Cause, Incident, Remedy
+from piton.api.gang import Cause, GangStatus, Incident, Remedy
 from piton.api.resources import CONFIG_MAP
+from piton.model import adoption
 from piton.model.actions import Create, Patch, Plan, as_seen, manifest, staged
 from piton.model.ledger import Ledger
 from piton.model.node import Node
@@ -32,10 +34,10 @@ _NO_FAULTS = (
 def plan_records(view: View, troubled_nodes: Iterable[str], now: float) -> Plan:
     nodes = filter(None, map(view.nodes.named, sorted(troubled_nodes)))
     summary = {
-        "remain-retry-times": _text(dict(_remaining_retries(view, now))),
+        adoption.RETRIES[1]: _text(dict(_remaining_retries(view, now))),
         "fault-node": _text(_fault_nodes(view, nodes, now)),
     }
-    reasons = {"recent-reschedule-records": _reschedule_records(view)}
+    reasons = {adoption.RESTARTS[1]: _reschedule_records(view)}
     writes = (
         _write(view, names.RESCHEDULE_REASONS, reasons),
         _write(view, names.FAULT_SUMMARY, summary),
@@ -115,8 +117,12 @@ def _fault_nodes(view: View, nodes: Iterable[Node], now: float) -> list[Json]:
 
 
 def _remaining_retries(view: View, now: float) -> Iterator[tuple[str, Json]]:
+    said = adoption.recorded(view, *adoption.RETRIES)
     for group in view.groups:
         gang, owner = view.gangs.get(group.meta.key), group.meta.controller
+        if not gang and (entry := said.get(str(group.meta.key))):
+            # MindCluster's count, which the Gang has yet to take over.
+            yield str(group.meta.key), entry
         # A guest's labels may be on its pods alone.
         guest = guest_roster(view, group, now) if gang and gang.status.workload else None
         meta = group.meta
@@ -129,30 +135,43 @@ def _remaining_retries(view: View, now: float) -> Iterator[tuple[str, Json]]:
 
 
 def _reschedule_records(view: View) -> str:
-    jobs = {}
-    for gang in view.gangs:
-        faults = [
-            each
-            for each in gang.status.incidents
-            if each.cause not in _NO_FAULTS
-            and each.action not in (Remedy.FAIL_JOB, Remedy.IN_PLACE)
-        ]
-        if faults and view.groups.get(gang.meta.key):
-            jobs[str(gang.meta.key)] = faults, max(len(faults), gang.status.restarts)
+    said, jobs = adoption.recorded(view, *adoption.RESTARTS), {}
+    for group in view.groups:
+        gang, job = view.gangs.get(group.meta.key), str(group.meta.key)
+        status = gang.status if gang else GangStatus()
+        records = [_record(each) for each in reversed(status.incidents) if _is_restart(each)]
+        if status.adopted or not gang:
+            records += _from_before(said.get(job, {}), status.arrived_at or math.inf)
+        if records:
+            jobs[job] = records, max(len(records), status.restarts)
     for kept in range(_RECORDS_PER_JOB, 0, -1):
         text = _text(
             {
                 job: {
                     "JobID": job,
                     "TotalRescheduleTimes": total,
-                    "RescheduleRecords": [_record(each) for each in reversed(faults[-kept:])],
+                    "RescheduleRecords": records[:kept],
                 }
-                for job, (faults, total) in jobs.items()
+                for job, (records, total) in jobs.items()
             }
         )
         if len(text) <= _MOST_BYTES:
             break
     return text
+
+
+def _is_restart(incident: Incident) -> bool:
+    is_fault = incident.cause not in _NO_FAULTS
+    return is_fault and incident.action not in (Remedy.FAIL_JOB, Remedy.IN_PLACE)
+
+
+def _from_before(entry: Json, adopted_at: float) -> Iterator[Json]:
+    """The records that MindCluster wrote."""
+    records = entry.get("RescheduleRecords")
+    for record in records if isinstance(records, list) else ():
+        at = record.get("RescheduleTimeStamp") if isinstance(record, dict) else None
+        if isinstance(at, int) and at + 1 <= adopted_at:
+            yield record
 
 
 def _record(incident: Incident) -> Json:

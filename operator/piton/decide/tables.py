@@ -27,6 +27,12 @@ def _to_config_map(view: View, roster: Roster, now: float) -> Create | Patch | N
     if ranktable.is_published(roster, stored):
         return None
     of = roster.key if roster.guest else None
+    marks = {names.TABLE_OF: of.name} if of else {}
+    key = table_key(roster.job)
+    if stored and ranktable.is_inherited(roster, stored):
+        # A new version would tell TaskD that the members have changed.
+        vouched = {"annotations": marks | {names.MEMBERS: ranktable.digest(roster)}}
+        return Patch(CONFIG_MAP, key, {"metadata": vouched | as_seen(stored.meta)})
     text, packed, members = ranktable.table_text(roster), None, ""
     data: Json = {names.RANK_TABLE_KEY: INITIALIZING_TABLE, "attempt": str(attempt)}
     if isinstance(text, str):
@@ -39,8 +45,7 @@ def _to_config_map(view: View, roster: Roster, now: float) -> Create | Patch | N
         )
     elif stored and (stored.status, stored.attempt, stored.gang) == ("initializing", attempt, of):
         return None
-    marks = {names.MEMBERS: members} | ({names.TABLE_OF: of.name} if of else {})
-    key = table_key(roster.job)
+    marks[names.MEMBERS] = members
     content: Json = {"data": data}
     if stored or packed:
         content["binaryData"] = {names.PACKED_TABLE_KEY: packed}
@@ -60,6 +65,10 @@ def _to_file(view: View, roster: Roster) -> WriteTable | None:
     stamp = ranktable.file_stamp(roster, stored)
     if view.table_files.get(roster.job) == stamp:
         return None
+    as_found = roster.status.is_as_found
+    if as_found and not stamp.members and all(pod and pod.is_live for _, pod in roster.seated):
+        # No member has left, so the file that MindCluster wrote is not withdrawn.
+        return None
     text = ranktable.table_text(roster) if stamp.members else INITIALIZING_TABLE
     # A finished pod may be gone, so that the table cannot be built again. The file has it still.
-    return WriteTable(roster.job, text, stamp) if isinstance(text, str) else None
+    return WriteTable(roster.job, text, stamp, as_found) if isinstance(text, str) else None

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 from piton.api import names
+from piton.api.devices import members_in
 from piton.model.actions import WriteTable
 
 
@@ -19,8 +20,17 @@ def write_table(root: str, action: WriteTable) -> None:
     if not directory.is_dir():
         directory.mkdir()
         directory.chmod(0o755)
-    _replace(directory / names.RANK_TABLE_KEY, action.text)
-    _replace(directory / "version", str(action.stamp.version))
+    table, version = directory / names.RANK_TABLE_KEY, directory / "version"
+    if action.inherited and _has_members_of(table, action.text):
+        return
+    _replace(table, action.text)
+    if action.stamp.members or not version.exists():
+        _replace(version, str(action.stamp.version))
+
+
+def _has_members_of(path: Path, text: str) -> bool:
+    is_like = path.is_file() and not path.is_symlink() and path.stat().st_size < 2 * len(text)
+    return is_like and members_in(path.read_bytes()) == members_in(text)
 
 
 def _replace(path: Path, text: str) -> None:

@@ -77,6 +77,8 @@ class WriteTable:
     key: Key
     text: str | None
     stamp: Stamp
+    inherited: bool = False
+    """A file with the same members is left as it is, with its version."""
     resource: Resource = TABLE_FILE
 
 

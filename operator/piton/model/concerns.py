@@ -131,6 +131,8 @@ class Concerns:
 
     def pod_group_changed(self, old: Any, new: Any, now: float) -> None:
         self._group_changed(old, new, now)
+        if gang := self._view.gangs.get((new or old).meta.key):
+            self._wake_owner(gang.meta)
         self._changes.queues = True
         self._changes.room |= _wishes(old) != _wishes(new)
 
@@ -172,7 +174,8 @@ class Concerns:
         self._changes.room |= before != after
 
     def owned_changed(self, old: Any, new: Any, _: float) -> None:
-        self._wake_owner((new or old).meta)
+        for each in filter(None, (old, new)):
+            self._wake_owner(each.meta)
 
     def table_changed(self, old: Any, new: Any, _: float) -> None:
         self._wake_named_job((new or old).meta.key, names.RANK_TABLE_PREFIX)

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from piton.api import names, volcano
 from piton.api.ascendjob import AscendJobStatus
 from piton.api.base import Json, Key, ObjectMeta, OwnerReference, parse_time
-from piton.api.devices import RankTableStatus
+from piton.api.devices import RankTableStatus, members_in
 from piton.api.gang import GangStatus
 from piton.api.resources import ASCEND_JOB
 from piton.api.terms import Terms
@@ -90,6 +90,10 @@ class Group:
             terms = None
         return cls(meta, group.spec, group.status, terms, tuple(_other_writers(raw)))
 
+    def to_wire(self) -> Json:
+        parts = {"metadata": self.meta, "spec": self.spec, "status": self.status}
+        return {name: part.to_wire() for name, part in parts.items()}
+
     @property
     def queue(self) -> str:
         return self.spec.queue or names.DEFAULT_QUEUE
@@ -149,6 +153,8 @@ class Table:
     status: str
     version: int
     attempt: int | None
+    inherited: frozenset[object] | None
+    """Who is in it, if MindCluster wrote it and Piton has not yet vouched for it."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -158,7 +164,10 @@ class Table:
         except ValidationError:
             status = ""
         version = whole_number(data.get("version", "").strip()) or 0
-        return cls(meta_of(raw), status, version, whole_number(data.get("attempt", "")))
+        meta, attempt = meta_of(raw), whole_number(data.get("attempt", ""))
+        is_ours = attempt is not None or names.MEMBERS in meta.annotations
+        inherited = None if is_ours else members_in(data.get(names.RANK_TABLE_KEY, ""))
+        return cls(meta, status, version, attempt, inherited)
 
     @property
     def members(self) -> str:

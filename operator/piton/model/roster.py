@@ -1,7 +1,7 @@
 """One gang at one moment: its group, its stored state and its pods, sorted by attempt."""
 
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, cast
@@ -10,6 +10,7 @@ from piton.api import names
 from piton.api.base import Key, OwnerReference
 from piton.api.gang import GangStatus, Notice, Phase, Seat
 from piton.api.terms import Terms
+from piton.model import adoption
 from piton.model.options import Options
 from piton.model.pod import Pod
 from piton.model.records import Group, owning_job
@@ -59,18 +60,21 @@ class Roster:
         job = view.jobs.get(job_key) if job_key else None
         if not (group and group.terms and job and job.group == key):
             return None
-        if job.finished or job.meta.terminating:
+        # The Gang gets the group's owner, and with a forged one it would be collected.
+        if job.finished or job.meta.terminating or not group.meta.controlled_by(job.meta.uid):
             return None
         version, known = view.rosters.get(key, (None, None))
         if version == view.pods.version_of(key):
             return cast(Self, known)
-        named = view.pods.of_group(key).items()
-        pods = {uid: pod for uid, pod in named if pod.meta.controlled_by(job.meta.uid)}
-        gang = view.gangs.get(key)
-        # Should the Gang be lost, the pods still say which attempt they are.
-        attempt = max((pod.attempt or 0 for pod in pods.values()), default=0) if not gang else 0
-        status = gang.status if gang else _first_status(group.terms, attempt, pods.values())
+        found, gang = view.pods_of(job), view.gangs.get(key)
         options = Options.read(group.meta.labels, group.meta.annotations, view.settings)
+        status = gang.status if gang else _first_status(group.terms, found)
+        if status.adopted and not gang:
+            status = adoption.with_retries_spent(view, key, status, options.retry_times)
+        pods = {
+            pod.uid: adoption.as_member(pod, group.terms) if pod.attempt is None else pod
+            for pod in found
+        }
         roster = cls(group, job.meta.key, group.terms, options, status, pods)
         view.rosters[key] = view.pods.version_of(key), roster
         return roster
@@ -195,6 +199,11 @@ class Roster:
         return status.phase is Phase.RUNNING and not moving
 
 
-def _first_status(terms: Terms, attempt: int, pods: Iterable[Pod]) -> GangStatus:
+def _first_status(terms: Terms, pods: Collection[Pod]) -> GangStatus:
+    # Should the Gang be lost, the pods still say which attempt they are.
+    attempt = max((pod.attempt or 0 for pod in pods), default=0)
     size = next((pod.size for pod in pods if pod.attempt == attempt), None)
-    return GangStatus(attempt=attempt, size=size, shape=terms.at_size(size).shape)
+    status = GangStatus(attempt=attempt, size=size, shape=terms.at_size(size).shape)
+    if not adoption.were_started_elsewhere(pods):
+        return status
+    return status.model_copy(update={"adopted": True, "restarts": adoption.restarts_of(pods)})

@@ -1,6 +1,7 @@
 """The objects of one kind, fed from watches, lists and the replies to our own writes."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Generic, Protocol, TypeVar
 
 from piton.api.base import Key, ObjectMeta
@@ -52,6 +53,19 @@ class Store(Generic[R]):
         self._buried.add(uid)
         known = self._records.get(key)
         return self._records.pop(key) if known and known.meta.uid == uid else None
+
+    @contextmanager
+    def supposing(self, record: R) -> Iterator[None]:
+        """Hold a record that the API server does not, for a decision that nothing acts on."""
+        key = record.meta.key
+        real, self._records[key] = self._records.get(key), record
+        try:
+            yield
+        finally:
+            if real:
+                self._records[key] = real
+            else:
+                del self._records[key]
 
     def age_burials(self) -> None:
         """No reply is two resyncs late, so older burials can be forgotten."""

@@ -15,6 +15,7 @@ from piton.model.fabric import Fabric
 from piton.model.health import Health, ages_at, assess, filtered, with_quarantine
 from piton.model.liveness import Liveness
 from piton.model.node import Node
+from piton.model.pod import Pod
 from piton.model.pods import Pods
 from piton.model.queues import Queue, Rules
 from piton.model.records import (
@@ -89,6 +90,10 @@ class View:
             return bool(group and not group.meta.terminating)
         job = self.jobs.get(job_key)
         return bool(job and not job.finished and not job.meta.terminating)
+
+    def pods_of(self, job: Job) -> list[Pod]:
+        named = self.pods.of_group(job.group).values()
+        return [pod for pod in named if pod.meta.controlled_by(job.meta.uid)]
 
     def rules_of(self, group: Group) -> Rules:
         """A gang may outlive its Queue."""

@@ -15,6 +15,7 @@ from piton.api.devices import (
     Server,
     ServerName,
     SuperPod,
+    members_in,
 )
 from piton.api.gang import Notice, Phase
 from piton.api.network import Policy
@@ -57,7 +58,7 @@ def has_the_name(view: View, roster: Roster) -> bool:
 
 
 def is_published(roster: Roster, stored: Table | None) -> bool:
-    if not stored or not stored.members or stored.attempt != roster.status.attempt:
+    if not stored or not stored.members or (stored.attempt or 0) != roster.status.attempt:
         return False
     if stored.gang != (roster.key if roster.guest else None):
         return False
@@ -87,6 +88,16 @@ def table_text(roster: Roster) -> str | Notice:
             " delete the pod to restart the job.",
         )
     return _build(members, groups, mindie=roster.options.mindie).model_dump_json(exclude_none=True)
+
+
+def is_inherited(roster: Roster, stored: Table | None) -> bool:
+    """Whether the table that MindCluster left is the table of these very pods."""
+    if not stored or stored.inherited is None or not roster.status.is_as_found:
+        return False
+    members = _members(roster)
+    if isinstance(members, Notice):
+        return False
+    return members_in(_build(members, None, mindie=False).model_dump_json()) == stored.inherited
 
 
 def next_version(stored: Table | None, now: float) -> int:

@@ -10,9 +10,9 @@ from piton.api.base import Key, OwnerReference
 from piton.api.gang import GangStatus, Notice
 from piton.api.quantity import UNIT
 from piton.api.resources import POD_GROUP
-from piton.api.settings import SubHealthStrategy
+from piton.api.settings import Settings, SubHealthStrategy
 from piton.api.terms import Terms
-from piton.model import options
+from piton.model import adoption, options
 from piton.model.chips import BY_RESOURCE
 from piton.model.pod import Pod, whole_number
 from piton.model.records import Group, owning_job
@@ -39,7 +39,10 @@ def guest_roster(view: View, group: Group, now: float) -> Roster | None:
     key, pods = group.meta.key, our_pods(view, group.meta.key)
     if group.meta.terminating or not (pods or _is_ours_while_empty(view, group)):
         return None
-    status, flexible = _stored(view, group), sizing.is_flexible(group, pods)
+    if _is_a_jobs(view, key):
+        return None
+    stored, flexible = _stored(view, group), sizing.is_flexible(group, pods)
+    status = stored or GangStatus(adopted=adoption.were_started_elsewhere(pods) or None)
     owner_set = view.set_behind(key.namespace, group.meta.controller)
     retiring = set(status.retiring)
     present = [p for p in pods if is_present(p, flexible=flexible) and p.uid not in retiring]
@@ -56,7 +59,10 @@ def guest_roster(view: View, group: Group, now: float) -> Roster | None:
         seated = {seat.rank for seat in status.seats if seat.pod_uid}
         size = size._replace(replicas=max(size.replicas, len({*seated, *status.replacing})))
     ranking = rank_pods(view, pods, status, group.spec.min_task_member, now, flexible=flexible)
-    workload = _workload(view, group, owner_set, present or pods, size.replicas)
+    settings = adoption.settings_for(view.settings, adopted=status.adopted)
+    workload = _workload(settings, group, owner_set, present or pods, size.replicas)
+    if status.adopted and not stored:
+        status = adoption.with_retries_spent(view, key, status, workload.options.retry_times)
     owner, name = _known_as(group, owner_set, pods, status)
     terms, problem = _terms(workload, group, name, size, present or pods)
     leader = next((pod.rank for pod in ranking.pods.values() if leads(pod)), None)
@@ -114,10 +120,16 @@ def _is_ours_while_empty(view: View, group: Group) -> bool:
     return view.settings.replaces_volcano or view.gangs.get(group.meta.key) is not None
 
 
-def _stored(view: View, group: Group) -> GangStatus:
+def _is_a_jobs(view: View, group: Key) -> bool:
+    """A PodGroup made under the name of an AscendJob's must not take over its Gang."""
+    gang = view.gangs.get(group)
+    return gang is not None and owning_job(gang.meta) is not None
+
+
+def _stored(view: View, group: Group) -> GangStatus | None:
     """A Gang may be left from an earlier job of the same name."""
     gang = view.gangs.get(group.meta.key)
-    return gang.status if gang and gang.meta.controlled_by(gang_owner(group).uid) else GangStatus()
+    return gang.status if gang and gang.meta.controlled_by(gang_owner(group).uid) else None
 
 
 def _known_as(
@@ -136,7 +148,7 @@ def _known_as(
 
 
 def _workload(
-    view: View, group: Group, owner_set: PodSet | None, pods: Sequence[Pod], replicas: int
+    settings: Settings, group: Group, owner_set: PodSet | None, pods: Sequence[Pod], replicas: int
 ) -> Workload:
     labels = (owner_set.meta.labels if owner_set else {}) | group.meta.labels
     annotations = (owner_set.meta.annotations if owner_set else {}) | group.meta.annotations
@@ -161,7 +173,7 @@ def _workload(
         for kind, pod in alike.items()
         if counts[kind]
     )
-    return Workload(labels, annotations, tuple(parts), view.settings)
+    return Workload(labels, annotations, tuple(parts), settings)
 
 
 def _terms(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from piton.api import names
 from piton.api.terms import Keys, Placement
+from piton.model import adoption
 from piton.model.pod import Pod
 from piton.model.records import Job
 from piton.model.roster import Roster
@@ -31,12 +32,12 @@ def accept(view: View, job: Job) -> Accepted:
     """Raises InvalidJobError for what is wrong besides its role keys."""
     group = view.groups.get(job.group)
     last_good = group.terms.keys if group and group.terms else {}
-    gang = view.gangs.get(job.group)
-    has_run = gang is not None and gang.status.has_run
+    has_run = adoption.has_run(view, job)
+    settings = adoption.settings_for(view.settings, adopted=adoption.is_adopted(view, job))
     keys, reported = written_keys(job), dict[tuple[str, str], BadKey]()
     while True:
         if not (bad := list(malformed(keys))):
-            blueprint = validate(job, view.settings, keys)
+            blueprint = validate(job, settings, keys)
             if not (bad := list(_conflicts(blueprint))):
                 break
         for each in bad:

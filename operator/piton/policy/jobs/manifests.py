@@ -71,7 +71,8 @@ def pod(blueprint: Blueprint, slot: Slot, attempt: int, terms: Terms, addresses:
     """The blueprint and the terms are at the size of the attempt."""
     role, job = slot.role, blueprint.job
     written = role.template.metadata
-    labels = written.labels | _identity(blueprint, role, slot.replica) | {"version": str(attempt)}
+    labels = written.labels | _identity(blueprint, role, slot.replica)
+    labels[names.VERSION] = str(attempt)
     if role.leads:
         labels[names.JOB_ROLE] = "master"
     annotations = {k: v for k, v in written.annotations.items() if k not in _BIND_ANNOTATIONS} | {

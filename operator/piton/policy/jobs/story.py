@@ -155,7 +155,7 @@ def _rank_table(view: View, roster: Roster, refusal: Refusal | None) -> Fact:
         and view.table_files.get(roster.job, ranktable.file_stamp(roster, stored)).members == ""
     ):
         return _no_table(ranktable.WAITING)
-    message = f"ConfigMap {name} has the table of attempt {stored.attempt}."
+    message = f"ConfigMap {name} has the table of attempt {roster.status.attempt}."
     if stored.status == "compressed":
         message = f"It is over 1 MiB, so it is gzipped into key {names.PACKED_TABLE_KEY}. {message}"
         return Fact(conditions.RANK_TABLE_READY, True, "RankTableCompressed", message, WARNING)

@@ -17,10 +17,10 @@ from piton.policy.jobs.blueprint import LEADERS, Blueprint
 from piton.policy.jobs.hardware import RESOURCES, check_hardware, unknown_resource
 from piton.policy.jobs.invalid import InvalidJobError
 from piton.policy.jobs.keys import for_role, is_elastic
+from piton.policy.jobs.limits import MOST_REPLICAS, check_limits
 from piton.policy.jobs.role import WORKER, Role
 
 ELASTIC_WORKERS = 10
-MOST_REPLICAS = 20_000
 # Huawei has other resources, such as network cards, which are only counted.
 _DEVICE_NAMES = (f"{names.VENDOR_PREFIX}ascend", f"{names.VENDOR_PREFIX}npu")
 _LONGEST_NAME = 63
@@ -30,6 +30,7 @@ _RESTART_POLICIES = ("Never", "OnFailure", "Always", "ExitCode")
 def validate(job: Job, settings: Settings, keys: Keys | None = None) -> Blueprint:
     """`keys` are its role keys, which must be well formed."""
     keys = keys or {}
+    check_limits(job)
     _check_labels(job.meta.labels)
     spec = _spec(job)
     framework = job.meta.labels.get(names.FRAMEWORK)

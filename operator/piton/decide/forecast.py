@@ -1,0 +1,91 @@
+"""What Piton would do if it took over the cluster at this moment."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from piton.api.base import Key, merged
+from piton.api.resources import ASCEND_JOB, EVENT, POD, POD_GROUP
+from piton.decide.gangs import every_gang, in_turn, plan_gang
+from piton.decide.groups import plan_missing_group
+from piton.decide.jobs import plan_job
+from piton.decide.queues import plan_queues
+from piton.model.actions import Action, Create, Delete, Patch, Plan, Replace
+from piton.model.fences import job_name
+from piton.model.ledger import Ledger
+from piton.model.queues import Queue
+from piton.model.records import Group
+from piton.model.view import View
+from piton.model.wording import count
+from piton.policy.jobs.conditions import FAILED, SPEC_ACCEPTED
+
+
+class Forecast(NamedTuple):
+    text: str
+    disturbs: bool
+    """A pod that has its node would be deleted."""
+
+
+def forecasts(view: View, now: float) -> dict[str, Forecast]:
+    """By job."""
+    with taken_over(view, now) as plans:
+        names = {job.group: str(job.meta.key) for job in view.jobs}
+        ledger, keys = Ledger(view, now), every_gang(view)
+        for roster in in_turn(ledger, keys):
+            own, names[roster.key] = plans.get(roster.key, Plan()), str(roster.job)
+            plan = plan_gang(ledger, roster)
+            plans[roster.key] = replace(plan, stages=own.stages + plan.stages)
+        plans |= {key: plan_missing_group(view, key, now) for key in keys - plans.keys()}
+        return {
+            names.get(key) or job_name(view, key): _told(view, plan)
+            for key, plan in plans.items()
+            if plan.stages
+        }
+
+
+@contextmanager
+def taken_over(view: View, now: float) -> Iterator[dict[Key, Plan]]:
+    """The view with the Queue and PodGroups that gangs are decided from, and the jobs' plans."""
+    with ExitStack() as undo:
+        for action in plan_queues(view, now).actions:
+            if isinstance(action, Create):
+                undo.enter_context(view.queues.supposing(Queue.parse(action.body)))
+        plans = {}
+        for job in view.jobs:
+            plan = plans[job.group] = plan_job(view, job.meta.key, now)
+            for action in plan.actions:
+                if action.resource == POD_GROUP and isinstance(action, Create | Patch):
+                    stored = view.groups.get(action.key)
+                    group = Group.parse(merged(stored and stored.to_wire(), action.body))
+                    undo.enter_context(view.groups.supposing(group))
+                    undo.callback(view.rosters.pop, action.key, None)
+                    view.rosters.pop(action.key, None)
+        yield plans
+
+
+def _told(view: View, plan: Plan) -> Forecast:
+    said = list(_verdicts(plan))
+    if status := plan.gang:
+        if status.last_incident:
+            said.append(f"{status.last_incident.action}. {status.last_incident.message}")
+        said.append(f"{status.phase}. {status.message}")
+        said += [status.unhandled_fault.message] if status.unhandled_fault else []
+    writes = Counter(_named(each) for each in plan.actions if each.resource != EVENT)
+    listed = ", ".join(f"{verb} {count(number, kind)}" for (verb, kind), number in writes.items())
+    doomed = (a.key for a in plan.actions if isinstance(a, Delete) and a.resource == POD)
+    disturbs = any(pod and pod.occupies_node for pod in map(view.pods.get, doomed))
+    return Forecast(" ".join([*said, f"Piton would {listed}."]), disturbs)
+
+
+def _verdicts(plan: Plan) -> Iterator[str]:
+    for action in plan.actions:
+        if isinstance(action, Replace) and action.resource == ASCEND_JOB:
+            conditions = action.body["status"]["conditions"]
+            yield from (c["message"] for c in conditions if c["type"] in (SPEC_ACCEPTED, FAILED))
+
+
+def _named(action: Action) -> tuple[str, str]:
+    verb = "update" if isinstance(action, Patch | Replace) else type(action).__name__.lower()
+    return verb.removesuffix("table"), action.resource.kind

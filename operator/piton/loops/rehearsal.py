@@ -1,0 +1,45 @@
+"""A dry run: it watches, holds no Lease, and logs what a leader would do. It has no writer."""
+
+import asyncio
+import logging
+import time
+
+from piton.decide.forecast import Forecast, forecasts
+from piton.kube.client import Client
+from piton.loops.mirror import Mirror
+from piton.model.view import View
+
+logger = logging.getLogger(__name__)
+
+_PERIOD_SECONDS = 1
+_REST_PER_SECOND_OF_WORK = 3
+
+
+async def rehearse(client: Client, view: View, mirror: Mirror) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(mirror.keep_current(client))
+        await mirror.is_current.wait()
+        view.epochs.begin(time.time())
+        tasks.create_task(mirror.keep_time())
+        logger.info(
+            "Dry run, so nothing is written: %d nodes, %d jobs", len(view.nodes), len(view.jobs)
+        )
+        said: dict[str, Forecast] = {}
+        while await mirror.is_current.wait():
+            began = time.monotonic()
+            said = _say_what_is_new(view, said)
+            spent = time.monotonic() - began
+            await asyncio.sleep(max(_PERIOD_SECONDS, spent * _REST_PER_SECOND_OF_WORK))
+
+
+def _say_what_is_new(view: View, said: dict[str, Forecast]) -> dict[str, Forecast]:
+    try:
+        latest = forecasts(view, time.time())
+    except Exception:
+        logger.exception("Could not work out what Piton would do")
+        return said
+    for job, forecast in latest.items():
+        if said.get(job) != forecast:
+            level = logging.WARNING if forecast.disturbs else logging.INFO
+            logger.log(level, "%s: %s", job, forecast.text, extra={"job": job})
+    return latest

@@ -1,0 +1,51 @@
+"""How large a job may be. Each limit is far above real use, and is checked before any work."""
+
+import json
+from collections.abc import Iterator
+
+from piton.model.records import Job
+from piton.policy.jobs.invalid import InvalidJobError
+
+MOST_REPLICAS = 20_000
+MOST_LEVELS = 64
+# Kubernetes allows 256 KiB, and the PodGroup gets a copy of the job's with Piton's own added.
+MOST_ANNOTATION_BYTES = 192 * 1024
+# Every pod stores a copy of its template, and etcd holds 2 GiB unless it is told otherwise.
+MOST_TEMPLATE_BYTES = 512 * 1024
+MOST_POD_BYTES_IN_ALL = 1024**3
+
+
+def check_limits(job: Job) -> None:
+    for problem in _problems(job):
+        raise InvalidJobError("LimitExceeded", problem)
+
+
+def _problems(job: Job) -> Iterator[str]:
+    size = sum(len(key) + len(value.encode()) for key, value in job.meta.annotations.items())
+    if size > MOST_ANNOTATION_BYTES:
+        yield _too_large("metadata.annotations", size, MOST_ANNOTATION_BYTES)
+    roles = job.spec.get("replicaSpecs")
+    for name, role in roles.items() if isinstance(roles, dict) else ():
+        field = f"spec.replicaSpecs.{name[:64]}"
+        if _is_deeper_than(role, MOST_LEVELS):
+            yield f"{field} is nested more than {MOST_LEVELS} levels deep. No pod needs that."
+        if (size := len(json.dumps(role))) > MOST_TEMPLATE_BYTES:
+            yield _too_large(f"{field}.template", size, MOST_TEMPLATE_BYTES)
+        pods = role.get("replicas") if isinstance(role, dict) else None
+        if isinstance(pods, int) and MOST_POD_BYTES_IN_ALL < pods * size <= MOST_REPLICAS * size:
+            where = f"{field}.template, copied to {pods} pods,"
+            yield _too_large(where, pods * size, MOST_POD_BYTES_IN_ALL)
+
+
+def _too_large(field: str, size: int, limit: int) -> str:
+    return (
+        f"{field} has {size // 1024:,} KiB, and the limit is {limit // 1024:,} KiB."
+        " Move scripts and data to a ConfigMap or a volume."
+    )
+
+
+def _is_deeper_than(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inside = value.values() if isinstance(value, dict) else value
+    return not levels or any(_is_deeper_than(each, levels - 1) for each in inside)

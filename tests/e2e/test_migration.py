@@ -1,0 +1,55 @@
+"""The way over from MindCluster, under a running job."""
+
+import json
+from contextlib import suppress
+
+from piton_sandbox import ApiError
+from tests.support import upstream
+from tests.support.live import IMPATIENT, PODS
+from tests.support.objects import FORCE, job
+
+GROUPS = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups"
+
+
+async def run_as_mindcluster_does(cluster, sandbox):
+    await cluster.operators.stop()
+    await sandbox.add_nodes(3)
+    stored = await cluster.submit(job(labels=FORCE | {"fault-retry-times": "3"}))
+    await cluster.api.create(GROUPS, upstream.pod_group(stored))
+    await cluster.api.create("/api/v1/namespaces/default/services", upstream.service(stored))
+    nodes = [await cluster.api.get(f"/api/v1/nodes/npu-{number}") for number in range(2)]
+    for pod in upstream.pods(stored, nodes, restarts=2):
+        await cluster.api.create(PODS, pod)
+    await cluster.until(
+        lambda: [pod["status"]["phase"] for pod in cluster.pods().values()] == ["Running"] * 2
+    )
+    for config_map in upstream.config_maps(stored, cluster.pods().values(), retries_left=1):
+        namespace, name = config_map["metadata"]["namespace"], config_map["metadata"]["name"]
+        path = f"/api/v1/namespaces/{namespace}/configmaps"
+        with suppress(ApiError):
+            await cluster.api.create("/api/v1/namespaces", {"metadata": {"name": namespace}})
+        with suppress(ApiError):
+            await cluster.api.delete(f"{path}/{name}")
+        await cluster.api.create(path, config_map)
+    await cluster.quiet()
+
+
+async def test_a_running_job_is_adopted_and_then_recovered(cluster, sandbox):
+    await run_as_mindcluster_does(cluster, sandbox)
+    await sandbox.fault_chip("npu-0", 5, level="SubHealthFault")
+    pods, table = cluster.pods(), cluster.table_data()
+
+    await cluster.operators.use(*IMPATIENT)
+    await cluster.running()
+    await cluster.says("Scheduled", "adopted")
+    await cluster.quiet()
+    assert (cluster.pods(), cluster.table_data()) == (pods, table)
+    reset = cluster.seen["ConfigMap"]["default", "reset-config-train"]["data"]["reset.json"]
+    assert json.loads(reset)["RetryTime"] == upstream.RETRY_TIME
+    assert (cluster.gang()["restarts"], cluster.gang()["softwareRestarts"]) == (2, 2)
+
+    await sandbox.heal("npu-0")
+    await sandbox.fault_chip("npu-1", 0)
+    await cluster.running(attempt=1)
+    assert "npu-1" not in cluster.nodes()
+    assert int(cluster.table_data()["version"]) > int(upstream.TABLE_VERSION)
