@@ -8,7 +8,7 @@ import yaml
 
 
 class Credentials:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, address: str = "127.0.0.1") -> None:
         import trustme
 
         self.ca_file = directory / "ca.crt"
@@ -19,7 +19,7 @@ class Credentials:
         self.admin_token = secrets.token_hex(24)
 
         authority = trustme.CA()
-        serving = authority.issue_cert("127.0.0.1")
+        serving = authority.issue_cert(address)
         self.ca_file.write_bytes(authority.cert_pem.bytes())
         self.serving_certificate.write_bytes(serving.cert_chain_pems[0].bytes())
         _write_secret(self.serving_key, serving.private_key_pem.bytes().decode())
