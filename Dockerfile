@@ -4,7 +4,7 @@ ARG BASE_IMAGE=python:3.12-slim
 
 FROM ${BASE_IMAGE} AS build
 # Pip reads this one from the environment: for a mirror.
-ARG PIP_INDEX_URL
+ARG PIP_INDEX_URL=""
 WORKDIR /src
 COPY . .
 RUN if [ -d wheels ]; then set -- --no-index --find-links wheels piton-operator; else set -- .; fi \

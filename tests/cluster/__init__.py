@@ -1,0 +1,1 @@
+"""The image and the chart on real kubelets: `make test-cluster`."""
