@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from contextlib import AsyncExitStack, suppress
-from typing import Any
+from typing import Any, cast
 
 import kopf
 import tenacity
@@ -112,6 +112,8 @@ async def _run(client: Client, view: View) -> None:
             settings=kopf_settings(),
             clusterwide=True,
             standalone=True,
+            # Unused without peering. The default needs a user name, which a container may not have.
+            identity=cast(Any, names.FIELD_MANAGER),
             stop_flag=stop,
         )
     for task in living:
