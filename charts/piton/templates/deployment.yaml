@@ -51,6 +51,8 @@ spec:
           image: "{{ with .Values.image.registry }}{{ . }}/{{ end }}{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [piton, run, --config, /etc/piton/settings.yaml]
+          # So that kubectl describe shows why it would not start.
+          terminationMessagePolicy: FallbackToLogsOnError
           ports:
             - {name: http, containerPort: {{ int .Values.port }}}
           startupProbe:
