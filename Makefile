@@ -28,6 +28,7 @@ test-rest: $(INSTALLED)
 
 # The image and the chart on real kubelets. Needs root.
 test-cluster: $(INSTALLED)
+	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[cluster]'
 	$(BIN)/python -m tests.cluster $(ARGS)
 
 chaos: $(INSTALLED)

@@ -95,7 +95,7 @@ class ControlPlane:
             ],
             {},
         )
-        await wait_until_ready(lambda: _answers(api, "/readyz"), self._api_server, self._etcd)
+        await wait_until_ready(lambda: answers(api, "/readyz"), self._api_server, self._etcd)
 
     async def kill_api_server(self) -> None:
         self._api_server.process.kill()
@@ -123,10 +123,10 @@ class ControlPlane:
         )
         # Until this account exists, pods are refused.
         account = "/api/v1/namespaces/default/serviceaccounts/default"
-        await wait_until_ready(lambda: _answers(api, account), manager)
+        await wait_until_ready(lambda: answers(api, account), manager)
 
 
-async def _answers(api: Api, path: str) -> bool:
+async def answers(api: Api, path: str) -> bool:
     try:
         await api.get(path)
     except (ApiError, aiohttp.ClientError):

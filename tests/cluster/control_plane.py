@@ -7,7 +7,7 @@ import os
 import secrets
 
 from piton_sandbox.api import Api
-from piton_sandbox.control_plane import _answers
+from piton_sandbox.control_plane import answers
 from piton_sandbox.credentials import Credentials
 from piton_sandbox.processes import run, wait_until_ready
 from tests.cluster.isolation import add_address
@@ -63,7 +63,7 @@ class ControlPlane:
             f"--service-account-signing-key-file={keys.signing_key}",
             f"--service-cluster-ip-range={SERVICES}",
         )
-        await wait_until_ready(lambda: _answers(self.api, "/readyz"), api_server, etcd)
+        await wait_until_ready(lambda: answers(self.api, "/readyz"), api_server, etcd)
         alone = (
             f"--kubeconfig={self._workspace.kubeconfig}",
             "--leader-elect=false",
@@ -78,7 +78,7 @@ class ControlPlane:
             "--flex-volume-plugin-dir=/var/lib/volume-plugins",
         )
         account = "/api/v1/namespaces/default/serviceaccounts/default"
-        await wait_until_ready(lambda: _answers(self.api, account), manager, scheduler)
+        await wait_until_ready(lambda: answers(self.api, account), manager, scheduler)
 
     async def command(self, program, *args):
         """Run kubectl or helm as the administrator."""
