@@ -13,7 +13,7 @@ from itertools import groupby
 from random import Random
 
 from piton.api import resources
-from piton.api.base import Key
+from piton.api.base import Key, merged
 from piton.api.resources import NAMESPACE, POD, VOLUME_CLAIM
 from piton.api.settings import Settings
 from piton.model.intake import Intake
@@ -25,7 +25,6 @@ from tests.differential import clusters, volumes
 from tests.differential.clusters import HOME
 from tests.differential.reference import reference
 from tests.differential.rules import ALL_OR_NOTHING, EXCLUDES_BY_SAYING, FAMILIES
-from piton.api.base import merged
 
 RULES = {name: family for family in FAMILIES for name in family(Random(0))}
 CASES_PER_CLUSTER = len(RULES)
