@@ -5,7 +5,7 @@ from pydantic import ValidationError
 from piton.api.ascendjob import RunPolicy
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, POD, POD_GROUP, SERVICE
-from piton.model.actions import Delete, Plan, staged
+from piton.model.actions import Delete, Plan, delete_as_seen, staged
 from piton.model.pod import Pod
 from piton.model.records import Job
 from piton.model.view import View
@@ -29,7 +29,7 @@ def plan_cleanup(view: View, job: Job, now: float) -> Plan:
     ttl, ended_at = policy.ttl_seconds_after_finished, job.status.completion_time
     expires_at = ended_at + ttl if ttl is not None and ttl >= 0 and ended_at else None
     if expires_at and expires_at <= now:
-        return Plan(staged([Delete(ASCEND_JOB, job.meta.key, job.meta.uid)]))
+        return Plan(staged([delete_as_seen(ASCEND_JOB, job.meta)]))
 
     # A job that we cut short must stop, whatever it says about tidying up.
     reasons = {condition.reason for condition in job.status.conditions}

@@ -8,7 +8,16 @@ from piton.api.gang import Notice
 from piton.api.quantity import format_quantity
 from piton.api.resources import POD, POD_GROUP, REPLICA_SET
 from piton.decide.pod_conditions import mark_unscheduled
-from piton.model.actions import Create, Delete, Patch, Plan, as_seen, manifest, staged
+from piton.model.actions import (
+    Create,
+    Delete,
+    Patch,
+    Plan,
+    as_seen,
+    delete_as_seen,
+    manifest,
+    staged,
+)
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.model.view import View
@@ -49,7 +58,7 @@ def keep_up(view: View, roster: Roster) -> Patch | Delete | None:
         return None
     pods = our_pods(view, roster.key)
     if not pods and owner.kind == REPLICA_SET.kind and not roster.terms.replicas:
-        return None if roster.status.claims else Delete(POD_GROUP, roster.key, group.meta.uid)
+        return None if roster.status.claims else delete_as_seen(POD_GROUP, group.meta)
     if not (live := [pod for pod in pods if pod.is_live]):
         return None
     spec = _spec(view, live)

@@ -7,7 +7,7 @@ from piton.api.base import format_time
 from piton.api.gang import Notice, Phase
 from piton.api.resources import POD
 from piton.decide.step import Step
-from piton.model.actions import Action, Delete, Patch
+from piton.model.actions import Action, Delete, Patch, as_seen
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
@@ -83,5 +83,7 @@ def _strays(ledger: Ledger, roster: Roster) -> list[Pod]:
 def _condition(pod: Pod, kind: str, holds: str, notice: Notice, since: float | None) -> Patch:
     condition = {"type": kind, "status": holds, **notice.to_wire()}
     condition |= {"lastTransitionTime": format_time(since)} if since else {}
-    body = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
+    # A doomed pod stays doomed, and its delete must not wait on a race with the kubelet.
+    guard = {"uid": pod.uid} if pod.node else as_seen(pod.meta)
+    body = {"metadata": guard, "status": {"conditions": [condition]}}
     return Patch(POD, pod.meta.key, body, status=True, strategic=True)

@@ -95,4 +95,4 @@ def _reset_fields(text: str) -> Json:
 
 
 def _annotate(pod: Pod, annotations: Mapping[str, str | None]) -> Patch:
-    return Patch(POD, pod.meta.key, {"metadata": {"uid": pod.uid, "annotations": annotations}})
+    return Patch(POD, pod.meta.key, {"metadata": as_seen(pod.meta) | {"annotations": annotations}})

@@ -10,7 +10,7 @@ from piton.decide.leavers import successor_due_at, untaken
 from piton.decide.resizing import choose_size
 from piton.decide.restarting import begin_restart, stop_outgoing
 from piton.decide.step import Step
-from piton.model.actions import Delete, earliest
+from piton.model.actions import delete_as_seen, earliest
 from piton.model.ledger import Ledger, suspect_until
 from piton.model.pod import Pod
 from piton.model.roster import Roster
@@ -44,7 +44,7 @@ def place(ledger: Ledger, roster: Roster) -> Step:
     if already_bound := [pod for pod in roster.current if pod.node]:
         return _adopt(ledger, roster, already_bound)
     if outdated := _outdated(roster):
-        return Step(roster, actions=tuple(Delete(POD, pod.meta.key, pod.uid) for pod in outdated))
+        return Step(roster, actions=tuple(delete_as_seen(POD, pod.meta) for pod in outdated))
 
     roster, release_at = _hold(ledger, roster.changed(shape=roster.terms.shape))
     if roster.status.incidents:

@@ -44,6 +44,8 @@ class Delete:
     key: Key
     uid: str
     grace_seconds: int | None = None
+    version: int | None = None
+    """The resourceVersion that the decision saw, if a later one could choose to keep it."""
 
     @property
     def unconfirmed(self) -> bool:
@@ -130,6 +132,10 @@ def earliest(*times: float | None) -> float | None:
 def as_seen(meta: ObjectMeta) -> Json:
     """Metadata that makes a write fail if the object has changed since the decision."""
     return {"resourceVersion": str(meta.resource_version)}
+
+
+def delete_as_seen(resource: Resource, meta: ObjectMeta) -> Delete:
+    return Delete(resource, meta.key, meta.uid, version=meta.resource_version)
 
 
 def manifest(resource: Resource, key: Key, metadata: Json | None = None, **fields: object) -> Json:

@@ -19,7 +19,7 @@ class Liveness:
         self._silent_since: dict[str, float] = {}
         self._returned_at: dict[str, float] = {}
         self._deleted_at: dict[str, float] = {}
-        self._brake_released_at = -math.inf
+        self._patient_since = -math.inf
         self.braking = False
         self.written_off: frozenset[str] = frozenset()
         """Silent for so long that neither their chips nor their pods count towards shares."""
@@ -46,6 +46,10 @@ class Liveness:
         self._deleted_at[name] = self._silent_since.pop(name, now)
         self._review_brake(now)
 
+    def start_over(self, now: float) -> None:
+        """After an outage that may have been the control plane's, not the nodes'."""
+        self._patient_since = now
+
     def lost_at(self, name: str) -> float | None:
         """When the node is given up for lost: None if it is Ready, never while braking."""
         if name not in self._present:
@@ -55,7 +59,7 @@ class Liveness:
         if self.braking:
             return math.inf
         # After an outage nodes return one by one, so the stragglers get their full time again.
-        return max(self._silent_since[name], self._brake_released_at) + self._patience_seconds
+        return max(self._silent_since[name], self._patient_since) + self._patience_seconds
 
     def lost(self, name: str, now: float) -> bool:
         lost_at = self.lost_at(name)
@@ -79,5 +83,5 @@ class Liveness:
         silent = len(self._silent_since.keys() & self._npu_nodes) if self._silent_since else 0
         braking = silent >= _BRAKE_NODES and silent > _BRAKE_SHARE * len(self._npu_nodes)
         if self.braking and not braking:
-            self._brake_released_at = now
+            self.start_over(now)
         self.braking = braking
