@@ -185,7 +185,7 @@ def test_the_table_file_and_its_version_stay_until_a_member_leaves(tmp_path, has
     def states():
         writes, world.writes = world.settle().writes, []
         for action in (each for each in writes if isinstance(each, WriteTable)):
-            write_table(str(tmp_path), action)
+            write_table(str(tmp_path), action, lambda: None)
             text = (directory / "hccl.json").read_text()
             yield json.loads(text)["status"], (directory / "version").read_text()
 

@@ -15,7 +15,6 @@ from piton.api.settings import Settings
 from piton.handlers.probes import serving
 from piton.handlers.watches import kopf_settings, register_watches
 from piton.kube.client import ApiError, Client, NoClusterError, connect, retrying
-from piton.kube.election import LeadershipLostError
 from piton.loops.leader import Replica
 from piton.loops.mirror import Mirror
 from piton.model.view import View
@@ -33,7 +32,7 @@ async def operate(settings: Settings) -> None:
             await _apply_own_definition(client)
             await _check_cluster(client)
             await _run(client, View(settings))
-    except* (NoClusterError, LeadershipLostError, ApiError) as errors:
+    except* (NoClusterError, ApiError) as errors:
         first: BaseException = errors
         while isinstance(first, BaseExceptionGroup):
             first = first.exceptions[0]
@@ -82,7 +81,7 @@ async def _check_cluster(client: Client) -> None:
 
 
 async def _run(client: Client, view: View) -> None:
-    registry, mirror = kopf.OperatorRegistry(), Mirror(view)
+    registry, mirror = kopf.OperatorRegistry(), Mirror(view, await client.release())
     replica, stop = Replica(client, view, mirror), asyncio.Event()
     living: list[asyncio.Task[None]] = []
     register_watches(registry, mirror)

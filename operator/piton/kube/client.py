@@ -6,23 +6,29 @@ Its typed layer costs three times the CPU of a call, and cannot read a Binding's
 import json
 import logging
 import os
+import re
+import time
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import Any, cast
 
 import aiohttp
 import tenacity
+import yaml
 from kubernetes_asyncio import client, config
 
 from piton.api import names
 from piton.api.base import Json
 from piton.api.resources import Resource
 from piton.kube.pulse import Pulse
+from piton.kube.streams import WatchStream
 
 _SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TIMEOUT = aiohttp.ClientTimeout(total=30)
 _ATTEMPTS = 6
+_RELOAD_SECONDS = 1
 _PAGE_SIZE = "500"
 _BACKOFF = tenacity.wait_random_exponential(multiplier=0.2, max=5)
 
@@ -37,7 +43,7 @@ class ApiError(Exception):
 
     @property
     def transient(self) -> bool:
-        return self.code in (0, 429) or self.code >= 500
+        return self.code in (0, 401, 429) or self.code >= 500
 
 
 class NoClusterError(Exception):
@@ -59,6 +65,18 @@ retrying = tenacity.retry(
 )
 
 
+class _GuardedBody(aiohttp.BytesPayload):
+    """Asks at the last moment, because a pause can fall while the connection is being made."""
+
+    def __init__(self, body: Json, insist: Callable[[], None]) -> None:
+        super().__init__(json.dumps(body, separators=(",", ":")).encode())
+        self._insist = insist
+
+    async def write_with_length(self, writer: Any, content_length: int | None) -> None:
+        self._insist()
+        await super().write_with_length(writer, content_length)
+
+
 class Client:
     def __init__(self, api: client.ApiClient, own_namespace: str) -> None:
         self.configuration = api.configuration
@@ -66,10 +84,19 @@ class Client:
         self.errors = Counter[int]()
         """By status code, since the start."""
         self._session: aiohttp.ClientSession = api.rest_client.pool_manager
+        self._credentials = api.configuration
+        self._reloaded_at = -float("inf")
 
     async def authorization(self) -> str:
         """Asked for on every call, so that a rotated token is picked up."""
-        return await self.configuration.get_api_key_with_prefix("BearerToken") or ""
+        return (await self._credentials.get_api_key_with_prefix("BearerToken") or "").strip()
+
+    async def _reload_credentials(self) -> None:
+        """After a 401. The library reads a pod's token once a minute, and a kubeconfig's never."""
+        if time.monotonic() - self._reloaded_at > _RELOAD_SECONDS:
+            self._reloaded_at = time.monotonic()
+            with suppress(NoClusterError):
+                self._credentials, _ = await _load_configuration()
 
     def session_for_watches(self, pulse: Pulse) -> aiohttp.ClientSession:
         """For kopf, which would otherwise keep the token that it started with."""
@@ -78,15 +105,24 @@ class Client:
             if authorization := await self.authorization():
                 call.headers["Authorization"] = authorization
 
+        async def judge(response: aiohttp.ClientResponse) -> None:
+            if response.status == 401:
+                await self._reload_credentials()
+            await pulse.refuse_passing_errors(response)
+            if response.ok and "watch" in response.url.query:
+                response.content = cast(aiohttp.StreamReader, WatchStream(response.content))
+
         trace = aiohttp.TraceConfig()
         trace.on_request_start.append(sign)
         trace.on_request_end.append(pulse.note_reply)
+        trace.on_request_exception.append(pulse.note_failure)
         return aiohttp.ClientSession(
             connector=self._session.connector,
             connector_owner=False,
             headers={"User-Agent": names.FIELD_MANAGER},
             proxy=self.configuration.proxy,
             trace_configs=[trace],
+            raise_for_status=judge,
         )
 
     @retrying
@@ -94,7 +130,14 @@ class Client:
         return await self.call_once(method, path, body, **params)
 
     async def call_once(
-        self, method: str, path: str, body: Json | None = None, patch: str = "merge", **params: str
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        patch: str = "merge",
+        insist: Callable[[], None] = lambda: None,
+        /,
+        **params: str,
     ) -> Json:
         # JSON is YAML, which is the only form in which an apply is taken.
         kind = (
@@ -110,7 +153,7 @@ class Client:
                 method,
                 f"{self.configuration.host}{path}",
                 params=params,
-                data=None if body is None else json.dumps(body, separators=(",", ":")),
+                data=None if body is None else _GuardedBody(body, insist),
                 headers=headers,
                 timeout=_TIMEOUT,
                 proxy=self.configuration.proxy,
@@ -122,6 +165,8 @@ class Client:
             raise ApiError(0, str(error) or "the API server did not answer") from error
         if not response.ok:
             self.errors[response.status] += 1
+            if response.status == 401:
+                await self._reload_credentials()
             retry_after = response.headers.get("Retry-After", "")
             raise ApiError(
                 response.status, _message(payload), int(retry_after) if retry_after.isdigit() else 0
@@ -131,6 +176,11 @@ class Client:
         except ValueError:
             raise ApiError(0, f"the answer is not JSON: {_message(payload)}") from None
         return reply
+
+    async def release(self) -> tuple[int, ...]:
+        """Of Kubernetes, like (1, 21)."""
+        version = await self.call("GET", "/version")
+        return tuple(map(int, re.findall(r"\d+", version["gitVersion"])[:2]))
 
     async def pages(self, resource: Resource) -> AsyncIterator[Json]:
         """One consistent list, in pieces small enough not to stall the event loop."""
@@ -155,15 +205,22 @@ async def connect() -> AsyncIterator[Client]:
     """In-cluster credentials if there are any, else the kubeconfig's."""
     # It warns of a missing kubeconfig, which we report as an error anyway.
     logging.getLogger("kubernetes_asyncio").setLevel(logging.ERROR)
-    configuration = client.Configuration()
-    if not (namespace := _load_in_cluster(configuration)):
-        try:
-            await config.load_kube_config(client_configuration=configuration, persist_config=False)
-        except (config.ConfigException, OSError) as error:
-            raise _no_kubeconfig(error) from None
+    configuration, namespace = await _load_configuration()
     configuration.connection_pool_maxsize = 0  # The writer bounds its own calls.
     async with client.ApiClient(configuration) as api:
         yield Client(api, namespace or "default")
+
+
+async def _load_configuration() -> tuple[client.Configuration, str | None]:
+    configuration = client.Configuration()
+    if not (namespace := _load_in_cluster(configuration)):
+        try:
+            await config.load_kube_config(
+                _kubeconfig(), client_configuration=configuration, persist_config=False
+            )
+        except (config.ConfigException, OSError, yaml.YAMLError) as error:
+            raise _no_kubeconfig(error) from None
+    return configuration, namespace
 
 
 def _load_in_cluster(configuration: client.Configuration) -> str | None:
@@ -175,8 +232,12 @@ def _load_in_cluster(configuration: client.Configuration) -> str | None:
     return _SERVICE_ACCOUNT_NAMESPACE.read_text().strip()
 
 
+def _kubeconfig() -> str:
+    return os.environ.get("KUBECONFIG", "~/.kube/config")
+
+
 def _no_kubeconfig(error: Exception) -> NoClusterError:
-    path = os.environ.get("KUBECONFIG", "~/.kube/config")
+    path = _kubeconfig()
     found = any(Path(each).expanduser().exists() for each in path.split(os.pathsep))
     problem = f"is not usable: {error}" if found else "does not exist"
     return NoClusterError(f"not in a cluster, and {path} {problem}")

@@ -19,7 +19,7 @@ _LEASE_SECONDS = 15
 # The gap to _LEASE_SECONDS lets writes in flight land before another replica may lead.
 _RENEW_DEADLINE_SECONDS = 10
 _RENEW_PERIOD_SECONDS = 2
-_CAMPAIGN_PERIOD_SECONDS = 1
+_CAMPAIGN_PERIOD_SECONDS = 0.5
 
 
 class LeadershipLostError(Exception):
@@ -32,6 +32,8 @@ class Election:
         self._key = Key(namespace, LEASE_NAME)
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._lease: Json | None = None
+        self._holder = ""
+        """As last read. Deleting the Lease does not stop its holder, so that changes nothing."""
         self._seen_at = 0.0
         self._announced = ""
         self._leads_until = 0.0
@@ -39,22 +41,23 @@ class Election:
     def leads(self) -> bool:
         return time.monotonic() < self._leads_until
 
-    async def win(self, within_seconds: float) -> bool:
-        give_up_at = time.monotonic() + within_seconds
-        while not await self._try():
-            if (holder := self._holder()) and holder != self._announced:
-                logger.info("Standing by: %s holds Lease %s", holder, self._key)
-                self._announced = holder
-            if time.monotonic() > give_up_at:
-                return False
+    async def win(self) -> None:
+        self._announced = ""
+        while not (await self._try() and self.leads()):
+            if self._holder not in ("", self._identity, self._announced):
+                logger.info("Standing by: %s holds Lease %s", self._holder, self._key)
+                self._announced = self._holder
             await asyncio.sleep(_CAMPAIGN_PERIOD_SECONDS)
-        return True
 
     async def keep(self) -> None:
-        while self.leads():
-            await asyncio.sleep(_RENEW_PERIOD_SECONDS)
-            if self.leads():
-                await self._try()
+        """Raise at the renew deadline, also in the middle of a call."""
+        with suppress(TimeoutError):
+            while self.leads():
+                async with asyncio.timeout(self._leads_until - time.monotonic()):
+                    await asyncio.sleep(_RENEW_PERIOD_SECONDS)
+                    while self.leads() and not await self._try():  # noqa: ASYNC110
+                        await asyncio.sleep(_CAMPAIGN_PERIOD_SECONDS)
+        self._leads_until = 0
         raise LeadershipLostError(f"could not renew Lease {self._key}")
 
     async def resign(self) -> None:
@@ -63,11 +66,8 @@ class Election:
             with suppress(ApiError, TimeoutError):
                 async with asyncio.timeout(1):
                     await self._read()
-                    if self._holder() == self._identity:
+                    if self._holder == self._identity:
                         await self._write({"holderIdentity": ""})
-
-    def _holder(self) -> str:
-        return str(self._lease["spec"].get("holderIdentity", "")) if self._lease else ""
 
     async def _try(self) -> bool:
         started = time.monotonic()
@@ -76,7 +76,7 @@ class Election:
                 await self._read()
                 # The holder's clock is not ours, so expiry is timed from when we saw it renew.
                 expired = time.monotonic() - self._seen_at > _LEASE_SECONDS
-                if self._holder() not in ("", self._identity) and not expired:
+                if self._holder not in ("", self._identity) and not expired:
                     self._leads_until = 0
                     return False
                 renewed = format_time(time.time(), "microseconds")
@@ -85,6 +85,7 @@ class Election:
             if not (isinstance(error, ApiError) and error.code == 409):
                 logger.warning("Could not write Lease %s: %s", self._key, str(error) or "timed out")
             return False
+        self._holder = self._identity
         self._leads_until = started + _RENEW_DEADLINE_SECONDS
         return True
 
@@ -97,6 +98,8 @@ class Election:
             lease = None
         if lease != self._lease:
             self._lease, self._seen_at = lease, time.monotonic()
+        if lease:
+            self._holder = str(lease.get("spec", {}).get("holderIdentity", ""))
 
     async def _write(self, spec: Json) -> None:
         spec |= {"leaseDurationSeconds": _LEASE_SECONDS}

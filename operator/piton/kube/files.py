@@ -1,20 +1,33 @@
 """Rank tables as files on shared storage."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from piton.api import names
 from piton.api.devices import members_in
 from piton.model.actions import WriteTable
 
+_DRAFT = ".piton-"
 
-def write_table(root: str, action: WriteTable) -> None:
-    """The table, then its version: a reader who sees the new version finds the new table."""
+
+def write_table(root: str, action: WriteTable, insist: Callable[[], None]) -> None:
+    """The table, then its version: a reader who sees the new version finds the new table.
+
+    Storage can hang at any step, so `insist` raises just before a change if it is no longer ours
+    to make.
+    """
     directory = Path(root) / f"{action.key.namespace}.{action.key.name}"
     # Pods can write to this storage too, and must not be able to point us elsewhere.
     if directory.is_symlink():
         raise OSError(f"{directory} is a symbolic link")
+    insist()
+    # An earlier leader may have stopped just short of renaming. Now it has nothing to rename.
+    for draft in directory.glob(f"{_DRAFT}*"):
+        if not draft.is_dir():
+            draft.unlink(missing_ok=True)
     if action.text is None:
+        insist()
         (directory / names.RANK_TABLE_KEY).unlink(missing_ok=True)
         return
     if not directory.is_dir():
@@ -23,9 +36,9 @@ def write_table(root: str, action: WriteTable) -> None:
     table, version = directory / names.RANK_TABLE_KEY, directory / "version"
     if action.inherited and _has_members_of(table, action.text):
         return
-    _replace(table, action.text)
+    _replace(table, action.text, insist)
     if action.stamp.members or not version.exists():
-        _replace(version, str(action.stamp.version))
+        _replace(version, str(action.stamp.version), insist)
 
 
 def _has_members_of(path: Path, text: str) -> bool:
@@ -33,7 +46,7 @@ def _has_members_of(path: Path, text: str) -> bool:
     return is_like and members_in(path.read_bytes()) == members_in(text)
 
 
-def _replace(path: Path, text: str) -> None:
+def _replace(path: Path, text: str, insist: Callable[[], None]) -> None:
     """By renaming, so that nobody reads half of it."""
     content = text.encode()
     if (
@@ -43,12 +56,13 @@ def _replace(path: Path, text: str) -> None:
         and path.read_bytes() == content
     ):
         return
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=_DRAFT, delete=False) as file:
         temporary = Path(file.name)
         try:
             file.write(content)
             file.close()
             temporary.chmod(0o644)
+            insist()
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """Whether each of kopf's watches is alive, read from its HTTP traffic. kopf itself does not say."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import aiohttp
@@ -13,6 +14,11 @@ SILENCE_SECONDS = 25
 _BY_PATH = {resource.path(): resource for resource in WATCHED}
 
 
+def _kind_at(path: str) -> Resource | None:
+    """The server's address may have a path of its own in front."""
+    return next((resource for each, resource in _BY_PATH.items() if path.endswith(each)), None)
+
+
 @dataclass
 class _Stream:
     content: aiohttp.StreamReader
@@ -21,26 +27,44 @@ class _Stream:
 
 
 class Pulse:
-    def __init__(self) -> None:
+    def __init__(self, on_break: Callable[[], None]) -> None:
+        self._on_break = on_break
         self._streams: dict[Resource, _Stream] = {}
         self._heard_at = dict.fromkeys(WATCHED, time.monotonic())
         # A watch that starts from a list says nothing of what was deleted before that.
         self._gap_until = dict.fromkeys(WATCHED, float("inf"))
         self._listed_at = dict.fromkeys(WATCHED, 0.0)
 
+    async def refuse_passing_errors(self, response: aiohttp.ClientResponse) -> None:
+        """Make kopf back off and try again. It would spin on a 401, and exit on a 404, which an
+        API server gives for a CRD while it starts."""
+        if response.status == 401 or (response.status == 404 and _kind_at(response.url.path)):
+            response.release()
+            raise aiohttp.ClientConnectionError(f"{response.status} {response.reason}")
+
+    async def note_failure(
+        self, _: aiohttp.ClientSession, __: object, call: aiohttp.TraceRequestExceptionParams
+    ) -> None:
+        if resource := _kind_at(call.url.path):
+            self.broken(resource)
+
+    def broken(self, *resources: Resource) -> None:
+        """Their view is behind until a new watch is open and a list has followed it."""
+        self._gap_until |= dict.fromkeys(resources, float("inf"))
+        self._on_break()
+
     async def note_reply(
         self, _: aiohttp.ClientSession, __: object, call: aiohttp.TraceRequestEndParams
     ) -> None:
-        path = next((each for each in _BY_PATH if call.url.path.endswith(each)), None)
-        if not path or not call.response.ok:
+        if not (resource := _kind_at(call.url.path)):
             return
-        resource, now = _BY_PATH[path], time.monotonic()
+        now = time.monotonic()
         self._listen(resource, now)
-        if "watch" in call.url.query:
+        if "watch" in call.url.query and call.response.ok:
             self._streams[resource] = _Stream(call.response.content, now)
             self._gap_until[resource] = min(self._gap_until[resource], now)
         else:
-            self._gap_until[resource] = float("inf")
+            self.broken(resource)
 
     def listed(self, resource: Resource, began_at: float) -> None:
         """A list of our own, begun at that time, is in the view."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Protocol
 
 from piton.api.base import Json, Key
-from piton.api.resources import EVENT, POD, Resource
+from piton.api.resources import EVENT, NODE, POD, Resource
 from piton.kube.client import ApiError, Client, retrying
 from piton.kube.files import write_table
 from piton.model.actions import (
@@ -37,6 +37,7 @@ class Sink(Protocol):
     def forget(self, resource: Resource, key: Key, uid: str) -> None: ...
     def known_uid(self, resource: Resource, key: Key) -> str | None: ...
     def is_fit(self, bind: Bind) -> bool: ...
+    def lost_nodes(self, action: Action) -> set[str]: ...
     def bound(self, bind: Bind) -> None: ...
     def wrote(self, action: WriteTable) -> None: ...
     def abandon(self, pod_uid: str) -> None: ...
@@ -95,7 +96,7 @@ class Writer:
     async def _perform(self, action: Action) -> None:
         verb, kind = type(action).__name__.lower(), action.resource.kind
         try:
-            await self._attempt(action)
+            await self._attempt(action, self._sink.lost_nodes(action))
             logger.debug("%s %s %s", verb, kind, action.key)
         except ApiError as error:
             refusal = Refusal(verb, kind, action.key.name, error.code, str(error)[:1000])
@@ -108,17 +109,37 @@ class Writer:
                 raise OutdatedError from error
 
     @retrying
-    async def _attempt(self, action: Action) -> None:
+    async def _attempt(self, action: Action, lost_nodes: set[str]) -> None:
         """Time has passed since the decision, and more passes between retries."""
         async with self._slots[type(action), action.resource]:
-            if not self._may_write() or (
-                isinstance(action, Bind) and not self._sink.is_fit(action)
-            ):
+            await self._confirm_loss(action, lost_nodes)
+            if isinstance(action, Bind) and not self._sink.is_fit(action):
                 raise OutdatedError
             await self._send(action)
 
+    async def _confirm_loss(self, action: Action, nodes: set[str]) -> None:
+        """A node is lost by hearing nothing, which is also what a stalled watch sounds like."""
+        for name in sorted(nodes):
+            try:
+                self._sink.observe(NODE, await self._client.call_once("GET", NODE.path(name=name)))
+            except ApiError as error:
+                if error.code != 404:
+                    raise
+        if nodes and not nodes <= self._sink.lost_nodes(action):
+            raise OutdatedError
+
+    def _insist(self) -> None:
+        if not self._may_write():
+            raise OutdatedError
+
+    async def _write(
+        self, method: str, path: str, body: Json, patch: str = "merge", **params: str
+    ) -> Json:
+        self._insist()
+        return await self._client.call_once(method, path, body, patch, self._insist, **params)
+
     async def _send(self, action: Action) -> None:
-        resource, call = action.resource, self._client.call_once
+        resource, call = action.resource, self._write
         path = resource.path(*action.key)
         match action:
             case Create(body=body):
@@ -139,7 +160,7 @@ class Writer:
     async def _write_table(self, action: WriteTable) -> None:
         try:
             # In a thread, as shared storage can hang.
-            await asyncio.to_thread(write_table, self._table_directory, action)
+            await asyncio.to_thread(write_table, self._table_directory, action, self._insist)
         except OSError as error:
             refusal = Refusal("write", action.resource.kind, action.key.name, 0, str(error))
             raise RefusedError(refusal) from error
@@ -150,7 +171,7 @@ class Writer:
         if action.status and not await self._status_is_inline(action.resource):
             path += "/status"
         patch = "strategic-merge" if isinstance(action, Patch) and action.strategic else "merge"
-        return await self._client.call_once(method, path, action.body, patch)
+        return await self._write(method, path, action.body, patch)
 
     async def _status_is_inline(self, resource: Resource) -> bool:
         """No release of Volcano gives PodGroup a status subresource, but a later one may."""
@@ -162,14 +183,17 @@ class Writer:
 
     async def _delete(self, action: Delete, path: str) -> None:
         options: Json = {"preconditions": {"uid": action.uid}, "propagationPolicy": "Background"}
+        if action.version is not None:
+            options["preconditions"]["resourceVersion"] = str(action.version)
         if action.grace_seconds is not None:
             options["gracePeriodSeconds"] = action.grace_seconds
         if action.unconfirmed:
             self._sink.abandon(action.uid)
         try:
-            reply = await self._client.call_once("DELETE", path, options)
+            reply = await self._write("DELETE", path, options)
         except ApiError as error:
-            if error.code not in (404, 409):
+            # Without a version, a conflict means that another object has the name.
+            if error.code != 404 and (error.code != 409 or action.version is not None):
                 raise
             reply = {}
         meta = reply.get("metadata", {})

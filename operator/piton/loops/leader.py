@@ -5,8 +5,9 @@ import logging
 import time
 
 from piton.kube.client import ApiError, Client
-from piton.kube.election import Election
+from piton.kube.election import Election, LeadershipLostError
 from piton.kube.writer import Writer
+from piton.loops.base import Loop
 from piton.loops.cluster import ClusterLoop
 from piton.loops.gangs import GangLoop
 from piton.loops.jobs import JobLoop
@@ -18,8 +19,8 @@ logger = logging.getLogger(__name__)
 
 
 # A restart will not bring back an API server, but it is the cure for much else.
-_LONGEST_SILENCE_SECONDS = 120
-_LONGEST_NEGLECT_SECONDS = 120
+_LONGEST_STALL_SECONDS = 120
+_RELIST_PAUSE_SECONDS = 1
 
 
 class Replica:
@@ -27,61 +28,85 @@ class Replica:
         self._client, self._view, self._mirror = client, view, mirror
         self._election = Election(client, view.settings.namespace or client.own_namespace)
         self.metrics = Metrics(view, client.errors, self._election.leads, mirror.is_current.is_set)
-        writer = Writer(client, mirror, self._may_write, view.settings.rank_table_directory)
-        jobs = JobLoop(view, writer)
-        gangs = GangLoop(view, writer, jobs.work.add, self.metrics)
-        jobs.wake_gang = gangs.work.add
-        self._loops = (ClusterLoop(view, writer), jobs, gangs)
+        self._loops: tuple[Loop, ...] = ()
+        """Of the term that this replica is serving as leader, if any."""
 
     async def live(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._mirror.keep_current(self._client))
-            while not await self._election.win(within_seconds=self._view.settings.resync_seconds):
-                # A standby's view needs the same repairs as a leader's.
-                await _relist(self._client, self._mirror)
-            try:
-                await self._lead()
-            finally:
-                await self._election.resign()
+            tasks.create_task(self._resync())
+            while True:
+                try:
+                    await self._election.win()
+                    await self._lead()
+                except* LeadershipLostError as lost:
+                    logger.warning("No longer the leader: %s", lost.exceptions[0])
+                finally:
+                    self._end_term()
+                    await self._election.resign()
 
     def why_not_ready(self) -> str:
         behind = ", ".join(each.plural for each in self._mirror.pulse.behind())
         return behind and f"the view of {behind} is not current"
 
     def why_not_alive(self) -> str:
-        if silent := self._mirror.pulse.silent(_LONGEST_SILENCE_SECONDS):
-            return f"the watch of {', '.join(each.plural for each in silent)} is silent"
+        if self._mirror.stale_seconds() > _LONGEST_STALL_SECONDS:
+            return f"the watches have stalled: {self.why_not_ready() or 'nothing checks them'}"
         neglected = (
-            each for each in self._loops if each.work.neglected_seconds() > _LONGEST_NEGLECT_SECONDS
+            each for each in self._loops if each.work.neglected_seconds() > _LONGEST_STALL_SECONDS
         )
         return next((f"the {each.component} loop has stalled" for each in neglected), "")
-
-    def _may_write(self) -> bool:
-        return self._election.leads() and self._mirror.is_current.is_set()
 
     async def _lead(self) -> None:
         view, mirror = self._view, self._mirror
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._election.keep())
             # Listed after winning, so the view has every write of the leader before us.
-            await mirror.relist(self._client)
+            while not await self._relist():  # noqa: ASYNC110
+                await asyncio.sleep(_RELIST_PAUSE_SECONDS)
             await mirror.is_current.wait()
-            view.epochs.begin(time.time())
+            self._begin_term()
             tasks.create_task(mirror.keep_time())
             for loop in self._loops:
-                mirror.listen(loop.notice)
                 timed = self.metrics.rounds.labels(loop.component).observe
                 tasks.create_task(loop.run(mirror.is_current, timed))
+                loop.review_all()
             logger.info("Piton is ready: %d nodes, %d jobs", len(view.nodes), len(view.jobs))
-            while True:
-                for loop in self._loops:
-                    loop.review_all()
-                await asyncio.sleep(view.settings.resync_seconds)
-                await _relist(self._client, mirror)
 
+    def _begin_term(self) -> None:
+        view, mirror = self._view, self._mirror
 
-async def _relist(client: Client, mirror: Mirror) -> None:
-    try:
-        await mirror.relist(client)
-    except ApiError as error:
-        logger.warning("Could not list the cluster again: %s", error)
+        def may_write() -> bool:
+            # A thread that hung on storage can outlast its term.
+            return self._loops is loops and self._election.leads() and mirror.is_current.is_set()
+
+        writer = Writer(self._client, mirror, may_write, view.settings.rank_table_directory)
+        jobs = JobLoop(view, writer)
+        gangs = GangLoop(view, writer, jobs.work.add, self.metrics)
+        jobs.wake_gang = gangs.work.add
+        loops = self._loops = (ClusterLoop(view, writer), jobs, gangs)
+        mirror.listeners = [loop.notice for loop in loops]
+        view.epochs.begin(time.time())
+
+    def _end_term(self) -> None:
+        """Forget what only a leader knows: another may act before we lead again."""
+        self._loops, self._mirror.listeners = (), []
+        self._view.in_flight.clear()
+        self._view.refusals.clear()
+        self._view.table_files.clear()
+
+    async def _resync(self) -> None:
+        """A standby's view needs the same repairs as a leader's."""
+        while True:
+            await asyncio.sleep(self._view.settings.resync_seconds)
+            await self._relist()
+            for loop in self._loops:
+                loop.review_all()
+
+    async def _relist(self) -> bool:
+        try:
+            await self._mirror.relist(self._client)
+        except ApiError as error:
+            logger.warning("Could not list the cluster again: %s", error)
+            return False
+        return True

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 
 from piton.api.base import Json, Key
-from piton.api.resources import WATCHED, Resource
+from piton.api.resources import GANG, WATCHED, Resource
 from piton.kube.client import ApiError, Client
 from piton.kube.pulse import Pulse
-from piton.model.actions import Bind, WriteTable
+from piton.model.actions import Action, Bind, WriteTable
 from piton.model.concerns import Changes
 from piton.model.intake import Intake
 from piton.model.view import View
@@ -17,21 +17,30 @@ from piton.model.view import View
 logger = logging.getLogger(__name__)
 
 _PULSE_SECONDS, _EAGER_SECONDS = 0.25, 0.03
+# A watch that merely starts afresh is no sign that kubelets could not be heard.
+_OUTAGE_SECONDS = 2
+# Before it, the time in managedFields stays the same when a writer changes only values.
+_FIRST_RELEASE_WITH_WRITE_TIMES = (1, 25)
 
 
 class Mirror:
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, release: tuple[int, ...]) -> None:
         self._view = view
+        self._has_write_times = release >= _FIRST_RELEASE_WITH_WRITE_TIMES
+        self._current_at = time.monotonic()
         self._intake = Intake(view)
-        self.pulse = Pulse()
         self.is_current = asyncio.Event()
         """Nothing is decided or written unless the view is complete and its watches are alive."""
-        self._listeners: list[Callable[[Changes], None]] = []
+        self.pulse = Pulse(self.is_current.clear)
+        self.listeners: list[Callable[[Changes], None]] = []
 
-    def listen(self, listener: Callable[[Changes], None]) -> None:
-        self._listeners.append(listener)
+    def stale_seconds(self) -> float:
+        return time.monotonic() - self._current_at
 
     def observe(self, resource: Resource, raw: Json) -> None:
+        if not self._has_write_times:
+            # Its age then counts from when we first saw this version.
+            raw["metadata"].pop("managedFields", None)
         try:
             self._intake.observe(resource, raw, time.time())
         except Exception as error:
@@ -52,6 +61,12 @@ class Mirror:
         return bool(
             health and not health.closed and health.unfit_chips.keys().isdisjoint(bind.chips)
         )
+
+    def lost_nodes(self, action: Action) -> set[str]:
+        """Those under the Gang that the action writes. Every eviction begins with that write."""
+        gang = self._view.gangs.get(action.key) if action.resource == GANG else None
+        nodes, now = {seat.node for seat in gang.status.seats} if gang else (), time.time()
+        return {name for name in nodes if self._view.liveness.lost(name, now)}
 
     def bound(self, bind: Bind) -> None:
         self._intake.bound(bind, time.time())
@@ -100,7 +115,13 @@ class Mirror:
         self._intake.age_burials()
 
     def _review(self) -> None:
-        (self.is_current.clear if self.pulse.behind() else self.is_current.set)()
+        if self.pulse.behind():
+            self.is_current.clear()
+            return
+        if not self.is_current.is_set() and self.stale_seconds() > _OUTAGE_SECONDS:
+            self._view.liveness.start_over(time.time())
+        self._current_at = time.monotonic()
+        self.is_current.set()
 
     async def _list(self, client: Client, resource: Resource) -> None:
         uids: set[str] = set()
@@ -116,7 +137,7 @@ class Mirror:
 
     def _announce(self) -> None:
         changes = self._intake.take_changes()
-        for listener in self._listeners:
+        for listener in self.listeners:
             listener(changes)
 
 
