@@ -46,6 +46,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.start_and_recover $(ARGS)
 	@$(BIN)/python -m benchmarks.decisions
+	@$(BIN)/python -m benchmarks.failover
 	@$(BIN)/python -m benchmarks.sharing
 
 crds: $(INSTALLED)

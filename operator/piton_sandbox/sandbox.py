@@ -136,14 +136,16 @@ class Sandbox(Fleet):
         self, *args: str, env: Mapping[str, str] | None = None, wait: bool = True
     ) -> Operator:
         """Run `piton run` as its service account; with `wait`, until it says that it is ready."""
-        environment = {
+        environment = {**self.operator_environment(), **(env or {})}
+        return await Operator.start(self._children, args, environment, wait=wait)
+
+    def operator_environment(self) -> dict[str, str]:
+        return {
             **self._environment(),
             "KUBECONFIG": str(self.operator_kubeconfig),
             "PITON_NAMESPACE": bootstrap.OPERATOR_NAMESPACE,
             "PYTHONUNBUFFERED": "1",
-            **(env or {}),
         }
-        return await Operator.start(self._children, args, environment, wait=wait)
 
     def _environment(self) -> dict[str, str]:
         caches = self._workspace.caches

@@ -1,7 +1,6 @@
-"""The operator dies, is doubled, or misses an event, and nothing is lost."""
+"""The operator dies or misses an event, and nothing is lost."""
 
 import asyncio
-import sys
 from itertools import count
 
 import pytest
@@ -19,13 +18,15 @@ async def outlive_a_kill(proxy, cluster, writes, upset, attempt):
     finished = asyncio.create_task(cluster.running(attempt=attempt))
     killed = asyncio.create_task(proxy.killed.wait())
     await asyncio.wait([finished, killed], return_when=asyncio.FIRST_COMPLETED)
-    await cluster.quiet()
+    if not killed.done():
+        await cluster.quiet()
     killed.cancel()
     if was_killed := await proxy.disarm():
         await cluster.operators.stop()
         await start_behind(proxy, cluster)
+        await finished
+        await cluster.quiet()
     await finished
-    await cluster.quiet()
     return was_killed
 
 
@@ -94,9 +95,9 @@ async def test_a_slow_write_holds_up_no_other_gang_and_its_binds_are_checked_aga
 ):
     await sandbox.add_nodes(3)
     await start_behind(proxy, cluster)
-    proxy.hold = b'"phase":"Binding"'
+    held = proxy.hold('"phase":"Binding"')
     await cluster.submit(pods=1)
-    await proxy.holding.wait()
+    await held.caught.wait()
     await sandbox.fault_chip("npu-0", 0)
     await cluster.until(
         lambda: (
@@ -104,24 +105,6 @@ async def test_a_slow_write_holds_up_no_other_gang_and_its_binds_are_checked_aga
         )
     )
     await cluster.run("other", pods=1)
-    proxy.let_go.set()
+    await held.deliver()
     await cluster.running(attempt=1)
     assert "npu-0" not in {node_of(each.raw) for each in cluster.history if each.kind == "Pod"}
-
-
-async def test_a_second_operator_stands_by_until_the_first_is_stopped(cluster, sandbox):
-    await sandbox.add_nodes(2)
-    env = {"KUBECONFIG": str(sandbox.operator_kubeconfig), "PITON_NAMESPACE": "piton-system"}
-    second = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "piton", "run", env=env, stderr=asyncio.subprocess.PIPE
-    )
-    try:
-        assert b"Standing by" in await second.stderr.readline()
-        await cluster.operators.current.stop()
-        assert b"Piton is ready" in await asyncio.wait_for(second.stderr.readline(), 10)
-        await cluster.run()
-    finally:
-        second.terminate()
-        await second.communicate()
-        await cluster.operators.stop()
-    assert second.returncode == 0

@@ -1,9 +1,11 @@
 """The oldest Kubernetes that Piton supports."""
 
+import asyncio
+
 import pytest
 
 from piton_sandbox import Sandbox
-from tests.support.live import Operators, checked_cluster
+from tests.support.live import IMPATIENT, Operators, checked_cluster
 from tests.support.objects import FORCE, ROOT
 
 
@@ -15,8 +17,12 @@ async def sandbox():
 
 
 @pytest.fixture(scope="module")
-async def cluster(sandbox):
-    operators = Operators(sandbox)
+def operators(sandbox):
+    return Operators(sandbox)
+
+
+@pytest.fixture
+async def cluster(sandbox, operators):
     async with checked_cluster(sandbox, operators) as live:
         yield live
         assert "WARNING" not in operators.current.log.read_text()
@@ -48,3 +54,12 @@ async def test_the_chart_installs(cluster, sandbox):
         assert await sandbox.kubectl("auth", "can-i", *right, identity) == "yes\n"
     finally:
         await sandbox.helm("uninstall", "second", *where)
+
+
+async def test_a_new_report_is_fresh_though_its_managed_fields_keep_their_time(cluster, sandbox):
+    await sandbox.add_nodes(1)
+    await cluster.run(pods=1, labels=FORCE)
+    await cluster.operators.use(*IMPATIENT, "--health-stale-seconds", "3")
+    await asyncio.sleep(3)  # The age of the report is the subject.
+    await sandbox.fault_chip("npu-0", 0)
+    await cluster.says("Restarted", "CardUnhealthy")

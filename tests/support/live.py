@@ -1,12 +1,15 @@
 """The sandbox as end-to-end tests use it: a record of every change, and waits on conditions."""
 
 import asyncio
+import os
+import signal
 import time
 from collections import defaultdict
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 
-from piton_sandbox import ApiError
+from piton_sandbox import ApiError, Sandbox
 from tests.support import objects, promises
+from tests.support.forking import fork_operator
 
 JOBS = "/apis/mindxdl.gitee.com/v1/namespaces/default/ascendjobs"
 PODS = "/api/v1/namespaces/default/pods"
@@ -31,6 +34,34 @@ _PATIENCE_SECONDS = 40
 _QUIET_SECONDS = 0.3
 
 
+async def logged(operator, text, times=1):
+    """There is nothing to watch, so this polls."""
+    async with asyncio.timeout(_PATIENCE_SECONDS):
+        while operator.log.read_text().count(text) < times:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+
+@contextmanager
+def paused(operator):
+    os.kill(operator.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(operator.pid, signal.SIGCONT)
+
+
+@asynccontextmanager
+async def standing_by(sandbox, *args, env=None):
+    """A second operator, beside the one that leads."""
+    operator = await sandbox.start_operator(*args, env=env, wait=False)
+    try:
+        await logged(operator, "Standing by")
+        yield operator
+    finally:
+        await operator.stop()
+    assert "Traceback" not in operator.log.read_text()
+
+
 class Operators:
     """One operator is shared by the tests, and restarted only if a test needs other settings."""
 
@@ -42,7 +73,9 @@ class Operators:
     async def use(self, *args, env=None):
         if self._started_with != (args, env):
             await self.stop()
-            self.current = await self._sandbox.start_operator(*args, env=env)
+            # A fork is too late to change what is imported.
+            start = Sandbox.start_operator if "PYTHONPATH" in (env or {}) else fork_operator
+            self.current = await start(self._sandbox, *args, env=env)
             self._started_with = (args, env)
         return self.current
 

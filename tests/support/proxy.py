@@ -11,6 +11,21 @@ from aiohttp import web
 from tests.support.live import IMPATIENT
 
 
+class HeldWrite:
+    """A write that is on its way for as long as a test likes, even after its sender is dead."""
+
+    def __init__(self, parts):
+        self.parts = parts
+        self.caught, self.let_go = asyncio.Event(), asyncio.Event()
+        self.reply = asyncio.get_running_loop().create_future()
+
+    async def deliver(self):
+        """Return the API server's status and text."""
+        self.let_go.set()
+        reply = await self.reply
+        return reply.status, reply.text
+
+
 class Proxy:
     def __init__(self, session):
         self._session = session
@@ -22,14 +37,20 @@ class Proxy:
         self.killed = asyncio.Event()
         self._lists, self._upsets = asyncio.Queue(), asyncio.Queue()
         self._upset, self._watches = None, []
-        self.holding, self.let_go = asyncio.Event(), asyncio.Event()
-        self.hold = None
-        """The next write that contains these bytes waits for `let_go`."""
+        self._holds = []
         self.deaf_to = None
         """Watch events that contain these bytes are dropped."""
 
+    def hold(self, *parts):
+        """Hold the next write that has all these in its method, path or body."""
+        self._holds.append(HeldWrite(parts))
+        return self._holds[-1]
+
     def upset_watches(self, how):
-        """Cut them, and answer new ones with that status, or "silence". None ends the upset."""
+        """Cut them, and answer new ones with that status, "silence", or "error" in the stream.
+
+        None ends the upset.
+        """
         self._upset = how
         for request in self._watches:
             if request.transport:
@@ -53,6 +74,8 @@ class Proxy:
         return went_off
 
     async def until_listed(self, plural, times):
+        """Counting from now."""
+        self._lists = asyncio.Queue()
         for _ in range(times):
             while not (await self._lists.get()).endswith(plural):
                 pass
@@ -67,10 +90,17 @@ class Proxy:
                 self._lists.put_nowait(request.path)
             return await self._forward(request, await request.read())
         body = await request.read()
-        if self.hold and self.hold in body:
-            self.hold = None
-            self.holding.set()
-            await self.let_go.wait()
+        text = f"{request.method} {request.path} {body.decode()}"
+        held = next((each for each in self._holds if all(p in text for p in each.parts)), None)
+        if not held:
+            return await self._write(request, body)
+        self._holds.remove(held)
+        held.caught.set()
+        await held.let_go.wait()
+        held.reply.set_result(await self._write(request, body))
+        return held.reply.result()
+
+    async def _write(self, request, body):
         async with self._one_at_a_time:
             if self.killed.is_set():
                 return web.Response(status=503)
@@ -88,8 +118,9 @@ class Proxy:
         if self._upset == "silence":
             await web.StreamResponse().prepare(request)
             await asyncio.Event().wait()
-        status = {"kind": "Status", "status": "Failure", "code": self._upset, "message": "upset"}
-        if self._upset == 410:
+        code = 500 if self._upset == "error" else self._upset
+        status = {"kind": "Status", "status": "Failure", "code": code, "message": "upset"}
+        if self._upset in (410, "error"):
             return web.Response(text=json.dumps({"type": "ERROR", "object": status}) + "\n")
         return web.json_response(status, status=self._upset)
 
@@ -146,5 +177,6 @@ def _kubeconfig(server):
     )
 
 
-async def start_behind(proxy, cluster, *args):
-    return await cluster.operators.use(*IMPATIENT, *args, env={"KUBECONFIG": str(proxy.kubeconfig)})
+async def start_behind(proxy, cluster, *args, env=None):
+    env = {"KUBECONFIG": str(proxy.kubeconfig), **(env or {})}
+    return await cluster.operators.use(*IMPATIENT, *args, env=env)
