@@ -28,8 +28,6 @@ KUBELET = {
     "cgroupDriver": "cgroupfs",
     "volumePluginDir": "/var/lib/volume-plugins",
     "resolvConf": "",
-    # By default a running pod may wait over a minute for its volume to show the rank table.
-    "syncFrequency": "3s",
     # The nodes share one network, and nothing calls them.
     "enableServer": False,
     "healthzPort": 0,

@@ -195,3 +195,23 @@ def test_a_restarted_operator_neither_spoils_the_file_nor_forgets_to_remove_it()
     assert json.loads(world.settle().files["train"])["status"] == "completed"
     world.remove(ASCEND_JOB, Key("default", "train"))
     assert world.settle().files["train"] is None
+
+
+@pytest.mark.parametrize(("pods", "told_again"), [(3, 3), (65, 1)])
+def test_pods_that_mount_the_table_are_changed_so_that_their_kubelet_looks(pods, told_again):
+    volume = {"name": "table", "configMap": {"name": "rings-config-train"}}
+    labels = FORCE | {"pod-rescheduling": "on"}
+    world = World(pods + 1).submit(pods=pods, labels=labels, volumes=[volume])
+
+    def told():
+        table = world.stored[CONFIG_MAP][Key("default", "rings-config-train")]
+        return world.marks("piton.sh/table-version").count(table["data"]["version"])
+
+    assert told() == pods
+    world.break_chip(world.nodes()[-1], 0)
+    world.settle()
+    assert told() == told_again
+
+
+def test_pods_that_do_not_mount_the_table_are_left_alone():
+    assert World(2).submit().marks("piton.sh/table-version") == [None, None]

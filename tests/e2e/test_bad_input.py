@@ -1,8 +1,12 @@
 """Bad input is explained, and disturbs nothing else."""
 
+import json
+import sys
+from contextlib import contextmanager
+
 import pytest
 
-from tests.support.live import JOBS
+from tests.support.live import IMPATIENT, JOBS
 from tests.support.objects import FORCE, job, role
 
 DEVICE_INFO = "/api/v1/namespaces/kube-system/configmaps/mindx-dl-deviceinfo-"
@@ -74,3 +78,28 @@ async def test_the_default_queue_comes_back(cluster, sandbox):
     await sandbox.add_nodes(2)
     await sandbox.kubectl("delete", "queue", "default", "--wait=false")
     await cluster.run()
+
+
+async def test_a_job_too_deep_for_a_parser_ends_neither_a_watch_nor_a_list(cluster, sandbox):
+    await sandbox.add_nodes(2)
+    deep = json.dumps(job("deep", roles={"Master": role(deep="HERE")})).replace(
+        '"HERE"', "[" * 1200 + "]" * 1200
+    )
+    with deep_recursion():
+        await sandbox.kubectl("create", "--raw", JOBS, "-f", "-", stdin=deep)
+        assert "nested more than 64 levels" in await cluster.says("Failed", "LimitExceeded", "deep")
+        await cluster.operators.stop()
+        await cluster.operators.use(*IMPATIENT)
+        await cluster.run()
+        await cluster.delete_jobs()
+
+
+@contextmanager
+def deep_recursion():
+    """For this process's own watches."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(5000)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)

@@ -3,9 +3,11 @@
 import json
 from contextlib import suppress
 
+import pytest
+
 from piton_sandbox import ApiError
 from tests.support import upstream
-from tests.support.live import IMPATIENT, PODS
+from tests.support.live import IMPATIENT, LEASE, PODS, logged
 from tests.support.objects import FORCE, job
 
 GROUPS = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups"
@@ -53,3 +55,21 @@ async def test_a_running_job_is_adopted_and_then_recovered(cluster, sandbox):
     await cluster.running(attempt=1)
     assert "npu-1" not in cluster.nodes()
     assert int(cluster.table_data()["version"]) > int(upstream.TABLE_VERSION)
+
+
+async def test_a_dry_run_needs_no_gang_crd_and_writes_nothing(cluster, sandbox, proxy):
+    await run_as_mindcluster_does(cluster, sandbox)
+    proxy.missing = "/apis/piton.sh/"
+    env = {"KUBECONFIG": str(proxy.kubeconfig)}
+    operator = await sandbox.start_operator("--dry-run", env=env, wait=False)
+    try:
+        await logged(operator, "Piton adopted it as it was. Piton would")
+        await sandbox.fault_chip("npu-1", 0)
+        await logged(operator, "WARNING piton.loops.rehearsal: default/train: RestartJob. Chip")
+    finally:
+        assert await operator.stop() == 0
+    assert "delete 2 Pods" in operator.log.read_text()
+    assert proxy.writes == []
+    with pytest.raises(ApiError, match="404"):
+        await cluster.api.get(LEASE)
+    await cluster.delete_jobs()

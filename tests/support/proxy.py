@@ -38,6 +38,8 @@ class Proxy:
         self._lists, self._upsets = asyncio.Queue(), asyncio.Queue()
         self._upset, self._watches = None, []
         self._holds = []
+        self.missing = None
+        """Paths that begin so are not found."""
         self.deaf_to = None
         """Watch events that contain these bytes are dropped."""
 
@@ -81,6 +83,8 @@ class Proxy:
                 pass
 
     async def handle(self, request):
+        if self.missing and request.path.startswith(self.missing):
+            return web.Response(status=404)
         if "watch" in request.query:
             self._watches = [each for each in (*self._watches, request) if each.transport]
             if self._upset:

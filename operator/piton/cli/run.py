@@ -17,10 +17,13 @@ from piton.cli.logs import start_logging
     envvar="PITON_CONFIG",
     help="A YAML file of settings, with keys like nodeLostSeconds.",
 )
-def run(config: Path | None, **flags: str | None) -> None:
+@click.option(
+    "--dry-run", is_flag=True, help="Watch the cluster, write nothing, and log what Piton would do."
+)
+def run(config: Path | None, dry_run: bool, **flags: str | None) -> None:
     """Run the operator: in-cluster, else against KUBECONFIG.
 
-    Every option is also an environment variable, like PITON_NODE_LOST_SECONDS. A flag wins over
+    Every setting is also an environment variable, like PITON_NODE_LOST_SECONDS. A flag wins over
     the environment, and that over the config file.
     """
     settings = load_settings(config, flags)
@@ -31,6 +34,6 @@ def run(config: Path | None, **flags: str | None) -> None:
     # Events make many short-lived dicts. Collecting after every 700 costs a third of the CPU.
     gc.set_threshold(50_000, 20, 100)
     try:
-        asyncio.run(operate(settings))
+        asyncio.run(operate(settings, dry_run=dry_run))
     except CannotRunError as error:
         raise click.ClickException(str(error)) from None

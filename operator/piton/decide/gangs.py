@@ -73,7 +73,7 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
                 *volume_writes(ledger, roster),
                 *announcing.announcements(before, roster, now),
             ],
-            bindings or [group, *told],
+            bindings or [group, *told, *tables.refresh_mounts(view, roster)],
             [signal] if signal_is_refused else [],
         ),
         wake_at=earliest(

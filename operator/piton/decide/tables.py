@@ -7,11 +7,15 @@ from piton.api import names
 from piton.api.base import Json
 from piton.api.devices import COMPRESSED_TABLE, INITIALIZING_TABLE
 from piton.api.gang import Phase
-from piton.api.resources import CONFIG_MAP
+from piton.api.resources import CONFIG_MAP, POD
 from piton.model.actions import Action, Create, Patch, WriteTable, as_seen, manifest
 from piton.model.roster import Roster
 from piton.model.view import View, table_key
 from piton.policy import ranktable
+
+_MOST_SURVIVORS_TOLD = 64
+# The rest follow in later plans, so that a gang is never too busy to answer a fault.
+_PODS_PER_PLAN = 128
 
 
 def deliver_table(view: View, roster: Roster, now: float) -> list[Action | None]:
@@ -20,6 +24,22 @@ def deliver_table(view: View, roster: Roster, now: float) -> list[Action | None]
     if not ranktable.has_the_name(view, roster):
         return []
     return [_to_config_map(view, roster, now), _to_file(view, roster)]
+
+
+def refresh_mounts(view: View, roster: Roster) -> list[Patch]:
+    """A kubelet updates a mounted ConfigMap when its pod changes, or else in a minute or so."""
+    stored = view.table_of(roster.job) if roster.terms.table_mounted else None
+    if not stored or roster.status.is_as_found or not ranktable.is_published(roster, stored):
+        return []
+    # Otherwise replacing one pod of a large job would cost a write for each.
+    also_survivors, version = len(roster.seated) <= _MOST_SURVIVORS_TOLD, str(stored.version)
+    marks = {"annotations": {names.TABLE_VERSION: version}}
+    return [
+        Patch(POD, pod.meta.key, {"metadata": marks | {"uid": pod.uid}})
+        for pod in roster.members()
+        for told in [pod.meta.annotations.get(names.TABLE_VERSION)]
+        if pod.is_live and told != version and (also_survivors or not told)
+    ][:_PODS_PER_PLAN]
 
 
 def _to_config_map(view: View, roster: Roster, now: float) -> Create | Patch | None:

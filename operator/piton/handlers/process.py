@@ -10,7 +10,7 @@ import tenacity
 
 from piton.api import names
 from piton.api.crds import definitions
-from piton.api.resources import DEFINITION, WATCHED
+from piton.api.resources import DEFINITION, GANG, WATCHED, Resource
 from piton.api.settings import Settings
 from piton.handlers.probes import serving
 from piton.handlers.watches import kopf_settings, register_watches
@@ -26,12 +26,14 @@ class CannotRunError(Exception):
     """Something that an administrator must put right. The message says what."""
 
 
-async def operate(settings: Settings) -> None:
+async def operate(settings: Settings, *, dry_run: bool = False) -> None:
     try:
         async with connect() as client:
-            await _apply_own_definition(client)
-            await _check_cluster(client)
-            await _run(client, View(settings))
+            if not dry_run:
+                await _apply_own_definition(client)
+            # A dry run comes before anything is installed.
+            watched = await _check_cluster(client, optional=[GANG] if dry_run else [])
+            await _run(client, View(settings), watched, dry_run=dry_run)
     except* (NoClusterError, ApiError) as errors:
         first: BaseException = errors
         while isinstance(first, BaseExceptionGroup):
@@ -65,12 +67,16 @@ async def _apply_own_definition(client: Client) -> None:
     wait=tenacity.wait_fixed(0.25),
     reraise=True,
 )
-async def _check_cluster(client: Client) -> None:
-    """Given a missing kind or right, kopf would stay alive and see nothing."""
+async def _check_cluster(client: Client, optional: list[Resource]) -> list[Resource]:
+    """Return the kinds to watch. Without a kind or a right, kopf would live and see nothing."""
+    watched = list(WATCHED)
     for resource in WATCHED:
         try:
             await client.call("GET", resource.path(), limit="1")
         except ApiError as error:
+            if resource in optional and error.code in (403, 404):
+                watched.remove(resource)
+                continue
             problem = f"cannot list {resource.plural} at {client.configuration.host}: {error}"
             if error.code == 404:
                 problem = (
@@ -78,10 +84,11 @@ async def _check_cluster(client: Client) -> None:
                     " kubectl apply --server-side -R -f crds/"
                 )
             raise CannotRunError(problem) from None
+    return watched
 
 
-async def _run(client: Client, view: View) -> None:
-    registry, mirror = kopf.OperatorRegistry(), Mirror(view, await client.release())
+async def _run(client: Client, view: View, watched: list[Resource], *, dry_run: bool) -> None:
+    registry, mirror = kopf.OperatorRegistry(), Mirror(view, await client.release(), watched)
     replica, stop = Replica(client, view, mirror), asyncio.Event()
     living: list[asyncio.Task[None]] = []
     register_watches(registry, mirror)
@@ -93,7 +100,7 @@ async def _run(client: Client, view: View) -> None:
 
     @kopf.on.startup(registry=registry)
     async def start(**_: Any) -> None:
-        living.append(asyncio.create_task(replica.live()))
+        living.append(asyncio.create_task(replica.live(dry_run=dry_run)))
         living[0].add_done_callback(lambda _: stop.set())
 
     @kopf.on.cleanup(registry=registry)

@@ -7,7 +7,7 @@ from typing import Any, cast
 import kopf
 
 from piton.api.base import Json
-from piton.api.resources import WATCHED, Resource
+from piton.api.resources import Resource
 from piton.kube.pulse import WATCH_SECONDS
 from piton.loops.mirror import Mirror, key_of
 
@@ -37,7 +37,7 @@ def kopf_settings() -> kopf.OperatorSettings:
     settings.posting.enabled = False
     settings.scanning.disabled = True
     settings.persistence.diffbase_storage = _NoDiffs()
-    settings.watching.chunk_size = 500
+    settings.watching.chunk_size = 1  # kopf lists only to learn a version.
     settings.watching.server_timeout = WATCH_SECONDS
     settings.watching.inactivity_timeout = WATCH_SECONDS + 5
     settings.networking.request_timeout = 30
@@ -48,7 +48,7 @@ def kopf_settings() -> kopf.OperatorSettings:
 
 
 def register_watches(registry: kopf.OperatorRegistry, mirror: Mirror) -> None:
-    for resource in WATCHED:
+    for resource in mirror.pulse.watched:
         _watch(registry, mirror, resource)
 
 

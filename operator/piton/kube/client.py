@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import aiohttp
 import tenacity
@@ -22,8 +22,9 @@ from kubernetes_asyncio import client, config
 from piton.api import names
 from piton.api.base import Json
 from piton.api.resources import Resource
+from piton.kube.nesting import parsed
 from piton.kube.pulse import Pulse
-from piton.kube.streams import WatchStream
+from piton.kube.streams import prepare_for_kopf
 
 _SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TIMEOUT = aiohttp.ClientTimeout(total=30)
@@ -109,8 +110,8 @@ class Client:
             if response.status == 401:
                 await self._reload_credentials()
             await pulse.refuse_passing_errors(response)
-            if response.ok and "watch" in response.url.query:
-                response.content = cast(aiohttp.StreamReader, WatchStream(response.content))
+            if response.ok:
+                prepare_for_kopf(response)
 
         trace = aiohttp.TraceConfig()
         trace.on_request_start.append(sign)
@@ -172,7 +173,7 @@ class Client:
                 response.status, _message(payload), int(retry_after) if retry_after.isdigit() else 0
             )
         try:
-            reply: Json = json.loads(payload)
+            reply: Json = parsed(payload)
         except ValueError:
             raise ApiError(0, f"the answer is not JSON: {_message(payload)}") from None
         return reply

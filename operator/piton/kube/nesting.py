@@ -4,10 +4,8 @@ One such object would end every list and watch of its kind, so what is too deep 
 """
 
 import re
-from collections.abc import AsyncIterator
 from typing import Any
 
-import aiohttp
 from pydantic_core import from_json
 
 # Below the 200 levels that pydantic's parser reads, and above what a job may have.
@@ -36,7 +34,8 @@ def _cut(payload: bytes) -> bytes:
     return b"".join(kept) + payload[start:]
 
 
-def _shallow(line: bytes) -> bytes:
+def shallow(line: bytes) -> bytes:
+    """For a reader with a parser of its own."""
     if line.count(b"{") + line.count(b"[") <= _LEVELS_KEPT:
         return line
     try:
@@ -44,33 +43,3 @@ def _shallow(line: bytes) -> bytes:
     except ValueError:
         return _cut(line)
     return line
-
-
-class _ShallowLines:
-    """A watch's stream, of which kopf reads each line with Python's parser."""
-
-    def __init__(self, content: aiohttp.StreamReader) -> None:
-        self._content = content
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._content, name)
-
-    async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
-        rest = b""
-        async for chunk in self._content.iter_chunked(size):
-            *lines, rest = (rest + chunk).split(b"\n")
-            yield b"".join(_shallow(line) + b"\n" for line in lines)
-
-
-class ShallowResponse(aiohttp.ClientResponse):
-    """For kopf's session."""
-
-    async def start(self, connection: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
-        await super().start(connection)
-        self.content = _ShallowLines(self.content)  # type: ignore[assignment]
-        return self
-
-    async def json(self, **options: Any) -> Any:
-        if self.ok:
-            return parsed(await self.read())
-        return await super().json(**options)

@@ -1,7 +1,7 @@
 """Whether each of kopf's watches is alive, read from its HTTP traffic. kopf itself does not say."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import aiohttp
@@ -27,13 +27,13 @@ class _Stream:
 
 
 class Pulse:
-    def __init__(self, on_break: Callable[[], None]) -> None:
-        self._on_break = on_break
+    def __init__(self, watched: Sequence[Resource], on_break: Callable[[], None]) -> None:
+        self.watched, self._on_break = watched, on_break
         self._streams: dict[Resource, _Stream] = {}
-        self._heard_at = dict.fromkeys(WATCHED, time.monotonic())
+        self._heard_at = dict.fromkeys(watched, time.monotonic())
         # A watch that starts from a list says nothing of what was deleted before that.
-        self._gap_until = dict.fromkeys(WATCHED, float("inf"))
-        self._listed_at = dict.fromkeys(WATCHED, 0.0)
+        self._gap_until = dict.fromkeys(watched, float("inf"))
+        self._listed_at = dict.fromkeys(watched, 0.0)
 
     async def refuse_passing_errors(self, response: aiohttp.ClientResponse) -> None:
         """Make kopf back off and try again. It would spin on a 401, and exit on a 404, which an
@@ -85,7 +85,7 @@ class Pulse:
     def behind(self) -> list[Resource]:
         """Those of which the view may be missing something."""
         silent = self.silent()
-        return [r for r in WATCHED if r in silent or self._listed_at[r] < self._gap_until[r]]
+        return [r for r in self.watched if r in silent or self._listed_at[r] < self._gap_until[r]]
 
     def _listen(self, resource: Resource, now: float) -> None:
         if not (stream := self._streams.get(resource)):

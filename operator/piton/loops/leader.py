@@ -13,6 +13,7 @@ from piton.loops.gangs import GangLoop
 from piton.loops.jobs import JobLoop
 from piton.loops.metrics import Metrics
 from piton.loops.mirror import Mirror
+from piton.loops.rehearsal import rehearse
 from piton.model.view import View
 
 logger = logging.getLogger(__name__)
@@ -31,19 +32,22 @@ class Replica:
         self._loops: tuple[Loop, ...] = ()
         """Of the term that this replica is serving as leader, if any."""
 
-    async def live(self) -> None:
+    async def live(self, *, dry_run: bool) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._mirror.keep_current(self._client))
             tasks.create_task(self._resync())
-            while True:
-                try:
-                    await self._election.win()
-                    await self._lead()
-                except* LeadershipLostError as lost:
-                    logger.warning("No longer the leader: %s", lost.exceptions[0])
-                finally:
-                    self._end_term()
-                    await self._election.resign()
+            await (rehearse(self._view, self._mirror) if dry_run else self._stand_for_election())
+
+    async def _stand_for_election(self) -> None:
+        while True:
+            try:
+                await self._election.win()
+                await self._lead()
+            except* LeadershipLostError as lost:
+                logger.warning("No longer the leader: %s", lost.exceptions[0])
+            finally:
+                self._end_term()
+                await self._election.resign()
 
     def why_not_ready(self) -> str:
         behind = ", ".join(each.plural for each in self._mirror.pulse.behind())

@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from piton.api.base import Json, Key
-from piton.api.resources import GANG, WATCHED, Resource
+from piton.api.resources import GANG, Resource
 from piton.kube.client import ApiError, Client
 from piton.kube.pulse import Pulse
 from piton.model.actions import Action, Bind, WriteTable
@@ -24,14 +24,14 @@ _FIRST_RELEASE_WITH_WRITE_TIMES = (1, 25)
 
 
 class Mirror:
-    def __init__(self, view: View, release: tuple[int, ...]) -> None:
+    def __init__(self, view: View, release: tuple[int, ...], watched: Sequence[Resource]) -> None:
         self._view = view
         self._has_write_times = release >= _FIRST_RELEASE_WITH_WRITE_TIMES
         self._current_at = time.monotonic()
         self._intake = Intake(view)
         self.is_current = asyncio.Event()
         """Nothing is decided or written unless the view is complete and its watches are alive."""
-        self.pulse = Pulse(self.is_current.clear)
+        self.pulse = Pulse(watched, self.is_current.clear)
         self.listeners: list[Callable[[Changes], None]] = []
 
     def stale_seconds(self) -> float:
@@ -110,7 +110,7 @@ class Mirror:
 
     async def relist(self, client: Client) -> None:
         """The safety net, for an event that was lost with no sign of it."""
-        for resource in WATCHED:
+        for resource in self.pulse.watched:
             await self._list(client, resource)
         self._intake.age_burials()
 

@@ -5,7 +5,6 @@ import logging
 import time
 
 from piton.decide.forecast import Forecast, forecasts
-from piton.kube.client import Client
 from piton.loops.mirror import Mirror
 from piton.model.view import View
 
@@ -15,9 +14,8 @@ _PERIOD_SECONDS = 1
 _REST_PER_SECOND_OF_WORK = 3
 
 
-async def rehearse(client: Client, view: View, mirror: Mirror) -> None:
+async def rehearse(view: View, mirror: Mirror) -> None:
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(mirror.keep_current(client))
         await mirror.is_current.wait()
         view.epochs.begin(time.time())
         tasks.create_task(mirror.keep_time())
