@@ -41,6 +41,7 @@ async def reference():
                 plane = ControlPlane(workspace, tools, children)
                 keys = plane.credentials
                 async with Api(plane.server, keys.ca_file, keys.admin_token, connections=16) as api:
+                    plane.start_etcd(tools)
                     await plane.start_api_server(api, SIMULATED.services)
                     yield Reference(api, workspace, tools, children)
             finally:
