@@ -1,0 +1,94 @@
+"""Traces every restart in a history back to a fault that the run injected."""
+
+from collections import Counter
+
+from tests.chaos.disturbances import RESTART
+from tests.chaos.hardware import CHIP, CRASH, NODE_FAULT, NODE_LOSS, SUB_HEALTH
+from tests.support.objects import attempt_of
+from tests.support.promises import is_live, is_spare, owner
+
+OF_HARDWARE = (CHIP, SUB_HEALTH, NODE_FAULT, NODE_LOSS)
+_EXPLAINED_BY = {
+    "CardUnhealthy": (CHIP,),
+    "NodeUnhealthy": (NODE_FAULT, NODE_LOSS),
+    "SubHealthFault": (SUB_HEALTH,),
+    "PodFailed": (CRASH,),
+    # The fault came between the decision and the bind.
+    "BindFailed": OF_HARDWARE,
+    # It came between the bind and the kubelet, or the device plugin's Allocate was cut short.
+    "PodRejected": (CHIP, RESTART),
+}
+
+
+class Causes:
+    """`reaction_seconds` is how long the operator may believe in a fault after its repair."""
+
+    def __init__(self, history, faults, reaction_seconds):
+        self._faults, self._reaction_seconds = faults, reaction_seconds
+        self._gangs, self._pods, self._seated_at = {}, {}, {}
+        self.incidents = Counter()
+        self.culprits = set()
+        """The faults that restarted a job."""
+        self.unexplained = []
+        for change in history:
+            if change.kind == "Gang":
+                self._see_gang(change.raw, change.seen_at)
+            elif change.kind == "Pod":
+                self._see_pod(change.raw, change.deleted)
+
+    def _see_gang(self, gang, now):
+        name, after = gang["metadata"]["name"], gang["status"]
+        before = self._gangs.get(owner(gang), after)
+        self._gangs[owner(gang)] = after
+        for seat in after["seats"]:
+            self._seated_at.setdefault(seat.get("podUID"), now)
+        known = {each["number"] for each in before["incidents"]}
+        for incident in (each for each in after["incidents"] if each["number"] not in known):
+            self.incidents[incident["cause"]] += 1
+            seats = [seat for seat in before["seats"] if seat["rank"] in incident["ranks"]]
+            if fault := self._culprit(incident, seats, now):
+                self.culprits.add(fault)
+            else:
+                self.unexplained.append(f"{name}: {incident['cause']}: {incident['message']}")
+        restarted = any(after[key] > before[key] for key in ("attempt", "replacements"))
+        if restarted and after["incidents"] == before["incidents"]:
+            self.unexplained.append(f"{name} restarted with no incident")
+
+    def _culprit(self, incident, seats, now):
+        """The latest fault of the right kind that lay under one of the pods while it sat there."""
+        kinds = _EXPLAINED_BY.get(incident["cause"], ())
+        suspects = (
+            fault
+            for fault in reversed(self._faults)
+            if fault.kind in kinds and fault.began <= now
+            for seat in seats
+            if self._lay_under(fault, seat)
+        )
+        return next(suspects, None)
+
+    def _lay_under(self, fault, seat):
+        uid = seat.get("podUID")
+        if not uid or fault.ended + self._reaction_seconds < self._seated_at[uid]:
+            return False
+        if fault.kind == CRASH:
+            name = self._pods.get(uid, {}).get("metadata", {}).get("name")
+            return fault.pod == name and fault not in self.culprits
+        if fault.kind == RESTART:
+            return True
+        return fault.node == seat["node"] and fault.chip in (None, *seat["chips"])
+
+    def _see_pod(self, pod, deleted):
+        """The run deletes no pod, so a running one may go only if its Gang has said so."""
+        meta = pod["metadata"]
+        old, self._pods[meta["uid"]] = self._pods.get(meta["uid"]), pod
+        was_running = old and is_live(old) and "deletionTimestamp" not in old["metadata"]
+        if not (was_running and (deleted or "deletionTimestamp" in meta)):
+            return
+        gang = self._gangs[owner(pod)]
+        seated = any(seat.get("podUID") == meta["uid"] for seat in gang["seats"])
+        if not (
+            attempt_of(pod) < gang["attempt"]
+            or meta["uid"] in gang["retiring"]
+            or (is_spare(pod) and not seated)
+        ):
+            self.unexplained.append(f"pod {meta['name']} was deleted with no incident")

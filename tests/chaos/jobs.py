@@ -1,0 +1,57 @@
+"""Seeded jobs that keep the cluster busy. Each may restart as often as it has to."""
+
+import itertools
+from functools import partial
+
+from piton_sandbox.pod import RUN_SECONDS, STOP_SECONDS
+from tests.support import objects
+from tests.support.live import JOBS
+
+_SHAPES = ((1, 1), (1, 2), (1, 4), (1, 8), (2, 8), (2, 8), (3, 8), (4, 8))
+_STRATEGIES = (None, "ignore", "graceExit", "forceExit", "hotSwitch")
+
+
+def random_job(random, name, longest_seconds):
+    pods, chips = random.choice(_SHAPES)
+    labels = random.choice((objects.FORCE, objects.GRACE)) | {"fault-retry-times": "1000"}
+    if strategy := random.choice(_STRATEGIES):
+        labels["subHealthyStrategy"] = strategy
+    if random.random() < 0.3:
+        labels["pod-rescheduling"] = "on"
+    behaviour = {
+        RUN_SECONDS: f"{random.uniform(0.3, 1) * longest_seconds:.1f}",
+        STOP_SECONDS: random.choice(("0.1", "0.1", "2")),
+    }
+    return objects.job(
+        name,
+        pods,
+        chips,
+        labels=labels,
+        annotations={"piton.sh/spare-nodes": "1"} if random.random() < 0.1 else {},
+        meta={"annotations": behaviour},
+    )
+
+
+class Jobs:
+    def __init__(self, cluster, random, longest_seconds):
+        self._cluster = cluster
+        self._jobs = (random_job(random, f"job-{n}", longest_seconds) for n in itertools.count())
+        self.outcomes = {}
+        """By name. None until the job has ended."""
+
+    async def one_after_another(self, until):
+        cluster = self._cluster
+        while not until.is_set():
+            job = next(self._jobs)
+            name = job["metadata"]["name"]
+            self.outcomes[name] = None
+            async with cluster.api_server_up:
+                await cluster.submit(job)
+            self.outcomes[name] = await cluster.until(partial(self._outcome, name), patience=None)
+            # A finished job that stays is rightly kept in memory, and would hide a leak.
+            async with cluster.api_server_up:
+                await cluster.api.delete(f"{JOBS}/{name}")
+
+    def _outcome(self, name):
+        state = objects.state_of(self._cluster.job(name))
+        return state if state in ("Succeeded", "Failed") else None
