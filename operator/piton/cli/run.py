@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from piton.cli.configuration import load_settings, setting_options
-from piton.cli.logs import start_logging
+from piton.cli.logs import log_loop_error, start_logging
 
 
 @click.command(params=list(setting_options()))
@@ -34,6 +34,8 @@ def run(config: Path | None, dry_run: bool, **flags: str | None) -> None:
     # Events make many short-lived dicts. Collecting after every 700 costs a third of the CPU.
     gc.set_threshold(50_000, 20, 100)
     try:
-        asyncio.run(operate(settings, dry_run=dry_run))
+        with asyncio.Runner() as runner:
+            runner.get_loop().set_exception_handler(log_loop_error)
+            runner.run(operate(settings, dry_run=dry_run))
     except CannotRunError as error:
         raise click.ClickException(str(error)) from None

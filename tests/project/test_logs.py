@@ -1,0 +1,41 @@
+"""What the operator's event loop may and may not put in the log."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from piton.cli.logs import log_loop_error
+
+
+@asynccontextmanager
+async def streaming(ends_slowly):
+    try:
+        yield
+    finally:
+        if ends_slowly:
+            await asyncio.sleep(0)
+
+
+async def watch(ends_slowly):
+    async with streaming(ends_slowly):
+        yield
+
+
+async def watch_with_a_bug():
+    try:
+        yield
+    finally:
+        raise RuntimeError("a bug")
+
+
+async def test_abandoned_watches_end_in_silence_and_a_bug_does_not(caplog):
+    # Many, because the order in which they are closed is chance.
+    watches = [watch_with_a_bug(), *(watch(n % 2) for n in range(200))]
+
+    async def abandon():
+        asyncio.get_running_loop().set_exception_handler(log_loop_error)
+        for each in watches:
+            await anext(each)
+
+    await asyncio.to_thread(asyncio.run, abandon())
+
+    assert [str(each.exc_info[1]) for each in caplog.records] == ["a bug"]
