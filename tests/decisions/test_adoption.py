@@ -63,6 +63,7 @@ JOBS = {
     "single pods restart": (job(labels=FORCE | {"pod-rescheduling": "on"}), ["n0", "n1"]),
     "a leader without chips": (CHIPLESS, ["n2", "n0", "n1"]),
     "no chips at all": (job(pods=3, chips=0), ["n2", "n0", "n1"]),
+    "unequal roles": (job(roles={"Master": role(1, 4), "Worker": role(1, 8)}), ["n0", "n1"]),
     "elastic": (job(annotations={"piton.sh/elastic": "true"}), ["n0", "n1"]),
     "a role key that is bad": (job(annotations={"yarn.memory": "lots"}), ["n0", "n1"]),
 }
@@ -227,3 +228,9 @@ def test_a_dry_run_covers_a_job_with_no_objects_yet():
     world = World(2)
     world.put(ASCEND_JOB, job())
     assert "Waiting" in forecast_of(world).text
+
+
+def test_a_dry_run_warns_of_a_job_that_would_fail():
+    world = inherit(job())
+    world.end_pod("train-worker-0", 1)
+    assert forecast_of(world).disturbs

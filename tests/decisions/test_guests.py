@@ -4,9 +4,12 @@ import pytest
 
 from piton.api.base import Key, format_time
 from piton.api.resources import CONFIG_MAP, GANG, POD, POD_GROUP, REPLICA_SET, STATEFUL_SET
+from piton.kube.files import write_table
+from piton.model.actions import Stamp, WriteTable
 from tests.support import guests, promises
 from tests.support.guests import VOLCANO_JOB, Hosting, pod, pod_group, reference, template
 from tests.support.objects import CHIP, FORCE
+from tests.support.world import World
 
 IN_GROUP = {"scheduling.k8s.io/group-name": "g"}
 BY_POD = FORCE | {"pod-rescheduling": "on"}
@@ -439,3 +442,19 @@ def test_only_pods_that_come_back_at_no_cost_are_moved_to_make_room():
     world.put(POD, pod("b-0", template(4), owner))
     world.wait(3).add("pinned", "x", 1, 4, on="n1").add("new", "y")
     assert list(world.wait(130).serving("b")) == ["b-0"]
+
+
+def test_an_owners_name_cannot_lead_to_another_jobs_table_file(tmp_path):
+    world = World(1, rank_table_directory=str(tmp_path))
+    owner = {
+        "apiVersion": "v1",
+        "kind": "X",
+        "name": "x/../b.train",
+        "uid": "u",
+        "controller": True,
+    }
+    volume = {"name": "ranktable", "emptyDir": {}}
+    world.put(POD, guests.pod("stray", guests.template(volumes=[volume]), owner))
+    assert list(world.wait(5).files) == ["podgroup-u"]
+    with pytest.raises(OSError, match="is not a name"):
+        write_table(str(tmp_path), WriteTable(Key("a", owner["name"]), "{}", Stamp("", 0)), print)

@@ -46,6 +46,7 @@
 - apiGroups: [scheduling.volcano.sh]
   resources: [podgroups]
   verbs: [get, list, watch, create, patch, delete]
+# podgroups/status is used only where the CRD has that subresource.
 - apiGroups: [scheduling.volcano.sh]
   resources: [podgroups/status, queues/status]
   verbs: [patch]

@@ -80,16 +80,14 @@ class RankTableStatus(BaseModel):
     status: str
 
 
-def members_in(text: str | bytes) -> frozenset[tuple[str, str, str]] | None:
-    """Each pod address, chip and rank of a completed table, however its writer laid it out."""
+def members_in(text: str | bytes) -> frozenset[tuple[str, str]] | None:
+    """Each pod address and chip of a completed table, however its writer numbered them."""
     try:
         servers = RankTable.model_validate_json(text).server_list
     except ValidationError:
         return None
     return frozenset(
-        (server.container_ip, each.device_id, each.rank_id)
-        for server in servers
-        for each in server.device
+        (server.container_ip, each.device_id) for server in servers for each in server.device
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from piton.api.base import Key, merged
+from piton.api.gang import Phase
 from piton.api.resources import ASCEND_JOB, EVENT, POD, POD_GROUP
 from piton.decide.gangs import every_gang, in_turn, plan_gang
 from piton.decide.groups import plan_missing_group
@@ -25,7 +26,7 @@ from piton.policy.jobs.conditions import FAILED, SPEC_ACCEPTED
 class Forecast(NamedTuple):
     text: str
     disturbs: bool
-    """A pod that has its node would be deleted."""
+    """A pod that has its node would be deleted, or the job would fail."""
 
 
 def forecasts(view: View, now: float) -> dict[str, Forecast]:
@@ -76,7 +77,8 @@ def _told(view: View, plan: Plan) -> Forecast:
     listed = ", ".join(f"{verb} {count(number, kind)}" for (verb, kind), number in writes.items())
     doomed = (a.key for a in plan.actions if isinstance(a, Delete) and a.resource == POD)
     disturbs = any(pod and pod.occupies_node for pod in map(view.pods.get, doomed))
-    return Forecast(" ".join([*said, f"Piton would {listed}."]), disturbs)
+    fails = plan.gang is not None and plan.gang.phase is Phase.FAILED
+    return Forecast(" ".join([*said, f"Piton would {listed}."]), disturbs or fails)
 
 
 def _verdicts(plan: Plan) -> Iterator[str]:

@@ -42,7 +42,7 @@ def admit(ledger: Ledger, roster: Roster) -> Step:
 
 def place(ledger: Ledger, roster: Roster) -> Step:
     if already_bound := [pod for pod in roster.current if pod.node]:
-        return _adopt(ledger, roster, already_bound)
+        return _seat_as_found(ledger, roster, already_bound)
     if outdated := _outdated(roster):
         return Step(roster, actions=tuple(delete_as_seen(POD, pod.meta) for pod in outdated))
 
@@ -124,7 +124,7 @@ def _retry_at(roster: Roster) -> float:
     return status.incidents[-1].detected_at + pause
 
 
-def _adopt(ledger: Ledger, roster: Roster, bound: Sequence[Pod]) -> Step:
+def _seat_as_found(ledger: Ledger, roster: Roster, bound: Sequence[Pod]) -> Step:
     """Pods were bound without a record here: by another scheduler, or the Gang was deleted."""
     seated = out_of_line(roster).changed(seats=tuple(map(seat_of, bound)))
     # A guest's pods may have been serving for weeks. The missing ones join them.

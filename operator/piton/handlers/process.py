@@ -9,12 +9,12 @@ import kopf
 import tenacity
 
 from piton.api import names
-from piton.api.crds import definitions
-from piton.api.resources import DEFINITION, GANG, WATCHED, Resource
+from piton.api.resources import GANG, WATCHED, Resource
 from piton.api.settings import Settings
 from piton.handlers.probes import serving
 from piton.handlers.watches import kopf_settings, register_watches
-from piton.kube.client import ApiError, Client, NoClusterError, connect, retrying
+from piton.kube.client import ApiError, Client, NoClusterError, connect
+from piton.kube.definition import apply_definition
 from piton.loops.leader import Replica
 from piton.loops.mirror import Mirror
 from piton.model.view import View
@@ -30,7 +30,8 @@ async def operate(settings: Settings, *, dry_run: bool = False) -> None:
     try:
         async with connect() as client:
             if not dry_run:
-                await _apply_own_definition(client)
+                with suppress(ApiError):  # The check that follows says it better.
+                    await apply_definition(client, overwrite=False)
             # A dry run comes before anything is installed.
             watched = await _check_cluster(client, optional=[GANG] if dry_run else [])
             await _run(client, View(settings), watched, dry_run=dry_run)
@@ -39,25 +40,6 @@ async def operate(settings: Settings, *, dry_run: bool = False) -> None:
         while isinstance(first, BaseExceptionGroup):
             first = first.exceptions[0]
         raise CannotRunError(str(first)) from None
-
-
-async def _apply_own_definition(client: Client) -> None:
-    """Helm never upgrades a CRD, and an old one would drop the fields that we store."""
-    definition = definitions()["gangs.yaml"]
-    path = DEFINITION.path(name=definition["metadata"]["name"])
-    with suppress(ApiError):
-        stored = await client.call_once("GET", path)
-        if stored["spec"]["versions"] == definition["spec"]["versions"]:
-            return
-    try:
-        await retrying(client.call_once)(
-            "PATCH", path, definition, "apply", fieldManager=names.FIELD_MANAGER, force="true"
-        )
-    except ApiError as error:
-        if not error.transient:
-            logger.warning(
-                "Could not apply the Gang CRD, so apply crds/ after each upgrade: %s", error
-            )
 
 
 # A CRD that was applied a moment ago takes a moment to be served.

@@ -18,6 +18,8 @@ def write_table(root: str, action: WriteTable, insist: Callable[[], None]) -> No
     to make.
     """
     directory = Path(root) / f"{action.key.namespace}.{action.key.name}"
+    if directory.parent != Path(root):
+        raise OSError(f"{action.key.name} is not a name")
     # Pods can write to this storage too, and must not be able to point us elsewhere.
     if directory.is_symlink():
         raise OSError(f"{directory} is a symbolic link")

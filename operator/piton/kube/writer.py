@@ -188,6 +188,7 @@ class Writer:
         if action.grace_seconds is not None:
             options["gracePeriodSeconds"] = action.grace_seconds
         if action.unconfirmed:
+            self._insist()
             self._sink.abandon(action.uid)
         try:
             reply = await self._write("DELETE", path, options)

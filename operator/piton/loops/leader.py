@@ -5,6 +5,7 @@ import logging
 import time
 
 from piton.kube.client import ApiError, Client
+from piton.kube.definition import apply_definition
 from piton.kube.election import Election, LeadershipLostError
 from piton.kube.writer import Writer
 from piton.loops.base import Loop
@@ -65,8 +66,7 @@ class Replica:
         view, mirror = self._view, self._mirror
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._election.keep())
-            # Listed after winning, so the view has every write of the leader before us.
-            while not await self._relist():  # noqa: ASYNC110
+            while not await self._get_ready():  # noqa: ASYNC110
                 await asyncio.sleep(_RELIST_PAUSE_SECONDS)
             await mirror.is_current.wait()
             self._begin_term()
@@ -76,6 +76,15 @@ class Replica:
                 tasks.create_task(loop.run(mirror.is_current, timed))
                 loop.review_all()
             logger.info("Piton is ready: %d nodes, %d jobs", len(view.nodes), len(view.jobs))
+
+    async def _get_ready(self) -> bool:
+        try:
+            await apply_definition(self._client, overwrite=True)
+        except ApiError as error:
+            logger.warning("Could not apply the Gang CRD yet: %s", error)
+            return False
+        # Listed after winning, so the view has every write of the leader before us.
+        return await self._relist()
 
     def _begin_term(self) -> None:
         view, mirror = self._view, self._mirror

@@ -64,9 +64,14 @@ class Mirror:
 
     def lost_nodes(self, action: Action) -> set[str]:
         """Those under the Gang that the action writes. Every eviction begins with that write."""
-        gang = self._view.gangs.get(action.key) if action.resource == GANG else None
-        nodes, now = {seat.node for seat in gang.status.seats} if gang else (), time.time()
-        return {name for name in nodes if self._view.liveness.lost(name, now)}
+        if action.resource != GANG:
+            return set()
+        view, now = self._view, time.time()
+        # A gang that is being adopted has pods, and no seats yet.
+        nodes = {pod.node for pod in view.pods.of_group(action.key).values() if pod.node}
+        if gang := view.gangs.get(action.key):
+            nodes.update(seat.node for seat in gang.status.seats)
+        return {name for name in nodes if view.liveness.lost(name, now)}
 
     def bound(self, bind: Bind) -> None:
         self._intake.bound(bind, time.time())

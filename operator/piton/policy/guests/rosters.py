@@ -127,9 +127,12 @@ def _is_a_jobs(view: View, group: Key) -> bool:
 
 
 def _stored(view: View, group: Group) -> GangStatus | None:
-    """A Gang may be left from an earlier job of the same name."""
+    """A Gang may be left from an earlier job of the same name. Its pods show if it is not."""
     gang = view.gangs.get(group.meta.key)
-    return gang.status if gang and gang.meta.controlled_by(gang_owner(group).uid) else None
+    if not gang or gang.meta.controlled_by(gang_owner(group).uid):
+        return gang.status if gang else None
+    pods = view.pods.of_group(group.meta.key)
+    return gang.status if any(seat.pod_uid in pods for seat in gang.status.seats) else None
 
 
 def _known_as(
@@ -144,7 +147,9 @@ def _known_as(
         labelled = (pod.meta.labels.get(key, "") for pod in pods[:1] for key in keys)
         return owner, next(filter(_DNS_NAME.fullmatch, labelled), status.workload or name)
     its_only_group = sizing.is_automatic(group) or name == f"{owner.name}-{owner.uid}"
-    return owner, owner.name if its_only_group else name
+    # Nothing checks an owner reference's name, and this one goes into a path.
+    is_a_name = all(map(_DNS_NAME.fullmatch, owner.name.split(".")))
+    return owner, owner.name if its_only_group and is_a_name else name
 
 
 def _workload(

@@ -1,7 +1,8 @@
 """How large a job may be. Each limit is far above real use, and is checked before any work."""
 
-import json
 from collections.abc import Iterator
+
+from pydantic_core import to_json
 
 from piton.model.records import Job
 from piton.policy.jobs.invalid import InvalidJobError
@@ -29,10 +30,10 @@ def _problems(job: Job) -> Iterator[str]:
         field = f"spec.replicaSpecs.{name[:64]}"
         if _is_deeper_than(role, MOST_LEVELS):
             yield f"{field} is nested more than {MOST_LEVELS} levels deep. No pod needs that."
-        if (size := len(json.dumps(role))) > MOST_TEMPLATE_BYTES:
+        if (size := len(to_json(role))) > MOST_TEMPLATE_BYTES:
             yield _too_large(f"{field}.template", size, MOST_TEMPLATE_BYTES)
         pods = role.get("replicas") if isinstance(role, dict) else None
-        if isinstance(pods, int) and MOST_POD_BYTES_IN_ALL < pods * size <= MOST_REPLICAS * size:
+        if isinstance(pods, int) and pods <= MOST_REPLICAS and pods * size > MOST_POD_BYTES_IN_ALL:
             where = f"{field}.template, copied to {pods} pods,"
             yield _too_large(where, pods * size, MOST_POD_BYTES_IN_ALL)
 

@@ -1,0 +1,31 @@
+"""Our own CRD. Helm never upgrades one, and an old one would drop the fields that we store."""
+
+import logging
+
+from piton.api import names
+from piton.api.crds import definitions
+from piton.api.resources import DEFINITION
+from piton.kube.client import ApiError, Client, retrying
+
+logger = logging.getLogger(__name__)
+
+
+async def apply_definition(client: Client, *, overwrite: bool) -> None:
+    """Only a leader overwrites it, so that an older standby cannot undo an upgrade."""
+    definition = definitions()["gangs.yaml"]
+    path = DEFINITION.path(name=definition["metadata"]["name"])
+    try:
+        try:
+            stored = await client.call("GET", path)
+            if not overwrite or stored["spec"]["versions"] == definition["spec"]["versions"]:
+                return
+        except ApiError as error:
+            if error.code != 404:
+                raise
+        await retrying(client.call_once)(
+            "PATCH", path, definition, "apply", fieldManager=names.FIELD_MANAGER, force="true"
+        )
+    except ApiError as error:
+        if error.transient:
+            raise
+        logger.warning("Could not apply the Gang CRD, so apply crds/ after each upgrade: %s", error)
