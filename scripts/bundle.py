@@ -21,7 +21,7 @@ BASE_PYTHON = re.search(r"BASE_IMAGE=python:(3\.\d+)", (ROOT / "Dockerfile").rea
 MACHINES = ("x86_64", "aarch64")
 # Up to glibc 2.28, which openEuler 20.03 has. Pip does not infer the older tags from the newest.
 PLATFORMS = ("manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 29)))
-COPIED = ("Dockerfile", "constraints.txt", "LICENSE", "docs/install.md")
+COPIED = ("Dockerfile", "constraints.txt", "LICENSE")
 
 
 def pip(failure: str, *args: str | Path) -> None:
@@ -82,7 +82,8 @@ def main(output: Path, python: str) -> None:
     archive = output / f"{NAME}-bundle.tar.gz"
     with tempfile.TemporaryDirectory() as scratch:
         bundle = Path(scratch, NAME)
-        shutil.copytree(ROOT / "crds", bundle / "crds")
+        for directory in ("crds", "docs"):
+            shutil.copytree(ROOT / directory, bundle / directory)
         for name in COPIED:
             shutil.copy(ROOT / name, bundle)
         pack(ROOT / "charts" / "piton", bundle / f"{NAME}.tgz")

@@ -14,6 +14,20 @@ CRDS, CHART = ROOT / "crds", ROOT / "charts" / "piton"
 _TYPES = {str: "string", int: "integer", bool: "boolean", list: "array", dict: "object"}
 # Maps whose keys are the user's own.
 _OPEN = ("resources", "labels", "nodeSelector")
+_AMOUNTS = {"type": "object"}
+_NARROWER = {
+    # YAML reads 1.10 as 1.1, so such a tag must be quoted.
+    "tag": {"type": ["string", "integer"]},
+    "pullPolicy": {"enum": ["Always", "IfNotPresent", "Never"]},
+    "port": {"minimum": 1024, "maximum": 65535},
+    "hostPath": {"pattern": "^(/.*)?$"},
+    "nodeSelector": {"additionalProperties": {"type": "string"}},
+    "resources": {
+        "properties": {"requests": _AMOUNTS, "limits": _AMOUNTS},
+        "additionalProperties": False,
+    },
+    **{name: {"minimum": 0} for name in ("replicas", "runAsUser", "runAsGroup")},
+}
 HEADER = "# Generated from operator/piton/api by `make crds`. Do not edit.\n"
 
 
@@ -32,7 +46,6 @@ def values_schema() -> str:
     fields["useClusterInfoManager"] = {"enum": ["auto", "true", "false", True, False]}
     fields["nslbVersion"] = {"enum": ["1.0", "2.0", 1, 2]}
     schema["properties"]["settings"] |= {"properties": fields}
-    schema["properties"]["image"]["properties"]["tag"]["type"] = ["string", "number"]
     schema["properties"]["global"] = {"type": "object"}
     text = json.dumps(schema | {"definitions": settings["$defs"]}, indent=1)
     return text.replace("#/$defs/", "#/definitions/") + "\n"
@@ -43,7 +56,7 @@ def _schema_of(default, name=""):
     if isinstance(default, dict) and name not in _OPEN:
         properties = {key: _schema_of(value, key) for key, value in default.items()}
         schema |= {"properties": properties, "additionalProperties": False}
-    return schema
+    return schema | _NARROWER.get(name, {})
 
 
 if __name__ == "__main__":

@@ -3,21 +3,41 @@
 from collections import Counter
 
 from tests.chaos.disturbances import RESTART
-from tests.chaos.hardware import CHIP, CRASH, NODE_FAULT, NODE_LOSS, SUB_HEALTH
+from tests.chaos.hardware import CHIP, CRASH, NODE_FAULT, NODE_LOSS, SUB_HEALTH, Fault
 from tests.support.objects import attempt_of
-from tests.support.promises import is_live, is_spare, owner
+from tests.support.promises import is_live, is_ready, is_spare, owner
 
 OF_HARDWARE = (CHIP, SUB_HEALTH, NODE_FAULT, NODE_LOSS)
+MISJUDGED = "live node marked not Ready"
+# After an API server restart, kube-controller-manager can take this long to see node leases again.
+_MISJUDGING_SECONDS = 120
 _EXPLAINED_BY = {
     "CardUnhealthy": (CHIP,),
-    "NodeUnhealthy": (NODE_FAULT, NODE_LOSS),
+    "NodeUnhealthy": (NODE_FAULT, NODE_LOSS, MISJUDGED),
     "SubHealthFault": (SUB_HEALTH,),
     "PodFailed": (CRASH,),
     # The fault came between the decision and the bind.
-    "BindFailed": OF_HARDWARE,
+    "BindFailed": (*OF_HARDWARE, MISJUDGED),
     # It came between the bind and the kubelet, or the device plugin's Allocate was cut short.
     "PodRejected": (CHIP, RESTART),
 }
+
+
+def misjudged_nodes(history, outages, faults):
+    """What an API server restart does to nodes. To Piton they are not Ready like any other."""
+    found, open_by_node = [], {}
+    for change in (each for each in history if each.kind == "Node"):
+        node, at = change.raw["metadata"]["name"], change.seen_at
+        if is_ready(change.raw):
+            if fault := open_by_node.pop(node, None):
+                fault.ended = at
+            continue
+        follows = any(0 <= at - each.began < _MISJUDGING_SECONDS for each in outages)
+        losses = (each for each in faults if (each.kind, each.node) == (NODE_LOSS, node))
+        is_lost = any(each.began <= at <= each.ended + 1 for each in losses)
+        if follows and not is_lost and node not in open_by_node:
+            found.append(open_by_node.setdefault(node, Fault(MISJUDGED, node, None, None, at)))
+    return found
 
 
 class Causes:

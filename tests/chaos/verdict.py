@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from dataclasses import replace
 
-from tests.chaos.causes import OF_HARDWARE, Causes
+from tests.chaos.causes import MISJUDGED, OF_HARDWARE, Causes, misjudged_nodes
 from tests.chaos.hardware import CRASH
 from tests.chaos.memory import LONG_ENOUGH_SECONDS
 from tests.chaos.recording import gaps, in_order
@@ -18,9 +18,10 @@ class Verdict:
     def __init__(self, record, reaction_seconds=REACTION_SECONDS):
         self._record, clear = record, record.clock.at
         history = [each._replace(seen_at=clear(each.seen_at)) for each in in_order(record.history)]
+        self._misjudged = misjudged_nodes(in_order(record.history), record.outages, record.faults)
         faults = [
             replace(each, began=clear(each.began), ended=clear(each.ended))
-            for each in (*record.outages, *record.faults)
+            for each in (*record.outages, *self._misjudged, *record.faults)
         ]
         self._hardware = [each for each in record.faults if each.kind in OF_HARDWARE]
         self.causes = Causes(history, faults, reaction_seconds)
@@ -80,6 +81,8 @@ class Verdict:
             "Pod crashes",
             f"{crashes}, {sum(each.kind == CRASH for each in culprits)} restarted a job",
         )
+        costly = sum(each.kind == MISJUDGED for each in culprits)
+        yield "Nodes misjudged", f"{len(self._misjudged)} by Kubernetes, {costly} restarted a job"
         yield "Incidents", _tally(self.causes.incidents)
         yield "Quarantines", f"{record.releases} released"
         yield "Disturbances", _tally(record.disturbances)

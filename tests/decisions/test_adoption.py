@@ -222,12 +222,13 @@ def test_a_dry_run_foretells_an_eviction_for_as_long_as_its_cause_lasts():
 def test_a_dry_run_names_what_piton_would_not_accept():
     world = inherit(job(run_policy={"ttlSecondsAfterFinished": -1}))
     assert "ttlSecondsAfterFinished" in forecast_of(world).text
+    assert forecast_of(world).disturbs
 
 
 def test_a_dry_run_covers_a_job_with_no_objects_yet():
     world = World(2)
     world.put(ASCEND_JOB, job())
-    assert "Waiting" in forecast_of(world).text
+    assert "Waiting for the job's pods" in forecast_of(world).text
 
 
 def test_a_dry_run_warns_of_a_job_that_would_fail():

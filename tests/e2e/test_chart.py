@@ -57,16 +57,26 @@ async def test_the_chart_carries_every_crd(sandbox):
 
 async def test_the_optional_objects_render(sandbox):
     extras = (f"{each}.enabled=true" for each in ("serviceMonitor", "alerts", "dashboard"))
-    values = ",".join([*extras, "image.registry=r.example"])
-    text = await sandbox.helm("template", "piton", CHART, "--set", values)
+    values = ",".join([*extras, "image.registry=r.example/"])
+    tag = ("--set-json", "image.tag=20261225")
+    text = await sandbox.helm("template", "piton", CHART, "--set", values, *tag)
     by_kind = {each["kind"]: each for each in yaml.safe_load_all(text) if each}
     assert by_kind["PrometheusRule"]["spec"]["groups"][0]["rules"]
     assert {"ServiceMonitor", "PodDisruptionBudget", "PriorityClass"} <= by_kind.keys()
-    assert "r.example/piton:0.1.0" in text
+    assert "r.example/piton:20261225" in text
 
 
 @pytest.mark.parametrize(
-    "value", ["settings.nodeLostSecond=1", "settings.evictionPolicy=any", "replica=1"]
+    "value",
+    [
+        "settings.nodeLostSecond=1",
+        "settings.evictionPolicy=any",
+        "replica=1",
+        "image.pullPolicy=never",
+        "port=70000",
+        "resources.limit=1",
+        "settings.rankTableDirectory=/t",
+    ],
 )
 async def test_a_wrong_value_is_refused_by_name(sandbox, value):
     with pytest.raises(SandboxError, match=value.partition("=")[0].rpartition(".")[2]):

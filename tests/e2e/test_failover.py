@@ -110,3 +110,9 @@ async def test_a_late_intent_cannot_take_chips_that_have_gone_to_another(cluster
     pods = (each.raw for each in cluster.history if each.kind == "Pod")
     ours = (pod for pod in pods if pod["metadata"]["name"] != "rival")
     assert {attempt_of(pod) for pod in ours if node_of(pod)} == {1}
+
+
+async def test_a_run_from_a_workstation_stands_by_for_the_installed_operator(cluster, sandbox):
+    env = {"KUBECONFIG": str(sandbox.kubeconfig), "PITON_NAMESPACE": ""}
+    async with standing_by(sandbox, env=env) as visitor:
+        assert "Lease piton-system/piton" in visitor.log.read_text()

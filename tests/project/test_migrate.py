@@ -49,7 +49,15 @@ def test_the_values_keep_what_volcano_did_and_name_what_is_left_out(wrapped, tmp
     assert load_settings(config, {}).grace_over_time == 600
 
 
-@pytest.mark.parametrize(("text", "why"), [("{", "is not YAML"), ("[]", "no configurations entry")])
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("{", "is not YAML"),
+        ("[]", "no configurations entry"),
+        ("configurations: 5", "no configurations entry"),
+        ("a: 2020-13-45", "is not YAML"),
+    ],
+)
 def test_a_wrong_file_is_refused(text, why):
     result = migrate(text)
     assert (result.exit_code, why in result.stderr) == (1, True)

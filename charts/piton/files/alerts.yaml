@@ -8,11 +8,11 @@ groups:
         annotations:
           summary: No replica of Piton leads, so no job starts or recovers.
       - alert: PitonIsBlind
-        expr: piton_view_current == 0 and piton_leader == 1
+        expr: piton_view_current == 0
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Piton's watches are silent, so it does nothing. Look at the API server.
+          summary: A replica's watches are silent, so it can do nothing. Look at the API server.
       - alert: PitonApiErrors
         # Conflicts and missing objects are routine.
         expr: sum(rate(piton_api_errors_total{code!~"404|409"}[5m])) > 0.1

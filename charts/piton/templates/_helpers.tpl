@@ -9,6 +9,13 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* A values file's numbers are floats, which would be printed with an exponent. */}}
+{{- define "piton.image" -}}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
+{{- with .Values.image.registry }}{{ trimSuffix "/" . }}/{{ end -}}
+{{ .Values.image.repository }}:{{ kindIs "string" $tag | ternary $tag (int64 $tag) }}
+{{- end }}
+
 {{/* The user's settings, over those that follow from other values. */}}
 {{- define "piton.settings" -}}
 {{- $settings := dict "listen" (printf ":%d" (int .Values.port)) "logFormat" "json" -}}
@@ -20,6 +27,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end -}}
 {{- if or .Values.rankTables.claimName .Values.rankTables.hostPath -}}
 {{- $_ := set $settings "rankTableDirectory" "/user/mindx-dl/ranktable" -}}
+{{- end -}}
+{{- if and .Values.settings.rankTableDirectory (not (or $settings.rankTableDirectory .Values.volumeMounts)) -}}
+{{- fail "settings.rankTableDirectory needs a volume. Set rankTables.claimName or rankTables.hostPath." -}}
 {{- end -}}
 {{- range $key, $value := .Values.settings -}}
 {{- $_ := set $settings $key $value -}}

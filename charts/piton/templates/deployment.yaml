@@ -48,7 +48,7 @@ spec:
       tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
       containers:
         - name: piton
-          image: "{{ with .Values.image.registry }}{{ . }}/{{ end }}{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: "{{ include "piton.image" . }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [piton, run, --config, /etc/piton/settings.yaml]
           # So that kubectl describe shows why it would not start.

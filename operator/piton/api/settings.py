@@ -64,7 +64,7 @@ class Settings(BaseSettings):
     )
 
     namespace: str = Field("", pattern=r"^[a-z0-9-]{0,63}$")
-    """Where the Lease is kept. Default: the pod's namespace in a cluster, else default."""
+    """Where the Lease is kept. Default: the pod's namespace, else where one is, else default."""
     scheduler_name: str = Field(names.VOLCANO_SCHEDULER, min_length=1)
     """The schedulerName that Piton answers to."""
     node_selector: Annotated[dict[str, str], NoDecode, BeforeValidator(_from_pairs)] = {}

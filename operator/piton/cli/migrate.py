@@ -9,7 +9,6 @@ import yaml
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel, to_snake
 
-from piton.api.base import first_problem
 from piton.api.settings import REFUSED, Settings
 
 _CONFIGURATION = "volcano-scheduler.conf"
@@ -34,9 +33,12 @@ def migrate_settings(file: IO[bytes]) -> None:
     volcano-scheduler.conf in it.
     """
     configuration = _configuration(file)
-    entries = (each for each in configuration.get("configurations") or () if isinstance(each, dict))
+    listed = configuration.get("configurations")
+    entries = (
+        (each for each in listed if isinstance(each, dict)) if isinstance(listed, list) else ()
+    )
     params = next(
-        (each.get("arguments") for each in entries if each.get("name") == "init-params"), None
+        (each.get("arguments") or {} for each in entries if each.get("name") == "init-params"), None
     )
     if not isinstance(params, dict):
         raise click.ClickException("the file has no configurations entry named init-params")
@@ -49,9 +51,11 @@ def migrate_settings(file: IO[bytes]) -> None:
 def _configuration(file: IO[bytes]) -> dict[str, Any]:
     try:
         found = yaml.safe_load(file)
+        if isinstance(found, dict) and isinstance(found.get("items"), list):
+            found = next((each for each in found["items"] if _CONFIGURATION in str(each)), None)
         if isinstance(found, dict) and isinstance(found.get("data"), dict):
             found = yaml.safe_load(str(found["data"].get(_CONFIGURATION, "")))
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise click.ClickException(
             f"the file is not YAML: {' '.join(str(error).split())}"
         ) from None
@@ -61,7 +65,7 @@ def _configuration(file: IO[bytes]) -> dict[str, Any]:
 def _settings(params: dict[str, object]) -> Iterator[tuple[str, object]]:
     yield "defaultSubHealthyStrategy", "ignore"
     for key, if_absent in _FLAGS.items():
-        on = str(params[key]).lower() == "true" if key in params else if_absent
+        on = params[key] in (True, "true") if key in params else if_absent
         # Piton can go on without ClusterD, which Volcano could not.
         yield _name(key), "auto" if on and key == "useClusterInfoManager" else on
     for key in (each for each in params if each not in _FLAGS):
@@ -71,6 +75,8 @@ def _settings(params: dict[str, object]) -> Iterator[tuple[str, object]]:
             )
         elif key not in _NEVER_ZERO or str(params[key]) != "0":
             yield from _checked(key, str(params[key]))
+        else:
+            click.echo(f"Left out {key}: Volcano reads 0 as the default.", err=True)
 
 
 def _checked(key: str, text: str) -> Iterator[tuple[str, object]]:
@@ -78,7 +84,7 @@ def _checked(key: str, text: str) -> Iterator[tuple[str, object]]:
     try:
         value = getattr(Settings.model_validate({field: text}), field)
     except ValidationError as error:
-        click.echo(f"Left out {key}, so its default counts: {first_problem(error)}.", err=True)
+        click.echo(f"Left out {key}, so its default counts: {error.errors()[0]['msg']}.", err=True)
     else:
         yield _name(key), json.loads(text) if key == _LEVELS else value
 

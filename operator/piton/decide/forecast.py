@@ -26,7 +26,7 @@ from piton.policy.jobs.conditions import FAILED, SPEC_ACCEPTED
 class Forecast(NamedTuple):
     text: str
     disturbs: bool
-    """A pod that has its node would be deleted, or the job would fail."""
+    """The job would fail, go unwatched or be deleted, or lose a pod that has its node."""
 
 
 def forecasts(view: View, now: float) -> dict[str, Forecast]:
@@ -40,7 +40,7 @@ def forecasts(view: View, now: float) -> dict[str, Forecast]:
             plans[roster.key] = replace(plan, stages=own.stages + plan.stages)
         plans |= {key: plan_missing_group(view, key, now) for key in keys - plans.keys()}
         return {
-            names.get(key) or job_name(view, key): _told(view, plan)
+            names.get(key) or job_name(view, key): _told(view, key, plan)
             for key, plan in plans.items()
             if plan.stages
         }
@@ -66,19 +66,26 @@ def taken_over(view: View, now: float) -> Iterator[dict[Key, Plan]]:
         yield plans
 
 
-def _told(view: View, plan: Plan) -> Forecast:
+def _told(view: View, key: Key, plan: Plan) -> Forecast:
     said = list(_verdicts(plan))
     if status := plan.gang:
-        if status.last_incident:
-            said.append(f"{status.last_incident.action}. {status.last_incident.message}")
-        said.append(f"{status.phase}. {status.message}")
+        incident = status.last_incident
+        said.append(f"{incident.action}. {incident.message}" if incident else status.message)
         said += [status.unhandled_fault.message] if status.unhandled_fault else []
-    writes = Counter(_named(each) for each in plan.actions if each.resource != EVENT)
-    listed = ", ".join(f"{verb} {count(number, kind)}" for (verb, kind), number in writes.items())
-    doomed = (a.key for a in plan.actions if isinstance(a, Delete) and a.resource == POD)
-    disturbs = any(pod and pod.occupies_node for pod in map(view.pods.get, doomed))
-    fails = plan.gang is not None and plan.gang.phase is Phase.FAILED
-    return Forecast(" ".join([*said, f"Piton would {listed}."]), disturbs or fails)
+    pods = [pod for pod in view.pods.of_group(key).values() if pod.occupies_node]
+    deleted = {each.key: each.resource for each in plan.actions if isinstance(each, Delete)}
+    if expires := ASCEND_JOB in deleted.values():
+        said.append("It has ended, and is past its ttlSecondsAfterFinished.")
+    if unwatched := bool(pods and not status and view.is_to_run(key)):
+        said.append("Its pods would run on, but no fault under them would be handled.")
+    objects = {(*_named(each), each.key) for each in plan.actions if each.resource != EVENT}
+    writes = sorted(Counter((verb, kind) for verb, kind, _ in objects).items())
+    listed = ", ".join(f"{verb} {count(number, kind)}" for (verb, kind), number in writes)
+    fails = status is not None and status.phase is Phase.FAILED
+    stops = any(deleted.get(pod.meta.key) == POD for pod in pods)
+    return Forecast(
+        " ".join([*said, f"Piton would {listed}."]), expires or unwatched or fails or stops
+    )
 
 
 def _verdicts(plan: Plan) -> Iterator[str]:

@@ -15,6 +15,7 @@ from piton.handlers.probes import serving
 from piton.handlers.watches import kopf_settings, register_watches
 from piton.kube.client import ApiError, Client, NoClusterError, connect
 from piton.kube.definition import apply_definition
+from piton.kube.election import usual_namespace
 from piton.loops.leader import Replica
 from piton.loops.mirror import Mirror
 from piton.model.view import View
@@ -71,7 +72,8 @@ async def _check_cluster(client: Client, optional: list[Resource]) -> list[Resou
 
 async def _run(client: Client, view: View, watched: list[Resource], *, dry_run: bool) -> None:
     registry, mirror = kopf.OperatorRegistry(), Mirror(view, await client.release(), watched)
-    replica, stop = Replica(client, view, mirror), asyncio.Event()
+    namespace = view.settings.namespace or await usual_namespace(client)
+    replica, stop = Replica(client, view, mirror, namespace), asyncio.Event()
     living: list[asyncio.Task[None]] = []
     register_watches(registry, mirror)
 

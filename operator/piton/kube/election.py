@@ -26,6 +26,20 @@ class LeadershipLostError(Exception):
     pass
 
 
+async def usual_namespace(client: Client) -> str:
+    """A run from a workstation must stand against the installed replicas, not lead beside them."""
+    if client.own_namespace == "default":
+        with suppress(ApiError):
+            named = await client.call(
+                "GET", LEASE.path(), fieldSelector=f"metadata.name={LEASE_NAME}"
+            )
+            latest = max(
+                named["items"], key=lambda each: each["spec"].get("renewTime", ""), default=None
+            )
+            return str(latest["metadata"]["namespace"]) if latest else "default"
+    return client.own_namespace
+
+
 class Election:
     def __init__(self, client: Client, namespace: str) -> None:
         self._client = client

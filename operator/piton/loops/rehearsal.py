@@ -40,4 +40,10 @@ def _say_what_is_new(view: View, said: dict[str, Forecast]) -> dict[str, Forecas
         if said.get(job) != forecast:
             level = logging.WARNING if forecast.disturbs else logging.INFO
             logger.log(level, "%s: %s", job, forecast.text, extra={"job": job})
+    if (tally := _tally(latest)) != _tally(said):
+        logger.info("Piton would write for %d jobs, and disturb %d of them", *tally)
     return latest
+
+
+def _tally(by_job: dict[str, Forecast]) -> tuple[int, int]:
+    return len(by_job), sum(each.disturbs for each in by_job.values())
