@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo demo-training test test-e2e test-rest test-cluster chaos bundle lint bench crds
+.PHONY: demo demo-training test test-e2e test-rest test-cluster chaos bundle lint bench bench-others crds
 
 demo: $(INSTALLED)
 	@$(BIN)/python scripts/demo.py
@@ -44,7 +44,9 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
-	@$(BIN)/python -m benchmarks.start_and_recover $(ARGS)
+	@$(BIN)/python -m benchmarks $(ARGS)
+
+bench-others: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.decisions
 	@$(BIN)/python -m benchmarks.failover
 	@$(BIN)/python -m benchmarks.sharing

@@ -4,10 +4,10 @@ NAME = "bench"
 _MOUNTS = ("code", "data", "output", "driver", "add-ons", "localtime", "reset-config")
 
 
-def _template():
+def template(name=NAME):
     apart = {
         "labelSelector": {
-            "matchExpressions": [{"key": "job-name", "operator": "In", "values": [NAME]}]
+            "matchExpressions": [{"key": "job-name", "operator": "In", "values": [name]}]
         },
         "topologyKey": "kubernetes.io/hostname",
     }
@@ -18,15 +18,15 @@ def _template():
         "image": "example.com/language-model:1",
         "command": ["/bin/bash", "-c", "cd /job/code && exec bash scripts/pretrain.sh"],
         "env": [
-            {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
-            for name, path in from_fields.items()
+            {"name": variable, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+            for variable, path in from_fields.items()
         ],
         "ports": [
-            {"name": name, "containerPort": port}
-            for name, port in {"ascendjob-port": 2222, "ttp": 8000, "taskd": 9601}.items()
+            {"name": use, "containerPort": port}
+            for use, port in {"ascendjob-port": 2222, "ttp": 8000, "taskd": 9601}.items()
         ],
         "resources": {"requests": chips, "limits": chips},
-        "volumeMounts": [{"name": name, "mountPath": f"/job/{name}"} for name in _MOUNTS],
+        "volumeMounts": [{"name": each, "mountPath": f"/job/{each}"} for each in _MOUNTS],
     }
     return {
         "spec": {
@@ -39,22 +39,25 @@ def _template():
             },
             "containers": [container],
             "volumes": [
-                {"name": name, "hostPath": {"path": f"/data/training/shared/{NAME}/{name}"}}
-                for name in _MOUNTS
+                {"name": each, "hostPath": {"path": f"/data/training/shared/{name}/{each}"}}
+                for each in _MOUNTS
             ],
         }
     }
 
 
-def job(pods):
+def job(pods, name=NAME, labels=None):
+    roles = {"Master": 1, "Worker": pods - 1}
+    labels = {"framework": "pytorch", "fault-scheduling": "force"} | (labels or {})
     return {
         "apiVersion": "mindxdl.gitee.com/v1",
         "kind": "AscendJob",
-        "metadata": {"name": NAME, "labels": {"framework": "pytorch", "fault-scheduling": "force"}},
+        "metadata": {"name": name, "labels": labels},
         "spec": {
             "replicaSpecs": {
-                "Master": {"replicas": 1, "template": _template()},
-                "Worker": {"replicas": pods - 1, "template": _template()},
+                role: {"replicas": replicas, "template": template(name)}
+                for role, replicas in roles.items()
+                if replicas
             }
         },
     }

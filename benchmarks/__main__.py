@@ -1,0 +1,92 @@
+"""Piton, the floor and the peer on one sandbox, which grows from 20 nodes to 5,000."""
+
+import argparse
+import asyncio
+import sys
+from pathlib import Path
+
+from benchmarks import full_cluster, gangs, reactions, small_jobs
+from benchmarks.chart import chart
+from benchmarks.results import Results, verdicts
+from piton_sandbox import Sandbox, Timing
+
+PARTS = ("react", "jobs", "gang", "load", "replace", "growth", "full")
+FEW_NODES, SMALL_JOBS = 20, 100
+# On two cores, 5,000 nodes that renewed their leases every 10 s would be the whole load.
+_TIMING = Timing(lease_seconds=600)
+
+
+class Run:
+    def __init__(self, sandbox, args):
+        self._sandbox, self._args, self._nodes = sandbox, args, []
+        self.results = Results()
+
+    async def _repeat(self, part, nodes, measure, *arguments, rounds=None, **options):
+        if part in self._args.parts:
+            await self._grow_to(nodes)
+            for _ in range(rounds or self._args.rounds):
+                await measure(self._sandbox, self.results, *arguments, **options)
+
+    async def _grow_to(self, nodes):
+        if nodes > len(self._nodes):
+            print(f"{nodes:,} nodes", flush=True)
+            self._nodes += await self._sandbox.add_nodes(nodes - len(self._nodes))
+
+    async def _starts(self, part, size, *, recover=False, peer_rounds=None):
+        # The kubelets' own writes would hide the difference.
+        with self._sandbox.hold_kubelets():
+            nodes = size + recover
+            await self._repeat(part, nodes, gangs.start_and_recover, size, recover=recover)
+            await self._repeat(part, nodes, gangs.start_the_peer, size, rounds=peer_rounds)
+
+    async def measure(self):
+        gang, large, held = self._args.pods, self._args.nodes, self._sandbox.hold_kubelets
+        with held():
+            await self._repeat("react", FEW_NODES, reactions.when_idle, FEW_NODES, rounds=1)
+        await self._repeat("replace", FEW_NODES, gangs.replace_one_pod, FEW_NODES // 2)
+        with held():
+            await self._repeat("jobs", SMALL_JOBS, small_jobs.measure, SMALL_JOBS)
+        await self._starts("growth", large // 10)
+        await self._starts("gang", gang, recover=True)
+        with held():
+            await self._repeat(
+                "load", gang + 3 * reactions.VICTIMS, reactions.under_load, gang, rounds=1
+            )
+        await self._repeat("replace", gang + 1, gangs.replace_one_pod, gang, rounds=1)
+        with held():
+            await self._repeat("react", large, reactions.when_idle, large, rounds=1)
+        await self._starts("growth", large, peer_rounds=1)
+        idle = (self._nodes, large // 5, self._args.idle_seconds)
+        await self._repeat("full", large, full_cluster.measure, *idle, rounds=1)
+
+
+async def measure(args):
+    async with Sandbox(progress=print, timing=_TIMING) as sandbox:
+        run = Run(sandbox, args)
+        await run.measure()
+    return run.results
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--pods", type=int, default=1024, help="of the large job")
+    parser.add_argument("--nodes", type=int, default=5000, help="at the end")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--idle-seconds", type=int, default=300, help="300 takes in one resync")
+    parser.add_argument("--chart", type=Path, help="write an SVG of time against size here")
+    args = parser.parse_args()
+    results = asyncio.run(measure(args))
+
+    sizes = {"small": args.nodes // 10, "gang": args.pods, "large": args.nodes, "jobs": SMALL_JOBS}
+    judged = list(verdicts(results, few=FEW_NODES, **sizes))
+    print("", *results.samples(), sep="\n")
+    print("", "| Measure | Reached | At most | Holds |", "|---|---|---|---|", *judged, sep="\n")
+    if args.chart:
+        args.chart.write_text(chart(results, [sizes[each] for each in ("small", "gang", "large")]))
+    if not all(each.holds for each in judged):
+        sys.exit("Some targets are missed.")
+
+
+if __name__ == "__main__":
+    main()

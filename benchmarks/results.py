@@ -1,0 +1,93 @@
+"""The samples of one run, and the table that holds them against their targets."""
+
+import statistics
+from collections import defaultdict
+from typing import NamedTuple
+
+from benchmarks.rig import Cost
+
+
+class Results:
+    def __init__(self):
+        self.seconds, self._costs = defaultdict(list), defaultdict(list)
+
+    def add(self, measure, who, seconds, cost=None):
+        self.seconds[measure, who].append(seconds)
+        self._costs[measure] += [cost] if cost else []
+        print(f"  {measure}, {who}: {_time(seconds)} {_spent(cost) if cost else ''}", flush=True)
+
+    def has(self, measure, who="Piton"):
+        return (measure, who) in self.seconds
+
+    def median(self, measure, who="Piton"):
+        return statistics.median(self.seconds[measure, who])
+
+    def cost(self, measure):
+        return Cost(*map(statistics.median, zip(*self._costs[measure], strict=True)))
+
+    def samples(self):
+        yield "| Measure | Who | Median (lowest to highest) | The operator's cost |"
+        yield "|---|---|---|---|"
+        for (measure, who), times in self.seconds.items():
+            spread = f"{_time(min(times))} to {_time(max(times))}" if times[1:] else "one run"
+            cost = _spent(self.cost(measure)) if who == "Piton" and self._costs[measure] else ""
+            yield f"| {measure} | {who} | {_time(self.median(measure, who))} ({spread}) | {cost} |"
+
+
+class Verdict(NamedTuple):
+    measure: str
+    figure: float
+    limit: float
+
+    @property
+    def holds(self):
+        return self.figure <= self.limit
+
+    def __str__(self):
+        figure = f"{self.figure:.0f}" if self.figure > 99 else f"{self.figure:.3g}"
+        return f"| {self.measure} | {figure} | {self.limit} | {'yes' if self.holds else 'no'} |"
+
+
+def verdicts(results, *, few, small, gang, large, jobs):
+    """Of the measures that were taken. The arguments are the sizes at which they were."""
+    median, cost = results.median, results.cost
+
+    def ratio(measure, other="floor"):
+        return median(measure) / median(measure, other)
+
+    if results.has(start := f"start {gang}"):
+        yield Verdict(f"Submit to bound, {gang:,} pods: times the floor", ratio(start), 1.5)
+        yield Verdict("The same: times the peer", ratio(start, "peer"), 1)
+        yield Verdict("Fault to rebound: times the floor", ratio(f"recover {gang}"), 1.5)
+    if results.has(idle := f"evict {few}"):
+        yield Verdict("Fault to first eviction: round trips", ratio(idle, "round trip"), 10)
+        if results.has(on_many := f"evict {large}"):
+            growth = median(on_many) / median(idle)
+            yield Verdict(f"The same on {large:,} nodes: times that on {few}", growth, 2)
+    if results.has(busy := f"evict beside {gang}"):
+        yield Verdict(f"The same while {gang:,} pods start: times a bare watcher", ratio(busy), 3)
+    if results.has(one := f"replace {gang}"):
+        # Two watches race, so a status may be written once more or less.
+        limit = int(cost(f"replace {few // 2}").writes) + 2
+        yield Verdict(f"Writes to replace one pod of {gang:,}", cost(one).writes, limit)
+    if results.has(many := f"{jobs} jobs"):
+        yield Verdict(f"{jobs} one-pod jobs: times the floor", ratio(many), 1.5)
+    if results.has(big := f"start {large}") and results.has(little := f"start {small}"):
+        what = f"{large:,} pods against {small}"
+        yield Verdict(f"{what}: times the time", median(big) / median(little), 12)
+        yield Verdict(f"{what}: times the CPU", cost(big)[0] / cost(little)[0], 12)
+    if results.has("idle"):
+        load = 100 * cost("idle").cpu_seconds / median("idle")
+        yield Verdict("Full cluster: peak MiB", cost("idle").peak_mib, 600)
+        yield Verdict("Full cluster, idle: percent of a core", load, 5)
+        yield Verdict("Full cluster, idle: writes", cost("idle").writes, 0)
+        rounds = cost("unchanged reports").placements
+        yield Verdict("Rounds of placement for 100 unchanged reports", rounds, 0)
+
+
+def _time(seconds):
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+
+
+def _spent(cost):
+    return f"{cost.cpu_seconds:.1f} CPU s, {cost.peak_mib:.0f} MiB, {cost.calls:,.0f} calls"
