@@ -188,12 +188,6 @@ class PodStatus(Wire):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
 
-class PodObject(Wire):
-    metadata: ObjectMeta
-    spec: PodSpec
-    status: PodStatus = PodStatus()
-
-
 class NodeSpec(Wire):
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()

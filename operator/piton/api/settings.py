@@ -84,7 +84,7 @@ class Settings(BaseSettings):
     init_stability: int = Field(3, ge=0)
     """Ticks after a start in which nobody is evicted for sharing and no node is written off."""
     scheduling_rate_ms: int = Field(60_000, ge=100)
-    """The epoch: how often every gang is looked at, whether or not anything has changed."""
+    """The epoch: how often every gang is looked at, unless nothing at all has changed."""
     scheduling_ratio: int = Field(1, gt=0)
     """Every Nth epoch is a rebalance, in which jobs may be moved to make room."""
     publish_rate_ms: int = Field(30_000, ge=0)
@@ -139,7 +139,7 @@ class Settings(BaseSettings):
     """Shared storage to write rank tables to, such as /user/mindx-dl/ranktable. Default: none."""
     bind_timeout_seconds: int = Field(120, gt=0)
     """A gang that is not bound whole in this time is rolled back."""
-    resync_seconds: int = Field(120, gt=0)
+    resync_seconds: int = Field(300, gt=0)
     """How often every object is listed again, to repair what a watch missed."""
     listen: str = Field("", pattern=r"^([^ ]*:[0-9]{1,5})?$")
     """Serve /metrics, /readyz and /healthz here, like :8080 or 127.0.0.1:8080. Default: no port."""

@@ -1,7 +1,7 @@
 """What a decision asks for. Every action is safe to repeat."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from piton.api.base import Json, Key, ObjectMeta
@@ -110,6 +110,14 @@ class Plan:
     """The Gang as the plan leaves it. Its seats count as taken from now on."""
     wants_room: bool = False
     """Decide again when anything changes about the room in the cluster."""
+    is_urgent: bool = False
+    """It begins to stop pods for a new incident."""
+    reports: Stage = ()
+    """Those of its actions that only tell people, and that the next plan would have again."""
+
+    def postponing_reports(self, until: float) -> "Plan":
+        stages = ((each for each in stage if each not in self.reports) for stage in self.stages)
+        return replace(self, stages=staged(*stages), wake_at=earliest(self.wake_at, until))
 
     @property
     def actions(self) -> list[Action]:

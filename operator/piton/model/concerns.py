@@ -41,19 +41,33 @@ class Concerns:
         self._view = view
         self._changes = Changes()
         self._clusterd_was_alive = False
+        self._stirred = False
+        """Something has changed in this epoch."""
+        self._aged_until = 0.0
 
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
+        self._stirred |= bool(changes.gangs or changes.jobs or changes.room)
         return changes
 
     def tick(self, now: float) -> None:
         """Notice what no event announces."""
         view, settings = self._view, self._view.settings
-        self._changes.epoch |= view.epochs.tick(now)
+        if view.epochs.tick(now):
+            # With nothing new since the last look, only preemption's own clock can matter.
+            self._changes.epoch |= self._stirred or settings.preemption
+            self._stirred = False
+            self._wake_aged_nodes(now)
         if now >= view.epochs.stable_at:
             patience = settings.node_stability * settings.tick_seconds
             self._changes.room |= view.liveness.write_off(now - patience)
         self._review_clusterd(now)
+
+    def _wake_aged_nodes(self, now: float) -> None:
+        since, self._aged_until = self._aged_until, now
+        for node in self._view.nodes:
+            if any(since <= at < now for at in self._view.ages_of_reports(node.name, now)):
+                self._wake_node(node.name)
 
     def _review_clusterd(self, now: float) -> None:
         """It dies by saying nothing."""
@@ -72,6 +86,7 @@ class Concerns:
         if old and old.occupies_node and not (new and new.occupies_node):
             self._view.pods.note_release(old, now)
         if _footprint(old) != _footprint(new):
+            self._view.of_occupancy.clear()
             self._changes.room = self._changes.queues = True
 
     def node_changed(self, old: Node | None, new: Node | None, now: float) -> None:
@@ -119,6 +134,8 @@ class Concerns:
         if old and new and old.status.start_time != new.status.start_time:
             # Failure windows count from it.
             self._changes.gangs.add(new.group)
+        if old and not _is_active(new):
+            self._view.blueprints.pop(old.meta.key, None)
         if old and not new:
             self._workload_left(old.meta.key)
 
@@ -171,7 +188,9 @@ class Concerns:
     def queue_changed(self, old: Any, new: Any, _: float) -> None:
         self._changes.queues = True
         before, after = (each and (each.spec, each.rules, each.state) for each in (old, new))
-        self._changes.room |= before != after
+        if before != after:
+            self._view.of_occupancy.clear()
+            self._changes.room = True
 
     def owned_changed(self, old: Any, new: Any, _: float) -> None:
         for each in filter(None, (old, new)):
@@ -213,6 +232,7 @@ class Concerns:
             self._wake_guests(each.group for each in self._view.replica_sets.revisions_of(own))
 
     def _wake_node(self, node: str) -> None:
+        self._view.of_occupancy.clear()
         self._changes.nodes.add(node)
         self._changes.gangs.update(pod.group for pod in self._view.pods.on_node(node) if pod.group)
         self._changes.room = self._changes.queues = True

@@ -1,9 +1,9 @@
 """Who has which chip. Derived afresh for each round of decisions, never kept as a counter."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Set
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 from piton.api.base import Key
@@ -56,12 +56,19 @@ class Ledger:
         self._reserved: Mapping[str, str] | None = None
         self._for_the_round: dict[object, Any] = {}
         self._until_changed: dict[object, Any] = {}
+        self._sieved: dict[tuple[int, frozenset[str]], list[Node]] = {}
 
     def once(self, derive: Callable[["Ledger"], _T]) -> _T:
         """What is worked out at most once in a round, whatever is decided in it."""
         if derive not in self._for_the_round:
             self._for_the_round[derive] = derive(self.actual)
         return cast(_T, self._for_the_round[derive])
+
+    def lasting(self, key: object, derive: Callable[[], _T]) -> _T:
+        """What is kept over rounds, until a node, a Queue or a pod on a node changes."""
+        if key not in (known := self.view.of_occupancy):
+            known[key] = derive()
+        return cast(_T, known[key])
 
     def derived(self, derive: Callable[["Ledger"], _T]) -> _T:
         """What is worked out again after each decision that takes or frees room."""
@@ -79,6 +86,11 @@ class Ledger:
         other._reserved = None if reserving_anew else self.fences.reserved
         other._supposed, other.gone = {**self._supposed, **statuses}, self.gone | gone
         return other
+
+    def close(self) -> None:
+        """What it has derived refers back to it, and would be freed only by a full collection."""
+        self._for_the_round.clear()
+        vars(self).clear()
 
     def look_again_at(self, when: float | None) -> None:
         if when is not None and when > self.now:
@@ -101,8 +113,11 @@ class Ledger:
             self.__dict__.pop("_binds_in_flight", None)
         if plan.stages and _room_taken(before) != _room_taken(plan.gang):
             self._until_changed.clear()
-            for derived in ("statuses", "fences", "_claims_by_node"):
+            for derived in ("fences", "_claims_by_node"):
                 self.__dict__.pop(derived, None)
+            known = self.__dict__.pop("statuses", {})
+            if gang in known and plan.gang and not plan.gang.is_over:
+                self.__dict__["statuses"] = known | {gang: plan.gang}
 
     def room(self, node: Node, gang: Key, leaving: Container[str] = ()) -> Room:
         """The node without this gang's claims and `leaving` pods, which are the gang's to use."""
@@ -148,10 +163,17 @@ class Ledger:
         return room
 
     def nodes_with_idle(self, chips: int, leaving: Set[str] = frozenset()) -> list[Node]:
-        """A quick first sieve. On a busy cluster it leaves few nodes to make a room of."""
+        """A quick first sieve, by name. On a busy cluster it leaves few to make a room of."""
+        if (chips, sieve := frozenset(leaving)) not in self._sieved:
+            idle = self.lasting(_idle_chips, partial(_idle_chips, self))
+            freed = self._nodes_under(self.gone | leaving)
+            self._sieved[chips, sieve] = [n for n, free in idle if free >= chips or n.name in freed]
+        return self._sieved[chips, sieve]
 
-        idle, freed = self.once(_idle_chips), self._nodes_under(self.gone | leaving)
-        return [node for node, count in idle if count >= chips or node.name in freed]
+    def claimed_chips(self) -> dict[str, int]:
+        """By node: how many chips belong to seats that no bound pod fills yet."""
+        claims = self._claims_by_node.items()
+        return {node: len({chip for c in each for chip in c.seat.chips}) for node, each in claims}
 
     def _nodes_under(self, uids: Set[str]) -> set[str | None]:
         return set(map(self.once(_nodes_by_pod).get, uids)) if uids else set()
@@ -160,13 +182,16 @@ class Ledger:
         going = {uid for uid in tenancy.uids if uid in leaving or uid in self.gone}
         return Tenancy(pod for pod in tenancy.pods if pod.uid not in going) if going else tenancy
 
-    def occupants(self, gang: Key, leaving: Container[str] = ()) -> Iterator[tuple[Pod, str]]:
-        """Every pod that is on a node or, unless it is this gang's, has a seat on one."""
-        for pod in self.view.pods:
+    def occupants(
+        self, gang: Key, leaving: Container[str] = (), nodes: Collection[str] | None = None
+    ) -> Iterator[tuple[Pod, str]]:
+        """Every pod that is on one of the nodes or, unless it is this gang's, has a seat on one."""
+        pods, claims = self.view.pods, self._claims_by_node
+        for pod in pods if nodes is None else (pod for n in nodes for pod in pods.on_node(n)):
             if pod.occupies_node and pod.uid not in leaving and pod.uid not in self.gone:
                 yield pod, pod.node
-        for node, claims in self._claims_by_node.items():
-            yield from ((claim.pod, node) for claim in claims if claim.pod and claim.gang != gang)
+        for node in claims if nodes is None else nodes:
+            yield from ((c.pod, node) for c in claims.get(node, ()) if c.pod and c.gang != gang)
 
     def status_of(self, gang: Key) -> GangStatus | None:
         if gang in self._supposed:
@@ -254,7 +279,8 @@ class Ledger:
 
 def _idle_chips(ledger: Ledger) -> list[tuple[Node, int]]:
     tenancy = ledger.view.pods.tenancy
-    return [(n, len(n.inventory.keys() - tenancy(n.name).used)) for n in ledger.view.our_nodes()]
+    nodes = sorted(ledger.view.our_nodes(), key=lambda node: node.name)
+    return [(node, len(node.inventory.keys() - tenancy(node.name).used)) for node in nodes]
 
 
 def _nodes_by_pod(ledger: Ledger) -> dict[str, str]:

@@ -8,8 +8,9 @@ from typing import NamedTuple, Self
 from piton.api import core, names
 from piton.api.base import Json, Key, ObjectMeta
 from piton.model.chips import parse_chip_list, slice_group
-from piton.model.demand import Demand, demand_of
+from piton.model.demand import Demand
 from piton.model.slices import TEMPLATES, Slice
+from piton.model.specs import read_spec
 
 
 class Ending(NamedTuple):
@@ -63,25 +64,27 @@ class Pod:
 
     @classmethod
     def parse(cls, raw: Json, now: float) -> Self:
-        pod = core.PodObject.model_validate(raw)
+        meta = ObjectMeta.model_validate(raw["metadata"])
+        status = core.PodStatus.model_validate(raw.get("status") or {})
+        spec, demand = read_spec(raw, meta)
         return cls(
-            meta=pod.metadata,
-            demand=demand_of(pod.spec, pod.metadata.namespace, pod.metadata.labels, pod.status),
-            node=pod.spec.node_name,
-            phase=pod.status.phase,
-            ip=pod.status.pod_ip,
-            scheduler=pod.spec.scheduler_name,
-            priority=pod.spec.priority,
-            priority_class=pod.spec.priority_class_name,
-            preempts=pod.spec.preemption_policy != "Never",
-            gates=tuple(gate["name"] for gate in raw["spec"].get("schedulingGates") or ()),
+            meta=meta,
+            demand=demand,
+            node=raw["spec"].get("nodeName") or "",
+            phase=status.phase,
+            ip=status.pod_ip,
+            scheduler=spec.scheduler_name,
+            priority=spec.priority,
+            priority_class=spec.priority_class_name,
+            preempts=spec.preemption_policy != "Never",
+            gates=tuple(gate["name"] for gate in spec.scheduling_gates),
             task_index=_task_index(raw["spec"]),
             table_volumes=tuple(filter(_may_hold_table, raw["spec"].get("volumes") or ())),
-            unscheduled=_unscheduled(pod.status),
-            grace_seconds=pod.spec.termination_grace_period_seconds,
-            ending=_ending(pod.status),
-            restarts=_restarts(pod, now),
-            failed_at=now if pod.status.phase == "Failed" else None,
+            unscheduled=_unscheduled(status),
+            grace_seconds=spec.termination_grace_period_seconds,
+            ending=_ending(status),
+            restarts=_restarts(spec, status, now),
+            failed_at=now if status.phase == "Failed" else None,
         )
 
     def bound_to(self, node: str, annotations: Mapping[str, str]) -> Self:
@@ -100,6 +103,10 @@ class Pod:
     @cached_property
     def uid(self) -> str:
         return self.meta.uid
+
+    @cached_property
+    def controller_uid(self) -> str:
+        return owner.uid if (owner := self.meta.controller) else ""
 
     @property
     def ended(self) -> bool:
@@ -129,7 +136,7 @@ class Pod:
     def is_leader(self) -> bool:
         return names.JOB_ROLE in self.meta.labels
 
-    @property
+    @cached_property
     def is_spare(self) -> bool:
         return self.meta.annotations.get(names.POD_TYPE) == "backup"
 
@@ -253,10 +260,10 @@ def _lifetime(ended: core.Terminated) -> float | None:
     return ended.finished_at - ended.started_at if ended.finished_at and ended.started_at else None
 
 
-def _restarts(pod: core.PodObject, now: float) -> Restarts:
+def _restarts(spec: core.PodSpec, status: core.PodStatus, now: float) -> Restarts:
     """A log shipper that crashes is not the job failing."""
-    preparing = (each.name for each in pod.spec.init_containers if each.restart_policy != "Always")
-    vital, status = {names.MAIN_CONTAINER, *preparing}, pod.status
+    preparing = (each.name for each in spec.init_containers if each.restart_policy != "Always")
+    vital = {names.MAIN_CONTAINER, *preparing}
     every = (*status.container_statuses, *status.init_container_statuses)
     containers = [each for each in every if each.name in vital]
     if not (total := sum(each.restart_count for each in containers)):

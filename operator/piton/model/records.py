@@ -45,7 +45,7 @@ class Job:
         status = AscendJobStatus.model_validate(raw.get("status") or {})
         return cls(meta_of(raw), raw.get("spec") or {}, status)
 
-    @property
+    @cached_property
     def group(self) -> Key:
         return Key(self.meta.namespace, f"{self.meta.name}-{self.meta.uid}")
 
@@ -60,7 +60,7 @@ class Job:
             block_owner_deletion=True,
         )
 
-    @property
+    @cached_property
     def waits_for_a_node(self) -> bool:
         return any(each.reason == NO_NODE_TO_MEASURE for each in self.status.conditions)
 

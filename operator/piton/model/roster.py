@@ -192,6 +192,13 @@ class Roster:
         return sorted(unbound, key=lambda each: self.turn_of(each[1])[0])
 
     @property
+    def is_newcomer(self) -> bool:
+        """No node is kept for it, and it passes no fence that another gang would not."""
+        status, revision = self.status, self.guest.revision if self.guest else 0
+        favoured = status.claims or status.earmarks or status.is_recovering or status.rolling
+        return not favoured and revision <= 1
+
+    @property
     def is_settled(self) -> bool:
         """It runs, and no pod is on its way in or out."""
         status = self.status

@@ -1,6 +1,7 @@
 """Everything that Piton knows about the cluster. Decisions read it; `Intake` writes it."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from piton.api import names
@@ -72,6 +73,10 @@ class View:
         self._health: dict[str, _Assessed] = {}
         self.rosters: dict[Key, Any] = {}
         """By group, the version of its pods and the roster that was last made of them."""
+        self.blueprints: dict[Key, Any] = {}
+        """By job, what its author wrote and the blueprint that was last made of that."""
+        self.of_occupancy: dict[object, Any] = {}
+        """What has been worked out since a node, a Queue or a pod on a node last changed."""
         self.in_flight: dict[Key, Plan] = {}
         """Gang plans that are being carried out."""
         self.refusals: dict[Key, Refusal] = {}
@@ -92,8 +97,8 @@ class View:
         return bool(job and not job.finished and not job.meta.terminating)
 
     def pods_of(self, job: Job) -> list[Pod]:
-        named = self.pods.of_group(job.group).values()
-        return [pod for pod in named if pod.meta.controlled_by(job.meta.uid)]
+        named, uid = self.pods.of_group(job.group).values(), job.meta.uid
+        return [pod for pod in named if pod.controller_uid == uid]
 
     def rules_of(self, group: Group) -> Rules:
         """A gang may outlive its Queue."""
@@ -119,12 +124,16 @@ class View:
         if not (known and known.node is node and known.since <= now < known.until) or (
             known.clusterd_alive != alive
         ):
-            reports = (*self.reports_of(node.name), *(self.relayed(node.name, now) or ()))
-            ages = ages_at(filter(None, reports), self.settings.health_stale_seconds)
+            ages = self.ages_of_reports(node.name, now)
             until = min((at for at in ages if at >= now), default=math.inf)
             known = _Assessed(node, alive, now, until, self._assess(node, now))
             self._health[node.name] = known
         return known.health
+
+    def ages_of_reports(self, node: str, now: float) -> Iterator[float]:
+        """The times at which the node's health may change with no new report."""
+        reports = (*self.reports_of(node), *(self.relayed(node, now) or ()))
+        return ages_at(filter(None, reports), self.settings.health_stale_seconds)
 
     def forget_health(self, node: str | None = None) -> None:
         """Of one node, or of all."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_NAMED = 3
+NAMED = 3
 _QUOTED_LENGTH = 64
 
 
@@ -11,10 +11,13 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}" + ("" if number == 1 else "s")
 
 
-def first_few(items: Iterable[str], separator: str = ", ", limit: int = _NAMED) -> str:
+def first_few(
+    items: Iterable[str], separator: str = ", ", limit: int = NAMED, total: int = 0
+) -> str:
     """A message must stay readable on a cluster of thousands."""
     listed = list(items)
-    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
+    more = max(total, len(listed)) - limit
+    rest = f" and {more} more" if more > 0 else ""
     return separator.join(listed[:limit]) + rest
 
 

@@ -126,11 +126,11 @@ def _members(roster: Roster) -> list[_Member] | Notice:
     size = len(roster.seated) if is_all_for_now else roster.terms.replicas
     if roster.status.phase is not Phase.RUNNING or roster.retiring or len(pods) < max(size, 1):
         return WAITING
+    if not all(pod.ip for pod in pods if pod.demand.units):
+        return WAITING
     members = []
     for pod in sorted((pod for pod in pods if pod.demand.units), key=lambda pod: pod.rank or 0):
         text = pod.meta.annotations.get(names.DEVICE_CONFIGURATION, "")
-        if not pod.ip:
-            return WAITING
         if not text and not pod.demand.chips:
             message = f"Waiting for the device plugin to describe the vNPU of pod {pod.name}."
             return WAITING.model_copy(update={"message": message})

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from piton.api import names
 from piton.api.terms import Keys, Placement
@@ -33,11 +33,10 @@ def accept(view: View, job: Job) -> Accepted:
     group = view.groups.get(job.group)
     last_good = group.terms.keys if group and group.terms else {}
     has_run = adoption.has_run(view, job)
-    settings = adoption.settings_for(view.settings, adopted=adoption.is_adopted(view, job))
     keys, reported = written_keys(job), dict[tuple[str, str], BadKey]()
     while True:
         if not (bad := list(malformed(keys))):
-            blueprint = validate(job, settings, keys)
+            blueprint = _validated(view, job, keys)
             if not (bad := list(_conflicts(blueprint))):
                 break
         for each in bad:
@@ -50,6 +49,17 @@ def accept(view: View, job: Job) -> Accepted:
             keys = _with(keys, each, earlier)
     blueprint, unmeasured = with_requests(view, blueprint.at_instances())
     return Accepted(blueprint, list(reported.values()), unmeasured)
+
+
+def _validated(view: View, job: Job, keys: Keys) -> Blueprint:
+    """Again only after an edit, not after each change of its status or its pods."""
+    meta, adopted = job.meta, adoption.is_adopted(view, job)
+    written = meta.uid, meta.labels, meta.annotations, job.spec, keys, adopted
+    known, blueprint = view.blueprints.get(meta.key, (None, None))
+    if known != written:
+        blueprint = validate(job, adoption.settings_for(view.settings, adopted=adopted), keys)
+        view.blueprints[meta.key] = written, blueprint
+    return cast(Blueprint, blueprint)
 
 
 def usable_blueprint(view: View, roster: Roster) -> Blueprint | None:

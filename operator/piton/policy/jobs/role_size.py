@@ -21,6 +21,8 @@ _NO_SCHEDULE = ("NoSchedule", "NoExecute")
 
 def with_requests(view: View, blueprint: Blueprint) -> tuple[Blueprint, str]:
     """Also returns why `max` cannot be measured yet, if it cannot."""
+    if not any(map(_wanted, blueprint.roles)):
+        return blueprint, ""
     roles, problem = [], ""
     for role in blueprint.roles:
         wanted = _wanted(role)

@@ -15,7 +15,7 @@ from piton.policy.placement.census import Census
 from piton.policy.placement.fit import NOT_SELECTED, fit
 from piton.policy.placement.mounts import Mounts
 from piton.policy.placement.needs import Needs, Objection, Offer
-from piton.policy.placement.neighbours import Company, Neighbours
+from piton.policy.placement.neighbours import Company, Neighbours, neighbourhood
 
 
 class Draft:
@@ -31,7 +31,8 @@ class Draft:
         """By pod UID."""
         self._origin = (ledger, gang, pods, needs, nodes)
         self._history: list[tuple[Pod, Seat]] = []
-        self._neighbours = Neighbours(ledger.view, pods, ledger.occupants(gang, leaving))
+        near = ledger.occupants(gang, leaving, neighbourhood(ledger, pods, nodes))
+        self._neighbours = Neighbours(ledger.view, pods, near)
         self._census = Census(ledger.view, pods, ledger.occupants(gang, leaving))
         self._mounts = Mounts(ledger, pods, ledger.occupants(gang, leaving))
 

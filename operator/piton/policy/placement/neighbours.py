@@ -6,6 +6,7 @@ from functools import partial
 
 from piton.api.base import Key
 from piton.model.demand import PodTerm
+from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.selectors import matches
@@ -80,6 +81,31 @@ class Neighbours:
             sought=self._sought.get(demand.affinity, set()),
             may_go_first=all(self._selects(term, pod) for term in demand.affinity),
         )
+
+
+def neighbourhood(ledger: Ledger, gang: Sequence[Pod], nodes: Sequence[Node]) -> set[str] | None:
+    """The nodes whose pods could keep the gang off these. None is every node."""
+    if 2 * len(nodes) > len(ledger.view.nodes) or any(pod.demand.affinity for pod in gang):
+        return None
+    keys = {term.topology_key for pod in gang for term in pod.demand.anti_affinity}
+    near = {node.name for node in nodes}
+    for key in keys | ledger.once(_guarding_keys) if nodes else ():
+        if key not in (domains := ledger.once(_domains)):
+            domains[key] = {}
+            for node in ledger.view.nodes:
+                domains[key].setdefault(node.labels.get(key), []).append(node.name)
+        for domain in {node.labels[key] for node in nodes if key in node.labels}:
+            near.update(domains[key].get(domain, ()))
+    return near
+
+
+def _guarding_keys(ledger: Ledger) -> set[str]:
+    return {term.topology_key for pod in ledger.view.pods for term in pod.demand.anti_affinity}
+
+
+def _domains(_: Ledger) -> dict[str, dict[str | None, list[str]]]:
+    """By label and value, the names of nodes."""
+    return {}
 
 
 def term_selects(view: View, term: PodTerm, pod: Pod) -> bool:

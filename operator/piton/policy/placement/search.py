@@ -9,18 +9,19 @@ from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.roster import Roster
+from piton.policy.placement.crowd import Crowd
 from piton.policy.placement.fit import usable_chips
 from piton.policy.placement.history import habits_of, pinned
 from piton.policy.placement.mixing import by_kind, mixture
 from piton.policy.placement.needs import Needs, needs_of
 from piton.policy.placement.network.plan import lay_out
 from piton.policy.placement.network.trespass import lawful_scopes, trespass
+from piton.policy.placement.ranking import EXTRA_NODES, likeliest_nodes
 from piton.policy.placement.trial import Habits, Place, Trial
 from piton.policy.sharing.limits import affordable, too_many_nodes
 
 _MOST_ORDERS = 6
 _MOST_PINS = 16
-_EXTRA_LIKELY_NODES = 8
 
 
 def seat_gang(
@@ -39,16 +40,31 @@ def seat_gang(
     """
     habits = habits_of(ledger, roster, blamed) if leanings is None else Habits({}, leanings)
     moving = {pod.uid for pod in pods if pod.node}
-    scopes = [ledger.nodes_with_idle(min(pod.demand.chips for pod in pods), moving)]
+    idle = ledger.nodes_with_idle(min(pod.demand.chips for pod in pods), moving)
+    is_plain, likeliest = _is_plain(ledger, roster, pods), None
     if leanings is not None:
         # Any place will do if the gang leans to it, so the likeliest few are tried first.
-        likeliest = sorted(scopes[0], key=lambda node: (leanings.get(node.name, 0), node.name))
-        scopes.insert(0, likeliest[: 2 * len(pods) + _EXTRA_LIKELY_NODES])
-    scopes += [ledger.view.our_nodes()] if to_explain else []
-    for nodes in {len(scope): scope for scope in scopes}.values():
+        leaning = sorted(idle, key=lambda node: leanings.get(node.name, 0)) if leanings else idle
+        likeliest = leaning[: 2 * len(pods) + EXTRA_NODES]
+    elif is_plain and not (moving or habits.seats or habits.leanings):
+        likeliest = likeliest_nodes(ledger, roster, pods, needs)
+    scopes = [likeliest] if likeliest and len(likeliest) < len(idle) else []
+    scopes.append(idle)
+    if to_explain and not is_plain and len(every := ledger.view.our_nodes()) > len(idle):
+        scopes.append(every)
+    for nodes in scopes:
         if (trial := _seat_among(nodes, ledger, roster, pods, needs, habits)).complete:
             break
+    if to_explain and is_plain:
+        trial.crowd = Crowd(ledger, roster, min(pod.demand.chips for pod in pods))
     return trial
+
+
+def _is_plain(ledger: Ledger, roster: Roster, pods: Sequence[Pod]) -> bool:
+    """A full node would tell it just what it tells any other gang of its queue."""
+    particular = roster.terms.layout or pinned(ledger, roster, pods)
+    mounts = any(pod.demand.mounts for pod in pods)
+    return roster.is_newcomer and ledger is ledger.actual and not (particular or mounts)
 
 
 def _seat_among(

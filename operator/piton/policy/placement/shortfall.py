@@ -1,11 +1,16 @@
 """Says why a gang does not fit: how much it needs and has, who objects, and what would help."""
 
+import heapq
 from collections.abc import Collection
+from itertools import islice
+from typing import NamedTuple
 
 from piton.api.gang import Notice
 from piton.model.demand import Demand
 from piton.model.node import Node
-from piton.model.wording import count, either, first_few
+from piton.model.pod import Pod
+from piton.model.wording import NAMED, count, either, first_few
+from piton.policy.placement.crowd import by_cause
 from piton.policy.placement.fit import NOT_SELECTED
 from piton.policy.placement.needs import Objection
 from piton.policy.placement.node_rules import selects
@@ -23,19 +28,17 @@ def explain(trial: Trial, size_field: str = "replicas") -> Notice:
     if unready := trial.unready_claims():
         message = f"The pods wait for their volumes: {first_few(unready, '; ')}."
         return Notice(reason=VOLUME_NOT_READY, message=message)
-    nodes = [room.node for room in trial.rooms.values()]
+    nodes = (
+        trial.crowd.ledger.nodes_with_idle(0)
+        if trial.crowd
+        else [r.node for r in trial.rooms.values()]
+    )
     if nodes and not any(selects(pod.demand, node) for node in nodes):
         return Notice(reason=NO_MATCHING_NODE, message=_unmatched(pod.demand, nodes))
 
-    ours = {seat.node for seat in trial.seats.values()}
-    by_cause: dict[str, list[Objection]] = {}
-    for name, objection in sorted(trial.objections(pod).items()):
-        if not (name in ours and objection.cause == "busy"):
-            by_cause.setdefault(objection.cause, []).append(objection)
-    # The selector comes last: on a mixed cluster it is the largest count and the least news.
-    groups = sorted(by_cause.values(), key=lambda each: (each[0] is NOT_SELECTED, -len(each)))
-    nodes_said = first_few(map(_counted, groups), "; ", _CAUSES_SHOWN)
-    remedies = dict.fromkeys(filter(None, (group[0].remedy for group in groups)))
+    groups = _objectors(trial, pod)
+    nodes_said = first_few(map(str, groups), "; ", _CAUSES_SHOWN)
+    remedies = dict.fromkeys(filter(None, (group.first.remedy for group in groups)))
     if trial.obstacle:
         message = trial.obstacle + (f" Other nodes: {nodes_said}." if groups else "")
         return Notice(reason="NetworkTopology", message=message)
@@ -45,7 +48,7 @@ def explain(trial: Trial, size_field: str = "replicas") -> Notice:
     found = sum(each.demand.chips for each in trial.pods if each.uid in trial.seats)
     chips = f"Needs {count(needed, 'chip')} and has room for {found}; " if needed else ""
     lacks_chips = pod.demand.units and (
-        not nodes_said or any(group[0].lacks_chips for group in groups)
+        not nodes_said or any(group.first.lacks_chips for group in groups)
     )
     return Notice(
         reason="NotEnoughChips" if lacks_chips else "NoNodeFits",
@@ -55,9 +58,32 @@ def explain(trial: Trial, size_field: str = "replicas") -> Notice:
     )
 
 
-def _counted(objections: list[Objection]) -> str:
-    examples = first_few(each.example for each in objections if each.example)
-    return f"{len(objections)} {objections[0].cause}" + (f" ({examples})" if examples else "")
+class _Objectors(NamedTuple):
+    """The nodes that give one cause."""
+
+    node: str
+    first: Objection
+    number: int
+    examples: list[str]
+
+    def __str__(self) -> str:
+        examples = first_few(self.examples, total=self.number)
+        return f"{self.number} {self.first.cause}" + (f" ({examples})" if self.examples else "")
+
+
+def _objectors(trial: Trial, pod: Pod) -> list[_Objectors]:
+    ours = {seat.node for seat in trial.seats.values()}
+    said = trial.objections(pod).items()
+    asked = by_cause((n, each) for n, each in said if not (n in ours and each.cause == "busy"))
+    full = trial.crowd.objections(pod.demand, trial.needs) if trial.crowd else {}
+    groups = []
+    for cause in asked.keys() | full.keys():
+        some, others = asked.get(cause, []), full.get(cause, [])
+        first = list(islice(heapq.merge(some, others), NAMED))
+        examples = [each.example for _, each in first if each.example]
+        groups.append(_Objectors(*first[0], len(some) + len(others), examples))
+    # The selector comes last: on a mixed cluster it is the largest count and the least news.
+    return sorted(groups, key=lambda each: (each.first is NOT_SELECTED, -each.number, each.node))
 
 
 def _unmatched(demand: Demand, nodes: Collection[Node]) -> str:

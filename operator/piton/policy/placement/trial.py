@@ -10,6 +10,7 @@ from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.room import Room
 from piton.policy.placement.census import Terrain
+from piton.policy.placement.crowd import Crowd
 from piton.policy.placement.draft import Draft
 from piton.policy.placement.fit import fit
 from piton.policy.placement.needs import Needs, Offer
@@ -52,6 +53,8 @@ class Trial(Draft):
         super().__init__(ledger, gang, pods, needs, nodes)
         self.obstacle = ""
         """Why the network leaves no way, where the nodes themselves would do."""
+        self.crowd: Crowd | None = None
+        """The nodes that were too full to be worth a room."""
         self._paused: list[_Errand] = []
         self._unsited = self._mounts.shared_and_open()
 

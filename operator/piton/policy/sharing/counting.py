@@ -36,18 +36,10 @@ def common_size(roster: Roster) -> int:
 
 def surely_lacks_chips(ledger: Ledger, roster: Roster) -> bool:
     """False means only that a search is needed."""
-    status, size = roster.status, common_size(roster)
+    resource, size = roster.terms.resource, common_size(roster)
     if not size:
         return False
-    resource, is_newcomer = (
-        roster.terms.resource,
-        not (status.claims or status.earmarks or (roster.guest and roster.guest.revision > 1)),
-    )
-    if (
-        is_newcomer
-        and not status.is_recovering
-        and roster.group.queue not in ledger.fences.reserved.values()
-    ):
+    if roster.is_newcomer and roster.group.queue not in ledger.fences.reserved.values():
         nodes = ledger.derived(_nodes_by_free_chips).get(resource, Counter())
     else:
         nodes = Counter(free_chips(ledger, roster.key, resource).values())

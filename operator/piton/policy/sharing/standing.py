@@ -108,7 +108,10 @@ class Standing:
         if not roster or not status:
             return 0
         seats = [s for s in status.claims if not s.succeeded and s.node not in written_off]
+        if self.resource in BY_RESOURCE and not status.reclaim and not status.switch:
+            return sum(len(seat.chips) for seat in seats)
         if self.resource in BY_RESOURCE:
+            # A promised seat may be one that it holds already.
             return len({(seat.node, chip) for seat in seats for chip in seat.chips})
         pods = (roster.pods.get(seat.pod_uid or "") for seat in seats)
         holds = ((seat.requests or {}).get(self.resource, 0) // UNIT for seat in seats)
