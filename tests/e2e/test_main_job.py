@@ -1,5 +1,7 @@
 """A job starts, loses hardware, and runs again."""
 
+import asyncio
+
 import pytest
 
 from tests.support.live import CONFIG_MAPS, IMPATIENT, JOBS, PODS
@@ -141,3 +143,14 @@ async def test_a_chip_without_an_address_is_named_and_never_ranked(cluster, sand
     await sandbox.set_chip_address("npu-1", 6, "192.0.2.77")
     await cluster.running()
     assert cluster.table()["server_list"][1]["device"][6]["device_ip"] == "192.0.2.77"
+
+
+async def test_a_burst_of_jobs_is_reported_in_full_once_it_has_passed(cluster, sandbox):
+    await sandbox.add_nodes(48)
+    names = [f"small-{number}" for number in range(48)]
+    await asyncio.gather(*(cluster.submit(name, pods=1) for name in names))
+    for name in names:
+        await cluster.running(name)
+    await cluster.until(
+        lambda: all(each["status"].get("running") for each in cluster.seen["PodGroup"].values())
+    )

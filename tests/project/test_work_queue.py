@@ -8,13 +8,18 @@ from piton.loops.work import WorkQueue
 A, B = Key("", "a"), Key("", "b")
 
 
+async def taken(queue):
+    await queue.until_due()
+    return queue.take()
+
+
 async def test_a_busy_key_waits_its_turn_and_is_not_lost():
     queue = WorkQueue()
     queue.started(A)
     queue.add(A, B)
-    assert (await queue.take(), queue.held_up()) == ({B}, {A})
+    assert (await taken(queue), queue.held_up()) == ({B}, {A})
     queue.succeeded(A)
-    assert await queue.take() == {A}
+    assert await taken(queue) == {A}
 
 
 async def test_failing_writes_do_not_put_off_a_decisions_alarm():
@@ -24,4 +29,4 @@ async def test_failing_writes_do_not_put_off_a_decisions_alarm():
     queue.add_at(A, time.time() + 0.05)
     queue.add_at(B, time.time() + 5)
     queue.failed(A)
-    assert await queue.take() == {A}
+    assert await taken(queue) == {A}

@@ -32,7 +32,8 @@ def run(config: Path | None, dry_run: bool, **flags: str | None) -> None:
     from piton.handlers.process import CannotRunError, operate
 
     # Events make many short-lived dicts. Collecting after every 700 costs a third of the CPU.
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(50_000, 5, 10)
+    gc.freeze()
     try:
         with asyncio.Runner() as runner:
             runner.get_loop().set_exception_handler(log_loop_error)

@@ -1,11 +1,12 @@
 """One round of the serial loop: a plan for each gang that needs a look."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 from piton.api.base import Json, Key
-from piton.api.gang import Phase
-from piton.api.resources import GANG
+from piton.api.gang import GangStatus, Phase
+from piton.api.resources import GANG, POD_GROUP
 from piton.decide import (
     announcing,
     groups,
@@ -19,7 +20,7 @@ from piton.decide import (
     tables,
 )
 from piton.decide.step import Step
-from piton.model.actions import Create, Plan, Replace, as_seen, earliest, manifest, staged
+from piton.model.actions import Create, Plan, Replace, Stage, as_seen, earliest, manifest, staged
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.view import View
@@ -31,6 +32,7 @@ from piton.policy.recovery import budgets, incidents
 from piton.policy.rosters import roster_of
 from piton.policy.sharing.turns import turn_of
 
+_OF_PHASE = {"phase", "reason", "message", "since"}
 _SEATED = (Phase.BINDING, Phase.RUNNING)
 
 
@@ -57,7 +59,7 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
     _, tell_at, told = pod_conditions.tell_waiting_pods(ledger, roster)
     group = groups.keep_up(view, roster) or publishing.write_group_status(view, roster, now)
     ranks_free_at = roster.guest.ranks_free_at if roster.guest else None
-    wants_room = _wants_room(roster)
+    wanting = wants_room(roster)
     plan = Plan(
         # The intent is stored before anything is done about it, and the old table is
         # withdrawn before any pod is bound.
@@ -81,13 +83,30 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
             budgets.next_change_at(roster, now),
             tell_at,
             ranks_free_at,
-            ledger.valid_until if wants_room else None,
+            ledger.valid_until if wanting else None,
         ),
         gang=roster.status,
-        wants_room=wants_room,
+        wants_room=wanting,
+        is_urgent=bool(actions) and _has_new_incident(before, roster.status),
     )
     ledger.record(roster.key, plan)
-    return plan
+    # Another controller waits for its group's status before it makes pods.
+    return plan if roster.guest else replace(plan, reports=_reports(plan, before))
+
+
+def _reports(plan: Plan, before: GangStatus) -> Stage:
+    """The group's status, and the Gang's too if all that it says is that the pods are bound."""
+    actions, after = plan.actions, plan.gang or before
+    is_bound = before.phase is Phase.BINDING and after.phase is Phase.RUNNING
+    kinds = {each.resource for each in actions}
+    is_all = is_bound and before == after.model_copy(update=before.model_dump(include=_OF_PHASE))
+    waiting = (GANG, POD_GROUP) if is_all and kinds <= {GANG, POD_GROUP} else (POD_GROUP,)
+    return tuple(each for each in actions if each.resource in waiting)
+
+
+def _has_new_incident(before: GangStatus, after: GangStatus) -> bool:
+    old, new = before.last_incident, after.open_incident
+    return new is not None and (old is None or old.number != new.number)
 
 
 def _noted(roster: Roster, now: float) -> Roster:
@@ -130,7 +149,7 @@ def _step_for(roster: Roster) -> Callable[[Ledger, Roster], Step]:
     return starting.place if phase is Phase.WAITING else starting.admit
 
 
-def _wants_room(roster: Roster) -> bool:
+def wants_room(roster: Roster) -> bool:
     status = roster.status
     if status.is_over or status.phase is Phase.SUSPENDED:
         return False

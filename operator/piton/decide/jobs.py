@@ -13,6 +13,7 @@ from piton.decide.events import event
 from piton.model import adoption
 from piton.model.actions import (
     Action,
+    Create,
     Plan,
     Refusal,
     Replace,
@@ -126,10 +127,12 @@ def _report(
         return _end(view, job, Notice(reason=DEADLINE_EXCEEDED, message=message), now)
     details = [*spec_facts, *story.details(view, roster, lacking.obstacle)]
     status = job.status.model_copy(update={"start_time": started_at})
-    return Plan(
-        staged([*_tell(view, job, status, details, state, now), *lacking.actions]),
-        wake_at=deadline,
-    )
+    told = tuple(_tell(view, job, status, details, state, now))
+    # The next plan might not have a Warning again, nor know that the job's clock was stopped.
+    warns = any(isinstance(each, Create) and each.body["type"] == WARNING for each in told)
+    can_wait = not warns and job.status.start_time in (None, started_at)
+    actions = staged([*told, *lacking.actions])
+    return Plan(actions, wake_at=deadline, reports=told if can_wait else ())
 
 
 def _end(view: View, job: Job, outcome: Fact | Notice, now: float) -> Plan:

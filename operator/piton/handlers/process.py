@@ -12,7 +12,7 @@ from piton.api import names
 from piton.api.resources import GANG, WATCHED, Resource
 from piton.api.settings import Settings
 from piton.handlers.probes import serving
-from piton.handlers.watches import kopf_settings, register_watches
+from piton.handlers.watches import kopf_settings, register_watches, shortcuts
 from piton.kube.client import ApiError, Client, NoClusterError, connect
 from piton.kube.definition import apply_definition
 from piton.kube.election import usual_namespace
@@ -79,7 +79,7 @@ async def _run(client: Client, view: View, watched: list[Resource], *, dry_run: 
 
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
-        session = client.session_for_watches(mirror.pulse)
+        session = client.session_for_watches(mirror.pulse, shortcuts(mirror))
         return kopf.AiohttpSession(server=str(client.configuration.host), aiohttp_session=session)
 
     @kopf.on.startup(registry=registry)

@@ -1,15 +1,20 @@
 """kopf's handlers. Each records an event and returns; kopf itself writes nothing."""
 
+import logging
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, repeat
 from typing import Any, cast
 
 import kopf
 
 from piton.api.base import Json
-from piton.api.resources import Resource
+from piton.api.resources import GANG, POD, SERVICE, Resource
 from piton.kube.pulse import WATCH_SECONDS
+from piton.kube.streams import Shortcuts
 from piton.loops.mirror import Mirror, key_of
+
+logger = logging.getLogger(__name__)
 
 
 class _NoDiffs(kopf.DiffBaseStorage):
@@ -52,12 +57,25 @@ def register_watches(registry: kopf.OperatorRegistry, mirror: Mirror) -> None:
         _watch(registry, mirror, resource)
 
 
+def shortcuts(mirror: Mirror) -> Shortcuts:
+    """kopf spends six times as much on an event as we do, and these kinds come in bursts."""
+    return {resource: partial(_record, mirror, resource) for resource in (POD, GANG, SERVICE)}
+
+
 def _watch(registry: kopf.OperatorRegistry, mirror: Mirror, resource: Resource) -> None:
     @kopf.on.event(resource.group, resource.version, resource.plural, registry=registry)
     async def changed(event: kopf.RawEvent, **_: Any) -> None:
         # Async keeps the view on one thread. No return value: kopf would write it to status.
-        raw = cast(Json, event["object"])
+        _record(mirror, resource, cast(Json, event))
+
+
+def _record(mirror: Mirror, resource: Resource, event: Json) -> None:
+    raw = event["object"]
+    try:
         if event["type"] == "DELETED":
             mirror.forget(resource, key_of(raw), raw["metadata"]["uid"])
         else:
             mirror.observe(resource, raw)
+    except Exception:
+        # A bug that one object trips must not end the watch of all.
+        logger.exception("Could not take in %s %s", resource.kind, key_of(raw))

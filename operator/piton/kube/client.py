@@ -3,35 +3,42 @@
 Its typed layer costs three times the CPU of a call, and cannot read a Binding's reply.
 """
 
+import asyncio
 import json
 import logging
 import os
+import random
 import re
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import tenacity
 import yaml
 from kubernetes_asyncio import client, config
+from pydantic_core import to_json
 
 from piton.api import names
 from piton.api.base import Json
 from piton.api.resources import Resource
 from piton.kube.nesting import parsed
 from piton.kube.pulse import Pulse
-from piton.kube.streams import prepare_for_kopf
+from piton.kube.streams import Shortcuts, prepare_for_kopf
 
 _SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TIMEOUT = aiohttp.ClientTimeout(total=30)
 _ATTEMPTS = 6
 _RELOAD_SECONDS = 1
-_PAGE_SIZE = "500"
-_BACKOFF = tenacity.wait_random_exponential(multiplier=0.2, max=5)
+_RESOURCE_IN_PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/[^/]+)?/([^/]+)")
+_PAGE_SIZE = "250"
+_FIRST_PAUSE_SECONDS = 0.2
+_BACKOFF = tenacity.wait_random_exponential(multiplier=_FIRST_PAUSE_SECONDS, max=5)
 
 
 class ApiError(Exception):
@@ -66,11 +73,26 @@ retrying = tenacity.retry(
 )
 
 
+async def persist(attempt: Callable[[], Awaitable[None]]) -> None:
+    """As `retrying`. tenacity adds a third to the cost of a write, so it waits for a failure."""
+    try:
+        await attempt()
+    except ApiError as error:
+        if not error.transient:
+            raise
+        await asyncio.sleep(error.retry_after + random.uniform(0, _FIRST_PAUSE_SECONDS))
+        await retrying(_called)(attempt)
+
+
+async def _called(attempt: Callable[[], Awaitable[None]]) -> None:
+    await attempt()
+
+
 class _GuardedBody(aiohttp.BytesPayload):
     """Asks at the last moment, because a pause can fall while the connection is being made."""
 
     def __init__(self, body: Json, insist: Callable[[], None]) -> None:
-        super().__init__(json.dumps(body, separators=(",", ":")).encode())
+        super().__init__(to_json(body))
         self._insist = insist
 
     async def write_with_length(self, writer: Any, content_length: int | None) -> None:
@@ -82,9 +104,12 @@ class Client:
     def __init__(self, api: client.ApiClient, own_namespace: str) -> None:
         self.configuration = api.configuration
         self.own_namespace = own_namespace
+        self.calls = Counter[tuple[str, str]]()
+        """By method and resource, since the start."""
         self.errors = Counter[int]()
         """By status code, since the start."""
-        self._session: aiohttp.ClientSession = api.rest_client.pool_manager
+        self._connector = api.rest_client.pool_manager.connector
+        self._session = self._new_session()
         self._credentials = api.configuration
         self._reloaded_at = -float("inf")
 
@@ -99,7 +124,7 @@ class Client:
             with suppress(NoClusterError):
                 self._credentials, _ = await _load_configuration()
 
-    def session_for_watches(self, pulse: Pulse) -> aiohttp.ClientSession:
+    def session_for_watches(self, pulse: Pulse, shortcuts: Shortcuts) -> aiohttp.ClientSession:
         """For kopf, which would otherwise keep the token that it started with."""
 
         async def sign(_: object, __: object, call: aiohttp.TraceRequestStartParams) -> None:
@@ -111,20 +136,26 @@ class Client:
                 await self._reload_credentials()
             await pulse.refuse_passing_errors(response)
             if response.ok:
-                prepare_for_kopf(response)
+                prepare_for_kopf(response, shortcuts)
 
         trace = aiohttp.TraceConfig()
         trace.on_request_start.append(sign)
         trace.on_request_end.append(pulse.note_reply)
         trace.on_request_exception.append(pulse.note_failure)
+        return self._new_session(trace_configs=[trace], raise_for_status=judge)
+
+    def _new_session(self, **options: Any) -> aiohttp.ClientSession:
+        """The library's own looks for a proxy and a .netrc on every call, in a thread."""
         return aiohttp.ClientSession(
-            connector=self._session.connector,
+            connector=self._connector,
             connector_owner=False,
             headers={"User-Agent": names.FIELD_MANAGER},
-            proxy=self.configuration.proxy,
-            trace_configs=[trace],
-            raise_for_status=judge,
+            proxy=self.configuration.proxy or _proxy_from_environment(str(self.configuration.host)),
+            **options,
         )
+
+    async def aclose(self) -> None:
+        await self._session.close()
 
     @retrying
     async def call(self, method: str, path: str, body: Json | None = None, **params: str) -> Json:
@@ -146,7 +177,9 @@ class Client:
             if method == "PATCH"
             else "json"
         )
-        headers = {"Content-Type": f"application/{kind}", "User-Agent": names.FIELD_MANAGER}
+        headers = {"Content-Type": f"application/{kind}"}
+        found = _RESOURCE_IN_PATH.match(path)
+        self.calls[method, found[1] if found else ""] += 1
         if authorization := await self.authorization():
             headers["Authorization"] = authorization
         try:
@@ -157,7 +190,6 @@ class Client:
                 data=None if body is None else _GuardedBody(body, insist),
                 headers=headers,
                 timeout=_TIMEOUT,
-                proxy=self.configuration.proxy,
                 server_hostname=self.configuration.tls_server_name,
             ) as response:
                 payload = await response.read()
@@ -194,6 +226,11 @@ class Client:
             params["continue"] = token
 
 
+def _proxy_from_environment(server: str) -> str | None:
+    url = urlsplit(server)
+    return None if proxy_bypass(url.hostname or "") else getproxies().get(url.scheme)
+
+
 def _message(payload: bytes) -> str:
     try:
         return str(json.loads(payload)["message"])
@@ -208,8 +245,11 @@ async def connect() -> AsyncIterator[Client]:
     logging.getLogger("kubernetes_asyncio").setLevel(logging.ERROR)
     configuration, namespace = await _load_configuration()
     configuration.connection_pool_maxsize = 0  # The writer bounds its own calls.
-    async with client.ApiClient(configuration) as api:
-        yield Client(api, namespace or "default")
+    async with (
+        client.ApiClient(configuration) as api,
+        aclosing(Client(api, namespace or "default")) as ours,
+    ):
+        yield ours
 
 
 async def _load_configuration() -> tuple[client.Configuration, str | None]:

@@ -3,27 +3,38 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import cast
 
 import aiohttp
 
 from piton.api.base import Json
+from piton.api.resources import Resource
 from piton.kube.nesting import parsed, shallow
 
 _ERROR = re.compile(rb'\{"type": ?"ERROR"')
 _GONE = b'{"type":"ERROR","object":{"code":410}}\n'
+_BOOKMARK = b'{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"%b"}}}\n'
 _PAUSE_SECONDS = 1
+# A burst of pod events must not keep a fault's report waiting.
+_EVENTS_AT_A_STRETCH = 16
+
+Shortcuts = Mapping[Resource, Callable[[Json], None]]
+"""The kinds whose events do not go through kopf, and what takes them instead."""
 
 
-def prepare_for_kopf(response: aiohttp.ClientResponse) -> None:
+def prepare_for_kopf(response: aiohttp.ClientResponse, shortcuts: Shortcuts) -> None:
     async def only_the_version() -> Json:
         """Where its watch begins. The objects come from a list of our own, once that is open."""
         version = parsed(await response.read())["metadata"]["resourceVersion"]
         return {"metadata": {"resourceVersion": version}, "items": []}
 
     if "watch" in response.url.query:
-        response.content = cast(aiohttp.StreamReader, _WatchStream(response.content))
+        found = (
+            take for kind, take in shortcuts.items() if response.url.path.endswith(kind.path())
+        )
+        stream = _WatchStream(response.content, next(found, None))
+        response.content = cast(aiohttp.StreamReader, stream)
     elif "limit" in response.url.query:
         response.json = only_the_version  # type: ignore[assignment, method-assign]
 
@@ -32,8 +43,8 @@ class _WatchStream:
     """Whole lines only, and every error as a 410. kopf lists again after that, and gives up on
     any other error, such as etcd's having no leader."""
 
-    def __init__(self, content: aiohttp.StreamReader) -> None:
-        self._content = content
+    def __init__(self, content: aiohttp.StreamReader, take: Callable[[Json], None] | None) -> None:
+        self._content, self._take = content, take
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._content, name)
@@ -42,9 +53,24 @@ class _WatchStream:
         partial = b""
         async for chunk in self._content.iter_chunked(size):
             *lines, partial = (partial + chunk).split(b"\n")
-            for line in lines:
-                if _ERROR.match(line) and json.loads(line)["object"].get("code") != 410:
-                    await asyncio.sleep(_PAUSE_SECONDS)
-                    yield _GONE
-                else:
+            version = None
+            for number, line in enumerate(lines, start=1):
+                if _ERROR.match(line):
+                    yield await _as_gone(line)
+                elif not self._take:
                     yield shallow(line) + b"\n"
+                else:
+                    version = (event := parsed(line))["object"]["metadata"]["resourceVersion"]
+                    if event["type"] != "BOOKMARK":
+                        self._take(event)
+                if number % _EVENTS_AT_A_STRETCH == 0:
+                    await asyncio.sleep(0)
+            if version:
+                # All that kopf needs of these events is where to resume.
+                yield _BOOKMARK % version.encode()
+
+
+async def _as_gone(error: bytes) -> bytes:
+    if json.loads(error)["object"].get("code") != 410:
+        await asyncio.sleep(_PAUSE_SECONDS)
+    return _GONE

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from typing import Protocol
 
 from piton.api.base import Json, Key
 from piton.api.resources import EVENT, NODE, POD, Resource
-from piton.kube.client import ApiError, Client, retrying
+from piton.kube.client import ApiError, Client, persist
 from piton.kube.files import write_table
+from piton.kube.traffic import CALLS_AT_ONCE, Traffic
 from piton.model.actions import (
     Action,
     Bind,
@@ -26,10 +28,11 @@ from piton.model.actions import (
 
 logger = logging.getLogger(__name__)
 
-# More than this gains nothing, and API priority and fairness starts answering 429 well above it.
-CALLS_PER_PLAN = 32
 # Counted by verb and kind, so that pod creates stuck behind a webhook cannot delay an eviction.
 _CALLS_OF_ONE_SORT = 64
+_MOST_IN_A_SMALL_STAGE = 8
+
+_Turn = Callable[[], AbstractAsyncContextManager[None]]
 
 
 class Sink(Protocol):
@@ -64,13 +67,22 @@ class Writer:
         self._slots: defaultdict[object, asyncio.Semaphore] = defaultdict(
             partial(asyncio.Semaphore, _CALLS_OF_ONE_SORT)
         )
+        self.traffic = Traffic()
         self._inline_status: dict[Resource, bool] = {}
 
-    async def carry_out(self, plan: Plan) -> None:
-        for stage in plan.stages:
-            await self._run(stage)
+    def carry_out(self, plan: Plan) -> Awaitable[None]:
+        """An urgent plan has the right of way from this call until its first pod is deleted."""
+        return self._run_all(plan, self.traffic.hurry() if plan.is_urgent else None)
 
-    async def _run(self, stage: Stage) -> None:
+    async def _run_all(self, plan: Plan, release: Callable[[], None] | None) -> None:
+        try:
+            for stage in plan.stages:
+                await self._run(plan, stage, release)
+        finally:
+            if release:
+                release()
+
+    async def _run(self, plan: Plan, stage: Stage, release: Callable[[], None] | None) -> None:
         waiting = iter(enumerate(stage))
         errors: dict[int, Exception] = {}
         refused: set[Resource] = set()
@@ -81,22 +93,37 @@ class Writer:
                 if isinstance(action, Create) and action.resource in refused:
                     continue
                 try:
-                    await self._perform(action)
+                    await self._perform(action, partial(self._turn, action, plan, stage))
+                    if release and isinstance(action, Delete):
+                        release()
                 except OutdatedError as error:
                     errors[number] = error
                 except RefusedError as error:
                     errors[number] = error
                     refused.add(action.resource)
 
-        await asyncio.gather(*(work() for _ in range(min(len(stage), CALLS_PER_PLAN))))
+        await asyncio.gather(*(work() for _ in range(min(len(stage), CALLS_AT_ONCE))))
         if errors:
             # The same situation must give the same message, whichever reply came first.
             raise errors[min(errors)]
 
-    async def _perform(self, action: Action) -> None:
+    @asynccontextmanager
+    async def _turn(self, action: Action, plan: Plan, stage: Stage) -> AsyncIterator[None]:
+        async with self._slots[type(action), action.resource, plan.is_urgent]:
+            if plan.is_urgent:
+                yield
+            elif len(stage) > _MOST_IN_A_SMALL_STAGE:
+                # It bounds its own calls, and would leave no lane for the others.
+                await self.traffic.give_way()
+                yield
+            else:
+                async with self.traffic.lane(is_awaited=action not in plan.reports):
+                    yield
+
+    async def _perform(self, action: Action, turn: _Turn) -> None:
         verb, kind = type(action).__name__.lower(), action.resource.kind
         try:
-            await self._attempt(action, self._sink.lost_nodes(action))
+            await persist(partial(self._attempt, action, self._sink.lost_nodes(action), turn))
             logger.debug("%s %s %s", verb, kind, action.key)
         except ApiError as error:
             refusal = Refusal(verb, kind, action.key.name, error.code, str(error)[:1000])
@@ -108,10 +135,9 @@ class Writer:
             else:
                 raise OutdatedError from error
 
-    @retrying
-    async def _attempt(self, action: Action, lost_nodes: set[str]) -> None:
+    async def _attempt(self, action: Action, lost_nodes: set[str], turn: _Turn) -> None:
         """Time has passed since the decision, and more passes between retries."""
-        async with self._slots[type(action), action.resource]:
+        async with turn():
             await self._confirm_loss(action, lost_nodes)
             if isinstance(action, Bind) and not self._sink.is_fit(action):
                 raise OutdatedError

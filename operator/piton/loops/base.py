@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 from piton.api.base import Key
 from piton.kube.writer import OutdatedError, RefusedError, Writer
@@ -19,7 +20,8 @@ logger = logging.getLogger(__name__)
 _REST_PER_SECOND_OF_WORK = 3
 _LONGEST_REST_SECONDS = 0.25
 # Nothing else runs during a round, not even the renewal of the Lease. The rest go in the next.
-_LONGEST_ROUND_SECONDS = 1
+_LONGEST_ROUND_SECONDS = 0.5
+_REPORT_RETRY_SECONDS, _LONGEST_SILENCE_SECONDS = 1, 5
 
 Decision = tuple[Key, Callable[[], Plan]]
 
@@ -31,6 +33,7 @@ class Loop(ABC):
         self.view = view
         self.work = WorkQueue()
         self._writer = writer
+        self._silent_since: dict[Key, float] = {}
 
     @abstractmethod
     def notice(self, changes: Changes) -> None:
@@ -59,20 +62,26 @@ class Loop(ABC):
     async def run(self, may_decide: asyncio.Event, timed: Callable[[float], None]) -> None:
         async with asyncio.TaskGroup() as tasks:
             while True:
-                keys = await self.work.take()
-                await may_decide.wait()
-                began, has_decided = time.monotonic(), False
-                for key, decide in self.decisions(keys, time.time()):
-                    if time.monotonic() - began > _LONGEST_ROUND_SECONDS and has_decided:
+                await self._until_a_round_may_begin(may_decide)
+                began, first_done_at = time.monotonic(), math.inf
+                for key, decide in self.decisions(self.work.take(), time.time()):
+                    if time.monotonic() - first_done_at > _LONGEST_ROUND_SECONDS:
                         self.work.add(key)
                         continue
-                    has_decided = True
                     if plan := self._decide(key, decide):
                         self.work.started(key)
                         self.started(key, plan)
-                        tasks.create_task(self._carry_out(key, plan))
+                        tasks.create_task(self._see_through(key, self._writer.carry_out(plan)))
+                    # The first decision pays for what the whole round shares.
+                    first_done_at = min(first_done_at, time.monotonic())
                 timed(spent := time.monotonic() - began)
                 await asyncio.sleep(min(spent * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS))
+
+    async def _until_a_round_may_begin(self, may_decide: asyncio.Event) -> None:
+        """The keys are taken only after this, or one that became due meanwhile would be passed."""
+        await self.work.until_due()
+        await self._writer.traffic.give_way()
+        await may_decide.wait()
 
     def _decide(self, key: Key, decide: Callable[[], Plan]) -> Plan | None:
         try:
@@ -82,18 +91,28 @@ class Loop(ABC):
             logger.exception("Could not decide for %s", key, extra=self.about(key))
             self.work.failed(key)
             return None
-        self.work.add_at(key, plan.wake_at)
+        due = self._minding_traffic(key, plan)
+        self.work.add_at(key, due.wake_at)
         if plan.stages:
-            return plan
+            return due if due.stages else None
         self.work.succeeded(key)
         if self._note(key, None):
             self.finished(key, refusal_changed=True)
         return None
 
-    async def _carry_out(self, key: Key, plan: Plan) -> None:
+    def _minding_traffic(self, key: Key, plan: Plan) -> Plan:
+        """In a jam a report can wait, and is then often overtaken by the next."""
+        now = time.time()
+        can_wait = plan.reports and self._writer.traffic.is_jammed
+        if can_wait and now - self._silent_since.setdefault(key, now) < _LONGEST_SILENCE_SECONDS:
+            return plan.postponing_reports(now + _REPORT_RETRY_SECONDS)
+        self._silent_since.pop(key, None)
+        return plan
+
+    async def _see_through(self, key: Key, writes: Awaitable[None]) -> None:
         changed = False
         try:
-            await self._writer.carry_out(plan)
+            await writes
         except OutdatedError:
             self.work.failed(key)
         except RefusedError as error:

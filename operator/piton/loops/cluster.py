@@ -17,7 +17,7 @@ from piton.model.view import View
 # No node has a namespace, so these keys are free.
 _QUEUES, _RECORDS = Key("chore", "queues"), Key("chore", "records")
 # Each chore covers the whole cluster, and nobody waits for it.
-_CHORE_PERIOD_SECONDS = 0.25
+_CHORE_PERIOD_SECONDS, _CHORE_PERIOD_IN_A_JAM_SECONDS = 0.25, 2
 
 
 class ClusterLoop(Loop):
@@ -57,7 +57,9 @@ class ClusterLoop(Loop):
         return Plan(staged([*news, *count_faults(self.view, name, now)]))
 
     def _chore(self, key: Key, now: float) -> Plan:
-        if now < (due_at := self._done_at.get(key, 0) + _CHORE_PERIOD_SECONDS):
+        is_jammed = self._writer.traffic.is_jammed
+        period = _CHORE_PERIOD_IN_A_JAM_SECONDS if is_jammed else _CHORE_PERIOD_SECONDS
+        if now < (due_at := self._done_at.get(key, 0) + period):
             return Plan(wake_at=due_at)
         self._done_at[key] = now
         if key == _RECORDS:

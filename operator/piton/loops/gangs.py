@@ -3,11 +3,12 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus
-from piton.decide.gangs import every_gang, in_turn, plan_gang
+from piton.decide.gangs import every_gang, in_turn, plan_gang, wants_room
 from piton.decide.groups import plan_missing_group
 from piton.kube.writer import Writer
 from piton.loops.base import Decision, Loop
@@ -54,8 +55,28 @@ class GangLoop(Loop):
         self.work.add_all(every_gang(self.view))
 
     def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
-        self._wanting_room -= keys
         ledger = Ledger(self.view, now, rebalancing=self.view.epochs.take_rebalance())
+        # These take room only to recover, so they need not wait for the line to be worked out.
+        first = {key for key in keys if self._is_out_of_line(ledger, key)}
+        yield from self._in_turn(ledger, first)
+        if self._writer.traffic.is_hurrying:
+            self.work.add_all(keys - first)
+        else:
+            yield from self._in_turn(ledger, keys - first)
+        ledger.close()
+
+    def _is_out_of_line(self, ledger: Ledger, key: Key) -> bool:
+        # One that trips a bug is left for its own decision to report.
+        with suppress(Exception):
+            roster = roster_of(self.view, key, ledger.now)
+            return bool(roster and (roster.status.is_recovering or not wants_room(roster)))
+        return False
+
+    def _in_turn(self, ledger: Ledger, keys: set[Key]) -> Iterator[Decision]:
+        if not keys:
+            return
+        self._wanting_room -= keys
+        now = ledger.now
         try:
             rosters, behind = in_turn(ledger, keys), self._behind_a_held_up_gang(ledger)
         except Exception:

@@ -29,7 +29,7 @@ class Replica:
     def __init__(self, client: Client, view: View, mirror: Mirror, namespace: str) -> None:
         self._client, self._view, self._mirror = client, view, mirror
         self._election = Election(client, namespace)
-        self.metrics = Metrics(view, client.errors, self._election.leads, mirror.is_current.is_set)
+        self.metrics = Metrics(view, client, self._election.leads, mirror.is_current.is_set)
         self._loops: tuple[Loop, ...] = ()
         """Of the term that this replica is serving as leader, if any."""
 
@@ -97,7 +97,8 @@ class Replica:
         jobs = JobLoop(view, writer)
         gangs = GangLoop(view, writer, jobs.work.add, self.metrics)
         jobs.wake_gang = gangs.work.add
-        loops = self._loops = (ClusterLoop(view, writer), jobs, gangs)
+        # The first is woken first.
+        loops = self._loops = (gangs, jobs, ClusterLoop(view, writer))
         mirror.listeners = [loop.notice for loop in loops]
         view.epochs.begin(time.time())
 

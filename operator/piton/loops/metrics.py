@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from piton.api.gang import Cause, GangStatus, Incident, Phase
+from piton.kube.client import Client
 from piton.model.chips import BY_RESOURCE
 from piton.model.ledger import Ledger
 from piton.model.view import View
@@ -27,11 +28,11 @@ class Metrics(Collector):
     def __init__(
         self,
         view: View,
-        api_errors: Mapping[int, int],
+        client: Client,
         leads: Callable[[], bool],
         is_current: Callable[[], bool],
     ) -> None:
-        self._view, self._api_errors = view, api_errors
+        self._view, self._client = view, client
         self._leads, self._is_current = leads, is_current
         self.registry = registry = CollectorRegistry(auto_describe=False)
         ProcessCollector(registry=registry)
@@ -95,9 +96,13 @@ class Metrics(Collector):
         errors = CounterMetricFamily(
             "piton_api_errors", "Failed API calls. Code 0 is no answer.", labels=["code"]
         )
-        for code, number in sorted({0: 0, **self._api_errors}.items()):
+        for code, number in sorted({0: 0, **self._client.errors}.items()):
             errors.add_metric([str(code)], number)
         yield errors
+        calls = CounterMetricFamily("piton_api_calls", "API calls.", labels=["method", "resource"])
+        for labels, number in sorted(self._client.calls.items()):
+            calls.add_metric(labels, number)
+        yield calls
         # From the leader alone, so that a sum over replicas is right.
         if self._leads():
             ledger = Ledger(self._view, time.time())

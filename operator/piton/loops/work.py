@@ -43,11 +43,14 @@ class WorkQueue:
             delay = max(when - time.time(), 0.001)
             self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
 
-    async def take(self) -> set[Key]:
-        """Wait for due keys that are not busy."""
-        while not (keys := self._due - self._busy):
+    async def until_due(self) -> None:
+        while not self._due - self._busy:
             self._stirred.clear()
             await self._stirred.wait()
+
+    def take(self) -> set[Key]:
+        """The due keys that are not busy."""
+        keys = self._due - self._busy
         self._due -= keys
         self._untaken_since = None
         return keys
