@@ -95,6 +95,7 @@ async def test_a_late_intent_cannot_take_chips_that_have_gone_to_another(cluster
     await cluster.api.create(PODS, rival)
     await cluster.submit(pods=1)
     await cluster.says("Scheduled", "default/rival")
+    await cluster.until(lambda: cluster.gang().get("publishedAt"))
     intent = proxy.hold('"phase":"Binding"')
     await cluster.api.delete(f"{PODS}/rival", {"gracePeriodSeconds": 0})
     await intent.caught.wait()
@@ -103,6 +104,7 @@ async def test_a_late_intent_cannot_take_chips_that_have_gone_to_another(cluster
     await cluster.api.create(PODS, rival)
     await cluster.operators.use(*IMPATIENT)
     await cluster.quiet()
+    assert not cluster.gang()["warnings"]
     assert (await intent.deliver())[0] == 200
     await cluster.until(lambda: cluster.gang()["attempt"] == 1)
     await cluster.api.delete(f"{PODS}/rival", {"gracePeriodSeconds": 0})

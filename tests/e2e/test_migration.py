@@ -1,7 +1,6 @@
 """The way over from MindCluster, under a running job."""
 
 import json
-from contextlib import suppress
 
 import pytest
 
@@ -28,10 +27,8 @@ async def run_as_mindcluster_does(cluster, sandbox):
     for config_map in upstream.config_maps(stored, cluster.pods().values(), retries_left=1):
         namespace, name = config_map["metadata"]["namespace"], config_map["metadata"]["name"]
         path = f"/api/v1/namespaces/{namespace}/configmaps"
-        with suppress(ApiError):
-            await cluster.api.create("/api/v1/namespaces", {"metadata": {"name": namespace}})
-        with suppress(ApiError):
-            await cluster.api.delete(f"{path}/{name}")
+        await cluster.ensure_namespace(namespace)
+        await cluster.api.discard(f"{path}/{name}")
         await cluster.api.create(path, config_map)
     await cluster.quiet()
 

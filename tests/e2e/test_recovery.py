@@ -152,7 +152,7 @@ async def test_mindclusters_records_follow_the_job(cluster, sandbox):
             cluster.seen["ConfigMap"].get((namespace, name), {}).get("data", {}).get(key) or "null"
         )
 
-    await sandbox.kubectl("create", "namespace", "volcano-system")
+    await cluster.ensure_namespace("volcano-system")
     await sandbox.add_nodes(3)
     await cluster.run(labels=FORCE | {"fault-retry-times": "3"})
     await sandbox.fault_chip("npu-1", 5)
@@ -165,7 +165,9 @@ async def test_mindclusters_records_follow_the_job(cluster, sandbox):
     reasons = ("mindx-dl", "job-reschedule-reason", "recent-reschedule-records")
     left = {key: {"UUID": uid(cluster.job()), "Times": 2}}
     await cluster.until(lambda: stored(*summary, "remain-retry-times") == left)
-    await cluster.until(lambda: stored(*reasons)[key]["TotalRescheduleTimes"] == 2)
+    await cluster.until(
+        lambda: (stored(*reasons) or {}).get(key, {}).get("TotalRescheduleTimes") == 2
+    )
     assert [each["ReasonOfTask"] for each in stored(*reasons)[key]["RescheduleRecords"]] == [
         [
             {

@@ -147,6 +147,9 @@ class LiveCluster:
         log = self.operators.current.log.read_text()[-3000:] if self.operators.current else ""
         return "\n".join(["the jobs say:", *said, "the operator's log ends:", log])
 
+    async def ensure_namespace(self, name):
+        await self.api.put("/api/v1/namespaces", {"metadata": {"name": name}})
+
     async def submit(self, *args, **options):
         raw = args[0] if args and isinstance(args[0], dict) else objects.job(*args, **options)
         return await self.api.create(JOBS, raw)

@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from typing import Protocol
 
+from piton.api import names
 from piton.api.base import Json, Key
 from piton.api.resources import EVENT, NODE, POD, Resource
 from piton.kube.client import ApiError, Client, persist
@@ -162,6 +163,8 @@ class Writer:
         self, method: str, path: str, body: Json, patch: str = "merge", **params: str
     ) -> Json:
         self._insist()
+        # Or a proxy's user agent would make our own writes look like another scheduler's.
+        params |= {} if method == "DELETE" else {"fieldManager": names.FIELD_MANAGER}
         return await self._client.call_once(method, path, body, patch, self._insist, **params)
 
     async def _send(self, action: Action) -> None:
