@@ -10,7 +10,15 @@ from benchmarks.chart import chart
 from benchmarks.results import Results, verdicts
 from piton_sandbox import Sandbox, Timing
 
-PARTS = ("react", "jobs", "gang", "load", "replace", "growth", "full")
+PARTS = {
+    "react": "fault to first eviction, on few nodes and on all",
+    "jobs": "many one-pod jobs at once",
+    "gang": "start and recovery of the large job",
+    "load": "fault to first eviction while the large job starts",
+    "replace": "writes to replace one pod",
+    "growth": "a job on all nodes against one on a tenth",
+    "full": "memory and idle cost of a full cluster with a long queue",
+}
 FEW_NODES, SMALL_JOBS = 20, 100
 # On two cores, 5,000 nodes that renewed their leases every 10 s would be the whole load.
 _TIMING = Timing(lease_seconds=600)
@@ -67,15 +75,33 @@ async def measure(args):
     return run.results
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--pods", type=int, default=1024, help="of the large job")
-    parser.add_argument("--nodes", type=int, default=5000, help="at the end")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--idle-seconds", type=int, default=300, help="300 takes in one resync")
-    parser.add_argument("--chart", type=Path, help="write an SVG of time against size here")
+def _arguments():
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="Parts: " + "; ".join(f"{name}: {what}" for name, what in PARTS.items()),
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="what to measure")
+    add("--pods", type=int, default=1024, help="of the large job")
+    add("--nodes", type=int, default=5000, help="the most that the cluster grows to")
+    add("--rounds", type=int, default=3, help="to take the median of")
+    add("--idle-seconds", type=int, default=300, help="300 takes in one resync")
+    add("--chart", type=Path, help="write an SVG of time against size here")
     args = parser.parse_args()
+    if min(args.rounds, args.idle_seconds) < 1:
+        parser.error("--rounds and --idle-seconds must be at least 1")
+    # The cluster never shrinks, and the figures are told apart by their sizes.
+    if not SMALL_JOBS <= args.nodes // 10 < args.pods < args.nodes:
+        parser.error("--nodes must be at least 1000, and --pods between a tenth of that and all")
+    if args.chart and not ({"gang", "growth"} <= set(args.parts) and args.chart.parent.is_dir()):
+        parser.error("--chart needs the parts gang and growth, and a directory that exists")
+    return args
+
+
+def main():
+    args = _arguments()
     results = asyncio.run(measure(args))
 
     sizes = {"small": args.nodes // 10, "gang": args.pods, "large": args.nodes, "jobs": SMALL_JOBS}

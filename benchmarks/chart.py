@@ -4,6 +4,7 @@ import math
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 640, 360, 60, 540, 40, 310
 _COLOURS = {"peer": "#b35900", "Piton": "#0b5cad", "floor": "#555555"}
+_LABEL_DROP = {"peer": 0, "Piton": 0, "floor": 12}
 _TICKS = (0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500)
 
 
@@ -31,7 +32,7 @@ def chart(results, sizes):
         path = " ".join(f"{a},{b}" for a, b in points)
         parts += [f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>']
         parts += [f'<circle cx="{a}" cy="{b}" r="3" fill="{colour}"/>' for a, b in points]
-        parts += [_text(a + 10, b + 4, who, "start", colour) for a, b in points[-1:]]
+        parts += [_text(a + 10, b + _LABEL_DROP[who], who, "start", colour) for a, b in points[-1:]]
     frame = f'viewBox="0 0 {_WIDTH} {_HEIGHT}" font-family="sans-serif" font-size="13"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *parts, "</svg>\n"])
 

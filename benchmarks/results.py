@@ -44,7 +44,7 @@ class Verdict(NamedTuple):
         return self.figure <= self.limit
 
     def __str__(self):
-        figure = f"{self.figure:.0f}" if self.figure > 99 else f"{self.figure:.3g}"
+        figure = f"{self.figure:.0f}" if self.figure > 99 else f"{self.figure:.4g}"
         return f"| {self.measure} | {figure} | {self.limit} | {'yes' if self.holds else 'no'} |"
 
 
@@ -57,7 +57,7 @@ def verdicts(results, *, few, small, gang, large, jobs):
 
     if results.has(start := f"start {gang}"):
         yield Verdict(f"Submit to bound, {gang:,} pods: times the floor", ratio(start), 1.5)
-        yield Verdict("The same: times the peer", ratio(start, "peer"), 1)
+        yield Verdict("The same: times the peer", ratio(start, "peer"), 0.99)
         yield Verdict("Fault to rebound: times the floor", ratio(f"recover {gang}"), 1.5)
     if results.has(idle := f"evict {few}"):
         yield Verdict("Fault to first eviction: round trips", ratio(idle, "round trip"), 10)

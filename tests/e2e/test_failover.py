@@ -91,6 +91,8 @@ async def test_a_late_intent_cannot_take_chips_that_have_gone_to_another(cluster
     main = {"name": "main", "image": "none", "resources": {"limits": {CHIP: 8}}}
     rival = {"metadata": {"name": "rival"}, "spec": {"nodeName": "npu-0", "containers": [main]}}
     await sandbox.add_nodes(1)
+    # A free list that trails the rival would give the job a second reason to wait.
+    sandbox.freeze_reports("npu-0")
     old_leader = await start_behind(proxy, cluster)
     await cluster.api.create(PODS, rival)
     await cluster.submit(pods=1)
