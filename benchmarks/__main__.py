@@ -40,12 +40,14 @@ class Run:
             print(f"{nodes:,} nodes", flush=True)
             self._nodes += await self._sandbox.add_nodes(nodes - len(self._nodes))
 
-    async def _starts(self, part, size, *, recover=False, peer_rounds=None):
+    async def _starts(self, part, size, *, recover=False, rounds=None):
         # The kubelets' own writes would hide the difference.
         with self._sandbox.hold_kubelets():
             nodes = size + recover
-            await self._repeat(part, nodes, gangs.start_and_recover, size, recover=recover)
-            await self._repeat(part, nodes, gangs.start_the_peer, size, rounds=peer_rounds)
+            await self._repeat(
+                part, nodes, gangs.start_and_recover, size, recover=recover, rounds=rounds
+            )
+            await self._repeat(part, nodes, gangs.start_the_peer, size, rounds=rounds)
 
     async def measure(self):
         gang, large, held = self._args.pods, self._args.nodes, self._sandbox.hold_kubelets
@@ -63,7 +65,7 @@ class Run:
         await self._repeat("replace", gang + 1, gangs.replace_one_pod, gang, rounds=1)
         with held():
             await self._repeat("react", large, reactions.when_idle, large, rounds=1)
-        await self._starts("growth", large, peer_rounds=1)
+        await self._starts("growth", large, rounds=self._args.large_rounds)
         idle = (self._nodes, large // 5, self._args.idle_seconds)
         await self._repeat("full", large, full_cluster.measure, *idle, rounds=1)
 
@@ -87,11 +89,12 @@ def _arguments():
     add("--pods", type=int, default=1024, help="of the large job")
     add("--nodes", type=int, default=5000, help="the most that the cluster grows to")
     add("--rounds", type=int, default=3, help="to take the median of")
+    add("--large-rounds", type=int, default=3, help="the same, for the job on all nodes")
     add("--idle-seconds", type=int, default=300, help="300 takes in one resync")
     add("--chart", type=Path, help="write an SVG of time against size here")
     args = parser.parse_args()
-    if min(args.rounds, args.idle_seconds) < 1:
-        parser.error("--rounds and --idle-seconds must be at least 1")
+    if min(args.rounds, args.large_rounds, args.idle_seconds) < 1:
+        parser.error("--rounds, --large-rounds and --idle-seconds must be at least 1")
     # The cluster never shrinks, and the figures are told apart by their sizes.
     if not SMALL_JOBS <= args.nodes // 10 < args.pods < args.nodes:
         parser.error("--nodes must be at least 1000, and --pods between a tenth of that and all")

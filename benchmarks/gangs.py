@@ -4,7 +4,7 @@ import time
 
 from benchmarks import peer, workload
 from benchmarks.floor import apart, start_and_restart
-from benchmarks.rig import BATCH_JOBS, JOBS, clear, piton, until_idle, watching
+from benchmarks.rig import BATCH_JOBS, JOBS, clear, piton, repair, until_idle, watching
 
 
 async def submit(sandbox, watch, job, size, path=JOBS):
@@ -31,7 +31,7 @@ async def start_and_recover(sandbox, results, size, *, recover):
             results.add(f"recover {size}", "Piton", seconds, (await meter.read()).since(before))
     await clear(sandbox)
     if recover:
-        await sandbox.heal(victim)
+        await repair(sandbox, pods[-1])
     await _floor(sandbox, results, pods, recover=recover)
 
 
@@ -80,5 +80,5 @@ async def replace_one_pod(sandbox, results, size):
         results.add(f"replace {size}", "Piton", ended - began, (await meter.read()).since(before))
     with sandbox.hold_kubelets():
         await clear(sandbox)
-    await sandbox.heal(old["spec"]["nodeName"])
+    await repair(sandbox, old)
     await until_idle()

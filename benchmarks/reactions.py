@@ -6,7 +6,7 @@ import time
 
 from benchmarks import workload
 from benchmarks.floor import PODS, apart, bare_client, start_and_restart
-from benchmarks.rig import JOBS, REPORTS, clear, piton, until_idle, watching
+from benchmarks.rig import JOBS, REPORTS, clear, piton, repair, until_idle, watching
 
 VICTIMS = 5
 _PODS_EACH = 2
@@ -40,10 +40,7 @@ async def _reaction(sandbox, watch, pod):
 async def _tidy(sandbox, victims):
     await clear(sandbox)
     for pod in victims:
-        await sandbox.heal(pod["spec"]["nodeName"])
-        # Or a node that is broken in every round would be quarantined.
-        forgotten = {"metadata": {"annotations": {"piton.sh/fault-history": None}}}
-        await sandbox.api.patch(f"/api/v1/nodes/{pod['spec']['nodeName']}", forgotten)
+        await repair(sandbox, pod)
 
 
 async def when_idle(sandbox, results, nodes):

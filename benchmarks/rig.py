@@ -140,6 +140,13 @@ async def piton(sandbox):
         await operator.stop()
 
 
+async def repair(sandbox, pod):
+    """Its node, with no record of the fault: one that broke in every round would be quarantined."""
+    await sandbox.heal(node := pod["spec"]["nodeName"])
+    forgotten = dict.fromkeys(("piton.sh/fault-history", "piton.sh/quarantine"))
+    await sandbox.api.patch(f"/api/v1/nodes/{node}", {"metadata": {"annotations": forgotten}})
+
+
 async def clear(sandbox):
     """Remove every job and pod."""
     # While the pods have their owners, as the garbage collector would delete each twice.
