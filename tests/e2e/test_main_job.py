@@ -151,6 +151,5 @@ async def test_a_burst_of_jobs_is_reported_in_full_once_it_has_passed(cluster, s
     await asyncio.gather(*(cluster.submit(name, pods=1) for name in names))
     for name in names:
         await cluster.running(name)
-    await cluster.until(
-        lambda: all(each["status"].get("running") for each in cluster.seen["PodGroup"].values())
-    )
+    groups = cluster.seen["PodGroup"].values()
+    await cluster.until(lambda: all(each.get("status", {}).get("running") for each in groups))
