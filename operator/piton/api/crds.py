@@ -1,5 +1,7 @@
 """CustomResourceDefinitions, derived from the models. `make crds` writes them to `crds/`."""
 
+from functools import cache
+
 from pydantic import BaseModel
 
 from piton.api import resources
@@ -70,6 +72,7 @@ def _definition(
     }
 
 
+@cache
 def definitions() -> dict[str, Json]:
     """Every CRD, by its path under `crds/`."""
     phase = {"Phase": ("string", ".status.phase")}

@@ -350,6 +350,11 @@ class GangStatus(Wire):
         last = self.last_incident
         return last if last and last.is_open else None
 
+    def incident_since(self, earlier: "GangStatus") -> Incident | None:
+        """The last one, unless the earlier status had it too."""
+        old, new = earlier.last_incident, self.last_incident
+        return None if old and new and old.number == new.number else new
+
     @property
     def is_recovering(self) -> bool:
         """It is on its way back to chips that it had, and so does not wait in line."""

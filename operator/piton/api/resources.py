@@ -69,3 +69,9 @@ WATCHED = (
     GANG,
     ASCEND_JOB,
 )
+_BY_PATH = {resource.path(): resource for resource in WATCHED}
+
+
+def watched_at(path: str) -> Resource | None:
+    """The server's address may have a path of its own in front."""
+    return next((resource for each, resource in _BY_PATH.items() if path.endswith(each)), None)

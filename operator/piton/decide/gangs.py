@@ -87,7 +87,7 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
         ),
         gang=roster.status,
         wants_room=wanting,
-        is_urgent=bool(actions) and _has_new_incident(before, roster.status),
+        is_urgent=bool(actions and (new := roster.status.incident_since(before)) and new.is_open),
     )
     ledger.record(roster.key, plan)
     # Another controller waits for its group's status before it makes pods.
@@ -102,11 +102,6 @@ def _reports(plan: Plan, before: GangStatus) -> Stage:
     is_all = is_bound and before == after.model_copy(update=before.model_dump(include=_OF_PHASE))
     waiting = (GANG, POD_GROUP) if is_all and kinds <= {GANG, POD_GROUP} else (POD_GROUP,)
     return tuple(each for each in actions if each.resource in waiting)
-
-
-def _has_new_incident(before: GangStatus, after: GangStatus) -> bool:
-    old, new = before.last_incident, after.open_incident
-    return new is not None and (old is None or old.number != new.number)
 
 
 def _noted(roster: Roster, now: float) -> Roster:

@@ -6,17 +6,11 @@ from dataclasses import dataclass
 
 import aiohttp
 
-from piton.api.resources import WATCHED, Resource
+from piton.api.resources import Resource, watched_at
 
 WATCH_SECONDS = 10
 """The API server ends each watch after this long, so even an idle one shows that it is alive."""
 SILENCE_SECONDS = 25
-_BY_PATH = {resource.path(): resource for resource in WATCHED}
-
-
-def _kind_at(path: str) -> Resource | None:
-    """The server's address may have a path of its own in front."""
-    return next((resource for each, resource in _BY_PATH.items() if path.endswith(each)), None)
 
 
 @dataclass
@@ -38,25 +32,25 @@ class Pulse:
     async def refuse_passing_errors(self, response: aiohttp.ClientResponse) -> None:
         """Make kopf back off and try again. It would spin on a 401, and exit on a 404, which an
         API server gives for a CRD while it starts."""
-        if response.status == 401 or (response.status == 404 and _kind_at(response.url.path)):
+        if response.status == 401 or (response.status == 404 and watched_at(response.url.path)):
             response.release()
             raise aiohttp.ClientConnectionError(f"{response.status} {response.reason}")
 
     async def note_failure(
         self, _: aiohttp.ClientSession, __: object, call: aiohttp.TraceRequestExceptionParams
     ) -> None:
-        if resource := _kind_at(call.url.path):
+        if resource := watched_at(call.url.path):
             self.broken(resource)
 
-    def broken(self, *resources: Resource) -> None:
-        """Their view is behind until a new watch is open and a list has followed it."""
-        self._gap_until |= dict.fromkeys(resources, float("inf"))
+    def broken(self, resource: Resource) -> None:
+        """Its view is behind until a new watch is open and a list has followed it."""
+        self._gap_until[resource] = float("inf")
         self._on_break()
 
     async def note_reply(
         self, _: aiohttp.ClientSession, __: object, call: aiohttp.TraceRequestEndParams
     ) -> None:
-        if not (resource := _kind_at(call.url.path)):
+        if not (resource := watched_at(call.url.path)):
             return
         now = time.monotonic()
         self._listen(resource, now)

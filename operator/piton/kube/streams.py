@@ -9,7 +9,7 @@ from typing import cast
 import aiohttp
 
 from piton.api.base import Json
-from piton.api.resources import Resource
+from piton.api.resources import Resource, watched_at
 from piton.kube.nesting import parsed, shallow
 
 _ERROR = re.compile(rb'\{"type": ?"ERROR"')
@@ -30,10 +30,8 @@ def prepare_for_kopf(response: aiohttp.ClientResponse, shortcuts: Shortcuts) -> 
         return {"metadata": {"resourceVersion": version}, "items": []}
 
     if "watch" in response.url.query:
-        found = (
-            take for kind, take in shortcuts.items() if response.url.path.endswith(kind.path())
-        )
-        stream = _WatchStream(response.content, next(found, None))
+        kind = watched_at(response.url.path)
+        stream = _WatchStream(response.content, shortcuts.get(kind) if kind else None)
         response.content = cast(aiohttp.StreamReader, stream)
     elif "limit" in response.url.query:
         response.json = only_the_version  # type: ignore[assignment, method-assign]

@@ -112,7 +112,7 @@ class GangLoop(Loop):
             self._wanting_room.add(roster.key)
         old, new = roster.status, plan.gang or roster.status
         about = {"job": str(roster.job), "attempt": new.attempt}
-        if (last := new.last_incident) and last.number not in {i.number for i in old.incidents}:
+        if last := new.incident_since(old):
             logger.info("%s: %s. %s", roster.job, last.action, last.message, extra=about)
         if (new.phase, new.reason) != (old.phase, old.reason):
             logger.info("%s: %s. %s", roster.job, new.phase, new.message, extra=about)

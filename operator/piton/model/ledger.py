@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterator, Mapping, Set
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple, cast
 
 from piton.api.base import Key
 from piton.api.gang import Cause, GangStatus, Incident, Seat
@@ -21,6 +21,7 @@ from piton.model.view import View
 
 _LINK_SUSPICION_SECONDS = 20
 _T = TypeVar("_T")
+_About = TypeVarTuple("_About")
 
 
 class Claim(NamedTuple):
@@ -58,11 +59,11 @@ class Ledger:
         self._until_changed: dict[object, Any] = {}
         self._sieved: dict[tuple[int, frozenset[str]], list[Node]] = {}
 
-    def once(self, derive: Callable[["Ledger"], _T]) -> _T:
+    def once(self, derive: Callable[["Ledger", *_About], _T], *about: *_About) -> _T:
         """What is worked out at most once in a round, whatever is decided in it."""
-        if derive not in self._for_the_round:
-            self._for_the_round[derive] = derive(self.actual)
-        return cast(_T, self._for_the_round[derive])
+        if (key := (derive, *about)) not in self._for_the_round:
+            self._for_the_round[key] = derive(self.actual, *about)
+        return cast(_T, self._for_the_round[key])
 
     def lasting(self, key: object, derive: Callable[[], _T]) -> _T:
         """What is kept over rounds, until a node, a Queue or a pod on a node changes."""
@@ -70,11 +71,11 @@ class Ledger:
             known[key] = derive()
         return cast(_T, known[key])
 
-    def derived(self, derive: Callable[["Ledger"], _T]) -> _T:
+    def derived(self, derive: Callable[["Ledger", *_About], _T], *about: *_About) -> _T:
         """What is worked out again after each decision that takes or frees room."""
-        if derive not in self._until_changed:
-            self._until_changed[derive] = derive(self)
-        return cast(_T, self._until_changed[derive])
+        if (key := (derive, *about)) not in self._until_changed:
+            self._until_changed[key] = derive(self, *about)
+        return cast(_T, self._until_changed[key])
 
     def supposing(
         self, statuses: Mapping[Key, GangStatus], gone: Set[str], *, reserving_anew: bool = False

@@ -90,12 +90,9 @@ def neighbourhood(ledger: Ledger, gang: Sequence[Pod], nodes: Sequence[Node]) ->
     keys = {term.topology_key for pod in gang for term in pod.demand.anti_affinity}
     near = {node.name for node in nodes}
     for key in keys | ledger.once(_guarding_keys) if nodes else ():
-        if key not in (domains := ledger.once(_domains)):
-            domains[key] = {}
-            for node in ledger.view.nodes:
-                domains[key].setdefault(node.labels.get(key), []).append(node.name)
+        domains = ledger.once(_domains, key)
         for domain in {node.labels[key] for node in nodes if key in node.labels}:
-            near.update(domains[key].get(domain, ()))
+            near.update(domains.get(domain, ()))
     return near
 
 
@@ -103,9 +100,12 @@ def _guarding_keys(ledger: Ledger) -> set[str]:
     return {term.topology_key for pod in ledger.view.pods for term in pod.demand.anti_affinity}
 
 
-def _domains(_: Ledger) -> dict[str, dict[str | None, list[str]]]:
-    """By label and value, the names of nodes."""
-    return {}
+def _domains(ledger: Ledger, key: str) -> dict[str | None, list[str]]:
+    """By their value of the label, the names of nodes."""
+    domains: dict[str | None, list[str]] = {}
+    for node in ledger.view.nodes:
+        domains.setdefault(node.labels.get(key), []).append(node.name)
+    return domains
 
 
 def term_selects(view: View, term: PodTerm, pod: Pod) -> bool:

@@ -177,30 +177,20 @@ class Standing:
 
 
 def standing_of(ledger: Ledger, resource: str) -> Standing:
-    standings = ledger.once(_standings)
-    if resource not in standings:
-        standings[resource] = Standing(ledger.actual, resource)
-    return standings[resource]
+    return ledger.once(Standing, resource)
 
 
 def use_of(ledger: Ledger, resource: str) -> Mapping[str, int]:
     """By queue, as the decisions so far leave it. What is being given up no longer counts."""
-    uses = ledger.derived(_uses)
-    if resource not in uses:
-        standing, total = standing_of(ledger, resource), Counter[str]()
-        for key, status in remaining(ledger).items():
-            if roster := standing.rosters.get(key):
-                total[roster.group.queue] += standing.held(key, status)
-        uses[resource] = total
-    return uses[resource]
+    return ledger.derived(_use, resource)
 
 
-def _standings(_: Ledger) -> dict[str, Standing]:
-    return {}
-
-
-def _uses(_: Ledger) -> dict[str, Counter[str]]:
-    return {}
+def _use(ledger: Ledger, resource: str) -> Counter[str]:
+    standing, total = standing_of(ledger, resource), Counter[str]()
+    for key, status in remaining(ledger).items():
+        if roster := standing.rosters.get(key):
+            total[roster.group.queue] += standing.held(key, status)
+    return total
 
 
 def _demands(roster: Roster) -> bool:

@@ -89,21 +89,12 @@ def place_in_line(ledger: Ledger, roster: Roster) -> str:
     resource, queue = roster.terms.resource, roster.group.queue
     if not resource:
         return ""
-    standing = standing_of(ledger, resource)
-    places = ledger.derived(_places)
-    if (resource, queue) not in places:
-        line = (
-            key
-            for key in standing.lines_by_queue.get(queue, ())
-            if _still_waits(ledger, standing.rosters[key])
-        )
-        places[resource, queue] = {key: number for number, key in enumerate(line, start=1)}
     figures = queue_figures(ledger, roster)
     if roster.status.unplaceable:
         return f"It would not fit even if all other jobs ended, so it holds up nobody in {figures}"
-    waiting = len(places[resource, queue])
-    place = places[resource, queue].get(roster.key, waiting + 1)
-    return f"It is number {place} of {max(waiting, place)} waiting in {figures}"
+    places = ledger.derived(places_in, queue, resource)
+    place = places.get(roster.key, len(places) + 1)
+    return f"It is number {place} of {max(len(places), place)} waiting in {figures}"
 
 
 def queue_figures(ledger: Ledger, roster: Roster) -> str:
@@ -118,8 +109,12 @@ def queue_figures(ledger: Ledger, roster: Roster) -> str:
     return f"Queue {queue}, which uses {amount} and has a share of {share}."
 
 
-def _places(_: Ledger) -> dict[tuple[str, str], dict[Key, int]]:
-    return {}
+def places_in(ledger: Ledger, queue: str, resource: str) -> dict[Key, int]:
+    """Each waiting gang's place in the queue's line, from 1."""
+    standing = standing_of(ledger, resource)
+    line = standing.lines_by_queue.get(queue, ())
+    waiting = (key for key in line if _still_waits(ledger, standing.rosters[key]))
+    return {key: number for number, key in enumerate(waiting, start=1)}
 
 
 def is_counted(ledger: Ledger, roster: Roster) -> bool:
