@@ -38,7 +38,7 @@ spec:
             type: object
             properties:
               phase:
-                enum:
+                enum: &id004
                 - Pending
                 - Waiting
                 - Binding
@@ -745,3 +745,40 @@ spec:
                       format: int64
                       type: integer
                       description: Set when the job runs again, ends, or has its next incident.
+              logbook:
+                description: With the incidents, how the gang has spent its time.
+                type: object
+                properties:
+                  spells:
+                    description: The latest, oldest first.
+                    type: array
+                    items:
+                      description: A time for which the gang was Running, with all its pods at work, or
+                        Suspended.
+                      required:
+                      - phase
+                      - attempt
+                      - beganAt
+                      type: object
+                      properties:
+                        phase:
+                          enum: *id004
+                          type: string
+                        attempt:
+                          type: integer
+                        beganAt:
+                          format: date-time
+                          type: string
+                        endedAt:
+                          format: date-time
+                          type: string
+                  firstRanAt:
+                    format: date-time
+                    type: string
+                  earlierRunningSeconds:
+                    description: Of the spells that are no longer listed.
+                    type: number
+                  earlierChipSecondsLost:
+                    description: Of the incidents that are no longer listed.
+                    format: int64
+                    type: integer

@@ -3,7 +3,8 @@
 import pytest
 
 from piton.api.quantity import parse_quantity
-from tests.support.objects import CHIP, FORCE, job, role
+from piton.api.resources import EVENT
+from tests.support.objects import CHIP, FORCE, apart_from, job, pod_term, role
 from tests.support.world import World
 
 
@@ -187,10 +188,27 @@ WARNED = {
     "a strategy alone": (job(labels={"subHealthyStrategy": "forceExit"}), "without fault-"),
     "retries in words": (job(labels=FORCE | {"fault-retry-times": "ten"}), "counts as 0"),
     "retries alone": (job(labels={"fault-retry-times": "3"}), "without fault-scheduling"),
-    "a spaced list": (job(annotations={"recover-strategy": "retry, dump"}), "mean dump?"),
+    "a spaced list": (
+        job(labels=FORCE, annotations={"recover-strategy": "retry, dump"}),
+        "mean dump?",
+    ),
     "a clean-up typo": (job(run_policy={"cleanPodPolicy": "running"}), "counts as All"),
     "a template's restartPolicy": (job(restartPolicy="Always"), "replaces the template's"),
     "a rank table file": (job(volumes=[{"name": "ranktable", "nfs": {}}]), "rankTableDirectory"),
+    "a key in capitals": (job(labels={"FAULT_SCHEDULING": "force"}), "mean fault-scheduling?"),
+    "an annotation as a label": (job(labels={"sp-block": "16"}), "Make it an annotation."),
+    "that, misspelt too": (job(labels={"SP-block": "16"}), "mean sp-block? Make it an annotation."),
+    "a template's misspelt key": (job(meta={"labels": {"tor-afinity": "null"}}), "tor-affinity?"),
+    "a job's key on a template": (
+        job(meta={"annotations": {"recover-strategy": "dump"}}),
+        "an annotation of the job itself",
+    ),
+    "single pods alone": (job(labels={"pod-rescheduling": "on"}), "without fault-scheduling"),
+    "recovery alone": (job(annotations={"recover-strategy": "dump"}), "without fault-scheduling"),
+    "another job's name": (
+        job(affinity=apart_from(pod_term({"job-name": "old"}))),
+        "names job old, so it does not keep this job's own pods apart. Did you mean train?",
+    ),
     "an unknown policy": (job(annotations={POLICY: "chip8-node9"}), "mean chip8-node8?"),
 }
 
@@ -199,7 +217,8 @@ WARNED = {
 def test_what_will_not_act_is_named_and_the_job_runs(manifest, said):
     world = World(2).submit(manifest)
     assert said in world.condition("SpecAccepted")["message"]
-    assert world.events().count(("Warning", "SettingIgnored")) == 1
+    told = [e["message"] for e in world.stored[EVENT].values() if e["reason"] == "SettingIgnored"]
+    assert " ".join(told) == world.condition("SpecAccepted")["message"]
     assert world.state() == "Running"
 
 

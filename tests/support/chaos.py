@@ -5,9 +5,8 @@ import sys
 from collections import defaultdict, deque
 from contextlib import suppress
 
-from piton.api.base import Key
+from piton.api.base import Key, key_of
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, GANG, NODE, POD, REPLICA_SET
-from piton.loops.mirror import key_of
 from piton.model.actions import Bind
 from tests.support import objects, promises
 from tests.support.guests import DEPLOYMENT, Hosting

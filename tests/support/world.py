@@ -9,7 +9,7 @@ from collections import defaultdict
 from itertools import count
 
 from piton.api import resources
-from piton.api.base import Key, format_time, merged, parse_time
+from piton.api.base import Key, format_time, key_of, merged, parse_time
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, GANG, NODE, POD, SERVICE
 from piton.api.settings import Settings
 from piton.decide.gangs import every_gang, in_turn, plan_gang
@@ -17,7 +17,6 @@ from piton.decide.groups import plan_missing_group
 from piton.decide.jobs import plan_job
 from piton.decide.nodes import count_faults
 from piton.decide.queues import plan_queues
-from piton.loops.mirror import key_of
 from piton.model.actions import (
     Bind,
     Create,

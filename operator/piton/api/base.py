@@ -15,6 +15,8 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from piton.api.paths import dotted
+
 Json = dict[str, Any]
 
 
@@ -75,6 +77,10 @@ class Key(NamedTuple):
         return f"{self.namespace}/{self.name}".lstrip("/")
 
 
+def key_of(raw: Json) -> Key:
+    return Key(raw["metadata"].get("namespace", ""), raw["metadata"]["name"])
+
+
 class OwnerReference(Wire):
     api_version: str
     kind: str
@@ -124,8 +130,7 @@ def merged(target: Any, patch: Any) -> Any:
 def first_problem(error: ValidationError, root: str = "") -> str:
     """Name the first bad field as its author wrote it, such as `spec.containers[0].name`."""
     problem = error.errors(include_url=False)[0]
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])
-    path = (root + "".join(steps)).lstrip(".")
+    path = dotted((root, *problem["loc"]) if root else problem["loc"])
     text = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "string_type" and isinstance(problem["input"], bool | int | float):
         text += "; put the value in quotes"

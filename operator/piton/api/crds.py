@@ -72,6 +72,11 @@ def _definition(
     }
 
 
+def job_schema() -> Json:
+    schema: Json = definitions()["compat/ascendjobs.yaml"]["spec"]["versions"][0]["schema"]
+    return dict(schema["openAPIV3Schema"])
+
+
 @cache
 def definitions() -> dict[str, Json]:
     """Every CRD, by its path under `crds/`."""

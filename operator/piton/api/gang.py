@@ -25,19 +25,33 @@ class Phase(StrEnum):
 
 class Cause(StrEnum):
     NODE_UNHEALTHY = "NodeUnhealthy"
+    """A node under the job is unhealthy or lost."""
     CARD_UNHEALTHY = "CardUnhealthy"
+    """A chip under the job is faulty."""
     RELATION_FAULT = "RelationFaultSeparate"
+    """ClusterD blames a node for a fault that it has traced."""
     SUB_HEALTH = "SubHealthFault"
+    """A chip or node works, but slowly."""
     POD_FAILED = "PodFailed"
+    """A process failed, and no hardware fault explains it."""
     POD_REJECTED = "PodRejected"
+    """The kubelet refused a pod."""
     POD_DISRUPTED = "PodDisrupted"
+    """A pod was deleted, drained or evicted."""
     BIND_FAILED = "BindFailed"
+    """The gang could not be bound whole."""
     PROCESS_EXCEPTION = "ProcessException"
+    """A process reported a software fault."""
     RESIZED = "Resized"
+    """The job's size was changed."""
     PREEMPTED = "Preempted"
+    """Its chips went to another job."""
     SHRUNK = "Shrunk"
+    """An elastic job gave pods up to another job."""
     MOVED = "Defragmented"
+    """It was moved, to make room for another job."""
     START_TIMEOUT = "StartTimeout"
+    """Its pods did not run within `startTimeoutSeconds`."""
 
     @property
     def is_for_sharing(self) -> bool:
@@ -228,6 +242,27 @@ class Reclaim(Wire):
     message: str
 
 
+class Spell(Wire):
+    """A time for which the gang was Running, with all its pods at work, or Suspended."""
+
+    phase: Phase
+    attempt: int
+    began_at: MicroTime
+    ended_at: MicroTime | None = None
+
+
+class Logbook(Wire):
+    """With the incidents, how the gang has spent its time."""
+
+    spells: tuple[Spell, ...] = ()
+    """The latest, oldest first."""
+    first_ran_at: MicroTime | None = None
+    earlier_running_seconds: float = 0
+    """Of the spells that are no longer listed."""
+    earlier_chip_seconds_lost: Int64 = 0
+    """Of the incidents that are no longer listed."""
+
+
 class GangStatus(Wire):
     phase: Phase = Phase.PENDING
     reason: str = ""
@@ -308,6 +343,7 @@ class GangStatus(Wire):
     """A fault that the job is left running on."""
     incidents: tuple[Incident, ...] = ()
     """The latest incidents, oldest first."""
+    logbook: Logbook | None = None
 
     @property
     def claims(self) -> tuple[Seat, ...]:

@@ -3,30 +3,31 @@
 from collections.abc import Iterator
 
 from piton.api.gang import GangStatus, Notice, Phase
+from piton.api.reasons import Reason
 from piton.api.resources import POD_GROUP
 from piton.decide.events import event, owner_as_subject
 from piton.model.actions import Create
 from piton.model.roster import Roster
 from piton.policy.jobs.conditions import WARNING
-from piton.policy.jobs.story import GANG_SCHEDULED, PASSING_REASONS, account_of
-
-_RIVAL = "CompetingScheduler"
+from piton.policy.jobs.story import PASSING_REASONS, account_of
 
 
 def warnings(roster: Roster) -> tuple[Notice, ...]:
     status, advice = roster.status, " ".join(roster.guest.advice if roster.guest else ())
     # We overwrite the evidence, so the warning is kept.
-    rival = next((each for each in status.warnings if each.reason == _RIVAL), None)
+    rival = next(
+        (each for each in status.warnings if each.reason == Reason.COMPETING_SCHEDULER), None
+    )
     for writer, at in roster.group.other_writers if status.arrived_at and not rival else ():
         # The API server notes who wrote in whole seconds.
         if at >= int(status.arrived_at or 0):
             rival = Notice(
-                reason=_RIVAL,
+                reason=Reason.COMPETING_SCHEDULER,
                 message=f"{writer} also writes the status of PodGroup {roster.key.name}. If it"
                 " places pods on the same nodes, one chip can be given out twice. Stop it, or make"
                 " sure that each scheduler has its own name and its own nodes.",
             )
-    ignored = Notice(reason="SettingIgnored", message=advice) if advice else None
+    ignored = Notice(reason=Reason.SETTING_IGNORED, message=advice) if advice else None
     return tuple(filter(None, (rival, ignored)))
 
 
@@ -56,7 +57,7 @@ def _story(before: GangStatus, status: GangStatus) -> Iterator[tuple[str, Notice
     if status.unhandled_fault and status.unhandled_fault != before.unhandled_fault:
         yield WARNING, status.unhandled_fault
     if status.reason != before.reason and status.reason not in ("", *PASSING_REASONS):
-        is_good = status.reason == GANG_SCHEDULED or status.phase is Phase.SUCCEEDED
+        is_good = status.reason == Reason.GANG_SCHEDULED or status.phase is Phase.SUCCEEDED
         yield "Normal" if is_good else WARNING, Notice(reason=status.reason, message=status.message)
     if status.backlog and status.backlog.reason not in (before.wait_reason, *PASSING_REASONS):
         yield WARNING, status.backlog

@@ -4,15 +4,12 @@ from pydantic import ValidationError
 
 from piton.api.ascendjob import RunPolicy
 from piton.api.base import Key
+from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB, POD, POD_GROUP, SERVICE
 from piton.model.actions import Delete, Plan, delete_as_seen, staged
 from piton.model.pod import Pod
 from piton.model.records import Job
 from piton.model.view import View
-from piton.policy.recovery.budgets import THRESHOLD_EXCEEDED
-from piton.policy.recovery.responses import BACKOFF_LIMIT_EXCEEDED
-
-DEADLINE_EXCEEDED = "DeadlineExceeded"
 
 
 def run_policy_of(job: Job) -> RunPolicy:
@@ -33,7 +30,11 @@ def plan_cleanup(view: View, job: Job, now: float) -> Plan:
 
     # A job that we cut short must stop, whatever it says about tidying up.
     reasons = {condition.reason for condition in job.status.conditions}
-    cut_short = reasons & {DEADLINE_EXCEEDED, BACKOFF_LIMIT_EXCEEDED, THRESHOLD_EXCEEDED}
+    cut_short = reasons & {
+        Reason.DEADLINE_EXCEEDED,
+        Reason.BACKOFF_LIMIT_EXCEEDED,
+        Reason.FAILURE_THRESHOLD_EXCEEDED,
+    }
     clean = (
         "Running" if cut_short and policy.clean_pod_policy == "None" else policy.clean_pod_policy
     )

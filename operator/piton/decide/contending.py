@@ -3,25 +3,28 @@
 import math
 
 from piton.api.gang import GangStatus, Notice, Phase, Reclaim, Seat
+from piton.api.reasons import Reason
 from piton.decide.pacing import refresh_at
 from piton.decide.step import Step
 from piton.model.actions import earliest
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.wording import count, first_few
-from piton.policy.admission import NO_ROOM, NOT_ENOUGH_CHIPS, QUEUE_FULL
+from piton.policy.admission import NO_ROOM
 from piton.policy.placement.opening import opening_seats
 from piton.policy.sharing import reclaim, starvation, turns
 from piton.policy.sharing.counting import surely_lacks_chips
 from piton.policy.sharing.defragmentation import defragment
 
-RECLAIMING = "Reclaiming"
-
 
 def contend(ledger: Ledger, roster: Roster) -> Step:
     status, now = roster.status, ledger.now
     quiet_until = refresh_at(ledger, status)
-    if quiet_until and status.reason == NOT_ENOUGH_CHIPS and surely_lacks_chips(ledger, roster):
+    if (
+        quiet_until
+        and status.reason == Reason.NOT_ENOUGH_CHIPS
+        and surely_lacks_chips(ledger, roster)
+    ):
         # A search could only reword the message, which is not due yet.
         found: tuple[Seat, ...] | Notice = Notice(reason=status.reason, message="")
     else:
@@ -36,7 +39,7 @@ def contend(ledger: Ledger, roster: Roster) -> Step:
         roster = roster.changed(unplaceable=not starvation.could_ever_fit(ledger, roster) or None)
     roster, wake_at, _ = press(ledger, roster)
     if promised := roster.status.reclaim:
-        return Step(roster.entering(Phase.WAITING, now, RECLAIMING, promised.message))
+        return Step(roster.entering(Phase.WAITING, now, Reason.RECLAIMING, promised.message))
     if not is_news and _starvation(roster.status) == _starvation(status):
         return Step(roster, earliest(wake_at, quiet_until))
     return Step(_explained(ledger, roster, found, status.reason), wake_at)
@@ -77,14 +80,16 @@ def taking(ledger: Ledger, roster: Roster, seats: tuple[Seat, ...]) -> Roster:
 
 def _binding(ledger: Ledger, roster: Roster, seats: tuple[Seat, ...]) -> Roster:
     message = f"Binding {count(len(seats), 'pod')}."
-    return taking(ledger, roster, seats).entering(Phase.BINDING, ledger.now, "Binding", message)
+    return taking(ledger, roster, seats).entering(
+        Phase.BINDING, ledger.now, Reason.BINDING, message
+    )
 
 
 def _reclaim(ledger: Ledger, roster: Roster) -> Reclaim | None:
     if promised := reclaim.still_holds(ledger, roster):
         return promised
     status = roster.status
-    if status.unplaceable or status.wait_reason not in (*NO_ROOM, QUEUE_FULL):
+    if status.unplaceable or status.wait_reason not in (*NO_ROOM, Reason.QUEUE_FULL):
         return None
     if status.reclaim or not reclaim.may_evict(ledger, roster):
         # A plan that has gone bad is withdrawn first, so that its victims count as staying.

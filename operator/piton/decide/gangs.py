@@ -28,7 +28,7 @@ from piton.policy.guests.rosters import gang_owner
 from piton.policy.placement.handshake import binds
 from piton.policy.placement.history import history_of
 from piton.policy.placement.volumes import volume_writes
-from piton.policy.recovery import budgets, incidents
+from piton.policy.recovery import budgets, incidents, logbook
 from piton.policy.rosters import roster_of
 from piton.policy.sharing.turns import turn_of
 
@@ -52,6 +52,7 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
     view, now, before = ledger.view, ledger.now, roster.status
     roster, wake_at, actions = _advance(ledger, budgets.in_its_window(ledger, roster))
     roster = _noted(budgets.in_its_window(ledger, roster), now)
+    roster = roster.changed(logbook=logbook.kept_up(before, roster.status, now))
     bindings = binds(ledger, roster) if roster.status.phase in _SEATED else []
     signal, refusal = signals.write_reset_config(ledger, roster), view.refusals.get(roster.key)
     # A signal goes before the deletes that it announces, unless it has been refused already.

@@ -6,6 +6,7 @@ from piton.api import names
 from piton.api.base import Json, Key, OwnerReference
 from piton.api.gang import Notice
 from piton.api.quantity import format_quantity
+from piton.api.reasons import Reason
 from piton.api.resources import POD, POD_GROUP, REPLICA_SET
 from piton.decide.pod_conditions import mark_unscheduled
 from piton.model.actions import (
@@ -38,7 +39,11 @@ def plan_missing_group(view: View, key: Key, now: float) -> Plan:
     if pods[0].automatic_group != key.name:
         message = f"The pod names PodGroup {key.name}, which does not exist. Create it."
         return Plan(
-            staged(mark_unscheduled(pods, Notice(reason="PodGroupNotFound", message=message), now))
+            staged(
+                mark_unscheduled(
+                    pods, Notice(reason=Reason.POD_GROUP_NOT_FOUND, message=message), now
+                )
+            )
         )
     owner = pods[0].meta.controller or OwnerReference(
         api_version=POD.api_version, kind=POD.kind, name=pods[0].name, uid=pods[0].uid

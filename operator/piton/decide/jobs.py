@@ -6,9 +6,10 @@ from dataclasses import replace
 from piton.api.ascendjob import AscendJobStatus, JobCondition
 from piton.api.base import Key
 from piton.api.gang import Notice, Phase
+from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB, POD
 from piton.decide import objects
-from piton.decide.cleanup import DEADLINE_EXCEEDED, plan_cleanup, run_policy_of
+from piton.decide.cleanup import plan_cleanup, run_policy_of
 from piton.decide.events import event
 from piton.model import adoption
 from piton.model.actions import (
@@ -23,11 +24,11 @@ from piton.model.actions import (
     manifest,
     staged,
 )
-from piton.model.records import NO_NODE_TO_MEASURE, Job
+from piton.model.records import Job
 from piton.model.roster import Roster
 from piton.model.view import View
-from piton.policy.jobs import advice, conditions, story
-from piton.policy.jobs.acceptance import BAD_KEY, Accepted, accept
+from piton.policy.jobs import conditions, story
+from piton.policy.jobs.acceptance import Accepted, accept
 from piton.policy.jobs.conditions import WARNING, Fact
 from piton.policy.jobs.invalid import InvalidJobError
 from piton.policy.jobs.keys import BadKey, unreadable
@@ -37,6 +38,7 @@ _NO_DEADLINE = (
     "spec.runPolicy.activeDeadlineSeconds does nothing, as the job was started by MindCluster,"
     " which ignores it."
 )
+_MOST_EVENTS_FOR_A_FACT = 20
 _ENDS = (conditions.SUCCEEDED, conditions.FAILED)
 
 
@@ -60,11 +62,14 @@ def plan_job(view: View, key: Key, now: float) -> Plan:
     try:
         accepted = accept(view, job)
         if refusal and _is_bad_template(refusal) and not has_run:
-            raise InvalidJobError("InvalidPodTemplate", f"{refusal}. Correct the template.")
+            raise InvalidJobError(Reason.INVALID_POD_TEMPLATE, f"{refusal}. Correct the template.")
     except InvalidJobError as error:
         if not has_run:
             return _end(
-                view, job, Notice(reason="JobValidFailed", message=f"{error} {_REAPPLY}"), now
+                view,
+                job,
+                Notice(reason=Reason.JOB_VALID_FAILED, message=f"{error} {_REAPPLY}"),
+                now,
             )
         # A bad edit must not cost a healthy job its run.
         problem = f"{error.problem} Until this is fixed, its pods stay but it gets no new one."
@@ -79,29 +84,30 @@ def plan_job(view: View, key: Key, now: float) -> Plan:
 
 def _blocked(bad_keys: Sequence[BadKey]) -> tuple[objects.Lacking, list[Fact]]:
     message = f"{' '.join(map(str, bad_keys))} The job waits until this is corrected."
-    fact = Fact(conditions.SPEC_ACCEPTED, False, BAD_KEY, message, None)
-    return objects.Lacking([], Notice(reason=BAD_KEY, message=message)), [fact]
+    fact = Fact(conditions.SPEC_ACCEPTED, False, Reason.INVALID_ROLE_KEY, message, None)
+    return objects.Lacking([], Notice(reason=Reason.INVALID_ROLE_KEY, message=message)), [fact]
 
 
 def _what_it_lacks(
     view: View, accepted: Accepted, roster: Roster | None
 ) -> tuple[objects.Lacking, list[Fact]]:
-    blueprint, bad_keys, unmeasured = accepted
-    bad, warnings = " ".join(map(str, bad_keys)), advice.warnings(blueprint)
+    blueprint, bad_keys, unmeasured, advice = accepted
+    bad, warnings = " ".join(map(str, bad_keys)), [each.text for each in advice]
     adopted = adoption.is_adopted(view, blueprint.job)
     if bad and not (roster or view.gangs.get(blueprint.job.group) or adopted):
         return _blocked(bad_keys)
     if adopted and blueprint.spec.run_policy.active_deadline_seconds:
         warnings.append(_NO_DEADLINE)
     if unmeasured:
-        notice = Notice(reason=NO_NODE_TO_MEASURE, message=unmeasured)
+        notice = Notice(reason=Reason.NO_NODE_TO_MEASURE, message=unmeasured)
         lacking = objects.Lacking([], None if roster and roster.seated else notice)
         warnings.append(unmeasured)
     else:
         lacking = objects.lacking(view, blueprint, roster)
-    said = " ".join([f"{bad} The last good value stays.", *warnings] if bad else warnings)
-    reason = BAD_KEY if bad else NO_NODE_TO_MEASURE if unmeasured else "SettingIgnored"
-    fact = Fact(conditions.SPEC_ACCEPTED, False, reason, said, WARNING)
+    warnings[:0] = [f"{bad} The last good value stays."] if bad else []
+    lesser = Reason.NO_NODE_TO_MEASURE if unmeasured else Reason.SETTING_IGNORED
+    reason, said = Reason.INVALID_ROLE_KEY if bad else lesser, " ".join(warnings)
+    fact = Fact(conditions.SPEC_ACCEPTED, False, reason, said, WARNING, tuple(warnings))
     return lacking, [fact] if said else []
 
 
@@ -124,7 +130,7 @@ def _report(
     deadline = started_at + limit if started_at and limit and limit > 0 else None
     if deadline and deadline <= now:
         message = f"The job was active for {limit} s, its spec.runPolicy.activeDeadlineSeconds."
-        return _end(view, job, Notice(reason=DEADLINE_EXCEEDED, message=message), now)
+        return _end(view, job, Notice(reason=Reason.DEADLINE_EXCEEDED, message=message), now)
     details = [*spec_facts, *story.details(view, roster, lacking.obstacle)]
     status = job.status.model_copy(update={"start_time": started_at})
     told = tuple(_tell(view, job, status, details, state, now))
@@ -139,7 +145,11 @@ def _end(view: View, job: Job, outcome: Fact | Notice, now: float) -> Plan:
     if isinstance(outcome, Notice):
         outcome = Fact(conditions.FAILED, True, outcome.reason, outcome.message, WARNING)
     running = any(pod.phase == "Running" for pod in view.pods_of(job))
-    if running and outcome.reason == "JobFailed" and run_policy_of(job).clean_pod_policy == "None":
+    if (
+        running
+        and outcome.reason == Reason.JOB_FAILED
+        and run_policy_of(job).clean_pod_policy == "None"
+    ):
         kept = "Pods that still run keep their chips: delete the job, or set cleanPodPolicy."
         outcome = outcome._replace(message=f"{outcome.message} {kept}")
     status = job.status.model_copy(update={"completion_time": now})
@@ -186,13 +196,14 @@ def _tell(
             ASCEND_JOB,
             job.meta,
             fact.event,
-            Notice(reason=fact.reason, message=fact.message),
+            Notice(reason=fact.reason, message=message),
             occasion=(attempt, old.get(fact.type)),
             now=now,
             order=f"{attempt:04x}{conditions.IN_ORDER_OF_EVENTS.index(fact.type):x}",
         )
         for fact in news
         if fact.event
+        for message in fact.parts[:_MOST_EVENTS_FOR_A_FACT] or [fact.message]
     )
     return [*_write_status(job, status), *events]
 

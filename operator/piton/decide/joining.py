@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from piton.api.gang import Cause, Notice, Phase, Seat
+from piton.api.reasons import Reason
 from piton.decide.contending import out_of_line, press
 from piton.decide.pacing import refresh_at
 from piton.decide.restarting import begin_restart
@@ -14,7 +15,7 @@ from piton.model.roster import Roster
 from piton.model.wording import count, first_few
 from piton.policy import admission
 from piton.policy.guests.sizing import is_replica
-from piton.policy.jobs.story import GANG_SCHEDULED, PASSING_REASONS, REPLACING
+from piton.policy.jobs.story import PASSING_REASONS
 from piton.policy.placement.handshake import spoiled_seats
 from piton.policy.placement.history import strict_objection
 from piton.policy.placement.needs import needs_of
@@ -36,7 +37,9 @@ def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
         roster, wake_at, _ = _with_backlog(ledger, roster.changed(previous=()), shortfall)
         roster, starves_at, _ = _pressing(ledger, roster, shortfall)
         message, wake_at = _whereabouts(roster), earliest(wake_at, starves_at)
-        return Step(roster.entering(Phase.RUNNING, ledger.now, GANG_SCHEDULED, message), wake_at)
+        return Step(
+            roster.entering(Phase.RUNNING, ledger.now, Reason.GANG_SCHEDULED, message), wake_at
+        )
     roster = out_of_line(roster).changed(backlog=None)
 
     ranks = f"rank {first_few(map(str, replacing))}"
@@ -53,7 +56,9 @@ def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
         grace = scope.grace_seconds(ledger, roster, [])
         restart = Restart(troubles, grace, whole=escalation.ranks is None, continues=True)
         return Step(begin_restart(ledger, roster, restart))
-    notice = shortfall or Notice(reason=REPLACING, message="The other pods keep running.")
+    notice = shortfall or Notice(
+        reason=Reason.REPLACING_PODS, message="The other pods keep running."
+    )
     message = f"Replacing {ranks}. {notice.message}"
     if roster.retiring:
         message += f" {awaited(ledger, roster)}"

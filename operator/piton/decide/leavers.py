@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Iterator
 
 from piton.api.gang import Cause, Phase, Seat
+from piton.api.reasons import Reason
 from piton.decide.contending import out_of_line
 from piton.decide.step import Step
 from piton.model.actions import earliest
@@ -10,7 +11,6 @@ from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.guests.ranks import is_present
-from piton.policy.jobs.story import WAITING_FOR_PODS
 from piton.policy.recovery.holds import as_hold
 from piton.policy.recovery.trouble import pod_trouble
 
@@ -75,7 +75,7 @@ def _starting_over(ledger: Ledger, roster: Roster) -> Roster:
         spares=(),
         unhandled_fault=None,
     )
-    return fresh.entering(Phase.WAITING, ledger.now, WAITING_FOR_PODS, "")
+    return fresh.entering(Phase.WAITING, ledger.now, Reason.WAITING_FOR_PODS, "")
 
 
 def _stays(seat: Seat, pod: Pod | None, *, flexible: bool) -> bool:

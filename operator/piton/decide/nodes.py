@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from piton.api import names
 from piton.api.gang import Notice
+from piton.api.reasons import Reason
 from piton.api.resources import NODE
 from piton.decide.events import event
 from piton.model.actions import Action, Create, Patch, as_seen
@@ -40,7 +41,7 @@ def count_faults(view: View, name: str, now: float) -> list[Action]:
     if new := sorted(tally.quarantined - node.quarantined):
         settings = view.settings
         notice = Notice(
-            reason="ChipQuarantined",
+            reason=Reason.CHIP_QUARANTINED,
             message=f"{node.family.chips(new)} turned faulty {settings.quarantine_faults} times in"
             f" {settings.quarantine_window_hours} h. It gets no new pod until you run:"
             f" piton release {name}",
@@ -67,10 +68,10 @@ def _data_problems(view: View, name: str, now: float) -> Iterator[Notice]:
         subject = f"ConfigMap {report.meta.key}"
         if report.unreadable:
             yield Notice(
-                reason="HealthDataUnreadable",
+                reason=Reason.HEALTH_DATA_UNREADABLE,
                 message=f"{subject} is unreadable: {report.unreadable}. The node takes no new"
                 " pods until it is rewritten. Running pods are left alone.",
             )
         if report.wrong_check_code:
             message = f"{subject} has a wrong CheckCode. Its data still counts."
-            yield Notice(reason="HealthCheckCodeWrong", message=message)
+            yield Notice(reason=Reason.HEALTH_CHECK_CODE_WRONG, message=message)

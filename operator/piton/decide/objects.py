@@ -6,6 +6,7 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.base import Json, Key, ObjectMeta
 from piton.api.gang import Notice, Phase
+from piton.api.reasons import Reason
 from piton.api.resources import POD, POD_GROUP, SERVICE
 from piton.model import options
 from piton.model.actions import Action, Create, Patch, as_seen
@@ -16,9 +17,9 @@ from piton.policy.jobs.blueprint import Blueprint
 from piton.policy.jobs.environment import CLUSTERD_DOMAIN, Addresses
 
 FAILURE_REASONS = {
-    POD.kind: "PodCreateFailed",
-    SERVICE.kind: "SyncServiceFailed",
-    POD_GROUP.kind: "SyncPodGroupFailed",
+    POD.kind: Reason.POD_CREATE_FAILED,
+    SERVICE.kind: Reason.SYNC_SERVICE_FAILED,
+    POD_GROUP.kind: Reason.SYNC_POD_GROUP_FAILED,
 }
 _WITH_PODS = (Phase.WAITING, Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
 

@@ -5,6 +5,7 @@ from itertools import islice
 
 from piton.api.base import format_time
 from piton.api.gang import Notice, Phase
+from piton.api.reasons import Reason
 from piton.api.resources import POD
 from piton.decide.step import Step
 from piton.model.actions import Action, Delete, Patch, as_seen
@@ -13,9 +14,7 @@ from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.admission import NO_ROOM
 from piton.policy.guests.rosters import our_pods
-from piton.policy.jobs.story import GANG_SCHEDULED, PASSING_REASONS, WAITING_FOR_PODS
-from piton.policy.placement.shortfall import NO_MATCHING_NODE
-from piton.policy.placement.volumes import WAITING_FOR_VOLUMES
+from piton.policy.jobs.story import PASSING_REASONS
 
 # The rest follow in later plans, so that a gang is never too busy to take room that appears.
 _PODS_PER_PLAN = 64
@@ -31,12 +30,12 @@ def tell_waiting_pods(ledger: Ledger, roster: Roster) -> Step:
     notice = status.backlog or Notice(reason=status.reason, message=status.message)
     if not roster.guest and (strays := _strays(ledger, roster)):
         message = f"PodGroup {roster.key.name} is only for the pods of AscendJob {roster.job.name}."
-        notice, pods = Notice(reason="PodGroupNotOpen", message=message), strays
-    elif status.reason == WAITING_FOR_VOLUMES:
+        notice, pods = Notice(reason=Reason.POD_GROUP_NOT_OPEN, message=message), strays
+    elif status.reason == Reason.WAITING_FOR_VOLUMES:
         pods = [pod for _, pod in roster.to_bind]
-    elif not pods or status.phase is Phase.BINDING or notice.reason == GANG_SCHEDULED:
+    elif not pods or status.phase is Phase.BINDING or notice.reason == Reason.GANG_SCHEDULED:
         return Step(roster)
-    elif roster.guest and notice.reason == WAITING_FOR_PODS:
+    elif roster.guest and notice.reason == Reason.WAITING_FOR_PODS:
         due_at = max(pod.meta.creation_timestamp for pod in pods) + _CREATION_SECONDS
         if ledger.now < due_at:
             return Step(roster, due_at)
@@ -50,7 +49,11 @@ def tell_waiting_pods(ledger: Ledger, roster: Roster) -> Step:
 
 def mark_unscheduled(pods: Iterable[Pod], notice: Notice, now: float) -> Iterator[Patch]:
     # An autoscaler adds nodes for Unschedulable, which would not help a pod that a queue holds.
-    reason = "Unschedulable" if notice.reason in (*NO_ROOM, NO_MATCHING_NODE) else notice.reason
+    reason = (
+        Reason.UNSCHEDULABLE
+        if notice.reason in (*NO_ROOM, Reason.NO_MATCHING_NODE)
+        else notice.reason
+    )
     waiting = (pod for pod in pods if not (pod.node or pod.gates))
     untold = (pod for pod in waiting if pod.unscheduled != (reason, notice.message))
     for pod in islice(untold, _PODS_PER_PLAN):
@@ -66,7 +69,7 @@ def mark_preempted(roster: Roster, actions: Sequence[Action], now: float) -> Ite
     if not last or not last.cause.is_for_sharing:
         return
     doomed = (roster.pods.get(each.uid) for each in actions if isinstance(each, Delete))
-    notice = Notice(reason="PreemptionByScheduler", message=last.message)
+    notice = Notice(reason=Reason.PREEMPTION_BY_SCHEDULER, message=last.message)
     for pod in doomed:
         if pod and pod.node and pod.is_live and not pod.ending.disruption:
             yield _condition(pod, "DisruptionTarget", "True", notice, now)

@@ -3,29 +3,27 @@
 from collections import Counter
 
 from piton.api.gang import Phase
+from piton.api.reasons import Reason
 from piton.api.resources import POD_GROUP
 from piton.api.volcano import PodGroupCondition, PodGroupStatus
-from piton.decide.contending import RECLAIMING
-from piton.decide.starting import GATED
 from piton.model.actions import Patch, as_seen
 from piton.model.roster import Roster
 from piton.model.view import View
 from piton.policy import admission
 from piton.policy.guests.rosters import our_pods
-from piton.policy.jobs.story import PASSING_REASONS, WAITING_FOR_PODS
-from piton.policy.placement.shortfall import NO_MATCHING_NODE
+from piton.policy.jobs.story import PASSING_REASONS
 
 _SCHEDULED_REASON = "tasks in gang are ready to be scheduled"
 # ClusterD understands only a few reasons, so the detail is in the message.
-_REASONS = {
-    admission.UNSUPPORTED: "JobValidateFailed",
-    admission.INVALID: "JobValidateFailed",
-    admission.NOT_ENOUGH_CHIPS: "NotEnoughResources",
-    RECLAIMING: "NotEnoughResources",
-    NO_MATCHING_NODE: "NodePredicateFailed",
-    admission.STRICT_PLACEMENT: "NodePredicateFailed",
-    "NoNodeFits": "NodePredicateFailed",
-    "NetworkTopology": "BatchOrderFailed",
+_REASONS: dict[str, str] = {
+    Reason.UNSUPPORTED_CONSTRAINT: "JobValidateFailed",
+    Reason.INVALID_JOB: "JobValidateFailed",
+    Reason.NOT_ENOUGH_CHIPS: "NotEnoughResources",
+    Reason.RECLAIMING: "NotEnoughResources",
+    Reason.NO_MATCHING_NODE: "NodePredicateFailed",
+    Reason.STRICT_PLACEMENT: "NodePredicateFailed",
+    Reason.NO_NODE_FITS: "NodePredicateFailed",
+    Reason.NETWORK_TOPOLOGY: "BatchOrderFailed",
 }
 
 
@@ -65,13 +63,13 @@ def _group_phase(roster: Roster, bound: Counter[str]) -> str:
 def _unschedulable(roster: Roster) -> tuple[str, str]:
     status = roster.status
     reason, message = (status.backlog or status).reason, (status.backlog or status).message
-    if status.phase is Phase.PENDING and reason != admission.UNSUPPORTED:
+    if status.phase is Phase.PENDING and reason != Reason.UNSUPPORTED_CONSTRAINT:
         return "JobEnqueueFailed", message
-    if reason == admission.UNSUPPORTED:
+    if reason == Reason.UNSUPPORTED_CONSTRAINT:
         return _REASONS[reason], f"NotSupportPolicy: {message}"
-    if reason in PASSING_REASONS and not (roster.guest and reason == WAITING_FOR_PODS):
+    if reason in PASSING_REASONS and not (roster.guest and reason == Reason.WAITING_FOR_PODS):
         return "NotEnoughResources", message
-    if reason in (WAITING_FOR_PODS, GATED):
+    if reason in (Reason.WAITING_FOR_PODS, Reason.SCHEDULING_GATED):
         return "JobValidateFailed", f"NotEnoughPod: {message}"
     return _REASONS.get(reason, "JobEnqueueFailed"), message
 

@@ -7,6 +7,7 @@ from piton.api import names
 from piton.api.base import Json, Key
 from piton.api.gang import Notice
 from piton.api.quantity import format_quantity
+from piton.api.reasons import Reason
 from piton.api.resources import QUEUE
 from piton.decide.events import event
 from piton.model.actions import Create, Patch, Plan, as_seen, manifest, staged
@@ -30,7 +31,7 @@ def queue_warnings(view: View, now: float) -> dict[tuple[str, str], Create]:
             QUEUE,
             queue.meta,
             "Warning",
-            Notice(reason="SettingIgnored", message=problem),
+            Notice(reason=Reason.SETTING_IGNORED, message=problem),
             occasion=(),
             now=now,
         )

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from piton.api import names
 from piton.api.base import Json, Key
 from piton.api.gang import Cause, GangStatus, Incident, Remedy
+from piton.api.reasons import Reason
 from piton.api.resources import CONFIG_MAP
 from piton.model import adoption
 from piton.model.actions import Create, Patch, Plan, as_seen, manifest, staged
@@ -73,10 +74,10 @@ def fault_node(view: View, node: Node, now: float) -> Json | None:
     if health.broken or (node.has_npus and not node.ready):
         state = "NodeUnhealthy"
     elif health.faulty_chips or unlinked:
-        state = "CardUnhealthy" if health.faulty_chips else "CardNetworkUnhealthy"
+        state = "CardUnhealthy" if health.faulty_chips else Reason.CARD_NETWORK_UNHEALTHY
     else:
         return None
-    by_type = {"CardUnhealthy": health.faulty_chips, "CardNetworkUnhealthy": unlinked}
+    by_type = {"CardUnhealthy": health.faulty_chips, Reason.CARD_NETWORK_UNHEALTHY: unlinked}
     return {
         "FaultDeviceList": [
             {"fault_type": kind, "npu_name": node.family.chip(chip), "fault_code": fault.code}

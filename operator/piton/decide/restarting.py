@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from piton.api.gang import Cause, Phase, Remedy, Seat
+from piton.api.reasons import Reason
 from piton.decide.contending import out_of_line
 from piton.decide.step import Step
 from piton.model.actions import earliest
@@ -108,7 +109,7 @@ def suspend(ledger: Ledger, roster: Roster) -> Step:
         unhandled_fault=None,
     )
     message = "The job gives up its pods and chips. Set spec.runPolicy.suspend to false to run it."
-    return evict(ledger, roster.entering(Phase.SUSPENDED, ledger.now, "Suspended", message))
+    return evict(ledger, roster.entering(Phase.SUSPENDED, ledger.now, Reason.SUSPENDED, message))
 
 
 def _holds(
@@ -143,4 +144,4 @@ def _next_attempt(roster: Roster) -> Roster:
 
 def _stopping(ledger: Ledger, roster: Roster) -> Roster:
     message = f"Stopping the last attempt. {awaited(ledger, roster)}"
-    return roster.entering(Phase.STOPPING, ledger.now, "Stopping", message)
+    return roster.entering(Phase.STOPPING, ledger.now, Reason.STOPPING, message)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from piton.api.gang import Cause, Notice, Phase, Remedy, Seat
+from piton.api.reasons import Reason
 from piton.decide import signals, yielding
 from piton.decide.in_place import count_restarts
 from piton.decide.joining import let_pods_join
@@ -18,7 +19,7 @@ from piton.model.roster import Roster
 from piton.model.wording import first_few
 from piton.policy.placement.handshake import blocked_seats, spoiled_seats
 from piton.policy.placement.spares import warm_spares
-from piton.policy.placement.volumes import WAITING_FOR_VOLUMES, awaited_volumes
+from piton.policy.placement.volumes import awaited_volumes
 from piton.policy.recovery import budgets, incidents
 from piton.policy.recovery.response import respond
 from piton.policy.recovery.responses import (
@@ -48,7 +49,7 @@ def supervise(ledger: Ledger, roster: Roster) -> Step:
     match Stay() if just_switched else _response(ledger, roster):
         case Succeed():
             message = "The job's pods ended with exit code 0."
-            return Step(roster.entering(Phase.SUCCEEDED, now, "JobSucceeded", message))
+            return Step(roster.entering(Phase.SUCCEEDED, now, Reason.JOB_SUCCEEDED, message))
         case Fail() as failure:
             return Step(_failed(ledger, roster, failure))
         case Restart() as restart:
@@ -146,7 +147,7 @@ def _still_binding(ledger: Ledger, roster: Roster) -> Step:
     now, deadline = ledger.now, _bind_deadline(ledger, roster)
     if awaited := sorted(set(awaited_volumes(ledger, roster).values())):
         message = f"It has its nodes, but {first_few(awaited, '; ')}."
-        roster = roster.entering(Phase.BINDING, now, WAITING_FOR_VOLUMES, message)
+        roster = roster.entering(Phase.BINDING, now, Reason.WAITING_FOR_VOLUMES, message)
     return Step(roster, deadline if deadline > now else None)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from piton.api import names
 from piton.api.gang import Cause, Notice, Phase, Seat
+from piton.api.reasons import Reason
 from piton.api.resources import POD
 from piton.decide.contending import contend, out_of_line
 from piton.decide.leavers import successor_due_at, untaken
@@ -17,14 +18,13 @@ from piton.model.roster import Roster
 from piton.model.wording import count, first_few
 from piton.policy import admission, scaling
 from piton.policy.guests.sizing import short_roles
-from piton.policy.jobs.story import BACK_OFF, NO_PODS_YET, WAITING_FOR_PODS
+from piton.policy.jobs.story import NO_PODS_YET
 from piton.policy.recovery.holds import healthy_holds, left_behind
 from piton.policy.recovery.responses import FORCE_GRACE_SECONDS, Restart
 from piton.policy.recovery.trouble import Trouble
 
 # In seconds, the first and the longest.
 _PAUSES, _PAUSES_AFTER_TIMEOUT = (1, 300), (60, 3600)
-GATED = "SchedulingGated"
 
 
 def admit(ledger: Ledger, roster: Roster) -> Step:
@@ -56,7 +56,7 @@ def place(ledger: Ledger, roster: Roster) -> Step:
             budget.short_in_a_row if budget and budget.restart_at else roster.status.false_starts
         )
         message = f"Pausing after {count(failures, 'failed start')} in a row."
-        paused = _waiting(ledger, roster, Notice(reason=BACK_OFF, message=message))
+        paused = _waiting(ledger, roster, Notice(reason=Reason.BACK_OFF, message=message))
         return Step(paused, earliest(release_at, retry_at))
     if roster.terms.elastic and not admission.refusal(ledger.view, roster):
         roster, look_at, _ = choose_size(ledger, roster)
@@ -129,7 +129,9 @@ def _seat_as_found(ledger: Ledger, roster: Roster, bound: Sequence[Pod]) -> Step
     seated = out_of_line(roster).changed(seats=tuple(map(seat_of, bound)))
     # A guest's pods may have been serving for weeks. The missing ones join them.
     if len(bound) >= roster.minimum or roster.guest:
-        return Step(seated.entering(Phase.BINDING, ledger.now, "Binding", "Found the pods bound."))
+        return Step(
+            seated.entering(Phase.BINDING, ledger.now, Reason.BINDING, "Found the pods bound.")
+        )
     if notice := _other_scheduler(ledger, roster):
         return Step(_waiting(ledger, roster, notice))
     trouble = Trouble(Cause.BIND_FAILED, 0, "only part of the gang was bound")
@@ -140,7 +142,7 @@ def _other_scheduler(ledger: Ledger, roster: Roster) -> Notice | None:
     ours = ledger.view.settings.scheduler_name
     if other := next((pod.scheduler for pod in roster.current if pod.scheduler != ours), None):
         message = f"The pods wait for scheduler {other}. For Piton, set schedulerName: {ours}."
-        return Notice(reason="OtherScheduler", message=message)
+        return Notice(reason=Reason.OTHER_SCHEDULER, message=message)
     return None
 
 
@@ -166,11 +168,11 @@ def _missing_pods(ledger: Ledger, roster: Roster) -> Notice | None:
         message = (
             f"Its pods have scheduling gate {first_few(gates)}. It starts once that is removed."
         )
-        return Notice(reason=GATED, message=message)
+        return Notice(reason=Reason.SCHEDULING_GATED, message=message)
     if not roster.terms.replicas:
-        return Notice(reason=WAITING_FOR_PODS, message="It has no pods that wait.")
+        return Notice(reason=Reason.WAITING_FOR_PODS, message="It has no pods that wait.")
     short = short_roles(roster.group.spec, roster.candidates) if existing >= minimum else ()
     roles = (f"{roster.group.spec.min_task_member[role]} of role {role}" for role in sorted(short))
     needed = first_few(roles) or count(minimum, "pod")
     message = f"Waiting for its controller to create its pods. It needs {needed} to start."
-    return Notice(reason=WAITING_FOR_PODS, message=message)
+    return Notice(reason=Reason.WAITING_FOR_PODS, message=message)

@@ -8,11 +8,11 @@ from typing import Any, cast
 
 import kopf
 
-from piton.api.base import Json
+from piton.api.base import Json, key_of
 from piton.api.resources import GANG, POD, SERVICE, Resource
 from piton.kube.pulse import WATCH_SECONDS
 from piton.kube.streams import Shortcuts
-from piton.loops.mirror import Mirror, key_of
+from piton.loops.mirror import Mirror
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 
-from piton.api.base import Json, Key
+from piton.api.base import Json, Key, key_of
 from piton.api.resources import GANG, Resource
 from piton.kube.client import ApiError, Client
 from piton.kube.pulse import Pulse
@@ -19,16 +19,13 @@ logger = logging.getLogger(__name__)
 _PULSE_SECONDS, _EAGER_SECONDS = 0.25, 0.03
 # A watch that merely starts afresh is no sign that kubelets could not be heard.
 _OUTAGE_SECONDS = 2
-# Before it, the time in managedFields stays the same when a writer changes only values.
-_FIRST_RELEASE_WITH_WRITE_TIMES = (1, 25)
 
 
 class Mirror:
     def __init__(self, view: View, release: tuple[int, ...], watched: Sequence[Resource]) -> None:
         self._view = view
-        self._has_write_times = release >= _FIRST_RELEASE_WITH_WRITE_TIMES
         self._current_at = time.monotonic()
-        self._intake = Intake(view)
+        self._intake = Intake(view, release)
         self.is_current = asyncio.Event()
         """Nothing is decided or written unless the view is complete and its watches are alive."""
         self.pulse = Pulse(watched, self.is_current.clear)
@@ -38,9 +35,6 @@ class Mirror:
         return time.monotonic() - self._current_at
 
     def observe(self, resource: Resource, raw: Json) -> None:
-        if not self._has_write_times:
-            # Its age then counts from when we first saw this version.
-            raw["metadata"].pop("managedFields", None)
         try:
             self._intake.observe(resource, raw, time.time())
         except Exception as error:
@@ -144,7 +138,3 @@ class Mirror:
         changes = self._intake.take_changes()
         for listener in self.listeners:
             listener(changes)
-
-
-def key_of(raw: Json) -> Key:
-    return Key(raw["metadata"].get("namespace", ""), raw["metadata"]["name"])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from piton.api import names, resources
-from piton.api.base import Json, Key, parse_time
+from piton.api.base import Json, Key, key_of, parse_time
 from piton.api.resources import Resource
 from piton.model import clusterd, records
 from piton.model.actions import Bind, WriteTable
@@ -19,6 +19,9 @@ from piton.model.store import Store
 from piton.model.view import View
 from piton.model.workloads import PodSet
 
+# Before this release, the time in managedFields stays the same when a writer changes only values.
+_FIRST_WITH_WRITE_TIMES = (1, 25)
+
 
 class _Shelf(NamedTuple):
     store: Store[Any]
@@ -27,8 +30,10 @@ class _Shelf(NamedTuple):
 
 
 class Intake:
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, release: tuple[int, ...] = _FIRST_WITH_WRITE_TIMES) -> None:
+        """`release` is that of Kubernetes."""
         self._view = view
+        self.has_write_times = release >= _FIRST_WITH_WRITE_TIMES
         self._concerns = concerns = Concerns(view)
         self._tables = _Shelf(view.tables, _timeless(records.Table.parse), concerns.table_changed)
         self._reports = _Shelf(view.reports, _parse_report, concerns.report_changed)
@@ -83,8 +88,10 @@ class Intake:
         self._concerns.tick(now)
 
     def observe(self, resource: Resource, raw: Json, now: float) -> None:
-        meta = raw["metadata"]
-        key = Key(meta.get("namespace", ""), meta["name"])
+        meta, key = raw["metadata"], key_of(raw)
+        if not self.has_write_times:
+            # Its age then counts from when we first saw this version.
+            meta.pop("managedFields", None)
         shelf = self._shelf(resource, key)
         if shelf and shelf.store.is_news(key, meta["uid"], int(meta["resourceVersion"])):
             old = shelf.store.put(shelf.parse(raw, now))

@@ -86,8 +86,8 @@ _BEST_FIT = (Criterion.COST, Criterion.FREE)
 # These favour leaving an even number of chips in a group of four.
 _COSTS_OF_ONE = {1: {1: 0, 3: 1, 2: 2, 4: 3}}
 _COSTS_OF_TWO = {2: {2: 0, 4: 1, 3: 2}}
-_DUO_NODE = {"infer-card-type": "card-300i-duo"}
-_DUO, _BY_CARD = {"duo": "true"}, {names.STRATEGY_310: "card"}
+_DUO_NODE = {names.CARD_TYPE: "card-300i-duo"}
+_DUO, _BY_CARD = {names.DUO: "true"}, {names.STRATEGY_310: "card"}
 
 KINDS = (
     Kind(
@@ -222,7 +222,7 @@ KINDS = (
         family=Family.ASCEND_310P,
         most_pods=1,
         node_labels=_DUO_NODE,
-        job_labels=_DUO | {"distributed": "true"},
+        job_labels=_DUO | {names.DISTRIBUTED: "true"},
     ),
     Kind(
         "310p-duo-card",

@@ -40,7 +40,15 @@ def suspect_until(incident: Incident) -> float | None:
 
 
 class Ledger:
-    def __init__(self, view: View, now: float, *, rebalancing: bool = False) -> None:
+    def __init__(
+        self,
+        view: View,
+        now: float,
+        *,
+        rebalancing: bool = False,
+        healths: Mapping[str, Health] | None = None,
+    ) -> None:
+        """`healths` are supposed, in place of what those nodes report."""
         self.view = view
         self.now = now
         self.rebalancing = rebalancing
@@ -51,7 +59,7 @@ class Ledger:
         """In a supposition: the pods that count as gone."""
         self.valid_until: float | None = None
         """When a room that was looked at will change with no event to say so."""
-        self._health: dict[str, Health] = {}
+        self._health = dict(healths or {})
         self._decided: dict[Key, Plan] = {}
         self._supposed: Mapping[Key, GangStatus] = {}
         self._reserved: Mapping[str, str] | None = None

@@ -24,8 +24,8 @@ LABELS = (
     names.STRATEGY_310,
     names.RING_CONTROLLER,
     names.INFER_SERVICE,
-    "duo",
-    "distributed",
+    names.DUO,
+    names.DISTRIBUTED,
     names.SPARE_NODES,
 )
 ANNOTATIONS = (
@@ -43,7 +43,6 @@ ANNOTATIONS = (
 """These and LABELS may also stand on a pod template."""
 
 RESCHEDULE_TIMEOUTS = range(30, 271)
-POD_LIMIT_LABEL = "ome.io/inferenceservice"
 _MINDIE_MANAGERS = ("mindie-ms-controller", "mindie-ms-coordinator")
 MINDIE_APPS = (*_MINDIE_MANAGERS, "mindie-ms-server")
 _Choice = TypeVar("_Choice", bound=StrEnum)
@@ -101,7 +100,7 @@ class Options:
             pod_rescheduling=labels.get(names.POD_RESCHEDULING) == "on",
             process_recovery=labels.get(names.PROCESS_RECOVER_ENABLE, ""),
             pods_only=annotations.get(names.RECOVER_POLICY_PATH) == "pod"
-            or POD_LIMIT_LABEL in labels
+            or names.OME_SERVICE in labels
             or labels.get(names.APP) in _MINDIE_MANAGERS,
             elastic_training="elastic-training"
             in annotations.get(names.RECOVER_STRATEGY, "").split(","),
@@ -123,6 +122,11 @@ class Options:
         """Whether Piton itself deletes pods for a fault."""
         ours = self.fault_scheduling in (FaultScheduling.GRACE, FaultScheduling.FORCE)
         return ours and not self.outside_platform
+
+    @property
+    def replaces_pods(self) -> bool:
+        """A fault need not restart the whole job."""
+        return self.pods_only or self.process_recovery == "on" or self.pod_rescheduling
 
     @property
     def forces(self) -> bool:

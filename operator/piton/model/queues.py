@@ -99,7 +99,7 @@ def _read(written: Mapping[str, str], spec: volcano.QueueSpec) -> tuple[Rules, t
     policy = next((each for each in QueuePolicy if each == asked), QueuePolicy.FAIR_SHARE)
     if policy != asked:
         found = f"Annotation {names.QUEUE_POLICY} is {quoted(asked)}, which counts as {policy}."
-        problems.append(f"{found} {choose_from(asked, QueuePolicy)}")
+        problems.append(f"{found} {choose_from(asked, list(QueuePolicy))}")
     numbers: dict[str, int] = {}
     for key in (each for each in _NUMBERS if each in written):
         (least, policies), text = _NUMBERS[key], written[key].strip()

@@ -12,13 +12,12 @@ from piton.api.ascendjob import AscendJobStatus
 from piton.api.base import Json, Key, ObjectMeta, OwnerReference, parse_time
 from piton.api.devices import RankTableStatus, members_in
 from piton.api.gang import GangStatus
+from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB
 from piton.api.terms import Terms
 from piton.api.workloads import BudgetSpec, BudgetStatus
 from piton.model.pod import whole_number
 from piton.model.selectors import Selector, from_label_selector
-
-NO_NODE_TO_MEASURE = "NoNodeToMeasure"
 
 
 def meta_of(raw: Json) -> ObjectMeta:
@@ -62,7 +61,7 @@ class Job:
 
     @cached_property
     def waits_for_a_node(self) -> bool:
-        return any(each.reason == NO_NODE_TO_MEASURE for each in self.status.conditions)
+        return any(each.reason == Reason.NO_NODE_TO_MEASURE for each in self.status.conditions)
 
     @cached_property
     def finished(self) -> bool:

@@ -1,9 +1,11 @@
 """Small pieces of the messages that people read in `kubectl describe`."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 NAMED = 3
+NEAR_KEY = 0.88
+"""High, as a job carries other tools' keys too."""
 _QUOTED_LENGTH = 64
 
 
@@ -30,9 +32,14 @@ def quoted(text: str) -> str:
     return '"' + text[:_QUOTED_LENGTH] + ("..." if len(text) > _QUOTED_LENGTH else "") + '"'
 
 
-def choose_from(given: str, legal: Iterable[str]) -> str:
+def nearest(given: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """Whatever the letter case."""
+    by_lower = {value.lower(): value for value in known}
+    close = get_close_matches(given.lower(), by_lower, n=1, cutoff=likeness)
+    return by_lower[close[0]] if close else None
+
+
+def choose_from(given: str, legal: Collection[str]) -> str:
     """The fix for a wrong value: the legal ones, and the nearest if one is close."""
-    by_lower = {value.lower(): value for value in legal}
-    nearest = get_close_matches(given.lower(), by_lower, n=1)
-    hint = f" Did you mean {by_lower[nearest[0]]}?" if nearest else ""
-    return f"Use {either(by_lower.values())}.{hint}"
+    hint = f" Did you mean {meant}?" if (meant := nearest(given, legal)) else ""
+    return f"Use {either(legal)}.{hint}"

@@ -7,6 +7,7 @@ from piton.api import names
 from piton.api.base import Key
 from piton.api.gang import Notice
 from piton.api.quantity import UNIT, format_quantity
+from piton.api.reasons import Reason
 from piton.model.chips import Family
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
@@ -15,15 +16,13 @@ from piton.model.view import View
 from piton.model.wording import count, first_few
 from piton.policy.guests.sizing import is_automatic, short_roles
 
-UNSUPPORTED = "UnsupportedConstraint"
-
-INVALID = "InvalidJob"
-QUEUE_FULL = "QueueFull"
-NOT_ENOUGH_CHIPS = "NotEnoughChips"
-STRICT_PLACEMENT = "StrictPlacement"
-_QUEUE_NOT_FOUND, _QUEUE_CLOSED = "QueueNotFound", "QueueClosed"
-NOT_ADMITTED = (_QUEUE_NOT_FOUND, _QUEUE_CLOSED)
-NO_ROOM = (NOT_ENOUGH_CHIPS, "NoNodeFits", "NetworkTopology", STRICT_PLACEMENT)
+NOT_ADMITTED = (Reason.QUEUE_NOT_FOUND, Reason.QUEUE_CLOSED)
+NO_ROOM = (
+    Reason.NOT_ENOUGH_CHIPS,
+    Reason.NO_NODE_FITS,
+    Reason.NETWORK_TOPOLOGY,
+    Reason.STRICT_PLACEMENT,
+)
 """Reasons that the end of other jobs can lift."""
 
 
@@ -51,7 +50,7 @@ def has_its_minimum(roster: Roster) -> bool:
 
 def unsupported(constraints: Sequence[str]) -> Notice:
     return Notice(
-        reason=UNSUPPORTED,
+        reason=Reason.UNSUPPORTED_CONSTRAINT,
         message=f"Piton cannot honour {first_few(constraints)}, and will not ignore a hard"
         " constraint. Remove it to start the job.",
     )
@@ -75,19 +74,19 @@ def queue_refusal(view: View, roster: Roster) -> Notice | None:
     if not queue:
         known = first_few(sorted(each.meta.name for each in view.queues)) or "none"
         return Notice(
-            reason=_QUEUE_NOT_FOUND,
+            reason=Reason.QUEUE_NOT_FOUND,
             message=f"Queue {group.queue} does not exist (there are: {known}). Create it, or"
             f" change {queue_field}.",
         )
     if queue.state != "Open":
         message = f"Queue {group.queue} is {queue.state}. Open it, or use another queue."
-        return Notice(reason=_QUEUE_CLOSED, message=message)
+        return Notice(reason=Reason.QUEUE_CLOSED, message=message)
     if "required" in str(queue.spec.affinity):
         return unsupported([f"the required affinity of Queue {group.queue}"])
     name = group.spec.priority_class_name
     if name and not view.priority_classes.named(name):
         return Notice(
-            reason="PriorityClassNotFound",
+            reason=Reason.PRIORITY_CLASS_NOT_FOUND,
             message=f"PriorityClass {name} does not exist. Create it, or change {class_field}.",
         )
     return None
@@ -102,7 +101,7 @@ def too_big(ledger: Ledger, roster: Roster) -> Notice | None:
         )
         if needed > total:
             return Notice(
-                reason=NOT_ENOUGH_CHIPS,
+                reason=Reason.NOT_ENOUGH_CHIPS,
                 message=f"Needs {count(needed, 'chip')} and the whole cluster has {total} of type"
                 f" {family}. To start it, add nodes or lower replicas.",
             )
@@ -110,7 +109,7 @@ def too_big(ledger: Ledger, roster: Roster) -> Notice | None:
     for resource, cap in queue.spec.capability.items() if queue else ():
         if (needed := roster.group.spec.min_resources.get(resource, 0)) > cap:
             return Notice(
-                reason=QUEUE_FULL,
+                reason=Reason.QUEUE_FULL,
                 message=f"Needs {format_quantity(needed)} {resource}; Queue {roster.group.queue}"
                 f" allows {format_quantity(cap)}. Raise its spec.capability, or lower replicas.",
             )

@@ -19,6 +19,7 @@ from piton.api.devices import (
 )
 from piton.api.gang import Notice, Phase
 from piton.api.network import Policy
+from piton.api.reasons import Reason
 from piton.model.actions import Stamp
 from piton.model.node import is_usable_address
 from piton.model.pod import Pod, whole_number
@@ -27,7 +28,9 @@ from piton.model.roster import Roster
 from piton.model.view import View
 from piton.model.wording import first_few
 
-WAITING = Notice(reason="WaitingForPods", message="Waiting for every pod's chips and address.")
+WAITING = Notice(
+    reason=Reason.WAITING_FOR_PODS, message="Waiting for every pod's chips and address."
+)
 # A ConfigMap holds 1 MiB, other keys included.
 MOST_BYTES = 2**20 - 4096
 _LONGEST = 253 - len(names.RANK_TABLE_PREFIX)
@@ -83,7 +86,7 @@ def table_text(roster: Roster) -> str | Notice:
     parts = set(groups) if groups else {pod.node for pod, _ in members}
     if len(parts) > 1 and (unaddressed := _unaddressed(members)):
         return Notice(
-            reason="ChipWithoutAddress",
+            reason=Reason.CHIP_WITHOUT_ADDRESS,
             message=f"No usable address for {first_few(unaddressed)}. Set it with hccn_tool, then"
             " delete the pod to restart the job.",
         )
@@ -138,7 +141,7 @@ def _members(roster: Roster) -> list[_Member] | Notice:
             members.append(_Member(pod, DeviceConfiguration.model_validate_json(text)))
         except ValidationError:
             message = f"Pod {pod.name} has no readable annotation {names.DEVICE_CONFIGURATION}."
-            return Notice(reason="DevicesUnknown", message=message)
+            return Notice(reason=Reason.DEVICES_UNKNOWN, message=message)
     return members
 
 

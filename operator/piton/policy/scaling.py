@@ -10,6 +10,7 @@ from piton.api import names
 from piton.api.base import Key, first_problem
 from piton.api.gang import Notice, Phase
 from piton.api.mindie import ScalingRule
+from piton.api.reasons import Reason
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.wording import choose_from
@@ -30,12 +31,12 @@ def held_back(ledger: Ledger, roster: Roster, ahead: Collection[Phase]) -> Notic
     try:
         steps = _steps(ledger, key)
     except ValueError as error:
-        return Notice(reason="InvalidScalingRule", message=f"Scaling rule {key}: {error}.")
+        return Notice(reason=Reason.INVALID_SCALING_RULE, message=f"Scaling rule {key}: {error}.")
     if own not in steps[0]:
         message = (
             f"Scaling rule {key} has no group {own}. {choose_from(own or '', steps[0] or ['none'])}"
         )
-        return Notice(reason="InvalidScalingRule", message=message)
+        return Notice(reason=Reason.INVALID_SCALING_RULE, message=message)
     phases = _siblings(ledger, roster)
     for step in reversed(steps):
         if short := [name for name, wanted in step.items() if phases[name, Phase.RUNNING] < wanted]:
@@ -45,11 +46,12 @@ def held_back(ledger: Ledger, roster: Roster, ahead: Collection[Phase]) -> Notic
                 f"{phases[g, Phase.RUNNING]} of {step[g]} of group {g}" for g in short
             )
             return Notice(
-                reason="ScalingRule",
+                reason=Reason.SCALING_RULE,
                 message=f"Scaling rule {key} first needs others to run: {needs}.",
             )
     return Notice(
-        reason="ScalingRule", message=f"Scaling rule {key} has no room for more of group {own}."
+        reason=Reason.SCALING_RULE,
+        message=f"Scaling rule {key} has no room for more of group {own}.",
     )
 
 

@@ -9,6 +9,7 @@ from piton.api import names
 from piton.api.base import Key, OwnerReference
 from piton.api.gang import GangStatus, Notice
 from piton.api.quantity import UNIT
+from piton.api.reasons import Reason
 from piton.api.resources import POD_GROUP
 from piton.api.settings import Settings, SubHealthStrategy
 from piton.api.terms import Terms
@@ -20,17 +21,16 @@ from piton.model.roster import Guest, Roster
 from piton.model.view import View
 from piton.model.wording import quoted
 from piton.model.workloads import PodSet
-from piton.policy.admission import INVALID, unsupported
+from piton.policy.admission import unsupported
 from piton.policy.guests import sizing
 from piton.policy.guests.ranks import is_present, leads, rank_pods
 from piton.policy.jobs import advice
 from piton.policy.jobs.hardware import check_hardware
 from piton.policy.jobs.invalid import InvalidJobError
 from piton.policy.jobs.keys import RULES
-from piton.policy.jobs.story import WAITING_FOR_PODS
 from piton.policy.jobs.workload import Part, Workload
 
-_INHERITED_LABELS = (*options.LABELS, names.APP, names.JOB_ID, options.POD_LIMIT_LABEL)
+_INHERITED_LABELS = (*options.LABELS, names.APP, names.JOB_ID, names.OME_SERVICE)
 _DNS_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
 
@@ -80,7 +80,10 @@ def guest_roster(view: View, group: Group, now: float) -> Roster | None:
         unranked=ranking.unranked,
         ranks_free_at=ranking.awaited_until,
         problem=problem or _unmet(group, owner_set, terms) or _outdated(owner_set, present, status),
-        advice=(*advice.about_values(workload), *_advice(workload, owner_set, present)),
+        advice=(
+            *(each.text for each in advice.about_values(workload)),
+            *_advice(workload, owner_set, present),
+        ),
     )
     terms = terms.model_copy(update={"leader_rank": leader})
     if not terms.layout and len(present) >= size.minimum:
@@ -188,8 +191,8 @@ def _terms(
     try:
         check_hardware(workload)
     except InvalidJobError as error:
-        problem = Notice(reason=INVALID, message=str(error))
-    with suppress(ValueError):
+        problem = Notice(reason=Reason.INVALID_JOB, message=str(error))
+    with suppress(InvalidJobError):
         layout = workload.layout
     volumes = [volume for pod in pods[-1:] for volume in pod.table_volumes]
     terms = workload.terms(name, size.minimum, volumes, layout)
@@ -214,7 +217,9 @@ def _unmet(group: Group, owner_set: PodSet | None, terms: Terms) -> Notice | Non
     if hard:
         return unsupported(hard)
     if owner and owner.kind in sizing.SET_KINDS and sizing.is_automatic(group) and not owner_set:
-        return Notice(reason=WAITING_FOR_PODS, message=f"Waiting to see {owner.kind} {owner.name}.")
+        return Notice(
+            reason=Reason.WAITING_FOR_PODS, message=f"Waiting to see {owner.kind} {owner.name}."
+        )
     return None
 
 
@@ -222,7 +227,9 @@ def _outdated(owner_set: PodSet | None, pods: Sequence[Pod], status: GangStatus)
     """Its pods' watch may be ahead of its own, and then its minimum is larger than we know."""
     if not owner_set or status.seats or len(pods) <= owner_set.replicas:
         return None
-    return Notice(reason=WAITING_FOR_PODS, message="It has more pods than replicas just now.")
+    return Notice(
+        reason=Reason.WAITING_FOR_PODS, message="It has more pods than replicas just now."
+    )
 
 
 def _advice(workload: Workload, owner_set: PodSet | None, pods: Sequence[Pod]) -> Iterator[str]:

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 from piton.api import names
+from piton.api.paths import Remark
+from piton.api.reasons import Reason
 from piton.api.terms import Keys, Placement
 from piton.model import adoption
 from piton.model.pod import Pod
 from piton.model.records import Job
 from piton.model.roster import Roster
 from piton.model.view import View
+from piton.policy.jobs.advice import warnings
 from piton.policy.jobs.blueprint import Blueprint
 from piton.policy.jobs.invalid import InvalidJobError
 from piton.policy.jobs.keys import JOB, MAX, BadKey, malformed, written_keys
@@ -18,14 +21,13 @@ from piton.policy.jobs.role import WORKER, Role
 from piton.policy.jobs.role_size import with_requests
 from piton.policy.jobs.validation import validate
 
-BAD_KEY = "InvalidRoleKey"
-
 
 class Accepted(NamedTuple):
     blueprint: Blueprint
     bad_keys: list[BadKey]
     unmeasured: str
     """Why `max` cannot be worked out yet."""
+    advice: list[Remark]
 
 
 def accept(view: View, job: Job) -> Accepted:
@@ -36,30 +38,31 @@ def accept(view: View, job: Job) -> Accepted:
     keys, reported = written_keys(job), dict[tuple[str, str], BadKey]()
     while True:
         if not (bad := list(malformed(keys))):
-            blueprint = _validated(view, job, keys)
+            blueprint, advice = _validated(view, job, keys)
             if not (bad := list(_conflicts(blueprint))):
                 break
         for each in bad:
             if has_run and last_good.get(each.scope, {}).get(each.key) == each.value:
                 # Something else was edited to clash with it. Dropping it could resize the job.
-                raise InvalidJobError(BAD_KEY, str(each))
+                raise InvalidJobError(Reason.INVALID_ROLE_KEY, str(each))
             # A last good value may itself no longer suit the job. Then the key counts as unset.
             earlier = None if each[:2] in reported else last_good.get(each.scope, {}).get(each.key)
             reported.setdefault((each.scope, each.key), each)
             keys = _with(keys, each, earlier)
     blueprint, unmeasured = with_requests(view, blueprint.at_instances())
-    return Accepted(blueprint, list(reported.values()), unmeasured)
+    return Accepted(blueprint, list(reported.values()), unmeasured, advice)
 
 
-def _validated(view: View, job: Job, keys: Keys) -> Blueprint:
+def _validated(view: View, job: Job, keys: Keys) -> tuple[Blueprint, list[Remark]]:
     """Again only after an edit, not after each change of its status or its pods."""
     meta, adopted = job.meta, adoption.is_adopted(view, job)
     written = meta.uid, meta.labels, meta.annotations, job.spec, keys, adopted
-    known, blueprint = view.blueprints.get(meta.key, (None, None))
+    known, verdict = view.blueprints.get(meta.key, (None, None))
     if known != written:
         blueprint = validate(job, adoption.settings_for(view.settings, adopted=adopted), keys)
-        view.blueprints[meta.key] = written, blueprint
-    return cast(Blueprint, blueprint)
+        verdict = blueprint, warnings(blueprint)
+        view.blueprints[meta.key] = written, verdict
+    return cast(tuple[Blueprint, list[Remark]], verdict)
 
 
 def usable_blueprint(view: View, roster: Roster) -> Blueprint | None:

@@ -66,7 +66,7 @@ class Blueprint:
         alone = self.leader and self.leader.chips
         least = max(asked or leaders + 1, leaders + (not alone))
         chipless = bool(self.leader and not self.leader.chips)
-        return least + -(least - chipless) % self._step if least <= self.replicas else least
+        return least + -(least - chipless) % self.step if least <= self.replicas else least
 
     @property
     def is_elastic(self) -> bool:
@@ -106,8 +106,8 @@ class Blueprint:
         return in_super_pod and names.SP_BLOCK not in self.annotations
 
     @property
-    def _step(self) -> int:
-        """A block is never split."""
+    def step(self) -> int:
+        """The pods that it can gain or lose at a time. A block is never split."""
         return (
             self.layout.runs[-1]
             if self.layout and self.layout.runs and not self._is_one_block
@@ -163,7 +163,7 @@ class Blueprint:
         roles = [
             role_terms(r, self.priorities[r.name], enforced=enforced) for r in self._in_rank_order
         ]
-        elastic = Elasticity(least=self.minimum, step=self._step, one_block=self._is_one_block)
+        elastic = Elasticity(least=self.minimum, step=self.step, one_block=self._is_one_block)
         own = {
             "shape": shape_of(roles),
             "roles": tuple(roles),

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from piton.api.ascendjob import JobCondition
+from piton.api.reasons import Reason
 
 CREATED, RUNNING, RESTARTING = "Created", "Running", "Restarting"
 SUSPENDED, SUCCEEDED, FAILED = "Suspended", "Succeeded", "Failed"
@@ -29,6 +30,8 @@ class Fact(NamedTuple):
     message: str
     event: str | None = "Normal"
     """The type of the Event that announces it. None for a passing state."""
+    parts: tuple[str, ...] = ()
+    """What the message is made of, if each is to have an Event of its own."""
 
 
 def merged(
@@ -38,7 +41,7 @@ def merged(
     known = {condition.type: condition for condition in old}
     earlier = []
     if state.type != CREATED:
-        created = Fact(CREATED, True, "JobCreated", "The job was accepted.")
+        created = Fact(CREATED, True, Reason.JOB_CREATED, "The job was accepted.")
         invalid = state.type == FAILED and CREATED not in known
         earlier += [] if invalid else [created]
     if state.type in (SUCCEEDED, FAILED) and (running := known.get(RUNNING)):

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
 from typing import NamedTuple
 
-from piton.api import names
+from piton.api import names, paths
+from piton.api.paths import Path, Remark
 from piton.api.terms import Keys
 from piton.model.records import Job
-from piton.model.wording import quoted
+from piton.model.wording import NEAR_KEY, nearest, quoted
 
 JOB = ""
 MAX = "max"
@@ -37,7 +37,6 @@ RULES = {
     names.WINDOW_MINUTES: _WINDOW,
     names.NODE_THRESHOLD: Rule(f"-1|{_NUMBER}", "a whole number, or -1 for no limit"),
 }
-_NEAR = 0.88
 
 
 class BadKey(NamedTuple):
@@ -45,6 +44,10 @@ class BadKey(NamedTuple):
     key: str
     value: str
     fix: str
+
+    @property
+    def path(self) -> Path:
+        return _path(self.scope, self.key)
 
     def __str__(self) -> str:
         where = f"spec.replicaSpecs.{self.scope}.template" if self.scope else "the job"
@@ -100,15 +103,20 @@ def window_minutes(keys: Keys) -> int:
     return sum(int(written.get(key, usual)) * minutes for key, (usual, minutes) in parts.items())
 
 
-def unread(job: Job) -> Iterator[str]:
+def unread(job: Job) -> Iterator[Remark]:
     """Keys that look like these, and do nothing."""
     for key in sorted(job.meta.labels.keys() & RULES.keys() - {names.ELASTIC}):
-        yield f"Label {key} does nothing. Make it an annotation."
-    for key in sorted({key for _, written in _scopes(job) for key in written} - RULES.keys()):
-        nearest = get_close_matches(key, RULES, n=1, cutoff=_NEAR)
-        if nearest or key.startswith("yarn.") or "container.failure." in key:
-            hint = f" Did you mean {nearest[0]}?" if nearest else ""
-            yield f"Annotation {quoted(key)} does nothing.{hint}"
+        yield Remark(paths.label(key), f"Label {key} does nothing. Make it an annotation.")
+    for scope, written in _scopes(job):
+        for key in sorted(written.keys() - RULES.keys()):
+            meant = nearest(key, RULES, NEAR_KEY)
+            if meant or key.startswith("yarn.") or "container.failure." in key:
+                hint = f" Did you mean {meant}?" if meant else ""
+                yield Remark(_path(scope, key), f"Annotation {quoted(key)} does nothing.{hint}")
+
+
+def _path(scope: str, key: str) -> Path:
+    return paths.annotation(key, paths.template(scope) if scope else ())
 
 
 def _scopes(job: Job) -> Iterator[tuple[str, Mapping[str, str]]]:

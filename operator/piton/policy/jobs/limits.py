@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from pydantic_core import to_json
 
+from piton.api import paths
+from piton.api.reasons import Reason
 from piton.model.records import Job
 from piton.policy.jobs.invalid import InvalidJobError
 
@@ -17,30 +19,30 @@ MOST_POD_BYTES_IN_ALL = 1024**3
 
 
 def check_limits(job: Job) -> None:
-    for problem in _problems(job):
-        raise InvalidJobError("LimitExceeded", problem)
+    for path, problem in _problems(job):
+        raise InvalidJobError(Reason.LIMIT_EXCEEDED, f"{paths.dotted(path)}{problem}", path)
 
 
-def _problems(job: Job) -> Iterator[str]:
+def _problems(job: Job) -> Iterator[tuple[paths.Path, str]]:
     size = sum(len(key) + len(value.encode()) for key, value in job.meta.annotations.items())
     if size > MOST_ANNOTATION_BYTES:
-        yield _too_large("metadata.annotations", size, MOST_ANNOTATION_BYTES)
+        yield ("metadata", "annotations"), _too_large(size, MOST_ANNOTATION_BYTES)
     roles = job.spec.get("replicaSpecs")
     for name, role in roles.items() if isinstance(roles, dict) else ():
-        field = f"spec.replicaSpecs.{name[:64]}"
         if _is_deeper_than(role, MOST_LEVELS):
-            yield f"{field} is nested more than {MOST_LEVELS} levels deep. No pod needs that."
+            problem = f" is nested more than {MOST_LEVELS} levels deep. No pod needs that."
+            yield (*paths.ROLES, name), problem
         if (size := len(to_json(role))) > MOST_TEMPLATE_BYTES:
-            yield _too_large(f"{field}.template", size, MOST_TEMPLATE_BYTES)
+            yield paths.template(name), _too_large(size, MOST_TEMPLATE_BYTES)
         pods = role.get("replicas") if isinstance(role, dict) else None
         if isinstance(pods, int) and pods <= MOST_REPLICAS and pods * size > MOST_POD_BYTES_IN_ALL:
-            where = f"{field}.template, copied to {pods} pods,"
-            yield _too_large(where, pods * size, MOST_POD_BYTES_IN_ALL)
+            problem = _too_large(pods * size, MOST_POD_BYTES_IN_ALL)
+            yield paths.template(name), f", copied to {pods} pods,{problem}"
 
 
-def _too_large(field: str, size: int, limit: int) -> str:
+def _too_large(size: int, limit: int) -> str:
     return (
-        f"{field} has {size // 1024:,} KiB, and the limit is {limit // 1024:,} KiB."
+        f" has {size // 1024:,} KiB, and the limit is {limit // 1024:,} KiB."
         " Move scripts and data to a ConfigMap or a volume."
     )
 

@@ -27,11 +27,15 @@ _BIND_ANNOTATIONS = (
 )
 
 
-def pod_group(blueprint: Blueprint) -> Json:
-    policy = blueprint.spec.run_policy.scheduling_policy
+def group_labels(blueprint: Blueprint) -> dict[str, str]:
     labels = blueprint.labels | {names.SUB_HEALTHY_STRATEGY: blueprint.options.sub_health.value}
     if names.RECOVER_STRATEGY in blueprint.annotations:
         labels[names.PROCESS_RECOVER_ENABLE] = "on"
+    return labels
+
+
+def pod_group(blueprint: Blueprint) -> Json:
+    policy, labels = blueprint.spec.run_policy.scheduling_policy, group_labels(blueprint)
     terms = {names.TERMS: blueprint.terms.model_dump_json(by_alias=True)}
     spec = PodGroupSpec(
         min_member=blueprint.minimum,
@@ -128,13 +132,13 @@ def _identity(blueprint: Blueprint, role: Role, replica: int) -> dict[str, str]:
     name = blueprint.job.meta.name
     return {
         names.OPERATOR_NAME: "ascendjob-controller",
-        "group-name": resources.ASCEND_JOB.group,
+        names.SHORT_GROUP_NAME: resources.ASCEND_JOB.group,
         names.JOB_NAME: name,
-        "job-name": name,
+        names.SHORT_JOB_NAME: name,
         names.REPLICA_TYPE: role.label,
-        "replica-type": role.label,
+        names.SHORT_REPLICA_TYPE: role.label,
         names.REPLICA_INDEX: str(replica),
-        "replica-index": str(replica),
+        names.SHORT_REPLICA_INDEX: str(replica),
     }
 
 

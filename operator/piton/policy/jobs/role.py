@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from piton.api import names
+from piton.api import names, paths
 from piton.api.base import Json
 from piton.api.core import Container, PodTemplate
 from piton.api.terms import Placement, RoleTerms
@@ -46,13 +46,17 @@ class Role:
         return Placement(int(self.keys.get(names.PLACEMENT_POLICY, 0)))
 
     @cached_property
+    def main_index(self) -> int:
+        return [each.name for each in self.template.spec.containers].index(names.MAIN_CONTAINER)
+
+    @property
     def main(self) -> Container:
-        return next(c for c in self.template.spec.containers if c.name == names.MAIN_CONTAINER)
+        return self.template.spec.containers[self.main_index]
 
     @property
     def raw_main(self) -> Json:
         containers: list[Json] = self.raw_template["spec"]["containers"]
-        return next(each for each in containers if each["name"] == names.MAIN_CONTAINER)
+        return containers[self.main_index]
 
     @property
     def raw_volumes(self) -> list[Json]:
@@ -65,7 +69,11 @@ class Role:
     @cached_property
     def part(self) -> Part:
         exempt = self.template.metadata.annotations.get(names.SKIP_PLUGIN) == "enabled"
-        return Part(self.path, self.replicas, self.demand, exempt or self.name == "Scheduler")
+        main = (*paths.template(self.name), "spec", "containers", self.main_index)
+        asked_at = (*main, "resources", "limits", self.demand.resource)
+        return Part(
+            self.path, self.replicas, self.demand, exempt or self.name == "Scheduler", asked_at
+        )
 
     @property
     def chips(self) -> int:

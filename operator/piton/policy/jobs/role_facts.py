@@ -5,6 +5,7 @@ import math
 from piton.api import names
 from piton.api.base import format_time
 from piton.api.gang import Budget, RoleFailures
+from piton.api.reasons import Reason
 from piton.api.terms import RoleTerms
 from piton.model.roster import Roster
 from piton.model.wording import count, first_few
@@ -26,10 +27,10 @@ def budget_fact(roster: Roster) -> Fact | None:
         parts.append(f"After {failures} in a row, the next restart is due at {due}.")
     spent = [role for role, counts in roles if is_spent(role, counts)]
     if not spent:
-        return Fact(FAILURE_BUDGET, True, "WithinBudget", " ".join(parts), event=None)
+        return Fact(FAILURE_BUDGET, True, Reason.WITHIN_BUDGET, " ".join(parts), event=None)
     if not any(role.enforced for role in spent) and not roster.status.is_over:
         parts.append(f"To stop such a job, set annotation {names.FAILURE_THRESHOLD}.")
-    return Fact(FAILURE_BUDGET, False, "ThresholdPassed", " ".join(parts), WARNING)
+    return Fact(FAILURE_BUDGET, False, Reason.THRESHOLD_PASSED, " ".join(parts), WARNING)
 
 
 def sizes_fact(roster: Roster) -> Fact | None:
@@ -40,7 +41,11 @@ def sizes_fact(roster: Roster) -> Fact | None:
         for role in roster.asked.roles
         if role.requests
     ]
-    return Fact(ROLES_SIZED, True, "RequestsAdded", " ".join(sized), event=None) if sized else None
+    return (
+        Fact(ROLES_SIZED, True, Reason.REQUESTS_ADDED, " ".join(sized), event=None)
+        if sized
+        else None
+    )
 
 
 def _of_role(role: RoleTerms, counts: RoleFailures) -> str:

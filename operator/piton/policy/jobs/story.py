@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from piton.api import names
 from piton.api.ascendjob import JobCondition, ReplicaStatus
 from piton.api.gang import GangStatus, Incident, Notice, Phase, Remedy
+from piton.api.reasons import Reason
 from piton.api.resources import GANG, TABLE_FILE
 from piton.model.actions import Refusal
 from piton.model.pod import Pod
@@ -17,11 +18,16 @@ from piton.policy.jobs import conditions
 from piton.policy.jobs.conditions import WARNING, Fact
 from piton.policy.jobs.role_facts import budget_fact, sizes_fact
 
-WAITING_FOR_PODS = "WaitingForPods"
-NO_PODS_YET = Notice(reason=WAITING_FOR_PODS, message="Waiting for the job's pods to be created.")
-BACK_OFF = "BackOff"
-GANG_SCHEDULED, REPLACING = "GangScheduled", "ReplacingPods"
-PASSING_REASONS = (WAITING_FOR_PODS, REPLACING, "Binding", "Stopping", "Suspended")
+NO_PODS_YET = Notice(
+    reason=Reason.WAITING_FOR_PODS, message="Waiting for the job's pods to be created."
+)
+PASSING_REASONS = (
+    Reason.WAITING_FOR_PODS,
+    Reason.REPLACING_PODS,
+    Reason.BINDING,
+    Reason.STOPPING,
+    Reason.SUSPENDED,
+)
 _INCIDENTS_TOLD = 3
 _SPARES_TOLD = 8
 
@@ -35,18 +41,20 @@ def state(roster: Roster | None, obstacle: Notice | None) -> Fact:
         case Phase.FAILED:
             return Fact(conditions.FAILED, True, status.reason, status.message, WARNING)
         case Phase.SUSPENDED:
-            return Fact(conditions.SUSPENDED, True, "JobSuspended", status.message)
+            return Fact(conditions.SUSPENDED, True, Reason.JOB_SUSPENDED, status.message)
     last = status.last_incident
     started = roster and any(pod.phase != "Pending" for pod in roster.current)
     if status.phase is Phase.RUNNING and started and not status.replacing:
-        return Fact(conditions.RUNNING, True, "JobRunning", f"Attempt {status.attempt} is running.")
+        return Fact(
+            conditions.RUNNING, True, Reason.JOB_RUNNING, f"Attempt {status.attempt} is running."
+        )
     if last and last.is_open:
-        return Fact(conditions.RESTARTING, True, "JobRestarting", last.message, event=None)
+        return Fact(conditions.RESTARTING, True, Reason.JOB_RESTARTING, last.message, event=None)
     if obstacle:
         return Fact(conditions.CREATED, True, obstacle.reason, obstacle.message, event=None)
     if roster and status.phase is Phase.PENDING and status.reason:
-        return Fact(conditions.CREATED, True, "PodGroupPending", status.message, event=None)
-    return Fact(conditions.CREATED, True, "JobCreated", "The job was accepted.")
+        return Fact(conditions.CREATED, True, Reason.POD_GROUP_PENDING, status.message, event=None)
+    return Fact(conditions.CREATED, True, Reason.JOB_CREATED, "The job was accepted.")
 
 
 def details(view: View, roster: Roster | None, obstacle: Notice | None) -> Iterator[Fact]:
@@ -119,17 +127,17 @@ def _spares(status: GangStatus, wanted: int) -> Fact:
     message += f": {nodes}." if nodes else "."
     if len(status.spares) < wanted:
         message += " No other idle node fits the job."
-        return Fact(conditions.SPARES_READY, False, "NoIdleNode", message)
-    return Fact(conditions.SPARES_READY, True, "SparesHeld", message)
+        return Fact(conditions.SPARES_READY, False, Reason.NO_IDLE_NODE, message)
+    return Fact(conditions.SPARES_READY, True, Reason.SPARES_HELD, message)
 
 
 def _scheduled(status: GangStatus, refusal: Refusal | None) -> Fact:
     # A Gang that cannot be written cannot recover, however well it runs now.
-    if status.reason == GANG_SCHEDULED and not (refusal and refusal.kind == GANG.kind):
+    if status.reason == Reason.GANG_SCHEDULED and not (refusal and refusal.kind == GANG.kind):
         backlog = f" {status.backlog.message}" if status.backlog else ""
         return Fact(conditions.SCHEDULED, True, status.reason, status.message + backlog)
     if refusal:
-        return Fact(conditions.SCHEDULED, False, "WriteRefused", str(refusal), WARNING)
+        return Fact(conditions.SCHEDULED, False, Reason.WRITE_REFUSED, str(refusal), WARNING)
     event = None if status.reason in PASSING_REASONS else WARNING
     return Fact(conditions.SCHEDULED, False, status.reason, status.message, event)
 
@@ -137,7 +145,7 @@ def _scheduled(status: GangStatus, refusal: Refusal | None) -> Fact:
 def _rank_table(view: View, roster: Roster, refusal: Refusal | None) -> Fact:
     stored, name = view.table_of(roster.job), table_key(roster.job).name
     if refusal and (refusal.name == name or refusal.kind == TABLE_FILE.kind):
-        return _no_table(Notice(reason="WriteRefused", message=str(refusal)))
+        return _no_table(Notice(reason=Reason.WRITE_REFUSED, message=str(refusal)))
     terms, directory = roster.terms, view.settings.rank_table_directory
     ours = not stored or stored.meta.controller is not None
     if terms.table_volume and not directory and not terms.table_mounted and ours:
@@ -145,7 +153,7 @@ def _rank_table(view: View, roster: Roster, refusal: Refusal | None) -> Fact:
             "Its pods look for the table in volume ranktable, but setting rankTableDirectory is"
             f" not set. Set it, or mount ConfigMap {name} instead."
         )
-        return _no_table(Notice(reason="FileDeliveryOff", message=message))
+        return _no_table(Notice(reason=Reason.FILE_DELIVERY_OFF, message=message))
     if not stored or not ranktable.is_published(roster, stored):
         notice = ranktable.table_text(roster)
         return _no_table(notice if isinstance(notice, Notice) else ranktable.WAITING)
@@ -158,8 +166,10 @@ def _rank_table(view: View, roster: Roster, refusal: Refusal | None) -> Fact:
     message = f"ConfigMap {name} has the table of attempt {roster.status.attempt}."
     if stored.status == "compressed":
         message = f"It is over 1 MiB, so it is gzipped into key {names.PACKED_TABLE_KEY}. {message}"
-        return Fact(conditions.RANK_TABLE_READY, True, "RankTableCompressed", message, WARNING)
-    return Fact(conditions.RANK_TABLE_READY, True, "RankTableCompleted", message)
+        return Fact(
+            conditions.RANK_TABLE_READY, True, Reason.RANK_TABLE_COMPRESSED, message, WARNING
+        )
+    return Fact(conditions.RANK_TABLE_READY, True, Reason.RANK_TABLE_COMPLETED, message)
 
 
 def _no_table(notice: Notice) -> Fact:

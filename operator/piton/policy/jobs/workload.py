@@ -8,6 +8,7 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.base import Json
 from piton.api.network import Layout
+from piton.api.paths import Path
 from piton.api.settings import Settings
 from piton.api.terms import Terms
 from piton.model import kinds
@@ -27,6 +28,8 @@ class Part(NamedTuple):
     demand: Demand
     may_lack_chips: bool
     """It is meant to lie outside the job's blocks."""
+    asked_at: Path = ()
+    """Where an AscendJob asks for its devices."""
 
     @property
     def chips(self) -> int:

@@ -4,11 +4,11 @@ from collections.abc import Container, Sequence
 
 from piton.api import names
 from piton.api.gang import Cause, Notice, Seat
+from piton.api.reasons import Reason
 from piton.api.terms import Placement
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
-from piton.policy.admission import STRICT_PLACEMENT
 from piton.policy.placement.trial import Habits, Place, Trial
 from piton.policy.recovery.budgets import shunned_nodes
 
@@ -60,7 +60,7 @@ def strict_objection(ledger: Ledger, roster: Roster, failed: Trial) -> Notice | 
     detail = f" ({objection.example})" if objection and objection.example not in ("", node) else ""
     why = f"{objection.cause}{detail}" if objection else "not open to it"
     return Notice(
-        reason=STRICT_PLACEMENT,
+        reason=Reason.STRICT_PLACEMENT,
         message=f"Pod {pod.name} must go back to node {node}: {why}. Wait, delete that"
         f" Node, or change annotation {names.PLACEMENT_POLICY}.",
     )

@@ -37,7 +37,7 @@ def least_seats(
     ledger: Ledger, roster: Roster, *, leanings: Mapping[str, int] | None = None
 ) -> tuple[Seat, ...]:
     """For its next pods, in a supposition. With `leanings`, other queues' demand is left out."""
-    pods = _next_pods(roster)
+    pods = next_pods(roster)
     if not pods or affordable(ledger, roster, pods, ever=leanings is not None)[1]:
         return ()
     needs = _needs(roster, len(pods))
@@ -46,11 +46,17 @@ def least_seats(
     return _by_rank(trial) if fits else ()
 
 
+def next_trial(ledger: Ledger, roster: Roster) -> Trial:
+    """For its next pods, whatever its queue allows. If it fails, every node has been asked."""
+    pods = next_pods(roster)
+    return seat_gang(ledger, roster, pods, _needs(roster, len(pods)))
+
+
 def next_units(roster: Roster) -> int:
-    return sum(pod.demand.units for pod in _next_pods(roster))
+    return sum(pod.demand.units for pod in next_pods(roster))
 
 
-def _next_pods(roster: Roster) -> list[Pod]:
+def next_pods(roster: Roster) -> list[Pod]:
     """Its minimum, or once that runs, one more."""
     return _by_need(roster)[: max(roster.minimum - len(roster.seated), 1)]
 

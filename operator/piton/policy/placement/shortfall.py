@@ -2,10 +2,11 @@
 
 import heapq
 from collections.abc import Collection
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from piton.api.gang import Notice
+from piton.api.reasons import Reason
 from piton.model.demand import Demand
 from piton.model.node import Node
 from piton.model.pod import Pod
@@ -16,8 +17,6 @@ from piton.policy.placement.needs import Objection
 from piton.policy.placement.node_rules import selects
 from piton.policy.placement.trial import Trial
 
-NO_MATCHING_NODE = "NoMatchingNode"
-VOLUME_NOT_READY = "VolumeNotReady"
 _VALUES_SHOWN = 8
 _CAUSES_SHOWN = 8
 
@@ -27,21 +26,21 @@ def explain(trial: Trial, size_field: str = "replicas") -> Notice:
     pod = next(pod for pod in trial.pods if pod.uid not in trial.seats)
     if unready := trial.unready_claims():
         message = f"The pods wait for their volumes: {first_few(unready, '; ')}."
-        return Notice(reason=VOLUME_NOT_READY, message=message)
+        return Notice(reason=Reason.VOLUME_NOT_READY, message=message)
     nodes = (
         trial.crowd.ledger.nodes_with_idle(0)
         if trial.crowd
         else [r.node for r in trial.rooms.values()]
     )
     if nodes and not any(selects(pod.demand, node) for node in nodes):
-        return Notice(reason=NO_MATCHING_NODE, message=_unmatched(pod.demand, nodes))
+        return Notice(reason=Reason.NO_MATCHING_NODE, message=_unmatched(pod.demand, nodes))
 
     groups = _objectors(trial, pod)
     nodes_said = first_few(map(str, groups), "; ", _CAUSES_SHOWN)
     remedies = dict.fromkeys(filter(None, (group.first.remedy for group in groups)))
     if trial.obstacle:
         message = trial.obstacle + (f" Other nodes: {nodes_said}." if groups else "")
-        return Notice(reason="NetworkTopology", message=message)
+        return Notice(reason=Reason.NETWORK_TOPOLOGY, message=message)
     fewer = [f"lower {size_field}"] if trial.seats else []
     remedy = either([*(remedies or ["add nodes"]), *fewer])
     needed = sum(each.demand.chips for each in trial.pods)
@@ -51,11 +50,18 @@ def explain(trial: Trial, size_field: str = "replicas") -> Notice:
         not nodes_said or any(group.first.lacks_chips for group in groups)
     )
     return Notice(
-        reason="NotEnoughChips" if lacks_chips else "NoNodeFits",
+        reason=Reason.NOT_ENOUGH_CHIPS if lacks_chips else Reason.NO_NODE_FITS,
         message=f"{chips}{len(trial.seats)} of {count(len(trial.pods), 'pod')} fit. "
         + (f"Nodes: {nodes_said}. " if groups else "There are no other nodes. ")
         + f"To start it, {remedy}.",
     )
+
+
+def objections_by_node(trial: Trial) -> dict[str, Objection]:
+    """To the first pod that found no seat."""
+    pod = next(pod for pod in trial.pods if pod.uid not in trial.seats)
+    full = trial.crowd.objections(pod.demand, trial.needs).values() if trial.crowd else ()
+    return trial.objections(pod) | dict(chain.from_iterable(full))
 
 
 class _Objectors(NamedTuple):

@@ -33,9 +33,6 @@ class _Seated(NamedTuple):
     chosen: dict[str, str]
 
 
-WAITING_FOR_VOLUMES = "WaitingForVolumes"
-
-
 def volume_writes(ledger: Ledger, roster: Roster) -> list[Action]:
     known = ledger.view.storage
     writes: list[Action | None] = [*_acknowledged_refusals(known, roster)]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from piton.api import names
 from piton.api.gang import Budget, Incident, Notice, Remedy, RoleFailures
+from piton.api.reasons import Reason
 from piton.api.terms import DEFAULT_WINDOW_MINUTES, RoleTerms
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
@@ -15,7 +16,6 @@ from piton.policy.recovery.blame import Charge, charge_for
 from piton.policy.recovery.responses import Fail, told
 from piton.policy.recovery.trouble import Trouble
 
-THRESHOLD_EXCEEDED = "FailureThresholdExceeded"
 _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 10, 300
 # A crash belongs to the window in which it happened, though it is judged a little later.
 _JUDGED_WITHIN_SECONDS = 120
@@ -98,7 +98,7 @@ def overdrawn(roster: Roster, troubles: Sequence[Trouble], now: float) -> Fail |
         f"{told([charge.trouble])}. Role {role.name} has failed {counts.failed_recently} times"
         f"{window}, and {names.FAILURE_THRESHOLD} allows {role.threshold}."
     )
-    return Fail(Notice(reason=THRESHOLD_EXCEEDED, message=message), troubles)
+    return Fail(Notice(reason=Reason.FAILURE_THRESHOLD_EXCEEDED, message=message), troubles)
 
 
 def is_spent(role: RoleTerms, counts: RoleFailures) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from piton.api import names
 from piton.api.gang import Notice, Remedy
+from piton.api.reasons import Reason
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
@@ -37,14 +38,20 @@ def after_crash(
         decide_at = node_verdict_at or (first.failed_at or 0) + settle_seconds
         if ledger.now < decide_at:
             message = f"{told(crashes[:1])}. Waiting {settle_seconds} s for a fault to explain it."
-            notice = None if node_verdict_at else Notice(reason="CrashUnexplained", message=message)
+            notice = (
+                None
+                if node_verdict_at
+                else Notice(reason=Reason.CRASH_UNEXPLAINED, message=message)
+            )
             return Stay(notice, decide_at if decide_at < math.inf else None)
     has_budget = options.reschedules and options.retry_times > 0
     if has_budget and roster.status.software_restarts < options.retry_times:
         return scope.within_limit(roster, restart)
     if not has_budget and _retryable_exit(roster, first):
         return scope.within_limit(roster, restart)
-    return Fail(Notice(reason="JobFailed", message=_obituary(roster, crashes, faults)), crashes)
+    return Fail(
+        Notice(reason=Reason.JOB_FAILED, message=_obituary(roster, crashes, faults)), crashes
+    )
 
 
 def _is_aftermath(roster: Roster, pod: Pod, settle_seconds: float) -> bool:

@@ -7,7 +7,6 @@ from piton.api.gang import Cause, Notice, Seat
 from piton.model.wording import first_few
 from piton.policy.recovery.trouble import Trouble
 
-BACKOFF_LIMIT_EXCEEDED = "BackoffLimitExceeded"
 # Even a forced delete leaves a second, so that the kubelet confirms the process is gone.
 FORCE_GRACE_SECONDS = 1
 

@@ -5,16 +5,11 @@ from typing import NamedTuple
 
 from piton.api import names
 from piton.api.gang import Cause, Notice, Phase
+from piton.api.reasons import Reason
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.wording import count
-from piton.policy.recovery.responses import (
-    BACKOFF_LIMIT_EXCEEDED,
-    FORCE_GRACE_SECONDS,
-    Fail,
-    Restart,
-    told,
-)
+from piton.policy.recovery.responses import FORCE_GRACE_SECONDS, Fail, Restart, told
 from piton.policy.recovery.trouble import Trouble
 
 _FREE_CAUSES = (Cause.POD_DISRUPTED, Cause.BIND_FAILED, Cause.RESIZED)
@@ -46,7 +41,7 @@ def within_limit(roster: Roster, response: Restart) -> Restart | Fail:
         f"{told(response.troubles)}. The job has used its {count(limit, 'restart')}"
         " (spec.runPolicy.backoffLimit)."
     )
-    return Fail(Notice(reason=BACKOFF_LIMIT_EXCEEDED, message=message), response.troubles)
+    return Fail(Notice(reason=Reason.BACKOFF_LIMIT_EXCEEDED, message=message), response.troubles)
 
 
 def grace_seconds(ledger: Ledger, roster: Roster, troubles: Sequence[Trouble]) -> int:
@@ -91,7 +86,7 @@ def _takes_all(roster: Roster, troubles: Sequence[Trouble]) -> bool:
     # The others know the leader by an address and a rendezvous that die with it.
     if any(each.rank == roster.terms.leader_rank for each in troubles):
         return True
-    return not (options.process_recovery == "on" or options.pod_rescheduling)
+    return not options.replaces_pods
 
 
 def _self_reported(roster: Roster) -> list[Trouble]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from piton.api import names
 from piton.api.gang import Notice, Seat
+from piton.api.reasons import Reason
 from piton.api.settings import SubHealthStrategy
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
@@ -94,4 +95,6 @@ def _escapes(seats: Sequence[Seat], troubles: Sequence[Trouble]) -> bool:
 
 
 def _switching(slow: Sequence[Trouble], rank: int) -> Notice:
-    return Notice(reason="HotSwitch", message=f"{told(slow)}. Starting a spare for rank {rank}.")
+    return Notice(
+        reason=Reason.HOT_SWITCH, message=f"{told(slow)}. Starting a spare for rank {rank}."
+    )

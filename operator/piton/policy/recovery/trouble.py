@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from piton.api import names
 from piton.api.gang import Cause, Notice, Seat
+from piton.api.reasons import Reason
 from piton.model.health import ChipFaults, Fault
 from piton.model.ledger import Ledger
 from piton.model.pod import Ending, Pod
@@ -89,12 +90,12 @@ def concern(ledger: Ledger, roster: Roster) -> Notice | None:
         if view.liveness.braking:
             patience = "as most nodes are silent, so the fault may be in the control plane."
         message = f"Not Ready: {first_few(silent)}. The job is left in place {patience}"
-        return Notice(reason="NodeNotReady", message=message)
+        return Notice(reason=Reason.NODE_NOT_READY, message=message)
     nodes = ((seat, view.nodes.named(seat.node)) for seat in seats if roster.terms.distributed)
     links = (_on(seat, ledger.health(node).unlinked_chips) for seat, node in nodes if node)
     if down := [str(fault) for fault in links if fault and fault.code]:
         message = f"The job may hang: {first_few(down, '; ')}. Delete a pod to move it."
-        return Notice(reason="CardNetworkUnhealthy", message=message)
+        return Notice(reason=Reason.CARD_NETWORK_UNHEALTHY, message=message)
     return None
 
 

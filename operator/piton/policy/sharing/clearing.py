@@ -1,6 +1,5 @@
 """Tries evictions on paper, with the real placement code, and finds the fewest that will do."""
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
@@ -11,6 +10,7 @@ from piton.api.gang import GangStatus, Phase, Seat
 from piton.model.chips import BY_RESOURCE
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
+from piton.policy.fewest import fewest_of
 from piton.policy.placement.opening import least_seats, next_units
 from piton.policy.recovery.eviction import given_up_at
 from piton.policy.rosters import all_rosters
@@ -22,7 +22,6 @@ from piton.policy.sharing.victims import Candidate
 _MOST_RETRIES = 16
 
 Veto = Callable[[Sequence[Candidate]], Collection[Candidate]]
-_Test = Callable[[Sequence[Candidate]], object]
 
 
 class Ask(NamedTuple):
@@ -61,9 +60,9 @@ class Clearing:
         left = list(candidates)
         for _ in range(_MOST_RETRIES):
             # Counting is far quicker, and where its answer holds a search would give the same.
-            chosen = _choose(left, self._adds_up)
+            chosen = fewest_of(left, self._adds_up)
             if chosen is not None and not self.seats(chosen):
-                chosen = _choose(left, self.seats)
+                chosen = fewest_of(left, self.seats)
             if chosen is None or not (offenders := veto(chosen)):
                 return chosen
             left = [each for each in left if each not in offenders]
@@ -98,24 +97,6 @@ class Clearing:
     @cached_property
     def _steps_free(self) -> int:
         return sum(chips // self._ask.step for chips in self._free.values())
-
-
-def _choose(candidates: list[Candidate], fits: _Test) -> list[Candidate] | None:
-    if not fits(candidates):
-        return None
-    enough = bisect_left(range(len(candidates)), True, key=lambda n: bool(fits(candidates[:n])))
-    return _needed(candidates[:enough], candidates[:enough], fits)
-
-
-def _needed(chosen: list[Candidate], doubtful: Sequence[Candidate], fits: _Test) -> list[Candidate]:
-    """Put back from the last. Many at a time come to the same, and take far fewer tries."""
-    spared = set(doubtful)
-    if fits(rest := [each for each in chosen if each not in spared]):
-        return rest
-    if len(doubtful) <= 1:
-        return chosen
-    middle = len(doubtful) // 2
-    return _needed(_needed(chosen, doubtful[middle:], fits), doubtful[:middle], fits)
 
 
 def settled(ledger: Ledger) -> Ledger:

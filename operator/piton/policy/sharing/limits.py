@@ -8,12 +8,12 @@ from piton.api import names
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Notice, Phase, Seat
 from piton.api.quantity import UNIT, format_quantity
+from piton.api.reasons import Reason
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.queues import Queue
 from piton.model.roster import Roster
 from piton.model.wording import count, first_few
-from piton.policy.admission import NOT_ENOUGH_CHIPS, QUEUE_FULL
 from piton.policy.sharing.aftermath import remaining
 from piton.policy.sharing.counting import free_units
 from piton.policy.sharing.standing import standing_of, use_of
@@ -52,7 +52,7 @@ def too_many_nodes(ledger: Ledger, roster: Roster, seats: Collection[Seat]) -> N
     if not (more := {seat.node for seat in seats if seat.chips} - had) or len(had | more) <= most:
         return None
     return Notice(
-        reason=QUEUE_FULL,
+        reason=Reason.QUEUE_FULL,
         message=f"Needs {count(len(more), 'more node')}; Queue {roster.group.queue} may have {most}"
         f" and uses {len(had)}. Wait for its other jobs, or raise its {names.MAX_INSTANCES}.",
     )
@@ -70,7 +70,7 @@ def _capability(
     caps = [(name, cap, "spec.capability") for name, cap in queue.spec.capability.items()]
     if queue.rules.max_processes is not None:
         caps.append(("pods", queue.rules.max_processes * UNIT, names.MAX_PROCESSES))
-    used = _queue_use(ledger, roster) if caps else Counter[str]()
+    used = queue_use(ledger, roster) if caps else Counter[str]()
     for resource, cap, field in caps:
         amounts = [dict(pod.demand.requests, pods=UNIT).get(resource, 0) for pod in pods]
         noun = "pod" if (resource, sum(amounts)) == ("pods", UNIT) else resource
@@ -80,10 +80,13 @@ def _capability(
             f" {format_quantity(cap)} and uses {format_quantity(used[resource])}."
             f" {remedy} its {field}."
         )
-        yield _within(amounts, cap - used[resource]), Notice(reason=QUEUE_FULL, message=message)
+        yield (
+            _within(amounts, cap - used[resource]),
+            Notice(reason=Reason.QUEUE_FULL, message=message),
+        )
 
 
-def _queue_use(ledger: Ledger, asking: Roster) -> Counter[str]:
+def queue_use(ledger: Ledger, asking: Roster) -> Counter[str]:
     totals, by_gang = ledger.derived(_charges)
     others = totals.get(asking.group.queue, Counter()) - by_gang.get(asking.key, Counter())
     # What is only kept for it is about to become the pods that it asks for, or recovers with.
@@ -156,7 +159,7 @@ def _allotment(
         f"Needs {count(sum(amounts), 'chip')}; Queue {queue.name} allows each namespace {most}, and"
         f" {user} holds {held}. Wait for its other jobs, or raise {names.MAX_ALLOTMENT}."
     )
-    yield _within(amounts, most - held), Notice(reason="AllotmentFull", message=message)
+    yield _within(amounts, most - held), Notice(reason=Reason.ALLOTMENT_FULL, message=message)
 
 
 def _borrowing(
@@ -174,7 +177,10 @@ def _borrowing(
         f"Needs {count(sum(amounts), 'chip')}; Queue {queue.name} may use {limit} above its share."
         f" Wait for its other jobs, or raise its {names.BORROWING_LIMIT}."
     )
-    yield _within(amounts, share + limit - held), Notice(reason="BorrowingLimit", message=message)
+    yield (
+        _within(amounts, share + limit - held),
+        Notice(reason=Reason.BORROWING_LIMIT, message=message),
+    )
 
 
 def _beyond_the_minimum(
@@ -192,7 +198,7 @@ def _beyond_the_minimum(
     ):
         left = shares[queue.name] - use_besides_holds(ledger, roster, use.get(queue.name, 0))
         message = f"Queue {queue.name} has had its share, and Queue {first_few(short)} has not."
-        yield max(needed, _within(amounts, left)), Notice(reason="OverShare", message=message)
+        yield max(needed, _within(amounts, left)), Notice(reason=Reason.OVER_SHARE, message=message)
 
 
 def _guarantees(ledger: Ledger, roster: Roster, pods: Sequence[Pod]) -> Iterator[_Limit]:
@@ -216,5 +222,5 @@ def _guarantees(ledger: Ledger, roster: Roster, pods: Sequence[Pod]) -> Iterator
             f"Needs {count(sum(amounts), 'chip')}; {free} are free, but {sum(idle.values())} are"
             f" guaranteed to Queue {first_few(idle)}. To start it, free some nodes."
         )
-        notice = Notice(reason=NOT_ENOUGH_CHIPS, message=message)
+        notice = Notice(reason=Reason.NOT_ENOUGH_CHIPS, message=message)
         yield _within(amounts, free - sum(idle.values())), notice

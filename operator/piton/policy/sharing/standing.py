@@ -7,12 +7,12 @@ from functools import cached_property
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Phase
 from piton.api.quantity import UNIT
+from piton.api.reasons import Reason
 from piton.model.chips import BY_RESOURCE
 from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.roster import Roster
 from piton.policy.admission import age_of, has_its_minimum, priority_of
-from piton.policy.jobs.story import BACK_OFF, WAITING_FOR_PODS
 from piton.policy.rosters import all_rosters
 from piton.policy.sharing.aftermath import remaining
 from piton.policy.sharing.line import line_up
@@ -20,7 +20,7 @@ from piton.policy.sharing.shares import Claimant, Pool, job_shares, queue_shares
 
 _ACTIVE = (Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
 _TRIED_WITHIN_SECONDS = 10
-_UNTRIED = ("", WAITING_FOR_PODS)
+_UNTRIED = ("", Reason.WAITING_FOR_PODS)
 
 
 class Standing:
@@ -206,7 +206,7 @@ def _demands(roster: Roster) -> bool:
     return (
         _is_new(roster)
         or _is_to_be_sized(roster)
-        or (between and status.reason in (*_UNTRIED, BACK_OFF))
+        or (between and status.reason in (*_UNTRIED, Reason.BACK_OFF))
     )
 
 

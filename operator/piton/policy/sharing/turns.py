@@ -4,12 +4,13 @@ import math
 
 from piton.api.base import Key
 from piton.api.gang import Notice, Phase
+from piton.api.reasons import Reason
 from piton.model.chips import BY_RESOURCE
 from piton.model.fences import job_name
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.wording import count
-from piton.policy.admission import QUEUE_FULL, precedence
+from piton.policy.admission import precedence
 from piton.policy.rosters import all_rosters
 from piton.policy.sharing.standing import standing_of, use_of
 
@@ -57,7 +58,7 @@ def held_behind(ledger: Ledger, roster: Roster) -> Notice | None:
             strict = f"Queue {queue.name} has dequeueStrategy fifo" if rules.in_strict_order else ""
             why = strict or f"it has waited long for room in Queue {queue.name}"
             message = f"Job {job_name(view, other.key)} goes first: {why}."
-            return Notice(reason="QueueOrder", message=message)
+            return Notice(reason=Reason.QUEUE_ORDER, message=message)
     return None
 
 
@@ -66,7 +67,7 @@ def _blockers(ledger: Ledger) -> dict[tuple[str, str], list[Roster]]:
     view, found = ledger.view, dict[tuple[str, str], list[Roster]]()
     waiting = (r for r in ledger.once(all_rosters).values() if r.status.is_unplaced)
     for each in sorted(waiting, key=lambda roster: precedence(view, roster)):
-        resource, is_capped = each.terms.resource, each.status.reason == QUEUE_FULL
+        resource, is_capped = each.terms.resource, each.status.reason == Reason.QUEUE_FULL
         if is_capped and each.starves_at < math.inf:
             ledger.look_again_at(each.starves_at)
         blocks = view.rules_of(each.group).in_strict_order or (

@@ -1,0 +1,34 @@
+"""Where in a manifest something stands, so that a message can lead its reader to the line."""
+
+import re
+from typing import NamedTuple
+
+Path = tuple[str | int, ...]
+
+ROLES: Path = ("spec", "replicaSpecs")
+RUN_POLICY: Path = ("spec", "runPolicy")
+_LONGEST_STEP = 64
+
+
+class Remark(NamedTuple):
+    path: Path
+    text: str
+    """Whole by itself: it names the field, and says what would help."""
+
+
+def label(key: str, owner: Path = ()) -> Path:
+    return *owner, "metadata", "labels", key
+
+
+def annotation(key: str, owner: Path = ()) -> Path:
+    return *owner, "metadata", "annotations", key
+
+
+def template(role: str) -> Path:
+    return *ROLES, role, "template"
+
+
+def dotted(path: Path) -> str:
+    """Such as `spec.containers[0].name`."""
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step[:_LONGEST_STEP]}" for step in path)
+    return re.sub(r"^\.", "", "".join(steps))
