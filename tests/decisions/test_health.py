@@ -271,3 +271,21 @@ class TestPublishedSamples:
         load_sample(world, "node-910b3-labels-only.yaml")
         world.set_ready("npu-node-3", True)
         assert usable(world, "npu-node-3") == NONE
+
+
+def test_only_a_report_that_repeats_the_last_is_renewed():
+    world = World(1).settle()
+
+    def renewed(version, **lists):
+        raw = objects.device_report("n0", **lists)
+        raw["metadata"] |= {
+            "uid": world.view.reports_of("n0")[0].meta.uid,
+            "resourceVersion": version,
+        }
+        return world.intake.renew_report(raw, world.now + 60)
+
+    assert not renewed("98", unhealthy=[3])
+    assert not world.view.reports_of("n0")[0].devices.unhealthy
+    assert renewed("99")
+    assert world.view.reports_of("n0")[0].written_at == world.now + 60
+    assert not world.intake.take_changes().room

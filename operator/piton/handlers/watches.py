@@ -9,7 +9,7 @@ from typing import Any, cast
 import kopf
 
 from piton.api.base import Json, key_of
-from piton.api.resources import GANG, POD, SERVICE, Resource
+from piton.api.resources import CONFIG_MAP, GANG, POD, SERVICE, Resource
 from piton.kube.pulse import WATCH_SECONDS
 from piton.kube.streams import Shortcuts
 from piton.loops.mirror import Mirror
@@ -58,8 +58,18 @@ def register_watches(registry: kopf.OperatorRegistry, mirror: Mirror) -> None:
 
 
 def shortcuts(mirror: Mirror) -> Shortcuts:
-    """kopf spends six times as much on an event as we do, and these kinds come in bursts."""
-    return {resource: partial(_record, mirror, resource) for resource in (POD, GANG, SERVICE)}
+    """kopf spends six times as much on an event as we do. Some kinds come in bursts, and an idle
+    cluster's health reports say the same again and again."""
+
+    def take(resource: Resource, event: Json) -> bool:
+        _record(mirror, resource, event)
+        return True
+
+    def take_if_repeated(event: Json) -> bool:
+        return event["type"] == "MODIFIED" and mirror.renew_report(event["object"])
+
+    bursting = {resource: partial(take, resource) for resource in (POD, GANG, SERVICE)}
+    return {**bursting, CONFIG_MAP: take_if_repeated}
 
 
 def _watch(registry: kopf.OperatorRegistry, mirror: Mirror, resource: Resource) -> None:

@@ -19,8 +19,9 @@ _PAUSE_SECONDS = 1
 # A burst of pod events must not keep a fault's report waiting.
 _EVENTS_AT_A_STRETCH = 16
 
-Shortcuts = Mapping[Resource, Callable[[Json], None]]
-"""The kinds whose events do not go through kopf, and what takes them instead."""
+Shortcut = Callable[[Json], bool]
+"""Is offered each event first. One that it takes does not go through kopf."""
+Shortcuts = Mapping[Resource, Shortcut]
 
 
 def prepare_for_kopf(response: aiohttp.ClientResponse, shortcuts: Shortcuts) -> None:
@@ -41,7 +42,7 @@ class _WatchStream:
     """Whole lines only, and every error as a 410. kopf lists again after that, and gives up on
     any other error, such as etcd's having no leader."""
 
-    def __init__(self, content: aiohttp.StreamReader, take: Callable[[Json], None] | None) -> None:
+    def __init__(self, content: aiohttp.StreamReader, take: Shortcut | None) -> None:
         self._content, self._take = content, take
 
     def __getattr__(self, name: str) -> object:
@@ -59,8 +60,8 @@ class _WatchStream:
                     yield shallow(line) + b"\n"
                 else:
                     version = (event := parsed(line))["object"]["metadata"]["resourceVersion"]
-                    if event["type"] != "BOOKMARK":
-                        self._take(event)
+                    if event["type"] != "BOOKMARK" and not self._take(event):
+                        yield shallow(line) + b"\n"
                 if number % _EVENTS_AT_A_STRETCH == 0:
                     await asyncio.sleep(0)
             if version:

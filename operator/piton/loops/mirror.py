@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from piton.api.base import Json, Key, key_of
 from piton.api.resources import GANG, Resource
@@ -41,6 +42,15 @@ class Mirror:
             # One object that we cannot read must not stop the others.
             logger.warning("Cannot read %s %s: %s", resource.kind, key_of(raw), error)
         self._announce()
+
+    def renew_report(self, raw: Json) -> bool:
+        """Whether it is a health report with nothing new but its time, which is then taken in."""
+        # One that cannot be read takes the usual way, which says so.
+        with suppress(Exception):
+            if self._intake.renew_report(raw, time.time()):
+                self._announce()
+                return True
+        return False
 
     def forget(self, resource: Resource, key: Key, uid: str) -> None:
         self._intake.forget(resource, key, uid, time.time())

@@ -89,17 +89,34 @@ class Intake:
 
     def observe(self, resource: Resource, raw: Json, now: float) -> None:
         meta, key = raw["metadata"], key_of(raw)
-        if not self.has_write_times:
-            # Its age then counts from when we first saw this version.
-            meta.pop("managedFields", None)
         shelf = self._shelf(resource, key)
         if shelf and shelf.store.is_news(key, meta["uid"], int(meta["resourceVersion"])):
-            old = shelf.store.put(shelf.parse(raw, now))
-            new = shelf.store.get(key)
-            if old and old.meta.uid != meta["uid"]:
-                shelf.concern(old, None, now)
-                old = None
-            shelf.concern(old, new, now)
+            self._put(shelf, self._parse(shelf, raw, now), now)
+
+    def renew_report(self, raw: Json, now: float) -> bool:
+        """Take in a ConfigMap only if it repeats a node's last report, and say whether it does."""
+        meta, key = raw["metadata"], key_of(raw)
+        old = self._view.reports.get(key)
+        if not old or not self._view.reports.is_news(
+            key, meta["uid"], int(meta["resourceVersion"])
+        ):
+            return False
+        if repeats := (new := self._parse(self._reports, raw, now)) == old:
+            self._put(self._reports, new, now)
+        return bool(repeats)
+
+    def _parse(self, shelf: _Shelf, raw: Json, now: float) -> Any:
+        if not self.has_write_times:
+            # Its age then counts from when we first saw this version.
+            raw["metadata"].pop("managedFields", None)
+        return shelf.parse(raw, now)
+
+    def _put(self, shelf: _Shelf, record: Any, now: float) -> None:
+        old, new = shelf.store.put(record), shelf.store.get(record.meta.key)
+        if old and old.meta.uid != record.meta.uid:
+            shelf.concern(old, None, now)
+            old = None
+        shelf.concern(old, new, now)
 
     def forget(self, resource: Resource, key: Key, uid: str, now: float) -> None:
         shelf = self._shelf(resource, key)
