@@ -3,13 +3,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo demo-training test test-e2e test-rest test-cluster chaos bundle lint bench bench-others crds
+.PHONY: demo demo-training test test-e2e test-rest test-cluster chaos bundle lint bench bench-others generate
 
 demo: $(INSTALLED)
-	@$(BIN)/python scripts/demo.py
+	@$(BIN)/python -m scripts.demo
 
 demo-training: $(INSTALLED)
-	@$(BIN)/python scripts/demo_training.py
+	@$(BIN)/python -m scripts.demo_training
 
 # The pure tests need a core, and the end-to-end ones mostly wait, so they overlap.
 test: $(INSTALLED)
@@ -51,8 +51,9 @@ bench-others: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.failover
 	@$(BIN)/python -m benchmarks.sharing
 
-crds: $(INSTALLED)
+generate: $(INSTALLED)
 	$(BIN)/python scripts/generate_crds.py
+	$(BIN)/python scripts/generate_reference.py
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Piton needs Python 3.11 or later: try make PYTHON=python3.11")'

@@ -16,7 +16,7 @@ COLUMNS = (
 )
 
 
-def step(text: str) -> None:
+def heading(text: str) -> None:
     print(f"\n==> {text}", flush=True)
 
 
@@ -54,30 +54,34 @@ async def show_job(sandbox: Sandbox) -> None:
 
 
 async def demo() -> bool:
-    step("Starting a real Kubernetes control plane with three simulated 8-chip nodes")
+    heading("Starting a real Kubernetes control plane with three simulated 8-chip nodes")
     async with Sandbox(progress=lambda line: print(line, flush=True)) as sandbox:
         await sandbox.add_nodes(3)
         await sandbox.start_operator()
 
-        step(f"kubectl apply -f examples/{EXAMPLE.name}")
+        heading(f"kubectl apply -f examples/{EXAMPLE.name}")
         await show(sandbox, "apply", "-f", str(EXAMPLE))
         await wait_for_attempt(sandbox, 0)
         await show_job(sandbox)
 
         victim = (await nodes_in_use(sandbox))[-1]
-        step(f"Breaking chip {CHIP} of {victim}")
+        heading(f"Breaking chip {CHIP} of {victim}")
         broken_at = time.monotonic()
         await sandbox.fault_chip(victim, CHIP, code=CODE)
         await wait_for_attempt(sandbox, 1)
         print(f"Running again after {time.monotonic() - broken_at:.1f} s")
         await show_job(sandbox)
 
-        step(f"kubectl describe acjob {JOB}   (from Status on)")
+        heading(f"kubectl describe acjob {JOB}   (from Status on)")
         described = await sandbox.kubectl("describe", "acjob", JOB)
         print(described[described.index("Status:") :].rstrip())
         explained = all(fact in described for fact in (victim, f"Ascend910-{CHIP}", CODE))
         moved = victim not in await nodes_in_use(sandbox)
-        step("Cleaning up")
+        for view in (["nodes"], ["timeline", JOB]):
+            heading(f"piton {' '.join(view)}")
+            command = [sys.executable, "-m", "piton", *view, "--kubeconfig", sandbox.kubeconfig]
+            explained &= await (await asyncio.create_subprocess_exec(*command)).wait() == 0
+        heading("Cleaning up")
     return moved and explained
 
 
@@ -90,4 +94,4 @@ if __name__ == "__main__":
         sys.exit(130)
     if not recovered:
         sys.exit("FAILED: the job did not recover from the broken chip.")
-    print("The job recovered from a broken chip. To try it by hand: .venv/bin/piton-sandbox up")
+    print("The job recovered from a broken chip. To try it by hand: docs/tutorial.md")

@@ -19,6 +19,7 @@ import yaml
 
 from piton_sandbox import Sandbox, SandboxError
 from piton_sandbox.api import Json
+from scripts.demo import heading
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "training"
 PACKAGES = ("python=3.12", "pytorch-cpu=2.8", "numpy")
@@ -30,10 +31,6 @@ WAIT_SECONDS = 120
 
 class DemoError(Exception):
     pass
-
-
-def heading(text: str) -> None:
-    print(f"\n==> {text}", flush=True)
 
 
 def expect(holds: object, what: str) -> None:

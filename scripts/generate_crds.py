@@ -1,4 +1,4 @@
-"""Write crds/ and the chart's values schema from the models in piton.api."""
+"""Write crds/, and the chart's rules and values schema, from the models in piton.api."""
 
 import json
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import yaml
 from pydantic.alias_generators import to_camel
 
+from piton.api import rights
 from piton.api.crds import definitions
 from piton.api.settings import Settings
 
@@ -28,13 +29,29 @@ _NARROWER = {
     },
     **{name: {"minimum": 0} for name in ("replicas", "runAsUser", "runAsGroup")},
 }
-HEADER = "# Generated from operator/piton/api by `make crds`. Do not edit.\n"
+HEADER = "# Generated from operator/piton/api by `make generate`. Do not edit.\n"
 
 
 def rendered() -> dict[Path, str]:
     return {
         CRDS / name: HEADER + yaml.safe_dump(definition, sort_keys=False, width=100)
         for name, definition in definitions().items()
+    }
+
+
+def rule_files() -> dict[Path, str]:
+    """The sandbox grants the first two too, so end-to-end tests run with the chart's rights."""
+    scopes = {
+        "cluster": rights.IN_THE_CLUSTER,
+        "namespace": rights.IN_ITS_NAMESPACE,
+        "viewer": rights.TO_VIEW,
+    }
+    return {
+        CHART / "files" / f"{scope}-rules.yaml": HEADER
+        + yaml.safe_dump(
+            [rule.to_wire() for rule in rules], sort_keys=False, default_flow_style=None
+        )
+        for scope, rules in scopes.items()
     }
 
 
@@ -60,6 +77,6 @@ def _schema_of(default, name=""):
 
 
 if __name__ == "__main__":
-    for path, text in rendered().items():
+    for path, text in (rendered() | rule_files()).items():
         path.write_text(text)
     (CHART / "values.schema.json").write_text(values_schema())

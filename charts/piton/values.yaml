@@ -9,7 +9,7 @@ image:
   # Names of Secrets in the release's namespace.
   pullSecrets: []
 
-# The operator's settings, as in docs/settings.md. For example:
+# The operator's settings, as in docs/reference.md. For example:
 #   nodeLostSeconds: 20
 settings: {}
 

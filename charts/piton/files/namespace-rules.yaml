@@ -1,4 +1,4 @@
-# The operator's Role in its own namespace, for leader election.
+# Generated from operator/piton/api by `make generate`. Do not edit.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [create]

@@ -1,4 +1,4 @@
-"""CustomResourceDefinitions, derived from the models. `make crds` writes them to `crds/`."""
+"""CustomResourceDefinitions, derived from the models. `make generate` writes them to `crds/`."""
 
 from functools import cache
 

@@ -299,3 +299,5 @@ RESET_CONFIG_PREFIX = "reset-config-"
 RESCHEDULE_REASONS = Key(MINDX_NAMESPACE, "job-reschedule-reason")
 FAULT_SUMMARY = Key("volcano-system", "vcjob-fault-npu-cm")
 LEASE = "piton"
+USUAL_NAMESPACE = "piton-system"
+OPERATOR_SELECTOR = "app.kubernetes.io/name=piton"

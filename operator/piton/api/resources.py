@@ -30,6 +30,7 @@ NAMESPACE = Resource("", "v1", "Namespace", "namespaces", namespaced=False)
 SERVICE = Resource("", "v1", "Service", "services")
 CONFIG_MAP = Resource("", "v1", "ConfigMap", "configmaps")
 EVENT = Resource("", "v1", "Event", "events")
+SERVICE_ACCOUNT = Resource("", "v1", "ServiceAccount", "serviceaccounts")
 LEASE = Resource("coordination.k8s.io", "v1", "Lease", "leases")
 PRIORITY_CLASS = Resource(
     "scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses", namespaced=False

@@ -2,9 +2,10 @@
 
 import json
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
+from pydantic.alias_generators import to_camel
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from piton.api import names
@@ -16,6 +17,7 @@ REFUSED = {
 }
 """MindCluster's scheduler settings that have no meaning here, and why."""
 
+_PUBLISHED = TypeAdapter(dict[str, Any])
 # YAML reads a bare true as a boolean.
 _AS_WORD = BeforeValidator(lambda value: str(value).lower())
 # Helm writes 2.0 as 2.
@@ -147,6 +149,17 @@ class Settings(BaseSettings):
     """With json, each line is an object that names the job and attempt that it is about."""
     log_level: Literal["debug", "info", "warning"] = "info"
     """The least severe messages to log."""
+
+    def published(self) -> str:
+        """What differs from the defaults, as a config file in JSON."""
+        changed = self.model_dump(mode="json", exclude_defaults=True)
+        return json.dumps({to_camel(name): value for name, value in changed.items()})
+
+    @classmethod
+    def from_published(cls, text: str) -> Self:
+        """Raises ValueError. Our environment has no say, and nor has a key from a later release."""
+        written, fields = _PUBLISHED.validate_json(text), cls.model_fields.items()
+        return cls(**{name: written.get(to_camel(name), field.default) for name, field in fields})
 
     @property
     def tick_seconds(self) -> float:

@@ -1,18 +1,58 @@
 """The `piton` command and its subcommands."""
 
+import sys
+from typing import Any
+
 import click
 
+from piton.cli import views
+from piton.cli.check import check
+from piton.cli.completion import completion, for_kubectl
 from piton.cli.migrate import migrate_settings
 from piton.cli.release import release
 from piton.cli.run import run
+from piton.cli.terminal import plain
+
+_WITH_A_VALUE = ("-n", "--namespace", "--context", "--kubeconfig", "-o", "--output", "--config")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="piton-operator")
+class _Piton(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """As with kubectl, a command's flags may come before it."""
+        for index, (before, word) in enumerate(zip(["", *args], args, strict=False)):
+            if not word.startswith("-") and before not in _WITH_A_VALUE:
+                if word in self.commands and "--version" not in args[:index]:
+                    args = [word, *args[:index], *args[index + 1 :]]
+                break
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.ClickException as error:
+            # It may quote the cluster, or a file.
+            vars(error)["message"] = plain(error.message)
+            raise
+
+
+@click.group(cls=_Piton, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="piton-operator", prog_name="piton")
 def main() -> None:
     """Run distributed jobs on Ascend NPUs, and keep them running when hardware fails."""
 
 
-main.add_command(run)
-main.add_command(release)
-main.add_command(migrate_settings)
+for each in (check, views.explain, views.nodes, views.queues, views.timeline, views.doctor):
+    main.add_command(each)
+for each in (release, run, migrate_settings, completion):
+    main.add_command(each)
+
+
+def as_plugin() -> None:
+    main(prog_name="kubectl piton")
+
+
+def complete_for_kubectl() -> None:
+    click.echo("\n".join(for_kubectl(main, sys.argv[1:])))

@@ -6,9 +6,9 @@ import click
 
 from piton.api import names
 from piton.api.resources import CONFIG_MAP, NODE
-from piton.api.settings import Settings
+from piton.cli.survey import Visit
 from piton.decide.nodes import write_tally
-from piton.kube.client import ApiError, Client, connect
+from piton.kube.client import ApiError, Client
 from piton.model.health import assess
 from piton.model.intake import Intake
 from piton.model.node import Node
@@ -18,17 +18,16 @@ from piton.policy import quarantine
 _TRIES = 5
 
 
-async def release_chips(name: str, asked: tuple[int, ...]) -> list[str]:
-    view = View(Settings.model_construct())
-    intake = Intake(view)
-    async with connect() as client:
-        lifted = await _lift(client, intake, name, asked)
-        said = [f"Released {chip} on {name}." for chip in lifted]
-        said = said or [f"Piton has no {'such ' if asked else ''}chip of {name} in quarantine."]
-        try:
-            await _read_health(client, intake, name)
-        except ApiError as error:
-            return [*said, f"Could not see whether others keep chips out: {error}"]
+async def release_chips(cluster: Visit, name: str, asked: tuple[int, ...]) -> list[str]:
+    sight = await cluster.look((), None)
+    view, intake, client = sight.view, sight.intake, cluster.client
+    lifted = await _lift(client, intake, name, asked)
+    said = [f"Released {chip} on {name}." for chip in lifted]
+    said = said or [f"Piton has no {'such ' if asked else ''}chip of {name} in quarantine."]
+    try:
+        await _read_health(client, intake, name)
+    except ApiError as error:
+        return [*said, f"Could not see whether others keep chips out: {error}"]
     if view.clusterd.alive(time.time()):
         said.append("ClusterD is alive, so Piton's quarantine stands down.")
     node = view.nodes.named(name)

@@ -13,7 +13,8 @@ from piton.api.resources import GANG, WATCHED, Resource
 from piton.api.settings import Settings
 from piton.handlers.probes import serving
 from piton.handlers.watches import kopf_settings, register_watches, shortcuts
-from piton.kube.client import ApiError, Client, NoClusterError, connect
+from piton.kube.client import ApiError, Client, connect
+from piton.kube.credentials import NoClusterError
 from piton.kube.definition import apply_definition
 from piton.kube.election import usual_namespace
 from piton.loops.leader import Replica

@@ -5,33 +5,29 @@ Its typed layer costs three times the CPU of a call, and cannot read a Binding's
 
 import asyncio
 import json
-import logging
-import os
 import random
 import re
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import tenacity
-import yaml
-from kubernetes_asyncio import client, config
+from kubernetes_asyncio import client
 from pydantic_core import to_json
 
 from piton.api import names
 from piton.api.base import Json
 from piton.api.resources import Resource
+from piton.kube.credentials import NoClusterError, Target, load_credentials
 from piton.kube.nesting import parsed
 from piton.kube.pulse import Pulse
 from piton.kube.streams import Shortcuts, prepare_for_kopf
 
-_SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TIMEOUT = aiohttp.ClientTimeout(total=30)
 _ATTEMPTS = 6
 _RELOAD_SECONDS = 1
@@ -52,10 +48,6 @@ class ApiError(Exception):
     @property
     def transient(self) -> bool:
         return self.code in (0, 401, 429) or self.code >= 500
-
-
-class NoClusterError(Exception):
-    pass
 
 
 def _pause(state: tenacity.RetryCallState) -> float:
@@ -101,7 +93,9 @@ class _GuardedBody(aiohttp.BytesPayload):
 
 
 class Client:
-    def __init__(self, api: client.ApiClient, own_namespace: str) -> None:
+    def __init__(
+        self, api: client.ApiClient, own_namespace: str, target: Target | None = None
+    ) -> None:
         self.configuration = api.configuration
         self.own_namespace = own_namespace
         self.calls = Counter[tuple[str, str]]()
@@ -111,6 +105,7 @@ class Client:
         self._connector = api.rest_client.pool_manager.connector
         self._session = self._new_session()
         self._credentials = api.configuration
+        self._target = target
         self._reloaded_at = -float("inf")
 
     async def authorization(self) -> str:
@@ -122,7 +117,7 @@ class Client:
         if time.monotonic() - self._reloaded_at > _RELOAD_SECONDS:
             self._reloaded_at = time.monotonic()
             with suppress(NoClusterError):
-                self._credentials, _ = await _load_configuration()
+                self._credentials, _ = await load_credentials(self._target)
 
     def session_for_watches(self, pulse: Pulse, shortcuts: Shortcuts) -> aiohttp.ClientSession:
         """For kopf, which would otherwise keep the token that it started with."""
@@ -210,16 +205,16 @@ class Client:
             raise ApiError(0, f"the answer is not JSON: {_message(payload)}") from None
         return reply
 
-    async def release(self) -> tuple[int, ...]:
+    async def release(self, *, patient: bool = True) -> tuple[int, ...]:
         """Of Kubernetes, like (1, 21)."""
-        version = await self.call("GET", "/version")
+        version = await (self.call if patient else self.call_once)("GET", "/version")
         return tuple(map(int, re.findall(r"\d+", version["gitVersion"])[:2]))
 
-    async def pages(self, resource: Resource) -> AsyncIterator[Json]:
+    async def pages(self, resource: Resource, namespace: str = "") -> AsyncIterator[Json]:
         """One consistent list, in pieces small enough not to stall the event loop."""
         params = {"limit": _PAGE_SIZE}
         while True:
-            page = await self.call("GET", resource.path(), **params)
+            page = await self.call("GET", resource.path(namespace), **params)
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
@@ -239,46 +234,12 @@ def _message(payload: bytes) -> str:
 
 
 @asynccontextmanager
-async def connect() -> AsyncIterator[Client]:
-    """In-cluster credentials if there are any, else the kubeconfig's."""
-    # It warns of a missing kubeconfig, which we report as an error anyway.
-    logging.getLogger("kubernetes_asyncio").setLevel(logging.ERROR)
-    configuration, namespace = await _load_configuration()
+async def connect(target: Target | None = None) -> AsyncIterator[Client]:
+    configuration, namespace = await load_credentials(target)
     configuration.connection_pool_maxsize = 0  # The writer bounds its own calls.
-    async with (
-        client.ApiClient(configuration) as api,
-        aclosing(Client(api, namespace or "default")) as ours,
-    ):
-        yield ours
-
-
-async def _load_configuration() -> tuple[client.Configuration, str | None]:
-    configuration = client.Configuration()
-    if not (namespace := _load_in_cluster(configuration)):
-        try:
-            await config.load_kube_config(
-                _kubeconfig(), client_configuration=configuration, persist_config=False
-            )
-        except (config.ConfigException, OSError, yaml.YAMLError) as error:
-            raise _no_kubeconfig(error) from None
-    return configuration, namespace
-
-
-def _load_in_cluster(configuration: client.Configuration) -> str | None:
-    """Return the pod's namespace, or None outside a cluster."""
     try:
-        config.load_incluster_config(configuration)
-    except config.ConfigException:
-        return None
-    return _SERVICE_ACCOUNT_NAMESPACE.read_text().strip()
-
-
-def _kubeconfig() -> str:
-    return os.environ.get("KUBECONFIG", "~/.kube/config")
-
-
-def _no_kubeconfig(error: Exception) -> NoClusterError:
-    path = _kubeconfig()
-    found = any(Path(each).expanduser().exists() for each in path.split(os.pathsep))
-    problem = f"is not usable: {error}" if found else "does not exist"
-    return NoClusterError(f"not in a cluster, and {path} {problem}")
+        api = client.ApiClient(configuration)
+    except OSError as error:
+        raise NoClusterError(f"the kubeconfig's certificates are not usable: {error}") from None
+    async with api, aclosing(Client(api, namespace, target)) as ours:
+        yield ours

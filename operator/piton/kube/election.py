@@ -6,15 +6,17 @@ import socket
 import time
 import uuid
 from contextlib import suppress
+from datetime import datetime
 
-from piton.api.base import Json, Key, format_time
+from piton.api import names
+from piton.api.base import Json, Key, format_time, key_of, merged
 from piton.api.resources import LEASE
+from piton.api.settings import Settings
 from piton.kube.client import ApiError, Client
 from piton.model.actions import manifest
 
 logger = logging.getLogger(__name__)
 
-LEASE_NAME = "piton"
 _LEASE_SECONDS = 15
 # The gap to _LEASE_SECONDS lets writes in flight land before another replica may lead.
 _RENEW_DEADLINE_SECONDS = 10
@@ -26,24 +28,40 @@ class LeadershipLostError(Exception):
     pass
 
 
+async def leases(client: Client) -> list[Json]:
+    """Piton's, wherever they are. The one that was renewed last comes first."""
+    named = await client.call("GET", LEASE.path(), fieldSelector=f"metadata.name={names.LEASE}")
+    return sorted(named["items"], key=_renewal, reverse=True)
+
+
+def _renewal(lease: Json) -> str:
+    return str(lease.get("spec", {}).get("renewTime", ""))
+
+
+async def is_held(client: Client, lease: Json) -> bool:
+    if not lease.get("spec", {}).get("holderIdentity") or not _renewal(lease):
+        return False
+    age = time.time() - datetime.fromisoformat(_renewal(lease)).timestamp()
+    if abs(age) < _RENEW_PERIOD_SECONDS * 2:
+        return True
+    # Its holder's clock may differ from ours.
+    await asyncio.sleep(_RENEW_PERIOD_SECONDS * 1.5)
+    return _renewal(await client.call("GET", LEASE.path(*key_of(lease)))) != _renewal(lease)
+
+
 async def usual_namespace(client: Client) -> str:
     """A run from a workstation must stand against the installed replicas, not lead beside them."""
     if client.own_namespace == "default":
         with suppress(ApiError):
-            named = await client.call(
-                "GET", LEASE.path(), fieldSelector=f"metadata.name={LEASE_NAME}"
-            )
-            latest = max(
-                named["items"], key=lambda each: each["spec"].get("renewTime", ""), default=None
-            )
-            return str(latest["metadata"]["namespace"]) if latest else "default"
+            return next((key_of(each).namespace for each in await leases(client)), "default")
     return client.own_namespace
 
 
 class Election:
-    def __init__(self, client: Client, namespace: str) -> None:
+    def __init__(self, client: Client, namespace: str, settings: Settings) -> None:
         self._client = client
-        self._key = Key(namespace, LEASE_NAME)
+        self._key = Key(namespace, names.LEASE)
+        self._notes: Json = {"annotations": {names.SETTINGS: settings.published()}}
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._lease: Json | None = None
         self._holder = ""
@@ -118,9 +136,8 @@ class Election:
     async def _write(self, spec: Json) -> None:
         spec |= {"leaseDurationSeconds": _LEASE_SECONDS}
         if self._lease:
-            await self._client.call_once(
-                "PUT", LEASE.path(*self._key), self._lease | {"spec": spec}
-            )
+            body = merged(self._lease, {"metadata": self._notes}) | {"spec": spec}
+            await self._client.call_once("PUT", LEASE.path(*self._key), body)
         else:
-            body = manifest(LEASE, self._key, spec=spec)
+            body = manifest(LEASE, self._key, self._notes, spec=spec)
             await self._client.call_once("POST", LEASE.path(self._key.namespace), body)

@@ -28,7 +28,7 @@ _RELIST_PAUSE_SECONDS = 1
 class Replica:
     def __init__(self, client: Client, view: View, mirror: Mirror, namespace: str) -> None:
         self._client, self._view, self._mirror = client, view, mirror
-        self._election = Election(client, namespace)
+        self._election = Election(client, namespace, view.settings)
         self.metrics = Metrics(view, client, self._election.leads, mirror.is_current.is_set)
         self._loops: tuple[Loop, ...] = ()
         """Of the term that this replica is serving as leader, if any."""

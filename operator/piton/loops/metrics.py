@@ -1,15 +1,17 @@
-"""Prometheus metrics. No label holds a job, a pod or a node, so their number stays small."""
+"""Works out the metrics that `piton.api.metrics` describes."""
 
 import time
 from collections import Counter as Tally
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
+from typing import cast
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from piton.api.gang import Cause, GangStatus, Incident, Phase
+from piton.api.metrics import METRICS
 from piton.kube.client import Client
 from piton.model.chips import BY_RESOURCE
 from piton.model.ledger import Ledger
@@ -37,29 +39,15 @@ class Metrics(Collector):
         self.registry = registry = CollectorRegistry(auto_describe=False)
         ProcessCollector(registry=registry)
         registry.register(self)
-        self.rounds = Histogram(
-            "piton_round_seconds",
-            "One round of a loop's decisions.",
-            ["component"],
-            registry=registry,
-        )
+        self.rounds = Histogram(*_about("round_seconds"), registry=registry)
         self._waits = Histogram(
-            "piton_wait_seconds",
-            "From having its pods to having seats.",
-            buckets=_MINUTES_TO_DAYS,
-            registry=registry,
+            *_about("wait_seconds"), buckets=_MINUTES_TO_DAYS, registry=registry
         )
         self._recoveries = Histogram(
-            "piton_recovery_seconds",
-            "Each phase of a recovery.",
-            ["phase"],
-            buckets=_SECONDS_TO_AN_HOUR,
-            registry=registry,
+            *_about("recovery_seconds"), buckets=_SECONDS_TO_AN_HOUR, registry=registry
         )
-        self._incidents = Counter("piton_incidents", "Incidents.", ["cause"], registry=registry)
-        self._lost = Counter(
-            "piton_chip_seconds_lost", "Chip time lost to incidents.", ["cause"], registry=registry
-        )
+        self._incidents = Counter(*_about("incidents_total"), registry=registry)
+        self._lost = Counter(*_about("chip_seconds_lost_total"), registry=registry)
         # A series that starts at 1 shows no increase.
         for cause in Cause:
             self._incidents.labels(cause)
@@ -89,20 +77,11 @@ class Metrics(Collector):
                 self._recoveries.labels(phase).observe(ended - began)
 
     def collect(self) -> Iterable[Metric]:
-        yield _gauge("leader", "1 on the replica that decides.", [], {(): self._leads()})
-        yield _gauge(
-            "view_current", "0 while a watch is silent or behind.", [], {(): self._is_current()}
-        )
-        errors = CounterMetricFamily(
-            "piton_api_errors", "Failed API calls. Code 0 is no answer.", labels=["code"]
-        )
-        for code, number in sorted({0: 0, **self._client.errors}.items()):
-            errors.add_metric([str(code)], number)
-        yield errors
-        calls = CounterMetricFamily("piton_api_calls", "API calls.", labels=["method", "resource"])
-        for labels, number in sorted(self._client.calls.items()):
-            calls.add_metric(labels, number)
-        yield calls
+        errors: _Samples = {(str(code),): n for code, n in {0: 0, **self._client.errors}.items()}
+        yield _family("leader", {(): self._leads()})
+        yield _family("view_current", {(): self._is_current()})
+        yield _family("api_errors_total", errors)
+        yield _family("api_calls_total", cast(_Samples, self._client.calls))
         # From the leader alone, so that a sum over replicas is right.
         if self._leads():
             ledger = Ledger(self._view, time.time())
@@ -116,21 +95,12 @@ def _of_nodes(ledger: Ledger) -> Iterator[Metric]:
     for node in nodes:
         chips.update({(node.family.resource, state): 0 for state in ChipState})
         chips.update((node.family.resource, state) for state in chip_states(ledger, node).values())
-    yield _gauge("chips", "Chips by what they are doing.", ["resource", "state"], chips)
+    yield _family("chips", chips)
     reports = (view.reports_of(node.name)[0] for node in nodes if node.ready)
     oldest = min((report.written_at for report in reports if report), default=ledger.now)
-    yield _gauge(
-        "health_data_age_seconds",
-        "Of the oldest device report of a Ready node.",
-        [],
-        {(): max(ledger.now - oldest, 0)},
-    )
-    blind = sum(ledger.health(node).blind for node in nodes)
-    yield _gauge(
-        "nodes_without_health_data",
-        "Nodes closed for missing, stale or unreadable data.",
-        [],
-        {(): blind},
+    yield _family("health_data_age_seconds", {(): max(ledger.now - oldest, 0)})
+    yield _family(
+        "nodes_without_health_data", {(): sum(ledger.health(node).blind for node in nodes)}
     )
 
 
@@ -141,8 +111,8 @@ def _of_queues(ledger: Ledger) -> Iterator[Metric]:
     pairs = [(queue, resource) for queue in queues for resource in resources]
     shares: _Samples = {(q, r): standing_of(ledger, r).shares[q] for q, r in pairs}
     uses: _Samples = {(q, r): use_of(ledger, r).get(q, 0) for q, r in pairs}
-    yield _gauge("queue_share_chips", "A queue's share.", ["queue", "resource"], shares)
-    yield _gauge("queue_used_chips", "What a queue holds.", ["queue", "resource"], uses)
+    yield _family("queue_share_chips", shares)
+    yield _family("queue_used_chips", uses)
     gangs = Tally[tuple[str, ...]]({(queue, Phase.WAITING): 0 for queue in queues})
     waits: dict[tuple[str, ...], float] = {(queue,): 0 for queue in queues}
     for key, status in ledger.statuses.items():
@@ -151,14 +121,19 @@ def _of_queues(ledger: Ledger) -> Iterator[Metric]:
             gangs[group.queue, status.phase] += 1
             waited = ledger.now - (status.waiting_since or ledger.now)
             waits[group.queue,] = max(waits[group.queue,], waited)
-    yield _gauge("gangs", "Gangs that have not ended.", ["queue", "phase"], gangs)
-    yield _gauge(
-        "queue_longest_wait_seconds", "Of the gangs that wait for room now.", ["queue"], waits
-    )
+    yield _family("gangs", gangs)
+    yield _family("queue_longest_wait_seconds", waits)
 
 
-def _gauge(name: str, meaning: str, labels: list[str], samples: _Samples) -> Metric:
-    family = GaugeMetricFamily(f"piton_{name}", meaning, labels=labels)
+def _about(short_name: str) -> tuple[str, str, list[str]]:
+    described = METRICS[name := f"piton_{short_name}"]
+    return name, described.meaning, described.labels.split()
+
+
+def _family(short_name: str, samples: _Samples) -> Metric:
+    name, meaning, labels = _about(short_name)
+    make = GaugeMetricFamily if METRICS[name].kind == "gauge" else CounterMetricFamily
+    family = make(name, meaning, labels=labels)
     for values, number in sorted(samples.items()):
         family.add_metric(values, number)
     return family

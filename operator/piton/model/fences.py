@@ -9,6 +9,7 @@ from piton.api.gang import GangStatus
 from piton.model.chips import BY_RESOURCE
 from piton.model.health import Health
 from piton.model.node import Node
+from piton.model.pod import Pod
 from piton.model.queues import Queue, QueuePolicy
 from piton.model.records import owning_job
 from piton.model.view import View
@@ -20,6 +21,10 @@ def job_name(view: View, gang: Key) -> str:
     if job := group and owning_job(group.meta):
         return str(job)
     return str(Key(gang.namespace, (status and status.workload) or gang.name))
+
+
+def holder_of(view: View, pod: Pod) -> str:
+    return job_name(view, pod.group) if pod.group else f"pod {pod.meta.key}"
 
 
 class Fences:

@@ -9,6 +9,8 @@ from piton.model.chips import Family
 from piton.model.node import Node
 from piton.model.reports import Devices, Report, Verdict
 
+NO_DATA, STALE = "without health data", "without fresh health data"
+UNREADABLE = "sending unreadable health data"
 # NodeD repeats a standing fault only this often.
 _NODE_REPORT_PERIOD_SECONDS = 1800
 _LINK_DOWN = "81078603"
@@ -161,7 +163,7 @@ def with_quarantine(health: Health, node: Node) -> Health:
 
 def _unreadable(node: str, report: Report) -> Fault:
     detail = f"ConfigMap {report.meta.key}: {report.unreadable}"
-    return Fault(node, "sending unreadable health data", detail=detail)
+    return Fault(node, UNREADABLE, detail=detail)
 
 
 def _blindness(node: Node, plugin: Report | None, now: float, stale_seconds: float) -> Fault | None:
@@ -169,12 +171,12 @@ def _blindness(node: Node, plugin: Report | None, now: float, stale_seconds: flo
         missing = (
             f"no ConfigMap {names.DEVICE_INFO_NAMESPACE}/{names.DEVICE_INFO_PREFIX}{node.name}"
         )
-        return Fault(node.name, "without health data", detail=missing) if node.has_npus else None
+        return Fault(node.name, NO_DATA, detail=missing) if node.has_npus else None
     if plugin.unreadable:
         return _unreadable(node.name, plugin)
     if now - plugin.written_at > stale_seconds and node.has_npus:
         detail = f"no report for over {stale_seconds} s; check its device plugin"
-        return Fault(node.name, "without fresh health data", detail=detail)
+        return Fault(node.name, STALE, detail=detail)
     return None
 
 

@@ -1,7 +1,7 @@
 """Who has which chip. Derived afresh for each round of decisions, never kept as a counter."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple, cast
@@ -147,7 +147,7 @@ class Ledger:
                 room.stuck_pods[pod.demand.units] = str(pod.meta.key)
         ours = set() if staying is whole else {*whole.used, *whole.slices} - staying.used
         promised_to = None
-        for claim in self._claims_by_node.get(node.name, ()):
+        for claim in self.claims_on(node.name):
             if self._is_for(claim, gang):
                 ours.update(claim.seat.chips)
             elif claim.pod:
@@ -183,6 +183,9 @@ class Ledger:
         """By node: how many chips belong to seats that no bound pod fills yet."""
         claims = self._claims_by_node.items()
         return {node: len({chip for c in each for chip in c.seat.chips}) for node, each in claims}
+
+    def claims_on(self, node: str) -> Sequence[Claim]:
+        return self._claims_by_node.get(node, ())
 
     def _nodes_under(self, uids: Set[str]) -> set[str | None]:
         return set(map(self.once(_nodes_by_pod).get, uids)) if uids else set()
@@ -242,7 +245,7 @@ class Ledger:
         return (own := self.status_of(gang)) is not None and own.workload == theirs.workload
 
     def _sits_on(self, gang: Key, node: Node) -> bool:
-        return any(self._is_for(claim, gang) for claim in self._claims_by_node.get(node.name, ()))
+        return any(self._is_for(claim, gang) for claim in self.claims_on(node.name))
 
     @cached_property
     def _blamed_for_links(self) -> set[str | None]:

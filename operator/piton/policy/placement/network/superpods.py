@@ -15,10 +15,14 @@ from piton.policy.placement.trial import Place
 _SUPER_PODS_TOLD = 3
 
 
-def domain_of(ledger: Ledger, node: Node | None) -> Domain | None:
+def super_pod_of(ledger: Ledger, node: Node | None) -> int | None:
     number = ledger.health(node).super_pod if node else None
+    return number if number is not None and number >= 0 else None
+
+
+def domain_of(ledger: Ledger, node: Node | None) -> Domain | None:
     # Padded, so that ties go by number.
-    return ("", f"{number:010}") if number is not None and number >= 0 else None
+    return None if (number := super_pod_of(ledger, node)) is None else ("", f"{number:010}")
 
 
 def place(request: Request) -> Answer:

@@ -1,0 +1,19 @@
+# Whoever may view a namespace may see its jobs' history with the piton command.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Release.Name }}-view-jobs
+  labels: {{- include "piton.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - {apiGroups: [mindxdl.gitee.com], resources: [ascendjobs], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch]}
+  - {apiGroups: [piton.sh], resources: [gangs], verbs: [get, list, watch]}
+---
+# What the piton command needs for whole answers. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Release.Name }}-view-cluster
+  labels: {{- include "piton.labels" . | nindent 4 }}
+rules: {{- .Files.Get "files/viewer-rules.yaml" | nindent 2 }}

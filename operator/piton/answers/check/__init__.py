@@ -1,0 +1,1 @@
+"""`piton check`: what the API server and the operator would make of a file."""

@@ -1,0 +1,1 @@
+"""`piton explain`: why a job waits, and what would let it start."""

@@ -1,0 +1,152 @@
+"""Edits to a waiting AscendJob that would let it start now. Each is tried on paper first."""
+
+import json
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from piton.answers.explain.paper import Paper, is_seated
+from piton.api import names
+from piton.api.base import Json
+from piton.api.quantity import UNIT, format_quantity, parse_quantity
+from piton.model.records import Job
+from piton.model.view import View
+from piton.model.wording import count, nearest
+from piton.policy.jobs.acceptance import accept
+from piton.policy.jobs.blueprint import Blueprint
+from piton.policy.jobs.invalid import InvalidJobError
+
+_WORKER = "Worker"
+_VALUES_TRIED = 3
+_STEPS = {"cpu": UNIT, "memory": 1024**3 * UNIT}
+
+
+class Edit(NamedTuple):
+    text: str
+    job: Json
+
+
+def edits_that_start(view: View, paper: Paper, job: Job, pods_that_fit: int) -> list[str]:
+    """The job itself leaves the view."""
+    try:
+        blueprint = accept(view, job).blueprint
+    except InvalidJobError:
+        return []
+
+    def starts(edit: Edit) -> bool:
+        with paper.trying(edit.job) as tried:
+            return is_seated(tried.gang.status if tried.gang else None)
+
+    found = [
+        next(filter(starts, _other_queue(view, job, blueprint)), None),
+        next(filter(starts, _other_labels(view, job)), None),
+        *(_mildest(_less_of(job, resource), starts) for resource in _STEPS),
+        _mildest(_fewer_workers(job, blueprint, pods_that_fit), starts),
+    ]
+    return [edit.text for edit in found if edit]
+
+
+class _Dial(NamedTuple):
+    """Edits from the most drastic to the mildest."""
+
+    settings: range
+    edit: Callable[[int], Edit]
+    guess: int = -1
+    """A try of a large job is slow, so this one and the next come before the search."""
+
+
+def _mildest(dial: _Dial, starts: Callable[[Edit], bool]) -> Edit | None:
+    settings, edit, guess = dial
+    does = cache(lambda setting: starts(edit(setting)))
+    if not settings or not does(settings[0]):
+        return None
+    if guess in settings and does(guess) and not does(guess + settings.step):
+        return edit(guess)
+    return edit(settings[bisect_left(settings, True, key=lambda each: not does(each)) - 1])
+
+
+def _copy(job: Job) -> Json:
+    meta = job.meta.model_dump(
+        mode="json",
+        by_alias=True,
+        include={"name", "namespace", "labels", "annotations", "creation_timestamp"},
+    )
+    # Not deepcopy, under which roles that came from one YAML anchor would stay one.
+    return {"metadata": meta, "spec": json.loads(json.dumps(job.spec))}
+
+
+def _pod_specs(raw: Json) -> list[Json]:
+    roles = raw["spec"]["replicaSpecs"].values()
+    return [role["template"]["spec"] for role in roles if role.get("replicas") != 0]
+
+
+def _fewer_workers(job: Job, blueprint: Blueprint, pods_that_fit: int) -> _Dial:
+    workers = next((role.replicas for role in blueprint.roles if role.name == _WORKER), 0)
+    others, step = blueprint.replicas - workers, blueprint.step
+
+    def edit(fewer: int) -> Edit:
+        raw, pods = _copy(job), others + fewer
+        raw["spec"]["replicaSpecs"][_WORKER]["replicas"] = fewer
+        policy = (raw["spec"].get("runPolicy") or {}).get("schedulingPolicy") or {}
+        text = f"Lower spec.replicaSpecs.{_WORKER}.replicas from {workers} to {fewer}"
+        if (policy.get("minAvailable") or 0) > pods:
+            policy["minAvailable"] = pods
+            text += f", and minAvailable to {pods}"
+        return Edit(f"{text}. That leaves {count(pods, 'pod')}.", raw)
+
+    # A job needs a pod with chips.
+    leader_has_chips = any(role.chips for role in blueprint.roles if role.name != _WORKER)
+    least = workers % step or (0 if leader_has_chips and step == 1 else step)
+    return _Dial(range(least, workers, step), edit, pods_that_fit - others)
+
+
+def _amounts(raw: Json, resource: str) -> Iterator[tuple[Json, int]]:
+    """Where the main containers ask for it, and how much."""
+    containers = (each for spec in _pod_specs(raw) for each in spec["containers"])
+    for main in (each for each in containers if each["name"] == names.MAIN_CONTAINER):
+        written = main.get("resources") or {}
+        asked = (written.get(field) or {} for field in ("requests", "limits"))
+        with suppress(StopIteration, ValueError):
+            place = next(each for each in asked if resource in each)
+            yield place, parse_quantity(str(place[resource]))
+
+
+def _less_of(job: Job, resource: str) -> _Dial:
+    most, step = max((n for _, n in _amounts(_copy(job), resource)), default=0), _STEPS[resource]
+
+    def edit(amount: int) -> Edit:
+        raw = _copy(job)
+        for place, asked in _amounts(raw, resource):
+            place[resource] = format_quantity(min(asked, amount))
+        old, new = map(format_quantity, (most, amount))
+        return Edit(f"Lower the {resource} that a pod asks for from {old} to {new}.", raw)
+
+    return _Dial(range(step, most, step), edit)
+
+
+def _other_labels(view: View, job: Job) -> Iterator[Edit]:
+    selectors = (spec.get("nodeSelector") or {} for spec in _pod_specs(_copy(job)))
+    nodes = [node for node in view.our_nodes() if node.has_npus]
+    for key, value in sorted({pair for each in selectors for pair in each.items()}):
+        values = Counter(n.labels[key] for n in nodes if n.labels.get(key, value) != value)
+        for other in (*(each for each, _ in values.most_common(_VALUES_TRIED)), None):
+            raw = _copy(job)
+            for selector in (spec.get("nodeSelector") or {} for spec in _pod_specs(raw)):
+                if selector.get(key) == value:
+                    del selector[key]
+                    selector.update({key: other} if other else {})
+            change = f"Change {key} to {other} in" if other else f"Remove {key} from"
+            yield Edit(f"{change} the pods' nodeSelector.", raw)
+
+
+def _other_queue(view: View, job: Job, blueprint: Blueprint) -> Iterator[Edit]:
+    """Only in place of one that does not exist: the others are other teams'."""
+    named = blueprint.spec.run_policy.scheduling_policy.queue
+    if named and not view.queues.named(named):
+        known = [queue.name for queue in view.queues]
+        raw, meant = _copy(job), nearest(named, known) or names.DEFAULT_QUEUE
+        raw["spec"]["runPolicy"]["schedulingPolicy"]["queue"] = meant
+        yield Edit(f"Change spec.runPolicy.schedulingPolicy.queue to {meant}.", raw)

@@ -1,0 +1,194 @@
+"""Where a job stands, what each node says to it, and what would let it start."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from piton.answers.explain.edits import edits_that_start
+from piton.answers.explain.levers import ways_to_start, would_start
+from piton.answers.explain.paper import Paper
+from piton.answers.sight import Answer, NoAnswerError, Sight, Subject
+from piton.api import resources
+from piton.api.base import Json, Time, Wire, key_of
+from piton.api.gang import GangStatus, Phase, Seat
+from piton.api.reasons import Reason
+from piton.model.fences import holder_of
+from piton.model.ledger import Ledger
+from piton.model.roster import Roster
+from piton.model.wording import count, first_few
+from piton.policy.jobs import conditions
+from piton.policy.placement.opening import next_trial
+from piton.policy.placement.shortfall import objections_by_node
+from piton.policy.rosters import roster_of
+from piton.policy.sharing.standing import standing_of
+
+UNSEEN = "Unseen"
+_WARNINGS = (conditions.SPEC_ACCEPTED, conditions.HARDWARE_HEALTHY)
+
+
+class Landing(Wire):
+    rank: int
+    node: str
+    chips: tuple[int, ...]
+
+
+class NodeVerdict(Wire):
+    node: str
+    pods: int
+    """How many of the job's pods it has room for."""
+    objection: str = ""
+    """To one more. Completes "the node is ..."."""
+    detail: str = ""
+
+
+class Standing(Wire):
+    job: str
+    state: str
+    reason: str = ""
+    message: str = ""
+    waiting_since: Time | None = None
+
+
+class Explanation(Standing, Answer):
+    on_paper: bool = False
+    notes: tuple[str, ...] = ()
+    seats: tuple[Landing, ...] = ()
+    """Where it is, or would land."""
+    nodes: tuple[NodeVerdict, ...] = ()
+    changes: tuple[tuple[str, ...], ...] | None = None
+    """The steps of each would let it start. Absent if none were looked for."""
+
+
+class Waits(Answer):
+    jobs: tuple[Standing, ...]
+
+
+def waits(sight: Sight, namespace: str) -> Waits:
+    sight.insist_on(resources.ASCEND_JOB, namespace)
+    waiting = (each for each in sight.subjects(namespace) if _waits(each))
+    kinds = (resources.ASCEND_JOB, resources.GANG)
+    unseen = sight.unseen(k for k in kinds if not (namespace and sight.sees_in(namespace, k)))
+    return Waits(jobs=tuple(map(_standing, waiting)), unseen=unseen)
+
+
+def explain(sight: Sight, subject: Subject) -> Explanation:
+    """A job that waits leaves the view."""
+    if not sight.sees(*resources.WATCHED):
+        lacks = ("Without those, no node can be asked and no change tried.",)
+        unseen = sight.unseen() + (lacks if _waits(subject) else ())
+        return _as_told(subject).model_copy(update={"unseen": unseen})
+    return _worked_out(sight, Paper(sight), subject)
+
+
+def explain_on_paper(sight: Sight, paper: Paper, job: Json) -> Explanation:
+    if not sight.sees(*resources.WATCHED):
+        hidden = " ".join(sight.unseen(k for k in resources.WATCHED if not sight.sees(k))[:2])
+        raise NoAnswerError(f"to place a job on paper, the whole cluster must be seen. {hidden}")
+    replaces = sight.view.jobs.get(key_of(job))
+    with paper.trying(job) as subject:
+        told = _worked_out(sight, paper, subject)
+    notes = [f"Job {told.job} exists. This is as if it had been deleted first."] if replaces else []
+    starts = {"state": "Placed", "reason": "", "message": ""} if told.seats else {}
+    changes = {"on_paper": True, "waiting_since": None, "notes": (*notes, *told.notes)}
+    return told.model_copy(update=changes | starts)
+
+
+def _waits(subject: Subject) -> bool:
+    if subject.job and subject.job.finished:
+        return False
+    if not subject.gang:
+        scheduled = (c for c in subject.job.status.conditions) if subject.job else ()
+        return not any(c.type in (conditions.RUNNING, conditions.SUSPENDED) for c in scheduled)
+    status = subject.gang.status
+    has_no_pods = not subject.job and status.reason == Reason.WAITING_FOR_PODS
+    return not has_no_pods and bool(status.is_unplaced or status.backlog or status.replacing)
+
+
+def _standing(subject: Subject) -> Standing:
+    status = subject.gang.status if subject.gang else GangStatus()
+    said = status.backlog or status
+    state, reason, message = str(status.phase), said.reason, said.message
+    if job := subject.job:
+        if not job.status.conditions:
+            message = "Piton has not looked at it. If that lasts, run: piton doctor"
+            return Standing(job=str(subject.key), state=UNSEEN, message=message)
+        last = job.status.conditions[-1]
+        scheduled = next((c for c in job.status.conditions if c.type == conditions.SCHEDULED), last)
+        told = last if job.finished else scheduled
+        is_unplaced = last.type == conditions.CREATED and scheduled.status != "True"
+        state = Phase.WAITING if is_unplaced else last.type
+        reason, message = (reason, message) if status.backlog else (told.reason, told.message)
+    return Standing(
+        job=str(subject.key),
+        state=state,
+        reason=reason,
+        message=message,
+        waiting_since=status.waiting_since,
+    )
+
+
+def _as_told(subject: Subject) -> Explanation:
+    status = subject.gang.status if subject.gang else GangStatus()
+    notes = [each.message for each in (*status.warnings, status.unhandled_fault) if each]
+    listed = subject.job.status.conditions if subject.job else ()
+    notes += [c.message for c in listed if c.type in _WARNINGS and c.status == "False"]
+    standing, seats = _standing(subject), () if status.is_over else status.seats
+    return Explanation(
+        **dict(standing),
+        notes=tuple(each for each in dict.fromkeys(notes) if each not in standing.message),
+        seats=tuple(_landing(seat) for seat in seats if seat.pod_uid),
+    )
+
+
+def _landing(seat: Seat) -> Landing:
+    return Landing(rank=seat.rank, node=seat.node, chips=seat.chips)
+
+
+def _worked_out(sight: Sight, paper: Paper, subject: Subject) -> Explanation:
+    told = _as_told(subject).model_copy(update={"unseen": sight.unseen()})
+    if not _waits(subject) or not subject.gang:
+        return told
+    ledger, status = Ledger(sight.view, sight.now), subject.gang.status
+    roster = roster_of(sight.view, subject.gang.meta.key, sight.now)
+    nodes, ways, notes = list[NodeVerdict](), list[list[str]](), list(told.notes)
+    contends = status.waiting_since or status.backlog or status.replacing
+    if roster and roster.candidates and contends and not status.reclaim:
+        nodes = list(_verdicts(ledger, roster))
+        if would_start(ledger, roster):
+            notes.append("There is room for it now. If it does not start, run: piton doctor")
+            return told.model_copy(update={"nodes": tuple(nodes), "notes": tuple(notes)})
+        ways = ways_to_start(ledger, roster)
+        if ways and (ahead := _ahead_of(ledger, roster)):
+            notes.append(f"Room that comes free is first offered to {count(ahead, 'job')} ahead.")
+    elif status.phase is not Phase.PENDING and told.reason != Reason.QUEUE_NOT_FOUND:
+        return told
+    if subject.job and not told.seats:
+        edits = edits_that_start(sight.view, paper, subject.job, sum(n.pods for n in nodes))
+        ways += [[edit] for edit in edits]
+    found = {"nodes": tuple(nodes), "changes": tuple(map(tuple, ways)), "notes": tuple(notes)}
+    return told.model_copy(update=found)
+
+
+def _ahead_of(ledger: Ledger, roster: Roster) -> int:
+    resource = roster.terms.resource
+    return standing_of(ledger, resource).positions.get(roster.key, 0) if resource else 0
+
+
+def _verdicts(ledger: Ledger, roster: Roster) -> Iterator[NodeVerdict]:
+    trial = next_trial(ledger, roster)
+    seated = Counter(seat.node for seat in trial.seats.values())
+    objections = {} if trial.complete else objections_by_node(trial)
+    for node in ledger.view.our_nodes():
+        name, objection = node.name, objections.get(node.name)
+        if seated[name]:
+            yield NodeVerdict(node=name, pods=seated[name])
+        elif objection:
+            detail = objection.example.removeprefix(name).strip(": ")
+            detail = _tenants(ledger, name) if objection.cause == "busy" else detail
+            yield NodeVerdict(node=name, pods=0, objection=objection.cause, detail=detail)
+        elif not trial.complete:
+            yield NodeVerdict(node=name, pods=0, objection="free, but not where the job needs it")
+
+
+def _tenants(ledger: Ledger, node: str) -> str:
+    pods = (pod for pod in ledger.view.pods.tenancy(node).pods if pod.demand.units)
+    return first_few(sorted({holder_of(ledger.view, pod) for pod in pods}))

@@ -1,0 +1,74 @@
+"""Who may do what. `make generate` writes the chart's rules from this."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from piton.api import names, resources
+from piton.api.base import Json
+
+
+class Right(NamedTuple):
+    verb: str
+    group: str
+    resource: str
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.resource}"
+
+
+class Rule(NamedTuple):
+    group: str
+    resources: str
+    verbs: str
+    name: str = ""
+
+    def to_wire(self) -> Json:
+        named = {"resourceNames": [self.name]} if self.name else {}
+        kinds, verbs = self.resources.split(), self.verbs.split()
+        return {"apiGroups": [self.group], "resources": kinds, **named, "verbs": verbs}
+
+    def rights(self) -> Iterator[Right]:
+        for resource in self.resources.split():
+            yield from (Right(verb, self.group, resource, self.name) for verb in self.verbs.split())
+
+
+_JOBS, _VOLCANO = resources.ASCEND_JOB.group, resources.POD_GROUP.group
+
+# The operator's
+IN_THE_CLUSTER = (
+    Rule("", "namespaces", "list watch"),
+    Rule("", "nodes persistentvolumeclaims persistentvolumes", "get list watch patch"),
+    Rule("", "pods services", "get list watch create patch delete"),
+    Rule("", "pods/binding events", "create"),
+    Rule("", "pods/status", "patch"),
+    Rule("", "configmaps", "get list watch create patch"),
+    Rule("storage.k8s.io", "storageclasses csinodes", "list watch"),
+    Rule("apps", "replicasets statefulsets", "list watch"),
+    Rule("policy", "poddisruptionbudgets", "list watch"),
+    Rule("scheduling.k8s.io", "priorityclasses", "list watch"),
+    Rule(_JOBS, "ascendjobs", "get list watch delete"),
+    # Setting blockOwnerDeletion needs the finalizers right where owner references are policed.
+    Rule(_JOBS, "ascendjobs/status ascendjobs/finalizers", "update"),
+    Rule(_VOLCANO, "podgroups", "get list watch create patch delete"),
+    # podgroups/status is used only where the CRD has that subresource.
+    Rule(_VOLCANO, "podgroups/status queues/status", "patch"),
+    Rule(_VOLCANO, "queues", "get list watch create"),
+    Rule(resources.GANG.group, "gangs", "get list watch create update"),
+    # Helm never upgrades a CRD, so the operator applies its own.
+    Rule(
+        resources.DEFINITION.group,
+        resources.DEFINITION.plural,
+        "get create patch",
+        "gangs.piton.sh",
+    ),
+)
+IN_ITS_NAMESPACE = (
+    Rule(resources.LEASE.group, "leases", "create"),
+    Rule(resources.LEASE.group, "leases", "get update", names.LEASE),
+)
+TO_VIEW = (
+    *(Rule(each.group, each.plural, "list") for each in resources.WATCHED),
+    Rule(resources.LEASE.group, "leases", "get list", names.LEASE),
+)
+"""For whole answers from the `piton` command."""

@@ -1,0 +1,47 @@
+"""`piton check`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from piton.cli import flags
+from piton.cli.configuration import load_settings
+
+
+@click.command()
+@click.argument(
+    "paths", nargs=-1, type=click.Path(readable=False, allow_dash=True), metavar="FILE..."
+)
+@click.option(
+    "-f",
+    "--filename",
+    "more",
+    multiple=True,
+    type=click.Path(readable=False, allow_dash=True),
+    help="The same as FILE.",
+)
+@flags.config("The operator's settings, where they are not the defaults.")
+@flags.output
+def check(
+    paths: tuple[str, ...], more: tuple[str, ...], config: Path | None, output: str | None
+) -> None:
+    """Check AscendJobs before you apply them. It needs no cluster.
+
+    FILE is YAML or JSON, a directory of such files, or - for standard input. Other kinds of object
+    are passed over. The exit status is 1 if there is an error; warnings leave it 0.
+    """
+    # Imported late, as --help has no use for the operator's logic.
+    from piton.answers.check.review import Severity
+    from piton.cli import files
+    from piton.cli.text.check import show
+
+    if not (paths or more) and sys.stdin.isatty():
+        raise click.UsageError("Name a file or a directory, or - for standard input.")
+    found = list(files.reviews(paths + more or [files.STANDARD_INPUT], load_settings(config, {})))
+    flags.put_out(
+        output,
+        lambda: {"files": [each.to_wire() for each in found]},
+        lambda screen: show(screen, found),
+    )
+    sys.exit(int(any(each.count(Severity.ERROR) for each in found)))

@@ -1,0 +1,1 @@
+"""Each answer as people read it in a terminal."""

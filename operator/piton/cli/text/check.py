@@ -1,0 +1,81 @@
+"""`piton check`, in lines that editors and CI systems can follow to the file."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from piton.answers.check.outlook import Outlook, RoleOutlook
+from piton.answers.check.review import Review, Severity
+from piton.api import names
+from piton.cli.terminal import Painted, Screen
+from piton.model.chips import BY_RESOURCE
+from piton.model.wording import count, first_few
+
+_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow"}
+
+
+def show(screen: Screen, reviews: Sequence[Review]) -> None:
+    for review in reviews:
+        show_findings(screen, review)
+        for job in review.jobs:
+            if job.outlook:
+                screen.gap()
+                screen.say(
+                    Painted(f"{review.file}:{job.line}: ", bold=True), f"job {job.name}", hang=4
+                )
+                screen.table(list(_outlook(job.outlook)), indent=2)
+                screen.gap()
+    screen.gap()
+    screen.say(_summary(reviews))
+
+
+def show_findings(screen: Screen, review: Review) -> None:
+    for each in review.findings:
+        screen.say(
+            Painted(f"{review.file}:{each.line}: ", bold=True),
+            Painted(f"{each.severity}: ", _COLOURS[each.severity]),
+            each.message + (f" [{each.field}]" if each.field else ""),
+            hang=4,
+        )
+
+
+def _devices(number: int, resource: str) -> str:
+    if not number:
+        return "no chips"
+    name = resource.removeprefix(names.VENDOR_PREFIX)
+    return count(number, f"{name} chip") if resource in BY_RESOURCE else f"{number} {name}"
+
+
+def _role(role: RoleOutlook) -> str:
+    last = role.first_rank + role.pods - 1
+    ranks = f"{role.first_rank}-{last}" if role.pods > 1 else last
+    return f"{role.name} {ranks} ({role.pods} x {role.devices_per_pod})"
+
+
+def _outlook(outlook: Outlook) -> Iterator[tuple[str, str]]:
+    size = f"{count(outlook.pods, 'pod')} with {_devices(outlook.devices, outlook.resource)}"
+    if outlook.elastic:
+        start = f" It runs with as many as fit, from {outlook.minimum}."
+    elif outlook.minimum < outlook.pods:
+        start = f" It starts once {outlook.minimum} fit."
+    else:
+        start = " All start together." if outlook.pods > 1 else ""
+    suspended = " It is suspended." if outlook.suspended else ""
+    yield "Pods", f"{size}, in Queue {outlook.queue}.{start}{suspended}"
+    yield "Ranks", ", ".join(map(_role, outlook.roles))
+    if outlook.network:
+        yield "Network", outlook.network
+    responses = outlook.responses
+    yield "Chip or node fails", responses.chip_or_node_fault
+    yield "Hardware slows", responses.sub_health
+    yield "Process crashes", responses.crash
+    yield "Pod is deleted", responses.deleted_pod
+    yield "Limit", responses.limit
+
+
+def _summary(reviews: Sequence[Review]) -> str:
+    jobs = count(sum(len(each.jobs) for each in reviews), "AscendJob")
+    found = (count(sum(each.count(level) for each in reviews), level) for level in Severity)
+    others = Counter(kind for each in reviews for kind in each.passed_over)
+    kinds = first_few((f"{number} {kind}" for kind, number in sorted(others.items())), limit=8)
+    passed = f" Passed over: {kinds}." if others else ""
+    return f"{jobs} in {count(len(reviews), 'file')}: {', '.join(found)}.{passed}"

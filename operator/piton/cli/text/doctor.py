@@ -1,0 +1,26 @@
+"""`piton doctor`."""
+
+from piton.answers.doctor import Diagnosis, Outcome
+from piton.cli.terminal import Cell, Painted, Screen
+from piton.cli.text.units import folded
+from piton.model.wording import count, first_few
+
+_COLOURS = {Outcome.OK: "green", Outcome.WARNING: "yellow", Outcome.PROBLEM: "red"}
+_NAMES_SHOWN = 6
+
+
+def show(screen: Screen, diagnosis: Diagnosis) -> None:
+    rows: list[list[Cell]] = []
+    for each in diagnosis.findings:
+        rows.append([Painted(each.outcome, _COLOURS.get(each.outcome)), each.check, each.message])
+        if names := folded(each.nodes):
+            limit = len(names) if screen.wide else _NAMES_SHOWN
+            rows.append(["", "", first_few(names, limit=limit)])
+        if each.fix:
+            rows.append(["", "", f"Fix: {each.fix}"])
+    screen.table(rows)
+    found = [count(diagnosis.count(each), each) for each in (Outcome.PROBLEM, Outcome.WARNING)]
+    unknown = diagnosis.count(Outcome.UNKNOWN)
+    screen.gap()
+    screen.say(", ".join(found + ([f"{unknown} not checked"] if unknown else [])) + ".")
+    screen.unseen(diagnosis.unseen)

@@ -1,0 +1,46 @@
+"""`piton queues`."""
+
+import time
+from itertools import groupby
+
+from piton.answers.queues import Account, Queues, Waiter
+from piton.cli.terminal import Screen
+from piton.cli.text.units import duration
+from piton.model.wording import count
+
+_WAITERS_SHOWN = 10
+
+
+def show(screen: Screen, queues: Queues) -> None:
+    for resource, accounts in groupby(queues.accounts, lambda each: each.resource):
+        screen.heading(resource)
+        header = ("QUEUE", "POLICY", "TIER", "WEIGHT", "CAP", "SHARE", "USED", "DEMAND")
+        screen.table(list(map(_account, accounts)), header=header, indent=2)
+    for queue, group in groupby(queues.waiting, lambda each: each.queue):
+        waiters = list(group)
+        shown = waiters if screen.wide else waiters[:_WAITERS_SHOWN]
+        screen.heading(f"Waiting in {queue}: {count(len(waiters), 'job')}")
+        header_of_line = ("#", "JOB", "CHIPS", "FOR", "REASON")
+        screen.table(list(map(_waiter, shown)), header=header_of_line, indent=2)
+        if more := len(waiters) - len(shown):
+            screen.say(f"and {more} more (-o wide lists them all)", indent=2)
+    if not queues.waiting:
+        screen.gap()
+        screen.say("No job that you can see waits." if queues.unseen else "No job waits.")
+    screen.unseen(queues.unseen)
+
+
+def _account(each: Account) -> list[str]:
+    name = each.queue if each.state == "Open" else f"{each.queue} ({each.state})"
+    settings = (
+        "-" if value is None else str(value) for value in (each.tier, each.weight, each.cap)
+    )
+    figures = (
+        "?" if value is None else str(value) for value in (each.share, each.used, each.demand)
+    )
+    return [name, each.policy, *settings, *figures]
+
+
+def _waiter(each: Waiter) -> list[str]:
+    waited = duration(time.time() - each.since)
+    return [str(each.place or "-"), each.job, str(each.devices), waited, each.reason]

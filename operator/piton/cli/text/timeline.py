@@ -1,0 +1,102 @@
+"""`piton timeline`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from piton.answers.timeline import Doing, Mishap, Timeline
+from piton.api.gang import Remedy
+from piton.cli.terminal import Painted, Screen
+from piton.cli.text.units import chip_hours, duration, moment, percent
+from piton.model.wording import count
+
+_GLYPHS = {
+    Doing.WAITING: Painted("."),
+    Doing.RUNNING: Painted("=", "green"),
+    Doing.STOPPING: Painted("x", "red"),
+    Doing.PLACING: Painted("p", "yellow"),
+    Doing.STARTING: Painted("s", "blue"),
+    Doing.SUSPENDED: Painted("_", "cyan"),
+    Doing.FORGOTTEN: Painted("?"),
+}
+_RESPONSES = {
+    Remedy.RESTART_JOB: "the job restarts",
+    Remedy.RESTART_PODS: "pods are replaced",
+    Remedy.HOT_SWITCH: "a spare pod takes over",
+    Remedy.IN_PLACE: "a container restarts",
+    Remedy.FAIL_JOB: "the job fails",
+}
+
+
+def title(timeline: Timeline) -> str:
+    attempt = "" if timeline.attempt is None else f", in attempt {timeline.attempt}"
+    return f"{timeline.job}: {timeline.state}{attempt}"
+
+
+def figures(timeline: Timeline) -> Iterator[tuple[str, str]]:
+    if timeline.running_share is not None:
+        ran, share = duration(timeline.running_seconds or 0), percent(timeline.running_share)
+        yield "First wait", duration(timeline.first_wait_seconds or 0)
+        yield "Running", f"{ran}, which is {share} of the time since"
+    else:
+        yield "Age", duration(timeline.ended_at - timeline.began_at)
+    if timeline.chip_hours_lost is not None:
+        incidents = count(timeline.incident_count, "incident")
+        yield "Lost", f"{chip_hours(timeline.chip_hours_lost)} chip-hours, in {incidents}"
+
+
+def heading_of(incident: Mishap) -> str:
+    return f"Incident {incident.number}, {incident.cause}: {_RESPONSES[incident.action]}"
+
+
+def cost_of(incident: Mishap) -> str:
+    phases = [f"{doing} {duration(seconds)}" for doing, seconds in incident.seconds.items()]
+    lost = f"{chip_hours(incident.chip_hours_lost)} chip-hours lost"
+    return ", ".join([*phases, lost + ("" if incident.is_over else " so far")])
+
+
+def show(screen: Screen, timeline: Timeline) -> None:
+    screen.heading(title(timeline))
+    screen.table(list(figures(timeline)), indent=2)
+    if timeline.spans:
+        _bar(screen, timeline)
+    screen.gap()
+    for at, *lines in sorted(_entries(timeline), key=lambda each: each[0]):
+        screen.say(f"{moment(at)}  ", lines[0])
+        for line in lines[1:]:
+            screen.say(line, indent=len(moment(at)) + 2)
+    screen.unseen(timeline.unseen)
+
+
+def _entries(timeline: Timeline) -> Iterator[tuple[float, *tuple[str, ...]]]:
+    yield timeline.began_at, "Created (times are in UTC)"
+    for span in timeline.spans:
+        lasts = span.ended_at == timeline.ended_at and not timeline.outcome
+        length = duration(span.seconds) + (" so far" if lasts else "")
+        if span.doing is Doing.RUNNING:
+            yield span.began_at, f"Attempt {span.attempt} runs for {length}"
+        elif span.doing is Doing.SUSPENDED:
+            yield span.began_at, f"Suspended for {length}"
+        elif span.doing is Doing.FORGOTTEN:
+            yield span.began_at, f"Of the next {length}, only the totals are kept"
+    for each in timeline.incidents:
+        yield each.detected_at, heading_of(each), each.message, f"{cost_of(each).capitalize()}."
+    if timeline.outcome:
+        yield timeline.ended_at, timeline.state, timeline.outcome
+
+
+def _bar(screen: Screen, timeline: Timeline) -> None:
+    """To scale, but a recovery shows however short it was."""
+    width, spans = screen.width - 4, timeline.spans
+    step = (timeline.ended_at - timeline.began_at) / width
+    glyphs = []
+    for began in (timeline.began_at + step * number for number in range(width)):
+        seconds = Counter[Doing]()
+        for span in spans:
+            overlap = min(span.ended_at, began + step) - max(span.began_at, began)
+            seconds[span.doing] += max(round(overlap / step * 1e9), 0)
+        notable = [each for each, n in seconds.most_common() if n and each is not Doing.RUNNING]
+        glyphs.append(notable[0] if notable else Doing.RUNNING)
+    screen.gap()
+    screen.say("|", [_GLYPHS[each] for each in glyphs], "|", indent=2)
+    legend = "  ".join(f"{_GLYPHS[each].text} {each}" for each in Doing if each in glyphs)
+    screen.say(legend, indent=3)

@@ -1,0 +1,97 @@
+"""Write docs/reference.md from the names, settings, reasons and metrics in piton.api."""
+
+import ast
+import inspect
+import json
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from pydantic.alias_generators import to_camel
+
+from piton.api import names
+from piton.api.gang import Cause
+from piton.api.metrics import METRICS
+from piton.api.reasons import Reason
+from piton.api.settings import REFUSED, Settings
+
+PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
+_END_OF_KEYS = "Not keys"
+_OPENING = """\
+<!-- Generated from operator/piton/api by `make generate`. Do not edit. -->
+
+# Reference
+
+[Settings](#settings) | [Labels and annotations](#labels-and-annotations) | [Reasons](#reasons) |
+[Metrics](#metrics)
+
+## Settings
+
+`nodeLostSeconds` in the Helm values (under `settings`) or in the file given to `piton run --config`
+is the flag `--node-lost-seconds` and the variable `PITON_NODE_LOST_SECONDS`. A flag wins over a
+variable, and that over the file. Settings are read at start.
+"""
+
+
+def documented(owner) -> dict[str, list[tuple[str, str]]]:
+    """By the comment above them: each constant of a module or an enum, with its docstring."""
+    source = inspect.getsource(owner)
+    lines, body = source.splitlines(), ast.parse(source).body
+    body = body[0].body if inspect.isclass(owner) else body
+    sections, title = {}, ""
+    for statement, following in pairwise([*body, None]):
+        if not isinstance(statement, ast.Assign):
+            continue
+        if (above := lines[statement.lineno - 2].strip()).startswith("# "):
+            title = above.removeprefix("# ")
+        if title == _END_OF_KEYS:
+            break
+        name = statement.targets[0].id
+        if not isinstance(following, ast.Expr):
+            raise SystemExit(f"{owner.__name__}.{name} needs a docstring, for docs/reference.md.")
+        meaning = " ".join(following.value.value.split())
+        sections.setdefault(title, []).append((f"`{getattr(owner, name)}`", meaning))
+    return sections
+
+
+def _table(header, rows) -> str:
+    lines = (f"| {' | '.join(row)} |\n".replace("|  |", "| |") for row in rows)
+    return f"| {' | '.join(header)} |\n{'|---' * len(header)}|\n{''.join(lines)}"
+
+
+def _sections(noun, sections) -> Iterator[str]:
+    for title, rows in sections.items():
+        yield f"### {title}\n"
+        yield _table((noun, "Meaning"), rows)
+
+
+def _default(value) -> str:
+    return "" if value in ("", {}) else f"`{json.dumps(value).strip(chr(34))}`"
+
+
+def _parts() -> Iterator[str]:
+    yield _OPENING
+    fields = Settings.model_fields.items()
+    settings = ((f"`{to_camel(n)}`", _default(f.default), f.description) for n, f in fields)
+    yield _table(("Setting", "Default", "Meaning"), settings)
+    yield "An unknown setting is an error, and so are these of MindCluster's:\n"
+    yield _table(("Setting", "Why"), ((f"`{k}`", f"{v.capitalize()}.") for k, v in REFUSED.items()))
+    yield "## Labels and annotations\n"
+    yield from _sections("Key", documented(names))
+    yield "## Reasons\n\nOf conditions and Events. Reasons are stable, and messages are not.\n"
+    causes = {"The cause of an incident, in `Restarted`": documented(Cause)[""]}
+    yield from _sections("Reason", documented(Reason) | causes)
+    yield "## Metrics\n\nSee [Monitoring](monitoring.md#metrics).\n"
+    metrics = (
+        (f"`{name}`", kind, ", ".join(f"`{each}`" for each in labels.split()), meaning)
+        for name, (kind, labels, meaning) in METRICS.items()
+    )
+    yield _table(("Metric", "Type", "Labels", "Meaning"), metrics)
+
+
+def reference() -> str:
+    return "\n".join(_parts())
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference())

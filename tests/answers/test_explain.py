@@ -1,0 +1,230 @@
+"""`piton explain`. What it says would start a job is then done, and the job must start."""
+
+import copy
+
+import pytest
+
+from piton.answers.explain.paper import Paper
+from piton.answers.explain.story import explain, explain_on_paper, waits
+from piton.answers.sight import NoAnswerError
+from piton.api.base import Key
+from piton.api.resources import ASCEND_JOB, CONFIG_MAP, NODE, POD, QUEUE
+from piton.cli.text.explain import show, show_waits
+from tests.support.guests import Hosting
+from tests.support.looking import about, shown, sight_of
+from tests.support.objects import CHIP, job
+from tests.support.teams import Shared
+from tests.support.world import World
+
+N1 = Key("", "n1")
+ONE_WORKER_FEWER = ("Lower spec.replicaSpecs.Worker.replicas from 1 to 0. That leaves 1 pod.",)
+TAINT = {"key": "team", "effect": "NoSchedule"}
+
+
+def quarantine(world, chips):
+    world.patch(NODE, N1, {"metadata": {"annotations": {"piton.sh/quarantine": chips}}})
+
+
+# What spoils node n1, what it then objects, the advice, and how that is followed.
+SPOILT = {
+    "a cordon": (
+        lambda world: world.patch(NODE, N1, {"spec": {"unschedulable": True}}),
+        "cordoned",
+        "kubectl uncordon n1",
+        lambda world: world.patch(NODE, N1, {"spec": {"unschedulable": None}}),
+    ),
+    "a taint": (
+        lambda world: world.patch(NODE, N1, {"spec": {"taints": [TAINT]}}),
+        "tainted team",
+        "Give the pods a toleration of taint team.",
+        lambda world: world.edit({"spec": job(tolerations=[TAINT])["spec"]}),
+    ),
+    "a quarantine": (
+        lambda world: quarantine(world, "Ascend910-2"),
+        "with unfit chips",
+        "piton release n1",
+        lambda world: quarantine(world, None),
+    ),
+    "a fault": (
+        lambda world: world.break_chip("n1", 3),
+        "with unfit chips",
+        "Repair: chip Ascend910-3 on node n1 is faulty (code 80E01801, SeparateNPU).",
+        lambda world: world.report("n1"),
+    ),
+    "no report": (
+        lambda world: world.remove(CONFIG_MAP, Key("kube-system", "mindx-dl-deviceinfo-n1")),
+        "without health data",
+        "Restore the health data: node n1 is without health data (no ConfigMap"
+        " kube-system/mindx-dl-deviceinfo-n1).",
+        lambda world: world.report("n1"),
+    ),
+    "another scheduler's pod": (
+        lambda world: world.add_foreign_pod("theirs", "n1", [0]),
+        "busy",
+        "Wait for pod default/theirs (1 chip) to end.",
+        lambda world: world.remove(POD, Key("default", "theirs")),
+    ),
+}
+
+
+@pytest.mark.parametrize(("spoil", "objection", "advice", "follow"), SPOILT.values(), ids=SPOILT)
+def test_following_the_advice_starts_the_job(spoil, objection, advice, follow):
+    spoil(world := World(2))
+    told = about(explain, world.submit())
+    assert told.message == world.condition("Scheduled")["message"]
+    assert [(n.node, n.pods, n.objection) for n in told.nodes] == [
+        ("n0", 1, ""),
+        ("n1", 0, objection),
+    ]
+    assert told.changes == ((advice,), ONE_WORKER_FEWER)
+    assert objection in shown(show, told)
+    follow(world)
+    assert world.wait(2).state() == "Running"
+
+
+def test_it_names_the_smallest_job_that_is_enough_and_no_more():
+    world = Shared(7, preemption=False).add("large", "x", 4).add("small", "x").add("two", "x", 2)
+    told = about(explain, world.add("train", "y", 2))
+    assert told.changes == (("Wait for job default/two (16 chips) to end.",),)
+    assert {n.detail for n in told.nodes} == {"default/large", "default/small", "default/two"}
+    assert world.finish("two").state() == "Running"
+
+
+def test_where_neither_is_enough_it_mends_and_waits():
+    world = Shared(2, preemption=False).add("first", "x")
+    world.break_chip("n1", 0)
+    (steps,) = about(explain, world.add("train", "x", 2)).changes
+    assert [step.split()[0] for step in steps] == ["Repair:", "Wait"]
+
+
+def test_a_full_queue_can_be_raised_or_waited_for():
+    world = Shared(4, preemption=False).add_queue("x", {"capability": {CHIP: 16}})
+    told = about(explain, world.add("first", "x").add("train", "x", 2))
+    assert told.changes == (
+        (f"Raise {CHIP} in spec.capability of Queue x from 16 to 24.",),
+        ("Wait for job default/first (8 chips) to end.",),
+        ONE_WORKER_FEWER,
+    )
+    world.patch(QUEUE, Key("", "x"), {"spec": {"capability": {CHIP: 24}}})
+    assert world.settle().state() == "Running"
+
+
+def test_in_a_strict_queue_it_names_the_job_that_goes_first():
+    world = Shared(2, preemption=False).add_queue("x", {"dequeueStrategy": "fifo"})
+    told = about(explain, world.add("runs", "x").add("large", "x", 2).add("train", "x"))
+    assert told.changes == (("Wait for job default/large, which goes first, to end.",),)
+
+
+EDITS = {
+    "too large for the cluster": (job(pods=9), "from 8 to 2. That leaves 3 pods."),
+    "with its minimum": (
+        job(pods=9, run_policy={"schedulingPolicy": {"minAvailable": 9}}),
+        "from 8 to 2, and minAvailable to 3.",
+    ),
+    "memory": (job(requests={"memory": "2Ti"}), "memory that a pod asks for from 2Ti to 1Ti."),
+    "cores": (job(requests={"cpu": "200"}), "cpu that a pod asks for from 200 to 192."),
+    "another kind": (
+        job(nodeSelector={"accelerator-type": "module"}),
+        "Change accelerator-type to module-910b-8 in",
+    ),
+    "a label that no node has": (job(nodeSelector={"rack": "7"}), "Remove rack from"),
+    "a misspelt queue": (
+        job(run_policy={"schedulingPolicy": {"queue": "defualt"}}),
+        "queue to default.",
+    ),
+}
+
+
+@pytest.mark.parametrize(("manifest", "advice"), EDITS.values(), ids=EDITS)
+def test_it_finds_the_mildest_edit(manifest, advice):
+    ((step,),) = about(explain, World(3).submit(manifest)).changes
+    assert advice in step
+
+
+def test_it_never_splits_a_block():
+    world = World()
+    for number in range(6):
+        world.add_node(f"n{number}", "module-a3-16", chips=16, super_pod=number // 3)
+    told = about(explain, world.submit(pods=6, chips=16, annotations={"sp-block": "32"}))
+    assert told.changes[-1][0].endswith("from 5 to 3. That leaves 4 pods.")
+
+
+def test_when_nothing_would_help_it_says_so():
+    told = about(explain, World(2).submit(family="Ascend310P"))
+    assert told.changes == ()
+    assert "found no change" in shown(show, told)
+
+
+def test_a_deployment_is_found_by_its_name():
+    world = Hosting(2).add("train", "x", 2).deploy("serve", 1)
+    told = about(explain, world, "serve")
+    assert told.changes == (("Wait for job default/train (16 chips) to end.",),)
+    listed = waits(sight_of(world), "default")
+    assert [each.job for each in listed.jobs] == ["default/serve"]
+    assert "NotEnoughChips" in shown(show_waits, listed)
+
+
+def on_paper(world, manifest):
+    sight = sight_of(world)
+    return explain_on_paper(sight, Paper(sight), copy.deepcopy(manifest))
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        job(),
+        job(pods=3, chips=2),
+        job(
+            pods=9,
+            annotations={"piton.sh/elastic": "true"},
+            run_policy={"schedulingPolicy": {"minAvailable": 1}},
+        ),
+    ],
+    ids=["whole nodes", "parts of nodes", "elastic"],
+)
+def test_a_job_lands_where_it_did_on_paper(manifest):
+    world = World(5).submit("other", 1, 4)
+    world.break_chip("n1", 0)
+    told = on_paper(world.settle(), manifest)
+    assert "would start now" in shown(show, told)
+    landed = world.submit(manifest).seats().values()
+    assert [(each.node, each.chips) for each in told.seats] == list(landed)
+
+
+def test_on_paper_a_job_waits_with_the_words_that_it_would_get():
+    world = World(2).submit("other", 1)
+    told = on_paper(world, job())
+    assert told.changes[0] == ("Wait for job default/other (8 chips) to end.",)
+    assert told.message == world.submit().condition("Scheduled")["message"]
+
+
+def test_on_paper_a_job_takes_its_namesakes_place():
+    told = on_paper(World(2).submit(), job())
+    assert len(told.seats) == 2
+    assert "as if it had been deleted" in told.notes[0]
+
+
+def test_on_paper_it_says_whom_it_would_evict():
+    world = Shared(2).add("theirs", "x", 1).add("more", "x", 1).skip(60)
+    told = on_paper(world, job(pods=1, run_policy={"schedulingPolicy": {"queue": "y"}}))
+    assert told.reason == "Reclaiming"
+
+
+def test_with_part_of_the_cluster_hidden_it_repeats_the_operator_and_guesses_nothing():
+    world = World(1).submit("other", 1).submit(pods=1)
+    told = about(explain, world, hidden=(POD, NODE), only="default")
+    assert (told.reason, told.nodes, told.changes) == ("NotEnoughChips", (), None)
+    assert told.unseen[:2] == (
+        "You may not list nodes.",
+        "You may not list pods outside namespace default.",
+    )
+
+
+def test_a_job_that_no_operator_has_seen_points_to_the_doctor():
+    (world := World(2)).put(ASCEND_JOB, job())
+    assert "piton doctor" in about(explain, world).message
+
+
+def test_a_name_that_is_nearly_right_gets_a_hint():
+    with pytest.raises(NoAnswerError, match="Did you mean train"):
+        about(explain, World(2).submit(), "trian")
