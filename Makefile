@@ -54,6 +54,7 @@ bench-others: $(INSTALLED)
 generate: $(INSTALLED)
 	$(BIN)/python scripts/generate_crds.py
 	$(BIN)/python scripts/generate_reference.py
+	$(BIN)/python scripts/generate_output_schema.py
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Piton needs Python 3.11 or later: try make PYTHON=python3.11")'

@@ -778,6 +778,12 @@ spec:
                   earlierRunningSeconds:
                     description: Of the spells that are no longer listed.
                     type: number
+                  earlierSuspendedSeconds:
+                    description: Of those since it first ran.
+                    type: number
+                  earlierInitialSuspendedSeconds:
+                    description: Of those before it first ran.
+                    type: number
                   earlierChipSecondsLost:
                     description: Of the incidents that are no longer listed.
                     format: int64

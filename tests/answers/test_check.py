@@ -6,10 +6,11 @@ import pytest
 import yaml
 
 from piton.answers.check.documents import MOST_BYTES
-from piton.api.base import Key
+from piton.api import names
+from piton.api.base import Key, merged
 from tests.decisions.test_validation import INVALID, WARNED
 from tests.support.looking import reviewed
-from tests.support.objects import FORCE, GRACE, ROOT, SAMPLES, job, needs_samples
+from tests.support.objects import FORCE, GRACE, ROOT, SAMPLES, job, needs_samples, role
 from tests.support.world import World
 
 TEXT = (ROOT / "examples" / "pytorch.yaml").read_text()
@@ -50,7 +51,7 @@ MISTAKES = [
     ("backoffLimit: 10", "backofflimit: 10", "error", "Did you mean backoffLimit?"),
     ("backoffLimit: 10", 'backoffLimit: "10"', "error", "Remove the quotes."),
     ("backoffLimit: 10", "backoffLimit: 1\n    backoffLimit: 2", "warning", "also on line 12"),
-    ("command: [bash", "comand: [bash", "error", "Did you mean command?"),
+    ("command: [bash", "comand: [bash", "warning", "Did you mean command?"),
     ("Ascend910: 8", "Ascend910: 9", "error", "Use 1 to 8"),
     (
         "    - name: ranktable\n                  mountPath",
@@ -59,6 +60,8 @@ MISTAKES = [
         "lacks name",
     ),
     ("kind: AscendJob", "kind: Ascendjob", "error", "kind must be AscendJob"),
+    ("kind: AscendJob", "kind: \uff21\uff53\uff43\uff45\uff4e\uff44Job", "error", "kind must be"),
+    ("mountPath:", "mountpath:", "error", "Did you mean mountPath?"),
     ("  name: resnet", "  name: ResNet", "error", "lower-case"),
     ("  runPolicy:", "\trunPolicy:", "error", "not tabs"),
 ]
@@ -115,14 +118,20 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         ("[" * 100_000, "nest"),
         ('{"a":' * 100_000, "nested"),
         ("#" * (MOST_BYTES + 1), "MiB"),
+        ("[" + "1," * 500_000, "lines and values"),
         (bytes(range(256)), "control character"),
         ("name: {{ .Values.name }}", "render it first"),
     ],
-    ids=["aliases", "a cycle", "deep", "deep JSON", "large", "binary", "a template"],
+    ids=["aliases", "a cycle", "deep", "deep JSON", "large", "dense", "binary", "a template"],
 )
 def test_what_is_no_manifest_is_refused(content, said):
     ((_, severity, message),) = findings(content)
     assert (severity, said in message) == ("error", True)
+
+
+def test_half_a_surrogate_pair_is_an_error_like_any_other():
+    ((_, severity, _),) = findings(json.dumps(job(roles={"Master": role(restart="\ud800")})))
+    assert severity == "error"
 
 
 def test_one_bad_document_does_not_stop_the_next():
@@ -135,12 +144,19 @@ def observed(world):
     before = world.uids()
 
     def since():
-        replaced = [pod for pod, uid in world.wait(15).uids().items() if uid != before[pod]]
+        after = world.wait(15).uids()
+        replaced = [pod for pod, uid in before.items() if after.get(pod) != uid]
         if world.state() == "Failed":
             return "The job fails"
-        return {0: "It is left|It stays", 1: "That pod alone", 3: "The whole job|It leaves"}[
-            len(replaced)
+        if any(world.marks(names.POD_STATUS)):
+            return "The pod is marked"
+        by_number = [
+            "It is left|It stays",
+            "That pod alone|It leaves|A spare",
+            "",
+            "The whole|It leaves",
         ]
+        return by_number[len(replaced)]
 
     return since
 
@@ -148,22 +164,38 @@ def observed(world):
 BEFALLS = {
     "chip_or_node_fault": lambda world: world.break_chip(world.nodes()[1], 0),
     "sub_health": lambda world: world.slow_chip(world.nodes()[1]),
-    "crash": lambda world: world.end_pod("train-worker-0", 1),
+    "crash": lambda world: world.end_pod("train-worker-0", 137),
     "deleted_pod": lambda world: world.delete_pod(Key("default", "train-worker-0")),
 }
-LABELS = [
-    {},
-    FORCE,
-    GRACE | {"fault-retry-times": "2", "subHealthyStrategy": "ignore"},
-    FORCE | {"pod-rescheduling": "on", "fault-retry-times": "1", "subHealthyStrategy": "ignore"},
-]
+# What else the response to each depends on.
+CIRCUMSTANCES = {
+    "sub_health": [
+        {"labels": {"subHealthyStrategy": each}}
+        for each in ("ignore", "graceExit", "forceExit", "hotSwitch")
+    ],
+    "crash": [
+        {"labels": labels, "restart": policy}
+        for labels in ({}, {"fault-retry-times": "2"})
+        for policy in ("Never", "ExitCode")
+    ],
+}
+MODES = {
+    "none": {},
+    "force": {"labels": FORCE},
+    "grace": {"labels": GRACE},
+    "pods": {"labels": FORCE | {"pod-rescheduling": "on"}},
+    "external": {"labels": {"fault-scheduling": "external-force"}},
+    "outside": {"labels": FORCE, "annotations": {names.OUTSIDE_PLATFORM: ""}},
+}
 
 
-@pytest.mark.parametrize("labels", LABELS, ids=str)
-@pytest.mark.parametrize("what", BEFALLS)
-def test_the_outlook_comes_true(labels, what):
-    manifest = job(pods=3, labels=labels)
-    since = observed(world := World(5).submit(manifest))
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("what", "more"), [(w, each) for w in BEFALLS for each in CIRCUMSTANCES.get(w, [{}])], ids=str
+)
+def test_the_outlook_comes_true(mode, what, more):
+    manifest = job(pods=3, **merged(MODES[mode], more))
+    since = observed(world := World(6).submit(manifest))
     BEFALLS[what](world)
     foretold = getattr(reviewed(manifest).jobs[0].outlook.responses, what)
     assert foretold.startswith(tuple(since().split("|")))

@@ -2,7 +2,8 @@
 
 import pytest
 
-from piton.answers.doctor import Installation, Leader, diagnose
+from piton.answers.doctor.diagnosis import diagnose
+from piton.answers.doctor.installation import Installation, Leader
 from piton.answers.sight import Gap
 from piton.api.base import Key
 from piton.api.resources import CONFIG_MAP, NODE, QUEUE, WATCHED

@@ -3,22 +3,28 @@
 import copy
 
 import pytest
+import yaml
 
 from piton.answers.explain.paper import Paper
 from piton.answers.explain.story import explain, explain_on_paper, waits
+from piton.answers.explain.trials import try_files
 from piton.answers.sight import NoAnswerError
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, NODE, POD, QUEUE
-from piton.cli.text.explain import show, show_waits
+from piton.cli.text.explain import show, show_trials, show_waits
 from tests.support.guests import Hosting
-from tests.support.looking import about, shown, sight_of
+from tests.support.looking import about, reviewed, shown, sight_of
 from tests.support.objects import CHIP, job
-from tests.support.teams import Shared
+from tests.support.teams import Shared, queue, team_job
 from tests.support.world import World
 
 N1 = Key("", "n1")
 ONE_WORKER_FEWER = ("Lower spec.replicaSpecs.Worker.replicas from 1 to 0. That leaves 1 pod.",)
 TAINT = {"key": "team", "effect": "NoSchedule"}
+
+
+def advice_in(told):
+    return tuple(tuple(step.message for step in change.steps) for change in told.changes)
 
 
 def quarantine(world, chips):
@@ -76,7 +82,7 @@ def test_following_the_advice_starts_the_job(spoil, objection, advice, follow):
         ("n0", 1, ""),
         ("n1", 0, objection),
     ]
-    assert told.changes == ((advice,), ONE_WORKER_FEWER)
+    assert advice_in(told) == ((advice,), ONE_WORKER_FEWER)
     assert objection in shown(show, told)
     follow(world)
     assert world.wait(2).state() == "Running"
@@ -85,22 +91,55 @@ def test_following_the_advice_starts_the_job(spoil, objection, advice, follow):
 def test_it_names_the_smallest_job_that_is_enough_and_no_more():
     world = Shared(7, preemption=False).add("large", "x", 4).add("small", "x").add("two", "x", 2)
     told = about(explain, world.add("train", "y", 2))
-    assert told.changes == (("Wait for job default/two (16 chips) to end.",),)
+    assert advice_in(told) == (("Wait for job default/two (16 chips) to end.",),)
     assert {n.detail for n in told.nodes} == {"default/large", "default/small", "default/two"}
     assert world.finish("two").state() == "Running"
+
+
+def test_it_allows_for_a_job_that_is_ahead_in_line():
+    world = Shared(2, preemption=False).add("a", "x").add("b", "x").add("first", "x").skip(5)
+    told = about(explain, world.add("train", "x"))
+    (change,) = told.changes
+    assert [(s.action, s.target) for s in change.steps] == [
+        ("waitForJob", "default/a"),
+        ("waitForJob", "default/b"),
+    ]
+    assert world.finish("a").state() != "Running"
+    assert world.finish("b").state() == "Running"
+
+
+def test_a_job_ahead_that_would_take_it_all_must_end_too():
+    world = Shared(1, preemption=False).add("a", "x").add("first", "x").skip(5)
+    (steps,) = advice_in(about(explain, world.add("train", "x")))
+    assert steps[1:] == ("Wait for job default/first, which goes first, to end.",)
+
+
+def test_behind_a_long_line_it_promises_only_room():
+    world = Shared(1, preemption=False)
+    for number in range(15):
+        world.add(f"job-{number}", "x")
+    told = about(explain, world.skip(5).add("train", "x"))
+    assert told.jobs_ahead_left_out == 14
+    assert "This would make room for it" in shown(show, told)
+
+
+def test_it_does_not_contradict_a_refusal_that_names_its_remedy():
+    world = Shared(4).add_queue("x", {"capability": {CHIP: 4}}).add("train", "x")
+    text = shown(show, about(explain, world))
+    assert ("spec.capability" in text, "found no change" in text) == (True, False)
 
 
 def test_where_neither_is_enough_it_mends_and_waits():
     world = Shared(2, preemption=False).add("first", "x")
     world.break_chip("n1", 0)
-    (steps,) = about(explain, world.add("train", "x", 2)).changes
+    (steps,) = advice_in(about(explain, world.add("train", "x", 2)))
     assert [step.split()[0] for step in steps] == ["Repair:", "Wait"]
 
 
 def test_a_full_queue_can_be_raised_or_waited_for():
     world = Shared(4, preemption=False).add_queue("x", {"capability": {CHIP: 16}})
     told = about(explain, world.add("first", "x").add("train", "x", 2))
-    assert told.changes == (
+    assert advice_in(told) == (
         (f"Raise {CHIP} in spec.capability of Queue x from 16 to 24.",),
         ("Wait for job default/first (8 chips) to end.",),
         ONE_WORKER_FEWER,
@@ -112,7 +151,7 @@ def test_a_full_queue_can_be_raised_or_waited_for():
 def test_in_a_strict_queue_it_names_the_job_that_goes_first():
     world = Shared(2, preemption=False).add_queue("x", {"dequeueStrategy": "fifo"})
     told = about(explain, world.add("runs", "x").add("large", "x", 2).add("train", "x"))
-    assert told.changes == (("Wait for job default/large, which goes first, to end.",),)
+    assert advice_in(told) == (("Wait for job default/large, which goes first, to end.",),)
 
 
 EDITS = {
@@ -137,7 +176,7 @@ EDITS = {
 
 @pytest.mark.parametrize(("manifest", "advice"), EDITS.values(), ids=EDITS)
 def test_it_finds_the_mildest_edit(manifest, advice):
-    ((step,),) = about(explain, World(3).submit(manifest)).changes
+    ((step,),) = advice_in(about(explain, World(3).submit(manifest)))
     assert advice in step
 
 
@@ -146,19 +185,19 @@ def test_it_never_splits_a_block():
     for number in range(6):
         world.add_node(f"n{number}", "module-a3-16", chips=16, super_pod=number // 3)
     told = about(explain, world.submit(pods=6, chips=16, annotations={"sp-block": "32"}))
-    assert told.changes[-1][0].endswith("from 5 to 3. That leaves 4 pods.")
+    assert advice_in(told)[-1][0].endswith("from 5 to 3. That leaves 4 pods.")
 
 
 def test_when_nothing_would_help_it_says_so():
     told = about(explain, World(2).submit(family="Ascend310P"))
-    assert told.changes == ()
+    assert advice_in(told) == ()
     assert "found no change" in shown(show, told)
 
 
 def test_a_deployment_is_found_by_its_name():
     world = Hosting(2).add("train", "x", 2).deploy("serve", 1)
     told = about(explain, world, "serve")
-    assert told.changes == (("Wait for job default/train (16 chips) to end.",),)
+    assert advice_in(told) == (("Wait for job default/train (16 chips) to end.",),)
     listed = waits(sight_of(world), "default")
     assert [each.job for each in listed.jobs] == ["default/serve"]
     assert "NotEnoughChips" in shown(show_waits, listed)
@@ -194,7 +233,7 @@ def test_a_job_lands_where_it_did_on_paper(manifest):
 def test_on_paper_a_job_waits_with_the_words_that_it_would_get():
     world = World(2).submit("other", 1)
     told = on_paper(world, job())
-    assert told.changes[0] == ("Wait for job default/other (8 chips) to end.",)
+    assert advice_in(told)[0] == ("Wait for job default/other (8 chips) to end.",)
     assert told.message == world.submit().condition("Scheduled")["message"]
 
 
@@ -202,6 +241,25 @@ def test_on_paper_a_job_takes_its_namesakes_place():
     told = on_paper(World(2).submit(), job())
     assert len(told.seats) == 2
     assert "as if it had been deleted" in told.notes[0]
+
+
+def tried(world, *manifests):
+    review = reviewed(yaml.safe_dump_all(manifests))
+    return try_files(sight_of(world), [review], "default", is_given=False)
+
+
+def test_a_namesake_is_back_for_the_next_job_in_the_file():
+    trials = tried(World(2).submit("a"), job("a"), job("b"), job("a"))
+    assert [each.state for each in trials.jobs] == ["Placed", "Waiting", "Placed"]
+
+
+def test_the_files_own_queue_counts_and_their_warnings_are_shown():
+    manifest = team_job("train", "new", labels={"Fault-Scheduling": "force"})
+    trials = tried(
+        World(2), manifest, queue("new") | {"apiVersion": QUEUE.api_version, "kind": "Queue"}
+    )
+    text = shown(show_trials, trials)
+    assert all(each in text for each in ("would start now", "applied: Queue new", "warning:"))
 
 
 def test_on_paper_it_says_whom_it_would_evict():

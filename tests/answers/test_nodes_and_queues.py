@@ -19,9 +19,9 @@ NODES = """\
 module-910b-8: 9 nodes, 35 chips free
   n[0-1]  ########  default/train
   n2      hhhhhhhh  held for default/train
-  n3      ...X....  3 faulty 80E01801
-  n4      #~#.....  1 sub-healthy 80CD8008; 0,2 other/small
-  n5      .......Q  7 quarantined
+  n3      ...X....  chip 3 faulty 80E01801
+  n4      #~#.....  chip 1 sub-healthy 80CD8008; chips 0,2 other/small
+  n5      .......Q  chip 7 quarantined
   n6      --------  cordoned
   n[7-8]  ........
 
@@ -55,7 +55,7 @@ def test_a_thousand_nodes_fit_on_a_page():
     world.break_chip("npu-500", 3)
     text = shown(nodes_text.show, chip_map(sight_of(world)))
     assert len(text.splitlines()) < 50
-    assert "npu-500  ...X............  3 faulty 80E01801" in text
+    assert "npu-500  ...X............  chip 3 faulty 80E01801" in text
 
 
 def test_nodes_are_grouped_by_switch():

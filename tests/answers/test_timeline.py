@@ -10,7 +10,7 @@ from piton.api.resources import GANG
 from piton.cli.page import page
 from piton.cli.text.timeline import show
 from tests.support.looking import about, shown
-from tests.support.objects import GRACE, chip_fault
+from tests.support.objects import FORCE, GRACE, chip_fault
 from tests.support.teams import Shared
 
 
@@ -68,6 +68,27 @@ def test_suspension_is_not_held_against_it_and_the_end_stops_the_clock():
     answer = told(world)
     assert life(answer) == [("running", 100), ("suspended", 500), ("running", 50)]
     assert (answer.state, answer.running_share) == ("Succeeded", 1)
+
+
+def test_no_suspension_is_held_against_it_however_old():
+    world = Shared(2).submit(run_policy={"suspend": True})
+    for _ in range(20):
+        world.skip(500).edit({"spec": {"runPolicy": {"suspend": False}}})
+        world.skip(100).edit({"spec": {"runPolicy": {"suspend": True}}})
+        answer = told(world)
+        assert (answer.running_share, answer.first_wait_seconds) == (1, 0)
+
+
+def test_no_second_is_charged_to_two_incidents():
+    world = Shared(5).add("train", "x", 3, labels=FORCE | {"pod-rescheduling": "on"}).skip(100)
+    nodes, world.plugins_paused = world.nodes(), True
+    world.break_chip(nodes[1], 0)
+    world.wait(5).set_ready(nodes[2], False)
+    world.wait(30).plugins_paused = False
+    answer = told(world.settle().wait(20))
+    halted = sum(seconds for doing, seconds in life(answer) if doing != "running")
+    assert answer.incident_count == 2
+    assert answer.chip_hours_lost == pytest.approx(24 * halted / 3600, abs=1e-3)
 
 
 def test_the_totals_outlast_the_records():

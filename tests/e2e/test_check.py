@@ -28,6 +28,7 @@ GOOD = {
     "a named port": pod(main={"ports": [{"name": "web", "containerPort": 80}]}),
     "a probe": pod(main={"livenessProbe": {"httpGet": {"port": 80}}}),
     "an empty label": job(labels={"note": ""}),
+    "an unknown field of a pod": pod(main={"comand": ["train"]}),
     "a null": job(run_policy={"backoffLimit": None}),
     "a template's own name": pod(meta={"name": "ignored"}),
 }
@@ -84,7 +85,7 @@ async def test_its_verdict_is_the_clusters(cluster, sandbox, tmp_path):
         (tmp_path / f"{number}.yaml").write_text(yaml.safe_dump(manifest))
     with pytest.raises(SandboxError):
         await sandbox.kubectl("apply", "-f", tmp_path)
-    stored = await sandbox.kubectl("get", "acjobs", "-o", "jsonpath={.items[*].metadata.name}")
+    stored = await sandbox.kubectl("get", "acjob", "-o", "jsonpath={.items[*].metadata.name}")
     taken = {case: name for case, name in names.items() if name in stored.split()}
 
     await cluster.until(

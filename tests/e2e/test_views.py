@@ -1,6 +1,6 @@
 """The views against the API server: whose rights go how far, and that they only read."""
 
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 import yaml
@@ -10,6 +10,7 @@ from tests.support.live import IMPATIENT
 from tests.support.objects import FORCE, ROOT, job
 
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
 OPERATORS_ROLE = f"{RBAC}/clusterroles/piton-sandbox-operator"
 
 
@@ -62,11 +63,17 @@ async def test_listing_is_enough_for_whole_answers(
     await cluster.running("waits")
     await sandbox.add_nodes(1)
     await sandbox.fault_chip("npu-3", 0, level="SubHealthFault")
-    async with user(sandbox, tmp_path, "view-cluster", in_namespace=False) as piton:
+    tenants = {"metadata": {"name": "piton"}, "spec": {"renewTime": "2099-01-01T00:00:00.000000Z"}}
+    await sandbox.api.create(LEASES, tenants)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(sandbox.api.delete, f"{LEASES}/piton")
+        viewer = user(sandbox, tmp_path, "view-cluster", in_namespace=False)
+        piton = await stack.enter_async_context(viewer)
         manifest = yaml.safe_dump(job("new", 1)).encode()
         (told,) = (await piton("explain", "-f", "-", "-o", "json", stdin=manifest)).json["jobs"]
         # It would not land on slow hardware under the default settings.
-        assert ([seat["node"] for seat in told["seats"]], told["unseen"]) == (["npu-3"], [])
+        assert [seat["node"] for seat in told["seats"]] == ["npu-3"]
+        assert told["unseen"] == ["The settings are those on Lease piton-system/piton, one of 2."]
 
 
 async def test_a_namespaces_user_is_told_what_can_be_told(
@@ -78,6 +85,11 @@ async def test_a_namespaces_user_is_told_what_can_be_told(
         assert "You may not list nodes" in told["unseen"][0]
         history = (await piton("timeline", "default/runs", "-o", "json")).json
         assert (history["incidents"][0]["chip"], history["unseen"]) == ("Ascend910-3", [])
+        page = await piton("timeline", "--html", "runs", cwd=tmp_path)
+        assert (page.status, "Ascend910-3" in (tmp_path / "runs-timeline.html").read_text()) == (
+            0,
+            True,
+        )
         assert "default/waits" in (await piton("queues")).out
         doctor = await piton("doctor")
         assert (doctor.status, "5 not checked" in doctor.out) == (0, True)

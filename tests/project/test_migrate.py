@@ -49,6 +49,12 @@ def test_the_values_keep_what_volcano_did_and_name_what_is_left_out(wrapped, tmp
     assert load_settings(config, {}).grace_over_time == 600
 
 
+def test_a_reserve_of_a_whole_super_pod_is_the_default():
+    entries = [{"name": "init-params", "arguments": {"super-pod-size": 8, "reserve-nodes": 8}}]
+    result = migrate(yaml.safe_dump({"configurations": entries}))
+    assert ("reserveNodes" in result.stdout, "reserve-nodes" in result.stderr) == (False, True)
+
+
 @pytest.mark.parametrize(
     ("text", "why"),
     [

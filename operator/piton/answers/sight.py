@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import NamedTuple
 
 from piton.api import resources
-from piton.api.base import Json, Key, Wire
+from piton.api.base import Json, Key, Wire, key_of, parse_time
 from piton.api.resources import Resource
 from piton.api.settings import Settings
 from piton.model.intake import Intake
@@ -49,14 +48,21 @@ class Sight:
         self.intake = Intake(self.view, release)
         self.gaps: dict[Resource, Gap] = {}
         self.caveats: list[str] = []
+        self._unreadable: list[str] = []
         # The operator is taken to be past the calm after its start.
         self.view.epochs.begin(-math.inf)
 
     def take(self, resource: Resource, objects: Iterable[Json]) -> None:
+        """What the operator knows from having watched is inferred from the objects' times."""
+        view = self.view
         for raw in objects:
-            # The operator passes over an object that it cannot read, too.
-            with suppress(Exception):
-                self.intake.observe(resource, raw, self.now)
+            try:
+                since = _silent_since(raw) if resource == resources.NODE else None
+                self.intake.observe(resource, raw, min(since or self.now, self.now))
+            except Exception:
+                self._unreadable.append(f"{resource.kind} {key_of(raw)}")
+        view.liveness.write_off(self.now - view.settings.node_stability_seconds)
+        view.clusterd.backdate_lag()
 
     def sees(self, *kinds: Resource) -> bool:
         """All that there is of them."""
@@ -82,33 +88,56 @@ class Sight:
             name = "the health ConfigMaps" if kind == resources.CONFIG_MAP else kind.plural
             by_gap.setdefault(self.gaps[kind], []).append(name)
         said = (_told(gap, first_few(kinds, limit=_KINDS_NAMED)) for gap, kinds in by_gap.items())
-        return (*said, *self.caveats)
+        return (*said, *self.doubts())
 
-    def find(self, key: Key) -> Subject:
-        """An AscendJob, or another controller's workload or PodGroup."""
+    def doubts(self) -> tuple[str, ...]:
+        unreadable = (
+            f"This leaves out what it cannot read: {first_few(self._unreadable)}."
+            " If the operator is newer than this piton, use the operator's version."
+        )
+        return (*self.caveats, *([unreadable] if self._unreadable else ()))
+
+    def find(self, key: Key, *, ascend_job: bool | None = None) -> Subject:
+        """An AscendJob, or another controller's workload or PodGroup, unless it is said which."""
         view = self.view
-        if job := view.jobs.get(key):
+        if ascend_job is not False and (job := view.jobs.get(key)):
             return Subject(key, job, view.gangs.get(job.group))
-        gangs = filter(None, map(view.gangs.get, (key, *view.groups_of_workload(key))))
-        # Of a Deployment's revisions, the one that waits, or else the one that has the pods.
-        if gang := max(gangs, key=_interest, default=None):
-            owner = owning_job(gang.meta)
-            return Subject(owner or key, view.jobs.get(owner) if owner else None, gang)
+        groups = () if ascend_job else (key, *view.groups_of_workload(key))
+        if gangs := list(filter(None, map(view.gangs.get, groups))):
+            return self._of_gangs(key, gangs)
         self.insist_on(resources.ASCEND_JOB, key.namespace)
-        raise NoAnswerError(f"no job {key.name} in namespace {key.namespace}.{self._hint(key)}")
+        what = "job" if ascend_job is None else "job of that kind named"
+        raise NoAnswerError(f"no {what} {key.name} in namespace {key.namespace}.{self._hint(key)}")
 
     def subjects(self, namespace: str = "") -> list[Subject]:
-        guests = (gang for gang in self.view.gangs if gang.status.workload)
-        keys = {Key(gang.meta.namespace, gang.status.workload or "") for gang in guests}
-        keys.update(job.meta.key for job in self.view.jobs)
-        return [self.find(key) for key in sorted(keys) if namespace in ("", key.namespace)]
+        guests: dict[Key, list[Gang]] = {}
+        for gang in self.view.gangs:
+            if workload := gang.status.workload:
+                guests.setdefault(Key(gang.meta.namespace, workload), []).append(gang)
+        found = [self.find(job.meta.key) for job in self.view.jobs]
+        found += [self._of_gangs(key, gangs) for key, gangs in guests.items()]
+        theirs = (each for each in found if namespace in ("", each.key.namespace))
+        return sorted(theirs, key=lambda each: each.key)
+
+    def _of_gangs(self, key: Key, gangs: list[Gang]) -> Subject:
+        """Of a Deployment's revisions, the one that waits, or else the one that has the pods."""
+        gang = max(gangs, key=_interest)
+        owner = owning_job(gang.meta)
+        return Subject(owner or key, self.view.jobs.get(owner) if owner else None, gang)
 
     def _hint(self, key: Key) -> str:
-        known = [each.key for each in self.subjects()]
+        known = [each.key for each in self.subjects() if each.key != key]
         if elsewhere := [each.namespace for each in known if each.name == key.name]:
             return f" Try -n {elsewhere[0]}."
         near = nearest(key.name, (each.name for each in known if each.namespace == key.namespace))
         return f" Did you mean {near}?" if near else ""
+
+
+def _silent_since(node: Json) -> float | None:
+    conditions = (node.get("status") or {}).get("conditions") or ()
+    silent = (each for each in conditions if each["type"] == "Ready" and each["status"] != "True")
+    since = next((parse_time(each.get("lastTransitionTime")) for each in silent), None)
+    return since if isinstance(since, float) else None
 
 
 def _interest(gang: Gang) -> tuple[bool, int, float]:

@@ -9,7 +9,7 @@ from piton.api import resources
 from piton.api.base import MicroTime, Wire
 from piton.api.gang import GangStatus, Incident, Logbook, Phase, Remedy
 from piton.policy.recovery.incidents import closed
-from piton.policy.recovery.logbook import halts, seconds_of
+from piton.policy.recovery.logbook import halts, totalled
 
 KINDS = (resources.GANG, resources.ASCEND_JOB)
 _HOUR = 3600
@@ -44,7 +44,7 @@ class Span(Wire):
         return self.ended_at - self.began_at
 
 
-class Mishap(Wire):
+class IncidentCost(Wire):
     number: int
     attempt: int
     cause: str
@@ -68,7 +68,7 @@ class Timeline(Answer):
     ended_at: MicroTime
     """Now, unless it is over."""
     spans: tuple[Span, ...] = ()
-    incidents: tuple[Mishap, ...] = ()
+    incidents: tuple[IncidentCost, ...] = ()
     """The latest."""
     incident_count: int = 0
     chip_hours_lost: float | None = None
@@ -106,7 +106,7 @@ def timeline(sight: Sight, subject: Subject) -> Timeline:
     lost = book.earlier_chip_seconds_lost + sum(each.chip_seconds_lost or 0 for each in incidents)
     figures = {
         "spans": tuple(_spans(status, began_at, ended_at)),
-        "incidents": tuple(_mishap(status, each, ended_at) for each in incidents),
+        "incidents": tuple(_cost(status, each, ended_at) for each in incidents),
         "incident_count": incidents[-1].number if incidents else 0,
         "chip_hours_lost": round(lost / _HOUR, 4),
     }
@@ -122,16 +122,13 @@ def _times(status: GangStatus) -> Iterator[float]:
 def _running_figures(book: Logbook, began_at: float, ended_at: float) -> dict[str, float]:
     if not book.first_ran_at:
         return {}
-    ran, rested = book.earlier_running_seconds, 0.0
-    for spell in (each for each in book.spells if each.began_at >= book.first_ran_at):
-        if spell.phase is Phase.RUNNING:
-            ran += seconds_of(spell, ended_at)
-        else:
-            rested += seconds_of(spell, ended_at)
-    due = ended_at - book.first_ran_at - rested
+    whole = totalled(book, book.spells, ended_at)
+    ran = whole.earlier_running_seconds
+    due = ended_at - book.first_ran_at - whole.earlier_suspended_seconds
+    waited = book.first_ran_at - began_at - whole.earlier_initial_suspended_seconds
     return {
-        "first_wait_seconds": round(max(book.first_ran_at - began_at, 0), 3),
-        "running_seconds": round(ran, 3),
+        "first_wait_seconds": round(max(waited, 0), 3),
+        "running_seconds": ran,
         "running_share": round(min(ran / due, 1), 4) if due > 0 else 1,
     }
 
@@ -150,10 +147,10 @@ def _recovery(status: GangStatus, incident: Incident, ended_at: float) -> Iterat
             yield Span(doing=doing, began_at=began, ended_at=max(ended or cut_at, began))
 
 
-def _mishap(status: GangStatus, incident: Incident, ended_at: float) -> Mishap:
+def _cost(status: GangStatus, incident: Incident, ended_at: float) -> IncidentCost:
     still_open = status.open_incident
-    return Mishap(
-        **{name: value for name, value in incident if name in Mishap.model_fields},
+    return IncidentCost(
+        **{name: value for name, value in incident if name in IncidentCost.model_fields},
         seconds={s.doing: round(s.seconds, 3) for s in _recovery(status, incident, ended_at)},
         is_over=not still_open or still_open.number != incident.number,
         chip_hours_lost=round((incident.chip_seconds_lost or 0) / _HOUR, 4),

@@ -259,6 +259,10 @@ class Logbook(Wire):
     first_ran_at: MicroTime | None = None
     earlier_running_seconds: float = 0
     """Of the spells that are no longer listed."""
+    earlier_suspended_seconds: float = 0
+    """Of those since it first ran."""
+    earlier_initial_suspended_seconds: float = 0
+    """Of those before it first ran."""
     earlier_chip_seconds_lost: Int64 = 0
     """Of the incidents that are no longer listed."""
 

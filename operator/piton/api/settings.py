@@ -150,6 +150,10 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning"] = "info"
     """The least severe messages to log."""
 
+    @property
+    def node_stability_seconds(self) -> float:
+        return self.node_stability * self.tick_seconds
+
     def published(self) -> str:
         """What differs from the defaults, as a config file in JSON."""
         changed = self.model_dump(mode="json", exclude_defaults=True)

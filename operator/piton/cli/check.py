@@ -32,16 +32,12 @@ def check(
     are passed over. The exit status is 1 if there is an error; warnings leave it 0.
     """
     # Imported late, as --help has no use for the operator's logic.
-    from piton.answers.check.review import Severity
+    from piton.answers.check.review import Reviews, Severity
     from piton.cli import files
     from piton.cli.text.check import show
 
     if not (paths or more) and sys.stdin.isatty():
         raise click.UsageError("Name a file or a directory, or - for standard input.")
     found = list(files.reviews(paths + more or [files.STANDARD_INPUT], load_settings(config, {})))
-    flags.put_out(
-        output,
-        lambda: {"files": [each.to_wire() for each in found]},
-        lambda screen: show(screen, found),
-    )
+    flags.put_out(output, Reviews(files=tuple(found)).to_wire, lambda screen: show(screen, found))
     sys.exit(int(any(each.count(Severity.ERROR) for each in found)))

@@ -43,6 +43,12 @@ def migrate_settings(file: IO[bytes]) -> None:
     if not isinstance(params, dict):
         raise click.ClickException("the file has no configurations entry named init-params")
     settings = dict(_settings({str(key): value for key, value in params.items()}))
+    size = settings.get("superPodSize", Settings.model_fields["super_pod_size"].default)
+    if settings.get("reserveNodes", 0) >= size:
+        del settings["reserveNodes"]
+        click.echo(
+            "Left out reserve-nodes: Volcano reads a whole super pod as the default.", err=True
+        )
     if {"preempt", "reclaim"} & set(str(configuration.get("actions")).replace(",", " ").split()):
         settings["preemption"] = True
     click.echo(yaml.safe_dump({"settings": settings}), nl=False)
@@ -62,7 +68,7 @@ def _configuration(file: IO[bytes]) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def _settings(params: dict[str, object]) -> Iterator[tuple[str, object]]:
+def _settings(params: dict[str, object]) -> Iterator[tuple[str, Any]]:
     yield "defaultSubHealthyStrategy", "ignore"
     for key, if_absent in _FLAGS.items():
         on = params[key] in (True, "true") if key in params else if_absent

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.resources import files
 
-from piton.answers.timeline import Doing, Mishap, Span, Timeline
+from piton.answers.timeline import Doing, IncidentCost, Span, Timeline
 from piton.cli.terminal import plain
 from piton.cli.text.timeline import cost_of, figures, heading_of, title
 from piton.cli.text.units import duration, moment
@@ -93,7 +93,7 @@ def _lane(name: str, blocks: Iterable[str], total: str) -> str:
     return _tag("div", _tag("span", name), track, _tag("span", total), class_="lane")
 
 
-def _incident(incident: Mishap, longest: float) -> str:
+def _incident(incident: IncidentCost, longest: float) -> str:
     blocks = (
         _tag(
             "span",

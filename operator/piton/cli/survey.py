@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import click
 
-from piton.answers.doctor import Installation, Leader
+from piton.answers.doctor.installation import Installation, Leader
 from piton.answers.sight import Gap, NoAnswerError, Sight
 from piton.api import names
 from piton.api.base import Json, key_of
@@ -69,10 +69,12 @@ class Visit(NamedTuple):
                 "You may not read the operator's settings" if leases is None else "No operator ran"
             )
             return defaults, f"{why}, {_DEFAULTS}"
+        which = f"The settings are those on Lease {key_of(leases[0])}, one of {len(leases)}."
         try:
-            return Settings.from_published(_annotations(leases[0]).get(names.SETTINGS, "")), ""
+            published = Settings.from_published(_annotations(leases[0]).get(names.SETTINGS, ""))
         except ValueError:
             return defaults, f"Lease {key_of(leases[0])} has no readable settings, {_DEFAULTS}"
+        return published, which if leases[1:] else ""
 
     async def _list(self, sight: Sight, kind: Resource, *, only_here: bool) -> None:
         here = [self.namespace] if kind.namespaced else []

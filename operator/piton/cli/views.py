@@ -42,8 +42,10 @@ def explain(job: str | None, files: tuple[str, ...], **shared: Any) -> None:
 
     if files:
         asking.explain_files(Question(**shared), files)
-    else:
+    elif job:
         asking.explain(Question(**shared), job)
+    else:
+        asking.list_waits(Question(**shared))
 
 
 @click.command()
@@ -77,7 +79,7 @@ def queues(**shared: Any) -> None:
 
 
 @click.command()
-@click.argument("job", shell_complete=job_names)
+@click.argument("job", required=False, metavar="JOB", shell_complete=job_names)
 @click.option(
     "--html",
     is_flag=False,
@@ -89,8 +91,13 @@ def queues(**shared: Any) -> None:
 @flags.all_namespaces(_ANYWHERE)
 @flags.output
 @flags.cluster
-def timeline(job: str, html: str | None, **shared: Any) -> None:
+def timeline(job: str | None, html: str | None, **shared: Any) -> None:
     """Show a job's attempts and incidents, and what they cost."""
+    if not job and html and html != "-" and not html.endswith((".html", ".htm")):
+        # In `--html JOB`, the flag has taken the job for its file.
+        job, html = html, ""
+    if not job:
+        raise click.UsageError("Missing argument 'JOB'.")
     if html is not None and shared["output"]:
         raise click.UsageError("Give --html or -o, not both.")
     from piton.cli import asking

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import socket
 import time
 import uuid
@@ -22,6 +23,7 @@ _LEASE_SECONDS = 15
 _RENEW_DEADLINE_SECONDS = 10
 _RENEW_PERIOD_SECONDS = 2
 _CAMPAIGN_PERIOD_SECONDS = 0.5
+_CLOCK_SKEW_SECONDS = 300
 
 
 class LeadershipLostError(Exception):
@@ -29,9 +31,21 @@ class LeadershipLostError(Exception):
 
 
 async def leases(client: Client) -> list[Json]:
-    """Piton's, wherever they are. The one that was renewed last comes first."""
+    """Piton's, wherever they are. The likeliest to be the real one comes first."""
     named = await client.call("GET", LEASE.path(), fieldSelector=f"metadata.name={names.LEASE}")
-    return sorted(named["items"], key=_renewal, reverse=True)
+    return sorted(named["items"], key=_credibility, reverse=True)
+
+
+def _credibility(lease: Json) -> tuple[bool, bool, bool, float]:
+    """Any tenant can make a Lease of this name, with any time in it."""
+    age, is_usual = _age(lease), key_of(lease).namespace == names.USUAL_NAMESPACE
+    is_fresh = abs(age) < _CLOCK_SKEW_SECONDS
+    return is_usual and age < _CLOCK_SKEW_SECONDS, is_fresh, age > 0, -abs(age)
+
+
+def _age(lease: Json) -> float:
+    renewed = _renewal(lease)
+    return time.time() - datetime.fromisoformat(renewed).timestamp() if renewed else math.inf
 
 
 def _renewal(lease: Json) -> str:
@@ -41,8 +55,7 @@ def _renewal(lease: Json) -> str:
 async def is_held(client: Client, lease: Json) -> bool:
     if not lease.get("spec", {}).get("holderIdentity") or not _renewal(lease):
         return False
-    age = time.time() - datetime.fromisoformat(_renewal(lease)).timestamp()
-    if abs(age) < _RENEW_PERIOD_SECONDS * 2:
+    if abs(_age(lease)) < _RENEW_PERIOD_SECONDS * 2:
         return True
     # Its holder's clock may differ from ours.
     await asyncio.sleep(_RENEW_PERIOD_SECONDS * 1.5)

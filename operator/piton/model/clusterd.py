@@ -14,6 +14,8 @@ from piton.model.store import Store
 
 # Longer than the 60 s for which ClusterD may hide a fault that a job is recovering from.
 CATCH_UP_SECONDS = 90
+# A device plugin with nothing new to say reports this often.
+_REPORT_PERIOD_SECONDS = 300
 DEVICES, NODES, SWITCHES = "cluster-info-device-", "cluster-info-node-", "cluster-info-switch-"
 _ENTRY_PREFIXES = (names.DEVICE_INFO_PREFIX, names.NODE_INFO_PREFIX, "mindx-dl-switchinfo-")
 
@@ -96,6 +98,12 @@ class ClusterD(Store[Shard]):
             since = self._lags[node].since if node in self._lags else written_at
             self._lags[node] = _Lag(since, version, written_at)
             self._behind_since = min(since, self._behind_since or since)
+
+    def backdate_lag(self) -> None:
+        """For a single look, which has only each node's last report, not the first it missed."""
+        if self._behind_since and len(self):
+            first_missed = max(shard.written_at for shard in self) + _REPORT_PERIOD_SECONDS
+            self._behind_since = min(self._behind_since, first_missed)
 
     def wrote(self, shard: Shard) -> set[str]:
         """Return the nodes that it has now caught up with."""

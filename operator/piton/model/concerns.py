@@ -59,8 +59,7 @@ class Concerns:
             self._stirred = False
             self._wake_aged_nodes(now)
         if now >= view.epochs.stable_at:
-            patience = settings.node_stability * settings.tick_seconds
-            self._changes.room |= view.liveness.write_off(now - patience)
+            self._changes.room |= view.liveness.write_off(now - settings.node_stability_seconds)
         self._review_clusterd(now)
 
     def _wake_aged_nodes(self, now: float) -> None:

@@ -1,6 +1,7 @@
 """Puts raw objects into the view."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from piton.api import names, resources
@@ -122,6 +123,18 @@ class Intake:
         shelf = self._shelf(resource, key)
         if shelf and (old := shelf.store.remove(key, uid)):
             shelf.concern(old, None, now)
+
+    @contextmanager
+    def without(self, resource: Resource, key: Key, now: float) -> Iterator[None]:
+        """As if it had been deleted, for a decision that nothing acts on."""
+        shelf = self._shelves[resource]
+        if record := shelf.store.get(key):
+            self.forget(resource, key, record.meta.uid, now)
+        try:
+            yield
+        finally:
+            if record:
+                self._put(shelf, record, now)
 
     def known_uid(self, resource: Resource, key: Key) -> str | None:
         shelf = self._shelf(resource, key)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from piton.answers.check.tree import (
 )
 
 MOST_BYTES = 8 * 1024**2
+# Reading takes its time by the value, and a value needs one of these marks.
+_MOST_VALUES, _MARKS = 400_000, ("\n", "\r", ",", "[", "{", "- ", "? ")
 _SEPARATOR = re.compile(r"^---(.*)$", re.MULTILINE)
 _BLANK = re.compile(r"\s*")
 # JSON writes a character beyond 16 bits as two of these, which YAML refuses.
@@ -35,6 +38,9 @@ def documents(data: bytes) -> Iterator[Document | UnreadableError]:
         return
     # As in kubectl, bytes of another encoding do no harm in a comment.
     text = data.decode(json.detect_encoding(data), errors="replace")
+    if sum(map(text.replace("\r\n", "\n").count, _MARKS)) > _MOST_VALUES:
+        yield TooLargeError(1, f"It has over {_MOST_VALUES:,} lines and values. Split it.")
+        return
     reader = Reader(FREE_ALIAS_BYTES + len(data))
     for part in _json_parts(text) or _yaml_parts(text):
         try:
@@ -74,6 +80,8 @@ def _json_parts(text: str) -> list[_Part]:
         while text.startswith("{", start := _after_blanks(text, end)):
             line += text.count("\n", end, start)
             value, end = decoder.raw_decode(text, start)
+            # Half of a surrogate pair is no character, and kubectl replaces it too.
+            value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
             parts.append(_Part(_SURROGATE.sub("0", text[start:end]), line, value=value))
             line += text.count("\n", start, end)
     return parts if _after_blanks(text, end) == len(text) else []
@@ -91,13 +99,12 @@ def _items(tree: Tree, repeats: list[Repeat]) -> Iterator[Document]:
         return
     # The items of an AscendJobList need not say what they are.
     implied = {"apiVersion": whole.get("apiVersion"), "kind": kind.removesuffix("List")}
+    repeats = sorted(repeats)
+    lines = [each.line for each in repeats]
     for index, item in enumerate(whole.get("items") or ()):
         branch, _ = tree.at(("items", index))
         following, has_more = tree.at(("items", index + 1))
-        own = [
-            r
-            for r in repeats
-            if branch.line <= r.line and not (has_more and r.line >= following.line)
-        ]
+        end = bisect_left(lines, following.line) if has_more else None
+        own = repeats[bisect_left(lines, branch.line) : end]
         value = implied | item if isinstance(item, dict) else item
         yield from _items(branch._replace(value=value), own)

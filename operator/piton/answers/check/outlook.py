@@ -129,6 +129,8 @@ def _crash(blueprint: Blueprint, options: Options, scope: str) -> str:
             if not options.evicts:
                 return _left_alone(options)
             return f"{scope}, at most {count(options.retry_times, 'time')}. Then the job fails."
+        if policy == "ExitCode" and options.reschedules and not options.evicts:
+            return f"{_left_alone(options)} An exit code under 128 fails the job."
         if policy == "ExitCode":
             return f"{scope} for an exit code of 128 or more. Any other fails the job."
         return "The job fails."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import StrEnum
+from unicodedata import normalize
 
 from pydantic import Field
 
@@ -44,9 +45,14 @@ class Review(Wire):
     jobs: tuple[JobReview, ...] = ()
     passed_over: tuple[str, ...] = ()
     """The kind of each other object."""
+    others: tuple[Json, ...] = Field((), exclude=True)
 
     def count(self, severity: Severity) -> int:
         return sum(each.severity is severity for each in self.findings)
+
+
+class Reviews(Wire):
+    files: tuple[Review, ...]
 
 
 def refused(file: str, problem: str) -> Review:
@@ -66,14 +72,17 @@ def review(file: str, data: bytes, settings: Settings, schemas: Schemas) -> Revi
             name, line = name_of(written), each.tree.line
             jobs.append(JobReview(name=name, line=line, outlook=outlook, stored=stored))
         elif isinstance(written, dict) and written.get("kind"):
-            others.append(str(written["kind"]))
+            others.append(written)
         else:
             problem = "This is not a Kubernetes object. Give it apiVersion and kind, or remove it."
             findings.append(_placed(each.tree, Remark(("kind",), problem), Severity.ERROR))
     # An anchor's mistake is one mistake, however many roles use it.
     distinct = {(each.line, each.message): each for each in reversed(findings)}
     ordered = tuple(distinct[key] for key in sorted(distinct))
-    return Review(file=file, findings=ordered, jobs=tuple(jobs), passed_over=tuple(others))
+    kinds = tuple(str(each["kind"]) for each in others)
+    return Review(
+        file=file, findings=ordered, jobs=tuple(jobs), passed_over=kinds, others=tuple(others)
+    )
 
 
 def _is_meant_as_a_job(written: object) -> bool:
@@ -81,7 +90,9 @@ def _is_meant_as_a_job(written: object) -> bool:
         return False
     in_its_group = str(written.get("apiVersion")).startswith(f"{ASCEND_JOB.group}/")
     likeness = 0.6 if in_its_group else 0.9
-    return bool(nearest(str(written.get("kind"))[:64], [ASCEND_JOB.kind], likeness))
+    # A Chinese keyboard may have left full-width letters.
+    kind = normalize("NFKC", str(written.get("kind"))[:64])
+    return bool(nearest(kind, [ASCEND_JOB.kind], likeness))
 
 
 def _placed(tree: Tree, remark: Remark, severity: Severity) -> Finding:

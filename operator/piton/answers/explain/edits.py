@@ -30,7 +30,6 @@ class Edit(NamedTuple):
 
 
 def edits_that_start(view: View, paper: Paper, job: Job, pods_that_fit: int) -> list[str]:
-    """The job itself leaves the view."""
     try:
         blueprint = accept(view, job).blueprint
     except InvalidJobError:

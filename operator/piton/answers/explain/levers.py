@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from enum import Enum, auto
 from typing import NamedTuple
 
+from piton.answers.explain.change import Act, Change, Step
 from piton.api.base import Key
-from piton.api.gang import GangStatus, Phase
+from piton.api.gang import GangStatus, Notice, Phase
 from piton.api.quantity import UNIT, format_quantity
 from piton.model.fences import job_name
 from piton.model.health import Health, with_quarantine
@@ -20,24 +20,15 @@ from piton.policy.fewest import fewest_of
 from piton.policy.placement.fit import barred_chips
 from piton.policy.placement.needs import needs_of
 from piton.policy.placement.node_rules import repelling_taint, selects
-from piton.policy.placement.opening import least_seats, next_pods, next_units
+from piton.policy.placement.opening import least_seats, next_pods, next_units, opening_seats
 from piton.policy.sharing.limits import queue_use
+from piton.policy.sharing.standing import standing_of
 from piton.policy.sharing.turns import held_behind
 
 # A try may ask every node. When they run out, the change still does, but may not be the smallest.
 _LOOKS_AT_NODES, _FEWEST_TRIES = 50_000, 25
-
-
-class Act(Enum):
-    """In the order in which they are reached for."""
-
-    UNCORDON = auto()
-    RELEASE = auto()
-    TOLERATE = auto()
-    RAISE_CAP = auto()
-    REPAIR = auto()
-    END_POD = auto()
-    END_JOB = auto()
+# Each try seats the jobs ahead first, unless they are more than this.
+MOST_AHEAD = 12
 
 
 class Lever(NamedTuple):
@@ -48,13 +39,33 @@ class Lever(NamedTuple):
     amount: int = 0
 
 
-def ways_to_start(ledger: Ledger, roster: Roster) -> list[list[str]]:
+def ways_to_start(ledger: Ledger, roster: Roster) -> list[Change]:
     """One that takes nobody's chips, and one that only waits. Failing both, one that does both."""
-    mending = sorted(_mending(ledger, roster), key=lambda each: (each.act.value, each.target))
+    order = list(Act).index
+    mending = sorted(_mending(ledger, roster), key=lambda each: (order(each.act), each.target))
     waiting = _best_first(list(_waiting(ledger, roster)), next_units(roster))
     ways = [way for levers in (mending, waiting) if (way := _fewest(ledger, roster, levers))]
     ways = ways or [_fewest(ledger, roster, mending + waiting)]
-    return [[lever.text for lever in way] for way in ways if way]
+    return [Change(steps=tuple(_step(ledger, lever) for lever in way)) for way in ways if way]
+
+
+def _step(ledger: Ledger, lever: Lever) -> Step:
+    target = job_name(ledger.view, lever.target) if lever.act is Act.END_JOB else str(lever.target)
+    return Step(action=lever.act, target=target, message=lever.text)
+
+
+def ahead_of(ledger: Ledger, roster: Roster) -> list[Roster]:
+    """Those to whom free room is offered first, as the line stands now."""
+    if not (resource := roster.terms.resource):
+        return []
+    standing = standing_of(ledger, resource)
+    place = standing.positions.get(roster.key, 0)
+    line = sorted(standing.positions, key=standing.positions.__getitem__)
+    return [standing.rosters[key] for key in line[:place]]
+
+
+def _tried_first(ledger: Ledger, roster: Roster) -> list[Roster]:
+    return ahead if len(ahead := ahead_of(ledger, roster)) <= MOST_AHEAD else []
 
 
 def would_start(ledger: Ledger, roster: Roster, levers: Sequence[Lever] = ()) -> bool:
@@ -80,12 +91,22 @@ def would_start(ledger: Ledger, roster: Roster, levers: Sequence[Lever] = ()) ->
         gone |= {pod.uid for pod in filter(None, map(view.pods.get, pulled[Act.END_POD]))}
         ended = dict.fromkeys(pulled[Act.END_JOB], GangStatus(phase=Phase.SUCCEEDED))
         supposed = Ledger(view, ledger.now, healths=healths).supposing(ended, gone)
-        is_behind = roster.status.is_unplaced and held_behind(supposed, roster)
-        return not is_behind and bool(least_seats(supposed, roster))
+        for other in (each for each in _tried_first(ledger, roster) if each.key not in ended):
+            seats = opening_seats(supposed, other) if _fits(supposed, other) else None
+            if seats and not isinstance(seats, Notice):
+                started = other.status.model_copy(update={"phase": Phase.BINDING, "seats": seats})
+                supposed = supposed.supposing({other.key: started}, frozenset())
+        return _fits(supposed, roster)
+
+
+def _fits(ledger: Ledger, roster: Roster) -> bool:
+    is_behind = roster.status.is_unplaced and held_behind(ledger, roster)
+    return not is_behind and bool(least_seats(ledger, roster))
 
 
 def _fewest(ledger: Ledger, roster: Roster, levers: list[Lever]) -> list[Lever]:
-    tries = iter(range(max(_LOOKS_AT_NODES // (len(ledger.view.nodes) + 1), _FEWEST_TRIES)))
+    looks = (len(ledger.view.nodes) + 1) * (len(_tried_first(ledger, roster)) + 1)
+    tries = iter(range(max(_LOOKS_AT_NODES // looks, _FEWEST_TRIES)))
 
     def suffices(some: Sequence[Lever]) -> bool:
         return bool(some) and next(tries, None) is not None and would_start(ledger, roster, some)
@@ -159,7 +180,7 @@ def _waiting(ledger: Ledger, roster: Roster) -> Iterator[Lever]:
         elif pod.demand.units and pod.group != roster.key:
             text = f"Wait for pod {pod.meta.key} ({count(pod.demand.units, 'chip')}) to end."
             yield Lever(Act.END_POD, pod.meta.key, text, pod.demand.units)
-    is_behind = held_behind(ledger, roster)
+    is_behind, ahead = held_behind(ledger, roster), {e.key for e in _tried_first(ledger, roster)}
     for key, status in ledger.statuses.items():
         name, chips = job_name(view, key), units[key] or sum(len(s.chips) for s in status.claims)
         if key == roster.key:
@@ -167,7 +188,7 @@ def _waiting(ledger: Ledger, roster: Roster) -> Iterator[Lever]:
         if status.claims or key in units:
             text = f"Wait for job {name} ({count(chips, 'chip')}) to end."
             yield Lever(Act.END_JOB, key, text, chips)
-        elif status.earmarks or (is_behind and status.is_unplaced):
+        elif status.earmarks or key in ahead or (is_behind and status.is_unplaced):
             yield Lever(Act.END_JOB, key, f"Wait for job {name}, which goes first, to end.")
 
 

@@ -1,11 +1,11 @@
 """Puts a job through the operator's own loops, in the view alone."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 
 from piton.answers.sight import Sight, Subject
-from piton.api.base import Json, Key, format_time, key_of, merged
+from piton.api.base import Json, Key, ObjectMeta, format_time, key_of, merged
 from piton.api.gang import GangStatus
 from piton.api.resources import ASCEND_JOB, GANG, POD, POD_GROUP, QUEUE, SERVICE, Resource
 from piton.decide.gangs import plan_gang
@@ -33,20 +33,24 @@ class Paper:
         self._sight, self._versions = sight, count(_FIRST_VERSION)
         self._written: dict[tuple[Resource, Key], Json] = {}
 
+    def apply(self, resource: Resource, raw: Json) -> None:
+        """A Queue or a PriorityClass, which stays."""
+        self._put(resource, key_of(raw), raw)
+
     @contextmanager
     def trying(self, job: Json) -> Iterator[Subject]:
-        """It is taken as far as its seats. A job of the same name leaves the view for good."""
-        key = key_of(job)
-        self._withdraw(key)
-        self._put(ASCEND_JOB, key, job)
-        try:
-            self._carry_out(plan_queues(self._sight.view, self._sight.now))
+        """It is taken as far as its seats, and meanwhile replaces a job of the same name."""
+        key, sight = key_of(job), self._sight
+        with ExitStack() as undo:
+            for resource, meta in self._belongings(key):
+                undo.enter_context(sight.intake.without(resource, meta.key, sight.now))
+            undo.callback(self._withdraw, key)
+            self._put(ASCEND_JOB, key, job)
+            self._carry_out(plan_queues(sight.view, sight.now))
             for _ in range(_MOST_ROUNDS):
                 if not self._round(key):
                     break
-            yield self._sight.find(key)
-        finally:
-            self._withdraw(key)
+            yield sight.find(key)
 
     def _round(self, key: Key) -> bool:
         """Whether another would change anything."""
@@ -84,12 +88,16 @@ class Paper:
         self._sight.take(resource, [raw])
 
     def _withdraw(self, key: Key) -> None:
-        view, intake = self._sight.view, self._sight.intake
+        for resource, meta in self._belongings(key):
+            self._sight.intake.forget(resource, meta.key, meta.uid, self._sight.now)
+
+    def _belongings(self, key: Key) -> list[tuple[Resource, ObjectMeta]]:
+        """A job, and what would be deleted with it."""
+        view = self._sight.view
         if not (job := view.jobs.get(key)):
-            return
+            return []
         records = ((POD_GROUP, view.groups.get(job.group)), (GANG, view.gangs.get(job.group)))
         owned = [(kind, each.meta) for kind, each in records if each]
         owned += [(POD, pod.meta) for pod in view.pods_of(job)]
         owned += [(SERVICE, s.meta) for s in view.services if s.meta.controlled_by(job.meta.uid)]
-        for resource, meta in (*owned, (ASCEND_JOB, job.meta)):
-            intake.forget(resource, meta.key, meta.uid, self._sight.now)
+        return [*owned, (ASCEND_JOB, job.meta)]

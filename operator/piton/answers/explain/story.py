@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from piton.answers.explain.change import Act, Change, Step
 from piton.answers.explain.edits import edits_that_start
-from piton.answers.explain.levers import ways_to_start, would_start
+from piton.answers.explain.levers import MOST_AHEAD, ahead_of, ways_to_start, would_start
 from piton.answers.explain.paper import Paper
 from piton.answers.sight import Answer, NoAnswerError, Sight, Subject
 from piton.api import resources
@@ -15,11 +16,11 @@ from piton.model.fences import holder_of
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.wording import count, first_few
+from piton.policy.admission import NO_ROOM
 from piton.policy.jobs import conditions
 from piton.policy.placement.opening import next_trial
 from piton.policy.placement.shortfall import objections_by_node
 from piton.policy.rosters import roster_of
-from piton.policy.sharing.standing import standing_of
 
 UNSEEN = "Unseen"
 _WARNINGS = (conditions.SPEC_ACCEPTED, conditions.HARDWARE_HEALTHY)
@@ -40,26 +41,30 @@ class NodeVerdict(Wire):
     detail: str = ""
 
 
-class Standing(Wire):
+class JobState(Wire):
     job: str
     state: str
+    """Pending, Waiting, Unseen (by the operator), Placed (on paper), or else an AscendJob's last
+    condition or another job's phase."""
     reason: str = ""
     message: str = ""
     waiting_since: Time | None = None
 
 
-class Explanation(Standing, Answer):
+class Explanation(JobState, Answer):
     on_paper: bool = False
     notes: tuple[str, ...] = ()
     seats: tuple[Landing, ...] = ()
     """Where it is, or would land."""
     nodes: tuple[NodeVerdict, ...] = ()
-    changes: tuple[tuple[str, ...], ...] | None = None
-    """The steps of each would let it start. Absent if none were looked for."""
+    changes: tuple[Change, ...] | None = None
+    """Each would let it start. Absent if none were looked for."""
+    jobs_ahead_left_out: int | None = None
+    """Too many to try. They may take the room that a change makes."""
 
 
 class Waits(Answer):
-    jobs: tuple[Standing, ...]
+    jobs: tuple[JobState, ...]
 
 
 def waits(sight: Sight, namespace: str) -> Waits:
@@ -67,11 +72,10 @@ def waits(sight: Sight, namespace: str) -> Waits:
     waiting = (each for each in sight.subjects(namespace) if _waits(each))
     kinds = (resources.ASCEND_JOB, resources.GANG)
     unseen = sight.unseen(k for k in kinds if not (namespace and sight.sees_in(namespace, k)))
-    return Waits(jobs=tuple(map(_standing, waiting)), unseen=unseen)
+    return Waits(jobs=tuple(map(_state_of, waiting)), unseen=unseen)
 
 
 def explain(sight: Sight, subject: Subject) -> Explanation:
-    """A job that waits leaves the view."""
     if not sight.sees(*resources.WATCHED):
         lacks = ("Without those, no node can be asked and no change tried.",)
         unseen = sight.unseen() + (lacks if _waits(subject) else ())
@@ -103,21 +107,21 @@ def _waits(subject: Subject) -> bool:
     return not has_no_pods and bool(status.is_unplaced or status.backlog or status.replacing)
 
 
-def _standing(subject: Subject) -> Standing:
+def _state_of(subject: Subject) -> JobState:
     status = subject.gang.status if subject.gang else GangStatus()
     said = status.backlog or status
     state, reason, message = str(status.phase), said.reason, said.message
     if job := subject.job:
         if not job.status.conditions:
             message = "Piton has not looked at it. If that lasts, run: piton doctor"
-            return Standing(job=str(subject.key), state=UNSEEN, message=message)
+            return JobState(job=str(subject.key), state=UNSEEN, message=message)
         last = job.status.conditions[-1]
         scheduled = next((c for c in job.status.conditions if c.type == conditions.SCHEDULED), last)
         told = last if job.finished else scheduled
         is_unplaced = last.type == conditions.CREATED and scheduled.status != "True"
         state = Phase.WAITING if is_unplaced else last.type
         reason, message = (reason, message) if status.backlog else (told.reason, told.message)
-    return Standing(
+    return JobState(
         job=str(subject.key),
         state=state,
         reason=reason,
@@ -131,7 +135,7 @@ def _as_told(subject: Subject) -> Explanation:
     notes = [each.message for each in (*status.warnings, status.unhandled_fault) if each]
     listed = subject.job.status.conditions if subject.job else ()
     notes += [c.message for c in listed if c.type in _WARNINGS and c.status == "False"]
-    standing, seats = _standing(subject), () if status.is_over else status.seats
+    standing, seats = _state_of(subject), () if status.is_over else status.seats
     return Explanation(
         **dict(standing),
         notes=tuple(each for each in dict.fromkeys(notes) if each not in standing.message),
@@ -149,7 +153,7 @@ def _worked_out(sight: Sight, paper: Paper, subject: Subject) -> Explanation:
         return told
     ledger, status = Ledger(sight.view, sight.now), subject.gang.status
     roster = roster_of(sight.view, subject.gang.meta.key, sight.now)
-    nodes, ways, notes = list[NodeVerdict](), list[list[str]](), list(told.notes)
+    nodes, ways, notes = list[NodeVerdict](), list[Change](), list(told.notes)
     contends = status.waiting_since or status.backlog or status.replacing
     if roster and roster.candidates and contends and not status.reclaim:
         nodes = list(_verdicts(ledger, roster))
@@ -157,20 +161,22 @@ def _worked_out(sight: Sight, paper: Paper, subject: Subject) -> Explanation:
             notes.append("There is room for it now. If it does not start, run: piton doctor")
             return told.model_copy(update={"nodes": tuple(nodes), "notes": tuple(notes)})
         ways = ways_to_start(ledger, roster)
-        if ways and (ahead := _ahead_of(ledger, roster)):
+        if ways and (ahead := len(ahead_of(ledger, roster))):
             notes.append(f"Room that comes free is first offered to {count(ahead, 'job')} ahead.")
+            if ahead > MOST_AHEAD:
+                told = told.model_copy(update={"jobs_ahead_left_out": ahead})
     elif status.phase is not Phase.PENDING and told.reason != Reason.QUEUE_NOT_FOUND:
         return told
     if subject.job and not told.seats:
         edits = edits_that_start(sight.view, paper, subject.job, sum(n.pods for n in nodes))
-        ways += [[edit] for edit in edits]
-    found = {"nodes": tuple(nodes), "changes": tuple(map(tuple, ways)), "notes": tuple(notes)}
-    return told.model_copy(update=found)
-
-
-def _ahead_of(ledger: Ledger, roster: Roster) -> int:
-    resource = roster.terms.resource
-    return standing_of(ledger, resource).positions.get(roster.key, 0) if resource else 0
+        steps = (Step(action=Act.EDIT_JOB, target=told.job, message=edit) for edit in edits)
+        ways += [Change(steps=(step,)) for step in steps]
+    # Any other refusal names its own remedy.
+    looked = ways or nodes or told.reason in NO_ROOM
+    changes = tuple(ways) if looked else None
+    return told.model_copy(
+        update={"nodes": tuple(nodes), "changes": changes, "notes": tuple(notes)}
+    )
 
 
 def _verdicts(ledger: Ledger, roster: Roster) -> Iterator[NodeVerdict]:

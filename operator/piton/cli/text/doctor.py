@@ -1,18 +1,21 @@
 """`piton doctor`."""
 
-from piton.answers.doctor import Diagnosis, Outcome
+from piton.answers.doctor.diagnosis import Diagnosis
+from piton.answers.doctor.findings import Outcome
 from piton.cli.terminal import Cell, Painted, Screen
 from piton.cli.text.units import folded
 from piton.model.wording import count, first_few
 
 _COLOURS = {Outcome.OK: "green", Outcome.WARNING: "yellow", Outcome.PROBLEM: "red"}
+_TITLES = {"crds": "CRDs", "health": "Health data"}
 _NAMES_SHOWN = 6
 
 
 def show(screen: Screen, diagnosis: Diagnosis) -> None:
     rows: list[list[Cell]] = []
     for each in diagnosis.findings:
-        rows.append([Painted(each.outcome, _COLOURS.get(each.outcome)), each.check, each.message])
+        title = _TITLES.get(each.check) or each.check.title()
+        rows.append([Painted(each.outcome, _COLOURS.get(each.outcome)), title, each.message])
         if names := folded(each.nodes):
             limit = len(names) if screen.wide else _NAMES_SHOWN
             rows.append(["", "", first_few(names, limit=limit)])

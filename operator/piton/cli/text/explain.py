@@ -3,8 +3,11 @@
 import time
 from collections.abc import Sequence
 
-from piton.answers.explain.story import Explanation, Landing, NodeVerdict, Standing, Waits
+from piton.answers.explain.change import Change
+from piton.answers.explain.story import Explanation, JobState, Landing, NodeVerdict, Waits
+from piton.answers.explain.trials import Trials
 from piton.cli.terminal import Painted, Screen
+from piton.cli.text.check import show_findings
 from piton.cli.text.units import duration, folded, naturally, runs
 from piton.model.wording import count, first_few
 
@@ -20,6 +23,14 @@ def show_waits(screen: Screen, waits: Waits) -> None:
     screen.unseen(waits.unseen)
 
 
+def show_trials(screen: Screen, trials: Trials) -> None:
+    for review in trials.files:
+        show_findings(screen, review)
+    for each in trials.jobs:
+        show(screen, each)
+    screen.unseen(trials.unseen)
+
+
 def show(screen: Screen, told: Explanation) -> None:
     _headline(screen, told, on_paper=told.on_paper)
     for note in told.notes:
@@ -30,14 +41,14 @@ def show(screen: Screen, told: Explanation) -> None:
         screen.heading("Node by node")
         _nodes(screen, told.nodes)
     if told.changes:
-        _changes(screen, told.changes)
+        _changes(screen, told.changes, sure=not told.jobs_ahead_left_out)
     elif told.changes is not None:
         screen.gap()
         screen.say("Piton found no change to the job or to today's nodes that would start it.")
     screen.unseen(told.unseen)
 
 
-def _headline(screen: Screen, told: Standing, *, on_paper: bool) -> None:
+def _headline(screen: Screen, told: JobState, *, on_paper: bool) -> None:
     if on_paper:
         verbs = {"Placed": "start now", "Failed": "fail", "Suspended": "be suspended"}
         state = f"would {verbs.get(told.state, 'wait')}"
@@ -79,10 +90,12 @@ def _nodes(screen: Screen, verdicts: Sequence[NodeVerdict]) -> None:
             screen.say(f"and {rest} more ({_MORE})", indent=4)
 
 
-def _changes(screen: Screen, changes: Sequence[Sequence[str]]) -> None:
-    screen.heading("Any one of these would start it" if changes[1:] else "This would start it")
-    for number, steps in enumerate(changes, start=1):
-        shown = list(steps if screen.wide else steps[:_STEPS])
+def _changes(screen: Screen, changes: Sequence[Change], *, sure: bool) -> None:
+    subject = "Any one of these" if changes[1:] else "This"
+    screen.heading(f"{subject} would {'start it' if sure else 'make room for it'}")
+    for number, change in enumerate(changes, start=1):
+        steps = [step.message for step in change.steps]
+        shown = steps[: None if screen.wide else _STEPS]
         shown += [f"{more} more ({_MORE})"] if (more := len(steps) - len(shown)) else []
         screen.say(f"{number}. ", "All of these:" if shown[1:] else shown[0], indent=2)
         for step in shown if shown[1:] else ():

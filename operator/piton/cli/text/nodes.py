@@ -64,7 +64,8 @@ def _remarks(node: NodeChips) -> Iterator[str]:
         for remark in _about(chip):
             by_remark.setdefault(remark, []).append(chip.id)
     for remark, ids in by_remark.items():
-        yield remark if len(ids) == len(node.chips) else f"{runs(ids)} {remark}"
+        which = f"chip{'s' * (len(ids) > 1)} {runs(ids)} "
+        yield remark if len(ids) == len(node.chips) else which + remark
 
 
 def _about(chip: Chip) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from piton.answers.timeline import Doing, Mishap, Timeline
+from piton.answers.timeline import Doing, IncidentCost, Timeline
 from piton.api.gang import Remedy
 from piton.cli.terminal import Painted, Screen
 from piton.cli.text.units import chip_hours, duration, moment, percent
@@ -36,7 +36,7 @@ def figures(timeline: Timeline) -> Iterator[tuple[str, str]]:
     if timeline.running_share is not None:
         ran, share = duration(timeline.running_seconds or 0), percent(timeline.running_share)
         yield "First wait", duration(timeline.first_wait_seconds or 0)
-        yield "Running", f"{ran}, which is {share} of the time since"
+        yield "Running", f"{ran}, or {share} of the time since it first ran"
     else:
         yield "Age", duration(timeline.ended_at - timeline.began_at)
     if timeline.chip_hours_lost is not None:
@@ -44,11 +44,11 @@ def figures(timeline: Timeline) -> Iterator[tuple[str, str]]:
         yield "Lost", f"{chip_hours(timeline.chip_hours_lost)} chip-hours, in {incidents}"
 
 
-def heading_of(incident: Mishap) -> str:
+def heading_of(incident: IncidentCost) -> str:
     return f"Incident {incident.number}, {incident.cause}: {_RESPONSES[incident.action]}"
 
 
-def cost_of(incident: Mishap) -> str:
+def cost_of(incident: IncidentCost) -> str:
     phases = [f"{doing} {duration(seconds)}" for doing, seconds in incident.seconds.items()]
     lost = f"{chip_hours(incident.chip_hours_lost)} chip-hours lost"
     return ", ".join([*phases, lost + ("" if incident.is_over else " so far")])

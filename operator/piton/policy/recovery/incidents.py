@@ -18,7 +18,8 @@ def opened(
     roster: Roster, troubles: Sequence[Trouble], action: Remedy, now: float, *, checkpoint: bool
 ) -> Roster:
     """With the incident recorded, and counted in the failure budget."""
-    earlier, fault = closed(roster.status.incidents, now), troubles[0].fault
+    detected_at = _detected_at(roster.status.incidents, troubles, now)
+    earlier, fault = closed(roster.status.incidents, detected_at), troubles[0].fault
     members = {seat.rank: (seat, pod) for seat, pod in roster.seated}
     casualties = (
         Casualty(rank=seat.rank, pod=pod.name if pod else "", node=seat.node, cause=each.cause)
@@ -39,7 +40,7 @@ def opened(
         pods=tuple(casualties),
         checkpoint=checkpoint or None,
         chips=sum(len(seat.chips) for seat in roster.status.seats),
-        detected_at=min(each.since or now for each in troubles),
+        detected_at=detected_at,
     )
     if action is Remedy.IN_PLACE:
         incident = incident.model_copy(update={"chip_seconds_lost": 0})
@@ -47,6 +48,17 @@ def opened(
         earlier = tuple(each for each in earlier if each.action is not Remedy.IN_PLACE)
     budget = budgets.counted(roster, incident, troubles, now)
     return roster.changed(incidents=(*earlier, incident)[-_INCIDENTS_KEPT:], budget=budget)
+
+
+def _detected_at(earlier: Sequence[Incident], troubles: Sequence[Trouble], now: float) -> float:
+    """A lost node is dated from its silence, but no second is charged to two incidents."""
+    stamps = (
+        at
+        for each in earlier[-1:]
+        for at in (each.detected_at, each.stopped_at, each.rebound_at, each.running_at)
+        if at and at <= now
+    )
+    return max([min(each.since or now for each in troubles), *stamps])
 
 
 def reopened(roster: Roster, troubles: Sequence[Trouble], action: Remedy) -> tuple[Incident, ...]:

@@ -1,5 +1,8 @@
 """Keeps a gang's account of its time. It changes only in a write that is due anyway."""
 
+import math
+from collections.abc import Iterable
+
 from piton.api.gang import GangStatus, Incident, Logbook, Phase, Remedy, Spell
 
 _SPELLS_KEPT = 24
@@ -15,19 +18,28 @@ def kept_up(before: GangStatus, status: GangStatus, now: float) -> Logbook | Non
     if spells == book.spells and not lost:
         return status.logbook
     ran = [each for each in spells if each.phase is Phase.RUNNING]
-    dropped = (each for each in spells[:-_SPELLS_KEPT] if each.phase is Phase.RUNNING)
-    return Logbook(
-        spells=spells[-_SPELLS_KEPT:],
-        first_ran_at=book.first_ran_at or (ran[0].began_at if ran else None),
-        earlier_running_seconds=round(
-            book.earlier_running_seconds + sum(seconds_of(each, now) for each in dropped), 3
-        ),
-        earlier_chip_seconds_lost=book.earlier_chip_seconds_lost + lost,
+    book = book.model_copy(
+        update={
+            "spells": spells[-_SPELLS_KEPT:],
+            "first_ran_at": book.first_ran_at or (ran[0].began_at if ran else None),
+            "earlier_chip_seconds_lost": book.earlier_chip_seconds_lost + lost,
+        }
     )
+    return totalled(book, spells[:-_SPELLS_KEPT], now)
 
 
-def seconds_of(spell: Spell, now: float) -> float:
-    return max((spell.ended_at or now) - spell.began_at, 0)
+def totalled(book: Logbook, spells: Iterable[Spell], now: float) -> Logbook:
+    """With these spells added to its totals."""
+    for spell in spells:
+        if spell.phase is Phase.RUNNING:
+            total = "earlier_running_seconds"
+        elif spell.began_at >= (book.first_ran_at or math.inf):
+            total = "earlier_suspended_seconds"
+        else:
+            total = "earlier_initial_suspended_seconds"
+        seconds = max((spell.ended_at or now) - spell.began_at, 0)
+        book = book.model_copy(update={total: round(getattr(book, total) + seconds, 3)})
+    return book
 
 
 def halts(incident: Incident) -> bool:

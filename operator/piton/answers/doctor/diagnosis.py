@@ -1,0 +1,37 @@
+"""All the checks, in the order in which to mend what they find."""
+
+from piton.answers.doctor.ailments import check_health, check_nodes
+from piton.answers.doctor.findings import Outcome, Result
+from piton.answers.doctor.installation import (
+    Installation,
+    check_definitions,
+    check_leader,
+    check_release,
+    check_rights,
+)
+from piton.answers.doctor.rivals import check_rivals
+from piton.answers.sight import WHO_HAS_WHAT, Answer, Sight
+from piton.api import resources
+
+KINDS = (resources.NODE, resources.CONFIG_MAP, resources.QUEUE, *WHO_HAS_WHAT)
+
+
+class Diagnosis(Answer):
+    findings: tuple[Result, ...]
+
+    def count(self, outcome: Outcome) -> int:
+        return sum(each.outcome is outcome for each in self.findings)
+
+
+def diagnose(sight: Sight, installation: Installation) -> Diagnosis:
+    checks = {
+        "kubernetes": check_release(sight),
+        "crds": check_definitions(sight, installation.gang_definition),
+        "rights": check_rights(installation),
+        "leader": check_leader(installation.leaders),
+        "schedulers": check_rivals(sight),
+        "nodes": check_nodes(sight),
+        "health": check_health(sight),
+    }
+    findings = (each.model_copy(update={"check": name}) for name in checks for each in checks[name])
+    return Diagnosis(findings=tuple(findings), unseen=sight.doubts())

@@ -1,0 +1,52 @@
+"""JOB on the command line: NAME, NAMESPACE/NAME as the views print it, or kubectl's KIND/NAME."""
+
+from typing import NamedTuple
+
+import click
+
+from piton.answers.sight import NoAnswerError, Sight, Subject
+from piton.api.base import Key
+from piton.cli.flags import is_namespace
+from piton.cli.question import Question
+from piton.model.wording import first_few
+
+# Not plurals, which are likelier to be namespaces. A "job" may be of any kind.
+_IS_ASCEND_JOB = {
+    "job": None,
+    **dict.fromkeys(("acjob", "ascendjob"), True),
+    **dict.fromkeys(
+        ("deploy", "deployment", "sts", "statefulset", "vcjob", "pg", "podgroup", "gang"), False
+    ),
+}
+
+
+class Sought(NamedTuple):
+    question: Question
+    """With the namespace that JOB names, if it names one."""
+    name: str
+    ascend_job: bool | None = None
+
+    def find(self, sight: Sight, namespace: str) -> Subject:
+        if self.question.all_namespaces:
+            places = sorted({e.key.namespace for e in sight.subjects() if e.key.name == self.name})
+            if places[1:]:
+                raise NoAnswerError(
+                    f"there is a job {self.name} in {first_few(places)}. Choose one with -n"
+                )
+            namespace = next(iter(places), namespace)
+        return sight.find(Key(namespace, self.name), ascend_job=self.ascend_job)
+
+
+def sought(question: Question, job: str) -> Sought:
+    prefix, _, name = job.rpartition("/")
+    kind, has_group, _ = prefix.lower().partition(".")
+    kind = kind.removesuffix("s") if has_group else kind
+    if not prefix or (kind in _IS_ASCEND_JOB and prefix != question.namespace):
+        return Sought(question, name, _IS_ASCEND_JOB.get(kind))
+    if not is_namespace(prefix):
+        raise click.ClickException(f"{prefix} is neither a kind of job nor a namespace")
+    if question.namespace not in (None, "", prefix):
+        raise click.ClickException(
+            f"{job} is in namespace {prefix}, and -n says {question.namespace}"
+        )
+    return Sought(question._replace(namespace=prefix, all_namespaces=False), name)

@@ -1,0 +1,54 @@
+"""Write docs/output.schema.json: what each command prints with `-o json`."""
+
+import json
+from pathlib import Path
+
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from piton.answers.check.review import Reviews
+from piton.answers.doctor.diagnosis import Diagnosis
+from piton.answers.explain.story import Explanation, Waits
+from piton.answers.explain.trials import Trials
+from piton.answers.nodes import ChipMap
+from piton.answers.queues import Queues
+from piton.answers.timeline import Timeline
+
+SCHEMA = Path(__file__).parent.parent / "docs" / "output.schema.json"
+OUTPUTS = {
+    "check": Reviews,
+    "explain": Waits,
+    "explain JOB": Explanation,
+    "explain -f": Trials,
+    "nodes": ChipMap,
+    "queues": Queues,
+    "timeline": Timeline,
+    "doctor": Diagnosis,
+}
+
+
+class _AsPrinted(GenerateJsonSchema):
+    """What has no value is left out, and never null."""
+
+    def nullable_schema(self, schema):
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema):
+        return self.generate_inner(schema["schema"])
+
+    def field_title_should_be_set(self, _):
+        return False
+
+
+def output_schema() -> str:
+    models = [(each, "serialization") for each in OUTPUTS.values()]
+    references, schema = models_json_schema(models, schema_generator=_AsPrinted)
+    commands = (
+        {"title": f"piton {name}", **references[model, "serialization"]}
+        for name, model in OUTPUTS.items()
+    )
+    comment = "Generated from operator/piton/answers by `make generate`. Do not edit."
+    return json.dumps({"$comment": comment, "anyOf": list(commands), **schema}, indent=1) + "\n"
+
+
+if __name__ == "__main__":
+    SCHEMA.write_text(output_schema())

@@ -1,0 +1,73 @@
+"""One look at a cluster must come to what the operator knows, and find the job that is meant."""
+
+import click
+import pytest
+
+from piton.answers.queues import queues
+from piton.answers.sight import NoAnswerError
+from piton.answers.timeline import timeline
+from piton.api.resources import GANG
+from piton.cli.job_argument import sought
+from piton.cli.question import Question
+from piton.model.ledger import Ledger
+from piton.policy.sharing.standing import standing_of
+from tests.support.guests import Hosting
+from tests.support.looking import about, sight_of
+from tests.support.objects import CHIP
+from tests.support.teams import Shared
+from tests.support.world import World
+
+
+def test_what_a_newer_operator_wrote_is_named_as_unread():
+    world = World(2).submit()
+    (gang,) = world.stored[GANG].values()
+    gang["status"]["phase"] = "Dreaming"
+    (note,) = about(timeline, world).unseen
+    assert "cannot read: Gang default/train" in note
+
+
+def test_a_long_dead_node_counts_towards_no_share():
+    world = Shared(4, preemption=False).add("a", "x", 4).add("b", "y", 4)
+    world.set_ready("n0", False)
+    world.skip(700)
+    shares = standing_of(Ledger(world.view, world.now), CHIP).shares
+    assert sum(shares.values()) == 24
+    assert {each.queue: each.share for each in queues(sight_of(world)).accounts} == dict(shares)
+
+
+@pytest.mark.parametrize(("seconds", "is_alive"), [(10, True), (400, False)])
+def test_clusterd_is_dead_though_the_last_reports_are_fresh(seconds, is_alive):
+    (world := World(1)).relay()
+    for _ in range(2):
+        world.wait(seconds / 2).report("n0")
+    assert world.settle().view.clusterd.alive(world.now) == is_alive
+    assert sight_of(world).view.clusterd.alive(world.now) == is_alive
+
+
+@pytest.mark.parametrize(
+    ("job", "flag", "namespace"),
+    [
+        ("x", None, None),
+        ("team/x", None, "team"),
+        ("jobs/x", None, "jobs"),
+        ("job/x", "team", "team"),
+        ("ascendjob.mindxdl.gitee.com/x", None, None),
+        ("deployments.apps/x", None, None),
+    ],
+)
+def test_a_prefix_is_a_kind_or_else_a_namespace(job, flag, namespace):
+    wanted = sought(Question(namespace=flag), job)
+    assert (wanted.name, wanted.question.namespace) == ("x", namespace)
+
+
+def test_two_namespaces_are_refused():
+    with pytest.raises(click.ClickException, match="-n says mine"):
+        sought(Question(namespace="mine"), "team/x")
+
+
+def test_the_kind_chooses_between_namesakes():
+    sight = sight_of(Hosting(3).add("x", "a").deploy("x", 1).deploy("y", 1))
+    assert sought(Question(), "acjob/x").find(sight, "default").job
+    assert not sought(Question(), "deploy/x").find(sight, "default").job
+    with pytest.raises(NoAnswerError, match="no job of that kind"):
+        sought(Question(), "acjob/y").find(sight, "default")
