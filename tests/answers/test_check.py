@@ -51,7 +51,7 @@ MISTAKES = [
     ("backoffLimit: 10", "backofflimit: 10", "error", "Did you mean backoffLimit?"),
     ("backoffLimit: 10", 'backoffLimit: "10"', "error", "Remove the quotes."),
     ("backoffLimit: 10", "backoffLimit: 1\n    backoffLimit: 2", "warning", "also on line 12"),
-    ("command: [bash", "comand: [bash", "warning", "Did you mean command?"),
+    ("command: [bash", "comand: [bash", "error", "Did you mean command?"),
     ("Ascend910: 8", "Ascend910: 9", "error", "Use 1 to 8"),
     (
         "    - name: ranktable\n                  mountPath",

@@ -28,7 +28,6 @@ GOOD = {
     "a named port": pod(main={"ports": [{"name": "web", "containerPort": 80}]}),
     "a probe": pod(main={"livenessProbe": {"httpGet": {"port": 80}}}),
     "an empty label": job(labels={"note": ""}),
-    "an unknown field of a pod": pod(main={"comand": ["train"]}),
     "a null": job(run_policy={"backoffLimit": None}),
     "a template's own name": pod(meta={"name": "ignored"}),
 }
@@ -42,6 +41,7 @@ BAD = {
     "a bad key": job(annotations={"a/b/c": "x"}),
     "an unknown field": edited({"spec": {"runpolicy": {}}}),
     "an unknown field of metadata": edited({"metadata": {"label": {}}}),
+    "an unknown field of a pod": pod(main={"comand": ["train"]}),
     "replicas as text": pod(replicas="1"),
     "too large a number": job(run_policy={"backoffLimit": 2**40}),
     "no spec": edited({"spec": None}),
@@ -65,11 +65,12 @@ CASES = (
     | {name: case[0] for name, case in INVALID.items()}
     | {name: case[0] for name, case in WARNED.items() if name != "a rank table file"}
 )
+STUCK = ("InvalidRoleKey", "SyncServiceFailed")
 
 
 def is_refused(raw):
     conditions = raw.get("status", {}).get("conditions", [])
-    return state_of(raw) == "Failed" or any(c["reason"] == "InvalidRoleKey" for c in conditions)
+    return state_of(raw) == "Failed" or any(c["reason"] in STUCK for c in conditions)
 
 
 async def test_its_verdict_is_the_clusters(cluster, sandbox, tmp_path):

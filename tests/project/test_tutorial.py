@@ -10,7 +10,7 @@ from tests.support.objects import ROOT
 BLOCKS = re.findall(r"```console\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)
 STEPS = [step.split("\n", 1) for block in BLOCKS for step in re.split(r"(?m)^\$ ", block)[1:]]
 # Times, the bar that is drawn from them, and the leader's name.
-VARYING = re.compile(r"\d{4}-[-\d]+ [:\d]+|<?[\d.]+(s|%| chip-hours)|\|.*\|\n.*|\S+ holds Lease")
+VARYING = re.compile(r"\d{4}-[-\d]+ [:\d]+|<?[\d.]+(s|%|\s+chip-hours)|\|.*\|\n.*|\S+ holds Lease")
 
 
 def words(text):

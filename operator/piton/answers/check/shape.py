@@ -20,12 +20,6 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
 _BITS = {"int32": 31, "int64": 63}
 
 
-class Unknown(Remark):
-    """Of a field that the schema lacks, where the object would do without it."""
-
-    __slots__ = ()
-
-
 def misshapen(value: Any, schema: Json, path: Path) -> Iterator[Remark]:
     """The schema is in a CRD's form. A null counts as absent."""
     kind = "int-or-string" if "x-kubernetes-int-or-string" in schema else schema.get("type")
@@ -56,9 +50,7 @@ def _fields(value: Json, schema: Json, path: Path) -> Iterator[Remark]:
         else:
             meant.add(near := nearest(key, known, 0.75))
             fix = f"Did you mean {near}?" if near else "Check its indentation, or remove it."
-            is_needed = near in schema.get("required", ()) and near not in value
-            text = f"{_name(path)} has no field {quoted(key)}. {fix}"
-            yield (Remark if is_needed else Unknown)((*path, key), text)
+            yield Remark((*path, key), f"{_name(path)} has no field {quoted(key)}. {fix}")
     for key in schema.get("required", ()):
         if key not in value and key not in meant:
             yield Remark((*path, key), f"{_name(path)} lacks {key}. Add it.")

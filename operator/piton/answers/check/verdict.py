@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from piton.answers.check import naming, pod_rules
 from piton.answers.check.outlook import Outlook, outlook_of
-from piton.answers.check.shape import Unknown, misshapen, without_nulls
+from piton.answers.check.shape import misshapen, without_nulls
 from piton.api import paths
 from piton.api.base import Json
 from piton.api.crds import job_schema
@@ -47,24 +47,17 @@ def judge(written: Json, settings: Settings, schemas: Schemas) -> Verdict:
     job = Job.parse(stored)
     if bad_keys := unreadable(job):
         return Verdict([Remark(each.path, str(each)) for each in bad_keys])
-    of_pods = list(_misshapen_pods(job, schemas))
-    misshapen_pods = [each for each in of_pods if not isinstance(each, Unknown)]
-    # It may also be a field of a Kubernetes that is newer than our schema.
-    dropped = [
-        Remark(each.path, f"{each.text} Kubernetes drops a field that it does not know.")
-        for each in of_pods
-        if isinstance(each, Unknown)
-    ]
+    misshapen_pods = list(_misshapen_pods(job, schemas))
     try:
         blueprint, bad_keys, _, advice = accept(View(settings), job)
     except InvalidJobError as error:
         # What is misshapen is often why, and is said better.
         related = (each.path[: len(error.path)] == error.path for each in misshapen_pods)
         own = [] if any(related) else [Remark(error.path, error.problem)]
-        return Verdict([*own, *misshapen_pods], dropped)
+        return Verdict([*own, *misshapen_pods])
     errors = [Remark(each.path, str(each)) for each in bad_keys]
     errors += misshapen_pods or _refused_pods(blueprint)
-    warnings = [*dropped, *advice, *_never_placed(blueprint)]
+    warnings = [*advice, *_never_placed(blueprint)]
     return (
         Verdict(errors, warnings)
         if errors
