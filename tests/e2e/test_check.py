@@ -28,6 +28,7 @@ GOOD = {
     "a named port": pod(main={"ports": [{"name": "web", "containerPort": 80}]}),
     "a probe": pod(main={"livenessProbe": {"httpGet": {"port": 80}}}),
     "an empty label": job(labels={"note": ""}),
+    "a large number": job(run_policy={"backoffLimit": 2**40}),
     "a null": job(run_policy={"backoffLimit": None}),
     "a template's own name": pod(meta={"name": "ignored"}),
 }
@@ -43,7 +44,7 @@ BAD = {
     "an unknown field of metadata": edited({"metadata": {"label": {}}}),
     "an unknown field of a pod": pod(main={"comand": ["train"]}),
     "replicas as text": pod(replicas="1"),
-    "too large a number": job(run_policy={"backoffLimit": 2**40}),
+    "too large a number": job(run_policy={"backoffLimit": 2**70}),
     "no spec": edited({"spec": None}),
     "another version": job() | {"apiVersion": "mindxdl.gitee.com/v2"},
     "a number in env": pod(main={"env": [{"name": "A", "value": 1}]}),

@@ -48,7 +48,7 @@ class Review(Wire):
     others: tuple[Json, ...] = Field((), exclude=True)
 
     def count(self, severity: Severity) -> int:
-        return sum(each.severity is severity for each in self.findings)
+        return sum(each.severity == severity for each in self.findings)
 
 
 class Reviews(Wire):

@@ -17,7 +17,8 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "int-or-string": ((int, str), "a whole number or text"),
     "quantity": ((int, float, str), "a quantity"),
 }
-_BITS = {"int32": 31, "int64": 63}
+# The API server does not hold a custom resource to format int32.
+_MOST_BITS = 63
 
 
 def misshapen(value: Any, schema: Json, path: Path) -> Iterator[Remark]:
@@ -29,7 +30,7 @@ def misshapen(value: Any, schema: Json, path: Path) -> Iterator[Remark]:
     if type(value) not in types:
         found = f"{_name(path)} is {_shown(value)}, and must be {wanted}."
         yield Remark(path, found + _fix(value, kind))
-    elif kind == "integer" and value.bit_length() > _BITS[schema.get("format", "int64")]:
+    elif kind == "integer" and value.bit_length() > _MOST_BITS:
         yield Remark(path, f"{_name(path)} is too large. Use a smaller number.")
     elif kind == "array":
         for index, item in enumerate(value):

@@ -20,7 +20,7 @@ class Diagnosis(Answer):
     findings: tuple[Result, ...]
 
     def count(self, outcome: Outcome) -> int:
-        return sum(each.outcome is outcome for each in self.findings)
+        return sum(each.outcome == outcome for each in self.findings)
 
 
 def diagnose(sight: Sight, installation: Installation) -> Diagnosis:
