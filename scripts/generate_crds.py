@@ -40,11 +40,12 @@ def rendered() -> dict[Path, str]:
 
 
 def rule_files() -> dict[Path, str]:
-    """The sandbox grants the first two too, so end-to-end tests run with the chart's rights."""
+    """The sandbox installs them too, so end-to-end tests run with the chart's rights."""
     scopes = {
         "cluster": rights.IN_THE_CLUSTER,
         "namespace": rights.IN_ITS_NAMESPACE,
         "viewer": rights.TO_VIEW,
+        "job-viewer": rights.TO_VIEW_JOBS,
     }
     return {
         CHART / "files" / f"{scope}-rules.yaml": HEADER

@@ -51,9 +51,19 @@ async def create_operator_account(api: Api) -> str:
     await _grant(api, RBAC, "ClusterRole", MANIFESTS / "rules/cluster-rules.yaml")
     if (rules := MANIFESTS / "rules/namespace-rules.yaml").exists():
         await _grant(api, f"{RBAC}/namespaces/{OPERATOR_NAMESPACE}", "Role", rules)
+    await _offer_viewer_roles(api)
     request = {"spec": {"expirationSeconds": TOKEN_SECONDS}}
     reply = await api.create(f"{accounts}/{OPERATOR_ACCOUNT}/token", request)
     return str(reply["status"]["token"])
+
+
+async def _offer_viewer_roles(api: Api) -> None:
+    """The chart's, for trying the piton command with fewer rights."""
+    joins_view = {"rbac.authorization.k8s.io/aggregate-to-view": "true"}
+    for name, file, labels in (("jobs", "job-viewer", joins_view), ("cluster", "viewer", {})):
+        metadata = {"name": f"piton-sandbox-view-{name}", "labels": labels}
+        rules = yaml.safe_load((MANIFESTS / f"rules/{file}-rules.yaml").read_text())
+        await api.create(f"{RBAC}/clusterroles", {"metadata": metadata, "rules": rules})
 
 
 async def _grant(api: Api, scope: str, kind: str, file: Path) -> None:

@@ -62,6 +62,8 @@ MISTAKES = [
     ("kind: AscendJob", "kind: Ascendjob", "error", "kind must be AscendJob"),
     ("kind: AscendJob", "kind: \uff21\uff53\uff43\uff45\uff4e\uff44Job", "error", "kind must be"),
     ("mountPath:", "mountpath:", "error", "Did you mean mountPath?"),
+    ("framework: pytorch", "framework\uff1apytorch", "error", "Replace the fullwidth colon."),
+    ("framework: pytorch", "framework:\xa0pytorch", "error", "Replace the no-break space."),
     ("  name: resnet", "  name: ResNet", "error", "lower-case"),
     ("  runPolicy:", "\trunPolicy:", "error", "not tabs"),
 ]
@@ -132,6 +134,11 @@ def test_what_is_no_manifest_is_refused(content, said):
 def test_half_a_surrogate_pair_is_an_error_like_any_other():
     ((_, severity, _),) = findings(json.dumps(job(roles={"Master": role(restart="\ud800")})))
     assert severity == "error"
+
+
+@pytest.mark.parametrize(("between", "fix"), [("", "put --- above it"), ("---\n", "Rename one")])
+def test_a_job_that_the_next_would_replace_is_pointed_out(between, fix):
+    assert fix in findings(TEXT + between + TEXT)[0][2]
 
 
 def test_one_bad_document_does_not_stop_the_next():

@@ -180,6 +180,27 @@ def test_it_finds_the_mildest_edit(manifest, advice):
     assert advice in step
 
 
+@pytest.mark.parametrize("case", ["too large for the cluster", "another kind", "a misspelt queue"])
+def test_on_a_full_cluster_an_edit_can_only_get_it_in_line(case):
+    manifest, advice = EDITS[case]
+    text = shown(show, about(explain, World(3).submit("other", 3).submit(manifest)))
+    assert ("let it start once there is room" in text, advice in " ".join(text.split())) == (
+        True,
+        True,
+    )
+
+
+def test_the_headline_is_as_fresh_as_the_nodes_below_it():
+    world = World(2).submit("other").submit()
+    world.add_node("n2")
+    assert "0 of 2 pods fit" in world.wait(1).condition("Scheduled")["message"]
+    assert "1 of 2 pods fit" in about(explain, world).message
+
+
+def test_a_pods_name_leads_to_its_job():
+    assert about(explain, World(2).submit(), "train-worker-0").job == "default/train"
+
+
 def test_it_never_splits_a_block():
     world = World()
     for number in range(6):
@@ -272,10 +293,8 @@ def test_with_part_of_the_cluster_hidden_it_repeats_the_operator_and_guesses_not
     world = World(1).submit("other", 1).submit(pods=1)
     told = about(explain, world, hidden=(POD, NODE), only="default")
     assert (told.reason, told.nodes, told.changes) == ("NotEnoughChips", (), None)
-    assert told.unseen[:2] == (
-        "You may not list nodes.",
-        "You may not list pods outside namespace default.",
-    )
+    (note,) = told.unseen
+    assert "may not list all nodes, pods. The chart's ClusterRole piton-view-cluster" in note
 
 
 def test_a_job_that_no_operator_has_seen_points_to_the_doctor():

@@ -65,6 +65,11 @@ def test_borrowing_stops_at_the_limit(limit, running):
     assert world.why("d").startswith("BorrowingLimit")
 
 
+def test_a_guarantee_does_not_hide_what_would_stop_the_job_anyway():
+    world = Shared(1).add_queue("y", {"guarantee": {"resource": {CHIP: 8}}})
+    assert "memory" in world.add("x1", "x", requests={"memory": "9Ti"}).why("x1")
+
+
 def test_a_guarantee_is_never_lent():
     world = Shared(3).add_queue("y", {"guarantee": {"resource": {CHIP: 8}}})
     world.add("x1", "x", 2).add("x2", "x")

@@ -4,7 +4,7 @@ import pytest
 
 from piton.api.base import Key
 from piton.api.resources import CONFIG_MAP, NODE
-from tests.support.objects import FORCE, apart_from, env_of, pod_term, role
+from tests.support.objects import FORCE, apart_from, chip_fault, env_of, pod_term, role
 from tests.support.world import World
 
 BY_POD = FORCE | {"pod-rescheduling": "on"}
@@ -263,6 +263,13 @@ def test_a_layout_makes_way_for_the_pods_anti_affinity():
 def test_a_full_cluster_is_not_blamed_on_its_configuration():
     world = submit(submit(cluster(2), 2, 2, "first"), 2, 2)
     assert "none is free. Other nodes: 2 busy" in world.condition("Scheduled")["message"]
+
+
+@pytest.mark.parametrize(("pods", "is_warned"), [(2, False), (4, True)])
+def test_a_dead_port_worries_only_a_job_of_several_blocks(pods, is_warned):
+    world = submit(cluster(2, 2), pods, 2)
+    world.report("a1", unlinked=[0], faults=[chip_fault(0, code="81078603", network=True)])
+    assert ("may hang" in str(world.settle().gang())) == is_warned
 
 
 def test_a_job_of_one_block_moves_as_soon_as_any_block_would():

@@ -228,6 +228,12 @@ def test_a_multilevel_job_keeps_out_of_a_large_jobs_uplink_too():
     )
 
 
+def test_a_plain_shortage_is_not_blamed_on_a_switch():
+    world = cluster("xxxx", "xxxx", "xx..")
+    placed(world, 6, LARGE, "first")
+    assert "4 of 6 pods fit" in world.submit(pods=6).condition("Scheduled")["message"]
+
+
 def test_nslb_1_spreads_warm_spares_over_the_positions():
     world = cluster("xx", "xx", "x.", "xx")
     world.submit(pods=4, labels=LARGE, annotations={"piton.sh/spare-nodes": "2"})

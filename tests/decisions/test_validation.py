@@ -195,6 +195,11 @@ WARNED = {
     "a clean-up typo": (job(run_policy={"cleanPodPolicy": "running"}), "counts as All"),
     "a template's restartPolicy": (job(restartPolicy="Always"), "replaces the template's"),
     "a rank table file": (job(volumes=[{"name": "ranktable", "nfs": {}}]), "rankTableDirectory"),
+    "another job's rank table": (
+        job(volumes=[{"name": "table", "configMap": {"name": "rings-config-old"}}]),
+        "is another job's. Did you mean rings-config-",
+    ),
+    "millibytes": (job(requests={"memory": "512m"}), "Use Mi or Gi."),
     "a key in capitals": (job(labels={"FAULT_SCHEDULING": "force"}), "mean fault-scheduling?"),
     "an annotation as a label": (job(labels={"sp-block": "16"}), "Make it an annotation."),
     "that, misspelt too": (job(labels={"SP-block": "16"}), "mean sp-block? Make it an annotation."),
@@ -228,3 +233,8 @@ def test_what_will_not_act_is_named_and_the_job_runs(manifest, said):
 )
 def test_quantities_are_exact(text, thousandths):
     assert parse_quantity(text) == thousandths
+
+
+def test_a_kind_in_capitals_is_pointed_out():
+    world = World(2).submit(nodeSelector={"accelerator-type": "module-910B-8"})
+    assert "Did you mean module-910b-8?" in world.condition("SpecAccepted")["message"]

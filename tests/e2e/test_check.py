@@ -58,6 +58,8 @@ BAD = {
     ),
     "a resource": pod(requests={"mem": "1Gi"}),
     "a toleration": pod(tolerations=[{"key": "a", "operator": "exists"}]),
+    "Exists with a value": pod(tolerations=[{"key": "a", "operator": "Exists", "value": "b"}]),
+    "a toleration of nothing": pod(tolerations=[{"effect": "NoSchedule"}]),
     "a role key": job(annotations={"yarn.memory": "lots"}),
 }
 CASES = (

@@ -1,5 +1,6 @@
 """The views against the API server: whose rights go how far, and that they only read."""
 
+import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
@@ -82,7 +83,7 @@ async def test_a_namespaces_user_is_told_what_can_be_told(
     async with user(sandbox, tmp_path, "view-jobs", in_namespace=True) as piton:
         told = (await piton("explain", "acjob/waits", "-o", "json")).json
         assert (told["reason"], told["nodes"]) == ("NotEnoughChips", [])
-        assert "You may not list nodes" in told["unseen"][0]
+        assert "You may not list all nodes" in told["unseen"][0]
         history = (await piton("timeline", "default/runs", "-o", "json")).json
         assert (history["incidents"][0]["chip"], history["unseen"]) == ("Ascend910-3", [])
         page = await piton("timeline", "--html", "runs", cwd=tmp_path)
@@ -111,11 +112,16 @@ async def test_the_doctor_finds_a_missing_right_and_a_missing_leader(cluster, sa
     fewer = [rule for rule in rules if "pods/status" not in rule["resources"]]
     await sandbox.api.patch(OPERATORS_ROLE, {"rules": fewer})
     try:
-        result = await run("piton", "doctor", "-o", "json", KUBECONFIG=sandbox.kubeconfig)
+        result, nodes = await asyncio.gather(
+            *(
+                run("piton", v, "-o", "json", KUBECONFIG=sandbox.kubeconfig)
+                for v in ("doctor", "nodes")
+            )
+        )
     finally:
         await sandbox.api.patch(OPERATORS_ROLE, {"rules": rules})
         await cluster.operators.stop()
-    assert result.status == 1
+    assert (result.status, "No operator leads" in nodes.json["unseen"][0]) == (1, True)
     assert [each["message"] for each in result.json["findings"] if each["outcome"] != "ok"] == [
         "ServiceAccount piton-system/piton may not patch pods/status.",
         "No replica leads, so nothing is placed or recovered.",

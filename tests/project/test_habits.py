@@ -47,6 +47,11 @@ def test_output_for_programs_also_with_the_flag_in_front(output):
     assert file["jobs"][0]["outlook"]["devices"] == 16
 
 
+def test_an_empty_pipe_does_not_pass():
+    result = piton("check", "-", input="")
+    assert (result.exit_code, "no object" in result.output) == (1, True)
+
+
 def test_check_follows_the_settings(tmp_path):
     (config := tmp_path / "settings.yaml").write_text("defaultSubHealthyStrategy: ignore")
     assert "It stays" in piton("check", "--config", config, EXAMPLE).output

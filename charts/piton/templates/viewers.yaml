@@ -5,10 +5,7 @@ metadata:
   name: {{ .Release.Name }}-view-jobs
   labels: {{- include "piton.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
-rules:
-  - {apiGroups: [mindxdl.gitee.com], resources: [ascendjobs], verbs: [get, list, watch]}
-  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch]}
-  - {apiGroups: [piton.sh], resources: [gangs], verbs: [get, list, watch]}
+rules: {{- .Files.Get "files/job-viewer-rules.yaml" | nindent 2 }}
 ---
 # What the piton command needs for whole answers. It is bound to nobody.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -132,6 +132,10 @@ def _notes(ledger: Ledger, node: Node, *, sees_health: bool) -> Iterator[str]:
             yield str(fault).removeprefix(f"node {node.name} is ")
     if node.cordoned:
         yield "cordoned"
+    # Kubernetes' own only repeat the node's state.
+    hard = (each.key for each in node.taints if each.effect != "PreferNoSchedule")
+    if taints := [each for each in hard if not each.startswith("node.kubernetes.io/")]:
+        yield f"tainted {', '.join(taints)}"
     if not ledger.view.is_ours(node):
         yield "outside the setting nodeSelector"
     if fence := ledger.fences.shuts_out(node, Key("", "")):

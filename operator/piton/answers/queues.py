@@ -1,9 +1,9 @@
 """`piton queues`: each queue's share and use, and who waits in it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from piton.answers.sight import WHO_HAS_WHAT, Answer, Sight
+from piton.answers.sight import WHO_HAS_WHAT, Answer, NoAnswerError, Sight
 from piton.api import resources
 from piton.api.base import Time, Wire
 from piton.api.gang import Phase
@@ -59,10 +59,13 @@ class Queues(Answer):
     waiting: tuple[Waiter, ...]
 
 
-def queues(sight: Sight, namespace: str = "") -> Queues:
+def queues(sight: Sight, namespace: str = "", names: Sequence[str] = ()) -> Queues:
     """With a namespace, only its jobs are listed as waiting."""
     if not sight.sees_in(namespace, resources.GANG):
         sight.insist_on(resources.QUEUE)
+    for name in (each for each in names if sight.sees(resources.QUEUE)):
+        if not sight.view.queues.named(name):
+            raise NoAnswerError(f"there is no Queue {name}")
     ledger, sees_all = Ledger(sight.view, sight.now), sight.sees(*KINDS)
     rosters = ledger.once(all_rosters).values()
     asked = {each.terms.resource for each in rosters if each.terms.resource}
@@ -72,8 +75,13 @@ def queues(sight: Sight, namespace: str = "") -> Queues:
         _account(ledger, queue, resource, sees_all=sees_all)
         for resource in sorted(asked | offered | held) or [Family.ASCEND_910.resource]
         for queue in sorted(sight.view.queues, key=lambda each: (each.rules.standing, each.name))
+        if not names or queue.name in names
     )
-    theirs = (each for each in rosters if namespace in ("", each.key.namespace))
+    theirs = (
+        each
+        for each in rosters
+        if namespace in ("", each.key.namespace) and (not names or each.group.queue in names)
+    )
     waiting = (waiter for each in theirs for waiter in _waiter(ledger, each, sees_all=sees_all))
     return Queues(
         accounts=tuple(accounts),

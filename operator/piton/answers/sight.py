@@ -48,6 +48,8 @@ class Sight:
         self.intake = Intake(self.view, release)
         self.gaps: dict[Resource, Gap] = {}
         self.caveats: list[str] = []
+        self.assumption = ""
+        """About the operator's settings."""
         self._unreadable: list[str] = []
         # The operator is taken to be past the calm after its start.
         self.view.epochs.begin(-math.inf)
@@ -90,21 +92,33 @@ class Sight:
         said = (_told(gap, first_few(kinds, limit=_KINDS_NAMED)) for gap, kinds in by_gap.items())
         return (*said, *self.doubts())
 
-    def doubts(self) -> tuple[str, ...]:
+    def hidden(self) -> str:
+        """In short, what the user's rights leave out."""
+        kinds = (each for each in resources.WATCHED if not self.sees(each))
+        return (
+            f"You may not list all {first_few(each.plural for each in kinds)}."
+            " The chart's ClusterRole piton-view-cluster may."
+        )
+
+    def doubts(self, *, settings_matter: bool = True) -> tuple[str, ...]:
         unreadable = (
             f"This leaves out what it cannot read: {first_few(self._unreadable)}."
             " If the operator is newer than this piton, use the operator's version."
         )
-        return (*self.caveats, *([unreadable] if self._unreadable else ()))
+        assumption = self.assumption if settings_matter else ""
+        return tuple(filter(None, (*self.caveats, assumption, unreadable * bool(self._unreadable))))
 
     def find(self, key: Key, *, ascend_job: bool | None = None) -> Subject:
-        """An AscendJob, or another controller's workload or PodGroup, unless it is said which."""
+        """An AscendJob or another controller's job, unless it is said which; or a pod's job."""
         view = self.view
         if ascend_job is not False and (job := view.jobs.get(key)):
             return Subject(key, job, view.gangs.get(job.group))
         groups = () if ascend_job else (key, *view.groups_of_workload(key))
         if gangs := list(filter(None, map(view.gangs.get, groups))):
             return self._of_gangs(key, gangs)
+        pod = view.pods.get(key) if ascend_job is None else None
+        if pod and pod.group and (gang := view.gangs.get(pod.group)):
+            return self._of_gangs(Key(key.namespace, gang.status.workload or key.name), [gang])
         self.insist_on(resources.ASCEND_JOB, key.namespace)
         what = "job" if ascend_job is None else "job of that kind named"
         raise NoAnswerError(f"no {what} {key.name} in namespace {key.namespace}.{self._hint(key)}")

@@ -72,3 +72,8 @@ TO_VIEW = (
     Rule(resources.LEASE.group, "leases", "get list", names.LEASE),
 )
 """For whole answers from the `piton` command."""
+TO_VIEW_JOBS = tuple(
+    Rule(each.group, each.plural, "get list watch")
+    for each in (resources.ASCEND_JOB, resources.POD_GROUP, resources.GANG)
+)
+"""Added to Kubernetes' own roles view, edit and admin."""

@@ -49,15 +49,18 @@ def _tell(question: Question, answer: _Answer, show: Callable[[Screen, _Answer],
     put_out(question.output, answer.to_wire, lambda screen: show(screen, answer))
 
 
-async def _jobs(question: Question, cluster: Visit) -> Sight:
+async def _jobs(question: Question, cluster: Visit, *, minds_leader: bool = True) -> Sight:
     """Their own records, for which no setting matters."""
     everywhere, defaults = question.all_namespaces, Settings.from_published("{}")
-    return await cluster.look(recounting.KINDS, defaults, only_here=not everywhere)
+    return await cluster.look(
+        recounting.KINDS, defaults, only_here=not everywhere, minds_leader=minds_leader
+    )
 
 
 def job_names(question: Question) -> list[str]:
     async def ask(cluster: Visit) -> list[str]:
-        return [each.key.name for each in (await _jobs(question, cluster)).subjects()]
+        sight = await _jobs(question, cluster, minds_leader=False)
+        return [each.key.name for each in sight.subjects()]
 
     return _ask(question, ask)
 
@@ -99,10 +102,10 @@ def nodes(question: Question, patterns: Sequence[str]) -> None:
     _tell(question, _ask(question, ask), nodes_text.show)
 
 
-def queues(question: Question) -> None:
+def queues(question: Question, names: Sequence[str]) -> None:
     async def ask(cluster: Visit) -> accounting.Queues:
         sight = await cluster.look(accounting.KINDS, _settings(question))
-        return accounting.queues(sight, question.narrowed_to)
+        return accounting.queues(sight, question.narrowed_to, names)
 
     _tell(question, _ask(question, ask), queues_text.show)
 
@@ -131,9 +134,8 @@ def timeline(question: Question, job: str, html: str | None) -> None:
 def doctor(question: Question) -> None:
     async def ask(cluster: Visit) -> diagnosing.Diagnosis:
         installation = await cluster.installation()
-        return diagnosing.diagnose(
-            await cluster.look(diagnosing.KINDS, _settings(question)), installation
-        )
+        sight = await cluster.look(diagnosing.KINDS, _settings(question), minds_leader=False)
+        return diagnosing.diagnose(sight, installation)
 
     diagnosis = _ask(question, ask)
     _tell(question, diagnosis, doctor_text.show)

@@ -19,7 +19,8 @@ _WITH_FILES, _WITHOUT_FILES = ":0", ":4"
 def completion(context: click.Context, shell: str) -> None:
     """Print a shell's completion script.
 
-    For bash or zsh: source <(piton completion bash). For fish: piton completion fish | source.
+    For bash: source <(piton completion bash), and likewise for zsh, after compinit. For fish:
+    piton completion fish | source.
     """
     if completer := get_completion_class(shell):
         click.echo(completer(context.find_root().command, {}, "piton", _VARIABLE).source())

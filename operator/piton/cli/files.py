@@ -28,7 +28,11 @@ def reviews(given: Iterable[str], settings: Settings) -> Iterator[Review]:
             except OSError as error:
                 yield refused(name, f"It cannot be read: {error.strerror}.")
             else:
-                yield review("<stdin>" if name == STANDARD_INPUT else name, data, settings, schemas)
+                shown = "<stdin>" if name == STANDARD_INPUT else name
+                found = review(shown, data, settings, schemas)
+                # As for kubectl. It is what a pipe brings from a command that failed.
+                is_missed = found.is_empty and not is_directory
+                yield refused(shown, "There is no object in it.") if is_missed else found
 
 
 def _manifests_in(directory: str) -> Iterator[str]:

@@ -10,13 +10,12 @@ from piton.cli.flags import is_namespace
 from piton.cli.question import Question
 from piton.model.wording import first_few
 
-# Not plurals, which are likelier to be namespaces. A "job" may be of any kind.
+# A job or a pod may be of any kind. "jobs" is likelier to be a namespace.
 _IS_ASCEND_JOB = {
-    "job": None,
-    **dict.fromkeys(("acjob", "ascendjob"), True),
-    **dict.fromkeys(
-        ("deploy", "deployment", "sts", "statefulset", "vcjob", "pg", "podgroup", "gang"), False
-    ),
+    **dict.fromkeys(("job", "pod", "pods", "po"), None),
+    **dict.fromkeys(("acjob", "ascendjob", "ascendjobs"), True),
+    **dict.fromkeys(("deploy", "deployment", "deployments", "sts", "statefulset"), False),
+    **dict.fromkeys(("statefulsets", "vcjob", "pg", "podgroup", "podgroups", "gang"), False),
 }
 
 
@@ -40,7 +39,7 @@ class Sought(NamedTuple):
 def sought(question: Question, job: str) -> Sought:
     prefix, _, name = job.rpartition("/")
     kind, has_group, _ = prefix.lower().partition(".")
-    kind = kind.removesuffix("s") if has_group else kind
+    kind = kind.removesuffix("s") if has_group and kind not in _IS_ASCEND_JOB else kind
     if not prefix or (kind in _IS_ASCEND_JOB and prefix != question.namespace):
         return Sought(question, name, _IS_ASCEND_JOB.get(kind))
     if not is_namespace(prefix):

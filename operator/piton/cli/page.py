@@ -10,6 +10,8 @@ from piton.cli.text.timeline import cost_of, figures, heading_of, title
 from piton.cli.text.units import duration, moment
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+# As many as fit side by side.
+_MOST_FLAGS = 12
 
 
 class _Markup(str):
@@ -73,12 +75,12 @@ def _chart(timeline: Timeline) -> Iterator[str]:
             title=f"{name or span.doing}: {duration(span.seconds)} from {moment(span.began_at)}",
         )
 
-    flags = [
-        _tag(
-            "a", str(e.number), href=f"#i{e.number}", style=left(e.detected_at), title=heading_of(e)
-        )
-        for e in timeline.incidents
-    ]
+    def flag(first: IncidentCost, *others: IncidentCost) -> str:
+        label = f"{first.number}-{others[-1].number}" if others else str(first.number)
+        told = "; ".join(map(heading_of, (first, *others)))
+        return _tag("a", label, href=f"#i{first.number}", style=left(first.detected_at), title=told)
+
+    flags = [flag(*each) for each in _close_together(timeline.incidents, whole / _MOST_FLAGS)]
     if flags:
         yield _lane("incidents", flags, "")
     for doing in Doing:
@@ -86,6 +88,15 @@ def _chart(timeline: Timeline) -> Iterator[str]:
             yield _lane(doing, map(block, spans), duration(sum(each.seconds for each in spans)))
     ends = (_tag("span", f"{moment(at)} UTC") for at in (began, timeline.ended_at))
     yield _tag("div", *ends, class_="axis quiet")
+
+
+def _close_together(incidents: Iterable[IncidentCost], seconds: float) -> list[list[IncidentCost]]:
+    groups: list[list[IncidentCost]] = []
+    for each in incidents:
+        if not groups or each.detected_at - groups[-1][0].detected_at > seconds:
+            groups.append([])
+        groups[-1].append(each)
+    return groups
 
 
 def _lane(name: str, blocks: Iterable[str], total: str) -> str:

@@ -20,6 +20,7 @@ from piton.kube.election import is_held
 
 _T = TypeVar("_T")
 _FIRST_ANSWER_SECONDS = 8
+_NO_LEADER = "No operator leads, so nothing is placed, recovered or recorded. Run: piton doctor"
 _DEFAULTS = "so the defaults are assumed. Give the real ones with --config."
 
 
@@ -30,16 +31,29 @@ class Visit(NamedTuple):
     """The one that was asked for, or else the context's."""
 
     async def look(
-        self, kinds: Collection[Resource], settings: Settings | None, *, only_here: bool = False
+        self,
+        kinds: Collection[Resource],
+        settings: Settings | None,
+        *,
+        only_here: bool = False,
+        minds_leader: bool = True,
     ) -> Sight:
         """Without `settings`, those that the leader has published."""
-        settings, caveat = (settings, "") if settings else await self._published_settings()
+        wants_leases = minds_leader or not settings
+        leases = await installation.visible_leases(self.client) if wants_leases else None
+        settings, caveat = (settings, "") if settings else _published_settings(leases)
         sight = Sight(settings, self.release, time.time())
+        sight.assumption = caveat
+        if (
+            minds_leader
+            and leases is not None
+            and not (leases and await is_held(self.client, leases[0]))
+        ):
+            sight.caveats.append(_NO_LEADER)
         for kind in (each for each in WATCHED if each in kinds and each != CONFIG_MAP):
             await self._list(sight, kind, only_here=only_here)
         if CONFIG_MAP in kinds:
             await self._list_config_maps(sight)
-        sight.caveats += [caveat] if caveat else []
         sight.now = time.time()
         return sight
 
@@ -61,20 +75,6 @@ class Visit(NamedTuple):
             account=None if accounts is None else str(next(iter(accounts), "")),
             denied=denied,
         )
-
-    async def _published_settings(self) -> tuple[Settings, str]:
-        defaults = Settings.from_published("{}")
-        if not (leases := await installation.visible_leases(self.client)):
-            why = (
-                "You may not read the operator's settings" if leases is None else "No operator ran"
-            )
-            return defaults, f"{why}, {_DEFAULTS}"
-        which = f"The settings are those on Lease {key_of(leases[0])}, one of {len(leases)}."
-        try:
-            published = Settings.from_published(_annotations(leases[0]).get(names.SETTINGS, ""))
-        except ValueError:
-            return defaults, f"Lease {key_of(leases[0])} has no readable settings, {_DEFAULTS}"
-        return published, which if leases[1:] else ""
 
     async def _list(self, sight: Sight, kind: Resource, *, only_here: bool) -> None:
         here = [self.namespace] if kind.namespaced else []
@@ -112,6 +112,19 @@ class Visit(NamedTuple):
                 raise
             return error.code
         return None
+
+
+def _published_settings(leases: list[Json] | None) -> tuple[Settings, str]:
+    defaults = Settings.from_published("{}")
+    if not leases:
+        why = "You may not read the operator's settings" if leases is None else "No operator ran"
+        return defaults, f"{why}, {_DEFAULTS}"
+    which = f"The settings are those on Lease {key_of(leases[0])}, one of {len(leases)}."
+    try:
+        published = Settings.from_published(_annotations(leases[0]).get(names.SETTINGS, ""))
+    except ValueError:
+        return defaults, f"Lease {key_of(leases[0])} has no readable settings, {_DEFAULTS}"
+    return published, which if leases[1:] else ""
 
 
 def _annotations(raw: Json) -> dict[str, str]:

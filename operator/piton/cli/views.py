@@ -32,8 +32,8 @@ _settings = flags.config("The operator's settings. Default: those that it has pu
 def explain(job: str | None, files: tuple[str, ...], **shared: Any) -> None:
     """Say why a job waits, and what would start it.
 
-    JOB is an AscendJob, a PodGroup, or another controller's workload, such as a Deployment. Without
-    one, this lists the jobs that wait.
+    JOB is an AscendJob, a PodGroup, or another controller's workload such as a Deployment, or one
+    of their pods. Without one, this lists the jobs that wait.
     """
     if job and files:
         raise click.UsageError("Give JOB or -f, not both.")
@@ -66,16 +66,17 @@ def nodes(patterns: tuple[str, ...], **shared: Any) -> None:
 
 
 @click.command()
+@click.argument("names", nargs=-1, metavar="[QUEUE]...")
 @flags.namespace("List only this namespace's jobs as waiting.")
 @flags.all_namespaces(_DEFAULT_ALL)
 @flags.output
 @flags.cluster
 @_settings
-def queues(**shared: Any) -> None:
+def queues(names: tuple[str, ...], **shared: Any) -> None:
     """Show each queue's share and use, and who waits."""
     from piton.cli import asking
 
-    asking.queues(Question(**shared))
+    asking.queues(Question(**shared), names)
 
 
 @click.command()

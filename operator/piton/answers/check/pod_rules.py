@@ -44,6 +44,11 @@ def refusals(spec: Json, path: Path) -> Iterator[Remark]:
     others = _items(spec, "tolerations", path) + _items(spec, "topologySpreadConstraints", path)
     for item, where in [(spec, path), *containers, *others]:
         yield from _bad_choices(item, where)
+    for toleration, where in _items(spec, "tolerations", path):
+        if (exists := toleration.get("operator") == "Exists") and toleration.get("value"):
+            yield Remark((*where, "value"), "A toleration with Exists takes no value. Remove it.")
+        elif not exists and not toleration.get("key"):
+            yield Remark(where, "A toleration without a key needs operator: Exists.")
     for item, where in volumes + containers:
         yield from bad_name(item["name"], (*where, "name"))
     yield from _twice(volumes, "name")

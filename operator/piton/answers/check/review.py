@@ -11,7 +11,7 @@ from piton.answers.check.outlook import Outlook
 from piton.answers.check.tree import Tree, UnreadableError
 from piton.answers.check.verdict import Schemas, judge, name_of
 from piton.api import paths
-from piton.api.base import Json, Wire
+from piton.api.base import Json, Key, Wire, key_of
 from piton.api.paths import Path, Remark
 from piton.api.resources import ASCEND_JOB
 from piton.api.settings import Settings
@@ -47,6 +47,10 @@ class Review(Wire):
     """The kind of each other object."""
     others: tuple[Json, ...] = Field((), exclude=True)
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.findings or self.jobs or self.passed_over)
+
     def count(self, severity: Severity) -> int:
         return sum(each.severity == severity for each in self.findings)
 
@@ -76,6 +80,7 @@ def review(file: str, data: bytes, settings: Settings, schemas: Schemas) -> Revi
         else:
             problem = "This is not a Kubernetes object. Give it apiVersion and kind, or remove it."
             findings.append(_placed(each.tree, Remark(("kind",), problem), Severity.ERROR))
+    findings += _namesakes(jobs)
     # An anchor's mistake is one mistake, however many roles use it.
     distinct = {(each.line, each.message): each for each in reversed(findings)}
     ordered = tuple(distinct[key] for key in sorted(distinct))
@@ -113,5 +118,20 @@ def _homes(tree: Tree, path: Path) -> Iterator[Path]:
 
 def _repeated(document: Document) -> Iterator[Finding]:
     for line, key, first_line in document.repeats:
-        message = f"{quoted(key)} is also on line {first_line}, which this replaces. Keep one."
+        fix = (
+            "If a new object begins here, put --- above it." if key == "apiVersion" else "Keep one."
+        )
+        message = f"{quoted(key)} is also on line {first_line}, which this replaces. {fix}"
         yield Finding(line=line, severity=Severity.WARNING, field=key, message=message)
+
+
+def _namesakes(jobs: list[JobReview]) -> Iterator[Finding]:
+    first: dict[Key, int] = {}
+    for job in jobs:
+        if job.stored and first.setdefault(key := key_of(job.stored), job.line) != job.line:
+            message = (
+                f"Job {job.name} is also on line {first[key]}, which this replaces. Rename one."
+            )
+            yield Finding(
+                line=job.line, severity=Severity.WARNING, field="metadata.name", message=message
+            )

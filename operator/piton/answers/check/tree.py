@@ -1,6 +1,8 @@
 """One YAML document as values that know their lines."""
 
 import json
+import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,6 +18,8 @@ _MOST_LEVELS = 150
 _BYTES_PER_VALUE = 16
 # A file may have this much from aliases, and as much again as it has by itself.
 FREE_ALIAS_BYTES = 3 * 1024**2
+# Of YAML's spaces and punctuation, from word processors and Chinese keyboards.
+_LOOKALIKE = re.compile("[\t\xa0\u2013\u2018\u2019\u201c\u201d\u3000\uff0c\uff0d\uff1a]")
 _RETYPING_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 
 
@@ -73,8 +77,7 @@ class Reader:
             # What follows the first value may yet be a syntax error.
             next(events, None), next(events, None)
         except yaml.MarkedYAMLError as error:
-            line = first_line + (error.problem_mark.line if error.problem_mark else 0)
-            raise UnreadableError(line, _syntax(error, text)) from None
+            raise _syntax(error, text, first_line) from None
         except yaml.reader.ReaderError as error:
             line = first_line + text.encode()[: error.position].count(b"\n")
             problem = "It has a control character. Remove it, and save the file as UTF-8."
@@ -154,13 +157,14 @@ def _merged(tree: Tree) -> dict[Any, Tree]:
     return {key: value for each in reversed(maps) for key, value in each.branches.items()}
 
 
-def _syntax(error: yaml.MarkedYAMLError, text: str) -> str:
+def _syntax(error: yaml.MarkedYAMLError, text: str, first_line: int) -> UnreadableError:
     number = error.problem_mark.line if error.problem_mark else 0
-    line = "".join(text.split("\n")[number : number + 1])
-    if "\t" in line:
-        fix = "Indent with spaces, not tabs."
-    elif not line.partition("#")[0].isascii():
-        fix = "Look for a full-width colon, quote or space."
-    else:
-        fix = "Check the indentation and quotes here and just above."
-    return f"It is not YAML: {' '.join(filter(None, (error.problem, error.context)))}. {fix}"
+    lines, problem = text.split("\n"), " ".join(filter(None, (error.problem, error.context)))
+    # A line that fails to be a key runs on into the next, where the error is then found.
+    for suspect in (each for each in (number, number - 1) if 0 <= each < len(lines)):
+        if odd := _LOOKALIKE.search(lines[suspect].partition("#")[0]):
+            name = unicodedata.name(odd[0], "tab").lower()
+            fix = "Indent with spaces, not tabs." if name == "tab" else f"Replace the {name}."
+            return UnreadableError(first_line + suspect, f"It is not YAML: {problem}. {fix}")
+    fix = "Check the indentation and quotes here and just above."
+    return UnreadableError(first_line + number, f"It is not YAML: {problem}. {fix}")

@@ -149,4 +149,8 @@ def check_health(sight: Sight) -> Iterator[Result]:
         )
         found.append(Result(outcome=Outcome.UNKNOWN, message=message))
     if found or any(node.has_npus for node in view.our_nodes()):
-        yield from found or [ok("Fresh for every node.")]
+        ledger = Ledger(view, sight.now)
+        healths = map(ledger.health, view.our_nodes())
+        sick = sum(bool(each.broken or each.unfit_chips) for each in healths)
+        faults = f" It reports faults on {count(sick, 'node')}: see piton nodes." if sick else ""
+        yield from found or [ok(f"Fresh for every node.{faults}")]

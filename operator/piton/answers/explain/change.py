@@ -27,3 +27,5 @@ class Step(Wire):
 
 class Change(Wire):
     steps: tuple[Step, ...]
+    then_waits: bool = False
+    """It could then start, but must still wait for room."""

@@ -5,12 +5,14 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
+from piton.answers.explain.change import Act, Change, Step
 from piton.answers.explain.paper import Paper, is_seated
 from piton.api import names
 from piton.api.base import Json
+from piton.api.gang import GangStatus
 from piton.api.quantity import UNIT, format_quantity, parse_quantity
 from piton.model.records import Job
 from piton.model.view import View
@@ -29,7 +31,27 @@ class Edit(NamedTuple):
     job: Json
 
 
-def edits_that_start(view: View, paper: Paper, job: Job, pods_that_fit: int) -> list[str]:
+def edits_that_start(view: View, paper: Paper, job: Job, pods_that_fit: int) -> list[Change]:
+    return list(map(partial(_change, job), _edits(view, paper, job, is_seated, pods_that_fit)))
+
+
+def edits_that_get_in_line(view: View, paper: Paper, job: Job) -> list[Change]:
+    """For a job that could never start as it is, on a cluster that has no room for it today."""
+
+    def is_in_line(status: GangStatus | None) -> bool:
+        return is_seated(status) or bool(status and status.waiting_since and not status.unplaceable)
+
+    return [_change(job, each, then_waits=True) for each in _edits(view, paper, job, is_in_line, 0)]
+
+
+def _change(job: Job, edit: Edit, *, then_waits: bool = False) -> Change:
+    step = Step(action=Act.EDIT_JOB, target=str(job.meta.key), message=edit.text)
+    return Change(steps=(step,), then_waits=then_waits)
+
+
+def _edits(
+    view: View, paper: Paper, job: Job, is_enough: Callable[[GangStatus | None], bool], fit: int
+) -> list[Edit]:
     try:
         blueprint = accept(view, job).blueprint
     except InvalidJobError:
@@ -37,15 +59,15 @@ def edits_that_start(view: View, paper: Paper, job: Job, pods_that_fit: int) -> 
 
     def starts(edit: Edit) -> bool:
         with paper.trying(edit.job) as tried:
-            return is_seated(tried.gang.status if tried.gang else None)
+            return is_enough(tried.gang.status if tried.gang else None)
 
     found = [
         next(filter(starts, _other_queue(view, job, blueprint)), None),
         next(filter(starts, _other_labels(view, job)), None),
         *(_mildest(_less_of(job, resource), starts) for resource in _STEPS),
-        _mildest(_fewer_workers(job, blueprint, pods_that_fit), starts),
+        _mildest(_fewer_workers(job, blueprint, fit), starts),
     ]
-    return [edit.text for edit in found if edit]
+    return [edit for edit in found if edit]
 
 
 class _Dial(NamedTuple):

@@ -187,6 +187,10 @@ def _waiting(ledger: Ledger, roster: Roster) -> Iterator[Lever]:
             continue
         if status.claims or key in units:
             text = f"Wait for job {name} ({count(chips, 'chip')}) to end."
+            if status.is_unplaced and key not in units:
+                text = (
+                    f"Wait for job {name}, which waits too, to give up {count(chips, 'held chip')}."
+                )
             yield Lever(Act.END_JOB, key, text, chips)
         elif status.earmarks or key in ahead or (is_behind and status.is_unplaced):
             yield Lever(Act.END_JOB, key, f"Wait for job {name}, which goes first, to end.")

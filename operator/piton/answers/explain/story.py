@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from piton.answers.explain.change import Act, Change, Step
-from piton.answers.explain.edits import edits_that_start
+from piton.answers.explain.change import Change
+from piton.answers.explain.edits import edits_that_get_in_line, edits_that_start
 from piton.answers.explain.levers import MOST_AHEAD, ahead_of, ways_to_start, would_start
 from piton.answers.explain.paper import Paper
 from piton.answers.sight import Answer, NoAnswerError, Sight, Subject
@@ -12,6 +12,7 @@ from piton.api import resources
 from piton.api.base import Json, Time, Wire, key_of
 from piton.api.gang import GangStatus, Phase, Seat
 from piton.api.reasons import Reason
+from piton.decide.gangs import plan_gang
 from piton.model.fences import holder_of
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
@@ -64,6 +65,8 @@ class Explanation(JobState, Answer):
 
 
 class Waits(Answer):
+    namespace: str | None = None
+    """Absent for all."""
     jobs: tuple[JobState, ...]
 
 
@@ -72,21 +75,22 @@ def waits(sight: Sight, namespace: str) -> Waits:
     waiting = (each for each in sight.subjects(namespace) if _waits(each))
     kinds = (resources.ASCEND_JOB, resources.GANG)
     unseen = sight.unseen(k for k in kinds if not (namespace and sight.sees_in(namespace, k)))
-    return Waits(jobs=tuple(map(_state_of, waiting)), unseen=unseen)
+    return Waits(namespace=namespace or None, jobs=tuple(map(_state_of, waiting)), unseen=unseen)
 
 
 def explain(sight: Sight, subject: Subject) -> Explanation:
     if not sight.sees(*resources.WATCHED):
-        lacks = ("Without those, no node can be asked and no change tried.",)
-        unseen = sight.unseen() + (lacks if _waits(subject) else ())
+        lacks = f"No node was asked and no change tried. {sight.hidden()}"
+        unseen = (*([lacks] if _waits(subject) else ()), *sight.doubts(settings_matter=False))
         return _as_told(subject).model_copy(update={"unseen": unseen})
     return _worked_out(sight, Paper(sight), subject)
 
 
 def explain_on_paper(sight: Sight, paper: Paper, job: Json) -> Explanation:
     if not sight.sees(*resources.WATCHED):
-        hidden = " ".join(sight.unseen(k for k in resources.WATCHED if not sight.sees(k))[:2])
-        raise NoAnswerError(f"to place a job on paper, the whole cluster must be seen. {hidden}")
+        raise NoAnswerError(
+            f"to place a job on paper, the whole cluster must be seen. {sight.hidden()}"
+        )
     replaces = sight.view.jobs.get(key_of(job))
     with paper.trying(job) as subject:
         told = _worked_out(sight, paper, subject)
@@ -156,7 +160,7 @@ def _worked_out(sight: Sight, paper: Paper, subject: Subject) -> Explanation:
     nodes, ways, notes = list[NodeVerdict](), list[Change](), list(told.notes)
     contends = status.waiting_since or status.backlog or status.replacing
     if roster and roster.candidates and contends and not status.reclaim:
-        nodes = list(_verdicts(ledger, roster))
+        nodes, told = list(_verdicts(ledger, roster)), _refreshed(told, sight, roster)
         if would_start(ledger, roster):
             notes.append("There is room for it now. If it does not start, run: piton doctor")
             return told.model_copy(update={"nodes": tuple(nodes), "notes": tuple(notes)})
@@ -168,15 +172,26 @@ def _worked_out(sight: Sight, paper: Paper, subject: Subject) -> Explanation:
     elif status.phase is not Phase.PENDING and told.reason != Reason.QUEUE_NOT_FOUND:
         return told
     if subject.job and not told.seats:
-        edits = edits_that_start(sight.view, paper, subject.job, sum(n.pods for n in nodes))
-        steps = (Step(action=Act.EDIT_JOB, target=told.job, message=edit) for edit in edits)
-        ways += [Change(steps=(step,)) for step in steps]
+        fitting = sum(each.pods for each in nodes)
+        ways += edits_that_start(sight.view, paper, subject.job, fitting)
+        if not ways and (status.unplaceable or not status.waiting_since):
+            ways += edits_that_get_in_line(sight.view, paper, subject.job)
     # Any other refusal names its own remedy.
     looked = ways or nodes or told.reason in NO_ROOM
     changes = tuple(ways) if looked else None
     return told.model_copy(
         update={"nodes": tuple(nodes), "changes": changes, "notes": tuple(notes)}
     )
+
+
+def _refreshed(told: Explanation, sight: Sight, roster: Roster) -> Explanation:
+    """The operator rewords a wait only now and then, and the nodes are asked now."""
+    if told.message != roster.status.message:
+        return told
+    fresh = plan_gang(Ledger(sight.view, sight.now), roster.changed(published_at=None)).gang
+    if not fresh or not fresh.waiting_since or fresh.reclaim or not fresh.is_unplaced:
+        return told
+    return told.model_copy(update={"reason": fresh.reason, "message": fresh.message})
 
 
 def _verdicts(ledger: Ledger, roster: Roster) -> Iterator[NodeVerdict]:

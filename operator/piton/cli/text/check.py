@@ -30,10 +30,11 @@ def show(screen: Screen, reviews: Sequence[Review]) -> None:
 
 def show_findings(screen: Screen, review: Review) -> None:
     for each in review.findings:
+        names_it = not each.field or each.message.startswith(each.field.partition("[")[0])
         screen.say(
             Painted(f"{review.file}:{each.line}: ", bold=True),
             Painted(f"{each.severity}: ", _COLOURS[each.severity]),
-            each.message + (f" [{each.field}]" if each.field else ""),
+            each.message + ("" if names_it else f" [{each.field}]"),
             hang=4,
         )
 

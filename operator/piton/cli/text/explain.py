@@ -12,6 +12,7 @@ from piton.cli.text.units import duration, folded, naturally, runs
 from piton.model.wording import count, first_few
 
 _ROWS_PER_CAUSE, _NAMES_PER_ROW, _STEPS, _SEATS = 5, 4, 8, 8
+_ONCE_THERE_IS_ROOM = "let it start once there is room"
 _MORE = "-o wide lists them all"
 
 
@@ -19,7 +20,8 @@ def show_waits(screen: Screen, waits: Waits) -> None:
     for each in waits.jobs:
         _headline(screen, each, on_paper=False)
     if not waits.jobs:
-        screen.say("No job waits.")
+        where = f" in namespace {waits.namespace}. -A looks in all" if waits.namespace else ""
+        screen.say(f"No job waits{where}.")
     screen.unseen(waits.unseen)
 
 
@@ -92,7 +94,8 @@ def _nodes(screen: Screen, verdicts: Sequence[NodeVerdict]) -> None:
 
 def _changes(screen: Screen, changes: Sequence[Change], *, sure: bool) -> None:
     subject = "Any one of these" if changes[1:] else "This"
-    screen.heading(f"{subject} would {'start it' if sure else 'make room for it'}")
+    effect = "start it" if sure else "make room for it"
+    screen.heading(f"{subject} would {_ONCE_THERE_IS_ROOM if changes[0].then_waits else effect}")
     for number, change in enumerate(changes, start=1):
         steps = [step.message for step in change.steps]
         shown = steps[: None if screen.wide else _STEPS]

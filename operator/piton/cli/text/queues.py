@@ -24,6 +24,13 @@ def show(screen: Screen, queues: Queues) -> None:
         screen.table(list(map(_waiter, shown)), header=header_of_line, indent=2)
         if more := len(waiters) - len(shown):
             screen.say(f"and {more} more (-o wide lists them all)", indent=2)
+    if any(each.share is not None for each in queues.accounts) and not all(
+        each.place for each in queues.waiting
+    ):
+        screen.gap()
+        screen.say(
+            "A job with no number is in nobody's way, and adds no demand. piton explain says why."
+        )
     if not queues.waiting:
         screen.gap()
         screen.say("No job that you can see waits." if queues.unseen else "No job waits.")

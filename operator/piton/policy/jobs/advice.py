@@ -16,6 +16,7 @@ from piton.policy.jobs.environment import RECOVER_STRATEGIES
 from piton.policy.jobs.keys import unread
 from piton.policy.jobs.layouts import MULTILEVEL
 from piton.policy.jobs.near_misses import misplaced_keys, strangers_shunned
+from piton.policy.jobs.template_slips import template_slips
 from piton.policy.jobs.workload import Workload
 
 CLEAN_POD_POLICIES = ("None", "Running", "All")
@@ -44,6 +45,7 @@ def warnings(blueprint: Blueprint) -> list[Remark]:
         *_without_fault_scheduling(blueprint),
         *_unserved(blueprint),
         *strangers_shunned(blueprint),
+        *template_slips(blueprint),
     )
     # Roles mostly share their mistakes.
     first: dict[str, Remark] = {}

@@ -34,11 +34,16 @@ def fit(
     return node_rules.resource_objection(demand, room) or offer
 
 
+def uses_ports(needs: Needs, node: Node) -> bool:
+    """Whether the gang's traffic would go through the chips' network ports."""
+    kind = needs.kind or node.kind
+    return kind is not None and kind.networked and not needs.one_super_pod
+
+
 def barred_chips(needs: Needs, node: Node, health: Health) -> dict[int, Fault]:
     """The chips that this gang must not get for the sake of their health."""
     barred: dict[int, Fault] = {}
-    kind = needs.kind or node.kind
-    networked = kind is not None and kind.networked and not needs.one_super_pod
+    networked = uses_ports(needs, node)
     if networked and needs.spans_nodes:
         detail = f"no address in {names.BASE_DEVICE_INFOS}"
         barred |= {c: Fault(node.name, "unaddressed", c, detail=detail) for c in node.unaddressed}

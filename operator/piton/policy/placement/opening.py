@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from piton.api.gang import Notice, Seat
+from piton.api.reasons import Reason
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
@@ -20,6 +21,10 @@ def opening_seats(ledger: Ledger, roster: Roster) -> tuple[Seat, ...] | Notice:
     pods = _by_need(roster)
     allowed, over_limit = affordable(ledger, roster, pods)
     if over_limit and allowed < roster.minimum:
+        # Another queue's guarantee must not hide what would stop the gang anyway.
+        is_guarantee = over_limit.reason == Reason.NOT_ENOUGH_CHIPS
+        if is_guarantee and not (trial := next_trial(ledger, roster)).complete:
+            return _why_not(ledger, roster, trial)
         return over_limit
     for size in dict.fromkeys((allowed, roster.minimum)):
         needs, is_last = _needs(roster, size), size == roster.minimum
@@ -29,8 +34,12 @@ def opening_seats(ledger: Ledger, roster: Roster) -> tuple[Seat, ...] | Notice:
             return _by_rank(trial)
     if over_limit and trial.complete:
         return over_limit
+    return _why_not(ledger, roster, trial)
+
+
+def _why_not(ledger: Ledger, roster: Roster, trial: Trial) -> Notice:
     size_field = "minAvailable" if roster.terms.elastic else "replicas"
-    return strict_objection(ledger, roster, trial) or explain(trial, size_field)
+    return strict_objection(ledger, roster, trial) or explain(trial.telling, size_field)
 
 
 def least_seats(
@@ -49,7 +58,7 @@ def least_seats(
 def next_trial(ledger: Ledger, roster: Roster) -> Trial:
     """For its next pods, whatever its queue allows. If it fails, every node has been asked."""
     pods = next_pods(roster)
-    return seat_gang(ledger, roster, pods, _needs(roster, len(pods)))
+    return seat_gang(ledger, roster, pods, _needs(roster, len(pods))).telling
 
 
 def next_units(roster: Roster) -> int:

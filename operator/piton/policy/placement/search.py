@@ -116,9 +116,9 @@ def _seat_among(
     ):
         if (trial := within(scope)).complete and not objection(trial) and honours_pins(trial):
             return trial
-    best = fresh(needs, nodes)()
-    best.obstacle = obstacle
-    return best
+    barred = fresh(needs, nodes)()
+    barred.obstacle, barred.shortage = obstacle, None if best.complete else best
+    return barred
 
 
 def relocate(

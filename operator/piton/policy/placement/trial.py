@@ -55,8 +55,18 @@ class Trial(Draft):
         """Why the network leaves no way, where the nodes themselves would do."""
         self.crowd: Crowd | None = None
         """The nodes that were too full to be worth a room."""
+        self.shortage: Trial | None = None
+        """A try that ignored the obstacle, and failed all the same."""
         self._paused: list[_Errand] = []
         self._unsited = self._mounts.shared_and_open()
+
+    @property
+    def telling(self) -> "Trial":
+        """The try that says best why the gang does not fit."""
+        if not self.shortage:
+            return self
+        self.shortage.crowd = self.crowd
+        return self.shortage
 
     def retake(self, pods: Sequence[Pod], held: Mapping[int | None, Seat]) -> None:
         """Put pods of one class back on the seats that were held for their ranks."""

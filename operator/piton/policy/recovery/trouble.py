@@ -11,6 +11,8 @@ from piton.model.ledger import Ledger
 from piton.model.pod import Ending, Pod
 from piton.model.roster import Roster
 from piton.model.wording import first_few
+from piton.policy.placement.fit import uses_ports
+from piton.policy.placement.needs import needs_of
 
 # Reasons for which a kubelet fails a pod without ever starting it.
 _REJECTIONS = ("UnexpectedAdmissionError", "OutOf", "NodeAffinity", "NodePorts", "NodeName")
@@ -92,7 +94,12 @@ def concern(ledger: Ledger, roster: Roster) -> Notice | None:
         message = f"Not Ready: {first_few(silent)}. The job is left in place {patience}"
         return Notice(reason=Reason.NODE_NOT_READY, message=message)
     nodes = ((seat, view.nodes.named(seat.node)) for seat in seats if roster.terms.distributed)
-    links = (_on(seat, ledger.health(node).unlinked_chips) for seat, node in nodes if node)
+    needs = needs_of(roster)
+    links = (
+        _on(seat, ledger.health(node).unlinked_chips)
+        for seat, node in nodes
+        if node and uses_ports(needs, node)
+    )
     if down := [str(fault) for fault in links if fault and fault.code]:
         message = f"The job may hang: {first_few(down, '; ')}. Delete a pod to move it."
         return Notice(reason=Reason.CARD_NETWORK_UNHEALTHY, message=message)

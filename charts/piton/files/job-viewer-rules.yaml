@@ -1,0 +1,10 @@
+# Generated from operator/piton/api by `make generate`. Do not edit.
+- apiGroups: [mindxdl.gitee.com]
+  resources: [ascendjobs]
+  verbs: [get, list, watch]
+- apiGroups: [scheduling.volcano.sh]
+  resources: [podgroups]
+  verbs: [get, list, watch]
+- apiGroups: [piton.sh]
+  resources: [gangs]
+  verbs: [get, list, watch]
