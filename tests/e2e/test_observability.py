@@ -44,7 +44,7 @@ async def test_a_recovery_shows_in_the_metrics_and_the_log(cluster, sandbox):
         r"piton_\w+", (FILES / "alerts.yaml").read_text() + (FILES / "dashboard.json").read_text()
     )
     assert set(used) <= {name.partition(" ")[0] for name in samples}
-    documented = (ROOT / "docs" / "monitoring.md").read_text()
+    documented = (ROOT / "docs" / "reference.md").read_text()
     assert all(
         f"`{name}`" in documented for name in re.findall(r"# TYPE (piton_\w+)(?<!_created) ", text)
     )

@@ -92,7 +92,7 @@ async def test_rotated_tokens_are_taken_up_and_no_delete_is_lost(cluster, sandbo
     config["users"][0]["user"] = {"tokenFile": str(token)}
     (kubeconfig := tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
     mounts = (
-        "import pathlib, piton.kube.client as ours\n"
+        "import pathlib, piton.kube.credentials as ours\n"
         "import kubernetes_asyncio.config.incluster_config as theirs\n"
         f"theirs.SERVICE_TOKEN_FILENAME = '{token}'\n"
         f"theirs.SERVICE_CERT_FILENAME = '{sandbox.ca_file}'\n"
