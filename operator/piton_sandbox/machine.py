@@ -55,6 +55,7 @@ class Machine:
     published: dict[str, object] = field(default_factory=dict)
     refresh_at: float = 0
     publishing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    renewing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def __post_init__(self) -> None:
         if self.kind.is_a3 and self.switch_faults is None:

@@ -104,13 +104,14 @@ def is_marked_silent(node: Json) -> bool:
     return any(c["type"] == "Ready" and c.get("reason") == SILENT_REASON for c in conditions)
 
 
-def lease(machine: Machine, renew_seconds: float) -> Json:
+def lease(machine: Machine, renew_seconds: float, *, expired: bool = False) -> Json:
+    duration = max(1, round(renew_seconds * 4))
     return {
         "metadata": {"name": machine.name},
         "spec": {
             "holderIdentity": machine.name,
-            "leaseDurationSeconds": max(1, round(renew_seconds * 4)),
-            "renewTime": micro_timestamp(),
+            "leaseDurationSeconds": duration,
+            "renewTime": micro_timestamp(seconds_ago=2 * duration if expired else 0),
         },
     }
 

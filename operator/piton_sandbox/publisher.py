@@ -53,7 +53,10 @@ class Publisher:
             await self._api.discard(f"{NODE_REPORTS}/{NODE_PREFIX}{machine.name}")
 
     async def mark_silent(self, machine: Machine) -> None:
-        await self._set_conditions(machine, node_objects.silent_conditions())
+        """Skip ahead to when the Lease has run out and Kubernetes has noticed."""
+        async with machine.renewing:
+            await self._renew_lease(machine, expired=True)
+            await self._set_conditions(machine, node_objects.silent_conditions())
 
     async def boot(self, machine: Machine) -> None:
         machine.refresh_at = 0
@@ -161,16 +164,19 @@ class Publisher:
         await self._api.put(collection, report)
 
     async def _heartbeat(self, machine: Machine) -> float | None:
-        if not machine.alive:
-            return None
-        await self._renew_lease(machine)
-        # A starved simulation can miss renewals; a live kubelet then speaks up again.
-        if machine.alive and node_objects.is_marked_silent(machine.node):
-            await self._set_conditions(machine, node_objects.healthy_conditions())
+        async with machine.renewing:
+            if not machine.alive:
+                return None
+            await self._renew_lease(machine)
+            # A starved simulation can miss renewals; a live kubelet then speaks up again.
+            if machine.alive and node_objects.is_marked_silent(machine.node):
+                await self._set_conditions(machine, node_objects.healthy_conditions())
         return self._timing.lease_seconds
 
-    async def _renew_lease(self, machine: Machine, *, new: bool = False) -> None:
-        lease = node_objects.lease(machine, self._timing.lease_seconds)
+    async def _renew_lease(
+        self, machine: Machine, *, new: bool = False, expired: bool = False
+    ) -> None:
+        lease = node_objects.lease(machine, self._timing.lease_seconds, expired=expired)
         if new:
             try:
                 await self._lease_api.create(LEASES, lease)

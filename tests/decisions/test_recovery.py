@@ -3,6 +3,7 @@
 import pytest
 
 from piton.api.base import Key, parse_time
+from piton.api.core import NodeLease
 from piton.api.resources import GANG, NODE, POD, QUEUE
 from tests.support.objects import CHIP, FORCE, GRACE, chip_fault
 from tests.support.world import START, World
@@ -77,6 +78,43 @@ def test_a_brief_silence_is_forgiven():
     world.set_ready("n1", False)
     world.wait(9).set_ready("n1", True)
     assert counts(world.wait(60)) == (0, 0, 0)
+
+
+def read_lease(world, node, renewed_at):
+    lease = NodeLease(renew_time=renewed_at, lease_duration_seconds=40)
+    world.view.liveness.saw_lease(world.view.nodes.named(node), lease, world.now)
+
+
+# What Ready says, the Lease's renewal at each reading, and when the node is then lost. Times are
+# seconds from the change in Ready, and the Lease is read at 10, 30 and so on.
+LEASES = {
+    "a dead kubelet gains nothing": ("Unknown", [-50], 10),
+    "nor under a short grace period": ("Unknown", [-20], 10),
+    "nor does a Lease that was never renewed": ("Unknown", [None], 10),
+    "a live one may miss one renewal": ("Unknown", [-3], 30),
+    "and is spared while it renews": ("Unknown", [7, 27, 47], 70),
+    "a clock that ran ahead gains one reprieve": ("Unknown", [3600, 3600], 30),
+    "a kubelet that calls itself not Ready is believed": ("False", [7], 10),
+}
+
+
+@pytest.mark.parametrize(("ready", "renewals", "lost_at"), LEASES.values(), ids=LEASES)
+def test_a_node_is_lost_only_if_its_lease_agrees(ready, renewals, lost_at):
+    world = World(1)
+    world.set_ready("n0", False, unready_as=ready)
+    for number, renewal in enumerate(renewals):
+        world.wait(20 if number else 10)
+        read_lease(world, "n0", renewal and START + renewal)
+    assert world.view.liveness.lost_at("n0") == START + lost_at
+
+
+def test_a_reprieve_does_not_outlast_the_silence_that_it_was_for():
+    world = World(3).submit(labels=FORCE)
+    world.set_ready("n1", False)
+    read_lease(world.wait(1), "n1", world.now)
+    world.set_ready("n1", True)
+    world.set_ready("n1", False)
+    assert counts(world.wait(10)) == (1, 1, 0)
 
 
 def test_a_lost_node_is_not_waited_for_and_survivors_get_ten_seconds():

@@ -4,6 +4,8 @@ import asyncio
 import json
 import sys
 
+from piton_sandbox.node_objects import LEASES, silent_conditions
+from piton_sandbox.timing import micro_timestamp
 from tests.support.live import IMPATIENT, PODS
 from tests.support.objects import FORCE, GRACE
 
@@ -23,6 +25,31 @@ async def release(sandbox, *args):
     )
     output, _ = await process.communicate()
     return process.returncode, output.decode()
+
+
+async def test_a_node_marked_silent_keeps_its_job_while_its_lease_is_renewed(cluster, sandbox):
+    async def renew():
+        spec = {"leaseDurationSeconds": 4, "renewTime": micro_timestamp()}
+        await cluster.api.patch(f"{LEASES}/npu-1", {"spec": spec})
+
+    async def keep_renewing():
+        while True:
+            await renew()
+
+    await sandbox.add_nodes(3)
+    await cluster.run(labels=FORCE)
+    # The test plays the kubelet, as the simulated one would soon put Ready right.
+    await sandbox.kill_machine("npu-1", at_once=False)
+    await renew()
+    kubelet = asyncio.create_task(keep_renewing())
+    try:
+        marked = {"status": {"conditions": silent_conditions()}}
+        await cluster.api.patch("/api/v1/nodes/npu-1/status", marked)
+        await cluster.says("HardwareHealthy", "as long as the kubelet renews its Lease")
+        assert cluster.gang()["attempt"] == 0
+    finally:
+        kubelet.cancel()
+    await cluster.running(attempt=1)
 
 
 async def test_one_pod_is_replaced_and_the_others_run_on(cluster, sandbox):

@@ -232,12 +232,12 @@ class World(Cluster):
         self.patch(POD, Key("default", pod), {"metadata": {"annotations": annotations}})
         return self.settle()
 
-    def set_ready(self, node, ready):
+    def set_ready(self, node, ready, unready_as="Unknown"):
         (self.dead.discard if ready else self.dead.add)(node)
         conditions = [
             {
                 "type": "Ready",
-                "status": "True" if ready else "Unknown",
+                "status": "True" if ready else unready_as,
                 "lastTransitionTime": format_time(self.now),
             }
         ]

@@ -209,3 +209,10 @@ class NodeObject(Wire):
     metadata: ObjectMeta
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
+
+
+class NodeLease(Wire):
+    """The spec of the Lease that a kubelet renews, four times in each duration."""
+
+    renew_time: Time | None = None
+    lease_duration_seconds: int = 40

@@ -43,6 +43,8 @@ IN_THE_CLUSTER = (
     Rule("", "pods/binding events", "create"),
     Rule("", "pods/status", "patch"),
     Rule("", "configmaps", "get list watch create patch"),
+    # A node's, before the node is given up for lost.
+    Rule(resources.LEASE.group, "leases", "get"),
     Rule("storage.k8s.io", "storageclasses csinodes", "list watch"),
     Rule("apps", "replicasets statefulsets", "list watch"),
     Rule("policy", "poddisruptionbudgets", "list watch"),

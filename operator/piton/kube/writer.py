@@ -10,7 +10,7 @@ from typing import Protocol
 
 from piton.api import names
 from piton.api.base import Json, Key
-from piton.api.resources import EVENT, NODE, POD, Resource
+from piton.api.resources import EVENT, LEASE, NODE, POD, Resource
 from piton.kube.client import ApiError, Client, persist
 from piton.kube.files import write_table
 from piton.kube.traffic import CALLS_AT_ONCE, Traffic
@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 # Counted by verb and kind, so that pod creates stuck behind a webhook cannot delay an eviction.
 _CALLS_OF_ONE_SORT = 64
 _MOST_IN_A_SMALL_STAGE = 8
+_NODE_LEASES = "kube-node-lease"
 
 _Turn = Callable[[], AbstractAsyncContextManager[None]]
 
@@ -42,6 +43,7 @@ class Sink(Protocol):
     def known_uid(self, resource: Resource, key: Key) -> str | None: ...
     def is_fit(self, bind: Bind) -> bool: ...
     def lost_nodes(self, action: Action) -> set[str]: ...
+    def observe_lease(self, node: str, raw: Json) -> None: ...
     def bound(self, bind: Bind) -> None: ...
     def wrote(self, action: WriteTable) -> None: ...
     def abandon(self, pod_uid: str) -> None: ...
@@ -147,13 +149,21 @@ class Writer:
     async def _confirm_loss(self, action: Action, nodes: set[str]) -> None:
         """A node is lost by hearing nothing, which is also what a stalled watch sounds like."""
         for name in sorted(nodes):
-            try:
-                self._sink.observe(NODE, await self._client.call_once("GET", NODE.path(name=name)))
-            except ApiError as error:
-                if error.code != 404:
-                    raise
+            if node := await self._read(NODE.path(name=name), absent=(404,)):
+                self._sink.observe(NODE, node)
+                # Without the right to ask, the Node's word has to do.
+                if lease := await self._read(LEASE.path(_NODE_LEASES, name), absent=(403, 404)):
+                    self._sink.observe_lease(name, lease)
         if nodes and not nodes <= self._sink.lost_nodes(action):
             raise OutdatedError
+
+    async def _read(self, path: str, absent: tuple[int, ...]) -> Json | None:
+        try:
+            return await self._client.call_once("GET", path)
+        except ApiError as error:
+            if error.code not in absent:
+                raise
+            return None
 
     def _insist(self) -> None:
         if not self._may_write():

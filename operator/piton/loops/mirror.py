@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from piton.api.base import Json, Key, key_of
+from piton.api.core import NodeLease
 from piton.api.resources import GANG, Resource
 from piton.kube.client import ApiError, Client
 from piton.kube.pulse import Pulse
@@ -76,6 +77,11 @@ class Mirror:
         if gang := view.gangs.get(action.key):
             nodes.update(seat.node for seat in gang.status.seats)
         return {name for name in nodes if view.liveness.lost(name, now)}
+
+    def observe_lease(self, node: str, raw: Json) -> None:
+        if known := self._view.nodes.named(node):
+            lease = NodeLease.model_validate(raw.get("spec", {}))
+            self._view.liveness.saw_lease(known, lease, time.time())
 
     def bound(self, bind: Bind) -> None:
         self._intake.bound(bind, time.time())

@@ -1,12 +1,20 @@
 """When a silent node counts as lost."""
 
 import math
+from typing import NamedTuple
 
+from piton.api.core import NodeLease
 from piton.model.node import Node
 
 # When this many fall silent together, our own view is the likelier culprit.
 _BRAKE_SHARE = 0.55
 _BRAKE_NODES = 3
+
+
+class _Reprieve(NamedTuple):
+    renewal: float
+    """By the node's own clock."""
+    until: float
 
 
 class Liveness:
@@ -19,6 +27,7 @@ class Liveness:
         self._silent_since: dict[str, float] = {}
         self._returned_at: dict[str, float] = {}
         self._deleted_at: dict[str, float] = {}
+        self._reprieves: dict[str, _Reprieve] = {}
         self._patient_since = -math.inf
         self.braking = False
         self.written_off: frozenset[str] = frozenset()
@@ -36,12 +45,28 @@ class Liveness:
                 self._returned_at[node.name] = now
         else:
             self._silent_since.setdefault(node.name, now)
+        if node.marked_silent_at is None:
+            self._reprieves.pop(node.name, None)
         self._review_brake(now)
+
+    def saw_lease(self, node: Node, lease: NodeLease, now: float) -> None:
+        """After an API server restart, Kubernetes can take a live kubelet for silent."""
+        renewal, period = lease.renew_time, lease.lease_duration_seconds / 4
+        if renewal is None or node.marked_silent_at is None:
+            return
+        last = self._reprieves.get(node.name)
+        # Each renewal counts once, so a dead node whose clock ran ahead gains one reprieve only.
+        if renewal > node.marked_silent_at - period and not (last and last.renewal == renewal):
+            self._reprieves[node.name] = _Reprieve(renewal, until=now + 2 * period)
+
+    def is_reprieved(self, name: str) -> bool:
+        return name in self._reprieves
 
     def deleted(self, name: str, now: float) -> None:
         self._present.discard(name)
         self._npu_nodes.discard(name)
         self._returned_at.pop(name, None)
+        self._reprieves.pop(name, None)
         self._deleted_at = {n: at for n, at in self._deleted_at.items() if not self.lost(n, now)}
         self._deleted_at[name] = self._silent_since.pop(name, now)
         self._review_brake(now)
@@ -59,7 +84,8 @@ class Liveness:
         if self.braking:
             return math.inf
         # After an outage nodes return one by one, so the stragglers get their full time again.
-        return max(self._silent_since[name], self._patient_since) + self._patience_seconds
+        due = max(self._silent_since[name], self._patient_since) + self._patience_seconds
+        return max(due, self._reprieves[name].until) if name in self._reprieves else due
 
     def lost(self, name: str, now: float) -> bool:
         lost_at = self.lost_at(name)

@@ -37,6 +37,8 @@ class Node:
     ready: bool
     ready_since: float | None
     """By the node's own clock."""
+    marked_silent_at: float | None
+    """When Kubernetes stopped trusting its kubelet. None if the kubelet has the last word."""
     cordoned: bool
     taints: tuple[core.Taint, ...]
     allocatable: Mapping[str, int]
@@ -61,16 +63,15 @@ class Node:
         listed, problem = _inventory(annotations.get(names.BASE_DEVICE_INFOS))
         sliced = set(map(sliced_chip, listed))
         inventory = {chip: info for chip, info in _by_number(listed).items() if chip not in sliced}
-        ready = next(
-            (c for c in status.conditions if (c.type, c.status) == ("Ready", "True")), None
-        )
+        since = {c.status: c.last_transition_time for c in status.conditions if c.type == "Ready"}
         capacity = (name for name, amount in status.capacity.items() if amount)
         quarantined, quarantine_problem = _quarantine(annotations.get(names.QUARANTINE, ""))
         return cls(
             meta=node.metadata.model_copy(update={"annotations": {}}),
             labels=node.metadata.labels,
-            ready=ready is not None,
-            ready_since=ready.last_transition_time if ready else None,
+            ready="True" in since,
+            ready_since=since.get("True"),
+            marked_silent_at=since.get("Unknown"),
             cordoned=node.spec.unschedulable,
             taints=node.spec.taints,
             allocatable=status.allocatable,

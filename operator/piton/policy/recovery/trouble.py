@@ -91,6 +91,8 @@ def concern(ledger: Ledger, roster: Roster) -> Notice | None:
         patience = f"for up to {view.settings.node_lost_seconds} s."
         if view.liveness.braking:
             patience = "as most nodes are silent, so the fault may be in the control plane."
+        elif all(map(view.liveness.is_reprieved, silent)):
+            patience = "for as long as the kubelet renews its Lease."
         message = f"Not Ready: {first_few(silent)}. The job is left in place {patience}"
         return Notice(reason=Reason.NODE_NOT_READY, message=message)
     nodes = ((seat, view.nodes.named(seat.node)) for seat in seats if roster.terms.distributed)
