@@ -136,6 +136,13 @@ async def piton(sandbox):
     try:
         await until_idle()
         yield Meter(operator.pid, port)
+    except TimeoutError as error:
+        # The sandbox takes both with it.
+        for gang in (await sandbox.api.get(GANGS, limit=20))["items"]:
+            name, status = gang["metadata"]["name"], gang["status"]
+            error.add_note(f"{name}, attempt {status['attempt']}: {status['message']}")
+        error.add_note(f"The operator's log ends:\n{operator.log.read_text()[-4000:]}")
+        raise
     finally:
         await operator.stop()
 
