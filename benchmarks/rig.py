@@ -129,6 +129,7 @@ class Meter:
 @asynccontextmanager
 async def piton(sandbox):
     """A fresh operator with default settings, but for the port that its metrics are read from."""
+    await sandbox.publish_reports()
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]

@@ -305,6 +305,10 @@ class Fleet:
                 self._kubelets.resume(machine)
                 self._publisher.publish_soon(machine)
 
+    async def publish_reports(self) -> None:
+        """Write every report that is due, even in a hold, where they would otherwise go stale."""
+        await for_each(list(self._machines.values()), self._publisher.publish)
+
     def _machine(self, name: str) -> Machine:
         if name not in self._machines:
             known = list(self._machines)
