@@ -251,6 +251,20 @@ async def test_held_kubelets_only_confirm_deletions(sb: Sandbox) -> None:
     await phase(sb, "waiting", "Running")
 
 
+async def test_reports_can_be_brought_up_to_date_in_a_hold(sb: Sandbox) -> None:
+    def lists_chip_0_as_free(report):
+        return "Ascend910-0" in lists(report)[CHIPS].split(",")
+
+    pod = await bind(sb, "gone", (0,))
+    await until(sb, DEVICES, lambda report: not lists_chip_0_as_free(report))
+    with sb.hold_kubelets():
+        await deleted(sb, pod, 1)
+        # The sandbox may hear of the deletion after this test does.
+        async with asyncio.timeout(20):
+            while not lists_chip_0_as_free(await sb.api.get(DEVICES)):
+                await sb.publish_reports()
+
+
 async def test_follow_resumes_a_closed_watch(sb: Sandbox) -> None:
     maps = "/api/v1/namespaces/default/configmaps"
     await sb.api.create(maps, {"metadata": {"name": "big"}, "data": {"a": "x" * 500_000}})
