@@ -13,6 +13,8 @@ demo-training: $(INSTALLED)
 
 # The pure tests need a core, and the end-to-end ones mostly wait, so they overlap.
 test: $(INSTALLED)
+	@# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile Piton again.
+	@$(BIN)/python -m compileall -q operator
 ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else
