@@ -2,8 +2,7 @@
 
 import pytest
 
-from piton.api.base import Key, parse_time
-from piton.api.core import NodeLease
+from piton.api.base import Key, format_time, parse_time
 from piton.api.resources import GANG, NODE, POD, QUEUE
 from tests.support.objects import CHIP, FORCE, GRACE, chip_fault
 from tests.support.world import START, World
@@ -81,8 +80,8 @@ def test_a_brief_silence_is_forgiven():
 
 
 def read_lease(world, node, renewed_at):
-    lease = NodeLease(renew_time=renewed_at, lease_duration_seconds=40)
-    world.view.liveness.saw_lease(world.view.nodes.named(node), lease, world.now)
+    spec = {"renewTime": renewed_at and format_time(renewed_at), "leaseDurationSeconds": 40}
+    world.intake.observe_lease(node, {"spec": spec}, world.now)
 
 
 # What Ready says, the Lease's renewal at each reading, and when the node is then lost. Times are
@@ -115,6 +114,44 @@ def test_a_reprieve_does_not_outlast_the_silence_that_it_was_for():
     world.set_ready("n1", True)
     world.set_ready("n1", False)
     assert counts(world.wait(10)) == (1, 1, 0)
+
+
+def misjudge(world, node):
+    world.renewing.add(node)
+    world.set_ready(node, False)
+    world.dead.discard(node)
+    return world
+
+
+STOPS = {
+    "suspended": lambda world: world.edit({"spec": {"runPolicy": {"suspend": True}}}),
+    "a fault on that node": lambda world: world.break_chip("n1", 0),
+    "a fault on another": lambda world: world.break_chip("n0", 0),
+}
+
+
+@pytest.mark.parametrize("marked_first", [True, False])
+@pytest.mark.parametrize("stop", STOPS.values(), ids=STOPS)
+def test_stopping_pods_keep_their_grace_on_a_node_that_renews_its_lease(stop, marked_first):
+    world = World(4).submit(labels=GRACE, terminationGracePeriodSeconds=600)
+    world.slow_to_stop |= {"train-master-0", "train-worker-0"}
+    if marked_first:
+        misjudge(world, "n1").wait(12)
+    stop(world)
+    misjudge(world, "n1").wait(100)
+    assert sorted(world.graces()) == [("master-0", 600), ("worker-0", 600)]
+
+
+@pytest.mark.parametrize(
+    ("lives", "cause"), [(True, "PodFailed"), (False, "NodeUnhealthy")], ids=["lives", "dies"]
+)
+def test_a_crash_beside_a_reprieved_node_waits_for_one_more_renewal(lives, cause):
+    world = misjudge(World(4).submit(labels=FORCE | {"fault-retry-times": "3"}), "n1").wait(12)
+    if not lives:
+        world.renewing.clear()
+    world.end_pod("train-master-0", 1)
+    assert counts(world.wait(17)) == (0, 0, 0)
+    assert world.wait(1).remedies() == [(cause, "RestartJob")]
 
 
 def test_a_lost_node_is_not_waited_for_and_survivors_get_ten_seconds():

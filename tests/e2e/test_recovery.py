@@ -3,10 +3,11 @@
 import asyncio
 import json
 import sys
+from contextlib import asynccontextmanager
 
 from piton_sandbox.node_objects import LEASES, silent_conditions
 from piton_sandbox.timing import micro_timestamp
-from tests.support.live import IMPATIENT, PODS
+from tests.support.live import IMPATIENT, JOBS, PODS, logged
 from tests.support.objects import FORCE, GRACE
 
 BY_POD = FORCE | {"pod-rescheduling": "on"}
@@ -27,29 +28,51 @@ async def release(sandbox, *args):
     return process.returncode, output.decode()
 
 
-async def test_a_node_marked_silent_keeps_its_job_while_its_lease_is_renewed(cluster, sandbox):
+@asynccontextmanager
+async def misjudged(sandbox, node):
+    """Marked silent with a fresh Lease, and dead afterwards."""
+
     async def renew():
         spec = {"leaseDurationSeconds": 4, "renewTime": micro_timestamp()}
-        await cluster.api.patch(f"{LEASES}/npu-1", {"spec": spec})
+        await sandbox.api.patch(f"{LEASES}/{node}", {"spec": spec})
 
     async def keep_renewing():
         while True:
             await renew()
 
-    await sandbox.add_nodes(3)
-    await cluster.run(labels=FORCE)
     # The test plays the kubelet, as the simulated one would soon put Ready right.
-    await sandbox.kill_machine("npu-1", at_once=False)
+    await sandbox.kill_machine(node, at_once=False)
     await renew()
     kubelet = asyncio.create_task(keep_renewing())
     try:
         marked = {"status": {"conditions": silent_conditions()}}
-        await cluster.api.patch("/api/v1/nodes/npu-1/status", marked)
-        await cluster.says("HardwareHealthy", "as long as the kubelet renews its Lease")
-        assert cluster.gang()["attempt"] == 0
+        await sandbox.api.patch(f"/api/v1/nodes/{node}/status", marked)
+        yield
     finally:
         kubelet.cancel()
+
+
+async def test_a_node_marked_silent_keeps_its_job_while_its_lease_is_renewed(cluster, sandbox):
+    await sandbox.add_nodes(3)
+    await cluster.run(labels=FORCE)
+    async with misjudged(sandbox, "npu-1"):
+        await cluster.says("HardwareHealthy", "as long as the kubelet renews its Lease")
+        assert cluster.gang()["attempt"] == 0
     await cluster.running(attempt=1)
+
+
+async def test_a_stopping_pod_keeps_its_grace_while_its_nodes_lease_is_renewed(cluster, sandbox):
+    def graces():
+        return [p["metadata"].get("deletionGracePeriodSeconds") for p in cluster.pods().values()]
+
+    await sandbox.add_nodes(1)
+    await cluster.run(pods=1, meta={"annotations": {"sandbox.piton.sh/stop-seconds": "30"}})
+    await cluster.api.patch(f"{JOBS}/train", {"spec": {"runPolicy": {"suspend": True}}})
+    await cluster.until(lambda: graces() == [30])
+    async with misjudged(sandbox, "npu-0"):
+        await logged(cluster.operators.current, "Node npu-0 still renews its Lease")
+        assert graces() == [30]
+    await cluster.until(lambda: not graces())
 
 
 async def test_one_pod_is_replaced_and_the_others_run_on(cluster, sandbox):

@@ -160,6 +160,8 @@ class World(Cluster):
         self._constants = {}
         self._due, self._alarms, self._wanting_room = defaultdict(set), {}, set()
         self.dead = set()
+        self.renewing = set()
+        """Nodes whose kubelet renews its Lease, whatever the Node says."""
         self.slow_to_stop = set()
         """Names of pods that take their whole grace period."""
         self.hung = set()
@@ -356,6 +358,12 @@ class World(Cluster):
             self.review_all()
 
     def carry_out(self, plan):
+        if alive := plan.lost_nodes & self.renewing:
+            for node in alive:
+                lease = {"spec": {"renewTime": format_time(self.now)}}
+                self.intake.observe_lease(node, lease, self.now)
+            self.version += 1
+            return False
         # Within a stage, one failure does not stop the other writes.
         return all(sum(map(self.send, stage)) == len(stage) for stage in plan.stages)
 

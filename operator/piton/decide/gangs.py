@@ -60,12 +60,12 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
     _, tell_at, told = pod_conditions.tell_waiting_pods(ledger, roster)
     group = groups.keep_up(view, roster) or publishing.write_group_status(view, roster, now)
     ranks_free_at = roster.guest.ranks_free_at if roster.guest else None
-    wanting = wants_room(roster)
+    wanting, intent = wants_room(roster), _write_gang(view, roster)
     plan = Plan(
         # The intent is stored before anything is done about it, and the old table is
         # withdrawn before any pod is bound.
         stages=staged(
-            [_write_gang(view, roster)],
+            [intent],
             [
                 None if signal_is_refused else signal,
                 *pod_conditions.mark_preempted(roster, actions, now),
@@ -89,10 +89,18 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
         gang=roster.status,
         wants_room=wanting,
         is_urgent=bool(actions and (new := roster.status.incident_since(before)) and new.is_open),
+        lost_nodes=_lost_nodes(ledger, roster.key, before) if intent or actions else frozenset(),
     )
     ledger.record(roster.key, plan)
     # Another controller waits for its group's status before it makes pods.
     return plan if roster.guest else replace(plan, reports=_reports(plan, before))
+
+
+def _lost_nodes(ledger: Ledger, key: Key, stored: GangStatus) -> frozenset[str]:
+    # A gang that is being adopted has pods, and no seats yet.
+    nodes = {pod.node for pod in ledger.view.pods.of_group(key).values() if pod.node}
+    nodes.update(seat.node for seat in stored.seats)
+    return frozenset(name for name in nodes if ledger.view.liveness.lost(name, ledger.now))
 
 
 def _reports(plan: Plan, before: GangStatus) -> Stage:

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from piton.api import names
 from piton.api.base import Json, Key
-from piton.api.resources import EVENT, LEASE, NODE, POD, Resource
+from piton.api.resources import EVENT, GANG, LEASE, NODE, POD, Resource
 from piton.kube.client import ApiError, Client, persist
 from piton.kube.files import write_table
 from piton.kube.traffic import CALLS_AT_ONCE, Traffic
@@ -42,7 +42,7 @@ class Sink(Protocol):
     def forget(self, resource: Resource, key: Key, uid: str) -> None: ...
     def known_uid(self, resource: Resource, key: Key) -> str | None: ...
     def is_fit(self, bind: Bind) -> bool: ...
-    def lost_nodes(self, action: Action) -> set[str]: ...
+    def is_lost(self, node: str) -> bool: ...
     def observe_lease(self, node: str, raw: Json) -> None: ...
     def bound(self, bind: Bind) -> None: ...
     def wrote(self, action: WriteTable) -> None: ...
@@ -79,6 +79,7 @@ class Writer:
 
     async def _run_all(self, plan: Plan, release: Callable[[], None] | None) -> None:
         try:
+            await self._confirm_loss(plan)
             for stage in plan.stages:
                 await self._run(plan, stage, release)
         finally:
@@ -96,7 +97,7 @@ class Writer:
                 if isinstance(action, Create) and action.resource in refused:
                     continue
                 try:
-                    await self._perform(action, partial(self._turn, action, plan, stage))
+                    await self._perform(action, plan, partial(self._turn, action, plan, stage))
                     if release and isinstance(action, Delete):
                         release()
                 except OutdatedError as error:
@@ -123,10 +124,10 @@ class Writer:
                 async with self.traffic.lane(is_awaited=action not in plan.reports):
                     yield
 
-    async def _perform(self, action: Action, turn: _Turn) -> None:
+    async def _perform(self, action: Action, plan: Plan, turn: _Turn) -> None:
         verb, kind = type(action).__name__.lower(), action.resource.kind
         try:
-            await persist(partial(self._attempt, action, self._sink.lost_nodes(action), turn))
+            await persist(partial(self._attempt, action, plan, turn))
             logger.debug("%s %s %s", verb, kind, action.key)
         except ApiError as error:
             refusal = Refusal(verb, kind, action.key.name, error.code, str(error)[:1000])
@@ -138,32 +139,51 @@ class Writer:
             else:
                 raise OutdatedError from error
 
-    async def _attempt(self, action: Action, lost_nodes: set[str], turn: _Turn) -> None:
+    async def _attempt(self, action: Action, plan: Plan, turn: _Turn) -> None:
         """Time has passed since the decision, and more passes between retries."""
         async with turn():
-            await self._confirm_loss(action, lost_nodes)
+            if action.resource == GANG:
+                self._insist_on_loss(plan)
             if isinstance(action, Bind) and not self._sink.is_fit(action):
                 raise OutdatedError
             await self._send(action)
 
-    async def _confirm_loss(self, action: Action, nodes: set[str]) -> None:
+    async def _confirm_loss(self, plan: Plan) -> None:
         """A node is lost by hearing nothing, which is also what a stalled watch sounds like."""
-        for name in sorted(nodes):
-            if node := await self._read(NODE.path(name=name), absent=(404,)):
-                self._sink.observe(NODE, node)
-                # Without the right to ask, the Node's word has to do.
-                if lease := await self._read(LEASE.path(_NODE_LEASES, name), absent=(403, 404)):
-                    self._sink.observe_lease(name, lease)
-        if nodes and not nodes <= self._sink.lost_nodes(action):
-            raise OutdatedError
+        for name in sorted(plan.lost_nodes):
+            try:
+                await persist(partial(self._read_node, name, plan))
+            except ApiError as error:
+                refusal = Refusal("read", NODE.kind, name, error.code, str(error)[:1000])
+                raise RefusedError(refusal) from error
+        self._insist_on_loss(plan)
 
-    async def _read(self, path: str, absent: tuple[int, ...]) -> Json | None:
+    async def _read_node(self, name: str, plan: Plan) -> None:
+        async with self._slots[NODE, plan.is_urgent]:
+            if node := await self._read(NODE.path(name=name)):
+                self._sink.observe(NODE, node)
+                await self._read_lease(name)
+
+    async def _read_lease(self, node: str) -> None:
+        try:
+            if lease := await self._read(LEASE.path(_NODE_LEASES, node)):
+                self._sink.observe_lease(node, lease)
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            logger.warning("Giving up node %s without a look at its Lease: %s", node, error)
+
+    async def _read(self, path: str) -> Json | None:
         try:
             return await self._client.call_once("GET", path)
         except ApiError as error:
-            if error.code not in absent:
+            if error.code != 404:
                 raise
             return None
+
+    def _insist_on_loss(self, plan: Plan) -> None:
+        if not all(map(self._sink.is_lost, plan.lost_nodes)):
+            raise OutdatedError
 
     def _insist(self) -> None:
         if not self._may_write():

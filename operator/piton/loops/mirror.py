@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from piton.api.base import Json, Key, key_of
-from piton.api.core import NodeLease
-from piton.api.resources import GANG, Resource
+from piton.api.resources import Resource
 from piton.kube.client import ApiError, Client
 from piton.kube.pulse import Pulse
-from piton.model.actions import Action, Bind, WriteTable
+from piton.model.actions import Bind, WriteTable
 from piton.model.concerns import Changes
 from piton.model.intake import Intake
 from piton.model.view import View
@@ -67,21 +66,13 @@ class Mirror:
             health and not health.closed and health.unfit_chips.keys().isdisjoint(bind.chips)
         )
 
-    def lost_nodes(self, action: Action) -> set[str]:
-        """Those under the Gang that the action writes. Every eviction begins with that write."""
-        if action.resource != GANG:
-            return set()
-        view, now = self._view, time.time()
-        # A gang that is being adopted has pods, and no seats yet.
-        nodes = {pod.node for pod in view.pods.of_group(action.key).values() if pod.node}
-        if gang := view.gangs.get(action.key):
-            nodes.update(seat.node for seat in gang.status.seats)
-        return {name for name in nodes if view.liveness.lost(name, now)}
+    def is_lost(self, node: str) -> bool:
+        return self._view.liveness.lost(node, time.time())
 
     def observe_lease(self, node: str, raw: Json) -> None:
-        if known := self._view.nodes.named(node):
-            lease = NodeLease.model_validate(raw.get("spec", {}))
-            self._view.liveness.saw_lease(known, lease, time.time())
+        if self._intake.observe_lease(node, raw, time.time()):
+            logger.info("Node %s still renews its Lease, so it is not given up", node)
+            self._announce()
 
     def bound(self, bind: Bind) -> None:
         self._intake.bound(bind, time.time())

@@ -114,6 +114,8 @@ class Plan:
     """It begins to stop pods for a new incident."""
     reports: Stage = ()
     """Those of its actions that only tell people, and that the next plan would have again."""
+    lost_nodes: frozenset[str] = frozenset()
+    """Those that it gives up. Nothing is written unless a fresh read agrees."""
 
     def postponing_reports(self, until: float) -> "Plan":
         stages = ((each for each in stage if each not in self.reports) for stage in self.stages)

@@ -105,6 +105,9 @@ class Concerns:
         if liveness.braking != was_braking:
             self._changes.gangs.update(group.meta.key for group in self._view.groups)
 
+    def node_reprieved(self, node: str) -> None:
+        self._changes.gangs.update(pod.group for pod in self._view.pods.on_node(node) if pod.group)
+
     def report_changed(self, old: Report | None, new: Report | None, now: float) -> None:
         for each in filter(None, (old, new)):
             self._view.forget_health(reported_node(each.meta.key))

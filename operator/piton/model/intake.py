@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from piton.api import names, resources
 from piton.api.base import Json, Key, key_of, parse_time
+from piton.api.core import NodeLease
 from piton.api.resources import Resource
 from piton.model import clusterd, records
 from piton.model.actions import Bind, WriteTable
@@ -153,6 +154,14 @@ class Intake:
     def age_burials(self) -> None:
         for shelf in (*self._config_maps, *self._shelves.values()):
             shelf.store.age_burials()
+
+    def observe_lease(self, name: str, raw: Json, now: float) -> bool:
+        """Return whether it earned the node a reprieve."""
+        node, lease = self._view.nodes.named(name), NodeLease.model_validate(raw.get("spec", {}))
+        if not node or not self._view.liveness.saw_lease(node, lease, now):
+            return False
+        self._concerns.node_reprieved(name)
+        return True
 
     def bound(self, bind: Bind, now: float) -> None:
         """A Binding's reply has no pod in it, so its effect is assumed until the watch shows it."""

@@ -49,15 +49,20 @@ class Liveness:
             self._reprieves.pop(node.name, None)
         self._review_brake(now)
 
-    def saw_lease(self, node: Node, lease: NodeLease, now: float) -> None:
-        """After an API server restart, Kubernetes can take a live kubelet for silent."""
+    def saw_lease(self, node: Node, lease: NodeLease, now: float) -> bool:
+        """Whether to spare it: after an API server restart a live kubelet can pass for silent."""
         renewal, period = lease.renew_time, lease.lease_duration_seconds / 4
         if renewal is None or node.marked_silent_at is None:
-            return
+            return False
         last = self._reprieves.get(node.name)
         # Each renewal counts once, so a dead node whose clock ran ahead gains one reprieve only.
-        if renewal > node.marked_silent_at - period and not (last and last.renewal == renewal):
-            self._reprieves[node.name] = _Reprieve(renewal, until=now + 2 * period)
+        if renewal <= node.marked_silent_at - period or (last and last.renewal == renewal):
+            return False
+        self._reprieves[node.name] = _Reprieve(renewal, until=now + 2 * period)
+        return True
+
+    def renewed_after(self, name: str, moment: float) -> bool:
+        return name in self._reprieves and self._reprieves[name].renewal > moment
 
     def is_reprieved(self, name: str) -> bool:
         return name in self._reprieves

@@ -46,8 +46,10 @@ def respond(ledger: Ledger, roster: Roster) -> Response:
         troubles = explained + upsets + ended
         return scope.within_limit(roster, scope.restart(ledger, roster, troubles))
 
-    silent = (ledger.view.liveness.lost_at(seat.node) for seat, _ in bound)
-    verdict_at = earliest(*(at for at in silent if at is not None and at > ledger.now))
+    nodes = {seat.node for seat, _ in bound}
+    # A node that was heard from after a crash cannot turn out to be its cause.
+    heard = {n for n in nodes if crashed_at and ledger.view.liveness.renewed_after(n, crashed_at)}
+    verdict_at = _next_loss(ledger, nodes - heard)
     minded = [] if options.sub_health is SubHealthStrategy.IGNORE else hardware
     if options.reschedules and not options.evicts:
         response = _leave_to_others(ledger, roster, faults, ended, minded, verdict_at)
@@ -60,8 +62,14 @@ def respond(ledger: Ledger, roster: Roster) -> Response:
         response = Stay(left_running(faults or minded, advice) if faults or minded else None)
     if not isinstance(response, Stay):
         return response
-    wake_at = earliest(response.wake_at, verdict_at if verdict_at != math.inf else None)
+    loss_at = _next_loss(ledger, nodes)
+    wake_at = earliest(response.wake_at, loss_at if loss_at != math.inf else None)
     return replace(response, notice=response.notice or concern(ledger, roster), wake_at=wake_at)
+
+
+def _next_loss(ledger: Ledger, nodes: set[str]) -> float | None:
+    times = map(ledger.view.liveness.lost_at, nodes)
+    return earliest(*(at for at in times if at is not None and at > ledger.now))
 
 
 def _quit_during_replacement(roster: Roster) -> list[Trouble]:
