@@ -13,7 +13,7 @@ MISJUDGED = "live node marked not Ready"
 _MISJUDGING_SECONDS = 120
 _EXPLAINED_BY = {
     "CardUnhealthy": (CHIP,),
-    "NodeUnhealthy": (NODE_FAULT, NODE_LOSS, MISJUDGED),
+    "NodeUnhealthy": (NODE_FAULT, NODE_LOSS),
     "SubHealthFault": (SUB_HEALTH,),
     "PodFailed": (CRASH,),
     # The fault came between the decision and the bind.
@@ -24,7 +24,7 @@ _EXPLAINED_BY = {
 
 
 def misjudged_nodes(history, outages, faults):
-    """What an API server restart does to nodes. To Piton they are not Ready like any other."""
+    """What an API server restart does to nodes whose kubelets are alive."""
     found, open_by_node = [], {}
     for change in (each for each in history if each.kind == "Node"):
         node, at = change.raw["metadata"]["name"], change.seen_at
@@ -77,6 +77,9 @@ class Causes:
     def _culprit(self, incident, seats, now):
         """The latest fault of the right kind that lay under one of the pods while it sat there."""
         kinds = _EXPLAINED_BY.get(incident["cause"], ())
+        if "back from a short outage" in incident["message"]:
+            # A crash is put down to an outage just before it, which Piton cannot look into later.
+            kinds += (MISJUDGED,)
         suspects = (
             fault
             for fault in reversed(self._faults)
@@ -91,8 +94,7 @@ class Causes:
         if not uid or fault.ended + self._reaction_seconds < self._seated_at[uid]:
             return False
         if fault.kind == CRASH:
-            name = self._pods.get(uid, {}).get("metadata", {}).get("name")
-            return fault.pod == name and fault not in self.culprits
+            return fault.pod_uid == uid and fault not in self.culprits
         if fault.kind == RESTART:
             return True
         return fault.node == seat["node"] and fault.chip in (None, *seat["chips"])

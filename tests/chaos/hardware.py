@@ -11,6 +11,7 @@ from piton_sandbox import ApiError
 from piton_sandbox.errors import SandboxError
 from piton_sandbox.processes import run
 from tests.chaos.clock import sleep_unless
+from tests.support.live import PODS
 from tests.support.objects import chips_of
 from tests.support.promises import annotation, node_of
 
@@ -30,6 +31,8 @@ class Fault:
     """One that was running there."""
     began: float
     ended: float = math.inf
+    pod_uid: str | None = None
+    """Of the pod that crashed, as names are reused."""
 
 
 class Hardware:
@@ -109,9 +112,10 @@ class Hardware:
             await self._crash(fault)
 
     async def _crash(self, fault):
-        pod = self._cluster.seen["Pod"].get(("default", fault.pod))
-        if pod and pod["status"]["phase"] == "Running":
-            with suppress(SandboxError, ApiError):
+        with suppress(SandboxError, ApiError):
+            pod = await self._sandbox.api.get(f"{PODS}/{fault.pod}")
+            if pod["status"]["phase"] == "Running":
+                fault.pod_uid = pod["metadata"]["uid"]
                 await self._sandbox.end_pod("default", fault.pod, exit_code=1)
                 return
         # It ended by itself first.

@@ -82,7 +82,10 @@ class Verdict:
             f"{crashes}, {sum(each.kind == CRASH for each in culprits)} restarted a job",
         )
         costly = sum(each.kind == MISJUDGED for each in culprits)
-        yield "Nodes misjudged", f"{len(self._misjudged)} by Kubernetes, {costly} restarted a job"
+        yield (
+            "Nodes misjudged",
+            f"{len(self._misjudged)} by Kubernetes, {costly} blamed for a failed bind or a crash",
+        )
         yield "Incidents", _tally(self.causes.incidents)
         yield "Quarantines", f"{record.releases} released"
         yield "Disturbances", _tally(record.disturbances)
