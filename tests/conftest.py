@@ -1,7 +1,5 @@
-import gc
+from piton.cli.run import collect_garbage_seldom
 
 
 def pytest_collection_finish():
-    # As in the operator: the default sweeps everything that was imported, again and again.
-    gc.set_threshold(50_000, 5, 10)
-    gc.freeze()
+    collect_garbage_seldom()

@@ -31,12 +31,16 @@ def run(config: Path | None, dry_run: bool, **flags: str | None) -> None:
     # Imported late: kopf takes most of a second to load, and --help has no use for it.
     from piton.handlers.process import CannotRunError, operate
 
-    # Events make many short-lived dicts. Collecting after every 700 costs a third of the CPU.
-    gc.set_threshold(50_000, 5, 10)
-    gc.freeze()
+    collect_garbage_seldom()
     try:
         with asyncio.Runner() as runner:
             runner.get_loop().set_exception_handler(log_loop_error)
             runner.run(operate(settings, dry_run=dry_run))
     except CannotRunError as error:
         raise click.ClickException(str(error)) from None
+
+
+def collect_garbage_seldom() -> None:
+    # Events make many short-lived dicts. Collecting after every 700 costs a third of the CPU.
+    gc.set_threshold(50_000, 5, 10)
+    gc.freeze()

@@ -130,7 +130,7 @@ class Writer:
             await persist(partial(self._attempt, action, plan, turn))
             logger.debug("%s %s %s", verb, kind, action.key)
         except ApiError as error:
-            refusal = Refusal(verb, kind, action.key.name, error.code, str(error)[:1000])
+            refusal = _refusal(verb, kind, action.key.name, error)
             if action.resource == EVENT:
                 # An Event only repeats a condition, so it is never worth holding up a job.
                 logger.log(logging.DEBUG if error.code == 409 else logging.WARNING, "%s", refusal)
@@ -154,8 +154,7 @@ class Writer:
             try:
                 await persist(partial(self._read_node, name, plan))
             except ApiError as error:
-                refusal = Refusal("read", NODE.kind, name, error.code, str(error)[:1000])
-                raise RefusedError(refusal) from error
+                raise RefusedError(_refusal("read", NODE.kind, name, error)) from error
         self._insist_on_loss(plan)
 
     async def _read_node(self, name: str, plan: Plan) -> None:
@@ -276,6 +275,10 @@ class Writer:
             return stale and second.code == 404
         self._sink.observe(action.resource, reply)
         return stale
+
+
+def _refusal(verb: str, kind: str, name: str, error: ApiError) -> Refusal:
+    return Refusal(verb, kind, name, error.code, str(error)[:1000])
 
 
 def _binding(bind: Bind) -> Json:

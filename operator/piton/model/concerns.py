@@ -105,9 +105,6 @@ class Concerns:
         if liveness.braking != was_braking:
             self._changes.gangs.update(group.meta.key for group in self._view.groups)
 
-    def node_reprieved(self, node: str) -> None:
-        self._changes.gangs.update(pod.group for pod in self._view.pods.on_node(node) if pod.group)
-
     def report_changed(self, old: Report | None, new: Report | None, now: float) -> None:
         for each in filter(None, (old, new)):
             self._view.forget_health(reported_node(each.meta.key))
@@ -236,8 +233,11 @@ class Concerns:
     def _wake_node(self, node: str) -> None:
         self._view.of_occupancy.clear()
         self._changes.nodes.add(node)
-        self._changes.gangs.update(pod.group for pod in self._view.pods.on_node(node) if pod.group)
+        self.wake_gangs_on(node)
         self._changes.room = self._changes.queues = True
+
+    def wake_gangs_on(self, node: str) -> None:
+        self._changes.gangs.update(pod.group for pod in self._view.pods.on_node(node) if pod.group)
 
     def file_written(self, job: Key) -> None:
         self._changes.jobs.add(job)

@@ -160,7 +160,7 @@ class Intake:
         node, lease = self._view.nodes.named(name), NodeLease.model_validate(raw.get("spec", {}))
         if not node or not self._view.liveness.saw_lease(node, lease, now):
             return False
-        self._concerns.node_reprieved(name)
+        self._concerns.wake_gangs_on(name)
         return True
 
     def bound(self, bind: Bind, now: float) -> None:

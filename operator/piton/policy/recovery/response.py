@@ -46,10 +46,12 @@ def respond(ledger: Ledger, roster: Roster) -> Response:
         troubles = explained + upsets + ended
         return scope.within_limit(roster, scope.restart(ledger, roster, troubles))
 
-    nodes = {seat.node for seat, _ in bound}
+    liveness = ledger.view.liveness
+    due = ((seat.node, liveness.lost_at(seat.node)) for seat, _ in bound)
+    losses = {node: at for node, at in due if at is not None and at > ledger.now}
     # A node that was heard from after a crash cannot turn out to be its cause.
-    heard = {n for n in nodes if crashed_at and ledger.view.liveness.renewed_after(n, crashed_at)}
-    verdict_at = _next_loss(ledger, nodes - heard)
+    suspects = (node for node in losses if not liveness.renewed_after(node, crashed_at or math.inf))
+    verdict_at = earliest(*(losses[node] for node in suspects))
     minded = [] if options.sub_health is SubHealthStrategy.IGNORE else hardware
     if options.reschedules and not options.evicts:
         response = _leave_to_others(ledger, roster, faults, ended, minded, verdict_at)
@@ -62,14 +64,8 @@ def respond(ledger: Ledger, roster: Roster) -> Response:
         response = Stay(left_running(faults or minded, advice) if faults or minded else None)
     if not isinstance(response, Stay):
         return response
-    loss_at = _next_loss(ledger, nodes)
-    wake_at = earliest(response.wake_at, loss_at if loss_at != math.inf else None)
+    wake_at = earliest(response.wake_at, *(at for at in losses.values() if at < math.inf))
     return replace(response, notice=response.notice or concern(ledger, roster), wake_at=wake_at)
-
-
-def _next_loss(ledger: Ledger, nodes: set[str]) -> float | None:
-    times = map(ledger.view.liveness.lost_at, nodes)
-    return earliest(*(at for at in times if at is not None and at > ledger.now))
 
 
 def _quit_during_replacement(roster: Roster) -> list[Trouble]:
