@@ -14,7 +14,7 @@ UNREADABLE = "sending unreadable health data"
 # NodeD repeats a standing fault only this often.
 _NODE_REPORT_PERIOD_SECONDS = 1800
 _LINK_DOWN = "81078603"
-_ISOLATED = "isolated"
+ISOLATED = "isolated"
 
 
 class Fault(NamedTuple):
@@ -121,34 +121,6 @@ def assess(
     )
 
 
-def filtered(own: Health, relayed: Health, *, behind: bool) -> Health:
-    """The node's own reports together with ClusterD's version of them.
-
-    A new pod avoids what either mistrusts. A running pod is judged by ClusterD, which hides faults
-    that a job is recovering from and adds public ones. But where ClusterD is `behind` the node it
-    may be repeating a fault that has healed, so there the two must agree.
-    """
-
-    def confirmed(theirs: ChipFaults, ours: ChipFaults) -> dict[int, Fault]:
-        trusted = not behind and not own.blind
-        return {chip: fault for chip, fault in theirs.items() if trusted or chip in ours}
-
-    # ClusterD does not relay this list.
-    by_hand = {chip: fault for chip, fault in own.faulty_chips.items() if fault.state == _ISOLATED}
-    return replace(
-        own,
-        closed=own.closed or relayed.closed,
-        blind=own.blind if own.closed else relayed.blind,
-        unfit_chips={**own.unfit_chips, **relayed.unfit_chips},
-        slow_chips={**own.slow_chips, **relayed.slow_chips},
-        unfiltered=own,
-        broken=own.broken and relayed.broken,
-        sub_healthy=own.sub_healthy and relayed.sub_healthy,
-        faulty_chips=confirmed(relayed.faulty_chips, own.faulty_chips) | by_hand,
-        sub_healthy_chips=confirmed(relayed.sub_healthy_chips, own.sub_healthy_chips),
-    )
-
-
 def with_quarantine(health: Health, node: Node) -> Health:
     if node.quarantine_problem:
         fault = Fault(node.name, "in quarantine", detail=node.quarantine_problem)
@@ -233,7 +205,7 @@ def _at_level(node: str, state: str, level: str, devices: Devices) -> dict[int, 
 def _faulty_chips(node: str, devices: Devices) -> dict[int, Fault]:
     return _chips(node, "faulty", devices.unhealthy, devices) | {
         chip: fault._replace(detail="listed in ManuallySeparateNPU")
-        for chip, fault in _chips(node, _ISOLATED, devices.isolated_by_hand, devices).items()
+        for chip, fault in _chips(node, ISOLATED, devices.isolated_by_hand, devices).items()
     }
 
 

@@ -13,7 +13,7 @@ from piton.model.actions import Plan, Refusal, Stamp
 from piton.model.clusterd import ClusterD, Relayed
 from piton.model.epochs import Epochs
 from piton.model.fabric import Fabric
-from piton.model.health import Health, ages_at, assess, filtered, with_quarantine
+from piton.model.health import Health, ages_at, assess, with_quarantine
 from piton.model.liveness import Liveness
 from piton.model.node import Node
 from piton.model.pod import Pod
@@ -31,6 +31,7 @@ from piton.model.records import (
     Table,
     owning_job,
 )
+from piton.model.relayed_health import filtered
 from piton.model.reports import Report
 from piton.model.storage import Storage
 from piton.model.store import Store
