@@ -1,6 +1,6 @@
 # Generated from operator/piton/api by `make generate`. Do not edit.
 - apiGroups: ['']
-  resources: [namespaces]
+  resources: [namespaces, resourcequotas]
   verbs: [list, watch]
 - apiGroups: ['']
   resources: [nodes, persistentvolumeclaims, persistentvolumes]

@@ -37,7 +37,7 @@ _JOBS, _VOLCANO = resources.ASCEND_JOB.group, resources.POD_GROUP.group
 
 # The operator's
 IN_THE_CLUSTER = (
-    Rule("", "namespaces", "list watch"),
+    Rule("", "namespaces resourcequotas", "list watch"),
     Rule("", "nodes persistentvolumeclaims persistentvolumes", "get list watch patch"),
     Rule("", "pods services", "get list watch create patch delete"),
     Rule("", "pods/binding events", "create"),

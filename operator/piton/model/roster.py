@@ -38,6 +38,8 @@ class Guest:
     problem: Notice | None
     """Why no further pod of it can be placed."""
     advice: tuple[str, ...]
+    one_by_one: bool = False
+    """Its controller makes the next pod only when the last one is Ready."""
 
 
 @dataclass(frozen=True)

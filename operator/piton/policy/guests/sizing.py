@@ -20,6 +20,7 @@ class Size(NamedTuple):
     replicas: int
     minimum: int
     rolling: bool = False
+    one_by_one: bool = False
 
 
 def is_automatic(group: Group) -> bool:
@@ -67,7 +68,7 @@ def size_of_declared(view: View, group: Group, present: Sequence[Pod]) -> Size:
     sets = (view.set_behind(namespace, pod.meta.controller) for pod in present)
     # Its second pod would wait for the first to run, and the first for the second to exist.
     one_by_one = any(each and each.one_at_a_time and each.replicas > 1 for each in sets)
-    return Size(replicas, 1 if one_by_one else max(spec.min_member, 1))
+    return Size(replicas, 1 if one_by_one else max(spec.min_member, 1), one_by_one=one_by_one)
 
 
 def size_of_automatic(view: View, owner: PodSet | None, present: Sequence[Pod]) -> Size:
@@ -78,7 +79,7 @@ def size_of_automatic(view: View, owner: PodSet | None, present: Sequence[Pod]) 
     if not owner:
         return Size(max(len(present), asked or 0), asked or 1)
     if owner.one_at_a_time:
-        return Size(owner.replicas, 1)
+        return Size(owner.replicas, 1, one_by_one=True)
     if _is_rolling(view, owner):
         # The other revision gives up its chips only as fast as this one's pods come up.
         return Size(owner.replicas, 1, rolling=True)
