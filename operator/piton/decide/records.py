@@ -12,6 +12,7 @@ from piton.api.reasons import Reason
 from piton.api.resources import CONFIG_MAP
 from piton.model import adoption
 from piton.model.actions import Create, Patch, Plan, as_seen, manifest, staged
+from piton.model.health import ISOLATED, Fault
 from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.options import Options
@@ -21,6 +22,8 @@ from piton.policy.placement.network.traffic import position_of, uplinks
 
 _RECORDS_PER_JOB = 10
 _MOST_BYTES = 950 * 1024
+# The device plugin writes a fault's level under all three.
+_LEVEL_FIELDS = ("fault_level", "fault_handling", "large_model_fault_level")
 _NO_FAULTS = (
     Cause.BIND_FAILED,
     Cause.RESIZED,
@@ -81,6 +84,7 @@ def fault_node(view: View, node: Node, now: float) -> Json | None:
     return {
         "FaultDeviceList": [
             {"fault_type": kind, "npu_name": node.family.chip(chip), "fault_code": fault.code}
+            | dict.fromkeys(_LEVEL_FIELDS, _level(fault))
             for kind, faults in by_type.items()
             for chip, fault in sorted(faults.items())
         ],
@@ -89,6 +93,13 @@ def fault_node(view: View, node: Node, now: float) -> Json | None:
         "NetworkUnhealthyNPU": [node.family.chip(chip) for chip in sorted(unlinked)],
         "NodeHealthState": state,
     }
+
+
+def _level(fault: Fault) -> str:
+    """The detail of a chip's fault is its level, unless only a list names the chip."""
+    if fault.detail.isalpha():
+        return fault.detail
+    return "ManuallySeparateNPU" if fault.state == ISOLATED else ""
 
 
 def _write(view: View, key: Key, data: dict[str, str]) -> Create | Patch | None:
