@@ -69,20 +69,27 @@ def annotations_owed(pod: Pod, machine: Machine) -> dict[str, str]:
     if pod.consumed and pod.annotations.get(PREDICATE_TIME) != CONSUMED:
         owed[PREDICATE_TIME] = CONSUMED
     # The whole-node shortcut records no swap, so the plugin has nothing to say of such a pod.
-    if pod.traceable and pod.stage is Stage.RUNNING and ASCEND_REAL not in pod.annotations:
+    if not pod.traceable or pod.stage is not Stage.RUNNING or ASCEND_REAL in pod.annotations:
+        return owed
+    kind, is_static = machine.kind, bool(pod.slices and machine.static_slices)
+    if not is_static:
         owed[KUBELET_DEVICES] = ",".join(sorted(pod.kubelet_devices))
         slices = ",".join(sorted(each.name for each in pod.slices))
-        owed[ASCEND_REAL] = slices or machine.kind.chip_list(pod.mounted_chips)
-        if machine.kind.is_for_training or machine.kind.duo or machine.slicing:
-            owed[CONFIGURATION] = _configuration(pod, machine)
+        owed[ASCEND_REAL] = slices or kind.chip_list(pod.mounted_chips)
+    if kind.is_for_training or (kind.duo and not is_static):
+        configuration = _configuration(pod, machine, is_static=is_static)
+        if pod.annotations.get(CONFIGURATION) != configuration:
+            owed[CONFIGURATION] = configuration
     return owed
 
 
-def _configuration(pod: Pod, machine: Machine) -> str:
+def _configuration(pod: Pod, machine: Machine, *, is_static: bool) -> str:
     devices = [
-        {
+        {"device_id": str(chip), "device_ip": SLICE_ADDRESS}
+        if is_static
+        else {
             "device_id": str(chip),
-            "device_ip": SLICE_ADDRESS if pod.slices else machine.chip_address(chip) or "-1",
+            "device_ip": machine.chip_address(chip) or "-1",
             "super_device_id": str(machine.super_device_id(chip)),
         }
         for chip in sorted(pod.mounted_chips)

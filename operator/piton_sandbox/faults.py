@@ -19,7 +19,7 @@ CHIP_LEVELS = (
     "SeparateNPU",
     MANUAL,
 )
-NETWORK_LEVELS = ("NotHandleFault", "SubHealthFault", "PreSeparateNPU", "SeparateNPU")
+NETWORK_LEVELS = ("NotHandleFault", "SubHealthFault", "PreSeparateNPU", "SeparateNPU", MANUAL)
 NODE_STATUS = {
     "NotHandleFault": "Healthy",
     "PreSeparateFault": "PreSeparate",
@@ -48,6 +48,8 @@ class ChipFault:
     code: str
     level: str
     unix_ms: int
+    # While it lasts, the chip's whole ring is reported as being reset.
+    resets_ring: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def with_fault(faults: Iterable[ChipFault], new: ChipFault) -> list[ChipFault]:
 
 
 def worst_level(faults: Iterable[ChipFault]) -> str:
-    return max((fault.level for fault in faults), key=CHIP_LEVELS.index)
+    return max((fault.level for fault in faults), key=CHIP_LEVELS.index, default="NormalNPU")
 
 
 def is_unhealthy(level: str, *, in_use: bool) -> bool:

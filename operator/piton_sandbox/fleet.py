@@ -141,9 +141,15 @@ class Fleet:
         code: str | None = None,
         level: str = "SeparateNPU",
         network: bool = False,
+        reset_ring: bool = False,
     ) -> None:
-        """Faults add up. Repeating a code changes its level."""
+        """Faults add up. Repeating a code changes its level.
+
+        With `reset_ring`, the chip's ring is reported as in a hot reset until the fault heals.
+        """
         machine = self._machine(node)
+        if reset_ring and not machine.kind.is_for_training:
+            raise SandboxError(f"{node} is a {machine.kind.name}, which has no rings.")
         if network:
             if not machine.kind.is_for_training:
                 raise SandboxError(f"{node} is a {machine.kind.name}, which has no network faults.")
@@ -153,7 +159,8 @@ class Fleet:
         if code is None:
             code = faults.DEFAULT_NETWORK_CODE if network else faults.DEFAULT_CHIP_CODE
         code = faults.checked_code(code)
-        fault = faults.ChipFault(machine.checked_chip(chip), network, code, level, _unix_ms())
+        machine.checked_chip(chip)
+        fault = faults.ChipFault(chip, network, code, level, _unix_ms(), reset_ring)
         machine.chip_faults = faults.with_fault(machine.chip_faults, fault)
         await self._publisher.publish(machine)
 

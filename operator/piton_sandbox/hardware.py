@@ -35,6 +35,17 @@ class Kind:
     def is_a3(self) -> bool:
         return self.server_type.startswith("Ascend910A3")
 
+    def ring_of(self, chip: int) -> range:
+        """The chips of an Ascend910 node that are reset together with this one."""
+        if self.name.startswith("card-910b"):
+            size = 1
+        elif self.server_type.startswith("Ascend910B"):
+            size = self.chips
+        else:
+            # An A3 resets two packages; which two is the driver's to say.
+            size = min(4, self.chips)
+        return range(chip - chip % size, chip - chip % size + size)
+
     def chip_name(self, chip: int) -> str:
         return f"{self.family}-{chip}"
 

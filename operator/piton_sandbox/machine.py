@@ -91,6 +91,11 @@ class Machine:
         cut = {each.chip for each in self.static_slices}
         return [chip for chip in self.chips if chip not in cut]
 
+    def device_names(self, chip: int) -> list[str]:
+        """A chip that an administrator has cut goes by the names of its slices."""
+        slices = [each.name for each in self.static_slices if each.chip == chip]
+        return slices or [self.kind.chip_name(chip)]
+
     @cached_property
     def devices(self) -> dict[str, dict[str, int]]:
         """What the kubelet is offered: by resource, the name of each device and its chip."""
@@ -139,13 +144,19 @@ class Machine:
 
     def grouped_faults(self) -> dict[tuple[int, bool], list[ChipFault]]:
         """By chip, and by whether it is the chip's network port that is at fault."""
-        groups: dict[tuple[int, bool], list[ChipFault]] = {}
-        for fault in sorted(self.chip_faults, key=lambda f: (f.chip, f.network, f.code)):
+        groups: dict[tuple[int, bool], list[ChipFault]] = {
+            (chip, network): [] for chip in self.resetting_chips() for network in (True, False)
+        }
+        for fault in sorted(self.chip_faults, key=lambda f: f.code):
             groups.setdefault((fault.chip, fault.network), []).append(fault)
-        return groups
+        # The plugin lists a chip's port first.
+        return dict(sorted(groups.items(), key=lambda item: (item[0][0], not item[0][1])))
+
+    def resetting_chips(self) -> set[int]:
+        return {c for f in self.chip_faults if f.resets_ring for c in self.kind.ring_of(f.chip)}
 
     def unhealthy_chips(self) -> set[int]:
-        return {
+        return self.resetting_chips() | {
             chip
             for (chip, network), faults in self.grouped_faults().items()
             if not network and is_unhealthy(worst_level(faults), in_use=chip in self.chips_in_use())
@@ -155,4 +166,5 @@ class Machine:
         return {fault.chip for fault in self.chip_faults if fault.level == MANUAL}
 
     def network_unhealthy_chips(self) -> set[int]:
-        return {f.chip for f in self.chip_faults if f.network and is_network_unhealthy(f.level)}
+        ports = (f for f in self.chip_faults if f.network and is_network_unhealthy(f.level))
+        return self.resetting_chips() | {fault.chip for fault in ports}

@@ -3,9 +3,17 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 
 from piton_sandbox.api import Json
-from piton_sandbox.faults import NODE_STATUS, SWITCH_STATUS, ChipFault, SwitchFault, worst_level
+from piton_sandbox.faults import (
+    MANUAL,
+    NODE_STATUS,
+    SWITCH_STATUS,
+    ChipFault,
+    SwitchFault,
+    worst_level,
+)
 from piton_sandbox.machine import Machine
 
 FAULT_TYPES = {False: "CardUnhealthy", True: "CardNetworkUnhealthy"}
@@ -24,8 +32,9 @@ def device_list(machine: Machine) -> dict[str, str]:
     kind = machine.kind
     unhealthy = machine.unhealthy_chips()
     faults = [
-        fault_entry(kind.chip_name(chip), FAULT_TYPES[network], faults)
+        fault_entry(name, FAULT_TYPES[network], list(map(_as_reported, faults)))
         for (chip, network), faults in machine.grouped_faults().items()
+        for name in machine.device_names(chip)
     ]
     free = set(machine.uncut_chips) - unhealthy - machine.chips_in_use()
     lists = {
@@ -36,13 +45,15 @@ def device_list(machine: Machine) -> dict[str, str]:
     if kind.is_for_training:
         cut_off = machine.network_unhealthy_chips()
         lists[f"{kind.resource}-NetworkUnhealthy"] = kind.chip_list(cut_off)
-        lists[f"{kind.resource}-Recovering"] = ""
-    if machine.static_resource:
-        held = {each for pod in machine.holders() for each in pod.slices}
-        idle = (each for each in machine.static_slices if each not in held)
-        lists[machine.static_resource] = ",".join(s.name for s in idle if s.chip not in unhealthy)
+        lists[f"{kind.resource}-Recovering"] = kind.chip_list(machine.resetting_chips())
     # In Go's order for map keys, which the check code depends on.
     return dict(sorted(lists.items()))
+
+
+def _as_reported(fault: ChipFault) -> ChipFault:
+    """That a port is isolated shows only in the key ManuallySeparateNPU."""
+    is_isolated_port = fault.network and fault.level == MANUAL
+    return replace(fault, level="PreSeparateNPU") if is_isolated_port else fault
 
 
 def device_info(machine: Machine, unix_seconds: int) -> dict[str, str]:

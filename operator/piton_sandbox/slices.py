@@ -108,7 +108,8 @@ def checked_slicing(kind: Kind, slices: str | None) -> str | None:
     if kind.chip_model not in MODELS:
         able = ", ".join(name for name, each in KINDS.items() if each.chip_model in MODELS)
         raise SandboxError(f"Kind {kind.name} has no slices. These have: {able}.")
-    choices = [DYNAMIC, *_static_templates(kind)]
+    # The device plugin does not start on a Duo card without presetVirtualDevice.
+    choices = [*([] if kind.duo else [DYNAMIC]), *_templates_by_size(kind)]
     if slices not in choices:
         raise SandboxError(
             f"Kind {kind.name} has no slices {slices!r}. Choose from: {', '.join(choices)}."
@@ -118,7 +119,7 @@ def checked_slicing(kind: Kind, slices: str | None) -> str | None:
 
 def static_slices(kind: Kind, size: str) -> list[Slice]:
     """The last chip, cut into as many slices of one size as it holds."""
-    template, chip = _static_templates(kind)[size], kind.chips - 1
+    template, chip = _templates_by_size(kind)[size], kind.chips - 1
     count = min(kind.cores // template.cores, MODELS[kind.chip_model].cpus // template.cpus)
     return [
         Slice(f"{kind.family}-{size}-{virtual_id}-{chip}", template, chip, virtual_id)
@@ -144,8 +145,8 @@ def cut(kind: Kind, chip: int, template_name: str, on_node: Sequence[Slice]) -> 
     group = _group(template, neighbours, model.groups) if model.groups else 0
     taken = {each.virtual_id for each in on_node}
     virtual_id = next(n for n in itertools.count(FIRST_VIRTUAL_ID) if n not in taken)
-    name = f"{kind.family}-{template.size}-{virtual_id}-{chip}"
-    return Slice(f"{name}_{group}" if model.groups else name, template, chip, virtual_id, group)
+    name = f"{kind.family}-{template.size}-{virtual_id}-{chip}_{group}"
+    return Slice(name, template, chip, virtual_id, group)
 
 
 def _group(template: Template, neighbours: Sequence[Slice], groups: int) -> int:
@@ -162,6 +163,5 @@ def _group(template: Template, neighbours: Sequence[Slice], groups: int) -> int:
     return unused[0]
 
 
-def _static_templates(kind: Kind) -> Mapping[str, Template]:
-    templates = MODELS[kind.chip_model].templates if kind.family == "Ascend310P" else ()
-    return {template.size: template for template in templates}
+def _templates_by_size(kind: Kind) -> Mapping[str, Template]:
+    return {template.size: template for template in MODELS[kind.chip_model].templates}

@@ -10,7 +10,8 @@ from piton_sandbox.faults import ChipFault
 from piton_sandbox.hardware import KINDS
 from piton_sandbox.machine import Machine
 from piton_sandbox.node_objects import new_node
-from piton_sandbox.pod import Pod, Stage
+from piton_sandbox.pod import ASCEND_REAL, Pod, Stage
+from piton_sandbox.slices import MODELS, cut
 from piton_sandbox.topology import Positions, check_place, consecutive_runs, tor_info
 
 
@@ -54,8 +55,10 @@ def test_a_broken_cut_chip_is_reported_whole_and_never_free() -> None:
     server, chips = machine("310p", slicing="2c"), "huawei.com/Ascend310P"
     server.chip_faults = [ChipFault(7, False, "A1", "SeparateNPU", 0)]
     lists = reports.device_list(server)
-    assert list(lists) == [chips + key for key in ("", "-2c", "-Fault", "-Unhealthy")]
-    assert (lists[f"{chips}-2c"], lists[f"{chips}-Unhealthy"]) == ("", "Ascend310P-7")
+    assert list(lists) == [chips + key for key in ("", "-Fault", "-Unhealthy")]
+    assert lists[f"{chips}-Unhealthy"] == "Ascend310P-7"
+    named = [entry["npu_name"] for entry in json.loads(lists[f"{chips}-Fault"])]
+    assert named == [f"Ascend310P-2c-{number}-7" for number in (100, 101, 102)]
     assert server.allocatable() == {chips: "7", f"{chips}-2c": "0"}
     hidden = aggregates.device_list(
         lists, server.kind, in_use=set(), hidden=True, cut={"Ascend310P-7"}
@@ -63,11 +66,34 @@ def test_a_broken_cut_chip_is_reported_whole_and_never_free() -> None:
     assert hidden[chips] == lists[chips]
 
 
-@pytest.mark.parametrize(("kind", "want"), [("310", False), ("310p", False), ("310p-duo", True)])
-def test_of_whole_inference_chips_only_duo_cards_get_a_configuration(kind: str, want: bool) -> None:
-    manifest = {"metadata": {"namespace": "a", "name": "b", "uid": "c"}}
-    pod = Pod(manifest, Stage.RUNNING, mounted_chips=[1], traceable=True)
-    assert (CONFIGURATION in annotations_owed(pod, machine(kind))) == want
+# Kind, slices -> whether the pod gets AscendReal, and the address in its configuration
+WRITTEN_BACK = [
+    ("310", None, True, None),
+    ("310p", None, True, None),
+    ("310p", "dynamic", True, None),
+    ("310p", "2c", False, None),
+    ("310p-duo", None, True, "172.16.0.8"),
+    ("310p-duo", "2c", False, None),
+    ("module-910b-8", "dynamic", True, "172.16.0.8"),
+    ("module-910b-8", "5c.1cpu.16g", False, "127.0.0.1"),
+]
+
+
+@pytest.mark.parametrize(("kind", "slicing", "named", "address"), WRITTEN_BACK)
+def test_what_the_plugin_writes_on_a_pod(
+    kind: str, slicing: str | None, named: bool, address: str | None
+) -> None:
+    server = machine(kind, slicing=slicing)
+    manifest = {"metadata": {"namespace": "a", "name": "b", "uid": "c", "annotations": {}}}
+    pod = Pod(manifest, Stage.RUNNING, mounted_chips=[7], traceable=True)
+    pod.slices = server.static_slices[:1]
+    if slicing == "dynamic":
+        pod.slices = [cut(server.kind, 7, MODELS[server.kind.chip_model].templates[0].name, [])]
+    owed = annotations_owed(pod, server)
+    devices = json.loads(owed.get(CONFIGURATION, "{}")).get("devices", [{}])
+    assert (ASCEND_REAL in owed, devices[0].get("device_ip")) == (named, address)
+    manifest["metadata"]["annotations"] |= owed
+    assert not annotations_owed(pod, server)
 
 
 def test_a_gap_under_a_switch_is_counted_and_then_filled() -> None:

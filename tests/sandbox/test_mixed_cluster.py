@@ -33,7 +33,7 @@ async def sb(cluster: Sandbox, caplog: pytest.LogCaptureFixture) -> AsyncIterato
 
 
 async def admit(sb: Sandbox, name: str, resource: str, count: int, chosen: str = "") -> Json:
-    """Bind a pod to the first node, and return it once it is refused or written back."""
+    """Bind a pod to the first node, and return it once the plugin has no more to say."""
     annotations = {resource: chosen, "predicate-time": "1"} if chosen else {}
     container = {"name": "main", "image": "none", "resources": {"limits": {resource: count}}}
     spec = {"nodeName": "npu-0", "containers": [container]}
@@ -44,7 +44,8 @@ async def admit(sb: Sandbox, name: str, resource: str, count: int, chosen: str =
     async with asyncio.timeout(20), aclosing(events):
         async for _, pod in events:
             written = pod["metadata"].get("annotations", {})
-            if ASCEND_REAL in written or pod["status"]["phase"] == "Failed":
+            awaited = ("Failed",) if chosen else ("Failed", "Running")
+            if ASCEND_REAL in written or pod["status"]["phase"] in awaited:
                 return written | pod["status"]
     raise AssertionError
 
@@ -70,7 +71,7 @@ async def test_dynamic_slices(sb: Sandbox) -> None:
     await sb.add_nodes(1, "310p", slices="dynamic")
     first = await admit(sb, "a", CORES, 4, "3-vir04")
     assert (first[ASCEND_REAL], first["predicate-time"]) == ("Ascend310P-4c-100-3_0", CONSUMED)
-    assert json.loads(first[CONFIGURATION])["devices"][0]["device_id"] == "3"
+    assert CONFIGURATION not in first
     second = await admit(sb, "b", CORES, 4, "3-vir04")
     assert second["reason"] == "UnexpectedAdmissionError"
     assert "NPUSegmentFailed" in second["message"]
@@ -85,7 +86,8 @@ async def test_static_slices(sb: Sandbox) -> None:
     node = await sb.api.get("/api/v1/nodes/npu-0")
     inventory = json.loads(node["metadata"]["annotations"]["baseDeviceInfos"])
     whole = {f"Ascend310P-{chip}" for chip in range(7)}
-    assert inventory.keys() - whole == {pod[ASCEND_REAL] for pod in pods[:3]}
+    assert inventory.keys() - whole == {f"Ascend310P-2c-{number}-7" for number in (100, 101, 102)}
+    assert [pod["phase"] for pod in pods] == ["Running", "Running", "Running", "Failed"]
     assert "Available: 0" in pods[3]["message"]
 
 

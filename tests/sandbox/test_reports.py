@@ -1,5 +1,6 @@
 import hashlib
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -65,6 +66,25 @@ def test_levels_decide_the_lists(given: ChipFault, unhealthy: bool, cut_off: boo
     assert lists[f"{CHIPS}-Unhealthy"] == (name if unhealthy else "")
     assert lists[f"{CHIPS}-NetworkUnhealthy"] == (name if cut_off else "")
     assert (name in lists[CHIPS]) == (given.chip != 0 and not unhealthy)
+
+
+def test_an_isolated_port_leaves_its_chip_healthy_and_free() -> None:
+    server = machine(fault(1, "ManuallySeparateNPU", network=True))
+    lists = reports.device_list(server)
+    [entry] = json.loads(lists[f"{CHIPS}-Fault"])
+    assert (entry["fault_handling"], "Ascend910-1" in lists[CHIPS]) == ("PreSeparateNPU", True)
+    assert reports.device_info(server, 0)["ManuallySeparateNPU"] == "Ascend910-1"
+
+
+def test_a_ring_that_is_being_reset_is_unhealthy_and_one_chip_has_a_code() -> None:
+    lists = reports.device_list(machine(replace(fault(2, "RestartNPU"), resets_ring=True)))
+    ring = "Ascend910-0,Ascend910-1,Ascend910-2,Ascend910-3"
+    assert {lists[f"{CHIPS}-{k}"] for k in ("Unhealthy", "NetworkUnhealthy", "Recovering")} == {
+        ring
+    }
+    entries = json.loads(lists[f"{CHIPS}-Fault"])
+    with_code = [each["npu_name"] for each in entries if each["fault_code"]]
+    assert (len(entries), with_code) == (8, ["Ascend910-2"])
 
 
 def test_a_chip_has_one_entry_at_its_worst_level() -> None:

@@ -36,7 +36,7 @@ FITS = {
         "0-vir04_3c_ndvpp",
         "Ascend310P-4c.3cpu.ndvpp-101-0_1",
     ),
-    "a 910B has no groups": ("module-910b-8", [], "1-vir05_1c_16g", "Ascend910-5c.1cpu.16g-100-1"),
+    "a 910B": ("module-910b-8", [], "1-vir05_1c_16g", "Ascend910-5c.1cpu.16g-100-1_0"),
 }
 
 
@@ -76,7 +76,12 @@ def test_scattered_cores_do_not_make_a_large_slice() -> None:
 
 @pytest.mark.parametrize(
     ("kind", "slices", "words"),
-    [("310", "dynamic", "310p"), ("310p", "3c", "2c"), ("module-910b-8", "2c", "from: dynamic.$")],
+    [
+        ("310", "dynamic", "310p"),
+        ("310p", "3c", "2c"),
+        ("module-910b-8", "2c", "from: dynamic, 5c"),
+        ("310p-duo", "dynamic", "from: 1c"),
+    ],
 )
 def test_bad_slicing_names_the_choices(kind: str, slices: str, words: str) -> None:
     with pytest.raises(SandboxError, match=words):
