@@ -230,9 +230,9 @@ class TestPublishedSamples:
         world.add_node("npu-node-1")
         world.submit(pods=1, chips=5, labels=FORCE)
         load_sample(world, "deviceinfo-chip-fault-and-link-down.yaml")
-        assert world.settle().seats() == {"master-0": ("npu-node-1", (1, 2, 3, 5, 6))}
+        assert world.settle().seats() == {"master-0": ("npu-node-1", (0, 1, 2, 3, 5))}
         assert "Ascend910-4" in world.condition("Restarted")["message"]
-        assert usable(world, "npu-node-1") == {7}
+        assert usable(world, "npu-node-1") == {6, 7}
 
     def test_cpu_fault(self):
         world = World()

@@ -5,6 +5,8 @@ import gzip
 import json
 import stat
 
+import pytest
+
 from tests.support.live import CONFIG_MAPS, IMPATIENT
 from tests.support.objects import FORCE, config_map, role
 
@@ -38,14 +40,21 @@ async def test_dynamic_slices_share_a_chip_that_is_then_not_given_whole(cluster,
             name, 1, 0, requests={CORE: cores}, labels={"ring-controller.atlas": "ascend-310P"}
         )
         given += marks(pods, CORE)
-    assert given == ["0-vir04_3c", "0-vir02_1c", "1"]
+        given += [device["device_id"] for device in cluster.table(name)["server_list"][0]["device"]]
+    assert given == ["0-vir04_3c", "0", "0-vir02_1c", "0", "1", "1"]
 
 
-async def test_a_static_slice(cluster, sandbox):
-    await sandbox.add_nodes(1, "310p", slices="2c")
-    pods = await cluster.run(pods=1, chips=0, requests={"huawei.com/Ascend310P-2c": 1})
-    assert marks(pods, "huawei.com/AscendReal")[0].startswith("Ascend310P-2c-")
-    assert cluster.table()["server_count"] == "1"
+@pytest.mark.parametrize(
+    ("kind", "family", "size"),
+    [("310p", "Ascend310P", "2c"), ("module-910b-8", "Ascend910", "5c.1cpu.16g")],
+)
+async def test_a_static_slice_leaves_a_faulty_chip(cluster, sandbox, kind, family, size):
+    await sandbox.add_nodes(2, kind, slices=size)
+    await cluster.run(pods=1, chips=0, requests={f"huawei.com/{family}-{size}": 1}, labels=FORCE)
+    assert cluster.table()["server_list"][0]["device"][0]["device_id"] == "7"
+    await sandbox.fault_chip("npu-0", 7)
+    (pod,) = (await cluster.running(attempt=1)).values()
+    assert pod["spec"]["nodeName"] == "npu-1"
 
 
 async def test_a_block_moves_whole_to_another_super_pod(cluster, sandbox):

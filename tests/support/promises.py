@@ -52,8 +52,18 @@ def annotation(raw, key):
 
 
 def devices_of(pod):
-    text = annotation(pod, "ascend.kubectl.kubernetes.io/ascend-910-configuration") or "{}"
-    return tuple(int(each["device_id"]) for each in json.loads(text).get("devices", ()))
+    keys = (f"ascend.kubectl.kubernetes.io/ascend-{name}-configuration" for name in ("910", "npu"))
+    text = next(filter(None, (annotation(pod, key) for key in keys)), "{}")
+    described = tuple(int(each["device_id"]) for each in json.loads(text).get("devices", ()))
+    return described or chips_of(pod)
+
+
+def chips_in(names):
+    return {int(name.rpartition("-")[2]) for name in names.split(",") if name}
+
+
+def listed_as(suffix, lists):
+    return chips_in(",".join(names for key, names in lists.items() if key.endswith(suffix)))
 
 
 def world_size(pod):
@@ -132,12 +142,17 @@ class Checker:
     def see_device_report(self, node, data):
         try:
             lists = json.loads(data["DeviceInfoCfg"])["DeviceInfo"]["DeviceList"]
-            unhealthy = (names for key, names in lists.items() if key.endswith("-Unhealthy"))
-            listed = ",".join((*unhealthy, data.get("ManuallySeparateNPU", "")))
-            unfit = {int(name.rpartition("-")[2]) for name in listed.split(",") if name}
+            isolated = chips_in(data.get("ManuallySeparateNPU", ""))
+            # A chip that is isolated for its port's sake still serves a job of one pod.
+            ports = isolated & listed_as("-NetworkUnhealthy", lists)
+            unfit = (
+                listed_as("-Unhealthy", lists) | listed_as("-Recovering", lists) | isolated - ports
+            )
         except (ValueError, KeyError, TypeError, AttributeError):
             self.note_unfit(node, "plugin", {None}, is_fault=False)
         else:
+            if ports:
+                self.ever_faulty.add(node)
             broken_switch = '"UnHealthy"' in data.get("SwitchInfoCfg", "")
             self.note_unfit(node, "plugin", unfit | ({None} if broken_switch else set()))
 
@@ -229,6 +244,16 @@ class Checker:
     def job_name(pod):
         return pod["metadata"]["labels"]["job-name"]
 
+    def devices_of(self, pod):
+        """Of a 310P's static slice the pod says nothing. The node says which chips are cut so."""
+        limits = pod["spec"]["containers"][0].get("resources", {}).get("limits", {})
+        sizes = tuple(f"{key.partition('/')[2]}-" for key in limits if "Ascend310P-" in key)
+        node = self.objects["Node"].get(("", node_of(pod)))
+        if not sizes or not node:
+            return devices_of(pod)
+        listed = json.loads(annotation(node, "baseDeviceInfos"))
+        return tuple(chips_in(",".join(name for name in listed if name.startswith(sizes))))
+
     def check_table(self, old, config_map):
         namespace, name = config_map["metadata"]["namespace"], config_map["metadata"]["name"]
         job = self.objects["AscendJob"].get((namespace, name.removeprefix("rings-config-")))
@@ -247,9 +272,13 @@ class Checker:
             p for at, p in self.left[uid].values() if self.now - at <= self.reaction_seconds
         ]
         members = {
-            (annotation(pod, "hccl/rankIndex"), pod.get("status", {}).get("podIP"), devices_of(pod))
+            (
+                annotation(pod, "hccl/rankIndex"),
+                pod.get("status", {}).get("podIP"),
+                self.devices_of(pod),
+            )
             for pod in (*present, *just_left)
-            if attempt_of(pod) == int(config_map["data"]["attempt"]) and devices_of(pod)
+            if attempt_of(pod) == int(config_map["data"]["attempt"]) and self.devices_of(pod)
         }
         listed = [
             (

@@ -3,11 +3,21 @@
 Fields are declared in the order that they are written.
 """
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from piton.api import names
 from piton.api.base import Wire
+
+# A device plugin that calls its chips npu writes the second. The first wins, as in MindCluster.
+CONFIGURATION_KEYS = (
+    names.DEVICE_CONFIGURATION,
+    "ascend.kubectl.kubernetes.io/ascend-npu-configuration",
+)
+# What the plugin gives as the address of a static vNPU.
+SLICE_ADDRESS = "127.0.0.1"
 
 
 class BaseDeviceInfo(Wire):
@@ -42,6 +52,17 @@ class DeviceConfiguration(BaseModel):
     rack_id: int = 0
     devices: tuple[PodDevice, ...]
     server_index: str = ""
+
+
+def configuration_text(annotations: Mapping[str, str]) -> str:
+    return next(filter(None, map(annotations.get, CONFIGURATION_KEYS)), "")
+
+
+def configuration_in(annotations: Mapping[str, str]) -> DeviceConfiguration | None:
+    try:
+        return DeviceConfiguration.model_validate_json(configuration_text(annotations))
+    except ValidationError:
+        return None
 
 
 class RankedDevice(BaseModel):

@@ -32,8 +32,9 @@ def count_faults(view: View, name: str, now: float) -> list[Action]:
         return []
     if not view.is_ours(node):
         return []
-    # A chip that an administrator took out has not failed.
-    faulty = (report.devices.unhealthy - report.devices.isolated_by_hand) & node.inventory.keys()
+    # A chip that an administrator took out has not failed, nor one that is reset with its ring.
+    blameless = report.devices.isolated_by_hand | report.devices.bystanders
+    faulty = (report.devices.unhealthy - blameless) & node.inventory.keys()
     tally = quarantine.tally(node, frozenset(faulty), now, view.settings)
     if tally == (node.fault_history, node.quarantined) or node.quarantine_problem:
         return []

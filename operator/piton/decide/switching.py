@@ -89,7 +89,7 @@ def _spare_failed(ledger: Ledger, roster: Roster, switch: Switch) -> bool:
 
 def _trouble_of(ledger: Ledger, roster: Roster, old: Pod) -> Trouble | None:
     seats = (seat for seat, pod in roster.seated if pod and pod.uid == old.uid)
-    return next((hardware_trouble(ledger, seat, old) for seat in seats), None)
+    return next((hardware_trouble(ledger, seat, old, of=roster) for seat in seats), None)
 
 
 def _promoted(ledger: Ledger, roster: Roster, switch: Switch, seat: Seat) -> Roster:

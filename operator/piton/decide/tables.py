@@ -49,11 +49,11 @@ def _to_config_map(view: View, roster: Roster, now: float) -> Create | Patch | N
     of = roster.key if roster.guest else None
     marks = {names.TABLE_OF: of.name} if of else {}
     key = table_key(roster.job)
-    if stored and ranktable.is_inherited(roster, stored):
+    if stored and ranktable.is_inherited(view, roster, stored):
         # A new version would tell TaskD that the members have changed.
         vouched = {"annotations": marks | {names.MEMBERS: ranktable.digest(roster)}}
         return Patch(CONFIG_MAP, key, {"metadata": vouched | as_seen(stored.meta)})
-    text, packed, members = ranktable.table_text(roster), None, ""
+    text, packed, members = ranktable.table_text(view, roster), None, ""
     data: Json = {names.RANK_TABLE_KEY: INITIALIZING_TABLE, "attempt": str(attempt)}
     if isinstance(text, str):
         if len(text) > ranktable.MOST_BYTES:
@@ -89,6 +89,6 @@ def _to_file(view: View, roster: Roster) -> WriteTable | None:
     if as_found and not stamp.members and all(pod and pod.is_live for _, pod in roster.seated):
         # No member has left, so the file that MindCluster wrote is not withdrawn.
         return None
-    text = ranktable.table_text(roster) if stamp.members else INITIALIZING_TABLE
+    text = ranktable.table_text(view, roster) if stamp.members else INITIALIZING_TABLE
     # A finished pod may be gone, so that the table cannot be built again. The file has it still.
     return WriteTable(roster.job, text, stamp, as_found) if isinstance(text, str) else None

@@ -48,6 +48,16 @@ def sliced_chip(name: str) -> int | None:
     return int(match[2]) if match else None
 
 
+def chips_by_slice_resource(listed: Iterable[str]) -> dict[str, frozenset[int]]:
+    """The chips that the static vNPUs among these names are cut from."""
+    chips: dict[str, frozenset[int]] = {}
+    for name in listed:
+        if (chip := sliced_chip(name)) is not None:
+            resource = names.VENDOR_PREFIX + name.rsplit("-", 2)[0]
+            chips[resource] = chips.get(resource, frozenset()) | {chip}
+    return chips
+
+
 def slice_group(name: str) -> str | None:
     match = _SLICE.fullmatch(name)
     return match[3] if match else None

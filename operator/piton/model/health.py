@@ -14,7 +14,7 @@ UNREADABLE = "sending unreadable health data"
 # NodeD repeats a standing fault only this often.
 _NODE_REPORT_PERIOD_SECONDS = 1800
 _LINK_DOWN = "81078603"
-ISOLATED = "isolated"
+ISOLATED, _BEING_RESET = "isolated", "being reset"
 
 
 class Fault(NamedTuple):
@@ -74,6 +74,9 @@ class Health:
     sub_healthy: Fault | None = None
     faulty_chips: ChipFaults = field(default_factory=dict)
     sub_healthy_chips: ChipFaults = field(default_factory=dict)
+    isolated_ports: ChipFaults = field(default_factory=dict)
+    """As `faulty_chips`, for a job that uses the ports."""
+    sub_healthy_ports: ChipFaults = field(default_factory=dict)
     unfiltered: "Health | None" = None
     """The node's own word, where ClusterD's counts instead."""
 
@@ -101,23 +104,26 @@ def assess(
     slow = _fault(node.name, "sub-healthy", switch) if switch.status == "SubHealthy" else None
     faulty = _faulty_chips(node.name, devices)
     slow_chips = _at_level(node.name, "sub-healthy", "SubHealthFault", devices)
-    harmless = _at_level(node.name, "losing its link", "NotHandleFault", devices)
     return Health(
         closed=bad or unknown,
         blind=bool(unknown and not bad),
         slow=slow,
-        unfit_chips=_chips(node.name, "being reset", devices.recovering, devices)
-        | _at_level(node.name, "due to be isolated", "PreSeparateNPU", devices)
+        unfit_chips=_chips(node.name, _BEING_RESET, devices.recovering, devices)
+        | _spared_chips(node.name, devices)
         | faulty,
         slow_chips=slow_chips,
         unlinked_chips=_unlinked_chips(node, devices),
-        flickering_chips={chip: f for chip, f in harmless.items() if f.code == _LINK_DOWN},
+        flickering_chips=_flickering_chips(node.name, devices),
         listed_free=devices.free,
         super_pod=devices.super_pod,
         broken=broken,
         sub_healthy=slow,
         faulty_chips=faulty,
         sub_healthy_chips=slow_chips,
+        isolated_ports=_isolated(node.name, devices.isolated_ports, devices, network=True),
+        sub_healthy_ports=_at_level(
+            node.name, "sub-healthy", "SubHealthFault", devices, network=True
+        ),
     )
 
 
@@ -185,27 +191,53 @@ def _shunned(node: str, switch: Verdict, noded: Report | None) -> Fault | None:
 def _chips(
     node: str, state: str, chips: Iterable[int], devices: Devices, *, network: bool = False
 ) -> dict[int, Fault]:
-    entries = {fault.chip: fault for fault in devices.faults if fault.network == network}
+    entries = devices.worst(network=network)
     return {
         chip: Fault(node, state, chip, entries[chip].code, entries[chip].level, devices.family)
-        if chip in entries
+        if chip in entries and (entries[chip].code or entries[chip].is_serious)
         else Fault(node, state, chip, family=devices.family)
         for chip in chips
     }
 
 
-def _at_level(node: str, state: str, level: str, devices: Devices) -> dict[int, Fault]:
+def _at_level(
+    node: str, state: str, level: str, devices: Devices, *, network: bool = False
+) -> dict[int, Fault]:
     return {
         fault.chip: Fault(node, state, fault.chip, fault.code, level, devices.family)
         for fault in devices.faults
-        if fault.level == level
+        if (fault.level, fault.network) == (level, network)
     }
 
 
+def _isolated(
+    node: str, chips: Iterable[int], devices: Devices, *, network: bool = False
+) -> dict[int, Fault]:
+    faults = _chips(node, ISOLATED, chips, devices, network=network).items()
+    return {chip: fault._replace(detail="listed in ManuallySeparateNPU") for chip, fault in faults}
+
+
 def _faulty_chips(node: str, devices: Devices) -> dict[int, Fault]:
-    return _chips(node, "faulty", devices.unhealthy, devices) | {
-        chip: fault._replace(detail="listed in ManuallySeparateNPU")
-        for chip, fault in _chips(node, ISOLATED, devices.isolated_by_hand, devices).items()
+    return (
+        _chips(node, "faulty", devices.unhealthy, devices)
+        | _chips(node, _BEING_RESET, devices.bystanders, devices)
+        | _isolated(node, devices.isolated_by_hand - devices.isolated_ports, devices)
+    )
+
+
+def _spared_chips(node: str, devices: Devices) -> dict[int, Fault]:
+    """At these levels the plugin calls a chip healthy for as long as a pod has it."""
+    due_for_reset = _at_level(node, "due to be reset", "FreeRestartNPU", devices)
+    return due_for_reset | _at_level(node, "due to be isolated", "PreSeparateNPU", devices)
+
+
+def _flickering_chips(node: str, devices: Devices) -> dict[int, Fault]:
+    return {
+        fault.chip: Fault(
+            node, "losing its link", fault.chip, _LINK_DOWN, fault.level, devices.family
+        )
+        for fault in devices.faults
+        if fault.level == "NotHandleFault" and _LINK_DOWN in fault.code.split(",")
     }
 
 
@@ -214,4 +246,7 @@ def _unlinked_chips(node: Node, devices: Devices) -> dict[int, Fault]:
         detail = "the device plugin reports no -NetworkUnhealthy list"
         state = "of unknown network health"
         return {chip: Fault(node.name, state, chip, detail=detail) for chip in node.inventory}
-    return _chips(node.name, "network-unhealthy", devices.network_unhealthy, devices, network=True)
+    ports = devices.worst(network=True).values()
+    down = {port.chip for port in ports if port.is_serious or port.level == "SubHealthFault"}
+    down |= devices.network_unhealthy
+    return _chips(node.name, "network-unhealthy", down, devices, network=True)

@@ -86,7 +86,8 @@ _BEST_FIT = (Criterion.COST, Criterion.FREE)
 # These favour leaving an even number of chips in a group of four.
 _COSTS_OF_ONE = {1: {1: 0, 3: 1, 2: 2, 4: 3}}
 _COSTS_OF_TWO = {2: {2: 0, 4: 1, 3: 2}}
-_DUO_NODE = {names.CARD_TYPE: "card-300i-duo"}
+DUO_CARD = "card-300i-duo"
+_DUO_NODE = {names.CARD_TYPE: DUO_CARD}
 _DUO, _BY_CARD = {names.DUO: "true"}, {names.STRATEGY_310: "card"}
 
 KINDS = (

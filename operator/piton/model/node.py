@@ -11,7 +11,13 @@ from pydantic import TypeAdapter, ValidationError
 from piton.api import core, names
 from piton.api.base import Json, ObjectMeta, first_problem
 from piton.api.devices import BaseDeviceInfo, FaultRecord
-from piton.model.chips import Family, family_in, parse_chip_list, sliced_chip, whole_chip
+from piton.model.chips import (
+    Family,
+    chips_by_slice_resource,
+    family_in,
+    parse_chip_list,
+    whole_chip,
+)
 from piton.model.kinds import Kind, kind_of_node
 
 _INVENTORY = TypeAdapter(dict[str, BaseDeviceInfo])
@@ -47,6 +53,8 @@ class Node:
     family: Family
     inventory: Mapping[int, BaseDeviceInfo]
     """Its whole chips. One that an administrator has cut into vNPUs is not among them."""
+    static_slices: Mapping[str, frozenset[int]]
+    """By resource: the chips that are cut into vNPUs of that size."""
     inventory_problem: str
     isolated: bool
     """ClusterD has marked the whole node unhealthy."""
@@ -61,7 +69,8 @@ class Node:
         node = core.NodeObject.model_validate(raw)
         annotations, status = node.metadata.annotations, node.status
         listed, problem = _inventory(annotations.get(names.BASE_DEVICE_INFOS))
-        sliced = set(map(sliced_chip, listed))
+        static_slices = chips_by_slice_resource(listed)
+        sliced = {chip for chips in static_slices.values() for chip in chips}
         inventory = {chip: info for chip, info in _by_number(listed).items() if chip not in sliced}
         since = {c.status: c.last_transition_time for c in status.conditions if c.type == "Ready"}
         capacity = (name for name, amount in status.capacity.items() if amount)
@@ -79,6 +88,7 @@ class Node:
             has_npus=bool(inventory) or any(name.startswith(_NPU_RESOURCES) for name in capacity),
             family=family_in(listed) or family_in(status.capacity) or Family.ASCEND_910,
             inventory=inventory,
+            static_slices=static_slices,
             inventory_problem=problem,
             isolated=annotations.get(names.NODE_HEALTHY_STATUS) == "UnHealthy",
             super_pod=_position(annotations.get(names.SUPER_POD_ID, "")),

@@ -18,13 +18,34 @@ _FAULT_ENTRIES: TypeAdapter[list[wire.ChipFaultEntry] | None] = TypeAdapter(
 )
 # ClusterD rewrites a pre-separate status by whether chips are busy. The level stays true.
 _PRE_SEPARATE_LEVELS = ("PreSeparate", "PreSeparateFault")
+# From the mildest to the worst. One that is not here counts as the worst.
+_CHIP_LEVELS = (
+    *("", "NormalNPU", "NormalNetwork", "NotHandleFault", "SubHealthFault"),
+    *("RestartRequest", "RestartBusiness", "FreeRestartNPU", "RestartNPU"),
+    *("PreSeparateNPU", "SeparateNPU", "ManuallySeparateNPU"),
+)
 
 
 class ChipFault(NamedTuple):
+    """One fault entry. A chip may have several: its own, its port's, and one for each vNPU."""
+
     chip: int
     level: str
     code: str
+    """Several are joined by commas."""
     network: bool
+
+    @property
+    def severity(self) -> int:
+        return _CHIP_LEVELS.index(self.level) if self.level in _CHIP_LEVELS else len(_CHIP_LEVELS)
+
+    @property
+    def is_serious(self) -> bool:
+        return self.severity > _CHIP_LEVELS.index("SubHealthFault")
+
+    @property
+    def calls_for_reset(self) -> bool:
+        return "Restart" in self.level
 
 
 class Verdict(NamedTuple):
@@ -46,6 +67,26 @@ class Devices:
     isolated_by_hand: frozenset[int] = frozenset()
     faults: tuple[ChipFault, ...] = ()
     switch: Verdict = field(default_factory=Verdict)
+
+    def worst(self, *, network: bool) -> dict[int, ChipFault]:
+        """By chip: the worst entry about its port, or about the chip itself."""
+        entries = (fault for fault in self.faults if fault.network == network)
+        return {fault.chip: fault for fault in sorted(entries, key=lambda each: each.severity)}
+
+    @property
+    def isolated_ports(self) -> frozenset[int]:
+        """A link that keeps going down puts its chip in ManuallySeparateNPU, healthy as it is."""
+        unlinked = self.isolated_by_hand & (self.network_unhealthy or frozenset())
+        return unlinked - self.unhealthy
+
+    @property
+    def bystanders(self) -> frozenset[int]:
+        """Unhealthy only for sharing a ring, or a Duo card, with a chip that is reset."""
+        entries = self.worst(network=False)
+        faultless = self.unhealthy - {chip for chip, fault in entries.items() if fault.is_serious}
+        if any(fault.calls_for_reset for fault in entries.values()):
+            return faultless
+        return faultless.intersection({*self.recovering, *entries})
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from itertools import count as counter
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from piton.api import names
 from piton.api.devices import (
     DeviceConfiguration,
@@ -15,18 +13,22 @@ from piton.api.devices import (
     Server,
     ServerName,
     SuperPod,
+    configuration_in,
+    configuration_text,
     members_in,
 )
 from piton.api.gang import Notice, Phase
 from piton.api.network import Policy
 from piton.api.reasons import Reason
 from piton.model.actions import Stamp
-from piton.model.node import is_usable_address
+from piton.model.chips import Family
+from piton.model.node import Node, is_usable_address
 from piton.model.pod import Pod, whole_number
 from piton.model.records import Table
 from piton.model.roster import Roster
 from piton.model.view import View
 from piton.model.wording import first_few
+from piton.policy.placement.handshake import describe
 
 WAITING = Notice(
     reason=Reason.WAITING_FOR_PODS, message="Waiting for every pod's chips and address."
@@ -76,9 +78,9 @@ def file_stamp(roster: Roster, stored: Table | None) -> Stamp:
     return Stamp(members, stored.version if stored else 0)
 
 
-def table_text(roster: Roster) -> str | Notice:
+def table_text(view: View, roster: Roster) -> str | Notice:
     """The completed table, or why there is none."""
-    members = _members(roster)
+    members = _members(view, roster)
     if isinstance(members, Notice):
         return members
     groups = _super_pods(roster, members)
@@ -93,11 +95,11 @@ def table_text(roster: Roster) -> str | Notice:
     return _build(members, groups, mindie=roster.options.mindie).model_dump_json(exclude_none=True)
 
 
-def is_inherited(roster: Roster, stored: Table | None) -> bool:
+def is_inherited(view: View, roster: Roster, stored: Table | None) -> bool:
     """Whether the table that MindCluster left is the table of these very pods."""
     if not stored or stored.inherited is None or not roster.status.is_as_found:
         return False
-    members = _members(roster)
+    members = _members(view, roster)
     if isinstance(members, Notice):
         return False
     return members_in(_build(members, None, mindie=False).model_dump_json()) == stored.inherited
@@ -119,7 +121,28 @@ def digest(roster: Roster) -> str:
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16]
 
 
-def _members(roster: Roster) -> list[_Member] | Notice:
+def configuration_of(pod: Pod, node: Node | None) -> DeviceConfiguration | Notice:
+    """The pod's own, or one made from its node where the plugin will write none."""
+    if written := configuration_in(pod.meta.annotations):
+        return written
+    problem = f"Pod {pod.name} has no readable annotation {names.DEVICE_CONFIGURATION}."
+    is_missing = not configuration_text(pod.meta.annotations)
+    if is_missing and node and node.family is not Family.ASCEND_910:
+        possible = node.static_slices.get(pod.demand.resource, frozenset())
+        if pod.chips or len(possible) == 1:
+            return describe(pod, node, pod.chips or possible)
+        if possible:
+            problem = (
+                f"The device plugin does not say which of {node.family.chips(sorted(possible))}"
+                f" on node {node.name} the static vNPU of pod {pod.name} is cut from."
+            )
+    elif is_missing and not pod.demand.chips:
+        message = f"Waiting for the device plugin to describe the vNPU of pod {pod.name}."
+        return WAITING.model_copy(update={"message": message})
+    return Notice(reason=Reason.DEVICES_UNKNOWN, message=problem)
+
+
+def _members(view: View, roster: Roster) -> list[_Member] | Notice:
     """The pods with devices, by rank."""
     pods = [pod for pod in roster.members() if pod.node and not pod.meta.terminating]
     # In a rolling update, the next pod may get chips only once this one has read its table.
@@ -133,15 +156,10 @@ def _members(roster: Roster) -> list[_Member] | Notice:
         return WAITING
     members = []
     for pod in sorted((pod for pod in pods if pod.demand.units), key=lambda pod: pod.rank or 0):
-        text = pod.meta.annotations.get(names.DEVICE_CONFIGURATION, "")
-        if not text and not pod.demand.chips:
-            message = f"Waiting for the device plugin to describe the vNPU of pod {pod.name}."
-            return WAITING.model_copy(update={"message": message})
-        try:
-            members.append(_Member(pod, DeviceConfiguration.model_validate_json(text)))
-        except ValidationError:
-            message = f"Pod {pod.name} has no readable annotation {names.DEVICE_CONFIGURATION}."
-            return Notice(reason=Reason.DEVICES_UNKNOWN, message=message)
+        configuration = configuration_of(pod, view.nodes.named(pod.node))
+        if isinstance(configuration, Notice):
+            return configuration
+        members.append(_Member(pod, configuration))
     return members
 
 

@@ -6,6 +6,7 @@ from itertools import islice
 from piton.api import names, resources
 from piton.api.base import Json, Key
 from piton.api.core import REQUIRED
+from piton.api.devices import CONFIGURATION_KEYS
 from piton.api.quantity import format_quantity, parse_quantity
 from piton.api.terms import Placement, Terms
 from piton.api.volcano import PodGroupSpec
@@ -22,7 +23,7 @@ _BIND_ANNOTATIONS = (
     *names.NETWORK_ANNOTATIONS,
     names.NPU_CORE,
     names.ASCEND_REAL,
-    names.DEVICE_CONFIGURATION,
+    *CONFIGURATION_KEYS,
     names.PREDICATE_TIME,
 )
 

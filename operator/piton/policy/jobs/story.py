@@ -155,7 +155,7 @@ def _rank_table(view: View, roster: Roster, refusal: Refusal | None) -> Fact:
         )
         return _no_table(Notice(reason=Reason.FILE_DELIVERY_OFF, message=message))
     if not stored or not ranktable.is_published(roster, stored):
-        notice = ranktable.table_text(roster)
+        notice = ranktable.table_text(view, roster)
         return _no_table(notice if isinstance(notice, Notice) else ranktable.WAITING)
     to_file = terms.table_volume and directory
     if (

@@ -73,7 +73,13 @@ def _devices(
     if room.fence and demand.units:
         return Objection(room.fence, node.name, "wait", lacks_chips=True)
     if not demand.chips and not demand.wish:
-        # A static vNPU is only counted, like any other resource.
+        # A static vNPU is only counted, and the kubelet picks a healthy one. But the count lags.
+        if cut_from := node.static_slices.get(demand.resource):
+            barred = room.health.unfit_chips
+            if not needs.accepts_sub_health:
+                barred = {**room.health.slow_chips, **barred}
+            if cut_from <= barred.keys():
+                return Objection("with unfit chips", barred[min(cut_from)].place, _REPAIR)
         return Offer((node.has_npus, room.health.slow is not None), ())
     if room.opaque_pod:
         example = f"{node.name}: pod {room.opaque_pod}"

@@ -5,10 +5,13 @@ oldest pod on the node that wants that many and that it has not marked consumed.
 could be handed each other's chips, so there is never more than one.
 """
 
+from collections.abc import Iterable
+
 from piton.api import names
-from piton.api.devices import DeviceConfiguration, PodDevice
+from piton.api.devices import SLICE_ADDRESS, BaseDeviceInfo, DeviceConfiguration, PodDevice
 from piton.api.gang import Seat
 from piton.model.actions import Bind
+from piton.model.chips import Family
 from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.pod import Pod
@@ -80,10 +83,21 @@ def annotations(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float)
         names.DISTRIBUTED_JOB: "true" if distributed else "false",
     }
     if pod.demand.wish:
-        # The plugin names the slice, and describes it, once it has cut it.
+        # The plugin names the slice once it has cut it, and on a 910 describes it too.
         chips = ",".join(map(str, seat.chips))
-        return marks | {names.NPU_CORE: f"{chips}-{seat.template}" if seat.template else chips}
-    configuration = DeviceConfiguration(
+        marks[names.NPU_CORE] = f"{chips}-{seat.template}" if seat.template else chips
+        if node.family is Family.ASCEND_910:
+            return marks
+    else:
+        # For a whole-node pod the plugin adds no AscendReal and no configuration.
+        marks[pod.demand.resource] = marks[names.ASCEND_REAL] = node.family.chips(seat.chips)
+    return marks | {names.DEVICE_CONFIGURATION: describe(pod, node, seat.chips).model_dump_json()}
+
+
+def describe(pod: Pod, node: Node, chips: Iterable[int]) -> DeviceConfiguration:
+    """What the plugin would write. A chip that is not in the inventory is cut into static vNPUs."""
+    cut = BaseDeviceInfo(IP=SLICE_ADDRESS)
+    return DeviceConfiguration(
         pod_name=pod.name,
         server_id=pod.uid,
         server_ip=node.address,
@@ -93,18 +107,13 @@ def annotations(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float)
         devices=tuple(
             PodDevice(
                 device_id=str(chip),
-                device_ip=node.inventory[chip].ip,
-                super_device_id=str(node.inventory[chip].super_device_id),
+                device_ip=info.ip,
+                super_device_id=str(info.super_device_id),
             )
-            for chip in sorted(seat.chips)
+            for chip in sorted(chips)
+            for info in [node.inventory.get(chip, cut)]
         ),
     )
-    return marks | {
-        pod.demand.resource: node.family.chips(seat.chips),
-        # The plugin adds neither of these for a whole-node pod, and never corrects them.
-        names.ASCEND_REAL: node.family.chips(seat.chips),
-        names.DEVICE_CONFIGURATION: configuration.model_dump_json(),
-    }
 
 
 def _line(seat: Seat, pod: Pod) -> int:

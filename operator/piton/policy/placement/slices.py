@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence, Set
 
+from piton.api import names
 from piton.model.chips import Family
+from piton.model.kinds import DUO_CARD
 from piton.model.room import Room
 from piton.model.slices import ALL_DVPP, NO_DVPP, Model, Slice, Template, Wish, model_of
 from piton.policy.placement.needs import Objection, Offer
@@ -18,6 +20,9 @@ def cut(wish: Wish, family: Family | None, room: Room, fit_chips: Set[int]) -> O
     found = model_of(node.family, node.labels) if node.family is family else None
     if not found:
         return Objection("whose chips cannot be cut for this job", node.name, "add nodes")
+    if node.labels.get(names.CARD_TYPE) == DUO_CARD:
+        cause = "with 300I Duo cards, which the device plugin does not cut on demand"
+        return Objection(cause, node.name, "ask for a static vNPU")
     model, cores = found
     idle_cores = sum(cores - _cores(room.slices.get(chip, ())) for chip in fit_chips)
     if wish.cores % cores == 0:

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.gang import Cause, Notice, Seat
 from piton.api.reasons import Reason
-from piton.model.health import ChipFaults, Fault
+from piton.model.health import Fault
 from piton.model.ledger import Ledger
 from piton.model.pod import Ending, Pod
 from piton.model.roster import Roster
 from piton.model.wording import first_few
 from piton.policy.placement.fit import uses_ports
 from piton.policy.placement.needs import needs_of
+from piton.policy.recovery.seat_faults import doubt_about_slices, on_chips, on_ports
 
 # Reasons for which a kubelet fails a pod without ever starting it.
 _REJECTIONS = ("UnexpectedAdmissionError", "OutOf", "NodeAffinity", "NodePorts", "NodeName")
@@ -32,15 +33,14 @@ class Trouble(NamedTuple):
 
 
 def hardware_trouble(
-    ledger: Ledger, seat: Seat, pod: Pod | None, *, crashed: bool = False
+    ledger: Ledger, seat: Seat, pod: Pod | None, *, crashed: bool = False, of: Roster | None = None
 ) -> Trouble | None:
-    """First match wins. A member that is gone is still judged, as its hardware may be why."""
+    """First match wins. A member that is gone is still judged, as its hardware may be why.
+
+    Faults of the chips' ports count only if the gang that it is a member `of` is given.
+    """
     view = ledger.view
     node = view.nodes.named(seat.node)
-
-    if pod and not seat.chips:
-        # Which chip a static vNPU is cut from shows only once the pod runs.
-        seat = seat.model_copy(update={"chips": tuple(pod.chips)})
 
     def trouble(cause: Cause, fault: Fault, *, node_lost: bool = False) -> Trouble:
         return Trouble(cause, seat.rank, f"{fault}, under {_who(seat, pod)}", fault, node_lost)
@@ -56,8 +56,10 @@ def hardware_trouble(
     for word in filter(None, (health, health.unfiltered if crashed else None)):
         if word.broken:
             return trouble(Cause.NODE_UNHEALTHY, word.broken)
-        if faulty := _on(seat, word.faulty_chips):
+        if faulty := on_chips(node, seat, pod, word.faulty_chips):
             return trouble(Cause.CARD_UNHEALTHY, faulty)
+    if isolated := on_ports(node, seat, of, health.isolated_ports):
+        return trouble(Cause.CARD_UNHEALTHY, isolated)
     if pod and pod.phase == "Failed" and pod.ending.exit_reason in _LOST_CONTAINER:
         fault = Fault(seat.node, "back from a restart", detail="its containers were lost")
         return trouble(Cause.NODE_UNHEALTHY, fault)
@@ -65,7 +67,8 @@ def hardware_trouble(
     if label == "Separate":
         detail = f"pod label {names.FAULT_TYPE}=Separate"
         return trouble(Cause.RELATION_FAULT, Fault(seat.node, "blamed by ClusterD", detail=detail))
-    degraded = health.sub_healthy or _on(seat, health.sub_healthy_chips)
+    degraded = health.sub_healthy or on_chips(node, seat, pod, health.sub_healthy_chips)
+    degraded = degraded or on_ports(node, seat, of, health.sub_healthy_ports)
     if label == "SubHealth" and not degraded:
         degraded = Fault(seat.node, "sub-healthy", detail=f"pod label {names.FAULT_TYPE}=SubHealth")
     return trouble(Cause.SUB_HEALTH, degraded) if degraded else None
@@ -98,14 +101,14 @@ def concern(ledger: Ledger, roster: Roster) -> Notice | None:
     nodes = ((seat, view.nodes.named(seat.node)) for seat in seats if roster.terms.distributed)
     needs = needs_of(roster)
     links = (
-        _on(seat, ledger.health(node).unlinked_chips)
+        on_chips(node, seat, None, ledger.health(node).unlinked_chips)
         for seat, node in nodes
         if node and uses_ports(needs, node)
     )
     if down := [str(fault) for fault in links if fault and fault.code]:
         message = f"The job may hang: {first_few(down, '; ')}. Delete a pod to move it."
         return Notice(reason=Reason.CARD_NETWORK_UNHEALTHY, message=message)
-    return None
+    return doubt_about_slices(ledger, roster)
 
 
 def pod_trouble(seat: Seat, pod: Pod | None) -> Trouble | None:
@@ -139,7 +142,3 @@ def how_it_failed(ending: Ending, kubelet_said: str = "") -> str:
 
 def _who(seat: Seat, pod: Pod | None) -> str:
     return f"pod {pod.name}" if pod else f"the pod of rank {seat.rank}"
-
-
-def _on(seat: Seat, faults: ChipFaults) -> Fault | None:
-    return next((faults[chip] for chip in seat.chips if chip in faults), None) if faults else None
