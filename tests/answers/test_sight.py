@@ -35,15 +35,6 @@ def test_a_long_dead_node_counts_towards_no_share():
     assert {each.queue: each.share for each in queues(sight_of(world)).accounts} == dict(shares)
 
 
-@pytest.mark.parametrize(("seconds", "is_alive"), [(10, True), (400, False)])
-def test_clusterd_is_dead_though_the_last_reports_are_fresh(seconds, is_alive):
-    (world := World(1)).relay()
-    for _ in range(2):
-        world.wait(seconds / 2).report("n0")
-    assert world.settle().view.clusterd.alive(world.now) == is_alive
-    assert sight_of(world).view.clusterd.alive(world.now) == is_alive
-
-
 @pytest.mark.parametrize(
     ("job", "flag", "namespace"),
     [

@@ -70,10 +70,11 @@ def test_when_its_config_maps_go_the_nodes_own_count_at_once():
 @pytest.mark.parametrize("revive", [World.restart_operator, lambda world: world.relay(1, n2={})])
 def test_what_a_dead_clusterd_last_said_never_evicts(revive):
     world = World(3)
-    world.relay(n0={}, n1=PUBLIC)
-    world.report("n1")
+    world.relay(n0={}, n1=PUBLIC, n2={})
+    world.report("n2", free=[])
     assert not moved(world.wait(90).submit(labels=FORCE))
-    world.report("n1", free=[])
+    for node in ("n1", "n2"):
+        world.report(node, free=[])
     revive(world)
     assert world.view.clusterd.alive(world.now)
     assert not moved(world)

@@ -279,5 +279,5 @@ class TestDrivenByClusterD:
         assert world.settle().remedies() == [("SubHealthFault", "RestartJob")]
 
     def test_it_dies_and_we_finish(self, world):
-        world.report("n0")
+        world.report("n0", free=[])
         assert world.wait(90).nodes() == ["n0", "n2"]

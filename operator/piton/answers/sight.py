@@ -64,7 +64,6 @@ class Sight:
             except Exception:
                 self._unreadable.append(f"{resource.kind} {key_of(raw)}")
         view.liveness.write_off(self.now - view.settings.node_stability_seconds)
-        view.clusterd.backdate_lag()
 
     def sees(self, *kinds: Resource) -> bool:
         """All that there is of them."""

@@ -1,4 +1,4 @@
-"""What the device plugin and NodeD publish in their ConfigMaps."""
+"""What the device plugin, NodeD and ClusterD publish in their ConfigMaps."""
 
 import hashlib
 import json
@@ -66,3 +66,9 @@ class NodeInfo(Wire):
 class NodeInfoCfg(Wire):
     node_info: NodeInfo = Field(alias="NodeInfo")
     check_code: str = Field("", alias="CheckCode")
+
+
+class IsolatedChips(Wire):
+    """One node's entry in ClusterD's record. An administrator releases a chip from `Total`."""
+
+    total: tuple[str, ...] = Field((), alias="Total")

@@ -21,6 +21,7 @@ from piton.kube.election import is_held
 _T = TypeVar("_T")
 _FIRST_ANSWER_SECONDS = 8
 _NO_LEADER = "No operator leads, so nothing is placed, recovered or recorded. Run: piton doctor"
+_NO_ISOLATION = f"You may not list {names.ISOLATED_CHIPS}, which may keep more chips out."
 _DEFAULTS = "so the defaults are assumed. Give the real ones with --config."
 
 
@@ -98,6 +99,10 @@ class Visit(NamedTuple):
         for namespace in (names.DEVICE_INFO_NAMESPACE, names.MINDX_NAMESPACE):
             if await self._take(sight, CONFIG_MAP, namespace):
                 sight.gaps[CONFIG_MAP] = Gap()
+        if await self._take(sight, CONFIG_MAP, names.ISOLATED_CHIPS.namespace) and sight.sees(
+            CONFIG_MAP
+        ):
+            sight.caveats.append(_NO_ISOLATION)
         ruled = (job for job in sight.view.jobs if names.SCALING_RULE in job.meta.labels)
         for namespace in {self.namespace, *(job.meta.namespace for job in ruled)}:
             await self._take(sight, CONFIG_MAP, namespace)

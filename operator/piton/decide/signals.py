@@ -11,6 +11,7 @@ from piton.api.resources import CONFIG_MAP, POD
 from piton.model.actions import Patch, as_seen
 from piton.model.ledger import Ledger
 from piton.model.pod import Pod
+from piton.model.records import Document
 from piton.model.roster import Roster
 from piton.policy import ranktable
 from piton.policy.recovery.scope import clusterd_drives
@@ -32,23 +33,30 @@ def write_reset_config(ledger: Ledger, roster: Roster) -> Patch | None:
     stored = ledger.view.documents.get(key)
     if not stored or not ranktable.has_the_name(ledger.view, roster):
         return None
-    if roster.options.process_recovery == "on" and clusterd_drives(ledger, roster):
+    status, told = roster.status, stored.meta.annotations.get(names.SIGNALLED)
+    # The annotation says which change of members was dealt with last, so that none is said twice.
+    occasion = f"{roster.key.name}/{status.attempt}/{status.replacements}"
+    is_news = told != occasion and _members_changed(ledger, roster, told_before=told is not None)
+    metadata = as_seen(stored.meta)
+    if is_news:
+        metadata["annotations"] = {names.SIGNALLED: occasion}
+    driven = roster.options.process_recovery == "on" and clusterd_drives(ledger, roster)
+    if is_news and status.replacements and (driven or _is_younger(stored, roster)):
+        # Not ours to announce. Said later, it would restart workers that have long recovered.
+        return Patch(CONFIG_MAP, key, {"metadata": metadata})
+    if driven:
         return None
     old = _reset_fields(stored.data.get("reset.json", ""))
-    status, told = roster.status, stored.meta.annotations.get(names.SIGNALLED)
     leaving = bool(roster.outgoing and status.incidents and status.incidents[-1].checkpoint)
     new = old | {"GracefulExit": int(leaving and status.incidents[-1].is_open)}
     data: Json = {}
-    metadata = as_seen(stored.meta)
-    # The annotation says which change of members was announced last, so that none is said twice.
-    occasion = f"{roster.key.name}/{status.attempt}/{status.replacements}"
-    if told != occasion and _members_changed(ledger, roster, told_before=told is not None):
+    if is_news:
         retry_time = old["RetryTime"] + 1 if status.replacements else 0
         new |= {"RankList": [], "RetryTime": retry_time}
         data["restartType"] = "podReschedule"
-        metadata["annotations"] = {names.SIGNALLED: occasion}
     elif new == old:
         return None
+    metadata["labels"] = {names.RESET_LABEL: "true"}
     text = json.dumps(new | {"UpdateTime": int(ledger.now)}, separators=(",", ":"))
     data |= {"reset.json": text, "checkCode": hashlib.sha256(text.encode()).hexdigest()}
     return Patch(CONFIG_MAP, key, {"metadata": metadata, "data": data})
@@ -82,6 +90,12 @@ def _members_changed(ledger: Ledger, roster: Roster, *, told_before: bool) -> bo
         return wanted and roster.status.phase is Phase.BINDING
     # After the table that they will read.
     return ranktable.is_published(roster, ledger.view.table_of(roster.job))
+
+
+def _is_younger(stored: Document, roster: Roster) -> bool:
+    """Than every member, and so than the last replacement."""
+    made_at = stored.meta.creation_timestamp
+    return all(pod.meta.creation_timestamp < made_at for pod in roster.members())
 
 
 def _reset_fields(text: str) -> Json:

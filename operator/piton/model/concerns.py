@@ -10,6 +10,7 @@ from piton.model import records
 from piton.model.actions import Stamp
 from piton.model.clusterd import Shard
 from piton.model.fabric import Fabric
+from piton.model.isolation import Isolation
 from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.records import owning_job
@@ -60,6 +61,7 @@ class Concerns:
             self._wake_aged_nodes(now)
         if now >= view.epochs.stable_at:
             self._changes.room |= view.liveness.write_off(now - settings.node_stability_seconds)
+        self._reassess(view.clusterd.drop_unlisted(now))
         self._review_clusterd(now)
 
     def _wake_aged_nodes(self, now: float) -> None:
@@ -111,17 +113,27 @@ class Concerns:
         was_stale = old and now - old.written_at > self._view.settings.health_stale_seconds
         if (old != new or was_stale) and (report := new or old):
             self._wake_node(reported_node(report.meta.key))
-        # Each device report has a new time in it, which ClusterD passes on.
-        if new and (old != new or new.meta.namespace == names.DEVICE_INFO_NAMESPACE):
-            self._view.clusterd.report_changed(reported_node(new.meta.key), new)
+        if old != new and (report := new or old):
+            healed = not new and report.meta.namespace == names.MINDX_NAMESPACE
+            node = reported_node(report.meta.key)
+            self._view.clusterd.compare(node, noded_deleted_at=now if healed else None)
 
     def shard_changed(self, old: Shard | None, new: Shard | None, now: float) -> None:
-        self._view.forget_health()
-        before, after = (shard.entries if shard else {} for shard in (old, new))
-        nodes = {node for node in {*before, *after} if before.get(node) != after.get(node)}
-        nodes |= self._view.clusterd.wrote(new) if new else set()
+        clusterd = self._view.clusterd
+        self._reassess(clusterd.shard_changed(old, new, now))
+        if not old and len(clusterd) == 1:
+            # Until now there was nothing to compare the reports with.
+            for node in self._view.nodes:
+                clusterd.compare(node.name)
         self._review_clusterd(now)
+
+    def isolation_changed(self, old: Isolation | None, new: Isolation | None, _: float) -> None:
+        before, after = (each.chips if each else {} for each in (old, new))
+        self._reassess(node for node in {*before, *after} if before.get(node) != after.get(node))
+
+    def _reassess(self, nodes: Iterable[str]) -> None:
         for node in nodes:
+            self._view.forget_health(node)
             self._wake_node(node)
 
     def job_changed(self, old: records.Job | None, new: records.Job | None, _: float) -> None:

@@ -13,6 +13,7 @@ from piton.model.actions import Bind, WriteTable
 from piton.model.clusterd import Shard
 from piton.model.concerns import RECORDS, Changes, Concerns, reported_node
 from piton.model.fabric import Fabric
+from piton.model.isolation import Isolation
 from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.queues import Queue
@@ -40,6 +41,9 @@ class Intake:
         self._tables = _Shelf(view.tables, _timeless(records.Table.parse), concerns.table_changed)
         self._reports = _Shelf(view.reports, _parse_report, concerns.report_changed)
         self._shards = _Shelf(view.clusterd, _parse_shard, concerns.shard_changed)
+        self._isolations = _Shelf(
+            view.isolations, _timeless(Isolation.parse), concerns.isolation_changed
+        )
         self._documents = _Shelf(
             view.documents, _timeless(records.Document.parse), concerns.document_changed
         )
@@ -49,6 +53,7 @@ class Intake:
             self._tables,
             self._reports,
             self._shards,
+            self._isolations,
             self._documents,
             self._fabrics,
             self._others,
@@ -186,6 +191,8 @@ class Intake:
             return self._documents
         if key.namespace == names.MINDX_NAMESPACE and clusterd.subject_of(key.name):
             return self._shards
+        if key == names.ISOLATED_CHIPS:
+            return self._isolations
         if key == names.SWITCH_MAP:
             return self._fabrics
         return self._reports if reported_node(key) else self._others

@@ -14,6 +14,7 @@ from piton.model.clusterd import ClusterD, Relayed
 from piton.model.epochs import Epochs
 from piton.model.fabric import Fabric
 from piton.model.health import Health, ages_at, assess, with_quarantine
+from piton.model.isolation import Isolation
 from piton.model.liveness import Liveness
 from piton.model.node import Node
 from piton.model.pod import Pod
@@ -51,7 +52,8 @@ class View:
         self.settings = settings
         self.nodes: Store[Node] = Store()
         self.reports: Store[Report] = Store()
-        self.clusterd = ClusterD()
+        self.clusterd = ClusterD(self.reports_of)
+        self.isolations: Store[Isolation] = Store()
         self.liveness = Liveness(settings.node_lost_seconds)
         self.pods = Pods()
         self.jobs: Store[Job] = Store()
@@ -136,12 +138,8 @@ class View:
         reports = (*self.reports_of(node), *(self.relayed(node, now) or ()))
         return ages_at(filter(None, reports), self.settings.health_stale_seconds)
 
-    def forget_health(self, node: str | None = None) -> None:
-        """Of one node, or of all."""
-        if node is None:
-            self._health.clear()
-        else:
-            self._health.pop(node, None)
+    def forget_health(self, node: str) -> None:
+        self._health.pop(node, None)
 
     def _assess(self, node: Node, now: float) -> Health:
         (plugin, noded), stale = self.reports_of(node.name), self.settings.health_stale_seconds
@@ -149,9 +147,10 @@ class View:
         if relayed := self.relayed(node.name, now):
             theirs = assess(node, relayed.plugin, relayed.noded, now, stale)
             if plugin and relayed.plugin:
-                behind = relayed.plugin.meta.resource_version < plugin.meta.resource_version
-                theirs = filtered(health, theirs, behind=behind)
+                theirs = filtered(health, theirs, behind=self.clusterd.is_behind(node.name))
             health = theirs
+        elif isolation := self.isolations.get(names.ISOLATED_CHIPS):
+            health = isolation.applied_to(health, node)
         return with_quarantine(health, node) if self.quarantines(now) else health
 
     def quarantines(self, now: float) -> bool:
