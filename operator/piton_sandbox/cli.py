@@ -161,6 +161,7 @@ def fault() -> None:
     "--level", default="SeparateNPU", show_default=True, help=", ".join(faults.CHIP_LEVELS)
 )
 @click.option("--network", is_flag=True, help="Break the chip's network port instead.")
+@click.option("--reset-ring", is_flag=True, help="Report a hot reset of the chip's whole ring.")
 @click.option("--public", is_flag=True, help="Tell only ClusterD of the fault.")
 @in_workspace
 def fault_chip(
@@ -170,16 +171,19 @@ def fault_chip(
     code: str | None,
     level: str,
     network: bool,
+    reset_ring: bool,
     public: bool,
 ) -> None:
     """Have the device plugin, or ClusterD, report a fault on one chip."""
     if public:
-        if network:
-            raise SandboxError("Choose --public or --network: a public fault is the chip's own.")
+        if network or reset_ring:
+            other = "--network" if network else "--reset-ring"
+            raise SandboxError(f"Choose --public or {other}: a public fault is the chip's own.")
         ask(workspace, "public_fault", node=node, chip=chip, code=code, level=level)
         click.echo(f"ClusterD reports a {level} fault on chip {chip} of {node}.")
         return
-    ask(workspace, "fault_chip", node=node, chip=chip, code=code, level=level, network=network)
+    manner = {"network": network, "reset_ring": reset_ring}
+    ask(workspace, "fault_chip", node=node, chip=chip, code=code, level=level, **manner)
     click.echo(f"Chip {chip} of {node} has a {level} {'network ' if network else ''}fault.")
 
 

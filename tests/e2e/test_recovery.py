@@ -153,7 +153,7 @@ async def test_quarantine_outlives_the_operator_until_it_is_released(cluster, sa
 
     await sandbox.add_nodes(1)
     for _ in range(3):
-        await sandbox.fault_chip("npu-0", 4)
+        await sandbox.fault_chip("npu-0", 4, level="RestartNPU", reset_ring=True)
         await cluster.until(lambda: "true" in history())
         await sandbox.heal("npu-0")
         await cluster.until(lambda: "true" not in history())
