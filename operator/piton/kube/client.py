@@ -133,11 +133,19 @@ class Client:
             if response.ok:
                 prepare_for_kopf(response, shortcuts)
 
+        async def name_server(
+            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        ) -> aiohttp.ClientResponse:
+            request.server_hostname = self.configuration.tls_server_name
+            return await send(request)
+
         trace = aiohttp.TraceConfig()
         trace.on_request_start.append(sign)
         trace.on_request_end.append(pulse.note_reply)
         trace.on_request_exception.append(pulse.note_failure)
-        return self._new_session(trace_configs=[trace], raise_for_status=judge)
+        return self._new_session(
+            trace_configs=[trace], raise_for_status=judge, middlewares=[name_server]
+        )
 
     def _new_session(self, **options: Any) -> aiohttp.ClientSession:
         """The library's own looks for a proxy and a .netrc on every call, in a thread."""
