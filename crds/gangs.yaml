@@ -259,6 +259,11 @@ spec:
                 format: date-time
                 type: string
                 description: When it was made smaller because the API server refused one of its pods.
+              quotaRetryAt:
+                format: date-time
+                type: string
+                description: It gave its pods back to a quota that Piton cannot reckon, and makes none
+                  before this.
               roomSince:
                 format: date-time
                 type: string
@@ -788,3 +793,7 @@ spec:
                     description: Of the incidents that are no longer listed.
                     format: int64
                     type: integer
+              packed:
+                type: string
+                description: 'Of a status over 1 MiB: the seats and other long fields, as xz-compressed
+                  JSON in base64.'

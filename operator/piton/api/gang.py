@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from piton.api.base import Int64, Key, MicroTime, Wire
+from piton.api import packing
+from piton.api.base import Int64, Json, Key, MicroTime, Wire
 from piton.api.network import Layout
 from piton.api.quantity import Quantity
 from piton.api.terms import DEFAULT_WINDOW_MINUTES
@@ -267,6 +268,13 @@ class Logbook(Wire):
     """Of the incidents that are no longer listed."""
 
 
+# What grows with the job or with the cluster.
+_BULKY = (
+    *("seats", "previous", "spares", "retiring", "replacing"),
+    *("history", "reclaim", "earmarks", "budget"),
+)
+
+
 class GangStatus(Wire):
     phase: Phase = Phase.PENDING
     reason: str = ""
@@ -298,6 +306,8 @@ class GangStatus(Wire):
     """The most pods that it asked for when it was last sized."""
     refused_at: MicroTime | None = None
     """When it was made smaller because the API server refused one of its pods."""
+    quota_retry_at: MicroTime | None = None
+    """It gave its pods back to a quota that Piton cannot reckon, and makes none before this."""
     room_since: MicroTime | None = None
     """Since when it could have grown."""
     budget: Budget | None = None
@@ -348,6 +358,16 @@ class GangStatus(Wire):
     incidents: tuple[Incident, ...] = ()
     """The latest incidents, oldest first."""
     logbook: Logbook | None = None
+    packed: str | None = None
+    """Of a status over 1 MiB: the seats and other long fields, as xz-compressed JSON in base64."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unpack(cls, data: object) -> object:
+        return packing.unpacked(data) if isinstance(data, dict) else data
+
+    def to_wire(self) -> Json:
+        return packing.packed(super().to_wire(), _BULKY)
 
     @property
     def claims(self) -> tuple[Seat, ...]:
