@@ -8,6 +8,7 @@ from piton.api.resources import POD_GROUP
 from piton.decide.events import event, owner_as_subject
 from piton.model.actions import Create
 from piton.model.roster import Roster
+from piton.policy.admission import unreadable_group
 from piton.policy.jobs.conditions import WARNING
 from piton.policy.jobs.story import PASSING_REASONS, account_of
 
@@ -27,8 +28,10 @@ def warnings(roster: Roster) -> tuple[Notice, ...]:
                 " places pods on the same nodes, one chip can be given out twice. Stop it, or make"
                 " sure that each scheduler has its own name and its own nodes.",
             )
+    # One that has not started gives this as the reason for its wait.
+    unreadable = None if status.is_unplaced else unreadable_group(roster)
     ignored = Notice(reason=Reason.SETTING_IGNORED, message=advice) if advice else None
-    return tuple(filter(None, (rival, ignored)))
+    return tuple(filter(None, (rival, ignored, unreadable)))
 
 
 def announcements(before: GangStatus, roster: Roster, now: float) -> Iterator[Create]:

@@ -59,7 +59,12 @@ def plan_missing_group(view: View, key: Key, now: float) -> Plan:
 def keep_up(view: View, roster: Roster) -> Patch | Delete | None:
     """A group that we made follows its workload, and goes with a ReplicaSet's last pod."""
     group, owner = roster.group, roster.group.meta.controller
-    if not roster.guest or not owner or names.AUTOMATIC not in group.meta.labels:
+    if (
+        not roster.guest
+        or not owner
+        or names.AUTOMATIC not in group.meta.labels
+        or group.unreadable
+    ):
         return None
     pods = our_pods(view, roster.key)
     if not pods and owner.kind == REPLICA_SET.kind and not roster.terms.replicas:

@@ -18,6 +18,7 @@ _SCHEDULED_REASON = "tasks in gang are ready to be scheduled"
 _REASONS: dict[str, str] = {
     Reason.UNSUPPORTED_CONSTRAINT: "JobValidateFailed",
     Reason.INVALID_JOB: "JobValidateFailed",
+    Reason.POD_GROUP_UNREADABLE: "JobValidateFailed",
     Reason.NOT_ENOUGH_CHIPS: "NotEnoughResources",
     Reason.RECLAIMING: "NotEnoughResources",
     Reason.NO_MATCHING_NODE: "NodePredicateFailed",

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 from pydantic import ValidationError
 
 from piton.api import names, volcano
 from piton.api.ascendjob import AscendJobStatus
-from piton.api.base import Json, Key, ObjectMeta, OwnerReference, parse_time
+from piton.api.base import Json, Key, ObjectMeta, OwnerReference, Wire, first_problem, parse_time
 from piton.api.devices import RankTableStatus, members_in
 from piton.api.gang import GangStatus
 from piton.api.reasons import Reason
@@ -18,6 +18,8 @@ from piton.api.terms import Terms
 from piton.api.workloads import BudgetSpec, BudgetStatus
 from piton.model.pod import whole_number
 from piton.model.selectors import Selector, from_label_selector
+
+_W = TypeVar("_W", bound=Wire)
 
 
 def meta_of(raw: Json) -> ObjectMeta:
@@ -79,15 +81,20 @@ class Group:
     terms: Terms | None
     other_writers: tuple[tuple[str, float], ...]
     """Who else has written what only a scheduler writes, and when."""
+    unreadable: str = ""
+    """The first field of its spec that cannot be read, and why. Such a field counts as unset."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
-        meta, group = meta_of(raw), volcano.PodGroup.model_validate(raw)
+        meta = meta_of(raw)
+        spec, unreadable = _readable_part(volcano.PodGroupSpec, raw.get("spec") or {})
+        # The status is ours to write again.
+        status, _ = _readable_part(volcano.PodGroupStatus, raw.get("status") or {})
         try:
             terms = Terms.model_validate_json(meta.annotations.get(names.TERMS, ""))
         except ValidationError:
             terms = None
-        return cls(meta, group.spec, group.status, terms, tuple(_other_writers(raw)))
+        return cls(meta, spec, status, terms, tuple(_other_writers(raw)), unreadable)
 
     def to_wire(self) -> Json:
         parts = {"metadata": self.meta, "spec": self.spec, "status": self.status}
@@ -96,6 +103,15 @@ class Group:
     @property
     def queue(self) -> str:
         return self.spec.queue or names.DEFAULT_QUEUE
+
+
+def _readable_part(model: type[_W], written: Json) -> tuple[_W, str]:
+    try:
+        return model.model_validate(written), ""
+    except ValidationError as error:
+        bad = {each["loc"][0] for each in error.errors()}
+        rest = {key: value for key, value in written.items() if key not in bad}
+        return model.model_validate(rest), first_problem(error, "spec")
 
 
 def _other_writers(raw: Json) -> Iterator[tuple[str, float]]:

@@ -61,6 +61,13 @@ def unsupported_by(pods: Iterable[Pod]) -> Notice | None:
     return unsupported([f"the pods' {each}" for each in constraints]) if constraints else None
 
 
+def unreadable_group(roster: Roster) -> Notice | None:
+    if not roster.group.unreadable:
+        return None
+    message = f"PodGroup {roster.key.name} is unreadable: {roster.group.unreadable}. Correct it."
+    return Notice(reason=Reason.POD_GROUP_UNREADABLE, message=message)
+
+
 def refusal(view: View, roster: Roster) -> Notice | None:
     """Closing a queue or deleting a class does not stop a job that is only recovering."""
     last = roster.status.open_incident
@@ -71,6 +78,8 @@ def refusal(view: View, roster: Roster) -> Notice | None:
 def queue_refusal(view: View, roster: Roster) -> Notice | None:
     group, queue = roster.group, view.queues.named(roster.group.queue)
     queue_field, class_field = _fields(roster)
+    if notice := unreadable_group(roster):
+        return notice
     if not queue:
         known = first_few(sorted(each.meta.name for each in view.queues)) or "none"
         return Notice(
