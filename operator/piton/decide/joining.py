@@ -100,12 +100,14 @@ def _seat_newcomers(ledger: Ledger, roster: Roster) -> tuple[Roster, Notice | No
     if roster.to_bind:
         spoiled = spoiled_seats(ledger, roster)
         return roster.changed(seats=tuple(s for s in status.seats if s.rank not in spoiled)), None
+    if roster.is_finishing:
+        return roster, None
     ours = ledger.view.settings.scheduler_name
     pods = [p for p in roster.candidates if not p.demand.unsupported and p.scheduler == ours]
     if roster.candidates and (problem := _problem(ledger, roster, pods)):
         return roster, problem
     # A rank never runs twice, and its old pod's chips may be the ones that it needs.
-    coming = roster.terms.layout and len(pods) < len(status.replacing)
+    coming = roster.is_laid_out_at_once and len(pods) < len(status.replacing)
     if not pods or roster.outgoing or coming:
         return roster, None
     pods.sort(key=lambda pod: (pod.rank not in status.replacing, roster.turn_of(pod)))
@@ -151,7 +153,7 @@ def _whereabouts(roster: Roster) -> str:
         rest = f" It is elastic, and grows towards {roster.asked.replicas} pods when there is room."
     if roster.terms.replicas < roster.asked.sizes[0]:
         rest += " It is below its minAvailable, and would not restart at this size."
-    if roster.guest and not roster.candidates:
+    if roster.is_finishing or (roster.guest and not roster.candidates):
         rest = ""
     if roster.status.is_as_found:
         rest += " Piton adopted it as it was."

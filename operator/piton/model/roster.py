@@ -119,9 +119,14 @@ class Roster:
         return status.waiting_since + self.options.starvation_seconds
 
     @property
+    def is_laid_out_at_once(self) -> bool:
+        """A network policy places all pods together, unless they can only come one by one."""
+        return self.terms.layout is not None and not (self.guest and self.guest.one_by_one)
+
+    @property
     def minimum(self) -> int:
-        # A network policy lays out the whole job at once, and an elastic job's size is chosen.
-        if self.terms.layout or self.terms.elastic:
+        # An elastic job's size is chosen.
+        if self.is_laid_out_at_once or self.terms.elastic:
             return self.terms.replicas
         return self.guest.minimum if self.guest else max(self.group.spec.min_member, 1)
 
@@ -192,6 +197,12 @@ class Roster:
         seated = [*self.seated, *([(seat, self.spare_pod)] if seat else [])]
         unbound = ((seat, pod) for seat, pod in seated if pod and not pod.node)
         return sorted(unbound, key=lambda each: self.turn_of(each[1])[0])
+
+    @property
+    def is_finishing(self) -> bool:
+        """A member has ended well, so a pod that has not started would find nobody to work with."""
+        takes_more = self.guest or self.terms.all_must_succeed or self.status.replacing
+        return not takes_more and any(seat.succeeded for seat in self.status.seats)
 
     @property
     def is_newcomer(self) -> bool:

@@ -23,7 +23,7 @@ _OUTAGE_ECHO_SECONDS = 60
 def respond(ledger: Ledger, roster: Roster) -> Response:
     if quitters := _quit_during_replacement(roster):
         return Restart(quitters, scope.grace_seconds(ledger, roster, []), continues=True)
-    if _has_succeeded(ledger, roster):
+    if _has_succeeded(roster):
         return Succeed()
     options = roster.options
     at_work = [(seat, pod) for seat, pod in roster.seated if not seat.succeeded]
@@ -80,15 +80,12 @@ def _quit_during_replacement(roster: Roster) -> list[Trouble]:
     ]
 
 
-def _has_succeeded(ledger: Ledger, roster: Roster) -> bool:
+def _has_succeeded(roster: Roster) -> bool:
     """Only a pod that was seen to end well counts. One that vanished may have been killed."""
     seats = [seat for seat, _ in roster.seated]
     if not seats or not all(seat.succeeded for seat in seats) or roster.status.replacing:
         return False
-    if len(seats) >= roster.terms.replicas:
-        return True
-    none_coming = not roster.unseated and roster.job in ledger.view.refusals
-    return none_coming and not roster.terms.all_must_succeed
+    return len(seats) >= roster.terms.replicas or roster.is_finishing
 
 
 def _leave_to_others(

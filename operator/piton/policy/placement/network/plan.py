@@ -1,7 +1,10 @@
 """Runs a job's network policy, and seats its pods exactly where that says."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
 
+from piton.api import names
 from piton.api.network import Layout, Policy
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
@@ -40,21 +43,33 @@ def lay_out(
 
 def _pinned(request: Request, trial: Trial, fresh: Callable[[], Trial]) -> Trial:
     """`trial` is empty. So is the result, if it has an obstacle."""
-    if len({*request.fixed, *request.ranks}) < request.layout.pods:
-        trial.obstacle = "Waiting for all of its pods."
-        return trial
+    pods, present = request.pods, {*request.fixed, *request.ranks}
+    if len(present) < request.layout.pods:
+        if request.roster.is_laid_out_at_once:
+            trial.obstacle = "Waiting for all of its pods."
+            return trial
+        request = _with_stand_ins(request, present)
     for _ in range(_MOST_RETRIES):
         answer = _POLICIES[request.layout.policy](request)
         if isinstance(answer, str):
             trial.obstacle = answer
             return trial
         trial.obstacle = ""
-        if not (refused := trial.pin({pod.uid: answer[pod.rank or 0] for pod in request.pods})):
+        if not (refused := trial.pin({pod.uid: answer[pod.rank or 0] for pod in pods})):
             return trial
         trial = fresh()
         request = request._replace(eligible=[n for n in request.eligible if n.name != refused])
     trial.obstacle = "The nodes that suit its network policy do not suit its pods' own rules."
     return trial
+
+
+def _with_stand_ins(request: Request, present: set[int]) -> Request:
+    """So that a pod goes only where those that are to follow it would fit too."""
+    absent = (rank for rank in range(request.layout.pods) if rank not in present)
+    ranks = islice(absent, request.layout.pods - len(present))
+    like = replace(request.pods[0], meta=request.pods[0].meta.model_copy(update={"uid": ""}))
+    stand_ins = (like.annotated({names.RANK_INDEX: str(rank)}) for rank in ranks)
+    return request._replace(pods=sorted((*request.pods, *stand_ins), key=lambda p: p.rank or 0))
 
 
 def _requests(
@@ -88,10 +103,10 @@ def _requests(
             roster,
             layout,
             pods,
-            [trial.rooms[n].node for n in sorted(names, key=preference)],
+            [trial.rooms[n].node for n in sorted(nodes, key=preference)],
             free,
             fixed,
             held,
         )
-        for names in ([for_all] if for_all == for_any else [for_all, for_any])
+        for nodes in ([for_all] if for_all == for_any else [for_all, for_any])
     ]

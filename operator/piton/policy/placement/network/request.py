@@ -17,7 +17,7 @@ class Request(NamedTuple):
     roster: Roster
     layout: Layout
     pods: Sequence[Pod]
-    """Those to place, by rank."""
+    """Those to place, by rank. One without a UID stands in for a pod that is yet to be made."""
     eligible: Sequence[Node]
     """Best first."""
     free_chips: Mapping[str, int]

@@ -32,12 +32,17 @@ def place(request: Request) -> Answer:
         tightest = min(request.free_chips[spot.node] for spot in spots)
         spots = [spot for spot in spots if request.free_chips[spot.node] == tightest]
     anchors = {rank: _domain_in(seat.annotations) for rank, seat in request.fixed.items()}
-    if layout.soft and anchors:
+    rejoins = layout.soft and anchors
+    if rejoins and request.roster.is_laid_out_at_once:
         return _rejoin(request, spots, anchors) or _why_not(request, spots, anchors)
     (size,), pick = layout.runs, _picker(request)
     held = {} if request.roster.options.mindie else {r: s.node for r, s in request.held.items()}
     if found := arrange(spots, (size, layout.pods), pick, request.ranks, anchors, held):
         return {rank: _place(spot, rank // size) for rank, spot in found.items()}
+    if rejoins:
+        # Pods that come one by one get whole blocks while they fit, and after that any place.
+        real = request._replace(pods=[pod for pod in request.pods if pod.uid])
+        return _rejoin(real, spots, anchors) or _why_not(request, spots, anchors)
     if layout.soft and len(spots) >= layout.pods:
         return _in_smaller_groups(request, spots, pick)
     return _why_not(request, spots, anchors)
