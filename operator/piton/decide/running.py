@@ -17,10 +17,11 @@ from piton.decide.switching import advance_switch, begin_switch
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.wording import first_few
+from piton.policy.addresses import misdirected
 from piton.policy.placement.handshake import blocked_seats, spoiled_seats
 from piton.policy.placement.spares import warm_spares
 from piton.policy.placement.volumes import awaited_volumes
-from piton.policy.recovery import budgets, incidents
+from piton.policy.recovery import budgets, incidents, scope
 from piton.policy.recovery.response import respond
 from piton.policy.recovery.responses import (
     FORCE_GRACE_SECONDS,
@@ -164,6 +165,12 @@ def _upheaval(ledger: Ledger, roster: Roster) -> Restart | None:
         text = f"the job was changed from {was} to {now_is} (pods x chips)"
         grace, saves = ledger.view.settings.grace_over_time, roster.terms.elastic is not None
         return Restart([Trouble(Cause.RESIZED, -1, text)], grace, checkpoint=saves)
+    if (lost := misdirected(ledger.view, roster)) and not any(
+        s.succeeded for s in roster.status.seats
+    ):
+        text = f"the leader's Service was made again, and could not keep {lost[0].leader_address}"
+        grace = scope.grace_seconds(ledger, roster, [])
+        return Restart([Trouble(Cause.POD_DISRUPTED, -1, text)], grace)
     if (_start_deadline(ledger, roster) or math.inf) <= ledger.now:
         limit = ledger.view.settings.start_timeout_seconds
         text = f"its pods did not all run within {limit} s (setting startTimeoutSeconds)"

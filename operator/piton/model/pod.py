@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from ipaddress import ip_address
 from typing import NamedTuple, Self
 
 from piton.api import core, names
@@ -11,6 +12,8 @@ from piton.model.chips import parse_chip_list, slice_group
 from piton.model.demand import Demand
 from piton.model.slices import TEMPLATES, Slice
 from piton.model.specs import read_spec
+
+_LEADER_NAMES = ("MASTER_ADDR", "MS_SCHED_HOST", "CM_CHIEF_IP")
 
 
 class Ending(NamedTuple):
@@ -52,6 +55,8 @@ class Pod:
     gates: tuple[str, ...] = ()
     task_index: int | None = None
     """What its controller told it in VC_TASK_INDEX."""
+    leader_address: str = ""
+    """The IP address by which its environment names the job's leader."""
     table_volumes: tuple[Json, ...] = ()
     """The volumes in which it may look for a rank table."""
     unscheduled: tuple[str, str] | None = None
@@ -79,6 +84,7 @@ class Pod:
             preempts=spec.preemption_policy != "Never",
             gates=tuple(gate["name"] for gate in spec.scheduling_gates),
             task_index=_task_index(raw["spec"]),
+            leader_address=_leader_address(raw["spec"]),
             table_volumes=tuple(filter(_may_hold_table, raw["spec"].get("volumes") or ())),
             unscheduled=_unscheduled(status),
             grace_seconds=spec.termination_grace_period_seconds,
@@ -214,6 +220,16 @@ def _task_index(spec: Json) -> int | None:
     variables = (each for container in spec["containers"] for each in container.get("env") or ())
     told = (each.get("value", "") for each in variables if each.get("name") == "VC_TASK_INDEX")
     return whole_number(next(told, ""))
+
+
+def _leader_address(spec: Json) -> str:
+    main = next((each for each in spec["containers"] if each["name"] == names.MAIN_CONTAINER), {})
+    # Ours come last.
+    told = (each for each in reversed(main.get("env") or ()) if each.get("name") in _LEADER_NAMES)
+    try:
+        return str(ip_address(next(told, {}).get("value", "")))
+    except ValueError:
+        return ""
 
 
 def _may_hold_table(volume: Json) -> bool:
