@@ -29,7 +29,8 @@ def check(
     """Check AscendJobs before you apply them. It needs no cluster.
 
     FILE is YAML or JSON, a directory of such files, or - for standard input. Other kinds of object
-    are passed over. The exit status is 1 if there is an error; warnings leave it 0.
+    are passed over, but for the values of Piton's labels and annotations on a workload.
+    The exit status is 1 if there is an error; warnings leave it 0.
     """
     # Imported late, as --help has no use for the operator's logic.
     from piton.answers.check.review import Reviews, Severity

@@ -6,6 +6,7 @@ from unicodedata import normalize
 
 from pydantic import Field
 
+from piton.answers.check import guests
 from piton.answers.check.documents import Document, documents
 from piton.answers.check.outlook import Outlook
 from piton.answers.check.tree import Tree, UnreadableError
@@ -77,6 +78,8 @@ def review(file: str, data: bytes, settings: Settings, schemas: Schemas) -> Revi
             jobs.append(JobReview(name=name, line=line, outlook=outlook, stored=stored))
         elif isinstance(written, dict) and written.get("kind"):
             others.append(written)
+            slips = guests.remarks(written, settings)
+            findings += [_placed(each.tree, remark, Severity.WARNING) for remark in slips]
         else:
             problem = "This is not a Kubernetes object. Give it apiVersion and kind, or remove it."
             findings.append(_placed(each.tree, Remark(("kind",), problem), Severity.ERROR))
