@@ -223,11 +223,12 @@ def _task_index(spec: Json) -> int | None:
 
 
 def _leader_address(spec: Json) -> str:
-    main = next((each for each in spec["containers"] if each["name"] == names.MAIN_CONTAINER), {})
+    main = (each for each in spec["containers"] if each["name"] == names.MAIN_CONTAINER)
     # Ours come last.
-    told = (each for each in reversed(main.get("env") or ()) if each.get("name") in _LEADER_NAMES)
+    variables = (each for container in main for each in reversed(container.get("env") or ()))
+    told = (each.get("value", "") for each in variables if each.get("name") in _LEADER_NAMES)
     try:
-        return str(ip_address(next(told, {}).get("value", "")))
+        return str(ip_address(next(told, "")))
     except ValueError:
         return ""
 
