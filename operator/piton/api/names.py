@@ -273,6 +273,8 @@ RESET_LABEL = "reset"
 """Label of `reset-config-<job>`, set to `true`: the device plugin copies no other to the node."""
 SETTINGS = "piton.sh/settings"
 """Annotation of the Lease: the leader's settings, which the `piton` command decides by."""
+STANDBY = "piton.sh/standby"
+"""Annotation of the Lease: while it is there, no replica leads."""
 
 # Not keys
 VENDOR_PREFIX = "huawei.com/"

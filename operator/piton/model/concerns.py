@@ -207,6 +207,15 @@ class Concerns:
         for each in filter(None, (old, new)):
             self._wake_owner(each.meta)
 
+    def service_changed(self, old: Any, new: Any, now: float) -> None:
+        self.owned_changed(old, new, now)
+        # Made again, it may have another address than the job's pods were given.
+        if new and (owner := owning_job(new.meta)) and (job := self._view.jobs.get(owner)):
+            self._changes.gangs.add(job.group)
+
+    def quota_changed(self, old: Any, new: Any, _: float) -> None:
+        self._changes.room |= not (old and new) or new.is_roomier_than(old)
+
     def table_changed(self, old: Any, new: Any, _: float) -> None:
         self._wake_named_job((new or old).meta.key, names.RANK_TABLE_PREFIX)
 

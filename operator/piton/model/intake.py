@@ -17,6 +17,7 @@ from piton.model.isolation import Isolation
 from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.queues import Queue
+from piton.model.quotas import Quota
 from piton.model.reports import Report, read_device_report, read_node_report
 from piton.model.store import Store
 from piton.model.view import View
@@ -66,7 +67,8 @@ class Intake:
             (resources.ASCEND_JOB, view.jobs, records.Job.parse, concerns.job_changed),
             (resources.POD_GROUP, view.groups, records.Group.parse, concerns.pod_group_changed),
             (resources.GANG, view.gangs, records.Gang.parse, concerns.gang_changed),
-            (resources.SERVICE, view.services, records.Service.parse, concerns.owned_changed),
+            (resources.SERVICE, view.services, records.Service.parse, concerns.service_changed),
+            (resources.RESOURCE_QUOTA, view.quotas, Quota.parse, concerns.quota_changed),
             (resources.QUEUE, view.queues, Queue.parse, concerns.queue_changed),
             (resources.REPLICA_SET, view.replica_sets, PodSet.parse, concerns.set_changed),
             (resources.STATEFUL_SET, view.stateful_sets, PodSet.parse, concerns.set_changed),

@@ -20,6 +20,7 @@ from piton.model.node import Node
 from piton.model.pod import Pod
 from piton.model.pods import Pods
 from piton.model.queues import Queue, Rules
+from piton.model.quotas import Quotas
 from piton.model.records import (
     DisruptionBudget,
     Document,
@@ -69,6 +70,7 @@ class View:
         """By job: what we last wrote."""
         self.priority_classes: Store[PriorityClass] = Store()
         self.namespaces: Store[Namespace] = Store()
+        self.quotas = Quotas()
         self.replica_sets, self.stateful_sets = PodSets(), PodSets()
         self.disruption_budgets: Store[DisruptionBudget] = Store()
         self.epochs = Epochs(settings)

@@ -71,6 +71,7 @@ def guest_roster(view: View, group: Group, now: float) -> Roster | None:
         minimum=size.minimum,
         flexible=flexible,
         rolling=size.rolling,
+        one_by_one=size.one_by_one,
         has_successor=any(
             each.revision > owner_set.revision for each in view.replica_sets.revisions_of(owner_set)
         )
@@ -79,7 +80,7 @@ def guest_roster(view: View, group: Group, now: float) -> Roster | None:
         revision=owner_set.revision if owner_set else 0,
         unranked=ranking.unranked,
         ranks_free_at=ranking.awaited_until,
-        problem=problem or _unmet(group, owner_set, terms) or _outdated(owner_set, present, status),
+        problem=problem or _unmet(group, owner_set) or _outdated(owner_set, present, status),
         advice=(
             *(each.text for each in advice.about_values(workload)),
             *_advice(workload, owner_set, present),
@@ -205,15 +206,13 @@ def _terms(
     return terms.model_copy(update={"replicas": size.replicas}), problem
 
 
-def _unmet(group: Group, owner_set: PodSet | None, terms: Terms) -> Notice | None:
+def _unmet(group: Group, owner_set: PodSet | None) -> Notice | None:
     spec, owner = group.spec, group.meta.controller
     hard = []
     if spec.network_topology and spec.network_topology.get("mode", "hard") != "soft":
         hard.append("the PodGroup's hard spec.networkTopology")
     if spec.sub_group_policy:
         hard.append("the PodGroup's spec.subGroupPolicy")
-    if owner_set and owner_set.one_at_a_time and terms.layout and terms.replicas > 1:
-        hard.append("a network policy under podManagementPolicy OrderedReady")
     if hard:
         return unsupported(hard)
     if owner and owner.kind in sizing.SET_KINDS and sizing.is_automatic(group) and not owner_set:
