@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from piton.api import core, names
 from piton.api.base import Json, Key, ObjectMeta
+from piton.api.devices import configuration_in
 from piton.model.chips import parse_chip_list, slice_group
 from piton.model.demand import Demand
 from piton.model.slices import TEMPLATES, Slice
@@ -182,6 +183,10 @@ class Pod:
             return frozenset()
         if self.demand.wish:
             numbers = map(whole_number, told.partition("-")[0].split(","))
+            return frozenset(number for number in numbers if number is not None)
+        if not self.demand.chips and (described := configuration_in(annotations)):
+            # For a static vNPU the plugin writes nothing else.
+            numbers = map(whole_number, (each.device_id for each in described.devices))
             return frozenset(number for number in numbers if number is not None)
         try:
             return parse_chip_list(annotations.get(names.ASCEND_REAL) or told)

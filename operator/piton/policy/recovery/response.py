@@ -29,7 +29,9 @@ def respond(ledger: Ledger, roster: Roster) -> Response:
     at_work = [(seat, pod) for seat, pod in roster.seated if not seat.succeeded]
     bound = [(seat, pod) for seat, pod in at_work if not pod or pod.node]
     crashed_at = earliest(*(pod.failed_at for _, pod in bound if pod and not pod.meta.terminating))
-    judged = (hardware_trouble(ledger, *each, crashed=bool(crashed_at)) for each in bound)
+    judged = (
+        hardware_trouble(ledger, *each, crashed=bool(crashed_at), of=roster) for each in bound
+    )
     hardware = list(filter(None, judged))
     faults = [each for each in hardware if each.cause is not Cause.SUB_HEALTH]
     if crashed_at:
