@@ -1,5 +1,7 @@
 """The plan for one AscendJob: make what it lacks, and report where it stands."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -29,6 +31,7 @@ from piton.model.roster import Roster
 from piton.model.view import View
 from piton.policy.jobs import conditions, story
 from piton.policy.jobs.acceptance import Accepted, accept
+from piton.policy.jobs.blueprint import Blueprint
 from piton.policy.jobs.conditions import WARNING, Fact
 from piton.policy.jobs.invalid import InvalidJobError
 from piton.policy.jobs.keys import BadKey, unreadable
@@ -38,6 +41,8 @@ _NO_DEADLINE = (
     "spec.runPolicy.activeDeadlineSeconds does nothing, as the job was started by MindCluster,"
     " which ignores it."
 )
+_CLUSTER_POLICY = "disallowed by cluster policy"
+_OVER_LIMIT = re.compile(r"must be less than or equal to (\S+) limit")
 _MOST_EVENTS_FOR_A_FACT = 20
 _ENDS = (conditions.SUCCEEDED, conditions.FAILED)
 
@@ -61,7 +66,7 @@ def plan_job(view: View, key: Key, now: float) -> Plan:
         return _report(view, job, None, spec_facts, lacking, now)
     try:
         accepted = accept(view, job)
-        if refusal and _is_bad_template(refusal) and not has_run:
+        if refusal and _is_bad_template(refusal, accepted.blueprint) and not has_run:
             raise InvalidJobError(Reason.INVALID_POD_TEMPLATE, f"{refusal}. Correct the template.")
     except InvalidJobError as error:
         if not has_run:
@@ -165,13 +170,20 @@ def _start_time(job: Job, roster: Roster | None, now: float) -> float | None:
     return job.status.start_time or (None if phase is Phase.PENDING else now)
 
 
-def _is_bad_template(refusal: Refusal) -> bool:
-    undecodable = refusal.code == 400 and "cannot be handled as a Pod" in refusal.message
-    return refusal.kind == POD.kind and (refusal.code == 422 or undecodable)
+def _is_bad_template(refusal: Refusal, blueprint: Blueprint) -> bool:
+    """One that no cluster would take. What an administrator can lift only makes the job wait."""
+    if refusal.kind != POD.kind or not refusal.is_invalid or _CLUSTER_POLICY in refusal.message:
+        return False
+    if not (over := _OVER_LIMIT.search(refusal.message)):
+        return True
+    # A limit that the template does not have is a LimitRange's default.
+    specs = (role.template.spec for role in blueprint.roles)
+    sizes = (each.resources for spec in specs for each in (*spec.containers, *spec.init_containers))
+    return any(each.requests.get(over[1], 0) > each.limits.get(over[1], math.inf) for each in sizes)
 
 
 def _refused(refusal: Refusal | None) -> Notice | None:
-    if refusal and refusal.kind in objects.FAILURE_REASONS:
+    if refusal and refusal.kind in objects.FAILURE_REASONS and not objects.lost_address(refusal):
         return Notice(reason=objects.FAILURE_REASONS[refusal.kind], message=str(refusal))
     return None
 

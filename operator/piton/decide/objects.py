@@ -9,9 +9,11 @@ from piton.api.gang import Notice, Phase
 from piton.api.reasons import Reason
 from piton.api.resources import POD, POD_GROUP, SERVICE
 from piton.model import options
-from piton.model.actions import Action, Create, Patch, as_seen
+from piton.model.actions import Action, Create, Patch, Refusal, as_seen
 from piton.model.roster import Roster
 from piton.model.view import View
+from piton.policy import quota
+from piton.policy.addresses import told_pods
 from piton.policy.jobs import manifests
 from piton.policy.jobs.blueprint import Blueprint
 from piton.policy.jobs.environment import CLUSTERD_DOMAIN, Addresses
@@ -21,7 +23,6 @@ FAILURE_REASONS = {
     SERVICE.kind: Reason.SYNC_SERVICE_FAILED,
     POD_GROUP.kind: Reason.SYNC_POD_GROUP_FAILED,
 }
-_WITH_PODS = (Phase.WAITING, Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
 
 
 class Lacking(NamedTuple):
@@ -33,7 +34,7 @@ def lacking(view: View, blueprint: Blueprint, roster: Roster | None) -> Lacking:
     """One kind at a time: pods need the Service's address, and both need an admitted group."""
     if group := _sync_group(view, blueprint):
         return Lacking([group])
-    if not roster or roster.terms.suspended or roster.status.phase not in _WITH_PODS:
+    if not roster or roster.terms.suspended or not quota.may_have_pods(roster.status):
         return Lacking([])
     if roster.status.shape != roster.terms.shape:
         return Lacking([])
@@ -86,6 +87,10 @@ def _leader_address(view: View, blueprint: Blueprint, roster: Roster) -> str | L
     key, wanted = manifests.service_key(blueprint, leader), manifests.service(blueprint, leader)
     service = view.services.get(key)
     if not service:
+        refusal, told = view.refusals.get(roster.job), next(told_pods(roster), None)
+        if told and not (refusal and lost_address(refusal)):
+            # A pod's environment cannot change. With another address, the gang restarts.
+            wanted["spec"]["clusterIP"] = told.leader_address
         return Lacking([Create(SERVICE, key, wanted)])
     if not service.meta.controlled_by(blueprint.job.meta.uid):
         return Lacking([], _in_the_way(SERVICE.kind, service.meta))
@@ -97,13 +102,23 @@ def _leader_address(view: View, blueprint: Blueprint, roster: Roster) -> str | L
     return service.cluster_ip
 
 
+def lost_address(refusal: Refusal) -> bool:
+    return refusal.kind == SERVICE.kind and refusal.is_invalid and "clusterIP" in refusal.message
+
+
 def _pods(view: View, blueprint: Blueprint, roster: Roster, addresses: Addresses) -> Lacking:
     # A seated pod that vanishes is not replaced here: that is an incident for its gang.
     filled = {seat.rank for seat, _ in roster.seated} | {pod.rank for pod in roster.current}
     creates: list[Action] = []
     obstacle = None
     slots = blueprint.slots() if len(filled) < blueprint.replicas else ()
-    for slot in sorted(slots, key=lambda each: blueprint.priorities[each.role.name]):
+    turns = {role.name: turn for turn, role in enumerate(blueprint.by_priority)}
+    ordered = sorted(slots, key=lambda each: turns[each.role.name])
+    first = ordered[: quota.fewest_pods(roster)]
+    if view.quotas.of_namespace(roster.job.namespace) and any(s.rank not in filled for s in first):
+        # Or a pod beyond the minimum could take the room of one within it.
+        ordered = first
+    for slot in ordered:
         if slot.rank in filled:
             continue
         key = Key(roster.job.namespace, blueprint.pod_name(slot.role, slot.replica))

@@ -8,6 +8,7 @@ from piton.api.reasons import Reason
 from piton.api.resources import POD
 from piton.decide.contending import contend, out_of_line
 from piton.decide.leavers import successor_due_at, untaken
+from piton.decide.quota import mind_quota
 from piton.decide.resizing import choose_size
 from piton.decide.restarting import begin_restart, stop_outgoing
 from piton.decide.step import Step
@@ -16,7 +17,8 @@ from piton.model.ledger import Ledger, suspect_until
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.model.wording import count, first_few
-from piton.policy import admission, scaling
+from piton.policy import admission, quota, scaling
+from piton.policy.addresses import misdirected
 from piton.policy.guests.sizing import short_roles
 from piton.policy.jobs.story import NO_PODS_YET
 from piton.policy.recovery.holds import healthy_holds, left_behind
@@ -37,15 +39,23 @@ def admit(ledger: Ledger, roster: Roster) -> Step:
     )
     if notice and not roster.pods:
         return Step(roster.entering(Phase.PENDING, ledger.now, notice.reason, notice.message))
-    return Step(_waiting(ledger, roster, NO_PODS_YET))
+    over_quota = None if roster.pods else quota.shortfall(ledger, roster)
+    return Step(_waiting(ledger, roster, over_quota or NO_PODS_YET))
 
 
 def place(ledger: Ledger, roster: Roster) -> Step:
     if already_bound := [pod for pod in roster.current if pod.node]:
         return _seat_as_found(ledger, roster, already_bound)
-    if outdated := _outdated(roster):
+    if outdated := _outdated(roster) or misdirected(ledger.view, roster):
         return Step(roster, actions=tuple(delete_as_seen(POD, pod.meta) for pod in outdated))
 
+    step = mind_quota(ledger, roster)
+    if step.roster.status.reason == Reason.POD_CREATE_FAILED:
+        return step
+    return step.then(_find_room(ledger, step.roster))
+
+
+def _find_room(ledger: Ledger, roster: Roster) -> Step:
     roster, release_at = _hold(ledger, roster.changed(shape=roster.terms.shape))
     if roster.status.incidents:
         suspicion_ends = suspect_until(roster.status.incidents[-1]) or 0

@@ -9,7 +9,7 @@ import kopf
 import tenacity
 
 from piton.api import names
-from piton.api.resources import GANG, WATCHED, Resource
+from piton.api.resources import GANG, RESOURCE_QUOTA, WATCHED, Resource
 from piton.api.settings import Settings
 from piton.handlers.probes import serving
 from piton.handlers.watches import kopf_settings, register_watches, shortcuts
@@ -34,8 +34,9 @@ async def operate(settings: Settings, *, dry_run: bool = False) -> None:
             if not dry_run:
                 with suppress(ApiError):  # The check that follows says it better.
                     await apply_definition(client, overwrite=False)
-            # A dry run comes before anything is installed.
-            watched = await _check_cluster(client, optional=[GANG] if dry_run else [])
+            # A dry run comes before anything is installed. An older role has no right to quotas.
+            optional = [RESOURCE_QUOTA, GANG] if dry_run else [RESOURCE_QUOTA]
+            watched = await _check_cluster(client, optional)
             await _run(client, View(settings), watched, dry_run=dry_run)
     except* (NoClusterError, ApiError) as errors:
         first: BaseException = errors

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from piton.api import names
 from piton.api.base import Json, Key
-from piton.api.resources import EVENT, GANG, LEASE, NODE, POD, Resource
+from piton.api.resources import EVENT, GANG, LEASE, NODE, POD, SERVICE, Resource
 from piton.kube.client import ApiError, Client, persist
 from piton.kube.files import write_table
 from piton.kube.traffic import CALLS_AT_ONCE, Traffic
@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 # Counted by verb and kind, so that pod creates stuck behind a webhook cannot delay an eviction.
 _CALLS_OF_ONE_SORT = 64
 _MOST_IN_A_SMALL_STAGE = 8
+_ADDRESS_RELEASE_SECONDS = 1
 _NODE_LEASES = "kube-node-lease"
 
 _Turn = Callable[[], AbstractAsyncContextManager[None]]
@@ -200,6 +201,8 @@ class Writer:
         resource, call = action.resource, self._write
         path = resource.path(*action.key)
         match action:
+            case Create(body={"spec": {"clusterIP": _}} as body):
+                self._sink.observe(resource, await self._create_at_address(action.key, body))
             case Create(body=body):
                 # Otherwise a misspelt field in a pod template is dropped without a word.
                 strict = {"fieldValidation": "Strict"} if resource == POD else {}
@@ -214,6 +217,16 @@ class Writer:
                 await self._delete(action, path)
             case WriteTable():
                 await self._write_table(action)
+
+    async def _create_at_address(self, key: Key, service: Json) -> Json:
+        """The API server frees a Service's address only after it has announced the delete."""
+        try:
+            return await self._write("POST", SERVICE.path(key.namespace), service)
+        except ApiError as error:
+            if error.code != 422:
+                raise
+        await asyncio.sleep(_ADDRESS_RELEASE_SECONDS)
+        return await self._write("POST", SERVICE.path(key.namespace), service)
 
     async def _write_table(self, action: WriteTable) -> None:
         try:
@@ -264,6 +277,8 @@ class Writer:
     async def _look_again(self, action: Action, error: ApiError) -> bool:
         """Read the object after a conflict or a lost reply. True if we were merely behind."""
         stale = error.code == 409 or (error.code == 404 and not isinstance(action, Create))
+        # A webhook chooses its own code.
+        stale = stale and not str(error).startswith("admission webhook")
         if not stale and not error.transient:
             return False
         known = self._sink.known_uid(action.resource, action.key)

@@ -131,6 +131,6 @@ class Loop(ABC):
         old = self.view.refusals.pop(key, None)
         if refusal:
             # Messages can differ in passing details. Rewording the status for each would spin.
-            same = old is not None and old[:-1] == refusal[:-1]
+            same = old is not None and old.gist == refusal.gist
             refusal = self.view.refusals[key] = old if old and same else refusal
         return refusal != old

@@ -100,6 +100,21 @@ class Refusal(NamedTuple):
     def __str__(self) -> str:
         return f"Could not {self.verb} {self.kind} {self.name}: {self.message}"
 
+    @property
+    def is_invalid(self) -> bool:
+        """The API server's own verdict on the body. A policy or a webhook may use any code."""
+        verdicts = {422: f'{self.kind} "{self.name}" is invalid', 400: f"{self.kind} in version "}
+        return self.code in verdicts and self.message.startswith(verdicts[self.code])
+
+    @property
+    def is_over_quota(self) -> bool:
+        return self.code == 403 and "exceeded quota: " in self.message
+
+    @property
+    def gist(self) -> object:
+        """All that a decision can depend on."""
+        return self[:-1], self.is_invalid, self.is_over_quota
+
 
 @dataclass(frozen=True)
 class Plan:
