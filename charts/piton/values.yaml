@@ -13,6 +13,11 @@ image:
 #   nodeLostSeconds: 20
 settings: {}
 
+# Install the replicas, but let none lead until the Lease's annotation piton.sh/standby is removed.
+standby: false
+# Put all four CRDs into the output of `helm template`. Only for a cluster that has none of them.
+templateCrds: false
+
 # One decides, and the other keeps a warm view.
 replicas: 2
 # Default: a PriorityClass of the chart's own, above any job's.

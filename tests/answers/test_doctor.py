@@ -90,6 +90,14 @@ def test_what_ails_the_installation(changes, said):
     assert said in complaint
 
 
+def test_on_standby_the_old_scheduler_is_no_problem_yet():
+    (world := healthy()).add_foreign_pod("volcano-scheduler-1", "n0")
+    waiting = SOUND._replace(leaders=[Leader("piton-system", "", is_alive=False, on_standby=True)])
+    leader, rival = complaints(sight_of(world), waiting)
+    assert leader.startswith("warning: Piton stands by")
+    assert rival.startswith("warning: Pod default/volcano-scheduler-1 runs")
+
+
 def test_a_missing_crd_is_named():
     (sight := sight_of(healthy())).gaps[QUEUE] = Gap(is_installed=False)
     assert complaints(sight) == ["problem: Not installed: Queue."]

@@ -15,7 +15,7 @@ from tests.support.objects import CHIP, ROOT, state_of
 CHART = str(ROOT / "charts" / "piton")
 
 
-async def test_the_chart_installs_over_existing_crds(cluster, sandbox, tmp_path):
+async def test_the_chart_installs_with_its_values(cluster, sandbox, tmp_path):
     await sandbox.helm("lint", CHART)
     where = ("--namespace", "charted")
     await sandbox.kubectl("create", "namespace", "charted")
@@ -49,10 +49,18 @@ async def test_the_chart_installs_over_existing_crds(cluster, sandbox, tmp_path)
         await sandbox.helm("uninstall", "second", *where)
 
 
-async def test_the_chart_carries_every_crd(sandbox):
-    documents = yaml.safe_load_all(await sandbox.helm("template", CHART, "--include-crds"))
-    kinds = {d["spec"]["names"]["kind"] for d in documents if d and d["kind"].startswith("Custom")}
-    assert kinds == {"AscendJob", "PodGroup", "Queue", "Gang"}
+async def test_a_template_has_the_crds_only_if_it_is_asked_for_them(sandbox):
+    async def crds(*flags):
+        documents = filter(None, yaml.safe_load_all(await sandbox.helm("template", CHART, *flags)))
+        found = (each for each in documents if each["kind"] == "CustomResourceDefinition")
+        return {each["spec"]["names"]["kind"]: each["metadata"]["annotations"] for each in found}
+
+    assert await crds() == {}
+    # Not as hooks, which other tools delete before they make them.
+    assert await crds("--set", "templateCrds=true") == {
+        kind: {"helm.sh/resource-policy": "keep"}
+        for kind in ("AscendJob", "PodGroup", "Queue", "Gang")
+    }
 
 
 async def test_the_optional_objects_render(sandbox):

@@ -62,6 +62,10 @@ async def is_held(client: Client, lease: Json) -> bool:
     return _renewal(await client.call("GET", LEASE.path(*key_of(lease)))) != _renewal(lease)
 
 
+def is_on_standby(lease: Json | None) -> bool:
+    return lease is not None and names.STANDBY in (lease["metadata"].get("annotations") or {})
+
+
 async def usual_namespace(client: Client) -> str:
     """A run from a workstation must stand against the installed replicas, not lead beside them."""
     if client.own_namespace == "default":
@@ -89,10 +93,16 @@ class Election:
     async def win(self) -> None:
         self._announced = ""
         while not (await self._try() and self.leads()):
-            if self._holder not in ("", self._identity, self._announced):
-                logger.info("Standing by: %s holds Lease %s", self._holder, self._key)
-                self._announced = self._holder
+            if (why := self._why_not_leading()) not in ("", self._announced):
+                logger.info("Standing by: %s", why)
+                self._announced = why
             await asyncio.sleep(_CAMPAIGN_PERIOD_SECONDS)
+
+    def _why_not_leading(self) -> str:
+        if is_on_standby(self._lease):
+            return f"Lease {self._key} has annotation {names.STANDBY}"
+        is_anothers = self._holder not in ("", self._identity)
+        return f"{self._holder} holds Lease {self._key}" if is_anothers else ""
 
     async def keep(self) -> None:
         """Raise at the renew deadline, also in the middle of a call."""
@@ -121,7 +131,8 @@ class Election:
                 await self._read()
                 # The holder's clock is not ours, so expiry is timed from when we saw it renew.
                 expired = time.monotonic() - self._seen_at > _LEASE_SECONDS
-                if self._holder not in ("", self._identity) and not expired:
+                is_anothers = self._holder not in ("", self._identity) and not expired
+                if is_anothers or is_on_standby(self._lease):
                     self._leads_until = 0
                     return False
                 renewed = format_time(time.time(), "microseconds")

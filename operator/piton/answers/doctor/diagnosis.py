@@ -8,6 +8,7 @@ from piton.answers.doctor.installation import (
     check_leader,
     check_release,
     check_rights,
+    is_standing_by,
 )
 from piton.answers.doctor.rivals import check_rivals
 from piton.answers.sight import WHO_HAS_WHAT, Answer, Sight
@@ -29,7 +30,7 @@ def diagnose(sight: Sight, installation: Installation) -> Diagnosis:
         "crds": check_definitions(sight, installation.gang_definition),
         "rights": check_rights(installation),
         "leader": check_leader(installation.leaders),
-        "schedulers": check_rivals(sight),
+        "schedulers": check_rivals(sight, standing_by=is_standing_by(installation.leaders)),
         "nodes": check_nodes(sight),
         "health": check_health(sight),
     }

@@ -20,6 +20,7 @@ class Leader(NamedTuple):
     namespace: str
     holder: str
     is_alive: bool
+    on_standby: bool = False
 
 
 class Installation(NamedTuple):
@@ -80,11 +81,23 @@ def check_rights(installation: Installation) -> Iterator[Result]:
         yield ok(f"ServiceAccount {account} has all that the operator needs.")
 
 
+def is_standing_by(leaders: Sequence[Leader] | None) -> bool:
+    if not leaders or any(each.is_alive for each in leaders):
+        return False
+    return leaders[0].on_standby
+
+
 def check_leader(leaders: Sequence[Leader] | None) -> Iterator[Result]:
     if leaders is None:
         yield unknown(f"read Lease {names.LEASE}")
     elif not leaders:
         yield problem("Piton has never run here.", "Install the Helm chart, or run: piton run")
+    elif is_standing_by(leaders):
+        yield warning(
+            "Piton stands by, and places and recovers nothing.",
+            "Once ascend-operator and Volcano's scheduler have stopped: kubectl annotate"
+            f" -n {leaders[0].namespace} lease/{names.LEASE} {names.STANDBY}-",
+        )
     elif not (alive := [each for each in leaders if each.is_alive]):
         logs = f"kubectl logs -n {leaders[0].namespace} -l {names.OPERATOR_SELECTOR}"
         yield problem("No replica leads, so nothing is placed or recovered.", f"See why: {logs}")

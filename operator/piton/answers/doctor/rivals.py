@@ -15,8 +15,8 @@ _REPLACED = {
 }
 
 
-def check_rivals(sight: Sight) -> Iterator[Result]:
-    found = [*_replaced_components(sight), *_other_placers(sight)]
+def check_rivals(sight: Sight, *, standing_by: bool = False) -> Iterator[Result]:
+    found = [*_replaced_components(sight, standing_by=standing_by), *_other_placers(sight)]
     if found:
         yield from found
     elif sight.sees(resources.POD):
@@ -25,15 +25,16 @@ def check_rivals(sight: Sight) -> Iterator[Result]:
         yield unknown("list pods in all namespaces")
 
 
-def _replaced_components(sight: Sight) -> Iterator[Result]:
-    settings = sight.view.settings
+def _replaced_components(sight: Sight, *, standing_by: bool) -> Iterator[Result]:
+    # During a migration they are meant to run until all else is in order.
+    settings, finding = sight.view.settings, warning if standing_by else problem
     beside_volcano = not settings.replaces_volcano and settings.node_selector
     for name, harm in _REPLACED.items():
         pods = (pod for pod in sight.view.pods if pod.is_live and pod.name.startswith(f"{name}-"))
         pod = next((each for each in pods if not each.group), None)
         if pod and not (beside_volcano and name.startswith("volcano")):
             scale = f"kubectl scale -n {pod.meta.namespace} deployment/{name} --replicas=0"
-            yield problem(f"Pod {pod.meta.key} runs, and {harm}.", scale)
+            yield finding(f"Pod {pod.meta.key} runs, and {harm}.", scale)
 
 
 def _other_placers(sight: Sight) -> Iterator[Result]:
