@@ -84,18 +84,23 @@ def settled_status(entry: Json, *, busy: bool) -> Json:
     return entry | {"NodeStatus": "Healthy" if busy else "UnHealthy"}
 
 
+def is_same(one: Json | None, other: Json) -> bool:
+    """A new time alone is no news to ClusterD."""
+    return one is not None and one | {"UpdateTime": 0} == other | {"UpdateTime": 0}
+
+
 def shards(entries: Mapping[str, Json], nodes_per_shard: int | None) -> list[str]:
-    """At least one, which is the empty string when there is nothing to report."""
+    """Dealt in the order given. At least one, which is empty when there is nothing to report."""
     cut: list[list[str]] = [[]]
     size = 0
-    for name in sorted(entries):
+    for name in entries:
         member = f"{go_json(name)}:{go_json(entries[name])}"
         size += len(member) + 1
         if cut[-1] and (size > SHARD_BYTES or len(cut[-1]) == nodes_per_shard):
             cut.append([])
             size = len(member) + 1
         cut[-1].append(member)
-    return [f"{{{','.join(members)}}}" if members else "" for members in cut]
+    return [f"{{{','.join(sorted(members))}}}" if members else "" for members in cut]
 
 
 def _names(text: str) -> set[str]:

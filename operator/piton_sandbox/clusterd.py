@@ -1,6 +1,7 @@
 """ClusterD: it reads the per-node ConfigMaps from the API server and publishes aggregates."""
 
 import asyncio
+import random
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -46,6 +47,9 @@ class ClusterD:
         self._servers: dict[str, Json] = {}
         self._pods: dict[str, Json] = {}
         self._groups: dict[str, Json] = {}
+        # By subject: the entries as of their last change, and this round's shards of them.
+        self._processed: dict[str, dict[str, Json]] = {}
+        self._dealt: dict[str, list[str]] = {}
         self._published: dict[str, str | None] = {}
         self._republish_at = 0.0
         self._publishing = asyncio.Lock()
@@ -91,6 +95,7 @@ class ClusterD:
         async with self._publishing:
             if time.monotonic() >= self._republish_at:
                 self._published = dict.fromkeys(self._published)
+                self._dealt.clear()
             in_use = self._chips_in_use()
             devices = {node: self._device_entry(node, in_use[node]) for node in self._devices}
             wanted = dict.fromkeys(self._published, "") | self._aggregates(devices, in_use)
@@ -124,9 +129,23 @@ class ClusterD:
             ("device", keyed(DEVICE_PREFIX, devices)),
             ("switch", keyed(SWITCH_PREFIX, self._switches)),
         ):
-            for number, text in enumerate(aggregates.shards(entries, self._nodes_per_shard)):
+            for number, text in enumerate(self._shards(subject, entries)):
                 texts[f"cluster-info-{subject}-{number}"] = text
         return texts
+
+    def _shards(self, subject: str, entries: dict[str, Json]) -> list[str]:
+        known = self._processed.get(subject, {})
+        # A report whose only news is a hidden fault changes nothing, not even the time.
+        if known.keys() != entries.keys() or not all(
+            aggregates.is_same(known[name], entry) for name, entry in entries.items()
+        ):
+            known = self._processed[subject] = entries
+            self._dealt.pop(subject, None)
+        if subject not in self._dealt:
+            # It ranges over a Go map, whose order is new each time.
+            shuffled = dict(random.sample(list(known.items()), len(known)))
+            self._dealt[subject] = aggregates.shards(shuffled, self._nodes_per_shard)
+        return self._dealt[subject]
 
     def _device_entry(self, node: str, in_use: set[str]) -> Json:
         machine, report = self._machines.get(node), self._devices[node]
@@ -173,9 +192,9 @@ class ClusterD:
             self._switches.pop(node, None)
         else:
             if devices := aggregates.verified(data.get("DeviceInfoCfg", ""), "DeviceInfo"):
-                self._devices[node] = devices
+                _keep(self._devices, node, devices)
             if switch := aggregates.parsed(data.get("SwitchInfoCfg", "")):
-                self._switches[node] = switch
+                _keep(self._switches, node, switch)
         self.publish_soon()
 
     def _observe_server(self, change: str, report: Json) -> None:
@@ -186,7 +205,7 @@ class ClusterD:
         if change == "DELETED":
             self._servers.pop(node, None)
         elif server := aggregates.verified(data.get("NodeInfo", ""), "NodeInfo"):
-            self._servers[node] = server | {"UpdateTime": time.time_ns() // 10**6}
+            _keep(self._servers, node, server | {"UpdateTime": time.time_ns() // 10**6})
         self.publish_soon()
 
     def _observe_pod(self, change: str, pod: Json) -> None:
@@ -212,6 +231,11 @@ async def _aggregate_names(api: Api) -> list[str]:
     listing = await api.get(AGGREGATES, labelSelector=f"{LABEL}=true")
     names = (item["metadata"]["name"] for item in listing["items"])
     return [name for name in names if name.startswith("cluster-info-")]
+
+
+def _keep(known: dict[str, Json], node: str, report: Json) -> None:
+    if not aggregates.is_same(known.get(node), report):
+        known[node] = report
 
 
 def _chips_of(pod: Json) -> set[str]:

@@ -39,6 +39,15 @@ def test_a_fault_that_clusterd_hides_evicts_nobody_until_it_shows_it():
     assert moved(world)
 
 
+def test_a_slow_port_is_judged_by_clusterd_too():
+    world, slow = running(), {"faults": [chip_fault(0, "SubHealthFault", network=True)]}
+    node = world.view.nodes.named("n1")
+    world.report("n1", **slow)
+    assert not world.view.health(node, world.now).sub_healthy_ports
+    world.relay(n0={}, n1=slow, n2={})
+    assert list(world.view.health(node, world.now).sub_healthy_ports) == [0]
+
+
 def test_a_hidden_fault_still_keeps_new_pods_off():
     world = running()
     world.break_chip("n2", 0)

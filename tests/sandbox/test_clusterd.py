@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 import pytest
 
-from piton_sandbox import ApiError, Sandbox, SandboxError, Timing
+from piton_sandbox import ApiError, Sandbox, SandboxError, Timing, reports
 from piton_sandbox.api import Json
 from tests.support.waiting import until
 
@@ -48,13 +48,14 @@ def notes(pod: Json) -> dict[str, str]:
 
 async def test_shards_follow_the_fleet_across_restarts(sb: Sandbox) -> None:
     await sb.start_clusterd(nodes_per_shard=2)
-    assert list(entries(await sb.api.get(f"{AGGREGATE}device-1"))) == ["npu-2"]
+    assert len(entries(await sb.api.get(f"{AGGREGATE}device-1"))) == 1
     await sb.stop_clusterd()
+    dealt = [await sb.api.get(f"{AGGREGATE}device-{shard}") for shard in (0, 1)]
     await sb.fault_chip("npu-0", 3)
     await sb.api.get(SERVICE)
     with pytest.raises(SandboxError, match="needs ClusterD"):
         await sb.public_fault("npu-0", 1)
-    assert unhealthy(await sb.api.get(f"{AGGREGATE}device-0")) == ""
+    assert [await sb.api.get(f"{AGGREGATE}device-{shard}") for shard in (0, 1)] == dealt
 
     await sb.start_clusterd()
     assert unhealthy(await sb.api.get(f"{AGGREGATE}device-0")) == "Ascend910-3"
@@ -95,6 +96,31 @@ async def test_a_wrong_check_code_is_discarded(sb: Sandbox) -> None:
     await sb.fault_chip("npu-1", 0)
     later = await until(sb, f"{AGGREGATE}device-0", lambda a: unhealthy(a, "npu-1"))
     assert unhealthy(later) == ""
+
+
+async def test_a_heartbeat_is_not_passed_on(sb: Sandbox) -> None:
+    await sb.start_clusterd()
+    before = entries(await sb.api.get(f"{AGGREGATE}device-0"))["npu-0"]
+    sb.freeze_reports("npu-0")
+    report = json.loads((await sb.api.get(DEVICES))["data"]["DeviceInfoCfg"])
+    report["DeviceInfo"]["UpdateTime"] += 300
+    report["CheckCode"] = reports.check_code(report["DeviceInfo"])
+    await sb.api.patch(DEVICES, {"data": {"DeviceInfoCfg": reports.go_json(report)}})
+    await sb.fault_chip("npu-1", 0)
+    later = await until(sb, f"{AGGREGATE}device-0", lambda a: unhealthy(a, "npu-1"))
+    assert entries(later)["npu-0"] == before
+
+
+async def test_each_round_deals_the_nodes_afresh(sb: Sandbox) -> None:
+    await sb.start_clusterd(nodes_per_shard=2)
+    alone = set()
+    # Forty like deals have a chance of one in 10**18.
+    for number in range(40):
+        await sb.public_fault("npu-0", 0, code=f"{220001000 + number}")
+        alone |= entries(await sb.api.get(f"{AGGREGATE}device-1")).keys()
+        if len(alone) > 1:
+            break
+    assert len(alone) > 1
 
 
 async def test_deleting_its_name_releases_a_separated_chip(sb: Sandbox) -> None:

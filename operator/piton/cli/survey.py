@@ -99,9 +99,8 @@ class Visit(NamedTuple):
         for namespace in (names.DEVICE_INFO_NAMESPACE, names.MINDX_NAMESPACE):
             if await self._take(sight, CONFIG_MAP, namespace):
                 sight.gaps[CONFIG_MAP] = Gap()
-        if await self._take(sight, CONFIG_MAP, names.ISOLATED_CHIPS.namespace) and sight.sees(
-            CONFIG_MAP
-        ):
+        refusal = await self._take(sight, CONFIG_MAP, names.ISOLATED_CHIPS.namespace)
+        if refusal and sight.sees(CONFIG_MAP):
             sight.caveats.append(_NO_ISOLATION)
         ruled = (job for job in sight.view.jobs if names.SCALING_RULE in job.meta.labels)
         for namespace in {self.namespace, *(job.meta.namespace for job in ruled)}:

@@ -30,4 +30,9 @@ def filtered(own: Health, relayed: Health, *, behind: bool) -> Health:
         sub_healthy=own.sub_healthy and relayed.sub_healthy,
         faulty_chips=confirmed(relayed.faulty_chips, own.faulty_chips) | by_hand,
         sub_healthy_chips=confirmed(relayed.sub_healthy_chips, own.sub_healthy_chips),
+        sub_healthy_ports={
+            chip: fault
+            for chip, fault in own.sub_healthy_ports.items()
+            if chip in relayed.sub_healthy_ports
+        },
     )
