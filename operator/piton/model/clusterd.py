@@ -125,8 +125,8 @@ class ClusterD(Store[Shard]):
         if _can_compare(plugin, theirs.plugin):
             entry = self._latest.get((DEVICES, node))
             public = entry.public if entry else frozenset()
-            facts = device_differences(plugin, theirs.plugin, public) if plugin else set()
-            self._lag.note(DEVICES, node, facts, _written(plugin))
+            items = device_differences(plugin, theirs.plugin, public) if plugin else set()
+            self._lag.note(DEVICES, node, items, _written(plugin))
         if _can_compare(noded, theirs.noded):
             written = _written(noded)
             if noded_deleted_at is not None:

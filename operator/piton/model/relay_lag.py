@@ -11,7 +11,7 @@ _ITS_OWN_LEVELS = ("ManuallySeparateNPU", "PreSeparateNPU")
 _FREE = "free"
 
 
-class Fact(NamedTuple):
+class Item(NamedTuple):
     """Something that ClusterD passes on. Ports are left out: it may hide their faults for 180 s."""
 
     state: str
@@ -23,33 +23,33 @@ class Written(NamedTuple):
     at: float
 
 
-def device_differences(own: Report, relayed: Report | None, public: Set[int]) -> set[Fact]:
+def device_differences(own: Report, relayed: Report | None, public: Set[int]) -> set[Item]:
     """Less what ClusterD adds by itself. `public` are the chips that have a public fault."""
-    ours = _device_facts(own)
+    ours = _device_items(own)
     if not relayed:
         return ours
-    theirs = _device_facts(relayed)
+    theirs = _device_items(relayed)
     marked = public | {f.chip for f in relayed.devices.faults if f.level in _ITS_OWN_LEVELS}
     return {
-        fact
-        for fact in ours ^ theirs
-        if fact.chip not in marked or (fact in ours and fact.state != _FREE)
+        item
+        for item in ours ^ theirs
+        if item.chip not in marked or (item in ours and item.state != _FREE)
     }
 
 
-def node_differences(own: Report | None, relayed: Report | None) -> set[Fact]:
+def node_differences(own: Report | None, relayed: Report | None) -> set[Item]:
     ours, theirs = (each.verdict.status if each else "Healthy" for each in (own, relayed))
-    return set() if ours == theirs else {Fact(f"node {ours}")}
+    return set() if ours == theirs else {Item(f"node {ours}")}
 
 
-def _device_facts(report: Report) -> set[Fact]:
+def _device_items(report: Report) -> set[Item]:
     devices = report.devices
     slow = (f.chip for f in devices.faults if f.level == "SubHealthFault" and not f.network)
     return {
-        Fact(f"switch {devices.switch.status}"),
-        *(Fact(_FREE, chip) for chip in devices.free or ()),
-        *(Fact("unhealthy", chip) for chip in devices.unhealthy),
-        *(Fact("sub-healthy", chip) for chip in slow),
+        Item(f"switch {devices.switch.status}"),
+        *(Item(_FREE, chip) for chip in devices.free or ()),
+        *(Item("unhealthy", chip) for chip in devices.unhealthy),
+        *(Item("sub-healthy", chip) for chip in slow),
     }
 
 
@@ -58,7 +58,7 @@ class Lag:
     ClusterD hides it causes no write at all."""
 
     def __init__(self) -> None:
-        self._differences: dict[tuple[str, str], dict[Fact, Written]] = {}
+        self._differences: dict[tuple[str, str], dict[Item, Written]] = {}
         self._answered = 0
         self._since: float | None = math.inf
         """None when it has to be worked out again."""
@@ -80,13 +80,13 @@ class Lag:
         """Any write shows that ClusterD is alive, so that it means what still differs."""
         self._answered, self._since = max(self._answered, version), None
 
-    def note(self, subject: str, node: str, facts: Set[Fact], written: Written) -> None:
+    def note(self, subject: str, node: str, items: Set[Item], written: Written) -> None:
         known = self._differences.pop((subject, node), {})
-        if facts:
-            self._differences[subject, node] = {fact: known.get(fact, written) for fact in facts}
-        if any(known[fact].at == self._since for fact in known.keys() - facts):
+        if items:
+            self._differences[subject, node] = {item: known.get(item, written) for item in items}
+        if any(known[item].at == self._since for item in known.keys() - items):
             self._since = None
-        elif self._since is not None and facts - known.keys() and written.version > self._answered:
+        elif self._since is not None and items - known.keys() and written.version > self._answered:
             self._since = min(self._since, written.at)
 
     def differs_after(self, subject: str, node: str, version: int) -> bool:
