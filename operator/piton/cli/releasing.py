@@ -57,6 +57,7 @@ async def _read_health(client: Client, intake: Intake, name: str) -> None:
     selectors = {
         names.DEVICE_INFO_NAMESPACE: f"metadata.name={names.DEVICE_INFO_PREFIX}{name}",
         names.MINDX_NAMESPACE: "",
+        names.ISOLATED_CHIPS.namespace: f"metadata.name={names.ISOLATED_CHIPS.name}",
     }
     for namespace, selector in selectors.items():
         listed = await client.call("GET", CONFIG_MAP.path(namespace), fieldSelector=selector)
