@@ -11,6 +11,7 @@ from piton.model.ledger import Ledger
 from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.guests.ranks import is_present
+from piton.policy.guests.volcano_jobs import is_doomed
 from piton.policy.recovery.holds import as_hold
 from piton.policy.recovery.trouble import pod_trouble
 
@@ -25,7 +26,9 @@ def release_leavers(ledger: Ledger, roster: Roster) -> Step:
     absent = [(s, pod) for s, pod in roster.seated if not _stays(s, pod, flexible=guest.flexible)]
     crashed = {s.rank for s, pod in absent if _has_crashed(s, pod) and roster.options.reschedules}
     leaving = {seat.rank for seat, _ in absent} - crashed
-    if not _breaks_the_gang(roster, len(roster.seated) - len(leaving)):
+    # Volcano's controller may answer our replacement of one pod by deleting all the others.
+    is_its_answer = roster.status.replacing and all(p and is_doomed(p) for _, p in absent)
+    if is_its_answer or not _breaks_the_gang(roster, len(roster.seated) - len(leaving)):
         roster = vacate(ledger, roster, leaving)
     roster, wake_at = _expire_holds(ledger, roster)
     status = roster.status

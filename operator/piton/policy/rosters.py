@@ -20,8 +20,9 @@ def roster_of(view: View, key: Key, now: float) -> Roster | None:
     if version == view.pods.version_of(key):
         return cast(Roster, known)
     roster = guest_roster(view, group, now)
-    # Time alone frees the rank of a pod that will not leave.
-    if not any(pod.meta.terminating for pod in view.pods.of_group(key).values()):
+    # Time alone frees the rank of a pod that will not leave, and ends a replacement's wait.
+    waits = roster and roster.guest and roster.guest.ranks_free_at
+    if not waits and not any(pod.meta.terminating for pod in view.pods.of_group(key).values()):
         view.rosters[key] = view.pods.version_of(key), roster
     return roster
 

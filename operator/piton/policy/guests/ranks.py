@@ -11,6 +11,7 @@ from piton.api.gang import GangStatus
 from piton.api.resources import STATEFUL_SET
 from piton.model.pod import Pod, whole_number
 from piton.model.view import View
+from piton.policy.guests.volcano_jobs import may_be_withdrawn
 from piton.policy.recovery.eviction import given_up_at
 
 _INDEX_KEYS = (
@@ -26,7 +27,7 @@ class Ranking(NamedTuple):
     """By UID, each annotated as it is, or will be, bound."""
     unranked: tuple[Pod, ...]
     awaited_until: float | None
-    """When a leaving pod's rank is given away although the pod is still there."""
+    """When the unranked stop waiting, although a leaving pod may still be there."""
 
 
 def is_present(pod: Pod, *, flexible: bool) -> bool:
@@ -65,13 +66,17 @@ def rank_pods(
     newcomers = [pod for pod in staying if pod.uid not in seated]
     wanted = _chosen_ranks(newcomers, taken, _offsets(staying, role_sizes))
     unranked = [pod for pod in newcomers if wanted[pod.uid] in busy and not pod.node]
+    until = until if unranked else None
+    if status.attempt or status.replacements or len(taken) < len(status.seats):
+        held, held_until = may_be_withdrawn(newcomers, pods, now)
+        unranked, until = (held, held_until) if held else (unranked, until)
     ranks |= {uid: wanted[uid] for uid in wanted.keys() - {pod.uid for pod in unranked}}
     members = {
         pod.uid: pod.annotated({names.RANK_INDEX: str(ranks[pod.uid])})
         for pod in pods
         if pod.uid in ranks
     }
-    return Ranking(members, tuple(unranked), until if unranked else None)
+    return Ranking(members, tuple(unranked), until)
 
 
 def _still_leaving(view: View, pods: Iterable[Pod], now: float) -> tuple[set[int], float | None]:
