@@ -61,7 +61,7 @@ def pack(directory: Path, archive: Path) -> None:
         member.mode = 0o755 if member.isdir() else 0o644
         return member
 
-    # Links are followed: the chart's crds/ is one.
+    # Links are followed: the chart's files/crds is one.
     with tarfile.open(archive, "w:gz", dereference=True) as tar:
         tar.add(directory, directory.name, filter=anonymous)
 
