@@ -6,8 +6,9 @@ import pytest
 
 from piton_sandbox import ApiError
 from tests.support import upstream
-from tests.support.live import IMPATIENT, LEASE, PODS, logged
-from tests.support.objects import FORCE, job
+from tests.support.command import run
+from tests.support.live import IMPATIENT, LEASE, PODS, logged, standing_by
+from tests.support.objects import FORCE, ROOT, job
 
 GROUPS = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups"
 
@@ -52,6 +53,29 @@ async def test_a_running_job_is_adopted_and_then_recovered(cluster, sandbox):
     await cluster.running(attempt=1)
     assert "npu-1" not in cluster.nodes()
     assert int(cluster.table_data()["version"]) > int(upstream.TABLE_VERSION)
+
+
+async def test_on_standby_all_is_checked_and_nothing_touched_until_the_word(cluster, sandbox):
+    await run_as_mindcluster_does(cluster, sandbox)
+    release = ("over", "--namespace", "piton-system")
+    chart = (ROOT / "charts" / "piton", "--set", "standby=true,replicas=0,protectChips=false")
+    await sandbox.helm("install", *release, *chart)
+    try:
+        async with standing_by(sandbox, *IMPATIENT):
+            doctor = await run("piton", "doctor", "-o", "json", KUBECONFIG=sandbox.kubeconfig)
+            (left,) = (each for each in doctor.json["findings"] if each["outcome"] != "ok")
+            assert (doctor.status, left["check"], doctor.json["unseen"][1:]) == (0, "leader", [])
+            assert not cluster.seen["Gang"]
+
+            await sandbox.kubectl(*left["fix"].partition("kubectl ")[2].split())
+            await cluster.says("Scheduled", "adopted")
+            await sandbox.helm("upgrade", *release, *chart)
+            lease = await cluster.api.get(LEASE)
+            assert lease["spec"]["holderIdentity"]
+            assert "piton.sh/standby" not in lease["metadata"]["annotations"]
+    finally:
+        await sandbox.helm("uninstall", *release)
+    await cluster.delete_jobs()
 
 
 async def test_a_dry_run_needs_no_gang_crd_and_writes_nothing(cluster, sandbox, proxy):

@@ -16,7 +16,7 @@ from piton.api.settings import Settings
 from piton.kube import installation
 from piton.kube.client import ApiError, Client, connect
 from piton.kube.credentials import NoClusterError, Target
-from piton.kube.election import is_held
+from piton.kube.election import is_held, is_on_standby
 
 _T = TypeVar("_T")
 _FIRST_ANSWER_SECONDS = 8
@@ -62,7 +62,12 @@ class Visit(NamedTuple):
         client, leases = self.client, await installation.visible_leases(self.client)
         held = await asyncio.gather(*(is_held(client, each) for each in leases or ()))
         leaders = [
-            Leader(key_of(lease).namespace, lease.get("spec", {}).get("holderIdentity", ""), alive)
+            Leader(
+                key_of(lease).namespace,
+                lease.get("spec", {}).get("holderIdentity", ""),
+                alive,
+                is_on_standby(lease),
+            )
             for lease, alive in zip(leases or (), held, strict=True)
         ]
         home = leaders[0].namespace if leaders else ""
