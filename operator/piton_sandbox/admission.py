@@ -10,6 +10,7 @@ from math import ceil
 from piton_sandbox.api import Json
 from piton_sandbox.pod import Rejection
 
+SAFE_SYSCTLS = ("kernel.shm_rmid_forced", "net.ipv4.")
 SUFFIXES = {
     **{suffix: Fraction(1000) ** power for power, suffix in enumerate("num", start=-3)},
     **{suffix: Fraction(1000) ** power for power, suffix in enumerate("kMGTPE", start=1)},
@@ -21,6 +22,11 @@ def rejection(
     spec: Json, node: Json, admitted: Sequence[Json], devices: Container[str]
 ) -> Rejection | None:
     """Why `spec` cannot join `admitted`. Resources in `devices` are judged elsewhere."""
+    for sysctl in spec.get("securityContext", {}).get("sysctls", []):
+        if not sysctl["name"].startswith(SAFE_SYSCTLS):
+            return Rejection(
+                "SysctlForbidden", f'forbidden sysctl: "{sysctl["name"]}" not allowlisted'
+            )
     if short := _shortage(spec, node, admitted, devices):
         return short
     if not _selects(spec, node):

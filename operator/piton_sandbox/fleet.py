@@ -256,6 +256,7 @@ class Fleet:
             if machine.switch_faults:
                 machine.switch_faults = {}
             machine.node_faults = {}
+            self._kubelets.full_disks.discard(machine)
             await self.revive_machine(node)
         else:
             machine.checked_chip(chip)
@@ -283,6 +284,14 @@ class Fleet:
     async def end_pod(self, namespace: str, name: str, exit_code: int = 0) -> None:
         """Make a pod's main process exit, once it has started."""
         await self._kubelets.end_pod(namespace, name, exit_code)
+
+    async def evict_pod(self, namespace: str, name: str, cause: str = "pressure") -> None:
+        """Have the kubelet stop a pod: for `pressure`, a `shutdown`, or the pod's own `storage`."""
+        await self._kubelets.evict_pod(namespace, name, cause)
+
+    async def fill_disk(self, node: str) -> None:
+        """Until the node is healed, its kubelet evicts its pods and rejects new ones."""
+        await self._kubelets.fill_disk(self._machine(node))
 
     def mounted_chips(self, namespace: str, name: str) -> list[int]:
         """What Allocate handed the pod, whatever its annotations say. Empty before that."""

@@ -12,16 +12,26 @@ from piton_sandbox.api import Api, ApiError, Json
 from piton_sandbox.device_plugin import AllocateError, DevicePlugin, annotations_owed, chip_limit
 from piton_sandbox.errors import SandboxError
 from piton_sandbox.machine import Machine
-from piton_sandbox.pod import EXIT_CODE, STOP_SECONDS, Pod, Rejection, Stage
+from piton_sandbox.pod import (
+    EVICTIONS,
+    EXIT_CODE,
+    STOP_EXIT_CODE,
+    STOP_SECONDS,
+    WAITING,
+    Pod,
+    Rejection,
+    Stage,
+)
 from piton_sandbox.pod_process import EXIT_ON_SIGKILL
 from piton_sandbox.pod_status import pod_status
 from piton_sandbox.publisher import Publisher
 from piton_sandbox.runtime import MINIMUM_GRACE_SECONDS, Runtime, has_command
-from piton_sandbox.timing import Timing
+from piton_sandbox.timing import Timing, timestamp
 from piton_sandbox.workers import Workers
 
 EXIT_ON_SIGTERM = 143
 EXIT_ON_REBOOT = 255
+EVICTION_GRACE_SECONDS = 2
 END_POD_SECONDS = 30
 START_RETRY_SECONDS = 0.1
 
@@ -47,6 +57,7 @@ class Kubelets:
         self._by_name: dict[tuple[str, str], Pod] = {}
         # Not kept on machines alone: a pod can be bound to a node that has yet to join.
         self.pods_by_node: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
+        self.full_disks: set[Machine] = set()
         self.held = False
 
     async def close(self) -> None:
@@ -84,7 +95,9 @@ class Kubelets:
 
     def reboot(self, machine: Machine) -> None:
         for pod in machine.pods.values():
-            if pod.stage is Stage.RUNNING:
+            if pod.stage is Stage.ONLY_SIDECARS:
+                pod.stage = Stage.ENDED
+            elif pod.stage is Stage.RUNNING:
                 pod.end(EXIT_ON_REBOOT, time.monotonic(), self._timing.restart_seconds, "Unknown")
 
     def mounted_chips(self, namespace: str, name: str) -> list[int]:
@@ -92,6 +105,47 @@ class Kubelets:
         return sorted(pod.mounted_chips) if pod else []
 
     async def end_pod(self, namespace: str, name: str, exit_code: int) -> None:
+        machine, pod = await self._running(namespace, name)
+        pod.end(exit_code, time.monotonic(), self._timing.restart_seconds)
+        ended = (pod.stage, pod.restarts)
+        self._syncs.wake(pod)
+        while (pod.stage, pod.restarts) == ended and pod.unreported:
+            if pod.gone or self.held or not machine.alive:
+                return
+            await asyncio.sleep(0.01)
+
+    async def evict_pod(self, namespace: str, name: str, cause: str) -> None:
+        if cause not in EVICTIONS:
+            raise SandboxError(f"Unknown cause {cause!r}. Choose from: {', '.join(EVICTIONS)}.")
+        await self._evict((await self._running(namespace, name))[1], cause)
+
+    async def fill_disk(self, machine: Machine) -> None:
+        self.full_disks.add(machine)
+        for pod in list(machine.holders()):
+            await self._evict(pod, "pressure")
+
+    async def _evict(self, pod: Pod, cause: str) -> None:
+        eviction, (namespace, name) = EVICTIONS[cause], pod.key
+        if eviction.reason == "Evicted":
+            event = {
+                "metadata": {"generateName": f"{name}."},
+                "involvedObject": {
+                    "kind": "Pod",
+                    "namespace": namespace,
+                    "name": name,
+                    "uid": pod.uid,
+                },
+                "source": {"component": "kubelet"},
+                "type": "Warning",
+                "reason": eviction.reason,
+                "message": eviction.message,
+                "lastTimestamp": timestamp(),
+            }
+            await self._api.create(f"/api/v1/namespaces/{namespace}/events", event)
+        pod.eviction = eviction
+        self._syncs.wake(pod)
+
+    async def _running(self, namespace: str, name: str) -> tuple[Machine, Pod]:
         # The caller's view of the pod may be ahead of our watch, or the pod still starting.
         manifest = await self._api.get(f"/api/v1/namespaces/{namespace}/pods/{name}")
         deadline = time.monotonic() + END_POD_SECONDS
@@ -100,18 +154,11 @@ class Kubelets:
             if pod and pod.uid == manifest["metadata"]["uid"]:
                 machine = self._live_machine(pod)
                 if machine and pod.stage is Stage.RUNNING:
-                    break
-                if not machine or pod.stage is Stage.ENDED:
+                    return machine, pod
+                if not machine or pod.stage in (Stage.ONLY_SIDECARS, Stage.ENDED):
                     deadline = 0
             if time.monotonic() > deadline:
                 raise SandboxError(f"Pod {namespace}/{name} has no running process to end.")
-            await asyncio.sleep(0.01)
-        pod.end(exit_code, time.monotonic(), self._timing.restart_seconds)
-        ended = (pod.stage, pod.restarts)
-        self._syncs.wake(pod)
-        while (pod.stage, pod.restarts) == ended and pod.unreported:
-            if pod.gone or self.held or not machine.alive:
-                return
             await asyncio.sleep(0.01)
 
     def _live_machine(self, pod: Pod) -> Machine | None:
@@ -143,7 +190,9 @@ class Kubelets:
     async def _admit(self, machine: Machine, pod: Pod) -> Rejection | None:
         node = machine.node
         pod.kubelet_devices, pod.mounted_chips, pod.slices = [], [], []
-        # As in a real kubelet, devices are allocated before anything else is checked.
+        if machine in self.full_disks:
+            return Rejection("Evicted", "The node had condition: [DiskPressure]. ")
+        # As in a real kubelet, devices are allocated before the rest is checked.
         try:
             for container, resource in itertools.product(pod.spec["containers"], machine.devices):
                 if count := chip_limit(container, resource):
@@ -161,7 +210,7 @@ class Kubelets:
         if machine is None or pod.gone:
             return None
         try:
-            if pod.deleting:
+            if pod.stopping:
                 return await self._terminate(machine, pod)
             return None if self.held else await self._run(machine, pod)
         except ApiError as error:
@@ -198,7 +247,9 @@ class Kubelets:
                 pod.end(int(pod.number(EXIT_CODE, 0)), now, self._timing.restart_seconds)
 
     def _start(self, machine: Machine, pod: Pod, now: float) -> None:
-        if not (self._runtime and has_command(pod)):
+        if WAITING in pod.annotations and not pod.started_at:
+            pod.next_stage_at = now + START_RETRY_SECONDS
+        elif not (self._runtime and has_command(pod)):
             pod.start(now)
         elif process := self._runtime.start(pod, machine.ip):
             pod.start(now, process)
@@ -208,20 +259,20 @@ class Kubelets:
 
     async def _terminate(self, machine: Machine, pod: Pod) -> float | None:
         now = time.monotonic()
-        grace = pod.manifest["metadata"].get("deletionGracePeriodSeconds", 0)
+        grace = pod.manifest["metadata"].get("deletionGracePeriodSeconds", EVICTION_GRACE_SECONDS)
         if pod.process:
             if not pod.process.exit_code.done():
                 pod.process.stop(grace or MINIMUM_GRACE_SECONDS)
                 return None
             pod.end(pod.process.exit_code.result(), now, 0)
         elif pod.stage is Stage.RUNNING and not self.held:
-            # Minimums, because a second delete can shorten the grace and never lengthens it.
-            stop_seconds = pod.number(STOP_SECONDS, self._timing.stop_seconds)
-            pod.stops_at = min(pod.stops_at, now + stop_seconds)
-            pod.killed_at = min(pod.killed_at, now + grace)
+            if pod.killed_at == math.inf:
+                # A later delete with a shorter grace is ignored, as in kubernetes#113717.
+                pod.stops_at = now + pod.number(STOP_SECONDS, self._timing.stop_seconds)
+                pod.killed_at = now + grace
             ends_at, code = min(
                 (pod.next_stage_at, int(pod.number(EXIT_CODE, 0))),
-                (pod.stops_at, EXIT_ON_SIGTERM),
+                (pod.stops_at, int(pod.number(STOP_EXIT_CODE, EXIT_ON_SIGTERM))),
                 (pod.killed_at, EXIT_ON_SIGKILL),
             )
             if now < ends_at:
@@ -232,7 +283,7 @@ class Kubelets:
         pod.stage = Stage.ENDED
         if not self.held:
             await self._report(machine, pod)
-        if machine.alive:
+        if machine.alive and pod.deleting:
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}}
             await self._api.delete(pod.path, options)
             pod.gone = True

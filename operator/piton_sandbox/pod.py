@@ -12,6 +12,9 @@ from piton_sandbox.timing import timestamp
 STOP_SECONDS = "sandbox.piton.sh/stop-seconds"
 RUN_SECONDS = "sandbox.piton.sh/run-seconds"
 EXIT_CODE = "sandbox.piton.sh/exit-code"
+STOP_EXIT_CODE = "sandbox.piton.sh/stop-exit-code"
+SIDECARS = "sandbox.piton.sh/sidecars"
+WAITING = "sandbox.piton.sh/waiting"
 ASCEND_REAL = "huawei.com/AscendReal"
 MAX_BACK_OFF_SECONDS = 300
 
@@ -22,6 +25,7 @@ class Stage(Enum):
     CREATING = auto()
     RUNNING = auto()
     BACKING_OFF = auto()
+    ONLY_SIDECARS = auto()
     ENDED = auto()
 
 
@@ -29,6 +33,32 @@ class Stage(Enum):
 class Rejection:
     reason: str
     message: str
+
+
+@dataclass(frozen=True)
+class Eviction:
+    reason: str
+    message: str
+    is_disruption: bool
+
+
+EVICTIONS = {
+    "pressure": Eviction(
+        "Evicted",
+        "The node was low on resource: ephemeral-storage. Threshold quantity: 2, available: 1. ",
+        is_disruption=True,
+    ),
+    "shutdown": Eviction(
+        "Terminated",
+        "Pod was terminated in response to imminent node shutdown.",
+        is_disruption=True,
+    ),
+    "storage": Eviction(
+        "Evicted",
+        'Usage of EmptyDir volume "scratch" exceeds the limit "1Mi". ',
+        is_disruption=False,
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -41,11 +71,12 @@ class Exit:
 
 @dataclass(eq=False, repr=False)
 class Pod:
-    """All of a pod's containers start and exit together."""
+    """A pod's containers start and exit together, but for those that it names as sidecars."""
 
     manifest: Json
     stage: Stage = Stage.ARRIVED
     rejection: Rejection | None = None
+    eviction: Eviction | None = None
     ip: str = ""
     accepted_at: str = field(default_factory=timestamp)
     started_at: str = ""
@@ -99,6 +130,15 @@ class Pod:
         return "deletionTimestamp" in self.manifest["metadata"]
 
     @property
+    def stopping(self) -> bool:
+        return self.deleting or (self.eviction is not None and self.holds_resources)
+
+    @property
+    def sidecars(self) -> list[str]:
+        named = self.annotations.get(SIDECARS, "").split(",")
+        return [each["name"] for each in self.spec["containers"] if each["name"] in named]
+
+    @property
     def holds_resources(self) -> bool:
         return self.stage not in (Stage.ARRIVED, Stage.ENDED)
 
@@ -137,10 +177,12 @@ class Pod:
         reason = reason or ("Error" if code else "Completed")
         self.exit = Exit(code, reason, self.started_at, timestamp())
         policy = self.spec["restartPolicy"]
-        if not self.deleting and (policy == "Always" or (policy == "OnFailure" and code)):
+        if not self.stopping and (policy == "Always" or (policy == "OnFailure" and code)):
             self.stage = Stage.BACKING_OFF
             back_off = back_off_seconds * 2 ** min(self.restarts, 20)
             self.next_stage_at = now + min(back_off, MAX_BACK_OFF_SECONDS)
+        elif self.sidecars and not self.stopping and reason != "Unknown":
+            self.stage, self.next_stage_at = Stage.ONLY_SIDECARS, math.inf
         else:
             self.stage = Stage.ENDED
 

@@ -32,9 +32,10 @@ class PodProcess:
         self.exit_code = asyncio.create_task(self._run(steps))
 
     def stop(self, grace_seconds: float) -> None:
-        """A second call can shorten the grace, and sends no second SIGTERM."""
-        if not self._stopping:
-            self._signal(signal.SIGTERM)
+        """A second call does nothing: a kubelet that is stopping a pod heeds no shorter grace."""
+        if self._stopping:
+            return
+        self._signal(signal.SIGTERM)
         timer = asyncio.get_running_loop().call_later(grace_seconds, self.kill)
         self.exit_code.add_done_callback(lambda _: timer.cancel())
 

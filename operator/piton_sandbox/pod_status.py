@@ -1,7 +1,7 @@
 """The status that a kubelet writes for a pod."""
 
 from piton_sandbox.api import Json
-from piton_sandbox.pod import Exit, Pod, Stage
+from piton_sandbox.pod import WAITING, Exit, Pod, Stage
 from piton_sandbox.timing import timestamp
 
 
@@ -22,6 +22,9 @@ def pod_status(pod: Pod, host_ip: str) -> Json:
         "conditions": _conditions(pod),
         "containerStatuses": [_container(pod, each) for each in pod.spec["containers"]],
     }
+    if pod.eviction and status["phase"] == "Failed":
+        # A real kubelet drops both if the process exits 0.
+        status |= {"reason": pod.eviction.reason, "message": pod.eviction.message}
     if pod.ip:
         status |= {"podIP": pod.ip, "podIPs": [{"ip": pod.ip}]}
     if init := pod.spec.get("initContainers"):
@@ -47,6 +50,8 @@ def _conditions(pod: Pod) -> list[Json]:
         "ContainersReady": (ready, None if ready else why_not),
         "Ready": (ready, None if ready else why_not),
     }
+    if pod.eviction and pod.eviction.is_disruption and pod.stage is Stage.ENDED:
+        wanted["DisruptionTarget"] = (True, "TerminationByKubelet")
     before = {each["type"]: each for each in pod.manifest["status"].get("conditions", [])}
     conditions = []
     for name, (holds, reason) in wanted.items():
@@ -58,7 +63,8 @@ def _conditions(pod: Pod) -> list[Json]:
 
 
 def _container(pod: Pod, container: Json) -> Json:
-    running = pod.stage is Stage.RUNNING
+    runs_on = container["name"] in pod.sidecars and pod.started_at and pod.stage is not Stage.ENDED
+    running = bool(runs_on) or pod.stage is Stage.RUNNING
     last = pod.previous_exit
     state: Json
     if running:
@@ -68,7 +74,7 @@ def _container(pod: Pod, container: Json) -> Json:
     elif pod.exit:
         state = _terminated(pod.exit)
     else:
-        state = {"waiting": {"reason": "ContainerCreating"}}
+        state = {"waiting": {"reason": pod.annotations.get(WAITING, "ContainerCreating")}}
     status = {
         "name": container["name"],
         "image": container["image"],
