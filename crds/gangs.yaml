@@ -648,6 +648,11 @@ spec:
               stopGraceSeconds:
                 type: integer
                 description: The most time that outgoing pods get to exit.
+              firstDeadline:
+                format: date-time
+                type: string
+                description: The latest that an outgoing pod was given. Its kubelet may not heed an earlier
+                  one.
               restarts:
                 description: Restarts counted against backoffLimit.
                 type: integer

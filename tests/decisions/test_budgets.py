@@ -249,7 +249,8 @@ def test_of_pods_that_end_in_one_second_the_lower_role_priority_is_charged():
 
 
 def test_containers_restarted_within_30_s_are_one_incident():
-    job = Job({THRESHOLD: "2"}, restart="OnFailure", settings={"fault_settle_seconds": 10})
+    settings = {"fault_settle_seconds": 10}
+    job = Job({THRESHOLD: "2"}, restart="OnFailure", labels=FORCE, settings=settings)
     for short in ("worker-0", "master-0", "worker-0"):
         job.restart_container(f"train-{short}")
         job.wait(15).restart_operator()
@@ -275,7 +276,7 @@ def test_one_roles_key_enforces_the_budget_of_every_role():
 
 
 def test_a_sidecars_restarts_do_not_count_and_a_crash_loop_takes_one_place_in_the_record():
-    job = Job({THRESHOLD: "0"}, restart="OnFailure")
+    job = Job({THRESHOLD: "0"}, restart="OnFailure", labels=FORCE)
     job.break_chip("n1", 0)
     shipper = {"name": "logs", "state": {}, "restartCount": 9}
     job.settle().patch(

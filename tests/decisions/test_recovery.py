@@ -167,7 +167,10 @@ def test_a_node_lost_during_a_graceful_stop_cuts_it_short():
     world.slow_to_stop.update(["train-master-0", "train-worker-0"])
     world.break_chip("n0", 0)
     world.wait(5).set_ready("n1", False)
-    assert world.wait(20).nodes() == ["n2", "n3"]
+    assert world.wait(10).graces()[2:] == [("master-0", 10), ("worker-0", 0)]
+    # Whether the process goes any sooner is up to its kubelet.
+    world.slow_to_stop.clear()
+    assert world.settle().nodes() == ["n2", "n3"]
     assert counts(world) == (1, 1, 0)
 
 
@@ -425,7 +428,7 @@ def test_a_real_fault_cuts_a_graceful_exit_short_under_force():
     world.slow_to_stop.add("train-master-0")
     world.slow_chip("n1")
     world.wait(2).break_chip("n0", 0)
-    assert world.wait(1).state() == "Running"
+    assert world.wait(1).graces()[2:] == [("master-0", 1)]
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,8 @@ KEYS = {
     "yarn.node.failure.threshold": ["0", None, None],
     "yarn.component.placement.policy": ["2", *[None] * 3],
 }
+REJECTIONS = ["Evicted", "TopologyAffinityError", "TaintToleration"]
+SCRATCH = [{"name": "x", "emptyDir": {"sizeLimit": "1Gi"}}]
 ASK_FOR_A_SPARE = {"inHotSwitchFlow": "true", "needOperatorOpe": "create"}
 
 
@@ -134,6 +136,7 @@ class Storm(Hosting):
             choose([2, 4, 8, 8]),
             priority=choose(["", "", "high"]),
             labels=labels,
+            volumes=SCRATCH,
         )
         keys = {key: value for key, values in KEYS.items() if (value := choose(values))}
         job["metadata"]["annotations"], policy = keys, job["spec"]["runPolicy"]["schedulingPolicy"]
@@ -230,7 +233,8 @@ class Storm(Hosting):
         self.report(self.random.choice(NODES), data={"DeviceInfoCfg": "{"})
 
     def upset_pod(self):
-        pods = [pod for pod in self.stored[POD].values() if promises.is_live(pod)]
+        live = filter(promises.is_live, self.stored[POD].values())
+        pods = [pod for pod in live if "terminated" not in objects.main_state(pod)]
         with suppress(IndexError):
             key = key_of(self.random.choice(pods))
             self.random.choice(
@@ -240,6 +244,11 @@ class Storm(Hosting):
                     lambda: self.restart_container(key.name),
                     lambda: self.end_pod(key.name, 0),
                     lambda: self.end_pod(key.name, 1, reason="UnexpectedAdmissionError"),
+                    lambda: self.reject_pod(key.name, self.random.choice(REJECTIONS)),
+                    lambda: self.evict_pod(key.name, self.random.choice([0, 0, 143])),
+                    lambda: self.evict_for_storage(key.name, self.random.choice([0, 143])),
+                    lambda: self.end_beside_sidecar(key.name, self.random.choice([0, 1])),
+                    lambda: self.restart_container(key.name, 255, "Unknown"),
                     lambda: self.mark(key, labels={"fault-type": "SubHealth"}),
                     lambda: self.mark(key, annotations=ASK_FOR_A_SPARE),
                     lambda: self.mark(key, annotations={"needVolcanoOpe": "delete"}),
@@ -276,7 +285,7 @@ class Storm(Hosting):
             self.kill_node: 2,
             self.cordon: 1,
             self.garble_report: 1,
-            self.upset_pod: 8,
+            self.upset_pod: 11,
             self.clusterd_writes: 20,
             self.toggle_suspend: 2,
             self.restart_operator: 2,

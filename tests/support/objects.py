@@ -218,6 +218,10 @@ def env_of(pod):
     return {v["name"]: v.get("value", v.get("valueFrom", {}).get("fieldRef")) for v in variables}
 
 
+def main_state(pod):
+    return pod.get("status", {}).get("containerStatuses", [{}])[0].get("state", {})
+
+
 def chips_of(pod):
     """Whole chips only."""
     listed = pod["metadata"].get("annotations", {}).get("huawei.com/AscendReal", "")

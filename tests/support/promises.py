@@ -47,6 +47,20 @@ def is_live(pod):
     return node_of(pod) and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
 
 
+def has_exited_with_0(pod):
+    status = pod.get("status", {})
+    main = (each for each in status.get("containerStatuses", []) if each["name"] == "ascend")
+    exits = [each["state"].get("terminated", {}).get("exitCode") for each in main]
+    return exits == [0] or status.get("phase") == "Succeeded"
+
+
+def was_told_to_stop(pod):
+    status = pod.get("status", {})
+    holding = {each["type"] for each in status.get("conditions", []) if each["status"] == "True"}
+    deleted = "deletionTimestamp" in pod["metadata"]
+    return deleted or "DisruptionTarget" in holding or bool(status.get("reason"))
+
+
 def annotation(raw, key):
     return raw["metadata"].get("annotations", {}).get(key)
 
@@ -99,6 +113,7 @@ class Checker:
         self.leaving_since = {}
         self.ever_faulty = set()
         self.mourned = set()
+        self.stopped, self.ended_well = set(), set()
         self.asked_to_yield = set()
 
     def report(self, promise, text):
@@ -171,7 +186,12 @@ class Checker:
             self.left[job].setdefault(uid, (self.now, pod))
         if "deletionTimestamp" in pod["metadata"]:
             self.leaving_since.setdefault(uid, self.now)
-        endings = (each["state"] for each in pod.get("status", {}).get("containerStatuses", []))
+        if was_told_to_stop(pod):
+            self.stopped.add(uid)
+        if has_exited_with_0(pod) and uid not in self.stopped:
+            self.ended_well.add(uid)
+        containers = pod.get("status", {}).get("containerStatuses", [])
+        endings = (each.get(key, {}) for each in containers for key in ("state", "lastState"))
         if any(state.get("terminated", {}).get("reason") == "Unknown" for state in endings):
             self.ever_faulty.add(node)  # It rebooted.
         if deleted:
@@ -308,6 +328,8 @@ class Checker:
         ended = owner(gang) and before["phase"] in ("Succeeded", "Failed")
         if ended and after["phase"] != before["phase"]:
             self.report(5, f"{name} went from {before['phase']} to {after['phase']}")
+        if owner(gang) and after["phase"] == "Succeeded":
+            self.check_success(name, after)
         self.check_counts(name, before, after, new)
         for incident in new:
             if incident["action"] == "RestartInPlace":
@@ -328,6 +350,13 @@ class Checker:
             facts = [incident.get(key, "") for key in ("node", "chip", "code")]
             if not incident["message"] or any(fact not in incident["message"] for fact in facts):
                 self.report(8, f"{name} has an incident that does not say why: {incident}")
+
+    def check_success(self, name, status):
+        for seat in status["seats"]:
+            if "podUID" in seat and seat["podUID"] not in self.ended_well:
+                self.report(
+                    5, f"{name} succeeded, but rank {seat['rank']} did not end by itself with 0"
+                )
 
     def check_counts(self, name, before, after, new):
         def total(status):

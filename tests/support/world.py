@@ -45,6 +45,8 @@ class Cluster:
         self.stored = defaultdict(dict)
         self.checker = promises.Checker(reaction_seconds)
         self.version = 0
+        self.killed_at = {}
+        """By pod UID, its first deadline. A kubelet heeds no other."""
         self._uids = count(1)
 
     def publish(self, resource, raw, *, deleted):
@@ -91,10 +93,18 @@ class Cluster:
             asked_at = (
                 self.now if before is None else parse_time(meta["deletionTimestamp"]) - before
             )
+            self.killed_at.setdefault(meta["uid"], int(asked_at + grace))
             deadline = format_time(max(asked_at + grace, self.now))
             marks = {"deletionTimestamp": deadline, "deletionGracePeriodSeconds": grace}
             self.patch(POD, key, {"metadata": marks})
         return None
+
+    def with_condition(self, key, kind, reason=""):
+        """A patch that makes this condition of the pod true."""
+        old = self.stored[POD][key].get("status", {}).get("conditions", [])
+        new = {"type": kind, "status": "True", "reason": reason}
+        new["lastTransitionTime"] = format_time(self.now)
+        return {"status": {"conditions": [*(each for each in old if each["type"] != kind), new]}}
 
     def collect_garbage(self):
         alive = {
@@ -122,7 +132,8 @@ class Cluster:
             if stored["spec"].get("nodeName") or "deletionTimestamp" in stored["metadata"]:
                 return False
             marks = {"annotations": dict(action.annotations)}
-            self.patch(POD, key, {"spec": {"nodeName": action.node}, "metadata": marks})
+            bound = {"spec": {"nodeName": action.node}, "metadata": marks}
+            self.patch(POD, key, bound | self.with_condition(key, "PodScheduled"))
         elif resource == POD:
             self.delete_pod(key, action.grace_seconds)
         else:
@@ -165,6 +176,8 @@ class World(Cluster):
         self.slow_to_stop = set()
         """Names of pods that take their whole grace period."""
         self.hung = set()
+        self.evictions_told = []
+        """The kubelets' Events."""
         self.refused = set()
         """Names of objects that the API server refuses to create."""
         self.plugins_paused = False
@@ -265,18 +278,47 @@ class World(Cluster):
         status |= {"phase": "Failed" if exit_code else "Succeeded", "containerStatuses": [main]}
         self.patch(POD, Key(namespace, name), {"status": status})
 
-    def restart_container(self, name, exit_code=1):
+    def write_status(self, name, status):
+        self.patch(POD, Key("default", name), {"status": status})
+
+    def evict_pod(self, name, exit_code=0):
+        """For the node's pressure. With exit code 0, a kubelet drops the reason."""
         key = Key("default", name)
-        (main,) = (
-            self.stored[POD][key].get("status", {}).get("containerStatuses", [{"name": "ascend"}])
-        )
-        last = {"terminated": {"exitCode": exit_code, "finishedAt": format_time(self.now)}}
+        said = {"reason": "Evicted", "message": "The node was low on resource: memory. "}
+        disrupted = self.with_condition(key, "DisruptionTarget", "TerminationByKubelet")["status"]
+        self.end_pod(name, exit_code, **disrupted, **(said if exit_code else {}))
+
+    def evict_for_storage(self, name, exit_code=0):
+        said = {"reason": "Evicted", "message": 'Usage of EmptyDir volume "x" exceeds the limit.'}
+        uid = self.stored[POD][Key("default", name)]["metadata"]["uid"]
+        about = {"metadata": {"namespace": "default"}, "involvedObject": {"name": name, "uid": uid}}
+        self.evictions_told.append(about | said)
+        self.checker.stopped.add(uid)
+        self.end_pod(name, exit_code, **(said if exit_code else {}))
+
+    def reject_pod(self, name, reason="TopologyAffinityError"):
+        said = {"reason": reason, "message": "Pod was rejected: it does not suit the node"}
+        self.write_status(name, said | {"phase": "Failed", "containerStatuses": None})
+
+    def end_beside_sidecar(self, name, exit_code):
+        main = {"name": "ascend", "state": {"terminated": {"exitCode": exit_code}}}
+        sidecar = {"name": "proxy", "state": {"running": {}}}
+        self.write_status(name, {"phase": "Running", "containerStatuses": [main, sidecar]})
+
+    def stall_pod(self, name, reason="ImagePullBackOff", message=""):
+        main = {"name": "ascend", "state": {"waiting": {"reason": reason, "message": message}}}
+        self.write_status(name, {"phase": "Pending", "containerStatuses": [main]})
+
+    def restart_container(self, name, exit_code=1, exit_reason="Error"):
+        status = self.stored[POD][Key("default", name)].get("status", {})
+        main, *sidecars = status.get("containerStatuses", [{"name": "ascend"}])
+        last = {"exitCode": exit_code, "reason": exit_reason, "finishedAt": format_time(self.now)}
         main = main | {
-            "state": {},
+            "state": {"running": {}},
             "restartCount": main.get("restartCount", 0) + 1,
-            "lastState": last,
+            "lastState": {"terminated": last},
         }
-        self.patch(POD, key, {"status": {"containerStatuses": [main]}})
+        self.write_status(name, {"containerStatuses": [main, *sidecars]})
 
     def run_kubelets(self):
         for key, pod in list(self.stored[POD].items()):
@@ -284,7 +326,7 @@ class World(Cluster):
             if not node or node in self.dead or key.name in self.hung:
                 continue
             if "deletionTimestamp" in meta:
-                overdue = parse_time(meta["deletionTimestamp"]) <= self.now
+                overdue = self.killed_at.get(meta["uid"], 0) <= self.now
                 if overdue or key.name not in self.slow_to_stop:
                     self.remove(POD, key)
             elif "phase" not in pod.get("status", {}) and not self.plugins_paused:
@@ -364,6 +406,12 @@ class World(Cluster):
                 self.intake.observe_lease(node, lease, self.now)
             self.version += 1
             return False
+        evictions = (
+            e for e in self.evictions_told if e["metadata"]["namespace"] == plan.check_evictions_in
+        )
+        if sum(self.intake.observe_eviction(each, self.now) for each in evictions):
+            self.version += 1
+            return False
         # Within a stage, one failure does not stop the other writes.
         return all(sum(map(self.send, stage)) == len(stage) for stage in plan.stages)
 
@@ -381,7 +429,15 @@ class World(Cluster):
             return True
         if isinstance(action, Delete) and action.unconfirmed:
             self.view.pods.abandon(action.uid)
+            self._check_abandoned(action)
         return self.perform(action)
+
+    def _check_abandoned(self, delete):
+        pod = self.stored[POD].get(delete.key)
+        if pod and pod["metadata"]["uid"] == delete.uid and promises.is_live(pod):
+            may_run = self.now < self.killed_at.get(delete.uid, 0)
+            if may_run and promises.node_of(pod) not in self.checker.ever_faulty:
+                self.checker.report(1, f"{delete.key} was given up while its process could run")
 
     def settle(self):
         for _ in range(100):

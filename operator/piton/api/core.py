@@ -165,7 +165,13 @@ class Terminated(Wire):
     finished_at: Time | None = None
 
 
+class Waiting(Wire):
+    reason: str = ""
+    message: str = ""
+
+
 class ContainerState(Wire):
+    waiting: Waiting | None = None
     terminated: Terminated | None = None
 
 

@@ -10,6 +10,7 @@ from piton.api import packing
 from piton.api.base import Int64, Json, Key, MicroTime, Wire
 from piton.api.network import Layout
 from piton.api.quantity import Quantity
+from piton.api.reasons import Reason
 from piton.api.terms import DEFAULT_WINDOW_MINUTES
 
 
@@ -347,6 +348,8 @@ class GangStatus(Wire):
     """The node of the last spare that did not run."""
     stop_grace_seconds: int | None = None
     """The most time that outgoing pods get to exit."""
+    first_deadline: MicroTime | None = None
+    """The latest that an outgoing pod was given. Its kubelet may not heed an earlier one."""
     restarts: int = 0
     """Restarts counted against backoffLimit."""
     software_restarts: int = 0
@@ -382,6 +385,11 @@ class GangStatus(Wire):
         if self.phase is Phase.WAITING:
             return self.reason
         return self.backlog.reason if self.backlog else ""
+
+    @property
+    def stall(self) -> Notice | None:
+        """Why bound pods do not run."""
+        return next((each for each in self.warnings if each.reason == Reason.POD_NOT_RUNNING), None)
 
     @property
     def is_over(self) -> bool:

@@ -171,6 +171,10 @@ class Reason(StrEnum):
     HOT_SWITCH = "HotSwitch"
     """A spare pod is starting."""
 
+    # `PodsRunning`
+    POD_NOT_RUNNING = "PodNotRunning"
+    """A bound pod cannot start, is slow to, or keeps crashing."""
+
     # `FailureBudget`, `RolesSized` and `SparesReady`
     WITHIN_BUDGET = "WithinBudget"
     """No role has passed its failure threshold."""

@@ -41,6 +41,8 @@ IN_THE_CLUSTER = (
     Rule("", "nodes persistentvolumeclaims persistentvolumes", "get list watch patch"),
     Rule("", "pods services", "get list watch create patch delete"),
     Rule("", "pods/binding events", "create"),
+    # A kubelet's evictions, before a pod with a storage limit is taken to have succeeded.
+    Rule("", "events", "list"),
     Rule("", "pods/status", "patch"),
     Rule("", "configmaps", "get list watch create patch"),
     # A node's, before the node is given up for lost.

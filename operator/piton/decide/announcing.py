@@ -11,9 +11,10 @@ from piton.model.roster import Roster
 from piton.policy.admission import unreadable_group
 from piton.policy.jobs.conditions import WARNING
 from piton.policy.jobs.story import PASSING_REASONS, account_of
+from piton.policy.recovery.stalls import stall_warning
 
 
-def warnings(roster: Roster) -> tuple[Notice, ...]:
+def warnings(roster: Roster, now: float) -> tuple[Notice, ...]:
     status, advice = roster.status, " ".join(roster.guest.advice if roster.guest else ())
     # We overwrite the evidence, so the warning is kept.
     rival = next(
@@ -31,7 +32,7 @@ def warnings(roster: Roster) -> tuple[Notice, ...]:
     # One that has not started gives this as the reason for its wait.
     unreadable = None if status.is_unplaced else unreadable_group(roster)
     ignored = Notice(reason=Reason.SETTING_IGNORED, message=advice) if advice else None
-    return tuple(filter(None, (rival, ignored, unreadable)))
+    return tuple(filter(None, (rival, ignored, unreadable, stall_warning(roster, now))))
 
 
 def announcements(before: GangStatus, roster: Roster, now: float) -> Iterator[Create]:

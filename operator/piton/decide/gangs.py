@@ -28,7 +28,7 @@ from piton.policy.guests.rosters import gang_owner
 from piton.policy.placement.handshake import binds
 from piton.policy.placement.history import history_of
 from piton.policy.placement.volumes import volume_writes
-from piton.policy.recovery import budgets, incidents, logbook
+from piton.policy.recovery import budgets, incidents, logbook, stalls
 from piton.policy.rosters import roster_of
 from piton.policy.sharing.turns import turn_of
 
@@ -50,6 +50,10 @@ def in_turn(ledger: Ledger, keys: Iterable[Key]) -> list[Roster]:
 def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
     """Decide for one gang, and record the plan in the ledger for the gangs after it."""
     view, now, before = ledger.view, ledger.now, roster.status
+    in_doubt = any(
+        pod and pod.succeeded and pod.has_storage_limit and not seat.succeeded
+        for seat, pod in roster.seated
+    )
     roster, wake_at, actions = _advance(ledger, budgets.in_its_window(ledger, roster))
     roster = _noted(budgets.in_its_window(ledger, roster), now)
     roster = roster.changed(logbook=logbook.kept_up(before, roster.status, now))
@@ -82,6 +86,7 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
         wake_at=earliest(
             wake_at,
             budgets.next_change_at(roster, now),
+            stalls.next_stall_at(roster, now),
             tell_at,
             ranks_free_at,
             ledger.valid_until if wanting else None,
@@ -90,6 +95,7 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
         wants_room=wanting,
         is_urgent=bool(actions and (new := roster.status.incident_since(before)) and new.is_open),
         lost_nodes=_lost_nodes(ledger, roster.key, before) if intent or actions else frozenset(),
+        check_evictions_in=roster.key.namespace if in_doubt else "",
     )
     ledger.record(roster.key, plan)
     # Another controller waits for its group's status before it makes pods.
@@ -120,7 +126,8 @@ def _noted(roster: Roster, now: float) -> Roster:
         arrived_at=roster.status.arrived_at or now,
         size=roster.terms.replicas if roster.terms.elastic else None,
         history=history_of(roster),
-        warnings=announcing.warnings(roster),
+        warnings=announcing.warnings(roster, now),
+        first_deadline=roster.status.first_deadline if roster.outgoing else None,
         rolling=(roster.guest and roster.guest.rolling) or None,
         workload=roster.job.name if roster.guest else None,
         layout=roster.terms.layout if roster.guest else None,

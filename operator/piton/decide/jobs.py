@@ -152,7 +152,7 @@ def _end(view: View, job: Job, outcome: Fact | Notice, now: float) -> Plan:
     running = any(pod.phase == "Running" for pod in view.pods_of(job))
     if (
         running
-        and outcome.reason == Reason.JOB_FAILED
+        and outcome.reason in (Reason.JOB_FAILED, Reason.JOB_SUCCEEDED)
         and run_policy_of(job).clean_pod_policy == "None"
     ):
         kept = "Pods that still run keep their chips: delete the job, or set cleanPodPolicy."

@@ -21,7 +21,7 @@ from piton.policy.placement.history import strict_objection
 from piton.policy.placement.needs import needs_of
 from piton.policy.placement.search import seat_gang
 from piton.policy.placement.shortfall import explain
-from piton.policy.recovery import scope
+from piton.policy.recovery import pauses, scope
 from piton.policy.recovery.eviction import awaited, given_up_at
 from piton.policy.recovery.responses import Restart
 from piton.policy.recovery.trouble import Trouble
@@ -46,7 +46,7 @@ def let_pods_join(ledger: Ledger, roster: Roster) -> Step:
     escalation = scope.next_escalation(ledger, roster, no_room=shortfall is not None)
     paused_until = (roster.status.budget and roster.status.budget.paused_until) or 0
     stopped_at = max(roster.status.incidents[-1].stopped_at or ledger.now, paused_until)
-    waiting_since = given_up_at(roster.retiring) if roster.retiring else stopped_at
+    waiting_since = given_up_at(roster.retiring, roster.status) if roster.retiring else stopped_at
     deadline = waiting_since + escalation.after_seconds if waiting_since and escalation else None
     if escalation and deadline is not None and deadline <= ledger.now:
         text = f"{ranks} found no place in {escalation.after_seconds} s"
@@ -97,6 +97,8 @@ def _seat_newcomers(ledger: Ledger, roster: Roster) -> tuple[Roster, Notice | No
     status = roster.status
     if status.switch or (status.budget and status.budget.restart_at):
         return roster, None
+    if roster.candidates and pauses.retry_at(status) > ledger.now:
+        return roster, pauses.pause_notice(status)
     if roster.to_bind:
         spoiled = spoiled_seats(ledger, roster)
         return roster.changed(seats=tuple(s for s in status.seats if s.rank not in spoiled)), None

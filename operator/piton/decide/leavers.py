@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator
 
-from piton.api.gang import Cause, Phase, Seat
+from piton.api.gang import Cause, Phase, Remedy, Seat
 from piton.api.reasons import Reason
 from piton.decide.contending import out_of_line
 from piton.decide.step import Step
@@ -12,6 +12,7 @@ from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.guests.ranks import is_present
 from piton.policy.guests.volcano_jobs import is_doomed
+from piton.policy.recovery import incidents
 from piton.policy.recovery.holds import as_hold
 from piton.policy.recovery.trouble import pod_trouble
 
@@ -29,7 +30,7 @@ def release_leavers(ledger: Ledger, roster: Roster) -> Step:
     # Volcano's controller may answer our replacement of one pod by deleting all the others.
     is_its_answer = roster.status.replacing and all(p and is_doomed(p) for _, p in absent)
     if is_its_answer or not _breaks_the_gang(roster, len(roster.seated) - len(leaving)):
-        roster = vacate(ledger, roster, leaving)
+        roster = vacate(ledger, _without_rejected(ledger, roster), leaving)
     roster, wake_at = _expire_holds(ledger, roster)
     status = roster.status
     if roster.seated or status.replacing or roster.retiring:
@@ -46,6 +47,23 @@ def vacate(ledger: Ledger, roster: Roster, ranks: Container[int]) -> Roster:
     seats = (as_hold(roster, s) if s.rank in ranks else s for s in roster.status.seats)
     vacated = roster.changed(seats=tuple(seats), vacated_at=max([ledger.now, *deadlines]))
     return vacated.without_pods({seat.pod_uid for seat, _ in leaving})
+
+
+def _without_rejected(ledger: Ledger, roster: Roster) -> Roster:
+    """Its controller replaces a refused pod at once. That one waits, and tries another node."""
+    troubles = filter(None, (pod_trouble(*member) for member in roster.seated))
+    if not (refused := [each for each in troubles if each.cause is Cause.POD_REJECTED]):
+        return roster
+    status, ranks = roster.status, {each.rank for each in refused}
+    if not status.replacing:
+        roster = incidents.opened(
+            roster, refused, Remedy.RESTART_PODS, ledger.now, checkpoint=False
+        )
+        # The other pods are not waiting for it.
+        closed = incidents.closed(roster.status.incidents, ledger.now)
+        roster = roster.changed(incidents=closed, false_starts=status.false_starts + 1)
+    seats = tuple(seat for seat in status.seats if seat.rank not in ranks)
+    return roster.changed(seats=seats).without_pods({pod.uid for pod in roster.members(ranks)})
 
 
 def successor_due_at(roster: Roster) -> float | None:

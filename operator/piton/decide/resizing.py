@@ -105,7 +105,7 @@ def _is_calm(ledger: Ledger, roster: Roster) -> bool:
     status, silent = roster.status, ledger.view.liveness.silent_since
     if status.open_incident or not roster.is_settled:
         return False
-    at_work = all(pod and pod.phase == "Running" and not silent(s.node) for s, pod in roster.seated)
+    at_work = all(pod and pod.is_working and not silent(s.node) for s, pod in roster.seated)
     return at_work and not queue_refusal(ledger.view, roster)
 
 

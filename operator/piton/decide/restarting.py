@@ -17,10 +17,10 @@ from piton.policy.placement.volumes import awaited_volumes
 from piton.policy.recovery import incidents
 from piton.policy.recovery.eviction import awaited, evictions, given_up_at
 from piton.policy.recovery.holds import as_hold, healthy_holds, left_behind
+from piton.policy.recovery.pauses import PAUSED_FOR
 from piton.policy.recovery.responses import FORCE_GRACE_SECONDS, Restart
 
 _FALSE_STARTS = (Cause.BIND_FAILED, Cause.POD_REJECTED)
-_PAUSED_FOR = (*_FALSE_STARTS, Cause.START_TIMEOUT)
 
 
 def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
@@ -47,7 +47,7 @@ def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
         restarts=status.restarts + restart.counted,
         software_restarts=status.software_restarts
         + (restart.counted and restart.cause is Cause.POD_FAILED),
-        false_starts=status.false_starts + 1 if restart.cause in _PAUSED_FOR else 0,
+        false_starts=status.false_starts + 1 if restart.cause in PAUSED_FOR else 0,
         spares=() if restart.cause.gives_up_turn else status.spares,
         vacated_at=None,
         unhandled_fault=None,
@@ -82,8 +82,10 @@ def stop_outgoing(ledger: Ledger, roster: Roster) -> Step:
 def evict(ledger: Ledger, roster: Roster) -> Step:
     """Delete the pods that are on their way out, and let go of holds that have gone bad."""
     plan, seats = evictions(ledger, roster), roster.status.seats
+    roster = roster.changed(first_deadline=plan.first_deadline)
     # A pod that a finalizer keeps may never go, and others could be running on these chips.
-    until = (given_up_at(roster.outgoing) or math.inf) + ledger.view.settings.restart_hold_seconds
+    overdue_at = given_up_at(roster.outgoing, roster.status) or math.inf
+    until = overdue_at + ledger.view.settings.restart_hold_seconds
     holds = (
         s
         for s in seats

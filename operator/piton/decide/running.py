@@ -21,7 +21,7 @@ from piton.policy.addresses import misdirected
 from piton.policy.placement.handshake import blocked_seats, spoiled_seats
 from piton.policy.placement.spares import warm_spares
 from piton.policy.placement.volumes import awaited_volumes
-from piton.policy.recovery import budgets, incidents, scope
+from piton.policy.recovery import budgets, incidents, pauses, scope
 from piton.policy.recovery.response import respond
 from piton.policy.recovery.responses import (
     FORCE_GRACE_SECONDS,
@@ -40,7 +40,7 @@ _PROVISIONING_SECONDS = 600
 
 def supervise(ledger: Ledger, roster: Roster) -> Step:
     incidents_before = roster.status.incidents
-    now, step = ledger.now, release_leavers(ledger, _up_to_date(roster, ledger.now))
+    now, step = ledger.now, release_leavers(ledger, _up_to_date(ledger, roster))
     if step.roster.status.phase is Phase.WAITING:
         return step
     step = step.then(advance_switch(ledger, yielding.give_up_spares(ledger, step.roster)))
@@ -77,6 +77,8 @@ def _carry_on(ledger: Ledger, step: Step, *, may_resize: bool) -> Step:
         return step.then(_still_binding(ledger, step.roster))
     step = step.then(Step(step.roster, _start_deadline(ledger, step.roster)))
     step = step.then(let_pods_join(ledger, step.roster))
+    if (retry_at := pauses.retry_at(step.roster.status)) > ledger.now:
+        step = step.then(Step(step.roster, retry_at))
     if may_resize and step.roster.status.phase is Phase.RUNNING:
         step = step.then(grow(ledger, step.roster))
     if step.roster.status.phase is not Phase.RUNNING:
@@ -106,26 +108,31 @@ def _failed(ledger: Ledger, roster: Roster, failure: Fail) -> Roster:
     return roster.entering(Phase.FAILED, now, notice.reason, notice.message)
 
 
-def _up_to_date(roster: Roster, now: float) -> Roster:
+def _up_to_date(ledger: Ledger, roster: Roster) -> Roster:
     """Note what the pods alone would not remember, or that happened without us."""
-    status = roster.status
-    done = {p.uid for p in roster.current if p.phase == "Succeeded" and not p.meta.terminating}
+    status, now, has_succeeded = roster.status, ledger.now, ledger.view.pods.has_succeeded
     seats = {
         seat.rank: seat.model_copy(update={"succeeded": True})
-        if seat.pod_uid in done and not seat.succeeded
+        if has_succeeded(seat.pod_uid) and not seat.succeeded
         else seat
         for seat in status.seats
     }
     seats |= {pod.rank or 0: seat_of(pod) for pod in roster.unseated if pod.node}
-    ran = not status.replacing and all(pod and pod.phase == "Running" for _, pod in roster.seated)
-    started = [pod is not None and pod.phase != "Pending" for _, pod in roster.seated]
+    started = [seat.succeeded or (pod and pod.has_started) for seat, pod in roster.seated]
     is_up = any(started) if roster.guest and roster.guest.flexible else started and all(started)
     return roster.changed(
         seats=tuple(seats.values()),
         running_at=status.running_at or (now if is_up else None),
         retiring=tuple(pod.uid for pod in roster.retiring),
-        false_starts=0 if ran else status.false_starts,
+        false_starts=0 if _has_overcome_false_starts(roster) else status.false_starts,
     )
+
+
+def _has_overcome_false_starts(roster: Roster) -> bool:
+    retried = {rank for each in pauses.false_starts(roster.status)[-1:] for rank in each.ranks}
+    members = roster.members()
+    is_whole = len(members) == len(roster.seated) and retried <= {pod.rank for pod in members}
+    return is_whole and not roster.status.replacing and all(pod.has_started for pod in members)
 
 
 def _marked(roster: Roster, reported: Mapping[int, Cause]) -> tuple[Seat, ...]:

@@ -21,12 +21,10 @@ from piton.policy import admission, quota, scaling
 from piton.policy.addresses import misdirected
 from piton.policy.guests.sizing import short_roles
 from piton.policy.jobs.story import NO_PODS_YET
+from piton.policy.recovery import pauses
 from piton.policy.recovery.holds import healthy_holds, left_behind
 from piton.policy.recovery.responses import FORCE_GRACE_SECONDS, Restart
 from piton.policy.recovery.trouble import Trouble
-
-# In seconds, the first and the longest.
-_PAUSES, _PAUSES_AFTER_TIMEOUT = (1, 300), (60, 3600)
 
 
 def admit(ledger: Ledger, roster: Roster) -> Step:
@@ -60,13 +58,8 @@ def _find_room(ledger: Ledger, roster: Roster) -> Step:
     if roster.status.incidents:
         suspicion_ends = suspect_until(roster.status.incidents[-1]) or 0
         release_at = earliest(release_at, suspicion_ends if suspicion_ends > ledger.now else None)
-    if (retry_at := _retry_at(roster)) > ledger.now:
-        budget = roster.status.budget
-        failures = (
-            budget.short_in_a_row if budget and budget.restart_at else roster.status.false_starts
-        )
-        message = f"Pausing after {count(failures, 'failed start')} in a row."
-        paused = _waiting(ledger, roster, Notice(reason=Reason.BACK_OFF, message=message))
+    if (retry_at := pauses.retry_at(roster.status)) > ledger.now:
+        paused = _waiting(ledger, roster, pauses.pause_notice(roster.status))
         return Step(paused, earliest(release_at, retry_at))
     if roster.terms.elastic and not admission.refusal(ledger.view, roster):
         roster, look_at, _ = choose_size(ledger, roster)
@@ -122,16 +115,6 @@ def _outdated(roster: Roster) -> list[Pod]:
     return [
         pod for pod in live if pod.meta.annotations.get(names.REVISION) != roster.terms.revision
     ]
-
-
-def _retry_at(roster: Roster) -> float:
-    status = roster.status
-    if not status.false_starts:
-        return (status.budget and status.budget.restart_at) or 0
-    timed_out = status.incidents[-1].cause is Cause.START_TIMEOUT
-    first, longest = _PAUSES_AFTER_TIMEOUT if timed_out else _PAUSES
-    pause: int = min(first * 2 ** min(status.false_starts - 1, 16), longest)
-    return status.incidents[-1].detected_at + pause
 
 
 def _seat_as_found(ledger: Ledger, roster: Roster, bound: Sequence[Pod]) -> Step:

@@ -58,7 +58,7 @@ def advance_switch(ledger: Ledger, roster: Roster) -> Step:
         retry_at = ledger.now + _RETRY_SECONDS
         return Step(roster.changed(switch=None, switch_retry_at=retry_at, switch_failed_on=node))
     if spare and spare.node and switch.seat:
-        if old.asked_to_go or (not driven and spare.phase == "Running"):
+        if old.asked_to_go or (not driven and spare.is_working and not spare.stall):
             return Step(_promoted(ledger, roster, switch, switch.seat))
     elif spare and not (switch.seat and switch.seat.pod_uid):
         seat = switch.seat or spare_seat(ledger, roster, spare)
@@ -68,7 +68,7 @@ def advance_switch(ledger: Ledger, roster: Roster) -> Step:
 
 
 def _still_wanted(ledger: Ledger, roster: Roster, old: Pod, *, driven: bool) -> bool:
-    if not roster.options.evicts or old.ended or old.meta.terminating:
+    if not roster.options.evicts or old.outcome or old.meta.terminating:
         return False
     if driven:
         return names.IN_HOT_SWITCH in old.meta.annotations
@@ -79,7 +79,7 @@ def _spare_failed(ledger: Ledger, roster: Roster, switch: Switch) -> bool:
     spare, seat = roster.spare_pod, switch.seat
     if not spare:
         return switch.made or bool(seat and not healthy_holds(ledger, roster, [seat]))
-    if spare.ended or spare.meta.terminating or spare.operator_request == "delete":
+    if spare.outcome or spare.meta.terminating or spare.operator_request == "delete":
         return True
     if seat and spare.node:
         node = ledger.view.nodes.named(seat.node)

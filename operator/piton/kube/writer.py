@@ -33,6 +33,7 @@ logger = logging.getLogger(__name__)
 _CALLS_OF_ONE_SORT = 64
 _MOST_IN_A_SMALL_STAGE = 8
 _ADDRESS_RELEASE_SECONDS = 1
+_EVICTIONS = "involvedObject.kind=Pod,reason=Evicted"
 _NODE_LEASES = "kube-node-lease"
 
 _Turn = Callable[[], AbstractAsyncContextManager[None]]
@@ -45,6 +46,7 @@ class Sink(Protocol):
     def is_fit(self, bind: Bind) -> bool: ...
     def is_lost(self, node: str) -> bool: ...
     def observe_lease(self, node: str, raw: Json) -> None: ...
+    def observe_eviction(self, event: Json) -> bool: ...
     def bound(self, bind: Bind) -> None: ...
     def wrote(self, action: WriteTable) -> None: ...
     def abandon(self, pod_uid: str) -> None: ...
@@ -81,6 +83,8 @@ class Writer:
     async def _run_all(self, plan: Plan, release: Callable[[], None] | None) -> None:
         try:
             await self._confirm_loss(plan)
+            if plan.check_evictions_in:
+                await self._confirm_success(plan.check_evictions_in)
             for stage in plan.stages:
                 await self._run(plan, stage, release)
         finally:
@@ -157,6 +161,19 @@ class Writer:
             except ApiError as error:
                 raise RefusedError(_refusal("read", NODE.kind, name, error)) from error
         self._insist_on_loss(plan)
+
+    async def _confirm_success(self, namespace: str) -> None:
+        try:
+            await persist(partial(self._read_evictions, namespace))
+        except ApiError as error:
+            if error.code != 403:
+                raise RefusedError(_refusal("list", EVENT.kind, namespace, error)) from error
+            logger.warning("Cannot tell if pods in %s were evicted: %s", namespace, error)
+
+    async def _read_evictions(self, namespace: str) -> None:
+        found = await self._client.call_once("GET", EVENT.path(namespace), fieldSelector=_EVICTIONS)
+        if sum(map(self._sink.observe_eviction, found["items"])):
+            raise OutdatedError
 
     async def _read_node(self, name: str, plan: Plan) -> None:
         async with self._slots[NODE, plan.is_urgent]:

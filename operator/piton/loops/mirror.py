@@ -74,6 +74,11 @@ class Mirror:
             logger.info("Node %s still renews its Lease, so it is not given up", node)
             self._announce()
 
+    def observe_eviction(self, event: Json) -> bool:
+        is_news = self._intake.observe_eviction(event, time.time())
+        self._announce()
+        return is_news
+
     def bound(self, bind: Bind) -> None:
         self._intake.bound(bind, time.time())
         self._announce()

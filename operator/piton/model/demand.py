@@ -102,6 +102,11 @@ class Demand(NamedTuple):
         return BY_RESOURCE.get(self.resource)
 
 
+def asks_for_chips(container: core.Container) -> bool:
+    amounts = container.resources.limits | container.resources.requests
+    return any(amount and name.startswith(_DEVICE_PREFIXES) for name, amount in amounts.items())
+
+
 def demand_of(
     spec: core.PodSpec,
     namespace: str,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from piton.api import names, resources
@@ -12,6 +13,7 @@ from piton.model import clusterd, records
 from piton.model.actions import Bind, WriteTable
 from piton.model.clusterd import Shard
 from piton.model.concerns import RECORDS, Changes, Concerns, reported_node
+from piton.model.endings import evicted
 from piton.model.fabric import Fabric
 from piton.model.isolation import Isolation
 from piton.model.node import Node
@@ -168,6 +170,16 @@ class Intake:
         if not node or not self._view.liveness.saw_lease(node, lease, now):
             return False
         self._concerns.wake_gangs_on(name)
+        return True
+
+    def observe_eviction(self, event: Json, now: float) -> bool:
+        """Return whether it is of a pod that seemed to have succeeded."""
+        subject = event["involvedObject"]
+        pod = self._view.pods.get(Key(event["metadata"]["namespace"], subject.get("name", "")))
+        if not pod or pod.uid != subject.get("uid") or not pod.succeeded:
+            return False
+        new = replace(pod, ending=evicted(event.get("message", "")), failed_at=now)
+        self._concerns.pod_changed(self._view.pods.put(new), new, now)
         return True
 
     def bound(self, bind: Bind, now: float) -> None:

@@ -4,42 +4,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from ipaddress import ip_address
-from typing import NamedTuple, Self
+from typing import Self
 
 from piton.api import core, names
 from piton.api.base import Json, Key, ObjectMeta
 from piton.api.devices import configuration_in
 from piton.model.chips import parse_chip_list, slice_group
 from piton.model.demand import Demand
+from piton.model.endings import (
+    Ending,
+    Outcome,
+    Restarts,
+    has_storage_limit,
+    read_ending,
+    read_restarts,
+)
 from piton.model.slices import TEMPLATES, Slice
 from piton.model.specs import read_spec
+from piton.model.stalls import Stall, read_stall
 
 _LEADER_NAMES = ("MASTER_ADDR", "MS_SCHED_HOST", "CM_CHIEF_IP")
-
-
-class Ending(NamedTuple):
-    """How a failed pod ended."""
-
-    reason: str = ""
-    message: str = ""
-    exit_code: int | None = None
-    exit_reason: str = ""
-    disruption: str = ""
-    finished_at: float | None = None
-    life_seconds: float | None = None
-    """How long its main container ran, if that is known."""
-
-    @property
-    def over_storage_limit(self) -> bool:
-        return "exceed" in self.message and "limit" in self.message
-
-
-class Restarts(NamedTuple):
-    """Of the main container and the init containers, in place."""
-
-    total: int = 0
-    last: Ending = Ending()
-    seen_at: float = 0
 
 
 @dataclass(frozen=True)
@@ -47,7 +31,9 @@ class Pod:
     meta: ObjectMeta
     demand: Demand = field(default_factory=Demand)
     node: str = ""
+    bound_at: float | None = None
     phase: str = "Pending"
+    """As the kubelet has it. `outcome` says how the pod ended."""
     ip: str = ""
     scheduler: str = ""
     priority: int = 0
@@ -63,20 +49,24 @@ class Pod:
     unscheduled: tuple[str, str] | None = None
     """The reason and message of its condition PodScheduled=False."""
     grace_seconds: int = 30
+    has_storage_limit: bool = False
     ending: Ending = field(default_factory=Ending)
     restarts: Restarts = field(default_factory=Restarts)
+    stall: Stall | None = None
     failed_at: float | None = None
-    """When we first saw it Failed. The node's own clock is not trusted."""
+    """When we first saw that it had ended badly. The node's own clock is not trusted."""
 
     @classmethod
     def parse(cls, raw: Json, now: float) -> Self:
         meta = ObjectMeta.model_validate(raw["metadata"])
         status = core.PodStatus.model_validate(raw.get("status") or {})
         spec, demand = read_spec(raw, meta)
+        ending = read_ending(spec, status, deleted=meta.terminating)
         return cls(
             meta=meta,
             demand=demand,
             node=raw["spec"].get("nodeName") or "",
+            bound_at=_bound_at(status),
             phase=status.phase,
             ip=status.pod_ip,
             scheduler=spec.scheduler_name,
@@ -89,10 +79,27 @@ class Pod:
             table_volumes=tuple(filter(_may_hold_table, raw["spec"].get("volumes") or ())),
             unscheduled=_unscheduled(status),
             grace_seconds=spec.termination_grace_period_seconds,
-            ending=_ending(status),
-            restarts=_restarts(spec, status, now),
-            failed_at=now if status.phase == "Failed" else None,
+            has_storage_limit=has_storage_limit(raw["spec"]),
+            ending=ending,
+            restarts=read_restarts(spec, status, now),
+            stall=read_stall(spec, status),
+            failed_at=None if ending.outcome in (None, Outcome.SUCCEEDED) else now,
         )
+
+    def after(self, old: Self) -> Self:
+        """With what only an earlier version of the same pod can say."""
+        pod = self
+        if old.node and not pod.node:
+            # A version from before our bind, which the watch has yet to show.
+            pod = pod.bound_to(old.node, old.meta.annotations)
+        if old.restarts.total and old.restarts.total == pod.restarts.total:
+            pod = replace(pod, restarts=old.restarts)
+        if old.failed_at is not None:
+            ending = pod.ending if pod.failed_at else old.ending
+            pod = replace(pod, ending=ending, failed_at=old.failed_at)
+        if pod.stall and pod.stall != old.stall:
+            pod = replace(pod, stall=pod.stall.after(old.stall))
+        return pod
 
     def bound_to(self, node: str, annotations: Mapping[str, str]) -> Self:
         return replace(self.annotated(annotations), node=node)
@@ -116,7 +123,26 @@ class Pod:
         return owner.uid if (owner := self.meta.controller) else ""
 
     @property
+    def outcome(self) -> Outcome | None:
+        return self.ending.outcome
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome is Outcome.SUCCEEDED
+
+    @property
+    def has_started(self) -> bool:
+        """A pod that the kubelet refused is Failed without having started."""
+        return self.phase != "Pending" and self.outcome is not Outcome.REJECTED
+
+    @property
+    def is_working(self) -> bool:
+        """Its main container has started, and has not ended for good."""
+        return self.phase == "Running" and not self.outcome
+
+    @property
     def ended(self) -> bool:
+        """All its containers have, so the kubelet has its chips back."""
         return self.phase in ("Succeeded", "Failed")
 
     @cached_property
@@ -247,52 +273,6 @@ def _unscheduled(status: core.PodStatus) -> tuple[str, str] | None:
     return next(((each.reason, each.message) for each in said), None)
 
 
-def _ending(status: core.PodStatus) -> Ending:
-    containers = (*status.container_statuses, *status.init_container_statuses)
-    main_first = sorted(containers, key=lambda each: each.name != names.MAIN_CONTAINER)
-    exits = (each.state.terminated for each in main_first)
-    failure = next((exit for exit in exits if exit and exit.exit_code), None)
-    disruptions = (
-        condition.reason
-        for condition in status.conditions
-        if (condition.type, condition.status) == ("DisruptionTarget", "True")
-    )
-    return Ending(
-        reason=status.reason,
-        message=status.message[:200],
-        exit_code=failure.exit_code if failure else None,
-        exit_reason=failure.reason if failure else "",
-        disruption=next(disruptions, ""),
-        finished_at=failure.finished_at if failure else None,
-        life_seconds=_life_seconds(status, failure),
-    )
-
-
-def _life_seconds(status: core.PodStatus, failure: core.Terminated | None) -> float | None:
-    if not failure:
-        return None
-    main = (c for c in status.container_statuses if c.name == names.MAIN_CONTAINER)
-    ran = next((each.state.terminated for each in main), None)
-    return _lifetime(ran) if ran else 0
-
-
-def _lifetime(ended: core.Terminated) -> float | None:
-    if ended.reason == "StartError":
-        return 0
-    return ended.finished_at - ended.started_at if ended.finished_at and ended.started_at else None
-
-
-def _restarts(spec: core.PodSpec, status: core.PodStatus, now: float) -> Restarts:
-    """A log shipper that crashes is not the job failing."""
-    preparing = (each.name for each in spec.init_containers if each.restart_policy != "Always")
-    vital = {names.MAIN_CONTAINER, *preparing}
-    every = (*status.container_statuses, *status.init_container_statuses)
-    containers = [each for each in every if each.name in vital]
-    if not (total := sum(each.restart_count for each in containers)):
-        return Restarts()
-    exits = (each.last_state.terminated for each in containers)
-    last = max(filter(None, exits), key=lambda each: each.finished_at or 0, default=None)
-    if not last:
-        return Restarts(total, seen_at=now)
-    ending = Ending("", "", last.exit_code, last.reason, "", last.finished_at, _lifetime(last))
-    return Restarts(total, ending, now)
+def _bound_at(status: core.PodStatus) -> float | None:
+    said = (c for c in status.conditions if (c.type, c.status) == ("PodScheduled", "True"))
+    return next((each.last_transition_time for each in said), None)

@@ -1,10 +1,10 @@
 """All pods, indexed by node and by group, with a short memory of chips that they gave back."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from typing import TypeVar
 
 from piton.api.base import Key
+from piton.model.endings import EVICTED
 from piton.model.pod import Pod
 from piton.model.store import Store
 from piton.model.tenancy import Tenancy
@@ -25,6 +25,7 @@ class Pods(Store[Pod]):
         self._changes = 0
         self._released_at: dict[str, dict[int, float]] = {}
         self._abandoned: set[str] = set()
+        self._succeeded: set[str] = set()
 
     def on_node(self, node: str) -> Collection[Pod]:
         return self._by_node.get(node, {}).values()
@@ -48,13 +49,11 @@ class Pods(Store[Pod]):
     def put(self, record: Pod) -> Pod | None:
         old = self.get(record.meta.key)
         if old and old.uid == record.uid:
-            if old.node and not record.node:
-                # A version from before our bind, which the watch has yet to show.
-                record = record.bound_to(old.node, old.meta.annotations)
-            if old.restarts.total and old.restarts.total == record.restarts.total:
-                record = replace(record, restarts=old.restarts)
-            if old.failed_at is not None:
-                record = replace(record, failed_at=old.failed_at)
+            record = record.after(old)
+        if record.succeeded:
+            self._succeeded.add(record.uid)
+        elif record.ending.reason == EVICTED:
+            self._succeeded.discard(record.uid)
         super().put(record)
         if old:
             self._unindex(old)
@@ -69,6 +68,14 @@ class Pods(Store[Pod]):
         if old := super().remove(key, uid):
             self._unindex(old)
         return old
+
+    def has_succeeded(self, uid: str | None) -> bool:
+        """It may have been deleted since, before any decision saw it."""
+        return uid in self._succeeded
+
+    def age_burials(self) -> None:
+        self._succeeded -= self._buried_earlier
+        super().age_burials()
 
     def abandon(self, uid: str) -> None:
         """The pod is being deleted without its kubelet, so its process may live on."""

@@ -23,7 +23,7 @@ from piton.policy.placement.opening import next_trial
 from piton.policy.placement.shortfall import objections_by_node
 from piton.policy.rosters import roster_of
 
-UNSEEN = "Unseen"
+UNSEEN, STARTING = "Unseen", "Starting"
 _WARNINGS = (conditions.SPEC_ACCEPTED, conditions.HARDWARE_HEALTHY)
 
 
@@ -45,8 +45,8 @@ class NodeVerdict(Wire):
 class JobState(Wire):
     job: str
     state: str
-    """Pending, Waiting, Unseen (by the operator), Placed (on paper), or else an AscendJob's last
-    condition or another job's phase."""
+    """Pending, Waiting, Starting (bound, but a pod does not run), Unseen (by the operator), Placed
+    (on paper), or else an AscendJob's last condition or another job's phase."""
     reason: str = ""
     message: str = ""
     waiting_since: Time | None = None
@@ -125,6 +125,8 @@ def _state_of(subject: Subject) -> JobState:
         is_unplaced = last.type == conditions.CREATED and scheduled.status != "True"
         state = Phase.WAITING if is_unplaced else last.type
         reason, message = (reason, message) if status.backlog else (told.reason, told.message)
+    if (stall := status.stall) and not status.running_at:
+        state, reason, message = STARTING, stall.reason, stall.message
     return JobState(
         job=str(subject.key),
         state=state,

@@ -32,7 +32,7 @@ class Ranking(NamedTuple):
 
 def is_present(pod: Pod, *, flexible: bool) -> bool:
     """In a job of fixed size, a pod that has ended well still counts."""
-    return pod.is_live or (not flexible and pod.phase == "Succeeded" and not pod.meta.terminating)
+    return not (pod.outcome or pod.meta.terminating) or (not flexible and pod.succeeded)
 
 
 def leads(pod: Pod) -> bool:
@@ -57,11 +57,13 @@ def rank_pods(
         for pod in pods
         if pod.uid not in retiring
         and is_present(pod, flexible=flexible or status.is_over)
-        and not (pod.ended and pod.uid not in seated and pod.attempt not in (None, status.attempt))
+        and not (
+            pod.outcome and pod.uid not in seated and pod.attempt not in (None, status.attempt)
+        )
     ]
     taken = {seated[pod.uid] for pod in staying if pod.uid in seated}
     # A successor aims at its predecessor's rank, and waits until that is free.
-    leaving, until = _still_leaving(view, pods, now)
+    leaving, until = _still_leaving(view, pods, status, now)
     busy = (set(ranks.values()) - taken) | leaving
     newcomers = [pod for pod in staying if pod.uid not in seated]
     wanted = _chosen_ranks(newcomers, taken, _offsets(staying, role_sizes))
@@ -79,12 +81,14 @@ def rank_pods(
     return Ranking(members, tuple(unranked), until)
 
 
-def _still_leaving(view: View, pods: Iterable[Pod], now: float) -> tuple[set[int], float | None]:
+def _still_leaving(
+    view: View, pods: Iterable[Pod], status: GangStatus, now: float
+) -> tuple[set[int], float | None]:
     """A pod on a dead node may stay Terminating for ever, and must not keep its rank so long."""
     ranks, soonest = set(), math.inf
     for pod in pods:
         if pod.meta.terminating and pod.occupies_node and pod.rank is not None:
-            until = given_up_at([pod]) or math.inf
+            until = given_up_at([pod], status) or math.inf
             if now < until and not view.liveness.lost(pod.node, now):
                 ranks.add(pod.rank)
                 soonest = min(soonest, until, view.liveness.lost_at(pod.node) or math.inf)

@@ -43,8 +43,9 @@ def state(roster: Roster | None, obstacle: Notice | None) -> Fact:
         case Phase.SUSPENDED:
             return Fact(conditions.SUSPENDED, True, Reason.JOB_SUSPENDED, status.message)
     last = status.last_incident
-    started = roster and any(pod.phase != "Pending" for pod in roster.current)
-    if status.phase is Phase.RUNNING and started and not status.replacing:
+    # A hot switch stops nobody.
+    recovering = last and last.is_open and last.action is not Remedy.HOT_SWITCH
+    if status.phase is Phase.RUNNING and status.running_at and not (recovering or status.replacing):
         return Fact(
             conditions.RUNNING, True, Reason.JOB_RUNNING, f"Attempt {status.attempt} is running."
         )
@@ -65,6 +66,9 @@ def details(view: View, roster: Roster | None, obstacle: Notice | None) -> Itera
         yield from filter(None, (budget_fact(roster), sizes_fact(roster)))
     if fault := status.unhandled_fault:
         yield Fact(conditions.HARDWARE_HEALTHY, False, fault.reason, fault.message, WARNING)
+    if stall := status.stall:
+        # The gang loop announces its own warnings.
+        yield Fact(conditions.PODS_RUNNING, False, stall.reason, stall.message, event=None)
     refusal = view.refusals.get(roster.key) if roster else None
     if obstacle:
         yield Fact(conditions.SCHEDULED, False, obstacle.reason, obstacle.message, WARNING)
@@ -78,7 +82,7 @@ def details(view: View, roster: Roster | None, obstacle: Notice | None) -> Itera
 
 def epilogue(said: Iterable[JobCondition], roster: Roster | None) -> list[Fact]:
     """What is still true of a job once it has ended."""
-    passing = (conditions.HARDWARE_HEALTHY, conditions.SPARES_READY)
+    passing = (conditions.HARDWARE_HEALTHY, conditions.PODS_RUNNING, conditions.SPARES_READY)
     facts = (fact for fact in conditions.details_of(said) if fact.type not in passing)
     lasting = {fact.type: fact for fact in facts if fact.reason not in PASSING_REASONS}
     if budget := roster and budget_fact(roster):
@@ -88,14 +92,14 @@ def epilogue(said: Iterable[JobCondition], roster: Roster | None) -> list[Fact]:
 
 
 def replica_statuses(roles: Iterable[str], pods: Iterable[Pod]) -> dict[str, ReplicaStatus]:
-    counts = Counter(
-        (pod.role, pod.phase) for pod in pods if not (pod.meta.terminating or pod.is_spare)
-    )
+    counted = [pod for pod in pods if not (pod.meta.terminating or pod.is_spare)]
+    active = Counter(pod.role for pod in counted if pod.is_working)
+    ended = Counter((pod.role, pod.succeeded) for pod in counted if pod.outcome)
     return {
         role: ReplicaStatus(
-            active=counts[role.lower(), "Running"] or None,
-            succeeded=counts[role.lower(), "Succeeded"] or None,
-            failed=counts[role.lower(), "Failed"] or None,
+            active=active[role.lower()] or None,
+            succeeded=ended[role.lower(), True] or None,
+            failed=ended[role.lower(), False] or None,
         )
         for role in roles
     }

@@ -11,6 +11,7 @@ from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.placement.trial import Habits, Place, Trial
 from piton.policy.recovery.budgets import shunned_nodes
+from piton.policy.recovery.pauses import false_starts
 
 _NOT_THE_NODES_FAULT = (Cause.POD_FAILED, Cause.PROCESS_EXCEPTION, Cause.POD_DISRUPTED)
 
@@ -22,6 +23,9 @@ def habits_of(ledger: Ledger, roster: Roster, blamed: Container[int]) -> Habits:
     avoid.update(filter(None, [status.switch_failed_on]))
     if last := status.open_incident:
         avoid |= {each.node for each in last.pods if each.cause not in _NOT_THE_NODES_FAULT}
+    for failed in false_starts(status):
+        # All since it last ran, or it would go to and fro between two nodes that refuse it.
+        avoid |= {each.node for each in failed.pods if each.cause is Cause.POD_REJECTED}
     previous = (seat for seat in status.previous if seat.node not in avoid)
     # A healthy block always keeps its nodes.
     goes_back = ledger.view.settings.prefer_previous_node or roster.terms.layout

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from piton.api.gang import Cause
 from piton.api.terms import RoleTerms
-from piton.model.pod import Ending, Pod
+from piton.model.endings import Ending
+from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.policy.recovery.trouble import Trouble
 
@@ -54,4 +55,4 @@ def charge_for(roster: Roster, troubles: Sequence[Trouble], now: float) -> Charg
 
 
 def _ending(pod: Pod) -> Ending:
-    return pod.ending if pod.ended else pod.restarts.last
+    return pod.ending if pod.outcome else pod.restarts.last

@@ -30,7 +30,7 @@ def in_its_window(ledger: Ledger, roster: Roster) -> Roster:
     if status.is_over or not (status.budget or asks):
         return roster
     budget = status.budget or Budget()
-    unjudged = (pod.failed_at or now for pod in roster.members() if pod.phase == "Failed")
+    unjudged = (pod.failed_at for pod in roster.members() if pod.failed_at)
     as_of = min((at for at in unjudged if at > now - _JUDGED_WITHIN_SECONDS), default=now)
     as_of = max(as_of, budget.window_start or as_of)
     changed = budget.window_minutes != minutes

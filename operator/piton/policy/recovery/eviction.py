@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from piton.api.base import format_time
+from piton.api.gang import GangStatus
 from piton.api.resources import POD
 from piton.model.actions import Delete, earliest
 from piton.model.ledger import Ledger
@@ -13,6 +15,8 @@ from piton.policy.recovery.responses import FORCE_GRACE_SECONDS
 
 # A pod that is still there this long after its deadline is hung, in the driver say.
 HUNG_SECONDS = 60
+# A deadline that moves by less than this is not worth a write.
+_SLACK_SECONDS = 10
 
 
 class Evictions(NamedTuple):
@@ -20,6 +24,7 @@ class Evictions(NamedTuple):
     wake_at: float | None
     abandoned_nodes: set[str]
     """Where a process may outlive its pod."""
+    first_deadline: float | None
 
 
 def evictions(ledger: Ledger, roster: Roster) -> Evictions:
@@ -33,8 +38,8 @@ def evictions(ledger: Ledger, roster: Roster) -> Evictions:
     if roster.options.forces and any(_is_faulty(ledger, pod) for pod in roster.outgoing):
         # A graceful exit from slow hardware has been overtaken by a real fault.
         limit = FORCE_GRACE_SECONDS
-    hung = [pod.name for pod in roster.outgoing if (_hung_at(pod) or math.inf) <= ledger.now]
-    deletes, abandoned = [], set()
+    hung = {pod.name for pod in _hung(ledger, roster)}
+    deletes, abandoned, latest = [], set(), 0.0
     for pod in roster.outgoing:
         grace = max(min(pod.grace_seconds, limit), FORCE_GRACE_SECONDS)
         if pod.is_spare:
@@ -42,32 +47,48 @@ def evictions(ledger: Ledger, roster: Roster) -> Evictions:
         if pod.node in lost or pod.name in hung:
             grace = 0
             abandoned.add(pod.node)
-        # Deleting again with a shorter grace brings the deadline forward.
+        elif pod.occupies_node:
+            latest = max(latest, pod.meta.deletion_timestamp or ledger.now + grace)
+        # Deleting again with a shorter grace brings the deadline forward, if the kubelet heeds it.
         if not pod.meta.terminating or (pod.meta.deletion_grace_period_seconds or 0) > grace:
             deletes.append(Delete(POD, pod.meta.key, pod.uid, grace))
-    deadlines = (*map(_hung_at, roster.outgoing), *map(liveness.lost_at, nodes))
+    status = roster.status
+    deadlines = (*(_hung_at(pod, status) for pod in roster.outgoing), *map(liveness.lost_at, nodes))
     ahead = (at for at in deadlines if at is not None and ledger.now < at < math.inf)
-    return Evictions(deletes, earliest(*ahead), abandoned)
+    is_later = latest > max(status.first_deadline or 0, ledger.now) + _SLACK_SECONDS
+    first_deadline = latest if is_later else status.first_deadline
+    return Evictions(deletes, earliest(*ahead), abandoned, first_deadline)
 
 
 def awaited(ledger: Ledger, roster: Roster) -> str:
     """A sentence on the outgoing pods. It names none until one is overdue, so it seldom changes."""
-    for pod in roster.outgoing:
-        if (_hung_at(pod) or math.inf) <= ledger.now:
-            return f"Pod {pod.name} is overdue; look at its finalizers."
+    if hung := _hung(ledger, roster):
+        return f"Pod {hung[0].name} is overdue; look at its finalizers."
+    first = roster.status.first_deadline
+    deadlines = (pod.meta.deletion_timestamp or math.inf for pod in roster.outgoing)
+    if first and max(deadlines, default=first) < first - _SLACK_SECONDS:
+        return f"A kubelet may give the old pods until {format_time(first)}, as first asked."
     limit = roster.status.stop_grace_seconds or ledger.view.settings.grace_over_time
     longest = max((pod.grace_seconds for pod in roster.outgoing), default=0)
     return f"The old pods have up to {max(min(limit, longest), FORCE_GRACE_SECONDS)} s to exit."
 
 
-def given_up_at(pods: Iterable[Pod]) -> float | None:
+def given_up_at(pods: Iterable[Pod], status: GangStatus | None) -> float | None:
     """When waiting for the first of these pods to go stops being part of a normal stop."""
-    return earliest(*map(_hung_at, pods))
+    return earliest(*(_hung_at(pod, status) for pod in pods))
 
 
-def _hung_at(pod: Pod) -> float | None:
-    deadline = pod.meta.deletion_timestamp
-    return None if deadline is None else deadline + HUNG_SECONDS
+def _hung(ledger: Ledger, roster: Roster) -> list[Pod]:
+    due = ((pod, _hung_at(pod, roster.status)) for pod in roster.outgoing)
+    return [pod for pod, at in due if at is not None and at <= ledger.now]
+
+
+def _hung_at(pod: Pod, status: GangStatus | None) -> float | None:
+    """A kubelet may ignore a grace period that is shortened later (kubernetes#113717)."""
+    if (deadline := pod.meta.deletion_timestamp) is None:
+        return None
+    first = status.first_deadline if status and pod.occupies_node else None
+    return max(deadline, first or 0) + HUNG_SECONDS
 
 
 def _is_faulty(ledger: Ledger, pod: Pod) -> bool:

@@ -107,7 +107,9 @@ def stamped(roster: Roster, now: float) -> tuple[Incident, ...]:
         return closed(status.incidents, now)
     stopped = not roster.outgoing
     rebound = stopped and status.phase is Phase.RUNNING and not status.replacing
-    running = rebound and all(pod and pod.phase != "Pending" for _, pod in roster.seated)
+    running = rebound and all(
+        seat.succeeded or (pod and pod.has_started) for seat, pod in roster.seated
+    )
     reached = {"stopped_at": stopped, "rebound_at": rebound, "running_at": running}
     times = {name: now for name, is_so in reached.items() if is_so and not getattr(last, name)}
     incidents = (*status.incidents[:-1], last.model_copy(update=times))

@@ -11,7 +11,7 @@ from piton.model.actions import earliest
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.policy.recovery import scope
-from piton.policy.recovery.crashes import after_crash
+from piton.policy.recovery.crashes import after_crash, to_reschedule
 from piton.policy.recovery.responses import Response, Restart, Stay, Succeed, left_running
 from piton.policy.recovery.subhealth import on_sub_health
 from piton.policy.recovery.trouble import Trouble, concern, hardware_trouble, outages, pod_trouble
@@ -28,7 +28,11 @@ def respond(ledger: Ledger, roster: Roster) -> Response:
     options = roster.options
     at_work = [(seat, pod) for seat, pod in roster.seated if not seat.succeeded]
     bound = [(seat, pod) for seat, pod in at_work if not pod or pod.node]
-    crashed_at = earliest(*(pod.failed_at for _, pod in bound if pod and not pod.meta.terminating))
+    restarted = to_reschedule(ledger, roster)
+    crashed_at = earliest(
+        *(pod.failed_at for _, pod in bound if pod and not pod.meta.terminating),
+        *(each.since for each in restarted),
+    )
     judged = (
         hardware_trouble(ledger, *each, crashed=bool(crashed_at), of=roster) for each in bound
     )
@@ -36,7 +40,7 @@ def respond(ledger: Ledger, roster: Roster) -> Response:
     faults = [each for each in hardware if each.cause is not Cause.SUB_HEALTH]
     if crashed_at:
         faults += outages(ledger, bound, since=crashed_at - _OUTAGE_ECHO_SECONDS)
-    ended = list(filter(None, (pod_trouble(*member) for member in at_work)))
+    ended = [*filter(None, (pod_trouble(*member) for member in at_work)), *restarted]
     gone = {seat.rank for seat, pod in at_work if not pod or pod.meta.terminating}
     upsets = [each for each in ended if each.cause is not Cause.POD_FAILED or each.rank in gone]
 

@@ -34,14 +34,18 @@ def restart(ledger: Ledger, roster: Roster, troubles: Sequence[Trouble]) -> Rest
 
 
 def within_limit(roster: Roster, response: Restart) -> Restart | Fail:
-    limit = roster.terms.backoff_limit
-    if not response.counted or not 0 < limit <= roster.status.restarts:
-        return response
+    return (response.counted and over_limit(roster, response.troubles)) or response
+
+
+def over_limit(roster: Roster, troubles: Sequence[Trouble]) -> Fail | None:
+    """The end of the job, if it may not restart once more."""
+    if not 0 < (limit := roster.terms.backoff_limit) <= roster.status.restarts:
+        return None
     message = (
-        f"{told(response.troubles)}. The job has used its {count(limit, 'restart')}"
+        f"{told(troubles)}. The job has used its {count(limit, 'restart')}"
         " (spec.runPolicy.backoffLimit)."
     )
-    return Fail(Notice(reason=Reason.BACKOFF_LIMIT_EXCEEDED, message=message), response.troubles)
+    return Fail(Notice(reason=Reason.BACKOFF_LIMIT_EXCEEDED, message=message), troubles)
 
 
 def grace_seconds(ledger: Ledger, roster: Roster, troubles: Sequence[Trouble]) -> int:

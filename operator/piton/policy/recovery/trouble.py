@@ -6,20 +6,15 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.gang import Cause, Notice, Seat
 from piton.api.reasons import Reason
+from piton.model.endings import Ending, Outcome
 from piton.model.health import Fault
 from piton.model.ledger import Ledger
-from piton.model.pod import Ending, Pod
+from piton.model.pod import Pod
 from piton.model.roster import Roster
 from piton.model.wording import first_few
 from piton.policy.placement.fit import uses_ports
 from piton.policy.placement.needs import needs_of
 from piton.policy.recovery.seat_faults import doubt_about_slices, on_chips, on_ports
-
-# Reasons for which a kubelet fails a pod without ever starting it.
-_REJECTIONS = ("UnexpectedAdmissionError", "OutOf", "NodeAffinity", "NodePorts", "NodeName")
-# What a kubelet says of containers that did not survive a reboot.
-_LOST_CONTAINER = ("Unknown", "ContainerStatusUnknown")
-_DISRUPTIONS = ("Evicted", "Preempting", "NodeShutdown", "Shutdown", "Terminated")
 
 
 class Trouble(NamedTuple):
@@ -60,7 +55,7 @@ def hardware_trouble(
             return trouble(Cause.CARD_UNHEALTHY, faulty)
     if isolated := on_ports(node, seat, of, health.isolated_ports):
         return trouble(Cause.CARD_UNHEALTHY, isolated)
-    if pod and pod.phase == "Failed" and pod.ending.exit_reason in _LOST_CONTAINER:
+    if pod and _has_rebooted(seat, pod):
         fault = Fault(seat.node, "back from a restart", detail="its containers were lost")
         return trouble(Cause.NODE_UNHEALTHY, fault)
     label = pod.meta.labels.get(names.FAULT_TYPE) if pod else None
@@ -82,7 +77,7 @@ def outages(
         Trouble(Cause.NODE_UNHEALTHY, seat.rank, f"{fault}, under {_who(seat, pod)}", fault)
         for seat, pod in members
         for returned_at in [ledger.view.liveness.returned_at(seat.node)]
-        if pod and max(pod.placed_at, pod.meta.creation_timestamp) < returned_at >= since
+        if pod and (pod.bound_at or pod.meta.creation_timestamp) < returned_at >= since
         for fault in [Fault(seat.node, "back from a short outage")]
     ]
 
@@ -122,22 +117,36 @@ def pod_trouble(seat: Seat, pod: Pod | None) -> Trouble | None:
         return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was deleted{why}")
     if pod.operator_request == "delete":
         return Trouble(Cause.POD_DISRUPTED, seat.rank, f"ClusterD asked to delete {who}")
-    if pod.phase != "Failed":
-        return None
     ending = pod.ending
     said = ": ".join(filter(None, (ending.reason or ending.disruption, ending.message.rstrip("."))))
-    if ending.reason.startswith(_REJECTIONS):
-        return Trouble(Cause.POD_REJECTED, seat.rank, f"the kubelet refused {who} ({said})")
-    if ending.disruption or (ending.reason in _DISRUPTIONS and not ending.over_storage_limit):
-        return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was evicted ({said})")
-    text = f"{who} {how_it_failed(ending, said)}"
-    return Trouble(Cause.POD_FAILED, seat.rank, text, since=pod.failed_at)
+    match pod.outcome:
+        case Outcome.REJECTED:
+            return Trouble(Cause.POD_REJECTED, seat.rank, f"the kubelet refused {who} ({said})")
+        case Outcome.DISRUPTED:
+            return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was evicted ({said})")
+        case Outcome.CRASHED:
+            text = f"{who} {how_it_failed(ending, said)}"
+            return Trouble(Cause.POD_FAILED, seat.rank, text, since=pod.failed_at)
+        case Outcome.SUCCEEDED | None:
+            return None
+
+
+def has_restarted(seat: Seat, pod: Pod) -> bool:
+    """A container has, in place, since its restarts were last counted."""
+    is_left_to_kubelet = not (pod.failed_at or pod.meta.terminating)
+    return pod.restarts.total > (seat.restarts or 0) and is_left_to_kubelet
 
 
 def how_it_failed(ending: Ending, kubelet_said: str = "") -> str:
     how = "failed" if ending.exit_code is None else f"exited with code {ending.exit_code}"
     why = kubelet_said or (ending.exit_reason if ending.exit_reason != "Error" else "")
     return f"{how} ({why})" if why else how
+
+
+def _has_rebooted(seat: Seat, pod: Pod) -> bool:
+    if has_restarted(seat, pod):
+        return pod.restarts.is_recent and pod.restarts.last.containers_lost
+    return pod.ending.containers_lost
 
 
 def _who(seat: Seat, pod: Pod | None) -> str:

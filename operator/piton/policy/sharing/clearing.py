@@ -119,7 +119,10 @@ def _terminating(ledger: Ledger) -> set[str]:
     """A pod that is long overdue may never go."""
     leaving = set()
     for pod in ledger.view.pods:
-        if pod.occupies_node and (until := given_up_at([pod])) and until > ledger.now:
+        if not (pod.occupies_node and pod.meta.terminating):
+            continue
+        status = ledger.view.gang_status(pod.group) if pod.group else None
+        if (until := given_up_at([pod], status)) and until > ledger.now:
             leaving.add(pod.uid)
             ledger.look_again_at(until)
     return leaving

@@ -90,7 +90,9 @@ def _pods_above_minimum(roster: Roster, status: GangStatus) -> Iterator[Candidat
     is_whole = all(seat.pod_uid for seat in status.seats) and not (
         status.replacing or status.switch
     )
-    is_ending = any(pod.ended for pod in roster.members()) or any(s.succeeded for s in status.seats)
+    is_ending = any(pod.outcome for pod in roster.members()) or any(
+        s.succeeded for s in status.seats
+    )
     if not terms.elastic or not terms.step_units or not is_whole or is_ending:
         return
     step, roles = terms.elastic.step, ((s.rank, terms.role_of(s.rank)) for s in status.seats)

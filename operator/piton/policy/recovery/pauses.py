@@ -1,0 +1,32 @@
+"""False starts: a gang that fails to start pauses, for longer each time, and tries other nodes."""
+
+from piton.api.gang import Cause, GangStatus, Incident, Notice
+from piton.api.reasons import Reason
+from piton.model.wording import count
+
+PAUSED_FOR = (Cause.BIND_FAILED, Cause.POD_REJECTED, Cause.START_TIMEOUT)
+# In seconds, the first and the longest.
+_PAUSES, _PAUSES_AFTER_TIMEOUT = (1, 300), (60, 3600)
+
+
+def false_starts(status: GangStatus) -> list[Incident]:
+    """Those since it last ran, oldest first."""
+    if not status.false_starts:
+        return []
+    return [each for each in status.incidents if each.cause in PAUSED_FOR][-status.false_starts :]
+
+
+def retry_at(status: GangStatus) -> float:
+    """Nothing is bound before this."""
+    if not (failed := false_starts(status)):
+        return (status.budget and status.budget.restart_at) or 0
+    first, longest = _PAUSES_AFTER_TIMEOUT if failed[-1].cause is Cause.START_TIMEOUT else _PAUSES
+    pause: int = min(first * 2 ** min(status.false_starts - 1, 16), longest)
+    return failed[-1].detected_at + pause
+
+
+def pause_notice(status: GangStatus) -> Notice:
+    budget = status.budget
+    failures = budget.short_in_a_row if budget and budget.restart_at else status.false_starts
+    message = f"Pausing after {count(failures, 'failed start')} in a row."
+    return Notice(reason=Reason.BACK_OFF, message=message)

@@ -1,0 +1,1 @@
+"""How pods end: one list of scenarios, for real kubelets and for the sandbox."""
