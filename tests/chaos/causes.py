@@ -3,7 +3,18 @@
 from collections import Counter
 
 from tests.chaos.disturbances import RESTART
-from tests.chaos.hardware import CHIP, CRASH, NODE_FAULT, NODE_LOSS, SUB_HEALTH, Fault
+from tests.chaos.hardware import (
+    CHIP,
+    CRASH,
+    EVICTION,
+    FULL_DISK,
+    NODE_FAULT,
+    NODE_LOSS,
+    OF_A_POD,
+    OVER_STORAGE_LIMIT,
+    SUB_HEALTH,
+    Fault,
+)
 from tests.support.objects import attempt_of
 from tests.support.promises import is_live, is_ready, is_spare, owner
 
@@ -15,11 +26,12 @@ _EXPLAINED_BY = {
     "CardUnhealthy": (CHIP,),
     "NodeUnhealthy": (NODE_FAULT, NODE_LOSS),
     "SubHealthFault": (SUB_HEALTH,),
-    "PodFailed": (CRASH,),
+    "PodFailed": (CRASH, OVER_STORAGE_LIMIT),
+    "PodDisrupted": (EVICTION, FULL_DISK),
     # The fault came between the decision and the bind.
     "BindFailed": (*OF_HARDWARE, MISJUDGED),
     # It came between the bind and the kubelet, or the device plugin's Allocate was cut short.
-    "PodRejected": (CHIP, RESTART),
+    "PodRejected": (CHIP, FULL_DISK, RESTART),
 }
 
 
@@ -93,7 +105,7 @@ class Causes:
         uid = seat.get("podUID")
         if not uid or fault.ended + self._reaction_seconds < self._seated_at[uid]:
             return False
-        if fault.kind == CRASH:
+        if fault.kind in OF_A_POD:
             return fault.pod_uid == uid and fault not in self.culprits
         if fault.kind == RESTART:
             return True

@@ -16,8 +16,11 @@ from tests.support.objects import chips_of
 from tests.support.promises import annotation, node_of
 
 CHIP, SUB_HEALTH, NODE_FAULT, NODE_LOSS = "chip fault", "sub-health", "NodeD fault", "node loss"
-CRASH = "pod crash"
+CRASH, EVICTION, FULL_DISK = "pod crash", "eviction", "full disk"
+OVER_STORAGE_LIMIT = "eviction for storage"
+OF_A_POD = (CRASH, EVICTION, OVER_STORAGE_LIMIT)
 _WEIGHTS = {CHIP: 4, SUB_HEALTH: 2, NODE_FAULT: 1, NODE_LOSS: 2, CRASH: 2}
+_WEIGHTS |= {EVICTION: 0.7, OVER_STORAGE_LIMIT: 0.5, FULL_DISK: 0.5}
 _AIMED_SHARE = 0.6
 
 
@@ -32,7 +35,7 @@ class Fault:
     began: float
     ended: float = math.inf
     pod_uid: str | None = None
-    """Of the pod that crashed, as names are reused."""
+    """Of the pod that was ended, as names are reused."""
 
 
 class Hardware:
@@ -50,7 +53,7 @@ class Hardware:
                 (kind,) = random.choices(list(_WEIGHTS), list(_WEIGHTS.values()))
                 # Drawn whatever the cluster's state, so that a seed gives one sequence.
                 aimed, pick, seconds = (random.random() for _ in range(3))
-                if fault := self._aim(kind, kind == CRASH or aimed < _AIMED_SHARE, pick):
+                if fault := self._aim(kind, kind in OF_A_POD or aimed < _AIMED_SHARE, pick):
                     self.faults.append(fault)
                     tasks.create_task(self._live_through(fault, 0.5 + 12 * seconds**2, until))
                 await sleep_unless(random.expovariate(per_minute / 60), until)
@@ -83,7 +86,7 @@ class Hardware:
         if not (targets := sorted(each for each in chips if each[0] not in broken)):
             return None
         node, chip = targets[int(pick * len(targets))]
-        if kind in (NODE_FAULT, NODE_LOSS):
+        if kind in (NODE_FAULT, NODE_LOSS, FULL_DISK):
             pod = next((name for (on, _), name in running.items() if on == node), None)
             return Fault(kind, node, None, pod, time.monotonic())
         return Fault(kind, node, chip, running.get((node, chip)), time.monotonic())
@@ -92,7 +95,7 @@ class Hardware:
         async with self._cluster.api_server_up:
             fault.began = time.monotonic()
             await self._inject(fault)
-        if fault.kind != CRASH:
+        if fault.kind not in OF_A_POD:
             await sleep_unless(seconds, until)
             async with self._cluster.api_server_up:
                 await self._sandbox.heal(fault.node)
@@ -108,15 +111,21 @@ class Hardware:
             await sandbox.fault_node(fault.node)
         elif fault.kind == NODE_LOSS:
             await sandbox.kill_machine(fault.node)
+        elif fault.kind == FULL_DISK:
+            await sandbox.fill_disk(fault.node)
         else:
-            await self._crash(fault)
+            await self._end_pod(fault)
 
-    async def _crash(self, fault):
+    async def _end_pod(self, fault):
         with suppress(SandboxError, ApiError):
             pod = await self._sandbox.api.get(f"{PODS}/{fault.pod}")
             if pod["status"]["phase"] == "Running":
                 fault.pod_uid = pod["metadata"]["uid"]
-                await self._sandbox.end_pod("default", fault.pod, exit_code=1)
+                if fault.kind == CRASH:
+                    await self._sandbox.end_pod("default", fault.pod, exit_code=1)
+                else:
+                    cause = "pressure" if fault.kind == EVICTION else "storage"
+                    await self._sandbox.evict_pod("default", fault.pod, cause)
                 return
         # It ended by itself first.
         self.faults.remove(fault)

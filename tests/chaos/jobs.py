@@ -3,7 +3,7 @@
 import itertools
 from functools import partial
 
-from piton_sandbox.pod import RUN_SECONDS, STOP_SECONDS
+from piton_sandbox.pod import RUN_SECONDS, SIDECARS, STOP_EXIT_CODE, STOP_SECONDS
 from tests.support import objects
 from tests.support.live import JOBS
 
@@ -21,15 +21,23 @@ def random_job(random, name, longest_seconds):
     behaviour = {
         RUN_SECONDS: f"{random.uniform(0.3, 1) * longest_seconds:.1f}",
         STOP_SECONDS: random.choice(("0.1", "0.1", "2")),
+        STOP_EXIT_CODE: random.choice(("0", "143")),
+        SIDECARS: "proxy",
     }
-    return objects.job(
+    job = objects.job(
         name,
         pods,
         chips,
         labels=labels,
         annotations={"piton.sh/spare-nodes": "1"} if random.random() < 0.1 else {},
         meta={"annotations": behaviour},
+        restart=random.choice(("Never", "Never", "OnFailure")),
+        volumes=[{"name": "scratch", "emptyDir": {"sizeLimit": "1Mi"}}],
     )
+    if random.random() < 0.3:
+        for role in job["spec"]["replicaSpecs"].values():
+            role["template"]["spec"]["containers"].append({"name": "proxy", "image": "proxy"})
+    return job
 
 
 class Jobs:

@@ -5,7 +5,6 @@ from collections import Counter
 from dataclasses import replace
 
 from tests.chaos.causes import MISJUDGED, OF_HARDWARE, Causes, misjudged_nodes
-from tests.chaos.hardware import CRASH
 from tests.chaos.memory import LONG_ENOUGH_SECONDS
 from tests.chaos.recording import gaps, in_order
 from tests.support.promises import broken_promises
@@ -76,11 +75,9 @@ class Verdict:
         under = sum(bool(each.pod) for each in self._hardware)
         restarting = sum(each.kind in OF_HARDWARE for each in culprits)
         yield "", f"{under} under a running pod, {restarting} restarted a job"
-        crashes = len(record.faults) - len(self._hardware)
-        yield (
-            "Pod crashes",
-            f"{crashes}, {sum(each.kind == CRASH for each in culprits)} restarted a job",
-        )
+        of_pods = [each for each in record.faults if each.kind not in OF_HARDWARE]
+        yield "Pod endings", _tally(Counter(each.kind for each in of_pods))
+        yield "", f"{len(culprits.intersection(of_pods))} restarted a job"
         costly = sum(each.kind == MISJUDGED for each in culprits)
         yield (
             "Nodes misjudged",

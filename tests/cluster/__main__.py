@@ -22,14 +22,16 @@ from tests.cluster import isolation, supplies
     type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
     help="An archive from `make bundle`. Default: make one of this checkout.",
 )
-def main(bundle):
+@click.option("--record", is_flag=True, help="Keep the kubelets' statuses in tests/endings.")
+def main(bundle, record):
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         isolation.check_machine()
         with tempfile.TemporaryDirectory(prefix="piton-cluster-") as directory:
             work = Path(directory)
             asyncio.run(supplies.gather(work, bundle))
-            if isolation.run_isolated(sys.executable, "-m", "tests.cluster.inside", work):
+            flags = ["--record"] if record else []
+            if isolation.run_isolated(sys.executable, "-m", "tests.cluster.inside", work, *flags):
                 kept = tempfile.mkdtemp(prefix="piton-cluster-logs-")
                 shutil.copytree(work / "cluster/logs", kept, symlinks=True, dirs_exist_ok=True)
                 raise click.ClickException(f"The test failed. The logs are in {kept}")

@@ -15,6 +15,7 @@ from piton_sandbox.workspace import Workspace
 from tests.cluster import isolation
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.device_plugin import RIGHTS, DevicePlugin
+from tests.cluster.endings import play_endings
 from tests.cluster.images import build_images
 from tests.cluster.node import Node
 from tests.cluster.progress import say
@@ -25,7 +26,7 @@ from tests.support.live import LiveCluster, Operators
 NODES = ("npu-0", "npu-1", "npu-2")
 
 
-async def run_story(workspace, supplies):
+async def run_story(workspace, supplies, *, record):
     [chart] = supplies.bundle.glob("piton-*.tgz")
     version = yaml.safe_load(await host("tar", "-xzOf", chart, "piton/Chart.yaml"))["appVersion"]
     say("Building the image from the bundle, with no network")
@@ -60,6 +61,8 @@ async def run_story(workspace, supplies):
             serving = [group.create_task(plugin.serve()) for plugin in plugins.values()]
             live = LiveCluster(plane, Operators(plane))
             await Story(plane, live, nodes, plugins, chart, version).tell()
+            live = LiveCluster(plane, Operators(plane))
+            await play_endings(live, nodes, children, workspace.kubeconfig, record=record)
             await cancel(*serving)
 
 
@@ -72,4 +75,4 @@ if __name__ == "__main__":
     work = Path(sys.argv[1])
     isolation.furnish()
     with (space := Workspace(work)).claimed():
-        asyncio.run(run_story(space, Supplies(work)))
+        asyncio.run(run_story(space, Supplies(work), record="--record" in sys.argv))

@@ -77,6 +77,10 @@ def add_address(address):
     subprocess.run(["ip", "address", "add", f"{address}/32", "dev", "lo"], check=True)
 
 
+def add_disk(directory, size_bytes):
+    _mount("-t", "tmpfs", "-o", f"size={size_bytes}", "tmpfs", directory)
+
+
 def _mount(*args):
     subprocess.run(["mount", "--no-mtab", *args], check=True)
 

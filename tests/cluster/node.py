@@ -8,9 +8,10 @@ from pathlib import Path
 
 from piton_sandbox.processes import run, wait_until_ready
 from tests.cluster.images import BUSYBOX
-from tests.cluster.isolation import add_address
+from tests.cluster.isolation import add_address, add_disk
 
 SOCKET = "run/containerd/containerd.sock"
+DISK_BYTES = 64 * 2**20
 CONTAINERD = """
 version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt"]
@@ -31,10 +32,12 @@ KUBELET = {
     # The nodes share one network, and nothing calls them.
     "enableServer": False,
     "healthzPort": 0,
+    # Its disk is a small one of its own, and it is to notice soon when that fills.
+    "evictionHard": {"nodefs.available": "10%"},
+    "volumeStatsAggPeriod": "2s",
     # The machine is not the kubelet's to manage.
     "cgroupsPerQOS": False,
     "enforceNodeAllocatable": [],
-    "evictionHard": {"memory.available": "0%"},
     "failSwapOn": False,
     "imageGCHighThresholdPercent": 100,
     "makeIPTablesUtilChains": False,
@@ -47,7 +50,7 @@ BOOT = """
 cd "$1"; shift
 mount --no-mtab --bind log /var/log
 mount --no-mtab --bind run /run
-mount --no-mtab --bind lib /var/lib
+mount --no-mtab --rbind lib /var/lib
 mount --no-mtab --make-rshared /
 exec "$@"
 """
@@ -61,12 +64,14 @@ class Node:
         self._root = Path("/var/lib/nodes", machine.name)
         self._logs = logs / machine.name
         self._environment = {"PATH": f"{supplies.path}:{os.environ['PATH']}"}
-        self.plugin_directory = self._root / "lib/kubelet/device-plugins"
+        self._disk = self._root / "lib/kubelet"
+        self.plugin_directory = self._disk / "device-plugins"
 
     async def start(self, kubeconfig, images):
         name = self.machine.name
         add_address(self.machine.ip)
         self._write_files()
+        add_disk(self._disk, DISK_BYTES)
         unshare = [shutil.which("unshare"), "--mount", "sh", "-ec", BOOT, "-", self._root]
         self._containerd = self._children.start(
             f"{name}-containerd",
@@ -93,6 +98,13 @@ class Node:
     async def ctr(self, *args):
         return await run(self._on_node("ctr", "--namespace=k8s.io", *args), self._environment)
 
+    def fill_disk(self):
+        (self._disk / "ballast").write_bytes(bytes(shutil.disk_usage(self._disk).free - 2**20))
+
+    def fill_empty_dirs(self, pod):
+        for volume in self._disk.glob(f"pods/{pod['metadata']['uid']}/volumes/*empty-dir/*"):
+            (volume / "ballast").write_bytes(bytes(2 * 2**20))
+
     def output_of(self, pod):
         logs = sorted(self._logs.glob(f"pods/*_{pod['metadata']['uid']}/*/*.log"))
         lines = (line for log in logs for line in log.read_text().splitlines())
@@ -104,7 +116,7 @@ class Node:
         return [shutil.which("nsenter"), target, "--mount", *command]
 
     def _write_files(self):
-        for directory in (self._root / "run/cni", self._root / "lib", self._logs):
+        for directory in (self._root / "run/cni", self._disk, self._logs):
             directory.mkdir(parents=True)
         (self._root / "log").symlink_to(self._logs)
         # Each pod has a link of its own to the namespace that the nodes share.
