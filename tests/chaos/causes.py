@@ -116,6 +116,8 @@ class Causes:
         meta = pod["metadata"]
         old, self._pods[meta["uid"]] = self._pods.get(meta["uid"]), pod
         was_running = old and is_live(old) and "deletionTimestamp" not in old["metadata"]
+        # A sidecar that outlives its job goes when the job is deleted.
+        was_running = was_running and self._gangs[owner(pod)]["phase"] != "Succeeded"
         if not (was_running and (deleted or "deletionTimestamp" in meta)):
             return
         gang = self._gangs[owner(pod)]

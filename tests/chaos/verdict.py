@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 from tests.chaos.causes import MISJUDGED, OF_HARDWARE, Causes, misjudged_nodes
+from tests.chaos.hardware import FULL_DISK, OF_A_POD
 from tests.chaos.memory import LONG_ENOUGH_SECONDS
 from tests.chaos.recording import gaps, in_order
 from tests.support.promises import broken_promises
@@ -77,7 +78,7 @@ class Verdict:
         yield "", f"{under} under a running pod, {restarting} restarted a job"
         of_pods = [each for each in record.faults if each.kind not in OF_HARDWARE]
         yield "Pod endings", _tally(Counter(each.kind for each in of_pods))
-        yield "", f"{len(culprits.intersection(of_pods))} restarted a job"
+        yield "", f"{sum(each.kind in (*OF_A_POD, FULL_DISK) for each in culprits)} restarted a job"
         costly = sum(each.kind == MISJUDGED for each in culprits)
         yield (
             "Nodes misjudged",

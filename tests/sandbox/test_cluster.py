@@ -150,8 +150,8 @@ async def test_admission_failures(sb: Sandbox) -> None:
 
 @pytest.mark.parametrize(
     ("stop_seconds", "graces", "code", "at_least"),
-    [("0.3", (30,), 143, 0.3), ("600", (600, 1), 137, 1)],
-    ids=["obeys SIGTERM", "killed when a second delete shortens the grace"],
+    [("0.3", (30,), 143, 0.3), ("600", (2, 1), 137, 2)],
+    ids=["obeys SIGTERM", "killed after the first grace, which a second delete cannot shorten"],
 )
 async def test_deletion(
     sb: Sandbox, stop_seconds: str, graces: tuple[int, ...], code: int, at_least: float

@@ -91,7 +91,7 @@ async def test_env_and_volumes(sb: Sandbox, tmp_path: Path) -> None:
 
 @pytest.mark.parametrize(
     ("trap", "graces", "code"),
-    [("echo bye; exit 9", (600,), 9), ("echo bye", (600, 1), 137)],
+    [("echo bye; exit 9", (600,), 9), ("echo bye", (1,), 137)],
     ids=["obeys SIGTERM", "killed when the grace runs out"],
 )
 async def test_deletion(sb: Sandbox, trap: str, graces: tuple[int, ...], code: int) -> None:
