@@ -70,6 +70,40 @@ def test_only_a_change_that_it_would_relay_counts_against_it(relayed, own, owes)
     assert alive(world.wait(1)) == [not owes] * 3
 
 
+@pytest.mark.parametrize(
+    ("key", "value", "seconds"),
+    [
+        ("faultCode", "80E01801:300,80C98008", 330),
+        ("faultLevel", "RestartRequest\N{FULLWIDTH COLON} 200", 230),
+        ("faultCode", "80E01801:20", 90),
+        ("faultCode", "80E01801:86401", 90),
+    ],
+)
+def test_it_may_hide_a_fault_for_as_long_as_the_job_asks(key, value, seconds):
+    (world := World(3)).relay()
+    world.submit(labels=FORCE, annotations={f"huawei.com/schedule.filter.{key}": value})
+    world.break_chip("n1", 0)
+    assert alive(world.wait(seconds - 1)) == [True] * 3
+    assert (world.settle().remedies(), len(world.wait(1).remedies())) == ([], 1)
+
+
+def test_two_hidden_faults_in_a_row_are_timed_apart():
+    world = World(3).submit(labels=FORCE)
+    world.relay(n0={}, n1={"free": []}, n2={})
+    world.report("n1", free=[], **BROKEN)
+    world.wait(50).report("n1", free=[], unhealthy=[0], faults=[chip_fault(0, code="80C98008")])
+    assert world.wait(80).remedies() == []
+
+
+def test_once_dead_it_is_revived_by_a_write_and_not_by_a_fault_that_heals():
+    (world := World(1)).relay()
+    world.break_chip("n0", 0)
+    world.wait(120).report("n0")
+    assert not world.wait(5).view.clusterd.alive(world.now)
+    world.relay()
+    assert world.view.clusterd.alive(world.now)
+
+
 def test_a_heartbeat_does_not_excuse_it():
     (world := World(1)).relay()
     world.break_chip("n0", 0)

@@ -10,12 +10,16 @@ from piton.api import names
 from piton.api.base import ObjectMeta
 from piton.model import reports
 from piton.model.chips import physical_chip
-from piton.model.relay_lag import Lag, Written, device_differences, node_differences
+from piton.model.relay_lag import (
+    CATCH_UP_SECONDS,
+    Lag,
+    Written,
+    device_differences,
+    node_differences,
+)
 from piton.model.reports import Report, UnreadableError, reading
 from piton.model.store import Store
 
-# Longer than the 60 s for which ClusterD may hide a fault that a job is recovering from.
-CATCH_UP_SECONDS = 90
 DEVICES, NODES, SWITCHES = "cluster-info-device-", "cluster-info-node-", "cluster-info-switch-"
 _ENTRY_PREFIXES = (names.DEVICE_INFO_PREFIX, names.NODE_INFO_PREFIX, "mindx-dl-switchinfo-")
 _PUBLIC = "PublicFault"
@@ -94,16 +98,21 @@ class ClusterD(Store[Shard]):
     """It has no heartbeat and passes none on, so on a quiet cluster it writes nothing for days.
     It counts as alive while its ConfigMaps exist and keep up with changes in the nodes' own."""
 
-    def __init__(self, reports_of: Callable[[str], tuple[Report | None, Report | None]]) -> None:
+    def __init__(
+        self,
+        reports_of: Callable[[str], tuple[Report | None, Report | None]],
+        hiding_seconds_on: Callable[[str], int],
+    ) -> None:
         super().__init__()
         self._reports_of = reports_of
-        self._lag = Lag()
+        self._hiding_seconds_on = hiding_seconds_on
+        self._lag = Lag(hiding_seconds_on)
         # Both by subject and node.
         self._latest: dict[tuple[str, str], Entry] = {}
         self._unlisted_since: dict[tuple[str, str], float] = {}
 
     def alive(self, now: float) -> bool:
-        return len(self) > 0 and now < self._lag.since + CATCH_UP_SECONDS
+        return len(self) > 0 and not self._lag.is_overdue(now)
 
     def is_behind(self, node: str) -> bool:
         """Whether the node's device report has changed since ClusterD last spoke of it."""
@@ -151,7 +160,7 @@ class ClusterD(Store[Shard]):
                     self._look_up(subject, node)
                     changed.add(node)
         if not len(self):
-            self._lag, self._latest, self._unlisted_since = Lag(), {}, {}
+            self._lag, self._latest, self._unlisted_since = Lag(self._hiding_seconds_on), {}, {}
         for node in changed:
             self.compare(node)
         return changed

@@ -33,6 +33,7 @@ from piton.model.records import (
     Table,
     owning_job,
 )
+from piton.model.relay_lag import hiding_seconds
 from piton.model.relayed_health import filtered
 from piton.model.reports import Report
 from piton.model.storage import Storage
@@ -53,7 +54,7 @@ class View:
         self.settings = settings
         self.nodes: Store[Node] = Store()
         self.reports: Store[Report] = Store()
-        self.clusterd = ClusterD(self.reports_of)
+        self.clusterd = ClusterD(self.reports_of, self._hiding_seconds_on)
         self.isolations: Store[Isolation] = Store()
         self.liveness = Liveness(settings.node_lost_seconds)
         self.pods = Pods()
@@ -167,6 +168,11 @@ class View:
             return self.clusterd.relayed(node)
         relayed = self.clusterd.relayed(node) if self.clusterd.alive(now) else None
         return relayed if relayed and relayed.plugin else None
+
+    def _hiding_seconds_on(self, node: str) -> int:
+        groups = (self.groups.get(pod.group) for pod in self.pods.tenancy(node).pods if pod.group)
+        marks = (group.meta.annotations for group in groups if group)
+        return max(map(hiding_seconds, ({}, *marks)))
 
     def reports_of(self, node: str) -> tuple[Report | None, Report | None]:
         """The device plugin's and NodeD's."""
