@@ -289,6 +289,10 @@ class Fleet:
         """Have the kubelet stop a pod: for `pressure`, a `shutdown`, or the pod's own `storage`."""
         await self._kubelets.evict_pod(namespace, name, cause)
 
+    async def fail_probe(self, namespace: str, name: str) -> None:
+        """Have the kubelet stop a pod's process for a failed liveness probe."""
+        await self._kubelets.fail_probe(namespace, name)
+
     async def fill_disk(self, node: str) -> None:
         """Until the node is healed, its kubelet evicts its pods and rejects new ones."""
         await self._kubelets.fill_disk(self._machine(node))

@@ -124,26 +124,33 @@ class Kubelets:
         for pod in list(machine.holders()):
             await self._evict(pod, "pressure")
 
+    async def fail_probe(self, namespace: str, name: str) -> None:
+        _, pod = await self._running(namespace, name)
+        container = pod.spec["containers"][0]["name"]
+        message = f"Container {container} failed liveness probe"
+        await self._tell(pod, "Killing", message, f"spec.containers{{{container}}}")
+        await self.end_pod(namespace, name, int(pod.number(STOP_EXIT_CODE, EXIT_ON_SIGTERM)))
+
     async def _evict(self, pod: Pod, cause: str) -> None:
-        eviction, (namespace, name) = EVICTIONS[cause], pod.key
+        eviction = EVICTIONS[cause]
         if eviction.reason == "Evicted":
-            event = {
-                "metadata": {"generateName": f"{name}."},
-                "involvedObject": {
-                    "kind": "Pod",
-                    "namespace": namespace,
-                    "name": name,
-                    "uid": pod.uid,
-                },
-                "source": {"component": "kubelet"},
-                "type": "Warning",
-                "reason": eviction.reason,
-                "message": eviction.message,
-                "lastTimestamp": timestamp(),
-            }
-            await self._api.create(f"/api/v1/namespaces/{namespace}/events", event)
+            await self._tell(pod, eviction.reason, eviction.message)
         pod.eviction = eviction
         self._syncs.wake(pod)
+
+    async def _tell(self, pod: Pod, reason: str, message: str, field_path: str = "") -> None:
+        namespace, name = pod.key
+        subject = {"kind": "Pod", "namespace": namespace, "name": name, "uid": pod.uid}
+        event = {
+            "metadata": {"generateName": f"{name}."},
+            "involvedObject": subject | {"fieldPath": field_path},
+            "source": {"component": "kubelet"},
+            "type": "Warning" if reason == "Evicted" else "Normal",
+            "reason": reason,
+            "message": message,
+            "lastTimestamp": timestamp(),
+        }
+        await self._api.create(f"/api/v1/namespaces/{namespace}/events", event)
 
     async def _running(self, namespace: str, name: str) -> tuple[Machine, Pod]:
         # The caller's view of the pod may be ahead of our watch, or the pod still starting.

@@ -33,6 +33,10 @@ class RealStage(scenarios.Stage):
     async def fill_volume(self, pod):
         self._nodes[node_of(pod)].fill_empty_dirs(pod)
 
+    async def fail_probe(self, pod):
+        # The probe looks for the file that this writes.
+        await self.fill_volume(pod)
+
 
 async def play_endings(live, nodes, children, kubeconfig, *, record):
     """The operator runs beside the cluster, as a kubelet under pressure would evict it."""

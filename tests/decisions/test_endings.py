@@ -16,6 +16,8 @@ from tests.support.world import START, World
 MASTER, WORKER = "train-master-0", "train-worker-0"
 RETRIES = FORCE | {"fault-retry-times": "2"}
 SCRATCH = [{"name": "x", "emptyDir": {"sizeLimit": "1Gi"}}]
+PROBED = {"livenessProbe": {"exec": {"command": ["true"]}}}
+FAILED_PROBE = {"reason": "Killing", "message": "Container ascend failed liveness probe"}
 DISRUPTED = [{"type": "DisruptionTarget", "status": "True", "reason": "TerminationByKubelet"}]
 PRESSURE = "The node was low on resource: memory. Container no-limit exceeds its request of 0. "
 
@@ -111,6 +113,7 @@ READINGS = {
     "evicted-for-pressure": ("Running", "PodDisrupted"),
     "evicted-for-own-storage": ("Failed", "PodFailed"),
     "evicted-for-own-storage-exit-0": ("Failed", "PodFailed"),
+    "failed-probe-exit-0": ("Failed", "PodFailed"),
     "killed-after-grace": ("Failed", "PodFailed"),
     "rejected-for-pressure": ("Running", "PodRejected"),
     "rejected-for-sysctl": ("Running", "PodRejected"),
@@ -125,7 +128,9 @@ def test_every_form_that_a_real_kubelet_wrote(name):
     for written in statuses.recorded(name):
         world = World(2)
         world.plugins_paused = True
-        world.submit(pods=1, labels=FORCE, volumes=SCRATCH)
+        world.submit(pods=1, labels=FORCE, volumes=SCRATCH, main=PROBED)
+        if "probe" in name:
+            world.tell_of_pod(MASTER, FAILED_PROBE, "ascend")
         if "storage" in name:
             world.evict_for_storage(MASTER)
         world.write_status(MASTER, written)
@@ -187,6 +192,26 @@ class TestASuccess:
         world = World(1).submit(pods=1, volumes=SCRATCH)
         world.end_pod(MASTER)
         assert world.settle().state() == "Succeeded"
+
+    @pytest.mark.parametrize(
+        ("said", "container", "state"),
+        [
+            (FAILED_PROBE, "ascend", "Failed"),
+            (FAILED_PROBE, "proxy", "Succeeded"),
+            ({"reason": "Killing", "message": "Stopping container ascend"}, "ascend", "Succeeded"),
+        ],
+    )
+    def test_is_undone_only_by_a_failed_probe_of_the_main_container(self, said, container, state):
+        world = World(1).submit(pods=1, main=PROBED)
+        world.tell_of_pod(MASTER, said, container)
+        world.end_pod(MASTER)
+        assert world.settle().state() == state
+
+    def test_is_undone_though_the_evicted_pod_has_been_deleted(self):
+        world = World(1).submit(pods=1, volumes=SCRATCH)
+        world.evict_for_storage(MASTER)
+        world.delete_pod(Key("default", MASTER))
+        assert (world.settle().state(), world.gang()["attempt"]) == ("Running", 1)
 
     def test_that_was_an_eviction_for_storage_is_a_crash_to_a_new_operator_too(self):
         world = World(2).submit(pods=1, labels=RETRIES, volumes=SCRATCH)

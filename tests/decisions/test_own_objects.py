@@ -68,6 +68,17 @@ def test_a_quota_that_is_learnt_from_a_refusal_is_given_back_and_seldom_tried():
     assert 0 < len(made(world.wait(600))) <= 2 * 4
 
 
+def test_a_job_that_a_webhook_denies_keeps_no_quota_from_others():
+    class Denying(Admitting):
+        def _refuses(self, action):
+            if action.resource == POD and action.key.name.startswith("bad-"):
+                return 403, 'admission webhook "x" denied the request: the image is not signed'
+            return super()._refuses(action)
+
+    world = Denying(6).limit(16).submit("bad", 2).wait(5).submit("good", 2)
+    assert world.wait(5).state("good") == "Running"
+
+
 def test_a_restarting_job_keeps_its_quota():
     world = Admitting(5).limit(16).submit(labels=FORCE).submit("next", 1)
     world.job_loop_lags = lambda: True
@@ -128,8 +139,15 @@ def test_a_service_that_is_made_again(framework, is_taken, attempt):
     assert (world.state(), world.gang()["restarts"]) == ("Running", 1)
 
 
+def test_another_frameworks_variable_is_not_the_leaders_address():
+    env = [{"name": "MS_SCHED_HOST", "value": "x"}, {"name": "MASTER_ADDR", "value": "127.0.0.1"}]
+    world = Admitting(4).submit(framework="mindspore", main={"env": env}).wait(5)
+    world.remove(SERVICE, Key("default", "train-scheduler-0"))
+    assert (world.wait(5).state(), world.remedies()) == ("Running", [])
+
+
 def test_waiting_pods_are_made_again_for_a_new_address():
-    world, key = Admitting(2).submit("first").submit(), Key("default", "train-master-0")
+    world, key = Admitting(2).submit("first").submit().wait(1), Key("default", "train-master-0")
     world.taken.add(world.stored[SERVICE][key]["spec"]["clusterIP"])
     world.remove(SERVICE, key)
     new = world.settle().stored[SERVICE][key]["spec"]["clusterIP"]

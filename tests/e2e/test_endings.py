@@ -13,6 +13,9 @@ class SandboxStage(scenarios.Stage):
     async def fill_volume(self, pod):
         await self.live.sandbox.evict_pod("default", pod["metadata"]["name"], "storage")
 
+    async def fail_probe(self, pod):
+        await self.live.sandbox.fail_probe("default", pod["metadata"]["name"])
+
 
 async def test_endings_that_leave_the_node_fit(cluster, sandbox):
     await sandbox.add_nodes(3)

@@ -37,6 +37,9 @@ class Stage:
     async def fill_volume(self, pod):
         raise NotImplementedError
 
+    async def fail_probe(self, pod):
+        raise NotImplementedError
+
     async def submit(self, script, behaviour=None, *, main=None, sidecar=False, **options):
         marks = {f"sandbox.piton.sh/{key}": str(value) for key, value in (behaviour or {}).items()}
         main = {"image": IMAGE, "command": ["sh", "-c", script]} | (main or {})
@@ -167,6 +170,17 @@ async def pod_passes_its_storage_limit_and_exits_0(stage):
     await _passes_its_storage_limit(stage, "evicted-for-own-storage-exit-0", 0)
 
 
+async def probe_fails_and_the_process_exits_0(stage):
+    probe = {"exec": {"command": ["test", "!", "-e", "/scratch/ballast"]}, "periodSeconds": 1}
+    main = {"volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}], "livenessProbe": probe}
+    volumes = [{"name": "scratch", "emptyDir": {}}]
+    await stage.submit(SAVES_ON_SIGTERM, {"stop-exit-code": 0}, main=main, volumes=volumes)
+    await stage.fail_probe(await stage.runs())
+    await stage.kubelet_writes("failed-probe-exit-0", has_ended)
+    await stage.ends("Failed", "JobFailed")
+    assert "failed liveness probe" in stage.live.gang(stage.name)["message"]
+
+
 async def crash_loop_spends_backoff_limit(stage):
     await stage.submit(*exits(1), restart="OnFailure", run_policy={"backoffLimit": 5})
 
@@ -260,6 +274,7 @@ SIDE_BY_SIDE = (
     every_kubelet_refuses_a_sysctl,
     pod_passes_its_storage_limit,
     pod_passes_its_storage_limit_and_exits_0,
+    probe_fails_and_the_process_exits_0,
     crash_loop_spends_backoff_limit,
     restart_in_place_is_rescheduled,
     image_cannot_be_pulled,

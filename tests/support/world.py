@@ -176,8 +176,7 @@ class World(Cluster):
         self.slow_to_stop = set()
         """Names of pods that take their whole grace period."""
         self.hung = set()
-        self.evictions_told = []
-        """The kubelets' Events."""
+        self.kubelet_events = []
         self.refused = set()
         """Names of objects that the API server refuses to create."""
         self.plugins_paused = False
@@ -290,11 +289,15 @@ class World(Cluster):
 
     def evict_for_storage(self, name, exit_code=0):
         said = {"reason": "Evicted", "message": 'Usage of EmptyDir volume "x" exceeds the limit.'}
-        uid = self.stored[POD][Key("default", name)]["metadata"]["uid"]
-        about = {"metadata": {"namespace": "default"}, "involvedObject": {"name": name, "uid": uid}}
-        self.evictions_told.append(about | said)
-        self.checker.stopped.add(uid)
+        self.checker.stopped.add(self.tell_of_pod(name, said))
         self.end_pod(name, exit_code, **(said if exit_code else {}))
+
+    def tell_of_pod(self, name, said, container=""):
+        uid = self.stored[POD][Key("default", name)]["metadata"]["uid"]
+        part = {"fieldPath": f"spec.containers{{{container}}}"} if container else {}
+        subject = {"involvedObject": {"name": name, "uid": uid} | part}
+        self.kubelet_events.append({"metadata": {"namespace": "default"}} | subject | said)
+        return uid
 
     def reject_pod(self, name, reason="TopologyAffinityError"):
         said = {"reason": reason, "message": "Pod was rejected: it does not suit the node"}
@@ -406,10 +409,11 @@ class World(Cluster):
                 self.intake.observe_lease(node, lease, self.now)
             self.version += 1
             return False
-        evictions = (
-            e for e in self.evictions_told if e["metadata"]["namespace"] == plan.check_evictions_in
+        checked = plan.events_to_check
+        events = (
+            e for e in self.kubelet_events if (e["metadata"]["namespace"], e["reason"]) in checked
         )
-        if sum(self.intake.observe_eviction(each, self.now) for each in evictions):
+        if sum(self.intake.observe_event(each, self.now) for each in events):
             self.version += 1
             return False
         # Within a stage, one failure does not stop the other writes.

@@ -41,7 +41,7 @@ IN_THE_CLUSTER = (
     Rule("", "nodes persistentvolumeclaims persistentvolumes", "get list watch patch"),
     Rule("", "pods services", "get list watch create patch delete"),
     Rule("", "pods/binding events", "create"),
-    # A kubelet's evictions, before a pod with a storage limit is taken to have succeeded.
+    # A kubelet's, before a pod with a storage limit or a probe is taken to have succeeded.
     Rule("", "events", "list"),
     Rule("", "pods/status", "patch"),
     Rule("", "configmaps", "get list watch create patch"),

@@ -50,10 +50,6 @@ def in_turn(ledger: Ledger, keys: Iterable[Key]) -> list[Roster]:
 def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
     """Decide for one gang, and record the plan in the ledger for the gangs after it."""
     view, now, before = ledger.view, ledger.now, roster.status
-    in_doubt = any(
-        pod and pod.succeeded and pod.has_storage_limit and not seat.succeeded
-        for seat, pod in roster.seated
-    )
     roster, wake_at, actions = _advance(ledger, budgets.in_its_window(ledger, roster))
     roster = _noted(budgets.in_its_window(ledger, roster), now)
     roster = roster.changed(logbook=logbook.kept_up(before, roster.status, now))
@@ -95,7 +91,7 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
         wants_room=wanting,
         is_urgent=bool(actions and (new := roster.status.incident_since(before)) and new.is_open),
         lost_nodes=_lost_nodes(ledger, roster.key, before) if intent or actions else frozenset(),
-        check_evictions_in=roster.key.namespace if in_doubt else "",
+        events_to_check=_events_to_check(view, roster.key, before),
     )
     ledger.record(roster.key, plan)
     # Another controller waits for its group's status before it makes pods.
@@ -107,6 +103,12 @@ def _lost_nodes(ledger: Ledger, key: Key, stored: GangStatus) -> frozenset[str]:
     nodes = {pod.node for pod in ledger.view.pods.of_group(key).values() if pod.node}
     nodes.update(seat.node for seat in stored.seats)
     return frozenset(name for name in nodes if ledger.view.liveness.lost(name, ledger.now))
+
+
+def _events_to_check(view: View, key: Key, stored: GangStatus) -> frozenset[tuple[str, str]]:
+    uids = (seat.pod_uid for seat in stored.seats if seat.pod_uid and not seat.succeeded)
+    stops = (stop for uid in uids for stop in view.pods.successes.get(uid, ()))
+    return frozenset((key.namespace, stop.reason) for stop in stops)
 
 
 def _reports(plan: Plan, before: GangStatus) -> Stage:

@@ -87,10 +87,11 @@ def _leader_address(view: View, blueprint: Blueprint, roster: Roster) -> str | L
     key, wanted = manifests.service_key(blueprint, leader), manifests.service(blueprint, leader)
     service = view.services.get(key)
     if not service:
-        refusal, told = view.refusals.get(roster.job), next(told_pods(roster), None)
+        told = next((address for _, address in told_pods(roster)), None)
+        refusal = view.refusals.get(roster.job)
         if told and not (refusal and lost_address(refusal)):
             # A pod's environment cannot change. With another address, the gang restarts.
-            wanted["spec"]["clusterIP"] = told.leader_address
+            wanted["spec"]["clusterIP"] = told
         return Lacking([Create(SERVICE, key, wanted)])
     if not service.meta.controlled_by(blueprint.job.meta.uid):
         return Lacking([], _in_the_way(SERVICE.kind, service.meta))
@@ -108,7 +109,7 @@ def lost_address(refusal: Refusal) -> bool:
 
 def _pods(view: View, blueprint: Blueprint, roster: Roster, addresses: Addresses) -> Lacking:
     # A seated pod that vanishes is not replaced here: that is an incident for its gang.
-    filled = {seat.rank for seat, _ in roster.seated} | {pod.rank for pod in roster.current}
+    filled = roster.filled_ranks
     creates: list[Action] = []
     obstacle = None
     slots = blueprint.slots() if len(filled) < blueprint.replicas else ()

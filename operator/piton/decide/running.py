@@ -110,10 +110,10 @@ def _failed(ledger: Ledger, roster: Roster, failure: Fail) -> Roster:
 
 def _up_to_date(ledger: Ledger, roster: Roster) -> Roster:
     """Note what the pods alone would not remember, or that happened without us."""
-    status, now, has_succeeded = roster.status, ledger.now, ledger.view.pods.has_succeeded
+    status, now, successes = roster.status, ledger.now, ledger.view.pods.successes
     seats = {
         seat.rank: seat.model_copy(update={"succeeded": True})
-        if has_succeeded(seat.pod_uid) and not seat.succeeded
+        if seat.pod_uid in successes and not seat.succeeded
         else seat
         for seat in status.seats
     }
@@ -172,10 +172,9 @@ def _upheaval(ledger: Ledger, roster: Roster) -> Restart | None:
         text = f"the job was changed from {was} to {now_is} (pods x chips)"
         grace, saves = ledger.view.settings.grace_over_time, roster.terms.elastic is not None
         return Restart([Trouble(Cause.RESIZED, -1, text)], grace, checkpoint=saves)
-    if (lost := misdirected(ledger.view, roster)) and not any(
-        s.succeeded for s in roster.status.seats
-    ):
-        text = f"the leader's Service was made again, and could not keep {lost[0].leader_address}"
+    is_ending = any(seat.succeeded for seat in roster.status.seats)
+    if not is_ending and misdirected(ledger.view, roster, ledger.now):
+        text = "the leader's Service was made again, and could not keep its address"
         grace = scope.grace_seconds(ledger, roster, [])
         return Restart([Trouble(Cause.POD_DISRUPTED, -1, text)], grace)
     if (_start_deadline(ledger, roster) or math.inf) <= ledger.now:

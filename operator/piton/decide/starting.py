@@ -44,7 +44,7 @@ def admit(ledger: Ledger, roster: Roster) -> Step:
 def place(ledger: Ledger, roster: Roster) -> Step:
     if already_bound := [pod for pod in roster.current if pod.node]:
         return _seat_as_found(ledger, roster, already_bound)
-    if outdated := _outdated(roster) or misdirected(ledger.view, roster):
+    if outdated := _outdated(roster) or misdirected(ledger.view, roster, ledger.now):
         return Step(roster, actions=tuple(delete_as_seen(POD, pod.meta) for pod in outdated))
 
     step = mind_quota(ledger, roster)

@@ -33,7 +33,6 @@ logger = logging.getLogger(__name__)
 _CALLS_OF_ONE_SORT = 64
 _MOST_IN_A_SMALL_STAGE = 8
 _ADDRESS_RELEASE_SECONDS = 1
-_EVICTIONS = "involvedObject.kind=Pod,reason=Evicted"
 _NODE_LEASES = "kube-node-lease"
 
 _Turn = Callable[[], AbstractAsyncContextManager[None]]
@@ -46,7 +45,7 @@ class Sink(Protocol):
     def is_fit(self, bind: Bind) -> bool: ...
     def is_lost(self, node: str) -> bool: ...
     def observe_lease(self, node: str, raw: Json) -> None: ...
-    def observe_eviction(self, event: Json) -> bool: ...
+    def observe_event(self, event: Json) -> bool: ...
     def bound(self, bind: Bind) -> None: ...
     def wrote(self, action: WriteTable) -> None: ...
     def abandon(self, pod_uid: str) -> None: ...
@@ -83,8 +82,8 @@ class Writer:
     async def _run_all(self, plan: Plan, release: Callable[[], None] | None) -> None:
         try:
             await self._confirm_loss(plan)
-            if plan.check_evictions_in:
-                await self._confirm_success(plan.check_evictions_in)
+            for namespace, reason in plan.events_to_check:
+                await self._confirm_success(namespace, reason)
             for stage in plan.stages:
                 await self._run(plan, stage, release)
         finally:
@@ -162,17 +161,18 @@ class Writer:
                 raise RefusedError(_refusal("read", NODE.kind, name, error)) from error
         self._insist_on_loss(plan)
 
-    async def _confirm_success(self, namespace: str) -> None:
+    async def _confirm_success(self, namespace: str, reason: str) -> None:
         try:
-            await persist(partial(self._read_evictions, namespace))
+            await persist(partial(self._read_events, namespace, reason))
         except ApiError as error:
             if error.code != 403:
                 raise RefusedError(_refusal("list", EVENT.kind, namespace, error)) from error
-            logger.warning("Cannot tell if pods in %s were evicted: %s", namespace, error)
+            logger.warning("Cannot tell if pods in %s were stopped: %s", namespace, error)
 
-    async def _read_evictions(self, namespace: str) -> None:
-        found = await self._client.call_once("GET", EVENT.path(namespace), fieldSelector=_EVICTIONS)
-        if sum(map(self._sink.observe_eviction, found["items"])):
+    async def _read_events(self, namespace: str, reason: str) -> None:
+        selector = f"involvedObject.kind=Pod,reason={reason}"
+        found = await self._client.call_once("GET", EVENT.path(namespace), fieldSelector=selector)
+        if sum(map(self._sink.observe_event, found["items"])):
             raise OutdatedError
 
     async def _read_node(self, name: str, plan: Plan) -> None:

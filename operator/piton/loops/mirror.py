@@ -74,8 +74,8 @@ class Mirror:
             logger.info("Node %s still renews its Lease, so it is not given up", node)
             self._announce()
 
-    def observe_eviction(self, event: Json) -> bool:
-        is_news = self._intake.observe_eviction(event, time.time())
+    def observe_event(self, event: Json) -> bool:
+        is_news = self._intake.observe_event(event, time.time())
         self._announce()
         return is_news
 

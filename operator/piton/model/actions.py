@@ -131,8 +131,8 @@ class Plan:
     """Those of its actions that only tell people, and that the next plan would have again."""
     lost_nodes: frozenset[str] = frozenset()
     """Those that it gives up. Nothing is written unless a fresh read agrees."""
-    check_evictions_in: str = ""
-    """The namespace of pods that it takes to have succeeded, unless an Event says otherwise."""
+    events_to_check: frozenset[tuple[str, str]] = frozenset()
+    """By namespace and reason: Events that could undo a success that it records."""
 
     def postponing_reports(self, until: float) -> "Plan":
         stages = ((each for each in stage if each not in self.reports) for stage in self.stages)

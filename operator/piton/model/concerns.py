@@ -214,7 +214,10 @@ class Concerns:
             self._changes.gangs.add(job.group)
 
     def quota_changed(self, old: Any, new: Any, _: float) -> None:
-        self._changes.room |= not (old and new) or new.is_roomier_than(old)
+        if not (old and new) or new.is_roomier_than(old):
+            namespace = (new or old).meta.namespace
+            near = (gang for gang in self._view.gangs if gang.meta.namespace == namespace)
+            self._changes.gangs.update(gang.meta.key for gang in near if gang.status.is_unplaced)
 
     def table_changed(self, old: Any, new: Any, _: float) -> None:
         self._wake_named_job((new or old).meta.key, names.RANK_TABLE_PREFIX)

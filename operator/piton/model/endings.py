@@ -8,11 +8,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from piton.api import core, names
-from piton.api.base import Json
 from piton.model.demand import asks_for_chips
 
 EVICTED = "Evicted"
-_MESSAGE_LENGTH = 200
+MESSAGE_LENGTH = 200
 # Why a kubelet stops a pod for no fault of the pod's. The last is the node controller's word.
 _DISRUPTIONS = (EVICTED, "Preempting", "NodeShutdown", "Shutdown", "Terminated", "NodeLost")
 # A kubelet refuses pods under some of those reasons too. Then only its message tells.
@@ -100,7 +99,7 @@ def read_ending(spec: core.PodSpec, status: core.PodStatus, *, deleted: bool) ->
     every = (each.state.terminated for each in vital_statuses(spec, status))
     failure = next((exit for exit in every if exit and exit.exit_code), None)
     ending = Ending(
-        reason=status.reason, message=status.message[:_MESSAGE_LENGTH], disruption=disruption
+        reason=status.reason, message=status.message[:MESSAGE_LENGTH], disruption=disruption
     )
     if failure:
         ending = _exited(failure, ending)
@@ -121,21 +120,6 @@ def read_restarts(spec: core.PodSpec, status: core.PodStatus, now: float) -> Res
     exits = (each.last_state.terminated for each in containers)
     last = max(filter(None, exits), key=lambda each: each.finished_at or 0, default=None)
     return Restarts(total, _exited(last, Ending()) if last else Ending(), now)
-
-
-def has_storage_limit(spec: Json) -> bool:
-    """If it passes that and then exits 0, only an Event tells of its eviction."""
-    containers = (*spec["containers"], *(spec.get("initContainers") or ()))
-    limits = (each.get("resources", {}).get("limits", ()) for each in containers)
-    return any("ephemeral-storage" in each for each in limits) or any(
-        "sizeLimit" in volume.get("emptyDir", ()) for volume in spec.get("volumes") or ()
-    )
-
-
-def evicted(message: str) -> Ending:
-    """What the kubelet's Event says of a pod whose status has only its exit code of 0."""
-    ending = Ending(reason=EVICTED, message=message[:_MESSAGE_LENGTH], exit_code=0)
-    return ending._replace(outcome=_outcome(ending, ended_well=True, deleted=False))
 
 
 def _outcome(ending: Ending, *, ended_well: bool, deleted: bool) -> Outcome:

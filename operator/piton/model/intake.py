@@ -13,7 +13,6 @@ from piton.model import clusterd, records
 from piton.model.actions import Bind, WriteTable
 from piton.model.clusterd import Shard
 from piton.model.concerns import RECORDS, Changes, Concerns, reported_node
-from piton.model.endings import evicted
 from piton.model.fabric import Fabric
 from piton.model.isolation import Isolation
 from piton.model.node import Node
@@ -21,6 +20,7 @@ from piton.model.pod import Pod
 from piton.model.queues import Queue
 from piton.model.quotas import Quota
 from piton.model.reports import Report, read_device_report, read_node_report
+from piton.model.silent_stops import told_by
 from piton.model.store import Store
 from piton.model.view import View
 from piton.model.workloads import PodSet
@@ -172,14 +172,16 @@ class Intake:
         self._concerns.wake_gangs_on(name)
         return True
 
-    def observe_eviction(self, event: Json, now: float) -> bool:
-        """Return whether it is of a pod that seemed to have succeeded."""
-        subject = event["involvedObject"]
-        pod = self._view.pods.get(Key(event["metadata"]["namespace"], subject.get("name", "")))
-        if not pod or pod.uid != subject.get("uid") or not pod.succeeded:
+    def observe_event(self, event: Json, now: float) -> bool:
+        """Return whether it says that a pod which seemed to have succeeded was stopped."""
+        pods, subject = self._view.pods, event["involvedObject"]
+        if not (ending := told_by(event, pods.successes.get(subject.get("uid"), ()))):
             return False
-        new = replace(pod, ending=evicted(event.get("message", "")), failed_at=now)
-        self._concerns.pod_changed(self._view.pods.put(new), new, now)
+        del pods.successes[subject["uid"]]
+        pod = pods.get(Key(event["metadata"]["namespace"], subject.get("name", "")))
+        if pod and pod.uid == subject["uid"]:
+            new = replace(pod, ending=ending, failed_at=now)
+            self._concerns.pod_changed(pods.put(new), new, now)
         return True
 
     def bound(self, bind: Bind, now: float) -> None:

@@ -1,6 +1,7 @@
 """A pod, reduced to what placement and recovery need."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from ipaddress import ip_address
@@ -15,15 +16,19 @@ from piton.model.endings import (
     Ending,
     Outcome,
     Restarts,
-    has_storage_limit,
     read_ending,
     read_restarts,
 )
+from piton.model.silent_stops import SilentStop, possible_stops
 from piton.model.slices import TEMPLATES, Slice
 from piton.model.specs import read_spec
 from piton.model.stalls import Stall, read_stall
 
-_LEADER_NAMES = ("MASTER_ADDR", "MS_SCHED_HOST", "CM_CHIEF_IP")
+_FRAMEWORK_BY_LEADER_VARIABLE = {
+    "MASTER_ADDR": "pytorch",
+    "MS_SCHED_HOST": "mindspore",
+    "CM_CHIEF_IP": "tensorflow",
+}
 
 
 @dataclass(frozen=True)
@@ -42,14 +47,15 @@ class Pod:
     gates: tuple[str, ...] = ()
     task_index: int | None = None
     """What its controller told it in VC_TASK_INDEX."""
-    leader_address: str = ""
-    """The IP address by which its environment names the job's leader."""
+    leader_addresses: tuple[tuple[str, str], ...] = ()
+    """By framework, the address in its variable for the leader. Only the job's own is ours."""
     table_volumes: tuple[Json, ...] = ()
     """The volumes in which it may look for a rank table."""
     unscheduled: tuple[str, str] | None = None
     """The reason and message of its condition PodScheduled=False."""
     grace_seconds: int = 30
-    has_storage_limit: bool = False
+    silent_stops: tuple[SilentStop, ...] = ()
+    """Those that may lie behind its success."""
     ending: Ending = field(default_factory=Ending)
     restarts: Restarts = field(default_factory=Restarts)
     stall: Stall | None = None
@@ -62,6 +68,7 @@ class Pod:
         status = core.PodStatus.model_validate(raw.get("status") or {})
         spec, demand = read_spec(raw, meta)
         ending = read_ending(spec, status, deleted=meta.terminating)
+        succeeded = ending.outcome is Outcome.SUCCEEDED
         return cls(
             meta=meta,
             demand=demand,
@@ -75,15 +82,15 @@ class Pod:
             preempts=spec.preemption_policy != "Never",
             gates=tuple(gate["name"] for gate in spec.scheduling_gates),
             task_index=_task_index(raw["spec"]),
-            leader_address=_leader_address(raw["spec"]),
+            leader_addresses=tuple(_leader_addresses(raw["spec"])),
             table_volumes=tuple(filter(_may_hold_table, raw["spec"].get("volumes") or ())),
             unscheduled=_unscheduled(status),
             grace_seconds=spec.termination_grace_period_seconds,
-            has_storage_limit=has_storage_limit(raw["spec"]),
+            silent_stops=possible_stops(spec, raw["spec"]) if succeeded else (),
             ending=ending,
             restarts=read_restarts(spec, status, now),
             stall=read_stall(spec, status),
-            failed_at=None if ending.outcome in (None, Outcome.SUCCEEDED) else now,
+            failed_at=now if ending.outcome and not succeeded else None,
         )
 
     def after(self, old: Self) -> Self:
@@ -253,15 +260,12 @@ def _task_index(spec: Json) -> int | None:
     return whole_number(next(told, ""))
 
 
-def _leader_address(spec: Json) -> str:
+def _leader_addresses(spec: Json) -> Iterator[tuple[str, str]]:
     main = (each for each in spec["containers"] if each["name"] == names.MAIN_CONTAINER)
-    # Ours come last.
-    variables = (each for container in main for each in reversed(container.get("env") or ()))
-    told = (each.get("value", "") for each in variables if each.get("name") in _LEADER_NAMES)
-    try:
-        return str(ip_address(next(told, "")))
-    except ValueError:
-        return ""
+    for variable in (each for container in main for each in container.get("env") or ()):
+        if framework := _FRAMEWORK_BY_LEADER_VARIABLE.get(variable.get("name")):
+            with suppress(ValueError):
+                yield framework, str(ip_address(variable.get("value", "")))
 
 
 def _may_hold_table(volume: Json) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import TypeVar
 
 from piton.api.base import Key
-from piton.model.endings import EVICTED
 from piton.model.pod import Pod
+from piton.model.silent_stops import SilentStop
 from piton.model.store import Store
 from piton.model.tenancy import Tenancy
 
@@ -25,7 +25,8 @@ class Pods(Store[Pod]):
         self._changes = 0
         self._released_at: dict[str, dict[int, float]] = {}
         self._abandoned: set[str] = set()
-        self._succeeded: set[str] = set()
+        self.successes: dict[str, tuple[SilentStop, ...]] = {}
+        """By UID, with what could undo each. The pod may be deleted before a decision sees it."""
 
     def on_node(self, node: str) -> Collection[Pod]:
         return self._by_node.get(node, {}).values()
@@ -51,9 +52,7 @@ class Pods(Store[Pod]):
         if old and old.uid == record.uid:
             record = record.after(old)
         if record.succeeded:
-            self._succeeded.add(record.uid)
-        elif record.ending.reason == EVICTED:
-            self._succeeded.discard(record.uid)
+            self.successes[record.uid] = record.silent_stops
         super().put(record)
         if old:
             self._unindex(old)
@@ -69,12 +68,9 @@ class Pods(Store[Pod]):
             self._unindex(old)
         return old
 
-    def has_succeeded(self, uid: str | None) -> bool:
-        """It may have been deleted since, before any decision saw it."""
-        return uid in self._succeeded
-
     def age_burials(self) -> None:
-        self._succeeded -= self._buried_earlier
+        for uid in self._buried_earlier:
+            self.successes.pop(uid, None)
         super().age_burials()
 
     def abandon(self, uid: str) -> None:

@@ -185,6 +185,11 @@ class Roster:
         seated = {seat.pod_uid for seat in self.status.seats}
         return [pod for pod in self.current if pod.uid not in seated and not pod.meta.terminating]
 
+    @property
+    def filled_ranks(self) -> set[int | None]:
+        """Those that need no new pod."""
+        return {seat.rank for seat, _ in self.seated} | {pod.rank for pod in self.current}
+
     @cached_property
     def candidates(self) -> list[Pod]:
         """The unseated pods that may be placed. A gated pod does not count towards its gang."""

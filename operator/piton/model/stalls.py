@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 from piton.api import core
-from piton.model.endings import vital_statuses
+from piton.model.endings import MESSAGE_LENGTH, vital_statuses
 
 CREATING, CRASH_LOOP, PULL_BACK_OFF = "ContainerCreating", "CrashLoopBackOff", "ImagePullBackOff"
 _USUAL_WAITS = ("", CREATING, "PodInitializing")
-_MESSAGE_LENGTH = 200
 
 
 class Stall(NamedTuple):
@@ -28,6 +27,6 @@ def read_stall(spec: core.PodSpec, status: core.PodStatus) -> Stall | None:
     for each in every if starting else vital_statuses(spec, status):
         if (waiting := each.state.waiting) and waiting.reason not in _USUAL_WAITS:
             # The message of a crash loop has only the length of the back-off.
-            message = "" if waiting.reason == CRASH_LOOP else waiting.message[:_MESSAGE_LENGTH]
+            message = "" if waiting.reason == CRASH_LOOP else waiting.message[:MESSAGE_LENGTH]
             return Stall(waiting.reason, each.name, message)
     return Stall(CREATING) if starting and all(each.state.waiting for each in every) else None

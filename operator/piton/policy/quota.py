@@ -14,7 +14,6 @@ from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.policy.jobs.acceptance import usable_blueprint
 from piton.policy.jobs.role import Role
-from piton.policy.rosters import all_rosters
 
 _WITH_PODS = (Phase.WAITING, Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
 _NATIVE = ("cpu", "memory", "ephemeral-storage")
@@ -72,21 +71,18 @@ def _of_others(ledger: Ledger, roster: Roster) -> tuple[Counter[str], Counter[st
         status = ledger.status_of(other.key)
         if other.key != roster.key and status and may_have_pods(status):
             made[f"requests.{other.asked.resource}"] += units * UNIT
-            if len(_filled(other)) < fewest_pods(other):
+            # One that a policy refuses may never make them.
+            refusal = ledger.view.refusals.get(other.job)
+            is_coming = not refusal or refusal.is_over_quota
+            if is_coming and len(other.filled_ranks) < fewest_pods(other):
                 promised += _cost(ledger, other)[1]
     return made, promised
 
 
 def _jobs_in(ledger: Ledger, namespace: str) -> list[tuple[Roster, int]]:
-    return [
-        (each, sum(pod.demand.units for pod in each.current if pod.is_live))
-        for each in ledger.once(all_rosters).values()
-        if each.job.namespace == namespace and not each.guest
-    ]
-
-
-def _filled(roster: Roster) -> set[int | None]:
-    return {seat.rank for seat, _ in roster.seated} | {pod.rank for pod in roster.current}
+    jobs = (job for job in ledger.view.jobs if job.meta.namespace == namespace)
+    rosters = filter(None, (Roster.of(ledger.view, job.group) for job in jobs))
+    return [(each, sum(p.demand.units for p in each.current if p.is_live)) for each in rosters]
 
 
 def _cost(ledger: Ledger, roster: Roster) -> tuple[Counter[str], Counter[str]]:
