@@ -127,8 +127,8 @@ class Kubelets:
     async def fail_probe(self, namespace: str, name: str) -> None:
         _, pod = await self._running(namespace, name)
         container = pod.spec["containers"][0]["name"]
-        message = f"Container {container} failed liveness probe"
-        await self._tell(pod, "Killing", message, f"spec.containers{{{container}}}")
+        part = f"spec.containers{{{container}}}"
+        await self._tell(pod, "Killing", f"Stopping container {container}", part)
         await self.end_pod(namespace, name, int(pod.number(STOP_EXIT_CODE, EXIT_ON_SIGTERM)))
 
     async def _evict(self, pod: Pod, cause: str) -> None:

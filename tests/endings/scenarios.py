@@ -178,7 +178,7 @@ async def probe_fails_and_the_process_exits_0(stage):
     await stage.fail_probe(await stage.runs())
     await stage.kubelet_writes("failed-probe-exit-0", has_ended)
     await stage.ends("Failed", "JobFailed")
-    assert "failed liveness probe" in stage.live.gang(stage.name)["message"]
+    assert "failed liveness" in stage.live.gang(stage.name)["message"]
 
 
 async def crash_loop_spends_backoff_limit(stage):

@@ -38,9 +38,9 @@ def told_by(event: Json, stops: tuple[SilentStop, ...]) -> Ending | None:
     reason, message = event.get("reason", ""), event.get("message", "")[:MESSAGE_LENGTH]
     if SilentStop(reason, event["involvedObject"].get("fieldPath", "")) not in stops:
         return None
-    # A kubelet also says Killing when it stops the containers of a deleted pod.
-    if reason == _KILLING and " probe" not in message:
-        return None
+    if reason == _KILLING:
+        # A kubelet says this only of a container that still runs, and need not say why.
+        message = f"{message}, as for a failed liveness or startup probe"
     ending = Ending(Outcome.CRASHED, reason, message, exit_code=0)
     is_the_nodes = reason == EVICTED and not ending.over_storage_limit
     return ending._replace(outcome=Outcome.DISRUPTED) if is_the_nodes else ending
