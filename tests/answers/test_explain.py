@@ -305,3 +305,13 @@ def test_a_job_that_no_operator_has_seen_points_to_the_doctor():
 def test_a_name_that_is_nearly_right_gets_a_hint():
     with pytest.raises(NoAnswerError, match="Did you mean train"):
         about(explain, World(2).submit(), "trian")
+
+
+def test_a_job_whose_pod_cannot_start_is_listed_with_the_pod_its_node_and_the_reason():
+    world = World(2)
+    world.plugins_paused = True
+    world.submit().stall_pod("train-worker-0")
+    told = about(explain, world.settle())
+    assert (told.state, told.reason, told.changes) == ("Starting", "PodNotRunning", None)
+    assert "pod train-worker-0 on node n1 has container ascend in ImagePullBackOff" in told.message
+    assert [each.job for each in waits(sight_of(world), "").jobs] == ["default/train"]

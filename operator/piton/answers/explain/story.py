@@ -108,6 +108,8 @@ def _waits(subject: Subject) -> bool:
         return not any(c.type in (conditions.RUNNING, conditions.SUSPENDED) for c in scheduled)
     status = subject.gang.status
     has_no_pods = not subject.job and status.reason == Reason.WAITING_FOR_PODS
+    if status.stall and not status.running_at:
+        return True
     return not has_no_pods and bool(status.is_unplaced or status.backlog or status.replacing)
 
 
