@@ -253,6 +253,16 @@ class TestARejection:
         assert before.items() < after.items()
         assert [cause for cause, _ in world.incidents()] == ["PodRejected"] * 2
 
+    def test_of_a_replica_and_a_fault_under_another_are_recorded_one_by_one(self):
+        world = Hosting(4).deploy(labels=FORCE)
+        first, second = sorted(world.serving())
+        world.reject_pod(first)
+        world.break_chip(node_of(world.named(second)[0]), 0)
+        assert [cause for cause, _ in world.wait(10).incidents()] == [
+            "PodRejected",
+            "CardUnhealthy",
+        ]
+
 
 class TestARestartInPlace:
     def test_spends_backoff_limit(self):

@@ -45,9 +45,8 @@ def supervise(ledger: Ledger, roster: Roster) -> Step:
         return step
     step = step.then(advance_switch(ledger, yielding.give_up_spares(ledger, step.roster)))
     # One incident to a write: any other trouble is for the pass that this write brings.
-    just_switched = step.roster.status.replacements != roster.status.replacements
     roster = step.roster
-    match Stay() if just_switched else _response(ledger, roster):
+    match Stay() if roster.status.incidents != incidents_before else _response(ledger, roster):
         case Succeed():
             message = "The job's pods ended with exit code 0."
             return Step(roster.entering(Phase.SUCCEEDED, now, Reason.JOB_SUCCEEDED, message))
