@@ -98,6 +98,15 @@ def test_on_standby_the_old_scheduler_is_no_problem_yet():
     assert rival.startswith("warning: Pod default/volcano-scheduler-1 runs")
 
 
+def test_on_standby_replicas_that_do_not_run_are_a_problem():
+    labels = {"app.kubernetes.io/name": "piton"}
+    (world := healthy()).add_foreign_pod("piton-1", "n0", labels=labels)
+    waiting = SOUND._replace(leaders=[Leader("default", "", is_alive=False, on_standby=True)])
+    assert len(complaints(sight_of(world), waiting)) == 1
+    world.stall_pod("piton-1")
+    assert complaints(sight_of(world), waiting)[0].startswith("problem: No replica runs")
+
+
 def test_a_missing_crd_is_named():
     (sight := sight_of(healthy())).gaps[QUEUE] = Gap(is_installed=False)
     assert complaints(sight) == ["problem: Not installed: Queue."]

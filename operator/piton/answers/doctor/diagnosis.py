@@ -1,5 +1,7 @@
 """All the checks, in the order in which to mend what they find."""
 
+from itertools import chain
+
 from piton.answers.doctor.ailments import check_health, check_nodes
 from piton.answers.doctor.findings import Outcome, Result
 from piton.answers.doctor.installation import (
@@ -8,6 +10,7 @@ from piton.answers.doctor.installation import (
     check_leader,
     check_release,
     check_rights,
+    check_standby,
     is_standing_by,
 )
 from piton.answers.doctor.rivals import check_rivals
@@ -29,7 +32,9 @@ def diagnose(sight: Sight, installation: Installation) -> Diagnosis:
         "kubernetes": check_release(sight),
         "crds": check_definitions(sight, installation.gang_definition),
         "rights": check_rights(installation),
-        "leader": check_leader(installation.leaders),
+        "leader": chain(
+            check_standby(sight, installation.leaders), check_leader(installation.leaders)
+        ),
         "schedulers": check_rivals(sight, standing_by=is_standing_by(installation.leaders)),
         "nodes": check_nodes(sight),
         "health": check_health(sight),

@@ -87,6 +87,21 @@ def is_standing_by(leaders: Sequence[Leader] | None) -> bool:
     return leaders[0].on_standby
 
 
+def check_standby(sight: Sight, leaders: Sequence[Leader] | None) -> Iterator[Result]:
+    """A replica on standby writes nothing, so only its pod shows that it could take over."""
+    if not leaders or not is_standing_by(leaders):
+        return
+    home, (key, value) = leaders[0].namespace, names.OPERATOR_SELECTOR.split("=")
+    near = (pod for pod in sight.view.pods if pod.meta.namespace == home)
+    replicas = [pod for pod in near if pod.meta.labels.get(key) == value]
+    if replicas and not any(pod.is_working and not pod.stall for pod in replicas):
+        yield problem(
+            "No replica runs, so none would take over.",
+            f"Keep the old scheduler, and see: kubectl describe pods -n {home}"
+            f" -l {names.OPERATOR_SELECTOR}",
+        )
+
+
 def check_leader(leaders: Sequence[Leader] | None) -> Iterator[Result]:
     if leaders is None:
         yield unknown(f"read Lease {names.LEASE}")
