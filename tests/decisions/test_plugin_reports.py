@@ -140,6 +140,11 @@ class TestAHotReset:
         annotations = world.stored[NODE][Key("", "n0")]["metadata"]["annotations"]
         assert annotations["piton.sh/quarantine"] == "Ascend910-5"
 
+    def test_is_put_down_to_that_chip_in_the_jobs_record(self, report, shows):
+        world = World(2).submit(pods=1, labels=FORCE)
+        world.report("n0", **report)
+        assert world.settle().gang()["incidents"][0]["chip"] == "Ascend910-5"
+
     def test_closes_the_ring_while_it_shows(self, report, shows):
         world = World(1)
         world.report("n0", **report)

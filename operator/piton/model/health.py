@@ -14,7 +14,7 @@ UNREADABLE = "sending unreadable health data"
 # NodeD repeats a standing fault only this often.
 _NODE_REPORT_PERIOD_SECONDS = 1800
 _LINK_DOWN = "81078603"
-ISOLATED, _BEING_RESET = "isolated", "being reset"
+ISOLATED, BEING_RESET = "isolated", "being reset"
 
 
 class Fault(NamedTuple):
@@ -108,7 +108,7 @@ def assess(
         closed=bad or unknown,
         blind=bool(unknown and not bad),
         slow=slow,
-        unfit_chips=_chips(node.name, _BEING_RESET, devices.recovering, devices)
+        unfit_chips=_chips(node.name, BEING_RESET, devices.recovering, devices)
         | _spared_chips(node.name, devices)
         | faulty,
         slow_chips=slow_chips,
@@ -220,7 +220,7 @@ def _isolated(
 def _faulty_chips(node: str, devices: Devices) -> dict[int, Fault]:
     return (
         _chips(node, "faulty", devices.unhealthy, devices)
-        | _chips(node, _BEING_RESET, devices.bystanders, devices)
+        | _chips(node, BEING_RESET, devices.bystanders, devices)
         | _isolated(node, devices.isolated_by_hand - devices.isolated_ports, devices)
     )
 

@@ -1,7 +1,7 @@
 """Which of a node's chip faults are under one member of a gang."""
 
 from piton.api.gang import Cause, Notice, Seat
-from piton.model.health import ChipFaults, Fault
+from piton.model.health import BEING_RESET, ChipFaults, Fault
 from piton.model.ledger import Ledger
 from piton.model.node import Node
 from piton.model.pod import Pod
@@ -16,7 +16,9 @@ def on_chips(node: Node, seat: Seat, pod: Pod | None, faults: ChipFaults) -> Fau
         return None
     # Which chip a static vNPU is cut from shows only once the pod runs, if ever.
     if chips := seat.chips or (sorted(pod.chips) if pod else ()):
-        return next((faults[chip] for chip in chips if chip in faults), None)
+        # In a ring's reset, the chip that caused it is to blame.
+        under = (faults[chip] for chip in chips if chip in faults)
+        return min(under, key=lambda fault: fault.state == BEING_RESET, default=None)
     possible = _possible_chips(node, pod)
     return faults[min(possible)] if possible and possible <= faults.keys() else None
 
