@@ -129,7 +129,9 @@ class Kubelets:
         container = pod.spec["containers"][0]["name"]
         part = f"spec.containers{{{container}}}"
         await self._tell(pod, "Killing", f"Stopping container {container}", part)
-        await self.end_pod(namespace, name, int(pod.number(STOP_EXIT_CODE, EXIT_ON_SIGTERM)))
+        code = int(pod.number(STOP_EXIT_CODE, EXIT_ON_SIGTERM))
+        pod.end(code, time.monotonic(), self._timing.restart_seconds, failed_probe=True)
+        self._syncs.wake(pod)
 
     async def _evict(self, pod: Pod, cause: str) -> None:
         eviction = EVICTIONS[cause]

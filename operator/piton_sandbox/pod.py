@@ -172,12 +172,21 @@ class Pod:
         self.process = process
         self.next_stage_at = math.inf if process else now + self.number(RUN_SECONDS, math.inf)
 
-    def end(self, code: int, now: float, back_off_seconds: float, reason: str = "") -> None:
+    def end(
+        self,
+        code: int,
+        now: float,
+        back_off_seconds: float,
+        reason: str = "",
+        *,
+        failed_probe: bool = False,
+    ) -> None:
         self._kill_process()
         reason = reason or ("Error" if code else "Completed")
         self.exit = Exit(code, reason, self.started_at, timestamp())
         policy = self.spec["restartPolicy"]
-        if not self.stopping and (policy == "Always" or (policy == "OnFailure" and code)):
+        failed = code or failed_probe
+        if not self.stopping and (policy == "Always" or (policy == "OnFailure" and failed)):
             self.stage = Stage.BACKING_OFF
             back_off = back_off_seconds * 2 ** min(self.restarts, 20)
             self.next_stage_at = now + min(back_off, MAX_BACK_OFF_SECONDS)

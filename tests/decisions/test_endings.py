@@ -3,7 +3,7 @@
 import pytest
 
 from piton.api.base import Key, format_time
-from piton.api.resources import POD
+from piton.api.resources import POD, Resource
 from piton.model.endings import Outcome
 from piton.model.pod import Pod
 from tests.endings import statuses
@@ -148,6 +148,12 @@ class TestADisruption:
         assert world.remedies() == [("PodDisrupted", "RestartJob")] * 3
         assert (world.state(), world.gang()["restarts"]) == ("Running", 0)
 
+    @pytest.mark.parametrize("exit_code", [0, 143])
+    def test_for_pressure_sends_the_rank_elsewhere_before_any_taint(self, exit_code):
+        world = World(3).submit(labels=FORCE)
+        world.evict_pod(WORKER, exit_code)
+        assert world.settle().nodes() == ["n0", "n2"]
+
     def test_by_a_shutdown_moves_the_job(self):
         world = World(3).submit(pods=1, labels=FORCE)
         world.set_ready("n0", False, "False")
@@ -200,6 +206,12 @@ class TestASuccess:
         world.end_pod(MASTER)
         assert world.settle().state() == state
 
+    def test_is_undone_for_two_jobs_by_one_read(self):
+        world = World(2).submit("a", 1, volumes=SCRATCH).submit("b", 1, volumes=SCRATCH)
+        world.evict_for_storage("a-master-0")
+        world.evict_for_storage("b-master-0")
+        assert [world.settle().state(name) for name in "ab"] == ["Failed", "Failed"]
+
     def test_is_undone_though_the_evicted_pod_has_been_deleted(self):
         world = World(1).submit(pods=1, volumes=SCRATCH)
         world.evict_for_storage(MASTER)
@@ -238,6 +250,7 @@ class TestARejection:
     def test_by_every_node_pauses_for_longer_each_time(self):
         world = Refusing(2).submit(pods=1).wait(60)
         assert [at for _, at in world.refusals] == [0, 1, 3, 7, 15, 31]
+        assert f"refused pod {MASTER} on node" in world.condition("Scheduled")["message"]
 
     @pytest.mark.parametrize("labels", [{}, FORCE])
     def test_of_a_replica_does_the_same_and_spares_the_others(self, labels):
@@ -343,6 +356,12 @@ class TestAPodThatDoesNotStart:
         world.write_status(WORKER, status("Running", runs("ascend")))
         assert (world.settle().state(), world.condition("PodsRunning")) == ("Running", {})
 
+    def test_is_named_when_the_start_times_out(self):
+        world = World(2, start_timeout_seconds=20)
+        world.plugins_paused = True
+        world.submit().stall_pod(WORKER)
+        assert "ImagePullBackOff" in world.wait(20).condition("Restarted")["message"]
+
     def test_is_no_news_each_time_that_the_pull_is_tried(self, world):
         world.stall_pod(WORKER)
         world.settle().writes.clear()
@@ -392,3 +411,17 @@ class TestAShortenedGracePeriod:
         world.wait(5).set_ready("n1", False)
         assert world.wait(200).nodes() == ["n0"]
         assert "until 2027-01-15T08:05:00Z" in world.condition("Scheduled")["message"]
+
+
+def test_a_batch_jobs_pods_are_marked_as_disrupted_before_a_fault_deletes_them():
+    world, kind = Hosting(3), Resource("batch", "v1", "Job", "jobs")
+    owner = world.put(kind, {"metadata": {"name": "b", "namespace": "default"}})
+    for name in ("b-0", "b-1"):
+        made = guests.pod(name, guests.template(labels=FORCE), guests.reference(kind, owner))
+        world.put(POD, made)
+    world.wait(3).slow_to_stop.update(["b-0", "b-1"])
+    world.break_chip("n0", 0)
+    for pod in world.settle().named("b-"):
+        said = {each["type"]: each.get("reason") for each in pod["status"]["conditions"]}
+        assert said["DisruptionTarget"] == "CardUnhealthy"
+    assert len(world.graces()) == 2

@@ -258,14 +258,20 @@ async def node_is_drained(stage):
 
 
 async def disk_fills_up(stage):
-    # With this, Piton sends the rank back to its node, as it does before the taint has come.
+    # With this the node stays open to the job, as it is before its taint has come.
     tolerant = [{"key": "node.kubernetes.io/disk-pressure", "operator": "Exists"}]
     await stage.submit(SAVES_ON_SIGTERM, {"stop-exit-code": 0}, tolerations=tolerant)
     node = node_of(await stage.runs())
     await stage.fill_disk(node)
     await stage.kubelet_writes("evicted-for-pressure", has_ended)
-    await stage.kubelet_writes("rejected-for-pressure", has_ended, attempt=1)
-    assert node_of(await stage.recovers("PodDisrupted", "PodRejected")) != node
+    assert node_of(await stage.recovers("PodDisrupted")) != node
+    await stage.clear()
+
+    stage.name += "-again"
+    await stage.submit(SLEEPS, tolerations=tolerant, nodeSelector={"kubernetes.io/hostname": node})
+    await stage.kubelet_writes("rejected-for-pressure", has_ended)
+    await stage.live.says("Scheduled", "Pausing after", stage.name)
+    assert stage.remedies()[0] == ("PodRejected", "RestartJob")
 
 
 SIDE_BY_SIDE = (

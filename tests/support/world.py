@@ -409,11 +409,9 @@ class World(Cluster):
                 self.intake.observe_lease(node, lease, self.now)
             self.version += 1
             return False
-        checked = plan.events_to_check
-        events = (
-            e for e in self.kubelet_events if (e["metadata"]["namespace"], e["reason"]) in checked
-        )
-        if sum(self.intake.observe_event(each, self.now) for each in events):
+        for event in self.kubelet_events if plan.doubts else ():
+            self.intake.observe_event(event, self.now)
+        if any(each.pod_uid not in self.view.pods.successes for each in plan.doubts):
             self.version += 1
             return False
         # Within a stage, one failure does not stop the other writes.

@@ -20,7 +20,17 @@ from piton.decide import (
     tables,
 )
 from piton.decide.step import Step
-from piton.model.actions import Create, Plan, Replace, Stage, as_seen, earliest, manifest, staged
+from piton.model.actions import (
+    Create,
+    Doubt,
+    Plan,
+    Replace,
+    Stage,
+    as_seen,
+    earliest,
+    manifest,
+    staged,
+)
 from piton.model.ledger import Ledger
 from piton.model.roster import Roster
 from piton.model.view import View
@@ -68,7 +78,7 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
             [intent],
             [
                 None if signal_is_refused else signal,
-                *pod_conditions.mark_preempted(roster, actions, now),
+                *pod_conditions.mark_disrupted(roster, actions, now),
             ],
             [
                 *tables.deliver_table(view, roster, now),
@@ -91,7 +101,7 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
         wants_room=wanting,
         is_urgent=bool(actions and (new := roster.status.incident_since(before)) and new.is_open),
         lost_nodes=_lost_nodes(ledger, roster.key, before) if intent or actions else frozenset(),
-        events_to_check=_events_to_check(view, roster.key, before),
+        doubts=_doubts(view, roster.key, before),
     )
     ledger.record(roster.key, plan)
     # Another controller waits for its group's status before it makes pods.
@@ -105,10 +115,13 @@ def _lost_nodes(ledger: Ledger, key: Key, stored: GangStatus) -> frozenset[str]:
     return frozenset(name for name in nodes if ledger.view.liveness.lost(name, ledger.now))
 
 
-def _events_to_check(view: View, key: Key, stored: GangStatus) -> frozenset[tuple[str, str]]:
+def _doubts(view: View, key: Key, stored: GangStatus) -> tuple[Doubt, ...]:
     uids = (seat.pod_uid for seat in stored.seats if seat.pod_uid and not seat.succeeded)
-    stops = (stop for uid in uids for stop in view.pods.successes.get(uid, ()))
-    return frozenset((key.namespace, stop.reason) for stop in stops)
+    return tuple(
+        Doubt(uid, key.namespace, stop.reason)
+        for uid in uids
+        for stop in view.pods.successes.get(uid, ())
+    )
 
 
 def _reports(plan: Plan, before: GangStatus) -> Stage:

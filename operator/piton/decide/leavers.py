@@ -60,7 +60,7 @@ def _without_rejected(ledger: Ledger, roster: Roster) -> Roster:
             roster, refused, Remedy.RESTART_PODS, ledger.now, checkpoint=False
         )
         # The other pods are not waiting for it.
-        closed = incidents.closed(roster.status.incidents, ledger.now)
+        closed = incidents.over_at_once(roster.status.incidents)
         roster = roster.changed(incidents=closed, false_starts=status.false_starts + 1)
     seats = tuple(seat for seat in status.seats if seat.rank not in ranks)
     return roster.changed(seats=seats).without_pods({pod.uid for pod in roster.members(ranks)})

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from piton.api.base import format_time
-from piton.api.gang import Notice, Phase
+from piton.api.gang import Cause, Notice, Phase
 from piton.api.reasons import Reason
 from piton.api.resources import POD
 from piton.decide.step import Step
@@ -63,13 +63,17 @@ def mark_unscheduled(pods: Iterable[Pod], notice: Notice, now: float) -> Iterato
         )
 
 
-def mark_preempted(roster: Roster, actions: Sequence[Action], now: float) -> Iterator[Patch]:
+def mark_disrupted(roster: Roster, actions: Sequence[Action], now: float) -> Iterator[Patch]:
     """Before the deletes, so that a pod's controller does not take them for failures."""
-    last = roster.status.open_incident
-    if not last or not last.cause.is_for_sharing:
+    if not (last := roster.status.open_incident):
+        return
+    # A batch Job counts each deleted pod as failed, unless its policy ignores this condition.
+    is_batch = roster.guest and roster.guest.owner.api_version == "batch/v1"
+    if not (last.cause.is_for_sharing or (is_batch and last.cause is not Cause.POD_FAILED)):
         return
     doomed = (roster.pods.get(each.uid) for each in actions if isinstance(each, Delete))
-    notice = Notice(reason=Reason.PREEMPTION_BY_SCHEDULER, message=last.message)
+    reason = Reason.PREEMPTION_BY_SCHEDULER if last.cause.is_for_sharing else last.cause
+    notice = Notice(reason=reason, message=last.message)
     for pod in doomed:
         if pod and pod.node and pod.is_live and not pod.ending.disruption:
             yield _condition(pod, "DisruptionTarget", "True", notice, now)

@@ -21,7 +21,7 @@ from piton.policy.addresses import misdirected
 from piton.policy.placement.handshake import blocked_seats, spoiled_seats
 from piton.policy.placement.spares import warm_spares
 from piton.policy.placement.volumes import awaited_volumes
-from piton.policy.recovery import budgets, incidents, pauses, scope
+from piton.policy.recovery import budgets, incidents, pauses, scope, stalls
 from piton.policy.recovery.response import respond
 from piton.policy.recovery.responses import (
     FORCE_GRACE_SECONDS,
@@ -104,6 +104,7 @@ def _failed(ledger: Ledger, roster: Roster, failure: Fail) -> Roster:
         roster = roster.changed(unhandled_fault=Notice(reason=Cause.POD_FAILED, message=message))
         return vacate(ledger, roster, {each.rank for each in failure.troubles})
     roster = incidents.opened(roster, failure.troubles, Remedy.FAIL_JOB, now, checkpoint=False)
+    roster = roster.changed(unhandled_fault=None)
     return roster.entering(Phase.FAILED, now, notice.reason, notice.message)
 
 
@@ -179,6 +180,7 @@ def _upheaval(ledger: Ledger, roster: Roster) -> Restart | None:
     if (_start_deadline(ledger, roster) or math.inf) <= ledger.now:
         limit = ledger.view.settings.start_timeout_seconds
         text = f"its pods did not all run within {limit} s (setting startTimeoutSeconds)"
+        text = "; ".join([text, *stalls.described(roster, ledger.now)[:1]])
         return Restart([Trouble(Cause.START_TIMEOUT, -1, text)], FORCE_GRACE_SECONDS)
     if roster.status.phase is not Phase.BINDING:
         return None

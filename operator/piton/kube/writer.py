@@ -45,7 +45,8 @@ class Sink(Protocol):
     def is_fit(self, bind: Bind) -> bool: ...
     def is_lost(self, node: str) -> bool: ...
     def observe_lease(self, node: str, raw: Json) -> None: ...
-    def observe_event(self, event: Json) -> bool: ...
+    def observe_event(self, event: Json) -> None: ...
+    def has_succeeded(self, pod_uid: str) -> bool: ...
     def bound(self, bind: Bind) -> None: ...
     def wrote(self, action: WriteTable) -> None: ...
     def abandon(self, pod_uid: str) -> None: ...
@@ -82,8 +83,7 @@ class Writer:
     async def _run_all(self, plan: Plan, release: Callable[[], None] | None) -> None:
         try:
             await self._confirm_loss(plan)
-            for namespace, reason in plan.events_to_check:
-                await self._confirm_success(namespace, reason)
+            await self._confirm_success(plan)
             for stage in plan.stages:
                 await self._run(plan, stage, release)
         finally:
@@ -161,19 +161,23 @@ class Writer:
                 raise RefusedError(_refusal("read", NODE.kind, name, error)) from error
         self._insist_on_loss(plan)
 
-    async def _confirm_success(self, namespace: str, reason: str) -> None:
-        try:
-            await persist(partial(self._read_events, namespace, reason))
-        except ApiError as error:
-            if error.code != 403:
-                raise RefusedError(_refusal("list", EVENT.kind, namespace, error)) from error
-            logger.warning("Cannot tell if pods in %s were stopped: %s", namespace, error)
+    async def _confirm_success(self, plan: Plan) -> None:
+        for namespace, reason in {(each.namespace, each.reason) for each in plan.doubts}:
+            try:
+                await persist(partial(self._read_events, namespace, reason))
+            except ApiError as error:
+                if error.code != 403:
+                    raise RefusedError(_refusal("list", EVENT.kind, namespace, error)) from error
+                logger.warning("Cannot tell if pods in %s were stopped: %s", namespace, error)
+        # The news may have come with another plan's read.
+        if not all(self._sink.has_succeeded(each.pod_uid) for each in plan.doubts):
+            raise OutdatedError
 
     async def _read_events(self, namespace: str, reason: str) -> None:
         selector = f"involvedObject.kind=Pod,reason={reason}"
         found = await self._client.call_once("GET", EVENT.path(namespace), fieldSelector=selector)
-        if sum(map(self._sink.observe_event, found["items"])):
-            raise OutdatedError
+        for event in found["items"]:
+            self._sink.observe_event(event)
 
     async def _read_node(self, name: str, plan: Plan) -> None:
         async with self._slots[NODE, plan.is_urgent]:

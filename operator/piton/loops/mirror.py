@@ -74,10 +74,12 @@ class Mirror:
             logger.info("Node %s still renews its Lease, so it is not given up", node)
             self._announce()
 
-    def observe_event(self, event: Json) -> bool:
-        is_news = self._intake.observe_event(event, time.time())
+    def observe_event(self, event: Json) -> None:
+        self._intake.observe_event(event, time.time())
         self._announce()
-        return is_news
+
+    def has_succeeded(self, pod_uid: str) -> bool:
+        return pod_uid in self._view.pods.successes
 
     def bound(self, bind: Bind) -> None:
         self._intake.bound(bind, time.time())

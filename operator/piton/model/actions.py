@@ -116,6 +116,14 @@ class Refusal(NamedTuple):
         return self[:-1], self.is_invalid, self.is_over_quota
 
 
+class Doubt(NamedTuple):
+    """A pod has succeeded, unless an Event with this reason says that it was stopped."""
+
+    pod_uid: str
+    namespace: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class Plan:
     stages: tuple[Stage, ...] = ()
@@ -131,8 +139,8 @@ class Plan:
     """Those of its actions that only tell people, and that the next plan would have again."""
     lost_nodes: frozenset[str] = frozenset()
     """Those that it gives up. Nothing is written unless a fresh read agrees."""
-    events_to_check: frozenset[tuple[str, str]] = frozenset()
-    """By namespace and reason: Events that could undo a success that it records."""
+    doubts: tuple[Doubt, ...] = ()
+    """About successes that it records. Nothing is written until the Events have been read."""
 
     def postponing_reports(self, until: float) -> "Plan":
         stages = ((each for each in stage if each not in self.reports) for stage in self.stages)

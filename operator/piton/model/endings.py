@@ -51,6 +51,12 @@ class Ending(NamedTuple):
         return self.reason == EVICTED and "exceed" in self.message and not of_the_node
 
     @property
+    def evicted_by_node(self) -> bool:
+        """For its pressure or its shutdown."""
+        by_kubelet = self.reason == EVICTED or self.disruption == "TerminationByKubelet"
+        return self.outcome is Outcome.DISRUPTED and by_kubelet
+
+    @property
     def containers_lost(self) -> bool:
         """As in a reboot. A kubelet also loses track of containers that it has killed."""
         was_killed = self.outcome is Outcome.DISRUPTED or (

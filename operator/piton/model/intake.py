@@ -172,17 +172,16 @@ class Intake:
         self._concerns.wake_gangs_on(name)
         return True
 
-    def observe_event(self, event: Json, now: float) -> bool:
-        """Return whether it says that a pod which seemed to have succeeded was stopped."""
+    def observe_event(self, event: Json, now: float) -> None:
+        """It may say that a pod which seemed to have succeeded was stopped."""
         pods, subject = self._view.pods, event["involvedObject"]
         if not (ending := told_by(event, pods.successes.get(subject.get("uid"), ()))):
-            return False
+            return
         del pods.successes[subject["uid"]]
         pod = pods.get(Key(event["metadata"]["namespace"], subject.get("name", "")))
         if pod and pod.uid == subject["uid"]:
             new = replace(pod, ending=ending, failed_at=now)
             self._concerns.pod_changed(pods.put(new), new, now)
-        return True
 
     def bound(self, bind: Bind, now: float) -> None:
         """A Binding's reply has no pod in it, so its effect is assumed until the watch shows it."""

@@ -23,6 +23,8 @@ def habits_of(ledger: Ledger, roster: Roster, blamed: Container[int]) -> Habits:
     avoid.update(filter(None, [status.switch_failed_on]))
     if last := status.open_incident:
         avoid |= {each.node for each in last.pods if each.cause not in _NOT_THE_NODES_FAULT}
+        # It evicted a pod, and may not be tainted yet.
+        avoid.update([last.node] if last.node and last.cause is Cause.POD_DISRUPTED else ())
     for failed in false_starts(status):
         # All since it last ran, or it would go to and fro between two nodes that refuse it.
         avoid |= {each.node for each in failed.pods if each.cause is Cause.POD_REJECTED}

@@ -48,7 +48,7 @@ def charge_for(roster: Roster, troubles: Sequence[Trouble], now: float) -> Charg
     if crashed or ending.over_storage_limit:
         own_limit = ending.over_storage_limit or ending.exit_reason == "OOMKilled"
         return Charge(role, first, True, None if own_limit else node, life)
-    under_pressure = first.cause is Cause.POD_DISRUPTED and ending.reason == "Evicted"
+    under_pressure = first.cause is Cause.POD_DISRUPTED and ending.evicted_by_node
     return Charge(
         role, first, False, node if first.cause in _OF_THE_NODE or under_pressure else None, life
     )

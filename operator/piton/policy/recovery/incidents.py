@@ -98,6 +98,12 @@ def closed(incidents: tuple[Incident, ...], now: float) -> tuple[Incident, ...]:
     return (*incidents[:-1], last.model_copy(update={"chip_seconds_lost": lost}))
 
 
+def over_at_once(incidents: tuple[Incident, ...]) -> tuple[Incident, ...]:
+    *earlier, last = incidents
+    stages = dict.fromkeys(("stopped_at", "rebound_at", "running_at"), last.detected_at)
+    return (*earlier, last.model_copy(update=stages | {"chip_seconds_lost": 0}))
+
+
 def stamped(roster: Roster, now: float) -> tuple[Incident, ...]:
     """Note each stage of a recovery when it is first seen to be reached."""
     status = roster.status

@@ -29,4 +29,6 @@ def pause_notice(status: GangStatus) -> Notice:
     budget = status.budget
     failures = budget.short_in_a_row if budget and budget.restart_at else status.false_starts
     message = f"Pausing after {count(failures, 'failed start')} in a row."
+    if last := status.last_incident:
+        message += f" {last.message}"
     return Notice(reason=Reason.BACK_OFF, message=message)

@@ -15,23 +15,30 @@ _SLOW_START_SECONDS = 60
 
 
 def stall_warning(roster: Roster, now: float) -> Notice | None:
-    stalled = [(pod, stall) for pod, stall, due_at in _stalls(roster) if due_at <= now]
-    if not stalled:
+    if not (stalled := _overdue(roster, now)):
         return None
-    # One that is merely slow must not hide one that the kubelet has given a reason for.
-    stalled.sort(key=lambda each: each[1].reason == CREATING)
     pod, stall = stalled[0]
-    said = first_few((_describe(*each) for each in stalled), "; ")
     command = "logs --previous" if stall.reason == CRASH_LOOP else "describe pod"
+    edits = "" if roster.guest else " An edit of the job reaches only new pods."
     return Notice(
         reason=Reason.POD_NOT_RUNNING,
-        message=f"Not running: {said}. The job keeps its chips."
-        f" See: kubectl {command} -n {pod.meta.namespace} {pod.name}",
+        message=f"Not running: {first_few(described(roster, now), '; ')}. The job keeps its chips."
+        f"{edits} See: kubectl {command} -n {pod.meta.namespace} {pod.name}",
     )
+
+
+def described(roster: Roster, now: float) -> list[str]:
+    return [_describe(*each) for each in _overdue(roster, now)]
 
 
 def next_stall_at(roster: Roster, now: float) -> float | None:
     return earliest(*(due_at for _, _, due_at in _stalls(roster) if due_at > now))
+
+
+def _overdue(roster: Roster, now: float) -> list[tuple[Pod, Stall]]:
+    """One that is merely slow must not hide one that the kubelet has given a reason for."""
+    stalled = ((pod, stall) for pod, stall, due_at in _stalls(roster) if due_at <= now)
+    return sorted(stalled, key=lambda each: each[1].reason == CREATING)
 
 
 def _stalls(roster: Roster) -> Iterator[tuple[Pod, Stall, float]]:

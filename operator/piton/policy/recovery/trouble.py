@@ -123,7 +123,8 @@ def pod_trouble(seat: Seat, pod: Pod | None) -> Trouble | None:
         case Outcome.REJECTED:
             return Trouble(Cause.POD_REJECTED, seat.rank, f"the kubelet refused {who} ({said})")
         case Outcome.DISRUPTED:
-            return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was evicted ({said})")
+            fault = Fault(seat.node, "evicting pods") if ending.evicted_by_node else None
+            return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was evicted ({said})", fault)
         case Outcome.CRASHED:
             text = f"{who} {how_it_failed(ending, said)}"
             return Trouble(Cause.POD_FAILED, seat.rank, text, since=pod.failed_at)
