@@ -11,6 +11,7 @@ from piton.model.actions import Bind
 from tests.support import objects, promises
 from tests.support.guests import DEPLOYMENT, Hosting
 from tests.support.teams import team_job
+from tests.support.trace import tracing
 
 NODES = [f"n{number}" for number in range(7)]
 MOST_JOBS = 5
@@ -360,6 +361,7 @@ def weather(seed, steps=10_000):
 if __name__ == "__main__":
     for seed in range(*map(int, sys.argv[1:])):
         print(f"seed {seed}:", end=" ", flush=True)
-        storm = weather(seed)
+        with tracing(f"storm-{seed}"):
+            storm = weather(seed)
         counts = storm.submitted, len(storm.incidents_seen), len(storm.evictions())
         print("{} jobs, {} incidents, {} evictions".format(*counts), flush=True)

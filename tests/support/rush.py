@@ -10,6 +10,7 @@ from collections import Counter
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB
 from tests.support.teams import Shared, team_job
+from tests.support.trace import tracing
 
 NODES = 8
 STEP_SECONDS, LONGEST_RUN_SECONDS, STARVATION_SECONDS = 60, 600, 300
@@ -74,6 +75,7 @@ def rush(seed, steps=100, **settings):
 if __name__ == "__main__":
     for seed in range(*map(int, sys.argv[1:])):
         for preemption in (True, False):
-            world = rush(seed, preemption=preemption)
+            with tracing(f"rush-{seed}-{preemption}"):
+                world = rush(seed, preemption=preemption)
             counts = world.arrived, world.evictions.total(), max(world.evictions.values())
             print("seed {}: {} jobs, {} evictions, at most {} of one".format(seed, *counts))

@@ -31,7 +31,7 @@ from piton.model.actions import (
 from piton.model.intake import Intake
 from piton.model.ledger import Ledger
 from piton.model.view import View
-from tests.support import objects, promises
+from tests.support import objects, promises, trace
 
 START = 1_800_000_000.0
 _CHECKED = {"Pod", "Node", "ConfigMap", "Gang", "AscendJob"}
@@ -403,6 +403,7 @@ class World(Cluster):
             self.review_all()
 
     def carry_out(self, plan):
+        trace.record(self.now, plan)
         if alive := plan.lost_nodes & self.renewing:
             for node in alive:
                 lease = {"spec": {"renewTime": format_time(self.now)}}
