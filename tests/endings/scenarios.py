@@ -235,14 +235,22 @@ async def mount_does_not_come(stage):
 async def shortened_grace_period_is_ignored(stage):
     await stage.submit(f"trap '' TERM; {SLEEPS}", {"stop-seconds": 1000})
     name = (await stage.runs())["metadata"]["name"]
-    await stage.live.api.delete(f"{PODS}/{name}", {"gracePeriodSeconds": stage.long_grace})
-    await stage.first(lambda pod: pod["metadata"].get("deletionGracePeriodSeconds") == 1)
-    killed = await stage.kubelet_writes("killed-after-grace", has_ended)
-    await stage.recovers("PodDisrupted")
-    seen_at = {id(change.raw): change.seen_at for change in stage.live.history}
-    deleted = await stage.first(is_terminating)
-    assert seen_at[id(killed)] - seen_at[id(deleted)] > stage.long_grace / 2
+    # A kubelet that hears of both deletes before it acts heeds the shorter, so this may need tries.
+    for attempt in range(5):
+        if is_ignored := await _seconds_to_stop(stage, name, attempt) > stage.long_grace / 2:
+            break
+    assert is_ignored
     await stage.live.api.delete(f"{PODS}/{name}", {"gracePeriodSeconds": 1})
+
+
+async def _seconds_to_stop(stage, name, attempt):
+    await stage.live.api.delete(f"{PODS}/{name}", {"gracePeriodSeconds": stage.long_grace})
+    await stage.first(lambda pod: pod["metadata"].get("deletionGracePeriodSeconds") == 1, attempt)
+    killed = await stage.kubelet_writes("killed-after-grace", has_ended, attempt)
+    await stage.recovers(*["PodDisrupted"] * (attempt + 1))
+    seen_at = {id(change.raw): change.seen_at for change in stage.live.history}
+    deleted = await stage.first(is_terminating, attempt)
+    return seen_at[id(killed)] - seen_at[id(deleted)]
 
 
 async def node_is_drained(stage):
