@@ -7,9 +7,9 @@ import time
 from piton.api.base import Key
 from piton.api.gang import Phase
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP
-from piton.decide.gangs import in_turn, plan_gang
-from piton.decide.jobs import plan_job
-from piton.model.ledger import Ledger
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.reconcile.gang import in_turn, plan_gang
+from piton.reconcile.job import plan_job
 from tests.support import objects
 from tests.support.world import World
 

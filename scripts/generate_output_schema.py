@@ -5,13 +5,13 @@ from pathlib import Path
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from piton.answers.check.review import Reviews
-from piton.answers.doctor.diagnosis import Diagnosis
-from piton.answers.explain.story import Explanation, Waits
-from piton.answers.explain.trials import Trials
-from piton.answers.nodes import ChipMap
-from piton.answers.queues import Queues
-from piton.answers.timeline import Timeline
+from piton.diagnostics.check.review import Reviews
+from piton.diagnostics.doctor.diagnosis import Diagnosis
+from piton.diagnostics.explain.explanation import Explanation, Waits
+from piton.diagnostics.explain.trials import Trials
+from piton.diagnostics.nodes import ChipMap
+from piton.diagnostics.queues import Queues
+from piton.diagnostics.timeline import Timeline
 
 SCHEMA = Path(__file__).parent.parent / "docs" / "output.schema.json"
 OUTPUTS = {

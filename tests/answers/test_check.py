@@ -5,9 +5,9 @@ import json
 import pytest
 import yaml
 
-from piton.answers.check.documents import MOST_BYTES
 from piton.api import names
 from piton.api.base import Key, merged
+from piton.diagnostics.check.documents import MOST_BYTES
 from tests.decisions.test_validation import INVALID, WARNED
 from tests.support.looking import reviewed
 from tests.support.objects import FORCE, GRACE, ROOT, SAMPLES, job, needs_samples, role

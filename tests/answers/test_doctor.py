@@ -2,13 +2,13 @@
 
 import pytest
 
-from piton.answers.doctor.diagnosis import diagnose
-from piton.answers.doctor.installation import Installation, Leader
-from piton.answers.sight import Gap
 from piton.api.base import Key
 from piton.api.resources import CONFIG_MAP, NODE, QUEUE, WATCHED
 from piton.api.rights import Right
 from piton.cli.text.doctor import show
+from piton.diagnostics.doctor.diagnosis import diagnose
+from piton.diagnostics.doctor.installation import Installation, Leader
+from piton.diagnostics.visible_cluster import Gap
 from tests.support.looking import shown, sight_of
 from tests.support.objects import config_map, switch_map
 from tests.support.world import World

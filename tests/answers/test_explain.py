@@ -5,13 +5,13 @@ import copy
 import pytest
 import yaml
 
-from piton.answers.explain.paper import Paper
-from piton.answers.explain.story import explain, explain_on_paper, waits
-from piton.answers.explain.trials import try_files
-from piton.answers.sight import NoAnswerError
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, NODE, POD, QUEUE
 from piton.cli.text.explain import show, show_trials, show_waits
+from piton.diagnostics.explain.explanation import explain, explain_on_paper, waits
+from piton.diagnostics.explain.job_simulator import Paper
+from piton.diagnostics.explain.trials import try_files
+from piton.diagnostics.visible_cluster import NoAnswerError
 from tests.support.guests import Hosting
 from tests.support.looking import about, reviewed, shown, sight_of
 from tests.support.objects import CHIP, job

@@ -2,14 +2,14 @@
 
 import pytest
 
-from piton.answers.nodes import chip_map
-from piton.answers.queues import queues
-from piton.answers.sight import NoAnswerError
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, GANG, NODE, POD, POD_GROUP
 from piton.cli.text import nodes as nodes_text
 from piton.cli.text import queues as queues_text
 from piton.cli.text.units import duration, folded
+from piton.diagnostics.nodes import chip_map
+from piton.diagnostics.queues import queues
+from piton.diagnostics.visible_cluster import NoAnswerError
 from tests.support.looking import shown, sight_of
 from tests.support.objects import CHIP, FORCE, chip_fault, switch_map
 from tests.support.teams import Shared

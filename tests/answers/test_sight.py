@@ -3,14 +3,14 @@
 import click
 import pytest
 
-from piton.answers.queues import queues
-from piton.answers.sight import NoAnswerError
-from piton.answers.timeline import timeline
 from piton.api.resources import GANG
 from piton.cli.job_argument import sought
 from piton.cli.question import Question
-from piton.model.ledger import Ledger
-from piton.policy.sharing.standing import standing_of
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.diagnostics.queues import queues
+from piton.diagnostics.timeline import timeline
+from piton.diagnostics.visible_cluster import NoAnswerError
+from piton.queueing.fair_shares import standing_of
 from tests.support.guests import Hosting
 from tests.support.looking import about, sight_of
 from tests.support.objects import CHIP

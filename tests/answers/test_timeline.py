@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import pytest
 
-from piton.answers.timeline import timeline
 from piton.api.resources import GANG
 from piton.cli.page import page
 from piton.cli.text.timeline import show
+from piton.diagnostics.timeline import timeline
 from tests.support.looking import about, shown
 from tests.support.objects import FORCE, GRACE, chip_fault
 from tests.support.teams import Shared

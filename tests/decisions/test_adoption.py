@@ -7,10 +7,10 @@ import pytest
 from piton.api import names
 from piton.api.base import Key, format_time
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, NODE, POD, POD_GROUP, SERVICE
-from piton.decide.forecast import forecasts
-from piton.decide.records import plan_records
+from piton.cluster.actions import WriteTable
 from piton.kube.files import write_table
-from piton.model.actions import WriteTable
+from piton.reconcile.forecast import forecasts
+from piton.status.mindcluster_records import plan_records
 from tests.support import guests, upstream
 from tests.support.objects import FORCE, chip_names, job, role
 from tests.support.world import World

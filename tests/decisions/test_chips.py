@@ -6,8 +6,8 @@ from itertools import combinations
 
 import pytest
 
-from piton.model.kinds import KINDS, Rule, kind_of_node
-from piton.policy.placement.chips import choose_chips
+from piton.cluster.hardware.kinds import KINDS, Rule, kind_of_node
+from piton.placement.chips import choose_chips
 from tests.support.objects import FORCE, role
 from tests.support.world import World
 

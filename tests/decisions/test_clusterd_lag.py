@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from piton.answers.doctor.ailments import check_health
 from piton.api.base import Key
 from piton.api.resources import CONFIG_MAP
+from piton.diagnostics.doctor.node_checks import check_health
 from tests.support.looking import sight_of
 from tests.support.objects import FORCE, chip_fault, clusterd_shard, node_report, reset_config
 from tests.support.world import World

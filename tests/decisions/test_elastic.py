@@ -4,7 +4,7 @@ import pytest
 
 from piton.api.base import Key
 from piton.api.resources import POD, QUEUE
-from piton.model.actions import Create
+from piton.cluster.actions import Create
 from tests.support import objects
 from tests.support.objects import FORCE, env_of, role
 from tests.support.teams import Shared, team_job

@@ -4,8 +4,8 @@ import pytest
 
 from piton.api.base import Key, format_time
 from piton.api.resources import CONFIG_MAP, GANG, POD, POD_GROUP, REPLICA_SET, STATEFUL_SET
+from piton.cluster.actions import Stamp, WriteTable
 from piton.kube.files import write_table
-from piton.model.actions import Stamp, WriteTable
 from tests.support import guests, promises
 from tests.support.guests import VOLCANO_JOB, Hosting, pod, pod_group, reference, template
 from tests.support.objects import CHIP, FORCE

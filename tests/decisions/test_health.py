@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from piton.api.base import Key
 from piton.api.health import check_code
 from piton.api.resources import CONFIG_MAP, NODE
-from piton.decide.nodes import node_warnings
-from piton.model.ledger import Ledger
-from piton.policy.placement.fit import usable_chips
-from piton.policy.placement.needs import Needs
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.placement.fit import usable_chips
+from piton.placement.needs import Needs
+from piton.reconcile.node import node_warnings
 from tests.support import objects
 from tests.support.objects import CHIP, FORCE, SAMPLES, chip_fault, needs_samples
 from tests.support.world import World

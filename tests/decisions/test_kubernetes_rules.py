@@ -10,11 +10,11 @@ import pytest
 from piton.api import core
 from piton.api.base import Key
 from piton.api.resources import POD
-from piton.model.demand import requests_of
-from piton.model.ledger import Ledger
-from piton.policy.placement import census
-from piton.policy.placement.needs import Needs
-from piton.policy.placement.trial import Place, Trial
+from piton.cluster.objects.requirements import requests_of
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.placement.constraints import topology_counts
+from piton.placement.greedy import Place, Trial
+from piton.placement.needs import Needs
 from tests.support.objects import FORCE, pod_term, role
 from tests.support.world import World
 
@@ -198,13 +198,13 @@ def test_a_gang_is_seated_exactly_when_some_order_is_legal():
 
 
 def test_the_cost_of_spread_grows_with_the_gang_and_not_its_square(monkeypatch):
-    looks, points = Counter(), census.Terrain.points
+    looks, points = Counter(), topology_counts.Terrain.points
 
     def counted(*args):
         looks[size] += 1
         return points(*args)
 
-    monkeypatch.setattr(census.Terrain, "points", counted)
+    monkeypatch.setattr(topology_counts.Terrain, "points", counted)
     for size in (60, 480):
         world = World()
         for number in range(size):

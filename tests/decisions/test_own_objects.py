@@ -9,9 +9,9 @@ import pytest
 from piton.api.base import Key
 from piton.api.gang import Budget, GangStatus, Phase, RoleFailures, Seat
 from piton.api.resources import CONFIG_MAP, POD, POD_GROUP, RESOURCE_QUOTA, SERVICE, STATEFUL_SET
-from piton.model.actions import Create
-from piton.model.records import Gang
-from piton.policy.jobs.limits import MOST_REPLICAS
+from piton.cluster.actions import Create
+from piton.cluster.objects.records import Gang
+from piton.workloads.ascendjob.limits import MOST_REPLICAS
 from tests.support.admitting import QUOTA, Admitting
 from tests.support.guests import Hosting, pod, pod_group, reference, template
 from tests.support.looking import reviewed

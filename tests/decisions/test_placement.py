@@ -5,7 +5,7 @@ import pytest
 from piton.api import core
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, NAMESPACE, NODE, POD, PRIORITY_CLASS, QUEUE
-from piton.model.demand import requests_of
+from piton.cluster.objects.requirements import requests_of
 from tests.support.objects import CHIP, apart_from, job, pod_term, role, together_with
 from tests.support.world import World
 

@@ -7,12 +7,12 @@ import pytest
 
 from piton.api.base import Key, merged
 from piton.api.resources import CONFIG_MAP, NODE
-from piton.decide.nodes import node_warnings
-from piton.model.ledger import Ledger
-from piton.model.pod import Pod
-from piton.policy.placement.fit import usable_chips
-from piton.policy.placement.needs import Needs
-from piton.policy.ranktable import configuration_of
+from piton.cluster.objects.pod import Pod
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.placement.fit import usable_chips
+from piton.placement.needs import Needs
+from piton.ranktable.hccl import configuration_of
+from piton.reconcile.node import node_warnings
 from tests.support import objects
 from tests.support.objects import FORCE, SAMPLES, needs_samples
 from tests.support.world import World

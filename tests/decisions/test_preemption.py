@@ -4,7 +4,7 @@ import pytest
 
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, DISRUPTION_BUDGET
-from piton.model.actions import Delete, Patch
+from piton.cluster.actions import Delete, Patch
 from tests.support.teams import Shared, team_job
 
 BY_INVESTMENT, BY_MACHINE = "SHRINK_BY_INVESTMENT", "SHRINK_BY_MACHINE"

@@ -2,8 +2,8 @@
 
 from piton.api.base import Key
 from piton.api.resources import NODE
-from piton.decide.nodes import write_tally
-from piton.policy.quarantine import released
+from piton.cluster.health.quarantine import released
+from piton.reconcile.node import write_tally
 from tests.support.objects import FORCE
 from tests.support.world import World
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from piton.decide.records import fault_node
+from piton.status.mindcluster_records import fault_node
 from tests.support.objects import chip_fault
 from tests.support.world import World
 

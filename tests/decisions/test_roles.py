@@ -4,7 +4,7 @@ import pytest
 
 from piton.api.base import Key
 from piton.api.resources import NODE, POD
-from piton.model.actions import Bind, Create
+from piton.cluster.actions import Bind, Create
 from tests.support.objects import FORCE, role
 from tests.support.teams import Shared
 

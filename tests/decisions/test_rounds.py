@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 from piton.api.base import Key
 from piton.api.resources import POD
-from piton.decide.gangs import every_gang
-from piton.kube.traffic import Traffic
-from piton.loops.gangs import GangLoop
+from piton.controllers.gangs import GangLoop
+from piton.kube.write_limiter import Traffic
+from piton.reconcile.gang import every_gang
 from tests.support.objects import FORCE
 from tests.support.world import World
 

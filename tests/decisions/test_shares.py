@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from piton.api.base import Key
-from piton.model.queues import Queue, QueuePolicy, Rules
-from piton.policy.sharing.line import line_up
-from piton.policy.sharing.shares import Claimant, Pool, Want, divide, job_shares, queue_shares
+from piton.cluster.objects.queue import Queue, QueuePolicy, Rules
+from piton.queueing.share_arithmetic import Claimant, Pool, Want, divide, job_shares, queue_shares
+from piton.queueing.waiting_order import line_up
 from tests.support.teams import queue
 
 FIXED, RESERVE = Rules(QueuePolicy.FIXED_SHARE), Rules(QueuePolicy.RESERVE)

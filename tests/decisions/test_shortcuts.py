@@ -7,10 +7,10 @@ import pytest
 
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB
-from piton.decide.jobs import plan_job
-from piton.model.concerns import Changes
-from piton.model.pod import Pod
-from piton.policy.placement import draft, search
+from piton.cluster.cache.changes import Changes
+from piton.cluster.objects.pod import Pod
+from piton.placement import search, tentative
+from piton.reconcile.job import plan_job
 from tests.support import guests, objects
 from tests.support.objects import FORCE, apart_from, job, pod_term
 from tests.support.world import World
@@ -48,7 +48,7 @@ def after_a_burst(seed):
 def test_a_burst_is_placed_and_explained_as_if_each_gang_had_asked_every_node(seed, monkeypatch):
     quickly = after_a_burst(seed)
     monkeypatch.setattr(search, "_is_plain", lambda *_: False)
-    monkeypatch.setattr(draft, "neighbourhood", lambda *_: None)
+    monkeypatch.setattr(tentative, "neighbourhood", lambda *_: None)
     assert quickly == after_a_burst(seed)
     assert {type(each) for each in quickly.values()} == {dict, str}
 

@@ -7,7 +7,7 @@ import pytest
 
 from piton.api.base import Key
 from piton.api.resources import CONFIG_MAP, NODE, POD
-from piton.model.actions import Delete
+from piton.cluster.actions import Delete
 from tests.support.objects import (
     FORCE,
     GRACE,

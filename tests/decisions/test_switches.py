@@ -6,7 +6,7 @@ import pytest
 
 from piton.api import names
 from piton.api.resources import CONFIG_MAP, NAMESPACE
-from piton.decide.records import plan_records
+from piton.status.mindcluster_records import plan_records
 from tests.support.objects import FORCE, config_map, switch_map
 from tests.support.world import World
 

@@ -16,11 +16,11 @@ from piton.api import resources
 from piton.api.base import Key, merged
 from piton.api.resources import NAMESPACE, POD, VOLUME_CLAIM
 from piton.api.settings import Settings
-from piton.model.intake import Intake
-from piton.model.ledger import Ledger
-from piton.model.view import View
-from piton.policy.placement.needs import Needs
-from piton.policy.placement.trial import Place, Trial
+from piton.cluster.cache.cache_writer import Intake
+from piton.cluster.cache.cluster_cache import View
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.placement.greedy import Place, Trial
+from piton.placement.needs import Needs
 from tests.differential import clusters, volumes
 from tests.differential.clusters import HOME
 from tests.differential.reference import reference

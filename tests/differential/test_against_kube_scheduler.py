@@ -4,8 +4,8 @@ import pytest
 
 from piton.api import core
 from piton.api.resources import POD
-from piton.model.demand import demand_of
-from piton.model.pod import Pod
+from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.requirements import demand_of
 from tests.differential.clusters import HOME, asking, container, pod
 from tests.differential.compare import CASES_PER_CLUSTER, PURE_CASES, compare, prepare
 from tests.differential.reference import reference

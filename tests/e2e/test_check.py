@@ -6,8 +6,8 @@ import json
 import pytest
 import yaml
 
-from piton.answers.check.documents import documents
 from piton.api.base import merged
+from piton.diagnostics.check.documents import documents
 from piton_sandbox import SandboxError
 from tests.decisions.test_validation import INVALID, WARNED
 from tests.support.looking import reviewed

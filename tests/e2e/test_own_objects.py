@@ -7,11 +7,11 @@ from uuid import NAMESPACE_DNS, uuid5
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Seat
 from piton.api.resources import GANG
+from piton.cluster.actions import manifest
 from piton.kube.client import connect
 from piton.kube.credentials import Target
-from piton.kube.pulse import Pulse
-from piton.model.actions import manifest
-from piton.policy.jobs.limits import MOST_REPLICAS
+from piton.kube.watch_health import Pulse
+from piton.workloads.ascendjob.limits import MOST_REPLICAS
 from piton_sandbox import ApiError
 from tests.support.guests import pod, template
 from tests.support.live import APPS, JOBS, PODS, paused

@@ -5,9 +5,9 @@ from contextlib import suppress
 import pytest
 
 from piton.api.base import Key
+from piton.cluster.actions import Stamp, WriteTable
 from piton.kube.files import write_table
 from piton.kube.writer import OutdatedError
-from piton.model.actions import Stamp, WriteTable
 
 
 def table(text, version):

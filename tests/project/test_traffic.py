@@ -2,7 +2,7 @@
 
 import asyncio
 
-from piton.kube.traffic import CALLS_AT_ONCE, Traffic
+from piton.kube.write_limiter import CALLS_AT_ONCE, Traffic
 
 
 class Writes:

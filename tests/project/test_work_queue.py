@@ -3,7 +3,7 @@
 import time
 
 from piton.api.base import Key
-from piton.loops.work import WorkQueue
+from piton.controllers.work_queue import WorkQueue
 
 A, B = Key("", "a"), Key("", "b")
 

@@ -5,7 +5,7 @@ The refusals are worded as the real one's. tests/e2e/test_own_objects.py meets t
 
 from piton.api.base import Key, merged
 from piton.api.resources import POD, RESOURCE_QUOTA, SERVICE
-from piton.model.actions import Create, Refusal
+from piton.cluster.actions import Create, Refusal
 from tests.support.objects import CHIP
 from tests.support.teams import Shared
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from piton.api.base import Key, key_of
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, GANG, NODE, POD, REPLICA_SET
-from piton.model.actions import Bind
+from piton.cluster.actions import Bind
 from tests.support import objects, promises
 from tests.support.guests import DEPLOYMENT, Hosting
 from tests.support.teams import team_job

@@ -7,13 +7,13 @@ from unittest.mock import patch
 
 import yaml
 
-from piton.answers.check.review import review
-from piton.answers.check.verdict import Schemas
-from piton.answers.sight import Gap, Sight
 from piton.api.base import Key
 from piton.api.resources import WATCHED
 from piton.api.settings import Settings
 from piton.cli.terminal import Screen
+from piton.diagnostics.check.review import review
+from piton.diagnostics.check.verdict import Schemas
+from piton.diagnostics.visible_cluster import Gap, Sight
 from piton.kube.schemas import schema_of
 
 

@@ -12,12 +12,7 @@ from piton.api import resources
 from piton.api.base import Key, format_time, key_of, merged, parse_time
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, GANG, NODE, POD, SERVICE
 from piton.api.settings import Settings
-from piton.decide.gangs import every_gang, in_turn, plan_gang
-from piton.decide.groups import plan_missing_group
-from piton.decide.jobs import plan_job
-from piton.decide.nodes import count_faults
-from piton.decide.queues import plan_queues
-from piton.model.actions import (
+from piton.cluster.actions import (
     Bind,
     Create,
     Delete,
@@ -28,9 +23,14 @@ from piton.model.actions import (
     WriteTable,
     staged,
 )
-from piton.model.intake import Intake
-from piton.model.ledger import Ledger
-from piton.model.view import View
+from piton.cluster.cache.cache_writer import Intake
+from piton.cluster.cache.cluster_cache import View
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.reconcile.gang import every_gang, in_turn, plan_gang
+from piton.reconcile.job import plan_job
+from piton.reconcile.node import count_faults
+from piton.reconcile.pod_group import plan_missing_group
+from piton.reconcile.queue import plan_queues
 from tests.support import objects, promises, trace
 
 START = 1_800_000_000.0

@@ -7,15 +7,6 @@ from typing import TypeVar
 
 import click
 
-from piton.answers import nodes as mapping
-from piton.answers import queues as accounting
-from piton.answers import timeline as recounting
-from piton.answers.check.review import Severity
-from piton.answers.doctor import diagnosis as diagnosing
-from piton.answers.doctor.findings import Outcome
-from piton.answers.explain import story
-from piton.answers.explain.trials import Trials, try_files
-from piton.answers.sight import Answer, Sight
 from piton.api.resources import WATCHED
 from piton.api.settings import Settings
 from piton.cli import files
@@ -31,6 +22,15 @@ from piton.cli.text import explain as explain_text
 from piton.cli.text import nodes as nodes_text
 from piton.cli.text import queues as queues_text
 from piton.cli.text import timeline as timeline_text
+from piton.diagnostics import nodes as mapping
+from piton.diagnostics import queues as accounting
+from piton.diagnostics import timeline as recounting
+from piton.diagnostics.check.review import Severity
+from piton.diagnostics.doctor import diagnosis as diagnosing
+from piton.diagnostics.doctor.findings import Outcome
+from piton.diagnostics.explain import explanation
+from piton.diagnostics.explain.trials import Trials, try_files
+from piton.diagnostics.visible_cluster import Answer, Sight
 from piton.kube.credentials import Target
 
 _T = TypeVar("_T")
@@ -66,9 +66,9 @@ def job_names(question: Question) -> list[str]:
 
 
 def list_waits(question: Question) -> None:
-    async def ask(cluster: Visit) -> story.Waits:
+    async def ask(cluster: Visit) -> explanation.Waits:
         namespace = "" if question.all_namespaces else cluster.namespace
-        return story.waits(await _jobs(question, cluster), namespace)
+        return explanation.waits(await _jobs(question, cluster), namespace)
 
     _tell(question, _ask(question, ask), explain_text.show_waits)
 
@@ -76,9 +76,9 @@ def list_waits(question: Question) -> None:
 def explain(question: Question, job: str) -> None:
     wanted = sought(question, job)
 
-    async def ask(cluster: Visit) -> story.Explanation:
+    async def ask(cluster: Visit) -> explanation.Explanation:
         sight = await cluster.look(WATCHED, _settings(question))
-        return story.explain(sight, wanted.find(sight, cluster.namespace))
+        return explanation.explain(sight, wanted.find(sight, cluster.namespace))
 
     _tell(question, _ask(wanted.question, ask), explain_text.show)
 

@@ -33,9 +33,9 @@ def check(
     The exit status is 1 if there is an error; warnings leave it 0.
     """
     # Imported late, as --help has no use for the operator's logic.
-    from piton.answers.check.review import Reviews, Severity
     from piton.cli import files
     from piton.cli.text.check import show
+    from piton.diagnostics.check.review import Reviews, Severity
 
     if not (paths or more) and sys.stdin.isatty():
         raise click.UsageError("Name a file or a directory, or - for standard input.")

@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel, to_snake
 from pydantic_settings import EnvSettingsSource
 
 from piton.api.settings import REFUSED, Settings
-from piton.model.wording import choose_from
+from piton.cluster.wording import choose_from
 
 _BY_FILE_KEY = {to_camel(name): name for name in Settings.model_fields}
 _REFUSED_BY_NAME = {to_snake(key): key for key in REFUSED}

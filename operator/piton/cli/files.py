@@ -5,12 +5,12 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from piton.answers.check.documents import MOST_BYTES
-from piton.answers.check.review import Review, refused, review
-from piton.answers.check.verdict import Schemas
 from piton.api.settings import Settings
+from piton.cluster.wording import either
+from piton.diagnostics.check.documents import MOST_BYTES
+from piton.diagnostics.check.review import Review, refused, review
+from piton.diagnostics.check.verdict import Schemas
 from piton.kube.schemas import schema_of
-from piton.model.wording import either
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 STANDARD_INPUT = "-"

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import click
 
-from piton.answers.sight import NoAnswerError, Sight, Subject
 from piton.api.base import Key
 from piton.cli.flags import is_namespace
 from piton.cli.question import Question
-from piton.model.wording import first_few
+from piton.cluster.wording import first_few
+from piton.diagnostics.visible_cluster import NoAnswerError, Sight, Subject
 
 # A job or a pod may be of any kind. "jobs" is likelier to be a namespace.
 _IS_ASCEND_JOB = {

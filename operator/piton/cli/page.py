@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.resources import files
 
-from piton.answers.timeline import Doing, IncidentCost, Span, Timeline
 from piton.cli.terminal import plain
 from piton.cli.text.timeline import cost_of, figures, heading_of, title
 from piton.cli.text.units import duration, moment
+from piton.diagnostics.timeline import Doing, IncidentCost, Span, Timeline
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 # As many as fit side by side.

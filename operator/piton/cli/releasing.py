@@ -7,13 +7,13 @@ import click
 from piton.api import names
 from piton.api.resources import CONFIG_MAP, NODE
 from piton.cli.survey import Visit
-from piton.decide.nodes import write_tally
+from piton.cluster.cache.cache_writer import Intake
+from piton.cluster.cache.cluster_cache import View
+from piton.cluster.health import quarantine
+from piton.cluster.health.assessment import assess
+from piton.cluster.objects.node import Node
 from piton.kube.client import ApiError, Client
-from piton.model.health import assess
-from piton.model.intake import Intake
-from piton.model.node import Node
-from piton.model.view import View
-from piton.policy import quarantine
+from piton.reconcile.node import write_tally
 
 _TRIES = 5
 

@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeVar
 
 import click
 
-from piton.answers.doctor.installation import Installation, Leader
-from piton.answers.sight import Gap, NoAnswerError, Sight
 from piton.api import names
 from piton.api.base import Json, key_of
 from piton.api.resources import CONFIG_MAP, WATCHED, Resource
 from piton.api.settings import Settings
+from piton.diagnostics.doctor.installation import Installation, Leader
+from piton.diagnostics.visible_cluster import Gap, NoAnswerError, Sight
 from piton.kube import installation
 from piton.kube.client import ApiError, Client, connect
 from piton.kube.credentials import NoClusterError, Target

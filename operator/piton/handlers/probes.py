@@ -7,7 +7,7 @@ from functools import partial
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from piton.loops.leader import Replica
+from piton.controllers.replica import Replica
 
 
 @asynccontextmanager

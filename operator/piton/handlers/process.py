@@ -11,15 +11,15 @@ import tenacity
 from piton.api import names
 from piton.api.resources import GANG, RESOURCE_QUOTA, WATCHED, Resource
 from piton.api.settings import Settings
+from piton.cluster.cache.cluster_cache import View
+from piton.controllers.reflector import Mirror
+from piton.controllers.replica import Replica
 from piton.handlers.probes import serving
 from piton.handlers.watches import kopf_settings, register_watches, shortcuts
 from piton.kube.client import ApiError, Client, connect
 from piton.kube.credentials import NoClusterError
 from piton.kube.definition import apply_definition
 from piton.kube.election import usual_namespace
-from piton.loops.leader import Replica
-from piton.loops.mirror import Mirror
-from piton.model.view import View
 
 logger = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ import kopf
 
 from piton.api.base import Json, key_of
 from piton.api.resources import CONFIG_MAP, GANG, POD, SERVICE, Resource
-from piton.kube.pulse import WATCH_SECONDS
+from piton.controllers.reflector import Mirror
 from piton.kube.streams import Shortcuts
-from piton.loops.mirror import Mirror
+from piton.kube.watch_health import WATCH_SECONDS
 
 logger = logging.getLogger(__name__)
 

@@ -25,8 +25,8 @@ from piton.api.base import Json
 from piton.api.resources import Resource
 from piton.kube.credentials import NoClusterError, Target, load_credentials
 from piton.kube.nesting import parsed
-from piton.kube.pulse import Pulse
 from piton.kube.streams import Shortcuts, prepare_for_kopf
+from piton.kube.watch_health import Pulse
 
 _TIMEOUT = aiohttp.ClientTimeout(total=30)
 _ATTEMPTS = 6

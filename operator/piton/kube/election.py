@@ -13,8 +13,8 @@ from piton.api import names
 from piton.api.base import Json, Key, format_time, key_of, merged
 from piton.api.resources import LEASE
 from piton.api.settings import Settings
+from piton.cluster.actions import manifest
 from piton.kube.client import ApiError, Client
-from piton.model.actions import manifest
 
 logger = logging.getLogger(__name__)
 

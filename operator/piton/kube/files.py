@@ -6,7 +6,7 @@ from pathlib import Path
 
 from piton.api import names
 from piton.api.devices import members_in
-from piton.model.actions import WriteTable
+from piton.cluster.actions import WriteTable
 
 _DRAFT = ".piton-"
 

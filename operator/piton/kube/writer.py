@@ -11,10 +11,7 @@ from typing import Protocol
 from piton.api import names
 from piton.api.base import Json, Key
 from piton.api.resources import EVENT, GANG, LEASE, NODE, POD, SERVICE, Resource
-from piton.kube.client import ApiError, Client, persist
-from piton.kube.files import write_table
-from piton.kube.traffic import CALLS_AT_ONCE, Traffic
-from piton.model.actions import (
+from piton.cluster.actions import (
     Action,
     Bind,
     Create,
@@ -26,6 +23,9 @@ from piton.model.actions import (
     Stage,
     WriteTable,
 )
+from piton.kube.client import ApiError, Client, persist
+from piton.kube.files import write_table
+from piton.kube.write_limiter import CALLS_AT_ONCE, Traffic
 
 logger = logging.getLogger(__name__)
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from piton.answers.check.outlook import Outlook, RoleOutlook
-from piton.answers.check.review import Review, Severity
 from piton.api import names
 from piton.cli.terminal import Painted, Screen
-from piton.model.chips import BY_RESOURCE
-from piton.model.wording import count, first_few
+from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.wording import count, first_few
+from piton.diagnostics.check.outlook import Outlook, RoleOutlook
+from piton.diagnostics.check.review import Review, Severity
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow"}
 

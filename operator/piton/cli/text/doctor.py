@@ -1,10 +1,10 @@
 """`piton doctor`."""
 
-from piton.answers.doctor.diagnosis import Diagnosis
-from piton.answers.doctor.findings import Outcome
 from piton.cli.terminal import Cell, Painted, Screen
 from piton.cli.text.units import folded
-from piton.model.wording import count, first_few
+from piton.cluster.wording import count, first_few
+from piton.diagnostics.doctor.diagnosis import Diagnosis
+from piton.diagnostics.doctor.findings import Outcome
 
 _COLOURS = {Outcome.OK: "green", Outcome.WARNING: "yellow", Outcome.PROBLEM: "red"}
 _TITLES = {"crds": "CRDs", "health": "Health data"}

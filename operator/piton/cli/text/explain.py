@@ -3,13 +3,13 @@
 import time
 from collections.abc import Sequence
 
-from piton.answers.explain.change import Change
-from piton.answers.explain.story import Explanation, JobState, Landing, NodeVerdict, Waits
-from piton.answers.explain.trials import Trials
 from piton.cli.terminal import Painted, Screen
 from piton.cli.text.check import show_findings
 from piton.cli.text.units import duration, folded, naturally, runs
-from piton.model.wording import count, first_few
+from piton.cluster.wording import count, first_few
+from piton.diagnostics.explain.change import Change
+from piton.diagnostics.explain.explanation import Explanation, JobState, Landing, NodeVerdict, Waits
+from piton.diagnostics.explain.trials import Trials
 
 _ROWS_PER_CAUSE, _NAMES_PER_ROW, _STEPS, _SEATS = 5, 4, 8, 8
 _ONCE_THERE_IS_ROOM = "let it start once there is room"

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from piton.answers.nodes import UNKNOWN, Chip, ChipMap, NodeChips
 from piton.cli.terminal import Cell, Painted, Screen
 from piton.cli.text.units import folded, naturally, runs
-from piton.model.wording import count, first_few
-from piton.policy.occupancy import ChipState
+from piton.cluster.wording import count, first_few
+from piton.diagnostics.nodes import UNKNOWN, Chip, ChipMap, NodeChips
+from piton.status.chip_states import ChipState
 
 _GLYPHS: dict[str, Painted] = {
     ChipState.FREE: Painted(".", "green"),

@@ -3,10 +3,10 @@
 import time
 from itertools import groupby
 
-from piton.answers.queues import Account, Queues, Waiter
 from piton.cli.terminal import Screen
 from piton.cli.text.units import duration
-from piton.model.wording import count
+from piton.cluster.wording import count
+from piton.diagnostics.queues import Account, Queues, Waiter
 
 _WAITERS_SHOWN = 10
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from piton.answers.timeline import Doing, IncidentCost, Timeline
 from piton.api.gang import Remedy
 from piton.cli.terminal import Painted, Screen
 from piton.cli.text.units import chip_hours, duration, moment, percent
-from piton.model.wording import count
+from piton.cluster.wording import count
+from piton.diagnostics.timeline import Doing, IncidentCost, Timeline
 
 _GLYPHS = {
     Doing.WAITING: Painted("."),

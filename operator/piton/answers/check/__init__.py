@@ -1,1 +1,0 @@
-"""`piton check`: what the API server and the operator would make of a file."""

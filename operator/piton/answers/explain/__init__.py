@@ -1,1 +1,0 @@
-"""`piton explain`: why a job waits, and what would let it start."""

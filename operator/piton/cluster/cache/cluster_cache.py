@@ -1,0 +1,196 @@
+"""Everything that Piton knows about the cluster. Decisions read it; `Intake` writes it."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from piton.api import names
+from piton.api.base import Key, OwnerReference
+from piton.api.gang import GangStatus
+from piton.api.resources import REPLICA_SET, STATEFUL_SET
+from piton.api.settings import Settings
+from piton.cluster.actions import Plan, Refusal, Stamp
+from piton.cluster.cache.epochs import Epochs
+from piton.cluster.cache.pod_index import Pods
+from piton.cluster.health.assessment import Health, ages_at, assess, with_quarantine
+from piton.cluster.health.clusterd import ClusterD, Relayed
+from piton.cluster.health.clusterd_lag import hiding_seconds
+from piton.cluster.health.isolation import Isolation
+from piton.cluster.health.liveness import Liveness
+from piton.cluster.health.relayed_health import filtered
+from piton.cluster.health.reports import Report
+from piton.cluster.objects.node import Node
+from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.pod_sets import PodSet, PodSets
+from piton.cluster.objects.queue import Queue, Rules
+from piton.cluster.objects.quotas import Quotas
+from piton.cluster.objects.records import (
+    DisruptionBudget,
+    Document,
+    Gang,
+    Group,
+    Job,
+    Namespace,
+    PriorityClass,
+    Service,
+    Table,
+    owning_job,
+)
+from piton.cluster.objects.storage import Storage
+from piton.cluster.objects.store import Store
+from piton.cluster.objects.switch_topology import Fabric
+
+
+class _Assessed(NamedTuple):
+    node: Node
+    clusterd_alive: bool
+    since: float
+    until: float
+    health: Health
+
+
+class View:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.nodes: Store[Node] = Store()
+        self.reports: Store[Report] = Store()
+        self.clusterd = ClusterD(self.reports_of, self._hiding_seconds_on)
+        self.isolations: Store[Isolation] = Store()
+        self.liveness = Liveness(settings.node_lost_seconds)
+        self.pods = Pods()
+        self.jobs: Store[Job] = Store()
+        self.groups: Store[Group] = Store()
+        self.gangs: Store[Gang] = Store()
+        self.queues: Store[Queue] = Store()
+        self.services: Store[Service] = Store()
+        self.tables: Store[Table] = Store()
+        self.documents: Store[Document] = Store()
+        self.scaling_rules: Store[Document] = Store()
+        self.fabrics: Store[Fabric] = Store()
+        self.table_files: dict[Key, Stamp] = {}
+        """By job: what we last wrote."""
+        self.priority_classes: Store[PriorityClass] = Store()
+        self.namespaces: Store[Namespace] = Store()
+        self.quotas = Quotas()
+        self.replica_sets, self.stateful_sets = PodSets(), PodSets()
+        self.disruption_budgets: Store[DisruptionBudget] = Store()
+        self.epochs = Epochs(settings)
+        self.storage = Storage()
+        self._health: dict[str, _Assessed] = {}
+        self.rosters: dict[Key, Any] = {}
+        """By group, the version of its pods and the roster that was last made of them."""
+        self.blueprints: dict[Key, Any] = {}
+        """By job, what its author wrote and the blueprint that was last made of that."""
+        self.of_occupancy: dict[object, Any] = {}
+        """What has been worked out since a node, a Queue or a pod on a node last changed."""
+        self.in_flight: dict[Key, Plan] = {}
+        """Gang plans that are being carried out."""
+        self.refusals: dict[Key, Refusal] = {}
+        """Why the last plan of a job, or of a gang, stopped."""
+
+    def our_nodes(self) -> list[Node]:
+        """Those that pods may be placed on. Another scheduler may have the rest."""
+        return list(filter(self.is_ours, self.nodes) if self.settings.node_selector else self.nodes)
+
+    def is_ours(self, node: Node) -> bool:
+        return self.settings.node_selector.items() <= node.labels.items()
+
+    def is_to_run(self, key: Key) -> bool:
+        group = self.groups.get(key)
+        if not group or not (job_key := owning_job(group.meta)):
+            return bool(group and not group.meta.terminating)
+        job = self.jobs.get(job_key)
+        return bool(job and not job.finished and not job.meta.terminating)
+
+    def pods_of(self, job: Job) -> list[Pod]:
+        named, uid = self.pods.of_group(job.group).values(), job.meta.uid
+        return [pod for pod in named if pod.controller_uid == uid]
+
+    def rules_of(self, group: Group) -> Rules:
+        """A gang may outlive its Queue."""
+        queue = self.queues.named(group.queue)
+        return queue.rules if queue else Rules()
+
+    def set_behind(self, namespace: str, owner: OwnerReference | None) -> PodSet | None:
+        stores = {REPLICA_SET.kind: self.replica_sets, STATEFUL_SET.kind: self.stateful_sets}
+        if not owner or owner.kind not in stores:
+            return None
+        found = stores[owner.kind].get(Key(namespace, owner.name))
+        return found if found and found.meta.uid == owner.uid else None
+
+    def groups_of_workload(self, workload: Key) -> list[Key]:
+        """Those of another controller's job. A Deployment has one for each revision."""
+        named = (gang.meta.key for gang in self.gangs if gang.status.workload == workload.name)
+        return [key for key in named if key.namespace == workload.namespace]
+
+    def health(self, node: Node, now: float) -> Health:
+        """Worked out again only when something that it follows from has changed, or aged."""
+        known = self._health.get(node.name)
+        alive = self.clusterd.alive(now)
+        if not (known and known.node is node and known.since <= now < known.until) or (
+            known.clusterd_alive != alive
+        ):
+            ages = self.ages_of_reports(node.name, now)
+            until = min((at for at in ages if at >= now), default=math.inf)
+            known = _Assessed(node, alive, now, until, self._assess(node, now))
+            self._health[node.name] = known
+        return known.health
+
+    def ages_of_reports(self, node: str, now: float) -> Iterator[float]:
+        """The times at which the node's health may change with no new report."""
+        reports = (*self.reports_of(node), *(self.relayed(node, now) or ()))
+        return ages_at(filter(None, reports), self.settings.health_stale_seconds)
+
+    def forget_health(self, node: str) -> None:
+        self._health.pop(node, None)
+
+    def _assess(self, node: Node, now: float) -> Health:
+        (plugin, noded), stale = self.reports_of(node.name), self.settings.health_stale_seconds
+        health = assess(node, plugin, noded, now, stale)
+        if relayed := self.relayed(node.name, now):
+            theirs = assess(node, relayed.plugin, relayed.noded, now, stale)
+            if plugin and relayed.plugin:
+                theirs = filtered(health, theirs, behind=self.clusterd.is_behind(node.name))
+            health = theirs
+        elif isolation := self.isolations.get(names.ISOLATED_CHIPS):
+            health = isolation.applied_to(health, node)
+        return with_quarantine(health, node) if self.quarantines(now) else health
+
+    def quarantines(self, now: float) -> bool:
+        """ClusterD isolates chips by itself, and two judges would confuse everyone."""
+        return self.settings.quarantine_faults > 0 and not self.clusterd.alive(now)
+
+    def relayed(self, node: str, now: float) -> Relayed | None:
+        """ClusterD's word on the node, if that is to be used."""
+        if self.settings.use_cluster_info_manager == "false":
+            return None
+        if self.settings.use_cluster_info_manager == "true":
+            return self.clusterd.relayed(node)
+        relayed = self.clusterd.relayed(node) if self.clusterd.alive(now) else None
+        return relayed if relayed and relayed.plugin else None
+
+    def _hiding_seconds_on(self, node: str) -> int:
+        groups = (self.groups.get(pod.group) for pod in self.pods.tenancy(node).pods if pod.group)
+        marks = (group.meta.annotations for group in groups if group)
+        return max(map(hiding_seconds, ({}, *marks)))
+
+    def reports_of(self, node: str) -> tuple[Report | None, Report | None]:
+        """The device plugin's and NodeD's."""
+        return (
+            self.reports.get(Key(names.DEVICE_INFO_NAMESPACE, names.DEVICE_INFO_PREFIX + node)),
+            self.reports.get(Key(names.MINDX_NAMESPACE, names.NODE_INFO_PREFIX + node)),
+        )
+
+    def gang_status(self, group: Key) -> GangStatus | None:
+        """The Gang as stored, or as it is about to be."""
+        plan, gang = self.in_flight.get(group), self.gangs.get(group)
+        if plan and plan.gang:
+            return plan.gang
+        return gang.status if gang else None
+
+    def table_of(self, job: Key) -> Table | None:
+        return self.tables.get(table_key(job))
+
+
+def table_key(job: Key) -> Key:
+    return Key(job.namespace, names.RANK_TABLE_PREFIX + job.name)

@@ -1,0 +1,117 @@
+"""All pods, indexed by node and by group, with a short memory of chips that they gave back."""
+
+from collections.abc import Collection
+from typing import TypeVar
+
+from piton.api.base import Key
+from piton.cluster.objects.node_usage import Tenancy
+from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.silent_stops import SilentStop
+from piton.cluster.objects.store import Store
+
+# The device plugin polls every 5 s, so its list of free chips trails the pods.
+PLUGIN_LAG_SECONDS = 30
+
+_Index = TypeVar("_Index")
+
+
+class Pods(Store[Pod]):
+    def __init__(self) -> None:
+        super().__init__()
+        self._by_node: dict[str, dict[str, Pod]] = {}
+        self._by_group: dict[Key, dict[str, Pod]] = {}
+        self._tenancies: dict[str, Tenancy] = {}
+        self._changes_in: dict[Key, int] = {}
+        self._changes = 0
+        self._released_at: dict[str, dict[int, float]] = {}
+        self._abandoned: set[str] = set()
+        self.successes: dict[str, tuple[SilentStop, ...]] = {}
+        """By UID, with what could undo each. The pod may be deleted before a decision sees it."""
+
+    def on_node(self, node: str) -> Collection[Pod]:
+        return self._by_node.get(node, {}).values()
+
+    def tenancy(self, node: str) -> Tenancy:
+        if node not in self._tenancies:
+            self._tenancies[node] = Tenancy(self.on_node(node))
+        return self._tenancies[node]
+
+    def version_of(self, group: Key) -> int:
+        """Differs after any change to the group's pods."""
+        return self._changes_in.get(group, 0)
+
+    def of_group(self, group: Key) -> dict[str, Pod]:
+        """By UID."""
+        return self._by_group.get(group, {})
+
+    def groups(self) -> set[Key]:
+        return set(self._by_group)
+
+    def put(self, record: Pod) -> Pod | None:
+        old = self.get(record.meta.key)
+        if old and old.uid == record.uid:
+            record = record.after(old)
+        if record.succeeded:
+            self.successes[record.uid] = record.silent_stops
+        super().put(record)
+        if old:
+            self._unindex(old)
+        if record.node:
+            self._by_node.setdefault(record.node, {})[record.uid] = record
+        if record.group:
+            self._by_group.setdefault(record.group, {})[record.uid] = record
+        self._touch(record)
+        return old
+
+    def remove(self, key: Key, uid: str) -> Pod | None:
+        if old := super().remove(key, uid):
+            self._unindex(old)
+        return old
+
+    def age_burials(self) -> None:
+        for uid in self._buried_earlier:
+            self.successes.pop(uid, None)
+        super().age_burials()
+
+    def abandon(self, uid: str) -> None:
+        """The pod is being deleted without its kubelet, so its process may live on."""
+        self._abandoned.add(uid)
+
+    def note_release(self, pod: Pod, now: float) -> None:
+        if pod.uid in self._abandoned:
+            self._abandoned.remove(pod.uid)
+            self._released_at.pop(pod.node, None)
+        elif pod.chips:
+            self._released_at.setdefault(pod.node, {}).update(dict.fromkeys(pod.chips, now))
+
+    def just_released(self, node: str, now: float) -> dict[int, float]:
+        """Chips that are free although the device plugin may not say so yet, and until when."""
+        excused = (
+            (chip, at + PLUGIN_LAG_SECONDS) for chip, at in self._released_at.get(node, {}).items()
+        )
+        return {chip: until for chip, until in excused if now < until}
+
+    def forget_node(self, node: str) -> None:
+        self._released_at.pop(node, None)
+        self._tenancies.pop(node, None)
+
+    def _unindex(self, pod: Pod) -> None:
+        _discard(self._by_node, pod.node, pod.uid)
+        if pod.group:
+            _discard(self._by_group, pod.group, pod.uid)
+        self._touch(pod)
+
+    def _touch(self, pod: Pod) -> None:
+        self._tenancies.pop(pod.node, None)
+        self._changes += 1
+        if pod.group in self._by_group:
+            self._changes_in[pod.group] = self._changes
+        elif pod.group:
+            self._changes_in.pop(pod.group, None)
+
+
+def _discard(index: dict[_Index, dict[str, Pod]], key: _Index, uid: str) -> None:
+    if key in index:
+        index[key].pop(uid, None)
+        if not index[key]:
+            del index[key]

@@ -1,0 +1,286 @@
+"""The table of hardware kinds. Adding a kind is adding a row."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from piton.api import names
+from piton.cluster.hardware.chips import Family
+
+
+class Rule(Enum):
+    """How a pod's chips are chosen among a node's free ones."""
+
+    ANY = auto()
+    ONE_GROUP = auto()
+    WHOLE_GROUPS = auto()
+    """An odd chip comes from a group that is broken into already, if there is one."""
+    DRAIN = auto()
+    """From the groups with the fewest free."""
+    HALF_OF_EACH = auto()
+    """Half from each of two groups. A pod that works alone needs the same positions in both."""
+
+
+class Criterion(Enum):
+    """What makes one node better than another. Less is better."""
+
+    DAMAGE = auto()
+    COST = auto()
+    DAMAGE_PLUS_COST = auto()
+    FREE = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    name: str
+    node_size: int
+    group_size: int
+    """Chips that are wired together. Chip i is in group i // group_size."""
+    rules: Mapping[int, Rule]
+    """By chips per pod. A size that is not here is illegal."""
+    order: tuple[Criterion, ...]
+    family: Family = Family.ASCEND_910
+    costs: Mapping[int, Mapping[int, int]] = field(default_factory=dict)
+    """By chips per pod, then by free chips in the group. Default: the chips left over."""
+    networked: bool = False
+    """A distributed job needs each chip's own network port."""
+    lone_sizes: tuple[int, ...] = ()
+    """Legal only for a job of one pod."""
+    most_pods: int | None = None
+    node_labels: Mapping[str, str] = field(default_factory=dict)
+
+    # How the kind is named
+    accelerator_types: str | None = None
+    """A pattern for the node label accelerator-type, and for a pod's selector on it."""
+    policies: tuple[str, ...] = ()
+    """Values of the job annotation huawei.com/schedule_policy."""
+    job_labels: Mapping[str, str] | None = None
+    """Job labels that choose it within its family. First match wins."""
+    chip_names: str | None = None
+    """A pattern for the chip name of a node that has no accelerator-type. First match wins."""
+
+    def sizes(self, *, distributed: bool) -> list[int]:
+        return sorted(size for size in self.rules if not (distributed and size in self.lone_sizes))
+
+
+def _sizes(rule: Rule, sizes: Iterable[int]) -> dict[int, Rule]:
+    return dict.fromkeys(sizes, rule)
+
+
+def _up_to(rule: Rule, largest: int) -> dict[int, Rule]:
+    return _sizes(rule, range(1, largest + 1))
+
+
+def _in_fours(node_size: int) -> dict[int, Rule]:
+    whole = _sizes(Rule.WHOLE_GROUPS, range(8, node_size + 1, 4))
+    return _up_to(Rule.ANY, node_size) | _up_to(Rule.ONE_GROUP, 4) | whole
+
+
+def _in_pairs(node_size: int) -> dict[int, Rule]:
+    return _sizes(Rule.WHOLE_GROUPS, (1, *range(2, node_size + 1, 2)))
+
+
+_INTACT_THEN_FULL = (Criterion.DAMAGE, Criterion.COST, Criterion.FREE)
+_BEST_FIT = (Criterion.COST, Criterion.FREE)
+# These favour leaving an even number of chips in a group of four.
+_COSTS_OF_ONE = {1: {1: 0, 3: 1, 2: 2, 4: 3}}
+_COSTS_OF_TWO = {2: {2: 0, 4: 1, 3: 2}}
+DUO_CARD = "card-300i-duo"
+_DUO_NODE = {names.CARD_TYPE: DUO_CARD}
+_DUO, _BY_CARD = {names.DUO: "true"}, {names.STRATEGY_310: "card"}
+
+KINDS = (
+    Kind(
+        "module-910b-8",
+        node_size=8,
+        group_size=8,
+        rules=_up_to(Rule.ANY, 8),
+        order=_INTACT_THEN_FULL,
+        networked=True,
+        accelerator_types="module-910b-8|850-Atlas-8p-8",
+        policies=("chip8-node8",),
+        chip_names=r"910B\d.*",
+    ),
+    Kind(
+        "module-910b-16",
+        node_size=16,
+        group_size=8,
+        rules=_up_to(Rule.ONE_GROUP, 8) | _sizes(Rule.HALF_OF_EACH, (10, 12, 14, 16)),
+        order=(Criterion.DAMAGE_PLUS_COST, Criterion.FREE),
+        networked=True,
+        accelerator_types="module-910b-16",
+        policies=("chip8-node16",),
+        chip_names=r"910B\d.*",
+    ),
+    Kind(
+        "module",
+        node_size=8,
+        group_size=4,
+        rules=_sizes(Rule.ONE_GROUP, (1, 2, 4)) | {8: Rule.WHOLE_GROUPS},
+        order=_INTACT_THEN_FULL,
+        costs=_COSTS_OF_ONE | _COSTS_OF_TWO,
+        networked=True,
+        accelerator_types="module",
+        # Also a node that says nothing: ring rules are valid on any 8-chip server.
+        chip_names=r"(910[A-Za-z]*)?",
+    ),
+    Kind(
+        "half",
+        node_size=4,
+        group_size=4,
+        rules=_sizes(Rule.ANY, (1, 2, 4)),
+        order=_INTACT_THEN_FULL,
+        networked=True,
+        accelerator_types="half",
+        policies=("chip4-node4",),
+        chip_names=r"910[A-Za-z]*",
+    ),
+    Kind(
+        "card",
+        node_size=8,
+        group_size=8,
+        rules=_up_to(Rule.ANY, 8),
+        order=_INTACT_THEN_FULL,
+        accelerator_types=".*card.*",
+        policies=("chip1-node2", "chip1-node8"),
+    ),
+    Kind(
+        "module-a3-16",
+        node_size=16,
+        group_size=2,
+        rules=_in_pairs(16),
+        order=_BEST_FIT,
+        networked=True,
+        lone_sizes=(1,),
+        accelerator_types="module-a3-16(-super-pod)?",
+        policies=("chip2-node16", "module-a3-16", "chip2-node8", "chip2-node16-sp"),
+        chip_names=".*",
+    ),
+    Kind(
+        "module-a3-8",
+        node_size=8,
+        group_size=2,
+        rules=_in_pairs(8),
+        order=_BEST_FIT,
+        networked=True,
+        lone_sizes=(1,),
+        accelerator_types="module-a3-8-super-pod",
+        policies=("chip2-node8-sp",),
+        chip_names="(Ascend)?910_93.*",
+    ),
+    Kind(
+        "chip4-node8",
+        node_size=8,
+        group_size=4,
+        rules=_in_fours(8),
+        order=_INTACT_THEN_FULL,
+        networked=True,
+        policies=("chip4-node8",),
+    ),
+    Kind(
+        "chip4-node16",
+        node_size=16,
+        group_size=4,
+        rules=_in_fours(16),
+        order=_INTACT_THEN_FULL,
+        networked=True,
+        policies=("chip4-node16",),
+    ),
+    Kind(
+        "chip1-node16",
+        node_size=16,
+        group_size=16,
+        rules=_up_to(Rule.ANY, 16),
+        order=_INTACT_THEN_FULL,
+        policies=("chip1-node16",),
+    ),
+    Kind(
+        "310-card",
+        node_size=64,
+        group_size=4,
+        rules=_up_to(Rule.ONE_GROUP, 4),
+        order=(Criterion.COST,),
+        family=Family.ASCEND_310,
+        costs=_COSTS_OF_ONE,
+        job_labels=_BY_CARD,
+    ),
+    Kind(
+        "310-chip",
+        node_size=64,
+        group_size=4,
+        rules=_up_to(Rule.DRAIN, 64),
+        order=(Criterion.FREE,),
+        family=Family.ASCEND_310,
+        job_labels={},
+    ),
+    Kind(
+        "310p-duo-distributed",
+        node_size=16,
+        group_size=2,
+        rules=_up_to(Rule.WHOLE_GROUPS, 16),
+        order=_BEST_FIT,
+        family=Family.ASCEND_310P,
+        most_pods=1,
+        node_labels=_DUO_NODE,
+        job_labels=_DUO | {names.DISTRIBUTED: "true"},
+    ),
+    Kind(
+        "310p-duo-card",
+        node_size=32,
+        group_size=2,
+        rules=_up_to(Rule.ONE_GROUP, 2),
+        order=(Criterion.COST,),
+        family=Family.ASCEND_310P,
+        job_labels=_DUO | _BY_CARD,
+    ),
+    Kind(
+        "310p-duo-chip",
+        node_size=16,
+        group_size=2,
+        rules=_up_to(Rule.DRAIN, 16),
+        order=(),
+        family=Family.ASCEND_310P,
+        node_labels=_DUO_NODE,
+        job_labels=_DUO,
+    ),
+    Kind(
+        "310p",
+        node_size=64,
+        group_size=64,
+        rules=_up_to(Rule.ANY, 64),
+        order=(Criterion.FREE,),
+        family=Family.ASCEND_310P,
+        job_labels={},
+    ),
+)
+
+BY_NAME = {kind.name: kind for kind in KINDS}
+BY_POLICY = {value: kind for kind in KINDS for value in kind.policies}
+STRATEGIES_310 = ("chip", "card")
+
+
+def of_accelerator_type(value: str) -> Kind | None:
+    return next((kind for kind in KINDS if _matches(kind.accelerator_types, value)), None)
+
+
+def of_job_labels(family: Family, labels: Mapping[str, str]) -> Kind | None:
+    if labels.get(names.STRATEGY_310, "chip") not in STRATEGIES_310:
+        labels = {}
+    chosen = (kind for kind in KINDS if kind.family is family and kind.job_labels is not None)
+    return next(
+        (kind for kind in chosen if (kind.job_labels or {}).items() <= labels.items()), None
+    )
+
+
+def kind_of_node(labels: Mapping[str, str], chips: int) -> Kind | None:
+    """Of a node with 910s. For the other families the job always decides."""
+    if names.ACCELERATOR_TYPE in labels:
+        return of_accelerator_type(labels[names.ACCELERATOR_TYPE])
+    chip_name = labels.get(names.CHIP_NAME, "")
+    sized = (kind for kind in KINDS if kind.node_size == chips)
+    return next((kind for kind in sized if _matches(kind.chip_names, chip_name)), None)
+
+
+def _matches(pattern: str | None, text: str) -> bool:
+    return pattern is not None and re.fullmatch(pattern, text) is not None

@@ -1,0 +1,44 @@
+"""A chip that keeps turning faulty stays out, however healthy it says it is."""
+
+from collections.abc import Collection, Set
+from typing import NamedTuple
+
+from piton.api.devices import FaultRecord
+from piton.api.settings import Settings
+from piton.cluster.objects.node import Node
+
+
+class Tally(NamedTuple):
+    history: dict[int, FaultRecord]
+    quarantined: frozenset[int]
+
+
+def tally(node: Node, faulty: Set[int], now: float, settings: Settings) -> Tally:
+    """Count each turn to faulty once. The record says which chips were faulty at the last look."""
+    history, quarantined = dict(node.fault_history), set(node.quarantined)
+    horizon = now - settings.quarantine_window_hours * 3600
+    for chip in faulty | history.keys():
+        record = history.get(chip, FaultRecord())
+        if record.faulty == (chip in faulty):
+            continue
+        times = [time for time in record.times if time > horizon]
+        if chip in faulty and chip not in quarantined:
+            times.append(int(now))
+        if len(times) >= settings.quarantine_faults:
+            quarantined.add(chip)
+            times = []
+        history[chip] = FaultRecord(faulty=chip in faulty, times=tuple(times))
+    return Tally(_worth_keeping(history), frozenset(quarantined))
+
+
+def released(node: Node, chips: Collection[int]) -> Tally:
+    """A released chip starts from a clean slate."""
+    history = {
+        chip: FaultRecord(faulty=record.faulty) if chip in chips else record
+        for chip, record in node.fault_history.items()
+    }
+    return Tally(_worth_keeping(history), node.quarantined.difference(chips))
+
+
+def _worth_keeping(history: dict[int, FaultRecord]) -> dict[int, FaultRecord]:
+    return {chip: record for chip, record in sorted(history.items()) if record != FaultRecord()}

@@ -1,0 +1,216 @@
+"""The health ConfigMaps, read defensively: a bad one becomes a value, never an exception."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from piton.api import health as wire
+from piton.api.base import Json, ObjectMeta, first_problem
+from piton.cluster.hardware.chips import (
+    Family,
+    family_in,
+    parse_chip_list,
+    physical_chip,
+    whole_chip,
+)
+from piton.cluster.wording import first_few
+
+_FAULT_ENTRIES: TypeAdapter[list[wire.ChipFaultEntry] | None] = TypeAdapter(
+    list[wire.ChipFaultEntry] | None
+)
+# ClusterD rewrites a pre-separate status by whether chips are busy. The level stays true.
+_PRE_SEPARATE_LEVELS = ("PreSeparate", "PreSeparateFault")
+# From the mildest to the worst. One that is not here counts as the worst.
+_CHIP_LEVELS = (
+    *("", "NormalNPU", "NormalNetwork", "NotHandleFault", "SubHealthFault"),
+    *("RestartRequest", "RestartBusiness", "FreeRestartNPU", "RestartNPU"),
+    *("PreSeparateNPU", "SeparateNPU", "ManuallySeparateNPU"),
+)
+
+
+class ChipFault(NamedTuple):
+    """One fault entry. A chip may have several: its own, its port's, and one for each vNPU."""
+
+    chip: int
+    level: str
+    code: str
+    """Several are joined by commas."""
+    network: bool
+
+    @property
+    def severity(self) -> int:
+        return _CHIP_LEVELS.index(self.level) if self.level in _CHIP_LEVELS else len(_CHIP_LEVELS)
+
+    @property
+    def is_serious(self) -> bool:
+        return self.severity > _CHIP_LEVELS.index("SubHealthFault")
+
+    @property
+    def calls_for_reset(self) -> bool:
+        return "Restart" in self.level
+
+
+class Verdict(NamedTuple):
+    """NodeD's or the switch monitor's word on a whole node."""
+
+    status: str = "Healthy"
+    code: str = ""
+    parts: str = ""
+
+
+@dataclass(frozen=True)
+class Devices:
+    family: Family = Family.ASCEND_910
+    super_pod: int | None = None
+    free: frozenset[int] | None = None
+    unhealthy: frozenset[int] = frozenset()
+    network_unhealthy: frozenset[int] | None = None
+    recovering: frozenset[int] = frozenset()
+    isolated_by_hand: frozenset[int] = frozenset()
+    faults: tuple[ChipFault, ...] = ()
+    switch: Verdict = field(default_factory=Verdict)
+
+    def worst(self, *, network: bool) -> dict[int, ChipFault]:
+        """By chip: the worst entry about its port, or about the chip itself."""
+        entries = (fault for fault in self.faults if fault.network == network)
+        return {fault.chip: fault for fault in sorted(entries, key=lambda each: each.severity)}
+
+    @property
+    def isolated_ports(self) -> frozenset[int]:
+        """A link that keeps going down puts its chip in ManuallySeparateNPU, healthy as it is."""
+        unlinked = self.isolated_by_hand & (self.network_unhealthy or frozenset())
+        return unlinked - self.unhealthy
+
+    @property
+    def bystanders(self) -> frozenset[int]:
+        """Unhealthy only for sharing a ring, or a Duo card, with a chip that is reset."""
+        entries = self.worst(network=False)
+        faultless = self.unhealthy - {chip for chip, fault in entries.items() if fault.is_serious}
+        if any(fault.calls_for_reset for fault in entries.values()):
+            return faultless
+        return faultless.intersection({*self.recovering, *entries})
+
+
+@dataclass(frozen=True)
+class Report:
+    """One health ConfigMap: the device plugin's has `devices`, NodeD's has `verdict`."""
+
+    meta: ObjectMeta = field(compare=False)
+    written_at: float = field(compare=False)
+    devices: Devices = field(default_factory=Devices)
+    verdict: Verdict = field(default_factory=Verdict)
+    unreadable: str = ""
+    wrong_check_code: bool = False
+
+
+class UnreadableError(Exception):
+    pass
+
+
+@contextmanager
+def reading(key: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise UnreadableError(first_problem(error, key)) from None
+    except (ValueError, RecursionError) as error:
+        raise UnreadableError(f"{key}: {error}") from None
+
+
+def read_device_report(meta: ObjectMeta, data: Mapping[str, str], written_at: float) -> Report:
+    try:
+        with reading("DeviceInfoCfg"):
+            if "DeviceInfoCfg" not in data:
+                raise ValueError("the key is missing")
+            parsed = json.loads(data["DeviceInfoCfg"])
+            config = wire.DeviceInfoCfg.model_validate(parsed)
+            wrong = config.check_code != wire.check_code(parsed.get("DeviceInfo"))
+        devices = devices_of(config.device_info.device_list, config.super_pod_id, data)
+    except UnreadableError as error:
+        return Report(meta, written_at, unreadable=str(error))
+    return Report(meta, written_at, devices=devices, wrong_check_code=wrong)
+
+
+def read_node_report(meta: ObjectMeta, data: Mapping[str, str], written_at: float) -> Report:
+    if "NodeInfo" not in data:  # Older NodeD creates its ConfigMap empty.
+        return Report(meta, written_at)
+    try:
+        with reading("NodeInfo"):
+            parsed: Json = json.loads(data["NodeInfo"])
+            config = wire.NodeInfoCfg.model_validate(parsed)
+            wrong = config.check_code != wire.check_code(parsed.get("NodeInfo"))
+    except UnreadableError as error:
+        return Report(meta, written_at, unreadable=str(error))
+    return Report(meta, written_at, verdict=node_verdict(config.node_info), wrong_check_code=wrong)
+
+
+def devices_of(lists: Mapping[str, str], super_pod: int | None, data: Mapping[str, str]) -> Devices:
+    family = family_in(lists) or Family.ASCEND_910
+    resource = family.resource
+
+    def listed(suffix: str) -> frozenset[int] | None:
+        text = lists.get(resource + suffix)
+        with reading(f"DeviceList[{resource}{suffix}]"):
+            return None if text is None else parse_chip_list(text)
+
+    with reading(f"DeviceList[{resource}-Fault]"):
+        entries = _FAULT_ENTRIES.validate_json(lists.get(f"{resource}-Fault") or "[]")
+        faults = tuple(map(_chip_fault, entries or ()))
+    with reading("SwitchInfoCfg"):
+        switch = wire.SwitchInfoCfg.model_validate_json(data.get("SwitchInfoCfg") or "{}")
+    with reading("ManuallySeparateNPU"):
+        isolated = parse_chip_list(data.get("ManuallySeparateNPU", ""))
+    return Devices(
+        family=family,
+        super_pod=super_pod,
+        free=_whole_chips(lists.get(resource)),
+        unhealthy=listed("-Unhealthy") or frozenset(),
+        network_unhealthy=listed("-NetworkUnhealthy"),
+        recovering=listed("-Recovering") or frozenset(),
+        isolated_by_hand=isolated,
+        faults=faults,
+        switch=switch_verdict(switch),
+    )
+
+
+def _whole_chips(text: str | None) -> frozenset[int] | None:
+    if text is None:
+        return None
+    return frozenset(chip for chip in map(whole_chip, text.split(",")) if chip is not None)
+
+
+def _chip_fault(entry: wire.ChipFaultEntry) -> ChipFault:
+    network = entry.fault_type == "CardNetworkUnhealthy"
+    code = entry.fault_code[:200]
+    return ChipFault(physical_chip(entry.npu_name), entry.fault_handling[:40], code, network)
+
+
+def _status(status: str, levels: list[str]) -> str:
+    if levels and all(level in _PRE_SEPARATE_LEVELS for level in levels):
+        return "PreSeparate"
+    return status or "Healthy"
+
+
+def switch_verdict(switch: wire.SwitchInfoCfg) -> Verdict:
+    codes = dict.fromkeys(map(_switch_code, switch.fault_code))
+    return Verdict(_status(switch.node_status, [switch.fault_level]), first_few(codes), "switch")
+
+
+def _switch_code(text: str) -> str:
+    try:
+        return wire.SwitchFault.model_validate_json(text).code[:60]
+    except ValidationError:
+        return text[:60]
+
+
+def node_verdict(info: wire.NodeInfo) -> Verdict:
+    faulty = [each for each in info.fault_dev_list if each.fault_level != "NotHandleFault"]
+    return Verdict(
+        _status(info.node_status, [each.fault_level for each in faulty]),
+        first_few(code[:60] for each in faulty for code in each.fault_code),
+        first_few(f"{each.device_type[:40]} {each.device_id}" for each in faulty),
+    )

@@ -1,0 +1,170 @@
+"""How a pod ended: by the cause first, then by its main container. The phase alone misleads.
+
+A process that is told to stop may exit 0, and its pod is then Succeeded. A pod whose sidecar runs
+on stays Running. A kubelet that restarts a container never fails its pod.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from piton.api import core, names
+from piton.cluster.objects.requirements import asks_for_chips
+
+EVICTED = "Evicted"
+MESSAGE_LENGTH = 200
+# Why a kubelet stops a pod for no fault of the pod's. The last is the node controller's word.
+_DISRUPTIONS = (EVICTED, "Preempting", "NodeShutdown", "Shutdown", "Terminated", "NodeLost")
+# A kubelet refuses pods under some of those reasons too. Then only its message tells.
+_REFUSALS = ("was rejected", "node had condition")
+# What a kubelet says of a container that it can no longer find.
+_LOST_CONTAINER = ("Unknown", "ContainerStatusUnknown")
+# Twice a kubelet's longest back-off.
+_RECENT_SECONDS = 600
+
+
+class Outcome(Enum):
+    SUCCEEDED = auto()
+    """Its main container ended by itself, with 0."""
+    CRASHED = auto()
+    """Its main or an init container failed, or the pod passed a limit of its own."""
+    REJECTED = auto()
+    """The kubelet did not admit it."""
+    DISRUPTED = auto()
+    """It was stopped, whatever its exit code."""
+
+
+class Ending(NamedTuple):
+    outcome: Outcome | None = None
+    """None while the pod runs, or may yet."""
+    reason: str = ""
+    message: str = ""
+    exit_code: int | None = None
+    exit_reason: str = ""
+    disruption: str = ""
+    finished_at: float | None = None
+    life_seconds: float | None = None
+    """How long its main container ran, if that is known."""
+
+    @property
+    def over_storage_limit(self) -> bool:
+        of_the_node = self.message.startswith("The node")
+        return self.reason == EVICTED and "exceed" in self.message and not of_the_node
+
+    @property
+    def evicted_by_node(self) -> bool:
+        """For its pressure or its shutdown."""
+        by_kubelet = self.reason == EVICTED or self.disruption == "TerminationByKubelet"
+        return self.outcome is Outcome.DISRUPTED and by_kubelet
+
+    @property
+    def containers_lost(self) -> bool:
+        """As in a reboot. A kubelet also loses track of containers that it has killed."""
+        was_killed = self.outcome is Outcome.DISRUPTED or (
+            self.outcome is Outcome.CRASHED and bool(self.reason)
+        )
+        return self.exit_reason in _LOST_CONTAINER and not was_killed
+
+
+class Restarts(NamedTuple):
+    """Of the main container and the init containers, in place."""
+
+    total: int = 0
+    """Includes one that the kubelet is backing off from."""
+    last: Ending = Ending()
+    seen_at: float = 0
+
+    @property
+    def is_recent(self) -> bool:
+        """Otherwise the container has long been running again."""
+        return (self.last.finished_at or self.seen_at) > self.seen_at - _RECENT_SECONDS
+
+
+def main_containers(spec: core.PodSpec) -> list[core.Container]:
+    """The others are sidecars. Other controllers' pods need not have one named `ascend`."""
+    named = [each for each in spec.containers if each.name == names.MAIN_CONTAINER]
+    return named or list(filter(asks_for_chips, spec.containers)) or list(spec.containers)
+
+
+def vital_statuses(spec: core.PodSpec, status: core.PodStatus) -> list[core.ContainerStatus]:
+    """Of the main and init containers. A log shipper that crashes is not the job failing."""
+    preparing = (each for each in spec.init_containers if each.restart_policy != "Always")
+    vital = {each.name for each in (*main_containers(spec), *preparing)}
+    every = (*status.container_statuses, *status.init_container_statuses)
+    return [each for each in every if each.name in vital]
+
+
+def read_ending(spec: core.PodSpec, status: core.PodStatus, *, deleted: bool) -> Ending:
+    disruptions = (
+        condition.reason or condition.type
+        for condition in status.conditions
+        if (condition.type, condition.status) == ("DisruptionTarget", "True")
+    )
+    disruption, exits = next(disruptions, ""), _main_exits(spec, status)
+    if status.phase not in ("Succeeded", "Failed") and not _only_sidecars_run(spec, status, exits):
+        return Ending(disruption=disruption)
+    every = (each.state.terminated for each in vital_statuses(spec, status))
+    failure = next((exit for exit in every if exit and exit.exit_code), None)
+    ending = Ending(
+        reason=status.reason, message=status.message[:MESSAGE_LENGTH], disruption=disruption
+    )
+    if failure:
+        ending = _exited(failure, ending)
+        # An init container failed, so the main one never ran.
+        ending = ending if exits else ending._replace(life_seconds=0)
+    ended_well = status.phase == "Succeeded" or bool(exits and not failure)
+    return ending._replace(outcome=_outcome(ending, ended_well=ended_well, deleted=deleted))
+
+
+def read_restarts(spec: core.PodSpec, status: core.PodStatus, now: float) -> Restarts:
+    containers = vital_statuses(spec, status)
+    total = sum(
+        each.restart_count + bool(each.state.waiting and each.last_state.terminated)
+        for each in containers
+    )
+    if not total:
+        return Restarts()
+    exits = (each.last_state.terminated for each in containers)
+    last = max(filter(None, exits), key=lambda each: each.finished_at or 0, default=None)
+    return Restarts(total, _exited(last, Ending()) if last else Ending(), now)
+
+
+def _outcome(ending: Ending, *, ended_well: bool, deleted: bool) -> Outcome:
+    if ending.over_storage_limit or ending.reason == "DeadlineExceeded":
+        return Outcome.CRASHED
+    # Each admission check has a reason of its own, so there is no listing those.
+    refused = any(words in ending.message for words in _REFUSALS)
+    if ending.reason and (refused or ending.reason not in _DISRUPTIONS):
+        return Outcome.REJECTED
+    if ending.reason or ending.disruption or deleted:
+        return Outcome.DISRUPTED
+    return Outcome.SUCCEEDED if ended_well else Outcome.CRASHED
+
+
+def _main_exits(spec: core.PodSpec, status: core.PodStatus) -> list[core.Terminated]:
+    """Empty until every main container has exited."""
+    states = {each.name: each.state.terminated for each in status.container_statuses}
+    exits = [states.get(each.name) for each in main_containers(spec)] if states else []
+    return list(filter(None, exits)) if all(exits) else []
+
+
+def _only_sidecars_run(
+    spec: core.PodSpec, status: core.PodStatus, exits: list[core.Terminated]
+) -> bool:
+    """With no sidecar left the phase is about to follow, and the cause comes only with it."""
+    if not exits or all(each.state.terminated for each in status.container_statuses):
+        return False
+    if any(each.restart_policy for each in main_containers(spec)):
+        # It has restart rules of its own.
+        return False
+    failed = any(each.exit_code for each in exits)
+    return spec.restart_policy == "Never" or (spec.restart_policy == "OnFailure" and not failed)
+
+
+def _exited(exit: core.Terminated, ending: Ending) -> Ending:
+    life = exit.finished_at - exit.started_at if exit.finished_at and exit.started_at else None
+    return ending._replace(
+        exit_code=exit.exit_code,
+        exit_reason=exit.reason,
+        finished_at=exit.finished_at,
+        life_seconds=0 if exit.reason == "StartError" else life,
+    )

@@ -1,0 +1,167 @@
+"""A node and its inventory of chips."""
+
+import ipaddress
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from piton.api import core, names
+from piton.api.base import Json, ObjectMeta, first_problem
+from piton.api.devices import BaseDeviceInfo, FaultRecord
+from piton.cluster.hardware.chips import (
+    Family,
+    chips_by_slice_resource,
+    family_in,
+    parse_chip_list,
+    whole_chip,
+)
+from piton.cluster.hardware.kinds import Kind, kind_of_node
+from piton.cluster.objects.requirements import Demand, NodeTerm
+from piton.cluster.objects.selectors import matches
+
+_INVENTORY = TypeAdapter(dict[str, BaseDeviceInfo])
+_HISTORY = TypeAdapter(dict[str, FaultRecord])
+_Value = TypeVar("_Value")
+_NPU_RESOURCES = (f"{names.VENDOR_PREFIX}Ascend", f"{names.VENDOR_PREFIX}npu")
+_UNKNOWN_POSITION = -2
+
+
+def is_usable_address(text: str) -> bool:
+    """The plugin writes "" or "-1" for an address that it could not read."""
+    try:
+        return not ipaddress.ip_address(text).is_unspecified
+    except ValueError:
+        return False
+
+
+@dataclass(frozen=True)
+class Node:
+    # Left out of comparison, so that a heartbeat is not a change.
+    meta: ObjectMeta = field(compare=False)
+    labels: Mapping[str, str]
+    ready: bool
+    ready_since: float | None
+    """By the node's own clock."""
+    marked_silent_at: float | None
+    """When Kubernetes stopped trusting its kubelet. None if the kubelet has the last word."""
+    cordoned: bool
+    taints: tuple[core.Taint, ...]
+    allocatable: Mapping[str, int]
+    address: str
+    has_npus: bool
+    family: Family
+    inventory: Mapping[int, BaseDeviceInfo]
+    """Its whole chips. One that an administrator has cut into vNPUs is not among them."""
+    static_slices: Mapping[str, frozenset[int]]
+    """By resource: the chips that are cut into vNPUs of that size."""
+    inventory_problem: str
+    isolated: bool
+    """ClusterD has marked the whole node unhealthy."""
+    super_pod: int
+    server_index: int
+    quarantined: frozenset[int]
+    quarantine_problem: str
+    fault_history: Mapping[int, FaultRecord]
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        node = core.NodeObject.model_validate(raw)
+        annotations, status = node.metadata.annotations, node.status
+        listed, problem = _inventory(annotations.get(names.BASE_DEVICE_INFOS))
+        static_slices = chips_by_slice_resource(listed)
+        sliced = {chip for chips in static_slices.values() for chip in chips}
+        inventory = {chip: info for chip, info in _by_number(listed).items() if chip not in sliced}
+        since = {c.status: c.last_transition_time for c in status.conditions if c.type == "Ready"}
+        capacity = (name for name, amount in status.capacity.items() if amount)
+        quarantined, quarantine_problem = _quarantine(annotations.get(names.QUARANTINE, ""))
+        return cls(
+            meta=node.metadata.model_copy(update={"annotations": {}}),
+            labels=node.metadata.labels,
+            ready="True" in since,
+            ready_since=since.get("True"),
+            marked_silent_at=since.get("Unknown"),
+            cordoned=node.spec.unschedulable,
+            taints=node.spec.taints,
+            allocatable=status.allocatable,
+            address=next((a.address for a in status.addresses if a.type == "InternalIP"), ""),
+            has_npus=bool(inventory) or any(name.startswith(_NPU_RESOURCES) for name in capacity),
+            family=family_in(listed) or family_in(status.capacity) or Family.ASCEND_910,
+            inventory=inventory,
+            static_slices=static_slices,
+            inventory_problem=problem,
+            isolated=annotations.get(names.NODE_HEALTHY_STATUS) == "UnHealthy",
+            super_pod=_position(annotations.get(names.SUPER_POD_ID, "")),
+            server_index=_position(annotations.get(names.SERVER_INDEX, "")),
+            quarantined=quarantined,
+            quarantine_problem=quarantine_problem,
+            fault_history=_fault_history(annotations.get(names.FAULT_HISTORY, "{}")),
+        )
+
+    @cached_property
+    def name(self) -> str:
+        return self.meta.name
+
+    @cached_property
+    def kind(self) -> Kind | None:
+        # By the highest number, so that a chip that is missing does not change the kind.
+        size = max(self.inventory, default=-1) + 1
+        return kind_of_node(self.labels, size) if self.family is Family.ASCEND_910 else None
+
+    @cached_property
+    def unaddressed(self) -> frozenset[int]:
+        chips = self.inventory.items()
+        return frozenset(chip for chip, info in chips if not is_usable_address(info.ip))
+
+
+def _inventory(text: str | None) -> tuple[dict[str, BaseDeviceInfo], str]:
+    if text is None:
+        return {}, f"annotation {names.BASE_DEVICE_INFOS} is missing"
+    try:
+        listed = _INVENTORY.validate_json(text)
+    except ValidationError as error:
+        return {}, f"annotation {names.BASE_DEVICE_INFOS} is unreadable: {first_problem(error)}"
+    # Ascend 950's chips are not ours to give out.
+    return {name: info for name, info in listed.items() if family_in([name])}, ""
+
+
+def _quarantine(text: str) -> tuple[frozenset[int], str]:
+    try:
+        return parse_chip_list(text), ""
+    except ValueError as error:
+        return frozenset(), f"annotation {names.QUARANTINE} is unreadable: {error}"
+
+
+def _fault_history(text: str) -> dict[int, FaultRecord]:
+    try:
+        return _by_number(_HISTORY.validate_json(text))
+    except ValidationError:
+        return {}
+
+
+def _by_number(by_name: Mapping[str, _Value]) -> dict[int, _Value]:
+    numbered = ((whole_chip(name), value) for name, value in by_name.items())
+    return {chip: value for chip, value in numbered if chip is not None}
+
+
+def _position(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        return _UNKNOWN_POSITION
+
+
+def selects(demand: Demand, node: Node) -> bool:
+    if not matches(demand.node_selector, node.labels):
+        return False
+    if demand.node_terms is None:
+        return True
+    return any(meets(term, node) for term in demand.node_terms)
+
+
+def meets(term: NodeTerm, node: Node) -> bool:
+    if not (term.labels or term.fields):
+        return False
+    return matches(term.labels, node.labels) and matches(term.fields, {"metadata.name": node.name})

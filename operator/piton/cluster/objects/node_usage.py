@@ -1,0 +1,29 @@
+"""What the pods on one node add up to. It is kept until one of them changes."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from piton.api.quantity import UNIT
+from piton.cluster.hardware.vnpu import Slice
+from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.requirements import HostPort
+
+
+class Tenancy:
+    def __init__(self, pods: Iterable[Pod]) -> None:
+        self.pods = [pod for pod in pods if pod.occupies_node]
+        self.uids = frozenset(pod.uid for pod in self.pods)
+        self.requested = Counter[str]()
+        self.ports: list[HostPort] = []
+        self.used: set[int] = set()
+        self.slices: dict[int, list[Slice]] = {}
+        self.opaque_pod = ""
+        self.unclaimed = [pod for pod in self.pods if pod.awaits_device_plugin]
+        for pod in self.pods:
+            self.requested.update(dict(pod.demand.requests), pods=UNIT)
+            self.ports.extend(pod.demand.ports)
+            for chip in pod.chips if pod.slice else ():
+                self.slices.setdefault(chip, []).extend(filter(None, [pod.slice]))
+            self.used.update(() if pod.slice else pod.chips)
+            if len(pod.chips) < (pod.demand.chips or bool(pod.demand.wish)):
+                self.opaque_pod = str(pod.meta.key)

@@ -1,0 +1,295 @@
+"""A pod, reduced to what placement and recovery need."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from ipaddress import ip_address
+from typing import Self
+
+from piton.api import core, names
+from piton.api.base import Json, Key, ObjectMeta
+from piton.api.devices import configuration_in
+from piton.api.gang import GangStatus
+from piton.cluster.actions import earliest
+from piton.cluster.hardware.chips import parse_chip_list, slice_group
+from piton.cluster.hardware.vnpu import TEMPLATES, Slice
+from piton.cluster.objects.endings import Ending, Outcome, Restarts, read_ending, read_restarts
+from piton.cluster.objects.requirements import Demand
+from piton.cluster.objects.silent_stops import SilentStop, possible_stops
+from piton.cluster.objects.specs import read_spec
+from piton.cluster.objects.stalls import Stall, read_stall
+
+_FRAMEWORK_BY_LEADER_VARIABLE = {
+    "MASTER_ADDR": "pytorch",
+    "MS_SCHED_HOST": "mindspore",
+    "CM_CHIEF_IP": "tensorflow",
+}
+
+
+@dataclass(frozen=True)
+class Pod:
+    meta: ObjectMeta
+    demand: Demand = field(default_factory=Demand)
+    node: str = ""
+    bound_at: float | None = None
+    phase: str = "Pending"
+    """As the kubelet has it. `outcome` says how the pod ended."""
+    ip: str = ""
+    scheduler: str = ""
+    priority: int = 0
+    priority_class: str = ""
+    preempts: bool = True
+    gates: tuple[str, ...] = ()
+    task_index: int | None = None
+    """What its controller told it in VC_TASK_INDEX."""
+    leader_addresses: tuple[tuple[str, str], ...] = ()
+    """By framework, the address in its variable for the leader. Only the job's own is ours."""
+    table_volumes: tuple[Json, ...] = ()
+    """The volumes in which it may look for a rank table."""
+    unscheduled: tuple[str, str] | None = None
+    """The reason and message of its condition PodScheduled=False."""
+    grace_seconds: int = 30
+    silent_stops: tuple[SilentStop, ...] = ()
+    """Those that may lie behind its success."""
+    ending: Ending = field(default_factory=Ending)
+    restarts: Restarts = field(default_factory=Restarts)
+    stall: Stall | None = None
+    failed_at: float | None = None
+    """When we first saw that it had ended badly. The node's own clock is not trusted."""
+
+    @classmethod
+    def parse(cls, raw: Json, now: float) -> Self:
+        meta = ObjectMeta.model_validate(raw["metadata"])
+        status = core.PodStatus.model_validate(raw.get("status") or {})
+        spec, demand = read_spec(raw, meta)
+        ending = read_ending(spec, status, deleted=meta.terminating)
+        succeeded = ending.outcome is Outcome.SUCCEEDED
+        return cls(
+            meta=meta,
+            demand=demand,
+            node=raw["spec"].get("nodeName") or "",
+            bound_at=_bound_at(status),
+            phase=status.phase,
+            ip=status.pod_ip,
+            scheduler=spec.scheduler_name,
+            priority=spec.priority,
+            priority_class=spec.priority_class_name,
+            preempts=spec.preemption_policy != "Never",
+            gates=tuple(gate["name"] for gate in spec.scheduling_gates),
+            task_index=_task_index(raw["spec"]),
+            leader_addresses=tuple(_leader_addresses(raw["spec"])),
+            table_volumes=tuple(filter(_may_hold_table, raw["spec"].get("volumes") or ())),
+            unscheduled=_unscheduled(status),
+            grace_seconds=spec.termination_grace_period_seconds,
+            silent_stops=possible_stops(spec, raw["spec"]) if succeeded else (),
+            ending=ending,
+            restarts=read_restarts(spec, status, now),
+            stall=read_stall(spec, status),
+            failed_at=now if ending.outcome and not succeeded else None,
+        )
+
+    def after(self, old: Self) -> Self:
+        """With what only an earlier version of the same pod can say."""
+        pod = self
+        if old.node and not pod.node:
+            # A version from before our bind, which the watch has yet to show.
+            pod = pod.bound_to(old.node, old.meta.annotations)
+        if old.restarts.total and old.restarts.total == pod.restarts.total:
+            pod = replace(pod, restarts=old.restarts)
+        if old.failed_at is not None:
+            ending = pod.ending if pod.failed_at else old.ending
+            pod = replace(pod, ending=ending, failed_at=old.failed_at)
+        if pod.stall and pod.stall != old.stall:
+            pod = replace(pod, stall=pod.stall.after(old.stall))
+        return pod
+
+    def bound_to(self, node: str, annotations: Mapping[str, str]) -> Self:
+        return replace(self.annotated(annotations), node=node)
+
+    def annotated(self, annotations: Mapping[str, str]) -> Self:
+        if annotations.items() <= self.meta.annotations.items():
+            return self
+        merged = {**self.meta.annotations, **annotations}
+        return replace(self, meta=self.meta.model_copy(update={"annotations": merged}))
+
+    @property
+    def name(self) -> str:
+        return self.meta.name
+
+    @cached_property
+    def uid(self) -> str:
+        return self.meta.uid
+
+    @cached_property
+    def controller_uid(self) -> str:
+        return owner.uid if (owner := self.meta.controller) else ""
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.ending.outcome
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome is Outcome.SUCCEEDED
+
+    @property
+    def has_started(self) -> bool:
+        """A pod that the kubelet refused is Failed without having started."""
+        return self.phase != "Pending" and self.outcome is not Outcome.REJECTED
+
+    @property
+    def is_working(self) -> bool:
+        """Its main container has started, and has not ended for good."""
+        return self.phase == "Running" and not self.outcome
+
+    @property
+    def ended(self) -> bool:
+        """All its containers have, so the kubelet has its chips back."""
+        return self.phase in ("Succeeded", "Failed")
+
+    @cached_property
+    def occupies_node(self) -> bool:
+        """A terminating pod still does."""
+        return bool(self.node) and not self.ended
+
+    @property
+    def role(self) -> str:
+        task = self.meta.annotations.get(names.TASK_SPEC) or self.meta.labels.get(names.TASK_SPEC)
+        return task or self.meta.labels.get(names.REPLICA_TYPE, "")
+
+    @property
+    def is_live(self) -> bool:
+        """It runs, or may yet."""
+        return not (self.ended or self.meta.terminating)
+
+    @property
+    def automatic_group(self) -> str:
+        """The name that Volcano's controller gives the group of a pod that names none."""
+        return names.AUTOMATIC_GROUP_PREFIX + (self.meta.controller or self.meta).uid
+
+    @property
+    def is_leader(self) -> bool:
+        return names.JOB_ROLE in self.meta.labels
+
+    @cached_property
+    def is_spare(self) -> bool:
+        return self.meta.annotations.get(names.POD_TYPE) == "backup"
+
+    @property
+    def operator_request(self) -> str:
+        return self.meta.annotations.get(names.OPERATOR_REQUEST, "")
+
+    @property
+    def asked_to_go(self) -> bool:
+        return self.meta.annotations.get(names.SCHEDULER_REQUEST) == "delete"
+
+    @cached_property
+    def group(self) -> Key | None:
+        annotations = self.meta.annotations
+        name = annotations.get(names.GROUP_NAME) or annotations.get(names.VOLCANO_GROUP_NAME)
+        return Key(self.meta.namespace, name) if name else None
+
+    @cached_property
+    def rank(self) -> int | None:
+        return whole_number(self.meta.annotations.get(names.RANK_INDEX, ""))
+
+    @cached_property
+    def attempt(self) -> int | None:
+        return whole_number(self.meta.annotations.get(names.ATTEMPT, ""))
+
+    @property
+    def size(self) -> int | None:
+        """Of the elastic job that it was made for."""
+        return whole_number(self.meta.annotations.get(names.SIZE, ""))
+
+    @cached_property
+    def chips(self) -> frozenset[int]:
+        """The chips that its annotations name. A pod that asks for none can claim none."""
+        annotations = self.meta.annotations
+        told = annotations.get(self.demand.resource, "")
+        if not self.demand.units or not self.node:
+            return frozenset()
+        if self.demand.wish:
+            numbers = map(whole_number, told.partition("-")[0].split(","))
+            return frozenset(number for number in numbers if number is not None)
+        if not self.demand.chips and (described := configuration_in(annotations)):
+            # For a static vNPU the plugin writes nothing else.
+            numbers = map(whole_number, (each.device_id for each in described.devices))
+            return frozenset(number for number in numbers if number is not None)
+        try:
+            return parse_chip_list(annotations.get(names.ASCEND_REAL) or told)
+        except ValueError:
+            return frozenset()
+
+    @cached_property
+    def slice(self) -> Slice | None:
+        """The part of its chip that it has, if that is cut on demand."""
+        annotations = self.meta.annotations
+        template = TEMPLATES.get(annotations.get(names.NPU_CORE, "").partition("-")[2])
+        real = annotations.get(names.ASCEND_REAL, "")
+        return (
+            Slice(template, bool(real), slice_group(real))
+            if template and self.demand.wish
+            else None
+        )
+
+    @property
+    def placed_at(self) -> float:
+        return (whole_number(self.meta.annotations.get(names.PREDICATE_TIME, "")) or 0) / 1e9
+
+    @property
+    def awaits_device_plugin(self) -> bool:
+        """Whether the plugin could still take this pod for the one that it is asked about."""
+        annotations = self.meta.annotations
+        consumed = annotations.get(names.PREDICATE_TIME) == names.CONSUMED_MARK
+        return self.occupies_node and self.demand.resource in annotations and not consumed
+
+
+def whole_number(text: str) -> int | None:
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= 20 else None
+
+
+def _task_index(spec: Json) -> int | None:
+    variables = (each for container in spec["containers"] for each in container.get("env") or ())
+    told = (each.get("value", "") for each in variables if each.get("name") == "VC_TASK_INDEX")
+    return whole_number(next(told, ""))
+
+
+def _leader_addresses(spec: Json) -> Iterator[tuple[str, str]]:
+    main = (each for each in spec["containers"] if each["name"] == names.MAIN_CONTAINER)
+    for variable in (each for container in main for each in container.get("env") or ()):
+        if framework := _FRAMEWORK_BY_LEADER_VARIABLE.get(variable.get("name")):
+            with suppress(ValueError):
+                yield framework, str(ip_address(variable.get("value", "")))
+
+
+def _may_hold_table(volume: Json) -> bool:
+    return volume.get("name") == names.RANK_TABLE_VOLUME or names.RANK_TABLE_PREFIX in str(volume)
+
+
+def _unscheduled(status: core.PodStatus) -> tuple[str, str] | None:
+    said = (c for c in status.conditions if (c.type, c.status) == ("PodScheduled", "False"))
+    return next(((each.reason, each.message) for each in said), None)
+
+
+def _bound_at(status: core.PodStatus) -> float | None:
+    said = (c for c in status.conditions if (c.type, c.status) == ("PodScheduled", "True"))
+    return next((each.last_transition_time for each in said), None)
+
+
+# A pod that is still there this long after its deadline is hung, in the driver say.
+HUNG_SECONDS = 60
+
+
+def given_up_at(pods: Iterable[Pod], status: GangStatus | None) -> float | None:
+    """When waiting for the first of these pods to go stops being part of a normal stop."""
+    return earliest(*(hung_at(pod, status) for pod in pods))
+
+
+def hung_at(pod: Pod, status: GangStatus | None) -> float | None:
+    """A kubelet may ignore a grace period that is shortened later (kubernetes#113717)."""
+    if (deadline := pod.meta.deletion_timestamp) is None:
+        return None
+    first = status.first_deadline if status and pod.occupies_node else None
+    return max(deadline, first or 0) + HUNG_SECONDS

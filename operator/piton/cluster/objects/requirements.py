@@ -1,0 +1,241 @@
+"""What a pod needs from a node. Pods with equal demands can swap places."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from piton.api import core, names
+from piton.api.quantity import UNIT
+from piton.cluster.hardware.chips import BY_RESOURCE, Family
+from piton.cluster.hardware.vnpu import Wish
+from piton.cluster.objects import selectors
+from piton.cluster.objects.selectors import Selector
+
+_DEVICE_PREFIXES = (f"{names.VENDOR_PREFIX}Ascend", f"{names.VENDOR_PREFIX}npu")
+_ANY_ADDRESS = ("", "0.0.0.0")
+
+
+class HostPort(NamedTuple):
+    port: int
+    protocol: str
+    address: str
+
+    def clashes_with(self, other: "HostPort") -> bool:
+        overlap = self.address == other.address or any(
+            address in _ANY_ADDRESS for address in (self.address, other.address)
+        )
+        return overlap and (self.port, self.protocol) == (other.port, other.protocol)
+
+
+class Toleration(NamedTuple):
+    key: str
+    operator: str
+    value: str
+    effect: str
+
+    def tolerates(self, taint: core.Taint) -> bool:
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        return self.operator == "Exists" or self.value == taint.value
+
+
+class NodeTerm(NamedTuple):
+    labels: Selector
+    fields: Selector
+
+
+class PodTerm(NamedTuple):
+    """One term of pod affinity or anti-affinity."""
+
+    topology_key: str
+    selector: Selector | None
+    namespaces: tuple[str, ...]
+    namespace_selector: Selector | None
+
+
+class Spread(NamedTuple):
+    """One topology spread constraint."""
+
+    topology_key: str
+    selector: Selector | None
+    namespace: str
+    required: bool
+    max_skew: int
+    min_domains: int
+    minds_affinity: bool
+    minds_taints: bool
+
+
+class Mount(NamedTuple):
+    name: str
+    """The claim's, or for an ephemeral volume the part after the pod's name."""
+    ephemeral: bool
+
+
+class Demand(NamedTuple):
+    requests: tuple[tuple[str, int], ...] = ()
+    resource: str = ""
+    """The Ascend resource that it asks for, if any."""
+    units: int = 0
+    chips: int = 0
+    """The units, if they are whole chips."""
+    wish: Wish | None = None
+    """If they are AI cores."""
+    kin: Selector | None = None
+    """The pods that it would most like to be near."""
+    node_selector: Selector = ()
+    node_terms: tuple[NodeTerm, ...] | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    liked_nodes: tuple[tuple[int, NodeTerm], ...] = ()
+    liked_pods: tuple[tuple[int, PodTerm], ...] = ()
+    """Each with its weight, which is negative for anti-affinity."""
+    mounts: tuple[Mount, ...] = ()
+    unsupported: tuple[str, ...] = ()
+    """Hard constraints that Piton cannot honour, by field."""
+
+    @property
+    def family(self) -> Family | None:
+        return BY_RESOURCE.get(self.resource)
+
+
+def asks_for_chips(container: core.Container) -> bool:
+    amounts = container.resources.limits | container.resources.requests
+    return any(amount and name.startswith(_DEVICE_PREFIXES) for name, amount in amounts.items())
+
+
+def demand_of(
+    spec: core.PodSpec,
+    namespace: str,
+    labels: selectors.Labels,
+    status: core.PodStatus | None = None,
+) -> Demand:
+    requests, affinity = requests_of(spec, status), spec.affinity
+    resource = next((name for name in requests if name.startswith(_DEVICE_PREFIXES)), "")
+    units, liked = requests.get(resource, 0) // UNIT, affinity.pod_affinity.preferred
+    required = affinity.node_affinity.required
+    return Demand(
+        requests=tuple(sorted(requests.items())),
+        resource=resource,
+        units=units,
+        chips=units if resource in BY_RESOURCE else 0,
+        wish=_wish(units, labels) if resource == names.NPU_CORE else None,
+        kin=selectors.from_label_selector(liked[0].pod_affinity_term.label_selector)
+        if liked
+        else None,
+        node_selector=selectors.from_labels(spec.node_selector),
+        node_terms=tuple(map(_node_term, required.node_selector_terms)) if required else None,
+        tolerations=tuple(
+            Toleration(t.key, t.operator, t.value, t.effect) for t in spec.tolerations
+        ),
+        ports=tuple(_host_ports(spec)),
+        affinity=tuple(_pod_term(t, namespace) for t in affinity.pod_affinity.required),
+        anti_affinity=tuple(_pod_term(t, namespace) for t in affinity.pod_anti_affinity.required),
+        spread=tuple(_spread(each, namespace, labels) for each in spec.topology_spread_constraints),
+        liked_nodes=tuple(
+            (each.weight, _node_term(each.preference)) for each in affinity.node_affinity.preferred
+        ),
+        liked_pods=tuple(_liked_pods(affinity, namespace)),
+        mounts=tuple(dict.fromkeys(_mounts(spec))),
+        unsupported=("resourceClaims",) if spec.resource_claims else (),
+    )
+
+
+def requests_of(spec: core.PodSpec, status: core.PodStatus | None = None) -> dict[str, int]:
+    """What the kubelet will charge for the pod. It fails a pod that does not fit."""
+    sidecars: Counter[str] = Counter()
+    while_starting: Counter[str] = Counter()
+    for container in spec.init_containers:
+        if _is_sidecar(container):
+            sidecars.update(_charge(container, status))
+        else:
+            while_starting |= sidecars + Counter(container.resources.effective)
+    running = sum((_charge(each, status) for each in spec.containers), sidecars)
+    peak = dict(running | while_starting)
+    # On a pod, the API server has made this choice already. In a template it has not.
+    lone_limits = {
+        name: amount
+        for name, amount in spec.resources.limits.items()
+        if name not in peak or name.startswith("hugepages-")
+    }
+    return dict(Counter(peak | lone_limits | spec.resources.requests) + Counter(spec.overhead))
+
+
+def _charge(container: core.Container, status: core.PodStatus | None) -> Counter[str]:
+    """During a resize, the larger of what it has and what it is to get."""
+    wanted = Counter(container.resources.effective)
+    if not status:
+        return wanted
+    for each in (*status.container_statuses, *status.init_container_statuses):
+        if each.name == container.name and each.resources:
+            held = Counter(each.resources.requests) | Counter(each.allocated_resources)
+            refused = any(
+                (condition.type, condition.reason) == ("PodResizePending", "Infeasible")
+                for condition in status.conditions
+            )
+            return held if refused else held | wanted
+    return wanted
+
+
+def _wish(cores: int, labels: selectors.Labels) -> Wish:
+    return Wish(cores, labels.get(names.VNPU_LEVEL, "low"), labels.get(names.VNPU_DVPP, "null"))
+
+
+def _is_sidecar(init_container: core.Container) -> bool:
+    return init_container.restart_policy == "Always"
+
+
+def _host_ports(spec: core.PodSpec) -> Iterator[HostPort]:
+    for container in (*spec.containers, *filter(_is_sidecar, spec.init_containers)):
+        for port in container.ports:
+            if number := port.host_port or (port.container_port if spec.host_network else 0):
+                yield HostPort(number, port.protocol, port.host_ip)
+
+
+def _node_term(term: core.NodeSelectorTerm) -> NodeTerm:
+    return NodeTerm(
+        selectors.from_expressions(term.match_expressions),
+        selectors.from_expressions(term.match_fields),
+    )
+
+
+def _pod_term(term: core.PodAffinityTerm, own_namespace: str) -> PodTerm:
+    return PodTerm(
+        term.topology_key,
+        selectors.from_label_selector(term.label_selector),
+        term.namespaces or (() if term.namespace_selector else (own_namespace,)),
+        selectors.from_label_selector(term.namespace_selector),
+    )
+
+
+def _liked_pods(affinity: core.Affinity, namespace: str) -> Iterator[tuple[int, PodTerm]]:
+    for sign, terms in ((1, affinity.pod_affinity), (-1, affinity.pod_anti_affinity)):
+        for each in terms.preferred:
+            yield sign * each.weight, _pod_term(each.pod_affinity_term, namespace)
+
+
+def _spread(written: core.SpreadConstraint, namespace: str, labels: selectors.Labels) -> Spread:
+    selector = selectors.from_label_selector(written.label_selector)
+    own = {key: labels[key] for key in written.match_label_keys if key in labels}
+    return Spread(
+        topology_key=written.topology_key,
+        selector=None if selector is None else selector + selectors.from_labels(own),
+        namespace=namespace,
+        required=written.when_unsatisfiable != "ScheduleAnyway",
+        max_skew=written.max_skew,
+        min_domains=written.min_domains,
+        minds_affinity=written.node_affinity_policy == "Honor",
+        minds_taints=written.node_taints_policy == "Honor",
+    )
+
+
+def _mounts(spec: core.PodSpec) -> Iterator[Mount]:
+    for volume in spec.volumes:
+        # A template's volumes have not been checked by anyone yet.
+        if isinstance(source := volume.get("persistentVolumeClaim"), dict):
+            yield Mount(str(source.get("claimName")), ephemeral=False)
+        elif volume.get("ephemeral"):
+            yield Mount(str(volume.get("name")), ephemeral=True)

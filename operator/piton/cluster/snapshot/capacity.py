@@ -1,0 +1,56 @@
+"""One node as one gang sees it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from piton.api.gang import Seat
+from piton.api.quantity import UNIT
+from piton.cluster.hardware.vnpu import TEMPLATES, Slice
+from piton.cluster.health.assessment import Health
+from piton.cluster.objects.node import Node
+from piton.cluster.objects.requirements import Demand, HostPort
+
+
+@dataclass
+class Room:
+    """Placement seats pods in it tentatively."""
+
+    node: Node
+    health: Health
+    requested: Counter[str] = field(default_factory=Counter)
+    ports: list[HostPort] = field(default_factory=list)
+    used: set[int] = field(default_factory=set)
+    slices: dict[int, list[Slice]] = field(default_factory=dict)
+    held: set[int] = field(default_factory=set)
+    """Kept for another gang through its restart, or as its warm spare."""
+    is_spare: bool = False
+    fence: str = ""
+    """Why the gang's pods with devices may not land here. Completes "3 nodes ..."."""
+    withheld: set[int] = field(default_factory=set)
+    """Not on the device plugin's free list, for no reason that we know."""
+    opaque_pod: str = ""
+    """A pod that has chips here and does not say which."""
+    stuck_pods: dict[int, str] = field(default_factory=dict)
+    """By chip count: a pod that the device plugin should have taken up long ago."""
+
+    def take(self, demand: Demand, chips: Iterable[int], part: Slice | None = None) -> None:
+        self.requested.update(dict(demand.requests), pods=UNIT)
+        self.ports.extend(demand.ports)
+        for chip in chips:
+            if part:
+                self.slices.setdefault(chip, []).append(part)
+            else:
+                self.used.add(chip)
+
+    def seat(self, demand: Demand, seat: Seat) -> None:
+        self.take(demand, seat.chips, Slice(TEMPLATES[seat.template]) if seat.template else None)
+
+    def hold(self, seat: Seat, *, counted_already: bool) -> None:
+        if not seat.template:
+            self.held.update(seat.chips)
+        elif not counted_already:
+            self.slices.setdefault(seat.chips[0], []).append(Slice(TEMPLATES[seat.template]))
+        self.is_spare |= seat.rank == Seat.NO_RANK
+        if not counted_already:
+            self.requested.update(seat.requests or {})

@@ -1,0 +1,125 @@
+"""Nodes that are closed to some gangs' pods with chips: earmarked ones, and reserved ones."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Set
+from functools import cached_property
+
+from piton.api.base import Key
+from piton.api.gang import GangStatus
+from piton.cluster.cache.cluster_cache import View
+from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.health.assessment import Health
+from piton.cluster.objects.node import Node
+from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.queue import Queue, QueuePolicy
+from piton.cluster.objects.records import owning_job
+
+
+def job_name(view: View, gang: Key) -> str:
+    """What people call the job that a gang belongs to."""
+    group, status = view.groups.get(gang), view.gang_status(gang)
+    if job := group and owning_job(group.meta):
+        return str(job)
+    return str(Key(gang.namespace, (status and status.workload) or gang.name))
+
+
+def holder_of(view: View, pod: Pod) -> str:
+    return job_name(view, pod.group) if pod.group else f"pod {pod.meta.key}"
+
+
+class Fences:
+    def __init__(
+        self,
+        view: View,
+        statuses: Mapping[Key, GangStatus],
+        health: Callable[[Node], Health],
+        gone: Set[str],
+        reserved: Mapping[str, str] | None = None,
+    ) -> None:
+        self._view, self._statuses, self._health, self._gone = view, statuses, health, gone
+        self.earmarked = {node: key for key, each in statuses.items() for node in each.earmarks}
+        self.reserved = self._reservations() if reserved is None else reserved
+        """By node, the RESERVE queue that has it."""
+        self._reserving = {q.name for q in view.queues if q.rules.policy is QueuePolicy.RESERVE}
+
+    def around(self, node: Node, gang: Key) -> str:
+        """Completes "3 nodes ...", or is empty if the gang may use the node."""
+        if fence := self.shuts_out(node, gang):
+            return fence
+        queue = self._queue_of(gang) if self._reserving else ""
+        if queue in self._reserving and any(each != queue for each in self._tenants(node.name)):
+            return "in use by other queues, and this one takes whole nodes"
+        return ""
+
+    def shuts_out(self, node: Node, gang: Key) -> str:
+        """As `around`, for the fences that no eviction would lift."""
+        if (starved := self.earmarked.get(node.name, gang)) != gang:
+            status = self._statuses.get(gang)
+            # Otherwise one broken chip, or an update, would stop a job that had all it needed.
+            if not (status and (status.is_recovering or status.rolling)):
+                return f"earmarked for job {job_name(self._view, starved)}"
+        if (holder := self.reserved.get(node.name)) and holder != self._queue_of(gang):
+            return f"reserved for Queue {holder}"
+        return ""
+
+    def nodes_in_use(self, queue: str) -> set[str]:
+        return {node for node, queues in self._seated.items() if queue in queues}
+
+    def chips_given(self, besides: Key) -> Counter[str]:
+        """By node, to other gangs."""
+        given = Counter[str]()
+        for gang, status in self._statuses.items():
+            for seat in status.claims if gang != besides else ():
+                given[seat.node] += 0 if seat.succeeded else len(seat.chips)
+        return given
+
+    def _queue_of(self, gang: Key | None) -> str:
+        group = self._view.groups.get(gang) if gang else None
+        return group.queue if group else ""
+
+    @cached_property
+    def _seated(self) -> dict[str, Counter[str]]:
+        """By node and queue, the chips that have been given out."""
+        seated: dict[str, Counter[str]] = {}
+        for gang, status in self._statuses.items():
+            queue, pods = self._queue_of(gang), self._view.pods.of_group(gang)
+            for seat in (each for each in status.claims if not each.succeeded):
+                pod = pods.get(seat.pod_uid or "")
+                if seat.chips or (pod and pod.demand.units):
+                    seated.setdefault(seat.node, Counter())[queue] += len(seat.chips) or 1
+        return seated
+
+    def _tenants(self, node: str) -> Iterator[str]:
+        yield from self._seated.get(node, ())
+        for pod in self._view.pods.on_node(node):
+            if pod.occupies_node and pod.demand.units and pod.uid not in self._gone:
+                yield self._queue_of(pod.group)
+
+    def _reservations(self) -> dict[str, str]:
+        reserving = (q for q in self._view.queues if q.rules.policy is QueuePolicy.RESERVE)
+        queues = sorted(reserving, key=lambda queue: (queue.rules.tier, queue.name))
+        reserved = {node: q.name for q in reversed(queues) for node in self.nodes_in_use(q.name)}
+        for queue in queues:
+            if (short := queue.rules.instances - len(self.nodes_in_use(queue.name))) > 0:
+                open_nodes = (node for node in self._emptiest_first(queue) if node not in reserved)
+                reserved |= dict.fromkeys(list(open_nodes)[:short], queue.name)
+        return reserved
+
+    def _emptiest_first(self, queue: Queue) -> list[str]:
+        """A node that is still busy takes no new pod, and so comes free."""
+        named = {*queue.spec.capability, *queue.spec.guarantee.resource} & BY_RESOURCE.keys()
+
+        def suits(node: Node) -> bool:
+            wanted = node.inventory and (not named or node.family.resource in named)
+            free = not node.cordoned and node.name not in self.earmarked
+            return bool(wanted and free and not self._health(node).closed)
+
+        def load(node: Node) -> tuple[int, int]:
+            pods = (pod for pod in self._view.pods.on_node(node.name) if pod.occupies_node)
+            promised = self._seated.get(node.name, Counter()).total()
+            busy = max(sum(pod.demand.units for pod in pods), promised)
+            return len(self._health(node).unfit_chips), busy
+
+        # Placement starts from the first name, so the last is the least in its way.
+        nodes = sorted(filter(suits, self._view.our_nodes()), key=lambda n: n.name, reverse=True)
+        return [node.name for node in sorted(nodes, key=load)]

@@ -1,0 +1,317 @@
+"""Who has which chip. Derived afresh for each round of decisions, never kept as a counter."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple, cast
+
+from piton.api.base import Key
+from piton.api.gang import Cause, GangStatus, Incident, Seat
+from piton.api.quantity import UNIT
+from piton.cluster.actions import Plan, earliest
+from piton.cluster.cache.cluster_cache import View
+from piton.cluster.hardware.chips import Family
+from piton.cluster.health.assessment import Health
+from piton.cluster.objects.node import Node
+from piton.cluster.objects.node_usage import Tenancy
+from piton.cluster.objects.pod import Pod
+from piton.cluster.snapshot.capacity import Room
+from piton.cluster.snapshot.reservations import Fences, job_name
+
+_LINK_SUSPICION_SECONDS = 20
+_T = TypeVar("_T")
+_About = TypeVarTuple("_About")
+
+
+class Claim(NamedTuple):
+    """A seat that no bound pod fills yet."""
+
+    gang: Key
+    seat: Seat
+    pod: Pod | None
+    promised: bool = False
+
+
+def suspect_until(incident: Incident) -> float | None:
+    """The plugin takes 20 s to mind a link that is down. ClusterD's blame must bridge them."""
+    blamed = incident.cause is Cause.RELATION_FAULT
+    return incident.detected_at + _LINK_SUSPICION_SECONDS if blamed else None
+
+
+class Ledger:
+    def __init__(
+        self,
+        view: View,
+        now: float,
+        *,
+        rebalancing: bool = False,
+        healths: Mapping[str, Health] | None = None,
+    ) -> None:
+        """`healths` are supposed, in place of what those nodes report."""
+        self.view = view
+        self.now = now
+        self.rebalancing = rebalancing
+        """Jobs may be moved to make room. The first plan that does so ends that."""
+        self.actual = self
+        """In a supposition: the cluster as it is."""
+        self.gone: Set[str] = frozenset()
+        """In a supposition: the pods that count as gone."""
+        self.valid_until: float | None = None
+        """When a room that was looked at will change with no event to say so."""
+        self._health = dict(healths or {})
+        self._decided: dict[Key, Plan] = {}
+        self._supposed: Mapping[Key, GangStatus] = {}
+        self._reserved: Mapping[str, str] | None = None
+        self._for_the_round: dict[object, Any] = {}
+        self._until_changed: dict[object, Any] = {}
+        self._sieved: dict[tuple[int, frozenset[str]], list[Node]] = {}
+
+    def once(self, derive: Callable[["Ledger", *_About], _T], *about: *_About) -> _T:
+        """What is worked out at most once in a round, whatever is decided in it."""
+        if (key := (derive, *about)) not in self._for_the_round:
+            self._for_the_round[key] = derive(self.actual, *about)
+        return cast(_T, self._for_the_round[key])
+
+    def lasting(self, key: object, derive: Callable[[], _T]) -> _T:
+        """What is kept over rounds, until a node, a Queue or a pod on a node changes."""
+        if key not in (known := self.view.of_occupancy):
+            known[key] = derive()
+        return cast(_T, known[key])
+
+    def derived(self, derive: Callable[["Ledger", *_About], _T], *about: *_About) -> _T:
+        """What is worked out again after each decision that takes or frees room."""
+        if (key := (derive, *about)) not in self._until_changed:
+            self._until_changed[key] = derive(self, *about)
+        return cast(_T, self._until_changed[key])
+
+    def supposing(
+        self, statuses: Mapping[Key, GangStatus], gone: Set[str], *, reserving_anew: bool = False
+    ) -> "Ledger":
+        """The cluster as it would be with these Gangs, and without these pods."""
+        other = Ledger(self.view, self.now)
+        other.actual, other._health, other._decided = self.actual, self._health, self._decided
+        other._for_the_round = self._for_the_round
+        other._reserved = None if reserving_anew else self.fences.reserved
+        other._supposed, other.gone = {**self._supposed, **statuses}, self.gone | gone
+        return other
+
+    def close(self) -> None:
+        """What it has derived refers back to it, and would be freed only by a full collection."""
+        self._for_the_round.clear()
+        vars(self).clear()
+
+    def look_again_at(self, when: float | None) -> None:
+        if when is not None and when > self.now:
+            self.valid_until = earliest(self.valid_until, when)
+
+    def health(self, node: Node) -> Health:
+        if node.name not in self._health:
+            health = self.view.health(node, self.now)
+            if health.flickering_chips and node.name in self._blamed_for_links:
+                unlinked = {**health.flickering_chips, **health.unlinked_chips}
+                health = replace(health, unlinked_chips=unlinked)
+            self._health[node.name] = health
+        return self._health[node.name]
+
+    def record(self, gang: Key, plan: Plan) -> None:
+        """Make a plan count for the gangs that are decided after it."""
+        before = self.status_of(gang)
+        self._decided[gang] = plan
+        if plan.binds:
+            self.__dict__.pop("_binds_in_flight", None)
+        if plan.stages and _room_taken(before) != _room_taken(plan.gang):
+            self._until_changed.clear()
+            for derived in ("fences", "_claims_by_node"):
+                self.__dict__.pop(derived, None)
+            known = self.__dict__.pop("statuses", {})
+            if gang in known and plan.gang and not plan.gang.is_over:
+                self.__dict__["statuses"] = known | {gang: plan.gang}
+
+    def room(self, node: Node, gang: Key, leaving: Container[str] = ()) -> Room:
+        """The node without this gang's claims and `leaving` pods, which are the gang's to use."""
+        whole, health = self.view.pods.tenancy(node.name), self.health(node)
+        staying = self._staying(whole, leaving)
+        room = Room(
+            node,
+            health,
+            requested=staying.requested.copy(),
+            ports=list(staying.ports),
+            used=set(staying.used),
+            slices={chip: list(parts) for chip, parts in staying.slices.items()},
+            opaque_pod=staying.opaque_pod,
+        )
+        overdue = self.now - self.view.settings.bind_timeout_seconds
+        for pod in staying.unclaimed:
+            if pod.placed_at < overdue and pod.demand.chips != len(node.inventory):
+                room.stuck_pods[pod.demand.units] = str(pod.meta.key)
+        ours = set() if staying is whole else {*whole.used, *whole.slices} - staying.used
+        promised_to = None
+        for claim in self.claims_on(node.name):
+            if self._is_for(claim, gang):
+                ours.update(claim.seat.chips)
+            elif claim.pod:
+                room.seat(claim.pod.demand, claim.seat)
+            else:
+                last_pods = (p for p in whole.pods if p.uid not in self.gone)
+                still_there = any(
+                    (p.group, p.rank) == (claim.gang, claim.seat.rank) for p in last_pods
+                )
+                room.hold(claim.seat, counted_already=still_there)
+                promised_to = claim.gang if claim.promised else promised_to
+        # A fence keeps out newcomers. It takes no seat from a gang that has one there.
+        room.fence = "" if ours and self._sits_on(gang, node) else self.fences.around(node, gang)
+        if promised_to and room.held >= node.inventory.keys():
+            room.fence = f"held for job {job_name(self.view, promised_to)}"
+        if health.listed_free is not None and (
+            unlisted := node.inventory.keys() - health.listed_free - room.used - ours
+        ):
+            excused = self.view.pods.just_released(node.name, self.now)
+            room.withheld = unlisted - excused.keys()
+            self.valid_until = earliest(self.valid_until, *map(excused.get, unlisted))
+        return room
+
+    def nodes_with_idle(self, chips: int, leaving: Set[str] = frozenset()) -> list[Node]:
+        """A quick first sieve, by name. On a busy cluster it leaves few to make a room of."""
+        if (chips, sieve := frozenset(leaving)) not in self._sieved:
+            idle = self.lasting(_idle_chips, partial(_idle_chips, self))
+            freed = self._nodes_under(self.gone | leaving)
+            self._sieved[chips, sieve] = [n for n, free in idle if free >= chips or n.name in freed]
+        return self._sieved[chips, sieve]
+
+    def claimed_chips(self) -> dict[str, int]:
+        """By node: how many chips belong to seats that no bound pod fills yet."""
+        claims = self._claims_by_node.items()
+        return {node: len({chip for c in each for chip in c.seat.chips}) for node, each in claims}
+
+    def claims_on(self, node: str) -> Sequence[Claim]:
+        return self._claims_by_node.get(node, ())
+
+    def _nodes_under(self, uids: Set[str]) -> set[str | None]:
+        return set(map(self.once(_nodes_by_pod).get, uids)) if uids else set()
+
+    def _staying(self, tenancy: Tenancy, leaving: Container[str]) -> Tenancy:
+        going = {uid for uid in tenancy.uids if uid in leaving or uid in self.gone}
+        return Tenancy(pod for pod in tenancy.pods if pod.uid not in going) if going else tenancy
+
+    def occupants(
+        self, gang: Key, leaving: Container[str] = (), nodes: Collection[str] | None = None
+    ) -> Iterator[tuple[Pod, str]]:
+        """Every pod that is on one of the nodes or, unless it is this gang's, has a seat on one."""
+        pods, claims = self.view.pods, self._claims_by_node
+        for pod in pods if nodes is None else (pod for n in nodes for pod in pods.on_node(n)):
+            if pod.occupies_node and pod.uid not in leaving and pod.uid not in self.gone:
+                yield pod, pod.node
+        for node in claims if nodes is None else nodes:
+            yield from ((c.pod, node) for c in claims.get(node, ()) if c.pod and c.gang != gang)
+
+    def status_of(self, gang: Key) -> GangStatus | None:
+        if gang in self._supposed:
+            return self._supposed[gang]
+        decided = self._decided.get(gang)
+        return decided.gang if decided and decided.gang else self.view.gang_status(gang)
+
+    @cached_property
+    def statuses(self) -> dict[Key, GangStatus]:
+        """Every gang that has not ended. Only what it says about room is sure to be current."""
+        if self.actual is not self:
+            supposed = self.actual.statuses | dict(self._supposed)
+            return {key: status for key, status in supposed.items() if not status.is_over}
+        # A plan whose group was deleted under it may still have binds on their way.
+        keys = {group.meta.key for group in self.view.groups} | self.view.in_flight.keys()
+        found = ((key, self.status_of(key)) for key in sorted(keys))
+        return {
+            key: status if self.view.is_to_run(key) else _only_binds(status)
+            for key, status in found
+            if status and not status.is_over
+        }
+
+    @cached_property
+    def fences(self) -> Fences:
+        return Fences(self.view, self.statuses, self.health, self.gone, self._reserved)
+
+    def _is_for(self, claim: Claim, gang: Key) -> bool:
+        """A seat that one revision of a Deployment has left is for the next as well."""
+        if claim.gang == gang:
+            return True
+        theirs = self.statuses.get(claim.gang)
+        if (
+            claim.pod
+            or not theirs
+            or not theirs.vacated_at
+            or claim.gang.namespace != gang.namespace
+        ):
+            return False
+        return (own := self.status_of(gang)) is not None and own.workload == theirs.workload
+
+    def _sits_on(self, gang: Key, node: Node) -> bool:
+        return any(self._is_for(claim, gang) for claim in self.claims_on(node.name))
+
+    @cached_property
+    def _blamed_for_links(self) -> set[str | None]:
+        incidents = (each for gang in self.view.gangs for each in gang.status.incidents[-1:])
+        return {each.node for each in incidents if (suspect_until(each) or 0) > self.now}
+
+    @cached_property
+    def total_chips(self) -> Counter[Family]:
+        totals: Counter[Family] = Counter()
+        for node in self.view.our_nodes():
+            offered = node.allocatable.get(node.family.resource, 0) // UNIT
+            totals[node.family] += max(len(node.inventory), offered)
+        return totals
+
+    def bind_in_flight(self, node: str, line: int) -> bool:
+        return (node, line) in self._binds_in_flight
+
+    @cached_property
+    def _binds_in_flight(self) -> set[tuple[str, int]]:
+        plans = (self.view.in_flight | self._decided).values()
+        return {(bind.node, bind.line) for plan in plans for bind in plan.binds}
+
+    @cached_property
+    def _claims_by_node(self) -> dict[str, list[Claim]]:
+        claims: dict[str, list[Claim]] = {}
+        for key, status in self.statuses.items():
+            for claim in self._claims(key, status):
+                claims.setdefault(claim.seat.node, []).append(claim)
+        return claims
+
+    def _claims(self, gang: Key, status: GangStatus) -> Iterator[Claim]:
+        pods = self.view.pods.of_group(gang)
+        for seat in status.claims:
+            if seat.pod_uid is None:
+                yield Claim(gang, seat, None, promised=status.reclaim is not None)
+            elif (pod := pods.get(seat.pod_uid)) and not pod.node:
+                yield Claim(gang, seat, pod)
+        for victim in status.reclaim.victims if status.reclaim else ():
+            # Until the victim has noted these seats in its own Gang.
+            if (theirs := self.statuses.get(victim.gang)) and theirs.attempt == victim.attempt:
+                yield from (Claim(victim.gang, seat, None) for seat in victim.destination)
+
+
+def _idle_chips(ledger: Ledger) -> list[tuple[Node, int]]:
+    tenancy = ledger.view.pods.tenancy
+    nodes = sorted(ledger.view.our_nodes(), key=lambda node: node.name)
+    return [(node, len(node.inventory.keys() - tenancy(node.name).used)) for node in nodes]
+
+
+def _nodes_by_pod(ledger: Ledger) -> dict[str, str]:
+    return {pod.uid: pod.node for pod in ledger.view.pods}
+
+
+def _only_binds(status: GangStatus) -> GangStatus:
+    """Nobody decides for it any more, so what it holds or has earmarked would stay for ever."""
+    seats = tuple(seat for seat in status.claims if seat.pod_uid)
+    return GangStatus(phase=status.phase, attempt=status.attempt, seats=seats)
+
+
+def _room_taken(status: GangStatus | None) -> object:
+    return status and (
+        status.claims,
+        status.earmarks,
+        status.reclaim,
+        status.phase,
+        status.attempt,
+        status.rolling,
+        status.vacated_at,
+    )

@@ -1,0 +1,136 @@
+"""What the loops share: decide for a batch of keys, then carry out each plan on its own."""
+
+import asyncio
+import logging
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator
+
+from piton.api.base import Key
+from piton.cluster.actions import Plan, Refusal
+from piton.cluster.cache.changes import Changes
+from piton.cluster.cache.cluster_cache import View
+from piton.controllers.work_queue import WorkQueue
+from piton.kube.writer import OutdatedError, RefusedError, Writer
+
+logger = logging.getLogger(__name__)
+
+# In a burst, deciding again for each event would cost the square of the job's size.
+_REST_PER_SECOND_OF_WORK = 3
+_LONGEST_REST_SECONDS = 0.25
+# Nothing else runs during a round, not even the renewal of the Lease. The rest go in the next.
+_LONGEST_ROUND_SECONDS = 0.5
+_REPORT_RETRY_SECONDS, _LONGEST_SILENCE_SECONDS = 1, 5
+
+Decision = tuple[Key, Callable[[], Plan]]
+
+
+class Loop(ABC):
+    component: str
+
+    def __init__(self, view: View, writer: Writer) -> None:
+        self.view = view
+        self.work = WorkQueue()
+        self._writer = writer
+        self._silent_since: dict[Key, float] = {}
+
+    @abstractmethod
+    def notice(self, changes: Changes) -> None:
+        """Queue the keys that the changes concern."""
+
+    @abstractmethod
+    def review_all(self) -> None:
+        """Queue every key: at the start, and as a safety net."""
+
+    @abstractmethod
+    def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
+        """The decisions to make, in order. No await may come between them."""
+
+    def about(self, key: Key) -> dict[str, object]:
+        """The fields of a log line on this key."""
+        return {}
+
+    def started(self, key: Key, plan: Plan) -> None:  # noqa: B027
+        """Called before the plan's first write."""
+
+    def finished(self, key: Key, *, refusal_changed: bool) -> None:
+        """Called after its last one. What it wrote may call for a next step."""
+        if refusal_changed:
+            self.work.add(key)
+
+    async def run(self, may_decide: asyncio.Event, timed: Callable[[float], None]) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                await self._until_a_round_may_begin(may_decide)
+                began, first_done_at = time.monotonic(), math.inf
+                for key, decide in self.decisions(self.work.take(), time.time()):
+                    if time.monotonic() - first_done_at > _LONGEST_ROUND_SECONDS:
+                        self.work.add(key)
+                        continue
+                    if plan := self._decide(key, decide):
+                        self.work.started(key)
+                        self.started(key, plan)
+                        tasks.create_task(self._see_through(key, self._writer.carry_out(plan)))
+                    # The first decision pays for what the whole round shares.
+                    first_done_at = min(first_done_at, time.monotonic())
+                timed(spent := time.monotonic() - began)
+                await asyncio.sleep(min(spent * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS))
+
+    async def _until_a_round_may_begin(self, may_decide: asyncio.Event) -> None:
+        """The keys are taken only after this, or one that became due meanwhile would be passed."""
+        await self.work.until_due()
+        await self._writer.traffic.give_way()
+        await may_decide.wait()
+
+    def _decide(self, key: Key, decide: Callable[[], Plan]) -> Plan | None:
+        try:
+            plan = decide()
+        except Exception:
+            # A bug that one object trips must not stop the others.
+            logger.exception("Could not decide for %s", key, extra=self.about(key))
+            self.work.failed(key)
+            return None
+        due = self._minding_traffic(key, plan)
+        self.work.add_at(key, due.wake_at)
+        if plan.stages:
+            return due if due.stages else None
+        self.work.succeeded(key)
+        if self._note(key, None):
+            self.finished(key, refusal_changed=True)
+        return None
+
+    def _minding_traffic(self, key: Key, plan: Plan) -> Plan:
+        """In a jam a report can wait, and is then often overtaken by the next."""
+        now = time.time()
+        can_wait = plan.reports and self._writer.traffic.is_jammed
+        if can_wait and now - self._silent_since.setdefault(key, now) < _LONGEST_SILENCE_SECONDS:
+            return plan.postponing_reports(now + _REPORT_RETRY_SECONDS)
+        self._silent_since.pop(key, None)
+        return plan
+
+    async def _see_through(self, key: Key, writes: Awaitable[None]) -> None:
+        changed = False
+        try:
+            await writes
+        except OutdatedError:
+            self.work.failed(key)
+        except RefusedError as error:
+            if changed := self._note(key, error.refusal):
+                logger.warning("%s: %s", key, error, extra=self.about(key))
+            self.work.failed(key)
+        except Exception:
+            logger.exception("Could not carry out the plan for %s", key, extra=self.about(key))
+            self.work.failed(key)
+        else:
+            changed = self._note(key, None)
+            self.work.succeeded(key)
+        self.finished(key, refusal_changed=changed)
+
+    def _note(self, key: Key, refusal: Refusal | None) -> bool:
+        old = self.view.refusals.pop(key, None)
+        if refusal:
+            # Messages can differ in passing details. Rewording the status for each would spin.
+            same = old is not None and old.gist == refusal.gist
+            refusal = self.view.refusals[key] = old if old and same else refusal
+        return refusal != old

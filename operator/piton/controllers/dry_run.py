@@ -1,0 +1,49 @@
+"""A dry run: it watches, holds no Lease, and logs what a leader would do. It has no writer."""
+
+import asyncio
+import logging
+import time
+
+from piton.cluster.cache.cluster_cache import View
+from piton.controllers.reflector import Mirror
+from piton.reconcile.forecast import Forecast, forecasts
+
+logger = logging.getLogger(__name__)
+
+_PERIOD_SECONDS = 1
+_REST_PER_SECOND_OF_WORK = 3
+
+
+async def rehearse(view: View, mirror: Mirror) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        await mirror.is_current.wait()
+        view.epochs.begin(time.time())
+        tasks.create_task(mirror.keep_time())
+        logger.info(
+            "Dry run, so nothing is written: %d nodes, %d jobs", len(view.nodes), len(view.jobs)
+        )
+        said: dict[str, Forecast] = {}
+        while await mirror.is_current.wait():
+            began = time.monotonic()
+            said = _say_what_is_new(view, said)
+            spent = time.monotonic() - began
+            await asyncio.sleep(max(_PERIOD_SECONDS, spent * _REST_PER_SECOND_OF_WORK))
+
+
+def _say_what_is_new(view: View, said: dict[str, Forecast]) -> dict[str, Forecast]:
+    try:
+        latest = forecasts(view, time.time())
+    except Exception:
+        logger.exception("Could not work out what Piton would do")
+        return said
+    for job, forecast in latest.items():
+        if said.get(job) != forecast:
+            level = logging.WARNING if forecast.disturbs else logging.INFO
+            logger.log(level, "%s: %s", job, forecast.text, extra={"job": job})
+    if (tally := _tally(latest)) != _tally(said):
+        logger.info("Piton would write for %d jobs, and disturb %d of them", *tally)
+    return latest
+
+
+def _tally(by_job: dict[str, Forecast]) -> tuple[int, int]:
+    return len(by_job), sum(each.disturbs for each in by_job.values())

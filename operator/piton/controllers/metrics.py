@@ -1,0 +1,139 @@
+"""Works out the metrics that `piton.api.metrics` describes."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
+from typing import cast
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from piton.api.gang import Cause, GangStatus, Incident, Phase
+from piton.api.metrics import METRICS
+from piton.cluster.cache.cluster_cache import View
+from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.kube.client import Client
+from piton.queueing.fair_shares import standing_of, use_of
+from piton.status.chip_states import ChipState, chip_states
+
+_MINUTES_TO_DAYS = (1, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+_SECONDS_TO_AN_HOUR = (0.5, 1, 2, 5, 10, 30, 60, 120, 300, 900, 3600)
+_RECOVERY_PHASES = ("stop", "bind", "start")
+
+_Samples = Mapping[tuple[str, ...], float]
+
+
+class Metrics(Collector):
+    def __init__(
+        self,
+        view: View,
+        client: Client,
+        leads: Callable[[], bool],
+        is_current: Callable[[], bool],
+    ) -> None:
+        self._view, self._client = view, client
+        self._leads, self._is_current = leads, is_current
+        self.registry = registry = CollectorRegistry(auto_describe=False)
+        ProcessCollector(registry=registry)
+        registry.register(self)
+        self.rounds = Histogram(*_about("round_seconds"), registry=registry)
+        self._waits = Histogram(
+            *_about("wait_seconds"), buckets=_MINUTES_TO_DAYS, registry=registry
+        )
+        self._recoveries = Histogram(
+            *_about("recovery_seconds"), buckets=_SECONDS_TO_AN_HOUR, registry=registry
+        )
+        self._incidents = Counter(*_about("incidents_total"), registry=registry)
+        self._lost = Counter(*_about("chip_seconds_lost_total"), registry=registry)
+        # A series that starts at 1 shows no increase.
+        for cause in Cause:
+            self._incidents.labels(cause)
+            self._lost.labels(cause)
+
+    def gang_changed(self, before: GangStatus, after: GangStatus) -> None:
+        if after.phase is Phase.BINDING and before.phase is not Phase.BINDING:
+            self._waits.observe(after.since - (before.waiting_since or after.since))
+        known = {each.number: each for each in before.incidents}
+        for incident in after.incidents[-2:]:
+            earlier = known.get(incident.number)
+            if not earlier:
+                self._incidents.labels(incident.cause).inc()
+            if not incident.is_open and (not earlier or earlier.is_open):
+                self._closed(incident)
+
+    def _closed(self, incident: Incident) -> None:
+        self._lost.labels(incident.cause).inc(incident.chip_seconds_lost or 0)
+        times = (
+            incident.detected_at,
+            incident.stopped_at,
+            incident.rebound_at,
+            incident.running_at,
+        )
+        for phase, (began, ended) in zip(_RECOVERY_PHASES, pairwise(times), strict=True):
+            if began and ended:
+                self._recoveries.labels(phase).observe(ended - began)
+
+    def collect(self) -> Iterable[Metric]:
+        errors: _Samples = {(str(code),): n for code, n in {0: 0, **self._client.errors}.items()}
+        yield _family("leader", {(): self._leads()})
+        yield _family("view_current", {(): self._is_current()})
+        yield _family("api_errors_total", errors)
+        yield _family("api_calls_total", cast(_Samples, self._client.calls))
+        # From the leader alone, so that a sum over replicas is right.
+        if self._leads():
+            ledger = Ledger(self._view, time.time())
+            yield from _of_nodes(ledger)
+            yield from _of_queues(ledger)
+
+
+def _of_nodes(ledger: Ledger) -> Iterator[Metric]:
+    view, chips = ledger.view, Tally[tuple[str, ...]]()
+    nodes = [node for node in view.our_nodes() if node.inventory]
+    for node in nodes:
+        chips.update({(node.family.resource, state): 0 for state in ChipState})
+        chips.update((node.family.resource, state) for state in chip_states(ledger, node).values())
+    yield _family("chips", chips)
+    reports = (view.reports_of(node.name)[0] for node in nodes if node.ready)
+    oldest = min((report.written_at for report in reports if report), default=ledger.now)
+    yield _family("health_data_age_seconds", {(): max(ledger.now - oldest, 0)})
+    yield _family(
+        "nodes_without_health_data", {(): sum(ledger.health(node).blind for node in nodes)}
+    )
+
+
+def _of_queues(ledger: Ledger) -> Iterator[Metric]:
+    view = ledger.view
+    queues = [queue.name for queue in view.queues]
+    resources = [each for each, family in BY_RESOURCE.items() if ledger.total_chips[family]]
+    pairs = [(queue, resource) for queue in queues for resource in resources]
+    shares: _Samples = {(q, r): standing_of(ledger, r).shares[q] for q, r in pairs}
+    uses: _Samples = {(q, r): use_of(ledger, r).get(q, 0) for q, r in pairs}
+    yield _family("queue_share_chips", shares)
+    yield _family("queue_used_chips", uses)
+    gangs = Tally[tuple[str, ...]]({(queue, Phase.WAITING): 0 for queue in queues})
+    waits: dict[tuple[str, ...], float] = {(queue,): 0 for queue in queues}
+    for key, status in ledger.statuses.items():
+        # Anyone can name a queue, but only those that exist become a label.
+        if (group := view.groups.get(key)) and (group.queue,) in waits:
+            gangs[group.queue, status.phase] += 1
+            waited = ledger.now - (status.waiting_since or ledger.now)
+            waits[group.queue,] = max(waits[group.queue,], waited)
+    yield _family("gangs", gangs)
+    yield _family("queue_longest_wait_seconds", waits)
+
+
+def _about(short_name: str) -> tuple[str, str, list[str]]:
+    described = METRICS[name := f"piton_{short_name}"]
+    return name, described.meaning, described.labels.split()
+
+
+def _family(short_name: str, samples: _Samples) -> Metric:
+    name, meaning, labels = _about(short_name)
+    make = GaugeMetricFamily if METRICS[name].kind == "gauge" else CounterMetricFamily
+    family = make(name, meaning, labels=labels)
+    for values, number in sorted(samples.items()):
+        family.add_metric(values, number)
+    return family

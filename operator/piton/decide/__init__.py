@@ -1,1 +1,0 @@
-"""View and time in, plans out."""

@@ -1,0 +1,157 @@
+"""What will happen to a valid job: its pods, chips and ranks, and the response to each fault."""
+
+from piton.api import names
+from piton.api.base import Wire
+from piton.api.network import Policy
+from piton.api.settings import SubHealthStrategy
+from piton.cluster.wording import count
+from piton.workloads.ascendjob.manifests import group_labels
+from piton.workloads.ascendjob.resolved_job import Blueprint
+from piton.workloads.options import Options
+
+
+class RoleOutlook(Wire):
+    name: str
+    pods: int
+    devices_per_pod: int
+    first_rank: int
+
+
+class Responses(Wire):
+    chip_or_node_fault: str
+    sub_health: str
+    crash: str
+    deleted_pod: str
+    limit: str
+
+
+class Outlook(Wire):
+    pods: int
+    minimum: int
+    elastic: bool
+    suspended: bool
+    queue: str
+    resource: str
+    devices: int
+    roles: tuple[RoleOutlook, ...]
+    network: str | None = None
+    responses: Responses
+
+
+def outlook_of(blueprint: Blueprint) -> Outlook:
+    terms, roles, rank = blueprint.terms, [], 0
+    for role in (each for each in terms.roles if each.replicas):
+        name, pods = role.name.title(), role.replicas
+        roles.append(RoleOutlook(name=name, pods=pods, devices_per_pod=role.units, first_rank=rank))
+        rank += pods
+    whole = blueprint.layout and not blueprint.is_elastic
+    return Outlook(
+        pods=terms.replicas,
+        minimum=terms.replicas if whole else blueprint.minimum,
+        elastic=blueprint.is_elastic,
+        suspended=terms.suspended,
+        queue=blueprint.spec.run_policy.scheduling_policy.queue or names.DEFAULT_QUEUE,
+        resource=terms.resource,
+        devices=terms.units,
+        roles=tuple(roles),
+        network=_network(blueprint),
+        responses=_responses(blueprint),
+    )
+
+
+def _network(blueprint: Blueprint) -> str | None:
+    if not (layout := blueprint.layout):
+        return None
+    if layout.policy is Policy.SUPER_POD:
+        blocks = (
+            f"{count(layout.pods // layout.runs[0], 'block')} of {count(layout.runs[0], 'node')}"
+        )
+        return f"{blocks}, each in one super pod{' if that fits' if layout.soft else ''}."
+    if layout.policy is Policy.LEVELS:
+        runs = (f"{size} in one level{n} domain" for n, size in enumerate(layout.runs, start=1))
+        return f"Consecutive ranks stay together: {', '.join(runs)}."
+    return f"Under one switch if it fits, else as {layout.policy} allows."
+
+
+def _responses(blueprint: Blueprint) -> Responses:
+    # As its gang will read them.
+    options = Options.read(group_labels(blueprint), blueprint.annotations, blueprint.settings)
+    scope = _scope(blueprint, options)
+    if options.evicts:
+        gently = "at once" if options.forces else "after a graceful stop"
+        fault = f"{scope} on good hardware, {gently}."
+    else:
+        fault = _left_alone(options)
+    return Responses(
+        chip_or_node_fault=fault,
+        sub_health=_sub_health(blueprint, options),
+        crash=_crash(blueprint, options, scope),
+        deleted_pod=f"{scope}. That counts against no limit.",
+        limit=_limit(blueprint),
+    )
+
+
+def _scope(blueprint: Blueprint, options: Options) -> str:
+    if not options.replaces_pods or blueprint.replicas == 1:
+        return "The whole job restarts"
+    if options.pods_only or not blueprint.leader:
+        return "That pod alone restarts"
+    return f"That pod alone restarts (for {blueprint.leader.name}, the whole job)"
+
+
+def _left_alone(options: Options) -> str:
+    if not options.reschedules:
+        return f"It is left there, with a Warning, as it has no label {names.FAULT_SCHEDULING}."
+    if options.outside_platform:
+        return f"It is left there, with a Warning, as it has annotation {names.OUTSIDE_PLATFORM}."
+    return "The pod is marked for another controller to delete."
+
+
+def _sub_health(blueprint: Blueprint, options: Options) -> str:
+    strategy = options.sub_health
+    if strategy is SubHealthStrategy.IGNORE:
+        return "It stays, and may be placed on such hardware."
+    switches = strategy is SubHealthStrategy.HOT_SWITCH
+    if not options.evicts:
+        return "It stays." if switches and options.reschedules else _left_alone(options)
+    if switches:
+        return "A spare pod takes over while it trains on. For rank 0, the whole job restarts."
+    how = "at once" if strategy is SubHealthStrategy.FORCE_EXIT else "after a graceful stop"
+    room = "if it would fit elsewhere" if blueprint.terms.default_strategy else "room or not"
+    return f"It leaves {how}, {room}."
+
+
+def _crash(blueprint: Blueprint, options: Options, scope: str) -> str:
+    def response(policy: str) -> str:
+        if policy in ("OnFailure", "Always"):
+            return "The kubelet restarts the container in place."
+        if options.reschedules and options.retry_times:
+            if not options.evicts:
+                return _left_alone(options)
+            return f"{scope}, at most {count(options.retry_times, 'time')}. Then the job fails."
+        if policy == "ExitCode" and options.reschedules and not options.evicts:
+            return f"{_left_alone(options)} An exit code under 128 fails the job."
+        if policy == "ExitCode":
+            return f"{scope} for an exit code of 128 or more. Any other fails the job."
+        return "The job fails."
+
+    by_role = {r.name: response(r.restart_policy) for r in blueprint.roles if r.replicas}
+    if len(kinds := set(by_role.values())) == 1:
+        return kinds.pop()
+    return " ".join(f"{name}: {text}" for name, text in by_role.items())
+
+
+def _limit(blueprint: Blueprint) -> str:
+    terms = blueprint.terms
+    limits = [count(terms.backoff_limit, "restart") + " in all"] if terms.backoff_limit > 0 else []
+    window = f"{terms.window_minutes} minutes" if terms.window_minutes else "all"
+    limits += [
+        f"{count(role.threshold, 'failure')} of {role.name.title()} in {window}"
+        for role in terms.roles
+        if role.enforced and role.threshold and role.replicas
+    ]
+    return (
+        f"It may have {', and '.join(limits)}."
+        if limits
+        else "Faults may restart it any number of times."
+    )

@@ -1,0 +1,219 @@
+"""Where a job stands, what each node says to it, and what would let it start."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from piton.api import resources
+from piton.api.base import Json, Time, Wire, key_of
+from piton.api.gang import GangStatus, Phase, Seat
+from piton.api.reasons import Reason
+from piton.cluster.snapshot.reservations import holder_of
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.wording import count, first_few
+from piton.diagnostics.explain.change import Change
+from piton.diagnostics.explain.edits import edits_that_get_in_line, edits_that_start
+from piton.diagnostics.explain.job_simulator import Paper
+from piton.diagnostics.explain.suggestions import MOST_AHEAD, ahead_of, ways_to_start, would_start
+from piton.diagnostics.visible_cluster import Answer, NoAnswerError, Sight, Subject
+from piton.placement.initial_seats import next_trial
+from piton.placement.shortfall import objections_by_node
+from piton.queueing.admission import NO_ROOM
+from piton.reconcile.gang import plan_gang
+from piton.status import conditions
+from piton.workloads.gang_info import Roster
+from piton.workloads.lookup import roster_of
+
+UNSEEN, STARTING = "Unseen", "Starting"
+_WARNINGS = (conditions.SPEC_ACCEPTED, conditions.HARDWARE_HEALTHY)
+
+
+class Landing(Wire):
+    rank: int
+    node: str
+    chips: tuple[int, ...]
+
+
+class NodeVerdict(Wire):
+    node: str
+    pods: int
+    """How many of the job's pods it has room for."""
+    objection: str = ""
+    """To one more. Completes "the node is ..."."""
+    detail: str = ""
+
+
+class JobState(Wire):
+    job: str
+    state: str
+    """Pending, Waiting, Starting (bound, but a pod does not run), Unseen (by the operator), Placed
+    (on paper), or else an AscendJob's last condition or another job's phase."""
+    reason: str = ""
+    message: str = ""
+    waiting_since: Time | None = None
+
+
+class Explanation(JobState, Answer):
+    on_paper: bool = False
+    notes: tuple[str, ...] = ()
+    seats: tuple[Landing, ...] = ()
+    """Where it is, or would land."""
+    nodes: tuple[NodeVerdict, ...] = ()
+    changes: tuple[Change, ...] | None = None
+    """Each would let it start. Absent if none were looked for."""
+    jobs_ahead_left_out: int | None = None
+    """Too many to try. They may take the room that a change makes."""
+
+
+class Waits(Answer):
+    namespace: str | None = None
+    """Absent for all."""
+    jobs: tuple[JobState, ...]
+
+
+def waits(sight: Sight, namespace: str) -> Waits:
+    sight.insist_on(resources.ASCEND_JOB, namespace)
+    waiting = (each for each in sight.subjects(namespace) if _waits(each))
+    kinds = (resources.ASCEND_JOB, resources.GANG)
+    unseen = sight.unseen(k for k in kinds if not (namespace and sight.sees_in(namespace, k)))
+    return Waits(namespace=namespace or None, jobs=tuple(map(_state_of, waiting)), unseen=unseen)
+
+
+def explain(sight: Sight, subject: Subject) -> Explanation:
+    if not sight.sees(*resources.WATCHED):
+        lacks = f"No node was asked and no change tried. {sight.hidden()}"
+        unseen = (*([lacks] if _waits(subject) else ()), *sight.doubts(settings_matter=False))
+        return _as_told(subject).model_copy(update={"unseen": unseen})
+    return _worked_out(sight, Paper(sight), subject)
+
+
+def explain_on_paper(sight: Sight, paper: Paper, job: Json) -> Explanation:
+    if not sight.sees(*resources.WATCHED):
+        raise NoAnswerError(
+            f"to place a job on paper, the whole cluster must be seen. {sight.hidden()}"
+        )
+    replaces = sight.view.jobs.get(key_of(job))
+    with paper.trying(job) as subject:
+        told = _worked_out(sight, paper, subject)
+    notes = [f"Job {told.job} exists. This is as if it had been deleted first."] if replaces else []
+    starts = {"state": "Placed", "reason": "", "message": ""} if told.seats else {}
+    changes = {"on_paper": True, "waiting_since": None, "notes": (*notes, *told.notes)}
+    return told.model_copy(update=changes | starts)
+
+
+def _waits(subject: Subject) -> bool:
+    if subject.job and subject.job.finished:
+        return False
+    if not subject.gang:
+        scheduled = (c for c in subject.job.status.conditions) if subject.job else ()
+        return not any(c.type in (conditions.RUNNING, conditions.SUSPENDED) for c in scheduled)
+    status = subject.gang.status
+    has_no_pods = not subject.job and status.reason == Reason.WAITING_FOR_PODS
+    if status.stall and not status.running_at:
+        return True
+    return not has_no_pods and bool(status.is_unplaced or status.backlog or status.replacing)
+
+
+def _state_of(subject: Subject) -> JobState:
+    status = subject.gang.status if subject.gang else GangStatus()
+    said = status.backlog or status
+    state, reason, message = str(status.phase), said.reason, said.message
+    if job := subject.job:
+        if not job.status.conditions:
+            message = "Piton has not looked at it. If that lasts, run: piton doctor"
+            return JobState(job=str(subject.key), state=UNSEEN, message=message)
+        last = job.status.conditions[-1]
+        scheduled = next((c for c in job.status.conditions if c.type == conditions.SCHEDULED), last)
+        told = last if job.finished else scheduled
+        is_unplaced = last.type == conditions.CREATED and scheduled.status != "True"
+        state = Phase.WAITING if is_unplaced else last.type
+        reason, message = (reason, message) if status.backlog else (told.reason, told.message)
+    if (stall := status.stall) and not status.running_at:
+        state, reason, message = STARTING, stall.reason, stall.message
+    return JobState(
+        job=str(subject.key),
+        state=state,
+        reason=reason,
+        message=message,
+        waiting_since=status.waiting_since,
+    )
+
+
+def _as_told(subject: Subject) -> Explanation:
+    status = subject.gang.status if subject.gang else GangStatus()
+    notes = [each.message for each in (*status.warnings, status.unhandled_fault) if each]
+    listed = subject.job.status.conditions if subject.job else ()
+    notes += [c.message for c in listed if c.type in _WARNINGS and c.status == "False"]
+    standing, seats = _state_of(subject), () if status.is_over else status.seats
+    return Explanation(
+        **dict(standing),
+        notes=tuple(each for each in dict.fromkeys(notes) if each not in standing.message),
+        seats=tuple(_landing(seat) for seat in seats if seat.pod_uid),
+    )
+
+
+def _landing(seat: Seat) -> Landing:
+    return Landing(rank=seat.rank, node=seat.node, chips=seat.chips)
+
+
+def _worked_out(sight: Sight, paper: Paper, subject: Subject) -> Explanation:
+    told = _as_told(subject).model_copy(update={"unseen": sight.unseen()})
+    if not _waits(subject) or not subject.gang:
+        return told
+    ledger, status = Ledger(sight.view, sight.now), subject.gang.status
+    roster = roster_of(sight.view, subject.gang.meta.key, sight.now)
+    nodes, ways, notes = list[NodeVerdict](), list[Change](), list(told.notes)
+    contends = status.waiting_since or status.backlog or status.replacing
+    if roster and roster.candidates and contends and not status.reclaim:
+        nodes, told = list(_verdicts(ledger, roster)), _refreshed(told, sight, roster)
+        if would_start(ledger, roster):
+            notes.append("There is room for it now. If it does not start, run: piton doctor")
+            return told.model_copy(update={"nodes": tuple(nodes), "notes": tuple(notes)})
+        ways = ways_to_start(ledger, roster)
+        if ways and (ahead := len(ahead_of(ledger, roster))):
+            notes.append(f"Room that comes free is first offered to {count(ahead, 'job')} ahead.")
+            if ahead > MOST_AHEAD:
+                told = told.model_copy(update={"jobs_ahead_left_out": ahead})
+    elif status.phase is not Phase.PENDING and told.reason != Reason.QUEUE_NOT_FOUND:
+        return told
+    if subject.job and not told.seats:
+        fitting = sum(each.pods for each in nodes)
+        ways += edits_that_start(sight.view, paper, subject.job, fitting)
+        if not ways and (status.unplaceable or not status.waiting_since):
+            ways += edits_that_get_in_line(sight.view, paper, subject.job)
+    # Any other refusal names its own remedy.
+    looked = ways or nodes or told.reason in NO_ROOM
+    changes = tuple(ways) if looked else None
+    return told.model_copy(
+        update={"nodes": tuple(nodes), "changes": changes, "notes": tuple(notes)}
+    )
+
+
+def _refreshed(told: Explanation, sight: Sight, roster: Roster) -> Explanation:
+    """The operator rewords a wait only now and then, and the nodes are asked now."""
+    if told.message != roster.status.message:
+        return told
+    fresh = plan_gang(Ledger(sight.view, sight.now), roster.changed(published_at=None)).gang
+    if not fresh or not fresh.waiting_since or fresh.reclaim or not fresh.is_unplaced:
+        return told
+    return told.model_copy(update={"reason": fresh.reason, "message": fresh.message})
+
+
+def _verdicts(ledger: Ledger, roster: Roster) -> Iterator[NodeVerdict]:
+    trial = next_trial(ledger, roster)
+    seated = Counter(seat.node for seat in trial.seats.values())
+    objections = {} if trial.complete else objections_by_node(trial)
+    for node in ledger.view.our_nodes():
+        name, objection = node.name, objections.get(node.name)
+        if seated[name]:
+            yield NodeVerdict(node=name, pods=seated[name])
+        elif objection:
+            detail = objection.example.removeprefix(name).strip(": ")
+            detail = _tenants(ledger, name) if objection.cause == "busy" else detail
+            yield NodeVerdict(node=name, pods=0, objection=objection.cause, detail=detail)
+        elif not trial.complete:
+            yield NodeVerdict(node=name, pods=0, objection="free, but not where the job needs it")
+
+
+def _tenants(ledger: Ledger, node: str) -> str:
+    pods = (pod for pod in ledger.view.pods.tenancy(node).pods if pod.demand.units)
+    return first_few(sorted({holder_of(ledger.view, pod) for pod in pods}))

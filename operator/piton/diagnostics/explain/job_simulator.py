@@ -1,0 +1,103 @@
+"""Puts a job through the operator's own loops, in the view alone."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import count
+
+from piton.api.base import Json, Key, ObjectMeta, format_time, key_of, merged
+from piton.api.gang import GangStatus
+from piton.api.resources import ASCEND_JOB, GANG, POD, POD_GROUP, QUEUE, SERVICE, Resource
+from piton.cluster.actions import Create, Patch, Plan, Replace
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.diagnostics.visible_cluster import Sight, Subject
+from piton.reconcile.gang import plan_gang
+from piton.reconcile.job import plan_job
+from piton.reconcile.queue import plan_queues
+from piton.workloads.lookup import roster_of
+
+_KEPT = (QUEUE, ASCEND_JOB, POD_GROUP, GANG, SERVICE, POD)
+# Above any that an API server gives out.
+_FIRST_VERSION = 2**63
+_MOST_ROUNDS = 10
+# Shares wait a little for pods that are new.
+_POD_AGE_SECONDS = 60
+_SERVICE_ADDRESS = "192.0.2.1"
+
+
+def is_seated(status: GangStatus | None) -> bool:
+    return bool(status and any(seat.pod_uid for seat in status.seats))
+
+
+class Paper:
+    def __init__(self, sight: Sight) -> None:
+        self._sight, self._versions = sight, count(_FIRST_VERSION)
+        self._written: dict[tuple[Resource, Key], Json] = {}
+
+    def apply(self, resource: Resource, raw: Json) -> None:
+        """A Queue or a PriorityClass, which stays."""
+        self._put(resource, key_of(raw), raw)
+
+    @contextmanager
+    def trying(self, job: Json) -> Iterator[Subject]:
+        """It is taken as far as its seats, and meanwhile replaces a job of the same name."""
+        key, sight = key_of(job), self._sight
+        with ExitStack() as undo:
+            for resource, meta in self._belongings(key):
+                undo.enter_context(sight.intake.without(resource, meta.key, sight.now))
+            undo.callback(self._withdraw, key)
+            self._put(ASCEND_JOB, key, job)
+            self._carry_out(plan_queues(sight.view, sight.now))
+            for _ in range(_MOST_ROUNDS):
+                if not self._round(key):
+                    break
+            yield sight.find(key)
+
+    def _round(self, key: Key) -> bool:
+        """Whether another would change anything."""
+        view, now = self._sight.view, self._sight.now
+        wrote = self._carry_out(plan_job(view, key, now))
+        if (job := view.jobs.get(key)) and (roster := roster_of(view, job.group, now)):
+            plan = plan_gang(Ledger(view, now), roster)
+            wrote |= self._carry_out(plan)
+            return wrote and not is_seated(plan.gang)
+        return wrote
+
+    def _carry_out(self, plan: Plan) -> bool:
+        wrote = False
+        for action in (each for each in plan.actions if each.resource in _KEPT):
+            old = self._written.get((action.resource, action.key))
+            if isinstance(action, Create):
+                self._put(action.resource, action.key, action.body)
+            elif old and isinstance(action, Replace):
+                self._put(action.resource, action.key, old | {"status": action.body["status"]})
+            elif old and isinstance(action, Patch) and action.resource == POD_GROUP:
+                self._put(action.resource, action.key, merged(old, action.body))
+            else:
+                continue
+            wrote = True
+        return wrote
+
+    def _put(self, resource: Resource, key: Key, raw: Json) -> None:
+        version, now = next(self._versions), self._sight.now
+        made_at = now - _POD_AGE_SECONDS if resource == POD else now
+        stamps = {"uid": f"paper-{version:x}", "creationTimestamp": format_time(made_at)}
+        raw = raw | {"metadata": stamps | raw["metadata"] | {"resourceVersion": str(version)}}
+        if resource == SERVICE:
+            raw = merged(raw, {"spec": {"clusterIP": _SERVICE_ADDRESS}})
+        self._written[resource, key] = raw
+        self._sight.take(resource, [raw])
+
+    def _withdraw(self, key: Key) -> None:
+        for resource, meta in self._belongings(key):
+            self._sight.intake.forget(resource, meta.key, meta.uid, self._sight.now)
+
+    def _belongings(self, key: Key) -> list[tuple[Resource, ObjectMeta]]:
+        """A job, and what would be deleted with it."""
+        view = self._sight.view
+        if not (job := view.jobs.get(key)):
+            return []
+        records = ((POD_GROUP, view.groups.get(job.group)), (GANG, view.gangs.get(job.group)))
+        owned = [(kind, each.meta) for kind, each in records if each]
+        owned += [(POD, pod.meta) for pod in view.pods_of(job)]
+        owned += [(SERVICE, s.meta) for s in view.services if s.meta.controlled_by(job.meta.uid)]
+        return [*owned, (ASCEND_JOB, job.meta)]

@@ -1,0 +1,185 @@
+"""`piton timeline`: how a job has spent its time, and what each incident cost."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from itertools import groupby, pairwise
+
+from piton.api import resources
+from piton.api.base import MicroTime, Wire
+from piton.api.gang import GangStatus, Incident, Logbook, Phase, Remedy
+from piton.diagnostics.visible_cluster import Answer, Sight, Subject
+from piton.recovery.incidents import closed
+from piton.status.logbook import halts, totalled
+
+KINDS = (resources.GANG, resources.ASCEND_JOB)
+_HOUR = 3600
+
+
+class Doing(StrEnum):
+    WAITING = "waiting"
+    """For its first start, or for another with no incident behind it."""
+    RUNNING = "running"
+    STOPPING = "stopping"
+    """From the detection until the old pods are gone."""
+    PLACING = "placing"
+    """Until the new pods are bound. That includes any wait for room."""
+    STARTING = "starting"
+    """Until they run."""
+    SUSPENDED = "suspended"
+    FORGOTTEN = "forgotten"
+    """The Gang keeps only totals of this."""
+
+
+_RECOVERY = (Doing.STOPPING, Doing.PLACING, Doing.STARTING)
+
+
+class Span(Wire):
+    doing: Doing
+    began_at: MicroTime
+    ended_at: MicroTime
+    attempt: int | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self.ended_at - self.began_at
+
+
+class IncidentCost(Wire):
+    number: int
+    attempt: int
+    cause: str
+    action: Remedy
+    message: str
+    node: str | None = None
+    chip: str | None = None
+    code: str | None = None
+    detected_at: MicroTime
+    seconds: dict[Doing, float]
+    """Of each phase of the recovery that it has reached."""
+    is_over: bool
+    chip_hours_lost: float
+
+
+class Timeline(Answer):
+    job: str
+    state: str
+    attempt: int | None = None
+    began_at: MicroTime
+    ended_at: MicroTime
+    """Now, unless it is over."""
+    spans: tuple[Span, ...] = ()
+    incidents: tuple[IncidentCost, ...] = ()
+    """The latest."""
+    incident_count: int = 0
+    chip_hours_lost: float | None = None
+    first_wait_seconds: float | None = None
+    running_seconds: float | None = None
+    running_share: float | None = None
+    """Of the time since it first ran, less any suspension."""
+    outcome: str | None = None
+
+
+def timeline(sight: Sight, subject: Subject) -> Timeline:
+    job, gang, now = subject.job, subject.gang, sight.now
+    status = gang.status if gang else GangStatus()
+    last = job.status.conditions[-1] if job and job.status.conditions else None
+    began_at = min(each.meta.creation_timestamp for each in (job, gang) if each)
+    over_at = status.since if status.is_over else job and job.status.completion_time
+    # Our clock may be behind the operator's.
+    ended_at = max(over_at or now, began_at, *_times(status))
+    namespace = subject.key.namespace
+    bare = Timeline(
+        job=str(subject.key),
+        state=last.type if last else status.phase,
+        attempt=status.attempt if gang else None,
+        began_at=began_at,
+        ended_at=ended_at,
+        outcome=(last.message if last else status.message) if over_at else None,
+        unseen=sight.unseen(kind for kind in KINDS if not sight.sees_in(namespace, kind)),
+    )
+    if not gang:
+        return bare
+    book, incidents = status.logbook or Logbook(), closed(status.incidents, ended_at)
+    if status.adopted:
+        adopted = "It ran before Piton came, and nothing is known of that time."
+        bare = bare.model_copy(update={"unseen": (*bare.unseen, adopted)})
+    lost = book.earlier_chip_seconds_lost + sum(each.chip_seconds_lost or 0 for each in incidents)
+    figures = {
+        "spans": tuple(_spans(status, began_at, ended_at)),
+        "incidents": tuple(_cost(status, each, ended_at) for each in incidents),
+        "incident_count": incidents[-1].number if incidents else 0,
+        "chip_hours_lost": round(lost / _HOUR, 4),
+    }
+    return bare.model_copy(update=figures | _running_figures(book, began_at, ended_at))
+
+
+def _times(status: GangStatus) -> Iterator[float]:
+    for spell in status.logbook.spells[-1:] if status.logbook else ():
+        yield spell.ended_at or spell.began_at
+    yield from (each.detected_at for each in status.incidents[-1:])
+
+
+def _running_figures(book: Logbook, began_at: float, ended_at: float) -> dict[str, float]:
+    if not book.first_ran_at:
+        return {}
+    whole = totalled(book, book.spells, ended_at)
+    ran = whole.earlier_running_seconds
+    due = ended_at - book.first_ran_at - whole.earlier_suspended_seconds
+    waited = book.first_ran_at - began_at - whole.earlier_initial_suspended_seconds
+    return {
+        "first_wait_seconds": round(max(waited, 0), 3),
+        "running_seconds": ran,
+        "running_share": round(min(ran / due, 1), 4) if due > 0 else 1,
+    }
+
+
+def _recovery(status: GangStatus, incident: Incident, ended_at: float) -> Iterator[Span]:
+    """One that another incident overtook ends there."""
+    if incident.action is Remedy.IN_PLACE:
+        return
+    later = (each.detected_at for each in status.incidents if each.number > incident.number)
+    spells = status.logbook.spells if status.logbook else ()
+    rests = (s.began_at for s in spells if s.phase is Phase.SUSPENDED)
+    cut_at = min(at for at in (*later, *rests, ended_at) if at >= incident.detected_at)
+    times = (incident.detected_at, incident.stopped_at, incident.rebound_at, incident.running_at)
+    for doing, (began, ended) in zip(_RECOVERY, pairwise(times), strict=True):
+        if began:
+            yield Span(doing=doing, began_at=began, ended_at=max(ended or cut_at, began))
+
+
+def _cost(status: GangStatus, incident: Incident, ended_at: float) -> IncidentCost:
+    still_open = status.open_incident
+    return IncidentCost(
+        **{name: value for name, value in incident if name in IncidentCost.model_fields},
+        seconds={s.doing: round(s.seconds, 3) for s in _recovery(status, incident, ended_at)},
+        is_over=not still_open or still_open.number != incident.number,
+        chip_hours_lost=round((incident.chip_seconds_lost or 0) / _HOUR, 4),
+    )
+
+
+def _spans(status: GangStatus, began_at: float, ended_at: float) -> Iterator[Span]:
+    """They cover the whole time. Where records overlap, the first of these wins."""
+    book = status.logbook or Logbook()
+    known = [
+        Span(
+            doing=Doing(each.phase.lower()),
+            began_at=each.began_at,
+            ended_at=each.ended_at or ended_at,
+            attempt=each.attempt,
+        )
+        for each in book.spells
+    ]
+    known += [s for i in status.incidents if halts(i) for s in _recovery(status, i, ended_at)]
+    if book.first_ran_at and (book.earlier_running_seconds or book.earlier_chip_seconds_lost):
+        kept = [book.spells[0].began_at, *(each.detected_at for each in status.incidents[:1])]
+        known.append(Span(doing=Doing.FORGOTTEN, began_at=book.first_ran_at, ended_at=max(kept)))
+    known.append(Span(doing=Doing.WAITING, began_at=began_at, ended_at=ended_at))
+    edges = {at for each in known for at in (each.began_at, each.ended_at)}
+
+    def winner(piece: tuple[float, float]) -> Span:
+        return next(each for each in known if each.began_at <= piece[0] < each.ended_at)
+
+    pieces = pairwise(sorted(at for at in edges if began_at <= at <= ended_at))
+    for span, run in groupby(pieces, winner):
+        own = list(run)
+        yield span.model_copy(update={"began_at": own[0][0], "ended_at": own[-1][1]})

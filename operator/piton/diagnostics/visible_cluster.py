@@ -1,0 +1,165 @@
+"""The cluster as one user can see it at one moment, and what stayed hidden."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from piton.api import resources
+from piton.api.base import Json, Key, Wire, key_of, parse_time
+from piton.api.resources import Resource
+from piton.api.settings import Settings
+from piton.cluster.cache.cache_writer import Intake
+from piton.cluster.cache.cluster_cache import View
+from piton.cluster.objects.records import Gang, Job, owning_job
+from piton.cluster.wording import first_few, nearest
+
+WHO_HAS_WHAT = (resources.POD, resources.POD_GROUP, resources.GANG, resources.ASCEND_JOB)
+_KINDS_NAMED = 5
+
+
+class NoAnswerError(Exception):
+    """The message is one line, for the user."""
+
+
+class Answer(Wire):
+    unseen: tuple[str, ...] = ()
+    """What could not be looked at, or had to be assumed."""
+
+
+class Gap(NamedTuple):
+    """A kind that could not be listed in the whole cluster."""
+
+    namespace: str = ""
+    """Where it could be listed, if anywhere."""
+    is_installed: bool = True
+
+
+class Subject(NamedTuple):
+    """A job, whoever makes its pods."""
+
+    key: Key
+    job: Job | None
+    gang: Gang | None
+
+
+class Sight:
+    def __init__(self, settings: Settings, release: tuple[int, ...], now: float) -> None:
+        self.view, self.now, self.release = View(settings), now, release
+        self.intake = Intake(self.view, release)
+        self.gaps: dict[Resource, Gap] = {}
+        self.caveats: list[str] = []
+        self.assumption = ""
+        """About the operator's settings."""
+        self._unreadable: list[str] = []
+        # The operator is taken to be past the calm after its start.
+        self.view.epochs.begin(-math.inf)
+
+    def take(self, resource: Resource, objects: Iterable[Json]) -> None:
+        """What the operator knows from having watched is inferred from the objects' times."""
+        view = self.view
+        for raw in objects:
+            try:
+                since = _silent_since(raw) if resource == resources.NODE else None
+                self.intake.observe(resource, raw, min(since or self.now, self.now))
+            except Exception:
+                self._unreadable.append(f"{resource.kind} {key_of(raw)}")
+        view.liveness.write_off(self.now - view.settings.node_stability_seconds)
+
+    def sees(self, *kinds: Resource) -> bool:
+        """All that there is of them."""
+        return not any(self.gaps[each].is_installed for each in kinds if each in self.gaps)
+
+    def sees_in(self, namespace: str, kind: Resource) -> bool:
+        """An empty namespace is any."""
+        if not (gap := self.gaps.get(kind)):
+            return True
+        return bool(gap.namespace) and namespace in ("", gap.namespace)
+
+    def insist_on(self, kind: Resource, namespace: str = "") -> None:
+        if self.sees_in(namespace, kind):
+            return
+        if not self.gaps[kind].is_installed:
+            raise NoAnswerError(f"the {kind.kind} CRD is not installed. Run: piton doctor")
+        place = f" in namespace {namespace}" if namespace else ""
+        raise NoAnswerError(f"you may not list {kind.plural}{place}")
+
+    def unseen(self, kinds: Iterable[Resource] = resources.WATCHED) -> tuple[str, ...]:
+        by_gap: dict[Gap, list[str]] = {}
+        for kind in (each for each in kinds if each in self.gaps):
+            name = "the health ConfigMaps" if kind == resources.CONFIG_MAP else kind.plural
+            by_gap.setdefault(self.gaps[kind], []).append(name)
+        said = (_told(gap, first_few(kinds, limit=_KINDS_NAMED)) for gap, kinds in by_gap.items())
+        return (*said, *self.doubts())
+
+    def hidden(self) -> str:
+        """In short, what the user's rights leave out."""
+        kinds = (each for each in resources.WATCHED if not self.sees(each))
+        return (
+            f"You may not list all {first_few(each.plural for each in kinds)}."
+            " The chart's ClusterRole piton-view-cluster may."
+        )
+
+    def doubts(self, *, settings_matter: bool = True) -> tuple[str, ...]:
+        unreadable = (
+            f"This leaves out what it cannot read: {first_few(self._unreadable)}."
+            " If the operator is newer than this piton, use the operator's version."
+        )
+        assumption = self.assumption if settings_matter else ""
+        return tuple(filter(None, (*self.caveats, assumption, unreadable * bool(self._unreadable))))
+
+    def find(self, key: Key, *, ascend_job: bool | None = None) -> Subject:
+        """An AscendJob or another controller's job, unless it is said which; or a pod's job."""
+        view = self.view
+        if ascend_job is not False and (job := view.jobs.get(key)):
+            return Subject(key, job, view.gangs.get(job.group))
+        groups = () if ascend_job else (key, *view.groups_of_workload(key))
+        if gangs := list(filter(None, map(view.gangs.get, groups))):
+            return self._of_gangs(key, gangs)
+        pod = view.pods.get(key) if ascend_job is None else None
+        if pod and pod.group and (gang := view.gangs.get(pod.group)):
+            return self._of_gangs(Key(key.namespace, gang.status.workload or key.name), [gang])
+        self.insist_on(resources.ASCEND_JOB, key.namespace)
+        what = "job" if ascend_job is None else "job of that kind named"
+        raise NoAnswerError(f"no {what} {key.name} in namespace {key.namespace}.{self._hint(key)}")
+
+    def subjects(self, namespace: str = "") -> list[Subject]:
+        guests: dict[Key, list[Gang]] = {}
+        for gang in self.view.gangs:
+            if workload := gang.status.workload:
+                guests.setdefault(Key(gang.meta.namespace, workload), []).append(gang)
+        found = [self.find(job.meta.key) for job in self.view.jobs]
+        found += [self._of_gangs(key, gangs) for key, gangs in guests.items()]
+        theirs = (each for each in found if namespace in ("", each.key.namespace))
+        return sorted(theirs, key=lambda each: each.key)
+
+    def _of_gangs(self, key: Key, gangs: list[Gang]) -> Subject:
+        """Of a Deployment's revisions, the one that waits, or else the one that has the pods."""
+        gang = max(gangs, key=_interest)
+        owner = owning_job(gang.meta)
+        return Subject(owner or key, self.view.jobs.get(owner) if owner else None, gang)
+
+    def _hint(self, key: Key) -> str:
+        known = [each.key for each in self.subjects() if each.key != key]
+        if elsewhere := [each.namespace for each in known if each.name == key.name]:
+            return f" Try -n {elsewhere[0]}."
+        near = nearest(key.name, (each.name for each in known if each.namespace == key.namespace))
+        return f" Did you mean {near}?" if near else ""
+
+
+def _silent_since(node: Json) -> float | None:
+    conditions = (node.get("status") or {}).get("conditions") or ()
+    silent = (each for each in conditions if each["type"] == "Ready" and each["status"] != "True")
+    since = next((parse_time(each.get("lastTransitionTime")) for each in silent), None)
+    return since if isinstance(since, float) else None
+
+
+def _interest(gang: Gang) -> tuple[bool, int, float]:
+    status = gang.status
+    return bool(status.waiting_since), len(status.seats), gang.meta.creation_timestamp
+
+
+def _told(gap: Gap, kinds: str) -> str:
+    if not gap.is_installed:
+        return f"The cluster does not serve {kinds}."
+    place = f" outside namespace {gap.namespace}" if gap.namespace else ""
+    return f"You may not list {kinds}{place}."

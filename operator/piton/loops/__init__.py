@@ -1,1 +1,0 @@
-"""The loops that turn changes into decisions, and decisions into writes."""

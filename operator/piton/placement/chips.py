@@ -1,0 +1,63 @@
+"""Which of a node's free chips a pod gets."""
+
+from collections.abc import Set
+from itertools import groupby
+from typing import NamedTuple
+
+from piton.cluster.hardware.kinds import Kind, Rule
+
+_Groups = list[list[int]]
+
+
+class Choice(NamedTuple):
+    chips: tuple[int, ...]
+    cost: int = 0
+
+
+def choose_chips(kind: Kind, size: int, free: Set[int], *, distributed: bool) -> Choice | None:
+    if size not in kind.rules or len(free) < size:
+        return None
+    ordered = sorted(free)
+    groups = [list(chips) for _, chips in groupby(ordered, lambda chip: chip // kind.group_size)]
+    match kind.rules[size]:
+        case Rule.ANY:
+            return Choice(tuple(ordered[:size]))
+        case Rule.ONE_GROUP:
+            return _in_one_group(kind, size, groups)
+        case Rule.WHOLE_GROUPS:
+            return _whole_groups(kind, size, groups)
+        case Rule.DRAIN:
+            emptiest_first = [chip for group in sorted(groups, key=len) for chip in group]
+            return Choice(tuple(sorted(emptiest_first[:size])))
+        case Rule.HALF_OF_EACH:
+            return _half_of_each(kind, size, groups, mirrored=not distributed)
+
+
+def _in_one_group(kind: Kind, size: int, groups: _Groups) -> Choice | None:
+    costs = kind.costs.get(size, {})
+    choices = (
+        Choice(tuple(group[:size]), costs.get(len(group), len(group) - size))
+        for group in groups
+        if len(group) >= size
+    )
+    return min(choices, key=lambda choice: choice.cost, default=None)
+
+
+def _whole_groups(kind: Kind, size: int, groups: _Groups) -> Choice | None:
+    whole = [chip for group in groups if len(group) == kind.group_size for chip in group]
+    odd = size % kind.group_size
+    broken = next((group for group in groups if odd <= len(group) < kind.group_size), [])
+    chips = broken[:odd] + whole[: size - len(broken[:odd])]
+    breaks_one = bool(odd and not broken)
+    return Choice(tuple(sorted(chips)), int(breaks_one)) if len(chips) == size else None
+
+
+def _half_of_each(kind: Kind, size: int, groups: _Groups, *, mirrored: bool) -> Choice | None:
+    if len(groups) != 2:
+        return None
+    low, high = groups
+    if mirrored:
+        low = [chip for chip in low if chip + kind.group_size in high]
+        high = [chip + kind.group_size for chip in low]
+    half, pairs = size // 2, min(len(low), len(high))
+    return Choice((*low[:half], *high[:half]), pairs - half) if pairs >= half else None

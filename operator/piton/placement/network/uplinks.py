@@ -1,0 +1,100 @@
+"""Which jobs send traffic up through which switches."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+from piton.api import names
+from piton.api.base import Key
+from piton.api.gang import GangStatus, Seat
+from piton.api.network import Policy
+from piton.cluster.objects.switch_topology import Fabric, Position
+from piton.cluster.snapshot.snapshot import Ledger
+
+
+class State(Enum):
+    """Under NSLB 2.0. The values are the annotations isSharedTor and isHealthy, where 1 is bad."""
+
+    FREE = ("0", "0")
+    EXCLUSIVE = ("2", "0")
+    SHARED = ("1", "0")
+    OVERLOADED = ("1", "1")
+
+    @classmethod
+    def of(cls, seat: Seat) -> "State":
+        marks = seat.annotations or {}
+        said = (marks.get(names.IS_SHARED_TOR), marks.get(names.IS_HEALTHY))
+        # A job that crosses without saying so has not asked to be alone.
+        return next(
+            (state for state in cls if state.value == said and state is not cls.FREE), cls.SHARED
+        )
+
+    def annotations(self, switch: str) -> dict[str, str]:
+        shared, health = self.value
+        marks = {names.IS_SHARED_TOR: shared, names.IS_HEALTHY: health}
+        return marks | ({names.SHARED_TOR_IP: switch} if shared == "1" else {})
+
+
+@dataclass
+class Uplink:
+    """The jobs that cross through one switch."""
+
+    policies: list[Policy | None] = field(default_factory=list)
+    states: set[State] = field(default_factory=set)
+
+    @property
+    def state(self) -> State:
+        worst_first = (State.OVERLOADED, State.EXCLUSIVE, State.SHARED)
+        return next((state for state in worst_first if state in self.states), State.FREE)
+
+    @property
+    def all_normal(self) -> bool:
+        return all(policy is Policy.NORMAL for policy in self.policies)
+
+
+def fabric_of(ledger: Ledger) -> Fabric | None:
+    return ledger.view.fabrics.get(names.SWITCH_MAP)
+
+
+def position_of(ledger: Ledger, node_name: str) -> Position | None:
+    fabric, node = fabric_of(ledger), ledger.view.nodes.named(node_name)
+    return fabric.positions.get(node.address) if fabric and node else None
+
+
+def switches_of(ledger: Ledger, status: GangStatus) -> dict[str, Seat]:
+    """One seat under each of a gang's switches. A rank that is being replaced keeps its switch."""
+    lost = (seat for seat in status.previous if seat.rank in status.replacing)
+    seats = (seat for seat in (*lost, *status.claims) if seat.chips and seat.rank != Seat.NO_RANK)
+    return {at.switch: seat for seat in seats if (at := position_of(ledger, seat.node))}
+
+
+def uplinks(ledger: Ledger, besides: Key | None) -> dict[str, Uplink]:
+    """A job crosses if it has seats under more than one switch, held ones included."""
+    found: dict[str, Uplink] = {}
+    for group in ledger.view.groups:
+        status = ledger.status_of(group.meta.key) if group.meta.key != besides else None
+        if not status or status.is_over:
+            continue
+        under = switches_of(ledger, status)
+        layout = group.terms.layout if group.terms else status.layout
+        for switch, seat in under.items() if len(under) > 1 else ():
+            uplink = found.setdefault(switch, Uplink())
+            uplink.policies.append(layout.policy if layout else None)
+            uplink.states.add(State.of(seat))
+    return found
+
+
+def reserved_switches(ledger: Ledger, besides: Key) -> set[str]:
+    """Those that a job has to itself, which even a job with no policy must not cross through."""
+    fabric = fabric_of(ledger)
+    if not fabric or fabric.problem or fabric.single_layer:
+        return set()
+    first_version = ledger.view.settings.nslb_version == "1.0"
+    return {
+        switch
+        for switch, uplink in uplinks(ledger, besides).items()
+        if (
+            Policy.LARGE_MODEL in uplink.policies
+            if first_version
+            else uplink.state is State.EXCLUSIVE
+        )
+    }

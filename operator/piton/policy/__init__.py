@@ -1,1 +1,0 @@
-"""The rules: pure functions from facts to choices."""

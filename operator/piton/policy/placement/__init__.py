@@ -1,1 +1,0 @@
-"""Which node and which chips each pod of a gang gets."""

@@ -1,1 +1,0 @@
-"""Policies that choose nodes for a whole job at once, one pod to a node."""

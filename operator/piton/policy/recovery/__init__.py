@@ -1,1 +1,0 @@
-"""What a gang does when its hardware or its processes fail."""

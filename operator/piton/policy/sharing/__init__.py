@@ -1,1 +1,0 @@
-"""Sharing the cluster between queues: shares, order, limits, reclaim and starvation."""

@@ -1,0 +1,33 @@
+"""Each gang as it will be once it has given up what it has been asked for."""
+
+from collections.abc import Collection, Mapping
+
+from piton.api.base import Key
+from piton.api.gang import GangStatus, Phase
+from piton.cluster.snapshot.snapshot import Ledger
+
+
+def remaining(ledger: Ledger) -> Mapping[Key, GangStatus]:
+    return ledger.derived(_remaining)
+
+
+def without(status: GangStatus, spare: str | None, ranks: Collection[int]) -> GangStatus:
+    """A gang that has given up one warm spare, some pods, or else everything."""
+    if ranks:
+        kept = tuple(seat for seat in status.seats if seat.rank not in ranks)
+        return status.model_copy(update={"seats": kept})
+    if spare:
+        kept = tuple(seat for seat in status.spares if seat.node != spare)
+        return status.model_copy(update={"spares": kept})
+    return GangStatus(phase=Phase.WAITING, attempt=status.attempt + 1)
+
+
+def _remaining(ledger: Ledger) -> dict[Key, GangStatus]:
+    statuses = dict(ledger.statuses)
+    for reclaim in (each.reclaim for each in ledger.statuses.values() if each.reclaim):
+        for victim in reclaim.victims:
+            if (status := statuses.get(victim.gang)) and status.attempt == victim.attempt:
+                left = without(status, victim.spare, victim.ranks)
+                moved = {"seats": victim.destination} if victim.destination else {}
+                statuses[victim.gang] = left.model_copy(update=moved)
+    return statuses

@@ -1,0 +1,92 @@
+"""MindIE's scaling rule: which of a service's instances may start next."""
+
+from collections import Counter
+from collections.abc import Collection
+from itertools import pairwise
+
+from pydantic import ValidationError
+
+from piton.api import names
+from piton.api.base import Key, first_problem
+from piton.api.gang import Notice, Phase
+from piton.api.mindie import ScalingRule
+from piton.api.reasons import Reason
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.wording import choose_from
+from piton.workloads.gang_info import Roster
+
+ADMITTED = (Phase.WAITING, Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
+SEATED = (Phase.BINDING, Phase.RUNNING)
+
+
+def held_back(ledger: Ledger, roster: Roster, ahead: Collection[Phase]) -> Notice | None:
+    """Instances in the phases `ahead` have taken their turn, so two never take the same one."""
+    labels = roster.group.meta.labels
+    if names.SCALING_RULE not in labels:
+        return None
+    key, own = (
+        Key(roster.job.namespace, labels[names.SCALING_RULE]),
+        labels.get(names.SCALING_GROUP),
+    )
+    try:
+        steps = _steps(ledger, key)
+    except ValueError as error:
+        return Notice(reason=Reason.INVALID_SCALING_RULE, message=f"Scaling rule {key}: {error}.")
+    if own not in steps[0]:
+        message = (
+            f"Scaling rule {key} has no group {own}. {choose_from(own or '', steps[0] or ['none'])}"
+        )
+        return Notice(reason=Reason.INVALID_SCALING_RULE, message=message)
+    phases = _siblings(ledger, roster)
+    for step in reversed(steps):
+        if short := [name for name, wanted in step.items() if phases[name, Phase.RUNNING] < wanted]:
+            if sum(phases[own or "", phase] for phase in ahead) < step.get(own or "", 0):
+                return None
+            needs = ", ".join(
+                f"{phases[g, Phase.RUNNING]} of {step[g]} of group {g}" for g in short
+            )
+            return Notice(
+                reason=Reason.SCALING_RULE,
+                message=f"Scaling rule {key} first needs others to run: {needs}.",
+            )
+    return Notice(
+        reason=Reason.SCALING_RULE,
+        message=f"Scaling rule {key} has no room for more of group {own}.",
+    )
+
+
+def _steps(ledger: Ledger, key: Key) -> list[dict[str, int]]:
+    stored = ledger.view.scaling_rules.get(key)
+    if not stored or names.SCALING_RULE_KEY not in stored.data:
+        raise ValueError(f"there is no such ConfigMap with a key {names.SCALING_RULE_KEY}")
+    try:
+        rule = ScalingRule.model_validate_json(stored.data[names.SCALING_RULE_KEY])
+    except ValidationError as error:
+        raise ValueError(first_problem(error, names.SCALING_RULE_KEY)) from None
+    steps = [
+        {group.group_name: group for group in step.group_list} for step in rule.elastic_scaling_list
+    ]
+    for number, (larger, smaller) in enumerate(pairwise(steps), start=1):
+        for name, group in smaller.items():
+            before = larger.get(name)
+            if (
+                not before
+                or group.group_num > before.group_num
+                or group.server_num_per_group > before.server_num_per_group
+            ):
+                raise ValueError(
+                    f"elastic_scaling_list[{number}] has more of {name} than the entry before"
+                )
+    return [{name: group.group_num for name, group in step.items()} for step in steps]
+
+
+def _siblings(ledger: Ledger, roster: Roster) -> Counter[tuple[str, Phase]]:
+    ours, phases = roster.group.meta, Counter[tuple[str, Phase]]()
+    for group in ledger.view.groups:
+        meta, status = group.meta, ledger.status_of(group.meta.key)
+        same = all(
+            meta.labels.get(k) == ours.labels.get(k) for k in (names.SCALING_RULE, names.JOB_ID)
+        )
+        if status and same and meta.namespace == ours.namespace and meta.name != ours.name:
+            phases[meta.labels.get(names.SCALING_GROUP, ""), status.phase] += 1
+    return phases

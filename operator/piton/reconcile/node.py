@@ -1,0 +1,78 @@
+"""What is written about one node: warnings on its health data, and its quarantine."""
+
+import json
+from collections.abc import Iterator
+
+from piton.api import names
+from piton.api.gang import Notice
+from piton.api.reasons import Reason
+from piton.api.resources import NODE
+from piton.cluster.actions import Action, Create, Patch, as_seen
+from piton.cluster.cache.cluster_cache import View
+from piton.cluster.health import quarantine
+from piton.cluster.objects.node import Node
+from piton.status.events import event
+
+
+def node_warnings(view: View, name: str, now: float) -> dict[Notice, Create]:
+    """What is wrong with a node's health data, each with the Event that says so."""
+    node = view.nodes.named(name)
+    if not node:
+        return {}
+    versions = [report.meta.resource_version for report in view.reports_of(name) if report]
+    return {
+        notice: event(NODE, node.meta, "Warning", notice, occasion=versions, now=now)
+        for notice in _data_problems(view, name, now)
+    }
+
+
+def count_faults(view: View, name: str, now: float) -> list[Action]:
+    node, (report, _) = view.nodes.named(name), view.reports_of(name)
+    if not node or not report or report.unreadable or not view.quarantines(now):
+        return []
+    if not view.is_ours(node):
+        return []
+    # A chip that an administrator took out has not failed, nor one that is reset with its ring.
+    blameless = report.devices.isolated_by_hand | report.devices.bystanders
+    faulty = (report.devices.unhealthy - blameless) & node.inventory.keys()
+    tally = quarantine.tally(node, frozenset(faulty), now, view.settings)
+    if tally == (node.fault_history, node.quarantined) or node.quarantine_problem:
+        return []
+    actions: list[Action] = [write_tally(node, tally)]
+    if new := sorted(tally.quarantined - node.quarantined):
+        settings = view.settings
+        notice = Notice(
+            reason=Reason.CHIP_QUARANTINED,
+            message=f"{node.family.chips(new)} turned faulty {settings.quarantine_faults} times in"
+            f" {settings.quarantine_window_hours} h. It gets no new pod until you run:"
+            f" piton release {name}",
+        )
+        actions.append(
+            event(NODE, node.meta, "Warning", notice, occasion=node.fault_history, now=now)
+        )
+    return actions
+
+
+def write_tally(node: Node, tally: quarantine.Tally) -> Patch:
+    history = {node.family.chip(chip): record.to_wire() for chip, record in tally.history.items()}
+    annotations = {
+        names.QUARANTINE: node.family.chips(sorted(tally.quarantined)) or None,
+        names.FAULT_HISTORY: json.dumps(history, separators=(",", ":")) if history else None,
+    }
+    return Patch(
+        NODE, node.meta.key, {"metadata": as_seen(node.meta) | {"annotations": annotations}}
+    )
+
+
+def _data_problems(view: View, name: str, now: float) -> Iterator[Notice]:
+    for report in filter(None, (*view.reports_of(name), *(view.relayed(name, now) or ()))):
+        subject = f"ConfigMap {report.meta.key}"
+        if report.unreadable:
+            yield Notice(
+                reason=Reason.HEALTH_DATA_UNREADABLE,
+                message=f"{subject} is unreadable: {report.unreadable}. The node takes no new"
+                " pods until it is rewritten. Running pods are left alone.",
+            )
+        if report.wrong_check_code:
+            message = f"{subject} has a wrong CheckCode. Its data still counts."
+            yield Notice(reason=Reason.HEALTH_CHECK_CODE_WRONG, message=message)

@@ -1,0 +1,73 @@
+"""What is written about Queues: the default one, each one's status, and warnings."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from piton.api import names
+from piton.api.base import Json, Key
+from piton.api.gang import Notice
+from piton.api.quantity import format_quantity
+from piton.api.reasons import Reason
+from piton.api.resources import QUEUE
+from piton.cluster.actions import Create, Patch, Plan, as_seen, manifest, staged
+from piton.cluster.cache.cluster_cache import View
+from piton.cluster.objects.queue import GROUP_COUNTS, Queue
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.status.events import event
+
+
+def plan_queues(view: View, now: float) -> Plan:
+    key = Key("", names.DEFAULT_QUEUE)
+    default = Create(QUEUE, key, manifest(QUEUE, key, spec={"weight": 1, "reclaimable": True}))
+    # Beside Volcano's scheduler, the status is its to write.
+    statuses = _statuses(Ledger(view, now)) if view.settings.replaces_volcano else ()
+    return Plan(staged([None if view.queues.get(key) else default, *statuses]))
+
+
+def queue_warnings(view: View, now: float) -> dict[tuple[str, str], Create]:
+    """By the Queue's UID and the problem."""
+    return {
+        (queue.meta.uid, problem): event(
+            QUEUE,
+            queue.meta,
+            "Warning",
+            Notice(reason=Reason.SETTING_IGNORED, message=problem),
+            occasion=(),
+            now=now,
+        )
+        for queue in view.queues
+        for problem in queue.problems
+    }
+
+
+def _statuses(ledger: Ledger) -> Iterator[Patch]:
+    view, phases = ledger.view, Counter[tuple[str, str]]()
+    allocated = {queue.name: Counter({"cpu": 0, "memory": 0}) for queue in view.queues}
+    for group in (each for each in view.groups if each.queue in allocated):
+        phases[group.queue, group.status.phase.lower() or "pending"] += 1
+        for pod in view.pods.of_group(group.meta.key).values():
+            if pod.occupies_node:
+                allocated[group.queue].update(dict(pod.demand.requests))
+    for queue in view.queues:
+        counts = {name: phases[queue.name, name] for name in GROUP_COUNTS}
+        reserved = sorted(node for node, q in ledger.fences.reserved.items() if q == queue.name)
+        if status := _changed(queue, dict(allocated[queue.name]), counts, reserved):
+            body = {"metadata": as_seen(queue.meta), "status": status}
+            yield Patch(QUEUE, queue.meta.key, body, status=True)
+
+
+def _changed(
+    queue: Queue, allocated: dict[str, int], counts: dict[str, int], reserved: list[str]
+) -> Json | None:
+    old = queue.status
+    miscounted = queue.keeps_counts and any(getattr(old, k) != v for k, v in counts.items())
+    was_reserved = (old.reservation or {}).get("nodes") or []
+    if old.state and not miscounted and (old.allocated, was_reserved) == (allocated, reserved):
+        return None
+    amounts = {name: format_quantity(amount) for name, amount in allocated.items()}
+    return {
+        "state": queue.state,
+        "allocated": dict.fromkeys(old.allocated) | amounts,
+        "reservation": {"nodes": reserved or None},
+        **counts,
+    }

@@ -1,0 +1,58 @@
+"""Whom one incident is charged to. Cause comes before exit code."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from piton.api.gang import Cause
+from piton.api.terms import RoleTerms
+from piton.cluster.objects.endings import Ending
+from piton.cluster.objects.pod import Pod
+from piton.recovery.failures import Trouble
+from piton.workloads.gang_info import Roster
+
+_OF_THE_NODE = (
+    Cause.NODE_UNHEALTHY,
+    Cause.CARD_UNHEALTHY,
+    Cause.RELATION_FAULT,
+    Cause.SUB_HEALTH,
+    Cause.POD_REJECTED,
+)
+
+
+class Charge(NamedTuple):
+    role: RoleTerms
+    trouble: Trouble
+    is_the_roles: bool
+    node: str | None
+    """The one that is charged, if any is."""
+    life_seconds: float
+
+
+def charge_for(roster: Roster, troubles: Sequence[Trouble], now: float) -> Charge | None:
+    members = {seat.rank: (seat.node, pod) for seat, pod in roster.seated}
+    alike = [t for t in troubles if t.cause is troubles[0].cause and t.rank in members]
+
+    def ended_first(trouble: Trouble) -> tuple[float, int, int]:
+        pod, role = members[trouble.rank][1], roster.terms.role_of(trouble.rank)
+        at = (_ending(pod).finished_at or pod.failed_at) if pod else None
+        return at or now, role.priority if role else 0, trouble.rank
+
+    crashed = troubles[0].cause is Cause.POD_FAILED
+    first = min(alike, key=ended_first) if crashed and alike else next(iter(alike), None)
+    if not first or not (role := roster.terms.role_of(first.rank)):
+        return None
+    node, pod = members[first.rank]
+    ending = _ending(pod) if pod else Ending()
+    ran = (first.since or now) - (roster.status.running_at or now)
+    life = ending.life_seconds if crashed and ending.life_seconds is not None else max(ran, 0)
+    if crashed or ending.over_storage_limit:
+        own_limit = ending.over_storage_limit or ending.exit_reason == "OOMKilled"
+        return Charge(role, first, True, None if own_limit else node, life)
+    under_pressure = first.cause is Cause.POD_DISRUPTED and ending.evicted_by_node
+    return Charge(
+        role, first, False, node if first.cause in _OF_THE_NODE or under_pressure else None, life
+    )
+
+
+def _ending(pod: Pod) -> Ending:
+    return pod.ending if pod.outcome else pod.restarts.last

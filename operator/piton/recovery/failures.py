@@ -1,0 +1,154 @@
+"""What, if anything, is wrong with each member of a gang."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from piton.api import names
+from piton.api.gang import Cause, Notice, Seat
+from piton.api.reasons import Reason
+from piton.cluster.health.assessment import Fault
+from piton.cluster.objects.endings import Ending, Outcome
+from piton.cluster.objects.pod import Pod
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.wording import first_few
+from piton.placement.fit import uses_ports
+from piton.placement.needs import needs_of
+from piton.recovery.seat_faults import doubt_about_slices, on_chips, on_ports
+from piton.workloads.gang_info import Roster
+
+
+class Trouble(NamedTuple):
+    cause: Cause
+    rank: int
+    text: str
+    fault: Fault | None = None
+    node_lost: bool = False
+    since: float | None = None
+    """When it was first seen, if it was given time before it counted."""
+
+
+def hardware_trouble(
+    ledger: Ledger, seat: Seat, pod: Pod | None, *, crashed: bool = False, of: Roster | None = None
+) -> Trouble | None:
+    """First match wins. A member that is gone is still judged, as its hardware may be why.
+
+    Faults of the chips' ports count only if the gang that it is a member `of` is given.
+    """
+    view = ledger.view
+    node = view.nodes.named(seat.node)
+
+    def trouble(cause: Cause, fault: Fault, *, node_lost: bool = False) -> Trouble:
+        return Trouble(cause, seat.rank, f"{fault}, under {_who(seat, pod)}", fault, node_lost)
+
+    if view.liveness.lost(seat.node, ledger.now):
+        fault = Fault(seat.node, "not Ready" if node else "deleted")
+        lost = trouble(Cause.NODE_UNHEALTHY, fault, node_lost=True)
+        return lost._replace(since=view.liveness.silent_since(seat.node))
+    if not node:
+        return None
+    health = ledger.health(node)
+    # ClusterD hides a fault to spare live processes. Once one has `crashed` that is past.
+    for word in filter(None, (health, health.unfiltered if crashed else None)):
+        if word.broken:
+            return trouble(Cause.NODE_UNHEALTHY, word.broken)
+        if faulty := on_chips(node, seat, pod, word.faulty_chips):
+            return trouble(Cause.CARD_UNHEALTHY, faulty)
+    if isolated := on_ports(node, seat, of, health.isolated_ports):
+        return trouble(Cause.CARD_UNHEALTHY, isolated)
+    if pod and _has_rebooted(seat, pod):
+        fault = Fault(seat.node, "back from a restart", detail="its containers were lost")
+        return trouble(Cause.NODE_UNHEALTHY, fault)
+    label = pod.meta.labels.get(names.FAULT_TYPE) if pod else None
+    if label == "Separate":
+        detail = f"pod label {names.FAULT_TYPE}=Separate"
+        return trouble(Cause.RELATION_FAULT, Fault(seat.node, "blamed by ClusterD", detail=detail))
+    degraded = health.sub_healthy or on_chips(node, seat, pod, health.sub_healthy_chips)
+    degraded = degraded or on_ports(node, seat, of, health.sub_healthy_ports)
+    if label == "SubHealth" and not degraded:
+        degraded = Fault(seat.node, "sub-healthy", detail=f"pod label {names.FAULT_TYPE}=SubHealth")
+    return trouble(Cause.SUB_HEALTH, degraded) if degraded else None
+
+
+def outages(
+    ledger: Ledger, members: Iterable[tuple[Seat, Pod | None]], since: float
+) -> list[Trouble]:
+    """An outage too short to lose a node for can still break the collective."""
+    return [
+        Trouble(Cause.NODE_UNHEALTHY, seat.rank, f"{fault}, under {_who(seat, pod)}", fault)
+        for seat, pod in members
+        for returned_at in [ledger.view.liveness.returned_at(seat.node)]
+        if pod and (pod.bound_at or pod.meta.creation_timestamp) < returned_at >= since
+        for fault in [Fault(seat.node, "back from a short outage")]
+    ]
+
+
+def concern(ledger: Ledger, roster: Roster) -> Notice | None:
+    """What is wrong under a job, and is no reason to move it."""
+    view, seats = ledger.view, [seat for seat, pod in roster.seated if pod and pod.occupies_node]
+    if silent := sorted({seat.node for seat in seats if view.liveness.lost_at(seat.node)}):
+        patience = f"for up to {view.settings.node_lost_seconds} s."
+        if view.liveness.braking:
+            patience = "as most nodes are silent, so the fault may be in the control plane."
+        elif all(map(view.liveness.is_reprieved, silent)):
+            patience = "for as long as the kubelet renews its Lease."
+        message = f"Not Ready: {first_few(silent)}. The job is left in place {patience}"
+        return Notice(reason=Reason.NODE_NOT_READY, message=message)
+    nodes = ((seat, view.nodes.named(seat.node)) for seat in seats if roster.terms.distributed)
+    needs = needs_of(roster)
+    links = (
+        on_chips(node, seat, None, ledger.health(node).unlinked_chips)
+        for seat, node in nodes
+        if node and uses_ports(needs, node)
+    )
+    if down := [str(fault) for fault in links if fault and fault.code]:
+        message = f"The job may hang: {first_few(down, '; ')}. Delete a pod to move it."
+        return Notice(reason=Reason.CARD_NETWORK_UNHEALTHY, message=message)
+    return doubt_about_slices(ledger, roster)
+
+
+def pod_trouble(seat: Seat, pod: Pod | None) -> Trouble | None:
+    """Cause comes before exit code: a pod that was told to stop also exits 137 or 143."""
+    who = f"{_who(seat, pod)} on node {seat.node}"
+    if pod is None or pod.meta.terminating:
+        why = f" ({pod.ending.disruption})" if pod and pod.ending.disruption else ""
+        if seat.reported:
+            fault = None if seat.reported is Cause.POD_FAILED else Fault(seat.node, "reported")
+            return Trouble(seat.reported, seat.rank, f"{who} was deleted as {seat.reported}", fault)
+        return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was deleted{why}")
+    if pod.operator_request == "delete":
+        return Trouble(Cause.POD_DISRUPTED, seat.rank, f"ClusterD asked to delete {who}")
+    ending = pod.ending
+    said = ": ".join(filter(None, (ending.reason or ending.disruption, ending.message.rstrip("."))))
+    match pod.outcome:
+        case Outcome.REJECTED:
+            return Trouble(Cause.POD_REJECTED, seat.rank, f"the kubelet refused {who} ({said})")
+        case Outcome.DISRUPTED:
+            fault = Fault(seat.node, "evicting pods") if ending.evicted_by_node else None
+            return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was evicted ({said})", fault)
+        case Outcome.CRASHED:
+            text = f"{who} {how_it_failed(ending, said)}"
+            return Trouble(Cause.POD_FAILED, seat.rank, text, since=pod.failed_at)
+        case Outcome.SUCCEEDED | None:
+            return None
+
+
+def has_restarted(seat: Seat, pod: Pod) -> bool:
+    """A container has, in place, since its restarts were last counted."""
+    is_left_to_kubelet = not (pod.failed_at or pod.meta.terminating)
+    return pod.restarts.total > (seat.restarts or 0) and is_left_to_kubelet
+
+
+def how_it_failed(ending: Ending, kubelet_said: str = "") -> str:
+    how = "failed" if ending.exit_code is None else f"exited with code {ending.exit_code}"
+    why = kubelet_said or (ending.exit_reason if ending.exit_reason != "Error" else "")
+    return f"{how} ({why})" if why else how
+
+
+def _has_rebooted(seat: Seat, pod: Pod) -> bool:
+    if has_restarted(seat, pod):
+        return pod.restarts.is_recent and pod.restarts.last.containers_lost
+    return pod.ending.containers_lost
+
+
+def _who(seat: Seat, pod: Pod | None) -> str:
+    return f"pod {pod.name}" if pod else f"the pod of rank {seat.rank}"

@@ -1,0 +1,75 @@
+"""The answers that a started gang can give to its members' troubles."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from piton.api.gang import Cause, Notice, Seat
+from piton.cluster.wording import first_few
+from piton.recovery.failures import Trouble
+
+# Even a forced delete leaves a second, so that the kubelet confirms the process is gone.
+FORCE_GRACE_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Stay:
+    notice: Notice | None = None
+    wake_at: float | None = None
+    reported: Mapping[int, Cause] = field(default_factory=dict)
+    """By rank: pods to mark for another controller, which does the deleting."""
+
+
+@dataclass(frozen=True)
+class Restart:
+    troubles: Sequence[Trouble]
+    """The first one is blamed."""
+    grace_seconds: int
+    whole: bool = True
+    """Otherwise only the troubled pods are replaced."""
+    counted: bool = False
+    """It spends backoffLimit."""
+    checkpoint: bool = False
+    """The training processes are asked to save their state first."""
+    continues: bool = False
+    """It is part of the last incident, not a new one."""
+    destination: Sequence[Seat] | None = None
+    """Where the pods would go, if that is known already."""
+    size: int | None = None
+    """How many pods an elastic job is to have, with `destination` for all of them."""
+
+    @property
+    def cause(self) -> Cause:
+        return self.troubles[0].cause
+
+
+@dataclass(frozen=True)
+class Relieve:
+    """Start a spare pod, and retire the troubled one once the spare runs."""
+
+    trouble: Trouble
+    to: Seat
+    notice: Notice
+
+
+@dataclass(frozen=True)
+class Fail:
+    notice: Notice
+    troubles: Sequence[Trouble]
+
+
+@dataclass(frozen=True)
+class Succeed:
+    pass
+
+
+Response = Stay | Restart | Relieve | Fail | Succeed
+
+
+def told(troubles: Sequence[Trouble]) -> str:
+    text = first_few((each.text for each in troubles), "; ")
+    return text[0].upper() + text[1:]
+
+
+def left_running(troubles: Sequence[Trouble], advice: str) -> Notice:
+    message = f"{told(troubles)}. The job is left running. {advice}"
+    return Notice(reason=troubles[0].cause, message=message)

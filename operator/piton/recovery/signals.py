@@ -1,0 +1,112 @@
+"""What a gang tells TaskD, ClusterD and outside controllers, through objects that they watch."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+
+from piton.api import names
+from piton.api.base import Json, Key
+from piton.api.gang import Cause, Phase
+from piton.api.resources import CONFIG_MAP, POD
+from piton.cluster.actions import Patch, as_seen
+from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.records import Document
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.ranktable import hccl
+from piton.recovery.scope import clusterd_drives
+from piton.workloads.gang_info import Roster
+
+# In the order that TaskD's Go structure has them.
+_BLANK_RESET: Json = {
+    "RankList": [],
+    "UpdateTime": 0,
+    "RetryTime": 0,
+    "FaultFlushing": False,
+    "GracefulExit": 0,
+    "RestartFaultProcess": False,
+}
+
+
+def write_reset_config(ledger: Ledger, roster: Roster) -> Patch | None:
+    """The user makes this ConfigMap, and others write it too, so only our fields are touched."""
+    key = Key(roster.job.namespace, names.RESET_CONFIG_PREFIX + roster.job.name)
+    stored = ledger.view.documents.get(key)
+    if not stored or not hccl.has_the_name(ledger.view, roster):
+        return None
+    status, told = roster.status, stored.meta.annotations.get(names.SIGNALLED)
+    # The annotation says which change of members was dealt with last, so that none is said twice.
+    occasion = f"{roster.key.name}/{status.attempt}/{status.replacements}"
+    is_news = told != occasion and _members_changed(ledger, roster, told_before=told is not None)
+    metadata = as_seen(stored.meta)
+    if is_news:
+        metadata["annotations"] = {names.SIGNALLED: occasion}
+    driven = roster.options.process_recovery == "on" and clusterd_drives(ledger, roster)
+    if is_news and status.replacements and (driven or _is_younger(stored, roster)):
+        # Not ours to announce. Said later, it would restart workers that have long recovered.
+        return Patch(CONFIG_MAP, key, {"metadata": metadata})
+    if driven:
+        return None
+    old = _reset_fields(stored.data.get("reset.json", ""))
+    leaving = bool(roster.outgoing and status.incidents and status.incidents[-1].checkpoint)
+    new = old | {"GracefulExit": int(leaving and status.incidents[-1].is_open)}
+    data: Json = {}
+    if is_news:
+        retry_time = old["RetryTime"] + 1 if status.replacements else 0
+        new |= {"RankList": [], "RetryTime": retry_time}
+        data["restartType"] = "podReschedule"
+    elif new == old:
+        return None
+    metadata["labels"] = {names.RESET_LABEL: "true"}
+    text = json.dumps(new | {"UpdateTime": int(ledger.now)}, separators=(",", ":"))
+    data |= {"reset.json": text, "checkCode": hashlib.sha256(text.encode()).hexdigest()}
+    return Patch(CONFIG_MAP, key, {"metadata": metadata, "data": data})
+
+
+def report_unhealthy(roster: Roster, causes: Mapping[int, Cause]) -> Iterator[Patch]:
+    for pod in roster.members(causes):
+        said = f"Unhealthy-{causes[pod.rank or 0].upstream_name}"
+        if pod.meta.annotations.get(names.POD_STATUS) != said:
+            yield _annotate(pod, {names.POD_STATUS: said})
+
+
+def switch_handshake(roster: Roster) -> Iterator[Patch]:
+    """Bring the members' annotations into line with the switch that is, or is not, under way."""
+    switch, spare = roster.status.switch, roster.spare_pod
+    for pod in roster.members():
+        is_old = switch is not None and switch.old_uid == pod.uid
+        if is_old and spare and pod.operator_request == "create":
+            yield _annotate(pod, {names.OPERATOR_REQUEST: None, names.BACKUP_NAME: spare.name})
+        elif not is_old and names.BACKUP_NAME in pod.meta.annotations:
+            yield _annotate(pod, {names.IN_HOT_SWITCH: None, names.BACKUP_NAME: None})
+        elif pod.is_spare and not roster.retiring:
+            yield _annotate(pod, {names.POD_TYPE: None, names.BACKUP_SOURCE: None})
+
+
+def _members_changed(ledger: Ledger, roster: Roster, *, told_before: bool) -> bool:
+    """A change in RetryTime makes survivors restart their workers, so its timing matters."""
+    if not roster.status.replacements:
+        # Before the new attempt's pods start, or they would take it as an order.
+        wanted = told_before or roster.options.pod_rescheduling
+        return wanted and roster.status.phase is Phase.BINDING
+    # After the table that they will read.
+    return hccl.is_published(roster, ledger.view.table_of(roster.job))
+
+
+def _is_younger(stored: Document, roster: Roster) -> bool:
+    """Than every member, and so than the last replacement."""
+    made_at = stored.meta.creation_timestamp
+    return all(pod.meta.creation_timestamp < made_at for pod in roster.members())
+
+
+def _reset_fields(text: str) -> Json:
+    try:
+        written = json.loads(text)
+    except (ValueError, RecursionError):
+        written = None
+    if not isinstance(written, dict) or not isinstance(written.get("RetryTime"), int):
+        return dict(_BLANK_RESET)
+    return _BLANK_RESET | written
+
+
+def _annotate(pod: Pod, annotations: Mapping[str, str | None]) -> Patch:
+    return Patch(POD, pod.meta.key, {"metadata": as_seen(pod.meta) | {"annotations": annotations}})

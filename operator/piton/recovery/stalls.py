@@ -1,0 +1,63 @@
+"""The warning about members that hold chips and do not run. Nothing is restarted for it."""
+
+from collections.abc import Iterator
+
+from piton.api.gang import Notice
+from piton.api.reasons import Reason
+from piton.cluster.actions import earliest
+from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.stalls import CRASH_LOOP, CREATING, Stall
+from piton.cluster.wording import first_few
+from piton.workloads.gang_info import Roster
+
+# A pod's status is the same for a slow pull as for a mount that will never come.
+_SLOW_START_SECONDS = 60
+
+
+def stall_warning(roster: Roster, now: float) -> Notice | None:
+    if not (stalled := _overdue(roster, now)):
+        return None
+    pod, stall = stalled[0]
+    command = "logs --previous" if stall.reason == CRASH_LOOP else "describe pod"
+    edits = "" if roster.guest else " An edit of the job reaches only new pods."
+    return Notice(
+        reason=Reason.POD_NOT_RUNNING,
+        message=f"Not running: {first_few(described(roster, now), '; ')}. The job keeps its chips."
+        f"{edits} See: kubectl {command} -n {pod.meta.namespace} {pod.name}",
+    )
+
+
+def described(roster: Roster, now: float) -> list[str]:
+    return [_describe(*each) for each in _overdue(roster, now)]
+
+
+def next_stall_at(roster: Roster, now: float) -> float | None:
+    return earliest(*(due_at for _, _, due_at in _stalls(roster) if due_at > now))
+
+
+def _overdue(roster: Roster, now: float) -> list[tuple[Pod, Stall]]:
+    """One that is merely slow must not hide one that the kubelet has given a reason for."""
+    stalled = ((pod, stall) for pod, stall, due_at in _stalls(roster) if due_at <= now)
+    return sorted(stalled, key=lambda each: each[1].reason == CREATING)
+
+
+def _stalls(roster: Roster) -> Iterator[tuple[Pod, Stall, float]]:
+    """Each with the time from which it is worth a warning."""
+    for pod in () if roster.status.is_over else roster.members():
+        if not pod.stall or not pod.node or pod.outcome or pod.meta.terminating:
+            continue
+        if pod.stall.reason != CREATING:
+            yield pod, pod.stall, 0
+        elif pod.bound_at:
+            yield pod, pod.stall, pod.bound_at + _SLOW_START_SECONDS
+
+
+def _describe(pod: Pod, stall: Stall) -> str:
+    who = f"pod {pod.name} on node {pod.node}"
+    if stall.reason == CREATING:
+        return (
+            f"{who} has been in {CREATING} for over {_SLOW_START_SECONDS} s, so a volume is not"
+            " mounted, its network is not up or its image is still being pulled"
+        )
+    why = f" ({stall.message})" if stall.message else ""
+    return f"{who} has container {stall.container} in {stall.reason}{why}"

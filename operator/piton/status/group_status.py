@@ -1,0 +1,98 @@
+"""What a gang tells others: its PodGroup's status."""
+
+from collections import Counter
+
+from piton.api.gang import Phase
+from piton.api.reasons import Reason
+from piton.api.resources import POD_GROUP
+from piton.api.volcano import PodGroupCondition, PodGroupStatus
+from piton.cluster.actions import Patch, as_seen
+from piton.cluster.cache.cluster_cache import View
+from piton.queueing import admission
+from piton.status.job_status import PASSING_REASONS
+from piton.workloads.external.gangs import our_pods
+from piton.workloads.gang_info import Roster
+
+_SCHEDULED_REASON = "tasks in gang are ready to be scheduled"
+# ClusterD understands only a few reasons, so the detail is in the message.
+_REASONS: dict[str, str] = {
+    Reason.UNSUPPORTED_CONSTRAINT: "JobValidateFailed",
+    Reason.INVALID_JOB: "JobValidateFailed",
+    Reason.POD_GROUP_UNREADABLE: "JobValidateFailed",
+    Reason.NOT_ENOUGH_CHIPS: "NotEnoughResources",
+    Reason.RECLAIMING: "NotEnoughResources",
+    Reason.NO_MATCHING_NODE: "NodePredicateFailed",
+    Reason.STRICT_PLACEMENT: "NodePredicateFailed",
+    Reason.NO_NODE_FITS: "NodePredicateFailed",
+    Reason.NETWORK_TOPOLOGY: "BatchOrderFailed",
+}
+
+
+def write_group_status(view: View, roster: Roster, now: float) -> Patch | None:
+    group = roster.group
+    pods = our_pods(view, roster.key) if roster.guest else roster.current
+    retiring = set(roster.status.retiring)
+    phases = Counter(pod.phase for pod in pods if pod.node and pod.uid not in retiring)
+    status = PodGroupStatus(
+        phase=_group_phase(roster, phases),
+        conditions=_group_conditions(roster, now),
+        running=phases["Running"],
+        succeeded=phases["Succeeded"],
+        failed=phases["Failed"],
+    )
+    if status == group.status:
+        return None
+    body = {"metadata": as_seen(group.meta), "status": status.to_wire()}
+    return Patch(POD_GROUP, roster.key, body, status=True)
+
+
+def _group_phase(roster: Roster, bound: Counter[str]) -> str:
+    status = roster.status
+    if status.phase in (Phase.PENDING, Phase.SUSPENDED):
+        return "Pending"
+    if not bound and status.reason in admission.NOT_ADMITTED:
+        return "Pending"
+    if bound.total() < roster.minimum:
+        # Volcano's job controller may restart a job for this, so a passing state is not enough.
+        stuck = (status.backlog.reason if status.backlog else status.reason) in admission.NO_ROOM
+        return "Unknown" if stuck and bound["Running"] else "Inqueue"
+    if bound["Pending"] + bound["Running"]:
+        return "Running"
+    return "Inqueue" if roster.candidates else "Completed"
+
+
+def _unschedulable(roster: Roster) -> tuple[str, str]:
+    status = roster.status
+    reason, message = (status.backlog or status).reason, (status.backlog or status).message
+    if status.phase is Phase.PENDING and reason != Reason.UNSUPPORTED_CONSTRAINT:
+        return "JobEnqueueFailed", message
+    if reason == Reason.UNSUPPORTED_CONSTRAINT:
+        return _REASONS[reason], f"NotSupportPolicy: {message}"
+    if reason in PASSING_REASONS and not (roster.guest and reason == Reason.WAITING_FOR_PODS):
+        return "NotEnoughResources", message
+    if reason in (Reason.WAITING_FOR_PODS, Reason.SCHEDULING_GATED):
+        return "JobValidateFailed", f"NotEnoughPod: {message}"
+    return _REASONS.get(reason, "JobEnqueueFailed"), message
+
+
+def _group_conditions(roster: Roster, now: float) -> tuple[PodGroupCondition, ...]:
+    status, old = roster.status, roster.group.status.conditions
+    is_short = status.backlog and len(roster.seated) < roster.minimum
+    if status.phase is Phase.RUNNING and not status.replacing and not is_short:
+        kind, reason, message = "Scheduled", _SCHEDULED_REASON, ""
+    elif status.phase in (Phase.PENDING, Phase.WAITING, Phase.RUNNING):
+        kind, (reason, message) = "Unschedulable", _unschedulable(roster)
+    else:
+        return old
+    new = PodGroupCondition(type=kind, status="True", reason=reason, message=message)
+    same = next((each for each in old if (each.type, each.status) == (kind, "True")), None)
+    since = same.last_transition_time if same else now
+    # Volcano leaves the outdated condition True. We do not.
+    others = (
+        each.model_copy(update={"status": "False", "last_transition_time": now})
+        if each.status == "True"
+        else each
+        for each in old
+        if each.type != kind
+    )
+    return (*others, new.model_copy(update={"last_transition_time": since}))

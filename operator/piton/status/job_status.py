@@ -1,0 +1,175 @@
+"""What `kubectl describe` says about a job, from its gang."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from piton.api import names
+from piton.api.ascendjob import JobCondition, ReplicaStatus
+from piton.api.gang import GangStatus, Incident, Notice, Phase, Remedy
+from piton.api.reasons import Reason
+from piton.api.resources import GANG, TABLE_FILE
+from piton.cluster.actions import Refusal
+from piton.cluster.cache.cluster_cache import View, table_key
+from piton.cluster.objects.pod import Pod
+from piton.cluster.wording import count, first_few
+from piton.ranktable import hccl
+from piton.status import conditions
+from piton.status.conditions import WARNING, Fact
+from piton.status.role_conditions import budget_fact, sizes_fact
+from piton.workloads.gang_info import Roster
+
+PASSING_REASONS = (
+    Reason.WAITING_FOR_PODS,
+    Reason.REPLACING_PODS,
+    Reason.BINDING,
+    Reason.STOPPING,
+    Reason.SUSPENDED,
+)
+_INCIDENTS_TOLD = 3
+_SPARES_TOLD = 8
+
+
+def state(roster: Roster | None, obstacle: Notice | None) -> Fact:
+    """The lifecycle condition. `obstacle` is what keeps the job's objects from being made."""
+    status = roster.status if roster else GangStatus()
+    match status.phase:
+        case Phase.SUCCEEDED:
+            return Fact(conditions.SUCCEEDED, True, status.reason, status.message)
+        case Phase.FAILED:
+            return Fact(conditions.FAILED, True, status.reason, status.message, WARNING)
+        case Phase.SUSPENDED:
+            return Fact(conditions.SUSPENDED, True, Reason.JOB_SUSPENDED, status.message)
+    last = status.last_incident
+    # A hot switch stops nobody.
+    recovering = last and last.is_open and last.action is not Remedy.HOT_SWITCH
+    if status.phase is Phase.RUNNING and status.running_at and not (recovering or status.replacing):
+        return Fact(
+            conditions.RUNNING, True, Reason.JOB_RUNNING, f"Attempt {status.attempt} is running."
+        )
+    if last and last.is_open:
+        return Fact(conditions.RESTARTING, True, Reason.JOB_RESTARTING, last.message, event=None)
+    if obstacle:
+        return Fact(conditions.CREATED, True, obstacle.reason, obstacle.message, event=None)
+    if roster and status.phase is Phase.PENDING and status.reason:
+        return Fact(conditions.CREATED, True, Reason.POD_GROUP_PENDING, status.message, event=None)
+    return Fact(conditions.CREATED, True, Reason.JOB_CREATED, "The job was accepted.")
+
+
+def details(view: View, roster: Roster | None, obstacle: Notice | None) -> Iterator[Fact]:
+    status = roster.status if roster else GangStatus()
+    if status.incidents:
+        yield _history(status)
+    if roster:
+        yield from filter(None, (budget_fact(roster), sizes_fact(roster)))
+    if fault := status.unhandled_fault:
+        yield Fact(conditions.HARDWARE_HEALTHY, False, fault.reason, fault.message, WARNING)
+    if stall := status.stall:
+        # The gang loop announces its own warnings.
+        yield Fact(conditions.PODS_RUNNING, False, stall.reason, stall.message, event=None)
+    refusal = view.refusals.get(roster.key) if roster else None
+    if obstacle:
+        yield Fact(conditions.SCHEDULED, False, obstacle.reason, obstacle.message, WARNING)
+    elif status.reason:
+        yield _scheduled(status, refusal)
+    if roster and status.reason and status.phase is not Phase.SUSPENDED:
+        yield _rank_table(view, roster, refusal)
+    if roster and roster.options.spare_nodes and status.phase is Phase.RUNNING:
+        yield _spares(status, roster.options.spare_nodes)
+
+
+def epilogue(said: Iterable[JobCondition], roster: Roster | None) -> list[Fact]:
+    """What is still true of a job once it has ended."""
+    passing = (conditions.HARDWARE_HEALTHY, conditions.PODS_RUNNING, conditions.SPARES_READY)
+    facts = (fact for fact in conditions.details_of(said) if fact.type not in passing)
+    lasting = {fact.type: fact for fact in facts if fact.reason not in PASSING_REASONS}
+    if budget := roster and budget_fact(roster):
+        # Its last failure is counted only as it ends.
+        lasting[budget.type] = budget._replace(event=None)
+    return list(lasting.values())
+
+
+def replica_statuses(roles: Iterable[str], pods: Iterable[Pod]) -> dict[str, ReplicaStatus]:
+    counted = [pod for pod in pods if not (pod.meta.terminating or pod.is_spare)]
+    active = Counter(pod.role for pod in counted if pod.is_working)
+    ended = Counter((pod.role, pod.succeeded) for pod in counted if pod.outcome)
+    return {
+        role: ReplicaStatus(
+            active=active[role.lower()] or None,
+            succeeded=ended[role.lower(), True] or None,
+            failed=ended[role.lower(), False] or None,
+        )
+        for role in roles
+    }
+
+
+def _history(status: GangStatus) -> Fact:
+    told = reversed(status.incidents[-_INCIDENTS_TOLD:])
+    message = " ".join(map(account_of, told))
+    message += f" {count(status.restarts, 'restart')} counted against backoffLimit."
+    return Fact(conditions.RESTARTED, True, status.incidents[-1].cause, message, WARNING)
+
+
+def account_of(incident: Incident) -> str:
+    return f"{_what_was_done(incident)}: {incident.message}"
+
+
+def _what_was_done(incident: Incident) -> str:
+    if incident.action is Remedy.RESTART_JOB:
+        return f"Attempt {incident.attempt} ended"
+    if incident.action is Remedy.IN_PLACE:
+        return f"Attempt {incident.attempt} had a container restarted"
+    verb = "switches" if incident.action is Remedy.HOT_SWITCH else "replaces"
+    return f"Attempt {incident.attempt} {verb} rank {first_few(map(str, incident.ranks))}"
+
+
+def _spares(status: GangStatus, wanted: int) -> Fact:
+    nodes = first_few((seat.node for seat in status.spares), limit=_SPARES_TOLD)
+    message = f"Holding {len(status.spares)} of {count(wanted, 'spare node')}"
+    message += f": {nodes}." if nodes else "."
+    if len(status.spares) < wanted:
+        message += " No other idle node fits the job."
+        return Fact(conditions.SPARES_READY, False, Reason.NO_IDLE_NODE, message)
+    return Fact(conditions.SPARES_READY, True, Reason.SPARES_HELD, message)
+
+
+def _scheduled(status: GangStatus, refusal: Refusal | None) -> Fact:
+    # A Gang that cannot be written cannot recover, however well it runs now.
+    if status.reason == Reason.GANG_SCHEDULED and not (refusal and refusal.kind == GANG.kind):
+        backlog = f" {status.backlog.message}" if status.backlog else ""
+        return Fact(conditions.SCHEDULED, True, status.reason, status.message + backlog)
+    if refusal:
+        return Fact(conditions.SCHEDULED, False, Reason.WRITE_REFUSED, str(refusal), WARNING)
+    event = None if status.reason in PASSING_REASONS else WARNING
+    return Fact(conditions.SCHEDULED, False, status.reason, status.message, event)
+
+
+def _rank_table(view: View, roster: Roster, refusal: Refusal | None) -> Fact:
+    stored, name = view.table_of(roster.job), table_key(roster.job).name
+    if refusal and (refusal.name == name or refusal.kind == TABLE_FILE.kind):
+        return _no_table(Notice(reason=Reason.WRITE_REFUSED, message=str(refusal)))
+    terms, directory = roster.terms, view.settings.rank_table_directory
+    ours = not stored or stored.meta.controller is not None
+    if terms.table_volume and not directory and not terms.table_mounted and ours:
+        message = (
+            "Its pods look for the table in volume ranktable, but setting rankTableDirectory is"
+            f" not set. Set it, or mount ConfigMap {name} instead."
+        )
+        return _no_table(Notice(reason=Reason.FILE_DELIVERY_OFF, message=message))
+    if not stored or not hccl.is_published(roster, stored):
+        notice = hccl.table_text(view, roster)
+        return _no_table(notice if isinstance(notice, Notice) else hccl.WAITING)
+    to_file = terms.table_volume and directory
+    if to_file and view.table_files.get(roster.job, hccl.file_stamp(roster, stored)).members == "":
+        return _no_table(hccl.WAITING)
+    message = f"ConfigMap {name} has the table of attempt {roster.status.attempt}."
+    if stored.status == "compressed":
+        message = f"It is over 1 MiB, so it is gzipped into key {names.PACKED_TABLE_KEY}. {message}"
+        return Fact(
+            conditions.RANK_TABLE_READY, True, Reason.RANK_TABLE_COMPRESSED, message, WARNING
+        )
+    return Fact(conditions.RANK_TABLE_READY, True, Reason.RANK_TABLE_COMPLETED, message)
+
+
+def _no_table(notice: Notice) -> Fact:
+    event = None if notice.reason == hccl.WAITING.reason else WARNING
+    return Fact(conditions.RANK_TABLE_READY, False, notice.reason, notice.message, event)

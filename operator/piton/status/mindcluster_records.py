@@ -1,0 +1,203 @@
+"""The ConfigMaps in which MindCluster's tools look up restarts, faults and shared switches."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+from piton.api import names
+from piton.api.base import Json, Key
+from piton.api.gang import Cause, GangStatus, Incident, Remedy
+from piton.api.reasons import Reason
+from piton.api.resources import CONFIG_MAP
+from piton.cluster.actions import Create, Patch, Plan, as_seen, manifest, staged
+from piton.cluster.cache.cluster_cache import View
+from piton.cluster.health.assessment import ISOLATED, Fault
+from piton.cluster.objects.node import Node
+from piton.cluster.snapshot.snapshot import Ledger
+from piton.placement.network.uplinks import position_of, uplinks
+from piton.workloads import adoption
+from piton.workloads.external.gangs import guest_roster
+from piton.workloads.options import Options
+
+_RECORDS_PER_JOB = 10
+_MOST_BYTES = 950 * 1024
+# The device plugin writes a fault's level under all three.
+_LEVEL_FIELDS = ("fault_level", "fault_handling", "large_model_fault_level")
+_NO_FAULTS = (
+    Cause.BIND_FAILED,
+    Cause.RESIZED,
+    Cause.POD_DISRUPTED,
+    Cause.PREEMPTED,
+    Cause.SHRUNK,
+    Cause.MOVED,
+    Cause.START_TIMEOUT,
+)
+
+
+def plan_records(view: View, troubled_nodes: Iterable[str], now: float) -> Plan:
+    nodes = filter(None, map(view.nodes.named, sorted(troubled_nodes)))
+    summary = {
+        adoption.RETRIES[1]: _text(dict(_remaining_retries(view, now))),
+        "fault-node": _text(_fault_nodes(view, nodes, now)),
+    }
+    reasons = {adoption.RESTARTS[1]: _reschedule_records(view)}
+    writes = (
+        _write(view, names.RESCHEDULE_REASONS, reasons),
+        _write(view, names.FAULT_SUMMARY, summary),
+    )
+    sharing = {"global-tor-info": _text(_switch_sharing(Ledger(view, now)))}
+    return Plan(staged([*writes, _write(view, names.SWITCH_SHARING, sharing)]))
+
+
+def _switch_sharing(ledger: Ledger) -> Json:
+    """What NSLB 2.0's fabric controller reads."""
+    view, crossed = (
+        ledger.view,
+        uplinks(ledger, None) if ledger.view.settings.nslb_version == "2.0" else {},
+    )
+    nodes: dict[str, list[Json]] = {switch: [] for switch in crossed}
+    for node in sorted(view.nodes, key=lambda each: each.name) if crossed else ():
+        pods = (pod for pod in view.pods.on_node(node.name) if pod.occupies_node and pod.chips)
+        jobs = sorted({owner.name for pod in pods if (owner := pod.meta.controller)})
+        if jobs and (at := position_of(ledger, node.name)) and at.switch in nodes:
+            nodes[at.switch].append(
+                {"NodeIp": node.address, "NodeName": node.name, "JobName": jobs}
+            )
+    return {
+        switch: {"IsSharedTor": int(shared), "IsHealthy": int(health), "nodes": nodes[switch]}
+        for switch, uplink in crossed.items()
+        for shared, health in [uplink.state.value]
+    }
+
+
+def fault_node(view: View, node: Node, now: float) -> Json | None:
+    health = view.health(node, now)
+    unlinked = {chip: fault for chip, fault in health.unlinked_chips.items() if fault.code}
+    if health.broken or (node.has_npus and not node.ready):
+        state = "NodeUnhealthy"
+    elif health.faulty_chips or unlinked:
+        state = "CardUnhealthy" if health.faulty_chips else Reason.CARD_NETWORK_UNHEALTHY
+    else:
+        return None
+    by_type = {"CardUnhealthy": health.faulty_chips, Reason.CARD_NETWORK_UNHEALTHY: unlinked}
+    return {
+        "FaultDeviceList": [
+            {"fault_type": kind, "npu_name": node.family.chip(chip), "fault_code": fault.code}
+            | dict.fromkeys(_LEVEL_FIELDS, _level(fault))
+            for kind, faults in by_type.items()
+            for chip, fault in sorted(faults.items())
+        ],
+        "NodeName": node.name,
+        "UnhealthyNPU": [node.family.chip(chip) for chip in sorted(health.faulty_chips)],
+        "NetworkUnhealthyNPU": [node.family.chip(chip) for chip in sorted(unlinked)],
+        "NodeHealthState": state,
+    }
+
+
+def _level(fault: Fault) -> str:
+    """The detail of a chip's fault is its level, unless only a list names the chip."""
+    if fault.detail.isalpha():
+        return fault.detail
+    return "ManuallySeparateNPU" if fault.state == ISOLATED else ""
+
+
+def _write(view: View, key: Key, data: dict[str, str]) -> Create | Patch | None:
+    """Where the namespace does not exist, neither do the tools."""
+    stored = view.documents.get(key)
+    if stored and not data.items() <= stored.data.items():
+        return Patch(CONFIG_MAP, key, {"metadata": as_seen(stored.meta), "data": data})
+    if not stored and any(data.values()) and view.namespaces.named(key.namespace):
+        return Create(CONFIG_MAP, key, manifest(CONFIG_MAP, key, data=data))
+    return None
+
+
+def _text(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), sort_keys=True) if value else ""
+
+
+def _fault_nodes(view: View, nodes: Iterable[Node], now: float) -> list[Json]:
+    stored = view.documents.get(names.FAULT_SUMMARY)
+    try:
+        known = json.loads(stored.data["fault-node"]) if stored else []
+        times = {_text(each | {"UpdateTime": 0}): each["UpdateTime"] for each in known}
+    except (ValueError, KeyError, TypeError, RecursionError):
+        times = {}
+    # An entry keeps its time for as long as it stays the same, or each look would be a write.
+    entries = filter(None, (fault_node(view, node, now) for node in nodes))
+    return [e | {"UpdateTime": times.get(_text(e | {"UpdateTime": 0}), int(now))} for e in entries]
+
+
+def _remaining_retries(view: View, now: float) -> Iterator[tuple[str, Json]]:
+    said = adoption.recorded(view, *adoption.RETRIES)
+    for group in view.groups:
+        gang, owner = view.gangs.get(group.meta.key), group.meta.controller
+        if not gang and (entry := said.get(str(group.meta.key))):
+            # MindCluster's count, which the Gang has yet to take over.
+            yield str(group.meta.key), entry
+        # A guest's labels may be on its pods alone.
+        guest = guest_roster(view, group, now) if gang and gang.status.workload else None
+        meta = group.meta
+        options = (
+            guest.options if guest else Options.read(meta.labels, meta.annotations, view.settings)
+        )
+        if options.reschedules and options.retry_times and gang and owner:
+            left = max(options.retry_times - gang.status.software_restarts, 0)
+            yield str(meta.key), {"UUID": owner.uid, "Times": left}
+
+
+def _reschedule_records(view: View) -> str:
+    said, jobs = adoption.recorded(view, *adoption.RESTARTS), {}
+    for group in view.groups:
+        gang, job = view.gangs.get(group.meta.key), str(group.meta.key)
+        status = gang.status if gang else GangStatus()
+        records = [_record(each) for each in reversed(status.incidents) if _is_restart(each)]
+        if status.adopted or not gang:
+            records += _from_before(said.get(job, {}), status.arrived_at or math.inf)
+        if records:
+            jobs[job] = records, max(len(records), status.restarts)
+    for kept in range(_RECORDS_PER_JOB, 0, -1):
+        text = _text(
+            {
+                job: {
+                    "JobID": job,
+                    "TotalRescheduleTimes": total,
+                    "RescheduleRecords": records[:kept],
+                }
+                for job, (records, total) in jobs.items()
+            }
+        )
+        if len(text) <= _MOST_BYTES:
+            break
+    return text
+
+
+def _is_restart(incident: Incident) -> bool:
+    is_fault = incident.cause not in _NO_FAULTS
+    return is_fault and incident.action not in (Remedy.FAIL_JOB, Remedy.IN_PLACE)
+
+
+def _from_before(entry: Json, adopted_at: float) -> Iterator[Json]:
+    """The records that MindCluster wrote."""
+    records = entry.get("RescheduleRecords")
+    for record in records if isinstance(records, list) else ():
+        at = record.get("RescheduleTimeStamp") if isinstance(record, dict) else None
+        if isinstance(at, int) and at + 1 <= adopted_at:
+            yield record
+
+
+def _record(incident: Incident) -> Json:
+    detected = datetime.fromtimestamp(incident.detected_at, UTC)
+    return {
+        "LogFileFormatTime": detected.strftime("I%m%d %H:%M:%S"),
+        "RescheduleTimeStamp": int(incident.detected_at),
+        "ReasonOfTask": [
+            {
+                "RescheduleReason": each.cause.upstream_name,
+                "PodName": each.pod,
+                "NodeName": each.node,
+                "NodeRankIndex": str(each.rank),
+            }
+            for each in incident.pods
+        ],
+    }

@@ -1,0 +1,176 @@
+"""What in a valid job will not do what its author probably expects."""
+
+from collections.abc import Iterator
+
+from piton.api import names, paths
+from piton.api.network import Policy
+from piton.api.paths import Remark
+from piton.api.settings import SubHealthStrategy
+from piton.api.times import parse_duration, parse_instant
+from piton.cluster.hardware import kinds
+from piton.cluster.objects.pod import whole_number
+from piton.cluster.wording import choose_from, quoted
+from piton.workloads import options
+from piton.workloads.ascendjob.environment import RECOVER_STRATEGIES
+from piton.workloads.ascendjob.misplaced_keys import misplaced_keys, strangers_shunned
+from piton.workloads.ascendjob.resolved_job import Blueprint
+from piton.workloads.ascendjob.role_keys import unread
+from piton.workloads.ascendjob.template_warnings import template_slips
+from piton.workloads.chip_request import Workload
+from piton.workloads.layouts import MULTILEVEL
+from piton.workloads.options import FaultScheduling
+
+CLEAN_POD_POLICIES = ("None", "Running", "All")
+_LABEL_VALUES: dict[str, tuple[str, ...]] = {
+    names.FAULT_SCHEDULING: tuple(FaultScheduling),
+    names.SUB_HEALTHY_STRATEGY: tuple(SubHealthStrategy),
+    names.POD_RESCHEDULING: ("on", "off"),
+    names.SUPER_POD_AFFINITY: ("hard", "soft"),
+    names.STRATEGY_310: kinds.STRATEGIES_310,
+    names.PROCESS_RECOVER_ENABLE: ("on", "pause", "off"),
+}
+_ANNOTATION_VALUES: dict[str, tuple[str, ...]] = {
+    names.RECOVER_POLICY_PATH: ("pod", "job", "pod,job"),
+    names.SCHEDULE_POLICY: (*kinds.BY_POLICY, MULTILEVEL),
+    names.SP_FIT: ("idlest", "podAffinity"),
+}
+
+
+def warnings(blueprint: Blueprint) -> list[Remark]:
+    found = (
+        *misplaced_keys(blueprint),
+        *unread(blueprint.job),
+        *about_values(blueprint.workload),
+        *_clean_pod_policy(blueprint),
+        *_overridden(blueprint),
+        *_without_fault_scheduling(blueprint),
+        *_unserved(blueprint),
+        *strangers_shunned(blueprint),
+        *template_slips(blueprint),
+    )
+    # Roles mostly share their mistakes.
+    first: dict[str, Remark] = {}
+    for each in found:
+        first.setdefault(each.text, each)
+    return list(first.values())
+
+
+def about_values(workload: Workload) -> list[Remark]:
+    return [*_misspelt(workload), *_out_of_range(workload), *_unreadable_times(workload)]
+
+
+def _of_label(key: str, text: str) -> Remark:
+    return Remark(paths.label(key), f"Label {key} {text}")
+
+
+def _of_annotation(key: str, text: str) -> Remark:
+    return Remark(paths.annotation(key), f"Annotation {key} {text}")
+
+
+def _counts_as(workload: Workload, key: str, instead: str) -> Remark:
+    """For a key that may be a label or an annotation."""
+    if key in workload.annotations:
+        path, value = paths.annotation(key), workload.annotations[key]
+    else:
+        path, value = paths.label(key), workload.labels[key]
+    return Remark(path, f"{key} is {quoted(value)}, which counts as {instead}")
+
+
+def _misspelt(workload: Workload) -> Iterator[Remark]:
+    for written, values, remark in (
+        (workload.labels, _LABEL_VALUES, _of_label),
+        (workload.annotations, _ANNOTATION_VALUES, _of_annotation),
+    ):
+        for key, legal in values.items():
+            if (value := written.get(key, legal[0])) not in legal:
+                fix = choose_from(value, legal)
+                yield remark(key, f"is {quoted(value)}, which counts as unset. {fix}")
+    for item in filter(None, workload.annotations.get(names.RECOVER_STRATEGY, "").split(",")):
+        if item not in RECOVER_STRATEGIES:
+            text = f"has {quoted(item)}, which is skipped. {choose_from(item, RECOVER_STRATEGIES)}"
+            yield _of_annotation(names.RECOVER_STRATEGY, text)
+
+
+def _clean_pod_policy(blueprint: Blueprint) -> Iterator[Remark]:
+    policy, path = blueprint.spec.run_policy.clean_pod_policy, (*paths.RUN_POLICY, "cleanPodPolicy")
+    if policy not in CLEAN_POD_POLICIES:
+        fix = choose_from(policy, CLEAN_POD_POLICIES)
+        yield Remark(path, f"{paths.dotted(path)} is {quoted(policy)}, which counts as All. {fix}")
+
+
+def _out_of_range(workload: Workload) -> Iterator[Remark]:
+    given = {**workload.labels, **workload.annotations}
+    for key in (names.FAULT_RETRY_TIMES, names.SPARE_NODES):
+        if whole_number(given.get(key, "0")) is None:
+            yield _counts_as(workload, key, "0. Use a whole number.")
+    key, legal = names.WAIT_RESCHEDULE_TIMEOUT, options.RESCHEDULE_TIMEOUTS
+    if key in workload.annotations and whole_number(workload.annotations[key]) not in legal:
+        yield _counts_as(workload, key, f"{legal[-1]}. Use {legal[0]} to {legal[-1]}.")
+
+
+def _unreadable_times(workload: Workload) -> Iterator[Remark]:
+    given = {**workload.labels, **workload.annotations}
+    for key in (names.COOLDOWN_TIME, names.SLA_WAITING_TIME):
+        if key in given and parse_duration(given[key]) is None:
+            yield _counts_as(workload, key, "unset. Write it like 90s or 1h.")
+    if given.get(names.PREEMPTABLE, "true") not in ("true", "false"):
+        yield _counts_as(workload, names.PREEMPTABLE, "true. Use true or false.")
+    if (said := given.get(names.LAST_CHECKPOINT, "")) and parse_instant(said) is None:
+        instead = "unset. Write it like 2026-01-31T12:00:00Z."
+        yield _counts_as(workload, names.LAST_CHECKPOINT, instead)
+
+
+def _overridden(blueprint: Blueprint) -> Iterator[Remark]:
+    for role in blueprint.roles:
+        template = paths.template(role.name)
+        if role.template.spec.restart_policy not in ("", role.restart_policy):
+            text = f"{role.path}.restartPolicy ({role.restart_policy}) replaces the template's."
+            yield Remark((*template, "spec", "restartPolicy"), text)
+        for key in (each for each in options.LABELS if each != names.RING_CONTROLLER):
+            if role.template.metadata.labels.get(key) not in (None, blueprint.labels.get(key)):
+                text = f"Label {key} on {role.path}.template loses to {blueprint.labels[key]}."
+                yield Remark(paths.label(key, template), text)
+
+
+def _without_fault_scheduling(blueprint: Blueprint) -> Iterator[Remark]:
+    chosen = blueprint.options
+    if chosen.reschedules:
+        return
+    without = f"without {names.FAULT_SCHEDULING}. Set that label to grace or force."
+    if chosen.retry_times:
+        yield _of_label(names.FAULT_RETRY_TIMES, f"restarts nothing {without}")
+    if chosen.sub_health is not SubHealthStrategy.IGNORE and not blueprint.terms.default_strategy:
+        yield _of_label(names.SUB_HEALTHY_STRATEGY, f"restarts nothing {without}")
+    if chosen.pod_rescheduling:
+        yield _of_label(names.POD_RESCHEDULING, f"replaces no faulty pod {without}")
+    if blueprint.annotations.get(names.RECOVER_STRATEGY):
+        yield _of_annotation(names.RECOVER_STRATEGY, f"replaces no faulty pod {without}")
+
+
+def _unserved(blueprint: Blueprint) -> Iterator[Remark]:
+    if blueprint.labels.get(names.ELASTIC_SCHEDULING) == "on":
+        text = "is for MindCluster's Resilience Controller, not for Piton."
+        yield _of_label(names.ELASTIC_SCHEDULING, text)
+    if blueprint.terms.table_volume and not blueprint.settings.rank_table_directory:
+        yield Remark(
+            next(_table_volumes(blueprint)),
+            f"Volume {names.RANK_TABLE_VOLUME} gets no file without setting rankTableDirectory.",
+        )
+    multilevel = blueprint.annotations.get(names.SCHEDULE_POLICY) == MULTILEVEL
+    if names.AFFINITY_CONFIG in blueprint.annotations and not multilevel:
+        yield _of_annotation(names.AFFINITY_CONFIG, f"needs {names.SCHEDULE_POLICY}: {MULTILEVEL}.")
+    in_blocks = blueprint.layout and blueprint.layout.policy is Policy.SUPER_POD
+    if names.SP_BLOCK in blueprint.annotations and blueprint.chips and not in_blocks:
+        yield _of_annotation(names.SP_BLOCK, f"loses to {names.SCHEDULE_POLICY}.")
+    if blueprint.layout and blueprint.minimum < blueprint.replicas and not blueprint.is_elastic:
+        yield Remark(
+            (*paths.RUN_POLICY, "schedulingPolicy", "minAvailable"),
+            "minAvailable does nothing under a network policy: all pods start together.",
+        )
+
+
+def _table_volumes(blueprint: Blueprint) -> Iterator[paths.Path]:
+    for role in blueprint.roles:
+        for index, volume in enumerate(role.raw_volumes):
+            if volume.get("name") == names.RANK_TABLE_VOLUME:
+                yield *paths.template(role.name), "spec", "volumes", index

@@ -1,0 +1,174 @@
+"""The variables that tell a training process who it is and where its leader is."""
+
+from typing import NamedTuple
+
+from piton.api import names
+from piton.api.base import Json
+from piton.api.settings import SubHealthStrategy
+from piton.workloads.ascendjob.resolved_job import Blueprint, Slot
+
+CLUSTERD_DOMAIN = f"{names.CLUSTERD_SERVICE}.{names.MINDX_NAMESPACE}.svc.cluster.local"
+
+
+class Addresses(NamedTuple):
+    leader: str
+    clusterd: str = CLUSTERD_DOMAIN
+
+
+class _FromField(NamedTuple):
+    path: str
+
+
+_POD_IP = _FromField("status.podIP")
+_Variables = dict[str, object]
+_SIZES = (
+    *("LOCAL_WORLD_SIZE", "WORLD_SIZE", "LOCAL_RANK"),
+    *("MS_LOCAL_WORKER", "MS_WORKER_NUM", "CM_LOCAL_WORKER", "CM_WORKER_SIZE"),
+)
+
+
+class _Strategy(NamedTuple):
+    pytorch: str
+    mindspore: tuple[str, ...]
+    switches: _Variables
+
+
+_PROCESS = {"PROCESS_RECOVER": "on", "ELASTIC_PROCESS_RECOVER_ENABLE": "1"}
+RECOVER_STRATEGIES = {
+    "retry": _Strategy("retry", ("UCE:1", "HCCE:1"), {**_PROCESS}),
+    "recover-in-place": _Strategy(
+        "recover", ("ARF:1",), {**_PROCESS, "ENABLE_RESTART_FAULT_PROCESS": "on"}
+    ),
+    "recover": _Strategy("recover", ("ARF:1",), {**_PROCESS}),
+    "elastic-training": _Strategy("elastic-training", (), {"PROCESS_RECOVER": "on"}),
+    "dump": _Strategy("dump", ("TTP:1",), {**_PROCESS}),
+    "exit": _Strategy("recover", ("ARF:1",), {**_PROCESS}),
+}
+
+
+def environment(blueprint: Blueprint, slot: Slot, addresses: Addresses) -> list[Json]:
+    variables = (_mindie if blueprint.options.mindie else _training)(blueprint, slot, addresses)
+    return [
+        {"name": name, "valueFrom": {"fieldRef": {"fieldPath": value.path}}}
+        if isinstance(value, _FromField)
+        else {"name": name, "value": str(value)}
+        for name, value in variables.items()
+    ]
+
+
+def _mindie(blueprint: Blueprint, _: Slot, addresses: Addresses) -> _Variables:
+    return {
+        "MINDX_TASK_ID": blueprint.labels[names.JOB_ID],
+        "APP_TYPE": blueprint.labels[names.APP],
+        "MINDX_SERVER_IP": addresses.clusterd,
+        "MINDX_SERVER_DOMAIN": CLUSTERD_DOMAIN,
+    }
+
+
+def _training(blueprint: Blueprint, slot: Slot, addresses: Addresses) -> _Variables:
+    variables: _Variables = {}
+    if slot.role.demand.chips:
+        # The pod's own annotation wins even if the plugin mistook this pod for another.
+        variables["ASCEND_VISIBLE_DEVICES"] = _from_annotation(slot.role.demand.resource)
+    if leader := blueprint.leader:
+        variables |= _common(blueprint, slot, addresses)
+        if blueprint.chips:
+            variables |= _framework(blueprint, slot, addresses.leader, leader.port)
+            variables |= _recovery(blueprint)
+    if any(role.demand.wish for role in blueprint.roles):
+        # Only the device plugin knows how many devices the cores come to.
+        variables = {name: value for name, value in variables.items() if name not in _SIZES}
+    return variables
+
+
+def _from_annotation(key: str) -> _FromField:
+    return _FromField(f"metadata.annotations['{key}']")
+
+
+def _common(blueprint: Blueprint, slot: Slot, addresses: Addresses) -> _Variables:
+    role = slot.role
+    variables: _Variables = {
+        "MINDX_TASK_ID": blueprint.job.meta.uid,
+        "MINDX_SERVER_IP": addresses.clusterd,
+        "MINDX_SERVER_DOMAIN": CLUSTERD_DOMAIN,
+        "HostNetwork": str(role.template.spec.host_network).lower(),
+        "REPLICA_TYPE": role.name,
+    }
+    if role.chips:
+        layout = blueprint.layout
+        block = slot.rank // layout.runs[0] if layout and layout.runs else 0
+        chosen_later = _from_annotation(names.SUPER_POD_RANK)
+        variables["HCCL_LOGIC_SUPERPOD_ID"] = chosen_later if layout and layout.soft else block
+    return variables
+
+
+def _framework(blueprint: Blueprint, slot: Slot, leader_ip: str, port: int) -> _Variables:
+    role = slot.role
+    # A pod without chips describes the pods that have them.
+    local = role.chips or max(each.chips for each in blueprint.roles if each.replicas)
+    # A leader cannot listen on its Service's address.
+    leader = _POD_IP if role.leads else leader_ip
+    if blueprint.framework == "pytorch":
+        return {
+            "LOCAL_WORLD_SIZE": local,
+            "WORLD_SIZE": blueprint.chips,
+            "LOCAL_RANK": ",".join(map(str, range(local))),
+            "RANK": slot.rank,
+            "MASTER_ADDR": leader_ip,
+            "MASTER_PORT": port,
+        }
+    if blueprint.framework == "mindspore":
+        return {
+            "MS_LOCAL_WORKER": local,
+            "MS_WORKER_NUM": blueprint.chips,
+            "MS_NODE_RANK": slot.rank,
+            "MS_SCHED_HOST": leader,
+            "MS_SCHED_PORT": port,
+            "MS_ROLE": "MS_SCHED" if role.leads else "MS_WORKER",
+            "MS_SERVER_NUM": 0,
+            "NPU_POD": str(role.chips > 0).lower(),
+        }
+    return {
+        "CM_LOCAL_WORKER": local,
+        "CM_WORKER_SIZE": blueprint.chips,
+        "CM_RANK": slot.rank,
+        "CM_CHIEF_IP": leader,
+        "CM_CHIEF_PORT": port,
+        "CM_CHIEF_DEVICE": 0,
+        "CM_WORKER_IP": _POD_IP,
+    }
+
+
+def _recovery(blueprint: Blueprint) -> _Variables:
+    asked = blueprint.annotations.get(names.RECOVER_STRATEGY, "")
+    hot_switch = blueprint.options.sub_health is SubHealthStrategy.HOT_SWITCH
+    items = [*asked.split(","), *(["recover"] if hot_switch else [])]
+    strategies = [RECOVER_STRATEGIES[item] for item in items if item in RECOVER_STRATEGIES]
+    variables: _Variables = {}
+    if blueprint.framework == "pytorch" and (asked or hot_switch):
+        for strategy in strategies:
+            variables |= strategy.switches
+        variables["HIGH_AVAILABILITY"] = ",".join(sorted({each.pytorch for each in strategies}))
+        if asked:
+            variables["HCCL_ASYNC_ERROR_HANDLING"] = 0
+    elif blueprint.framework == "mindspore":
+        variables = _mindspore_recovery(blueprint, strategies, asked=bool(asked))
+    return variables
+
+
+def _mindspore_recovery(
+    blueprint: Blueprint, strategies: list[_Strategy], *, asked: bool
+) -> _Variables:
+    variables: _Variables = {}
+    tokens = {"RSC:1"} if blueprint.labels.get(names.POD_RESCHEDULING) == "on" else set()
+    for strategy in strategies:
+        if strategy.mindspore:
+            variables |= strategy.switches
+            tokens.update(strategy.mindspore)
+    if tokens or asked:
+        variables["MS_ENABLE_TFT"] = "{" + ",".join(sorted(tokens)) + "}"
+    if strategies or asked:
+        variables["MINDIO_FOR_MINDSPORE"] = 1
+    if asked:
+        variables["MS_ENABLE_THM"] = "{HCCL_WATCHDOG:0}"
+    return variables

@@ -1,0 +1,172 @@
+"""The PodGroup, Service and pods of a job, named and labelled as MindCluster's are."""
+
+from collections import Counter
+from itertools import islice
+
+from piton.api import names, resources
+from piton.api.base import Json, Key
+from piton.api.core import REQUIRED
+from piton.api.devices import CONFIGURATION_KEYS
+from piton.api.quantity import format_quantity, parse_quantity
+from piton.api.terms import Placement, Terms
+from piton.api.volcano import PodGroupSpec
+from piton.cluster.actions import manifest
+from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.objects.requirements import requests_of
+from piton.workloads.ascendjob.environment import Addresses, environment
+from piton.workloads.ascendjob.resolved_job import Blueprint, Slot
+from piton.workloads.ascendjob.role import Role
+
+# What only a bind may say. Copied from a running pod, they would claim chips that are not theirs.
+_BIND_ANNOTATIONS = (
+    *BY_RESOURCE,
+    *names.NETWORK_ANNOTATIONS,
+    names.NPU_CORE,
+    names.ASCEND_REAL,
+    *CONFIGURATION_KEYS,
+    names.PREDICATE_TIME,
+)
+
+
+def group_labels(blueprint: Blueprint) -> dict[str, str]:
+    labels = blueprint.labels | {names.SUB_HEALTHY_STRATEGY: blueprint.options.sub_health.value}
+    if names.RECOVER_STRATEGY in blueprint.annotations:
+        labels[names.PROCESS_RECOVER_ENABLE] = "on"
+    return labels
+
+
+def pod_group(blueprint: Blueprint) -> Json:
+    policy, labels = blueprint.spec.run_policy.scheduling_policy, group_labels(blueprint)
+    terms = {names.TERMS: blueprint.terms.model_dump_json(by_alias=True)}
+    spec = PodGroupSpec(
+        min_member=blueprint.minimum,
+        min_task_member={role.label: role.replicas for role in blueprint.roles},
+        queue=policy.queue,
+        priority_class_name=policy.priority_class,
+    ).to_wire()
+    minimum = policy.min_resources or _minimum_requests(blueprint)
+    spec["minResources"] = {name: format_quantity(amount) for name, amount in minimum.items()}
+    metadata = _owned(blueprint, labels=labels, annotations=blueprint.annotations | terms)
+    return manifest(resources.POD_GROUP, blueprint.job.group, metadata, spec=spec)
+
+
+def service_key(blueprint: Blueprint, leader: Role) -> Key:
+    return Key(blueprint.job.meta.namespace, blueprint.pod_name(leader, 0))
+
+
+def service(blueprint: Blueprint, leader: Role) -> Json:
+    labels = _identity(blueprint, leader, 0)
+    ports = {
+        (port["containerPort"], port.get("protocol") or "TCP"): port.get("name")
+        # Last wins, so that the leader's own port keeps its name.
+        for port in sorted(_ports(leader), key=lambda p: p.get("name") == names.LEADER_PORT_NAME)
+    }
+    spec = {
+        "selector": labels,
+        "ports": [
+            {"name": name or f"{protocol.lower()}-{number}", "port": number, "protocol": protocol}
+            for (number, protocol), name in ports.items()
+        ],
+    }
+    key = service_key(blueprint, leader)
+    return manifest(resources.SERVICE, key, _owned(blueprint, labels=labels), spec=spec)
+
+
+def pod(blueprint: Blueprint, slot: Slot, attempt: int, terms: Terms, addresses: Addresses) -> Json:
+    """The blueprint and the terms are at the size of the attempt."""
+    role, job = slot.role, blueprint.job
+    written = role.template.metadata
+    labels = written.labels | _identity(blueprint, role, slot.replica)
+    labels[names.VERSION] = str(attempt)
+    if role.leads:
+        labels[names.JOB_ROLE] = "master"
+    annotations = {k: v for k, v in written.annotations.items() if k not in _BIND_ANNOTATIONS} | {
+        names.RANK_INDEX: str(slot.rank),
+        names.GROUP_NAME: job.group.name,
+        names.VOLCANO_GROUP_NAME: job.group.name,
+        names.TASK_SPEC: role.label,
+        names.ATTEMPT: str(attempt),
+        names.REVISION: terms.revision,
+    }
+    if terms.elastic:
+        annotations[names.SIZE] = str(terms.replicas)
+    main: Json = role.raw_main | {
+        "env": _merged(role.raw_main.get("env") or [], environment(blueprint, slot, addresses)),
+        "ports": _ports(role),
+    }
+    if role.requests:
+        written_resources = main.get("resources") or {}
+        requests = (written_resources.get("requests") or {}) | dict(role.requests)
+        main["resources"] = written_resources | {"requests": requests}
+    spec = role.raw_template["spec"]
+    if role.placement & Placement.ANTI_AFFINITY:
+        spec = spec | {"affinity": _one_to_a_node(blueprint, role, spec.get("affinity") or {})}
+    spec = spec | {
+        "containers": [main if c["name"] == main["name"] else c for c in spec["containers"]],
+        "restartPolicy": "Never" if role.restart_policy == "ExitCode" else role.restart_policy,
+        "schedulerName": scheduler_of(blueprint, role),
+    }
+    metadata = _owned(
+        blueprint, labels=labels, annotations=annotations, finalizers=list(written.finalizers)
+    )
+    key = Key(job.meta.namespace, blueprint.pod_name(role, slot.replica))
+    return manifest(resources.POD, key, metadata, spec=spec)
+
+
+def scheduler_of(blueprint: Blueprint, role: Role) -> str:
+    named = role.template.spec.scheduler_name or blueprint.spec.scheduler_name
+    return named or blueprint.settings.scheduler_name
+
+
+def _one_to_a_node(blueprint: Blueprint, role: Role, affinity: Json) -> Json:
+    peers = {names.JOB_NAME: blueprint.job.meta.name, names.REPLICA_TYPE: role.label}
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": peers}}
+    apart = affinity.get("podAntiAffinity") or {}
+    return affinity | {"podAntiAffinity": apart | {REQUIRED: [*(apart.get(REQUIRED) or ()), term]}}
+
+
+def _owned(blueprint: Blueprint, **metadata: object) -> Json:
+    return {"ownerReferences": [blueprint.job.as_owner.to_wire()], **metadata}
+
+
+def _identity(blueprint: Blueprint, role: Role, replica: int) -> dict[str, str]:
+    name = blueprint.job.meta.name
+    return {
+        names.OPERATOR_NAME: "ascendjob-controller",
+        names.SHORT_GROUP_NAME: resources.ASCEND_JOB.group,
+        names.JOB_NAME: name,
+        names.SHORT_JOB_NAME: name,
+        names.REPLICA_TYPE: role.label,
+        names.SHORT_REPLICA_TYPE: role.label,
+        names.REPLICA_INDEX: str(replica),
+        names.SHORT_REPLICA_INDEX: str(replica),
+    }
+
+
+def _ports(role: Role) -> list[Json]:
+    ports: list[Json] = role.raw_main.get("ports") or []
+    if role.leads and all(port.name != names.LEADER_PORT_NAME for port in role.main.ports):
+        # Declaring one port twice is an error under hostNetwork.
+        others = [port for port in ports if port["containerPort"] != role.port]
+        same = next((port for port in ports if port["containerPort"] == role.port), {})
+        if not same.get("name"):
+            return [*others, same | {"name": names.LEADER_PORT_NAME, "containerPort": role.port}]
+    return ports
+
+
+def _merged(written: list[Json], injected: list[Json]) -> list[Json]:
+    """Ours win, but in the author's position, so that a later $(NAME) still resolves."""
+    return list({str(each.get("name")): each for each in (*written, *injected)}.values())
+
+
+def _minimum_requests(blueprint: Blueprint) -> Counter[str]:
+    requests = {
+        role.name: Counter(requests_of(role.template.spec))
+        + Counter({name: parse_quantity(amount) for name, amount in role.requests.items()})
+        for role in blueprint.roles
+    }
+    roles = (role for role in blueprint.by_priority for _ in range(role.replicas))
+    total: Counter[str] = Counter()
+    for name, pods in Counter(role.name for role in islice(roles, blueprint.minimum)).items():
+        total.update({resource: amount * pods for resource, amount in requests[name].items()})
+    return total

@@ -1,0 +1,85 @@
+"""Labels and annotations that look like Piton's, but are misspelt or stand in the wrong place."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from piton.api import names, paths
+from piton.api.core import REQUIRED
+from piton.api.paths import Path, Remark
+from piton.cluster.wording import NEAR_KEY, first_few, nearest
+from piton.workloads import options
+from piton.workloads.ascendjob.resolved_job import Blueprint
+
+_ONLY_ON_THE_JOB = (names.PROCESS_RECOVER_ENABLE, names.RECOVER_STRATEGY)
+_NAMING_A_JOB = (names.JOB_NAME, names.SHORT_JOB_NAME)
+
+
+class _Place(NamedTuple):
+    field: str
+    noun: str
+    one: str
+    keys: tuple[str, ...]
+
+
+_LABELS = _Place("labels", "Label", "a label", (*options.LABELS, names.PROCESS_RECOVER_ENABLE))
+_ANNOTATIONS = _Place(
+    "annotations", "Annotation", "an annotation", (*options.ANNOTATIONS, names.RECOVER_STRATEGY)
+)
+
+
+def misplaced_keys(blueprint: Blueprint) -> Iterator[Remark]:
+    meta = blueprint.job.meta
+    yield from _of_one(meta.labels, meta.annotations, (), blueprint)
+    for role in blueprint.roles:
+        own = role.template.metadata
+        yield from _of_one(own.labels, own.annotations, paths.template(role.name), blueprint)
+
+
+def _of_one(
+    labels: Mapping[str, str], annotations: Mapping[str, str], owner: Path, blueprint: Blueprint
+) -> Iterator[Remark]:
+    in_force = {_LABELS: blueprint.labels, _ANNOTATIONS: blueprint.annotations}
+    for place, other, written in (
+        (_LABELS, _ANNOTATIONS, labels),
+        (_ANNOTATIONS, _LABELS, annotations),
+    ):
+        for key in sorted(written):
+            meant = _meant_by(key)
+            home = place if meant in place.keys else other
+            # Templates often repeat the job's keys, for the sake of other tools.
+            if not meant or (owner and meant in in_force[home]):
+                continue
+            fixes = [] if key == meant else [f"Did you mean {meant}?"]
+            if owner and meant in _ONLY_ON_THE_JOB:
+                fixes.append(f"Make it {home.one} of the job itself.")
+            elif home is other:
+                fixes.append(f"Make it {home.one}.")
+            if fixes:
+                text = " ".join([f"{place.noun} {key} does nothing.", *fixes])
+                yield Remark((*owner, "metadata", place.field, key), text)
+
+
+@lru_cache(maxsize=1024)
+def _meant_by(key: str) -> str | None:
+    return nearest(key.replace("_", "-"), (*_LABELS.keys, *_ANNOTATIONS.keys), NEAR_KEY)
+
+
+def strangers_shunned(blueprint: Blueprint) -> Iterator[Remark]:
+    """What is left when a manifest is copied and the job renamed."""
+    name = blueprint.job.meta.name
+    for role in (each for each in blueprint.roles if each.replicas):
+        terms = [*role.demand.anti_affinity, *(t for w, t in role.demand.liked_pods if w < 0)]
+        named = {
+            value
+            for term in terms
+            for each in term.selector or ()
+            if each.key in _NAMING_A_JOB and each.operator == "In"
+            for value in each.values
+        }
+        if named and name not in named:
+            yield Remark(
+                (*paths.template(role.name), "spec", "affinity", "podAntiAffinity", REQUIRED),
+                f"The podAntiAffinity names job {first_few(sorted(named))}, so it does not keep"
+                f" this job's own pods apart. Did you mean {name}?",
+            )

@@ -1,0 +1,207 @@
+"""A valid AscendJob, with its defaults applied and its ranks laid out."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple, Self
+
+from piton.api import names
+from piton.api.ascendjob import AscendJobSpec
+from piton.api.network import Layout, Policy
+from piton.api.settings import Settings
+from piton.api.terms import Elasticity, Keys, Placement, Terms, shape_of
+from piton.cluster.objects.records import Job
+from piton.workloads import options
+from piton.workloads.ascendjob.role import WORKER, Role, role_terms
+from piton.workloads.ascendjob.role_keys import is_elastic, window_minutes
+from piton.workloads.chip_request import Workload
+from piton.workloads.options import Options
+
+LEADERS = {"pytorch": "Master", "mindspore": "Scheduler", "tensorflow": "Chief"}
+
+
+class Slot(NamedTuple):
+    role: Role
+    replica: int
+    rank: int
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    job: Job
+    spec: AscendJobSpec
+    roles: tuple[Role, ...]
+    """The leader comes first."""
+    settings: Settings
+    keys: Keys
+    most_replicas: int
+    """Its pods as `replicas` counts them, whatever size it runs at."""
+
+    @property
+    def framework(self) -> str:
+        return self.job.meta.labels[names.FRAMEWORK]
+
+    @property
+    def leader(self) -> Role | None:
+        return self.roles[0] if self.roles[0].leads else None
+
+    @property
+    def replicas(self) -> int:
+        return sum(role.replicas for role in self.roles)
+
+    @property
+    def chips(self) -> int:
+        return sum(role.replicas * role.chips for role in self.roles)
+
+    @property
+    def minimum(self) -> int:
+        asked = self.spec.run_policy.scheduling_policy.min_available
+        if not self.is_elastic or not self.workers:
+            return asked or self.replicas
+        # One worker, unless the leader has chips and the job says that it may run alone.
+        leaders = self.replicas - self.workers
+        alone = self.leader and self.leader.chips
+        least = max(asked or leaders + 1, leaders + (not alone))
+        chipless = bool(self.leader and not self.leader.chips)
+        return least + -(least - chipless) % self.step if least <= self.replicas else least
+
+    @property
+    def is_elastic(self) -> bool:
+        return is_elastic(self.keys)
+
+    @property
+    def workers(self) -> int:
+        return sum(role.replicas for role in self.roles if not role.leads)
+
+    def at_size(self, size: int) -> Self:
+        if size == self.replicas:
+            return self
+        workers = self.workers + size - self.replicas
+        roles = (role if role.leads else replace(role, replicas=workers) for role in self.roles)
+        return replace(self, roles=tuple(roles))
+
+    def at_instances(self) -> Self:
+        asked = self.keys.get(WORKER, {}).get(names.COMPONENT_INSTANCES, self.workers)
+        return self.at_size(self.replicas - self.workers + int(asked))
+
+    @cached_property
+    def priorities(self) -> dict[str, int]:
+        """Roles that set none take the lowest numbers that are free, the leader first."""
+        given = {r.name: int(r.keys.get(names.ROLE_PRIORITY, 0)) for r in self.roles}
+        free = (number for number in count(1) if number not in given.values())
+        return {name: priority or next(free) for name, priority in given.items()}
+
+    @property
+    def by_priority(self) -> list[Role]:
+        """The order in which they fill the minimum. An elastic job always has its leader."""
+        roles = sorted(self.roles, key=lambda role: self.priorities[role.name])
+        return list(self.roles) if self.is_elastic else roles
+
+    @property
+    def _is_one_block(self) -> bool:
+        in_super_pod = self.layout is not None and self.layout.policy is Policy.SUPER_POD
+        return in_super_pod and names.SP_BLOCK not in self.annotations
+
+    @property
+    def step(self) -> int:
+        """The pods that it can gain or lose at a time. A block is never split."""
+        return (
+            self.layout.runs[-1]
+            if self.layout and self.layout.runs and not self._is_one_block
+            else 1
+        )
+
+    @property
+    def _in_rank_order(self) -> list[Role]:
+        """Pods with chips take the ranks from 0, so a leader without any comes last."""
+        return sorted(self.roles, key=lambda role: self.chips > 0 and not role.chips)
+
+    def slots(self) -> Iterator[Slot]:
+        rank = 0
+        for role in self._in_rank_order:
+            for replica in range(role.replicas):
+                yield Slot(role, replica, rank)
+                rank += 1
+
+    def pod_name(self, role: Role, replica: int) -> str:
+        return f"{self.job.meta.name}-{role.label}-{replica}"
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """The job's, and any option that only a pod template sets."""
+        templates = (role.template.metadata.labels for role in self.roles)
+        return _inherited(options.LABELS, *templates) | self.job.meta.labels
+
+    @cached_property
+    def annotations(self) -> dict[str, str]:
+        templates = (role.template.metadata.annotations for role in self.roles)
+        return _inherited(options.ANNOTATIONS, *templates) | self.job.meta.annotations
+
+    @cached_property
+    def workload(self) -> Workload:
+        parts = tuple(role.part for role in self.by_priority if role.replicas)
+        return Workload(self.labels, self.annotations, parts, self.settings)
+
+    @property
+    def options(self) -> Options:
+        return self.workload.options
+
+    @property
+    def layout(self) -> Layout | None:
+        return self.workload.layout
+
+    @cached_property
+    def terms(self) -> Terms:
+        run_policy = self.spec.run_policy
+        present = [role for role in self.roles if role.replicas]
+        volumes = [volume for role in present for volume in role.raw_volumes]
+        asks = any("container.failure." in key for keys in self.keys.values() for key in keys)
+        enforced = asks or self.settings.enforce_failure_budgets
+        roles = [
+            role_terms(r, self.priorities[r.name], enforced=enforced) for r in self._in_rank_order
+        ]
+        elastic = Elasticity(least=self.minimum, step=self.step, one_block=self._is_one_block)
+        own = {
+            "shape": shape_of(roles),
+            "roles": tuple(roles),
+            "window_minutes": window_minutes(self.keys),
+            "elastic": elastic if self.is_elastic else None,
+            "keys": self.keys,
+            "revision": self._revision(),
+            "leader_rank": self._leader_rank(),
+            "backoff_limit": run_policy.backoff_limit or 0,
+            "suspended": run_policy.suspend,
+            "all_must_succeed": self.spec.success_policy == "AllWorkers",
+            "exit_code_roles": tuple(r.label for r in present if r.restart_policy == "ExitCode"),
+        }
+        shared = self.workload.terms(self.job.meta.name, self.minimum, volumes, self.layout)
+        terms = shared.model_copy(update=own)
+        least = {"least_units": terms.at_size(self.minimum).units} if self.is_elastic else {}
+        return terms.model_copy(update=least)
+
+    def _leader_rank(self) -> int | None:
+        if not self.leader:
+            return None
+        return self.replicas - 1 if self.chips and not self.leader.chips else 0
+
+    def _revision(self) -> str:
+        inputs = [
+            self.job.spec["replicaSpecs"],
+            self.spec.scheduler_name,
+            self.spec.run_policy.scheduling_policy.to_wire(),
+            [self.labels.get(key) for key in (names.FRAMEWORK, names.POD_RESCHEDULING)],
+            self.annotations.get(names.RECOVER_STRATEGY),
+            self.options.sub_health,
+            [self.labels.get(key) for key in (names.JOB_ID, names.APP)],
+            self.layout.to_wire() if self.layout else None,
+        ]
+        shaped = [(dict(r.requests), r.placement & Placement.ANTI_AFFINITY) for r in self.roles]
+        inputs += [shaped] if any(map(any, shaped)) else []
+        return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def _inherited(keys: tuple[str, ...], *templates: Mapping[str, str]) -> dict[str, str]:
+    return {key: found[key] for found in reversed(templates) for key in keys if key in found}

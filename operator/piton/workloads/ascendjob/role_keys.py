@@ -1,0 +1,134 @@
+"""The role keys of Apache Slider: where each may stand, and what values it takes."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from piton.api import names, paths
+from piton.api.paths import Path, Remark
+from piton.api.terms import Keys
+from piton.cluster.objects.records import Job
+from piton.cluster.wording import NEAR_KEY, nearest, quoted
+
+JOB = ""
+MAX = "max"
+
+
+class Rule(NamedTuple):
+    pattern: str
+    legal: str
+    on_job: bool = True
+    on_role: bool = True
+
+
+_NUMBER, _POSITIVE = "[0-9]{1,9}", "0{0,8}[1-9][0-9]{0,8}"
+_WINDOW = Rule("[0-9]{1,5}", "a whole number from 0 to 99999", on_role=False)
+RULES = {
+    names.ELASTIC: Rule("true|false", "true or false", on_role=False),
+    names.COMPONENT_INSTANCES: Rule(_NUMBER, "a whole number", on_job=False),
+    names.YARN_MEMORY: Rule(f"{MAX}|{_POSITIVE}", f"a whole number of MiB, or {MAX}"),
+    names.YARN_CORES: Rule(f"{MAX}|{_POSITIVE}", f"a whole number of cores, or {MAX}"),
+    names.ROLE_PRIORITY: Rule(_POSITIVE, "a whole number from 1 up", on_job=False),
+    names.PLACEMENT_POLICY: Rule("[012456]", "0, 1, 2, 4, 5 or 6"),
+    names.SHORT_LIFE: Rule(_NUMBER, "whole seconds, or 0 for none"),
+    names.FAILURE_THRESHOLD: Rule(_NUMBER, "a whole number, or 0 for no limit"),
+    names.WINDOW_DAYS: _WINDOW,
+    names.WINDOW_HOURS: _WINDOW,
+    names.WINDOW_MINUTES: _WINDOW,
+    names.NODE_THRESHOLD: Rule(f"-1|{_NUMBER}", "a whole number, or -1 for no limit"),
+}
+
+
+class BadKey(NamedTuple):
+    scope: str
+    key: str
+    value: str
+    fix: str
+
+    @property
+    def path(self) -> Path:
+        return _path(self.scope, self.key)
+
+    def __str__(self) -> str:
+        where = f"spec.replicaSpecs.{self.scope}.template" if self.scope else "the job"
+        return f"Annotation {self.key} on {where} is {quoted(self.value)}. {self.fix}"
+
+
+def written_keys(job: Job) -> Keys:
+    found = {scope: {k: v for k, v in each.items() if k in RULES} for scope, each in _scopes(job)}
+    if names.ELASTIC in job.meta.labels:
+        found[JOB].setdefault(names.ELASTIC, job.meta.labels[names.ELASTIC])
+    return {scope: keys for scope, keys in found.items() if keys}
+
+
+def malformed(keys: Keys) -> Iterator[BadKey]:
+    for scope, written in keys.items():
+        for key, value in written.items():
+            rule = RULES[key]
+            if not (rule.on_role if scope else rule.on_job):
+                home = "the job's own metadata" if scope else "one role's template"
+                yield BadKey(scope, key, value, f"Move it to {home}.")
+            elif not re.fullmatch(rule.pattern, value):
+                yield BadKey(scope, key, value, f"Use {rule.legal}.")
+
+
+def unreadable(job: Job) -> list[BadKey]:
+    """What is wrong with its keys, whatever else may be wrong with the job."""
+    unquoted = (
+        BadKey(role, key, str(value), "Put the value in quotes.")
+        for role, written in _templates(job)
+        for key, value in written.items()
+        if key in RULES and not isinstance(value, str)
+    )
+    return [*malformed(written_keys(job)), *unquoted]
+
+
+def for_role(keys: Keys, role: str) -> dict[str, str]:
+    """The role's own value wins."""
+    return keys.get(JOB, {}) | keys.get(role, {})
+
+
+def is_elastic(keys: Keys) -> bool:
+    return keys.get(JOB, {}).get(names.ELASTIC) == "true"
+
+
+def window_minutes(keys: Keys) -> int:
+    """Each part has its own default, so minutes alone are added to the six hours."""
+    parts = {
+        names.WINDOW_DAYS: (0, 1440),
+        names.WINDOW_HOURS: (6, 60),
+        names.WINDOW_MINUTES: (0, 1),
+    }
+    written = keys.get(JOB, {})
+    return sum(int(written.get(key, usual)) * minutes for key, (usual, minutes) in parts.items())
+
+
+def unread(job: Job) -> Iterator[Remark]:
+    """Keys that look like these, and do nothing."""
+    for key in sorted(job.meta.labels.keys() & RULES.keys() - {names.ELASTIC}):
+        yield Remark(paths.label(key), f"Label {key} does nothing. Make it an annotation.")
+    for scope, written in _scopes(job):
+        for key in sorted(written.keys() - RULES.keys()):
+            meant = nearest(key, RULES, NEAR_KEY)
+            if meant or key.startswith("yarn.") or "container.failure." in key:
+                hint = f" Did you mean {meant}?" if meant else ""
+                yield Remark(_path(scope, key), f"Annotation {quoted(key)} does nothing.{hint}")
+
+
+def _path(scope: str, key: str) -> Path:
+    return paths.annotation(key, paths.template(scope) if scope else ())
+
+
+def _scopes(job: Job) -> Iterator[tuple[str, Mapping[str, str]]]:
+    yield JOB, job.meta.annotations
+    for role, written in _templates(job):
+        yield role, {key: value for key, value in written.items() if isinstance(value, str)}
+
+
+def _templates(job: Job) -> Iterator[tuple[str, Mapping[str, object]]]:
+    """Each one's annotations. One of the wrong form is for validation to report."""
+    for role, spec in (job.spec.get("replicaSpecs") or {}).items():
+        for field in ("template", "metadata", "annotations"):
+            spec = spec.get(field) if isinstance(spec, dict) else None
+        if isinstance(spec, dict):
+            yield role, spec

@@ -1,0 +1,107 @@
+"""What a job asks of the hardware, whichever controller makes its pods."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from piton.api import names
+from piton.api.base import Json
+from piton.api.network import Layout
+from piton.api.paths import Path
+from piton.api.settings import Settings
+from piton.api.terms import Terms
+from piton.cluster.hardware import kinds
+from piton.cluster.hardware.chips import Family
+from piton.cluster.hardware.kinds import Kind
+from piton.cluster.objects.requirements import Demand
+from piton.workloads.layouts import Wishes, layout_of, super_pod_kind
+from piton.workloads.options import Options
+
+
+class Part(NamedTuple):
+    """Pods that ask for the same."""
+
+    field: str
+    """Where its author would look."""
+    replicas: int
+    demand: Demand
+    may_lack_chips: bool
+    """It is meant to lie outside the job's blocks."""
+    asked_at: Path = ()
+    """Where an AscendJob asks for its devices."""
+
+    @property
+    def chips(self) -> int:
+        """The devices that a pod sees. A vNPU is one, whatever its size."""
+        return self.demand.chips or min(self.demand.units, 1)
+
+    @property
+    def accelerator_type(self) -> str:
+        selected = (r for r in self.demand.node_selector if r.key == names.ACCELERATOR_TYPE)
+        return next((each.values[0] for each in selected), "")
+
+
+@dataclass(frozen=True)
+class Workload:
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    parts: tuple[Part, ...]
+    """Those with pods, in the order in which they fill the minimum."""
+    settings: Settings
+
+    @cached_property
+    def options(self) -> Options:
+        return Options.read(self.labels, self.annotations, self.settings)
+
+    @property
+    def device_pods(self) -> int:
+        return sum(part.replicas for part in self.parts if part.chips)
+
+    @cached_property
+    def layout(self) -> Layout | None:
+        return layout_of(self._wishes, self.settings)
+
+    @cached_property
+    def kind(self) -> Kind | None:
+        """The kind that the job names. One that it selects is on the nodes that match."""
+        family = next((part.demand.family for part in self.parts if part.chips), None)
+        if family is Family.ASCEND_910:
+            return super_pod_kind(self._wishes) or kinds.BY_POLICY.get(self._wishes.policy)
+        return kinds.of_job_labels(family, self.labels) if family else None
+
+    def terms(self, name: str, minimum: int, volumes: list[Json], layout: Layout | None) -> Terms:
+        """Those that do not depend on who makes the pods."""
+        replicas = sum(part.replicas for part in self.parts)
+        return Terms(
+            replicas=replicas,
+            shape="",
+            revision="",
+            resource=next((part.demand.resource for part in self.parts if part.chips), ""),
+            units=self._units(replicas),
+            least_units=self._units(replicas if layout else minimum),
+            distributed=self.device_pods > 1,
+            kind=self.kind.name if self.kind else None,
+            layout=layout,
+            table_volume=any(
+                v.get("name") == names.RANK_TABLE_VOLUME and "configMap" not in v for v in volumes
+            ),
+            table_mounted=any(names.RANK_TABLE_PREFIX + name in str(v) for v in volumes),
+            default_strategy=self.labels.get(names.SUB_HEALTHY_STRATEGY) != self.options.sub_health,
+        )
+
+    def _units(self, pods: int) -> int:
+        """What the first so many pods ask for."""
+        total = 0
+        for part in self.parts:
+            total += min(part.replicas, pods) * part.demand.units
+            pods = max(pods - part.replicas, 0)
+        return total
+
+    @cached_property
+    def _wishes(self) -> Wishes:
+        parts = [part for part in self.parts if part.demand.chips]
+        selected = next((part.accelerator_type for part in parts if part.accelerator_type), "")
+        sizes = frozenset(part.chips for part in parts)
+        pods = sum(part.replicas for part in parts)
+        return Wishes(self.labels, self.annotations, selected, pods, sizes)

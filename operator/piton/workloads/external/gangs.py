@@ -1,0 +1,250 @@
+"""A guest's roster: what an AscendJob says in its terms is read here from the group and pods."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from piton.api import names
+from piton.api.base import Key, OwnerReference
+from piton.api.gang import GangStatus, Notice
+from piton.api.quantity import UNIT
+from piton.api.reasons import Reason
+from piton.api.resources import POD_GROUP
+from piton.api.settings import Settings, SubHealthStrategy
+from piton.api.terms import Terms
+from piton.cluster.cache.cluster_cache import View
+from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.objects.pod import Pod, whole_number
+from piton.cluster.objects.pod_sets import PodSet
+from piton.cluster.objects.records import Group, owning_job
+from piton.cluster.wording import quoted
+from piton.workloads import adoption, options
+from piton.workloads.ascendjob import advice
+from piton.workloads.ascendjob.role_keys import RULES
+from piton.workloads.chip_request import Part, Workload
+from piton.workloads.errors import InvalidJobError, unsupported
+from piton.workloads.external import sizing
+from piton.workloads.external.ranks import is_present, leads, rank_pods
+from piton.workloads.gang_info import Guest, Roster
+from piton.workloads.hardware_checks import check_hardware
+
+_INHERITED_LABELS = (*options.LABELS, names.APP, names.JOB_ID, names.OME_SERVICE)
+_DNS_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+
+
+def guest_roster(view: View, group: Group, now: float) -> Roster | None:
+    """None if the group is another scheduler's."""
+    key, pods = group.meta.key, our_pods(view, group.meta.key)
+    if group.meta.terminating or not (pods or _is_ours_while_empty(view, group)):
+        return None
+    if _is_a_jobs(view, key):
+        return None
+    stored, flexible = _stored(view, group), sizing.is_flexible(group, pods)
+    status = stored or GangStatus(adopted=adoption.were_started_elsewhere(pods) or None)
+    owner_set = view.set_behind(key.namespace, group.meta.controller)
+    retiring = set(status.retiring)
+    present = [p for p in pods if is_present(p, flexible=flexible) and p.uid not in retiring]
+    if sizing.is_automatic(group):
+        size = sizing.size_of_automatic(view, owner_set, present or pods)
+        if not owner_set:
+            # The last pods of a batch Job come without the company of those that have ended.
+            ended = sum(pod.phase == "Succeeded" for pod in pods)
+            minimum = max(size.minimum - ended, 1)
+            size = sizing.Size(max(len(present), minimum) if present else 0, minimum)
+    else:
+        size = sizing.size_of_declared(view, group, present)
+    if not flexible:
+        seated = {seat.rank for seat in status.seats if seat.pod_uid}
+        size = size._replace(replicas=max(size.replicas, len({*seated, *status.replacing})))
+    ranking = rank_pods(view, pods, status, group.spec.min_task_member, now, flexible=flexible)
+    settings = adoption.settings_for(view.settings, adopted=status.adopted)
+    workload = _workload(settings, group, owner_set, present or pods, size.replicas)
+    if status.adopted and not stored:
+        status = adoption.with_retries_spent(view, key, status, workload.options.retry_times)
+    owner, name = _known_as(group, owner_set, pods, status)
+    terms, problem = _terms(workload, group, name, size, present or pods)
+    leader = next((pod.rank for pod in ranking.pods.values() if leads(pod)), None)
+    guest = Guest(
+        owner=owner,
+        minimum=size.minimum,
+        flexible=flexible,
+        rolling=size.rolling,
+        one_by_one=size.one_by_one,
+        has_successor=any(
+            each.revision > owner_set.revision for each in view.replica_sets.revisions_of(owner_set)
+        )
+        if owner_set
+        else False,
+        revision=owner_set.revision if owner_set else 0,
+        unranked=ranking.unranked,
+        ranks_free_at=ranking.awaited_until,
+        problem=problem or _unmet(group, owner_set) or _outdated(owner_set, present, status),
+        advice=(
+            *(each.text for each in advice.about_values(workload)),
+            *_advice(workload, owner_set, present),
+        ),
+    )
+    terms = terms.model_copy(update={"leader_rank": leader})
+    if not terms.layout and len(present) >= size.minimum:
+        least = sizing.by_need(group.spec, present)[: size.minimum]
+        terms = terms.model_copy(update={"least_units": sum(pod.demand.units for pod in least)})
+    job = Key(key.namespace, name)
+    return Roster(group, job, terms, workload.options, status, ranking.pods, guest)
+
+
+def our_pods(view: View, group: Key) -> list[Pod]:
+    """Oldest first."""
+    ours = view.settings.scheduler_name
+    named = view.pods.of_group(group).values()
+    pods = (pod for pod in named if pod.scheduler == ours and not owning_job(pod.meta))
+    return sorted(pods, key=lambda pod: (pod.meta.creation_timestamp, pod.name))
+
+
+def gang_owner(group: Group) -> OwnerReference:
+    owner = group.meta.controller or OwnerReference(
+        api_version=POD_GROUP.api_version,
+        kind=POD_GROUP.kind,
+        name=group.meta.name,
+        uid=group.meta.uid,
+        controller=True,
+    )
+    # Blocking the deletion of another controller's object can need rights to that object.
+    return owner.model_copy(update={"block_owner_deletion": owning_job(group.meta) is not None})
+
+
+def _is_ours_while_empty(view: View, group: Group) -> bool:
+    """A PodGroup names no scheduler, and most controllers make no pod until it is admitted."""
+    if view.pods.of_group(group.meta.key):
+        return False
+    marked = (group.meta.labels | group.meta.annotations).get(names.SCHEDULER)
+    if marked:
+        return marked == view.settings.scheduler_name
+    return view.settings.replaces_volcano or view.gangs.get(group.meta.key) is not None
+
+
+def _is_a_jobs(view: View, group: Key) -> bool:
+    """A PodGroup made under the name of an AscendJob's must not take over its Gang."""
+    gang = view.gangs.get(group)
+    return gang is not None and owning_job(gang.meta) is not None
+
+
+def _stored(view: View, group: Group) -> GangStatus | None:
+    """A Gang may be left from an earlier job of the same name. Its pods show if it is not."""
+    gang = view.gangs.get(group.meta.key)
+    if not gang or gang.meta.controlled_by(gang_owner(group).uid):
+        return gang.status if gang else None
+    pods = view.pods.of_group(group.meta.key)
+    return gang.status if any(seat.pod_uid in pods for seat in gang.status.seats) else None
+
+
+def _known_as(
+    group: Group, owner_set: PodSet | None, pods: Sequence[Pod], status: GangStatus
+) -> tuple[OwnerReference, str]:
+    """The workload, and the name of its rank table. An owner may have several groups."""
+    owner, name = gang_owner(group), group.meta.name
+    if owner_set and owner_set.revision and (deployment := owner_set.meta.controller):
+        owner = deployment.model_copy(update={"block_owner_deletion": False})
+    if not group.meta.controller:
+        keys = (names.DEPLOY_NAME, names.VOLCANO_JOB_NAME)
+        labelled = (pod.meta.labels.get(key, "") for pod in pods[:1] for key in keys)
+        return owner, next(filter(_DNS_NAME.fullmatch, labelled), status.workload or name)
+    its_only_group = sizing.is_automatic(group) or name == f"{owner.name}-{owner.uid}"
+    # Nothing checks an owner reference's name, and this one goes into a path.
+    is_a_name = all(map(_DNS_NAME.fullmatch, owner.name.split(".")))
+    return owner, owner.name if its_only_group and is_a_name else name
+
+
+def _workload(
+    settings: Settings, group: Group, owner_set: PodSet | None, pods: Sequence[Pod], replicas: int
+) -> Workload:
+    labels = (owner_set.meta.labels if owner_set else {}) | group.meta.labels
+    annotations = (owner_set.meta.annotations if owner_set else {}) | group.meta.annotations
+    alike: dict[object, Pod] = {}
+    counts = Counter[object]()
+    for pod in pods:
+        alike[pod.role, pod.demand] = pod
+    for pod in alike.values():
+        labels |= {k: v for k, v in pod.meta.labels.items() if k in _INHERITED_LABELS}
+        annotations |= {k: v for k, v in pod.meta.annotations.items() if k in options.ANNOTATIONS}
+    counts.update((pod.role, pod.demand) for pod in pods[:replicas])
+    for newest in pods[-1:]:
+        # Pods that do not exist yet are taken to be like it.
+        counts[newest.role, newest.demand] += max(replicas - len(pods), 0)
+    parts = (
+        Part(
+            f"role {pod.role}" if pod.role else "the pod template",
+            counts[kind],
+            pod.demand,
+            pod.meta.annotations.get(names.SKIP_PLUGIN) == "enabled",
+        )
+        for kind, pod in alike.items()
+        if counts[kind]
+    )
+    return Workload(labels, annotations, tuple(parts), settings)
+
+
+def _terms(
+    workload: Workload, group: Group, name: str, size: sizing.Size, pods: Sequence[Pod]
+) -> tuple[Terms, Notice | None]:
+    problem = layout = None
+    try:
+        check_hardware(workload)
+    except InvalidJobError as error:
+        problem = Notice(reason=Reason.INVALID_JOB, message=str(error))
+    with suppress(InvalidJobError):
+        layout = workload.layout
+    volumes = [volume for pod in pods[-1:] for volume in pod.table_volumes]
+    terms = workload.terms(name, size.minimum, volumes, layout)
+    if not pods:
+        asked = ((k, v // UNIT) for k, v in group.spec.min_resources.items() if k in BY_RESOURCE)
+        resource, units = next(asked, ("", 0))
+        terms = terms.model_copy(
+            update={"resource": resource, "units": units, "least_units": units}
+        )
+    return terms.model_copy(update={"replicas": size.replicas}), problem
+
+
+def _unmet(group: Group, owner_set: PodSet | None) -> Notice | None:
+    spec, owner = group.spec, group.meta.controller
+    hard = []
+    if spec.network_topology and spec.network_topology.get("mode", "hard") != "soft":
+        hard.append("the PodGroup's hard spec.networkTopology")
+    if spec.sub_group_policy:
+        hard.append("the PodGroup's spec.subGroupPolicy")
+    if hard:
+        return unsupported(hard)
+    if owner and owner.kind in sizing.SET_KINDS and sizing.is_automatic(group) and not owner_set:
+        return Notice(
+            reason=Reason.WAITING_FOR_PODS, message=f"Waiting to see {owner.kind} {owner.name}."
+        )
+    return None
+
+
+def _outdated(owner_set: PodSet | None, pods: Sequence[Pod], status: GangStatus) -> Notice | None:
+    """Its pods' watch may be ahead of its own, and then its minimum is larger than we know."""
+    if not owner_set or status.seats or len(pods) <= owner_set.replicas:
+        return None
+    return Notice(
+        reason=Reason.WAITING_FOR_PODS, message="It has more pods than replicas just now."
+    )
+
+
+def _advice(workload: Workload, owner_set: PodSet | None, pods: Sequence[Pod]) -> Iterator[str]:
+    if workload.labels.get(names.SUB_HEALTHY_STRATEGY) == SubHealthStrategy.HOT_SWITCH:
+        yield (
+            "hotSwitch needs an AscendJob, as only its controller makes a spare pod. This job"
+            " restarts instead, once it would fit elsewhere."
+        )
+    written = {**workload.annotations, **(pods[-1].meta.annotations if pods else {})}
+    for key in sorted(written.keys() & RULES.keys()):
+        yield f"Annotation {key} does nothing, as only an AscendJob has roles."
+    for key in (each for each in sizing.MINIMUM_KEYS if each in written):
+        if not (asked := whole_number(written[key])):
+            yield f"{key} is {quoted(written[key])}, which counts as unset. Use 1 or more."
+        elif asked > 1 and owner_set and owner_set.one_at_a_time:
+            fix = "Set podManagementPolicy: Parallel."
+            yield f"{key} counts as 1, as the pods are made one by one. {fix}"
+    volumes = pods[-1].table_volumes if pods and not workload.settings.rank_table_directory else ()
+    if volumes and all(names.RANK_TABLE_PREFIX not in str(volume) for volume in volumes):
+        yield f"Volume {names.RANK_TABLE_VOLUME} gets no file without setting rankTableDirectory."

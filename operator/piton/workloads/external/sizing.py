@@ -1,0 +1,94 @@
+"""How many pods a guest is to have, and how many of them must start together."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from piton.api import names
+from piton.api.resources import REPLICA_SET, STATEFUL_SET
+from piton.api.volcano import PodGroupSpec
+from piton.cluster.cache.cluster_cache import View
+from piton.cluster.objects.pod import Pod, whole_number
+from piton.cluster.objects.pod_sets import PodSet
+from piton.cluster.objects.records import Group
+
+SET_KINDS = (REPLICA_SET.kind, STATEFUL_SET.kind)
+MINIMUM_KEYS = (names.MIN_AVAILABLE, names.GROUP_MIN_MEMBER)
+
+
+class Size(NamedTuple):
+    replicas: int
+    minimum: int
+    rolling: bool = False
+    one_by_one: bool = False
+
+
+def is_automatic(group: Group) -> bool:
+    """Made for pods that named none, by Volcano's controller or by us."""
+    owner = group.meta.controller
+    return owner is not None and group.meta.name == names.AUTOMATIC_GROUP_PREFIX + owner.uid
+
+
+def is_replica(pod: Pod) -> bool:
+    """A ReplicaSet or StatefulSet keeps it running, and makes it again if it is deleted."""
+    owner = pod.meta.controller
+    return owner is not None and owner.kind in SET_KINDS
+
+
+def is_flexible(group: Group, pods: Sequence[Pod]) -> bool:
+    lone_pod = group.meta.controller is not None and group.meta.controller.kind == "Pod"
+    return (is_automatic(group) and not lone_pod) or any(map(is_replica, pods))
+
+
+def _role_minimums(spec: PodGroupSpec) -> Mapping[str, int]:
+    """As in Volcano, they count only if they are part of minMember."""
+    return spec.min_task_member if sum(spec.min_task_member.values()) <= spec.min_member else {}
+
+
+def short_roles(spec: PodGroupSpec, pods: Iterable[Pod]) -> Counter[str]:
+    """How many more pods each role needs for its own minimum."""
+    return Counter(_role_minimums(spec)) - Counter(pod.role for pod in pods)
+
+
+def by_need(spec: PodGroupSpec, pods: Iterable[Pod]) -> list[Pod]:
+    """Those that the minimum cannot do without come first, and then the smallest."""
+    ordered = sorted(pods, key=lambda pod: (not pod.is_leader, pod.demand.units))
+    short, needed = short_roles(spec, []), set()
+    for pod in ordered if short else ():
+        if short[pod.role] > 0:
+            short[pod.role] -= 1
+            needed.add(pod.uid)
+    return sorted(ordered, key=lambda pod: pod.uid not in needed)
+
+
+def size_of_declared(view: View, group: Group, present: Sequence[Pod]) -> Size:
+    """Of a group that somebody wrote."""
+    spec, namespace = group.spec, group.meta.namespace
+    replicas = max(spec.min_member, sum(spec.min_task_member.values()), len(present))
+    sets = (view.set_behind(namespace, pod.meta.controller) for pod in present)
+    # Its second pod would wait for the first to run, and the first for the second to exist.
+    one_by_one = any(each and each.one_at_a_time and each.replicas > 1 for each in sets)
+    return Size(replicas, 1 if one_by_one else max(spec.min_member, 1), one_by_one=one_by_one)
+
+
+def size_of_automatic(view: View, owner: PodSet | None, present: Sequence[Pod]) -> Size:
+    written = (owner.meta.annotations if owner else {}) | (
+        present[-1].meta.annotations if present else {}
+    )
+    asked = next(filter(None, (whole_number(written.get(key, "")) for key in MINIMUM_KEYS)), None)
+    if not owner:
+        return Size(max(len(present), asked or 0), asked or 1)
+    if owner.one_at_a_time:
+        return Size(owner.replicas, 1, one_by_one=True)
+    if _is_rolling(view, owner):
+        # The other revision gives up its chips only as fast as this one's pods come up.
+        return Size(owner.replicas, 1, rolling=True)
+    whole = view.replica_sets.get(owner.meta.key) is owner and any(p.demand.units for p in present)
+    minimum = asked or (owner.replicas if whole else 1)
+    return Size(owner.replicas, max(min(minimum, owner.replicas), 1))
+
+
+def _is_rolling(view: View, owner: PodSet) -> bool:
+    others = (each for each in view.replica_sets.revisions_of(owner) if each is not owner)
+    pods = (pod for each in others for pod in view.pods.of_group(each.group).values())
+    return any(pod.node and pod.is_live for pod in pods)

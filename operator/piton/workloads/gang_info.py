@@ -1,0 +1,239 @@
+"""One gang at one moment: its group, its stored state and its pods, sorted by attempt."""
+
+import math
+from collections.abc import Collection, Container
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self, cast
+
+from piton.api import names
+from piton.api.base import Key, OwnerReference
+from piton.api.gang import GangStatus, Notice, Phase, Seat
+from piton.api.reasons import Reason
+from piton.api.terms import Terms
+from piton.cluster.cache.cluster_cache import View
+from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.records import Group, owning_job
+from piton.workloads import adoption
+from piton.workloads.options import Options
+
+NO_PODS_YET = Notice(
+    reason=Reason.WAITING_FOR_PODS, message="Waiting for the job's pods to be created."
+)
+
+
+@dataclass(frozen=True)
+class Guest:
+    """What is different about a gang whose pods another controller makes."""
+
+    owner: OwnerReference
+    """The object that people know it by, such as a Deployment."""
+    minimum: int
+    flexible: bool
+    """Its pods come and go, so one that ends or is deleted is no incident."""
+    rolling: bool
+    """An older or newer revision of its Deployment has pods too."""
+    has_successor: bool
+    """Its Deployment has a newer revision, which is to have the chips that this one gives up."""
+    revision: int
+    unranked: tuple[Pod, ...]
+    """Pods that wait for a leaving pod's rank."""
+    ranks_free_at: float | None
+    """When they stop waiting for it."""
+    problem: Notice | None
+    """Why no further pod of it can be placed."""
+    advice: tuple[str, ...]
+    one_by_one: bool = False
+    """Its controller makes the next pod only when the last one is Ready."""
+
+
+@dataclass(frozen=True)
+class Roster:
+    group: Group
+    job: Key
+    asked: Terms
+    """At full size."""
+    options: Options
+    status: GangStatus
+    pods: dict[str, Pod]
+    """By UID."""
+    guest: Guest | None = None
+
+    @classmethod
+    def of(cls, view: View, key: Key) -> Self | None:
+        """None unless the group belongs to an AscendJob that is still to be run."""
+        group = view.groups.get(key)
+        job_key = group and owning_job(group.meta)
+        job = view.jobs.get(job_key) if job_key else None
+        if not (group and group.terms and job and job.group == key):
+            return None
+        # The Gang gets the group's owner, and with a forged one it would be collected.
+        if job.finished or job.meta.terminating or not group.meta.controlled_by(job.meta.uid):
+            return None
+        version, known = view.rosters.get(key, (None, None))
+        if version == view.pods.version_of(key):
+            return cast(Self, known)
+        found, gang = view.pods_of(job), view.gangs.get(key)
+        options = Options.read(group.meta.labels, group.meta.annotations, view.settings)
+        status = gang.status if gang else _first_status(group.terms, found)
+        if status.adopted and not gang:
+            status = adoption.with_retries_spent(view, key, status, options.retry_times)
+        pods = {
+            pod.uid: adoption.as_member(pod, group.terms) if pod.attempt is None else pod
+            for pod in found
+        }
+        roster = cls(group, job.meta.key, group.terms, options, status, pods)
+        view.rosters[key] = view.pods.version_of(key), roster
+        return roster
+
+    def changed(self, **changes: object) -> Self:
+        if all(getattr(self.status, name) == value for name, value in changes.items()):
+            return self
+        return replace(self, status=self.status.model_copy(update=changes))
+
+    def without_pods(self, uids: Container[str | None]) -> Self:
+        """For a guest's pods that are their controller's business from now on."""
+        return replace(self, pods={uid: pod for uid, pod in self.pods.items() if uid not in uids})
+
+    def entering(self, phase: Phase, now: float, reason: str, message: str) -> Self:
+        since = self.status.since if phase is self.status.phase and self.status.since else now
+        return self.changed(phase=phase, since=since, reason=reason, message=message)
+
+    @property
+    def key(self) -> Key:
+        return self.group.meta.key
+
+    @cached_property
+    def terms(self) -> Terms:
+        """For this attempt."""
+        status = self.status
+        # A job that has just been made elastic has the size that it runs at.
+        running = len(status.seats) if status.phase in (Phase.BINDING, Phase.RUNNING) else None
+        return self.asked.at_size(status.size or running)
+
+    def turn_of(self, pod: Pod) -> tuple[int, bool]:
+        """Lower is placed and bound first."""
+        role = self.terms.role_of(pod.rank or 0)
+        return role.priority if role else 0, not pod.is_leader
+
+    @property
+    def starves_at(self) -> float:
+        status = self.status
+        if status.unplaceable or not status.waiting_since:
+            return math.inf
+        return status.waiting_since + self.options.starvation_seconds
+
+    @property
+    def is_laid_out_at_once(self) -> bool:
+        """A network policy places all pods together, unless they can only come one by one."""
+        return self.terms.layout is not None and not (self.guest and self.guest.one_by_one)
+
+    @property
+    def minimum(self) -> int:
+        # An elastic job's size is chosen.
+        if self.is_laid_out_at_once or self.terms.elastic:
+            return self.terms.replicas
+        return self.guest.minimum if self.guest else max(self.group.spec.min_member, 1)
+
+    @cached_property
+    def current(self) -> list[Pod]:
+        """The pods of this attempt that are, or are to be, members. By rank."""
+        status = self.status
+        seated, retiring = {seat.pod_uid for seat in status.seats}, set(status.retiring)
+        size = self.terms.replicas if self.terms.elastic else None
+        pods = (
+            pod
+            for pod in self.pods.values()
+            if (self.guest or pod.attempt == status.attempt)
+            and pod.rank is not None
+            and pod.uid not in retiring
+            # One that was made for another size has the wrong WORLD_SIZE.
+            and (not size or pod.uid in seated or pod.node or pod.size == size)
+            and (self.guest or not pod.is_spare or pod.uid in seated)
+        )
+        return sorted(pods, key=lambda pod: pod.rank or 0)
+
+    @cached_property
+    def spare_pod(self) -> Pod | None:
+        """The one that a hot switch is starting."""
+        name = self.status.switch.spare_name if self.status.switch else None
+        return next((pod for pod in self.pods.values() if pod.name == name), None) if name else None
+
+    @cached_property
+    def outgoing(self) -> list[Pod]:
+        """The pods that have no part in the gang any more, and are to be deleted."""
+        staying = {pod.uid for pod in (*self.current, self.spare_pod) if pod}
+        leaving = (pod for pod in self.pods.values() if pod.uid not in staying)
+        return sorted(leaving, key=lambda pod: pod.name)
+
+    @property
+    def retiring(self) -> list[Pod]:
+        return [self.pods[uid] for uid in self.status.retiring if uid in self.pods]
+
+    def identity(self, pod: Pod) -> dict[str, str]:
+        """The annotations that a pod of another controller gets when it is bound."""
+        if not self.guest:
+            return {}
+        group = dict.fromkeys((names.GROUP_NAME, names.VOLCANO_GROUP_NAME), self.key.name)
+        return group | {names.RANK_INDEX: str(pod.rank), names.ATTEMPT: str(self.status.attempt)}
+
+    def members(self, ranks: Container[int] | None = None) -> list[Pod]:
+        return [pod for seat, pod in self.seated if pod and (ranks is None or seat.rank in ranks)]
+
+    @cached_property
+    def seated(self) -> list[tuple[Seat, Pod | None]]:
+        """Each seat that was given to a pod, and that pod if it still exists."""
+        return [(seat, self.pods.get(seat.pod_uid)) for seat in self.status.seats if seat.pod_uid]
+
+    @cached_property
+    def unseated(self) -> list[Pod]:
+        seated = {seat.pod_uid for seat in self.status.seats}
+        return [pod for pod in self.current if pod.uid not in seated and not pod.meta.terminating]
+
+    @property
+    def filled_ranks(self) -> set[int | None]:
+        """Those that need no new pod."""
+        return {seat.rank for seat, _ in self.seated} | {pod.rank for pod in self.current}
+
+    @cached_property
+    def candidates(self) -> list[Pod]:
+        """The unseated pods that may be placed. A gated pod does not count towards its gang."""
+        return [pod for pod in self.unseated if not (pod.gates or pod.node)]
+
+    @cached_property
+    def to_bind(self) -> list[tuple[Seat, Pod]]:
+        switch = self.status.switch
+        seat = switch.seat if switch and switch.seat and switch.seat.pod_uid else None
+        seated = [*self.seated, *([(seat, self.spare_pod)] if seat else [])]
+        unbound = ((seat, pod) for seat, pod in seated if pod and not pod.node)
+        return sorted(unbound, key=lambda each: self.turn_of(each[1])[0])
+
+    @property
+    def is_finishing(self) -> bool:
+        """A member has ended well, so a pod that has not started would find nobody to work with."""
+        takes_more = self.guest or self.terms.all_must_succeed or self.status.replacing
+        return not takes_more and any(seat.succeeded for seat in self.status.seats)
+
+    @property
+    def is_newcomer(self) -> bool:
+        """No node is kept for it, and it passes no fence that another gang would not."""
+        status, revision = self.status, self.guest.revision if self.guest else 0
+        favoured = status.claims or status.earmarks or status.is_recovering or status.rolling
+        return not favoured and revision <= 1
+
+    @property
+    def is_settled(self) -> bool:
+        """It runs, and no pod is on its way in or out."""
+        status = self.status
+        moving = self.to_bind or self.unseated or self.outgoing or status.replacing or status.switch
+        return status.phase is Phase.RUNNING and not moving
+
+
+def _first_status(terms: Terms, pods: Collection[Pod]) -> GangStatus:
+    # Should the Gang be lost, the pods still say which attempt they are.
+    attempt = max((pod.attempt or 0 for pod in pods), default=0)
+    size = next((pod.size for pod in pods if pod.attempt == attempt), None)
+    status = GangStatus(attempt=attempt, size=size, shape=terms.at_size(size).shape)
+    if not adoption.were_started_elsewhere(pods):
+        return status
+    return status.model_copy(update={"adopted": True, "restarts": adoption.restarts_of(pods)})

@@ -1,0 +1,132 @@
+"""Whether any hardware could give a job the devices that it asks for."""
+
+from piton.api import names, paths
+from piton.api.network import Policy
+from piton.api.reasons import Reason
+from piton.cluster.hardware import kinds, vnpu
+from piton.cluster.hardware.chips import BY_RESOURCE, Family
+from piton.cluster.wording import choose_from, count, either, quoted
+from piton.workloads.chip_request import Part, Workload
+from piton.workloads.errors import InvalidJobError
+
+RESOURCES = (*BY_RESOURCE, names.NPU_CORE, *vnpu.STATIC_RESOURCES)
+_ASCEND_950_POLICIES = ("chip8-node8-sp", "chip8-node8-ra64-sp")
+_SOFT_SHARE_POLICY = "chip1-softShareDev"
+
+
+def unknown_resource(name: str) -> str:
+    if name == f"{names.VENDOR_PREFIX}npu":
+        return "That is Ascend 950, which Piton does not support."
+    if name == f"{Family.ASCEND_910.resource}b":
+        return (
+            f"No device plugin offers that name; 910B chips are {Family.ASCEND_910.resource} too."
+        )
+    return choose_from(name, (*BY_RESOURCE, names.NPU_CORE)) + " Or name a static vNPU."
+
+
+def check_hardware(workload: Workload) -> None:
+    _check_supported(workload)
+    parts = [part for part in workload.parts if part.demand.resource]
+    if len(resources := sorted({part.demand.resource for part in parts})) > 1:
+        problem = f"the roles ask for {' and '.join(resources)}. Use one resource."
+        raise _bad_request(parts[-1], problem)
+    layout = workload.layout
+    for part in parts:
+        if part.demand.chips:
+            _check_whole_chips(workload, part)
+        elif part.demand.wish:
+            _check_cores(workload, part, part.demand.wish)
+        elif (units := part.demand.units) != 1:
+            raise _bad_request(part, f"{part.field} asks for {units} static vNPUs. Use 1.")
+    in_blocks = layout and layout.policy in (Policy.SUPER_POD, Policy.LEVELS)
+    for part in workload.parts if in_blocks else ():
+        if not part.chips and not part.may_lack_chips:
+            raise _bad_request(
+                part,
+                f"{part.field} has no chips, so it lies outside the job's blocks. If that is meant,"
+                f" annotate its template {names.SKIP_PLUGIN}: enabled.",
+            )
+
+
+def _bad_request(part: Part, problem: str) -> InvalidJobError:
+    return InvalidJobError(Reason.INVALID_RESOURCE_REQUEST, problem, part.asked_at)
+
+
+def _check_supported(workload: Workload) -> None:
+    policy = workload.annotations.get(names.SCHEDULE_POLICY)
+    by_policy = f"annotation {names.SCHEDULE_POLICY}: {policy}"
+    where, soft, for_950 = (
+        paths.annotation(names.SCHEDULE_POLICY),
+        "asks for soft sharing",
+        "is for Ascend 950",
+    )
+    if key := next((k for k in workload.labels if k.startswith(names.SOFT_SHARE_PREFIX)), None):
+        asked, where = f"label {key} {soft}", paths.label(key)
+    elif policy == _SOFT_SHARE_POLICY:
+        asked = f"{by_policy} {soft}"
+    elif policy in _ASCEND_950_POLICIES:
+        asked = f"{by_policy} {for_950}"
+    elif names.RA_BLOCK in workload.annotations:
+        asked, where = f"annotation {names.RA_BLOCK} {for_950}", paths.annotation(names.RA_BLOCK)
+    else:
+        return
+    problem = f"{asked}, which Piton does not support. Remove it."
+    raise InvalidJobError(Reason.NOT_SUPPORTED, problem, where)
+
+
+def _check_whole_chips(workload: Workload, part: Part) -> None:
+    strategy = workload.labels.get(names.STRATEGY_310, "chip")
+    if part.demand.family is Family.ASCEND_310 and strategy not in kinds.STRATEGIES_310:
+        fix = choose_from(strategy, kinds.STRATEGIES_310)
+        problem = f"label {names.STRATEGY_310} is {quoted(strategy)}. {fix}"
+        raise InvalidJobError(Reason.INVALID_ARGUMENT, problem, paths.label(names.STRATEGY_310))
+    named = workload.kind or kinds.of_accelerator_type(part.accelerator_type)
+    possible = [named] if named else [k for k in kinds.KINDS if k.accelerator_types]
+    distributed = workload.device_pods > 1
+    legal = sorted({size for kind in possible for size in kind.sizes(distributed=distributed)})
+    if part.chips not in legal:
+        who = f"{named.name} does not allow" if named else "no hardware allows"
+        where = " in a job of several pods" if named and part.chips in named.lone_sizes else ""
+        sizes = f"1 to {legal[-1]}" if len(legal) == legal[-1] > 2 else either(legal)
+        asked = f"{part.field} asks for {count(part.chips, 'chip')} a pod"
+        raise _bad_request(part, f"{asked}, which {who}{where}. Use {sizes}.")
+    if named and named.most_pods and workload.device_pods > named.most_pods:
+        most = f"{named.name} allows {count(named.most_pods, 'pod')} with chips"
+        problem = f"{most}. Lower replicas, or drop label {names.DISTRIBUTED}."
+        where_set = paths.label(names.DISTRIBUTED)
+        raise InvalidJobError(Reason.INVALID_RESOURCE_REQUEST, problem, where_set)
+
+
+def _check_cores(workload: Workload, part: Part, wish: vnpu.Wish) -> None:
+    if workload.settings.preset_virtual_device:
+        raise InvalidJobError(
+            Reason.NOT_SUPPORT_POLICY,
+            f"{part.field} asks for {names.NPU_CORE}, but setting presetVirtualDevice is true. Ask"
+            " for a static vNPU, or set it to false here and in the device plugin.",
+            part.asked_at,
+        )
+    if not (family := workload.options.slice_family):
+        fix = choose_from(
+            workload.labels.get(names.RING_CONTROLLER, ""), vnpu.FAMILY_BY_RING_CONTROLLER
+        )
+        problem = f"{names.NPU_CORE} needs label {names.RING_CONTROLLER} to name the chips. {fix}"
+        raise InvalidJobError(
+            Reason.NOT_SUPPORT_POLICY, problem, paths.label(names.RING_CONTROLLER)
+        )
+    models = [model for model in vnpu.MODELS if model.family is family]
+    whole = sorted({cores for model in models for cores in model.cores})
+    if any(wish.cores % cores == 0 for cores in whole) or any(
+        m.templates_for(wish) for m in models
+    ):
+        return
+    sizes = sorted({template.cores for model in models for template in model.templates})
+    if wish.cores in sizes:
+        labels = (
+            f"{names.VNPU_LEVEL} {quoted(wish.level)} and {names.VNPU_DVPP} {quoted(wish.dvpp)}"
+        )
+        raise _bad_request(part, f"no slice of {wish.cores} cores has {labels}. Use low and null.")
+    raise _bad_request(
+        part,
+        f"{part.field} asks for {count(wish.cores, 'core')}. Use {either(sizes)}, or whole chips"
+        f" of {either(whole)}.",
+    )

@@ -1,0 +1,118 @@
+"""What a job asks of the network, or why that cannot be."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+from piton.api import names, paths
+from piton.api.network import Layout, Policy
+from piton.api.reasons import Reason
+from piton.api.settings import Settings
+from piton.cluster.hardware import kinds
+from piton.cluster.hardware.kinds import Kind
+from piton.cluster.objects.pod import whole_number
+from piton.cluster.wording import choose_from, count, quoted
+from piton.workloads.errors import InvalidJobError
+from piton.workloads.options import is_mindie
+
+MULTILEVEL = "multilevel"
+_SWITCH_POLICIES = (Policy.LARGE_MODEL, Policy.NORMAL)
+_BY_SWITCH = paths.label(names.TOR_AFFINITY)
+_BLOCK, _LEVELS = paths.annotation(names.SP_BLOCK), paths.annotation(names.AFFINITY_CONFIG)
+
+
+class Wishes(NamedTuple):
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    accelerator_type: str
+    """From the pods' node selector."""
+    pods: int
+    """Those with chips."""
+    sizes: frozenset[int]
+
+    @property
+    def policy(self) -> str:
+        return self.annotations.get(names.SCHEDULE_POLICY, "")
+
+
+def super_pod_kind(wishes: Wishes) -> Kind | None:
+    """A known schedule policy has the last word, then sp-block, then the selector."""
+    if wishes.policy in kinds.BY_POLICY or wishes.policy == MULTILEVEL:
+        return kinds.BY_POLICY[wishes.policy] if wishes.policy.endswith("-sp") else None
+    selected = wishes.accelerator_type
+    if selected.endswith("-super-pod") and (kind := kinds.of_accelerator_type(selected)):
+        return kind
+    return kinds.BY_POLICY["chip2-node16-sp"] if names.SP_BLOCK in wishes.annotations else None
+
+
+def layout_of(wishes: Wishes, settings: Settings) -> Layout | None:
+    """Raises InvalidJobError."""
+    by_switch = wishes.labels.get(names.TOR_AFFINITY) or "null"
+    if by_switch not in ("null", *_SWITCH_POLICIES):
+        fix = choose_from(by_switch, ("null", *_SWITCH_POLICIES))
+        raise _invalid(_BY_SWITCH, f"label {names.TOR_AFFINITY} is {quoted(by_switch)}. {fix}")
+    if not wishes.pods:
+        return None
+    layout = None
+    if kind := super_pod_kind(wishes):
+        layout = _blocks(wishes, kind, settings)
+    elif wishes.policy == MULTILEVEL:
+        layout = _levels(wishes)
+    if by_switch == "null":
+        return layout
+    if layout:
+        raise _invalid(
+            _BY_SWITCH, f"label {names.TOR_AFFINITY} cannot join super pods or levels. Use null."
+        )
+    return Layout(policy=Policy(by_switch), pods=wishes.pods)
+
+
+def _blocks(wishes: Wishes, kind: Kind, settings: Settings) -> Layout:
+    per_node, pods = kind.node_size, wishes.pods
+    if pods > 1 and wishes.sizes != {per_node}:
+        raise _invalid(
+            _BLOCK, f"on A3 super pods, as sp-block asks, each pod must ask for {per_node} chips."
+        )
+    total = pods * max(wishes.sizes)
+    written = wishes.annotations.get(names.SP_BLOCK, str(total))
+    block, found = whole_number(written), f"annotation {names.SP_BLOCK} is {quoted(written)}"
+    if pods == 1 and block != total:
+        raise _invalid(_BLOCK, f"{found}. For one pod it is that pod's chips: use {total}.")
+    if not block or total % block or (pods > 1 and block % per_node):
+        raise _invalid(
+            _BLOCK, f"{found}. It counts chips: use a multiple of {per_node} that divides {total}."
+        )
+    nodes = max(block // per_node, 1)
+    if nodes > settings.super_pod_size:
+        raise _invalid(
+            _BLOCK,
+            f"a block of {count(nodes, 'node')} is larger than a super pod (setting superPodSize is"
+            f" {settings.super_pod_size}). Set a smaller {names.SP_BLOCK}.",
+        )
+    soft = wishes.labels.get(names.SUPER_POD_AFFINITY) == "soft" and not is_mindie(wishes.labels)
+    return Layout(policy=Policy.SUPER_POD, pods=pods, runs=(nodes,), soft=soft)
+
+
+def _levels(wishes: Wishes) -> Layout:
+    written = wishes.annotations.get(names.AFFINITY_CONFIG, "")
+    found = f"annotation {names.AFFINITY_CONFIG} is {quoted(written)}"
+    given = dict(part.strip().partition("=")[::2] for part in written.split(","))
+    runs = [whole_number(given.get(f"level{n}", "")) or 0 for n in range(1, len(given) + 1)]
+    if not all(runs):
+        raise _invalid(
+            _LEVELS, f"{found}. Give pods for each level from 1 up, like level1=2,level2=4."
+        )
+    if any(larger % smaller for smaller, larger in pairwise([*runs, wishes.pods])):
+        pods = count(wishes.pods, "pod")
+        raise _invalid(
+            _LEVELS, f"{found}. Each level must divide the next, and the last the job's {pods}."
+        )
+    if len(wishes.sizes) > 1:
+        raise _invalid(
+            _LEVELS, "in a multilevel job every role must ask for the same number of chips."
+        )
+    return Layout(policy=Policy.LEVELS, pods=wishes.pods, runs=tuple(runs))
+
+
+def _invalid(path: paths.Path, problem: str) -> InvalidJobError:
+    return InvalidJobError(Reason.INVALID_ARGUMENT, problem, path)

@@ -1,0 +1,141 @@
+"""What a job's labels and annotations ask of placement and recovery."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self, TypeVar
+
+from piton.api import names
+from piton.api.settings import Settings, SubHealthStrategy
+from piton.api.times import parse_duration, parse_instant
+from piton.cluster.hardware.chips import Family
+from piton.cluster.hardware.vnpu import FAMILY_BY_RING_CONTROLLER
+from piton.cluster.objects.pod import whole_number
+
+_SHARING = (names.PREEMPTABLE, names.COOLDOWN_TIME, names.SLA_WAITING_TIME)
+LABELS = (
+    *_SHARING,
+    names.FAULT_SCHEDULING,
+    names.FAULT_RETRY_TIMES,
+    names.SUB_HEALTHY_STRATEGY,
+    names.POD_RESCHEDULING,
+    names.TOR_AFFINITY,
+    names.SUPER_POD_AFFINITY,
+    names.STRATEGY_310,
+    names.RING_CONTROLLER,
+    names.INFER_SERVICE,
+    names.DUO,
+    names.DISTRIBUTED,
+    names.SPARE_NODES,
+)
+ANNOTATIONS = (
+    *_SHARING,
+    names.LAST_CHECKPOINT,
+    names.SCHEDULE_POLICY,
+    names.SP_BLOCK,
+    names.SP_FIT,
+    names.RA_BLOCK,
+    names.AFFINITY_CONFIG,
+    names.RECOVER_POLICY_PATH,
+    names.WAIT_RESCHEDULE_TIMEOUT,
+    names.SPARE_NODES,
+)
+"""These and LABELS may also stand on a pod template."""
+
+RESCHEDULE_TIMEOUTS = range(30, 271)
+_MINDIE_MANAGERS = ("mindie-ms-controller", "mindie-ms-coordinator")
+MINDIE_APPS = (*_MINDIE_MANAGERS, "mindie-ms-server")
+_Choice = TypeVar("_Choice", bound=StrEnum)
+
+
+class FaultScheduling(StrEnum):
+    OFF = "off"
+    GRACE = "grace"
+    FORCE = "force"
+    EXTERNAL_GRACE = "external-grace"
+    EXTERNAL_FORCE = "external-force"
+
+
+@dataclass(frozen=True)
+class Options:
+    fault_scheduling: FaultScheduling
+    retry_times: int
+    sub_health: SubHealthStrategy
+    pod_rescheduling: bool
+    process_recovery: str
+    """`on`, `pause` or empty. ClusterD changes it at run time."""
+    pods_only: bool
+    """Even the leader is replaced alone."""
+    elastic_training: bool
+    reschedule_timeout_seconds: int
+    outside_platform: bool
+    spare_nodes: int
+    mindie: bool
+    slice_family: Family | None
+    """The chips that its AI cores are to be cut from."""
+    preemptable: bool
+    cooldown_seconds: float
+    """How long it runs before it may be evicted for sharing."""
+    starvation_seconds: float
+    checkpoint_at: float | None
+
+    @classmethod
+    def read(
+        cls, labels: Mapping[str, str], annotations: Mapping[str, str], settings: Settings
+    ) -> Self:
+        timeout = whole_number(annotations.get(names.WAIT_RESCHEDULE_TIMEOUT, "")) or 0
+        spares = annotations.get(names.SPARE_NODES) or labels.get(names.SPARE_NODES, "")
+        either = {**labels, **annotations}
+        return cls(
+            preemptable=either.get(names.PREEMPTABLE) != "false",
+            cooldown_seconds=parse_duration(either.get(names.COOLDOWN_TIME, "")) or 0,
+            starvation_seconds=parse_duration(either.get(names.SLA_WAITING_TIME, ""))
+            or settings.starvation_seconds,
+            checkpoint_at=parse_instant(annotations.get(names.LAST_CHECKPOINT, "")),
+            fault_scheduling=_choice(labels.get(names.FAULT_SCHEDULING), FaultScheduling.OFF),
+            retry_times=whole_number(labels.get(names.FAULT_RETRY_TIMES, "")) or 0,
+            sub_health=_choice(
+                labels.get(names.SUB_HEALTHY_STRATEGY), settings.default_sub_healthy_strategy
+            ),
+            pod_rescheduling=labels.get(names.POD_RESCHEDULING) == "on",
+            process_recovery=labels.get(names.PROCESS_RECOVER_ENABLE, ""),
+            pods_only=annotations.get(names.RECOVER_POLICY_PATH) == "pod"
+            or names.OME_SERVICE in labels
+            or labels.get(names.APP) in _MINDIE_MANAGERS,
+            elastic_training="elastic-training"
+            in annotations.get(names.RECOVER_STRATEGY, "").split(","),
+            reschedule_timeout_seconds=timeout
+            if timeout in RESCHEDULE_TIMEOUTS
+            else RESCHEDULE_TIMEOUTS[-1],
+            outside_platform=names.OUTSIDE_PLATFORM in annotations,
+            spare_nodes=whole_number(spares) or 0,
+            mindie=is_mindie(labels),
+            slice_family=FAMILY_BY_RING_CONTROLLER.get(labels.get(names.RING_CONTROLLER, "")),
+        )
+
+    @property
+    def reschedules(self) -> bool:
+        return self.fault_scheduling is not FaultScheduling.OFF
+
+    @property
+    def evicts(self) -> bool:
+        """Whether Piton itself deletes pods for a fault."""
+        ours = self.fault_scheduling in (FaultScheduling.GRACE, FaultScheduling.FORCE)
+        return ours and not self.outside_platform
+
+    @property
+    def replaces_pods(self) -> bool:
+        """A fault need not restart the whole job."""
+        return self.pods_only or self.process_recovery == "on" or self.pod_rescheduling
+
+    @property
+    def forces(self) -> bool:
+        return self.fault_scheduling in (FaultScheduling.FORCE, FaultScheduling.EXTERNAL_FORCE)
+
+
+def is_mindie(labels: Mapping[str, str]) -> bool:
+    return names.JOB_ID in labels and labels.get(names.APP) in MINDIE_APPS
+
+
+def _choice(value: str | None, default: _Choice) -> _Choice:
+    return next((choice for choice in type(default) if choice == value), default)
