@@ -4,8 +4,8 @@ import pytest
 
 from piton.api.base import Key, format_time
 from piton.api.resources import POD, Resource
-from piton.cluster.objects.endings import Outcome
 from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.pod_status import Outcome
 from tests.endings import statuses
 from tests.support import guests
 from tests.support.guests import Hosting

@@ -13,8 +13,8 @@ from piton.placement.full_nodes import Crowd
 from piton.placement.greedy import Habits, Place, Trial
 from piton.placement.history import habits_of, pinned
 from piton.placement.needs import Needs, needs_of
-from piton.placement.network.exclusive_uplinks import lawful_scopes, trespass
 from piton.placement.network.plan import lay_out
+from piton.placement.network.uplinks import lawful_scopes, trespass
 from piton.placement.ranking import EXTRA_NODES, likeliest_nodes
 from piton.placement.single_kind import by_kind, mixture
 from piton.queueing.queue_limits import affordable, too_many_nodes

@@ -1,10 +1,11 @@
 """Warm spares: idle nodes that a running job keeps, so that a fault finds it a place at once."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from piton.api.gang import Seat
+from piton.api.network import Layout, Policy
 from piton.api.quantity import UNIT
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
@@ -13,7 +14,8 @@ from piton.cluster.snapshot.snapshot import Ledger
 from piton.placement.fit import usable_chips
 from piton.placement.greedy import Trial
 from piton.placement.needs import needs_of
-from piton.placement.network.spare_domains import homes
+from piton.placement.network import levels, super_pods
+from piton.placement.network.uplinks import position_of, switches_of, uplinks
 from piton.placement.single_kind import mixture
 from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.workloads.gang_info import Roster
@@ -86,3 +88,28 @@ def _fitting(ledger: Ledger, roster: Roster, nodes: Sequence[Node]) -> list[Seat
         for name, room in sorted(trial.rooms.items())
         if name not in objections and len(usable_chips(needs, room)) == len(room.node.inventory)
     ]
+
+
+Home = Callable[[str], object]
+
+
+def homes(ledger: Ledger, roster: Roster, layout: Layout) -> Home:
+    """By node name, something that is equal for two nodes if one can replace the other."""
+    view = ledger.view
+    if layout.policy is Policy.SUPER_POD:
+        return lambda name: super_pods.domain_of(ledger, view.nodes.named(name))
+    if layout.policy is Policy.LEVELS:
+        return lambda name: levels.domain_of(
+            view.settings, view.nodes.named(name), len(layout.runs)
+        )
+    ours, crossed = switches_of(ledger, roster.status), uplinks(ledger, roster.key)
+
+    def under_switches(name: str) -> object:
+        at = position_of(ledger, name)
+        if not at or len(ours) == 1:
+            return at and at.switch
+        if at.switch in crossed and at.switch not in ours:
+            return None
+        return at.slice if view.settings.nslb_version == "1.0" else "any"
+
+    return under_switches

@@ -28,7 +28,7 @@ from piton.ranktable import delivery
 from piton.reconcile import pod_group
 from piton.reconcile.phases import running, starting
 from piton.recovery import budgets, departures, incidents, restart, signals, stalls
-from piton.status import announcements, group_status, logbook, pod_conditions
+from piton.status import events, group_status, logbook, pod_conditions
 from piton.workloads.external.gangs import gang_owner
 from piton.workloads.gang_info import Roster
 from piton.workloads.lookup import roster_of
@@ -76,7 +76,7 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
                 *delivery.deliver_table(view, roster, now),
                 *actions,
                 *volume_writes(ledger, roster),
-                *announcements.announcements(before, roster, now),
+                *events.announcements(before, roster, now),
             ],
             bindings or [group, *told, *delivery.refresh_mounts(view, roster)],
             [signal] if signal_is_refused else [],
@@ -133,7 +133,7 @@ def _noted(roster: Roster, now: float) -> Roster:
         arrived_at=roster.status.arrived_at or now,
         size=roster.terms.replicas if roster.terms.elastic else None,
         history=history_of(roster),
-        warnings=announcements.warnings(roster, now),
+        warnings=events.warnings(roster, now),
         first_deadline=roster.status.first_deadline if roster.outgoing else None,
         rolling=(roster.guest and roster.guest.rolling) or None,
         workload=roster.job.name if roster.guest else None,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from piton.api.gang import Cause
 from piton.api.terms import RoleTerms
-from piton.cluster.objects.endings import Ending
 from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.pod_status import Ending
 from piton.recovery.failures import Trouble
 from piton.workloads.gang_info import Roster
 

@@ -6,7 +6,7 @@ from piton.api.gang import Notice
 from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
 from piton.cluster.objects.pod import Pod
-from piton.cluster.objects.stalls import CRASH_LOOP, CREATING, Stall
+from piton.cluster.objects.pod_status import CRASH_LOOP, CREATING, Stall
 from piton.cluster.wording import first_few
 from piton.workloads.gang_info import Roster
 

@@ -1,11 +1,18 @@
 """Kubernetes Events."""
 
 import hashlib
+from collections.abc import Iterator
 
 from piton.api.base import Key, ObjectMeta, OwnerReference, format_time
-from piton.api.gang import Notice
-from piton.api.resources import EVENT, Resource
+from piton.api.gang import GangStatus, Notice, Phase
+from piton.api.reasons import Reason
+from piton.api.resources import EVENT, POD_GROUP, Resource
 from piton.cluster.actions import Create, manifest
+from piton.queueing.admission import unreadable_group
+from piton.recovery.stalls import stall_warning
+from piton.status.conditions import WARNING
+from piton.status.job_status import PASSING_REASONS, account_of
+from piton.workloads.gang_info import Roster
 
 _LONGEST_MESSAGE = 1024
 _LONGEST_NAME_STEM = 200
@@ -54,3 +61,56 @@ def owner_as_subject(owner: OwnerReference, namespace: str) -> tuple[Resource, O
     group, _, version = owner.api_version.rpartition("/")
     about = ObjectMeta(name=owner.name, namespace=namespace, uid=owner.uid)
     return Resource(group, version, owner.kind, ""), about
+
+
+def warnings(roster: Roster, now: float) -> tuple[Notice, ...]:
+    status, advice = roster.status, " ".join(roster.guest.advice if roster.guest else ())
+    # We overwrite the evidence, so the warning is kept.
+    rival = next(
+        (each for each in status.warnings if each.reason == Reason.COMPETING_SCHEDULER), None
+    )
+    for writer, at in roster.group.other_writers if status.arrived_at and not rival else ():
+        # The API server notes who wrote in whole seconds.
+        if at >= int(status.arrived_at or 0):
+            rival = Notice(
+                reason=Reason.COMPETING_SCHEDULER,
+                message=f"{writer} also writes the status of PodGroup {roster.key.name}. If it"
+                " places pods on the same nodes, one chip can be given out twice. Stop it, or make"
+                " sure that each scheduler has its own name and its own nodes.",
+            )
+    # One that has not started gives this as the reason for its wait.
+    unreadable = None if status.is_unplaced else unreadable_group(roster)
+    ignored = Notice(reason=Reason.SETTING_IGNORED, message=advice) if advice else None
+    return tuple(filter(None, (rival, ignored, unreadable, stall_warning(roster, now))))
+
+
+def announcements(before: GangStatus, roster: Roster, now: float) -> Iterator[Create]:
+    """On the PodGroup, and on the object that people know the job by."""
+    status, group = roster.status, roster.group.meta
+    owner = roster.guest.owner if roster.guest else group.controller
+    news = [(WARNING, each) for each in status.warnings if each not in before.warnings]
+    news += _story(before, status) if roster.guest else ()
+    subjects = [(POD_GROUP, group)]
+    if news and owner and owner.uid != group.uid:
+        subjects.append(owner_as_subject(owner, group.namespace))
+    for number, (kind, notice) in enumerate(news):
+        occasion, order = (
+            (group.uid, before.attempt, before.since),
+            f"{status.attempt:04x}{number:x}",
+        )
+        for subject in subjects:
+            yield event(*subject, kind, notice, occasion=occasion, now=now, order=order)
+
+
+def _story(before: GangStatus, status: GangStatus) -> Iterator[tuple[str, Notice]]:
+    told = {(each.number, each.action) for each in before.incidents}
+    for incident in status.incidents[-1:]:
+        if (incident.number, incident.action) not in told:
+            yield WARNING, Notice(reason=incident.cause, message=account_of(incident))
+    if status.unhandled_fault and status.unhandled_fault != before.unhandled_fault:
+        yield WARNING, status.unhandled_fault
+    if status.reason != before.reason and status.reason not in ("", *PASSING_REASONS):
+        is_good = status.reason == Reason.GANG_SCHEDULED or status.phase is Phase.SUCCEEDED
+        yield "Normal" if is_good else WARNING, Notice(reason=status.reason, message=status.message)
+    if status.backlog and status.backlog.reason not in (before.wait_reason, *PASSING_REASONS):
+        yield WARNING, status.backlog

@@ -12,12 +12,11 @@ from piton.api.settings import Settings
 from piton.cluster.actions import Plan, Refusal, Stamp
 from piton.cluster.cache.epochs import Epochs
 from piton.cluster.cache.pod_index import Pods
-from piton.cluster.health.assessment import Health, ages_at, assess, with_quarantine
+from piton.cluster.health.assessment import Health, ages_at, assess, filtered, with_quarantine
 from piton.cluster.health.clusterd import ClusterD, Relayed
 from piton.cluster.health.clusterd_lag import hiding_seconds
 from piton.cluster.health.isolation import Isolation
 from piton.cluster.health.liveness import Liveness
-from piton.cluster.health.relayed_health import filtered
 from piton.cluster.health.reports import Report
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod

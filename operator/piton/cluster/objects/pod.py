@@ -14,11 +14,17 @@ from piton.api.gang import GangStatus
 from piton.cluster.actions import earliest
 from piton.cluster.hardware.chips import parse_chip_list, slice_group
 from piton.cluster.hardware.vnpu import TEMPLATES, Slice
-from piton.cluster.objects.endings import Ending, Outcome, Restarts, read_ending, read_restarts
-from piton.cluster.objects.requirements import Demand
+from piton.cluster.objects.pod_status import (
+    Ending,
+    Outcome,
+    Restarts,
+    Stall,
+    read_ending,
+    read_restarts,
+    read_stall,
+)
+from piton.cluster.objects.requirements import Demand, read_spec
 from piton.cluster.objects.silent_stops import SilentStop, possible_stops
-from piton.cluster.objects.specs import read_spec
-from piton.cluster.objects.stalls import Stall, read_stall
 
 _FRAMEWORK_BY_LEADER_VARIABLE = {
     "MASTER_ADDR": "pytorch",

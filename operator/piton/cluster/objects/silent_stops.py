@@ -4,7 +4,13 @@ from typing import NamedTuple
 
 from piton.api import core
 from piton.api.base import Json
-from piton.cluster.objects.endings import EVICTED, MESSAGE_LENGTH, Ending, Outcome, main_containers
+from piton.cluster.objects.pod_status import (
+    EVICTED,
+    MESSAGE_LENGTH,
+    Ending,
+    Outcome,
+    main_containers,
+)
 
 _KILLING = "Killing"
 

@@ -1,5 +1,6 @@
 """Which jobs send traffic up through which switches."""
 
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -7,8 +8,11 @@ from piton.api import names
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Seat
 from piton.api.network import Policy
+from piton.cluster.objects.node import Node
 from piton.cluster.objects.switch_topology import Fabric, Position
 from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.wording import first_few
+from piton.workloads.gang_info import Roster
 
 
 class State(Enum):
@@ -98,3 +102,35 @@ def reserved_switches(ledger: Ledger, besides: Key) -> set[str]:
             else uplink.state is State.EXCLUSIVE
         )
     }
+
+
+def trespass(ledger: Ledger, roster: Roster, new: Collection[Seat]) -> str:
+    """A sentence on the reserved switches that these seats would make the job cross through."""
+    if not roster.terms.distributed or not (reserved := reserved_switches(ledger, roster.key)):
+        return ""
+    moving = {seat.rank for seat in new}
+    staying = [seat for seat, _ in roster.seated if seat.rank not in moving]
+    entered = (_crossed(ledger, (*staying, *new)) - _crossed(ledger, staying)) & reserved
+    if not entered:
+        return ""
+    switches = first_few(sorted(entered))
+    return f"It would cross through switch {switches}, which another job has to itself."
+
+
+def lawful_scopes(ledger: Ledger, roster: Roster) -> Iterator[list[Node]]:
+    """Everywhere else, or else wholly under one of those switches."""
+    reserved = reserved_switches(ledger, roster.key)
+    if not reserved:
+        return
+    scopes: dict[str, list[Node]] = {"": []}
+    for node in ledger.view.our_nodes():
+        at = position_of(ledger, node.name)
+        scopes.setdefault(at.switch if at and at.switch in reserved else "", []).append(node)
+    yield from (nodes for _, nodes in sorted(scopes.items()))
+
+
+def _crossed(ledger: Ledger, seats: Iterable[Seat]) -> set[str]:
+    switches = {
+        at.switch for seat in seats if seat.chips and (at := position_of(ledger, seat.node))
+    }
+    return switches if len(switches) > 1 else set()

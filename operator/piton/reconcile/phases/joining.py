@@ -16,8 +16,7 @@ from piton.placement.shortfall import explain
 from piton.queueing import admission
 from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.queueing.turns import out_of_line, queue_figures
-from piton.reconcile.phases.pacing import refresh_at
-from piton.reconcile.phases.waiting import press
+from piton.reconcile.phases.waiting import press, refresh_at
 from piton.recovery import pauses, scope
 from piton.recovery.eviction import awaited
 from piton.recovery.failures import Trouble

@@ -14,7 +14,6 @@ from piton.queueing import turns
 from piton.queueing.admission import NO_ROOM
 from piton.queueing.free_chips import surely_lacks_chips
 from piton.queueing.turns import taking
-from piton.reconcile.phases.pacing import refresh_at
 from piton.workloads.gang_info import Roster
 from piton.workloads.transition import Step
 
@@ -96,3 +95,11 @@ def _explained(ledger: Ledger, roster: Roster, notice: Notice, old_reason: str) 
     elif (notice.reason, message) != (old_reason, roster.status.message):
         roster = roster.changed(published_at=ledger.now)
     return roster.entering(Phase.WAITING, ledger.now, notice.reason, message)
+
+
+def refresh_at(ledger: Ledger, status: GangStatus) -> float | None:
+    """When the numbers may next be rewritten, or None if they may be now."""
+    if status.published_at is None:
+        return None
+    due = status.published_at + ledger.view.settings.publish_gap_seconds
+    return due if due > ledger.now else None
