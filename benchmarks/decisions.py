@@ -7,9 +7,9 @@ import time
 from piton.api.base import Key
 from piton.api.gang import Phase
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.reconcile.gang import in_turn, plan_gang
-from piton.reconcile.job import plan_job
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.reconcile.gang import in_queue_order, reconcile_gang
+from piton.reconcile.job import reconcile_job
 from tests.support import objects
 from tests.support.world import World
 
@@ -49,23 +49,23 @@ def cluster(nodes):
 
 def seconds_to_decide(world, policy, pods):
     labels, annotations, version, level = POLICIES[policy]
-    world.view.settings = world.settings.model_copy(update={"nslb_version": version})
+    world.cache.settings = world.settings.model_copy(update={"nslb_version": version})
     # Narrow switches make a 64-pod gang cross them. A single layer needs it to fit under one.
     width = NODES_PER_SWITCH if level == "single_layer" else NODES_PER_SWITCH // 4
-    switches = [range(first, first + width) for first in range(1, len(world.view.nodes), width)]
+    switches = [range(first, first + width) for first in range(1, len(world.cache.nodes), width)]
     world.put(CONFIG_MAP, objects.switch_map(switches, width, tor_level=level or "double_layer"))
     world.put(ASCEND_JOB, objects.job("bench", pods, 16, labels=labels, annotations=annotations))
     key = Key("default", "bench")
 
     def decide():
-        ledger = Ledger(world.view, world.now)
-        (roster,) = in_turn(ledger, [world.view.jobs.get(key).group])
-        return plan_gang(ledger, roster)
+        snapshot = Snapshot(world.cache, world.now)
+        (gang,) = in_queue_order(snapshot, [world.cache.jobs.get(key).group])
+        return reconcile_gang(snapshot, gang)
 
-    world.carry_out(plan_job(world.view, key, world.now))
+    world.carry_out(reconcile_job(world.cache, key, world.now))
     world.carry_out(decide())
     while not world.pods("bench"):
-        world.carry_out(plan_job(world.view, key, world.now))
+        world.carry_out(reconcile_job(world.cache, key, world.now))
     times = []
     for _ in range(ROUNDS):
         gc.collect()

@@ -70,8 +70,8 @@ async def story() -> list[str]:
         await wait_for_attempt(sandbox, 1)
         await asyncio.sleep(SECONDS_OF_WORK)
         lines = []
-        for view in (["nodes"], ["timeline", JOB]):
-            lines += await asyncio.to_thread(on_a_terminal, sandbox.kubeconfig, *view)
+        for cache in (["nodes"], ["timeline", JOB]):
+            lines += await asyncio.to_thread(on_a_terminal, sandbox.kubeconfig, *cache)
         return lines
 
 

@@ -24,8 +24,8 @@ def healthy(**settings):
     return world
 
 
-def complaints(sight, installation=SOUND):
-    diagnosis = diagnose(sight, installation)
+def complaints(visible, installation=SOUND):
+    diagnosis = diagnose(visible, installation)
     shown(show, diagnosis)
     found = [each for each in diagnosis.findings if each.outcome != "ok"]
     assert all(each.fix for each in found if each.outcome != "unknown")
@@ -108,8 +108,8 @@ def test_on_standby_replicas_that_do_not_run_are_a_problem():
 
 
 def test_a_missing_crd_is_named():
-    (sight := sight_of(healthy())).gaps[QUEUE] = Gap(is_installed=False)
-    assert complaints(sight) == ["problem: Not installed: Queue."]
+    (visible := sight_of(healthy())).gaps[QUEUE] = Gap(is_installed=False)
+    assert complaints(visible) == ["problem: Not installed: Queue."]
 
 
 def test_volcano_may_run_beside_a_piton_with_its_own_name_and_nodes():

@@ -8,8 +8,8 @@ import yaml
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, NODE, POD, QUEUE
 from piton.cli.text.explain import show, show_trials, show_waits
-from piton.diagnostics.explain.explanation import explain, explain_on_paper, waits
-from piton.diagnostics.explain.job_simulator import Paper
+from piton.diagnostics.explain.explanation import explain, explain_simulated, waits
+from piton.diagnostics.explain.job_simulator import JobSimulator
 from piton.diagnostics.explain.trials import try_files
 from piton.diagnostics.visible_cluster import NoAnswerError
 from tests.support.guests import Hosting
@@ -225,8 +225,8 @@ def test_a_deployment_is_found_by_its_name():
 
 
 def on_paper(world, manifest):
-    sight = sight_of(world)
-    return explain_on_paper(sight, Paper(sight), copy.deepcopy(manifest))
+    visible = sight_of(world)
+    return explain_simulated(visible, JobSimulator(visible), copy.deepcopy(manifest))
 
 
 @pytest.mark.parametrize(

@@ -74,11 +74,11 @@ def test_no_chip_is_called_free_by_one_who_cannot_see(hidden):
 
 
 def test_a_pattern_or_a_namespace_narrows_the_map():
-    sight = sight_of(troubled())
-    assert [each.name for each in chip_map(sight, ["n[78]"]).nodes] == ["n7", "n8"]
-    assert [each.name for each in chip_map(sight, [], "default").nodes] == ["n0", "n1"]
+    visible = sight_of(troubled())
+    assert [each.name for each in chip_map(visible, ["n[78]"]).nodes] == ["n7", "n8"]
+    assert [each.name for each in chip_map(visible, [], "default").nodes] == ["n0", "n1"]
     with pytest.raises(NoAnswerError, match="named gpu"):
-        chip_map(sight, ["gpu"])
+        chip_map(visible, ["gpu"])
 
 
 def test_a_fault_code_cannot_steer_the_terminal():

@@ -6,11 +6,11 @@ import pytest
 from piton.api.resources import GANG
 from piton.cli.job_argument import sought
 from piton.cli.question import Question
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.diagnostics.queues import queues
 from piton.diagnostics.timeline import timeline
 from piton.diagnostics.visible_cluster import NoAnswerError
-from piton.queueing.fair_shares import standing_of
+from piton.queueing.fair_shares import fair_shares_of
 from tests.support.guests import Hosting
 from tests.support.looking import about, sight_of
 from tests.support.objects import CHIP
@@ -30,7 +30,7 @@ def test_a_long_dead_node_counts_towards_no_share():
     world = Shared(4, preemption=False).add("a", "x", 4).add("b", "y", 4)
     world.set_ready("n0", False)
     world.skip(700)
-    shares = standing_of(Ledger(world.view, world.now), CHIP).shares
+    shares = fair_shares_of(Snapshot(world.cache, world.now), CHIP).shares
     assert sum(shares.values()) == 24
     assert {each.queue: each.share for each in queues(sight_of(world)).accounts} == dict(shares)
 
@@ -57,8 +57,8 @@ def test_two_namespaces_are_refused():
 
 
 def test_the_kind_chooses_between_namesakes():
-    sight = sight_of(Hosting(3).add("x", "a").deploy("x", 1).deploy("y", 1))
-    assert sought(Question(), "acjob/x").find(sight, "default").job
-    assert not sought(Question(), "deploy/x").find(sight, "default").job
+    visible = sight_of(Hosting(3).add("x", "a").deploy("x", 1).deploy("y", 1))
+    assert sought(Question(), "acjob/x").find(visible, "default").job
+    assert not sought(Question(), "deploy/x").find(visible, "default").job
     with pytest.raises(NoAnswerError, match="no job of that kind"):
-        sought(Question(), "acjob/y").find(sight, "default")
+        sought(Question(), "acjob/y").find(visible, "default")

@@ -10,7 +10,7 @@ from piton.api.resources import ASCEND_JOB, CONFIG_MAP, NODE, POD, POD_GROUP, SE
 from piton.cluster.actions import WriteTable
 from piton.kube.files import write_table
 from piton.reconcile.forecast import forecasts
-from piton.status.mindcluster_records import plan_records
+from piton.status.mindcluster_records import reconcile_records
 from tests.support import guests, upstream
 from tests.support.objects import FORCE, chip_names, job, role
 from tests.support.world import World
@@ -51,7 +51,7 @@ def undisturbed(world):
 
 
 def recorded(world, key, field):
-    world.carry_out(plan_records(world.view, (), world.now))
+    world.carry_out(reconcile_records(world.cache, (), world.now))
     (entry,) = json.loads(data(world, key)[field]).values()
     return entry
 
@@ -138,7 +138,7 @@ def test_another_controllers_pod_keeps_ignoring_sub_health():
     world.put(POD, pod | {"spec": pod["spec"] | {"nodeName": "n0"}})
     world.slow_chip("n0")
     assert world.wait(120).graces() == []
-    (gang,) = world.view.gangs
+    (gang,) = world.cache.gangs
     assert gang.status.phase == "Running"
 
 
@@ -196,7 +196,7 @@ def test_the_table_file_and_its_version_stay_until_a_member_leaves(tmp_path, has
 
 
 def forecast_of(world):
-    return forecasts(world.view, world.now)["default/train"]
+    return forecasts(world.cache, world.now)["default/train"]
 
 
 def test_a_dry_run_foretells_an_adoption_and_says_the_same_each_time():

@@ -29,12 +29,12 @@ def both_outcomes(case):
 
 def test_roles_of_different_sizes():
     def case(chance):
-        world, room = World(), {}
+        world, capacity = World(), {}
         for name in "abc":
             used, cpu = chance.sample(range(8), chance.randint(0, 6)), chance.randint(1, 8)
             world.add_node(name)
             world.add_foreign_pod(name, name, used, requests={"cpu": 192 - cpu})
-            room[name] = (8 - len(used), cpu)
+            capacity[name] = (8 - len(used), cpu)
         leader, worker = ((chance.randint(1, 4), chance.randint(0, 4)) for _ in range(2))
         wants = [leader] + [worker] * chance.randint(1, 4)
         roles = {
@@ -45,11 +45,11 @@ def test_roles_of_different_sizes():
         def is_valid(nodes):
             return all(
                 sum(want[part] for want, at in zip(wants, nodes, strict=True) if at == name)
-                <= room[name][part]
-                for name, part in product(room, (0, 1))
+                <= capacity[name][part]
+                for name, part in product(capacity, (0, 1))
             )
 
-        return agrees(world.submit(roles=roles), product(room, repeat=len(wants)), is_valid)
+        return agrees(world.submit(roles=roles), product(capacity, repeat=len(wants)), is_valid)
 
     both_outcomes(case)
 
@@ -123,7 +123,7 @@ def test_switches_with_another_job_in_place(mode):
         for switch, position in product(range(5), range(width)):
             if chance.random() < 0.7:
                 world.add_node(name := f"n{switch}{position}")
-                at[name], rows[switch][position] = (switch, position), len(world.view.nodes)
+                at[name], rows[switch][position] = (switch, position), len(world.cache.nodes)
         world.put(
             CONFIG_MAP,
             switch_map(rows, width, tor_level=mode if mode[0] == "s" else "double_layer"),

@@ -174,7 +174,7 @@ def make_as_its_controller_did(world, sample, workload):
             world.put(resource, raw | {"status": {}})
 
 
-def facts(pods, services, config_maps, files):
+def updates(pods, services, config_maps, files):
     """Every value by its path."""
     tables = {
         each["metadata"]["name"]: each["data"]
@@ -253,9 +253,13 @@ def differences_in(sample):
         for path, each in dict(recorded(sample, "rank-table-files")).items()
         if path.endswith("/hccl.json")
     }
-    theirs = facts(*(recorded(sample, name) for name in ("pods", "services", "configmaps")), files)
+    theirs = updates(
+        *(recorded(sample, name) for name in ("pods", "services", "configmaps")), files
+    )
     world = run_under_piton(sample)
-    ours = facts(*(world.stored[kind].values() for kind in (POD, SERVICE, CONFIG_MAP)), world.files)
+    ours = updates(
+        *(world.stored[kind].values() for kind in (POD, SERVICE, CONFIG_MAP)), world.files
+    )
     if not any(path.startswith("table/") for path in theirs):
         # One line for the whole of it, so that no pattern need excuse a table's fields.
         tables = {path.split("/")[1] for path in ours if path.startswith("table/")}

@@ -41,11 +41,11 @@ def test_a_fault_that_clusterd_hides_evicts_nobody_until_it_shows_it():
 
 def test_a_slow_port_is_judged_by_clusterd_too():
     world, slow = running(), {"faults": [chip_fault(0, "SubHealthFault", network=True)]}
-    node = world.view.nodes.named("n1")
+    node = world.cache.nodes.named("n1")
     world.report("n1", **slow)
-    assert not world.view.health(node, world.now).sub_healthy_ports
+    assert not world.cache.health(node, world.now).sub_healthy_ports
     world.relay(n0={}, n1=slow, n2={})
-    assert list(world.view.health(node, world.now).sub_healthy_ports) == [0]
+    assert list(world.cache.health(node, world.now).sub_healthy_ports) == [0]
 
 
 def test_a_hidden_fault_still_keeps_new_pods_off():
@@ -66,7 +66,7 @@ def test_when_clusterd_falls_silent(mode, moves):
 
 def test_a_quiet_cluster_does_not_count_against_clusterd():
     world = running().wait(800)
-    assert world.view.clusterd.alive(world.now)
+    assert world.cache.clusterd.alive(world.now)
 
 
 def test_when_its_config_maps_go_the_nodes_own_count_at_once():
@@ -85,7 +85,7 @@ def test_what_a_dead_clusterd_last_said_never_evicts(revive):
     for node in ("n1", "n2"):
         world.report(node, free=[])
     revive(world)
-    assert world.view.clusterd.alive(world.now)
+    assert world.cache.clusterd.alive(world.now)
     assert not moved(world)
 
 

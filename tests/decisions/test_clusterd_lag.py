@@ -36,9 +36,9 @@ def quiet(world, seconds):
 
 def alive(world):
     """By the operator, by a command, and by a new operator."""
-    views = [world.view, sight_of(world).view]
+    views = [world.cache, sight_of(world).cache]
     world.restart_operator()
-    return [view.clusterd.alive(world.now) for view in (*views, world.view)]
+    return [cache.clusterd.alive(world.now) for cache in (*views, world.cache)]
 
 
 # What ClusterD said, what the node says afterwards -> whether ClusterD owes a write
@@ -99,16 +99,16 @@ def test_once_dead_it_is_revived_by_a_write_and_not_by_a_fault_that_heals():
     (world := World(1)).relay()
     world.break_chip("n0", 0)
     world.wait(120).report("n0")
-    assert not world.wait(5).view.clusterd.alive(world.now)
+    assert not world.wait(5).cache.clusterd.alive(world.now)
     world.relay()
-    assert world.view.clusterd.alive(world.now)
+    assert world.cache.clusterd.alive(world.now)
 
 
 def test_a_heartbeat_does_not_excuse_it():
     (world := World(1)).relay()
     world.break_chip("n0", 0)
     world.wait(60).break_chip("n0", 0)
-    assert not world.wait(30).view.clusterd.alive(world.now)
+    assert not world.wait(30).cache.clusterd.alive(world.now)
 
 
 @pytest.mark.parametrize("heals", [False, True])
@@ -119,8 +119,8 @@ def test_noded_counts_too(heals):
         entries = {"mindx-dl-nodeinfo-n0": {"NodeStatus": "UnHealthy"}}
         world.put(CONFIG_MAP, clusterd_shard("node-cm", entries))
         world.wait(100).remove(CONFIG_MAP, Key("mindx-dl", "mindx-dl-nodeinfo-n0"))
-    assert world.wait(89).view.clusterd.alive(world.now)
-    assert not world.wait(1).view.clusterd.alive(world.now)
+    assert world.wait(89).cache.clusterd.alive(world.now)
+    assert not world.wait(1).cache.clusterd.alive(world.now)
 
 
 def test_faults_that_heal_while_hidden_need_no_write():
@@ -219,5 +219,5 @@ def test_a_shuffle_wakes_nobody():
     world.relay(1, n1={})
     world.settle().relay(0, n1={})
     world.relay(1, n0=ISOLATED)
-    changes = world.intake.take_changes()
-    assert (changes.nodes, changes.room) == (set(), False)
+    changes = world.cache_writer.take_changes()
+    assert (changes.nodes, changes.capacity) == (set(), False)

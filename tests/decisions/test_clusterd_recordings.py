@@ -30,8 +30,8 @@ def given(world, recording):
 
 def health(world, node):
     """The operator and the commands must agree."""
-    views = (world.view, sight_of(world).view)
-    operators, commands = (view.health(view.nodes.named(node), world.now) for view in views)
+    views = (world.cache, sight_of(world).cache)
+    operators, commands = (cache.health(cache.nodes.named(node), world.now) for cache in views)
     assert operators == commands
     return operators
 
@@ -92,7 +92,7 @@ def quiet_cluster(recording):
     world = given(cluster("npu-3"), shard)
     for _ in range(4):
         given(world.wait(200), own).wait(100)
-        assert world.view.clusterd.alive(world.now)
+        assert world.cache.clusterd.alive(world.now)
         assert chips(world, "npu-3") == [[5], [5], []]
 
 
@@ -106,7 +106,9 @@ def shard_shuffle(writes):
         heard_of.update(write["watchedNodesInIt"])
         world.wait(3)
         out = (
-            n for n in nodes if world.view.health(world.view.nodes.named(n), world.now).unfit_chips
+            n
+            for n in nodes
+            if world.cache.health(world.cache.nodes.named(n), world.now).unfit_chips
         )
         assert set(out) == heard_of
 

@@ -4,7 +4,7 @@ import pytest
 
 from piton.api.base import Key, format_time
 from piton.api.resources import CONFIG_MAP, GANG, POD, POD_GROUP, REPLICA_SET, STATEFUL_SET
-from piton.cluster.actions import Stamp, WriteTable
+from piton.cluster.actions import TableStamp, WriteTable
 from piton.kube.files import write_table
 from tests.support import guests, promises
 from tests.support.guests import VOLCANO_JOB, Hosting, pod, pod_group, reference, template
@@ -457,4 +457,6 @@ def test_an_owners_name_cannot_lead_to_another_jobs_table_file(tmp_path):
     world.put(POD, guests.pod("stray", guests.template(volumes=[volume]), owner))
     assert list(world.wait(5).files) == ["podgroup-u"]
     with pytest.raises(OSError, match="is not a name"):
-        write_table(str(tmp_path), WriteTable(Key("a", owner["name"]), "{}", Stamp("", 0)), print)
+        write_table(
+            str(tmp_path), WriteTable(Key("a", owner["name"]), "{}", TableStamp("", 0)), print
+        )

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from piton.api.base import Key
 from piton.api.health import check_code
 from piton.api.resources import CONFIG_MAP, NODE
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.fit import usable_chips
 from piton.placement.needs import Needs
 from piton.reconcile.node import node_warnings
@@ -37,8 +37,8 @@ def node(**patch):
 
 
 def usable(world, name="n0", **needs):
-    room = Ledger(world.view, world.now).room(world.view.nodes.named(name), Key("", ""))
-    return NONE if room.health.closed else usable_chips(Needs(**needs), room)
+    capacity = Snapshot(world.cache, world.now).capacity(world.cache.nodes.named(name), Key("", ""))
+    return NONE if capacity.health.closed else usable_chips(Needs(**needs), capacity)
 
 
 # The running pod has chip 0. Columns: what happens; the chips that a new single-pod job that
@@ -170,10 +170,10 @@ def test_a_report_in_the_wrong_namespace_counts_for_nothing():
 
 def test_a_wrong_check_code_warns_and_the_data_counts():
     world = World(1)
-    assert not node_warnings(world.view, "n0", world.now)
+    assert not node_warnings(world.cache, "n0", world.now)
     config = {"DeviceInfo": {"DeviceList": {f"{CHIP}-Unhealthy": "Ascend910-3"}}, "CheckCode": "0"}
     world.report("n0", data={"DeviceInfoCfg": json.dumps(config)})
-    assert [each.reason for each in node_warnings(world.view, "n0", world.now)] == [
+    assert [each.reason for each in node_warnings(world.cache, "n0", world.now)] == [
         "HealthCheckCodeWrong"
     ]
     assert usable(world) == ALL - {3}
@@ -251,7 +251,7 @@ class TestPublishedSamples:
         load_sample(world, "cluster-info-device-public-fault.yaml")
         assert usable(world, "localhost.localdomain") == {3, 4, 5, 6, 7}
         assert usable(world, "node173") == {2, 3, 4, 5, 6, 7}
-        assert not world.view.health(world.view.nodes.named("node173"), world.now).faulty_chips
+        assert not world.cache.health(world.cache.nodes.named("node173"), world.now).faulty_chips
 
     def test_two_healthy_nodes(self):
         world = World()
@@ -279,13 +279,13 @@ def test_only_a_report_that_repeats_the_last_is_renewed():
     def renewed(version, **lists):
         raw = objects.device_report("n0", **lists)
         raw["metadata"] |= {
-            "uid": world.view.reports_of("n0")[0].meta.uid,
+            "uid": world.cache.reports_of("n0")[0].meta.uid,
             "resourceVersion": version,
         }
-        return world.intake.renew_report(raw, world.now + 60)
+        return world.cache_writer.renew_report(raw, world.now + 60)
 
     assert not renewed("98", unhealthy=[3])
-    assert not world.view.reports_of("n0")[0].devices.unhealthy
+    assert not world.cache.reports_of("n0")[0].devices.unhealthy
     assert renewed("99")
-    assert world.view.reports_of("n0")[0].written_at == world.now + 60
-    assert not world.intake.take_changes().room
+    assert world.cache.reports_of("n0")[0].written_at == world.now + 60
+    assert not world.cache_writer.take_changes().capacity

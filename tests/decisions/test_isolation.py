@@ -20,7 +20,7 @@ def isolating(world, namespace=RECORD.namespace, **by_node):
 
 
 def health(world):
-    return world.view.health(world.view.nodes.named("n0"), world.now)
+    return world.cache.health(world.cache.nodes.named("n0"), world.now)
 
 
 def chips(world):

@@ -11,9 +11,9 @@ from piton.api import core
 from piton.api.base import Key
 from piton.api.resources import POD
 from piton.cluster.objects.requirements import requests_of
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.constraints import topology_counts
-from piton.placement.greedy import Place, Trial
+from piton.placement.greedy import GreedyTrial, Place
 from piton.placement.needs import Needs
 from tests.support.objects import FORCE, pod_term, role
 from tests.support.world import World
@@ -134,12 +134,12 @@ def test_a_restart_takes_its_held_seats_back_in_a_legal_order():
 def unbound(world, number, chips=8, **spec):
     metadata = {"name": f"p{number}", "namespace": "default", "labels": OURS}
     world.put(POD, {"metadata": metadata, "spec": role(1, chips, **spec)["template"]["spec"]})
-    return world.view.pods.get(Key("default", f"p{number}"))
+    return world.cache.pods.get(Key("default", f"p{number}"))
 
 
 def trial_of(world, pods):
-    ledger = Ledger(world.view, world.now)
-    return Trial(ledger, Key("default", "gang"), pods, Needs(), list(world.view.nodes))
+    snapshot = Snapshot(world.cache, world.now)
+    return GreedyTrial(snapshot, Key("default", "gang"), pods, Needs(), list(world.cache.nodes))
 
 
 def test_two_roles_take_turns():
@@ -155,7 +155,7 @@ def test_two_roles_take_turns():
 def test_a_network_policys_places_are_taken_in_a_legal_order(places, refused):
     world = zoned("aaabbb")
     pods = [unbound(world, number, **spread(over("zone"))) for number in places]
-    nodes = (Place(node.name) for node in world.view.nodes)
+    nodes = (Place(node.name) for node in world.cache.nodes)
     answer = trial_of(world, pods).pin({p.uid: at for p, at in zip(pods, nodes, strict=False)})
     assert (answer and answer[0]) == (refused and refused[0])
 
@@ -186,8 +186,8 @@ def test_a_gang_is_seated_exactly_when_some_order_is_legal():
         cells = [(draw.choice("abc"), draw.choice("xyz")) for _ in range(draw.randint(3, 6))]
         seats, skews = [draw.randint(0, 3) for _ in cells], draw.choices([1, 1, 2], k=2)
         for number, (zone, rack) in enumerate(cells):
-            labels, offers = {"zone": zone, "rack": rack}, {"pods": str(seats[number])}
-            world.add_node(f"n{number}", chips=0, labels=labels, offers=offers)
+            labels, node_fits = {"zone": zone, "rack": rack}, {"pods": str(seats[number])}
+            world.add_node(f"n{number}", chips=0, labels=labels, node_fits=node_fits)
         rule = spread(over("zone", skews[0]), over("rack", skews[1]))
         pods = [unbound(world, number, 0, **rule) for number in range(draw.randint(2, 7))]
         trial = trial_of(world, pods)
@@ -198,13 +198,13 @@ def test_a_gang_is_seated_exactly_when_some_order_is_legal():
 
 
 def test_the_cost_of_spread_grows_with_the_gang_and_not_its_square(monkeypatch):
-    looks, points = Counter(), topology_counts.Terrain.points
+    looks, points = Counter(), topology_counts.DomainRules.points
 
     def counted(*args):
         looks[size] += 1
         return points(*args)
 
-    monkeypatch.setattr(topology_counts.Terrain, "points", counted)
+    monkeypatch.setattr(topology_counts.DomainRules, "points", counted)
     for size in (60, 480):
         world = World()
         for number in range(size):

@@ -8,7 +8,7 @@ import pytest
 from piton.api.base import Key, merged
 from piton.api.resources import CONFIG_MAP, NODE
 from piton.cluster.objects.pod import Pod
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.fit import usable_chips
 from piton.placement.needs import Needs
 from piton.ranktable.hccl import configuration_of
@@ -95,14 +95,14 @@ def recorded(name, kind):
     ]
 
 
-def world_for(name, offers=None):
+def world_for(name, node_fits=None):
     """Node n0 is the one that the recording was made on, or one like it, and healthy."""
     like = NODES.get(name.partition("/")[2].partition("-")[0], "910b-healthy")
     (node,) = recorded(name, "Node") or recorded(f"device-plugin/{like}", "Node")
     listed = list(json.loads(node["metadata"]["annotations"]["baseDeviceInfos"]))
     family, whole = listed[0].partition("-")[0], sum(each.count("-") == 1 for each in listed)
     world = World()
-    world.add_node("n0", None, chips=whole, family=family, offers=offers)
+    world.add_node("n0", None, chips=whole, family=family, node_fits=node_fits)
     world.patch(NODE, Key("", "n0"), merged(node, {"metadata": {"name": "n0"}}))
     return world, family, whole
 
@@ -131,12 +131,12 @@ def test_every_recording_has_a_case():
 @pytest.mark.parametrize(("name", "want"), REPORTS.items(), ids=REPORTS)
 def test_a_report(name, want):
     world, family, whole = world_for(name)
-    node = replay(world, name).view.nodes.named("n0")
-    assert not node_warnings(world.view, "n0", world.now)
-    room = Ledger(world.view, world.now).room(node, Key("", ""))
-    health = room.health
+    node = replay(world, name).cache.nodes.named("n0")
+    assert not node_warnings(world.cache, "n0", world.now)
+    capacity = Snapshot(world.cache, world.now).capacity(node, Key("", ""))
+    health = capacity.health
     alone, distributed = (
-        set() if health.closed or health.slow else usable_chips(Needs(distributed=each), room)
+        set() if health.closed or health.slow else usable_chips(Needs(distributed=each), capacity)
         for each in (False, True)
     )
 
@@ -163,14 +163,14 @@ def test_a_report(name, want):
 )
 def test_a_node(name, chips, super_pod):
     world, *_ = world_for(f"device-plugin/{name}")
-    node = replay(world, f"device-plugin/{name}").view.nodes.named("n0")
+    node = replay(world, f"device-plugin/{name}").cache.nodes.named("n0")
     assert (list(range(chips)), super_pod) == (sorted(node.inventory), node.super_pod)
-    assert world.view.health(node, world.now).super_pod == super_pod
+    assert world.cache.health(node, world.now).super_pod == super_pod
 
 
 def test_a_static_slice_shares_the_fate_of_its_chip():
     name, request = "device-plugin/310p-static-slices-faulty", "huawei.com/Ascend310P-2c"
-    world, *_ = world_for(name, offers={request: 3})
+    world, *_ = world_for(name, node_fits={request: 3})
     assert world.submit(pods=1, chips=0, requests={request: 1}, labels=FORCE).nodes() == ["n0"]
     assert (replay(world, name).settle().remedies()[0][0], world.nodes()) == (CARD, [])
 
@@ -183,5 +183,5 @@ def test_a_pod(which, case):
     pod = Pod.parse(raw | {"spec": spec, "status": {"phase": "Running"}}, 0)
     assert (pod.chips, pod.slice and pod.slice.template.name) == (chips, template)
     assert not pod.awaits_device_plugin
-    configuration = configuration_of(pod, world_for(name)[0].view.nodes.named("n0"))
+    configuration = configuration_of(pod, world_for(name)[0].cache.nodes.named("n0"))
     assert {int(device.device_id) for device in configuration.devices} == chips

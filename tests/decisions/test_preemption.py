@@ -274,7 +274,7 @@ def test_a_fault_that_comes_with_an_eviction_is_still_counted():
         Shared(3).add_queue("y", priority=1).add("a", "x", 2, labels={"fault-scheduling": "force"})
     )
     world.put(ASCEND_JOB, team_job("new", "y", 2))
-    while not any(gang.status.reclaim for gang in world.view.gangs):
+    while not any(gang.status.reclaim for gang in world.cache.gangs):
         world.decide()
     world.break_chip("n1", 0)
     assert (world.settle().remedies("a")[0][0], world.running()) == ("CardUnhealthy", ["new"])

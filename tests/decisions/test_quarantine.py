@@ -30,7 +30,7 @@ def test_the_third_fault_keeps_the_chip_out_until_it_is_released():
     )
     assert world.events().count(("Warning", "ChipQuarantined")) == 1
 
-    node = world.view.nodes.named("n0")
+    node = world.cache.nodes.named("n0")
     world.perform(write_tally(node, released(node, [2])))
     assert world.settle().state() == "Running"
     assert flap(world, 2) is None

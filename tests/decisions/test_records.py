@@ -18,5 +18,5 @@ REPORTS = {
 @pytest.mark.parametrize(("level", "report"), REPORTS.items(), ids=REPORTS)
 def test_a_faulty_chip_has_its_level_under_all_three_names(level, report):
     (world := World(1)).report("n0", **report)
-    (entry,) = fault_node(world.view, world.view.nodes.named("n0"), world.now)["FaultDeviceList"]
+    (entry,) = fault_node(world.cache, world.cache.nodes.named("n0"), world.now)["FaultDeviceList"]
     assert (entry["npu_name"], *map(entry.get, LEVELS)) == ("Ascend910-3", level, level, level)

@@ -81,7 +81,7 @@ def test_a_brief_silence_is_forgiven():
 
 def read_lease(world, node, renewed_at):
     spec = {"renewTime": renewed_at and format_time(renewed_at), "leaseDurationSeconds": 40}
-    world.intake.observe_lease(node, {"spec": spec}, world.now)
+    world.cache_writer.observe_lease(node, {"spec": spec}, world.now)
 
 
 # What Ready says, the Lease's renewal at each reading, and when the node is then lost. Times are
@@ -104,7 +104,7 @@ def test_a_node_is_lost_only_if_its_lease_agrees(ready, renewals, lost_at):
     for number, renewal in enumerate(renewals):
         world.wait(20 if number else 10)
         read_lease(world, "n0", renewal and START + renewal)
-    assert world.view.liveness.lost_at("n0") == START + lost_at
+    assert world.cache.liveness.lost_at("n0") == START + lost_at
 
 
 def test_a_reprieve_does_not_outlast_the_silence_that_it_was_for():

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 from piton.api.base import Key
 from piton.api.resources import POD
-from piton.controllers.gangs import GangLoop
-from piton.kube.write_limiter import Traffic
+from piton.controllers.gangs import GangController
+from piton.kube.write_limiter import WriteLimiter
 from piton.reconcile.gang import every_gang
 from tests.support.objects import FORCE
 from tests.support.world import World
@@ -20,7 +20,7 @@ def test_a_recovering_gang_gets_a_freed_node_before_a_younger_one_that_is_only_s
     world.wait(5).remove(POD, Key("default", "hog"))
     world.slow_chip(world.nodes("young")[0])
 
-    loop = GangLoop(world.view, SimpleNamespace(traffic=Traffic()), print, None)
-    for plan in [decide() for _, decide in loop.decisions(every_gang(world.view), world.now)]:
+    loop = GangController(world.cache, SimpleNamespace(limiter=WriteLimiter()), print, None)
+    for plan in [decide() for _, decide in loop.decisions(every_gang(world.cache), world.now)]:
         world.carry_out(plan)
     assert "n3" in world.wait(10).nodes("old")

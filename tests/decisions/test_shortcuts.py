@@ -10,7 +10,7 @@ from piton.api.resources import ASCEND_JOB
 from piton.cluster.cache.changes import Changes
 from piton.cluster.objects.pod import Pod
 from piton.placement import search, tentative
-from piton.reconcile.job import plan_job
+from piton.reconcile.job import reconcile_job
 from tests.support import guests, objects
 from tests.support.objects import FORCE, apart_from, job, pod_term
 from tests.support.world import World
@@ -48,7 +48,7 @@ def after_a_burst(seed):
 def test_a_burst_is_placed_and_explained_as_if_each_gang_had_asked_every_node(seed, monkeypatch):
     quickly = after_a_burst(seed)
     monkeypatch.setattr(search, "_is_plain", lambda *_: False)
-    monkeypatch.setattr(tentative, "neighbourhood", lambda *_: None)
+    monkeypatch.setattr(tentative, "affinity_index", lambda *_: None)
     assert quickly == after_a_burst(seed)
     assert {type(each) for each in quickly.values()} == {dict, str}
 
@@ -56,17 +56,19 @@ def test_a_burst_is_placed_and_explained_as_if_each_gang_had_asked_every_node(se
 def test_like_pods_share_one_demand_and_unlike_ones_do_not():
     spread = [{"topologyKey": "zone", "labelSelector": {}, "matchLabelKeys": ["shard"]}]
 
-    def demand(name, shard="a", chips=8, namespace="default"):
+    def requirements(name, shard="a", chips=8, namespace="default"):
         labels = {"shard": shard, "own": name}
         template = guests.template(chips, labels, topologySpreadConstraints=spread, nodeName=name)
-        return Pod.parse(guests.pod(name, copy.deepcopy(template), namespace=namespace), 0).demand
+        return Pod.parse(
+            guests.pod(name, copy.deepcopy(template), namespace=namespace), 0
+        ).requirements
 
-    assert demand("one") is demand("two")
+    assert requirements("one") is requirements("two")
     unlike = [
-        demand("one"),
-        demand("one", "b"),
-        demand("one", chips=4),
-        demand("one", namespace="x"),
+        requirements("one"),
+        requirements("one", "b"),
+        requirements("one", chips=4),
+        requirements("one", namespace="x"),
     ]
     assert len(set(unlike)) == len(unlike)
 
@@ -74,10 +76,10 @@ def test_like_pods_share_one_demand_and_unlike_ones_do_not():
 def test_a_report_that_changes_nothing_wakes_nobody():
     world = World(2).submit().submit("waits").wait(130)
     world.report("n0")
-    changes = world.intake.take_changes()
+    changes = world.cache_writer.take_changes()
     assert changes == Changes()
-    world.intake.tick(world.now + 60)
-    assert not world.intake.take_changes().epoch
+    world.cache_writer.tick(world.now + 60)
+    assert not world.cache_writer.take_changes().epoch
 
 
 def test_a_report_that_goes_stale_is_noticed_with_no_event():
@@ -99,8 +101,8 @@ def test_replacing_one_pod_takes_as_many_writes_in_a_large_job_as_in_a_small_one
 def test_postponing_a_jobs_reports_keeps_its_objects():
     world = World(2)
     world.put(ASCEND_JOB, objects.job())
-    (stored,) = world.view.jobs
-    plan = plan_job(world.view, stored.meta.key, world.now).postponing_reports(world.now + 1)
+    (stored,) = world.cache.jobs
+    plan = reconcile_job(world.cache, stored.meta.key, world.now).postponing_reports(world.now + 1)
     assert ([each.resource.kind for each in plan.actions], plan.wake_at) == (
         ["PodGroup"],
         world.now + 1,
@@ -113,7 +115,7 @@ def test_neither_a_warning_nor_a_stopped_clock_can_wait():
         change(world)
         world.job_loop_lags = lambda: True
         world.decide()
-        return plan_job(world.view, Key("default", "train"), world.now)
+        return reconcile_job(world.cache, Key("default", "train"), world.now)
 
     def suspend(world):
         world.patch(ASCEND_JOB, Key("default", "train"), {"spec": {"runPolicy": {"suspend": True}}})

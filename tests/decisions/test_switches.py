@@ -6,7 +6,7 @@ import pytest
 
 from piton.api import names
 from piton.api.resources import CONFIG_MAP, NAMESPACE
-from piton.status.mindcluster_records import plan_records
+from piton.status.mindcluster_records import reconcile_records
 from tests.support.objects import FORCE, config_map, switch_map
 from tests.support.world import World
 
@@ -22,7 +22,7 @@ def cluster(*switches, level="double_layer", **settings):
         for position, mark in enumerate(row):
             if mark == "x":
                 world.add_node(f"{letter}{position}")
-            numbers[-1].append(len(world.view.nodes) if mark == "x" else None)
+            numbers[-1].append(len(world.cache.nodes) if mark == "x" else None)
     world.put(CONFIG_MAP, switch_map(numbers, len(switches[0]), tor_level=level))
     return world
 
@@ -127,7 +127,7 @@ def test_nslb_2_takes_whole_switches_for_itself_and_shares_the_last():
     assert states(world, "next") == "10 10 20 20 20"
 
     world.put(NAMESPACE, {"metadata": {"name": "volcano-system"}})
-    world.carry_out(plan_records(world.view, [], world.now))
+    world.carry_out(reconcile_records(world.cache, [], world.now))
     shared = json.loads(world.stored[CONFIG_MAP][names.SWITCH_SHARING]["data"]["global-tor-info"])[
         "10.9.0.1"
     ]

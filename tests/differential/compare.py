@@ -16,10 +16,10 @@ from piton.api import resources
 from piton.api.base import Key, merged
 from piton.api.resources import NAMESPACE, POD, VOLUME_CLAIM
 from piton.api.settings import Settings
-from piton.cluster.cache.cache_writer import Intake
-from piton.cluster.cache.cluster_cache import View
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.placement.greedy import Place, Trial
+from piton.cluster.cache.cache_writer import CacheWriter
+from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.placement.greedy import GreedyTrial, Place
 from piton.placement.needs import Needs
 from tests.differential import clusters, volumes
 from tests.differential.clusters import HOME
@@ -99,7 +99,7 @@ async def _compare_on_cluster(real, seed, numbers, findings):
         ),
         *(_store_pod(real, pod) for pod in pods.values()),
     )
-    theirs, ledger = await real.verdicts(pods.keys()), await _ledger(real)
+    theirs, snapshot = await real.verdicts(pods.keys()), await _snapshot(real)
     for rule, pair in cases:
         strict, lax = (theirs[pod["metadata"]["name"]] for pod in pair)
         findings.admitted[rule] += len((lax if rule in ALL_OR_NOTHING else strict).nodes)
@@ -111,7 +111,7 @@ async def _compare_on_cluster(real, seed, numbers, findings):
             findings.pods += 1
             if not verdict.nodes:
                 findings.conditions.add((verdict.condition["status"], verdict.condition["reason"]))
-            if difference := _difference(ledger, pod["metadata"]["name"], verdict):
+            if difference := _difference(snapshot, pod["metadata"]["name"], verdict):
                 findings.disagreements.append(f"{rule}: {difference}\n  {json.dumps(pod)}")
     await asyncio.gather(*map(real.wipe, _KINDS))
 
@@ -130,31 +130,31 @@ async def _store_pod(real, raw):
             )
 
 
-async def _ledger(real):
-    view = View(Settings())
-    intake = Intake(view)
+async def _snapshot(real):
+    cache = ClusterCache(Settings())
+    cache_writer = CacheWriter(cache)
     for resource in (NAMESPACE, *_KINDS):
         for raw in await real.listed(resource):
-            intake.observe(resource, raw, 0)
-    return Ledger(view, 0)
+            cache_writer.observe(resource, raw, 0)
+    return Snapshot(cache, 0)
 
 
-def _difference(ledger, name, verdict):
-    pod, nodes = ledger.view.pods.get(Key(HOME, name)), list(ledger.view.nodes)
+def _difference(snapshot, name, verdict):
+    pod, nodes = snapshot.cache.pods.get(Key(HOME, name)), list(snapshot.cache.nodes)
 
     def trial(nodes):
-        return Trial(ledger, Key(HOME, name), [pod], Needs(), nodes)
+        return GreedyTrial(snapshot, Key(HOME, name), [pod], Needs(), nodes)
 
-    objections = trial(nodes).objections(pod)
-    ours = {node.name for node in nodes} - objections.keys()
+    failures = trial(nodes).failures(pod)
+    ours = {node.name for node in nodes} - failures.keys()
     if ours != verdict.nodes:
-        refused = {node: objections[node].cause for node in sorted(verdict.nodes - ours)}
+        refused = {node: failures[node].cause for node in sorted(verdict.nodes - ours)}
         return (
             f"only Piton admits {sorted(ours - verdict.nodes)}, and only Piton refuses"
             f" {refused}. kube-scheduler says: {verdict.condition['message']}"
         )
     # Seating takes its own path through the rules.
-    for part in filter(None, (ours, objections)):
+    for part in filter(None, (ours, failures)):
         filled, pinned = (trial([n for n in nodes if n.name in part]) for _ in range(2))
         filled.fill([pod], {})
         pinned.pin({pod.uid: Place(min(part))})

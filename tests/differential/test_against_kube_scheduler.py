@@ -5,7 +5,7 @@ import pytest
 from piton.api import core
 from piton.api.resources import POD
 from piton.cluster.objects.pod import Pod
-from piton.cluster.objects.requirements import demand_of
+from piton.cluster.objects.requirements import requirements_of
 from tests.differential.clusters import HOME, asking, container, pod
 from tests.differential.compare import CASES_PER_CLUSTER, PURE_CASES, compare, prepare
 from tests.differential.reference import reference
@@ -49,5 +49,5 @@ async def test_a_template_is_sized_like_its_pods(real, spec):
         return each.resources, [(c.resources, c.ports) for c in each.containers]
 
     assert filled_in(template) == filled_in(as_written) != filled_in(of_pod)
-    ours, theirs = demand_of(template, HOME, {}), Pod.parse(stored_pod, 0).demand
+    ours, theirs = requirements_of(template, HOME, {}), Pod.parse(stored_pod, 0).requirements
     assert (ours.requests, ours.ports) == (theirs.requests, theirs.ports)

@@ -10,7 +10,7 @@ from piton.api.resources import GANG
 from piton.cluster.actions import manifest
 from piton.kube.client import connect
 from piton.kube.credentials import Target
-from piton.kube.watch_health import Pulse
+from piton.kube.watch_health import WatchHealth
 from piton.workloads.ascendjob.limits import MOST_REPLICAS
 from piton_sandbox import ApiError
 from tests.support.guests import pod, template
@@ -136,6 +136,6 @@ async def test_watches_keep_the_kubeconfigs_server_name(cluster, sandbox, tmp_pa
     }
     (path := tmp_path / "config").write_text(json.dumps(written))
     async with connect(Target(str(path))) as client:
-        session = client.session_for_watches(Pulse([], lambda: None), {})
+        session = client.session_for_watches(WatchHealth([], lambda: None), {})
         async with session, session.get(f"{server}{PODS}?watch=true") as watch:
             assert watch.status == 200

@@ -60,7 +60,7 @@ async def test_a_stall_fails_liveness_and_a_stale_view_evicts_nothing(
 ):
     port = Port()
     stuck = (
-        "import asyncio, piton.loops.leader as leader\n"
+        "import asyncio, piton.controllers.replica as leader\n"
         "leader._LONGEST_STALL_SECONDS = 1\n"
         "leader.ClusterLoop.run = lambda *_: asyncio.Event().wait()\n"
     )

@@ -34,9 +34,13 @@ def test_no_reason_or_key_gets_past_the_reference():
     reasons = [
         node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "reason"
     ]
-    facts = [n.args[2] for n in nodes if isinstance(n, ast.Call) and ast.unparse(n.func) == "Fact"]
+    updates = [
+        n.args[2]
+        for n in nodes
+        if isinstance(n, ast.Call) and ast.unparse(n.func) == "ConditionUpdate"
+    ]
     assert [
-        each.value for each in reasons + facts if isinstance(each, ast.Constant) and each.value
+        each.value for each in reasons + updates if isinstance(each, ast.Constant) and each.value
     ] == []
     texts = (n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str))
     assert [each for each in texts if re.fullmatch(r"(piton\.sh/|yarn\.)[\w.-]+", each)] == []

@@ -5,13 +5,13 @@ from contextlib import suppress
 import pytest
 
 from piton.api.base import Key
-from piton.cluster.actions import Stamp, WriteTable
+from piton.cluster.actions import TableStamp, WriteTable
 from piton.kube.files import write_table
 from piton.kube.writer import OutdatedError
 
 
 def table(text, version):
-    return WriteTable(Key("default", "train"), text, Stamp("members", version))
+    return WriteTable(Key("default", "train"), text, TableStamp("members", version))
 
 
 def stored(root):

@@ -2,18 +2,18 @@
 
 import asyncio
 
-from piton.kube.write_limiter import CALLS_AT_ONCE, Traffic
+from piton.kube.write_limiter import CALLS_AT_ONCE, WriteLimiter
 
 
 class Writes:
     """Each stays in its lane until it is let go."""
 
-    def __init__(self, traffic, count, *, is_awaited=True):
+    def __init__(self, limiter, count, *, is_awaited=True):
         self.sent, self.let_go = asyncio.Queue(), asyncio.Event()
-        self.tasks = [asyncio.create_task(self._write(traffic, is_awaited)) for _ in range(count)]
+        self.tasks = [asyncio.create_task(self._write(limiter, is_awaited)) for _ in range(count)]
 
-    async def _write(self, traffic, is_awaited):
-        async with traffic.lane(is_awaited=is_awaited):
+    async def _write(self, limiter, is_awaited):
+        async with limiter.lane(is_awaited=is_awaited):
             self.sent.put_nowait(None)
             await self.let_go.wait()
 
@@ -23,35 +23,35 @@ class Writes:
 
 
 async def test_only_so_many_go_at_once_and_stuck_ones_give_up_their_lanes():
-    traffic = Traffic()
-    writes = Writes(traffic, CALLS_AT_ONCE + 5)
+    limiter = WriteLimiter()
+    writes = Writes(limiter, CALLS_AT_ONCE + 5)
     await asyncio.sleep(0)
     assert writes.sent.qsize() == CALLS_AT_ONCE
     for _ in writes.tasks:
         await writes.sent.get()
     await writes.finish()
 
-    again = Writes(traffic, 2 * CALLS_AT_ONCE)
+    again = Writes(limiter, 2 * CALLS_AT_ONCE)
     await asyncio.sleep(0)
     assert again.sent.qsize() == CALLS_AT_ONCE
-    assert traffic.is_jammed
+    assert limiter.is_jammed
     await again.finish()
 
 
 async def test_reports_alone_make_no_jam():
-    traffic = Traffic()
-    writes = Writes(traffic, 2 * CALLS_AT_ONCE, is_awaited=False)
+    limiter = WriteLimiter()
+    writes = Writes(limiter, 2 * CALLS_AT_ONCE, is_awaited=False)
     await asyncio.sleep(0)
-    assert not traffic.is_jammed
+    assert not limiter.is_jammed
     await writes.finish()
 
 
 async def test_writes_wait_for_every_eviction_but_not_for_ever():
-    traffic = Traffic()
-    first, _ = traffic.hurry(), traffic.hurry()
-    writes = Writes(traffic, 1)
+    limiter = WriteLimiter()
+    first, _ = limiter.hurry(), limiter.hurry()
+    writes = Writes(limiter, 1)
     first()
     await asyncio.sleep(0)
     assert writes.sent.empty()
     await writes.finish()
-    assert not traffic.is_hurrying
+    assert not limiter.is_hurrying

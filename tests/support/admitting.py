@@ -54,8 +54,8 @@ class Admitting(Shared):
         if not (answer := self._refuses(action)):
             return super().send(action)
         refusal = Refusal("create", action.resource.kind, action.key.name, *answer)
-        if (old := self.view.refusals.get(job)) is None or old.message != refusal.message:
-            self.view.refusals[job] = refusal
+        if (old := self.cache.refusals.get(job)) is None or old.message != refusal.message:
+            self.cache.refusals[job] = refusal
             self.version += 1
             self.review_all()
         return False

@@ -94,7 +94,7 @@ class Storm(Hosting):
         luck = self.random.random()
         if luck < 0.02:
             return False
-        known = self.intake.known_uid(action.resource, action.key)
+        known = self.cache_writer.known_uid(action.resource, action.key)
         accepted = super().send(action)
         self.writes.clear()
         if luck < 0.025:
@@ -103,9 +103,9 @@ class Storm(Hosting):
             return False  # It landed, and the reply was lost.
         # As the writer does, with the reply or by reading the object after a conflict.
         if stored := self.stored[action.resource].get(action.key):
-            self.intake.observe(action.resource, stored, self.now)
+            self.cache_writer.observe(action.resource, stored, self.now)
         elif known:
-            self.intake.forget(action.resource, action.key, known, self.now)
+            self.cache_writer.forget(action.resource, action.key, known, self.now)
         return accepted
 
     def job_loop_lags(self):

@@ -13,24 +13,26 @@ from piton.api.settings import Settings
 from piton.cli.terminal import Screen
 from piton.diagnostics.check.review import review
 from piton.diagnostics.check.verdict import Schemas
-from piton.diagnostics.visible_cluster import Gap, Sight
+from piton.diagnostics.visible_cluster import Gap, VisibleCluster
 from piton.kube.schemas import schema_of
 
 
 def sight_of(world, hidden=(), only=""):
     """Of the `hidden` kinds it sees only what is in namespace `only`."""
-    sight = Sight(world.settings, (1, 34), world.now)
+    visible = VisibleCluster(world.settings, (1, 34), world.now)
     for kind in WATCHED:
         stored = world.stored[kind].items()
-        sight.take(kind, (r for k, r in stored if kind not in hidden or only == k.namespace != ""))
+        visible.take(
+            kind, (r for k, r in stored if kind not in hidden or only == k.namespace != "")
+        )
         if kind in hidden:
-            sight.gaps[kind] = Gap(only if kind.namespaced else "")
-    return sight
+            visible.gaps[kind] = Gap(only if kind.namespaced else "")
+    return visible
 
 
 def about(answer, world, name="train", **limits):
-    sight = sight_of(world, **limits)
-    return answer(sight, sight.find(Key("default", name)))
+    visible = sight_of(world, **limits)
+    return answer(visible, visible.find(Key("default", name)))
 
 
 def shown(show, answer, *, wide=False):

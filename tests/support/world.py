@@ -23,14 +23,14 @@ from piton.cluster.actions import (
     WriteTable,
     staged,
 )
-from piton.cluster.cache.cache_writer import Intake
-from piton.cluster.cache.cluster_cache import View
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.reconcile.gang import every_gang, in_turn, plan_gang
-from piton.reconcile.job import plan_job
+from piton.cluster.cache.cache_writer import CacheWriter
+from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.reconcile.gang import every_gang, in_queue_order, reconcile_gang
+from piton.reconcile.job import reconcile_job
 from piton.reconcile.node import count_faults
-from piton.reconcile.pod_group import plan_missing_group
-from piton.reconcile.queue import plan_queues
+from piton.reconcile.pod_group import reconcile_missing_group
+from piton.reconcile.queue import reconcile_queues
 from tests.support import objects, promises, trace
 
 START = 1_800_000_000.0
@@ -163,9 +163,9 @@ class World(Cluster):
     def __init__(self, nodes=0, kind="module-910b-8", *, reaction_seconds=0.0, **settings):
         super().__init__(reaction_seconds)
         self.settings = Settings(**settings)
-        self.view = View(self.settings)
-        self.intake = Intake(self.view)
-        self.view.epochs.begin(self.now)
+        self.cache = ClusterCache(self.settings)
+        self.cache_writer = CacheWriter(self.cache)
+        self.cache.epochs.begin(self.now)
         self.writes = []
         self.files = {}
         self._constants = {}
@@ -190,14 +190,14 @@ class World(Cluster):
 
     def deliver(self, resource, raw, *, deleted):
         if deleted:
-            self.intake.forget(resource, key_of(raw), raw["metadata"]["uid"], self.now)
+            self.cache_writer.forget(resource, key_of(raw), raw["metadata"]["uid"], self.now)
         else:
-            self.intake.observe(resource, raw, self.now)
+            self.cache_writer.observe(resource, raw, self.now)
 
     def restart_operator(self):
-        self.view = View(self.settings)
-        self.intake = Intake(self.view)
-        self.view.epochs.begin(self.now)
+        self.cache = ClusterCache(self.settings)
+        self.cache_writer = CacheWriter(self.cache)
+        self.cache.epochs.begin(self.now)
         self._due, self._alarms, self._wanting_room = defaultdict(set), {}, set()
         self.relist()
 
@@ -205,10 +205,10 @@ class World(Cluster):
         for resource in resources.WATCHED:
             listed = self.stored[resource].values()
             for raw in listed:
-                self.intake.observe(resource, raw, self.now)
+                self.cache_writer.observe(resource, raw, self.now)
             uids = {raw["metadata"]["uid"] for raw in listed}
-            self.intake.sweep(resource, uids, self.version, self.now)
-        self.intake.age_burials()
+            self.cache_writer.sweep(resource, uids, self.version, self.now)
+        self.cache_writer.age_burials()
         self.review_all()
 
     # What users and hardware do
@@ -349,17 +349,21 @@ class World(Cluster):
     def decide(self):
         """One pass of every loop, over the keys that a change or an alarm has woken."""
         self._wake()
-        self.carry_out(plan_queues(self.view, self.now))
+        self.carry_out(reconcile_queues(self.cache, self.now))
         for node in self._take("node"):
-            self.carry_out(Plan(staged(count_faults(self.view, node.name, self.now))))
+            self.carry_out(Plan(staged(count_faults(self.cache, node.name, self.now))))
         for key in () if self.job_loop_lags() else self._take("job"):
-            plan = plan_job(self.view, key, self.now)
+            plan = reconcile_job(self.cache, key, self.now)
             self._finish("job", key, plan)
         self._wake()
-        ledger = Ledger(self.view, self.now, rebalancing=self.view.epochs.take_rebalance())
+        snapshot = Snapshot(self.cache, self.now, rebalancing=self.cache.epochs.take_rebalance())
         keys = self._take("gang")
-        plans = {roster.key: plan_gang(ledger, roster) for roster in in_turn(ledger, keys)}
-        plans |= {k: plan_missing_group(self.view, k, self.now) for k in keys if k not in plans}
+        plans = {
+            gang.key: reconcile_gang(snapshot, gang) for gang in in_queue_order(snapshot, keys)
+        }
+        plans |= {
+            k: reconcile_missing_group(self.cache, k, self.now) for k in keys if k not in plans
+        }
         for key, plan in plans.items():
             (self._wanting_room.add if plan.wants_room else self._wanting_room.discard)(key)
             self._finish("gang", key, plan)
@@ -370,21 +374,21 @@ class World(Cluster):
         return False
 
     def review_all(self):
-        for loop, store in {"node": self.view.nodes, "job": self.view.jobs}.items():
+        for loop, store in {"node": self.cache.nodes, "job": self.cache.jobs}.items():
             self._due[loop].update(record.meta.key for record in store)
-        self._due["gang"] |= every_gang(self.view)
+        self._due["gang"] |= every_gang(self.cache)
 
     @property
     def wake_at(self):
         return min(self._alarms.values(), default=None)
 
     def _wake(self):
-        self.intake.tick(self.now)
-        changes = self.intake.take_changes()
+        self.cache_writer.tick(self.now)
+        changes = self.cache_writer.take_changes()
         self._due["node"].update(Key("", node) for node in changes.nodes)
         self._due["job"] |= changes.jobs
-        self._due["gang"] |= changes.gangs | (self._wanting_room if changes.room else set())
-        self._due["gang"] |= every_gang(self.view) if changes.epoch else set()
+        self._due["gang"] |= changes.gangs | (self._wanting_room if changes.capacity else set())
+        self._due["gang"] |= every_gang(self.cache) if changes.epoch else set()
         for loop, key in [alarm for alarm, at in self._alarms.items() if at <= self.now]:
             del self._alarms[loop, key]
             self._due[loop].add(key)
@@ -399,7 +403,7 @@ class World(Cluster):
             self._alarms[loop, key] = plan.wake_at
         if not self.carry_out(plan):
             self._due[loop].add(key)
-        elif self.view.refusals.pop(key, None):
+        elif self.cache.refusals.pop(key, None):
             self.review_all()
 
     def carry_out(self, plan):
@@ -407,12 +411,14 @@ class World(Cluster):
         if alive := plan.lost_nodes & self.renewing:
             for node in alive:
                 lease = {"spec": {"renewTime": format_time(self.now)}}
-                self.intake.observe_lease(node, lease, self.now)
+                self.cache_writer.observe_lease(node, lease, self.now)
             self.version += 1
             return False
-        for event in self.kubelet_events if plan.doubts else ():
-            self.intake.observe_event(event, self.now)
-        if any(each.pod_uid not in self.view.pods.successes for each in plan.doubts):
+        for event in self.kubelet_events if plan.unconfirmed_successes else ():
+            self.cache_writer.observe_event(event, self.now)
+        if any(
+            each.pod_uid not in self.cache.pods.successes for each in plan.unconfirmed_successes
+        ):
             self.version += 1
             return False
         # Within a stage, one failure does not stop the other writes.
@@ -421,17 +427,17 @@ class World(Cluster):
     def send(self, action):
         if isinstance(action, Create) and action.key.name in self.refused:
             job = Key(action.key.namespace, action.body["metadata"]["labels"]["job-name"])
-            if job not in self.view.refusals:
-                self.view.refusals[job] = Refusal("create", "Pod", action.key.name, 403, "quota")
+            if job not in self.cache.refusals:
+                self.cache.refusals[job] = Refusal("create", "Pod", action.key.name, 403, "quota")
                 self.review_all()
             return False
         self.writes.append(action)
         if isinstance(action, WriteTable):
             self.files[action.key.name] = action.text
-            self.intake.wrote(action)
+            self.cache_writer.wrote(action)
             return True
         if isinstance(action, Delete) and action.unconfirmed:
-            self.view.pods.abandon(action.uid)
+            self.cache.pods.abandon(action.uid)
             self._check_abandoned(action)
         return self.perform(action)
 

@@ -30,7 +30,7 @@ from piton.diagnostics.doctor import diagnosis as diagnosing
 from piton.diagnostics.doctor.findings import Outcome
 from piton.diagnostics.explain import explanation
 from piton.diagnostics.explain.trials import Trials, try_files
-from piton.diagnostics.visible_cluster import Answer, Sight
+from piton.diagnostics.visible_cluster import Answer, VisibleCluster
 from piton.kube.credentials import Target
 
 _T = TypeVar("_T")
@@ -49,7 +49,7 @@ def _tell(question: Question, answer: _Answer, show: Callable[[Screen, _Answer],
     put_out(question.output, answer.to_wire, lambda screen: show(screen, answer))
 
 
-async def _jobs(question: Question, cluster: Visit, *, minds_leader: bool = True) -> Sight:
+async def _jobs(question: Question, cluster: Visit, *, minds_leader: bool = True) -> VisibleCluster:
     """Their own records, for which no setting matters."""
     everywhere, defaults = question.all_namespaces, Settings.from_published("{}")
     return await cluster.look(
@@ -59,8 +59,8 @@ async def _jobs(question: Question, cluster: Visit, *, minds_leader: bool = True
 
 def job_names(question: Question) -> list[str]:
     async def ask(cluster: Visit) -> list[str]:
-        sight = await _jobs(question, cluster, minds_leader=False)
-        return [each.key.name for each in sight.subjects()]
+        visible = await _jobs(question, cluster, minds_leader=False)
+        return [each.key.name for each in visible.subjects()]
 
     return _ask(question, ask)
 
@@ -77,17 +77,17 @@ def explain(question: Question, job: str) -> None:
     wanted = sought(question, job)
 
     async def ask(cluster: Visit) -> explanation.Explanation:
-        sight = await cluster.look(WATCHED, _settings(question))
-        return explanation.explain(sight, wanted.find(sight, cluster.namespace))
+        visible = await cluster.look(WATCHED, _settings(question))
+        return explanation.explain(visible, wanted.find(visible, cluster.namespace))
 
     _tell(question, _ask(wanted.question, ask), explain_text.show)
 
 
 def explain_files(question: Question, paths: Sequence[str]) -> None:
     async def ask(cluster: Visit) -> Trials:
-        sight = await cluster.look(WATCHED, _settings(question))
-        reviews = list(files.reviews(paths, sight.view.settings))
-        return try_files(sight, reviews, cluster.namespace, is_given=bool(question.namespace))
+        visible = await cluster.look(WATCHED, _settings(question))
+        reviews = list(files.reviews(paths, visible.cache.settings))
+        return try_files(visible, reviews, cluster.namespace, is_given=bool(question.namespace))
 
     trials = _ask(question, ask)
     _tell(question, trials, explain_text.show_trials)
@@ -96,16 +96,16 @@ def explain_files(question: Question, paths: Sequence[str]) -> None:
 
 def nodes(question: Question, patterns: Sequence[str]) -> None:
     async def ask(cluster: Visit) -> mapping.ChipMap:
-        sight = await cluster.look(mapping.KINDS, _settings(question))
-        return mapping.chip_map(sight, patterns, question.narrowed_to)
+        visible = await cluster.look(mapping.KINDS, _settings(question))
+        return mapping.chip_map(visible, patterns, question.narrowed_to)
 
     _tell(question, _ask(question, ask), nodes_text.show)
 
 
 def queues(question: Question, names: Sequence[str]) -> None:
     async def ask(cluster: Visit) -> accounting.Queues:
-        sight = await cluster.look(accounting.KINDS, _settings(question))
-        return accounting.queues(sight, question.narrowed_to, names)
+        visible = await cluster.look(accounting.KINDS, _settings(question))
+        return accounting.queues(visible, question.narrowed_to, names)
 
     _tell(question, _ask(question, ask), queues_text.show)
 
@@ -114,8 +114,8 @@ def timeline(question: Question, job: str, html: str | None) -> None:
     wanted = sought(question, job)
 
     async def ask(cluster: Visit) -> recounting.Timeline:
-        sight = await _jobs(wanted.question, cluster)
-        return recounting.timeline(sight, wanted.find(sight, cluster.namespace))
+        visible = await _jobs(wanted.question, cluster)
+        return recounting.timeline(visible, wanted.find(visible, cluster.namespace))
 
     answer = _ask(wanted.question, ask)
     if html is None:
@@ -134,8 +134,8 @@ def timeline(question: Question, job: str, html: str | None) -> None:
 def doctor(question: Question) -> None:
     async def ask(cluster: Visit) -> diagnosing.Diagnosis:
         installation = await cluster.installation()
-        sight = await cluster.look(diagnosing.KINDS, _settings(question), minds_leader=False)
-        return diagnosing.diagnose(sight, installation)
+        visible = await cluster.look(diagnosing.KINDS, _settings(question), minds_leader=False)
+        return diagnosing.diagnose(visible, installation)
 
     diagnosis = _ask(question, ask)
     _tell(question, diagnosis, doctor_text.show)

@@ -40,5 +40,5 @@ def for_kubectl(command: click.Command, words: Sequence[str]) -> list[str]:
     """The last word is the one that is being typed."""
     *before, begun = words or [""]
     found = ShellComplete(command, {}, "piton", _VARIABLE).get_completions(before, begun)
-    offers = [each.value for each in found if each.type == "plain"]
-    return [*offers, _WITHOUT_FILES if len(offers) == len(found) else _WITH_FILES]
+    node_fits = [each.value for each in found if each.type == "plain"]
+    return [*node_fits, _WITHOUT_FILES if len(node_fits) == len(found) else _WITH_FILES]

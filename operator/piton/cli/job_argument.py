@@ -8,7 +8,7 @@ from piton.api.base import Key
 from piton.cli.flags import is_namespace
 from piton.cli.question import Question
 from piton.cluster.wording import first_few
-from piton.diagnostics.visible_cluster import NoAnswerError, Sight, Subject
+from piton.diagnostics.visible_cluster import NoAnswerError, Subject, VisibleCluster
 
 # A job or a pod may be of any kind. "jobs" is likelier to be a namespace.
 _IS_ASCEND_JOB = {
@@ -25,15 +25,17 @@ class Sought(NamedTuple):
     name: str
     ascend_job: bool | None = None
 
-    def find(self, sight: Sight, namespace: str) -> Subject:
+    def find(self, visible: VisibleCluster, namespace: str) -> Subject:
         if self.question.all_namespaces:
-            places = sorted({e.key.namespace for e in sight.subjects() if e.key.name == self.name})
+            places = sorted(
+                {e.key.namespace for e in visible.subjects() if e.key.name == self.name}
+            )
             if places[1:]:
                 raise NoAnswerError(
                     f"there is a job {self.name} in {first_few(places)}. Choose one with -n"
                 )
             namespace = next(iter(places), namespace)
-        return sight.find(Key(namespace, self.name), ascend_job=self.ascend_job)
+        return visible.find(Key(namespace, self.name), ascend_job=self.ascend_job)
 
 
 def sought(question: Question, job: str) -> Sought:

@@ -7,34 +7,36 @@ import click
 from piton.api import names
 from piton.api.resources import CONFIG_MAP, NODE
 from piton.cli.survey import Visit
-from piton.cluster.cache.cache_writer import Intake
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cache_writer import CacheWriter
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.health import quarantine
 from piton.cluster.health.assessment import assess
 from piton.cluster.objects.node import Node
 from piton.kube.client import ApiError, Client
-from piton.reconcile.node import write_tally
+from piton.reconcile.node import write_fault_counts
 
 _TRIES = 5
 
 
 async def release_chips(cluster: Visit, name: str, asked: tuple[int, ...]) -> list[str]:
-    sight = await cluster.look((), None)
-    view, intake, client = sight.view, sight.intake, cluster.client
-    lifted = await _lift(client, intake, name, asked)
+    visible = await cluster.look((), None)
+    cache, cache_writer, client = visible.cache, visible.cache_writer, cluster.client
+    lifted = await _lift(client, cache_writer, name, asked)
     said = [f"Released {chip} on {name}." for chip in lifted]
     said = said or [f"Piton has no {'such ' if asked else ''}chip of {name} in quarantine."]
     try:
-        await _read_health(client, intake, name)
+        await _read_health(client, cache_writer, name)
     except ApiError as error:
         return [*said, f"Could not see whether others keep chips out: {error}"]
-    if view.clusterd.alive(time.time()):
+    if cache.clusterd.alive(time.time()):
         said.append("ClusterD is alive, so Piton's quarantine stands down.")
-    node = view.nodes.named(name)
-    return [*said, *(_still_out(view, node, asked) if node else ())]
+    node = cache.nodes.named(name)
+    return [*said, *(_still_out(cache, node, asked) if node else ())]
 
 
-async def _lift(client: Client, intake: Intake, name: str, asked: tuple[int, ...]) -> list[str]:
+async def _lift(
+    client: Client, cache_writer: CacheWriter, name: str, asked: tuple[int, ...]
+) -> list[str]:
     for tries_left in reversed(range(_TRIES)):
         raw = await client.call("GET", NODE.path(name=name))
         node = Node.parse(raw)
@@ -43,17 +45,17 @@ async def _lift(client: Client, intake: Intake, name: str, asked: tuple[int, ...
         chips = set(asked) or node.quarantined
         try:
             if chips & node.quarantined or node.quarantine_problem:
-                patch = write_tally(node, quarantine.released(node, chips))
+                patch = write_fault_counts(node, quarantine.released(node, chips))
                 raw = await client.call("PATCH", NODE.path(name=name), patch.body)
             break
         except ApiError as error:
             if error.code != 409 or not tries_left:
                 raise
-    intake.observe(NODE, raw, time.time())
+    cache_writer.observe(NODE, raw, time.time())
     return [node.family.chip(chip) for chip in sorted(chips & node.quarantined)]
 
 
-async def _read_health(client: Client, intake: Intake, name: str) -> None:
+async def _read_health(client: Client, cache_writer: CacheWriter, name: str) -> None:
     selectors = {
         names.DEVICE_INFO_NAMESPACE: f"metadata.name={names.DEVICE_INFO_PREFIX}{name}",
         names.MINDX_NAMESPACE: "",
@@ -62,25 +64,25 @@ async def _read_health(client: Client, intake: Intake, name: str) -> None:
     for namespace, selector in selectors.items():
         listed = await client.call("GET", CONFIG_MAP.path(namespace), fieldSelector=selector)
         for raw in listed["items"]:
-            intake.observe(CONFIG_MAP, raw, time.time())
+            cache_writer.observe(CONFIG_MAP, raw, time.time())
 
 
-def _still_out(view: View, node: Node, asked: tuple[int, ...]) -> list[str]:
-    health = view.health(node, time.time())
+def _still_out(cache: ClusterCache, node: Node, asked: tuple[int, ...]) -> list[str]:
+    health = cache.health(node, time.time())
     lines = [
-        f"Still out: {fault}. It is kept out by {_holder(view, node, chip)}."
+        f"Still out: {fault}. It is kept out by {_holder(cache, node, chip)}."
         for chip, fault in sorted(health.unfit_chips.items())
         if not asked or chip in asked
     ]
     return lines + ([f"Still closed: {health.closed}."] if health.closed else [])
 
 
-def _holder(view: View, node: Node, chip: int) -> str:
-    plugin, noded = view.reports_of(node.name)
+def _holder(cache: ClusterCache, node: Node, chip: int) -> str:
+    plugin, noded = cache.reports_of(node.name)
     if plugin and chip in plugin.devices.isolated_by_hand:
         where = f"ManuallySeparateNPU in ConfigMap {plugin.meta.key}"
         return f"the device plugin, until you delete it from {where}"
-    own = assess(node, plugin, noded, time.time(), view.settings.health_stale_seconds)
+    own = assess(node, plugin, noded, time.time(), cache.settings.health_stale_seconds)
     if chip in own.unfit_chips:
         return "the device plugin"
     return "Piton's quarantine" if chip in node.quarantined else "ClusterD"

@@ -12,7 +12,7 @@ from piton.api.base import Json, key_of
 from piton.api.resources import CONFIG_MAP, WATCHED, Resource
 from piton.api.settings import Settings
 from piton.diagnostics.doctor.installation import Installation, Leader
-from piton.diagnostics.visible_cluster import Gap, NoAnswerError, Sight
+from piton.diagnostics.visible_cluster import Gap, NoAnswerError, VisibleCluster
 from piton.kube import installation
 from piton.kube.client import ApiError, Client, connect
 from piton.kube.credentials import NoClusterError, Target
@@ -38,25 +38,25 @@ class Visit(NamedTuple):
         *,
         only_here: bool = False,
         minds_leader: bool = True,
-    ) -> Sight:
+    ) -> VisibleCluster:
         """Without `settings`, those that the leader has published."""
         wants_leases = minds_leader or not settings
         leases = await installation.visible_leases(self.client) if wants_leases else None
         settings, caveat = (settings, "") if settings else _published_settings(leases)
-        sight = Sight(settings, self.release, time.time())
-        sight.assumption = caveat
+        visible = VisibleCluster(settings, self.release, time.time())
+        visible.assumption = caveat
         if (
             minds_leader
             and leases is not None
             and not (leases and await is_held(self.client, leases[0]))
         ):
-            sight.caveats.append(_NO_LEADER)
+            visible.caveats.append(_NO_LEADER)
         for kind in (each for each in WATCHED if each in kinds and each != CONFIG_MAP):
-            await self._list(sight, kind, only_here=only_here)
+            await self._list(visible, kind, only_here=only_here)
         if CONFIG_MAP in kinds:
-            await self._list_config_maps(sight)
-        sight.now = time.time()
-        return sight
+            await self._list_config_maps(visible)
+        visible.now = time.time()
+        return visible
 
     async def installation(self) -> Installation:
         client, leases = self.client, await installation.visible_leases(self.client)
@@ -82,15 +82,15 @@ class Visit(NamedTuple):
             denied=denied,
         )
 
-    async def _list(self, sight: Sight, kind: Resource, *, only_here: bool) -> None:
+    async def _list(self, visible: VisibleCluster, kind: Resource, *, only_here: bool) -> None:
         here = [self.namespace] if kind.namespaced else []
         for place in here if only_here else ["", *here]:
-            if not (refusal := await self._take(sight, kind, place)):
-                sight.gaps |= {kind: Gap(place)} if place else {}
+            if not (refusal := await self._take(visible, kind, place)):
+                visible.gaps |= {kind: Gap(place)} if place else {}
                 return
         # Who may not list a kind is not told whether it exists.
         served = refusal == 403 and await self._is_served(kind)
-        sight.gaps[kind] = Gap(is_installed=served)
+        visible.gaps[kind] = Gap(is_installed=served)
 
     async def _is_served(self, kind: Resource) -> bool:
         try:
@@ -99,23 +99,23 @@ class Visit(NamedTuple):
             return error.code != 404
         return any(each["name"] == kind.plural for each in found["resources"])
 
-    async def _list_config_maps(self, sight: Sight) -> None:
+    async def _list_config_maps(self, visible: VisibleCluster) -> None:
         """Not those of every namespace: they can be many and large, and say nothing."""
         for namespace in (names.DEVICE_INFO_NAMESPACE, names.MINDX_NAMESPACE):
-            if await self._take(sight, CONFIG_MAP, namespace):
-                sight.gaps[CONFIG_MAP] = Gap()
-        refusal = await self._take(sight, CONFIG_MAP, names.ISOLATED_CHIPS.namespace)
-        if refusal and sight.sees(CONFIG_MAP):
-            sight.caveats.append(_NO_ISOLATION)
-        ruled = (job for job in sight.view.jobs if names.SCALING_RULE in job.meta.labels)
+            if await self._take(visible, CONFIG_MAP, namespace):
+                visible.gaps[CONFIG_MAP] = Gap()
+        refusal = await self._take(visible, CONFIG_MAP, names.ISOLATED_CHIPS.namespace)
+        if refusal and visible.sees(CONFIG_MAP):
+            visible.caveats.append(_NO_ISOLATION)
+        ruled = (job for job in visible.cache.jobs if names.SCALING_RULE in job.meta.labels)
         for namespace in {self.namespace, *(job.meta.namespace for job in ruled)}:
-            await self._take(sight, CONFIG_MAP, namespace)
+            await self._take(visible, CONFIG_MAP, namespace)
 
-    async def _take(self, sight: Sight, kind: Resource, namespace: str) -> int | None:
+    async def _take(self, visible: VisibleCluster, kind: Resource, namespace: str) -> int | None:
         """The code with which it was refused, if it was."""
         try:
             async for page in self.client.pages(kind, namespace):
-                sight.take(kind, page["items"] or ())
+                visible.take(kind, page["items"] or ())
         except ApiError as error:
             if error.code not in (403, 404):
                 raise

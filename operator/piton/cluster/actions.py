@@ -65,7 +65,7 @@ class Bind:
     resource: Resource = POD
 
 
-class Stamp(NamedTuple):
+class TableStamp(NamedTuple):
     """Which table a file holds. No members means that it is initializing."""
 
     members: str
@@ -78,7 +78,7 @@ class WriteTable:
 
     key: Key
     text: str | None
-    stamp: Stamp
+    stamp: TableStamp
     inherited: bool = False
     """A file with the same members is left as it is, with its version."""
     resource: Resource = TABLE_FILE
@@ -116,7 +116,7 @@ class Refusal(NamedTuple):
         return self[:-1], self.is_invalid, self.is_over_quota
 
 
-class Doubt(NamedTuple):
+class UnconfirmedSuccess(NamedTuple):
     """A pod has succeeded, unless an Event with this reason says that it was stopped."""
 
     pod_uid: str
@@ -139,7 +139,7 @@ class Plan:
     """Those of its actions that only tell people, and that the next plan would have again."""
     lost_nodes: frozenset[str] = frozenset()
     """Those that it gives up. Nothing is written unless a fresh read agrees."""
-    doubts: tuple[Doubt, ...] = ()
+    unconfirmed_successes: tuple[UnconfirmedSuccess, ...] = ()
     """About successes that it records. Nothing is written until the Events have been read."""
 
     def postponing_reports(self, until: float) -> "Plan":

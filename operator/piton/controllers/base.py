@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from piton.api.base import Key
 from piton.cluster.actions import Plan, Refusal
 from piton.cluster.cache.changes import Changes
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.controllers.work_queue import WorkQueue
 from piton.kube.writer import OutdatedError, RefusedError, Writer
 
@@ -20,17 +20,17 @@ logger = logging.getLogger(__name__)
 _REST_PER_SECOND_OF_WORK = 3
 _LONGEST_REST_SECONDS = 0.25
 # Nothing else runs during a round, not even the renewal of the Lease. The rest go in the next.
-_LONGEST_ROUND_SECONDS = 0.5
+_LONGEST_CYCLE_SECONDS = 0.5
 _REPORT_RETRY_SECONDS, _LONGEST_SILENCE_SECONDS = 1, 5
 
 Decision = tuple[Key, Callable[[], Plan]]
 
 
-class Loop(ABC):
+class Controller(ABC):
     component: str
 
-    def __init__(self, view: View, writer: Writer) -> None:
-        self.view = view
+    def __init__(self, cache: ClusterCache, writer: Writer) -> None:
+        self.cache = cache
         self.work = WorkQueue()
         self._writer = writer
         self._silent_since: dict[Key, float] = {}
@@ -62,10 +62,10 @@ class Loop(ABC):
     async def run(self, may_decide: asyncio.Event, timed: Callable[[float], None]) -> None:
         async with asyncio.TaskGroup() as tasks:
             while True:
-                await self._until_a_round_may_begin(may_decide)
+                await self._until_a_cycle_may_begin(may_decide)
                 began, first_done_at = time.monotonic(), math.inf
                 for key, decide in self.decisions(self.work.take(), time.time()):
-                    if time.monotonic() - first_done_at > _LONGEST_ROUND_SECONDS:
+                    if time.monotonic() - first_done_at > _LONGEST_CYCLE_SECONDS:
                         self.work.add(key)
                         continue
                     if plan := self._decide(key, decide):
@@ -77,10 +77,10 @@ class Loop(ABC):
                 timed(spent := time.monotonic() - began)
                 await asyncio.sleep(min(spent * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS))
 
-    async def _until_a_round_may_begin(self, may_decide: asyncio.Event) -> None:
+    async def _until_a_cycle_may_begin(self, may_decide: asyncio.Event) -> None:
         """The keys are taken only after this, or one that became due meanwhile would be passed."""
         await self.work.until_due()
-        await self._writer.traffic.give_way()
+        await self._writer.limiter.give_way()
         await may_decide.wait()
 
     def _decide(self, key: Key, decide: Callable[[], Plan]) -> Plan | None:
@@ -91,7 +91,7 @@ class Loop(ABC):
             logger.exception("Could not decide for %s", key, extra=self.about(key))
             self.work.failed(key)
             return None
-        due = self._minding_traffic(key, plan)
+        due = self._deferring_reports(key, plan)
         self.work.add_at(key, due.wake_at)
         if plan.stages:
             return due if due.stages else None
@@ -100,10 +100,10 @@ class Loop(ABC):
             self.finished(key, refusal_changed=True)
         return None
 
-    def _minding_traffic(self, key: Key, plan: Plan) -> Plan:
+    def _deferring_reports(self, key: Key, plan: Plan) -> Plan:
         """In a jam a report can wait, and is then often overtaken by the next."""
         now = time.time()
-        can_wait = plan.reports and self._writer.traffic.is_jammed
+        can_wait = plan.reports and self._writer.limiter.is_jammed
         if can_wait and now - self._silent_since.setdefault(key, now) < _LONGEST_SILENCE_SECONDS:
             return plan.postponing_reports(now + _REPORT_RETRY_SECONDS)
         self._silent_since.pop(key, None)
@@ -128,9 +128,9 @@ class Loop(ABC):
         self.finished(key, refusal_changed=changed)
 
     def _note(self, key: Key, refusal: Refusal | None) -> bool:
-        old = self.view.refusals.pop(key, None)
+        old = self.cache.refusals.pop(key, None)
         if refusal:
             # Messages can differ in passing details. Rewording the status for each would spin.
             same = old is not None and old.gist == refusal.gist
-            refusal = self.view.refusals[key] = old if old and same else refusal
+            refusal = self.cache.refusals[key] = old if old and same else refusal
         return refusal != old

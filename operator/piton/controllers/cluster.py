@@ -7,12 +7,12 @@ from piton.api.base import Key
 from piton.api.gang import Notice
 from piton.cluster.actions import Plan, staged
 from piton.cluster.cache.changes import Changes
-from piton.cluster.cache.cluster_cache import View
-from piton.controllers.base import Decision, Loop
+from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.controllers.base import Controller, Decision
 from piton.kube.writer import Writer
 from piton.reconcile.node import count_faults, node_warnings
-from piton.reconcile.queue import plan_queues, queue_warnings
-from piton.status.mindcluster_records import fault_node, plan_records
+from piton.reconcile.queue import queue_warnings, reconcile_queues
+from piton.status.mindcluster_records import fault_node, reconcile_records
 
 # No node has a namespace, so these keys are free.
 _QUEUES, _RECORDS = Key("chore", "queues"), Key("chore", "records")
@@ -20,11 +20,11 @@ _QUEUES, _RECORDS = Key("chore", "queues"), Key("chore", "records")
 _CHORE_PERIOD_SECONDS, _CHORE_PERIOD_IN_A_JAM_SECONDS = 0.25, 2
 
 
-class ClusterLoop(Loop):
+class ClusterController(Controller):
     component = "cluster"
 
-    def __init__(self, view: View, writer: Writer) -> None:
-        super().__init__(view, writer)
+    def __init__(self, cache: ClusterCache, writer: Writer) -> None:
+        super().__init__(cache, writer)
         self._said: dict[str, set[Notice]] = {}
         self._troubled: set[str] = set()
         self._said_of_queues: set[tuple[str, str]] = set()
@@ -38,33 +38,33 @@ class ClusterLoop(Loop):
             self.work.add(_RECORDS)
 
     def review_all(self) -> None:
-        self.work.add(_QUEUES, _RECORDS, *(node.meta.key for node in self.view.nodes))
+        self.work.add(_QUEUES, _RECORDS, *(node.meta.key for node in self.cache.nodes))
 
     def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
         for key in sorted(keys):
             yield key, partial(self._chore if key.namespace else self._look_at, key, now)
 
     def _look_at(self, key: Key, now: float) -> Plan:
-        name, node = key.name, self.view.nodes.get(key)
-        troubled = node is not None and fault_node(self.view, node, now) is not None
+        name, node = key.name, self.cache.nodes.get(key)
+        troubled = node is not None and fault_node(self.cache, node, now) is not None
         if troubled or name in self._troubled:
             (self._troubled.add if troubled else self._troubled.discard)(name)
             self.work.add(_RECORDS)
-        warnings, said = node_warnings(self.view, name, now), self._said.pop(name, set())
+        warnings, said = node_warnings(self.cache, name, now), self._said.pop(name, set())
         if warnings:
             self._said[name] = set(warnings)
         news = (event for notice, event in warnings.items() if notice not in said)
-        return Plan(staged([*news, *count_faults(self.view, name, now)]))
+        return Plan(staged([*news, *count_faults(self.cache, name, now)]))
 
     def _chore(self, key: Key, now: float) -> Plan:
-        is_jammed = self._writer.traffic.is_jammed
+        is_jammed = self._writer.limiter.is_jammed
         period = _CHORE_PERIOD_IN_A_JAM_SECONDS if is_jammed else _CHORE_PERIOD_SECONDS
         if now < (due_at := self._done_at.get(key, 0) + period):
             return Plan(wake_at=due_at)
         self._done_at[key] = now
         if key == _RECORDS:
-            return plan_records(self.view, self._troubled, now)
-        warnings, said = queue_warnings(self.view, now), self._said_of_queues
+            return reconcile_records(self.cache, self._troubled, now)
+        warnings, said = queue_warnings(self.cache, now), self._said_of_queues
         self._said_of_queues = set(warnings)
         news = (event for problem, event in warnings.items() if problem not in said)
-        return Plan(staged(news) + plan_queues(self.view, now).stages)
+        return Plan(staged(news) + reconcile_queues(self.cache, now).stages)

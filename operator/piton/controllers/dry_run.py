@@ -4,8 +4,8 @@ import asyncio
 import logging
 import time
 
-from piton.cluster.cache.cluster_cache import View
-from piton.controllers.reflector import Mirror
+from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.controllers.reflector import Reflector
 from piton.reconcile.forecast import Forecast, forecasts
 
 logger = logging.getLogger(__name__)
@@ -14,25 +14,25 @@ _PERIOD_SECONDS = 1
 _REST_PER_SECOND_OF_WORK = 3
 
 
-async def rehearse(view: View, mirror: Mirror) -> None:
+async def rehearse(cache: ClusterCache, reflector: Reflector) -> None:
     async with asyncio.TaskGroup() as tasks:
-        await mirror.is_current.wait()
-        view.epochs.begin(time.time())
-        tasks.create_task(mirror.keep_time())
+        await reflector.is_current.wait()
+        cache.epochs.begin(time.time())
+        tasks.create_task(reflector.keep_time())
         logger.info(
-            "Dry run, so nothing is written: %d nodes, %d jobs", len(view.nodes), len(view.jobs)
+            "Dry run, so nothing is written: %d nodes, %d jobs", len(cache.nodes), len(cache.jobs)
         )
         said: dict[str, Forecast] = {}
-        while await mirror.is_current.wait():
+        while await reflector.is_current.wait():
             began = time.monotonic()
-            said = _say_what_is_new(view, said)
+            said = _say_what_is_new(cache, said)
             spent = time.monotonic() - began
             await asyncio.sleep(max(_PERIOD_SECONDS, spent * _REST_PER_SECOND_OF_WORK))
 
 
-def _say_what_is_new(view: View, said: dict[str, Forecast]) -> dict[str, Forecast]:
+def _say_what_is_new(cache: ClusterCache, said: dict[str, Forecast]) -> dict[str, Forecast]:
     try:
-        latest = forecasts(view, time.time())
+        latest = forecasts(cache, time.time())
     except Exception:
         logger.exception("Could not work out what Piton would do")
         return said

@@ -10,18 +10,18 @@ from piton.api.base import Key
 from piton.api.gang import GangStatus
 from piton.cluster.actions import Plan
 from piton.cluster.cache.changes import Changes
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import owning_job
 from piton.cluster.snapshot.reservations import job_name
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.controllers.base import Decision, Loop
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.controllers.base import Controller, Decision
 from piton.controllers.metrics import Metrics
 from piton.kube.writer import Writer
 from piton.queueing.turns import turn_of
-from piton.reconcile.gang import every_gang, in_turn, plan_gang, wants_room
-from piton.reconcile.pod_group import plan_missing_group
-from piton.workloads.gang_info import Roster
-from piton.workloads.lookup import roster_of
+from piton.reconcile.gang import every_gang, in_queue_order, reconcile_gang, wants_room
+from piton.reconcile.pod_group import reconcile_missing_group
+from piton.workloads.gang_info import GangInfo
+from piton.workloads.lookup import gang_of
 
 # DUCC's name for its resource manager, whose policies these are.
 logger = logging.getLogger("RM")
@@ -31,13 +31,13 @@ _TURN_PATIENCE_SECONDS = 1
 _TURN_POLL_SECONDS = 0.02
 
 
-class GangLoop(Loop):
+class GangController(Controller):
     component = logger.name
 
     def __init__(
-        self, view: View, writer: Writer, wake_job: Callable[[Key], None], metrics: Metrics
+        self, cache: ClusterCache, writer: Writer, wake_job: Callable[[Key], None], metrics: Metrics
     ) -> None:
-        super().__init__(view, writer)
+        super().__init__(cache, writer)
         self._metrics = metrics
         self._stored_before: dict[Key, GangStatus] = {}
         self._wake_job = wake_job
@@ -48,93 +48,102 @@ class GangLoop(Loop):
         self.work.add_all(changes.gangs)
         if changes.epoch:
             self.review_all()
-        if changes.room:
+        if changes.capacity:
             self.work.add_all(self._wanting_room)
 
     def review_all(self) -> None:
-        self.work.add_all(every_gang(self.view))
+        self.work.add_all(every_gang(self.cache))
 
     def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
-        ledger = Ledger(self.view, now, rebalancing=self.view.epochs.take_rebalance())
+        snapshot = Snapshot(self.cache, now, rebalancing=self.cache.epochs.take_rebalance())
         # These take room only to recover, so they need not wait for the line to be worked out.
-        first = {key for key in keys if self._is_out_of_line(ledger, key)}
-        yield from self._in_turn(ledger, first)
-        if self._writer.traffic.is_hurrying:
+        first = {key for key in keys if self._skips_queue(snapshot, key)}
+        yield from self._in_queue_order(snapshot, first)
+        if self._writer.limiter.is_hurrying:
             self.work.add_all(keys - first)
         else:
-            yield from self._in_turn(ledger, keys - first)
-        ledger.close()
+            yield from self._in_queue_order(snapshot, keys - first)
+        snapshot.close()
 
-    def _is_out_of_line(self, ledger: Ledger, key: Key) -> bool:
+    def _skips_queue(self, snapshot: Snapshot, key: Key) -> bool:
         # One that trips a bug is left for its own decision to report.
         with suppress(Exception):
-            roster = roster_of(self.view, key, ledger.now)
-            return bool(roster and (roster.status.is_recovering or not wants_room(roster)))
+            gang = gang_of(self.cache, key, snapshot.now)
+            return bool(gang and (gang.status.is_recovering or not wants_room(gang)))
         return False
 
-    def _in_turn(self, ledger: Ledger, keys: set[Key]) -> Iterator[Decision]:
+    def _in_queue_order(self, snapshot: Snapshot, keys: set[Key]) -> Iterator[Decision]:
         if not keys:
             return
         self._wanting_room -= keys
-        now = ledger.now
+        now = snapshot.now
         try:
-            rosters, behind = in_turn(ledger, keys), self._behind_a_held_up_gang(ledger)
+            gang_infos, behind = (
+                in_queue_order(snapshot, keys),
+                self._behind_a_held_up_gang(snapshot),
+            )
         except Exception:
             logger.exception("Could not order the gangs")
-            yield from ((key, partial(self._plan_alone, ledger, key)) for key in sorted(keys))
+            yield from ((key, partial(self._plan_alone, snapshot, key)) for key in sorted(keys))
             return
-        for roster in rosters:
-            if behind(roster):
-                yield roster.key, partial(Plan, wake_at=now + _TURN_POLL_SECONDS)
+        for gang in gang_infos:
+            if behind(gang):
+                yield gang.key, partial(Plan, wake_at=now + _TURN_POLL_SECONDS)
             else:
-                yield roster.key, partial(self._plan, ledger, roster)
-        for key in keys - {roster.key for roster in rosters}:
-            yield key, partial(plan_missing_group, self.view, key, now)
+                yield gang.key, partial(self._plan, snapshot, gang)
+        for key in keys - {gang.key for gang in gang_infos}:
+            yield key, partial(reconcile_missing_group, self.cache, key, now)
 
-    def _behind_a_held_up_gang(self, ledger: Ledger) -> Callable[[Roster], bool]:
+    def _behind_a_held_up_gang(self, snapshot: Snapshot) -> Callable[[GangInfo], bool]:
         """Room that appears while a waiting gang writes its reason must not go to one behind it."""
         keys = self.work.held_up() & self._wanting_room
-        brisk = (k for k in keys if ledger.now - self._started_at[k] < _TURN_PATIENCE_SECONDS)
-        if not (first := next((each for each in in_turn(ledger, brisk) if not each.seated), None)):
+        brisk = (k for k in keys if snapshot.now - self._started_at[k] < _TURN_PATIENCE_SECONDS)
+        if not (
+            first := next(
+                (each for each in in_queue_order(snapshot, brisk) if not each.seated), None
+            )
+        ):
             return lambda _: False
-        turn = turn_of(ledger, first)
-        return lambda other: other.status.is_unplaced and turn < turn_of(ledger, other)
+        turn = turn_of(snapshot, first)
+        return lambda other: other.status.is_unplaced and turn < turn_of(snapshot, other)
 
-    def _plan_alone(self, ledger: Ledger, key: Key) -> Plan:
-        roster = roster_of(self.view, key, ledger.now)
+    def _plan_alone(self, snapshot: Snapshot, key: Key) -> Plan:
+        gang = gang_of(self.cache, key, snapshot.now)
         return (
-            self._plan(ledger, roster) if roster else plan_missing_group(self.view, key, ledger.now)
+            self._plan(snapshot, gang)
+            if gang
+            else reconcile_missing_group(self.cache, key, snapshot.now)
         )
 
-    def _plan(self, ledger: Ledger, roster: Roster) -> Plan:
-        plan = plan_gang(ledger, roster)
+    def _plan(self, snapshot: Snapshot, gang: GangInfo) -> Plan:
+        plan = reconcile_gang(snapshot, gang)
         if plan.wants_room:
-            self._wanting_room.add(roster.key)
-        old, new = roster.status, plan.gang or roster.status
-        about = {"job": str(roster.job), "attempt": new.attempt}
+            self._wanting_room.add(gang.key)
+        old, new = gang.status, plan.gang or gang.status
+        about = {"job": str(gang.job), "attempt": new.attempt}
         if last := new.incident_since(old):
-            logger.info("%s: %s. %s", roster.job, last.action, last.message, extra=about)
+            logger.info("%s: %s. %s", gang.job, last.action, last.message, extra=about)
         if (new.phase, new.reason) != (old.phase, old.reason):
-            logger.info("%s: %s. %s", roster.job, new.phase, new.message, extra=about)
+            logger.info("%s: %s. %s", gang.job, new.phase, new.message, extra=about)
         return plan
 
     def about(self, key: Key) -> dict[str, object]:
-        status = self.view.gang_status(key)
-        return {"job": job_name(self.view, key), "attempt": status.attempt if status else 0}
+        status = self.cache.gang_status(key)
+        return {"job": job_name(self.cache, key), "attempt": status.attempt if status else 0}
 
     def started(self, key: Key, plan: Plan) -> None:
-        stored = self.view.gangs.get(key)
+        stored = self.cache.gangs.get(key)
         self._stored_before[key] = stored.status if stored else GangStatus()
-        self.view.in_flight[key] = plan
+        self.cache.in_flight[key] = plan
         self._started_at[key] = time.time()
 
     def finished(self, key: Key, *, refusal_changed: bool) -> None:
         super().finished(key, refusal_changed=refusal_changed)
         self._started_at.pop(key, None)
         # From what was stored, as a plan that fails is made again.
-        if (before := self._stored_before.pop(key, None)) and (stored := self.view.gangs.get(key)):
+        if (before := self._stored_before.pop(key, None)) and (stored := self.cache.gangs.get(key)):
             self._metrics.gang_changed(before, stored.status)
-        plan, group = self.view.in_flight.pop(key, None), self.view.groups.get(key)
+        plan, group = self.cache.in_flight.pop(key, None), self.cache.groups.get(key)
         if plan and plan.binds:
             # Others may have waited for these binds to be out of the way.
             self.work.add_all(self._wanting_room - {key})

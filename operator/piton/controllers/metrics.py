@@ -1,7 +1,7 @@
 """Works out the metrics that `piton.api.metrics` describes."""
 
 import time
-from collections import Counter as Tally
+from collections import Counter as DomainCounts
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import cast
@@ -12,11 +12,11 @@ from prometheus_client.registry import Collector
 
 from piton.api.gang import Cause, GangStatus, Incident, Phase
 from piton.api.metrics import METRICS
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.hardware.chips import BY_RESOURCE
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.kube.client import Client
-from piton.queueing.fair_shares import standing_of, use_of
+from piton.queueing.fair_shares import fair_shares_of, use_of
 from piton.status.chip_states import ChipState, chip_states
 
 _MINUTES_TO_DAYS = (1, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
@@ -29,12 +29,12 @@ _Samples = Mapping[tuple[str, ...], float]
 class Metrics(Collector):
     def __init__(
         self,
-        view: View,
+        cache: ClusterCache,
         client: Client,
         leads: Callable[[], bool],
         is_current: Callable[[], bool],
     ) -> None:
-        self._view, self._client = view, client
+        self._cache, self._client = cache, client
         self._leads, self._is_current = leads, is_current
         self.registry = registry = CollectorRegistry(auto_describe=False)
         ProcessCollector(registry=registry)
@@ -84,42 +84,44 @@ class Metrics(Collector):
         yield _family("api_calls_total", cast(_Samples, self._client.calls))
         # From the leader alone, so that a sum over replicas is right.
         if self._leads():
-            ledger = Ledger(self._view, time.time())
-            yield from _of_nodes(ledger)
-            yield from _of_queues(ledger)
+            snapshot = Snapshot(self._cache, time.time())
+            yield from _of_nodes(snapshot)
+            yield from _of_queues(snapshot)
 
 
-def _of_nodes(ledger: Ledger) -> Iterator[Metric]:
-    view, chips = ledger.view, Tally[tuple[str, ...]]()
-    nodes = [node for node in view.our_nodes() if node.inventory]
+def _of_nodes(snapshot: Snapshot) -> Iterator[Metric]:
+    cache, chips = snapshot.cache, DomainCounts[tuple[str, ...]]()
+    nodes = [node for node in cache.our_nodes() if node.inventory]
     for node in nodes:
         chips.update({(node.family.resource, state): 0 for state in ChipState})
-        chips.update((node.family.resource, state) for state in chip_states(ledger, node).values())
+        chips.update(
+            (node.family.resource, state) for state in chip_states(snapshot, node).values()
+        )
     yield _family("chips", chips)
-    reports = (view.reports_of(node.name)[0] for node in nodes if node.ready)
-    oldest = min((report.written_at for report in reports if report), default=ledger.now)
-    yield _family("health_data_age_seconds", {(): max(ledger.now - oldest, 0)})
+    reports = (cache.reports_of(node.name)[0] for node in nodes if node.ready)
+    oldest = min((report.written_at for report in reports if report), default=snapshot.now)
+    yield _family("health_data_age_seconds", {(): max(snapshot.now - oldest, 0)})
     yield _family(
-        "nodes_without_health_data", {(): sum(ledger.health(node).blind for node in nodes)}
+        "nodes_without_health_data", {(): sum(snapshot.health(node).blind for node in nodes)}
     )
 
 
-def _of_queues(ledger: Ledger) -> Iterator[Metric]:
-    view = ledger.view
-    queues = [queue.name for queue in view.queues]
-    resources = [each for each, family in BY_RESOURCE.items() if ledger.total_chips[family]]
+def _of_queues(snapshot: Snapshot) -> Iterator[Metric]:
+    cache = snapshot.cache
+    queues = [queue.name for queue in cache.queues]
+    resources = [each for each, family in BY_RESOURCE.items() if snapshot.total_chips[family]]
     pairs = [(queue, resource) for queue in queues for resource in resources]
-    shares: _Samples = {(q, r): standing_of(ledger, r).shares[q] for q, r in pairs}
-    uses: _Samples = {(q, r): use_of(ledger, r).get(q, 0) for q, r in pairs}
+    shares: _Samples = {(q, r): fair_shares_of(snapshot, r).shares[q] for q, r in pairs}
+    uses: _Samples = {(q, r): use_of(snapshot, r).get(q, 0) for q, r in pairs}
     yield _family("queue_share_chips", shares)
     yield _family("queue_used_chips", uses)
-    gangs = Tally[tuple[str, ...]]({(queue, Phase.WAITING): 0 for queue in queues})
+    gangs = DomainCounts[tuple[str, ...]]({(queue, Phase.WAITING): 0 for queue in queues})
     waits: dict[tuple[str, ...], float] = {(queue,): 0 for queue in queues}
-    for key, status in ledger.statuses.items():
+    for key, status in snapshot.statuses.items():
         # Anyone can name a queue, but only those that exist become a label.
-        if (group := view.groups.get(key)) and (group.queue,) in waits:
+        if (group := cache.groups.get(key)) and (group.queue,) in waits:
             gangs[group.queue, status.phase] += 1
-            waited = ledger.now - (status.waiting_since or ledger.now)
+            waited = snapshot.now - (status.waiting_since or snapshot.now)
             waits[group.queue,] = max(waits[group.queue,], waited)
     yield _family("gangs", gangs)
     yield _family("queue_longest_wait_seconds", waits)

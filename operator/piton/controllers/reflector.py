@@ -9,11 +9,11 @@ from contextlib import suppress
 from piton.api.base import Json, Key, key_of
 from piton.api.resources import Resource
 from piton.cluster.actions import Bind, WriteTable
-from piton.cluster.cache.cache_writer import Intake
+from piton.cluster.cache.cache_writer import CacheWriter
 from piton.cluster.cache.changes import Changes
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.kube.client import ApiError, Client
-from piton.kube.watch_health import Pulse
+from piton.kube.watch_health import WatchHealth
 
 logger = logging.getLogger(__name__)
 
@@ -22,14 +22,16 @@ _PULSE_SECONDS, _EAGER_SECONDS = 0.25, 0.03
 _OUTAGE_SECONDS = 2
 
 
-class Mirror:
-    def __init__(self, view: View, release: tuple[int, ...], watched: Sequence[Resource]) -> None:
-        self._view = view
+class Reflector:
+    def __init__(
+        self, cache: ClusterCache, release: tuple[int, ...], watched: Sequence[Resource]
+    ) -> None:
+        self._cache = cache
         self._current_at = time.monotonic()
-        self._intake = Intake(view, release)
+        self._cache_writer = CacheWriter(cache, release)
         self.is_current = asyncio.Event()
         """Nothing is decided or written unless the view is complete and its watches are alive."""
-        self.pulse = Pulse(watched, self.is_current.clear)
+        self.watch_health = WatchHealth(watched, self.is_current.clear)
         self.listeners: list[Callable[[Changes], None]] = []
 
     def stale_seconds(self) -> float:
@@ -37,7 +39,7 @@ class Mirror:
 
     def observe(self, resource: Resource, raw: Json) -> None:
         try:
-            self._intake.observe(resource, raw, time.time())
+            self._cache_writer.observe(resource, raw, time.time())
         except Exception as error:
             # One object that we cannot read must not stop the others.
             logger.warning("Cannot read %s %s: %s", resource.kind, key_of(raw), error)
@@ -47,62 +49,62 @@ class Mirror:
         """Whether it is a health report with nothing new but its time, which is then taken in."""
         # One that cannot be read takes the usual way, which says so.
         with suppress(Exception):
-            if self._intake.renew_report(raw, time.time()):
+            if self._cache_writer.renew_report(raw, time.time()):
                 self._announce()
                 return True
         return False
 
     def forget(self, resource: Resource, key: Key, uid: str) -> None:
-        self._intake.forget(resource, key, uid, time.time())
+        self._cache_writer.forget(resource, key, uid, time.time())
         self._announce()
 
     def known_uid(self, resource: Resource, key: Key) -> str | None:
-        return self._intake.known_uid(resource, key)
+        return self._cache_writer.known_uid(resource, key)
 
     def is_fit(self, bind: Bind) -> bool:
-        node = self._view.nodes.named(bind.node)
-        health = self._view.health(node, time.time()) if node else None
+        node = self._cache.nodes.named(bind.node)
+        health = self._cache.health(node, time.time()) if node else None
         return bool(
             health and not health.closed and health.unfit_chips.keys().isdisjoint(bind.chips)
         )
 
     def is_lost(self, node: str) -> bool:
-        return self._view.liveness.lost(node, time.time())
+        return self._cache.liveness.lost(node, time.time())
 
     def observe_lease(self, node: str, raw: Json) -> None:
-        if self._intake.observe_lease(node, raw, time.time()):
+        if self._cache_writer.observe_lease(node, raw, time.time()):
             logger.info("Node %s still renews its Lease, so it is not given up", node)
             self._announce()
 
     def observe_event(self, event: Json) -> None:
-        self._intake.observe_event(event, time.time())
+        self._cache_writer.observe_event(event, time.time())
         self._announce()
 
     def has_succeeded(self, pod_uid: str) -> bool:
-        return pod_uid in self._view.pods.successes
+        return pod_uid in self._cache.pods.successes
 
     def bound(self, bind: Bind) -> None:
-        self._intake.bound(bind, time.time())
+        self._cache_writer.bound(bind, time.time())
         self._announce()
 
     def wrote(self, action: WriteTable) -> None:
-        self._intake.wrote(action)
+        self._cache_writer.wrote(action)
         self._announce()
 
     def abandon(self, pod_uid: str) -> None:
-        self._view.pods.abandon(pod_uid)
+        self._cache.pods.abandon(pod_uid)
 
     async def keep_time(self) -> None:
         while True:
-            await asyncio.sleep(min(self._view.settings.scheduling_rate_ms / 1000, 1))
-            self._intake.tick(time.time())
+            await asyncio.sleep(min(self._cache.settings.scheduling_rate_ms / 1000, 1))
+            self._cache_writer.tick(time.time())
             self._announce()
 
     async def keep_current(self, client: Client) -> None:
         """kopf does not say when its first list is done, and loses deletes when it lists again."""
         said: list[Resource] = []
         while True:
-            if bool(silent := self.pulse.silent()) != bool(said):
+            if bool(silent := self.watch_health.silent()) != bool(said):
                 kinds = ", ".join(each.plural for each in silent)
                 if said := silent:
                     logger.warning(
@@ -113,7 +115,7 @@ class Mirror:
             self._review()
             pause = _PULSE_SECONDS if self.is_current.is_set() else _EAGER_SECONDS
             try:
-                for resource in self.pulse.to_repair():
+                for resource in self.watch_health.to_repair():
                     await self._list(client, resource)
             except ApiError as error:
                 logger.warning("Could not list the cluster: %s", error)
@@ -123,16 +125,16 @@ class Mirror:
 
     async def relist(self, client: Client) -> None:
         """The safety net, for an event that was lost with no sign of it."""
-        for resource in self.pulse.watched:
+        for resource in self.watch_health.watched:
             await self._list(client, resource)
-        self._intake.age_burials()
+        self._cache_writer.age_burials()
 
     def _review(self) -> None:
-        if self.pulse.behind():
+        if self.watch_health.behind():
             self.is_current.clear()
             return
         if not self.is_current.is_set() and self.stale_seconds() > _OUTAGE_SECONDS:
-            self._view.liveness.start_over(time.time())
+            self._cache.liveness.start_over(time.time())
         self._current_at = time.monotonic()
         self.is_current.set()
 
@@ -144,11 +146,11 @@ class Mirror:
             for raw in page["items"]:
                 uids.add(raw["metadata"]["uid"])
                 self.observe(resource, raw)
-        self._intake.sweep(resource, uids, version, time.time())
-        self.pulse.listed(resource, began_at)
+        self._cache_writer.sweep(resource, uids, version, time.time())
+        self.watch_health.listed(resource, began_at)
         self._announce()
 
     def _announce(self) -> None:
-        changes = self._intake.take_changes()
+        changes = self._cache_writer.take_changes()
         for listener in self.listeners:
             listener(changes)

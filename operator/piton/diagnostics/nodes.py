@@ -5,12 +5,12 @@ from fnmatch import fnmatchcase
 
 from piton.api import names, resources
 from piton.api.base import Key, Wire
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.health.assessment import Fault, Health
 from piton.cluster.objects.node import Node
 from piton.cluster.snapshot.reservations import holder_of, job_name
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.diagnostics.visible_cluster import WHO_HAS_WHAT, Answer, NoAnswerError, Sight
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.diagnostics.visible_cluster import WHO_HAS_WHAT, Answer, NoAnswerError, VisibleCluster
 from piton.placement.network.super_pods import super_pod_of
 from piton.status.chip_states import ChipState, chip_states
 
@@ -41,16 +41,16 @@ class ChipMap(Answer):
     nodes: tuple[NodeChips, ...]
 
 
-def chip_map(sight: Sight, patterns: Sequence[str] = (), namespace: str = "") -> ChipMap:
+def chip_map(visible: VisibleCluster, patterns: Sequence[str] = (), namespace: str = "") -> ChipMap:
     """With a namespace, only the nodes on which it has chips."""
-    view = sight.view
-    if sight.sees(resources.NODE):
-        ledger = Ledger(view, sight.now)
-        nodes = [_node(sight, ledger, node) for node in view.nodes if node.has_npus]
+    cache = visible.cache
+    if visible.sees(resources.NODE):
+        snapshot = Snapshot(cache, visible.now)
+        nodes = [_node(visible, snapshot, node) for node in cache.nodes if node.has_npus]
     else:
-        if not sight.sees_in(namespace, resources.POD):
-            sight.insist_on(resources.NODE)
-        nodes = [_from_pods(view, name) for name in {pod.node for pod in view.pods if pod.chips}]
+        if not visible.sees_in(namespace, resources.POD):
+            visible.insist_on(resources.NODE)
+        nodes = [_from_pods(cache, name) for name in {pod.node for pod in cache.pods if pod.chips}]
     for pattern in patterns:
         if not any(fnmatchcase(node.name, pattern) for node in nodes):
             raise NoAnswerError(f"you can see no node with NPUs that is named {pattern}")
@@ -58,26 +58,26 @@ def chip_map(sight: Sight, patterns: Sequence[str] = (), namespace: str = "") ->
         node
         for node in nodes
         if any(fnmatchcase(node.name, pattern) for pattern in patterns or ["*"])
-        and (not namespace or _serves(view, node, namespace))
+        and (not namespace or _serves(cache, node, namespace))
     )
-    return ChipMap(nodes=tuple(sorted(chosen, key=lambda n: n.name)), unseen=sight.unseen(KINDS))
+    return ChipMap(nodes=tuple(sorted(chosen, key=lambda n: n.name)), unseen=visible.unseen(KINDS))
 
 
-def _serves(view: View, node: NodeChips, namespace: str) -> bool:
-    pods = view.pods.tenancy(node.name).pods
-    return any(pod.demand.units and pod.meta.namespace == namespace for pod in pods)
+def _serves(cache: ClusterCache, node: NodeChips, namespace: str) -> bool:
+    pods = cache.pods.usage(node.name).pods
+    return any(pod.requirements.units and pod.meta.namespace == namespace for pod in pods)
 
 
-def _users(view: View, node: str) -> dict[int, set[str]]:
+def _users(cache: ClusterCache, node: str) -> dict[int, set[str]]:
     users: dict[int, set[str]] = {}
-    for pod in view.pods.tenancy(node).pods:
+    for pod in cache.pods.usage(node).pods:
         for chip in pod.chips:
-            users.setdefault(chip, set()).add(holder_of(view, pod))
+            users.setdefault(chip, set()).add(holder_of(cache, pod))
     return users
 
 
-def _from_pods(view: View, name: str) -> NodeChips:
-    users = _users(view, name)
+def _from_pods(cache: ClusterCache, name: str) -> NodeChips:
+    users = _users(cache, name)
     chips = (
         Chip(id=chip, state=ChipState.USED, jobs=tuple(sorted(users[chip])))
         if chip in users
@@ -87,19 +87,19 @@ def _from_pods(view: View, name: str) -> NodeChips:
     return NodeChips(name=name, chips=tuple(chips))
 
 
-def _node(sight: Sight, ledger: Ledger, node: Node) -> NodeChips:
-    view, states = sight.view, dict[int, str](chip_states(ledger, node))
-    sees_health, health = sight.sees(resources.CONFIG_MAP), ledger.health(node)
+def _node(visible: VisibleCluster, snapshot: Snapshot, node: Node) -> NodeChips:
+    cache, states = visible.cache, dict[int, str](chip_states(snapshot, node))
+    sees_health, health = visible.sees(resources.CONFIG_MAP), snapshot.health(node)
     # Without those, nobody can say that a chip is to be had.
-    if not (sees_health and sight.sees(*WHO_HAS_WHAT)):
+    if not (sees_health and visible.sees(*WHO_HAS_WHAT)):
         idle = (ChipState.FREE, ChipState.UNAVAILABLE)
         states |= {chip: UNKNOWN for chip, state in states.items() if state in idle}
-    elif not view.is_ours(node):
+    elif not cache.is_ours(node):
         states |= {chip: ChipState.UNAVAILABLE for chip in states if states[chip] == ChipState.FREE}
-    users = _users(view, node.name)
-    for claim in ledger.claims_on(node.name):
+    users = _users(cache, node.name)
+    for claim in snapshot.claims_on(node.name):
         for chip in claim.seat.chips:
-            users.setdefault(chip, {job_name(view, claim.gang)})
+            users.setdefault(chip, {job_name(cache, claim.gang)})
     chips = (
         Chip(
             id=chip,
@@ -111,9 +111,9 @@ def _node(sight: Sight, ledger: Ledger, node: Node) -> NodeChips:
         for chip, state in sorted(states.items())
         for fault in [_fault_of(health, chip)]
     )
-    notes = _notes(ledger, node, sees_health=sees_health)
+    notes = _notes(snapshot, node, sees_health=sees_health)
     return NodeChips(
-        name=node.name, group=_group(ledger, node), chips=tuple(chips), notes=tuple(notes)
+        name=node.name, group=_group(snapshot, node), chips=tuple(chips), notes=tuple(notes)
     )
 
 
@@ -125,8 +125,8 @@ def _fault_of(health: Health, chip: int) -> Fault | None:
     )
 
 
-def _notes(ledger: Ledger, node: Node, *, sees_health: bool) -> Iterator[str]:
-    health = ledger.health(node)
+def _notes(snapshot: Snapshot, node: Node, *, sees_health: bool) -> Iterator[str]:
+    health = snapshot.health(node)
     for fault in (health.closed, health.slow):
         if fault and (sees_health or not health.blind):
             yield str(fault).removeprefix(f"node {node.name} is ")
@@ -136,18 +136,18 @@ def _notes(ledger: Ledger, node: Node, *, sees_health: bool) -> Iterator[str]:
     hard = (each.key for each in node.taints if each.effect != "PreferNoSchedule")
     if taints := [each for each in hard if not each.startswith("node.kubernetes.io/")]:
         yield f"tainted {', '.join(taints)}"
-    if not ledger.view.is_ours(node):
+    if not snapshot.cache.is_ours(node):
         yield "outside the setting nodeSelector"
-    if fence := ledger.fences.shuts_out(node, Key("", "")):
-        yield fence
-    if opaque := ledger.view.pods.tenancy(node.name).opaque_pod:
+    if reservation := snapshot.reservations.shuts_out(node, Key("", "")):
+        yield reservation
+    if opaque := snapshot.cache.pods.usage(node.name).opaque_pod:
         yield f"pod {opaque} does not say which chips it has"
 
 
-def _group(ledger: Ledger, node: Node) -> str:
-    if (super_pod := super_pod_of(ledger, node)) is not None:
+def _group(snapshot: Snapshot, node: Node) -> str:
+    if (super_pod := super_pod_of(snapshot, node)) is not None:
         return f"super pod {super_pod}"
-    fabric = ledger.view.fabrics.get(names.SWITCH_MAP)
-    if fabric and (position := fabric.positions.get(node.address)):
+    topology = snapshot.cache.switch_topologies.get(names.SWITCH_MAP)
+    if topology and (position := topology.positions.get(node.address)):
         return f"switch {position.switch}"
     return node.labels.get(names.ACCELERATOR_TYPE) or node.family

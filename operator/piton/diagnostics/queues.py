@@ -9,12 +9,12 @@ from piton.api.gang import Phase
 from piton.api.quantity import UNIT
 from piton.cluster.hardware.chips import BY_RESOURCE, Family
 from piton.cluster.objects.queue import Queue
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.diagnostics.visible_cluster import WHO_HAS_WHAT, Answer, NoAnswerError, Sight
-from piton.queueing.fair_shares import standing_of, use_of
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.diagnostics.visible_cluster import WHO_HAS_WHAT, Answer, NoAnswerError, VisibleCluster
+from piton.queueing.fair_shares import fair_shares_of, use_of
 from piton.queueing.turns import places_in
-from piton.workloads.gang_info import Roster
-from piton.workloads.lookup import all_rosters
+from piton.workloads.gang_info import GangInfo
+from piton.workloads.lookup import all_gangs
 
 KINDS = (
     resources.NODE,
@@ -59,40 +59,44 @@ class Queues(Answer):
     waiting: tuple[Waiter, ...]
 
 
-def queues(sight: Sight, namespace: str = "", names: Sequence[str] = ()) -> Queues:
+def queues(visible: VisibleCluster, namespace: str = "", names: Sequence[str] = ()) -> Queues:
     """With a namespace, only its jobs are listed as waiting."""
-    if not sight.sees_in(namespace, resources.GANG):
-        sight.insist_on(resources.QUEUE)
-    for name in (each for each in names if sight.sees(resources.QUEUE)):
-        if not sight.view.queues.named(name):
+    if not visible.sees_in(namespace, resources.GANG):
+        visible.insist_on(resources.QUEUE)
+    for name in (each for each in names if visible.sees(resources.QUEUE)):
+        if not visible.cache.queues.named(name):
             raise NoAnswerError(f"there is no Queue {name}")
-    ledger, sees_all = Ledger(sight.view, sight.now), sight.sees(*KINDS)
-    rosters = ledger.once(all_rosters).values()
-    asked = {each.terms.resource for each in rosters if each.terms.resource}
-    offered = {family.resource for family, total in ledger.total_chips.items() if total}
-    held = {each for q in sight.view.queues for each in q.status.allocated if each in BY_RESOURCE}
+    snapshot, sees_all = Snapshot(visible.cache, visible.now), visible.sees(*KINDS)
+    gang_infos = snapshot.once(all_gangs).values()
+    asked = {each.terms.resource for each in gang_infos if each.terms.resource}
+    offered = {family.resource for family, total in snapshot.total_chips.items() if total}
+    held = {
+        each for q in visible.cache.queues for each in q.status.allocated if each in BY_RESOURCE
+    }
     accounts = (
-        _account(ledger, queue, resource, sees_all=sees_all)
+        _account(snapshot, queue, resource, sees_all=sees_all)
         for resource in sorted(asked | offered | held) or [Family.ASCEND_910.resource]
-        for queue in sorted(sight.view.queues, key=lambda each: (each.rules.standing, each.name))
+        for queue in sorted(
+            visible.cache.queues, key=lambda each: (each.rules.fair_shares, each.name)
+        )
         if not names or queue.name in names
     )
     theirs = (
         each
-        for each in rosters
+        for each in gang_infos
         if namespace in ("", each.key.namespace) and (not names or each.group.queue in names)
     )
-    waiting = (waiter for each in theirs for waiter in _waiter(ledger, each, sees_all=sees_all))
+    waiting = (waiter for each in theirs for waiter in _waiter(snapshot, each, sees_all=sees_all))
     return Queues(
         accounts=tuple(accounts),
         waiting=tuple(
             sorted(waiting, key=lambda w: (w.queue, w.place or math.inf, w.since, w.job))
         ),
-        unseen=sight.unseen(KINDS),
+        unseen=visible.unseen(KINDS),
     )
 
 
-def _account(ledger: Ledger, queue: Queue, resource: str, *, sees_all: bool) -> Account:
+def _account(snapshot: Snapshot, queue: Queue, resource: str, *, sees_all: bool) -> Account:
     cap, rules = queue.spec.capability.get(resource), queue.rules
     account = Account(
         queue=queue.name,
@@ -106,24 +110,27 @@ def _account(ledger: Ledger, queue: Queue, resource: str, *, sees_all: bool) -> 
     )
     if not sees_all:
         return account
-    standing, used = standing_of(ledger, resource), use_of(ledger, resource).get(queue.name, 0)
-    figures = {"share": standing.shares[queue.name], "demand": standing.demands[queue.name]}
+    fair_shares, used = (
+        fair_shares_of(snapshot, resource),
+        use_of(snapshot, resource).get(queue.name, 0),
+    )
+    figures = {"share": fair_shares.shares[queue.name], "demand": fair_shares.demands[queue.name]}
     return account.model_copy(update=figures | {"used": used})
 
 
-def _waiter(ledger: Ledger, roster: Roster, *, sees_all: bool) -> Iterator[Waiter]:
-    status, queue, resource = roster.status, roster.group.queue, roster.terms.resource
-    has_pods_to_place = roster.unseated or not roster.guest
+def _waiter(snapshot: Snapshot, gang: GangInfo, *, sees_all: bool) -> Iterator[Waiter]:
+    status, queue, resource = gang.status, gang.group.queue, gang.terms.resource
+    has_pods_to_place = gang.unseated or not gang.external
     if not ((status.is_unplaced or status.backlog) and has_pods_to_place):
         return
-    places = ledger.derived(places_in, queue, resource) if sees_all and resource else {}
-    lacking = sum(pod.demand.units for pod in roster.unseated)
+    places = snapshot.derived(places_in, queue, resource) if sees_all and resource else {}
+    lacking = sum(pod.requirements.units for pod in gang.unseated)
     yield Waiter(
-        job=str(roster.job),
+        job=str(gang.job),
         queue=queue,
-        place=places.get(roster.key),
+        place=places.get(gang.key),
         resource=resource,
-        devices=lacking if status.phase is Phase.RUNNING else roster.terms.units,
-        since=status.waiting_since or status.since or roster.group.meta.creation_timestamp,
+        devices=lacking if status.phase is Phase.RUNNING else gang.terms.units,
+        since=status.waiting_since or status.since or gang.group.meta.creation_timestamp,
         reason=status.wait_reason or status.reason,
     )

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from piton.api import resources
 from piton.api.base import MicroTime, Wire
 from piton.api.gang import GangStatus, Incident, Logbook, Phase, Remedy
-from piton.diagnostics.visible_cluster import Answer, Sight, Subject
+from piton.diagnostics.visible_cluster import Answer, Subject, VisibleCluster
 from piton.recovery.incidents import closed
 from piton.status.logbook import halts, totalled
 
@@ -79,8 +79,8 @@ class Timeline(Answer):
     outcome: str | None = None
 
 
-def timeline(sight: Sight, subject: Subject) -> Timeline:
-    job, gang, now = subject.job, subject.gang, sight.now
+def timeline(visible: VisibleCluster, subject: Subject) -> Timeline:
+    job, gang, now = subject.job, subject.gang, visible.now
     status = gang.status if gang else GangStatus()
     last = job.status.conditions[-1] if job and job.status.conditions else None
     began_at = min(each.meta.creation_timestamp for each in (job, gang) if each)
@@ -95,7 +95,7 @@ def timeline(sight: Sight, subject: Subject) -> Timeline:
         began_at=began_at,
         ended_at=ended_at,
         outcome=(last.message if last else status.message) if over_at else None,
-        unseen=sight.unseen(kind for kind in KINDS if not sight.sees_in(namespace, kind)),
+        unseen=visible.unseen(kind for kind in KINDS if not visible.sees_in(namespace, kind)),
     )
     if not gang:
         return bare

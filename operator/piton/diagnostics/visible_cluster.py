@@ -8,8 +8,8 @@ from piton.api import resources
 from piton.api.base import Json, Key, Wire, key_of, parse_time
 from piton.api.resources import Resource
 from piton.api.settings import Settings
-from piton.cluster.cache.cache_writer import Intake
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cache_writer import CacheWriter
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Gang, Job, owning_job
 from piton.cluster.wording import first_few, nearest
 
@@ -42,28 +42,28 @@ class Subject(NamedTuple):
     gang: Gang | None
 
 
-class Sight:
+class VisibleCluster:
     def __init__(self, settings: Settings, release: tuple[int, ...], now: float) -> None:
-        self.view, self.now, self.release = View(settings), now, release
-        self.intake = Intake(self.view, release)
+        self.cache, self.now, self.release = ClusterCache(settings), now, release
+        self.cache_writer = CacheWriter(self.cache, release)
         self.gaps: dict[Resource, Gap] = {}
         self.caveats: list[str] = []
         self.assumption = ""
         """About the operator's settings."""
         self._unreadable: list[str] = []
         # The operator is taken to be past the calm after its start.
-        self.view.epochs.begin(-math.inf)
+        self.cache.epochs.begin(-math.inf)
 
     def take(self, resource: Resource, objects: Iterable[Json]) -> None:
         """What the operator knows from having watched is inferred from the objects' times."""
-        view = self.view
+        cache = self.cache
         for raw in objects:
             try:
                 since = _silent_since(raw) if resource == resources.NODE else None
-                self.intake.observe(resource, raw, min(since or self.now, self.now))
+                self.cache_writer.observe(resource, raw, min(since or self.now, self.now))
             except Exception:
                 self._unreadable.append(f"{resource.kind} {key_of(raw)}")
-        view.liveness.write_off(self.now - view.settings.node_stability_seconds)
+        cache.liveness.write_off(self.now - cache.settings.node_stability_seconds)
 
     def sees(self, *kinds: Resource) -> bool:
         """All that there is of them."""
@@ -89,7 +89,7 @@ class Sight:
             name = "the health ConfigMaps" if kind == resources.CONFIG_MAP else kind.plural
             by_gap.setdefault(self.gaps[kind], []).append(name)
         said = (_told(gap, first_few(kinds, limit=_KINDS_NAMED)) for gap, kinds in by_gap.items())
-        return (*said, *self.doubts())
+        return (*said, *self.unconfirmed_successes())
 
     def hidden(self) -> str:
         """In short, what the user's rights leave out."""
@@ -99,7 +99,7 @@ class Sight:
             " The chart's ClusterRole piton-view-cluster may."
         )
 
-    def doubts(self, *, settings_matter: bool = True) -> tuple[str, ...]:
+    def unconfirmed_successes(self, *, settings_matter: bool = True) -> tuple[str, ...]:
         unreadable = (
             f"This leaves out what it cannot read: {first_few(self._unreadable)}."
             " If the operator is newer than this piton, use the operator's version."
@@ -109,14 +109,14 @@ class Sight:
 
     def find(self, key: Key, *, ascend_job: bool | None = None) -> Subject:
         """An AscendJob or another controller's job, unless it is said which; or a pod's job."""
-        view = self.view
-        if ascend_job is not False and (job := view.jobs.get(key)):
-            return Subject(key, job, view.gangs.get(job.group))
-        groups = () if ascend_job else (key, *view.groups_of_workload(key))
-        if gangs := list(filter(None, map(view.gangs.get, groups))):
+        cache = self.cache
+        if ascend_job is not False and (job := cache.jobs.get(key)):
+            return Subject(key, job, cache.gangs.get(job.group))
+        groups = () if ascend_job else (key, *cache.groups_of_workload(key))
+        if gangs := list(filter(None, map(cache.gangs.get, groups))):
             return self._of_gangs(key, gangs)
-        pod = view.pods.get(key) if ascend_job is None else None
-        if pod and pod.group and (gang := view.gangs.get(pod.group)):
+        pod = cache.pods.get(key) if ascend_job is None else None
+        if pod and pod.group and (gang := cache.gangs.get(pod.group)):
             return self._of_gangs(Key(key.namespace, gang.status.workload or key.name), [gang])
         self.insist_on(resources.ASCEND_JOB, key.namespace)
         what = "job" if ascend_job is None else "job of that kind named"
@@ -124,10 +124,10 @@ class Sight:
 
     def subjects(self, namespace: str = "") -> list[Subject]:
         guests: dict[Key, list[Gang]] = {}
-        for gang in self.view.gangs:
+        for gang in self.cache.gangs:
             if workload := gang.status.workload:
                 guests.setdefault(Key(gang.meta.namespace, workload), []).append(gang)
-        found = [self.find(job.meta.key) for job in self.view.jobs]
+        found = [self.find(job.meta.key) for job in self.cache.jobs]
         found += [self._of_gangs(key, gangs) for key, gangs in guests.items()]
         theirs = (each for each in found if namespace in ("", each.key.namespace))
         return sorted(theirs, key=lambda each: each.key)
@@ -136,7 +136,7 @@ class Sight:
         """Of a Deployment's revisions, the one that waits, or else the one that has the pods."""
         gang = max(gangs, key=_interest)
         owner = owning_job(gang.meta)
-        return Subject(owner or key, self.view.jobs.get(owner) if owner else None, gang)
+        return Subject(owner or key, self.cache.jobs.get(owner) if owner else None, gang)
 
     def _hint(self, key: Key) -> str:
         known = [each.key for each in self.subjects() if each.key != key]

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from piton.api.gang import Seat
 from piton.api.terms import Terms
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.elastic.placeholder_pods import StandIns
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.elastic.placeholder_pods import PlaceholderPods
 from piton.placement.history import shunned_nodes
 from piton.placement.needs import needs_of
 from piton.placement.search import seat_gang
-from piton.queueing.fair_shares import standing_of
+from piton.queueing.fair_shares import fair_shares_of
 from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.recovery.holds import as_hold
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 
 class Fit(NamedTuple):
@@ -22,16 +22,16 @@ class Fit(NamedTuple):
     """Holds, for all of its ranks."""
 
 
-def largest_fit(ledger: Ledger, roster: Roster, *, above: int = 0, most: int) -> Fit | None:
+def largest_fit(snapshot: Snapshot, gang: GangInfo, *, above: int = 0, most: int) -> Fit | None:
     """Nodes that it shuns make it no larger than it must be."""
-    sizes = [size for size in roster.asked.sizes if above < size <= most]
-    shunned = shunned_nodes(roster) - {seat.node for seat, _ in roster.seated}
-    stand_ins, tried = StandIns(ledger, roster), dict[int, tuple[Seat, ...]]()
+    sizes = [size for size in gang.asked.sizes if above < size <= most]
+    shunned = shunned_nodes(gang) - {seat.node for seat, _ in gang.seated}
+    placeholders, tried = PlaceholderPods(snapshot, gang), dict[int, tuple[Seat, ...]]()
 
     def fails(size: int) -> bool:
         if size not in tried:
-            tried[size] = seats_for(ledger, stand_ins.at_size(size))
-        is_needless = size > roster.asked.sizes[0] and any(s.node in shunned for s in tried[size])
+            tried[size] = seats_for(snapshot, placeholders.at_size(size))
+        is_needless = size > gang.asked.sizes[0] and any(s.node in shunned for s in tried[size])
         return not tried[size] or is_needless
 
     if not sizes or fails(sizes[0]):
@@ -40,24 +40,24 @@ def largest_fit(ledger: Ledger, roster: Roster, *, above: int = 0, most: int) ->
     return Fit(size, tried[size])
 
 
-def seats_for(ledger: Ledger, sized: Roster | None) -> tuple[Seat, ...]:
+def seats_for(snapshot: Snapshot, sized: GangInfo | None) -> tuple[Seat, ...]:
     """All start again in a resize, so the places of its running pods count as free."""
     if not sized:
         return ()
     pods = list(sized.pods.values())
-    if affordable(ledger, sized, [pod for pod in pods if not pod.node])[1]:
+    if affordable(snapshot, sized, [pod for pod in pods if not pod.node])[1]:
         return ()
     needs = needs_of(sized)._replace(spans_nodes=sized.terms.distributed, may_share_one_node=True)
-    trial = seat_gang(ledger, sized, pods, needs, to_explain=False)
-    if not trial.complete or too_many_nodes(ledger, sized, trial.seats.values()):
+    trial = seat_gang(snapshot, sized, pods, needs, to_explain=False)
+    if not trial.complete or too_many_nodes(snapshot, sized, trial.seats.values()):
         return ()
     return tuple(sorted((as_hold(sized, s) for s in trial.seats.values()), key=lambda s: s.rank))
 
 
-def fair_size(ledger: Ledger, roster: Roster) -> int:
+def fair_size(snapshot: Snapshot, gang: GangInfo) -> int:
     """Chips that are due to other jobs are not taken, as without preemption they would be kept."""
-    terms = roster.asked
-    due = standing_of(ledger, terms.resource).due.get(roster.key) if terms.step_units else None
+    terms = gang.asked
+    due = fair_shares_of(snapshot, terms.resource).due.get(gang.key) if terms.step_units else None
     return terms.replicas if due is None else size_within(terms, due)
 
 

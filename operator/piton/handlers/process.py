@@ -11,8 +11,8 @@ import tenacity
 from piton.api import names
 from piton.api.resources import GANG, RESOURCE_QUOTA, WATCHED, Resource
 from piton.api.settings import Settings
-from piton.cluster.cache.cluster_cache import View
-from piton.controllers.reflector import Mirror
+from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.controllers.reflector import Reflector
 from piton.controllers.replica import Replica
 from piton.handlers.probes import serving
 from piton.handlers.watches import kopf_settings, register_watches, shortcuts
@@ -37,7 +37,7 @@ async def operate(settings: Settings, *, dry_run: bool = False) -> None:
             # A dry run comes before anything is installed. An older role has no right to quotas.
             optional = [RESOURCE_QUOTA, GANG] if dry_run else [RESOURCE_QUOTA]
             watched = await _check_cluster(client, optional)
-            await _run(client, View(settings), watched, dry_run=dry_run)
+            await _run(client, ClusterCache(settings), watched, dry_run=dry_run)
     except* (NoClusterError, ApiError) as errors:
         first: BaseException = errors
         while isinstance(first, BaseExceptionGroup):
@@ -72,16 +72,18 @@ async def _check_cluster(client: Client, optional: list[Resource]) -> list[Resou
     return watched
 
 
-async def _run(client: Client, view: View, watched: list[Resource], *, dry_run: bool) -> None:
-    registry, mirror = kopf.OperatorRegistry(), Mirror(view, await client.release(), watched)
-    namespace = view.settings.namespace or await usual_namespace(client)
-    replica, stop = Replica(client, view, mirror, namespace), asyncio.Event()
+async def _run(
+    client: Client, cache: ClusterCache, watched: list[Resource], *, dry_run: bool
+) -> None:
+    registry, reflector = kopf.OperatorRegistry(), Reflector(cache, await client.release(), watched)
+    namespace = cache.settings.namespace or await usual_namespace(client)
+    replica, stop = Replica(client, cache, reflector, namespace), asyncio.Event()
     living: list[asyncio.Task[None]] = []
-    register_watches(registry, mirror)
+    register_watches(registry, reflector)
 
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
-        session = client.session_for_watches(mirror.pulse, shortcuts(mirror))
+        session = client.session_for_watches(reflector.watch_health, shortcuts(reflector))
         return kopf.AiohttpSession(server=str(client.configuration.host), aiohttp_session=session)
 
     @kopf.on.startup(registry=registry)
@@ -96,9 +98,9 @@ async def _run(client: Client, view: View, watched: list[Resource], *, dry_run: 
 
     async with AsyncExitStack() as stack:
         try:
-            await stack.enter_async_context(serving(view.settings.listen, replica))
+            await stack.enter_async_context(serving(cache.settings.listen, replica))
         except (OSError, OverflowError) as error:
-            raise CannotRunError(f"setting listen is {view.settings.listen}: {error}") from None
+            raise CannotRunError(f"setting listen is {cache.settings.listen}: {error}") from None
         await kopf.operator(
             registry=registry,
             settings=kopf_settings(),

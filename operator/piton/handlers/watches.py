@@ -10,7 +10,7 @@ import kopf
 
 from piton.api.base import Json, key_of
 from piton.api.resources import CONFIG_MAP, GANG, POD, SERVICE, Resource
-from piton.controllers.reflector import Mirror
+from piton.controllers.reflector import Reflector
 from piton.kube.streams import Shortcuts
 from piton.kube.watch_health import WATCH_SECONDS
 
@@ -52,40 +52,40 @@ def kopf_settings() -> kopf.OperatorSettings:
     return settings
 
 
-def register_watches(registry: kopf.OperatorRegistry, mirror: Mirror) -> None:
-    for resource in mirror.pulse.watched:
-        _watch(registry, mirror, resource)
+def register_watches(registry: kopf.OperatorRegistry, reflector: Reflector) -> None:
+    for resource in reflector.watch_health.watched:
+        _watch(registry, reflector, resource)
 
 
-def shortcuts(mirror: Mirror) -> Shortcuts:
+def shortcuts(reflector: Reflector) -> Shortcuts:
     """kopf spends six times as much on an event as we do. Some kinds come in bursts, and an idle
     cluster's health reports say the same again and again."""
 
     def take(resource: Resource, event: Json) -> bool:
-        _record(mirror, resource, event)
+        _record(reflector, resource, event)
         return True
 
     def take_if_repeated(event: Json) -> bool:
-        return event["type"] == "MODIFIED" and mirror.renew_report(event["object"])
+        return event["type"] == "MODIFIED" and reflector.renew_report(event["object"])
 
     bursting = {resource: partial(take, resource) for resource in (POD, GANG, SERVICE)}
     return {**bursting, CONFIG_MAP: take_if_repeated}
 
 
-def _watch(registry: kopf.OperatorRegistry, mirror: Mirror, resource: Resource) -> None:
+def _watch(registry: kopf.OperatorRegistry, reflector: Reflector, resource: Resource) -> None:
     @kopf.on.event(resource.group, resource.version, resource.plural, registry=registry)
     async def changed(event: kopf.RawEvent, **_: Any) -> None:
         # Async keeps the view on one thread. No return value: kopf would write it to status.
-        _record(mirror, resource, cast(Json, event))
+        _record(reflector, resource, cast(Json, event))
 
 
-def _record(mirror: Mirror, resource: Resource, event: Json) -> None:
+def _record(reflector: Reflector, resource: Resource, event: Json) -> None:
     raw = event["object"]
     try:
         if event["type"] == "DELETED":
-            mirror.forget(resource, key_of(raw), raw["metadata"]["uid"])
+            reflector.forget(resource, key_of(raw), raw["metadata"]["uid"])
         else:
-            mirror.observe(resource, raw)
+            reflector.observe(resource, raw)
     except Exception:
         # A bug that one object trips must not end the watch of all.
         logger.exception("Could not take in %s %s", resource.kind, key_of(raw))

@@ -26,7 +26,7 @@ from piton.api.resources import Resource
 from piton.kube.credentials import NoClusterError, Target, load_credentials
 from piton.kube.nesting import parsed
 from piton.kube.streams import Shortcuts, prepare_for_kopf
-from piton.kube.watch_health import Pulse
+from piton.kube.watch_health import WatchHealth
 
 _TIMEOUT = aiohttp.ClientTimeout(total=30)
 _ATTEMPTS = 6
@@ -119,7 +119,9 @@ class Client:
             with suppress(NoClusterError):
                 self._credentials, _ = await load_credentials(self._target)
 
-    def session_for_watches(self, pulse: Pulse, shortcuts: Shortcuts) -> aiohttp.ClientSession:
+    def session_for_watches(
+        self, watch_health: WatchHealth, shortcuts: Shortcuts
+    ) -> aiohttp.ClientSession:
         """For kopf, which would otherwise keep the token that it started with."""
 
         async def sign(_: object, __: object, call: aiohttp.TraceRequestStartParams) -> None:
@@ -129,7 +131,7 @@ class Client:
         async def judge(response: aiohttp.ClientResponse) -> None:
             if response.status == 401:
                 await self._reload_credentials()
-            await pulse.refuse_passing_errors(response)
+            await watch_health.refuse_passing_errors(response)
             if response.ok:
                 prepare_for_kopf(response, shortcuts)
 
@@ -141,8 +143,8 @@ class Client:
 
         trace = aiohttp.TraceConfig()
         trace.on_request_start.append(sign)
-        trace.on_request_end.append(pulse.note_reply)
-        trace.on_request_exception.append(pulse.note_failure)
+        trace.on_request_end.append(watch_health.note_reply)
+        trace.on_request_exception.append(watch_health.note_failure)
         return self._new_session(
             trace_configs=[trace], raise_for_status=judge, middlewares=[name_server]
         )

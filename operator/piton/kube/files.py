@@ -25,9 +25,9 @@ def write_table(root: str, action: WriteTable, insist: Callable[[], None]) -> No
         raise OSError(f"{directory} is a symbolic link")
     insist()
     # An earlier leader may have stopped just short of renaming. Now it has nothing to rename.
-    for draft in directory.glob(f"{_DRAFT}*"):
-        if not draft.is_dir():
-            draft.unlink(missing_ok=True)
+    for tentative in directory.glob(f"{_DRAFT}*"):
+        if not tentative.is_dir():
+            tentative.unlink(missing_ok=True)
     if action.text is None:
         insist()
         (directory / names.RANK_TABLE_KEY).unlink(missing_ok=True)

@@ -20,7 +20,7 @@ class _Stream:
     received: int = 0
 
 
-class Pulse:
+class WatchHealth:
     def __init__(self, watched: Sequence[Resource], on_break: Callable[[], None]) -> None:
         self.watched, self._on_break = watched, on_break
         self._streams: dict[Resource, _Stream] = {}

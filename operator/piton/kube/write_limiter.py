@@ -12,7 +12,7 @@ _RIGHT_OF_WAY_SECONDS, _LANE_SECONDS = 0.25, 0.3
 _CALM_AFTER_SECONDS = 0.75
 
 
-class Traffic:
+class WriteLimiter:
     def __init__(self) -> None:
         self._hurrying: set[object] = set()
         self._clear = asyncio.Event()

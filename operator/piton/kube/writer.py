@@ -25,7 +25,7 @@ from piton.cluster.actions import (
 )
 from piton.kube.client import ApiError, Client, persist
 from piton.kube.files import write_table
-from piton.kube.write_limiter import CALLS_AT_ONCE, Traffic
+from piton.kube.write_limiter import CALLS_AT_ONCE, WriteLimiter
 
 logger = logging.getLogger(__name__)
 
@@ -73,12 +73,12 @@ class Writer:
         self._slots: defaultdict[object, asyncio.Semaphore] = defaultdict(
             partial(asyncio.Semaphore, _CALLS_OF_ONE_SORT)
         )
-        self.traffic = Traffic()
+        self.limiter = WriteLimiter()
         self._inline_status: dict[Resource, bool] = {}
 
     def carry_out(self, plan: Plan) -> Awaitable[None]:
         """An urgent plan has the right of way from this call until its first pod is deleted."""
-        return self._run_all(plan, self.traffic.hurry() if plan.is_urgent else None)
+        return self._run_all(plan, self.limiter.hurry() if plan.is_urgent else None)
 
     async def _run_all(self, plan: Plan, release: Callable[[], None] | None) -> None:
         try:
@@ -122,10 +122,10 @@ class Writer:
                 yield
             elif len(stage) > _MOST_IN_A_SMALL_STAGE:
                 # It bounds its own calls, and would leave no lane for the others.
-                await self.traffic.give_way()
+                await self.limiter.give_way()
                 yield
             else:
-                async with self.traffic.lane(is_awaited=action not in plan.reports):
+                async with self.limiter.lane(is_awaited=action not in plan.reports):
                     yield
 
     async def _perform(self, action: Action, plan: Plan, turn: _Turn) -> None:
@@ -162,7 +162,9 @@ class Writer:
         self._insist_on_loss(plan)
 
     async def _confirm_success(self, plan: Plan) -> None:
-        for namespace, reason in {(each.namespace, each.reason) for each in plan.doubts}:
+        for namespace, reason in {
+            (each.namespace, each.reason) for each in plan.unconfirmed_successes
+        }:
             try:
                 await persist(partial(self._read_events, namespace, reason))
             except ApiError as error:
@@ -170,7 +172,7 @@ class Writer:
                     raise RefusedError(_refusal("list", EVENT.kind, namespace, error)) from error
                 logger.warning("Cannot tell if pods in %s were stopped: %s", namespace, error)
         # The news may have come with another plan's read.
-        if not all(self._sink.has_succeeded(each.pod_uid) for each in plan.doubts):
+        if not all(self._sink.has_succeeded(each.pod_uid) for each in plan.unconfirmed_successes):
             raise OutdatedError
 
     async def _read_events(self, namespace: str, reason: str) -> None:

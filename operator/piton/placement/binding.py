@@ -14,66 +14,68 @@ from piton.cluster.actions import Bind
 from piton.cluster.hardware.chips import Family
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
-from piton.cluster.snapshot.capacity import Room
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.capacity import NodeCapacity
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.fit import fit
-from piton.placement.needs import Objection, needs_of
+from piton.placement.needs import FilterFailure, needs_of
 from piton.placement.volumes.binding import awaited_volumes, spoiled_volumes
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 # Whole chips queue by their number. Slices all queue together, until the one before is cut.
 _CORES_LINE = -1
 
 
-def binds(ledger: Ledger, roster: Roster) -> list[Bind]:
+def binds(snapshot: Snapshot, gang: GangInfo) -> list[Bind]:
     """The binds that are safe now. The rest follow as the plugin takes up those before them."""
-    if awaited_volumes(ledger, roster):
+    if awaited_volumes(snapshot, gang):
         return []
     result = []
     sent: set[tuple[str, int]] = set()
-    for seat, pod in roster.to_bind:
-        node, line = ledger.view.nodes.named(seat.node), _line(seat, pod)
-        queued = (seat.node, line) in sent or ledger.bind_in_flight(seat.node, line)
-        if not node or (line and queued) or _blocker(ledger, node, line):
+    for seat, pod in gang.to_bind:
+        node, line = snapshot.cache.nodes.named(seat.node), _line(seat, pod)
+        queued = (seat.node, line) in sent or snapshot.bind_in_flight(seat.node, line)
+        if not node or (line and queued) or _blocker(snapshot, node, line):
             continue
         sent.add((node.name, line))
-        marks = annotations(pod, node, seat, roster.terms.distributed, ledger.now) if line else {}
+        marks = annotations(pod, node, seat, gang.terms.distributed, snapshot.now) if line else {}
         marks |= seat.annotations or {}
-        marks |= roster.identity(pod)
+        marks |= gang.identity(pod)
         if seat.in_place:
             marks[names.RESCHEDULE_IN_PLACE] = "true"
         result.append(Bind(pod.meta.key, pod.uid, node.name, seat.chips, line, marks))
     return result
 
 
-def blocked_seats(ledger: Ledger, roster: Roster) -> dict[int, str]:
+def blocked_seats(snapshot: Snapshot, gang: GangInfo) -> dict[int, str]:
     """By rank, what a bind that is overdue waits for. One that waits for nothing is just late."""
-    refusal, blocked = ledger.view.refusals.get(roster.key), {}
-    for seat, pod in roster.to_bind:
-        node = ledger.view.nodes.named(seat.node)
-        if why := (node and _blocker(ledger, node, _line(seat, pod))) or (refusal and str(refusal)):
+    refusal, blocked = snapshot.cache.refusals.get(gang.key), {}
+    for seat, pod in gang.to_bind:
+        node = snapshot.cache.nodes.named(seat.node)
+        if why := (node and _blocker(snapshot, node, _line(seat, pod))) or (
+            refusal and str(refusal)
+        ):
             blocked[seat.rank] = why
-    return blocked | awaited_volumes(ledger, roster)
+    return blocked | awaited_volumes(snapshot, gang)
 
 
-def spoiled_seats(ledger: Ledger, roster: Roster) -> dict[int, str]:
+def spoiled_seats(snapshot: Snapshot, gang: GangInfo) -> dict[int, str]:
     """By rank, why a seat that was promised can no longer be taken."""
-    needs, spoiled = needs_of(roster), spoiled_volumes(ledger, roster)
-    rooms: dict[str, Room] = {}
-    for seat, pod in roster.to_bind:
-        if not (node := ledger.view.nodes.named(seat.node)):
+    needs, spoiled = needs_of(gang), spoiled_volumes(snapshot, gang)
+    capacities: dict[str, NodeCapacity] = {}
+    for seat, pod in gang.to_bind:
+        if not (node := snapshot.cache.nodes.named(seat.node)):
             spoiled[seat.rank] = f"node {seat.node} was deleted"
             continue
-        if ledger.health(node).blind:
+        if snapshot.health(node).blind:
             # Bad data holds the bind back, but must not evict the pods that are bound already.
             continue
-        if node.name not in rooms:
-            rooms[node.name] = ledger.room(node, roster.key)
-        answer = fit(pod.demand, needs, rooms[node.name], only=seat.chips)
-        if isinstance(answer, Objection):
+        if node.name not in capacities:
+            capacities[node.name] = snapshot.capacity(node, gang.key)
+        answer = fit(pod.requirements, needs, capacities[node.name], only=seat.chips)
+        if isinstance(answer, FilterFailure):
             spoiled[seat.rank] = f"its node is now {answer.cause} ({answer.example or node.name})"
         else:
-            rooms[node.name].seat(pod.demand, seat)
+            capacities[node.name].seat(pod.requirements, seat)
     return spoiled
 
 
@@ -82,7 +84,7 @@ def annotations(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float)
         names.PREDICATE_TIME: str(int(now * 1e9)),
         names.DISTRIBUTED_JOB: "true" if distributed else "false",
     }
-    if pod.demand.wish:
+    if pod.requirements.vnpu:
         # The plugin names the slice once it has cut it, and on a 910 describes it too.
         chips = ",".join(map(str, seat.chips))
         marks[names.NPU_CORE] = f"{chips}-{seat.template}" if seat.template else chips
@@ -90,7 +92,7 @@ def annotations(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float)
             return marks
     else:
         # For a whole-node pod the plugin adds no AscendReal and no configuration.
-        marks[pod.demand.resource] = marks[names.ASCEND_REAL] = node.family.chips(seat.chips)
+        marks[pod.requirements.resource] = marks[names.ASCEND_REAL] = node.family.chips(seat.chips)
     return marks | {names.DEVICE_CONFIGURATION: describe(pod, node, seat.chips).model_dump_json()}
 
 
@@ -118,15 +120,15 @@ def describe(pod: Pod, node: Node, chips: Iterable[int]) -> DeviceConfiguration:
 
 def _line(seat: Seat, pod: Pod) -> int:
     """Pods in one line on a node are bound one at a time. 0 is no line."""
-    return _CORES_LINE if pod.demand.wish else len(seat.chips)
+    return _CORES_LINE if pod.requirements.vnpu else len(seat.chips)
 
 
-def _blocker(ledger: Ledger, node: Node, line: int) -> str:
-    if closed := ledger.health(node).closed:
+def _blocker(snapshot: Snapshot, node: Node, line: int) -> str:
+    if closed := snapshot.health(node).closed:
         return str(closed)
-    for pod in ledger.view.pods.on_node(node.name) if line else ():
+    for pod in snapshot.cache.pods.on_node(node.name) if line else ():
         uncut = pod.occupies_node and pod.slice is not None and not pod.slice.cut
-        in_line = line == (_CORES_LINE if pod.demand.wish else pod.demand.chips)
+        in_line = line == (_CORES_LINE if pod.requirements.vnpu else pod.requirements.chips)
         if in_line and (pod.awaits_device_plugin or uncut):
             return f"the device plugin on node {node.name} did not take up pod {pod.name}"
     return ""

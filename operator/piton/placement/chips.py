@@ -4,7 +4,7 @@ from collections.abc import Set
 from itertools import groupby
 from typing import NamedTuple
 
-from piton.cluster.hardware.kinds import Kind, Rule
+from piton.cluster.hardware.kinds import ChipRule, Kind
 
 _Groups = list[list[int]]
 
@@ -20,16 +20,16 @@ def choose_chips(kind: Kind, size: int, free: Set[int], *, distributed: bool) ->
     ordered = sorted(free)
     groups = [list(chips) for _, chips in groupby(ordered, lambda chip: chip // kind.group_size)]
     match kind.rules[size]:
-        case Rule.ANY:
+        case ChipRule.ANY:
             return Choice(tuple(ordered[:size]))
-        case Rule.ONE_GROUP:
+        case ChipRule.ONE_GROUP:
             return _in_one_group(kind, size, groups)
-        case Rule.WHOLE_GROUPS:
+        case ChipRule.WHOLE_GROUPS:
             return _whole_groups(kind, size, groups)
-        case Rule.DRAIN:
+        case ChipRule.DRAIN:
             emptiest_first = [chip for group in sorted(groups, key=len) for chip in group]
             return Choice(tuple(sorted(emptiest_first[:size])))
-        case Rule.HALF_OF_EACH:
+        case ChipRule.HALF_OF_EACH:
             return _half_of_each(kind, size, groups, mirrored=not distributed)
 
 

@@ -3,54 +3,56 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from piton.cluster.objects.requirements import Demand
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.objects.requirements import PodRequirements
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.fit import fit
-from piton.placement.needs import Needs, Objection
-from piton.workloads.gang_info import Roster
+from piton.placement.needs import FilterFailure, Needs
+from piton.workloads.gang_info import GangInfo
 
-Objections = dict[str, list[tuple[str, Objection]]]
+FilterFailures = dict[str, list[tuple[str, FilterFailure]]]
 """By cause: each node and its objection, by name."""
 
 
-def by_cause(objections: Iterable[tuple[str, Objection]]) -> Objections:
-    grouped: Objections = {}
-    for node, objection in sorted(objections):
-        grouped.setdefault(objection.cause, []).append((node, objection))
+def by_cause(failures: Iterable[tuple[str, FilterFailure]]) -> FilterFailures:
+    grouped: FilterFailures = {}
+    for node, failure in sorted(failures):
+        grouped.setdefault(failure.cause, []).append((node, failure))
     return grouped
 
 
-class Crowd(NamedTuple):
+class FullNodeCache(NamedTuple):
     """The nodes that have fewer than so many chips idle."""
 
-    ledger: Ledger
-    roster: Roster
+    snapshot: Snapshot
+    gang: GangInfo
     chips: int
 
-    def objections(self, demand: Demand, needs: Needs) -> Objections:
+    def failures(self, requirements: PodRequirements, needs: Needs) -> FilterFailures:
         # A node objects for its chips before it comes to anything else in the demand.
-        asked = Demand(
-            resource=demand.resource,
-            units=demand.units,
-            chips=demand.chips,
-            node_selector=demand.node_selector,
-            node_terms=demand.node_terms,
-            tolerations=demand.tolerations,
+        asked = PodRequirements(
+            resource=requirements.resource,
+            units=requirements.units,
+            chips=requirements.chips,
+            node_selector=requirements.node_selector,
+            node_terms=requirements.node_terms,
+            tolerations=requirements.tolerations,
         )
-        ledger = self.ledger
+        snapshot = self.snapshot
 
-        def ask() -> Objections:
-            idle = {node.name for node in ledger.nodes_with_idle(self.chips)}
-            full = (node for node in ledger.view.our_nodes() if node.name not in idle)
-            said = ((n.name, fit(asked, needs, ledger.room(n, self.roster.key))) for n in full)
-            return by_cause((n, each) for n, each in said if isinstance(each, Objection))
+        def ask() -> FilterFailures:
+            idle = {node.name for node in snapshot.nodes_with_idle(self.chips)}
+            full = (node for node in snapshot.cache.our_nodes() if node.name not in idle)
+            said = ((n.name, fit(asked, needs, snapshot.capacity(n, self.gang.key))) for n in full)
+            return by_cause((n, each) for n, each in said if isinstance(each, FilterFailure))
 
-        question = self.roster.group.queue, self.chips, asked, needs
-        return ledger.lasting((question, ledger.derived(_fencing)), ask)
+        question = self.gang.group.queue, self.chips, asked, needs
+        return snapshot.lasting((question, snapshot.derived(_fencing)), ask)
 
 
-def _fencing(ledger: Ledger) -> object:
+def _fencing(snapshot: Snapshot) -> object:
     """All that the gangs have to do with a full node's answer."""
-    statuses, fences = ledger.statuses.items(), ledger.fences
+    statuses, reservations = snapshot.statuses.items(), snapshot.reservations
     promised = ((k, s.node, s.chips) for k, each in statuses if each.reclaim for s in each.claims)
-    return tuple(map(frozenset, (fences.earmarked.items(), fences.reserved.items(), promised)))
+    return tuple(
+        map(frozenset, (reservations.earmarked.items(), reservations.reserved.items(), promised))
+    )

@@ -7,16 +7,16 @@ from piton.api.base import Key
 from piton.api.gang import Seat
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
-from piton.cluster.snapshot.capacity import Room
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.placement.constraints.node_rules import distaste
-from piton.placement.constraints.topology_counts import Terrain
+from piton.cluster.snapshot.capacity import NodeCapacity
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.placement.constraints.node_rules import preference_penalty
+from piton.placement.constraints.topology_counts import DomainRules
 from piton.placement.fit import fit
-from piton.placement.full_nodes import Crowd
-from piton.placement.needs import Needs, Offer
+from piton.placement.full_nodes import FullNodeCache
+from piton.placement.needs import Needs, NodeFit
 from piton.placement.shortlist import Shortlist
 from piton.placement.spread_order import find_route, within_reach
-from piton.placement.tentative import Draft
+from piton.placement.tentative import TentativePlacement
 from piton.placement.volumes.supply import Site
 
 # Each site tried for a shared claim costs a look at every node.
@@ -27,7 +27,7 @@ _Errand = Iterator[bool]
 """Seats pods of one class. It pauses while skew closes every node that it could use."""
 
 
-class Habits(NamedTuple):
+class NodePreferences(NamedTuple):
     """What a gang's past says about where it should go."""
 
     seats: Mapping[int | None, Seat]
@@ -46,44 +46,51 @@ class _Booking(NamedTuple):
     chips: Sequence[int] | None = None
 
 
-class Trial(Draft):
+class GreedyTrial(TentativePlacement):
     def __init__(
-        self, ledger: Ledger, gang: Key, pods: Sequence[Pod], needs: Needs, nodes: Sequence[Node]
+        self,
+        snapshot: Snapshot,
+        gang: Key,
+        pods: Sequence[Pod],
+        needs: Needs,
+        nodes: Sequence[Node],
     ) -> None:
-        super().__init__(ledger, gang, pods, needs, nodes)
+        super().__init__(snapshot, gang, pods, needs, nodes)
         self.obstacle = ""
         """Why the network leaves no way, where the nodes themselves would do."""
-        self.crowd: Crowd | None = None
+        self.full_nodes: FullNodeCache | None = None
         """The nodes that were too full to be worth a room."""
-        self.shortage: Trial | None = None
+        self.shortage: GreedyTrial | None = None
         """A try that ignored the obstacle, and failed all the same."""
         self._paused: list[_Errand] = []
         self._unsited = self._mounts.shared_and_open()
 
     @property
-    def telling(self) -> "Trial":
+    def telling(self) -> "GreedyTrial":
         """The try that says best why the gang does not fit."""
         if not self.shortage:
             return self
-        self.shortage.crowd = self.crowd
+        self.shortage.full_nodes = self.full_nodes
         return self.shortage
 
     def retake(self, pods: Sequence[Pod], held: Mapping[int | None, Seat]) -> None:
         """Put pods of one class back on the seats that were held for their ranks."""
         if not held:
             return
-        self._site_shared_claims(lambda copy: copy._seat_all(Habits(held, {})))
+        self._site_shared_claims(lambda copy: copy._seat_all(NodePreferences(held, {})))
         refused = self._mounts.refused_nodes(pods[0])
         bookings = [
             _Booking(pod, Place(seat.node), seat.chips)
             for pod in pods
-            if (seat := held.get(pod.rank)) and seat.node in self.rooms and seat.node not in refused
+            if (seat := held.get(pod.rank))
+            and seat.node in self.capacities
+            and seat.node not in refused
         ]
         self._run(self._keep(bookings))
 
     def pin(self, places: Mapping[str, Place]) -> str | None:
         """Seat pods, by UID, on exactly these nodes. Return the first node that will not do."""
-        self._site_shared_claims(lambda copy: copy._seat_all(Habits({}, {}), places))
+        self._site_shared_claims(lambda copy: copy._seat_all(NodePreferences({}, {}), places))
         pinned = [[pod for pod in alike if pod.uid in places] for alike in self.classes()]
         for alike in pinned:
             self._run(self._keep([_Booking(pod, places[pod.uid]) for pod in alike]))
@@ -92,21 +99,23 @@ class Trial(Draft):
 
     def fill(self, pods: Sequence[Pod], leanings: Mapping[str, int]) -> None:
         """Seat as many pods of one class as fit, each on the best node that is left."""
-        self._site_shared_claims(lambda copy: copy._seat_all(Habits({}, leanings)))
+        self._site_shared_claims(lambda copy: copy._seat_all(NodePreferences({}, leanings)))
         if refused := self._mounts.refused_nodes(pods[0]):
             leanings = {**leanings, **dict.fromkeys(refused, 1)}
-        if len(self._census.terrain_for(pods[0]).limits) > 1:
+        if len(self._topology_counts.domain_rules_for(pods[0]).limits) > 1:
             self._avoid_dead_end(pods, leanings)
         self._run(self._take_best(pods, leanings))
 
-    def _seat_all(self, habits: Habits, places: Mapping[str, Place] | None = None) -> None:
+    def _seat_all(
+        self, preferences: NodePreferences, places: Mapping[str, Place] | None = None
+    ) -> None:
         if places and self.pin(places):
             return
         classes = self.classes()
         for alike in classes:
-            self.retake(alike, habits.seats)
+            self.retake(alike, preferences.seats)
         for alike in classes:
-            self.fill(alike, habits.leanings)
+            self.fill(alike, preferences.leanings)
 
     def _run(self, errand: _Errand) -> None:
         """A pod of one class can reopen a domain for another, so they take turns."""
@@ -121,32 +130,35 @@ class Trial(Draft):
         if not waiting:
             return
         first = waiting[-1]
-        company, terrain = self._neighbours.company_for(first), self._census.terrain_for(first)
-        ours = set() if first.demand.chips else {seat.node for seat in self.seats.values()}
-        rooms = self._rooms_for(first)
-        shortlist = Shortlist(terrain, [room.node for room in rooms])
-        offers: dict[str, Offer] = {}
+        affinity, domain_rules = (
+            self._affinity_index.domains_for(first),
+            self._topology_counts.domain_rules_for(first),
+        )
+        ours = set() if first.requirements.chips else {seat.node for seat in self.seats.values()}
+        capacities = self._capacities_for(first)
+        shortlist = Shortlist(domain_rules, [capacity.node for capacity in capacities])
+        node_fits: dict[str, NodeFit] = {}
 
-        def consider(room: Room) -> None:
-            node, offer = room.node, self._ask(waiting[-1], company, room)
+        def consider(capacity: NodeCapacity) -> None:
+            node, node_fit = capacity.node, self._ask(waiting[-1], affinity, capacity)
             name = node.name
-            if isinstance(offer, Offer):
-                offers[name] = offer
+            if isinstance(node_fit, NodeFit):
+                node_fits[name] = node_fit
                 # A chipless pod joins its own gang if it can: one node fewer to fail.
-                apart = not offer.chips and name not in ours
-                order = (leanings.get(name, 0), apart, offer.order)
-                shortlist.put(node, (order, distaste(first.demand, node), name))
-            elif name in offers:
+                apart = not node_fit.chips and name not in ours
+                order = (leanings.get(name, 0), apart, node_fit.order)
+                shortlist.put(node, (order, preference_penalty(first.requirements, node), name))
+            elif name in node_fits:
                 shortlist.put(node, None)
 
-        for room in rooms:
-            consider(room)
+        for capacity in capacities:
+            consider(capacity)
         for best in self._best_in_turn(shortlist, consider):
-            if best and self._shut_out(waiting[-1], company, best.node):
+            if best and self._shut_out(waiting[-1], affinity, best.node):
                 shortlist.put(best.node, None)
             elif best:
-                self._seat(waiting[-1], best, offers[best.node.name])
-            elif terrain.limits:
+                self._seat(waiting[-1], best, node_fits[best.node.name])
+            elif domain_rules.limits:
                 yield True
             else:
                 return
@@ -161,22 +173,25 @@ class Trial(Draft):
         if not bookings:
             return
         first = bookings[0].pod
-        company, terrain = self._neighbours.company_for(first), self._census.terrain_for(first)
+        affinity, domain_rules = (
+            self._affinity_index.domains_for(first),
+            self._topology_counts.domain_rules_for(first),
+        )
 
         def seat(pod: Pod, place: Place, chips: Sequence[int] | None) -> None:
-            room = self.rooms[place.node]
-            offer = None if pod.uid in self.seats else self._ask(pod, company, room, chips)
-            if isinstance(offer, Offer):
-                self._seat(pod, room, offer, place.annotations)
+            capacity = self.capacities[place.node]
+            node_fit = None if pod.uid in self.seats else self._ask(pod, affinity, capacity, chips)
+            if isinstance(node_fit, NodeFit):
+                self._seat(pod, capacity, node_fit, place.annotations)
 
         later: dict[str, list[_Booking]] = {}
         for booking in bookings:
-            if terrain.objection(self.rooms[booking.place.node].node):
+            if domain_rules.failure(self.capacities[booking.place.node].node):
                 later.setdefault(booking.place.node, []).append(booking)
             else:
                 seat(*booking)
-        nodes = [self.rooms[name].node for name in later]
-        shortlist = Shortlist(Terrain(terrain.limits), nodes)
+        nodes = [self.capacities[name].node for name in later]
+        shortlist = Shortlist(DomainRules(domain_rules.limits), nodes)
         for node in nodes:
             shortlist.put(node, ((), 0, node.name))
         for best in self._best_in_turn(shortlist, lambda _: None):
@@ -191,56 +206,64 @@ class Trial(Draft):
                 shortlist.put(best.node, None)
 
     def _best_in_turn(
-        self, shortlist: Shortlist, reconsider: Callable[[Room], None]
-    ) -> Iterator[Room | None]:
+        self, shortlist: Shortlist, reconsider: Callable[[NodeCapacity], None]
+    ) -> Iterator[NodeCapacity | None]:
         """The best node each time, after whatever has been seated since the last."""
         while True:
             name, seen = shortlist.best(), len(self._history)
-            yield self.rooms[name] if name else None
+            yield self.capacities[name] if name else None
             for _, seat in self._history[seen:]:
-                reconsider(self.rooms[seat.node])
-                shortlist.note_pod_on(self.rooms[seat.node].node)
+                reconsider(self.capacities[seat.node])
+                shortlist.note_pod_on(self.capacities[seat.node].node)
 
     def _avoid_dead_end(self, pods: Sequence[Pod], leanings: Mapping[str, int]) -> None:
         """If greed would strand pods between their spread constraints, seat them another way."""
         waiting = [pod for pod in pods if pod.uid not in self.seats]
-        if not waiting or not within_reach(len(waiting), len(self.rooms)):
+        if not waiting or not within_reach(len(waiting), len(self.capacities)):
             return
         greedy = self._copy()
         greedy._run(greedy._take_best(waiting, leanings))
         if all(pod.uid in greedy.seats for pod in waiting):
             return
         pod, scratch = waiting[0], self._copy()
-        company = scratch._neighbours.company_for(pod)
+        affinity = scratch._affinity_index.domains_for(pod)
 
         def take_seat(name: str) -> bool:
-            if isinstance(offer := scratch._ask(pod, company, scratch.rooms[name]), Offer):
-                scratch._seat(pod, scratch.rooms[name], offer)
-            return isinstance(offer, Offer)
+            if isinstance(
+                node_fit := scratch._ask(pod, affinity, scratch.capacities[name]), NodeFit
+            ):
+                scratch._seat(pod, scratch.capacities[name], node_fit)
+            return isinstance(node_fit, NodeFit)
 
-        names = sorted(self.rooms, key=lambda name: (leanings.get(name, 0), name))
-        nodes = [self.rooms[name].node for name in names]
-        route = find_route(self._census.terrain_for(pod).limits, nodes, len(waiting), take_seat)
+        names = sorted(self.capacities, key=lambda name: (leanings.get(name, 0), name))
+        nodes = [self.capacities[name].node for name in names]
+        route = find_route(
+            self._topology_counts.domain_rules_for(pod).limits, nodes, len(waiting), take_seat
+        )
         for each, name in zip(waiting, route, strict=False):
             next(self._keep([_Booking(each, Place(name))]), None)
 
-    def _site_shared_claims(self, seat_all: Callable[["Trial"], object]) -> None:
+    def _site_shared_claims(self, seat_all: Callable[["GreedyTrial"], object]) -> None:
         """A volume cannot be moved, so rehearse until its place suits every pod that shares it."""
         claims, self._unsited = self._unsited, []
         if not claims:
             return
         shunned: set[Site] = set()
-        for _ in range(max(_MOST_LOOKS_FOR_SITES // (len(self.rooms) + 1), _FEWEST_SITES)):
+        for _ in range(max(_MOST_LOOKS_FOR_SITES // (len(self.capacities) + 1), _FEWEST_SITES)):
             copy = self._copy()
             copy._unsited, copy._mounts.supply.shunned = [], shunned
             seat_all(copy)
             if not (left := next((pod for pod in self.pods if pod.uid not in copy.seats), None)):
-                for claim, pledge in copy._mounts.supply.pledges.items():
+                for claim, assignment in copy._mounts.supply.assignments.items():
                     if any(claim == each.meta.key for each in claims):
-                        self._mounts.supply.pledge(claim, pledge)
+                        self._mounts.supply.assignment(claim, assignment)
                 return
-            rooms = copy.rooms.values()
-            roomy = [r.node for r in rooms if isinstance(fit(left.demand, self.needs, r), Offer)]
+            capacities = copy.capacities.values()
+            roomy = [
+                r.node
+                for r in capacities
+                if isinstance(fit(left.requirements, self.needs, r), NodeFit)
+            ]
             if not (site := copy._mounts.too_narrow(claims, roomy)) or site in shunned:
                 break
             shunned.add(site)

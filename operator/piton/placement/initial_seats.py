@@ -5,87 +5,87 @@ from collections.abc import Mapping
 from piton.api.gang import Notice, Seat
 from piton.api.reasons import Reason
 from piton.cluster.objects.pod import Pod
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.placement.greedy import Trial
-from piton.placement.history import strict_objection
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.placement.greedy import GreedyTrial
+from piton.placement.history import strict_placement_notice
 from piton.placement.needs import Needs, needs_of
 from piton.placement.search import seat_gang
 from piton.placement.shortfall import explain
 from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.workloads.external.sizing import by_need, short_roles
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 
-def opening_seats(ledger: Ledger, roster: Roster) -> tuple[Seat, ...] | Notice:
+def opening_seats(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...] | Notice:
     """For all of its pods, or else for its minimum."""
-    pods = _by_need(roster)
-    allowed, over_limit = affordable(ledger, roster, pods)
-    if over_limit and allowed < roster.minimum:
+    pods = _by_need(gang)
+    allowed, over_limit = affordable(snapshot, gang, pods)
+    if over_limit and allowed < gang.minimum:
         # Another queue's guarantee must not hide what would stop the gang anyway.
         is_guarantee = over_limit.reason == Reason.NOT_ENOUGH_CHIPS
-        if is_guarantee and not (trial := next_trial(ledger, roster)).complete:
-            return _why_not(ledger, roster, trial)
+        if is_guarantee and not (trial := next_trial(snapshot, gang)).complete:
+            return _why_not(snapshot, gang, trial)
         return over_limit
-    for size in dict.fromkeys((allowed, roster.minimum)):
-        needs, is_last = _needs(roster, size), size == roster.minimum
-        trial = seat_gang(ledger, roster, pods[:size], needs, to_explain=is_last)
-        over_limit = too_many_nodes(ledger, roster, trial.seats.values())
-        if not over_limit and (trial.complete or _is_enough(roster, trial.seats)):
+    for size in dict.fromkeys((allowed, gang.minimum)):
+        needs, is_last = _needs(gang, size), size == gang.minimum
+        trial = seat_gang(snapshot, gang, pods[:size], needs, to_explain=is_last)
+        over_limit = too_many_nodes(snapshot, gang, trial.seats.values())
+        if not over_limit and (trial.complete or _is_enough(gang, trial.seats)):
             return _by_rank(trial)
     if over_limit and trial.complete:
         return over_limit
-    return _why_not(ledger, roster, trial)
+    return _why_not(snapshot, gang, trial)
 
 
-def _why_not(ledger: Ledger, roster: Roster, trial: Trial) -> Notice:
-    size_field = "minAvailable" if roster.terms.elastic else "replicas"
-    return strict_objection(ledger, roster, trial) or explain(trial.telling, size_field)
+def _why_not(snapshot: Snapshot, gang: GangInfo, trial: GreedyTrial) -> Notice:
+    size_field = "minAvailable" if gang.terms.elastic else "replicas"
+    return strict_placement_notice(snapshot, gang, trial) or explain(trial.telling, size_field)
 
 
 def least_seats(
-    ledger: Ledger, roster: Roster, *, leanings: Mapping[str, int] | None = None
+    snapshot: Snapshot, gang: GangInfo, *, leanings: Mapping[str, int] | None = None
 ) -> tuple[Seat, ...]:
     """For its next pods, in a supposition. With `leanings`, other queues' demand is left out."""
-    pods = next_pods(roster)
-    if not pods or affordable(ledger, roster, pods, ever=leanings is not None)[1]:
+    pods = next_pods(gang)
+    if not pods or affordable(snapshot, gang, pods, ever=leanings is not None)[1]:
         return ()
-    needs = _needs(roster, len(pods))
-    trial = seat_gang(ledger, roster, pods, needs, leanings=leanings, to_explain=False)
-    fits = trial.complete and not too_many_nodes(ledger, roster, trial.seats.values())
+    needs = _needs(gang, len(pods))
+    trial = seat_gang(snapshot, gang, pods, needs, leanings=leanings, to_explain=False)
+    fits = trial.complete and not too_many_nodes(snapshot, gang, trial.seats.values())
     return _by_rank(trial) if fits else ()
 
 
-def next_trial(ledger: Ledger, roster: Roster) -> Trial:
+def next_trial(snapshot: Snapshot, gang: GangInfo) -> GreedyTrial:
     """For its next pods, whatever its queue allows. If it fails, every node has been asked."""
-    pods = next_pods(roster)
-    return seat_gang(ledger, roster, pods, _needs(roster, len(pods))).telling
+    pods = next_pods(gang)
+    return seat_gang(snapshot, gang, pods, _needs(gang, len(pods))).telling
 
 
-def next_units(roster: Roster) -> int:
-    return sum(pod.demand.units for pod in next_pods(roster))
+def next_units(gang: GangInfo) -> int:
+    return sum(pod.requirements.units for pod in next_pods(gang))
 
 
-def next_pods(roster: Roster) -> list[Pod]:
+def next_pods(gang: GangInfo) -> list[Pod]:
     """Its minimum, or once that runs, one more."""
-    return _by_need(roster)[: max(roster.minimum - len(roster.seated), 1)]
+    return _by_need(gang)[: max(gang.minimum - len(gang.seated), 1)]
 
 
-def _needs(roster: Roster, size: int) -> Needs:
-    return needs_of(roster)._replace(may_share_one_node=size == roster.terms.replicas)
+def _needs(gang: GangInfo, size: int) -> Needs:
+    return needs_of(gang)._replace(may_share_one_node=size == gang.terms.replicas)
 
 
-def _by_rank(trial: Trial) -> tuple[Seat, ...]:
+def _by_rank(trial: GreedyTrial) -> tuple[Seat, ...]:
     return tuple(sorted(trial.seats.values(), key=lambda seat: seat.rank))
 
 
-def _by_need(roster: Roster) -> list[Pod]:
-    if roster.guest:
-        return by_need(roster.group.spec, roster.candidates)
-    return sorted(roster.candidates, key=roster.turn_of)
+def _by_need(gang: GangInfo) -> list[Pod]:
+    if gang.external:
+        return by_need(gang.group.spec, gang.candidates)
+    return sorted(gang.candidates, key=gang.turn_of)
 
 
-def _is_enough(roster: Roster, seats: Mapping[str, Seat]) -> bool:
+def _is_enough(gang: GangInfo, seats: Mapping[str, Seat]) -> bool:
     """A guest's pods may differ in any way, and one that fits nowhere must not stop the rest."""
-    if not roster.guest or len(seats) < roster.minimum:
+    if not gang.external or len(seats) < gang.minimum:
         return False
-    return not short_roles(roster.group.spec, [roster.pods[uid] for uid in seats])
+    return not short_roles(gang.group.spec, [gang.pods[uid] for uid in seats])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from piton.api.settings import SubHealthStrategy
 from piton.cluster.hardware.chips import Family
 from piton.cluster.hardware.kinds import BY_NAME, Kind
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 
 class Needs(NamedTuple):
@@ -21,27 +21,27 @@ class Needs(NamedTuple):
     accepts_sub_health: bool = False
 
 
-def needs_of(roster: Roster) -> Needs:
-    seats = [seat for seat, _ in roster.seated]
-    on_one_node = len(seats) == roster.terms.replicas and len({seat.node for seat in seats}) == 1
+def needs_of(gang: GangInfo) -> Needs:
+    seats = [seat for seat, _ in gang.seated]
+    on_one_node = len(seats) == gang.terms.replicas and len({seat.node for seat in seats}) == 1
     return Needs(
-        kind=BY_NAME.get(roster.terms.kind or ""),
-        one_super_pod=bool(roster.terms.layout and roster.terms.layout.is_one_block),
-        slice_family=roster.options.slice_family,
-        distributed=roster.terms.distributed,
-        spans_nodes=roster.terms.distributed and not on_one_node,
-        accepts_sub_health=roster.options.sub_health is SubHealthStrategy.IGNORE,
+        kind=BY_NAME.get(gang.terms.kind or ""),
+        one_super_pod=bool(gang.terms.layout and gang.terms.layout.is_one_block),
+        slice_family=gang.options.slice_family,
+        distributed=gang.terms.distributed,
+        spans_nodes=gang.terms.distributed and not on_one_node,
+        accepts_sub_health=gang.options.sub_health is SubHealthStrategy.IGNORE,
     )
 
 
-class Offer(NamedTuple):
+class NodeFit(NamedTuple):
     order: tuple[int, ...]
     """Lower is better."""
     chips: tuple[int, ...]
     template: str | None = None
 
 
-class Objection(NamedTuple):
+class FilterFailure(NamedTuple):
     cause: str
     """Completes "3 nodes ...", so equal causes are counted together."""
     example: str

@@ -5,18 +5,20 @@ from collections.abc import Collection, Iterator, Sequence
 from piton.api import names
 from piton.api.gang import Seat
 from piton.cluster.objects.node import Node
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.workloads.gang_info import Roster
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.workloads.gang_info import GangInfo
 
 
-def mixture(ledger: Ledger, roster: Roster, new: Collection[Seat]) -> str:
+def mixture(snapshot: Snapshot, gang: GangInfo, new: Collection[Seat]) -> str:
     """A sentence on the kinds that these seats would mix, if they would."""
-    pods = [pod for pod in roster.current if pod.demand.chips]
-    if all(any(r.key == names.ACCELERATOR_TYPE for r in pod.demand.node_selector) for pod in pods):
+    pods = [pod for pod in gang.current if pod.requirements.chips]
+    if all(
+        any(r.key == names.ACCELERATOR_TYPE for r in pod.requirements.node_selector) for pod in pods
+    ):
         return ""
     moving = {seat.rank for seat in new}
-    staying = (seat for seat, _ in roster.seated if seat.rank not in moving)
-    nodes = (ledger.view.nodes.named(seat.node) for seat in (*staying, *new) if seat.chips)
+    staying = (seat for seat, _ in gang.seated if seat.rank not in moving)
+    nodes = (snapshot.cache.nodes.named(seat.node) for seat in (*staying, *new) if seat.chips)
     kinds = sorted({node.kind.name for node in nodes if node and node.kind})
     return f"It fits only by mixing {' and '.join(kinds)} nodes." if len(kinds) > 1 else ""
 

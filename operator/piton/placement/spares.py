@@ -9,63 +9,66 @@ from piton.api.network import Layout, Policy
 from piton.api.quantity import UNIT
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
-from piton.cluster.objects.requirements import Demand
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.objects.requirements import PodRequirements
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.fit import usable_chips
-from piton.placement.greedy import Trial
+from piton.placement.greedy import GreedyTrial
 from piton.placement.needs import needs_of
 from piton.placement.network import levels, super_pods
 from piton.placement.network.uplinks import position_of, switches_of, uplinks
 from piton.placement.single_kind import mixture
 from piton.queueing.queue_limits import affordable, too_many_nodes
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 
-def warm_spares(ledger: Ledger, roster: Roster) -> tuple[Seat, ...]:
-    status, wanted = roster.status, roster.options.spare_nodes
+def warm_spares(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...]:
+    status, wanted = gang.status, gang.options.spare_nodes
     in_use = {seat.node for seat in status.claims if seat.rank != Seat.NO_RANK}
     held = [seat for seat in status.spares if seat.node not in in_use][:wanted]
-    if not wanted or not roster.is_settled:
+    if not wanted or not gang.is_settled:
         return tuple(held)
-    nodes = filter(None, (ledger.view.nodes.named(seat.node) for seat in held))
-    spares = _of_use(ledger, roster, _fitting(ledger, roster, list(nodes)))
+    nodes = filter(None, (snapshot.cache.nodes.named(seat.node) for seat in held))
+    spares = _of_use(snapshot, gang, _fitting(snapshot, gang, list(nodes)))
     if len(spares) < wanted:
         taken = in_use | {seat.node for seat in spares}
         others = _fitting(
-            ledger, roster, [n for n in ledger.view.our_nodes() if n.name not in taken]
+            snapshot, gang, [n for n in snapshot.cache.our_nodes() if n.name not in taken]
         )
-        spares += _of_use(ledger, roster, [*spares, *others], keep=len(spares))[len(spares) :]
-    return _within_limits(ledger, roster, spares[:wanted], {seat.node for seat in held})
+        spares += _of_use(snapshot, gang, [*spares, *others], keep=len(spares))[len(spares) :]
+    return _within_limits(snapshot, gang, spares[:wanted], {seat.node for seat in held})
 
 
 def _within_limits(
-    ledger: Ledger, roster: Roster, spares: Sequence[Seat], had: set[str]
+    snapshot: Snapshot, gang: GangInfo, spares: Sequence[Seat], had: set[str]
 ) -> tuple[Seat, ...]:
     """A spare counts towards its queue as a pod that fills its node would."""
     kept = [seat for seat in spares if seat.node in had]
-    new, resource = [seat for seat in spares if seat.node not in had], roster.terms.resource
+    new, resource = [seat for seat in spares if seat.node not in had], gang.terms.resource
     sizes = (len(seat.chips) for seat in new)
-    like = (Pod(roster.group.meta, Demand(((resource, n * UNIT),), resource, n, n)) for n in sizes)
-    new = new[: affordable(ledger, roster, list(like))[0]]
-    while too_many_nodes(ledger, roster, new):
+    like = (
+        Pod(gang.group.meta, PodRequirements(((resource, n * UNIT),), resource, n, n))
+        for n in sizes
+    )
+    new = new[: affordable(snapshot, gang, list(like))[0]]
+    while too_many_nodes(snapshot, gang, new):
         new.pop()
     return (*kept, *new)
 
 
 def _of_use(
-    ledger: Ledger, roster: Roster, spares: list[Seat], keep: int | None = None
+    snapshot: Snapshot, gang: GangInfo, spares: list[Seat], keep: int | None = None
 ) -> list[Seat]:
     """Those that could replace a member. After the first `keep`, they are spread evenly."""
-    spares = [seat for seat in spares if not mixture(ledger, roster, [seat])]
-    if not (layout := roster.terms.layout):
+    spares = [seat for seat in spares if not mixture(snapshot, gang, [seat])]
+    if not (layout := gang.terms.layout):
         return spares
 
-    home_of = homes(ledger, roster, layout)
+    home_of = homes(snapshot, gang, layout)
 
     def home(seat: Seat) -> object:
         return home_of(seat.node)
 
-    ours, seen = {home(seat) for seat in roster.status.seats if seat.chips}, Counter[object]()
+    ours, seen = {home(seat) for seat in gang.status.seats if seat.chips}, Counter[object]()
     turns = []
     for number, seat in enumerate(each for each in spares if home(each) in ours):
         seen[home(seat)] += 1
@@ -73,43 +76,44 @@ def _of_use(
     return [seat for *_, seat in sorted(turns)]
 
 
-def _fitting(ledger: Ledger, roster: Roster, nodes: Sequence[Node]) -> list[Seat]:
+def _fitting(snapshot: Snapshot, gang: GangInfo, nodes: Sequence[Node]) -> list[Seat]:
     """The idle ones on which the job's largest pod would fit, by name."""
-    largest = max(reversed(roster.members()), key=lambda pod: pod.demand.chips, default=None)
-    if not largest or not largest.demand.chips or not nodes:
+    largest = max(reversed(gang.members()), key=lambda pod: pod.requirements.chips, default=None)
+    if not largest or not largest.requirements.chips or not nodes:
         return []
-    needs = needs_of(roster)._replace(spans_nodes=roster.terms.distributed)
-    trial = Trial(ledger, roster.key, [replace(largest, node="")], needs, nodes)
-    objections = trial.objections(largest)
+    needs = needs_of(gang)._replace(spans_nodes=gang.terms.distributed)
+    trial = GreedyTrial(snapshot, gang.key, [replace(largest, node="")], needs, nodes)
+    failures = trial.failures(largest)
     return [
-        Seat(rank=Seat.NO_RANK, node=name, chips=tuple(sorted(room.node.inventory))).holding(
-            largest.demand.requests
+        Seat(rank=Seat.NO_RANK, node=name, chips=tuple(sorted(capacity.node.inventory))).holding(
+            largest.requirements.requests
         )
-        for name, room in sorted(trial.rooms.items())
-        if name not in objections and len(usable_chips(needs, room)) == len(room.node.inventory)
+        for name, capacity in sorted(trial.capacities.items())
+        if name not in failures
+        and len(usable_chips(needs, capacity)) == len(capacity.node.inventory)
     ]
 
 
 Home = Callable[[str], object]
 
 
-def homes(ledger: Ledger, roster: Roster, layout: Layout) -> Home:
+def homes(snapshot: Snapshot, gang: GangInfo, layout: Layout) -> Home:
     """By node name, something that is equal for two nodes if one can replace the other."""
-    view = ledger.view
+    cache = snapshot.cache
     if layout.policy is Policy.SUPER_POD:
-        return lambda name: super_pods.domain_of(ledger, view.nodes.named(name))
+        return lambda name: super_pods.domain_of(snapshot, cache.nodes.named(name))
     if layout.policy is Policy.LEVELS:
         return lambda name: levels.domain_of(
-            view.settings, view.nodes.named(name), len(layout.runs)
+            cache.settings, cache.nodes.named(name), len(layout.runs)
         )
-    ours, crossed = switches_of(ledger, roster.status), uplinks(ledger, roster.key)
+    ours, crossed = switches_of(snapshot, gang.status), uplinks(snapshot, gang.key)
 
     def under_switches(name: str) -> object:
-        at = position_of(ledger, name)
+        at = position_of(snapshot, name)
         if not at or len(ours) == 1:
             return at and at.switch
         if at.switch in crossed and at.switch not in ours:
             return None
-        return at.slice if view.settings.nslb_version == "1.0" else "any"
+        return at.slice if cache.settings.nslb_version == "1.0" else "any"
 
     return under_switches

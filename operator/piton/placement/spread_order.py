@@ -49,11 +49,11 @@ class _Walk:
     ) -> None:
         self._limits = limits
         self._take_seat = take_seat
-        self._counts = [dict(limit.tally.counts) for limit in limits]
+        self._counts = [dict(limit.domain_counts.counts) for limit in limits]
         self.cells: dict[_Cell, list[str]] = {}
         for node in reversed(nodes):
-            if all(limit.tally.key in node.labels for limit in limits):
-                cell = tuple(node.labels[limit.tally.key] for limit in limits)
+            if all(limit.domain_counts.key in node.labels for limit in limits):
+                cell = tuple(node.labels[limit.domain_counts.key] for limit in limits)
                 self.cells.setdefault(cell, []).append(node.name)
         self._seats: dict[_Cell, list[str]] = {cell: [] for cell in self.cells}
         self._used: Counter[_Cell] = Counter()

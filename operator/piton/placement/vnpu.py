@@ -5,41 +5,53 @@ from collections.abc import Sequence, Set
 from piton.api import names
 from piton.cluster.hardware.chips import Family
 from piton.cluster.hardware.kinds import DUO_CARD
-from piton.cluster.hardware.vnpu import ALL_DVPP, NO_DVPP, Model, Slice, Template, Wish, model_of
-from piton.cluster.snapshot.capacity import Room
+from piton.cluster.hardware.vnpu import (
+    ALL_DVPP,
+    NO_DVPP,
+    Model,
+    Slice,
+    Template,
+    VnpuRequest,
+    model_of,
+)
+from piton.cluster.snapshot.capacity import NodeCapacity
 from piton.placement.constraints.node_rules import FREE_NODES
-from piton.placement.needs import Objection, Offer
+from piton.placement.needs import FilterFailure, NodeFit
 
 # A 310P has four core groups. With this many in use, the largest slice that still fits:
 _LARGEST_BY_GROUPS = {3: 2, 4: 1}
 
 
-def cut(wish: Wish, family: Family | None, room: Room, fit_chips: Set[int]) -> Offer | Objection:
+def cut(
+    request: VnpuRequest, family: Family | None, capacity: NodeCapacity, fit_chips: Set[int]
+) -> NodeFit | FilterFailure:
     """`fit_chips` are healthy, and not given out whole."""
-    node = room.node
+    node = capacity.node
     found = model_of(node.family, node.labels) if node.family is family else None
     if not found:
-        return Objection("whose chips cannot be cut for this job", node.name, "add nodes")
+        return FilterFailure("whose chips cannot be cut for this job", node.name, "add nodes")
     if node.labels.get(names.CARD_TYPE) == DUO_CARD:
         cause = "with 300I Duo cards, which the device plugin does not cut on demand"
-        return Objection(cause, node.name, "ask for a static vNPU")
+        return FilterFailure(cause, node.name, "ask for a static vNPU")
     model, cores = found
-    idle_cores = sum(cores - _cores(room.slices.get(chip, ())) for chip in fit_chips)
-    if wish.cores % cores == 0:
-        uncut = sorted(chip for chip in fit_chips if chip not in room.slices)
-        if len(uncut) >= (wanted := wish.cores // cores):
-            return Offer((False, idle_cores), tuple(uncut[:wanted]))
-        return Objection("busy", node.name, FREE_NODES, lacks_chips=True)
-    templates = model.templates_for(wish)
+    idle_cores = sum(cores - _cores(capacity.slices.get(chip, ())) for chip in fit_chips)
+    if request.cores % cores == 0:
+        uncut = sorted(chip for chip in fit_chips if chip not in capacity.slices)
+        if len(uncut) >= (wanted := request.cores // cores):
+            return NodeFit((False, idle_cores), tuple(uncut[:wanted]))
+        return FilterFailure("busy", node.name, FREE_NODES, lacks_chips=True)
+    templates = model.templates_for(request)
     if not templates:
-        cause = f"whose chips have no slice of {wish.cores} cores"
-        return Objection(cause, node.name, "ask for another size")
+        cause = f"whose chips have no slice of {request.cores} cores"
+        return FilterFailure(cause, node.name, "ask for another size")
     for downgraded, template in enumerate(templates):
-        fitting = [c for c in fit_chips if _fits(template, room.slices.get(c, ()), model, cores)]
+        fitting = [
+            c for c in fit_chips if _fits(template, capacity.slices.get(c, ()), model, cores)
+        ]
         if fitting:
-            fullest = min(fitting, key=lambda chip: (-_cores(room.slices.get(chip, ())), chip))
-            return Offer((downgraded, idle_cores), (fullest,), template.name)
-    return Objection("with no room for the slice", node.name, FREE_NODES, lacks_chips=True)
+            fullest = min(fitting, key=lambda chip: (-_cores(capacity.slices.get(chip, ())), chip))
+            return NodeFit((downgraded, idle_cores), (fullest,), template.name)
+    return FilterFailure("with no room for the slice", node.name, FREE_NODES, lacks_chips=True)
 
 
 def _cores(slices: Sequence[Slice]) -> int:

@@ -4,66 +4,66 @@ from collections.abc import Sequence
 
 from piton.api.gang import GangStatus, Phase, Reclaim, Seat
 from piton.api.settings import EvictionPolicy
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.initial_seats import next_units
 from piton.placement.search import relocate
 from piton.preemption.reclaim import as_victim, is_within_share, promise
-from piton.preemption.simulator import Clearing
+from piton.preemption.simulator import PreemptionSimulator
 from piton.preemption.victims import Candidate, evictable, in_order, over_budget
-from piton.queueing.fair_shares import standing_of
+from piton.queueing.fair_shares import fair_shares_of
 from piton.queueing.free_chips import free_units
 from piton.recovery.holds import as_hold
-from piton.workloads.ascendjob.acceptance import is_of_revision, usable_blueprint
+from piton.workloads.ascendjob.acceptance import is_of_revision, usable_job
 from piton.workloads.external.sizing import is_replica
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 
-def defragment(ledger: Ledger, roster: Roster) -> Reclaim | None:
+def defragment(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     """Every gang that is moved has its new seats in the same plan."""
-    resource = roster.terms.resource
-    if not ledger.rebalancing or not is_within_share(ledger, roster):
+    resource = gang.terms.resource
+    if not snapshot.rebalancing or not is_within_share(snapshot, gang):
         return None
-    if free_units(ledger, roster.key, resource) < next_units(roster):
+    if free_units(snapshot, gang.key, resource) < next_units(gang):
         return None
-    standing, clearing = standing_of(ledger, resource), Clearing(ledger, roster)
-    tier = standing.pools[roster.group.queue].rules.tier
+    fair_shares, simulator = fair_shares_of(snapshot, resource), PreemptionSimulator(snapshot, gang)
+    tier = fair_shares.pools[gang.group.queue].rules.tier
     movable = [
         each
-        for each in evictable(ledger, standing, roster)
-        if standing.pools[each.queue].rules.tier >= tier and _can_move(ledger, each)
+        for each in evictable(snapshot, fair_shares, gang)
+        if fair_shares.pools[each.queue].rules.tier >= tier and _can_move(snapshot, each)
     ]
     destinations: dict[Candidate, list[Seat]] = {}
 
     def stranded(chosen: Sequence[Candidate]) -> list[Candidate]:
-        taken = _holding(roster, clearing.seats(chosen))
-        after = clearing.ledger_without(chosen).supposing({roster.key: taken}, set())
+        taken = _holding(gang, simulator.seats(chosen))
+        after = simulator.snapshot_without(chosen).supposing({gang.key: taken}, set())
         for each in sorted(chosen, key=lambda candidate: -candidate.frees):
-            members = each.roster.members()
-            if len(seats := relocate(after, each.roster, members)) < len(members):
+            members = each.gang.members()
+            if len(seats := relocate(after, each.gang, members)) < len(members):
                 return [each]
-            destinations[each] = list((moved := _holding(each.roster, seats)).seats)
+            destinations[each] = list((moved := _holding(each.gang, seats)).seats)
             after = after.supposing({each.key: moved}, set())
         return []
 
-    movable = in_order(ledger, standing, movable, EvictionPolicy.BY_INVESTMENT)
-    if not (chosen := clearing.fewest(movable, lambda c: over_budget(ledger, c) or stranded(c))):
+    movable = in_order(snapshot, fair_shares, movable, EvictionPolicy.BY_INVESTMENT)
+    if not (chosen := simulator.fewest(movable, lambda c: over_budget(snapshot, c) or stranded(c))):
         return None
-    ledger.rebalancing = False
-    why = f"it moves to other chips, so that job {roster.job} of Queue {roster.group.queue} fits"
+    snapshot.rebalancing = False
+    why = f"it moves to other chips, so that job {gang.job} of Queue {gang.group.queue} fits"
     victims = [as_victim(each, why, destinations[each]) for each in chosen]
-    return promise(ledger, roster, clearing.seats(chosen), victims)
+    return promise(snapshot, gang, simulator.seats(chosen), victims)
 
 
-def _can_move(ledger: Ledger, candidate: Candidate) -> bool:
+def _can_move(snapshot: Snapshot, candidate: Candidate) -> bool:
     """Only if pods just like these are sure to be made again, and at no cost to the job."""
-    roster = candidate.roster
-    if candidate.spare or candidate.ranks or not roster.is_settled:
+    gang = candidate.gang
+    if candidate.spare or candidate.ranks or not gang.is_settled:
         return False
-    if roster.guest:
+    if gang.external:
         return all(map(is_replica, candidate.pods))
-    unedited = all(is_of_revision(pod, roster) for pod in candidate.pods)
-    return unedited and usable_blueprint(ledger.view, roster) is not None
+    unedited = all(is_of_revision(pod, gang) for pod in candidate.pods)
+    return unedited and usable_job(snapshot.cache, gang) is not None
 
 
-def _holding(roster: Roster, seats: Sequence[Seat]) -> GangStatus:
-    return GangStatus(phase=Phase.WAITING, seats=tuple(as_hold(roster, seat) for seat in seats))
+def _holding(gang: GangInfo, seats: Sequence[Seat]) -> GangStatus:
+    return GangStatus(phase=Phase.WAITING, seats=tuple(as_hold(gang, seat) for seat in seats))

@@ -9,14 +9,14 @@ from piton.api.base import Key
 from piton.api.gang import GangStatus, Phase, Seat
 from piton.cluster.hardware.chips import BY_RESOURCE
 from piton.cluster.objects.pod import given_up_at
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.initial_seats import least_seats, next_units
 from piton.preemption.fewest import fewest_of
 from piton.preemption.victims import Candidate
 from piton.queueing.after_eviction import remaining, without
 from piton.queueing.free_chips import common_size, free_chips
-from piton.workloads.gang_info import Roster
-from piton.workloads.lookup import all_rosters
+from piton.workloads.gang_info import GangInfo
+from piton.workloads.lookup import all_gangs
 
 # Each retry does without the victims that broke a rule.
 _MOST_RETRIES = 16
@@ -24,24 +24,26 @@ _MOST_RETRIES = 16
 Veto = Callable[[Sequence[Candidate]], Collection[Candidate]]
 
 
-class Ask(NamedTuple):
-    seats: Callable[[Ledger], tuple[Seat, ...]]
+class EvictionRequest(NamedTuple):
+    seats: Callable[[Snapshot], tuple[Seat, ...]]
     units: int
     """How much must be free for that to have a chance."""
     step: int
     """Each pod takes a multiple of this many chips from one node."""
 
 
-class Clearing:
-    def __init__(self, ledger: Ledger, roster: Roster, ask: Ask | None = None) -> None:
+class PreemptionSimulator:
+    def __init__(
+        self, snapshot: Snapshot, gang: GangInfo, ask: EvictionRequest | None = None
+    ) -> None:
         """Without `ask`, for a waiting gang's minimum."""
-        self._roster = roster
-        least = partial(least_seats, roster=roster)
-        self._ask = ask or Ask(least, next_units(roster), common_size(roster) or 1)
-        self._settled = ledger.derived(settled)
+        self._gang = gang
+        least = partial(least_seats, gang=gang)
+        self._ask = ask or EvictionRequest(least, next_units(gang), common_size(gang) or 1)
+        self._settled = snapshot.derived(settled)
         self._tried: dict[frozenset[Candidate], tuple[Seat, ...]] = {}
 
-    def ledger_without(self, victims: Sequence[Candidate]) -> Ledger:
+    def snapshot_without(self, victims: Sequence[Candidate]) -> Snapshot:
         statuses: dict[Key, GangStatus] = {}
         for each in victims:
             statuses[each.key] = without(
@@ -52,7 +54,7 @@ class Clearing:
     def seats(self, victims: Sequence[Candidate]) -> tuple[Seat, ...]:
         if (key := frozenset(victims)) not in self._tried:
             adds_up = self._adds_up(victims)
-            self._tried[key] = self._ask.seats(self.ledger_without(victims)) if adds_up else ()
+            self._tried[key] = self._ask.seats(self.snapshot_without(victims)) if adds_up else ()
         return self._tried[key]
 
     def fewest(self, candidates: Sequence[Candidate], veto: Veto) -> list[Candidate] | None:
@@ -69,7 +71,7 @@ class Clearing:
         return None
 
     def _adds_up(self, victims: Sequence[Candidate]) -> bool:
-        terms, freed = self._roster.terms, Counter[str]()
+        terms, freed = self._gang.terms, Counter[str]()
         if terms.resource not in BY_RESOURCE:
             return True
         for each in victims:
@@ -84,14 +86,19 @@ class Clearing:
 
     @cached_property
     def _free(self) -> Counter[str]:
-        return free_chips(self._settled, self._roster.key, self._roster.terms.resource)
+        return free_chips(self._settled, self._gang.key, self._gang.terms.resource)
 
     @cached_property
     def _fenced(self) -> set[str]:
-        ledger = self._settled
-        nodes = map(ledger.view.nodes.named, {*ledger.fences.earmarked, *ledger.fences.reserved})
+        snapshot = self._settled
+        nodes = map(
+            snapshot.cache.nodes.named,
+            {*snapshot.reservations.earmarked, *snapshot.reservations.reserved},
+        )
         return {
-            node.name for node in nodes if node and ledger.fences.shuts_out(node, self._roster.key)
+            node.name
+            for node in nodes
+            if node and snapshot.reservations.shuts_out(node, self._gang.key)
         }
 
     @cached_property
@@ -99,30 +106,30 @@ class Clearing:
         return sum(chips // self._ask.step for chips in self._free.values())
 
 
-def settled(ledger: Ledger) -> Ledger:
+def settled(snapshot: Snapshot) -> Snapshot:
     """As it will be once all that is leaving has left. That is no reason for further victims."""
-    rosters, after = ledger.once(all_rosters), remaining(ledger)
-    changed = {key: each for key, each in after.items() if each is not ledger.statuses[key]}
-    gone = set(ledger.once(_terminating))
+    gang_infos, after = snapshot.once(all_gangs), remaining(snapshot)
+    changed = {key: each for key, each in after.items() if each is not snapshot.statuses[key]}
+    gone = set(snapshot.once(_terminating))
     for key, status in after.items():
-        if (roster := rosters.get(key)) and status.attempt != roster.status.attempt:
-            gone.update(roster.pods)
-        elif roster and key in changed:
-            given_up = {seat.pod_uid for seat in ledger.statuses[key].seats}
+        if (gang := gang_infos.get(key)) and status.attempt != gang.status.attempt:
+            gone.update(gang.pods)
+        elif gang and key in changed:
+            given_up = {seat.pod_uid for seat in snapshot.statuses[key].seats}
             gone.update(filter(None, given_up - {seat.pod_uid for seat in status.seats}))
-        elif roster and status.phase is Phase.STOPPING:
-            gone.update(pod.uid for pod in roster.outgoing if not pod.meta.terminating)
-    return ledger.supposing(changed, gone)
+        elif gang and status.phase is Phase.STOPPING:
+            gone.update(pod.uid for pod in gang.outgoing if not pod.meta.terminating)
+    return snapshot.supposing(changed, gone)
 
 
-def _terminating(ledger: Ledger) -> set[str]:
+def _terminating(snapshot: Snapshot) -> set[str]:
     """A pod that is long overdue may never go."""
     leaving = set()
-    for pod in ledger.view.pods:
+    for pod in snapshot.cache.pods:
         if not (pod.occupies_node and pod.meta.terminating):
             continue
-        status = ledger.view.gang_status(pod.group) if pod.group else None
-        if (until := given_up_at([pod], status)) and until > ledger.now:
+        status = snapshot.cache.gang_status(pod.group) if pod.group else None
+        if (until := given_up_at([pod], status)) and until > snapshot.now:
             leaving.add(pod.uid)
-            ledger.look_again_at(until)
+            snapshot.look_again_at(until)
     return leaving

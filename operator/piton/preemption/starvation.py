@@ -2,66 +2,68 @@
 
 from piton.api.gang import GangStatus
 from piton.cluster.objects.pod import Pod
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.initial_seats import least_seats
 from piton.queueing.admission import NO_ROOM
-from piton.queueing.fair_shares import standing_of
+from piton.queueing.fair_shares import fair_shares_of
 from piton.workloads.external.sizing import is_replica
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 
-def could_ever_fit(ledger: Ledger, roster: Roster) -> bool:
-    return bool(least_seats(ledger.once(_emptied), roster, leanings={}))
+def could_ever_fit(snapshot: Snapshot, gang: GangInfo) -> bool:
+    return bool(least_seats(snapshot.once(_emptied), gang, leanings={}))
 
 
-def earmarks(ledger: Ledger, roster: Roster) -> tuple[str, ...] | None:
+def earmarks(snapshot: Snapshot, gang: GangInfo) -> tuple[str, ...] | None:
     """Chosen afresh each time, so that a node which has emptied takes the place of a busy one.
 
     None if no drain would make room.
     """
-    if not _is_starved(ledger, roster, roster.status) or _is_outranked(ledger, roster):
+    if not _is_starved(snapshot, gang, gang.status) or _is_outranked(snapshot, gang):
         return ()
-    busy, marked = ledger.fences.chips_given(besides=roster.key), set(roster.status.earmarks)
-    for node in ledger.view.our_nodes():
-        taken = max(busy[node.name], len(ledger.view.pods.tenancy(node.name).used))
+    busy, marked = snapshot.reservations.chips_given(besides=gang.key), set(gang.status.earmarks)
+    for node in snapshot.cache.our_nodes():
+        taken = max(busy[node.name], len(snapshot.cache.pods.usage(node.name).used))
         # Between equals, the earmark stays where it is.
         busy[node.name] = 2 * taken + (node.name not in marked)
-    seats = least_seats(ledger.once(_drained), roster, leanings=busy)
+    seats = least_seats(snapshot.once(_drained), gang, leanings=busy)
     if not seats:
         return None
-    with_devices = {pod.uid for pod in roster.candidates if pod.demand.units}
+    with_devices = {pod.uid for pod in gang.candidates if pod.requirements.units}
     return tuple(sorted({seat.node for seat in seats if seat.pod_uid in with_devices}))
 
 
-def _is_starved(ledger: Ledger, roster: Roster, status: GangStatus) -> bool:
-    return status.wait_reason in NO_ROOM and not status.reclaim and roster.starves_at <= ledger.now
+def _is_starved(snapshot: Snapshot, gang: GangInfo, status: GangStatus) -> bool:
+    return status.wait_reason in NO_ROOM and not status.reclaim and gang.starves_at <= snapshot.now
 
 
-def _is_outranked(ledger: Ledger, asking: Roster) -> bool:
+def _is_outranked(snapshot: Snapshot, asking: GangInfo) -> bool:
     """Only one gang earmarks at a time, or they would drain the cluster between them."""
-    standing = standing_of(ledger, asking.terms.resource)
-    for key in standing.by_seniority:
+    fair_shares = fair_shares_of(snapshot, asking.terms.resource)
+    for key in fair_shares.by_seniority:
         if key == asking.key:
             return False
-        other = standing.rosters[key]
-        status = ledger.status_of(key) or other.status
-        if _is_starved(ledger, other, status) and not status.outlasted:
+        other = fair_shares.gang_infos[key]
+        status = snapshot.status_of(key) or other.status
+        if _is_starved(snapshot, other, status) and not status.outlasted:
             return True
     return True
 
 
-def _emptied(ledger: Ledger) -> Ledger:
+def _emptied(snapshot: Snapshot) -> Snapshot:
     """As if every job had ended. What other schedulers run without chips, such as agents, stays."""
-    statuses = dict.fromkeys(ledger.statuses, GangStatus())
-    return ledger.supposing(statuses, {pod.uid for pod in _workers(ledger)}, reserving_anew=True)
+    statuses = dict.fromkeys(snapshot.statuses, GangStatus())
+    return snapshot.supposing(
+        statuses, {pod.uid for pod in _workers(snapshot)}, reserving_anew=True
+    )
 
 
-def _drained(ledger: Ledger) -> Ledger:
+def _drained(snapshot: Snapshot) -> Snapshot:
     """As it would be after waiting long enough. The replicas of a service never end."""
-    ending = {pod.uid for pod in _workers(ledger) if not (is_replica(pod) and pod.is_live)}
-    return ledger.supposing(dict.fromkeys(ledger.statuses, GangStatus()), ending)
+    ending = {pod.uid for pod in _workers(snapshot) if not (is_replica(pod) and pod.is_live)}
+    return snapshot.supposing(dict.fromkeys(snapshot.statuses, GangStatus()), ending)
 
 
-def _workers(ledger: Ledger) -> list[Pod]:
-    ours = ledger.view.settings.scheduler_name
-    return [pod for pod in ledger.view.pods if pod.demand.units or pod.scheduler == ours]
+def _workers(snapshot: Snapshot) -> list[Pod]:
+    ours = snapshot.cache.settings.scheduler_name
+    return [pod for pod in snapshot.cache.pods if pod.requirements.units or pod.scheduler == ours]

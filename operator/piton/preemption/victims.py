@@ -11,15 +11,15 @@ from piton.api.settings import EvictionPolicy
 from piton.api.terms import WORKER_ROLE
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.selectors import matches
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing.after_eviction import remaining
-from piton.queueing.fair_shares import Standing
-from piton.workloads.gang_info import Roster
+from piton.queueing.fair_shares import FairShares
+from piton.workloads.gang_info import GangInfo
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    roster: Roster
+    gang: GangInfo
     status: GangStatus
     frees: int
     spare: str | None = None
@@ -35,11 +35,11 @@ class Candidate:
 
     @property
     def key(self) -> Key:
-        return self.roster.key
+        return self.gang.key
 
     @property
     def queue(self) -> str:
-        return self.roster.group.queue
+        return self.gang.group.queue
 
     @cached_property
     def chips_by_node(self) -> Counter[str]:
@@ -51,62 +51,60 @@ class Candidate:
     @cached_property
     def pods(self) -> list[Pod]:
         """Those whose places it would give up."""
-        pods = self.roster.members(self.ranks) if self.ranks else self.roster.pods.values()
+        pods = self.gang.members(self.ranks) if self.ranks else self.gang.pods.values()
         return [] if self.spare else [pod for pod in pods if pod.occupies_node]
 
 
-def evictable(ledger: Ledger, standing: Standing, asking: Roster) -> Iterator[Candidate]:
+def evictable(snapshot: Snapshot, fair_shares: FairShares, asking: GangInfo) -> Iterator[Candidate]:
     """Everything that nothing shields from this gang. Shares are not looked at here."""
-    own = standing.pools[asking.group.queue].rules
-    for key, status in remaining(ledger).items():
-        roster = standing.rosters.get(key)
-        if not roster or key not in standing.claimants:
+    own = fair_shares.pools[asking.group.queue].rules
+    for key, status in remaining(snapshot).items():
+        gang = fair_shares.gang_infos.get(key)
+        if not gang or key not in fair_shares.claimants:
             continue
         rules, foreign = (
-            standing.pools[roster.group.queue].rules,
-            roster.group.queue != asking.group.queue,
+            fair_shares.pools[gang.group.queue].rules,
+            gang.group.queue != asking.group.queue,
         )
-        outranked = own.standing < rules.standing
+        outranked = own.fair_shares < rules.fair_shares
         if not rules.is_fair or status.phase not in (Phase.BINDING, Phase.RUNNING):
             continue
         if foreign and not rules.reclaimable and own.tier >= rules.tier:
             continue
         for seat in status.spares:
-            yield Candidate(roster, status, len(seat.chips), seat.node)
-        cools_until = (status.running_at or status.since) + roster.options.cooldown_seconds
+            yield Candidate(gang, status, len(seat.chips), seat.node)
+        cools_until = (status.running_at or status.since) + gang.options.cooldown_seconds
         safe_until = max(cools_until, 0 if outranked else status.shielded_until or 0)
-        ledger.look_again_at(cools_until if cools_until > ledger.now else safe_until)
-        if not roster.options.preemptable or cools_until > ledger.now:
+        snapshot.look_again_at(cools_until if cools_until > snapshot.now else safe_until)
+        if not gang.options.preemptable or cools_until > snapshot.now:
             continue
-        yield from _pods_above_minimum(roster, status)
-        if safe_until <= ledger.now and (frees := standing.held(key, _no_spares(status))):
-            yield Candidate(roster, status, frees)
+        yield from _pods_above_minimum(gang, status)
+        if safe_until <= snapshot.now and (frees := fair_shares.held(key, _no_spares(status))):
+            yield Candidate(gang, status, frees)
 
 
-def _pods_above_minimum(roster: Roster, status: GangStatus) -> Iterator[Candidate]:
+def _pods_above_minimum(gang: GangInfo, status: GangStatus) -> Iterator[Candidate]:
     """The highest ranks first, a whole block at a time."""
     # By the status, which may be newer than the roster.
-    terms, size = roster.asked.at_size(status.size), len(status.seats)
+    terms, size = gang.asked.at_size(status.size), len(status.seats)
     is_whole = all(seat.pod_uid for seat in status.seats) and not (
         status.replacing or status.switch
     )
-    is_ending = any(pod.outcome for pod in roster.members()) or any(
-        s.succeeded for s in status.seats
-    )
+    is_ending = any(pod.outcome for pod in gang.members()) or any(s.succeeded for s in status.seats)
     if not terms.elastic or not terms.step_units or not is_whole or is_ending:
         return
     step, roles = terms.elastic.step, ((s.rank, terms.role_of(s.rank)) for s in status.seats)
     workers = [rank for rank, role in roles if role and role.name == WORKER_ROLE]
     spared = sorted(workers, reverse=True)[: max(size - terms.elastic.least, 0)]
     for first in range(0, len(spared) - step + 1, step):
-        yield Candidate(roster, status, terms.step_units, ranks=tuple(spared[first : first + step]))
+        yield Candidate(gang, status, terms.step_units, ranks=tuple(spared[first : first + step]))
 
 
-def below_due(standing: Standing, chosen: Sequence[Candidate]) -> list[Candidate]:
+def below_due(fair_shares: FairShares, chosen: Sequence[Candidate]) -> list[Candidate]:
     """Elastic pods that their job cannot lose without falling below its own share."""
-    held, offenders = {each.key: standing.held(each.key, each.status) for each in chosen}, []
+    held, offenders = {each.key: fair_shares.held(each.key, each.status) for each in chosen}, []
     for each in chosen:
-        if held[each.key] - each.frees < standing.due[each.key]:
+        if held[each.key] - each.frees < fair_shares.due[each.key]:
             offenders.append(each)
         else:
             held[each.key] -= each.frees
@@ -114,15 +112,18 @@ def below_due(standing: Standing, chosen: Sequence[Candidate]) -> list[Candidate
 
 
 def in_order(
-    ledger: Ledger, standing: Standing, candidates: Sequence[Candidate], policy: EvictionPolicy
+    snapshot: Snapshot,
+    fair_shares: FairShares,
+    candidates: Sequence[Candidate],
+    policy: EvictionPolicy,
 ) -> list[Candidate]:
     """Idle spares, worse tier, elastic pods, lower priority, the policy's key, newest."""
 
     def order(each: Candidate) -> tuple[object, ...]:
-        claimant, tier = standing.claimants[each.key], standing.pools[each.queue].rules.tier
+        claimant, tier = fair_shares.claimants[each.key], fair_shares.pools[each.queue].rules.tier
         by_machine = policy is EvictionPolicy.BY_MACHINE
-        cost = _machine(ledger, each) if by_machine else investment(each, ledger.now)
-        newest = -(each.status.running_at or ledger.now), *(-part for part in claimant.age)
+        cost = _machine(snapshot, each) if by_machine else investment(each, snapshot.now)
+        newest = -(each.status.running_at or snapshot.now), *(-part for part in claimant.age)
         last = each.key, [-rank for rank in each.ranks], each.spare or ""
         return not each.spare, -tier, not each.ranks, claimant.priority, cost, newest, last
 
@@ -134,19 +135,19 @@ def investment(candidate: Candidate, now: float) -> float:
     running_at = candidate.status.running_at
     if candidate.spare or not running_at:
         return 0
-    saved_at = min(max(running_at, candidate.roster.options.checkpoint_at or 0), now)
+    saved_at = min(max(running_at, candidate.gang.options.checkpoint_at or 0), now)
     return candidate.frees * (now - saved_at)
 
 
-def over_budget(ledger: Ledger, chosen: Sequence[Candidate]) -> list[Candidate]:
+def over_budget(snapshot: Snapshot, chosen: Sequence[Candidate]) -> list[Candidate]:
     """Those whose pods a disruption budget would not let go. A delete does not ask it."""
     spent, offenders = Counter[Key](), []
     for candidate in {each.key: each for each in chosen if not each.spare}.values():
         # A resize restarts every pod.
-        stopped = candidate.roster.members()
+        stopped = candidate.gang.members()
         budgets = [
             (budget, sum(matches(budget.selector, pod.meta.labels) for pod in stopped))
-            for budget in ledger.view.disruption_budgets
+            for budget in snapshot.cache.disruption_budgets
             if budget.meta.namespace == candidate.key.namespace and budget.selector is not None
         ]
         if any(pods and spent[each.meta.key] + pods > each.allowed for each, pods in budgets):
@@ -160,12 +161,12 @@ def _no_spares(status: GangStatus) -> GangStatus:
     return status.model_copy(update={"spares": ()}) if status.spares else status
 
 
-def _machine(ledger: Ledger, candidate: Candidate) -> tuple[int, int]:
+def _machine(snapshot: Snapshot, candidate: Candidate) -> tuple[int, int]:
     """Its best node: the largest, and of those the nearest to empty."""
-    view = ledger.view
+    cache = snapshot.cache
 
     def in_use(node: str) -> int:
-        return len(view.pods.tenancy(node).used)
+        return len(cache.pods.usage(node).used)
 
-    nodes = filter(None, map(view.nodes.named, candidate.chips_by_node))
+    nodes = filter(None, map(cache.nodes.named, candidate.chips_by_node))
     return min(((-len(node.inventory), in_use(node.name)) for node in nodes), default=(0, 0))

@@ -8,14 +8,14 @@ from piton.api.base import Key
 from piton.api.gang import Notice
 from piton.api.quantity import UNIT, format_quantity
 from piton.api.reasons import Reason
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.hardware.chips import Family
 from piton.cluster.objects.pod import Pod
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
 from piton.workloads.errors import unsupported
 from piton.workloads.external.sizing import is_automatic, short_roles
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 NOT_ADMITTED = (Reason.QUEUE_NOT_FOUND, Reason.QUEUE_CLOSED)
 NO_ROOM = (
@@ -27,54 +27,54 @@ NO_ROOM = (
 """Reasons that the end of other jobs can lift."""
 
 
-def priority_of(view: View, roster: Roster) -> int:
-    named = view.priority_classes.named(roster.group.spec.priority_class_name)
-    return named.value if named else max((pod.priority for pod in roster.current), default=0)
+def priority_of(cache: ClusterCache, gang: GangInfo) -> int:
+    named = cache.priority_classes.named(gang.group.spec.priority_class_name)
+    return named.value if named else max((pod.priority for pod in gang.current), default=0)
 
 
-def age_of(view: View, roster: Roster) -> tuple[float, float]:
+def age_of(cache: ClusterCache, gang: GangInfo) -> tuple[float, float]:
     """Lower is older. An eviction does not change it."""
-    job = None if roster.guest else view.jobs.get(roster.job)
-    return (job or roster.group).meta.creation_timestamp, roster.status.arrived_at or math.inf
+    job = None if gang.external else cache.jobs.get(gang.job)
+    return (job or gang.group).meta.creation_timestamp, gang.status.arrived_at or math.inf
 
 
-def precedence(view: View, roster: Roster) -> tuple[int, tuple[float, float], Key]:
+def precedence(cache: ClusterCache, gang: GangInfo) -> tuple[int, tuple[float, float], Key]:
     """Lower goes first: by priority, then by age."""
-    return -priority_of(view, roster), age_of(view, roster), roster.key
+    return -priority_of(cache, gang), age_of(cache, gang), gang.key
 
 
-def has_its_minimum(roster: Roster) -> bool:
+def has_its_minimum(gang: GangInfo) -> bool:
     """Of pods that could be placed."""
-    short = roster.guest and short_roles(roster.group.spec, roster.candidates)
-    return len(roster.candidates) >= roster.minimum and not short
+    short = gang.external and short_roles(gang.group.spec, gang.candidates)
+    return len(gang.candidates) >= gang.minimum and not short
 
 
 def unsupported_by(pods: Iterable[Pod]) -> Notice | None:
-    constraints = sorted({each for pod in pods for each in pod.demand.unsupported})
+    constraints = sorted({each for pod in pods for each in pod.requirements.unsupported})
     return unsupported([f"the pods' {each}" for each in constraints]) if constraints else None
 
 
-def unreadable_group(roster: Roster) -> Notice | None:
-    if not roster.group.unreadable:
+def unreadable_group(gang: GangInfo) -> Notice | None:
+    if not gang.group.unreadable:
         return None
-    message = f"PodGroup {roster.key.name} is unreadable: {roster.group.unreadable}. Correct it."
+    message = f"PodGroup {gang.key.name} is unreadable: {gang.group.unreadable}. Correct it."
     return Notice(reason=Reason.POD_GROUP_UNREADABLE, message=message)
 
 
-def refusal(view: View, roster: Roster) -> Notice | None:
+def refusal(cache: ClusterCache, gang: GangInfo) -> Notice | None:
     """Closing a queue or deleting a class does not stop a job that is only recovering."""
-    last = roster.status.open_incident
+    last = gang.status.open_incident
     recovers = last and not last.cause.gives_up_turn
-    return None if recovers else queue_refusal(view, roster)
+    return None if recovers else queue_refusal(cache, gang)
 
 
-def queue_refusal(view: View, roster: Roster) -> Notice | None:
-    group, queue = roster.group, view.queues.named(roster.group.queue)
-    queue_field, class_field = _fields(roster)
-    if notice := unreadable_group(roster):
+def queue_refusal(cache: ClusterCache, gang: GangInfo) -> Notice | None:
+    group, queue = gang.group, cache.queues.named(gang.group.queue)
+    queue_field, class_field = _fields(gang)
+    if notice := unreadable_group(gang):
         return notice
     if not queue:
-        known = first_few(sorted(each.meta.name for each in view.queues)) or "none"
+        known = first_few(sorted(each.meta.name for each in cache.queues)) or "none"
         return Notice(
             reason=Reason.QUEUE_NOT_FOUND,
             message=f"Queue {group.queue} does not exist (there are: {known}). Create it, or"
@@ -86,7 +86,7 @@ def queue_refusal(view: View, roster: Roster) -> Notice | None:
     if "required" in str(queue.spec.affinity):
         return unsupported([f"the required affinity of Queue {group.queue}"])
     name = group.spec.priority_class_name
-    if name and not view.priority_classes.named(name):
+    if name and not cache.priority_classes.named(name):
         return Notice(
             reason=Reason.PRIORITY_CLASS_NOT_FOUND,
             message=f"PriorityClass {name} does not exist. Create it, or change {class_field}.",
@@ -94,12 +94,12 @@ def queue_refusal(view: View, roster: Roster) -> Notice | None:
     return None
 
 
-def too_big(ledger: Ledger, roster: Roster) -> Notice | None:
+def too_big(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     """Such a job gets no pods: thousands of them would wait for nothing."""
     for family in Family:
         needed, total = (
-            roster.group.spec.min_resources.get(family.resource, 0) // UNIT,
-            ledger.total_chips[family],
+            gang.group.spec.min_resources.get(family.resource, 0) // UNIT,
+            snapshot.total_chips[family],
         )
         if needed > total:
             return Notice(
@@ -107,24 +107,24 @@ def too_big(ledger: Ledger, roster: Roster) -> Notice | None:
                 message=f"Needs {count(needed, 'chip')} and the whole cluster has {total} of type"
                 f" {family}. To start it, add nodes or lower replicas.",
             )
-    queue = ledger.view.queues.named(roster.group.queue)
+    queue = snapshot.cache.queues.named(gang.group.queue)
     for resource, cap in queue.spec.capability.items() if queue else ():
-        if (needed := roster.group.spec.min_resources.get(resource, 0)) > cap:
+        if (needed := gang.group.spec.min_resources.get(resource, 0)) > cap:
             return Notice(
                 reason=Reason.QUEUE_FULL,
-                message=f"Needs {format_quantity(needed)} {resource}; Queue {roster.group.queue}"
+                message=f"Needs {format_quantity(needed)} {resource}; Queue {gang.group.queue}"
                 f" allows {format_quantity(cap)}. Raise its spec.capability, or lower replicas.",
             )
     return None
 
 
-def _fields(roster: Roster) -> tuple[str, str]:
+def _fields(gang: GangInfo) -> tuple[str, str]:
     """Where the job's author chose its queue and its priority."""
-    if not roster.guest:
+    if not gang.external:
         return (
             "spec.runPolicy.schedulingPolicy.queue",
             "spec.runPolicy.schedulingPolicy.priorityClass",
         )
-    if is_automatic(roster.group):
+    if is_automatic(gang.group):
         return f"annotation {names.QUEUE_NAME}", "the pods' priorityClassName"
     return "spec.queue", "spec.priorityClassName"

@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Phase
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 
 
-def remaining(ledger: Ledger) -> Mapping[Key, GangStatus]:
-    return ledger.derived(_remaining)
+def remaining(snapshot: Snapshot) -> Mapping[Key, GangStatus]:
+    return snapshot.derived(_remaining)
 
 
 def without(status: GangStatus, spare: str | None, ranks: Collection[int]) -> GangStatus:
@@ -22,9 +22,9 @@ def without(status: GangStatus, spare: str | None, ranks: Collection[int]) -> Ga
     return GangStatus(phase=Phase.WAITING, attempt=status.attempt + 1)
 
 
-def _remaining(ledger: Ledger) -> dict[Key, GangStatus]:
-    statuses = dict(ledger.statuses)
-    for reclaim in (each.reclaim for each in ledger.statuses.values() if each.reclaim):
+def _remaining(snapshot: Snapshot) -> dict[Key, GangStatus]:
+    statuses = dict(snapshot.statuses)
+    for reclaim in (each.reclaim for each in snapshot.statuses.values() if each.reclaim):
         for victim in reclaim.victims:
             if (status := statuses.get(victim.gang)) and status.attempt == victim.attempt:
                 left = without(status, victim.spare, victim.ranks)

@@ -7,58 +7,67 @@ from collections.abc import Iterator
 from piton.api.base import Key
 from piton.api.quantity import UNIT
 from piton.cluster.hardware.chips import BY_RESOURCE
-from piton.cluster.snapshot.capacity import Room
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.workloads.gang_info import Roster
+from piton.cluster.snapshot.capacity import NodeCapacity
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.workloads.gang_info import GangInfo
 
 _NEWCOMER = Key("", "")
 
 
-def free_units(ledger: Ledger, gang: Key, resource: str) -> int:
+def free_units(snapshot: Snapshot, gang: Key, resource: str) -> int:
     """At most this much is open to the gang."""
     if resource in BY_RESOURCE:
-        return free_chips(ledger, gang, resource).total()
-    rooms = _open_rooms(ledger, gang, 0)
-    left = (room.node.allocatable.get(resource, 0) - room.requested[resource] for room in rooms)
+        return free_chips(snapshot, gang, resource).total()
+    capacities = _open_capacities(snapshot, gang, 0)
+    left = (
+        capacity.node.allocatable.get(resource, 0) - capacity.requested[resource]
+        for capacity in capacities
+    )
     return sum(max(amount, 0) // UNIT for amount in left)
 
 
-def free_chips(ledger: Ledger, gang: Key, resource: str) -> Counter[str]:
+def free_chips(snapshot: Snapshot, gang: Key, resource: str) -> Counter[str]:
     """By node."""
-    rooms = (r for r in _open_rooms(ledger, gang, 1) if r.node.family.resource == resource)
-    return Counter({room.node.name: _free_chips(room) for room in rooms})
+    capacities = (
+        r for r in _open_capacities(snapshot, gang, 1) if r.node.family.resource == resource
+    )
+    return Counter({capacity.node.name: _free_chips(capacity) for capacity in capacities})
 
 
-def common_size(roster: Roster) -> int:
+def common_size(gang: GangInfo) -> int:
     """Each of its pods takes a multiple of this many chips from one node."""
-    return math.gcd(*{pod.demand.chips for pod in roster.candidates})
+    return math.gcd(*{pod.requirements.chips for pod in gang.candidates})
 
 
-def surely_lacks_chips(ledger: Ledger, roster: Roster) -> bool:
+def surely_lacks_chips(snapshot: Snapshot, gang: GangInfo) -> bool:
     """False means only that a search is needed."""
-    resource, size = roster.terms.resource, common_size(roster)
+    resource, size = gang.terms.resource, common_size(gang)
     if not size:
         return False
-    if roster.is_newcomer and roster.group.queue not in ledger.fences.reserved.values():
-        nodes = ledger.derived(_nodes_by_free_chips).get(resource, Counter())
+    if gang.is_newcomer and gang.group.queue not in snapshot.reservations.reserved.values():
+        nodes = snapshot.derived(_nodes_by_free_chips).get(resource, Counter())
     else:
-        nodes = Counter(free_chips(ledger, roster.key, resource).values())
+        nodes = Counter(free_chips(snapshot, gang.key, resource).values())
     usable = sum(free // size * size * number for free, number in nodes.items())
-    return usable < roster.terms.least_units
+    return usable < gang.terms.least_units
 
 
-def _nodes_by_free_chips(ledger: Ledger) -> dict[str, Counter[int]]:
+def _nodes_by_free_chips(snapshot: Snapshot) -> dict[str, Counter[int]]:
     nodes: dict[str, Counter[int]] = {}
-    for room in _open_rooms(ledger, _NEWCOMER, 1):
-        nodes.setdefault(room.node.family.resource, Counter())[_free_chips(room)] += 1
+    for capacity in _open_capacities(snapshot, _NEWCOMER, 1):
+        nodes.setdefault(capacity.node.family.resource, Counter())[_free_chips(capacity)] += 1
     return nodes
 
 
-def _open_rooms(ledger: Ledger, gang: Key, idle_chips: int) -> Iterator[Room]:
-    rooms = (ledger.room(node, gang) for node in ledger.nodes_with_idle(idle_chips))
-    return (room for room in rooms if not (room.fence or room.health.closed))
+def _open_capacities(snapshot: Snapshot, gang: Key, idle_chips: int) -> Iterator[NodeCapacity]:
+    capacities = (snapshot.capacity(node, gang) for node in snapshot.nodes_with_idle(idle_chips))
+    return (
+        capacity for capacity in capacities if not (capacity.reservation or capacity.health.closed)
+    )
 
 
-def _free_chips(room: Room) -> int:
-    taken = room.used | room.held | room.slices.keys() | room.health.unfit_chips.keys()
-    return len(room.node.inventory.keys() - taken)
+def _free_chips(capacity: NodeCapacity) -> int:
+    taken = (
+        capacity.used | capacity.held | capacity.slices.keys() | capacity.health.unfit_chips.keys()
+    )
+    return len(capacity.node.inventory.keys() - taken)

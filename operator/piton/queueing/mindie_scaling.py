@@ -11,25 +11,25 @@ from piton.api.base import Key, first_problem
 from piton.api.gang import Notice, Phase
 from piton.api.mindie import ScalingRule
 from piton.api.reasons import Reason
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import choose_from
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 ADMITTED = (Phase.WAITING, Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
 SEATED = (Phase.BINDING, Phase.RUNNING)
 
 
-def held_back(ledger: Ledger, roster: Roster, ahead: Collection[Phase]) -> Notice | None:
+def held_back(snapshot: Snapshot, gang: GangInfo, ahead: Collection[Phase]) -> Notice | None:
     """Instances in the phases `ahead` have taken their turn, so two never take the same one."""
-    labels = roster.group.meta.labels
+    labels = gang.group.meta.labels
     if names.SCALING_RULE not in labels:
         return None
     key, own = (
-        Key(roster.job.namespace, labels[names.SCALING_RULE]),
+        Key(gang.job.namespace, labels[names.SCALING_RULE]),
         labels.get(names.SCALING_GROUP),
     )
     try:
-        steps = _steps(ledger, key)
+        steps = _steps(snapshot, key)
     except ValueError as error:
         return Notice(reason=Reason.INVALID_SCALING_RULE, message=f"Scaling rule {key}: {error}.")
     if own not in steps[0]:
@@ -37,7 +37,7 @@ def held_back(ledger: Ledger, roster: Roster, ahead: Collection[Phase]) -> Notic
             f"Scaling rule {key} has no group {own}. {choose_from(own or '', steps[0] or ['none'])}"
         )
         return Notice(reason=Reason.INVALID_SCALING_RULE, message=message)
-    phases = _siblings(ledger, roster)
+    phases = _siblings(snapshot, gang)
     for step in reversed(steps):
         if short := [name for name, wanted in step.items() if phases[name, Phase.RUNNING] < wanted]:
             if sum(phases[own or "", phase] for phase in ahead) < step.get(own or "", 0):
@@ -55,8 +55,8 @@ def held_back(ledger: Ledger, roster: Roster, ahead: Collection[Phase]) -> Notic
     )
 
 
-def _steps(ledger: Ledger, key: Key) -> list[dict[str, int]]:
-    stored = ledger.view.scaling_rules.get(key)
+def _steps(snapshot: Snapshot, key: Key) -> list[dict[str, int]]:
+    stored = snapshot.cache.scaling_rules.get(key)
     if not stored or names.SCALING_RULE_KEY not in stored.data:
         raise ValueError(f"there is no such ConfigMap with a key {names.SCALING_RULE_KEY}")
     try:
@@ -80,10 +80,10 @@ def _steps(ledger: Ledger, key: Key) -> list[dict[str, int]]:
     return [{name: group.group_num for name, group in step.items()} for step in steps]
 
 
-def _siblings(ledger: Ledger, roster: Roster) -> Counter[tuple[str, Phase]]:
-    ours, phases = roster.group.meta, Counter[tuple[str, Phase]]()
-    for group in ledger.view.groups:
-        meta, status = group.meta, ledger.status_of(group.meta.key)
+def _siblings(snapshot: Snapshot, gang: GangInfo) -> Counter[tuple[str, Phase]]:
+    ours, phases = gang.group.meta, Counter[tuple[str, Phase]]()
+    for group in snapshot.cache.groups:
+        meta, status = group.meta, snapshot.status_of(group.meta.key)
         same = all(
             meta.labels.get(k) == ours.labels.get(k) for k in (names.SCALING_RULE, names.JOB_ID)
         )

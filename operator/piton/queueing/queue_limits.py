@@ -11,12 +11,12 @@ from piton.api.quantity import UNIT, format_quantity
 from piton.api.reasons import Reason
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.queue import Queue
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
 from piton.queueing.after_eviction import remaining
-from piton.queueing.fair_shares import standing_of, use_of
+from piton.queueing.fair_shares import fair_shares_of, use_of
 from piton.queueing.free_chips import free_units
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 _NOTHING = GangStatus()
 
@@ -25,35 +25,35 @@ _Limit = tuple[int, Notice]
 
 
 def affordable(
-    ledger: Ledger, roster: Roster, pods: Sequence[Pod], *, ever: bool = False
+    snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod], *, ever: bool = False
 ) -> tuple[int, Notice | None]:
     """How many of the pods, in order, stay within every limit.
 
     With `ever`, the limit that follows other queues' demand is left out.
     """
-    queue = ledger.view.queues.named(roster.group.queue)
+    queue = snapshot.cache.queues.named(gang.group.queue)
     if not queue or not pods:
         return len(pods), None
-    limits = [*_capability(ledger, roster, queue, pods), *_allotment(ledger, roster, queue, pods)]
+    limits = [*_capability(snapshot, gang, queue, pods), *_allotment(snapshot, gang, queue, pods)]
     # A gang that is recovering only gets back what it had.
-    if roster.terms.resource and not roster.status.is_recovering:
-        limits += [] if ever else _borrowing(ledger, roster, queue, pods)
-        limits += [] if ever else _beyond_the_minimum(ledger, roster, queue, pods)
-        limits += _guarantees(ledger, roster, pods)
+    if gang.terms.resource and not gang.status.is_recovering:
+        limits += [] if ever else _borrowing(snapshot, gang, queue, pods)
+        limits += [] if ever else _beyond_the_minimum(snapshot, gang, queue, pods)
+        limits += _guarantees(snapshot, gang, pods)
     allowed, notice = min(limits, key=lambda limit: limit[0], default=(len(pods), None))
     return allowed, notice if allowed < len(pods) else None
 
 
-def too_many_nodes(ledger: Ledger, roster: Roster, seats: Collection[Seat]) -> Notice | None:
-    most = ledger.view.rules_of(roster.group).max_instances
+def too_many_nodes(snapshot: Snapshot, gang: GangInfo, seats: Collection[Seat]) -> Notice | None:
+    most = snapshot.cache.rules_of(gang.group).max_instances
     if most is None:
         return None
-    had = ledger.fences.nodes_in_use(roster.group.queue)
+    had = snapshot.reservations.nodes_in_use(gang.group.queue)
     if not (more := {seat.node for seat in seats if seat.chips} - had) or len(had | more) <= most:
         return None
     return Notice(
         reason=Reason.QUEUE_FULL,
-        message=f"Needs {count(len(more), 'more node')}; Queue {roster.group.queue} may have {most}"
+        message=f"Needs {count(len(more), 'more node')}; Queue {gang.group.queue} may have {most}"
         f" and uses {len(had)}. Wait for its other jobs, or raise its {names.MAX_INSTANCES}.",
     )
 
@@ -65,14 +65,14 @@ def _within(amounts: Sequence[int], left: int) -> int:
 
 
 def _capability(
-    ledger: Ledger, roster: Roster, queue: Queue, pods: Sequence[Pod]
+    snapshot: Snapshot, gang: GangInfo, queue: Queue, pods: Sequence[Pod]
 ) -> Iterator[_Limit]:
     caps = [(name, cap, "spec.capability") for name, cap in queue.spec.capability.items()]
     if queue.rules.max_processes is not None:
         caps.append(("pods", queue.rules.max_processes * UNIT, names.MAX_PROCESSES))
-    used = queue_use(ledger, roster) if caps else Counter[str]()
+    used = queue_use(snapshot, gang) if caps else Counter[str]()
     for resource, cap, field in caps:
-        amounts = [dict(pod.demand.requests, pods=UNIT).get(resource, 0) for pod in pods]
+        amounts = [dict(pod.requirements.requests, pods=UNIT).get(resource, 0) for pod in pods]
         noun = "pod" if (resource, sum(amounts)) == ("pods", UNIT) else resource
         remedy = "Wait for its other jobs, or raise" if used[resource] else "Raise"
         message = (
@@ -86,75 +86,78 @@ def _capability(
         )
 
 
-def queue_use(ledger: Ledger, asking: Roster) -> Counter[str]:
-    totals, by_gang = ledger.derived(_charges)
+def queue_use(snapshot: Snapshot, asking: GangInfo) -> Counter[str]:
+    totals, by_gang = snapshot.derived(_charges)
     others = totals.get(asking.group.queue, Counter()) - by_gang.get(asking.key, Counter())
     # What is only kept for it is about to become the pods that it asks for, or recovers with.
-    own = _of_pods(ledger, asking.key, asking.status)
+    own = _of_pods(snapshot, asking.key, asking.status)
     return (
         others
         + own
-        + _of_spares(ledger, () if asking.status.is_recovering else asking.status.spares)
+        + _of_spares(snapshot, () if asking.status.is_recovering else asking.status.spares)
     )
 
 
-def _charges(ledger: Ledger) -> tuple[dict[str, Counter[str]], dict[Key, Counter[str]]]:
+def _charges(snapshot: Snapshot) -> tuple[dict[str, Counter[str]], dict[Key, Counter[str]]]:
     """By queue and by gang. Unlike a share, a hard cap counts a pod until it is gone."""
     totals: dict[str, Counter[str]] = {}
     by_gang = {}
-    for group in ledger.view.groups:
-        key, status = group.meta.key, ledger.statuses.get(group.meta.key) or _NOTHING
-        used = _of_pods(ledger, key, status)
+    for group in snapshot.cache.groups:
+        key, status = group.meta.key, snapshot.statuses.get(group.meta.key) or _NOTHING
+        used = _of_pods(snapshot, key, status)
         for seat in status.reclaim.seats if status.reclaim and not status.seats else ():
             used.update(seat.requests or {}, pods=UNIT)
         # A gang keeps its part through a restart, as it keeps its nodes.
         if status.is_recovering and (status.seats or status.phase is Phase.STOPPING):
             used |= Counter(group.spec.min_resources | {"pods": group.spec.min_member * UNIT})
-        if used := used + _of_spares(ledger, status.spares):
+        if used := used + _of_spares(snapshot, status.spares):
             by_gang[key] = used
             totals.setdefault(group.queue, Counter()).update(used)
     return totals, by_gang
 
 
-def _of_pods(ledger: Ledger, gang: Key, status: GangStatus) -> Counter[str]:
+def _of_pods(snapshot: Snapshot, gang: Key, status: GangStatus) -> Counter[str]:
     seated, used = {seat.pod_uid for seat in status.claims}, Counter[str]()
-    for pod in ledger.view.pods.of_group(gang).values():
+    for pod in snapshot.cache.pods.of_group(gang).values():
         placed = pod.occupies_node or (not pod.node and pod.uid in seated)
-        if placed and pod.uid not in ledger.gone:
-            used.update(dict(pod.demand.requests), pods=UNIT)
+        if placed and pod.uid not in snapshot.gone:
+            used.update(dict(pod.requirements.requests), pods=UNIT)
     return used
 
 
-def _of_spares(ledger: Ledger, spares: Iterable[Seat]) -> Counter[str]:
+def _of_spares(snapshot: Snapshot, spares: Iterable[Seat]) -> Counter[str]:
     used = Counter[str]()
     for seat in spares:
-        if node := ledger.view.nodes.named(seat.node):
+        if node := snapshot.cache.nodes.named(seat.node):
             used[node.family.resource] += len(seat.chips) * UNIT
     return used
 
 
-def use_besides_holds(ledger: Ledger, roster: Roster, held_by_all: int) -> int:
+def use_besides_holds(snapshot: Snapshot, gang: GangInfo, held_by_all: int) -> int:
     """What is only kept for this gang is about to become the pods that it asks for."""
-    standing = standing_of(ledger, roster.terms.resource)
-    own = roster.status
+    fair_shares = fair_shares_of(snapshot, gang.terms.resource)
+    own = gang.status
     filled = {"seats": tuple(seat for seat in own.seats if seat.pod_uid), "reclaim": None}
     filled |= {"spares": ()} if own.is_recovering else {}
-    counted = standing.held(roster.key, remaining(ledger).get(roster.key))
-    return held_by_all - counted + standing.held(roster.key, own.model_copy(update=filled))
+    counted = fair_shares.held(gang.key, remaining(snapshot).get(gang.key))
+    return held_by_all - counted + fair_shares.held(gang.key, own.model_copy(update=filled))
 
 
 def _allotment(
-    ledger: Ledger, roster: Roster, queue: Queue, pods: Sequence[Pod]
+    snapshot: Snapshot, gang: GangInfo, queue: Queue, pods: Sequence[Pod]
 ) -> Iterator[_Limit]:
-    if (most := queue.rules.max_allotment) is None or not roster.terms.resource:
+    if (most := queue.rules.max_allotment) is None or not gang.terms.resource:
         return
-    standing, user = standing_of(ledger, roster.terms.resource), roster.key.namespace
+    fair_shares, user = fair_shares_of(snapshot, gang.terms.resource), gang.key.namespace
     theirs = (
-        standing.held(key, remaining(ledger).get(key))
-        for key, each in standing.rosters.items()
+        fair_shares.held(key, remaining(snapshot).get(key))
+        for key, each in fair_shares.gang_infos.items()
         if key.namespace == user and each.group.queue == queue.name
     )
-    held, amounts = use_besides_holds(ledger, roster, sum(theirs)), [p.demand.units for p in pods]
+    held, amounts = (
+        use_besides_holds(snapshot, gang, sum(theirs)),
+        [p.requirements.units for p in pods],
+    )
     message = (
         f"Needs {count(sum(amounts), 'chip')}; Queue {queue.name} allows each namespace {most}, and"
         f" {user} holds {held}. Wait for its other jobs, or raise {names.MAX_ALLOTMENT}."
@@ -163,14 +166,14 @@ def _allotment(
 
 
 def _borrowing(
-    ledger: Ledger, roster: Roster, queue: Queue, pods: Sequence[Pod]
+    snapshot: Snapshot, gang: GangInfo, queue: Queue, pods: Sequence[Pod]
 ) -> Iterator[_Limit]:
     if (limit := queue.rules.borrowing_limit) is None:
         return
-    resource, amounts = roster.terms.resource, [pod.demand.units for pod in pods]
-    share = standing_of(ledger, resource).shares[queue.name]
-    held = use_besides_holds(ledger, roster, use_of(ledger, resource).get(queue.name, 0))
-    if not held and roster.starves_at <= ledger.now:
+    resource, amounts = gang.terms.resource, [pod.requirements.units for pod in pods]
+    share = fair_shares_of(snapshot, resource).shares[queue.name]
+    held = use_besides_holds(snapshot, gang, use_of(snapshot, resource).get(queue.name, 0))
+    if not held and gang.starves_at <= snapshot.now:
         # Two queues whose gangs each exceed their share would otherwise both wait for ever.
         return
     message = (
@@ -184,40 +187,43 @@ def _borrowing(
 
 
 def _beyond_the_minimum(
-    ledger: Ledger, roster: Roster, queue: Queue, pods: Sequence[Pod]
+    snapshot: Snapshot, gang: GangInfo, queue: Queue, pods: Sequence[Pod]
 ) -> Iterator[_Limit]:
     """A gang is evicted whole. If its further pods borrowed, the lender would evict it in turn."""
-    needed = max(roster.minimum - len(roster.seated), 0)
-    if not (ledger.view.settings.preemption and queue.rules.is_fair) or needed >= len(pods):
+    needed = max(gang.minimum - len(gang.seated), 0)
+    if not (snapshot.cache.settings.preemption and queue.rules.is_fair) or needed >= len(pods):
         return
-    resource, amounts = roster.terms.resource, [pod.demand.units for pod in pods]
-    standing, use = standing_of(ledger, resource), use_of(ledger, resource)
-    shares, wanted = standing.shares, standing.demands
+    resource, amounts = gang.terms.resource, [pod.requirements.units for pod in pods]
+    fair_shares, use = fair_shares_of(snapshot, resource), use_of(snapshot, resource)
+    shares, wanted = fair_shares.shares, fair_shares.demands
     if short := sorted(
         q for q in shares if q != queue.name and use.get(q, 0) < min(shares[q], wanted[q])
     ):
-        left = shares[queue.name] - use_besides_holds(ledger, roster, use.get(queue.name, 0))
+        left = shares[queue.name] - use_besides_holds(snapshot, gang, use.get(queue.name, 0))
         message = f"Queue {queue.name} has had its share, and Queue {first_few(short)} has not."
         yield max(needed, _within(amounts, left)), Notice(reason=Reason.OVER_SHARE, message=message)
 
 
-def _guarantees(ledger: Ledger, roster: Roster, pods: Sequence[Pod]) -> Iterator[_Limit]:
-    resource, own = roster.terms.resource, roster.group.queue
+def _guarantees(snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod]) -> Iterator[_Limit]:
+    resource, own = gang.terms.resource, gang.group.queue
     promised = {
         queue.name: amount // UNIT
-        for queue in ledger.view.queues
+        for queue in snapshot.cache.queues
         if queue.name != own and (amount := queue.spec.guarantee.resource.get(resource, 0))
     }
     if not promised:
         return
-    use, pools = use_of(ledger, resource), standing_of(ledger, resource).pools
+    use, pools = use_of(snapshot, resource), fair_shares_of(snapshot, resource).pools
     # Chips on a queue's reserved nodes are out of everyone else's reach already.
     idle = {q: n - max(use.get(q, 0), pools[q].reserved) for q, n in sorted(promised.items())}
     if not (idle := {name: amount for name, amount in idle.items() if amount > 0}):
         return
-    free, amounts = free_units(ledger, roster.key, resource), [pod.demand.units for pod in pods]
+    free, amounts = (
+        free_units(snapshot, gang.key, resource),
+        [pod.requirements.units for pod in pods],
+    )
     # Where too few chips are free anyway, placement has the better explanation.
-    if sum(amounts[: 1 if roster.seated else roster.minimum]) <= free:
+    if sum(amounts[: 1 if gang.seated else gang.minimum]) <= free:
         message = (
             f"Needs {count(sum(amounts), 'chip')}; {free} are free, but {sum(idle.values())} are"
             f" guaranteed to Queue {first_few(idle)}. To start it, free some nodes."

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from piton.api.gang import GangStatus, Notice, Phase
 from piton.api.quantity import UNIT, format_quantity, parse_quantity
 from piton.api.reasons import Reason
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.workloads.ascendjob.acceptance import usable_blueprint
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.workloads.ascendjob.acceptance import usable_job
 from piton.workloads.ascendjob.role import Role
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 _WITH_PODS = (Phase.WAITING, Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
 _NATIVE = ("cpu", "memory", "ephemeral-storage")
@@ -23,16 +23,16 @@ def may_have_pods(status: GangStatus) -> bool:
     return status.phase in _WITH_PODS and status.reason != Reason.POD_CREATE_FAILED
 
 
-def fewest_pods(roster: Roster) -> int:
-    return roster.asked.sizes[0] if roster.asked.elastic else roster.minimum
+def fewest_pods(gang: GangInfo) -> int:
+    return gang.asked.sizes[0] if gang.asked.elastic else gang.minimum
 
 
-def shortfall(ledger: Ledger, roster: Roster) -> Notice | None:
+def shortfall(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     """The message has no figure of what is free, which would change with every pod."""
-    quotas = [q for q in ledger.view.quotas.of_namespace(roster.job.namespace) if not q.scoped]
-    if roster.guest or not quotas:
+    quotas = [q for q in snapshot.cache.quotas.of_namespace(gang.job.namespace) if not q.scoped]
+    if gang.external or not quotas:
         return None
-    needed, missing = _cost(ledger, roster)
+    needed, missing = _cost(snapshot, gang)
     limits = [
         (quota, key)
         for quota in sorted(quotas, key=lambda each: each.meta.name)
@@ -40,7 +40,7 @@ def shortfall(ledger: Ledger, roster: Roster) -> Notice | None:
     ]
     short = [(q, key) for q, key in limits if q.used.get(key, 0) + missing[key] > q.hard[key]]
     if limits and not short:
-        made, promised = _of_others(ledger, roster)
+        made, promised = _of_others(snapshot, gang)
         short = [
             (quota, key)
             for quota, key in limits
@@ -64,34 +64,36 @@ def shortfall(ledger: Ledger, roster: Roster) -> Notice | None:
     )
 
 
-def _of_others(ledger: Ledger, roster: Roster) -> tuple[Counter[str], Counter[str]]:
+def _of_others(snapshot: Snapshot, gang: GangInfo) -> tuple[Counter[str], Counter[str]]:
     """The devices of the namespace's other jobs, and all that their pods to come will take."""
     made, promised = Counter[str](), Counter[str]()
-    for other, units in ledger.once(_jobs_in, roster.job.namespace):
-        status = ledger.status_of(other.key)
-        if other.key != roster.key and status and may_have_pods(status):
+    for other, units in snapshot.once(_jobs_in, gang.job.namespace):
+        status = snapshot.status_of(other.key)
+        if other.key != gang.key and status and may_have_pods(status):
             made[f"requests.{other.asked.resource}"] += units * UNIT
             # One that a policy refuses may never make them.
-            refusal = ledger.view.refusals.get(other.job)
+            refusal = snapshot.cache.refusals.get(other.job)
             is_coming = not refusal or refusal.is_over_quota
             if is_coming and len(other.filled_ranks) < fewest_pods(other):
-                promised += _cost(ledger, other)[1]
+                promised += _cost(snapshot, other)[1]
     return made, promised
 
 
-def _jobs_in(ledger: Ledger, namespace: str) -> list[tuple[Roster, int]]:
-    jobs = (job for job in ledger.view.jobs if job.meta.namespace == namespace)
-    rosters = filter(None, (Roster.of(ledger.view, job.group) for job in jobs))
-    return [(each, sum(p.demand.units for p in each.current if p.is_live)) for each in rosters]
+def _jobs_in(snapshot: Snapshot, namespace: str) -> list[tuple[GangInfo, int]]:
+    jobs = (job for job in snapshot.cache.jobs if job.meta.namespace == namespace)
+    gang_infos = filter(None, (GangInfo.of(snapshot.cache, job.group) for job in jobs))
+    return [
+        (each, sum(p.requirements.units for p in each.current if p.is_live)) for each in gang_infos
+    ]
 
 
-def _cost(ledger: Ledger, roster: Roster) -> tuple[Counter[str], Counter[str]]:
+def _cost(snapshot: Snapshot, gang: GangInfo) -> tuple[Counter[str], Counter[str]]:
     """Of its minimum, and of the part of that which has no pods yet."""
     needed, missing = Counter[str](), Counter[str]()
-    if not (blueprint := usable_blueprint(ledger.view, roster)):
+    if not (resolved := usable_job(snapshot.cache, gang)):
         return needed, missing
-    left, have = fewest_pods(roster), Counter(pod.role for pod in roster.current)
-    for role in blueprint.by_priority:
+    left, have = fewest_pods(gang), Counter(pod.role for pod in gang.current)
+    for role in resolved.by_priority:
         pods = min(role.replicas, left)
         left -= pods
         for key, amount in _charges(role):
@@ -104,7 +106,7 @@ def _charges(role: Role) -> Iterator[tuple[str, int]]:
     """For one pod, under each name by which a quota can count it."""
     yield from (("pods", UNIT), ("count/pods", UNIT))
     added = {name: parse_quantity(amount) for name, amount in role.requests.items()}
-    for name, amount in (Counter(dict(role.demand.requests)) | Counter(added)).items():
+    for name, amount in (Counter(dict(role.requirements.requests)) | Counter(added)).items():
         yield f"requests.{name}", amount
         if name in _NATIVE or name.startswith("hugepages-"):
             yield name, amount

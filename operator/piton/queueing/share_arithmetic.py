@@ -60,10 +60,10 @@ def divide(amount: int, wants: Mapping[_Name, Want]) -> dict[_Name, int]:
     given = dict.fromkeys(wants, 0)
     while amount > 0 and (hungry := [n for n, want in wants.items() if given[n] < want.demand]):
         total = sum(wants[name].weight for name in hungry)
-        offers = {name: amount * wants[name].weight // total for name in hungry}
-        for name in hungry[: amount - sum(offers.values())]:
-            offers[name] += 1
-        for name, offer in offers.items():
+        node_fits = {name: amount * wants[name].weight // total for name in hungry}
+        for name in hungry[: amount - sum(node_fits.values())]:
+            node_fits[name] += 1
+        for name, offer in node_fits.items():
             taken = min(offer, wants[name].demand - given[name])
             given[name] += taken
             amount -= taken
@@ -78,8 +78,8 @@ def queue_shares(
         members[claimant.queue].append(claimant)
     # What is never lent or taken back is set aside before any tier is served.
     shares = {name: _untouchable(pool, members[name]) for name, pool in pools.items()}
-    in_order = sorted(pools, key=lambda name: (pools[name].rules.standing, name))
-    for _, level in groupby(in_order, key=lambda name: pools[name].rules.standing):
+    in_order = sorted(pools, key=lambda name: (pools[name].rules.fair_shares, name))
+    for _, level in groupby(in_order, key=lambda name: pools[name].rules.fair_shares):
         tier = {name: pools[name] for name in level}
         left = max(capacity - sum(shares.values()), 0)
         if next(iter(tier.values())).rules.is_fair:
@@ -108,8 +108,8 @@ def job_shares(
     for queue in sorted(members, key=lambda name: (held(name) / max(shares[name], 1), name)):
         before, limit = held(queue), pools[queue].rules.borrowing_limit
         ceilings = (pools[queue].cap, None if limit is None else shares[queue] + limit)
-        room = min([spare, *(each - before for each in ceilings if each is not None)])
-        _lend(room, members[queue], given)
+        capacity = min([spare, *(each - before for each in ceilings if each is not None)])
+        _lend(capacity, members[queue], given)
         spare -= held(queue) - before
     return given
 

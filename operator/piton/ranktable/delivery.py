@@ -9,51 +9,51 @@ from piton.api.devices import COMPRESSED_TABLE, INITIALIZING_TABLE
 from piton.api.gang import Phase
 from piton.api.resources import CONFIG_MAP, POD
 from piton.cluster.actions import Action, Create, Patch, WriteTable, as_seen, manifest
-from piton.cluster.cache.cluster_cache import View, table_key
+from piton.cluster.cache.cluster_cache import ClusterCache, table_key
 from piton.ranktable import hccl
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 _MOST_SURVIVORS_TOLD = 64
 # The rest follow in later plans, so that a gang is never too busy to answer a fault.
 _PODS_PER_PLAN = 128
 
 
-def deliver_table(view: View, roster: Roster, now: float) -> list[Action | None]:
-    if roster.status.phase in (Phase.PENDING, Phase.SUCCEEDED, Phase.FAILED):
+def deliver_table(cache: ClusterCache, gang: GangInfo, now: float) -> list[Action | None]:
+    if gang.status.phase in (Phase.PENDING, Phase.SUCCEEDED, Phase.FAILED):
         return []
-    if not hccl.has_the_name(view, roster):
+    if not hccl.has_the_name(cache, gang):
         return []
-    return [_to_config_map(view, roster, now), _to_file(view, roster)]
+    return [_to_config_map(cache, gang, now), _to_file(cache, gang)]
 
 
-def refresh_mounts(view: View, roster: Roster) -> list[Patch]:
+def refresh_mounts(cache: ClusterCache, gang: GangInfo) -> list[Patch]:
     """A kubelet updates a mounted ConfigMap when its pod changes, or else in a minute or so."""
-    stored = view.table_of(roster.job) if roster.terms.table_mounted else None
-    if not stored or roster.status.is_as_found or not hccl.is_published(roster, stored):
+    stored = cache.table_of(gang.job) if gang.terms.table_mounted else None
+    if not stored or gang.status.is_as_found or not hccl.is_published(gang, stored):
         return []
     # Otherwise replacing one pod of a large job would cost a write for each.
-    also_survivors, version = len(roster.seated) <= _MOST_SURVIVORS_TOLD, str(stored.version)
+    also_survivors, version = len(gang.seated) <= _MOST_SURVIVORS_TOLD, str(stored.version)
     marks = {"annotations": {names.TABLE_VERSION: version}}
     return [
         Patch(POD, pod.meta.key, {"metadata": marks | {"uid": pod.uid}})
-        for pod in roster.members()
+        for pod in gang.members()
         for told in [pod.meta.annotations.get(names.TABLE_VERSION)]
         if pod.is_live and told != version and (also_survivors or not told)
     ][:_PODS_PER_PLAN]
 
 
-def _to_config_map(view: View, roster: Roster, now: float) -> Create | Patch | None:
-    stored, attempt = view.table_of(roster.job), roster.status.attempt
-    if hccl.is_published(roster, stored):
+def _to_config_map(cache: ClusterCache, gang: GangInfo, now: float) -> Create | Patch | None:
+    stored, attempt = cache.table_of(gang.job), gang.status.attempt
+    if hccl.is_published(gang, stored):
         return None
-    of = roster.key if roster.guest else None
+    of = gang.key if gang.external else None
     marks = {names.TABLE_OF: of.name} if of else {}
-    key = table_key(roster.job)
-    if stored and hccl.is_inherited(view, roster, stored):
+    key = table_key(gang.job)
+    if stored and hccl.is_inherited(cache, gang, stored):
         # A new version would tell TaskD that the members have changed.
-        vouched = {"annotations": marks | {names.MEMBERS: hccl.digest(roster)}}
+        vouched = {"annotations": marks | {names.MEMBERS: hccl.digest(gang)}}
         return Patch(CONFIG_MAP, key, {"metadata": vouched | as_seen(stored.meta)})
-    text, packed, members = hccl.table_text(view, roster), None, ""
+    text, packed, members = hccl.table_text(cache, gang), None, ""
     data: Json = {names.RANK_TABLE_KEY: INITIALIZING_TABLE, "attempt": str(attempt)}
     if isinstance(text, str):
         if len(text) > hccl.MOST_BYTES:
@@ -61,7 +61,7 @@ def _to_config_map(view: View, roster: Roster, now: float) -> Create | Patch | N
         data[names.RANK_TABLE_KEY] = COMPRESSED_TABLE if packed else text
         data["version"], members = (
             str(hccl.next_version(stored, now)),
-            hccl.digest(roster),
+            hccl.digest(gang),
         )
     elif stored and (stored.status, stored.attempt, stored.gang) == ("initializing", attempt, of):
         return None
@@ -72,23 +72,23 @@ def _to_config_map(view: View, roster: Roster, now: float) -> Create | Patch | N
     if stored:
         edits = {"annotations": {names.TABLE_OF: None} | marks} | as_seen(stored.meta)
         return Patch(CONFIG_MAP, key, {"metadata": edits, **content})
-    owner = roster.guest.owner if roster.guest else roster.group.meta.controller
+    owner = gang.external.owner if gang.external else gang.group.meta.controller
     owned = {"annotations": marks, "ownerReferences": [owner.to_wire()] if owner else []}
     return Create(CONFIG_MAP, key, manifest(CONFIG_MAP, key, owned, **content))
 
 
-def _to_file(view: View, roster: Roster) -> WriteTable | None:
+def _to_file(cache: ClusterCache, gang: GangInfo) -> WriteTable | None:
     """The file follows the ConfigMap, which is where the version is kept."""
-    if not (roster.terms.table_volume and view.settings.rank_table_directory):
+    if not (gang.terms.table_volume and cache.settings.rank_table_directory):
         return None
-    stored = view.table_of(roster.job)
-    stamp = hccl.file_stamp(roster, stored)
-    if view.table_files.get(roster.job) == stamp:
+    stored = cache.table_of(gang.job)
+    stamp = hccl.file_stamp(gang, stored)
+    if cache.table_files.get(gang.job) == stamp:
         return None
-    as_found = roster.status.is_as_found
-    if as_found and not stamp.members and all(pod and pod.is_live for _, pod in roster.seated):
+    as_found = gang.status.is_as_found
+    if as_found and not stamp.members and all(pod and pod.is_live for _, pod in gang.seated):
         # No member has left, so the file that MindCluster wrote is not withdrawn.
         return None
-    text = hccl.table_text(view, roster) if stamp.members else INITIALIZING_TABLE
+    text = hccl.table_text(cache, gang) if stamp.members else INITIALIZING_TABLE
     # A finished pod may be gone, so that the table cannot be built again. The file has it still.
-    return WriteTable(roster.job, text, stamp, as_found) if isinstance(text, str) else None
+    return WriteTable(gang.job, text, stamp, as_found) if isinstance(text, str) else None

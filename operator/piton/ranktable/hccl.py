@@ -20,15 +20,15 @@ from piton.api.devices import (
 from piton.api.gang import Notice, Phase
 from piton.api.network import Policy
 from piton.api.reasons import Reason
-from piton.cluster.actions import Stamp
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.actions import TableStamp
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.hardware.chips import Family
 from piton.cluster.objects.node import Node, is_usable_address
 from piton.cluster.objects.pod import Pod, whole_number
 from piton.cluster.objects.records import Table
 from piton.cluster.wording import first_few
 from piton.placement.binding import describe
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 WAITING = Notice(
     reason=Reason.WAITING_FOR_PODS, message="Waiting for every pod's chips and address."
@@ -43,47 +43,47 @@ class _Member(NamedTuple):
     devices: DeviceConfiguration
 
 
-def has_the_name(view: View, roster: Roster) -> bool:
+def has_the_name(cache: ClusterCache, gang: GangInfo) -> bool:
     """Whether the ConfigMaps named after this job are its to write. Guests can share a name."""
-    if not (guest := roster.guest):
+    if not (external := gang.external):
         return True
-    if not roster.terms.resource or view.jobs.get(roster.job) or len(roster.job.name) > _LONGEST:
+    if not gang.terms.resource or cache.jobs.get(gang.job) or len(gang.job.name) > _LONGEST:
         return False
-    stored = view.table_of(roster.job)
-    if not stored or stored.gang in (None, roster.key):
+    stored = cache.table_of(gang.job)
+    if not stored or stored.gang in (None, gang.key):
         return True
-    if not roster.seated:
+    if not gang.seated:
         # The table stays with pods that run until there are others to list.
         return False
-    rivals = [pod for pod in view.pods.of_group(stored.gang or roster.key).values() if pod.is_live]
-    theirs = view.set_behind(roster.key.namespace, rivals[0].meta.controller) if rivals else None
-    if theirs and theirs.meta.controlled_by(guest.owner.uid):
-        return theirs.revision < guest.revision
+    rivals = [pod for pod in cache.pods.of_group(stored.gang or gang.key).values() if pod.is_live]
+    theirs = cache.set_behind(gang.key.namespace, rivals[0].meta.controller) if rivals else None
+    if theirs and theirs.meta.controlled_by(external.owner.uid):
+        return theirs.revision < external.revision
     return not rivals
 
 
-def is_published(roster: Roster, stored: Table | None) -> bool:
-    if not stored or not stored.members or (stored.attempt or 0) != roster.status.attempt:
+def is_published(gang: GangInfo, stored: Table | None) -> bool:
+    if not stored or not stored.members or (stored.attempt or 0) != gang.status.attempt:
         return False
-    if stored.gang != (roster.key if roster.guest else None):
+    if stored.gang != (gang.key if gang.external else None):
         return False
     # Once a pod has finished, it may be deleted, and the table has done its work.
-    finishing = any(seat.succeeded for seat in roster.status.seats)
-    return roster.status.phase is Phase.RUNNING and (finishing or stored.members == digest(roster))
+    finishing = any(seat.succeeded for seat in gang.status.seats)
+    return gang.status.phase is Phase.RUNNING and (finishing or stored.members == digest(gang))
 
 
-def file_stamp(roster: Roster, stored: Table | None) -> Stamp:
+def file_stamp(gang: GangInfo, stored: Table | None) -> TableStamp:
     """What the file should hold."""
-    members = stored.members if stored and is_published(roster, stored) else ""
-    return Stamp(members, stored.version if stored else 0)
+    members = stored.members if stored and is_published(gang, stored) else ""
+    return TableStamp(members, stored.version if stored else 0)
 
 
-def table_text(view: View, roster: Roster) -> str | Notice:
+def table_text(cache: ClusterCache, gang: GangInfo) -> str | Notice:
     """The completed table, or why there is none."""
-    members = _members(view, roster)
+    members = _members(cache, gang)
     if isinstance(members, Notice):
         return members
-    groups = _super_pods(roster, members)
+    groups = _super_pods(gang, members)
     # Inside one super pod, as inside one node, chips do not call each other by address.
     parts = set(groups) if groups else {pod.node for pod, _ in members}
     if len(parts) > 1 and (unaddressed := _unaddressed(members)):
@@ -92,14 +92,14 @@ def table_text(view: View, roster: Roster) -> str | Notice:
             message=f"No usable address for {first_few(unaddressed)}. Set it with hccn_tool, then"
             " delete the pod to restart the job.",
         )
-    return _build(members, groups, mindie=roster.options.mindie).model_dump_json(exclude_none=True)
+    return _build(members, groups, mindie=gang.options.mindie).model_dump_json(exclude_none=True)
 
 
-def is_inherited(view: View, roster: Roster, stored: Table | None) -> bool:
+def is_inherited(cache: ClusterCache, gang: GangInfo, stored: Table | None) -> bool:
     """Whether the table that MindCluster left is the table of these very pods."""
-    if not stored or stored.inherited is None or not roster.status.is_as_found:
+    if not stored or stored.inherited is None or not gang.status.is_as_found:
         return False
-    members = _members(view, roster)
+    members = _members(cache, gang)
     if isinstance(members, Notice):
         return False
     return members_in(_build(members, None, mindie=False).model_dump_json()) == stored.inherited
@@ -110,13 +110,13 @@ def next_version(stored: Table | None, now: float) -> int:
     return max((stored.version if stored else 0) + 1, int(now))
 
 
-def digest(roster: Roster) -> str:
+def digest(gang: GangInfo) -> str:
     """Changes when a member leaves or changes its address."""
     lines = (
-        f"{seat.pod_uid} {pod.ip if pod.demand.units else ''}"
+        f"{seat.pod_uid} {pod.ip if pod.requirements.units else ''}"
         if pod and not pod.meta.terminating
         else ""
-        for seat, pod in sorted(roster.seated, key=lambda member: member[0].rank)
+        for seat, pod in sorted(gang.seated, key=lambda member: member[0].rank)
     )
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16]
 
@@ -128,7 +128,7 @@ def configuration_of(pod: Pod, node: Node | None) -> DeviceConfiguration | Notic
     problem = f"Pod {pod.name} has no readable annotation {names.DEVICE_CONFIGURATION}."
     is_missing = not configuration_text(pod.meta.annotations)
     if is_missing and node and node.family is not Family.ASCEND_910:
-        possible = node.static_slices.get(pod.demand.resource, frozenset())
+        possible = node.static_slices.get(pod.requirements.resource, frozenset())
         if pod.chips or len(possible) == 1:
             return describe(pod, node, pod.chips or possible)
         if possible:
@@ -136,46 +136,48 @@ def configuration_of(pod: Pod, node: Node | None) -> DeviceConfiguration | Notic
                 f"The device plugin does not say which of {node.family.chips(sorted(possible))}"
                 f" on node {node.name} the static vNPU of pod {pod.name} is cut from."
             )
-    elif is_missing and not pod.demand.chips:
+    elif is_missing and not pod.requirements.chips:
         message = f"Waiting for the device plugin to describe the vNPU of pod {pod.name}."
         return WAITING.model_copy(update={"message": message})
     return Notice(reason=Reason.DEVICES_UNKNOWN, message=problem)
 
 
-def _members(view: View, roster: Roster) -> list[_Member] | Notice:
+def _members(cache: ClusterCache, gang: GangInfo) -> list[_Member] | Notice:
     """The pods with devices, by rank."""
-    pods = [pod for pod in roster.members() if pod.node and not pod.meta.terminating]
+    pods = [pod for pod in gang.members() if pod.node and not pod.meta.terminating]
     # In a rolling update, the next pod may get chips only once this one has read its table.
     # And replicas that serve do not do without one while further ones find no room.
-    guest = roster.guest
-    is_all_for_now = guest and (guest.rolling or (guest.flexible and roster.status.backlog))
-    size = len(roster.seated) if is_all_for_now else roster.terms.replicas
-    if roster.status.phase is not Phase.RUNNING or roster.retiring or len(pods) < max(size, 1):
+    external = gang.external
+    is_all_for_now = external and (external.rolling or (external.flexible and gang.status.backlog))
+    size = len(gang.seated) if is_all_for_now else gang.terms.replicas
+    if gang.status.phase is not Phase.RUNNING or gang.retiring or len(pods) < max(size, 1):
         return WAITING
-    if not all(pod.ip for pod in pods if pod.demand.units):
+    if not all(pod.ip for pod in pods if pod.requirements.units):
         return WAITING
     members = []
-    for pod in sorted((pod for pod in pods if pod.demand.units), key=lambda pod: pod.rank or 0):
-        configuration = configuration_of(pod, view.nodes.named(pod.node))
+    for pod in sorted(
+        (pod for pod in pods if pod.requirements.units), key=lambda pod: pod.rank or 0
+    ):
+        configuration = configuration_of(pod, cache.nodes.named(pod.node))
         if isinstance(configuration, Notice):
             return configuration
         members.append(_Member(pod, configuration))
     return members
 
 
-def _super_pods(roster: Roster, members: Sequence[_Member]) -> list[int] | None:
+def _super_pods(gang: GangInfo, members: Sequence[_Member]) -> list[int] | None:
     """Each member's group in a table of format 1.2. None means format 1.0."""
-    layout = roster.terms.layout
+    layout = gang.terms.layout
     physical = [devices.super_pod_id for _, devices in members]
-    if layout and layout.policy is Policy.SUPER_POD and (layout.soft or roster.options.mindie):
+    if layout and layout.policy is Policy.SUPER_POD and (layout.soft or gang.options.mindie):
         key = names.SUPER_POD_RANK if layout.soft else names.SUPER_POD_NUMBER
         return [whole_number(pod.meta.annotations.get(key, "")) or 0 for pod, _ in members]
     if layout and layout.runs:
         return [position // layout.runs[0] for position in range(len(members))]
-    if roster.terms.kind or not members or min(physical) < 0:
+    if gang.terms.kind or not members or min(physical) < 0:
         return None
     # It landed in super pods without asking for them. Its environment says that it is one block.
-    if roster.options.mindie:
+    if gang.options.mindie:
         return physical
     return [0] * len(members) if len(set(physical)) == 1 else None
 
@@ -216,7 +218,7 @@ def _build(members: Sequence[_Member], groups: Sequence[int] | None, *, mindie: 
 
 def _unaddressed(members: Sequence[_Member]) -> list[str]:
     return [
-        f"chip {pod.demand.family or 'number'}-{device.device_id} on node {pod.node}"
+        f"chip {pod.requirements.family or 'number'}-{device.device_id} on node {pod.node}"
         for pod, configuration in members
         for device in configuration.devices
         if not is_usable_address(device.device_ip)

@@ -10,16 +10,16 @@ from piton.api.base import Key, merged
 from piton.api.gang import Phase
 from piton.api.resources import ASCEND_JOB, EVENT, POD, POD_GROUP
 from piton.cluster.actions import Action, Create, Delete, Patch, Plan, Replace
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.queue import Queue
 from piton.cluster.objects.records import Group
 from piton.cluster.snapshot.reservations import job_name
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
-from piton.reconcile.gang import every_gang, in_turn, plan_gang
-from piton.reconcile.job import plan_job
-from piton.reconcile.pod_group import plan_missing_group
-from piton.reconcile.queue import plan_queues
+from piton.reconcile.gang import every_gang, in_queue_order, reconcile_gang
+from piton.reconcile.job import reconcile_job
+from piton.reconcile.pod_group import reconcile_missing_group
+from piton.reconcile.queue import reconcile_queues
 from piton.status.conditions import FAILED, SPEC_ACCEPTED
 
 
@@ -29,54 +29,54 @@ class Forecast(NamedTuple):
     """The job would fail, go unwatched or be deleted, or lose a pod that has its node."""
 
 
-def forecasts(view: View, now: float) -> dict[str, Forecast]:
+def forecasts(cache: ClusterCache, now: float) -> dict[str, Forecast]:
     """By job."""
-    with taken_over(view, now) as plans:
-        names = {job.group: str(job.meta.key) for job in view.jobs}
-        ledger, keys = Ledger(view, now), every_gang(view)
-        for roster in in_turn(ledger, keys):
-            own, names[roster.key] = plans.get(roster.key, Plan()), str(roster.job)
-            plan = plan_gang(ledger, roster)
-            plans[roster.key] = replace(plan, stages=own.stages + plan.stages)
-        plans |= {key: plan_missing_group(view, key, now) for key in keys - plans.keys()}
+    with taken_over(cache, now) as plans:
+        names = {job.group: str(job.meta.key) for job in cache.jobs}
+        snapshot, keys = Snapshot(cache, now), every_gang(cache)
+        for gang in in_queue_order(snapshot, keys):
+            own, names[gang.key] = plans.get(gang.key, Plan()), str(gang.job)
+            plan = reconcile_gang(snapshot, gang)
+            plans[gang.key] = replace(plan, stages=own.stages + plan.stages)
+        plans |= {key: reconcile_missing_group(cache, key, now) for key in keys - plans.keys()}
         return {
-            names.get(key) or job_name(view, key): _told(view, key, plan)
+            names.get(key) or job_name(cache, key): _told(cache, key, plan)
             for key, plan in plans.items()
             if plan.stages
         }
 
 
 @contextmanager
-def taken_over(view: View, now: float) -> Iterator[dict[Key, Plan]]:
+def taken_over(cache: ClusterCache, now: float) -> Iterator[dict[Key, Plan]]:
     """The view with the Queue and PodGroups that gangs are decided from, and the jobs' plans."""
     with ExitStack() as undo:
-        for action in plan_queues(view, now).actions:
+        for action in reconcile_queues(cache, now).actions:
             if isinstance(action, Create):
-                undo.enter_context(view.queues.supposing(Queue.parse(action.body)))
+                undo.enter_context(cache.queues.supposing(Queue.parse(action.body)))
         plans = {}
-        for job in view.jobs:
-            plan = plans[job.group] = plan_job(view, job.meta.key, now)
+        for job in cache.jobs:
+            plan = plans[job.group] = reconcile_job(cache, job.meta.key, now)
             for action in plan.actions:
                 if action.resource == POD_GROUP and isinstance(action, Create | Patch):
-                    stored = view.groups.get(action.key)
+                    stored = cache.groups.get(action.key)
                     group = Group.parse(merged(stored and stored.to_wire(), action.body))
-                    undo.enter_context(view.groups.supposing(group))
-                    undo.callback(view.rosters.pop, action.key, None)
-                    view.rosters.pop(action.key, None)
+                    undo.enter_context(cache.groups.supposing(group))
+                    undo.callback(cache.gang_infos.pop, action.key, None)
+                    cache.gang_infos.pop(action.key, None)
         yield plans
 
 
-def _told(view: View, key: Key, plan: Plan) -> Forecast:
+def _told(cache: ClusterCache, key: Key, plan: Plan) -> Forecast:
     said = list(_verdicts(plan))
     if status := plan.gang:
         incident = status.last_incident
         said.append(f"{incident.action}. {incident.message}" if incident else status.message)
         said += [status.unhandled_fault.message] if status.unhandled_fault else []
-    pods = [pod for pod in view.pods.of_group(key).values() if pod.occupies_node]
+    pods = [pod for pod in cache.pods.of_group(key).values() if pod.occupies_node]
     deleted = {each.key: each.resource for each in plan.actions if isinstance(each, Delete)}
     if expires := ASCEND_JOB in deleted.values():
         said.append("It has ended, and is past its ttlSecondsAfterFinished.")
-    if unwatched := bool(pods and not status and view.is_to_run(key)):
+    if unwatched := bool(pods and not status and cache.is_to_run(key)):
         said.append("Its pods would run on, but no fault under them would be handled.")
     objects = {(*_named(each), each.key) for each in plan.actions if each.resource != EVENT}
     writes = sorted(Counter((verb, kind) for verb, kind, _ in objects).items())

@@ -9,17 +9,17 @@ from piton.api.gang import GangStatus, Phase
 from piton.api.resources import GANG, POD_GROUP
 from piton.cluster.actions import (
     Create,
-    Doubt,
     Plan,
     Replace,
     Stage,
+    UnconfirmedSuccess,
     as_seen,
     earliest,
     manifest,
     staged,
 )
-from piton.cluster.cache.cluster_cache import View
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.binding import binds
 from piton.placement.history import history_of
 from piton.placement.volumes.binding import volume_writes
@@ -30,39 +30,39 @@ from piton.reconcile.phases import running, starting
 from piton.recovery import budgets, departures, incidents, restart, signals, stalls
 from piton.status import events, group_status, logbook, pod_conditions
 from piton.workloads.external.gangs import gang_owner
-from piton.workloads.gang_info import Roster
-from piton.workloads.lookup import roster_of
-from piton.workloads.transition import Step
+from piton.workloads.gang_info import GangInfo
+from piton.workloads.lookup import gang_of
+from piton.workloads.transition import Transition
 
 _OF_PHASE = {"phase", "reason", "message", "since"}
 _SEATED = (Phase.BINDING, Phase.RUNNING)
 
 
-def every_gang(view: View) -> set[Key]:
+def every_gang(cache: ClusterCache) -> set[Key]:
     """Those that have a group, and those whose pods wait for one."""
-    return {group.meta.key for group in view.groups} | view.pods.groups()
+    return {group.meta.key for group in cache.groups} | cache.pods.groups()
 
 
-def in_turn(ledger: Ledger, keys: Iterable[Key]) -> list[Roster]:
+def in_queue_order(snapshot: Snapshot, keys: Iterable[Key]) -> list[GangInfo]:
     """A gang that does not fit takes nothing, so those behind it pass."""
-    rosters = list(filter(None, (roster_of(ledger.view, key, ledger.now) for key in keys)))
-    return sorted(rosters, key=partial(turn_of, ledger)) if len(rosters) > 1 else rosters
+    gang_infos = list(filter(None, (gang_of(snapshot.cache, key, snapshot.now) for key in keys)))
+    return sorted(gang_infos, key=partial(turn_of, snapshot)) if len(gang_infos) > 1 else gang_infos
 
 
-def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
+def reconcile_gang(snapshot: Snapshot, gang: GangInfo) -> Plan:
     """Decide for one gang, and record the plan in the ledger for the gangs after it."""
-    view, now, before = ledger.view, ledger.now, roster.status
-    roster, wake_at, actions = _advance(ledger, budgets.in_its_window(ledger, roster))
-    roster = _noted(budgets.in_its_window(ledger, roster), now)
-    roster = roster.changed(logbook=logbook.kept_up(before, roster.status, now))
-    bindings = binds(ledger, roster) if roster.status.phase in _SEATED else []
-    signal, refusal = signals.write_reset_config(ledger, roster), view.refusals.get(roster.key)
+    cache, now, before = snapshot.cache, snapshot.now, gang.status
+    gang, wake_at, actions = _advance(snapshot, budgets.in_its_window(snapshot, gang))
+    gang = _noted(budgets.in_its_window(snapshot, gang), now)
+    gang = gang.changed(logbook=logbook.kept_up(before, gang.status, now))
+    bindings = binds(snapshot, gang) if gang.status.phase in _SEATED else []
+    signal, refusal = signals.write_reset_config(snapshot, gang), cache.refusals.get(gang.key)
     # A signal goes before the deletes that it announces, unless it has been refused already.
     signal_is_refused = bool(signal and refusal and refusal.name == signal.key.name)
-    _, tell_at, told = pod_conditions.tell_waiting_pods(ledger, roster)
-    group = pod_group.keep_up(view, roster) or group_status.write_group_status(view, roster, now)
-    ranks_free_at = roster.guest.ranks_free_at if roster.guest else None
-    wanting, intent = wants_room(roster), _write_gang(view, roster)
+    _, tell_at, told = pod_conditions.tell_waiting_pods(snapshot, gang)
+    group = pod_group.keep_up(cache, gang) or group_status.write_group_status(cache, gang, now)
+    ranks_free_at = gang.external.ranks_free_at if gang.external else None
+    wanting, intent = wants_room(gang), _write_gang(cache, gang)
     plan = Plan(
         # The intent is stored before anything is done about it, and the old table is
         # withdrawn before any pod is bound.
@@ -70,49 +70,51 @@ def plan_gang(ledger: Ledger, roster: Roster) -> Plan:
             [intent],
             [
                 None if signal_is_refused else signal,
-                *pod_conditions.mark_disrupted(roster, actions, now),
+                *pod_conditions.mark_disrupted(gang, actions, now),
             ],
             [
-                *delivery.deliver_table(view, roster, now),
+                *delivery.deliver_table(cache, gang, now),
                 *actions,
-                *volume_writes(ledger, roster),
-                *events.announcements(before, roster, now),
+                *volume_writes(snapshot, gang),
+                *events.announcements(before, gang, now),
             ],
-            bindings or [group, *told, *delivery.refresh_mounts(view, roster)],
+            bindings or [group, *told, *delivery.refresh_mounts(cache, gang)],
             [signal] if signal_is_refused else [],
         ),
         wake_at=earliest(
             wake_at,
-            budgets.next_change_at(roster, now),
-            stalls.next_stall_at(roster, now),
+            budgets.next_change_at(gang, now),
+            stalls.next_stall_at(gang, now),
             tell_at,
             ranks_free_at,
-            ledger.valid_until if wanting else None,
+            snapshot.valid_until if wanting else None,
         ),
-        gang=roster.status,
+        gang=gang.status,
         wants_room=wanting,
-        is_urgent=bool(actions and (new := roster.status.incident_since(before)) and new.is_open),
-        lost_nodes=_lost_nodes(ledger, roster.key, before) if intent or actions else frozenset(),
-        doubts=_doubts(view, roster.key, before),
+        is_urgent=bool(actions and (new := gang.status.incident_since(before)) and new.is_open),
+        lost_nodes=_lost_nodes(snapshot, gang.key, before) if intent or actions else frozenset(),
+        unconfirmed_successes=_unconfirmed_successes(cache, gang.key, before),
     )
-    ledger.record(roster.key, plan)
+    snapshot.record(gang.key, plan)
     # Another controller waits for its group's status before it makes pods.
-    return plan if roster.guest else replace(plan, reports=_reports(plan, before))
+    return plan if gang.external else replace(plan, reports=_reports(plan, before))
 
 
-def _lost_nodes(ledger: Ledger, key: Key, stored: GangStatus) -> frozenset[str]:
+def _lost_nodes(snapshot: Snapshot, key: Key, stored: GangStatus) -> frozenset[str]:
     # A gang that is being adopted has pods, and no seats yet.
-    nodes = {pod.node for pod in ledger.view.pods.of_group(key).values() if pod.node}
+    nodes = {pod.node for pod in snapshot.cache.pods.of_group(key).values() if pod.node}
     nodes.update(seat.node for seat in stored.seats)
-    return frozenset(name for name in nodes if ledger.view.liveness.lost(name, ledger.now))
+    return frozenset(name for name in nodes if snapshot.cache.liveness.lost(name, snapshot.now))
 
 
-def _doubts(view: View, key: Key, stored: GangStatus) -> tuple[Doubt, ...]:
+def _unconfirmed_successes(
+    cache: ClusterCache, key: Key, stored: GangStatus
+) -> tuple[UnconfirmedSuccess, ...]:
     uids = (seat.pod_uid for seat in stored.seats if seat.pod_uid and not seat.succeeded)
     return tuple(
-        Doubt(uid, key.namespace, stop.reason)
+        UnconfirmedSuccess(uid, key.namespace, stop.reason)
         for uid in uids
-        for stop in view.pods.successes.get(uid, ())
+        for stop in cache.pods.successes.get(uid, ())
     )
 
 
@@ -126,66 +128,66 @@ def _reports(plan: Plan, before: GangStatus) -> Stage:
     return tuple(each for each in actions if each.resource in waiting)
 
 
-def _noted(roster: Roster, now: float) -> Roster:
+def _noted(gang: GangInfo, now: float) -> GangInfo:
     """What is kept in the Gang whatever its phase."""
-    return roster.changed(
-        incidents=incidents.stamped(roster, now),
-        arrived_at=roster.status.arrived_at or now,
-        size=roster.terms.replicas if roster.terms.elastic else None,
-        history=history_of(roster),
-        warnings=events.warnings(roster, now),
-        first_deadline=roster.status.first_deadline if roster.outgoing else None,
-        rolling=(roster.guest and roster.guest.rolling) or None,
-        workload=roster.job.name if roster.guest else None,
-        layout=roster.terms.layout if roster.guest else None,
+    return gang.changed(
+        incidents=incidents.stamped(gang, now),
+        arrived_at=gang.status.arrived_at or now,
+        size=gang.terms.replicas if gang.terms.elastic else None,
+        history=history_of(gang),
+        warnings=events.warnings(gang, now),
+        first_deadline=gang.status.first_deadline if gang.outgoing else None,
+        rolling=(gang.external and gang.external.rolling) or None,
+        workload=gang.job.name if gang.external else None,
+        layout=gang.terms.layout if gang.external else None,
     )
 
 
-def _advance(ledger: Ledger, roster: Roster) -> Step:
+def _advance(snapshot: Snapshot, gang: GangInfo) -> Transition:
     """Go through as many phases as the facts allow: each one skipped saves a write."""
     for _ in Phase:
-        step = _step_for(roster)(ledger, roster)
-        if step.roster.status.phase is roster.status.phase:
+        transition = _transition_for(gang)(snapshot, gang)
+        if transition.gang.status.phase is gang.status.phase:
             break
-        was_stopping, roster = roster.status.phase is Phase.STOPPING, step.roster
-        if was_stopping and (last := roster.status.last_incident) and last.cause.gives_up_turn:
+        was_stopping, gang = gang.status.phase is Phase.STOPPING, transition.gang
+        if was_stopping and (last := gang.status.last_incident) and last.cause.gives_up_turn:
             # This pass is in a stopping gang's turn, and now it must wait for its turn in line.
             break
-    return step
+    return transition
 
 
-def _step_for(roster: Roster) -> Callable[[Ledger, Roster], Step]:
-    phase = roster.status.phase
-    if roster.status.is_over:
+def _transition_for(gang: GangInfo) -> Callable[[Snapshot, GangInfo], Transition]:
+    phase = gang.status.phase
+    if gang.status.is_over:
         return departures.reopen
-    if roster.terms.suspended:
+    if gang.terms.suspended:
         return restart.suspend
     if phase in _SEATED:
         return running.supervise
-    if roster.outgoing or phase is Phase.STOPPING:
+    if gang.outgoing or phase is Phase.STOPPING:
         return restart.stop_outgoing
     return starting.place if phase is Phase.WAITING else starting.admit
 
 
-def wants_room(roster: Roster) -> bool:
-    status = roster.status
+def wants_room(gang: GangInfo) -> bool:
+    status = gang.status
     if status.is_over or status.phase is Phase.SUSPENDED:
         return False
-    if roster.terms.replicas < roster.asked.replicas:
+    if gang.terms.replicas < gang.asked.replicas:
         return True
-    return not roster.is_settled or bool(status.unhandled_fault or roster.options.spare_nodes)
+    return not gang.is_settled or bool(status.unhandled_fault or gang.options.spare_nodes)
 
 
-def _write_gang(view: View, roster: Roster) -> Create | Replace | None:
-    stored = view.gangs.get(roster.key)
-    owner = gang_owner(roster.group)
-    if stored and stored.status == roster.status and stored.meta.controlled_by(owner.uid):
+def _write_gang(cache: ClusterCache, gang: GangInfo) -> Create | Replace | None:
+    stored = cache.gangs.get(gang.key)
+    owner = gang_owner(gang.group)
+    if stored and stored.status == gang.status and stored.meta.controlled_by(owner.uid):
         return None
     # Owned by the group's controller, so as to outlive the PodGroup of a finished job.
     metadata: Json = {"ownerReferences": [owner.to_wire()]}
-    status = roster.status.to_wire()
+    status = gang.status.to_wire()
     if not stored:
-        return Create(GANG, roster.key, manifest(GANG, roster.key, metadata, status=status))
+        return Create(GANG, gang.key, manifest(GANG, gang.key, metadata, status=status))
     metadata |= {"labels": stored.meta.labels, "annotations": stored.meta.annotations}
     metadata |= as_seen(stored.meta)
-    return Replace(GANG, roster.key, manifest(GANG, roster.key, metadata, status=status))
+    return Replace(GANG, gang.key, manifest(GANG, gang.key, metadata, status=status))

@@ -16,25 +16,25 @@ from piton.cluster.actions import (
     Plan,
     Refusal,
     Replace,
-    Stamp,
+    TableStamp,
     WriteTable,
     as_seen,
     manifest,
     staged,
 )
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Job
 from piton.reconcile import job_objects
-from piton.reconcile.job_cleanup import plan_cleanup, run_policy_of
+from piton.reconcile.job_cleanup import reconcile_ended_job, run_policy_of
 from piton.status import conditions, job_status
-from piton.status.conditions import WARNING, Fact
+from piton.status.conditions import WARNING, ConditionUpdate
 from piton.status.events import event
 from piton.workloads import adoption
 from piton.workloads.ascendjob.acceptance import Accepted, accept
-from piton.workloads.ascendjob.resolved_job import Blueprint
+from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.ascendjob.role_keys import BadKey, unreadable
 from piton.workloads.errors import InvalidJobError
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 _REAPPLY = "A failed job stays failed: delete it before you apply it again."
 _NO_DEADLINE = (
@@ -43,104 +43,114 @@ _NO_DEADLINE = (
 )
 _CLUSTER_POLICY = "disallowed by cluster policy"
 _OVER_LIMIT = re.compile(r"must be less than or equal to (\S+) limit")
-_MOST_EVENTS_FOR_A_FACT = 20
+_MOST_EVENTS_FOR_A_CONDITION = 20
 _ENDS = (conditions.SUCCEEDED, conditions.FAILED)
 
 
-def plan_job(view: View, key: Key, now: float) -> Plan:
-    job = view.jobs.get(key)
+def reconcile_job(cache: ClusterCache, key: Key, now: float) -> Plan:
+    job = cache.jobs.get(key)
     if not job or job.meta.terminating:
-        is_orphan = key in view.table_files and not view.groups_of_workload(key)
-        return Plan(staged([WriteTable(key, None, Stamp("", 0))] if is_orphan else []))
+        is_orphan = key in cache.table_files and not cache.groups_of_workload(key)
+        return Plan(staged([WriteTable(key, None, TableStamp("", 0))] if is_orphan else []))
     if job.finished:
-        cleanup = plan_cleanup(view, job, now)
-        return replace(cleanup, stages=staged(_recount(view, job)) + cleanup.stages)
+        cleanup = reconcile_ended_job(cache, job, now)
+        return replace(cleanup, stages=staged(_recount(cache, job)) + cleanup.stages)
 
-    roster = Roster.of(view, job.group)
-    gang = view.gangs.get(job.group)
-    has_run = adoption.has_run(view, job)
-    refusal = view.refusals.get(key)
-    if not (roster or gang or has_run) and (bad_keys := unreadable(job)):
+    gang = GangInfo.of(cache, job.group)
+    stored = cache.gangs.get(job.group)
+    has_run = adoption.has_run(cache, job)
+    refusal = cache.refusals.get(key)
+    if not (gang or stored or has_run) and (bad_keys := unreadable(job)):
         # Before validation, which might fail the job for what only follows from such a key.
-        lacking, spec_facts = _blocked(bad_keys)
-        return _report(view, job, None, spec_facts, lacking, now)
+        lacking, spec_conditions = _blocked(bad_keys)
+        return _report(cache, job, None, spec_conditions, lacking, now)
     try:
-        accepted = accept(view, job)
-        if refusal and _is_bad_template(refusal, accepted.blueprint) and not has_run:
+        accepted = accept(cache, job)
+        if refusal and _is_bad_template(refusal, accepted.resolved) and not has_run:
             raise InvalidJobError(Reason.INVALID_POD_TEMPLATE, f"{refusal}. Correct the template.")
     except InvalidJobError as error:
         if not has_run:
             return _end(
-                view,
+                cache,
                 job,
                 Notice(reason=Reason.JOB_VALID_FAILED, message=f"{error} {_REAPPLY}"),
                 now,
             )
         # A bad edit must not cost a healthy job its run.
         problem = f"{error.problem} Until this is fixed, its pods stay but it gets no new one."
-        stuck = not roster or len(roster.current) < roster.terms.replicas
-        lacking = job_objects.Lacking(
+        stuck = not gang or len(gang.current) < gang.terms.replicas
+        lacking = job_objects.MissingObjects(
             [], Notice(reason=error.code, message=problem) if stuck else None
         )
-        spec_facts = [Fact(conditions.SPEC_ACCEPTED, False, error.code, problem, WARNING)]
+        spec_conditions = [
+            ConditionUpdate(conditions.SPEC_ACCEPTED, False, error.code, problem, WARNING)
+        ]
     else:
-        lacking, spec_facts = _what_it_lacks(view, accepted, roster)
+        lacking, spec_conditions = _what_it_lacks(cache, accepted, gang)
     obstacle = lacking.obstacle or (_refused(refusal) if lacking.actions else None)
-    return _report(view, job, roster, spec_facts, lacking._replace(obstacle=obstacle), now)
+    return _report(cache, job, gang, spec_conditions, lacking._replace(obstacle=obstacle), now)
 
 
-def _blocked(bad_keys: Sequence[BadKey]) -> tuple[job_objects.Lacking, list[Fact]]:
+def _blocked(
+    bad_keys: Sequence[BadKey],
+) -> tuple[job_objects.MissingObjects, list[ConditionUpdate]]:
     message = f"{' '.join(map(str, bad_keys))} The job waits until this is corrected."
-    fact = Fact(conditions.SPEC_ACCEPTED, False, Reason.INVALID_ROLE_KEY, message, None)
-    return job_objects.Lacking([], Notice(reason=Reason.INVALID_ROLE_KEY, message=message)), [fact]
+    update = ConditionUpdate(
+        conditions.SPEC_ACCEPTED, False, Reason.INVALID_ROLE_KEY, message, None
+    )
+    return job_objects.MissingObjects(
+        [], Notice(reason=Reason.INVALID_ROLE_KEY, message=message)
+    ), [update]
 
 
 def _what_it_lacks(
-    view: View, accepted: Accepted, roster: Roster | None
-) -> tuple[job_objects.Lacking, list[Fact]]:
-    blueprint, bad_keys, unmeasured, advice = accepted
+    cache: ClusterCache, accepted: Accepted, gang: GangInfo | None
+) -> tuple[job_objects.MissingObjects, list[ConditionUpdate]]:
+    resolved, bad_keys, unmeasured, advice = accepted
     bad, warnings = " ".join(map(str, bad_keys)), [each.text for each in advice]
-    adopted = adoption.is_adopted(view, blueprint.job)
-    if bad and not (roster or view.gangs.get(blueprint.job.group) or adopted):
+    adopted = adoption.is_adopted(cache, resolved.job)
+    if bad and not (gang or cache.gangs.get(resolved.job.group) or adopted):
         return _blocked(bad_keys)
-    if adopted and blueprint.spec.run_policy.active_deadline_seconds:
+    if adopted and resolved.spec.run_policy.active_deadline_seconds:
         warnings.append(_NO_DEADLINE)
     if unmeasured:
         notice = Notice(reason=Reason.NO_NODE_TO_MEASURE, message=unmeasured)
-        lacking = job_objects.Lacking([], None if roster and roster.seated else notice)
+        lacking = job_objects.MissingObjects([], None if gang and gang.seated else notice)
         warnings.append(unmeasured)
     else:
-        lacking = job_objects.lacking(view, blueprint, roster)
+        lacking = job_objects.lacking(cache, resolved, gang)
     warnings[:0] = [f"{bad} The last good value stays."] if bad else []
     lesser = Reason.NO_NODE_TO_MEASURE if unmeasured else Reason.SETTING_IGNORED
     reason, said = Reason.INVALID_ROLE_KEY if bad else lesser, " ".join(warnings)
-    fact = Fact(conditions.SPEC_ACCEPTED, False, reason, said, WARNING, tuple(warnings))
-    return lacking, [fact] if said else []
+    update = ConditionUpdate(
+        conditions.SPEC_ACCEPTED, False, reason, said, WARNING, tuple(warnings)
+    )
+    return lacking, [update] if said else []
 
 
 def _report(
-    view: View,
+    cache: ClusterCache,
     job: Job,
-    roster: Roster | None,
-    spec_facts: Sequence[Fact],
-    lacking: job_objects.Lacking,
+    gang: GangInfo | None,
+    spec_conditions: Sequence[ConditionUpdate],
+    lacking: job_objects.MissingObjects,
     now: float,
 ) -> Plan:
-    if job.status.start_time and not lacking.obstacle and not (roster and roster.status.reason):
+    if job.status.start_time and not lacking.obstacle and not (gang and gang.status.reason):
         # Its PodGroup or Gang is being made again. What was last said is still the best we know.
         return Plan(staged(lacking.actions))
-    state = job_status.state(roster, lacking.obstacle)
+    state = job_status.state(gang, lacking.obstacle)
     if state.type in _ENDS:
-        return _end(view, job, state, now)
-    started_at = _start_time(job, roster, now)
-    limit = None if adoption.is_adopted(view, job) else run_policy_of(job).active_deadline_seconds
+        return _end(cache, job, state, now)
+    started_at = _start_time(job, gang, now)
+    limit = None if adoption.is_adopted(cache, job) else run_policy_of(job).active_deadline_seconds
     deadline = started_at + limit if started_at and limit and limit > 0 else None
     if deadline and deadline <= now:
         message = f"The job was active for {limit} s, its spec.runPolicy.activeDeadlineSeconds."
-        return _end(view, job, Notice(reason=Reason.DEADLINE_EXCEEDED, message=message), now)
-    details = [*spec_facts, *job_status.details(view, roster, lacking.obstacle)]
+        return _end(cache, job, Notice(reason=Reason.DEADLINE_EXCEEDED, message=message), now)
+    details = [*spec_conditions, *job_status.details(cache, gang, lacking.obstacle)]
     status = job.status.model_copy(update={"start_time": started_at})
-    told = tuple(_tell(view, job, status, details, state, now))
+    told = tuple(_tell(cache, job, status, details, state, now))
     # The next plan might not have a Warning again, nor know that the job's clock was stopped.
     warns = any(isinstance(each, Create) and each.body["type"] == WARNING for each in told)
     can_wait = not warns and job.status.start_time in (None, started_at)
@@ -148,10 +158,10 @@ def _report(
     return Plan(actions, wake_at=deadline, reports=told if can_wait else ())
 
 
-def _end(view: View, job: Job, outcome: Fact | Notice, now: float) -> Plan:
+def _end(cache: ClusterCache, job: Job, outcome: ConditionUpdate | Notice, now: float) -> Plan:
     if isinstance(outcome, Notice):
-        outcome = Fact(conditions.FAILED, True, outcome.reason, outcome.message, WARNING)
-    running = any(pod.phase == "Running" for pod in view.pods_of(job))
+        outcome = ConditionUpdate(conditions.FAILED, True, outcome.reason, outcome.message, WARNING)
+    running = any(pod.phase == "Running" for pod in cache.pods_of(job))
     if (
         running
         and outcome.reason in (Reason.JOB_FAILED, Reason.JOB_SUCCEEDED)
@@ -160,26 +170,26 @@ def _end(view: View, job: Job, outcome: Fact | Notice, now: float) -> Plan:
         kept = "Pods that still run keep their chips: delete the job, or set cleanPodPolicy."
         outcome = outcome._replace(message=f"{outcome.message} {kept}")
     status = job.status.model_copy(update={"completion_time": now})
-    details = job_status.epilogue(job.status.conditions, Roster.of(view, job.group))
-    return Plan(staged(_tell(view, job, status, details, outcome, now)))
+    details = job_status.epilogue(job.status.conditions, GangInfo.of(cache, job.group))
+    return Plan(staged(_tell(cache, job, status, details, outcome, now)))
 
 
-def _start_time(job: Job, roster: Roster | None, now: float) -> float | None:
+def _start_time(job: Job, gang: GangInfo | None, now: float) -> float | None:
     """Suspension stops the clock and resuming starts it afresh, as for a batch Job."""
-    phase = roster.status.phase if roster else Phase.PENDING
+    phase = gang.status.phase if gang else Phase.PENDING
     if phase is Phase.SUSPENDED:
         return None
     return job.status.start_time or (None if phase is Phase.PENDING else now)
 
 
-def _is_bad_template(refusal: Refusal, blueprint: Blueprint) -> bool:
+def _is_bad_template(refusal: Refusal, resolved: ResolvedJob) -> bool:
     """One that no cluster would take. What an administrator can lift only makes the job wait."""
     if refusal.kind != POD.kind or not refusal.is_invalid or _CLUSTER_POLICY in refusal.message:
         return False
     if not (over := _OVER_LIMIT.search(refusal.message)):
         return True
     # A limit that the template does not have is a LimitRange's default.
-    specs = (role.template.spec for role in blueprint.roles)
+    specs = (role.template.spec for role in resolved.roles)
     sizes = (each.resources for spec in specs for each in (*spec.containers, *spec.init_containers))
     return any(each.requests.get(over[1], 0) > each.limits.get(over[1], math.inf) for each in sizes)
 
@@ -195,50 +205,55 @@ def _refused(refusal: Refusal | None) -> Notice | None:
 
 
 def _tell(
-    view: View, job: Job, status: AscendJobStatus, details: Sequence[Fact], state: Fact, now: float
+    cache: ClusterCache,
+    job: Job,
+    status: AscendJobStatus,
+    details: Sequence[ConditionUpdate],
+    state: ConditionUpdate,
+    now: float,
 ) -> list[Action]:
     """Write the status if it changed, with one Event for each piece of news in it."""
     old = {condition.type: condition for condition in job.status.conditions}
     roles = job.spec.get("replicaSpecs") or ()
-    attempt = gang.status.attempt if (gang := view.gangs.get(job.group)) else 0
-    pods = (pod for pod in view.pods_of(job) if (pod.attempt or 0) == attempt)
+    attempt = gang.status.attempt if (gang := cache.gangs.get(job.group)) else 0
+    pods = (pod for pod in cache.pods_of(job) if (pod.attempt or 0) == attempt)
     status = status.model_copy(
         update={
             "conditions": conditions.merged(old.values(), details, state, now),
             "replica_statuses": job_status.replica_statuses(roles, pods),
         }
     )
-    news = [fact for fact in (*details, state) if _is_news(fact, old.get(fact.type))]
+    news = [update for update in (*details, state) if _is_news(update, old.get(update.type))]
     events = (
         event(
             ASCEND_JOB,
             job.meta,
-            fact.event,
-            Notice(reason=fact.reason, message=message),
-            occasion=(attempt, old.get(fact.type)),
+            update.event,
+            Notice(reason=update.reason, message=message),
+            occasion=(attempt, old.get(update.type)),
             now=now,
-            order=f"{attempt:04x}{conditions.IN_ORDER_OF_EVENTS.index(fact.type):x}",
+            order=f"{attempt:04x}{conditions.IN_ORDER_OF_EVENTS.index(update.type):x}",
         )
-        for fact in news
-        if fact.event
-        for message in fact.parts[:_MOST_EVENTS_FOR_A_FACT] or [fact.message]
+        for update in news
+        if update.event
+        for message in update.parts[:_MOST_EVENTS_FOR_A_CONDITION] or [update.message]
     )
     return [*_write_status(job, status), *events]
 
 
-def _is_news(fact: Fact, old: JobCondition | None) -> bool:
-    if not old or (old.status, old.reason) != (str(fact.holds), fact.reason):
+def _is_news(update: ConditionUpdate, old: JobCondition | None) -> bool:
+    if not old or (old.status, old.reason) != (str(update.holds), update.reason):
         return True
     # The counts in a wait change all the time. The condition keeps up with them; Events need not.
     return (
-        fact.type not in (conditions.SCHEDULED, conditions.FAILURE_BUDGET)
-        and fact.message[: conditions.LONGEST_MESSAGE] != old.message
+        update.type not in (conditions.SCHEDULED, conditions.FAILURE_BUDGET)
+        and update.message[: conditions.LONGEST_MESSAGE] != old.message
     )
 
 
-def _recount(view: View, job: Job) -> list[Action]:
+def _recount(cache: ClusterCache, job: Job) -> list[Action]:
     """Cleanup does not erase how the pods ended, but a pod that is gone is not active."""
-    live = job_status.replica_statuses(job.status.replica_statuses, view.pods_of(job))
+    live = job_status.replica_statuses(job.status.replica_statuses, cache.pods_of(job))
     counts = {
         role: ended.model_copy(update={"active": live[role].active})
         for role, ended in job.status.replica_statuses.items()

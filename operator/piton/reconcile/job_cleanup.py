@@ -7,7 +7,7 @@ from piton.api.base import Key
 from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB, POD, POD_GROUP, SERVICE
 from piton.cluster.actions import Delete, Plan, delete_as_seen, staged
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import Job
 
@@ -21,7 +21,7 @@ def run_policy_of(job: Job) -> RunPolicy:
         return RunPolicy()
 
 
-def plan_cleanup(view: View, job: Job, now: float) -> Plan:
+def reconcile_ended_job(cache: ClusterCache, job: Job, now: float) -> Plan:
     policy = run_policy_of(job)
     ttl, ended_at = policy.ttl_seconds_after_finished, job.status.completion_time
     expires_at = ended_at + ttl if ttl is not None and ttl >= 0 and ended_at else None
@@ -38,9 +38,9 @@ def plan_cleanup(view: View, job: Job, now: float) -> Plan:
     clean = (
         "Running" if cut_short and policy.clean_pod_policy == "None" else policy.clean_pod_policy
     )
-    doomed = [pod for pod in view.pods_of(job) if not pod.meta.terminating and _goes(pod, clean)]
-    services = (view.services.get(Key(job.meta.namespace, pod.name)) for pod in doomed)
-    group = view.groups.get(job.group)
+    doomed = [pod for pod in cache.pods_of(job) if not pod.meta.terminating and _goes(pod, clean)]
+    services = (cache.services.get(Key(job.meta.namespace, pod.name)) for pod in doomed)
+    group = cache.groups.get(job.group)
     return Plan(
         staged(
             [

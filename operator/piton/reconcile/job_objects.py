@@ -9,14 +9,14 @@ from piton.api.gang import Notice, Phase
 from piton.api.reasons import Reason
 from piton.api.resources import POD, POD_GROUP, SERVICE
 from piton.cluster.actions import Action, Create, Patch, Refusal, as_seen
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.queueing import resource_quota
 from piton.workloads import options
 from piton.workloads.ascendjob import manifests
 from piton.workloads.ascendjob.environment import CLUSTERD_DOMAIN, Addresses
 from piton.workloads.ascendjob.leader_address import told_pods
-from piton.workloads.ascendjob.resolved_job import Blueprint
-from piton.workloads.gang_info import Roster
+from piton.workloads.ascendjob.resolved_job import ResolvedJob
+from piton.workloads.gang_info import GangInfo
 
 FAILURE_REASONS = {
     POD.kind: Reason.POD_CREATE_FAILED,
@@ -25,34 +25,34 @@ FAILURE_REASONS = {
 }
 
 
-class Lacking(NamedTuple):
+class MissingObjects(NamedTuple):
     actions: list[Action]
     obstacle: Notice | None = None
 
 
-def lacking(view: View, blueprint: Blueprint, roster: Roster | None) -> Lacking:
+def lacking(cache: ClusterCache, resolved: ResolvedJob, gang: GangInfo | None) -> MissingObjects:
     """One kind at a time: pods need the Service's address, and both need an admitted group."""
-    if group := _sync_group(view, blueprint):
-        return Lacking([group])
-    if not roster or roster.terms.suspended or not resource_quota.may_have_pods(roster.status):
-        return Lacking([])
-    if roster.status.shape != roster.terms.shape:
-        return Lacking([])
-    if roster.terms.elastic and roster.status.phase is Phase.STOPPING:
+    if group := _sync_group(cache, resolved):
+        return MissingObjects([group])
+    if not gang or gang.terms.suspended or not resource_quota.may_have_pods(gang.status):
+        return MissingObjects([])
+    if gang.status.shape != gang.terms.shape:
+        return MissingObjects([])
+    if gang.terms.elastic and gang.status.phase is Phase.STOPPING:
         # Its next size is not known until the old pods have given back their chips.
-        return Lacking([])
-    blueprint = blueprint.at_size(roster.terms.replicas)
-    leader_ip = _leader_address(view, blueprint, roster)
-    if isinstance(leader_ip, Lacking):
+        return MissingObjects([])
+    resolved = resolved.at_size(gang.terms.replicas)
+    leader_ip = _leader_address(cache, resolved, gang)
+    if isinstance(leader_ip, MissingObjects):
         return leader_ip
-    clusterd = view.services.get(Key(names.MINDX_NAMESPACE, names.CLUSTERD_SERVICE))
+    clusterd = cache.services.get(Key(names.MINDX_NAMESPACE, names.CLUSTERD_SERVICE))
     addresses = Addresses(leader_ip, (clusterd and clusterd.cluster_ip) or CLUSTERD_DOMAIN)
-    return _pods(view, blueprint, roster, addresses)
+    return _pods(cache, resolved, gang, addresses)
 
 
-def _sync_group(view: View, blueprint: Blueprint) -> Create | Patch | None:
-    key, wanted = blueprint.job.group, manifests.pod_group(blueprint)
-    group = view.groups.get(key)
+def _sync_group(cache: ClusterCache, resolved: ResolvedJob) -> Create | Patch | None:
+    key, wanted = resolved.job.group, manifests.pod_group(resolved)
+    group = cache.groups.get(key)
     if not group:
         return Create(POD_GROUP, key, wanted)
     labels = _edits(group.meta.labels, wanted["metadata"]["labels"], options.LABELS)
@@ -61,7 +61,7 @@ def _sync_group(view: View, blueprint: Blueprint) -> Create | Patch | None:
         labels.pop(names.PROCESS_RECOVER_ENABLE, None)
     ours = (*options.ANNOTATIONS, names.RECOVER_STRATEGY)
     annotations = _edits(group.meta.annotations, wanted["metadata"]["annotations"], ours)
-    owner = blueprint.job.as_owner
+    owner = resolved.job.as_owner
     if not labels and not annotations and group.meta.controller == owner:
         return None
     # The terms change whenever the spec does. Comparing specs would loop on a CRD that prunes.
@@ -81,25 +81,27 @@ def _edits(stored: dict[str, str], wanted: dict[str, str], removable: tuple[str,
     return removed | {key: value for key, value in wanted.items() if stored.get(key) != value}
 
 
-def _leader_address(view: View, blueprint: Blueprint, roster: Roster) -> str | Lacking:
-    if not (leader := blueprint.leader):
+def _leader_address(
+    cache: ClusterCache, resolved: ResolvedJob, gang: GangInfo
+) -> str | MissingObjects:
+    if not (leader := resolved.leader):
         return ""
-    key, wanted = manifests.service_key(blueprint, leader), manifests.service(blueprint, leader)
-    service = view.services.get(key)
+    key, wanted = manifests.service_key(resolved, leader), manifests.service(resolved, leader)
+    service = cache.services.get(key)
     if not service:
-        told = next((address for _, address in told_pods(roster)), None)
-        refusal = view.refusals.get(roster.job)
+        told = next((address for _, address in told_pods(gang)), None)
+        refusal = cache.refusals.get(gang.job)
         if told and not (refusal and lost_address(refusal)):
             # A pod's environment cannot change. With another address, the gang restarts.
             wanted["spec"]["clusterIP"] = told
-        return Lacking([Create(SERVICE, key, wanted)])
-    if not service.meta.controlled_by(blueprint.job.meta.uid):
-        return Lacking([], _in_the_way(SERVICE.kind, service.meta))
+        return MissingObjects([Create(SERVICE, key, wanted)])
+    if not service.meta.controlled_by(resolved.job.meta.uid):
+        return MissingObjects([], _in_the_way(SERVICE.kind, service.meta))
     ports = wanted["spec"]["ports"]
     edited = service.ports != {(port["name"], port["port"]) for port in ports}
-    if edited and not roster.seated:
+    if edited and not gang.seated:
         body = {"metadata": as_seen(service.meta), "spec": {"ports": ports}}
-        return Lacking([Patch(SERVICE, key, body)])
+        return MissingObjects([Patch(SERVICE, key, body)])
     return service.cluster_ip
 
 
@@ -107,43 +109,45 @@ def lost_address(refusal: Refusal) -> bool:
     return refusal.kind == SERVICE.kind and refusal.is_invalid and "clusterIP" in refusal.message
 
 
-def _pods(view: View, blueprint: Blueprint, roster: Roster, addresses: Addresses) -> Lacking:
+def _pods(
+    cache: ClusterCache, resolved: ResolvedJob, gang: GangInfo, addresses: Addresses
+) -> MissingObjects:
     # A seated pod that vanishes is not replaced here: that is an incident for its gang.
-    filled = roster.filled_ranks
+    filled = gang.filled_ranks
     creates: list[Action] = []
     obstacle = None
-    slots = blueprint.slots() if len(filled) < blueprint.replicas else ()
-    turns = {role.name: turn for turn, role in enumerate(blueprint.by_priority)}
+    slots = resolved.slots() if len(filled) < resolved.replicas else ()
+    turns = {role.name: turn for turn, role in enumerate(resolved.by_priority)}
     ordered = sorted(slots, key=lambda each: turns[each.role.name])
-    first = ordered[: resource_quota.fewest_pods(roster)]
-    if view.quotas.of_namespace(roster.job.namespace) and any(s.rank not in filled for s in first):
+    first = ordered[: resource_quota.fewest_pods(gang)]
+    if cache.quotas.of_namespace(gang.job.namespace) and any(s.rank not in filled for s in first):
         # Or a pod beyond the minimum could take the room of one within it.
         ordered = first
     for slot in ordered:
         if slot.rank in filled:
             continue
-        key = Key(roster.job.namespace, blueprint.pod_name(slot.role, slot.replica))
-        if not (namesake := view.pods.get(key)):
-            body = manifests.pod(blueprint, slot, roster.status.attempt, roster.terms, addresses)
+        key = Key(gang.job.namespace, resolved.pod_name(slot.role, slot.replica))
+        if not (namesake := cache.pods.get(key)):
+            body = manifests.pod(resolved, slot, gang.status.attempt, gang.terms, addresses)
             creates.append(Create(POD, key, body))
-        elif namesake.uid not in roster.pods:
+        elif namesake.uid not in gang.pods:
             obstacle = obstacle or _in_the_way(POD.kind, namesake.meta)
-    return Lacking([*creates, *_spare_pod(blueprint, roster, addresses)], obstacle)
+    return MissingObjects([*creates, *_spare_pod(resolved, gang, addresses)], obstacle)
 
 
-def _spare_pod(blueprint: Blueprint, roster: Roster, addresses: Addresses) -> Iterator[Create]:
-    switch = roster.status.switch
-    if not switch or switch.made or roster.spare_pod or switch.old_uid not in roster.pods:
+def _spare_pod(resolved: ResolvedJob, gang: GangInfo, addresses: Addresses) -> Iterator[Create]:
+    switch = gang.status.switch
+    if not switch or switch.made or gang.spare_pod or switch.old_uid not in gang.pods:
         return
-    old = roster.pods[switch.old_uid]
-    slot = next(slot for slot in blueprint.slots() if slot.rank == switch.rank)
-    body = manifests.pod(blueprint, slot, roster.status.attempt, roster.terms, addresses)
+    old = gang.pods[switch.old_uid]
+    slot = next(slot for slot in resolved.slots() if slot.rank == switch.rank)
+    body = manifests.pod(resolved, slot, gang.status.attempt, gang.terms, addresses)
     marks = {names.POD_TYPE: "backup", names.BACKUP_SOURCE: old.name}
     if names.IN_HOT_SWITCH in old.meta.annotations:
         marks[names.IN_HOT_SWITCH] = "true"
     body["metadata"]["annotations"] |= marks
     body["metadata"]["name"] = switch.spare_name
-    yield Create(POD, Key(roster.job.namespace, switch.spare_name), body)
+    yield Create(POD, Key(gang.job.namespace, switch.spare_name), body)
 
 
 def _in_the_way(kind: str, meta: ObjectMeta) -> Notice:

@@ -8,39 +8,39 @@ from piton.api.gang import Notice
 from piton.api.reasons import Reason
 from piton.api.resources import NODE
 from piton.cluster.actions import Action, Create, Patch, as_seen
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.health import quarantine
 from piton.cluster.objects.node import Node
 from piton.status.events import event
 
 
-def node_warnings(view: View, name: str, now: float) -> dict[Notice, Create]:
+def node_warnings(cache: ClusterCache, name: str, now: float) -> dict[Notice, Create]:
     """What is wrong with a node's health data, each with the Event that says so."""
-    node = view.nodes.named(name)
+    node = cache.nodes.named(name)
     if not node:
         return {}
-    versions = [report.meta.resource_version for report in view.reports_of(name) if report]
+    versions = [report.meta.resource_version for report in cache.reports_of(name) if report]
     return {
         notice: event(NODE, node.meta, "Warning", notice, occasion=versions, now=now)
-        for notice in _data_problems(view, name, now)
+        for notice in _data_problems(cache, name, now)
     }
 
 
-def count_faults(view: View, name: str, now: float) -> list[Action]:
-    node, (report, _) = view.nodes.named(name), view.reports_of(name)
-    if not node or not report or report.unreadable or not view.quarantines(now):
+def count_faults(cache: ClusterCache, name: str, now: float) -> list[Action]:
+    node, (report, _) = cache.nodes.named(name), cache.reports_of(name)
+    if not node or not report or report.unreadable or not cache.quarantines(now):
         return []
-    if not view.is_ours(node):
+    if not cache.is_ours(node):
         return []
     # A chip that an administrator took out has not failed, nor one that is reset with its ring.
     blameless = report.devices.isolated_by_hand | report.devices.bystanders
     faulty = (report.devices.unhealthy - blameless) & node.inventory.keys()
-    tally = quarantine.tally(node, frozenset(faulty), now, view.settings)
-    if tally == (node.fault_history, node.quarantined) or node.quarantine_problem:
+    fault_counts = quarantine.fault_counts(node, frozenset(faulty), now, cache.settings)
+    if fault_counts == (node.fault_history, node.quarantined) or node.quarantine_problem:
         return []
-    actions: list[Action] = [write_tally(node, tally)]
-    if new := sorted(tally.quarantined - node.quarantined):
-        settings = view.settings
+    actions: list[Action] = [write_fault_counts(node, fault_counts)]
+    if new := sorted(fault_counts.quarantined - node.quarantined):
+        settings = cache.settings
         notice = Notice(
             reason=Reason.CHIP_QUARANTINED,
             message=f"{node.family.chips(new)} turned faulty {settings.quarantine_faults} times in"
@@ -53,10 +53,12 @@ def count_faults(view: View, name: str, now: float) -> list[Action]:
     return actions
 
 
-def write_tally(node: Node, tally: quarantine.Tally) -> Patch:
-    history = {node.family.chip(chip): record.to_wire() for chip, record in tally.history.items()}
+def write_fault_counts(node: Node, fault_counts: quarantine.FaultCounts) -> Patch:
+    history = {
+        node.family.chip(chip): record.to_wire() for chip, record in fault_counts.history.items()
+    }
     annotations = {
-        names.QUARANTINE: node.family.chips(sorted(tally.quarantined)) or None,
+        names.QUARANTINE: node.family.chips(sorted(fault_counts.quarantined)) or None,
         names.FAULT_HISTORY: json.dumps(history, separators=(",", ":")) if history else None,
     }
     return Patch(
@@ -64,8 +66,8 @@ def write_tally(node: Node, tally: quarantine.Tally) -> Patch:
     )
 
 
-def _data_problems(view: View, name: str, now: float) -> Iterator[Notice]:
-    for report in filter(None, (*view.reports_of(name), *(view.relayed(name, now) or ()))):
+def _data_problems(cache: ClusterCache, name: str, now: float) -> Iterator[Notice]:
+    for report in filter(None, (*cache.reports_of(name), *(cache.relayed(name, now) or ()))):
         subject = f"ConfigMap {report.meta.key}"
         if report.unreadable:
             yield Notice(

@@ -18,20 +18,20 @@ from piton.cluster.actions import (
     manifest,
     staged,
 )
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.pod import Pod
 from piton.status.pod_conditions import mark_unscheduled
 from piton.workloads.external.gangs import our_pods
 from piton.workloads.external.sizing import SET_KINDS, size_of_automatic
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 # Another controller may be about to make the group. Creation times are in whole seconds.
 _PATIENCE_SECONDS = 2
 _FIELDS = {"min_member", "queue", "priority_class_name"}
 
 
-def plan_missing_group(view: View, key: Key, now: float) -> Plan:
-    pods = [] if view.groups.get(key) else [pod for pod in our_pods(view, key) if pod.is_live]
+def reconcile_missing_group(cache: ClusterCache, key: Key, now: float) -> Plan:
+    pods = [] if cache.groups.get(key) else [pod for pod in our_pods(cache, key) if pod.is_live]
     if not pods:
         return Plan()
     if now < (due_at := pods[0].meta.creation_timestamp + _PATIENCE_SECONDS):
@@ -48,45 +48,45 @@ def plan_missing_group(view: View, key: Key, now: float) -> Plan:
     owner = pods[0].meta.controller or OwnerReference(
         api_version=POD.api_version, kind=POD.kind, name=pods[0].name, uid=pods[0].uid
     )
-    if owner.kind in SET_KINDS and not view.set_behind(key.namespace, owner):
+    if owner.kind in SET_KINDS and not cache.set_behind(key.namespace, owner):
         return Plan()
     owner = owner.model_copy(update={"controller": True, "block_owner_deletion": False})
     metadata = {"ownerReferences": [owner.to_wire()], "labels": {names.AUTOMATIC: "true"}}
-    body = manifest(POD_GROUP, key, metadata, spec=_spec(view, pods))
+    body = manifest(POD_GROUP, key, metadata, spec=_spec(cache, pods))
     return Plan(staged([Create(POD_GROUP, key, body)]))
 
 
-def keep_up(view: View, roster: Roster) -> Patch | Delete | None:
+def keep_up(cache: ClusterCache, gang: GangInfo) -> Patch | Delete | None:
     """A group that we made follows its workload, and goes with a ReplicaSet's last pod."""
-    group, owner = roster.group, roster.group.meta.controller
+    group, owner = gang.group, gang.group.meta.controller
     if (
-        not roster.guest
+        not gang.external
         or not owner
         or names.AUTOMATIC not in group.meta.labels
         or group.unreadable
     ):
         return None
-    pods = our_pods(view, roster.key)
-    if not pods and owner.kind == REPLICA_SET.kind and not roster.terms.replicas:
-        return None if roster.status.claims else delete_as_seen(POD_GROUP, group.meta)
+    pods = our_pods(cache, gang.key)
+    if not pods and owner.kind == REPLICA_SET.kind and not gang.terms.replicas:
+        return None if gang.status.claims else delete_as_seen(POD_GROUP, group.meta)
     if not (live := [pod for pod in pods if pod.is_live]):
         return None
-    spec = _spec(view, live)
+    spec = _spec(cache, live)
     stored = {name: format_quantity(amount) for name, amount in group.spec.min_resources.items()}
     if spec == group.spec.model_dump(by_alias=True, include=_FIELDS) | {"minResources": stored}:
         return None
     spec["minResources"] = dict.fromkeys(stored) | spec["minResources"]
-    return Patch(POD_GROUP, roster.key, {"metadata": as_seen(group.meta), "spec": spec})
+    return Patch(POD_GROUP, gang.key, {"metadata": as_seen(group.meta), "spec": spec})
 
 
-def _spec(view: View, pods: Sequence[Pod]) -> Json:
+def _spec(cache: ClusterCache, pods: Sequence[Pod]) -> Json:
     newest = pods[-1]
-    owner = view.set_behind(newest.meta.namespace, newest.meta.controller)
-    minimum = size_of_automatic(view, owner, pods).minimum
+    owner = cache.set_behind(newest.meta.namespace, newest.meta.controller)
+    minimum = size_of_automatic(cache, owner, pods).minimum
     written = (owner.meta.annotations if owner else {}) | newest.meta.annotations
     return {
         "minMember": minimum,
         "queue": written.get(names.QUEUE_NAME) or names.DEFAULT_QUEUE,
         "priorityClassName": newest.priority_class,
-        "minResources": {k: format_quantity(v * minimum) for k, v in newest.demand.requests},
+        "minResources": {k: format_quantity(v * minimum) for k, v in newest.requirements.requests},
     }

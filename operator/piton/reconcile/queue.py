@@ -10,21 +10,21 @@ from piton.api.quantity import format_quantity
 from piton.api.reasons import Reason
 from piton.api.resources import QUEUE
 from piton.cluster.actions import Create, Patch, Plan, as_seen, manifest, staged
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.queue import GROUP_COUNTS, Queue
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.status.events import event
 
 
-def plan_queues(view: View, now: float) -> Plan:
+def reconcile_queues(cache: ClusterCache, now: float) -> Plan:
     key = Key("", names.DEFAULT_QUEUE)
     default = Create(QUEUE, key, manifest(QUEUE, key, spec={"weight": 1, "reclaimable": True}))
     # Beside Volcano's scheduler, the status is its to write.
-    statuses = _statuses(Ledger(view, now)) if view.settings.replaces_volcano else ()
-    return Plan(staged([None if view.queues.get(key) else default, *statuses]))
+    statuses = _statuses(Snapshot(cache, now)) if cache.settings.replaces_volcano else ()
+    return Plan(staged([None if cache.queues.get(key) else default, *statuses]))
 
 
-def queue_warnings(view: View, now: float) -> dict[tuple[str, str], Create]:
+def queue_warnings(cache: ClusterCache, now: float) -> dict[tuple[str, str], Create]:
     """By the Queue's UID and the problem."""
     return {
         (queue.meta.uid, problem): event(
@@ -35,22 +35,24 @@ def queue_warnings(view: View, now: float) -> dict[tuple[str, str], Create]:
             occasion=(),
             now=now,
         )
-        for queue in view.queues
+        for queue in cache.queues
         for problem in queue.problems
     }
 
 
-def _statuses(ledger: Ledger) -> Iterator[Patch]:
-    view, phases = ledger.view, Counter[tuple[str, str]]()
-    allocated = {queue.name: Counter({"cpu": 0, "memory": 0}) for queue in view.queues}
-    for group in (each for each in view.groups if each.queue in allocated):
+def _statuses(snapshot: Snapshot) -> Iterator[Patch]:
+    cache, phases = snapshot.cache, Counter[tuple[str, str]]()
+    allocated = {queue.name: Counter({"cpu": 0, "memory": 0}) for queue in cache.queues}
+    for group in (each for each in cache.groups if each.queue in allocated):
         phases[group.queue, group.status.phase.lower() or "pending"] += 1
-        for pod in view.pods.of_group(group.meta.key).values():
+        for pod in cache.pods.of_group(group.meta.key).values():
             if pod.occupies_node:
-                allocated[group.queue].update(dict(pod.demand.requests))
-    for queue in view.queues:
+                allocated[group.queue].update(dict(pod.requirements.requests))
+    for queue in cache.queues:
         counts = {name: phases[queue.name, name] for name in GROUP_COUNTS}
-        reserved = sorted(node for node, q in ledger.fences.reserved.items() if q == queue.name)
+        reserved = sorted(
+            node for node, q in snapshot.reservations.reserved.items() if q == queue.name
+        )
         if status := _changed(queue, dict(allocated[queue.name]), counts, reserved):
             body = {"metadata": as_seen(queue.meta), "status": status}
             yield Patch(QUEUE, queue.meta.key, body, status=True)

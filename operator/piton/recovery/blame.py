@@ -7,8 +7,8 @@ from piton.api.gang import Cause
 from piton.api.terms import RoleTerms
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_status import Ending
-from piton.recovery.failures import Trouble
-from piton.workloads.gang_info import Roster
+from piton.recovery.failures import RankFailure
+from piton.workloads.gang_info import GangInfo
 
 _OF_THE_NODE = (
     Cause.NODE_UNHEALTHY,
@@ -21,29 +21,29 @@ _OF_THE_NODE = (
 
 class Charge(NamedTuple):
     role: RoleTerms
-    trouble: Trouble
+    failure: RankFailure
     is_the_roles: bool
     node: str | None
     """The one that is charged, if any is."""
     life_seconds: float
 
 
-def charge_for(roster: Roster, troubles: Sequence[Trouble], now: float) -> Charge | None:
-    members = {seat.rank: (seat.node, pod) for seat, pod in roster.seated}
-    alike = [t for t in troubles if t.cause is troubles[0].cause and t.rank in members]
+def charge_for(gang: GangInfo, failures: Sequence[RankFailure], now: float) -> Charge | None:
+    members = {seat.rank: (seat.node, pod) for seat, pod in gang.seated}
+    alike = [t for t in failures if t.cause is failures[0].cause and t.rank in members]
 
-    def ended_first(trouble: Trouble) -> tuple[float, int, int]:
-        pod, role = members[trouble.rank][1], roster.terms.role_of(trouble.rank)
+    def ended_first(failure: RankFailure) -> tuple[float, int, int]:
+        pod, role = members[failure.rank][1], gang.terms.role_of(failure.rank)
         at = (_ending(pod).finished_at or pod.failed_at) if pod else None
-        return at or now, role.priority if role else 0, trouble.rank
+        return at or now, role.priority if role else 0, failure.rank
 
-    crashed = troubles[0].cause is Cause.POD_FAILED
+    crashed = failures[0].cause is Cause.POD_FAILED
     first = min(alike, key=ended_first) if crashed and alike else next(iter(alike), None)
-    if not first or not (role := roster.terms.role_of(first.rank)):
+    if not first or not (role := gang.terms.role_of(first.rank)):
         return None
     node, pod = members[first.rank]
     ending = _ending(pod) if pod else Ending()
-    ran = (first.since or now) - (roster.status.running_at or now)
+    ran = (first.since or now) - (gang.status.running_at or now)
     life = ending.life_seconds if crashed and ending.life_seconds is not None else max(ran, 0)
     if crashed or ending.over_storage_limit:
         own_limit = ending.over_storage_limit or ending.exit_reason == "OOMKilled"

@@ -9,12 +9,12 @@ from piton.api import names
 from piton.api.gang import Budget, Incident, Notice, Remedy, RoleFailures
 from piton.api.reasons import Reason
 from piton.api.terms import DEFAULT_WINDOW_MINUTES, RoleTerms
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
 from piton.recovery.blame import Charge, charge_for
-from piton.recovery.failures import Trouble
-from piton.recovery.responses import Fail, told
-from piton.workloads.gang_info import Roster
+from piton.recovery.failures import RankFailure
+from piton.recovery.responses import Fail, describe
+from piton.workloads.gang_info import GangInfo
 
 _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 10, 300
 # A crash belongs to the window in which it happened, though it is judged a little later.
@@ -23,20 +23,20 @@ _NODES_KEPT = 256
 _RESTARTS = (Remedy.RESTART_JOB, Remedy.RESTART_PODS)
 
 
-def in_its_window(ledger: Ledger, roster: Roster) -> Roster:
+def in_its_window(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
     """Begin a new window if one is due. A job with nothing to count or show stores nothing."""
-    status, minutes, now = roster.status, roster.terms.window_minutes, ledger.now
-    asks = minutes != DEFAULT_WINDOW_MINUTES or any(each.enforced for each in roster.terms.roles)
+    status, minutes, now = gang.status, gang.terms.window_minutes, snapshot.now
+    asks = minutes != DEFAULT_WINDOW_MINUTES or any(each.enforced for each in gang.terms.roles)
     if status.is_over or not (status.budget or asks):
-        return roster
+        return gang
     budget = status.budget or Budget()
-    unjudged = (pod.failed_at for pod in roster.members() if pod.failed_at)
+    unjudged = (pod.failed_at for pod in gang.members() if pod.failed_at)
     as_of = min((at for at in unjudged if at > now - _JUDGED_WITHIN_SECONDS), default=now)
     as_of = max(as_of, budget.window_start or as_of)
     changed = budget.window_minutes != minutes
     if changed and status.arrived_at:
         budget, as_of = budget.model_copy(update={"origin": float(int(now))}), now
-    job, start, end = ledger.view.jobs.get(roster.job), budget.window_start, budget.window_end
+    job, start, end = snapshot.cache.jobs.get(gang.job), budget.window_start, budget.window_end
     # A suspended job has no startTime, and gets a new one when it resumes.
     if origin := budget.origin or (job and job.status.start_time):
         length = minutes * 60
@@ -54,26 +54,26 @@ def in_its_window(ledger: Ledger, roster: Roster) -> Roster:
         }
     if budget.restart_at and not (status.incidents[-1].is_open and budget.restart_at > now):
         changes["restart_at"] = None
-    return roster.changed(budget=budget.model_copy(update=changes))
+    return gang.changed(budget=budget.model_copy(update=changes))
 
 
-def next_change_at(roster: Roster, now: float) -> float | None:
-    budget = None if roster.status.is_over else roster.status.budget
+def next_change_at(gang: GangInfo, now: float) -> float | None:
+    budget = None if gang.status.is_over else gang.status.budget
     times = (budget.window_end, budget.restart_at) if budget else ()
     return min((at for at in times if at and at > now), default=None)
 
 
 def counted(
-    roster: Roster, incident: Incident, troubles: Sequence[Trouble], now: float
+    gang: GangInfo, incident: Incident, failures: Sequence[RankFailure], now: float
 ) -> Budget | None:
-    before = roster.status.budget
-    budget = before or Budget(window_minutes=roster.terms.window_minutes)
+    before = gang.status.budget
+    budget = before or Budget(window_minutes=gang.terms.window_minutes)
     roles, changes = dict(budget.roles), dict[str, object]()
     if incident.cause.is_for_sharing:
-        for role in (each for each in roster.terms.roles if each.replicas):
+        for role in (each for each in gang.terms.roles if each.replicas):
             counts = roles.get(role.name, RoleFailures())
             roles[role.name] = counts.model_copy(update={"preempted": counts.preempted + 1})
-    elif charge := charge_for(roster, troubles, now):
+    elif charge := charge_for(gang, failures, now):
         roles[charge.role.name] = _charged(roles.get(charge.role.name, RoleFailures()), charge)
         changes = _back_off(budget, charge, incident.action, now)
     if not before and all(counts == RoleFailures() for counts in roles.values()):
@@ -84,21 +84,21 @@ def counted(
     return budget.model_copy(update=changes)
 
 
-def overdrawn(roster: Roster, troubles: Sequence[Trouble], now: float) -> Fail | None:
+def overdrawn(gang: GangInfo, failures: Sequence[RankFailure], now: float) -> Fail | None:
     """The end of the job, if this incident would be one too many. A budget never grants a retry."""
-    charge, budget = charge_for(roster, troubles, now), roster.status.budget or Budget()
+    charge, budget = charge_for(gang, failures, now), gang.status.budget or Budget()
     if not charge or not charge.is_the_roles or not (role := charge.role).enforced:
         return None
     counts = _charged(budget.roles.get(role.name, RoleFailures()), charge)
     if not is_spent(role, counts):
         return None
-    minutes = roster.terms.window_minutes
+    minutes = gang.terms.window_minutes
     window = f" in one window of {count(minutes, 'minute')}" if minutes else ""
     message = (
-        f"{told([charge.trouble])}. Role {role.name} has failed {counts.failed_recently} times"
+        f"{describe([charge.failure])}. Role {role.name} has failed {counts.failed_recently} times"
         f"{window}, and {names.FAILURE_THRESHOLD} allows {role.threshold}."
     )
-    return Fail(Notice(reason=Reason.FAILURE_THRESHOLD_EXCEEDED, message=message), troubles)
+    return Fail(Notice(reason=Reason.FAILURE_THRESHOLD_EXCEEDED, message=message), failures)
 
 
 def is_spent(role: RoleTerms, counts: RoleFailures) -> bool:
@@ -122,7 +122,7 @@ def _charged(counts: RoleFailures, charge: Charge) -> RoleFailures:
         start_failed=counts.start_failed + _is_short(charge),
         node_failed=counts.node_failed + (not charge.is_the_roles),
         preempted=counts.preempted,
-        last_failure=told([charge.trouble]),
+        last_failure=describe([charge.failure]),
         nodes={node: nodes[node] for node in sorted(worst)},
     )
 
@@ -139,5 +139,5 @@ def _back_off(budget: Budget, charge: Charge, action: Remedy, now: float) -> dic
         "short_in_a_row": in_a_row,
         "restart_at": now + delay,
         "paused_until": now + delay,
-        "forgotten_rank": charge.trouble.rank,
+        "forgotten_rank": charge.failure.rank,
     }

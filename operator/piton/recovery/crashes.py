@@ -8,35 +8,37 @@ from piton.api import names
 from piton.api.gang import Cause, Notice, Remedy
 from piton.api.reasons import Reason
 from piton.cluster.objects.pod import Pod
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery import scope
-from piton.recovery.failures import Trouble, has_restarted, how_it_failed
+from piton.recovery.failures import RankFailure, has_restarted, how_it_failed
 from piton.recovery.incidents import RANKS_KEPT
-from piton.recovery.responses import Fail, Response, Stay, told
-from piton.workloads.gang_info import Roster
+from piton.recovery.responses import Fail, Response, Stay, describe
+from piton.workloads.gang_info import GangInfo
 
 _LOWEST_SIGNAL_EXIT = 128
 
 
 def after_crash(
-    ledger: Ledger,
-    roster: Roster,
-    crashes: Sequence[Trouble],
-    faults: Sequence[Trouble],
+    snapshot: Snapshot,
+    gang: GangInfo,
+    crashes: Sequence[RankFailure],
+    faults: Sequence[RankFailure],
     node_verdict_at: float | None,
 ) -> Response:
     """`node_verdict_at` is when a silent node of the gang will count as lost."""
-    options, settle_seconds = roster.options, ledger.view.settings.fault_settle_seconds
+    options, settle_seconds = gang.options, snapshot.cache.settings.fault_settle_seconds
     crashes = sorted(crashes, key=lambda each: (each.since, each.rank))
-    first, crashed_at = roster.members({crashes[0].rank})[0], crashes[0].since or 0
-    restart = scope.restart(ledger, roster, crashes)
-    if _is_aftermath(ledger, roster, crashes[0]):
+    first, crashed_at = gang.members({crashes[0].rank})[0], crashes[0].since or 0
+    restart = scope.restart(snapshot, gang, crashes)
+    if _is_aftermath(snapshot, gang, crashes[0]):
         return replace(restart, counted=False, continues=True)
     if options.reschedules:
         # A process often dies before its chip's fault, or its peer's node, is reported.
         decide_at = node_verdict_at or crashed_at + settle_seconds
-        if ledger.now < decide_at:
-            message = f"{told(crashes[:1])}. Waiting {settle_seconds} s for a fault to explain it."
+        if snapshot.now < decide_at:
+            message = (
+                f"{describe(crashes[:1])}. Waiting {settle_seconds} s for a fault to explain it."
+            )
             notice = (
                 None
                 if node_verdict_at
@@ -44,64 +46,68 @@ def after_crash(
             )
             return Stay(notice, decide_at if decide_at < math.inf else None)
     has_budget = options.reschedules and options.retry_times > 0
-    if _has_retry_left(roster) or (not has_budget and _retryable_exit(roster, first)):
-        return scope.within_limit(roster, restart)
+    if _has_retry_left(gang) or (not has_budget and _retryable_exit(gang, first)):
+        return scope.within_limit(gang, restart)
     return Fail(
-        Notice(reason=Reason.JOB_FAILED, message=_obituary(roster, crashes, faults)), crashes
+        Notice(reason=Reason.JOB_FAILED, message=_failure_message(gang, crashes, faults)), crashes
     )
 
 
-def crashes_in_place(ledger: Ledger, roster: Roster) -> list[Trouble]:
+def crashes_in_place(snapshot: Snapshot, gang: GangInfo) -> list[RankFailure]:
     """Not those of survivors during a replacement, who may restart in order to rejoin."""
     crashes = []
-    for seat, pod in () if roster.status.replacing else roster.seated:
+    for seat, pod in () if gang.status.replacing else gang.seated:
         if pod and has_restarted(seat, pod) and pod.restarts.last.exit_code != 0:
             how = how_it_failed(pod.restarts.last)
             text = f"a container of pod {pod.name} on node {seat.node} {how}"
-            crashes.append(Trouble(Cause.POD_FAILED, seat.rank, text, since=pod.restarts.seen_at))
-    return [each for each in crashes if not _is_aftermath(ledger, roster, each)]
+            crashes.append(
+                RankFailure(Cause.POD_FAILED, seat.rank, text, since=pod.restarts.seen_at)
+            )
+    return [each for each in crashes if not _is_aftermath(snapshot, gang, each)]
 
 
-def to_reschedule(ledger: Ledger, roster: Roster) -> list[Trouble]:
+def to_reschedule(snapshot: Snapshot, gang: GangInfo) -> list[RankFailure]:
     """While the job has retries, a crash in place counts as its pod's. Then it is the kubelet's."""
-    if not _has_retry_left(roster):
+    if not _has_retry_left(gang):
         return []
-    recent = {pod.rank for pod in roster.members() if pod.restarts.is_recent}
-    return [each for each in crashes_in_place(ledger, roster) if each.rank in recent]
+    recent = {pod.rank for pod in gang.members() if pod.restarts.is_recent}
+    return [each for each in crashes_in_place(snapshot, gang) if each.rank in recent]
 
 
-def _has_retry_left(roster: Roster) -> bool:
-    options = roster.options
-    return options.reschedules and roster.status.software_restarts < options.retry_times
+def _has_retry_left(gang: GangInfo) -> bool:
+    options = gang.options
+    return options.reschedules and gang.status.software_restarts < options.retry_times
 
 
-def _is_aftermath(ledger: Ledger, roster: Roster, crash: Trouble) -> bool:
+def _is_aftermath(snapshot: Snapshot, gang: GangInfo, crash: RankFailure) -> bool:
     """A survivor that dies while a peer is being replaced has died of that."""
-    last = roster.status.last_incident
+    last = gang.status.last_incident
     if (
         not last
         or last.action in (Remedy.RESTART_JOB, Remedy.IN_PLACE)
-        or last.attempt != roster.status.attempt
+        or last.attempt != gang.status.attempt
     ):
         return False
     survivor = crash.rank not in last.ranks and len(last.ranks) < RANKS_KEPT
-    settled_at = (last.running_at or math.inf) + ledger.view.settings.fault_settle_seconds
+    settled_at = (last.running_at or math.inf) + snapshot.cache.settings.fault_settle_seconds
     return survivor and (crash.since or 0) < settled_at
 
 
-def _retryable_exit(roster: Roster, pod: Pod) -> bool:
+def _retryable_exit(gang: GangInfo, pod: Pod) -> bool:
     code = pod.ending.exit_code
     killed = code is None or code >= _LOWEST_SIGNAL_EXIT
-    return killed and pod.role in roster.terms.exit_code_roles
+    return killed and pod.role in gang.terms.exit_code_roles
 
 
-def _obituary(roster: Roster, crashes: Sequence[Trouble], faults: Sequence[Trouble]) -> str:
-    options, mode, retries = roster.options, names.FAULT_SCHEDULING, names.FAULT_RETRY_TIMES
+def _failure_message(
+    gang: GangInfo, crashes: Sequence[RankFailure], faults: Sequence[RankFailure]
+) -> str:
+    options, mode, retries = gang.options, names.FAULT_SCHEDULING, names.FAULT_RETRY_TIMES
     if faults:
-        advice = f"{told(faults)}. Label {mode} would have moved the job."
+        advice = f"{describe(faults)}. Label {mode} would have moved the job."
     elif options.reschedules and options.retry_times:
         advice = f"All {options.retry_times} of its {retries} are used."
     else:
         labels = f"label {retries}" if options.reschedules else f"labels {mode} and {retries}"
         advice = f"To retry crashes, set {labels}."
-    return f"{told(crashes)}. {advice}"
+    return f"{describe(crashes)}. {advice}"

@@ -11,14 +11,14 @@ from piton.cluster.health.assessment import BEING_RESET, ChipFaults, Fault
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_status import Ending, Outcome
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import first_few
 from piton.placement.fit import uses_ports
 from piton.placement.needs import needs_of
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 
-class Trouble(NamedTuple):
+class RankFailure(NamedTuple):
     cause: Cause
     rank: int
     text: str
@@ -28,107 +28,114 @@ class Trouble(NamedTuple):
     """When it was first seen, if it was given time before it counted."""
 
 
-def hardware_trouble(
-    ledger: Ledger, seat: Seat, pod: Pod | None, *, crashed: bool = False, of: Roster | None = None
-) -> Trouble | None:
+def hardware_failure(
+    snapshot: Snapshot,
+    seat: Seat,
+    pod: Pod | None,
+    *,
+    crashed: bool = False,
+    of: GangInfo | None = None,
+) -> RankFailure | None:
     """First match wins. A member that is gone is still judged, as its hardware may be why.
 
     Faults of the chips' ports count only if the gang that it is a member `of` is given.
     """
-    view = ledger.view
-    node = view.nodes.named(seat.node)
+    cache = snapshot.cache
+    node = cache.nodes.named(seat.node)
 
-    def trouble(cause: Cause, fault: Fault, *, node_lost: bool = False) -> Trouble:
-        return Trouble(cause, seat.rank, f"{fault}, under {_who(seat, pod)}", fault, node_lost)
+    def failure(cause: Cause, fault: Fault, *, node_lost: bool = False) -> RankFailure:
+        return RankFailure(cause, seat.rank, f"{fault}, under {_who(seat, pod)}", fault, node_lost)
 
-    if view.liveness.lost(seat.node, ledger.now):
+    if cache.liveness.lost(seat.node, snapshot.now):
         fault = Fault(seat.node, "not Ready" if node else "deleted")
-        lost = trouble(Cause.NODE_UNHEALTHY, fault, node_lost=True)
-        return lost._replace(since=view.liveness.silent_since(seat.node))
+        lost = failure(Cause.NODE_UNHEALTHY, fault, node_lost=True)
+        return lost._replace(since=cache.liveness.silent_since(seat.node))
     if not node:
         return None
-    health = ledger.health(node)
+    health = snapshot.health(node)
     # ClusterD hides a fault to spare live processes. Once one has `crashed` that is past.
     for word in filter(None, (health, health.unfiltered if crashed else None)):
         if word.broken:
-            return trouble(Cause.NODE_UNHEALTHY, word.broken)
+            return failure(Cause.NODE_UNHEALTHY, word.broken)
         if faulty := on_chips(node, seat, pod, word.faulty_chips):
-            return trouble(Cause.CARD_UNHEALTHY, faulty)
+            return failure(Cause.CARD_UNHEALTHY, faulty)
     if isolated := on_ports(node, seat, of, health.isolated_ports):
-        return trouble(Cause.CARD_UNHEALTHY, isolated)
+        return failure(Cause.CARD_UNHEALTHY, isolated)
     if pod and _has_rebooted(seat, pod):
         fault = Fault(seat.node, "back from a restart", detail="its containers were lost")
-        return trouble(Cause.NODE_UNHEALTHY, fault)
+        return failure(Cause.NODE_UNHEALTHY, fault)
     label = pod.meta.labels.get(names.FAULT_TYPE) if pod else None
     if label == "Separate":
         detail = f"pod label {names.FAULT_TYPE}=Separate"
-        return trouble(Cause.RELATION_FAULT, Fault(seat.node, "blamed by ClusterD", detail=detail))
+        return failure(Cause.RELATION_FAULT, Fault(seat.node, "blamed by ClusterD", detail=detail))
     degraded = health.sub_healthy or on_chips(node, seat, pod, health.sub_healthy_chips)
     degraded = degraded or on_ports(node, seat, of, health.sub_healthy_ports)
     if label == "SubHealth" and not degraded:
         degraded = Fault(seat.node, "sub-healthy", detail=f"pod label {names.FAULT_TYPE}=SubHealth")
-    return trouble(Cause.SUB_HEALTH, degraded) if degraded else None
+    return failure(Cause.SUB_HEALTH, degraded) if degraded else None
 
 
 def outages(
-    ledger: Ledger, members: Iterable[tuple[Seat, Pod | None]], since: float
-) -> list[Trouble]:
+    snapshot: Snapshot, members: Iterable[tuple[Seat, Pod | None]], since: float
+) -> list[RankFailure]:
     """An outage too short to lose a node for can still break the collective."""
     return [
-        Trouble(Cause.NODE_UNHEALTHY, seat.rank, f"{fault}, under {_who(seat, pod)}", fault)
+        RankFailure(Cause.NODE_UNHEALTHY, seat.rank, f"{fault}, under {_who(seat, pod)}", fault)
         for seat, pod in members
-        for returned_at in [ledger.view.liveness.returned_at(seat.node)]
+        for returned_at in [snapshot.cache.liveness.returned_at(seat.node)]
         if pod and (pod.bound_at or pod.meta.creation_timestamp) < returned_at >= since
         for fault in [Fault(seat.node, "back from a short outage")]
     ]
 
 
-def concern(ledger: Ledger, roster: Roster) -> Notice | None:
+def concern(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     """What is wrong under a job, and is no reason to move it."""
-    view, seats = ledger.view, [seat for seat, pod in roster.seated if pod and pod.occupies_node]
-    if silent := sorted({seat.node for seat in seats if view.liveness.lost_at(seat.node)}):
-        patience = f"for up to {view.settings.node_lost_seconds} s."
-        if view.liveness.braking:
+    cache, seats = snapshot.cache, [seat for seat, pod in gang.seated if pod and pod.occupies_node]
+    if silent := sorted({seat.node for seat in seats if cache.liveness.lost_at(seat.node)}):
+        patience = f"for up to {cache.settings.node_lost_seconds} s."
+        if cache.liveness.braking:
             patience = "as most nodes are silent, so the fault may be in the control plane."
-        elif all(map(view.liveness.is_reprieved, silent)):
+        elif all(map(cache.liveness.is_reprieved, silent)):
             patience = "for as long as the kubelet renews its Lease."
         message = f"Not Ready: {first_few(silent)}. The job is left in place {patience}"
         return Notice(reason=Reason.NODE_NOT_READY, message=message)
-    nodes = ((seat, view.nodes.named(seat.node)) for seat in seats if roster.terms.distributed)
-    needs = needs_of(roster)
+    nodes = ((seat, cache.nodes.named(seat.node)) for seat in seats if gang.terms.distributed)
+    needs = needs_of(gang)
     links = (
-        on_chips(node, seat, None, ledger.health(node).unlinked_chips)
+        on_chips(node, seat, None, snapshot.health(node).unlinked_chips)
         for seat, node in nodes
         if node and uses_ports(needs, node)
     )
     if down := [str(fault) for fault in links if fault and fault.code]:
         message = f"The job may hang: {first_few(down, '; ')}. Delete a pod to move it."
         return Notice(reason=Reason.CARD_NETWORK_UNHEALTHY, message=message)
-    return doubt_about_slices(ledger, roster)
+    return doubt_about_slices(snapshot, gang)
 
 
-def pod_trouble(seat: Seat, pod: Pod | None) -> Trouble | None:
+def pod_failure(seat: Seat, pod: Pod | None) -> RankFailure | None:
     """Cause comes before exit code: a pod that was told to stop also exits 137 or 143."""
     who = f"{_who(seat, pod)} on node {seat.node}"
     if pod is None or pod.meta.terminating:
         why = f" ({pod.ending.disruption})" if pod and pod.ending.disruption else ""
         if seat.reported:
             fault = None if seat.reported is Cause.POD_FAILED else Fault(seat.node, "reported")
-            return Trouble(seat.reported, seat.rank, f"{who} was deleted as {seat.reported}", fault)
-        return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was deleted{why}")
+            return RankFailure(
+                seat.reported, seat.rank, f"{who} was deleted as {seat.reported}", fault
+            )
+        return RankFailure(Cause.POD_DISRUPTED, seat.rank, f"{who} was deleted{why}")
     if pod.operator_request == "delete":
-        return Trouble(Cause.POD_DISRUPTED, seat.rank, f"ClusterD asked to delete {who}")
+        return RankFailure(Cause.POD_DISRUPTED, seat.rank, f"ClusterD asked to delete {who}")
     ending = pod.ending
     said = ": ".join(filter(None, (ending.reason or ending.disruption, ending.message.rstrip("."))))
     match pod.outcome:
         case Outcome.REJECTED:
-            return Trouble(Cause.POD_REJECTED, seat.rank, f"the kubelet refused {who} ({said})")
+            return RankFailure(Cause.POD_REJECTED, seat.rank, f"the kubelet refused {who} ({said})")
         case Outcome.DISRUPTED:
             fault = Fault(seat.node, "evicting pods") if ending.evicted_by_node else None
-            return Trouble(Cause.POD_DISRUPTED, seat.rank, f"{who} was evicted ({said})", fault)
+            return RankFailure(Cause.POD_DISRUPTED, seat.rank, f"{who} was evicted ({said})", fault)
         case Outcome.CRASHED:
             text = f"{who} {how_it_failed(ending, said)}"
-            return Trouble(Cause.POD_FAILED, seat.rank, text, since=pod.failed_at)
+            return RankFailure(Cause.POD_FAILED, seat.rank, text, since=pod.failed_at)
         case Outcome.SUCCEEDED | None:
             return None
 
@@ -167,11 +174,11 @@ def on_chips(node: Node, seat: Seat, pod: Pod | None, faults: ChipFaults) -> Fau
     return faults[min(possible)] if possible and possible <= faults.keys() else None
 
 
-def doubt_about_slices(ledger: Ledger, roster: Roster) -> Notice | None:
+def doubt_about_slices(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     """A fault on some of the chips that a static vNPU may be cut from moves nobody."""
-    for pod in roster.members() if roster.terms.resource in STATIC_RESOURCES else ():
-        node = ledger.view.nodes.named(pod.node) if pod.occupies_node else None
-        faults = ledger.health(node).faulty_chips if node else {}
+    for pod in gang.members() if gang.terms.resource in STATIC_RESOURCES else ():
+        node = snapshot.cache.nodes.named(pod.node) if pod.occupies_node else None
+        faults = snapshot.health(node).faulty_chips if node else {}
         if node and (faulty := _possible_chips(node, pod) & faults.keys()):
             message = (
                 f"Pod {pod.name} may be on a broken chip: {faults[min(faulty)]}, and the device"
@@ -181,10 +188,10 @@ def doubt_about_slices(ledger: Ledger, roster: Roster) -> Notice | None:
     return None
 
 
-def on_ports(node: Node, seat: Seat, roster: Roster | None, faults: ChipFaults) -> Fault | None:
+def on_ports(node: Node, seat: Seat, gang: GangInfo | None, faults: ChipFaults) -> Fault | None:
     """A port matters only to a job whose traffic goes through it."""
     fault = on_chips(node, seat, None, faults)
-    if fault and roster and roster.terms.distributed and uses_ports(needs_of(roster), node):
+    if fault and gang and gang.terms.distributed and uses_ports(needs_of(gang), node):
         return fault
     return None
 
@@ -192,4 +199,4 @@ def on_ports(node: Node, seat: Seat, roster: Roster | None, faults: ChipFaults) 
 def _possible_chips(node: Node, pod: Pod | None) -> frozenset[int]:
     if not pod or pod.chips:
         return frozenset()
-    return node.static_slices.get(pod.demand.resource, frozenset())
+    return node.static_slices.get(pod.requirements.resource, frozenset())

@@ -3,27 +3,29 @@
 from collections.abc import Collection, Iterable
 
 from piton.api.gang import GangStatus, Seat
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.fit import barred_chips
 from piton.placement.needs import needs_of
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 
-def as_hold(roster: Roster, seat: Seat) -> Seat:
+def as_hold(gang: GangInfo, seat: Seat) -> Seat:
     """A hold keeps the pod's CPU and memory too. Chips without them would be of no use."""
-    pod = roster.pods.get(seat.pod_uid or "")
-    return seat.vacated().holding(pod.demand.requests if pod else (seat.requests or {}).items())
+    pod = gang.pods.get(seat.pod_uid or "")
+    return seat.vacated().holding(
+        pod.requirements.requests if pod else (seat.requests or {}).items()
+    )
 
 
-def healthy_holds(ledger: Ledger, roster: Roster, holds: Iterable[Seat]) -> tuple[Seat, ...]:
+def healthy_holds(snapshot: Snapshot, gang: GangInfo, holds: Iterable[Seat]) -> tuple[Seat, ...]:
     """Those that the gang could still be bound to. A cordon says: make this node empty."""
-    needs = needs_of(roster)._replace(spans_nodes=False)
+    needs = needs_of(gang)._replace(spans_nodes=False)
 
     def is_healthy(seat: Seat) -> bool:
-        node = ledger.view.nodes.named(seat.node)
+        node = snapshot.cache.nodes.named(seat.node)
         if not node or node.cordoned:
             return False
-        health = ledger.health(node)
+        health = snapshot.health(node)
         if health.closed or (health.slow and not needs.accepts_sub_health):
             return False
         return barred_chips(needs, node, health).keys().isdisjoint(seat.chips)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from piton.api.gang import Casualty, Cause, Incident, Phase, Remedy, Seat
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery import budgets
-from piton.recovery.failures import Trouble, hardware_trouble
-from piton.recovery.responses import told
-from piton.workloads.gang_info import Roster
+from piton.recovery.failures import RankFailure, hardware_failure
+from piton.recovery.responses import describe
+from piton.workloads.gang_info import GangInfo
 
 RANKS_KEPT = 64
 _INCIDENTS_KEPT = 20
@@ -15,42 +15,42 @@ _PODS_KEPT = 10
 
 
 def opened(
-    roster: Roster, troubles: Sequence[Trouble], action: Remedy, now: float, *, checkpoint: bool
-) -> Roster:
+    gang: GangInfo, failures: Sequence[RankFailure], action: Remedy, now: float, *, checkpoint: bool
+) -> GangInfo:
     """With the incident recorded, and counted in the failure budget."""
-    detected_at = _detected_at(roster.status.incidents, troubles, now)
-    earlier, fault = closed(roster.status.incidents, detected_at), troubles[0].fault
-    members = {seat.rank: (seat, pod) for seat, pod in roster.seated}
+    detected_at = _detected_at(gang.status.incidents, failures, now)
+    earlier, fault = closed(gang.status.incidents, detected_at), failures[0].fault
+    members = {seat.rank: (seat, pod) for seat, pod in gang.seated}
     casualties = (
         Casualty(rank=seat.rank, pod=pod.name if pod else "", node=seat.node, cause=each.cause)
-        for each in troubles[:_PODS_KEPT]
+        for each in failures[:_PODS_KEPT]
         if each.rank in members
         for seat, pod in [members[each.rank]]
     )
     incident = Incident(
         number=earlier[-1].number + 1 if earlier else 1,
-        attempt=roster.status.attempt,
-        cause=troubles[0].cause,
+        attempt=gang.status.attempt,
+        cause=failures[0].cause,
         action=action,
-        message=f"{told(troubles)}.",
+        message=f"{describe(failures)}.",
         node=fault.node if fault else None,
         chip=fault.chip_name if fault else None,
         code=(fault.code or None) if fault else None,
-        ranks=tuple(sorted(each.rank for each in troubles if each.rank in members)[:RANKS_KEPT]),
+        ranks=tuple(sorted(each.rank for each in failures if each.rank in members)[:RANKS_KEPT]),
         pods=tuple(casualties),
         checkpoint=checkpoint or None,
-        chips=sum(len(seat.chips) for seat in roster.status.seats),
+        chips=sum(len(seat.chips) for seat in gang.status.seats),
         detected_at=detected_at,
     )
     if action is Remedy.IN_PLACE:
         incident = incident.model_copy(update={"chip_seconds_lost": 0})
         # A crash loop must not push the faults out of the record. The budget has the count.
         earlier = tuple(each for each in earlier if each.action is not Remedy.IN_PLACE)
-    budget = budgets.counted(roster, incident, troubles, now)
-    return roster.changed(incidents=(*earlier, incident)[-_INCIDENTS_KEPT:], budget=budget)
+    budget = budgets.counted(gang, incident, failures, now)
+    return gang.changed(incidents=(*earlier, incident)[-_INCIDENTS_KEPT:], budget=budget)
 
 
-def _detected_at(earlier: Sequence[Incident], troubles: Sequence[Trouble], now: float) -> float:
+def _detected_at(earlier: Sequence[Incident], failures: Sequence[RankFailure], now: float) -> float:
     """A lost node is dated from its silence, but no second is charged to two incidents."""
     stamps = (
         at
@@ -58,34 +58,36 @@ def _detected_at(earlier: Sequence[Incident], troubles: Sequence[Trouble], now: 
         for at in (each.detected_at, each.stopped_at, each.rebound_at, each.running_at)
         if at and at <= now
     )
-    return max([min(each.since or now for each in troubles), *stamps])
+    return max([min(each.since or now for each in failures), *stamps])
 
 
-def reopened(roster: Roster, troubles: Sequence[Trouble], action: Remedy) -> tuple[Incident, ...]:
-    *earlier, last = roster.status.incidents
-    ranks = sorted({*last.ranks, *(each.rank for each in troubles)})[:RANKS_KEPT]
+def reopened(
+    gang: GangInfo, failures: Sequence[RankFailure], action: Remedy
+) -> tuple[Incident, ...]:
+    *earlier, last = gang.status.incidents
+    ranks = sorted({*last.ranks, *(each.rank for each in failures)})[:RANKS_KEPT]
     message = last.message
     if action is Remedy.RESTART_JOB:
-        message += f" All pods restarted, as {troubles[0].text}."
+        message += f" All pods restarted, as {failures[0].text}."
     changes = {"action": action, "ranks": tuple(ranks), "message": message}
     pending = dict.fromkeys(("stopped_at", "rebound_at", "running_at", "chip_seconds_lost"))
     return (*earlier, last.model_copy(update=changes | pending))
 
 
-def with_later_faults(ledger: Ledger, roster: Roster) -> tuple[Incident, ...]:
+def with_later_faults(snapshot: Snapshot, gang: GangInfo) -> tuple[Incident, ...]:
     """A fault under a pod that is stopping anyway costs nothing, but is why its rank moves too."""
-    incidents = roster.status.incidents
+    incidents = gang.status.incidents
     if not incidents or not (last := incidents[-1]).is_open or len(last.ranks) >= _PODS_KEPT:
         return incidents
-    staying = (pod for pod in roster.outgoing if pod.occupies_node and pod.rank not in last.ranks)
+    staying = (pod for pod in gang.outgoing if pod.occupies_node and pod.rank not in last.ranks)
     judged = (
-        hardware_trouble(ledger, Seat(rank=pod.rank or 0, node=pod.node), pod) for pod in staying
+        hardware_failure(snapshot, Seat(rank=pod.rank or 0, node=pod.node), pod) for pod in staying
     )
     later = [each for each in judged if each and each.cause is not Cause.SUB_HEALTH]
     if not later:
         return incidents
     ranks = tuple(sorted({*last.ranks, *(each.rank for each in later)})[:RANKS_KEPT])
-    message = f"{last.message} Meanwhile: {told(later)}."
+    message = f"{last.message} Meanwhile: {describe(later)}."
     return (*incidents[:-1], last.model_copy(update={"ranks": ranks, "message": message}))
 
 
@@ -104,17 +106,17 @@ def over_at_once(incidents: tuple[Incident, ...]) -> tuple[Incident, ...]:
     return (*earlier, last.model_copy(update=stages | {"chip_seconds_lost": 0}))
 
 
-def stamped(roster: Roster, now: float) -> tuple[Incident, ...]:
+def stamped(gang: GangInfo, now: float) -> tuple[Incident, ...]:
     """Note each stage of a recovery when it is first seen to be reached."""
-    status = roster.status
+    status = gang.status
     if not (last := status.open_incident):
         return status.incidents
     if status.phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.SUSPENDED):
         return closed(status.incidents, now)
-    stopped = not roster.outgoing
+    stopped = not gang.outgoing
     rebound = stopped and status.phase is Phase.RUNNING and not status.replacing
     running = rebound and all(
-        seat.succeeded or (pod and pod.has_started) for seat, pod in roster.seated
+        seat.succeeded or (pod and pod.has_started) for seat, pod in gang.seated
     )
     reached = {"stopped_at": stopped, "rebound_at": rebound, "running_at": running}
     times = {name: now for name, is_so in reached.items() if is_so and not getattr(last, name)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from piton.api.gang import Cause, Notice, Seat
 from piton.cluster.wording import first_few
-from piton.recovery.failures import Trouble
+from piton.recovery.failures import RankFailure
 
 # Even a forced delete leaves a second, so that the kubelet confirms the process is gone.
 FORCE_GRACE_SECONDS = 1
@@ -21,7 +21,7 @@ class Stay:
 
 @dataclass(frozen=True)
 class Restart:
-    troubles: Sequence[Trouble]
+    failures: Sequence[RankFailure]
     """The first one is blamed."""
     grace_seconds: int
     whole: bool = True
@@ -39,14 +39,14 @@ class Restart:
 
     @property
     def cause(self) -> Cause:
-        return self.troubles[0].cause
+        return self.failures[0].cause
 
 
 @dataclass(frozen=True)
-class Relieve:
+class HotSwitch:
     """Start a spare pod, and retire the troubled one once the spare runs."""
 
-    trouble: Trouble
+    failure: RankFailure
     to: Seat
     notice: Notice
 
@@ -54,7 +54,7 @@ class Relieve:
 @dataclass(frozen=True)
 class Fail:
     notice: Notice
-    troubles: Sequence[Trouble]
+    failures: Sequence[RankFailure]
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,14 @@ class Succeed:
     pass
 
 
-Response = Stay | Restart | Relieve | Fail | Succeed
+Response = Stay | Restart | HotSwitch | Fail | Succeed
 
 
-def told(troubles: Sequence[Trouble]) -> str:
-    text = first_few((each.text for each in troubles), "; ")
+def describe(failures: Sequence[RankFailure]) -> str:
+    text = first_few((each.text for each in failures), "; ")
     return text[0].upper() + text[1:]
 
 
-def left_running(troubles: Sequence[Trouble], advice: str) -> Notice:
-    message = f"{told(troubles)}. The job is left running. {advice}"
-    return Notice(reason=troubles[0].cause, message=message)
+def left_running(failures: Sequence[RankFailure], advice: str) -> Notice:
+    message = f"{describe(failures)}. The job is left running. {advice}"
+    return Notice(reason=failures[0].cause, message=message)

@@ -8,39 +8,39 @@ from piton.api.gang import Cause, Phase, Remedy, Seat
 from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
 from piton.cluster.objects.pod import given_up_at
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.history import PAUSED_FOR
 from piton.placement.search import relocate
 from piton.placement.volumes.binding import awaited_volumes
-from piton.queueing.turns import out_of_line
+from piton.queueing.turns import leave_queue
 from piton.recovery import incidents
 from piton.recovery.eviction import awaited, evictions
 from piton.recovery.holds import as_hold, healthy_holds, left_behind
 from piton.recovery.responses import FORCE_GRACE_SECONDS, Restart
-from piton.workloads.gang_info import NO_PODS_YET, Roster
-from piton.workloads.transition import Step
+from piton.workloads.gang_info import NO_PODS_YET, GangInfo
+from piton.workloads.transition import Transition
 
 _FALSE_STARTS = (Cause.BIND_FAILED, Cause.POD_REJECTED)
 
 
-def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
+def begin_restart(snapshot: Snapshot, gang: GangInfo, restart: Restart) -> GangInfo:
     """Everything that counts the incident goes into one write, so it is counted once."""
-    status = roster.status
+    status = gang.status
     action = Remedy.RESTART_JOB if restart.whole else Remedy.RESTART_PODS
-    ranks = {each.rank for each in (status.seats if restart.whole else restart.troubles)}
+    ranks = {each.rank for each in (status.seats if restart.whole else restart.failures)}
     if restart.continues and status.stop_grace_seconds:
         # What cut the grace short, a lost node say, is as true as it was.
         restart = replace(
             restart, grace_seconds=min(restart.grace_seconds, status.stop_grace_seconds)
         )
-    holds = _holds(ledger, roster, restart, ranks)
+    holds = _holds(snapshot, gang, restart, ranks)
     if restart.continues:
-        recorded = roster.changed(incidents=incidents.reopened(roster, restart.troubles, action))
+        recorded = gang.changed(incidents=incidents.reopened(gang, restart.failures, action))
     else:
         saves = restart.checkpoint
-        recorded = incidents.opened(roster, restart.troubles, action, ledger.now, checkpoint=saves)
-    waits_anew = restart.cause.gives_up_turn and roster.terms.elastic
-    counted = out_of_line(recorded).changed(
+        recorded = incidents.opened(gang, restart.failures, action, snapshot.now, checkpoint=saves)
+    waits_anew = restart.cause.gives_up_turn and gang.terms.elastic
+    counted = leave_queue(recorded).changed(
         seats=(*(seat for seat in status.seats if seat.rank not in ranks), *holds),
         previous=left_behind(status, ranks, holds),
         stop_grace_seconds=restart.grace_seconds,
@@ -52,17 +52,17 @@ def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
         vacated_at=None,
         unhandled_fault=None,
         switch=None,
-        size=restart.size or (roster.asked.sizes[0] if waits_anew else status.size),
+        size=restart.size or (gang.asked.sizes[0] if waits_anew else status.size),
         sized=bool(restart.size) or None,
     )
-    retiring = (*status.retiring, *(pod.uid for pod in roster.members(ranks)))
+    retiring = (*status.retiring, *(pod.uid for pod in gang.members(ranks)))
     if restart.whole:
         # A guest's pods are not made for an attempt, so those that must go are named. While its
         # volumes are awaited no bind has been sent, and its pods can simply be placed again.
-        untouched = len(roster.to_bind) == len(roster.seated) and awaited_volumes(ledger, roster)
-        named = retiring if roster.guest and not untouched else ()
+        untouched = len(gang.to_bind) == len(gang.seated) and awaited_volumes(snapshot, gang)
+        named = retiring if gang.external and not untouched else ()
         stopping = _next_attempt(counted).changed(retiring=named)
-        return _stopping(ledger, stopping)
+        return _stopping(snapshot, stopping)
     return counted.changed(
         retiring=retiring,
         replacing=tuple(sorted({*status.replacing, *ranks})),
@@ -70,40 +70,42 @@ def begin_restart(ledger: Ledger, roster: Roster, restart: Restart) -> Roster:
     )
 
 
-def stop_outgoing(ledger: Ledger, roster: Roster) -> Step:
-    if not roster.outgoing:
-        return Step(
-            roster.entering(Phase.WAITING, ledger.now, NO_PODS_YET.reason, NO_PODS_YET.message)
+def stop_outgoing(snapshot: Snapshot, gang: GangInfo) -> Transition:
+    if not gang.outgoing:
+        return Transition(
+            gang.entering(Phase.WAITING, snapshot.now, NO_PODS_YET.reason, NO_PODS_YET.message)
         )
-    step = evict(ledger, roster.changed(incidents=incidents.with_later_faults(ledger, roster)))
-    return step._replace(roster=_stopping(ledger, step.roster))
+    transition = evict(
+        snapshot, gang.changed(incidents=incidents.with_later_faults(snapshot, gang))
+    )
+    return transition._replace(gang=_stopping(snapshot, transition.gang))
 
 
-def evict(ledger: Ledger, roster: Roster) -> Step:
+def evict(snapshot: Snapshot, gang: GangInfo) -> Transition:
     """Delete the pods that are on their way out, and let go of holds that have gone bad."""
-    plan, seats = evictions(ledger, roster), roster.status.seats
-    roster = roster.changed(first_deadline=plan.first_deadline)
+    plan, seats = evictions(snapshot, gang), gang.status.seats
+    gang = gang.changed(first_deadline=plan.first_deadline)
     # A pod that a finalizer keeps may never go, and others could be running on these chips.
-    overdue_at = given_up_at(roster.outgoing, roster.status) or math.inf
-    until = overdue_at + ledger.view.settings.restart_hold_seconds
+    overdue_at = given_up_at(gang.outgoing, gang.status) or math.inf
+    until = overdue_at + snapshot.cache.settings.restart_hold_seconds
     holds = (
         s
         for s in seats
-        if not s.pod_uid and s.node not in plan.abandoned_nodes and ledger.now < until
+        if not s.pod_uid and s.node not in plan.abandoned_nodes and snapshot.now < until
     )
-    roster = roster.changed(
-        seats=(*(seat for seat in seats if seat.pod_uid), *healthy_holds(ledger, roster, holds)),
-        spares=healthy_holds(ledger, roster, roster.status.spares),
+    gang = gang.changed(
+        seats=(*(seat for seat in seats if seat.pod_uid), *healthy_holds(snapshot, gang, holds)),
+        spares=healthy_holds(snapshot, gang, gang.status.spares),
     )
-    wake_at = earliest(plan.wake_at, until if ledger.now < until < math.inf else None)
-    return Step(roster, wake_at, tuple(plan.deletes))
+    wake_at = earliest(plan.wake_at, until if snapshot.now < until < math.inf else None)
+    return Transition(gang, wake_at, tuple(plan.deletes))
 
 
-def suspend(ledger: Ledger, roster: Roster) -> Step:
-    status = roster.status
-    if roster.current:
-        roster = _next_attempt(roster).changed(stop_grace_seconds=None)
-    roster = out_of_line(roster).changed(
+def suspend(snapshot: Snapshot, gang: GangInfo) -> Transition:
+    status = gang.status
+    if gang.current:
+        gang = _next_attempt(gang).changed(stop_grace_seconds=None)
+    gang = leave_queue(gang).changed(
         seats=(),
         previous=left_behind(status, {seat.rank for seat in status.seats}, ()),
         spares=(),
@@ -111,29 +113,29 @@ def suspend(ledger: Ledger, roster: Roster) -> Step:
         unhandled_fault=None,
     )
     message = "The job gives up its pods and chips. Set spec.runPolicy.suspend to false to run it."
-    return evict(ledger, roster.entering(Phase.SUSPENDED, ledger.now, Reason.SUSPENDED, message))
+    return evict(snapshot, gang.entering(Phase.SUSPENDED, snapshot.now, Reason.SUSPENDED, message))
 
 
 def _holds(
-    ledger: Ledger, roster: Roster, restart: Restart, ranks: Collection[int]
+    snapshot: Snapshot, gang: GangInfo, restart: Restart, ranks: Collection[int]
 ) -> tuple[Seat, ...]:
     """The healthy seats of the restarting ranks, and new ones for the rest."""
     if restart.cause.gives_up_turn or restart.cause is Cause.MOVED or restart.size:
         return tuple(restart.destination or ())
-    blamed = {each.rank for each in restart.troubles if each.fault or each.cause in _FALSE_STARTS}
+    blamed = {each.rank for each in restart.failures if each.fault or each.cause in _FALSE_STARTS}
     destination = restart.destination
     if destination is None and restart.grace_seconds > FORCE_GRACE_SECONDS:
         # The old pods may take minutes to exit, and a free node may not wait that long.
-        destination = relocate(ledger, roster, roster.members(ranks), blamed)
-    own = (seat for seat in roster.status.seats if seat.rank in ranks and seat.rank not in blamed)
-    by_rank = {seat.rank: as_hold(roster, seat) for seat in (*own, *(destination or ()))}
-    return healthy_holds(ledger, roster, by_rank.values())
+        destination = relocate(snapshot, gang, gang.members(ranks), blamed)
+    own = (seat for seat in gang.status.seats if seat.rank in ranks and seat.rank not in blamed)
+    by_rank = {seat.rank: as_hold(gang, seat) for seat in (*own, *(destination or ()))}
+    return healthy_holds(snapshot, gang, by_rank.values())
 
 
-def _next_attempt(roster: Roster) -> Roster:
-    return roster.changed(
-        attempt=roster.status.attempt + 1,
-        shape=roster.terms.shape,
+def _next_attempt(gang: GangInfo) -> GangInfo:
+    return gang.changed(
+        attempt=gang.status.attempt + 1,
+        shape=gang.terms.shape,
         retiring=(),
         replacing=(),
         replacements=0,
@@ -144,6 +146,6 @@ def _next_attempt(roster: Roster) -> Roster:
     )
 
 
-def _stopping(ledger: Ledger, roster: Roster) -> Roster:
-    message = f"Stopping the last attempt. {awaited(ledger, roster)}"
-    return roster.entering(Phase.STOPPING, ledger.now, Reason.STOPPING, message)
+def _stopping(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
+    message = f"Stopping the last attempt. {awaited(snapshot, gang)}"
+    return gang.entering(Phase.STOPPING, snapshot.now, Reason.STOPPING, message)

@@ -6,64 +6,64 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.gang import Cause, Notice, Phase
 from piton.api.reasons import Reason
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
-from piton.recovery.failures import Trouble
-from piton.recovery.responses import FORCE_GRACE_SECONDS, Fail, Restart, told
-from piton.workloads.gang_info import Roster
+from piton.recovery.failures import RankFailure
+from piton.recovery.responses import FORCE_GRACE_SECONDS, Fail, Restart, describe
+from piton.workloads.gang_info import GangInfo
 
 _FREE_CAUSES = (Cause.POD_DISRUPTED, Cause.BIND_FAILED, Cause.RESIZED)
 
 
-def clusterd_drives(ledger: Ledger, roster: Roster) -> bool:
-    registered = roster.options.process_recovery in ("on", "pause")
-    return registered and ledger.view.clusterd.alive(ledger.now)
+def clusterd_drives(snapshot: Snapshot, gang: GangInfo) -> bool:
+    registered = gang.options.process_recovery in ("on", "pause")
+    return registered and snapshot.cache.clusterd.alive(snapshot.now)
 
 
-def restart(ledger: Ledger, roster: Roster, troubles: Sequence[Trouble]) -> Restart:
-    by_rank: dict[int, Trouble] = {}
-    for trouble in (*troubles, *_self_reported(roster)):
-        by_rank.setdefault(trouble.rank, trouble)
-    troubles = list(by_rank.values())
+def restart(snapshot: Snapshot, gang: GangInfo, failures: Sequence[RankFailure]) -> Restart:
+    by_rank: dict[int, RankFailure] = {}
+    for failure in (*failures, *_self_reported(gang)):
+        by_rank.setdefault(failure.rank, failure)
+    failures = list(by_rank.values())
     return Restart(
-        troubles,
-        grace_seconds(ledger, roster, troubles),
-        whole=_takes_all(roster, troubles),
-        counted=troubles[0].cause not in _FREE_CAUSES,
+        failures,
+        grace_seconds(snapshot, gang, failures),
+        whole=_takes_all(gang, failures),
+        counted=failures[0].cause not in _FREE_CAUSES,
     )
 
 
-def within_limit(roster: Roster, response: Restart) -> Restart | Fail:
-    return (response.counted and over_limit(roster, response.troubles)) or response
+def within_limit(gang: GangInfo, response: Restart) -> Restart | Fail:
+    return (response.counted and over_limit(gang, response.failures)) or response
 
 
-def over_limit(roster: Roster, troubles: Sequence[Trouble]) -> Fail | None:
+def over_limit(gang: GangInfo, failures: Sequence[RankFailure]) -> Fail | None:
     """The end of the job, if it may not restart once more."""
-    if not 0 < (limit := roster.terms.backoff_limit) <= roster.status.restarts:
+    if not 0 < (limit := gang.terms.backoff_limit) <= gang.status.restarts:
         return None
     message = (
-        f"{told(troubles)}. The job has used its {count(limit, 'restart')}"
+        f"{describe(failures)}. The job has used its {count(limit, 'restart')}"
         " (spec.runPolicy.backoffLimit)."
     )
-    return Fail(Notice(reason=Reason.BACKOFF_LIMIT_EXCEEDED, message=message), troubles)
+    return Fail(Notice(reason=Reason.BACKOFF_LIMIT_EXCEEDED, message=message), failures)
 
 
-def grace_seconds(ledger: Ledger, roster: Roster, troubles: Sequence[Trouble]) -> int:
-    settings = ledger.view.settings
-    if roster.options.forces:
+def grace_seconds(snapshot: Snapshot, gang: GangInfo, failures: Sequence[RankFailure]) -> int:
+    settings = snapshot.cache.settings
+    if gang.options.forces:
         return FORCE_GRACE_SECONDS
-    if any(each.node_lost for each in troubles):
+    if any(each.node_lost for each in failures):
         return min(settings.grace_over_time, settings.survivor_grace_seconds)
     return settings.grace_over_time
 
 
-def _patience_seconds(ledger: Ledger, roster: Roster, *, no_room: bool) -> int | None:
+def _patience_seconds(snapshot: Snapshot, gang: GangInfo, *, no_room: bool) -> int | None:
     """How long survivors wait for a replacement before the whole job restarts."""
-    options, settings = roster.options, ledger.view.settings
-    if roster.terms.replicas == 1 or (roster.guest and roster.guest.flexible):
+    options, settings = gang.options, snapshot.cache.settings
+    if gang.terms.replicas == 1 or (gang.external and gang.external.flexible):
         # Nobody is waiting.
         return None
-    if clusterd_drives(ledger, roster):
+    if clusterd_drives(snapshot, gang):
         if options.elastic_training:
             # They are still training, so they lose nothing by waiting.
             return None
@@ -77,27 +77,27 @@ def _patience_seconds(ledger: Ledger, roster: Roster, *, no_room: bool) -> int |
     return settings.pod_reschedule_seconds if hurry else settings.restart_hold_seconds
 
 
-def _takes_all(roster: Roster, troubles: Sequence[Trouble]) -> bool:
-    options = roster.options
+def _takes_all(gang: GangInfo, failures: Sequence[RankFailure]) -> bool:
+    options = gang.options
     # Without every member, there would be no table for the survivors to resume with.
-    if roster.status.phase is not Phase.RUNNING or any(s.succeeded for s in roster.status.seats):
+    if gang.status.phase is not Phase.RUNNING or any(s.succeeded for s in gang.status.seats):
         return True
-    if roster.status.false_starts and troubles[0].cause is Cause.POD_REJECTED:
+    if gang.status.false_starts and failures[0].cause is Cause.POD_REJECTED:
         # Refused twice running. A new attempt pauses before each further try.
         return True
     if options.pods_only:
         return False
     # The others know the leader by an address and a rendezvous that die with it.
-    if any(each.rank == roster.terms.leader_rank for each in troubles):
+    if any(each.rank == gang.terms.leader_rank for each in failures):
         return True
     return not options.replaces_pods
 
 
-def _self_reported(roster: Roster) -> list[Trouble]:
+def _self_reported(gang: GangInfo) -> list[RankFailure]:
     """A fault that a process reports starts nothing by itself, but joins a restart."""
     return [
-        Trouble(Cause.PROCESS_EXCEPTION, seat.rank, f"pod {pod.name} reported a software fault")
-        for seat, pod in roster.seated
+        RankFailure(Cause.PROCESS_EXCEPTION, seat.rank, f"pod {pod.name} reported a software fault")
+        for seat, pod in gang.seated
         if pod and pod.meta.labels.get(names.FAULT_TYPE) == "software"
     ]
 
@@ -108,12 +108,12 @@ class Escalation(NamedTuple):
     """Further ranks to replace, or None for the whole job."""
 
 
-def next_escalation(ledger: Ledger, roster: Roster, *, no_room: bool) -> Escalation | None:
+def next_escalation(snapshot: Snapshot, gang: GangInfo, *, no_room: bool) -> Escalation | None:
     """A block is never split, so when its own domain has no room, the rest of it must move too."""
-    patience, settings = _patience_seconds(ledger, roster, no_room=no_room), ledger.view.settings
+    patience, settings = _patience_seconds(snapshot, gang, no_room=no_room), snapshot.cache.settings
     if patience is None:
         return None
-    options, layout, replacing = roster.options, roster.terms.layout, roster.status.replacing
+    options, layout, replacing = gang.options, gang.terms.layout, gang.status.replacing
     if not (layout and no_room) or options.pods_only or options.process_recovery == "on":
         return Escalation(patience, None)
     step = min(settings.block_reschedule_seconds, patience)
@@ -121,7 +121,7 @@ def next_escalation(ledger: Ledger, roster: Roster, *, no_room: bool) -> Escalat
         runs = {rank // size for rank in replacing}
         wider = tuple(r for r in range(layout.pods) if r // size in runs and r not in replacing)
         if wider:
-            return Escalation(step, None if roster.terms.leader_rank in wider else wider)
+            return Escalation(step, None if gang.terms.leader_rank in wider else wider)
         if size > 1:
             patience = max(settings.pod_reschedule_seconds - step, 0)
     return Escalation(patience, None)

@@ -10,11 +10,11 @@ from piton.api.gang import Cause, Phase
 from piton.api.resources import CONFIG_MAP, POD
 from piton.cluster.actions import Patch, as_seen
 from piton.cluster.objects.pod import Pod
-from piton.cluster.objects.records import Document
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.objects.records import SharedConfigMap
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.ranktable import hccl
 from piton.recovery.scope import clusterd_drives
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 # In the order that TaskD's Go structure has them.
 _BLANK_RESET: Json = {
@@ -27,27 +27,27 @@ _BLANK_RESET: Json = {
 }
 
 
-def write_reset_config(ledger: Ledger, roster: Roster) -> Patch | None:
+def write_reset_config(snapshot: Snapshot, gang: GangInfo) -> Patch | None:
     """The user makes this ConfigMap, and others write it too, so only our fields are touched."""
-    key = Key(roster.job.namespace, names.RESET_CONFIG_PREFIX + roster.job.name)
-    stored = ledger.view.documents.get(key)
-    if not stored or not hccl.has_the_name(ledger.view, roster):
+    key = Key(gang.job.namespace, names.RESET_CONFIG_PREFIX + gang.job.name)
+    stored = snapshot.cache.documents.get(key)
+    if not stored or not hccl.has_the_name(snapshot.cache, gang):
         return None
-    status, told = roster.status, stored.meta.annotations.get(names.SIGNALLED)
+    status, told = gang.status, stored.meta.annotations.get(names.SIGNALLED)
     # The annotation says which change of members was dealt with last, so that none is said twice.
-    occasion = f"{roster.key.name}/{status.attempt}/{status.replacements}"
-    is_news = told != occasion and _members_changed(ledger, roster, told_before=told is not None)
+    occasion = f"{gang.key.name}/{status.attempt}/{status.replacements}"
+    is_news = told != occasion and _members_changed(snapshot, gang, told_before=told is not None)
     metadata = as_seen(stored.meta)
     if is_news:
         metadata["annotations"] = {names.SIGNALLED: occasion}
-    driven = roster.options.process_recovery == "on" and clusterd_drives(ledger, roster)
-    if is_news and status.replacements and (driven or _is_younger(stored, roster)):
+    driven = gang.options.process_recovery == "on" and clusterd_drives(snapshot, gang)
+    if is_news and status.replacements and (driven or _is_younger(stored, gang)):
         # Not ours to announce. Said later, it would restart workers that have long recovered.
         return Patch(CONFIG_MAP, key, {"metadata": metadata})
     if driven:
         return None
     old = _reset_fields(stored.data.get("reset.json", ""))
-    leaving = bool(roster.outgoing and status.incidents and status.incidents[-1].checkpoint)
+    leaving = bool(gang.outgoing and status.incidents and status.incidents[-1].checkpoint)
     new = old | {"GracefulExit": int(leaving and status.incidents[-1].is_open)}
     data: Json = {}
     if is_news:
@@ -57,45 +57,45 @@ def write_reset_config(ledger: Ledger, roster: Roster) -> Patch | None:
     elif new == old:
         return None
     metadata["labels"] = {names.RESET_LABEL: "true"}
-    text = json.dumps(new | {"UpdateTime": int(ledger.now)}, separators=(",", ":"))
+    text = json.dumps(new | {"UpdateTime": int(snapshot.now)}, separators=(",", ":"))
     data |= {"reset.json": text, "checkCode": hashlib.sha256(text.encode()).hexdigest()}
     return Patch(CONFIG_MAP, key, {"metadata": metadata, "data": data})
 
 
-def report_unhealthy(roster: Roster, causes: Mapping[int, Cause]) -> Iterator[Patch]:
-    for pod in roster.members(causes):
+def report_unhealthy(gang: GangInfo, causes: Mapping[int, Cause]) -> Iterator[Patch]:
+    for pod in gang.members(causes):
         said = f"Unhealthy-{causes[pod.rank or 0].upstream_name}"
         if pod.meta.annotations.get(names.POD_STATUS) != said:
             yield _annotate(pod, {names.POD_STATUS: said})
 
 
-def switch_handshake(roster: Roster) -> Iterator[Patch]:
+def switch_handshake(gang: GangInfo) -> Iterator[Patch]:
     """Bring the members' annotations into line with the switch that is, or is not, under way."""
-    switch, spare = roster.status.switch, roster.spare_pod
-    for pod in roster.members():
+    switch, spare = gang.status.switch, gang.spare_pod
+    for pod in gang.members():
         is_old = switch is not None and switch.old_uid == pod.uid
         if is_old and spare and pod.operator_request == "create":
             yield _annotate(pod, {names.OPERATOR_REQUEST: None, names.BACKUP_NAME: spare.name})
         elif not is_old and names.BACKUP_NAME in pod.meta.annotations:
             yield _annotate(pod, {names.IN_HOT_SWITCH: None, names.BACKUP_NAME: None})
-        elif pod.is_spare and not roster.retiring:
+        elif pod.is_spare and not gang.retiring:
             yield _annotate(pod, {names.POD_TYPE: None, names.BACKUP_SOURCE: None})
 
 
-def _members_changed(ledger: Ledger, roster: Roster, *, told_before: bool) -> bool:
+def _members_changed(snapshot: Snapshot, gang: GangInfo, *, told_before: bool) -> bool:
     """A change in RetryTime makes survivors restart their workers, so its timing matters."""
-    if not roster.status.replacements:
+    if not gang.status.replacements:
         # Before the new attempt's pods start, or they would take it as an order.
-        wanted = told_before or roster.options.pod_rescheduling
-        return wanted and roster.status.phase is Phase.BINDING
+        wanted = told_before or gang.options.pod_rescheduling
+        return wanted and gang.status.phase is Phase.BINDING
     # After the table that they will read.
-    return hccl.is_published(roster, ledger.view.table_of(roster.job))
+    return hccl.is_published(gang, snapshot.cache.table_of(gang.job))
 
 
-def _is_younger(stored: Document, roster: Roster) -> bool:
+def _is_younger(stored: SharedConfigMap, gang: GangInfo) -> bool:
     """Than every member, and so than the last replacement."""
     made_at = stored.meta.creation_timestamp
-    return all(pod.meta.creation_timestamp < made_at for pod in roster.members())
+    return all(pod.meta.creation_timestamp < made_at for pod in gang.members())
 
 
 def _reset_fields(text: str) -> Json:

@@ -8,42 +8,42 @@ from piton.cluster.actions import earliest
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_status import CRASH_LOOP, CREATING, Stall
 from piton.cluster.wording import first_few
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 # A pod's status is the same for a slow pull as for a mount that will never come.
 _SLOW_START_SECONDS = 60
 
 
-def stall_warning(roster: Roster, now: float) -> Notice | None:
-    if not (stalled := _overdue(roster, now)):
+def stall_warning(gang: GangInfo, now: float) -> Notice | None:
+    if not (stalled := _overdue(gang, now)):
         return None
     pod, stall = stalled[0]
     command = "logs --previous" if stall.reason == CRASH_LOOP else "describe pod"
-    edits = "" if roster.guest else " An edit of the job reaches only new pods."
+    edits = "" if gang.external else " An edit of the job reaches only new pods."
     return Notice(
         reason=Reason.POD_NOT_RUNNING,
-        message=f"Not running: {first_few(described(roster, now), '; ')}. The job keeps its chips."
+        message=f"Not running: {first_few(described(gang, now), '; ')}. The job keeps its chips."
         f"{edits} See: kubectl {command} -n {pod.meta.namespace} {pod.name}",
     )
 
 
-def described(roster: Roster, now: float) -> list[str]:
-    return [_describe(*each) for each in _overdue(roster, now)]
+def described(gang: GangInfo, now: float) -> list[str]:
+    return [_describe(*each) for each in _overdue(gang, now)]
 
 
-def next_stall_at(roster: Roster, now: float) -> float | None:
-    return earliest(*(due_at for _, _, due_at in _stalls(roster) if due_at > now))
+def next_stall_at(gang: GangInfo, now: float) -> float | None:
+    return earliest(*(due_at for _, _, due_at in _stalls(gang) if due_at > now))
 
 
-def _overdue(roster: Roster, now: float) -> list[tuple[Pod, Stall]]:
+def _overdue(gang: GangInfo, now: float) -> list[tuple[Pod, Stall]]:
     """One that is merely slow must not hide one that the kubelet has given a reason for."""
-    stalled = ((pod, stall) for pod, stall, due_at in _stalls(roster) if due_at <= now)
+    stalled = ((pod, stall) for pod, stall, due_at in _stalls(gang) if due_at <= now)
     return sorted(stalled, key=lambda each: each[1].reason == CREATING)
 
 
-def _stalls(roster: Roster) -> Iterator[tuple[Pod, Stall, float]]:
+def _stalls(gang: GangInfo) -> Iterator[tuple[Pod, Stall, float]]:
     """Each with the time from which it is worth a warning."""
-    for pod in () if roster.status.is_over else roster.members():
+    for pod in () if gang.status.is_over else gang.members():
         if not pod.stall or not pod.node or pod.outcome or pod.meta.terminating:
             continue
         if pod.stall.reason != CREATING:

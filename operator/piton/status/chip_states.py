@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from piton.api.base import Key
 from piton.cluster.objects.node import Node
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 
 
 class ChipState(StrEnum):
@@ -19,16 +19,16 @@ class ChipState(StrEnum):
     FREE = "free"
 
 
-def chip_states(ledger: Ledger, node: Node) -> dict[int, ChipState]:
-    room, every = ledger.room(node, Key("", "")), node.inventory.keys()
-    health, quarantines = room.health, ledger.view.quarantines(ledger.now)
+def chip_states(snapshot: Snapshot, node: Node) -> dict[int, ChipState]:
+    capacity, every = snapshot.capacity(node, Key("", "")), node.inventory.keys()
+    health, quarantines = capacity.health, snapshot.cache.quarantines(snapshot.now)
     chips = {
         ChipState.QUARANTINED: node.quarantined if quarantines else (),
         ChipState.FAULTY: every if health.broken else health.unfit_chips,
         ChipState.SUB_HEALTHY: every if health.slow else health.slow_chips,
-        ChipState.USED: room.used | room.slices.keys(),
-        ChipState.UNAVAILABLE: every if health.closed or node.cordoned else room.withheld,
-        ChipState.HELD: every if room.fence else room.held,
+        ChipState.USED: capacity.used | capacity.slices.keys(),
+        ChipState.UNAVAILABLE: every if health.closed or node.cordoned else capacity.withheld,
+        ChipState.HELD: every if capacity.reservation else capacity.held,
         ChipState.FREE: every,
     }
     return {chip: next(state for state in ChipState if chip in chips[state]) for chip in every}

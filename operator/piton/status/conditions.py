@@ -22,7 +22,7 @@ WARNING = "Warning"
 LONGEST_MESSAGE = 4000
 
 
-class Fact(NamedTuple):
+class ConditionUpdate(NamedTuple):
     """A condition, before it has times."""
 
     type: str
@@ -36,36 +36,41 @@ class Fact(NamedTuple):
 
 
 def merged(
-    old: Iterable[JobCondition], details: Iterable[Fact], state: Fact, now: float
+    old: Iterable[JobCondition],
+    details: Iterable[ConditionUpdate],
+    state: ConditionUpdate,
+    now: float,
 ) -> tuple[JobCondition, ...]:
     """The state goes last, because MindCluster's printer column shows the last condition."""
     known = {condition.type: condition for condition in old}
     earlier = []
     if state.type != CREATED:
-        created = Fact(CREATED, True, Reason.JOB_CREATED, "The job was accepted.")
+        created = ConditionUpdate(CREATED, True, Reason.JOB_CREATED, "The job was accepted.")
         invalid = state.type == FAILED and CREATED not in known
         earlier += [] if invalid else [created]
     if state.type in (SUCCEEDED, FAILED) and (running := known.get(RUNNING)):
-        earlier.append(Fact(RUNNING, False, running.reason, "The job has ended."))
-    return tuple(_dated(fact, known.get(fact.type), now) for fact in (*details, *earlier, state))
+        earlier.append(ConditionUpdate(RUNNING, False, running.reason, "The job has ended."))
+    return tuple(
+        _dated(update, known.get(update.type), now) for update in (*details, *earlier, state)
+    )
 
 
-def details_of(conditions: Iterable[JobCondition]) -> list[Fact]:
+def details_of(conditions: Iterable[JobCondition]) -> list[ConditionUpdate]:
     return [
-        Fact(each.type, each.status == "True", each.reason, each.message, event=None)
+        ConditionUpdate(each.type, each.status == "True", each.reason, each.message, event=None)
         for each in conditions
         if each.type not in _LIFECYCLE
     ]
 
 
-def _dated(fact: Fact, old: JobCondition | None, now: float) -> JobCondition:
-    status, message = str(fact.holds), fact.message[:LONGEST_MESSAGE]
-    if old and (old.status, old.reason, old.message) == (status, fact.reason, message):
+def _dated(update: ConditionUpdate, old: JobCondition | None, now: float) -> JobCondition:
+    status, message = str(update.holds), update.message[:LONGEST_MESSAGE]
+    if old and (old.status, old.reason, old.message) == (status, update.reason, message):
         return old
     return JobCondition(
-        type=fact.type,
+        type=update.type,
         status=status,
-        reason=fact.reason,
+        reason=update.reason,
         message=message,
         last_update_time=now,
         last_transition_time=old.last_transition_time if old and old.status == status else now,

@@ -12,7 +12,7 @@ from piton.queueing.admission import unreadable_group
 from piton.recovery.stalls import stall_warning
 from piton.status.conditions import WARNING
 from piton.status.job_status import PASSING_REASONS, account_of
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 _LONGEST_MESSAGE = 1024
 _LONGEST_NAME_STEM = 200
@@ -63,33 +63,33 @@ def owner_as_subject(owner: OwnerReference, namespace: str) -> tuple[Resource, O
     return Resource(group, version, owner.kind, ""), about
 
 
-def warnings(roster: Roster, now: float) -> tuple[Notice, ...]:
-    status, advice = roster.status, " ".join(roster.guest.advice if roster.guest else ())
+def warnings(gang: GangInfo, now: float) -> tuple[Notice, ...]:
+    status, advice = gang.status, " ".join(gang.external.advice if gang.external else ())
     # We overwrite the evidence, so the warning is kept.
     rival = next(
         (each for each in status.warnings if each.reason == Reason.COMPETING_SCHEDULER), None
     )
-    for writer, at in roster.group.other_writers if status.arrived_at and not rival else ():
+    for writer, at in gang.group.other_writers if status.arrived_at and not rival else ():
         # The API server notes who wrote in whole seconds.
         if at >= int(status.arrived_at or 0):
             rival = Notice(
                 reason=Reason.COMPETING_SCHEDULER,
-                message=f"{writer} also writes the status of PodGroup {roster.key.name}. If it"
+                message=f"{writer} also writes the status of PodGroup {gang.key.name}. If it"
                 " places pods on the same nodes, one chip can be given out twice. Stop it, or make"
                 " sure that each scheduler has its own name and its own nodes.",
             )
     # One that has not started gives this as the reason for its wait.
-    unreadable = None if status.is_unplaced else unreadable_group(roster)
+    unreadable = None if status.is_unplaced else unreadable_group(gang)
     ignored = Notice(reason=Reason.SETTING_IGNORED, message=advice) if advice else None
-    return tuple(filter(None, (rival, ignored, unreadable, stall_warning(roster, now))))
+    return tuple(filter(None, (rival, ignored, unreadable, stall_warning(gang, now))))
 
 
-def announcements(before: GangStatus, roster: Roster, now: float) -> Iterator[Create]:
+def announcements(before: GangStatus, gang: GangInfo, now: float) -> Iterator[Create]:
     """On the PodGroup, and on the object that people know the job by."""
-    status, group = roster.status, roster.group.meta
-    owner = roster.guest.owner if roster.guest else group.controller
+    status, group = gang.status, gang.group.meta
+    owner = gang.external.owner if gang.external else group.controller
     news = [(WARNING, each) for each in status.warnings if each not in before.warnings]
-    news += _story(before, status) if roster.guest else ()
+    news += _story(before, status) if gang.external else ()
     subjects = [(POD_GROUP, group)]
     if news and owner and owner.uid != group.uid:
         subjects.append(owner_as_subject(owner, group.namespace))

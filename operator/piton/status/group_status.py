@@ -7,11 +7,11 @@ from piton.api.reasons import Reason
 from piton.api.resources import POD_GROUP
 from piton.api.volcano import PodGroupCondition, PodGroupStatus
 from piton.cluster.actions import Patch, as_seen
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.queueing import admission
 from piton.status.job_status import PASSING_REASONS
 from piton.workloads.external.gangs import our_pods
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 _SCHEDULED_REASON = "tasks in gang are ready to be scheduled"
 # ClusterD understands only a few reasons, so the detail is in the message.
@@ -28,14 +28,14 @@ _REASONS: dict[str, str] = {
 }
 
 
-def write_group_status(view: View, roster: Roster, now: float) -> Patch | None:
-    group = roster.group
-    pods = our_pods(view, roster.key) if roster.guest else roster.current
-    retiring = set(roster.status.retiring)
+def write_group_status(cache: ClusterCache, gang: GangInfo, now: float) -> Patch | None:
+    group = gang.group
+    pods = our_pods(cache, gang.key) if gang.external else gang.current
+    retiring = set(gang.status.retiring)
     phases = Counter(pod.phase for pod in pods if pod.node and pod.uid not in retiring)
     status = PodGroupStatus(
-        phase=_group_phase(roster, phases),
-        conditions=_group_conditions(roster, now),
+        phase=_group_phase(gang, phases),
+        conditions=_group_conditions(gang, now),
         running=phases["Running"],
         succeeded=phases["Succeeded"],
         failed=phases["Failed"],
@@ -43,45 +43,45 @@ def write_group_status(view: View, roster: Roster, now: float) -> Patch | None:
     if status == group.status:
         return None
     body = {"metadata": as_seen(group.meta), "status": status.to_wire()}
-    return Patch(POD_GROUP, roster.key, body, status=True)
+    return Patch(POD_GROUP, gang.key, body, status=True)
 
 
-def _group_phase(roster: Roster, bound: Counter[str]) -> str:
-    status = roster.status
+def _group_phase(gang: GangInfo, bound: Counter[str]) -> str:
+    status = gang.status
     if status.phase in (Phase.PENDING, Phase.SUSPENDED):
         return "Pending"
     if not bound and status.reason in admission.NOT_ADMITTED:
         return "Pending"
-    if bound.total() < roster.minimum:
+    if bound.total() < gang.minimum:
         # Volcano's job controller may restart a job for this, so a passing state is not enough.
         stuck = (status.backlog.reason if status.backlog else status.reason) in admission.NO_ROOM
         return "Unknown" if stuck and bound["Running"] else "Inqueue"
     if bound["Pending"] + bound["Running"]:
         return "Running"
-    return "Inqueue" if roster.candidates else "Completed"
+    return "Inqueue" if gang.candidates else "Completed"
 
 
-def _unschedulable(roster: Roster) -> tuple[str, str]:
-    status = roster.status
+def _unschedulable(gang: GangInfo) -> tuple[str, str]:
+    status = gang.status
     reason, message = (status.backlog or status).reason, (status.backlog or status).message
     if status.phase is Phase.PENDING and reason != Reason.UNSUPPORTED_CONSTRAINT:
         return "JobEnqueueFailed", message
     if reason == Reason.UNSUPPORTED_CONSTRAINT:
         return _REASONS[reason], f"NotSupportPolicy: {message}"
-    if reason in PASSING_REASONS and not (roster.guest and reason == Reason.WAITING_FOR_PODS):
+    if reason in PASSING_REASONS and not (gang.external and reason == Reason.WAITING_FOR_PODS):
         return "NotEnoughResources", message
     if reason in (Reason.WAITING_FOR_PODS, Reason.SCHEDULING_GATED):
         return "JobValidateFailed", f"NotEnoughPod: {message}"
     return _REASONS.get(reason, "JobEnqueueFailed"), message
 
 
-def _group_conditions(roster: Roster, now: float) -> tuple[PodGroupCondition, ...]:
-    status, old = roster.status, roster.group.status.conditions
-    is_short = status.backlog and len(roster.seated) < roster.minimum
+def _group_conditions(gang: GangInfo, now: float) -> tuple[PodGroupCondition, ...]:
+    status, old = gang.status, gang.group.status.conditions
+    is_short = status.backlog and len(gang.seated) < gang.minimum
     if status.phase is Phase.RUNNING and not status.replacing and not is_short:
         kind, reason, message = "Scheduled", _SCHEDULED_REASON, ""
     elif status.phase in (Phase.PENDING, Phase.WAITING, Phase.RUNNING):
-        kind, (reason, message) = "Unschedulable", _unschedulable(roster)
+        kind, (reason, message) = "Unschedulable", _unschedulable(gang)
     else:
         return old
     new = PodGroupCondition(type=kind, status="True", reason=reason, message=message)

@@ -11,13 +11,13 @@ from piton.api.gang import Cause, GangStatus, Incident, Remedy
 from piton.api.reasons import Reason
 from piton.api.resources import CONFIG_MAP
 from piton.cluster.actions import Create, Patch, Plan, as_seen, manifest, staged
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.health.assessment import ISOLATED, Fault
 from piton.cluster.objects.node import Node
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.network.uplinks import position_of, uplinks
 from piton.workloads import adoption
-from piton.workloads.external.gangs import guest_roster
+from piton.workloads.external.gangs import external_gang
 from piton.workloads.options import Options
 
 _RECORDS_PER_JOB = 10
@@ -35,32 +35,32 @@ _NO_FAULTS = (
 )
 
 
-def plan_records(view: View, troubled_nodes: Iterable[str], now: float) -> Plan:
-    nodes = filter(None, map(view.nodes.named, sorted(troubled_nodes)))
+def reconcile_records(cache: ClusterCache, troubled_nodes: Iterable[str], now: float) -> Plan:
+    nodes = filter(None, map(cache.nodes.named, sorted(troubled_nodes)))
     summary = {
-        adoption.RETRIES[1]: _text(dict(_remaining_retries(view, now))),
-        "fault-node": _text(_fault_nodes(view, nodes, now)),
+        adoption.RETRIES[1]: _text(dict(_remaining_retries(cache, now))),
+        "fault-node": _text(_fault_nodes(cache, nodes, now)),
     }
-    reasons = {adoption.RESTARTS[1]: _reschedule_records(view)}
+    reasons = {adoption.RESTARTS[1]: _reschedule_records(cache)}
     writes = (
-        _write(view, names.RESCHEDULE_REASONS, reasons),
-        _write(view, names.FAULT_SUMMARY, summary),
+        _write(cache, names.RESCHEDULE_REASONS, reasons),
+        _write(cache, names.FAULT_SUMMARY, summary),
     )
-    sharing = {"global-tor-info": _text(_switch_sharing(Ledger(view, now)))}
-    return Plan(staged([*writes, _write(view, names.SWITCH_SHARING, sharing)]))
+    sharing = {"global-tor-info": _text(_switch_sharing(Snapshot(cache, now)))}
+    return Plan(staged([*writes, _write(cache, names.SWITCH_SHARING, sharing)]))
 
 
-def _switch_sharing(ledger: Ledger) -> Json:
+def _switch_sharing(snapshot: Snapshot) -> Json:
     """What NSLB 2.0's fabric controller reads."""
-    view, crossed = (
-        ledger.view,
-        uplinks(ledger, None) if ledger.view.settings.nslb_version == "2.0" else {},
+    cache, crossed = (
+        snapshot.cache,
+        uplinks(snapshot, None) if snapshot.cache.settings.nslb_version == "2.0" else {},
     )
     nodes: dict[str, list[Json]] = {switch: [] for switch in crossed}
-    for node in sorted(view.nodes, key=lambda each: each.name) if crossed else ():
-        pods = (pod for pod in view.pods.on_node(node.name) if pod.occupies_node and pod.chips)
+    for node in sorted(cache.nodes, key=lambda each: each.name) if crossed else ():
+        pods = (pod for pod in cache.pods.on_node(node.name) if pod.occupies_node and pod.chips)
         jobs = sorted({owner.name for pod in pods if (owner := pod.meta.controller)})
-        if jobs and (at := position_of(ledger, node.name)) and at.switch in nodes:
+        if jobs and (at := position_of(snapshot, node.name)) and at.switch in nodes:
             nodes[at.switch].append(
                 {"NodeIp": node.address, "NodeName": node.name, "JobName": jobs}
             )
@@ -71,8 +71,8 @@ def _switch_sharing(ledger: Ledger) -> Json:
     }
 
 
-def fault_node(view: View, node: Node, now: float) -> Json | None:
-    health = view.health(node, now)
+def fault_node(cache: ClusterCache, node: Node, now: float) -> Json | None:
+    health = cache.health(node, now)
     unlinked = {chip: fault for chip, fault in health.unlinked_chips.items() if fault.code}
     if health.broken or (node.has_npus and not node.ready):
         state = "NodeUnhealthy"
@@ -102,12 +102,12 @@ def _level(fault: Fault) -> str:
     return "ManuallySeparateNPU" if fault.state == ISOLATED else ""
 
 
-def _write(view: View, key: Key, data: dict[str, str]) -> Create | Patch | None:
+def _write(cache: ClusterCache, key: Key, data: dict[str, str]) -> Create | Patch | None:
     """Where the namespace does not exist, neither do the tools."""
-    stored = view.documents.get(key)
+    stored = cache.documents.get(key)
     if stored and not data.items() <= stored.data.items():
         return Patch(CONFIG_MAP, key, {"metadata": as_seen(stored.meta), "data": data})
-    if not stored and any(data.values()) and view.namespaces.named(key.namespace):
+    if not stored and any(data.values()) and cache.namespaces.named(key.namespace):
         return Create(CONFIG_MAP, key, manifest(CONFIG_MAP, key, data=data))
     return None
 
@@ -116,40 +116,42 @@ def _text(value: object) -> str:
     return json.dumps(value, separators=(",", ":"), sort_keys=True) if value else ""
 
 
-def _fault_nodes(view: View, nodes: Iterable[Node], now: float) -> list[Json]:
-    stored = view.documents.get(names.FAULT_SUMMARY)
+def _fault_nodes(cache: ClusterCache, nodes: Iterable[Node], now: float) -> list[Json]:
+    stored = cache.documents.get(names.FAULT_SUMMARY)
     try:
         known = json.loads(stored.data["fault-node"]) if stored else []
         times = {_text(each | {"UpdateTime": 0}): each["UpdateTime"] for each in known}
     except (ValueError, KeyError, TypeError, RecursionError):
         times = {}
     # An entry keeps its time for as long as it stays the same, or each look would be a write.
-    entries = filter(None, (fault_node(view, node, now) for node in nodes))
+    entries = filter(None, (fault_node(cache, node, now) for node in nodes))
     return [e | {"UpdateTime": times.get(_text(e | {"UpdateTime": 0}), int(now))} for e in entries]
 
 
-def _remaining_retries(view: View, now: float) -> Iterator[tuple[str, Json]]:
-    said = adoption.recorded(view, *adoption.RETRIES)
-    for group in view.groups:
-        gang, owner = view.gangs.get(group.meta.key), group.meta.controller
+def _remaining_retries(cache: ClusterCache, now: float) -> Iterator[tuple[str, Json]]:
+    said = adoption.recorded(cache, *adoption.RETRIES)
+    for group in cache.groups:
+        gang, owner = cache.gangs.get(group.meta.key), group.meta.controller
         if not gang and (entry := said.get(str(group.meta.key))):
             # MindCluster's count, which the Gang has yet to take over.
             yield str(group.meta.key), entry
         # A guest's labels may be on its pods alone.
-        guest = guest_roster(view, group, now) if gang and gang.status.workload else None
+        external = external_gang(cache, group, now) if gang and gang.status.workload else None
         meta = group.meta
         options = (
-            guest.options if guest else Options.read(meta.labels, meta.annotations, view.settings)
+            external.options
+            if external
+            else Options.read(meta.labels, meta.annotations, cache.settings)
         )
         if options.reschedules and options.retry_times and gang and owner:
             left = max(options.retry_times - gang.status.software_restarts, 0)
             yield str(meta.key), {"UUID": owner.uid, "Times": left}
 
 
-def _reschedule_records(view: View) -> str:
-    said, jobs = adoption.recorded(view, *adoption.RESTARTS), {}
-    for group in view.groups:
-        gang, job = view.gangs.get(group.meta.key), str(group.meta.key)
+def _reschedule_records(cache: ClusterCache) -> str:
+    said, jobs = adoption.recorded(cache, *adoption.RESTARTS), {}
+    for group in cache.groups:
+        gang, job = cache.gangs.get(group.meta.key), str(group.meta.key)
         status = gang.status if gang else GangStatus()
         records = [_record(each) for each in reversed(status.incidents) if _is_restart(each)]
         if status.adopted or not gang:

@@ -9,12 +9,12 @@ from piton.api.reasons import Reason
 from piton.api.resources import POD
 from piton.cluster.actions import Action, Delete, Patch, as_seen
 from piton.cluster.objects.pod import Pod
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing.admission import NO_ROOM
 from piton.status.job_status import PASSING_REASONS
 from piton.workloads.external.gangs import our_pods
-from piton.workloads.gang_info import Roster
-from piton.workloads.transition import Step
+from piton.workloads.gang_info import GangInfo
+from piton.workloads.transition import Transition
 
 # The rest follow in later plans, so that a gang is never too busy to take room that appears.
 _PODS_PER_PLAN = 64
@@ -24,27 +24,27 @@ _PODS_TOLD_IN_FULL = 16
 _CREATION_SECONDS = 5
 
 
-def tell_waiting_pods(ledger: Ledger, roster: Roster) -> Step:
-    status, ours = roster.status, ledger.view.settings.scheduler_name
-    pods = [pod for pod in roster.candidates if pod.scheduler == ours]
+def tell_waiting_pods(snapshot: Snapshot, gang: GangInfo) -> Transition:
+    status, ours = gang.status, snapshot.cache.settings.scheduler_name
+    pods = [pod for pod in gang.candidates if pod.scheduler == ours]
     notice = status.backlog or Notice(reason=status.reason, message=status.message)
-    if not roster.guest and (strays := _strays(ledger, roster)):
-        message = f"PodGroup {roster.key.name} is only for the pods of AscendJob {roster.job.name}."
+    if not gang.external and (strays := _strays(snapshot, gang)):
+        message = f"PodGroup {gang.key.name} is only for the pods of AscendJob {gang.job.name}."
         notice, pods = Notice(reason=Reason.POD_GROUP_NOT_OPEN, message=message), strays
     elif status.reason == Reason.WAITING_FOR_VOLUMES:
-        pods = [pod for _, pod in roster.to_bind]
+        pods = [pod for _, pod in gang.to_bind]
     elif not pods or status.phase is Phase.BINDING or notice.reason == Reason.GANG_SCHEDULED:
-        return Step(roster)
-    elif roster.guest and notice.reason == Reason.WAITING_FOR_PODS:
+        return Transition(gang)
+    elif gang.external and notice.reason == Reason.WAITING_FOR_PODS:
         due_at = max(pod.meta.creation_timestamp for pod in pods) + _CREATION_SECONDS
-        if ledger.now < due_at:
-            return Step(roster, due_at)
+        if snapshot.now < due_at:
+            return Transition(gang, due_at)
     elif notice.reason in PASSING_REASONS:
-        return Step(roster)
+        return Transition(gang)
     if len(pods) > _PODS_TOLD_IN_FULL:
-        message = f"Its gang waits ({notice.reason}). See: kubectl describe gang {roster.key.name}"
+        message = f"Its gang waits ({notice.reason}). See: kubectl describe gang {gang.key.name}"
         notice = Notice(reason=notice.reason, message=message)
-    return Step(roster, actions=tuple(mark_unscheduled(pods, notice, ledger.now)))
+    return Transition(gang, actions=tuple(mark_unscheduled(pods, notice, snapshot.now)))
 
 
 def mark_unscheduled(pods: Iterable[Pod], notice: Notice, now: float) -> Iterator[Patch]:
@@ -63,15 +63,15 @@ def mark_unscheduled(pods: Iterable[Pod], notice: Notice, now: float) -> Iterato
         )
 
 
-def mark_disrupted(roster: Roster, actions: Sequence[Action], now: float) -> Iterator[Patch]:
+def mark_disrupted(gang: GangInfo, actions: Sequence[Action], now: float) -> Iterator[Patch]:
     """Before the deletes, so that a pod's controller does not take them for failures."""
-    if not (last := roster.status.open_incident):
+    if not (last := gang.status.open_incident):
         return
     # A batch Job counts each deleted pod as failed, unless its policy ignores this condition.
-    is_batch = roster.guest and roster.guest.owner.api_version == "batch/v1"
+    is_batch = gang.external and gang.external.owner.api_version == "batch/v1"
     if not (last.cause.is_for_sharing or (is_batch and last.cause is not Cause.POD_FAILED)):
         return
-    doomed = (roster.pods.get(each.uid) for each in actions if isinstance(each, Delete))
+    doomed = (gang.pods.get(each.uid) for each in actions if isinstance(each, Delete))
     reason = Reason.PREEMPTION_BY_SCHEDULER if last.cause.is_for_sharing else last.cause
     notice = Notice(reason=reason, message=last.message)
     for pod in doomed:
@@ -79,11 +79,11 @@ def mark_disrupted(roster: Roster, actions: Sequence[Action], now: float) -> Ite
             yield _condition(pod, "DisruptionTarget", "True", notice, now)
 
 
-def _strays(ledger: Ledger, roster: Roster) -> list[Pod]:
-    if len(ledger.view.pods.of_group(roster.key)) == len(roster.pods):
+def _strays(snapshot: Snapshot, gang: GangInfo) -> list[Pod]:
+    if len(snapshot.cache.pods.of_group(gang.key)) == len(gang.pods):
         return []
     return [
-        p for p in our_pods(ledger.view, roster.key) if not (p.node or p.gates or p.unscheduled)
+        p for p in our_pods(snapshot.cache, gang.key) if not (p.node or p.gates or p.unscheduled)
     ]
 
 

@@ -8,7 +8,7 @@ from piton.api.base import Json, Key
 from piton.api.gang import GangStatus
 from piton.api.settings import Settings, SubHealthStrategy
 from piton.api.terms import Terms
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.pod import Pod, whole_number
 from piton.cluster.objects.records import Job
 
@@ -21,15 +21,15 @@ def were_started_elsewhere(pods: Iterable[Pod]) -> bool:
     return any(pod.node and pod.attempt is None for pod in pods)
 
 
-def is_adopted(view: View, job: Job) -> bool:
-    if gang := view.gangs.get(job.group):
+def is_adopted(cache: ClusterCache, job: Job) -> bool:
+    if gang := cache.gangs.get(job.group):
         return bool(gang.status.adopted)
-    return were_started_elsewhere(view.pods_of(job))
+    return were_started_elsewhere(cache.pods_of(job))
 
 
-def has_run(view: View, job: Job) -> bool:
-    gang = view.gangs.get(job.group)
-    return is_adopted(view, job) or (gang is not None and gang.status.has_run)
+def has_run(cache: ClusterCache, job: Job) -> bool:
+    gang = cache.gangs.get(job.group)
+    return is_adopted(cache, job) or (gang is not None and gang.status.has_run)
 
 
 def settings_for(settings: Settings, *, adopted: bool | None) -> Settings:
@@ -49,8 +49,10 @@ def as_member(pod: Pod, terms: Terms) -> Pod:
     return pod.annotated(marks)
 
 
-def with_retries_spent(view: View, group: Key, status: GangStatus, allowed: int) -> GangStatus:
-    left = recorded(view, *RETRIES).get(str(group), {}).get("Times")
+def with_retries_spent(
+    cache: ClusterCache, group: Key, status: GangStatus, allowed: int
+) -> GangStatus:
+    left = recorded(cache, *RETRIES).get(str(group), {}).get("Times")
     spent = min(max(allowed - left, 0), allowed) if isinstance(left, int) else 0
     return status.model_copy(update={"software_restarts": spent})
 
@@ -61,9 +63,9 @@ def restarts_of(pods: Collection[Pod]) -> int:
     return min(max(counts, default=0), 2**30)
 
 
-def recorded(view: View, key: Key, field: str) -> dict[str, Json]:
+def recorded(cache: ClusterCache, key: Key, field: str) -> dict[str, Json]:
     """What one of MindCluster's ConfigMaps says, by PodGroup."""
-    stored = view.documents.get(key)
+    stored = cache.documents.get(key)
     try:
         entries = json.loads(stored.data.get(field, "")) if stored else {}
     except (ValueError, RecursionError):

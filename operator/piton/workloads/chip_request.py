@@ -14,8 +14,8 @@ from piton.api.terms import Terms
 from piton.cluster.hardware import kinds
 from piton.cluster.hardware.chips import Family
 from piton.cluster.hardware.kinds import Kind
-from piton.cluster.objects.requirements import Demand
-from piton.workloads.layouts import Wishes, layout_of, super_pod_kind
+from piton.cluster.objects.requirements import PodRequirements
+from piton.workloads.layouts import NetworkHints, layout_of, super_pod_kind
 from piton.workloads.options import Options
 
 
@@ -25,7 +25,7 @@ class Part(NamedTuple):
     field: str
     """Where its author would look."""
     replicas: int
-    demand: Demand
+    requirements: PodRequirements
     may_lack_chips: bool
     """It is meant to lie outside the job's blocks."""
     asked_at: Path = ()
@@ -34,16 +34,16 @@ class Part(NamedTuple):
     @property
     def chips(self) -> int:
         """The devices that a pod sees. A vNPU is one, whatever its size."""
-        return self.demand.chips or min(self.demand.units, 1)
+        return self.requirements.chips or min(self.requirements.units, 1)
 
     @property
     def accelerator_type(self) -> str:
-        selected = (r for r in self.demand.node_selector if r.key == names.ACCELERATOR_TYPE)
+        selected = (r for r in self.requirements.node_selector if r.key == names.ACCELERATOR_TYPE)
         return next((each.values[0] for each in selected), "")
 
 
 @dataclass(frozen=True)
-class Workload:
+class ChipRequest:
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
     parts: tuple[Part, ...]
@@ -65,7 +65,7 @@ class Workload:
     @cached_property
     def kind(self) -> Kind | None:
         """The kind that the job names. One that it selects is on the nodes that match."""
-        family = next((part.demand.family for part in self.parts if part.chips), None)
+        family = next((part.requirements.family for part in self.parts if part.chips), None)
         if family is Family.ASCEND_910:
             return super_pod_kind(self._wishes) or kinds.BY_POLICY.get(self._wishes.policy)
         return kinds.of_job_labels(family, self.labels) if family else None
@@ -77,7 +77,7 @@ class Workload:
             replicas=replicas,
             shape="",
             revision="",
-            resource=next((part.demand.resource for part in self.parts if part.chips), ""),
+            resource=next((part.requirements.resource for part in self.parts if part.chips), ""),
             units=self._units(replicas),
             least_units=self._units(replicas if layout else minimum),
             distributed=self.device_pods > 1,
@@ -94,14 +94,14 @@ class Workload:
         """What the first so many pods ask for."""
         total = 0
         for part in self.parts:
-            total += min(part.replicas, pods) * part.demand.units
+            total += min(part.replicas, pods) * part.requirements.units
             pods = max(pods - part.replicas, 0)
         return total
 
     @cached_property
-    def _wishes(self) -> Wishes:
-        parts = [part for part in self.parts if part.demand.chips]
+    def _wishes(self) -> NetworkHints:
+        parts = [part for part in self.parts if part.requirements.chips]
         selected = next((part.accelerator_type for part in parts if part.accelerator_type), "")
         sizes = frozenset(part.chips for part in parts)
         pods = sum(part.replicas for part in parts)
-        return Wishes(self.labels, self.annotations, selected, pods, sizes)
+        return NetworkHints(self.labels, self.annotations, selected, pods, sizes)

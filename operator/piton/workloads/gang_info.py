@@ -11,7 +11,7 @@ from piton.api.base import Key, OwnerReference
 from piton.api.gang import GangStatus, Notice, Phase, Seat
 from piton.api.reasons import Reason
 from piton.api.terms import Terms
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import Group, owning_job
 from piton.workloads import adoption
@@ -23,7 +23,7 @@ NO_PODS_YET = Notice(
 
 
 @dataclass(frozen=True)
-class Guest:
+class ExternalWorkload:
     """What is different about a gang whose pods another controller makes."""
 
     owner: OwnerReference
@@ -48,7 +48,7 @@ class Guest:
 
 
 @dataclass(frozen=True)
-class Roster:
+class GangInfo:
     group: Group
     job: Key
     asked: Terms
@@ -57,34 +57,34 @@ class Roster:
     status: GangStatus
     pods: dict[str, Pod]
     """By UID."""
-    guest: Guest | None = None
+    external: ExternalWorkload | None = None
 
     @classmethod
-    def of(cls, view: View, key: Key) -> Self | None:
+    def of(cls, cache: ClusterCache, key: Key) -> Self | None:
         """None unless the group belongs to an AscendJob that is still to be run."""
-        group = view.groups.get(key)
+        group = cache.groups.get(key)
         job_key = group and owning_job(group.meta)
-        job = view.jobs.get(job_key) if job_key else None
+        job = cache.jobs.get(job_key) if job_key else None
         if not (group and group.terms and job and job.group == key):
             return None
         # The Gang gets the group's owner, and with a forged one it would be collected.
         if job.finished or job.meta.terminating or not group.meta.controlled_by(job.meta.uid):
             return None
-        version, known = view.rosters.get(key, (None, None))
-        if version == view.pods.version_of(key):
+        version, known = cache.gang_infos.get(key, (None, None))
+        if version == cache.pods.version_of(key):
             return cast(Self, known)
-        found, gang = view.pods_of(job), view.gangs.get(key)
-        options = Options.read(group.meta.labels, group.meta.annotations, view.settings)
-        status = gang.status if gang else _first_status(group.terms, found)
-        if status.adopted and not gang:
-            status = adoption.with_retries_spent(view, key, status, options.retry_times)
+        found, stored = cache.pods_of(job), cache.gangs.get(key)
+        options = Options.read(group.meta.labels, group.meta.annotations, cache.settings)
+        status = stored.status if stored else _first_status(group.terms, found)
+        if status.adopted and not stored:
+            status = adoption.with_retries_spent(cache, key, status, options.retry_times)
         pods = {
             pod.uid: adoption.as_member(pod, group.terms) if pod.attempt is None else pod
             for pod in found
         }
-        roster = cls(group, job.meta.key, group.terms, options, status, pods)
-        view.rosters[key] = view.pods.version_of(key), roster
-        return roster
+        gang = cls(group, job.meta.key, group.terms, options, status, pods)
+        cache.gang_infos[key] = cache.pods.version_of(key), gang
+        return gang
 
     def changed(self, **changes: object) -> Self:
         if all(getattr(self.status, name) == value for name, value in changes.items()):
@@ -126,14 +126,14 @@ class Roster:
     @property
     def is_laid_out_at_once(self) -> bool:
         """A network policy places all pods together, unless they can only come one by one."""
-        return self.terms.layout is not None and not (self.guest and self.guest.one_by_one)
+        return self.terms.layout is not None and not (self.external and self.external.one_by_one)
 
     @property
     def minimum(self) -> int:
         # An elastic job's size is chosen.
         if self.is_laid_out_at_once or self.terms.elastic:
             return self.terms.replicas
-        return self.guest.minimum if self.guest else max(self.group.spec.min_member, 1)
+        return self.external.minimum if self.external else max(self.group.spec.min_member, 1)
 
     @cached_property
     def current(self) -> list[Pod]:
@@ -144,12 +144,12 @@ class Roster:
         pods = (
             pod
             for pod in self.pods.values()
-            if (self.guest or pod.attempt == status.attempt)
+            if (self.external or pod.attempt == status.attempt)
             and pod.rank is not None
             and pod.uid not in retiring
             # One that was made for another size has the wrong WORLD_SIZE.
             and (not size or pod.uid in seated or pod.node or pod.size == size)
-            and (self.guest or not pod.is_spare or pod.uid in seated)
+            and (self.external or not pod.is_spare or pod.uid in seated)
         )
         return sorted(pods, key=lambda pod: pod.rank or 0)
 
@@ -172,7 +172,7 @@ class Roster:
 
     def identity(self, pod: Pod) -> dict[str, str]:
         """The annotations that a pod of another controller gets when it is bound."""
-        if not self.guest:
+        if not self.external:
             return {}
         group = dict.fromkeys((names.GROUP_NAME, names.VOLCANO_GROUP_NAME), self.key.name)
         return group | {names.RANK_INDEX: str(pod.rank), names.ATTEMPT: str(self.status.attempt)}
@@ -211,13 +211,13 @@ class Roster:
     @property
     def is_finishing(self) -> bool:
         """A member has ended well, so a pod that has not started would find nobody to work with."""
-        takes_more = self.guest or self.terms.all_must_succeed or self.status.replacing
+        takes_more = self.external or self.terms.all_must_succeed or self.status.replacing
         return not takes_more and any(seat.succeeded for seat in self.status.seats)
 
     @property
     def is_newcomer(self) -> bool:
         """No node is kept for it, and it passes no fence that another gang would not."""
-        status, revision = self.status, self.guest.revision if self.guest else 0
+        status, revision = self.status, self.external.revision if self.external else 0
         favoured = status.claims or status.earmarks or status.is_recovering or status.rolling
         return not favoured and revision <= 1
 

@@ -6,7 +6,7 @@ from piton.api.reasons import Reason
 from piton.cluster.hardware import kinds, vnpu
 from piton.cluster.hardware.chips import BY_RESOURCE, Family
 from piton.cluster.wording import choose_from, count, either, quoted
-from piton.workloads.chip_request import Part, Workload
+from piton.workloads.chip_request import ChipRequest, Part
 from piton.workloads.errors import InvalidJobError
 
 RESOURCES = (*BY_RESOURCE, names.NPU_CORE, *vnpu.STATIC_RESOURCES)
@@ -24,19 +24,19 @@ def unknown_resource(name: str) -> str:
     return choose_from(name, (*BY_RESOURCE, names.NPU_CORE)) + " Or name a static vNPU."
 
 
-def check_hardware(workload: Workload) -> None:
+def check_hardware(workload: ChipRequest) -> None:
     _check_supported(workload)
-    parts = [part for part in workload.parts if part.demand.resource]
-    if len(resources := sorted({part.demand.resource for part in parts})) > 1:
+    parts = [part for part in workload.parts if part.requirements.resource]
+    if len(resources := sorted({part.requirements.resource for part in parts})) > 1:
         problem = f"the roles ask for {' and '.join(resources)}. Use one resource."
         raise _bad_request(parts[-1], problem)
     layout = workload.layout
     for part in parts:
-        if part.demand.chips:
+        if part.requirements.chips:
             _check_whole_chips(workload, part)
-        elif part.demand.wish:
-            _check_cores(workload, part, part.demand.wish)
-        elif (units := part.demand.units) != 1:
+        elif part.requirements.vnpu:
+            _check_cores(workload, part, part.requirements.vnpu)
+        elif (units := part.requirements.units) != 1:
             raise _bad_request(part, f"{part.field} asks for {units} static vNPUs. Use 1.")
     in_blocks = layout and layout.policy in (Policy.SUPER_POD, Policy.LEVELS)
     for part in workload.parts if in_blocks else ():
@@ -52,7 +52,7 @@ def _bad_request(part: Part, problem: str) -> InvalidJobError:
     return InvalidJobError(Reason.INVALID_RESOURCE_REQUEST, problem, part.asked_at)
 
 
-def _check_supported(workload: Workload) -> None:
+def _check_supported(workload: ChipRequest) -> None:
     policy = workload.annotations.get(names.SCHEDULE_POLICY)
     by_policy = f"annotation {names.SCHEDULE_POLICY}: {policy}"
     where, soft, for_950 = (
@@ -74,9 +74,9 @@ def _check_supported(workload: Workload) -> None:
     raise InvalidJobError(Reason.NOT_SUPPORTED, problem, where)
 
 
-def _check_whole_chips(workload: Workload, part: Part) -> None:
+def _check_whole_chips(workload: ChipRequest, part: Part) -> None:
     strategy = workload.labels.get(names.STRATEGY_310, "chip")
-    if part.demand.family is Family.ASCEND_310 and strategy not in kinds.STRATEGIES_310:
+    if part.requirements.family is Family.ASCEND_310 and strategy not in kinds.STRATEGIES_310:
         fix = choose_from(strategy, kinds.STRATEGIES_310)
         problem = f"label {names.STRATEGY_310} is {quoted(strategy)}. {fix}"
         raise InvalidJobError(Reason.INVALID_ARGUMENT, problem, paths.label(names.STRATEGY_310))
@@ -97,7 +97,7 @@ def _check_whole_chips(workload: Workload, part: Part) -> None:
         raise InvalidJobError(Reason.INVALID_RESOURCE_REQUEST, problem, where_set)
 
 
-def _check_cores(workload: Workload, part: Part, wish: vnpu.Wish) -> None:
+def _check_cores(workload: ChipRequest, part: Part, request: vnpu.VnpuRequest) -> None:
     if workload.settings.preset_virtual_device:
         raise InvalidJobError(
             Reason.NOT_SUPPORT_POLICY,
@@ -115,18 +115,19 @@ def _check_cores(workload: Workload, part: Part, wish: vnpu.Wish) -> None:
         )
     models = [model for model in vnpu.MODELS if model.family is family]
     whole = sorted({cores for model in models for cores in model.cores})
-    if any(wish.cores % cores == 0 for cores in whole) or any(
-        m.templates_for(wish) for m in models
+    if any(request.cores % cores == 0 for cores in whole) or any(
+        m.templates_for(request) for m in models
     ):
         return
     sizes = sorted({template.cores for model in models for template in model.templates})
-    if wish.cores in sizes:
-        labels = (
-            f"{names.VNPU_LEVEL} {quoted(wish.level)} and {names.VNPU_DVPP} {quoted(wish.dvpp)}"
+    if request.cores in sizes:
+        level, dvpp = quoted(request.level), quoted(request.dvpp)
+        labels = f"{names.VNPU_LEVEL} {level} and {names.VNPU_DVPP} {dvpp}"
+        raise _bad_request(
+            part, f"no slice of {request.cores} cores has {labels}. Use low and null."
         )
-        raise _bad_request(part, f"no slice of {wish.cores} cores has {labels}. Use low and null.")
     raise _bad_request(
         part,
-        f"{part.field} asks for {count(wish.cores, 'core')}. Use {either(sizes)}, or whole chips"
+        f"{part.field} asks for {count(request.cores, 'core')}. Use {either(sizes)}, or whole chips"
         f" of {either(whole)}.",
     )

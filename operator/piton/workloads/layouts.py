@@ -21,7 +21,7 @@ _BY_SWITCH = paths.label(names.TOR_AFFINITY)
 _BLOCK, _LEVELS = paths.annotation(names.SP_BLOCK), paths.annotation(names.AFFINITY_CONFIG)
 
 
-class Wishes(NamedTuple):
+class NetworkHints(NamedTuple):
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
     accelerator_type: str
@@ -35,46 +35,46 @@ class Wishes(NamedTuple):
         return self.annotations.get(names.SCHEDULE_POLICY, "")
 
 
-def super_pod_kind(wishes: Wishes) -> Kind | None:
+def super_pod_kind(hints: NetworkHints) -> Kind | None:
     """A known schedule policy has the last word, then sp-block, then the selector."""
-    if wishes.policy in kinds.BY_POLICY or wishes.policy == MULTILEVEL:
-        return kinds.BY_POLICY[wishes.policy] if wishes.policy.endswith("-sp") else None
-    selected = wishes.accelerator_type
+    if hints.policy in kinds.BY_POLICY or hints.policy == MULTILEVEL:
+        return kinds.BY_POLICY[hints.policy] if hints.policy.endswith("-sp") else None
+    selected = hints.accelerator_type
     if selected.endswith("-super-pod") and (kind := kinds.of_accelerator_type(selected)):
         return kind
-    return kinds.BY_POLICY["chip2-node16-sp"] if names.SP_BLOCK in wishes.annotations else None
+    return kinds.BY_POLICY["chip2-node16-sp"] if names.SP_BLOCK in hints.annotations else None
 
 
-def layout_of(wishes: Wishes, settings: Settings) -> Layout | None:
+def layout_of(hints: NetworkHints, settings: Settings) -> Layout | None:
     """Raises InvalidJobError."""
-    by_switch = wishes.labels.get(names.TOR_AFFINITY) or "null"
+    by_switch = hints.labels.get(names.TOR_AFFINITY) or "null"
     if by_switch not in ("null", *_SWITCH_POLICIES):
         fix = choose_from(by_switch, ("null", *_SWITCH_POLICIES))
         raise _invalid(_BY_SWITCH, f"label {names.TOR_AFFINITY} is {quoted(by_switch)}. {fix}")
-    if not wishes.pods:
+    if not hints.pods:
         return None
     layout = None
-    if kind := super_pod_kind(wishes):
-        layout = _blocks(wishes, kind, settings)
-    elif wishes.policy == MULTILEVEL:
-        layout = _levels(wishes)
+    if kind := super_pod_kind(hints):
+        layout = _blocks(hints, kind, settings)
+    elif hints.policy == MULTILEVEL:
+        layout = _levels(hints)
     if by_switch == "null":
         return layout
     if layout:
         raise _invalid(
             _BY_SWITCH, f"label {names.TOR_AFFINITY} cannot join super pods or levels. Use null."
         )
-    return Layout(policy=Policy(by_switch), pods=wishes.pods)
+    return Layout(policy=Policy(by_switch), pods=hints.pods)
 
 
-def _blocks(wishes: Wishes, kind: Kind, settings: Settings) -> Layout:
-    per_node, pods = kind.node_size, wishes.pods
-    if pods > 1 and wishes.sizes != {per_node}:
+def _blocks(hints: NetworkHints, kind: Kind, settings: Settings) -> Layout:
+    per_node, pods = kind.node_size, hints.pods
+    if pods > 1 and hints.sizes != {per_node}:
         raise _invalid(
             _BLOCK, f"on A3 super pods, as sp-block asks, each pod must ask for {per_node} chips."
         )
-    total = pods * max(wishes.sizes)
-    written = wishes.annotations.get(names.SP_BLOCK, str(total))
+    total = pods * max(hints.sizes)
+    written = hints.annotations.get(names.SP_BLOCK, str(total))
     block, found = whole_number(written), f"annotation {names.SP_BLOCK} is {quoted(written)}"
     if pods == 1 and block != total:
         raise _invalid(_BLOCK, f"{found}. For one pod it is that pod's chips: use {total}.")
@@ -89,12 +89,12 @@ def _blocks(wishes: Wishes, kind: Kind, settings: Settings) -> Layout:
             f"a block of {count(nodes, 'node')} is larger than a super pod (setting superPodSize is"
             f" {settings.super_pod_size}). Set a smaller {names.SP_BLOCK}.",
         )
-    soft = wishes.labels.get(names.SUPER_POD_AFFINITY) == "soft" and not is_mindie(wishes.labels)
+    soft = hints.labels.get(names.SUPER_POD_AFFINITY) == "soft" and not is_mindie(hints.labels)
     return Layout(policy=Policy.SUPER_POD, pods=pods, runs=(nodes,), soft=soft)
 
 
-def _levels(wishes: Wishes) -> Layout:
-    written = wishes.annotations.get(names.AFFINITY_CONFIG, "")
+def _levels(hints: NetworkHints) -> Layout:
+    written = hints.annotations.get(names.AFFINITY_CONFIG, "")
     found = f"annotation {names.AFFINITY_CONFIG} is {quoted(written)}"
     given = dict(part.strip().partition("=")[::2] for part in written.split(","))
     runs = [whole_number(given.get(f"level{n}", "")) or 0 for n in range(1, len(given) + 1)]
@@ -102,16 +102,16 @@ def _levels(wishes: Wishes) -> Layout:
         raise _invalid(
             _LEVELS, f"{found}. Give pods for each level from 1 up, like level1=2,level2=4."
         )
-    if any(larger % smaller for smaller, larger in pairwise([*runs, wishes.pods])):
-        pods = count(wishes.pods, "pod")
+    if any(larger % smaller for smaller, larger in pairwise([*runs, hints.pods])):
+        pods = count(hints.pods, "pod")
         raise _invalid(
             _LEVELS, f"{found}. Each level must divide the next, and the last the job's {pods}."
         )
-    if len(wishes.sizes) > 1:
+    if len(hints.sizes) > 1:
         raise _invalid(
             _LEVELS, "in a multilevel job every role must ask for the same number of chips."
         )
-    return Layout(policy=Policy.LEVELS, pods=wishes.pods, runs=tuple(runs))
+    return Layout(policy=Policy.LEVELS, pods=hints.pods, runs=tuple(runs))
 
 
 def _invalid(path: paths.Path, problem: str) -> InvalidJobError:

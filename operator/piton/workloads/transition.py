@@ -3,17 +3,17 @@
 from typing import NamedTuple, Self
 
 from piton.cluster.actions import Action, earliest
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 
-class Step(NamedTuple):
-    roster: Roster
+class Transition(NamedTuple):
+    gang: GangInfo
     """With the status that the gang should now have."""
     wake_at: float | None = None
     actions: tuple[Action, ...] = ()
     """What to do to its pods once that status is stored."""
 
-    def then(self, later: Self) -> "Step":
-        return Step(
-            later.roster, earliest(self.wake_at, later.wake_at), self.actions + later.actions
+    def then(self, later: Self) -> "Transition":
+        return Transition(
+            later.gang, earliest(self.wake_at, later.wake_at), self.actions + later.actions
         )

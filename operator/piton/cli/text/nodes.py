@@ -22,7 +22,7 @@ _GLYPHS: dict[str, Painted] = {
 }
 _PARTLY_USED = Painted("+", "blue")
 _WORST_FIRST = (ChipState.FAULTY, ChipState.QUARANTINED, ChipState.SUB_HEALTHY)
-_MOST_ROWS, _TROUBLES_SHOWN, _JOBS_SHOWN = 70, 20, 10
+_MOST_ROWS, _FAILURES_SHOWN, _JOBS_SHOWN = 70, 20, 10
 
 _Groups = dict[str, list[NodeChips]]
 
@@ -85,8 +85,8 @@ def _overview(screen: Screen, groups: _Groups) -> None:
     troubled.sort(key=lambda node: _worst(node) not in _WORST_FIRST)
     if rows := _rows(troubled, fold=True):
         screen.heading(f"{count(len(troubled), 'node')} to look at")
-        screen.table(rows[:_TROUBLES_SHOWN], indent=2)
-        _more(screen, len(rows) - _TROUBLES_SHOWN, "row")
+        screen.table(rows[:_FAILURES_SHOWN], indent=2)
+        _more(screen, len(rows) - _FAILURES_SHOWN, "row")
     places: dict[str, list[str]] = {}
     for node in nodes:
         for job in (job for chip in node.chips for job in chip.jobs):

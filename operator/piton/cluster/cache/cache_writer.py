@@ -10,8 +10,8 @@ from piton.api.base import Json, Key, key_of, parse_time
 from piton.api.core import NodeLease
 from piton.api.resources import Resource
 from piton.cluster.actions import Bind, WriteTable
-from piton.cluster.cache.changes import RECORDS, Changes, Concerns, reported_node
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.changes import RECORDS, Changes, ChangeTracker, reported_node
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.health import clusterd
 from piton.cluster.health.clusterd import Shard
 from piton.cluster.health.isolation import Isolation
@@ -24,7 +24,7 @@ from piton.cluster.objects.queue import Queue
 from piton.cluster.objects.quotas import Quota
 from piton.cluster.objects.silent_stops import told_by
 from piton.cluster.objects.store import Store
-from piton.cluster.objects.switch_topology import Fabric
+from piton.cluster.objects.switch_topology import SwitchTopology
 
 # Before this release, the time in managedFields stays the same when a writer changes only values.
 _FIRST_WITH_WRITE_TIMES = (1, 25)
@@ -36,68 +36,72 @@ class _Shelf(NamedTuple):
     concern: Callable[[Any, Any, float], None]
 
 
-class Intake:
-    def __init__(self, view: View, release: tuple[int, ...] = _FIRST_WITH_WRITE_TIMES) -> None:
+class CacheWriter:
+    def __init__(
+        self, cache: ClusterCache, release: tuple[int, ...] = _FIRST_WITH_WRITE_TIMES
+    ) -> None:
         """`release` is that of Kubernetes."""
-        self._view = view
+        self._cache = cache
         self.has_write_times = release >= _FIRST_WITH_WRITE_TIMES
-        self._concerns = concerns = Concerns(view)
-        self._tables = _Shelf(view.tables, _timeless(records.Table.parse), concerns.table_changed)
-        self._reports = _Shelf(view.reports, _parse_report, concerns.report_changed)
-        self._shards = _Shelf(view.clusterd, _parse_shard, concerns.shard_changed)
+        self._tracker = tracker = ChangeTracker(cache)
+        self._tables = _Shelf(cache.tables, _timeless(records.Table.parse), tracker.table_changed)
+        self._reports = _Shelf(cache.reports, _parse_report, tracker.report_changed)
+        self._shards = _Shelf(cache.clusterd, _parse_shard, tracker.shard_changed)
         self._isolations = _Shelf(
-            view.isolations, _timeless(Isolation.parse), concerns.isolation_changed
+            cache.isolations, _timeless(Isolation.parse), tracker.isolation_changed
         )
         self._documents = _Shelf(
-            view.documents, _timeless(records.Document.parse), concerns.document_changed
+            cache.documents, _timeless(records.SharedConfigMap.parse), tracker.document_changed
         )
-        self._fabrics = _Shelf(view.fabrics, _timeless(Fabric.parse), concerns.rules_changed)
-        self._others = _Shelf(view.scaling_rules, _parse_scaling_rule, concerns.other_changed)
+        self._switch_topologies = _Shelf(
+            cache.switch_topologies, _timeless(SwitchTopology.parse), tracker.rules_changed
+        )
+        self._others = _Shelf(cache.scaling_rules, _parse_scaling_rule, tracker.other_changed)
         self._config_maps = (
             self._tables,
             self._reports,
             self._shards,
             self._isolations,
             self._documents,
-            self._fabrics,
+            self._switch_topologies,
             self._others,
         )
         self._shelves = {
-            resources.POD: _Shelf(view.pods, self._parse_pod, concerns.pod_changed),
-            resources.NODE: _Shelf(view.nodes, _timeless(Node.parse), concerns.node_changed),
+            resources.POD: _Shelf(cache.pods, self._parse_pod, tracker.pod_changed),
+            resources.NODE: _Shelf(cache.nodes, _timeless(Node.parse), tracker.node_changed),
         }
         for resource, store, parse, concern in (
-            (resources.ASCEND_JOB, view.jobs, records.Job.parse, concerns.job_changed),
-            (resources.POD_GROUP, view.groups, records.Group.parse, concerns.pod_group_changed),
-            (resources.GANG, view.gangs, records.Gang.parse, concerns.gang_changed),
-            (resources.SERVICE, view.services, records.Service.parse, concerns.service_changed),
-            (resources.RESOURCE_QUOTA, view.quotas, Quota.parse, concerns.quota_changed),
-            (resources.QUEUE, view.queues, Queue.parse, concerns.queue_changed),
-            (resources.REPLICA_SET, view.replica_sets, PodSet.parse, concerns.set_changed),
-            (resources.STATEFUL_SET, view.stateful_sets, PodSet.parse, concerns.set_changed),
+            (resources.ASCEND_JOB, cache.jobs, records.Job.parse, tracker.job_changed),
+            (resources.POD_GROUP, cache.groups, records.Group.parse, tracker.pod_group_changed),
+            (resources.GANG, cache.gangs, records.Gang.parse, tracker.gang_changed),
+            (resources.SERVICE, cache.services, records.Service.parse, tracker.service_changed),
+            (resources.RESOURCE_QUOTA, cache.quotas, Quota.parse, tracker.quota_changed),
+            (resources.QUEUE, cache.queues, Queue.parse, tracker.queue_changed),
+            (resources.REPLICA_SET, cache.replica_sets, PodSet.parse, tracker.set_changed),
+            (resources.STATEFUL_SET, cache.stateful_sets, PodSet.parse, tracker.set_changed),
             (
                 resources.DISRUPTION_BUDGET,
-                view.disruption_budgets,
+                cache.disruption_budgets,
                 records.DisruptionBudget.parse,
-                concerns.budget_changed,
+                tracker.budget_changed,
             ),
-            (resources.NAMESPACE, view.namespaces, records.Namespace.parse, concerns.rules_changed),
+            (resources.NAMESPACE, cache.namespaces, records.Namespace.parse, tracker.rules_changed),
             (
                 resources.PRIORITY_CLASS,
-                view.priority_classes,
+                cache.priority_classes,
                 records.PriorityClass.parse,
-                concerns.rules_changed,
+                tracker.rules_changed,
             ),
         ):
             self._shelves[resource] = _Shelf(store, _timeless(parse), concern)
-        for resource, (kept, read) in view.storage.shelves.items():
-            self._shelves[resource] = _Shelf(kept, _timeless(read), concerns.rules_changed)
+        for resource, (kept, read) in cache.storage.shelves.items():
+            self._shelves[resource] = _Shelf(kept, _timeless(read), tracker.rules_changed)
 
     def take_changes(self) -> Changes:
-        return self._concerns.take_changes()
+        return self._tracker.take_changes()
 
     def tick(self, now: float) -> None:
-        self._concerns.tick(now)
+        self._tracker.tick(now)
 
     def observe(self, resource: Resource, raw: Json, now: float) -> None:
         meta, key = raw["metadata"], key_of(raw)
@@ -108,8 +112,8 @@ class Intake:
     def renew_report(self, raw: Json, now: float) -> bool:
         """Take in a ConfigMap only if it repeats a node's last report, and say whether it does."""
         meta, key = raw["metadata"], key_of(raw)
-        old = self._view.reports.get(key)
-        if not old or not self._view.reports.is_news(
+        old = self._cache.reports.get(key)
+        if not old or not self._cache.reports.is_news(
             key, meta["uid"], int(meta["resourceVersion"])
         ):
             return False
@@ -167,36 +171,36 @@ class Intake:
 
     def observe_lease(self, name: str, raw: Json, now: float) -> bool:
         """Return whether it earned the node a reprieve."""
-        node, lease = self._view.nodes.named(name), NodeLease.model_validate(raw.get("spec", {}))
-        if not node or not self._view.liveness.saw_lease(node, lease, now):
+        node, lease = self._cache.nodes.named(name), NodeLease.model_validate(raw.get("spec", {}))
+        if not node or not self._cache.liveness.saw_lease(node, lease, now):
             return False
-        self._concerns.wake_gangs_on(name)
+        self._tracker.wake_gangs_on(name)
         return True
 
     def observe_event(self, event: Json, now: float) -> None:
         """It may say that a pod which seemed to have succeeded was stopped."""
-        pods, subject = self._view.pods, event["involvedObject"]
+        pods, subject = self._cache.pods, event["involvedObject"]
         if not (ending := told_by(event, pods.successes.get(subject.get("uid"), ()))):
             return
         del pods.successes[subject["uid"]]
         pod = pods.get(Key(event["metadata"]["namespace"], subject.get("name", "")))
         if pod and pod.uid == subject["uid"]:
             new = replace(pod, ending=ending, failed_at=now)
-            self._concerns.pod_changed(pods.put(new), new, now)
+            self._tracker.pod_changed(pods.put(new), new, now)
 
     def bound(self, bind: Bind, now: float) -> None:
         """A Binding's reply has no pod in it, so its effect is assumed until the watch shows it."""
-        pod = self._view.pods.get(bind.key)
+        pod = self._cache.pods.get(bind.key)
         if pod and pod.uid == bind.uid and not pod.node:
             new = pod.bound_to(bind.node, bind.annotations)
-            self._concerns.pod_changed(self._view.pods.put(new), new, now)
+            self._tracker.pod_changed(self._cache.pods.put(new), new, now)
 
     def wrote(self, action: WriteTable) -> None:
         if action.text is None:
-            self._view.table_files.pop(action.key, None)
+            self._cache.table_files.pop(action.key, None)
         else:
-            self._view.table_files[action.key] = action.stamp
-        self._concerns.file_written(action.key)
+            self._cache.table_files[action.key] = action.stamp
+        self._tracker.file_written(action.key)
 
     def _shelf(self, resource: Resource, key: Key) -> _Shelf | None:
         if resource != resources.CONFIG_MAP:
@@ -210,12 +214,12 @@ class Intake:
         if key == names.ISOLATED_CHIPS:
             return self._isolations
         if key == names.SWITCH_MAP:
-            return self._fabrics
+            return self._switch_topologies
         return self._reports if reported_node(key) else self._others
 
     def _parse_pod(self, raw: Json, now: float) -> Pod:
         pod = Pod.parse(raw, now)
-        if pod.group or pod.scheduler != self._view.settings.scheduler_name:
+        if pod.group or pod.scheduler != self._cache.settings.scheduler_name:
             return pod
         return pod.annotated({names.GROUP_NAME: pod.automatic_group})
 
@@ -231,11 +235,11 @@ def _parse_report(raw: Json, now: float) -> Report:
     return read(meta, raw.get("data") or {}, _written_at(raw, now))
 
 
-def _parse_scaling_rule(raw: Json, _: float) -> records.Document:
+def _parse_scaling_rule(raw: Json, _: float) -> records.SharedConfigMap:
     """A rule's ConfigMap can have any name, so every other one is kept, without its data."""
     text = (raw.get("data") or {}).get(names.SCALING_RULE_KEY)
     meta = records.meta_of(raw).model_copy(update={"labels": {}, "annotations": {}})
-    return records.Document(meta, {} if text is None else {names.SCALING_RULE_KEY: text})
+    return records.SharedConfigMap(meta, {} if text is None else {names.SCALING_RULE_KEY: text})
 
 
 def _parse_shard(raw: Json, now: float) -> Shard:

@@ -6,8 +6,8 @@ from typing import Any
 
 from piton.api import names
 from piton.api.base import Key, ObjectMeta
-from piton.cluster.actions import Stamp
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.actions import TableStamp
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.health.clusterd import Shard
 from piton.cluster.health.isolation import Isolation
 from piton.cluster.health.reports import Report
@@ -15,7 +15,7 @@ from piton.cluster.objects import records
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import owning_job
-from piton.cluster.objects.switch_topology import Fabric
+from piton.cluster.objects.switch_topology import SwitchTopology
 
 RECORDS = (names.RESCHEDULE_REASONS, names.FAULT_SUMMARY, names.SWITCH_SHARING)
 
@@ -26,7 +26,7 @@ class Changes:
     gangs: set[Key] = field(default_factory=set)
     nodes: set[str] = field(default_factory=set)
     """Nodes whose own record or reports changed."""
-    room: bool = False
+    capacity: bool = False
     """A waiting gang might now fit, or wait for another reason."""
     epoch: bool = False
     queues: bool = False
@@ -35,11 +35,11 @@ class Changes:
     """The ConfigMaps that we keep for MindCluster's tools may be out of date."""
 
 
-class Concerns:
+class ChangeTracker:
     """Each `..._changed` gets the old record and the new one. One of them may be None."""
 
-    def __init__(self, view: View) -> None:
-        self._view = view
+    def __init__(self, cache: ClusterCache) -> None:
+        self._cache = cache
         self._changes = Changes()
         self._clusterd_was_alive = False
         self._stirred = False
@@ -48,33 +48,35 @@ class Concerns:
 
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
-        self._stirred |= bool(changes.gangs or changes.jobs or changes.room)
+        self._stirred |= bool(changes.gangs or changes.jobs or changes.capacity)
         return changes
 
     def tick(self, now: float) -> None:
         """Notice what no event announces."""
-        view, settings = self._view, self._view.settings
-        if view.epochs.tick(now):
+        cache, settings = self._cache, self._cache.settings
+        if cache.epochs.tick(now):
             # With nothing new since the last look, only preemption's own clock can matter.
             self._changes.epoch |= self._stirred or settings.preemption
             self._stirred = False
             self._wake_aged_nodes(now)
-        if now >= view.epochs.stable_at:
-            self._changes.room |= view.liveness.write_off(now - settings.node_stability_seconds)
-        self._reassess(view.clusterd.drop_unlisted(now))
+        if now >= cache.epochs.stable_at:
+            self._changes.capacity |= cache.liveness.write_off(
+                now - settings.node_stability_seconds
+            )
+        self._reassess(cache.clusterd.drop_unlisted(now))
         self._review_clusterd(now)
 
     def _wake_aged_nodes(self, now: float) -> None:
         since, self._aged_until = self._aged_until, now
-        for node in self._view.nodes:
-            if any(since <= at < now for at in self._view.ages_of_reports(node.name, now)):
+        for node in self._cache.nodes:
+            if any(since <= at < now for at in self._cache.ages_of_reports(node.name, now)):
                 self._wake_node(node.name)
 
     def _review_clusterd(self, now: float) -> None:
         """It dies by saying nothing."""
-        if (alive := self._view.clusterd.alive(now)) != self._clusterd_was_alive:
+        if (alive := self._cache.clusterd.alive(now)) != self._clusterd_was_alive:
             self._clusterd_was_alive = alive
-            for node in self._view.nodes:
+            for node in self._cache.nodes:
                 self._wake_node(node.name)
 
     def pod_changed(self, old: Pod | None, new: Pod | None, now: float) -> None:
@@ -85,45 +87,45 @@ class Concerns:
         if (old and old.node and old.is_live) != (new and new.node and new.is_live):
             self._wake_revisions(new or old)
         if old and old.occupies_node and not (new and new.occupies_node):
-            self._view.pods.note_release(old, now)
+            self._cache.pods.note_release(old, now)
         if _footprint(old) != _footprint(new):
-            self._view.of_occupancy.clear()
-            self._changes.room = self._changes.queues = True
+            self._cache.of_occupancy.clear()
+            self._changes.capacity = self._changes.queues = True
 
     def node_changed(self, old: Node | None, new: Node | None, now: float) -> None:
         if old == new:
             return
-        liveness = self._view.liveness
+        liveness = self._cache.liveness
         was_braking = liveness.braking
         if new:
             liveness.saw(new, now)
-            self._changes.jobs.update(j.meta.key for j in self._view.jobs if j.waits_for_a_node)
+            self._changes.jobs.update(j.meta.key for j in self._cache.jobs if j.waits_for_a_node)
             self._wake_node(new.name)
         elif old:
             liveness.deleted(old.name, now)
-            self._view.pods.forget_node(old.name)
-            self._view.forget_health(old.name)
+            self._cache.pods.forget_node(old.name)
+            self._cache.forget_health(old.name)
             self._wake_node(old.name)
         if liveness.braking != was_braking:
-            self._changes.gangs.update(group.meta.key for group in self._view.groups)
+            self._changes.gangs.update(group.meta.key for group in self._cache.groups)
 
     def report_changed(self, old: Report | None, new: Report | None, now: float) -> None:
         for each in filter(None, (old, new)):
-            self._view.forget_health(reported_node(each.meta.key))
-        was_stale = old and now - old.written_at > self._view.settings.health_stale_seconds
+            self._cache.forget_health(reported_node(each.meta.key))
+        was_stale = old and now - old.written_at > self._cache.settings.health_stale_seconds
         if (old != new or was_stale) and (report := new or old):
             self._wake_node(reported_node(report.meta.key))
         if old != new and (report := new or old):
             healed = not new and report.meta.namespace == names.MINDX_NAMESPACE
             node = reported_node(report.meta.key)
-            self._view.clusterd.compare(node, noded_deleted_at=now if healed else None)
+            self._cache.clusterd.compare(node, noded_deleted_at=now if healed else None)
 
     def shard_changed(self, old: Shard | None, new: Shard | None, now: float) -> None:
-        clusterd = self._view.clusterd
+        clusterd = self._cache.clusterd
         self._reassess(clusterd.shard_changed(old, new, now))
         if not old and len(clusterd) == 1:
             # Until now there was nothing to compare the reports with.
-            for node in self._view.nodes:
+            for node in self._cache.nodes:
                 clusterd.compare(node.name)
         self._review_clusterd(now)
 
@@ -133,7 +135,7 @@ class Concerns:
 
     def _reassess(self, nodes: Iterable[str]) -> None:
         for node in nodes:
-            self._view.forget_health(node)
+            self._cache.forget_health(node)
             self._wake_node(node)
 
     def job_changed(self, old: records.Job | None, new: records.Job | None, _: float) -> None:
@@ -141,33 +143,33 @@ class Concerns:
             self._changes.jobs.add(job.meta.key)
             if not (old and new):
                 self._changes.gangs.add(job.group)
-        self._changes.room |= _is_active(old) and not _is_active(new)
+        self._changes.capacity |= _is_active(old) and not _is_active(new)
         if old and new and old.status.start_time != new.status.start_time:
             # Failure windows count from it.
             self._changes.gangs.add(new.group)
         if old and not _is_active(new):
-            self._view.blueprints.pop(old.meta.key, None)
+            self._cache.resolved_jobs.pop(old.meta.key, None)
         if old and not new:
             self._workload_left(old.meta.key)
 
     def _workload_left(self, workload: Key) -> None:
         self._changes.jobs.add(workload)
-        self._changes.gangs.update(self._view.groups_of_workload(workload))
-        if self._view.settings.rank_table_directory:
+        self._changes.gangs.update(self._cache.groups_of_workload(workload))
+        if self._cache.settings.rank_table_directory:
             # It may have a file from before we started, which the job loop should remove.
-            self._view.table_files.setdefault(workload, Stamp("", -1))
+            self._cache.table_files.setdefault(workload, TableStamp("", -1))
 
     def pod_group_changed(self, old: Any, new: Any, now: float) -> None:
         self._group_changed(old, new, now)
-        if gang := self._view.gangs.get((new or old).meta.key):
+        if gang := self._cache.gangs.get((new or old).meta.key):
             self._wake_owner(gang.meta)
         self._changes.queues = True
-        self._changes.room |= _wishes(old) != _wishes(new)
+        self._changes.capacity |= _wishes(old) != _wishes(new)
 
     def gang_changed(self, old: Any, new: Any, now: float) -> None:
         self._group_changed(old, new, now)
         if _stake(old) != _stake(new):
-            self._changes.room = self._changes.queues = True
+            self._changes.capacity = self._changes.queues = True
         if new and new.status.reclaim:
             self._changes.gangs.update(victim.gang for victim in new.status.reclaim.victims)
         if not new and old.status.workload:
@@ -176,32 +178,34 @@ class Concerns:
     def _group_changed(self, old: Any, new: Any, now: float) -> None:
         self.owned_changed(old, new, now)
         self._changes.gangs.add((new or old).meta.key)
-        self._view.rosters.pop((new or old).meta.key, None)
+        self._cache.gang_infos.pop((new or old).meta.key, None)
         self._changes.records = True
 
     def set_changed(self, old: Any, new: Any, _: float) -> None:
-        view, one = self._view, new or old
-        self._wake_guests(each.group for each in (one, *view.replica_sets.revisions_of(one)))
+        cache, one = self._cache, new or old
+        self._wake_external_gangs(
+            each.group for each in (one, *cache.replica_sets.revisions_of(one))
+        )
         if one.one_at_a_time and (old and old.replicas) != (new and new.replicas):
             # Its pods may name a group of their own.
-            owned = (pod for pod in view.pods if pod.meta.controlled_by(one.meta.uid))
-            self._wake_guests(pod.group for pod in owned if pod.group)
+            owned = (pod for pod in cache.pods if pod.meta.controlled_by(one.meta.uid))
+            self._wake_external_gangs(pod.group for pod in owned if pod.group)
 
-    def _wake_guests(self, groups: Iterable[Key]) -> None:
+    def _wake_external_gangs(self, groups: Iterable[Key]) -> None:
         for key in groups:
-            self._view.rosters.pop(key, None)
-            if self._view.groups.get(key) or self._view.pods.of_group(key):
+            self._cache.gang_infos.pop(key, None)
+            if self._cache.groups.get(key) or self._cache.pods.of_group(key):
                 self._changes.gangs.add(key)
 
     def budget_changed(self, old: Any, new: Any, _: float) -> None:
-        self._changes.room |= self._view.settings.preemption
+        self._changes.capacity |= self._cache.settings.preemption
 
     def queue_changed(self, old: Any, new: Any, _: float) -> None:
         self._changes.queues = True
         before, after = (each and (each.spec, each.rules, each.state) for each in (old, new))
         if before != after:
-            self._view.of_occupancy.clear()
-            self._changes.room = True
+            self._cache.of_occupancy.clear()
+            self._changes.capacity = True
 
     def owned_changed(self, old: Any, new: Any, _: float) -> None:
         for each in filter(None, (old, new)):
@@ -210,13 +214,13 @@ class Concerns:
     def service_changed(self, old: Any, new: Any, now: float) -> None:
         self.owned_changed(old, new, now)
         # Made again, it may have another address than the job's pods were given.
-        if new and (owner := owning_job(new.meta)) and (job := self._view.jobs.get(owner)):
+        if new and (owner := owning_job(new.meta)) and (job := self._cache.jobs.get(owner)):
             self._changes.gangs.add(job.group)
 
     def quota_changed(self, old: Any, new: Any, _: float) -> None:
         if not (old and new) or new.is_roomier_than(old):
             namespace = (new or old).meta.namespace
-            near = (gang for gang in self._view.gangs if gang.meta.namespace == namespace)
+            near = (gang for gang in self._cache.gangs if gang.meta.namespace == namespace)
             self._changes.gangs.update(gang.meta.key for gang in near if gang.status.is_unplaced)
 
     def table_changed(self, old: Any, new: Any, _: float) -> None:
@@ -228,40 +232,42 @@ class Concerns:
         self._wake_named_job(key, names.RESET_CONFIG_PREFIX)
 
     def other_changed(self, old: Any, new: Any, _: float) -> None:
-        self._changes.room |= (old.data if old else {}) != (new.data if new else {})
+        self._changes.capacity |= (old.data if old else {}) != (new.data if new else {})
 
     def _wake_named_job(self, key: Key, prefix: str) -> None:
         workload = Key(key.namespace, key.name.removeprefix(prefix))
-        if job := self._view.jobs.get(workload):
+        if job := self._cache.jobs.get(workload):
             self._changes.jobs.add(job.meta.key)
             self._changes.gangs.add(job.group)
         else:
-            self._changes.gangs.update(self._view.groups_of_workload(workload))
+            self._changes.gangs.update(self._cache.groups_of_workload(workload))
 
     def rules_changed(self, old: Any, new: Any, _: float) -> None:
-        self._changes.room = True
-        self._changes.records |= isinstance(new or old, records.Namespace | Fabric)
+        self._changes.capacity = True
+        self._changes.records |= isinstance(new or old, records.Namespace | SwitchTopology)
 
     def _wake_owner(self, meta: ObjectMeta) -> None:
         if job := owning_job(meta):
             self._changes.jobs.add(job)
         # Or it has the name `<job>-<role>-<index>`, and is in that job's way.
-        elif self._view.jobs.get(namesake := Key(meta.namespace, meta.name.rsplit("-", 2)[0])):
+        elif self._cache.jobs.get(namesake := Key(meta.namespace, meta.name.rsplit("-", 2)[0])):
             self._changes.jobs.add(namesake)
 
     def _wake_revisions(self, pod: Pod | None) -> None:
         """A Deployment's revisions start one pod at a time only while another has pods."""
-        if pod and (own := self._view.set_behind(pod.meta.namespace, pod.meta.controller)):
-            self._wake_guests(each.group for each in self._view.replica_sets.revisions_of(own))
+        if pod and (own := self._cache.set_behind(pod.meta.namespace, pod.meta.controller)):
+            self._wake_external_gangs(
+                each.group for each in self._cache.replica_sets.revisions_of(own)
+            )
 
     def _wake_node(self, node: str) -> None:
-        self._view.of_occupancy.clear()
+        self._cache.of_occupancy.clear()
         self._changes.nodes.add(node)
         self.wake_gangs_on(node)
-        self._changes.room = self._changes.queues = True
+        self._changes.capacity = self._changes.queues = True
 
     def wake_gangs_on(self, node: str) -> None:
-        self._changes.gangs.update(pod.group for pod in self._view.pods.on_node(node) if pod.group)
+        self._changes.gangs.update(pod.group for pod in self._cache.pods.on_node(node) if pod.group)
 
     def file_written(self, job: Key) -> None:
         self._changes.jobs.add(job)
@@ -271,7 +277,7 @@ def _footprint(pod: Pod | None) -> object:
     """All that other pods' placement can depend on."""
     if pod and pod.occupies_node:
         passing = pod.awaits_device_plugin, pod.meta.terminating
-        return pod.demand, pod.chips, pod.slice, pod.meta.labels, passing
+        return pod.requirements, pod.chips, pod.slice, pod.meta.labels, passing
     return None
 
 

@@ -9,9 +9,9 @@ from piton.api.base import Key, OwnerReference
 from piton.api.gang import GangStatus
 from piton.api.resources import REPLICA_SET, STATEFUL_SET
 from piton.api.settings import Settings
-from piton.cluster.actions import Plan, Refusal, Stamp
+from piton.cluster.actions import Plan, Refusal, TableStamp
 from piton.cluster.cache.epochs import Epochs
-from piton.cluster.cache.pod_index import Pods
+from piton.cluster.cache.pod_index import PodIndex
 from piton.cluster.health.assessment import Health, ages_at, assess, filtered, with_quarantine
 from piton.cluster.health.clusterd import ClusterD, Relayed
 from piton.cluster.health.clusterd_lag import hiding_seconds
@@ -25,19 +25,19 @@ from piton.cluster.objects.queue import Queue, Rules
 from piton.cluster.objects.quotas import Quotas
 from piton.cluster.objects.records import (
     DisruptionBudget,
-    Document,
     Gang,
     Group,
     Job,
     Namespace,
     PriorityClass,
     Service,
+    SharedConfigMap,
     Table,
     owning_job,
 )
 from piton.cluster.objects.storage import Storage
 from piton.cluster.objects.store import Store
-from piton.cluster.objects.switch_topology import Fabric
+from piton.cluster.objects.switch_topology import SwitchTopology
 
 
 class _Assessed(NamedTuple):
@@ -48,7 +48,7 @@ class _Assessed(NamedTuple):
     health: Health
 
 
-class View:
+class ClusterCache:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.nodes: Store[Node] = Store()
@@ -56,17 +56,17 @@ class View:
         self.clusterd = ClusterD(self.reports_of, self._hiding_seconds_on)
         self.isolations: Store[Isolation] = Store()
         self.liveness = Liveness(settings.node_lost_seconds)
-        self.pods = Pods()
+        self.pods = PodIndex()
         self.jobs: Store[Job] = Store()
         self.groups: Store[Group] = Store()
         self.gangs: Store[Gang] = Store()
         self.queues: Store[Queue] = Store()
         self.services: Store[Service] = Store()
         self.tables: Store[Table] = Store()
-        self.documents: Store[Document] = Store()
-        self.scaling_rules: Store[Document] = Store()
-        self.fabrics: Store[Fabric] = Store()
-        self.table_files: dict[Key, Stamp] = {}
+        self.documents: Store[SharedConfigMap] = Store()
+        self.scaling_rules: Store[SharedConfigMap] = Store()
+        self.switch_topologies: Store[SwitchTopology] = Store()
+        self.table_files: dict[Key, TableStamp] = {}
         """By job: what we last wrote."""
         self.priority_classes: Store[PriorityClass] = Store()
         self.namespaces: Store[Namespace] = Store()
@@ -76,9 +76,9 @@ class View:
         self.epochs = Epochs(settings)
         self.storage = Storage()
         self._health: dict[str, _Assessed] = {}
-        self.rosters: dict[Key, Any] = {}
+        self.gang_infos: dict[Key, Any] = {}
         """By group, the version of its pods and the roster that was last made of them."""
-        self.blueprints: dict[Key, Any] = {}
+        self.resolved_jobs: dict[Key, Any] = {}
         """By job, what its author wrote and the blueprint that was last made of that."""
         self.of_occupancy: dict[object, Any] = {}
         """What has been worked out since a node, a Queue or a pod on a node last changed."""
@@ -169,7 +169,7 @@ class View:
         return relayed if relayed and relayed.plugin else None
 
     def _hiding_seconds_on(self, node: str) -> int:
-        groups = (self.groups.get(pod.group) for pod in self.pods.tenancy(node).pods if pod.group)
+        groups = (self.groups.get(pod.group) for pod in self.pods.usage(node).pods if pod.group)
         marks = (group.meta.annotations for group in groups if group)
         return max(map(hiding_seconds, ({}, *marks)))
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import TypeVar
 
 from piton.api.base import Key
-from piton.cluster.objects.node_usage import Tenancy
+from piton.cluster.objects.node_usage import NodeUsage
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.silent_stops import SilentStop
 from piton.cluster.objects.store import Store
@@ -15,12 +15,12 @@ PLUGIN_LAG_SECONDS = 30
 _Index = TypeVar("_Index")
 
 
-class Pods(Store[Pod]):
+class PodIndex(Store[Pod]):
     def __init__(self) -> None:
         super().__init__()
         self._by_node: dict[str, dict[str, Pod]] = {}
         self._by_group: dict[Key, dict[str, Pod]] = {}
-        self._tenancies: dict[str, Tenancy] = {}
+        self._tenancies: dict[str, NodeUsage] = {}
         self._changes_in: dict[Key, int] = {}
         self._changes = 0
         self._released_at: dict[str, dict[int, float]] = {}
@@ -31,9 +31,9 @@ class Pods(Store[Pod]):
     def on_node(self, node: str) -> Collection[Pod]:
         return self._by_node.get(node, {}).values()
 
-    def tenancy(self, node: str) -> Tenancy:
+    def usage(self, node: str) -> NodeUsage:
         if node not in self._tenancies:
-            self._tenancies[node] = Tenancy(self.on_node(node))
+            self._tenancies[node] = NodeUsage(self.on_node(node))
         return self._tenancies[node]
 
     def version_of(self, group: Key) -> int:

@@ -9,7 +9,7 @@ from piton.api import names
 from piton.cluster.hardware.chips import Family
 
 
-class Rule(Enum):
+class ChipRule(Enum):
     """How a pod's chips are chosen among a node's free ones."""
 
     ANY = auto()
@@ -37,7 +37,7 @@ class Kind:
     node_size: int
     group_size: int
     """Chips that are wired together. Chip i is in group i // group_size."""
-    rules: Mapping[int, Rule]
+    rules: Mapping[int, ChipRule]
     """By chips per pod. A size that is not here is illegal."""
     order: tuple[Criterion, ...]
     family: Family = Family.ASCEND_910
@@ -64,21 +64,21 @@ class Kind:
         return sorted(size for size in self.rules if not (distributed and size in self.lone_sizes))
 
 
-def _sizes(rule: Rule, sizes: Iterable[int]) -> dict[int, Rule]:
+def _sizes(rule: ChipRule, sizes: Iterable[int]) -> dict[int, ChipRule]:
     return dict.fromkeys(sizes, rule)
 
 
-def _up_to(rule: Rule, largest: int) -> dict[int, Rule]:
+def _up_to(rule: ChipRule, largest: int) -> dict[int, ChipRule]:
     return _sizes(rule, range(1, largest + 1))
 
 
-def _in_fours(node_size: int) -> dict[int, Rule]:
-    whole = _sizes(Rule.WHOLE_GROUPS, range(8, node_size + 1, 4))
-    return _up_to(Rule.ANY, node_size) | _up_to(Rule.ONE_GROUP, 4) | whole
+def _in_fours(node_size: int) -> dict[int, ChipRule]:
+    whole = _sizes(ChipRule.WHOLE_GROUPS, range(8, node_size + 1, 4))
+    return _up_to(ChipRule.ANY, node_size) | _up_to(ChipRule.ONE_GROUP, 4) | whole
 
 
-def _in_pairs(node_size: int) -> dict[int, Rule]:
-    return _sizes(Rule.WHOLE_GROUPS, (1, *range(2, node_size + 1, 2)))
+def _in_pairs(node_size: int) -> dict[int, ChipRule]:
+    return _sizes(ChipRule.WHOLE_GROUPS, (1, *range(2, node_size + 1, 2)))
 
 
 _INTACT_THEN_FULL = (Criterion.DAMAGE, Criterion.COST, Criterion.FREE)
@@ -95,7 +95,7 @@ KINDS = (
         "module-910b-8",
         node_size=8,
         group_size=8,
-        rules=_up_to(Rule.ANY, 8),
+        rules=_up_to(ChipRule.ANY, 8),
         order=_INTACT_THEN_FULL,
         networked=True,
         accelerator_types="module-910b-8|850-Atlas-8p-8",
@@ -106,7 +106,7 @@ KINDS = (
         "module-910b-16",
         node_size=16,
         group_size=8,
-        rules=_up_to(Rule.ONE_GROUP, 8) | _sizes(Rule.HALF_OF_EACH, (10, 12, 14, 16)),
+        rules=_up_to(ChipRule.ONE_GROUP, 8) | _sizes(ChipRule.HALF_OF_EACH, (10, 12, 14, 16)),
         order=(Criterion.DAMAGE_PLUS_COST, Criterion.FREE),
         networked=True,
         accelerator_types="module-910b-16",
@@ -117,7 +117,7 @@ KINDS = (
         "module",
         node_size=8,
         group_size=4,
-        rules=_sizes(Rule.ONE_GROUP, (1, 2, 4)) | {8: Rule.WHOLE_GROUPS},
+        rules=_sizes(ChipRule.ONE_GROUP, (1, 2, 4)) | {8: ChipRule.WHOLE_GROUPS},
         order=_INTACT_THEN_FULL,
         costs=_COSTS_OF_ONE | _COSTS_OF_TWO,
         networked=True,
@@ -129,7 +129,7 @@ KINDS = (
         "half",
         node_size=4,
         group_size=4,
-        rules=_sizes(Rule.ANY, (1, 2, 4)),
+        rules=_sizes(ChipRule.ANY, (1, 2, 4)),
         order=_INTACT_THEN_FULL,
         networked=True,
         accelerator_types="half",
@@ -140,7 +140,7 @@ KINDS = (
         "card",
         node_size=8,
         group_size=8,
-        rules=_up_to(Rule.ANY, 8),
+        rules=_up_to(ChipRule.ANY, 8),
         order=_INTACT_THEN_FULL,
         accelerator_types=".*card.*",
         policies=("chip1-node2", "chip1-node8"),
@@ -191,7 +191,7 @@ KINDS = (
         "chip1-node16",
         node_size=16,
         group_size=16,
-        rules=_up_to(Rule.ANY, 16),
+        rules=_up_to(ChipRule.ANY, 16),
         order=_INTACT_THEN_FULL,
         policies=("chip1-node16",),
     ),
@@ -199,7 +199,7 @@ KINDS = (
         "310-card",
         node_size=64,
         group_size=4,
-        rules=_up_to(Rule.ONE_GROUP, 4),
+        rules=_up_to(ChipRule.ONE_GROUP, 4),
         order=(Criterion.COST,),
         family=Family.ASCEND_310,
         costs=_COSTS_OF_ONE,
@@ -209,7 +209,7 @@ KINDS = (
         "310-chip",
         node_size=64,
         group_size=4,
-        rules=_up_to(Rule.DRAIN, 64),
+        rules=_up_to(ChipRule.DRAIN, 64),
         order=(Criterion.FREE,),
         family=Family.ASCEND_310,
         job_labels={},
@@ -218,7 +218,7 @@ KINDS = (
         "310p-duo-distributed",
         node_size=16,
         group_size=2,
-        rules=_up_to(Rule.WHOLE_GROUPS, 16),
+        rules=_up_to(ChipRule.WHOLE_GROUPS, 16),
         order=_BEST_FIT,
         family=Family.ASCEND_310P,
         most_pods=1,
@@ -229,7 +229,7 @@ KINDS = (
         "310p-duo-card",
         node_size=32,
         group_size=2,
-        rules=_up_to(Rule.ONE_GROUP, 2),
+        rules=_up_to(ChipRule.ONE_GROUP, 2),
         order=(Criterion.COST,),
         family=Family.ASCEND_310P,
         job_labels=_DUO | _BY_CARD,
@@ -238,7 +238,7 @@ KINDS = (
         "310p-duo-chip",
         node_size=16,
         group_size=2,
-        rules=_up_to(Rule.DRAIN, 16),
+        rules=_up_to(ChipRule.DRAIN, 16),
         order=(),
         family=Family.ASCEND_310P,
         node_labels=_DUO_NODE,
@@ -248,7 +248,7 @@ KINDS = (
         "310p",
         node_size=64,
         group_size=64,
-        rules=_up_to(Rule.ANY, 64),
+        rules=_up_to(ChipRule.ANY, 64),
         order=(Criterion.FREE,),
         family=Family.ASCEND_310P,
         job_labels={},

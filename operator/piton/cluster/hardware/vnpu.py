@@ -25,7 +25,7 @@ STATIC_RESOURCES = tuple(
 )
 
 
-class Wish(NamedTuple):
+class VnpuRequest(NamedTuple):
     """What a pod that asks for AI cores wants."""
 
     cores: int
@@ -49,14 +49,14 @@ class Model(NamedTuple):
     cpus: int
     templates: tuple[Template, ...]
 
-    def templates_for(self, wish: Wish) -> list[Template]:
+    def templates_for(self, request: VnpuRequest) -> list[Template]:
         """Best first. On 310P a high level is a wish, which may drop to low."""
         # Elsewhere a level is legal only on the size that comes in variants.
-        variants = sum(each.cores == wish.cores for each in self.templates)
-        if wish.level != "low" and self.family is not Family.ASCEND_310P and variants < 2:
+        variants = sum(each.cores == request.cores for each in self.templates)
+        if request.level != "low" and self.family is not Family.ASCEND_310P and variants < 2:
             return []
-        fitting = (t for t in self.templates if (t.cores, t.dvpp) == (wish.cores, wish.dvpp))
-        allowed = [each for each in fitting if wish.level == "high" or not each.high]
+        fitting = (t for t in self.templates if (t.cores, t.dvpp) == (request.cores, request.dvpp))
+        allowed = [each for each in fitting if request.level == "high" or not each.high]
         return sorted(allowed, key=lambda each: not each.high)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from piton.api import names
 from piton.cluster.hardware.chips import Family
-from piton.cluster.health.reports import Devices, Report, Verdict
+from piton.cluster.health.reports import Devices, NodeFault, Report
 from piton.cluster.objects.node import Node
 
 NO_DATA, STALE = "without health data", "without fresh health data"
@@ -164,11 +164,11 @@ def _bare(node: Node) -> Fault | None:
     return None
 
 
-def _fault(node: str, state: str, verdict: Verdict) -> Fault:
+def _fault(node: str, state: str, verdict: NodeFault) -> Fault:
     return Fault(node, state, code=verdict.code, detail=verdict.parts)
 
 
-def _broken(node: Node, switch: Verdict, noded: Report | None, stale_at: float) -> Fault | None:
+def _broken(node: Node, switch: NodeFault, noded: Report | None, stale_at: float) -> Fault | None:
     if node.isolated:
         return Fault(node.name, "unhealthy", detail=f"annotation {names.NODE_HEALTHY_STATUS}")
     verdicts = [switch]
@@ -178,7 +178,7 @@ def _broken(node: Node, switch: Verdict, noded: Report | None, stale_at: float) 
     return next((_fault(node.name, "unhealthy", verdict) for verdict in bad), None)
 
 
-def _shunned(node: str, switch: Verdict, noded: Report | None) -> Fault | None:
+def _shunned(node: str, switch: NodeFault, noded: Report | None) -> Fault | None:
     if noded and noded.verdict.status != "Healthy":
         # An older NodeD says SubHealthy where today's says PreSeparate.
         stale_fault = noded.verdict.status == "UnHealthy"

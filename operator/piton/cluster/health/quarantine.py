@@ -8,12 +8,12 @@ from piton.api.settings import Settings
 from piton.cluster.objects.node import Node
 
 
-class Tally(NamedTuple):
+class FaultCounts(NamedTuple):
     history: dict[int, FaultRecord]
     quarantined: frozenset[int]
 
 
-def tally(node: Node, faulty: Set[int], now: float, settings: Settings) -> Tally:
+def fault_counts(node: Node, faulty: Set[int], now: float, settings: Settings) -> FaultCounts:
     """Count each turn to faulty once. The record says which chips were faulty at the last look."""
     history, quarantined = dict(node.fault_history), set(node.quarantined)
     horizon = now - settings.quarantine_window_hours * 3600
@@ -28,16 +28,16 @@ def tally(node: Node, faulty: Set[int], now: float, settings: Settings) -> Tally
             quarantined.add(chip)
             times = []
         history[chip] = FaultRecord(faulty=chip in faulty, times=tuple(times))
-    return Tally(_worth_keeping(history), frozenset(quarantined))
+    return FaultCounts(_worth_keeping(history), frozenset(quarantined))
 
 
-def released(node: Node, chips: Collection[int]) -> Tally:
+def released(node: Node, chips: Collection[int]) -> FaultCounts:
     """A released chip starts from a clean slate."""
     history = {
         chip: FaultRecord(faulty=record.faulty) if chip in chips else record
         for chip, record in node.fault_history.items()
     }
-    return Tally(_worth_keeping(history), node.quarantined.difference(chips))
+    return FaultCounts(_worth_keeping(history), node.quarantined.difference(chips))
 
 
 def _worth_keeping(history: dict[int, FaultRecord]) -> dict[int, FaultRecord]:

@@ -54,7 +54,7 @@ class ChipFault(NamedTuple):
         return "Restart" in self.level
 
 
-class Verdict(NamedTuple):
+class NodeFault(NamedTuple):
     """NodeD's or the switch monitor's word on a whole node."""
 
     status: str = "Healthy"
@@ -72,7 +72,7 @@ class Devices:
     recovering: frozenset[int] = frozenset()
     isolated_by_hand: frozenset[int] = frozenset()
     faults: tuple[ChipFault, ...] = ()
-    switch: Verdict = field(default_factory=Verdict)
+    switch: NodeFault = field(default_factory=NodeFault)
 
     def worst(self, *, network: bool) -> dict[int, ChipFault]:
         """By chip: the worst entry about its port, or about the chip itself."""
@@ -102,7 +102,7 @@ class Report:
     meta: ObjectMeta = field(compare=False)
     written_at: float = field(compare=False)
     devices: Devices = field(default_factory=Devices)
-    verdict: Verdict = field(default_factory=Verdict)
+    verdict: NodeFault = field(default_factory=NodeFault)
     unreadable: str = ""
     wrong_check_code: bool = False
 
@@ -195,9 +195,9 @@ def _status(status: str, levels: list[str]) -> str:
     return status or "Healthy"
 
 
-def switch_verdict(switch: wire.SwitchInfoCfg) -> Verdict:
+def switch_verdict(switch: wire.SwitchInfoCfg) -> NodeFault:
     codes = dict.fromkeys(map(_switch_code, switch.fault_code))
-    return Verdict(_status(switch.node_status, [switch.fault_level]), first_few(codes), "switch")
+    return NodeFault(_status(switch.node_status, [switch.fault_level]), first_few(codes), "switch")
 
 
 def _switch_code(text: str) -> str:
@@ -207,9 +207,9 @@ def _switch_code(text: str) -> str:
         return text[:60]
 
 
-def node_verdict(info: wire.NodeInfo) -> Verdict:
+def node_verdict(info: wire.NodeInfo) -> NodeFault:
     faulty = [each for each in info.fault_dev_list if each.fault_level != "NotHandleFault"]
-    return Verdict(
+    return NodeFault(
         _status(info.node_status, [each.fault_level for each in faulty]),
         first_few(code[:60] for each in faulty for code in each.fault_code),
         first_few(f"{each.device_type[:40]} {each.device_id}" for each in faulty),

@@ -19,7 +19,7 @@ from piton.cluster.hardware.chips import (
     whole_chip,
 )
 from piton.cluster.hardware.kinds import Kind, kind_of_node
-from piton.cluster.objects.requirements import Demand, NodeTerm
+from piton.cluster.objects.requirements import NodeTerm, PodRequirements
 from piton.cluster.objects.selectors import matches
 
 _INVENTORY = TypeAdapter(dict[str, BaseDeviceInfo])
@@ -153,12 +153,12 @@ def _position(text: str) -> int:
         return _UNKNOWN_POSITION
 
 
-def selects(demand: Demand, node: Node) -> bool:
-    if not matches(demand.node_selector, node.labels):
+def selects(requirements: PodRequirements, node: Node) -> bool:
+    if not matches(requirements.node_selector, node.labels):
         return False
-    if demand.node_terms is None:
+    if requirements.node_terms is None:
         return True
-    return any(meets(term, node) for term in demand.node_terms)
+    return any(meets(term, node) for term in requirements.node_terms)
 
 
 def meets(term: NodeTerm, node: Node) -> bool:

@@ -9,7 +9,7 @@ from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.requirements import HostPort
 
 
-class Tenancy:
+class NodeUsage:
     def __init__(self, pods: Iterable[Pod]) -> None:
         self.pods = [pod for pod in pods if pod.occupies_node]
         self.uids = frozenset(pod.uid for pod in self.pods)
@@ -20,10 +20,10 @@ class Tenancy:
         self.opaque_pod = ""
         self.unclaimed = [pod for pod in self.pods if pod.awaits_device_plugin]
         for pod in self.pods:
-            self.requested.update(dict(pod.demand.requests), pods=UNIT)
-            self.ports.extend(pod.demand.ports)
+            self.requested.update(dict(pod.requirements.requests), pods=UNIT)
+            self.ports.extend(pod.requirements.ports)
             for chip in pod.chips if pod.slice else ():
                 self.slices.setdefault(chip, []).extend(filter(None, [pod.slice]))
             self.used.update(() if pod.slice else pod.chips)
-            if len(pod.chips) < (pod.demand.chips or bool(pod.demand.wish)):
+            if len(pod.chips) < (pod.requirements.chips or bool(pod.requirements.vnpu)):
                 self.opaque_pod = str(pod.meta.key)

@@ -23,7 +23,7 @@ from piton.cluster.objects.pod_status import (
     read_restarts,
     read_stall,
 )
-from piton.cluster.objects.requirements import Demand, read_spec
+from piton.cluster.objects.requirements import PodRequirements, read_spec
 from piton.cluster.objects.silent_stops import SilentStop, possible_stops
 
 _FRAMEWORK_BY_LEADER_VARIABLE = {
@@ -36,7 +36,7 @@ _FRAMEWORK_BY_LEADER_VARIABLE = {
 @dataclass(frozen=True)
 class Pod:
     meta: ObjectMeta
-    demand: Demand = field(default_factory=Demand)
+    requirements: PodRequirements = field(default_factory=PodRequirements)
     node: str = ""
     bound_at: float | None = None
     phase: str = "Pending"
@@ -68,12 +68,12 @@ class Pod:
     def parse(cls, raw: Json, now: float) -> Self:
         meta = ObjectMeta.model_validate(raw["metadata"])
         status = core.PodStatus.model_validate(raw.get("status") or {})
-        spec, demand = read_spec(raw, meta)
+        spec, requirements = read_spec(raw, meta)
         ending = read_ending(spec, status, deleted=meta.terminating)
         succeeded = ending.outcome is Outcome.SUCCEEDED
         return cls(
             meta=meta,
-            demand=demand,
+            requirements=requirements,
             node=raw["spec"].get("nodeName") or "",
             bound_at=_bound_at(status),
             phase=status.phase,
@@ -213,13 +213,13 @@ class Pod:
     def chips(self) -> frozenset[int]:
         """The chips that its annotations name. A pod that asks for none can claim none."""
         annotations = self.meta.annotations
-        told = annotations.get(self.demand.resource, "")
-        if not self.demand.units or not self.node:
+        told = annotations.get(self.requirements.resource, "")
+        if not self.requirements.units or not self.node:
             return frozenset()
-        if self.demand.wish:
+        if self.requirements.vnpu:
             numbers = map(whole_number, told.partition("-")[0].split(","))
             return frozenset(number for number in numbers if number is not None)
-        if not self.demand.chips and (described := configuration_in(annotations)):
+        if not self.requirements.chips and (described := configuration_in(annotations)):
             # For a static vNPU the plugin writes nothing else.
             numbers = map(whole_number, (each.device_id for each in described.devices))
             return frozenset(number for number in numbers if number is not None)
@@ -236,7 +236,7 @@ class Pod:
         real = annotations.get(names.ASCEND_REAL, "")
         return (
             Slice(template, bool(real), slice_group(real))
-            if template and self.demand.wish
+            if template and self.requirements.vnpu
             else None
         )
 
@@ -249,7 +249,7 @@ class Pod:
         """Whether the plugin could still take this pod for the one that it is asked about."""
         annotations = self.meta.annotations
         consumed = annotations.get(names.PREDICATE_TIME) == names.CONSUMED_MARK
-        return self.occupies_node and self.demand.resource in annotations and not consumed
+        return self.occupies_node and self.requirements.resource in annotations and not consumed
 
 
 def whole_number(text: str) -> int | None:

@@ -60,7 +60,7 @@ class Rules:
         return self.policy is QueuePolicy.FAIR_SHARE
 
     @property
-    def standing(self) -> tuple[int, int]:
+    def fair_shares(self) -> tuple[int, int]:
         return self.tier, self.policy.turn
 
 

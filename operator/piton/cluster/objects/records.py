@@ -198,7 +198,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Document:
+class SharedConfigMap:
     """A ConfigMap that we edit for other tools to read."""
 
     meta: ObjectMeta

@@ -12,7 +12,7 @@ from piton.api import core, names
 from piton.api.base import Json, ObjectMeta
 from piton.api.quantity import UNIT
 from piton.cluster.hardware.chips import BY_RESOURCE, Family
-from piton.cluster.hardware.vnpu import Wish
+from piton.cluster.hardware.vnpu import VnpuRequest
 from piton.cluster.objects import selectors
 from piton.cluster.objects.selectors import Selector
 
@@ -77,14 +77,14 @@ class Mount(NamedTuple):
     ephemeral: bool
 
 
-class Demand(NamedTuple):
+class PodRequirements(NamedTuple):
     requests: tuple[tuple[str, int], ...] = ()
     resource: str = ""
     """The Ascend resource that it asks for, if any."""
     units: int = 0
     chips: int = 0
     """The units, if they are whole chips."""
-    wish: Wish | None = None
+    vnpu: VnpuRequest | None = None
     """If they are AI cores."""
     kin: Selector | None = None
     """The pods that it would most like to be near."""
@@ -112,22 +112,22 @@ def asks_for_chips(container: core.Container) -> bool:
     return any(amount and name.startswith(_DEVICE_PREFIXES) for name, amount in amounts.items())
 
 
-def demand_of(
+def requirements_of(
     spec: core.PodSpec,
     namespace: str,
     labels: selectors.Labels,
     status: core.PodStatus | None = None,
-) -> Demand:
+) -> PodRequirements:
     requests, affinity = requests_of(spec, status), spec.affinity
     resource = next((name for name in requests if name.startswith(_DEVICE_PREFIXES)), "")
     units, liked = requests.get(resource, 0) // UNIT, affinity.pod_affinity.preferred
     required = affinity.node_affinity.required
-    return Demand(
+    return PodRequirements(
         requests=tuple(sorted(requests.items())),
         resource=resource,
         units=units,
         chips=units if resource in BY_RESOURCE else 0,
-        wish=_wish(units, labels) if resource == names.NPU_CORE else None,
+        vnpu=_vnpu_request(units, labels) if resource == names.NPU_CORE else None,
         kin=selectors.from_label_selector(liked[0].pod_affinity_term.label_selector)
         if liked
         else None,
@@ -185,8 +185,10 @@ def _charge(container: core.Container, status: core.PodStatus | None) -> Counter
     return wanted
 
 
-def _wish(cores: int, labels: selectors.Labels) -> Wish:
-    return Wish(cores, labels.get(names.VNPU_LEVEL, "low"), labels.get(names.VNPU_DVPP, "null"))
+def _vnpu_request(cores: int, labels: selectors.Labels) -> VnpuRequest:
+    return VnpuRequest(
+        cores, labels.get(names.VNPU_LEVEL, "low"), labels.get(names.VNPU_DVPP, "null")
+    )
 
 
 def _is_sidecar(init_container: core.Container) -> bool:
@@ -258,7 +260,7 @@ def _keys(model: type[BaseModel]) -> frozenset[str]:
 _OF_SPEC, _OF_CONTAINER = _keys(core.PodSpec) - {"nodeName"}, _keys(core.Container)
 
 
-def read_spec(raw: Json, meta: ObjectMeta) -> tuple[core.PodSpec, Demand]:
+def read_spec(raw: Json, meta: ObjectMeta) -> tuple[core.PodSpec, PodRequirements]:
     """The spec is without its node, and without the volumes that are not claims."""
     spec = {key: value for key, value in raw["spec"].items() if key in _OF_SPEC}
     for key in ("containers", "initContainers"):
@@ -291,6 +293,8 @@ def _sizes(status: Json) -> Json:
 @lru_cache(maxsize=_KINDS_OF_POD_KEPT)
 def _read(
     spec_text: bytes, namespace: str, labels: tuple[tuple[str, str], ...], sizes: bytes
-) -> tuple[core.PodSpec, Demand]:
+) -> tuple[core.PodSpec, PodRequirements]:
     spec = core.PodSpec.model_validate_json(spec_text)
-    return spec, demand_of(spec, namespace, dict(labels), core.PodStatus.model_validate_json(sizes))
+    return spec, requirements_of(
+        spec, namespace, dict(labels), core.PodStatus.model_validate_json(sizes)
+    )

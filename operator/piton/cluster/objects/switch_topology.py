@@ -20,7 +20,7 @@ class Position(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fabric:
+class SwitchTopology:
     meta: ObjectMeta = field(compare=False)
     positions: Mapping[str, Position] = field(default_factory=dict)
     """By the node's address."""

@@ -9,11 +9,11 @@ from piton.api.quantity import UNIT
 from piton.cluster.hardware.vnpu import TEMPLATES, Slice
 from piton.cluster.health.assessment import Health
 from piton.cluster.objects.node import Node
-from piton.cluster.objects.requirements import Demand, HostPort
+from piton.cluster.objects.requirements import HostPort, PodRequirements
 
 
 @dataclass
-class Room:
+class NodeCapacity:
     """Placement seats pods in it tentatively."""
 
     node: Node
@@ -25,7 +25,7 @@ class Room:
     held: set[int] = field(default_factory=set)
     """Kept for another gang through its restart, or as its warm spare."""
     is_spare: bool = False
-    fence: str = ""
+    reservation: str = ""
     """Why the gang's pods with devices may not land here. Completes "3 nodes ..."."""
     withheld: set[int] = field(default_factory=set)
     """Not on the device plugin's free list, for no reason that we know."""
@@ -34,17 +34,21 @@ class Room:
     stuck_pods: dict[int, str] = field(default_factory=dict)
     """By chip count: a pod that the device plugin should have taken up long ago."""
 
-    def take(self, demand: Demand, chips: Iterable[int], part: Slice | None = None) -> None:
-        self.requested.update(dict(demand.requests), pods=UNIT)
-        self.ports.extend(demand.ports)
+    def take(
+        self, requirements: PodRequirements, chips: Iterable[int], part: Slice | None = None
+    ) -> None:
+        self.requested.update(dict(requirements.requests), pods=UNIT)
+        self.ports.extend(requirements.ports)
         for chip in chips:
             if part:
                 self.slices.setdefault(chip, []).append(part)
             else:
                 self.used.add(chip)
 
-    def seat(self, demand: Demand, seat: Seat) -> None:
-        self.take(demand, seat.chips, Slice(TEMPLATES[seat.template]) if seat.template else None)
+    def seat(self, requirements: PodRequirements, seat: Seat) -> None:
+        self.take(
+            requirements, seat.chips, Slice(TEMPLATES[seat.template]) if seat.template else None
+        )
 
     def hold(self, seat: Seat, *, counted_already: bool) -> None:
         if not seat.template:

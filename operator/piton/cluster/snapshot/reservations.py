@@ -6,7 +6,7 @@ from functools import cached_property
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.hardware.chips import BY_RESOURCE
 from piton.cluster.health.assessment import Health
 from piton.cluster.objects.node import Node
@@ -15,37 +15,37 @@ from piton.cluster.objects.queue import Queue, QueuePolicy
 from piton.cluster.objects.records import owning_job
 
 
-def job_name(view: View, gang: Key) -> str:
+def job_name(cache: ClusterCache, gang: Key) -> str:
     """What people call the job that a gang belongs to."""
-    group, status = view.groups.get(gang), view.gang_status(gang)
+    group, status = cache.groups.get(gang), cache.gang_status(gang)
     if job := group and owning_job(group.meta):
         return str(job)
     return str(Key(gang.namespace, (status and status.workload) or gang.name))
 
 
-def holder_of(view: View, pod: Pod) -> str:
-    return job_name(view, pod.group) if pod.group else f"pod {pod.meta.key}"
+def holder_of(cache: ClusterCache, pod: Pod) -> str:
+    return job_name(cache, pod.group) if pod.group else f"pod {pod.meta.key}"
 
 
-class Fences:
+class NodeReservations:
     def __init__(
         self,
-        view: View,
+        cache: ClusterCache,
         statuses: Mapping[Key, GangStatus],
         health: Callable[[Node], Health],
         gone: Set[str],
         reserved: Mapping[str, str] | None = None,
     ) -> None:
-        self._view, self._statuses, self._health, self._gone = view, statuses, health, gone
+        self._cache, self._statuses, self._health, self._gone = cache, statuses, health, gone
         self.earmarked = {node: key for key, each in statuses.items() for node in each.earmarks}
         self.reserved = self._reservations() if reserved is None else reserved
         """By node, the RESERVE queue that has it."""
-        self._reserving = {q.name for q in view.queues if q.rules.policy is QueuePolicy.RESERVE}
+        self._reserving = {q.name for q in cache.queues if q.rules.policy is QueuePolicy.RESERVE}
 
     def around(self, node: Node, gang: Key) -> str:
         """Completes "3 nodes ...", or is empty if the gang may use the node."""
-        if fence := self.shuts_out(node, gang):
-            return fence
+        if reservation := self.shuts_out(node, gang):
+            return reservation
         queue = self._queue_of(gang) if self._reserving else ""
         if queue in self._reserving and any(each != queue for each in self._tenants(node.name)):
             return "in use by other queues, and this one takes whole nodes"
@@ -57,7 +57,7 @@ class Fences:
             status = self._statuses.get(gang)
             # Otherwise one broken chip, or an update, would stop a job that had all it needed.
             if not (status and (status.is_recovering or status.rolling)):
-                return f"earmarked for job {job_name(self._view, starved)}"
+                return f"earmarked for job {job_name(self._cache, starved)}"
         if (holder := self.reserved.get(node.name)) and holder != self._queue_of(gang):
             return f"reserved for Queue {holder}"
         return ""
@@ -74,7 +74,7 @@ class Fences:
         return given
 
     def _queue_of(self, gang: Key | None) -> str:
-        group = self._view.groups.get(gang) if gang else None
+        group = self._cache.groups.get(gang) if gang else None
         return group.queue if group else ""
 
     @cached_property
@@ -82,21 +82,21 @@ class Fences:
         """By node and queue, the chips that have been given out."""
         seated: dict[str, Counter[str]] = {}
         for gang, status in self._statuses.items():
-            queue, pods = self._queue_of(gang), self._view.pods.of_group(gang)
+            queue, pods = self._queue_of(gang), self._cache.pods.of_group(gang)
             for seat in (each for each in status.claims if not each.succeeded):
                 pod = pods.get(seat.pod_uid or "")
-                if seat.chips or (pod and pod.demand.units):
+                if seat.chips or (pod and pod.requirements.units):
                     seated.setdefault(seat.node, Counter())[queue] += len(seat.chips) or 1
         return seated
 
     def _tenants(self, node: str) -> Iterator[str]:
         yield from self._seated.get(node, ())
-        for pod in self._view.pods.on_node(node):
-            if pod.occupies_node and pod.demand.units and pod.uid not in self._gone:
+        for pod in self._cache.pods.on_node(node):
+            if pod.occupies_node and pod.requirements.units and pod.uid not in self._gone:
                 yield self._queue_of(pod.group)
 
     def _reservations(self) -> dict[str, str]:
-        reserving = (q for q in self._view.queues if q.rules.policy is QueuePolicy.RESERVE)
+        reserving = (q for q in self._cache.queues if q.rules.policy is QueuePolicy.RESERVE)
         queues = sorted(reserving, key=lambda queue: (queue.rules.tier, queue.name))
         reserved = {node: q.name for q in reversed(queues) for node in self.nodes_in_use(q.name)}
         for queue in queues:
@@ -115,11 +115,11 @@ class Fences:
             return bool(wanted and free and not self._health(node).closed)
 
         def load(node: Node) -> tuple[int, int]:
-            pods = (pod for pod in self._view.pods.on_node(node.name) if pod.occupies_node)
+            pods = (pod for pod in self._cache.pods.on_node(node.name) if pod.occupies_node)
             promised = self._seated.get(node.name, Counter()).total()
-            busy = max(sum(pod.demand.units for pod in pods), promised)
+            busy = max(sum(pod.requirements.units for pod in pods), promised)
             return len(self._health(node).unfit_chips), busy
 
         # Placement starts from the first name, so the last is the least in its way.
-        nodes = sorted(filter(suits, self._view.our_nodes()), key=lambda n: n.name, reverse=True)
+        nodes = sorted(filter(suits, self._cache.our_nodes()), key=lambda n: n.name, reverse=True)
         return [node.name for node in sorted(nodes, key=load)]

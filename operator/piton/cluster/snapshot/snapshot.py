@@ -10,21 +10,21 @@ from piton.api.base import Key
 from piton.api.gang import Cause, GangStatus, Incident, Seat
 from piton.api.quantity import UNIT
 from piton.cluster.actions import Plan, earliest
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.hardware.chips import Family
 from piton.cluster.health.assessment import Health
 from piton.cluster.objects.node import Node
-from piton.cluster.objects.node_usage import Tenancy
+from piton.cluster.objects.node_usage import NodeUsage
 from piton.cluster.objects.pod import Pod
-from piton.cluster.snapshot.capacity import Room
-from piton.cluster.snapshot.reservations import Fences, job_name
+from piton.cluster.snapshot.capacity import NodeCapacity
+from piton.cluster.snapshot.reservations import NodeReservations, job_name
 
 _LINK_SUSPICION_SECONDS = 20
 _T = TypeVar("_T")
 _About = TypeVarTuple("_About")
 
 
-class Claim(NamedTuple):
+class SeatClaim(NamedTuple):
     """A seat that no bound pod fills yet."""
 
     gang: Key
@@ -39,17 +39,17 @@ def suspect_until(incident: Incident) -> float | None:
     return incident.detected_at + _LINK_SUSPICION_SECONDS if blamed else None
 
 
-class Ledger:
+class Snapshot:
     def __init__(
         self,
-        view: View,
+        cache: ClusterCache,
         now: float,
         *,
         rebalancing: bool = False,
         healths: Mapping[str, Health] | None = None,
     ) -> None:
         """`healths` are supposed, in place of what those nodes report."""
-        self.view = view
+        self.cache = cache
         self.now = now
         self.rebalancing = rebalancing
         """Jobs may be moved to make room. The first plan that does so ends that."""
@@ -63,23 +63,23 @@ class Ledger:
         self._decided: dict[Key, Plan] = {}
         self._supposed: Mapping[Key, GangStatus] = {}
         self._reserved: Mapping[str, str] | None = None
-        self._for_the_round: dict[object, Any] = {}
+        self._for_the_cycle: dict[object, Any] = {}
         self._until_changed: dict[object, Any] = {}
         self._sieved: dict[tuple[int, frozenset[str]], list[Node]] = {}
 
-    def once(self, derive: Callable[["Ledger", *_About], _T], *about: *_About) -> _T:
+    def once(self, derive: Callable[["Snapshot", *_About], _T], *about: *_About) -> _T:
         """What is worked out at most once in a round, whatever is decided in it."""
-        if (key := (derive, *about)) not in self._for_the_round:
-            self._for_the_round[key] = derive(self.actual, *about)
-        return cast(_T, self._for_the_round[key])
+        if (key := (derive, *about)) not in self._for_the_cycle:
+            self._for_the_cycle[key] = derive(self.actual, *about)
+        return cast(_T, self._for_the_cycle[key])
 
     def lasting(self, key: object, derive: Callable[[], _T]) -> _T:
         """What is kept over rounds, until a node, a Queue or a pod on a node changes."""
-        if key not in (known := self.view.of_occupancy):
+        if key not in (known := self.cache.of_occupancy):
             known[key] = derive()
         return cast(_T, known[key])
 
-    def derived(self, derive: Callable[["Ledger", *_About], _T], *about: *_About) -> _T:
+    def derived(self, derive: Callable[["Snapshot", *_About], _T], *about: *_About) -> _T:
         """What is worked out again after each decision that takes or frees room."""
         if (key := (derive, *about)) not in self._until_changed:
             self._until_changed[key] = derive(self, *about)
@@ -87,18 +87,18 @@ class Ledger:
 
     def supposing(
         self, statuses: Mapping[Key, GangStatus], gone: Set[str], *, reserving_anew: bool = False
-    ) -> "Ledger":
+    ) -> "Snapshot":
         """The cluster as it would be with these Gangs, and without these pods."""
-        other = Ledger(self.view, self.now)
+        other = Snapshot(self.cache, self.now)
         other.actual, other._health, other._decided = self.actual, self._health, self._decided
-        other._for_the_round = self._for_the_round
-        other._reserved = None if reserving_anew else self.fences.reserved
+        other._for_the_cycle = self._for_the_cycle
+        other._reserved = None if reserving_anew else self.reservations.reserved
         other._supposed, other.gone = {**self._supposed, **statuses}, self.gone | gone
         return other
 
     def close(self) -> None:
         """What it has derived refers back to it, and would be freed only by a full collection."""
-        self._for_the_round.clear()
+        self._for_the_cycle.clear()
         vars(self).clear()
 
     def look_again_at(self, when: float | None) -> None:
@@ -107,7 +107,7 @@ class Ledger:
 
     def health(self, node: Node) -> Health:
         if node.name not in self._health:
-            health = self.view.health(node, self.now)
+            health = self.cache.health(node, self.now)
             if health.flickering_chips and node.name in self._blamed_for_links:
                 unlinked = {**health.flickering_chips, **health.unlinked_chips}
                 health = replace(health, unlinked_chips=unlinked)
@@ -122,17 +122,17 @@ class Ledger:
             self.__dict__.pop("_binds_in_flight", None)
         if plan.stages and _room_taken(before) != _room_taken(plan.gang):
             self._until_changed.clear()
-            for derived in ("fences", "_claims_by_node"):
+            for derived in ("reservations", "_claims_by_node"):
                 self.__dict__.pop(derived, None)
             known = self.__dict__.pop("statuses", {})
             if gang in known and plan.gang and not plan.gang.is_over:
                 self.__dict__["statuses"] = known | {gang: plan.gang}
 
-    def room(self, node: Node, gang: Key, leaving: Container[str] = ()) -> Room:
+    def capacity(self, node: Node, gang: Key, leaving: Container[str] = ()) -> NodeCapacity:
         """The node without this gang's claims and `leaving` pods, which are the gang's to use."""
-        whole, health = self.view.pods.tenancy(node.name), self.health(node)
+        whole, health = self.cache.pods.usage(node.name), self.health(node)
         staying = self._staying(whole, leaving)
-        room = Room(
+        capacity = NodeCapacity(
             node,
             health,
             requested=staying.requested.copy(),
@@ -141,35 +141,37 @@ class Ledger:
             slices={chip: list(parts) for chip, parts in staying.slices.items()},
             opaque_pod=staying.opaque_pod,
         )
-        overdue = self.now - self.view.settings.bind_timeout_seconds
+        overdue = self.now - self.cache.settings.bind_timeout_seconds
         for pod in staying.unclaimed:
-            if pod.placed_at < overdue and pod.demand.chips != len(node.inventory):
-                room.stuck_pods[pod.demand.units] = str(pod.meta.key)
+            if pod.placed_at < overdue and pod.requirements.chips != len(node.inventory):
+                capacity.stuck_pods[pod.requirements.units] = str(pod.meta.key)
         ours = set() if staying is whole else {*whole.used, *whole.slices} - staying.used
         promised_to = None
         for claim in self.claims_on(node.name):
             if self._is_for(claim, gang):
                 ours.update(claim.seat.chips)
             elif claim.pod:
-                room.seat(claim.pod.demand, claim.seat)
+                capacity.seat(claim.pod.requirements, claim.seat)
             else:
                 last_pods = (p for p in whole.pods if p.uid not in self.gone)
                 still_there = any(
                     (p.group, p.rank) == (claim.gang, claim.seat.rank) for p in last_pods
                 )
-                room.hold(claim.seat, counted_already=still_there)
+                capacity.hold(claim.seat, counted_already=still_there)
                 promised_to = claim.gang if claim.promised else promised_to
         # A fence keeps out newcomers. It takes no seat from a gang that has one there.
-        room.fence = "" if ours and self._sits_on(gang, node) else self.fences.around(node, gang)
-        if promised_to and room.held >= node.inventory.keys():
-            room.fence = f"held for job {job_name(self.view, promised_to)}"
+        capacity.reservation = (
+            "" if ours and self._sits_on(gang, node) else self.reservations.around(node, gang)
+        )
+        if promised_to and capacity.held >= node.inventory.keys():
+            capacity.reservation = f"held for job {job_name(self.cache, promised_to)}"
         if health.listed_free is not None and (
-            unlisted := node.inventory.keys() - health.listed_free - room.used - ours
+            unlisted := node.inventory.keys() - health.listed_free - capacity.used - ours
         ):
-            excused = self.view.pods.just_released(node.name, self.now)
-            room.withheld = unlisted - excused.keys()
+            excused = self.cache.pods.just_released(node.name, self.now)
+            capacity.withheld = unlisted - excused.keys()
             self.valid_until = earliest(self.valid_until, *map(excused.get, unlisted))
-        return room
+        return capacity
 
     def nodes_with_idle(self, chips: int, leaving: Set[str] = frozenset()) -> list[Node]:
         """A quick first sieve, by name. On a busy cluster it leaves few to make a room of."""
@@ -184,21 +186,21 @@ class Ledger:
         claims = self._claims_by_node.items()
         return {node: len({chip for c in each for chip in c.seat.chips}) for node, each in claims}
 
-    def claims_on(self, node: str) -> Sequence[Claim]:
+    def claims_on(self, node: str) -> Sequence[SeatClaim]:
         return self._claims_by_node.get(node, ())
 
     def _nodes_under(self, uids: Set[str]) -> set[str | None]:
         return set(map(self.once(_nodes_by_pod).get, uids)) if uids else set()
 
-    def _staying(self, tenancy: Tenancy, leaving: Container[str]) -> Tenancy:
-        going = {uid for uid in tenancy.uids if uid in leaving or uid in self.gone}
-        return Tenancy(pod for pod in tenancy.pods if pod.uid not in going) if going else tenancy
+    def _staying(self, usage: NodeUsage, leaving: Container[str]) -> NodeUsage:
+        going = {uid for uid in usage.uids if uid in leaving or uid in self.gone}
+        return NodeUsage(pod for pod in usage.pods if pod.uid not in going) if going else usage
 
     def occupants(
         self, gang: Key, leaving: Container[str] = (), nodes: Collection[str] | None = None
     ) -> Iterator[tuple[Pod, str]]:
         """Every pod that is on one of the nodes or, unless it is this gang's, has a seat on one."""
-        pods, claims = self.view.pods, self._claims_by_node
+        pods, claims = self.cache.pods, self._claims_by_node
         for pod in pods if nodes is None else (pod for n in nodes for pod in pods.on_node(n)):
             if pod.occupies_node and pod.uid not in leaving and pod.uid not in self.gone:
                 yield pod, pod.node
@@ -209,7 +211,7 @@ class Ledger:
         if gang in self._supposed:
             return self._supposed[gang]
         decided = self._decided.get(gang)
-        return decided.gang if decided and decided.gang else self.view.gang_status(gang)
+        return decided.gang if decided and decided.gang else self.cache.gang_status(gang)
 
     @cached_property
     def statuses(self) -> dict[Key, GangStatus]:
@@ -218,19 +220,19 @@ class Ledger:
             supposed = self.actual.statuses | dict(self._supposed)
             return {key: status for key, status in supposed.items() if not status.is_over}
         # A plan whose group was deleted under it may still have binds on their way.
-        keys = {group.meta.key for group in self.view.groups} | self.view.in_flight.keys()
+        keys = {group.meta.key for group in self.cache.groups} | self.cache.in_flight.keys()
         found = ((key, self.status_of(key)) for key in sorted(keys))
         return {
-            key: status if self.view.is_to_run(key) else _only_binds(status)
+            key: status if self.cache.is_to_run(key) else _only_binds(status)
             for key, status in found
             if status and not status.is_over
         }
 
     @cached_property
-    def fences(self) -> Fences:
-        return Fences(self.view, self.statuses, self.health, self.gone, self._reserved)
+    def reservations(self) -> NodeReservations:
+        return NodeReservations(self.cache, self.statuses, self.health, self.gone, self._reserved)
 
-    def _is_for(self, claim: Claim, gang: Key) -> bool:
+    def _is_for(self, claim: SeatClaim, gang: Key) -> bool:
         """A seat that one revision of a Deployment has left is for the next as well."""
         if claim.gang == gang:
             return True
@@ -249,13 +251,13 @@ class Ledger:
 
     @cached_property
     def _blamed_for_links(self) -> set[str | None]:
-        incidents = (each for gang in self.view.gangs for each in gang.status.incidents[-1:])
+        incidents = (each for gang in self.cache.gangs for each in gang.status.incidents[-1:])
         return {each.node for each in incidents if (suspect_until(each) or 0) > self.now}
 
     @cached_property
     def total_chips(self) -> Counter[Family]:
         totals: Counter[Family] = Counter()
-        for node in self.view.our_nodes():
+        for node in self.cache.our_nodes():
             offered = node.allocatable.get(node.family.resource, 0) // UNIT
             totals[node.family] += max(len(node.inventory), offered)
         return totals
@@ -265,38 +267,38 @@ class Ledger:
 
     @cached_property
     def _binds_in_flight(self) -> set[tuple[str, int]]:
-        plans = (self.view.in_flight | self._decided).values()
+        plans = (self.cache.in_flight | self._decided).values()
         return {(bind.node, bind.line) for plan in plans for bind in plan.binds}
 
     @cached_property
-    def _claims_by_node(self) -> dict[str, list[Claim]]:
-        claims: dict[str, list[Claim]] = {}
+    def _claims_by_node(self) -> dict[str, list[SeatClaim]]:
+        claims: dict[str, list[SeatClaim]] = {}
         for key, status in self.statuses.items():
             for claim in self._claims(key, status):
                 claims.setdefault(claim.seat.node, []).append(claim)
         return claims
 
-    def _claims(self, gang: Key, status: GangStatus) -> Iterator[Claim]:
-        pods = self.view.pods.of_group(gang)
+    def _claims(self, gang: Key, status: GangStatus) -> Iterator[SeatClaim]:
+        pods = self.cache.pods.of_group(gang)
         for seat in status.claims:
             if seat.pod_uid is None:
-                yield Claim(gang, seat, None, promised=status.reclaim is not None)
+                yield SeatClaim(gang, seat, None, promised=status.reclaim is not None)
             elif (pod := pods.get(seat.pod_uid)) and not pod.node:
-                yield Claim(gang, seat, pod)
+                yield SeatClaim(gang, seat, pod)
         for victim in status.reclaim.victims if status.reclaim else ():
             # Until the victim has noted these seats in its own Gang.
             if (theirs := self.statuses.get(victim.gang)) and theirs.attempt == victim.attempt:
-                yield from (Claim(victim.gang, seat, None) for seat in victim.destination)
+                yield from (SeatClaim(victim.gang, seat, None) for seat in victim.destination)
 
 
-def _idle_chips(ledger: Ledger) -> list[tuple[Node, int]]:
-    tenancy = ledger.view.pods.tenancy
-    nodes = sorted(ledger.view.our_nodes(), key=lambda node: node.name)
-    return [(node, len(node.inventory.keys() - tenancy(node.name).used)) for node in nodes]
+def _idle_chips(snapshot: Snapshot) -> list[tuple[Node, int]]:
+    usage = snapshot.cache.pods.usage
+    nodes = sorted(snapshot.cache.our_nodes(), key=lambda node: node.name)
+    return [(node, len(node.inventory.keys() - usage(node.name).used)) for node in nodes]
 
 
-def _nodes_by_pod(ledger: Ledger) -> dict[str, str]:
-    return {pod.uid: pod.node for pod in ledger.view.pods}
+def _nodes_by_pod(snapshot: Snapshot) -> dict[str, str]:
+    return {pod.uid: pod.node for pod in snapshot.cache.pods}
 
 
 def _only_binds(status: GangStatus) -> GangStatus:

@@ -6,7 +6,7 @@ from piton.api.network import Policy
 from piton.api.settings import SubHealthStrategy
 from piton.cluster.wording import count
 from piton.workloads.ascendjob.manifests import group_labels
-from piton.workloads.ascendjob.resolved_job import Blueprint
+from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.options import Options
 
 
@@ -38,29 +38,29 @@ class Outlook(Wire):
     responses: Responses
 
 
-def outlook_of(blueprint: Blueprint) -> Outlook:
-    terms, roles, rank = blueprint.terms, [], 0
+def outlook_of(resolved: ResolvedJob) -> Outlook:
+    terms, roles, rank = resolved.terms, [], 0
     for role in (each for each in terms.roles if each.replicas):
         name, pods = role.name.title(), role.replicas
         roles.append(RoleOutlook(name=name, pods=pods, devices_per_pod=role.units, first_rank=rank))
         rank += pods
-    whole = blueprint.layout and not blueprint.is_elastic
+    whole = resolved.layout and not resolved.is_elastic
     return Outlook(
         pods=terms.replicas,
-        minimum=terms.replicas if whole else blueprint.minimum,
-        elastic=blueprint.is_elastic,
+        minimum=terms.replicas if whole else resolved.minimum,
+        elastic=resolved.is_elastic,
         suspended=terms.suspended,
-        queue=blueprint.spec.run_policy.scheduling_policy.queue or names.DEFAULT_QUEUE,
+        queue=resolved.spec.run_policy.scheduling_policy.queue or names.DEFAULT_QUEUE,
         resource=terms.resource,
         devices=terms.units,
         roles=tuple(roles),
-        network=_network(blueprint),
-        responses=_responses(blueprint),
+        network=_network(resolved),
+        responses=_responses(resolved),
     )
 
 
-def _network(blueprint: Blueprint) -> str | None:
-    if not (layout := blueprint.layout):
+def _network(resolved: ResolvedJob) -> str | None:
+    if not (layout := resolved.layout):
         return None
     if layout.policy is Policy.SUPER_POD:
         blocks = (
@@ -73,10 +73,10 @@ def _network(blueprint: Blueprint) -> str | None:
     return f"Under one switch if it fits, else as {layout.policy} allows."
 
 
-def _responses(blueprint: Blueprint) -> Responses:
+def _responses(resolved: ResolvedJob) -> Responses:
     # As its gang will read them.
-    options = Options.read(group_labels(blueprint), blueprint.annotations, blueprint.settings)
-    scope = _scope(blueprint, options)
+    options = Options.read(group_labels(resolved), resolved.annotations, resolved.settings)
+    scope = _scope(resolved, options)
     if options.evicts:
         gently = "at once" if options.forces else "after a graceful stop"
         fault = f"{scope} on good hardware, {gently}."
@@ -84,19 +84,19 @@ def _responses(blueprint: Blueprint) -> Responses:
         fault = _left_alone(options)
     return Responses(
         chip_or_node_fault=fault,
-        sub_health=_sub_health(blueprint, options),
-        crash=_crash(blueprint, options, scope),
+        sub_health=_sub_health(resolved, options),
+        crash=_crash(resolved, options, scope),
         deleted_pod=f"{scope}. That counts against no limit.",
-        limit=_limit(blueprint),
+        limit=_limit(resolved),
     )
 
 
-def _scope(blueprint: Blueprint, options: Options) -> str:
-    if not options.replaces_pods or blueprint.replicas == 1:
+def _scope(resolved: ResolvedJob, options: Options) -> str:
+    if not options.replaces_pods or resolved.replicas == 1:
         return "The whole job restarts"
-    if options.pods_only or not blueprint.leader:
+    if options.pods_only or not resolved.leader:
         return "That pod alone restarts"
-    return f"That pod alone restarts (for {blueprint.leader.name}, the whole job)"
+    return f"That pod alone restarts (for {resolved.leader.name}, the whole job)"
 
 
 def _left_alone(options: Options) -> str:
@@ -107,7 +107,7 @@ def _left_alone(options: Options) -> str:
     return "The pod is marked for another controller to delete."
 
 
-def _sub_health(blueprint: Blueprint, options: Options) -> str:
+def _sub_health(resolved: ResolvedJob, options: Options) -> str:
     strategy = options.sub_health
     if strategy is SubHealthStrategy.IGNORE:
         return "It stays, and may be placed on such hardware."
@@ -117,11 +117,11 @@ def _sub_health(blueprint: Blueprint, options: Options) -> str:
     if switches:
         return "A spare pod takes over while it trains on. For rank 0, the whole job restarts."
     how = "at once" if strategy is SubHealthStrategy.FORCE_EXIT else "after a graceful stop"
-    room = "if it would fit elsewhere" if blueprint.terms.default_strategy else "room or not"
-    return f"It leaves {how}, {room}."
+    capacity = "if it would fit elsewhere" if resolved.terms.default_strategy else "room or not"
+    return f"It leaves {how}, {capacity}."
 
 
-def _crash(blueprint: Blueprint, options: Options, scope: str) -> str:
+def _crash(resolved: ResolvedJob, options: Options, scope: str) -> str:
     def response(policy: str) -> str:
         if policy in ("OnFailure", "Always"):
             return "The kubelet restarts the container in place."
@@ -135,14 +135,14 @@ def _crash(blueprint: Blueprint, options: Options, scope: str) -> str:
             return f"{scope} for an exit code of 128 or more. Any other fails the job."
         return "The job fails."
 
-    by_role = {r.name: response(r.restart_policy) for r in blueprint.roles if r.replicas}
+    by_role = {r.name: response(r.restart_policy) for r in resolved.roles if r.replicas}
     if len(kinds := set(by_role.values())) == 1:
         return kinds.pop()
     return " ".join(f"{name}: {text}" for name, text in by_role.items())
 
 
-def _limit(blueprint: Blueprint) -> str:
-    terms = blueprint.terms
+def _limit(resolved: ResolvedJob) -> str:
+    terms = resolved.terms
     limits = [count(terms.backoff_limit, "restart") + " in all"] if terms.backoff_limit > 0 else []
     window = f"{terms.window_minutes} minutes" if terms.window_minutes else "all"
     limits += [

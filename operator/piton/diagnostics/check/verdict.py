@@ -9,14 +9,14 @@ from piton.api.crds import job_schema
 from piton.api.paths import Remark
 from piton.api.resources import ASCEND_JOB
 from piton.api.settings import Settings
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Job
 from piton.diagnostics.check import naming, pod_rules
 from piton.diagnostics.check.outlook import Outlook, outlook_of
 from piton.diagnostics.check.shape import misshapen, without_nulls
 from piton.workloads.ascendjob.acceptance import accept
 from piton.workloads.ascendjob.manifests import scheduler_of
-from piton.workloads.ascendjob.resolved_job import Blueprint
+from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.ascendjob.role_keys import unreadable
 from piton.workloads.errors import InvalidJobError, unsupported
 
@@ -48,19 +48,17 @@ def judge(written: Json, settings: Settings, schemas: Schemas) -> Verdict:
         return Verdict([Remark(each.path, str(each)) for each in bad_keys])
     misshapen_pods = list(_misshapen_pods(job, schemas))
     try:
-        blueprint, bad_keys, _, advice = accept(View(settings), job)
+        resolved, bad_keys, _, advice = accept(ClusterCache(settings), job)
     except InvalidJobError as error:
         # What is misshapen is often why, and is said better.
         related = (each.path[: len(error.path)] == error.path for each in misshapen_pods)
         own = [] if any(related) else [Remark(error.path, error.problem)]
         return Verdict([*own, *misshapen_pods])
     errors = [Remark(each.path, str(each)) for each in bad_keys]
-    errors += misshapen_pods or _refused_pods(blueprint)
-    warnings = [*advice, *_never_placed(blueprint)]
+    errors += misshapen_pods or _refused_pods(resolved)
+    warnings = [*advice, *_never_placed(resolved)]
     return (
-        Verdict(errors, warnings)
-        if errors
-        else Verdict((), warnings, outlook_of(blueprint), stored)
+        Verdict(errors, warnings) if errors else Verdict((), warnings, outlook_of(resolved), stored)
     )
 
 
@@ -115,21 +113,21 @@ def _misshapen_pods(job: Job, schemas: Schemas) -> Iterator[Remark]:
             yield from misshapen(template["spec"], schemas.pod_spec, (*path, "spec"))
 
 
-def _refused_pods(blueprint: Blueprint) -> Iterator[Remark]:
-    for role in (each for each in blueprint.roles if each.replicas):
+def _refused_pods(resolved: ResolvedJob) -> Iterator[Remark]:
+    for role in (each for each in resolved.roles if each.replicas):
         path = paths.template(role.name)
         yield from naming.bad_keys(role.raw_template.get("metadata") or {}, (*path, "metadata"))
         yield from pod_rules.refusals(role.raw_template["spec"], (*path, "spec"))
 
 
-def _never_placed(blueprint: Blueprint) -> Iterator[Remark]:
+def _never_placed(resolved: ResolvedJob) -> Iterator[Remark]:
     """A live job says these in its condition Scheduled."""
-    ours = blueprint.settings.scheduler_name
-    for role in (each for each in blueprint.roles if each.replicas):
+    ours = resolved.settings.scheduler_name
+    for role in (each for each in resolved.roles if each.replicas):
         spec = (*paths.template(role.name), "spec")
-        if (named := scheduler_of(blueprint, role)) != ours:
+        if (named := scheduler_of(resolved, role)) != ours:
             where = spec if role.template.spec.scheduler_name else ("spec",)
             text = f"The pods would wait for scheduler {named}. For Piton, use {ours}."
             yield Remark((*where, "schedulerName"), text)
-        if role.demand.unsupported:
-            yield Remark(spec, unsupported(role.demand.unsupported).message)
+        if role.requirements.unsupported:
+            yield Remark(spec, unsupported(role.requirements.unsupported).message)

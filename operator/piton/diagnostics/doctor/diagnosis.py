@@ -14,8 +14,8 @@ from piton.diagnostics.doctor.installation import (
     is_standing_by,
 )
 from piton.diagnostics.doctor.node_checks import check_health, check_nodes
-from piton.diagnostics.doctor.other_schedulers import check_rivals
-from piton.diagnostics.visible_cluster import WHO_HAS_WHAT, Answer, Sight
+from piton.diagnostics.doctor.other_schedulers import check_other_schedulers
+from piton.diagnostics.visible_cluster import WHO_HAS_WHAT, Answer, VisibleCluster
 
 KINDS = (resources.NODE, resources.CONFIG_MAP, resources.QUEUE, *WHO_HAS_WHAT)
 
@@ -27,17 +27,19 @@ class Diagnosis(Answer):
         return sum(each.outcome == outcome for each in self.findings)
 
 
-def diagnose(sight: Sight, installation: Installation) -> Diagnosis:
+def diagnose(visible: VisibleCluster, installation: Installation) -> Diagnosis:
     checks = {
-        "kubernetes": check_release(sight),
-        "crds": check_definitions(sight, installation.gang_definition),
+        "kubernetes": check_release(visible),
+        "crds": check_definitions(visible, installation.gang_definition),
         "rights": check_rights(installation),
         "leader": chain(
-            check_standby(sight, installation.leaders), check_leader(installation.leaders)
+            check_standby(visible, installation.leaders), check_leader(installation.leaders)
         ),
-        "schedulers": check_rivals(sight, standing_by=is_standing_by(installation.leaders)),
-        "nodes": check_nodes(sight),
-        "health": check_health(sight),
+        "schedulers": check_other_schedulers(
+            visible, standing_by=is_standing_by(installation.leaders)
+        ),
+        "nodes": check_nodes(visible),
+        "health": check_health(visible),
     }
     findings = (each.model_copy(update={"check": name}) for name in checks for each in checks[name])
-    return Diagnosis(findings=tuple(findings), unseen=sight.doubts())
+    return Diagnosis(findings=tuple(findings), unseen=visible.unconfirmed_successes())

@@ -10,7 +10,7 @@ from piton.api.resources import Resource
 from piton.api.rights import Right
 from piton.cluster.wording import first_few
 from piton.diagnostics.doctor.findings import Result, ok, problem, unknown, warning
-from piton.diagnostics.visible_cluster import Sight
+from piton.diagnostics.visible_cluster import VisibleCluster
 
 OLDEST_RELEASE = (1, 21)
 _CUSTOM = (resources.ASCEND_JOB, resources.POD_GROUP, resources.QUEUE, resources.GANG)
@@ -33,16 +33,18 @@ class Installation(NamedTuple):
     denied: Sequence[Right] | None = None
 
 
-def check_release(sight: Sight) -> Iterator[Result]:
-    version, oldest = (".".join(map(str, each)) for each in (sight.release, OLDEST_RELEASE))
-    if sight.release < OLDEST_RELEASE:
+def check_release(visible: VisibleCluster) -> Iterator[Result]:
+    version, oldest = (".".join(map(str, each)) for each in (visible.release, OLDEST_RELEASE))
+    if visible.release < OLDEST_RELEASE:
         yield problem(f"Version {version} is too old.", f"Upgrade to {oldest} or later.")
     else:
         yield ok(f"Version {version}.")
 
 
-def check_definitions(sight: Sight, gangs: Json | None) -> Iterator[Result]:
-    missing = [each for each in _CUSTOM if each in sight.gaps and not sight.gaps[each].is_installed]
+def check_definitions(visible: VisibleCluster, gangs: Json | None) -> Iterator[Result]:
+    missing = [
+        each for each in _CUSTOM if each in visible.gaps and not visible.gaps[each].is_installed
+    ]
     if missing:
         files = " ".join(f"-f crds/{_file_of(each)}" for each in missing)
         kinds = ", ".join(each.kind for each in missing)
@@ -87,12 +89,12 @@ def is_standing_by(leaders: Sequence[Leader] | None) -> bool:
     return leaders[0].on_standby
 
 
-def check_standby(sight: Sight, leaders: Sequence[Leader] | None) -> Iterator[Result]:
+def check_standby(visible: VisibleCluster, leaders: Sequence[Leader] | None) -> Iterator[Result]:
     """A replica on standby writes nothing, so only its pod shows that it could take over."""
     if not leaders or not is_standing_by(leaders):
         return
     home, (key, value) = leaders[0].namespace, names.OPERATOR_SELECTOR.split("=")
-    near = (pod for pod in sight.view.pods if pod.meta.namespace == home)
+    near = (pod for pod in visible.cache.pods if pod.meta.namespace == home)
     replicas = [pod for pod in near if pod.meta.labels.get(key) == value]
     if replicas and not any(pod.is_working and not pod.stall for pod in replicas):
         yield problem(

@@ -7,70 +7,70 @@ from piton.api import names, resources
 from piton.cluster.hardware.chips import Family
 from piton.cluster.health.assessment import NO_DATA, STALE, UNREADABLE
 from piton.cluster.objects.node import Node, is_usable_address
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
 from piton.diagnostics.doctor.findings import Outcome, Result, ok, problem, unknown, warning
-from piton.diagnostics.visible_cluster import Sight
+from piton.diagnostics.visible_cluster import VisibleCluster
 
 
-class _Ailment(NamedTuple):
+class _NodeProblem(NamedTuple):
     outcome: Outcome
     what: str
     """Completes "3 nodes ..."."""
     fix: str
-    affects: Callable[[Ledger, Node], object]
+    affects: Callable[[Snapshot, Node], object]
 
 
-def _is_off_the_map(ledger: Ledger, node: Node) -> bool:
-    fabric = ledger.view.fabrics.get(names.SWITCH_MAP)
-    return bool(fabric and not fabric.problem and node.address not in fabric.positions)
+def _is_off_the_map(snapshot: Snapshot, node: Node) -> bool:
+    topology = snapshot.cache.switch_topologies.get(names.SWITCH_MAP)
+    return bool(topology and not topology.problem and node.address not in topology.positions)
 
 
-def _health_is(*states: str) -> Callable[[Ledger, Node], bool]:
-    return lambda ledger, node: any(
-        fault and fault.state in states for fault in [ledger.health(node).closed]
+def _health_is(*states: str) -> Callable[[Snapshot, Node], bool]:
+    return lambda snapshot, node: any(
+        fault and fault.state in states for fault in [snapshot.health(node).closed]
     )
 
 
 _PLUGIN = "Check the device plugin's pod and log on each."
 _OF_NODES = (
-    _Ailment(
+    _NodeProblem(
         Outcome.PROBLEM,
         f"with no readable annotation {names.BASE_DEVICE_INFOS}",
         _PLUGIN,
         lambda _, node: node.inventory_problem,
     ),
-    _Ailment(
+    _NodeProblem(
         Outcome.PROBLEM,
         "of a kind that Piton does not know",
         f"Give each a label {names.ACCELERATOR_TYPE} from docs/hardware.md.",
         lambda _, node: node.inventory and node.family is Family.ASCEND_910 and not node.kind,
     ),
-    _Ailment(
+    _NodeProblem(
         Outcome.WARNING,
         f"without label {names.ACCELERATOR_TYPE}, which most manifests select by",
         f"kubectl label node NODE {names.ACCELERATOR_TYPE}=KIND",
         lambda _, node: node.kind and names.ACCELERATOR_TYPE not in node.labels,
     ),
-    _Ailment(
+    _NodeProblem(
         Outcome.WARNING,
         f"without label {names.HOST_ARCH}, which most manifests select by",
         f"kubectl label node NODE {names.HOST_ARCH}=huawei-arm (or huawei-x86)",
         lambda _, node: names.HOST_ARCH not in node.labels,
     ),
-    _Ailment(
+    _NodeProblem(
         Outcome.PROBLEM,
         "without an InternalIP, which rank tables need",
         "Start the kubelet with --node-ip.",
         lambda _, node: not is_usable_address(node.address),
     ),
-    _Ailment(
+    _NodeProblem(
         Outcome.WARNING,
         "with chips that have no address, and so take no job that spans nodes",
         "Set each chip's address with hccn_tool, then restart the device plugin.",
         lambda _, node: node.kind and node.kind.networked and node.unaddressed,
     ),
-    _Ailment(
+    _NodeProblem(
         Outcome.WARNING,
         "not Ready",
         "kubectl describe node NODE",
@@ -78,28 +78,30 @@ _OF_NODES = (
     ),
 )
 _OF_HEALTH = (
-    _Ailment(
+    _NodeProblem(
         Outcome.PROBLEM,
         "without health data, and so closed",
         f"Run the device plugin with -volcanoType=true. It writes {names.DEVICE_INFO_PREFIX}NODE.",
         _health_is(NO_DATA),
     ),
-    _Ailment(Outcome.PROBLEM, "with stale health data, and so closed", _PLUGIN, _health_is(STALE)),
-    _Ailment(
+    _NodeProblem(
+        Outcome.PROBLEM, "with stale health data, and so closed", _PLUGIN, _health_is(STALE)
+    ),
+    _NodeProblem(
         Outcome.PROBLEM,
         "with unreadable health data, and so closed",
         "kubectl describe node NODE names the ConfigMap and the field.",
         _health_is(UNREADABLE),
     ),
-    _Ailment(
+    _NodeProblem(
         Outcome.WARNING,
         "whose health data has a wrong check code",
         "Do not edit it by hand. Restart the device plugin or NodeD to have it rewritten.",
-        lambda ledger, node: any(
-            r and r.wrong_check_code for r in ledger.view.reports_of(node.name)
+        lambda snapshot, node: any(
+            r and r.wrong_check_code for r in snapshot.cache.reports_of(node.name)
         ),
     ),
-    _Ailment(
+    _NodeProblem(
         Outcome.WARNING,
         f"missing from ConfigMap {names.SWITCH_MAP}",
         "Add each one's address, or jobs that are placed by switch cannot use it.",
@@ -108,49 +110,51 @@ _OF_HEALTH = (
 )
 
 
-def _ailing(sight: Sight, ailments: Sequence[_Ailment]) -> Iterator[Result]:
-    ledger = Ledger(sight.view, sight.now)
-    nodes = [node for node in sight.view.our_nodes() if node.has_npus]
-    for outcome, what, fix, affects in ailments:
-        if found := sorted(node.name for node in nodes if affects(ledger, node)):
+def _ailing(visible: VisibleCluster, node_problems: Sequence[_NodeProblem]) -> Iterator[Result]:
+    snapshot = Snapshot(visible.cache, visible.now)
+    nodes = [node for node in visible.cache.our_nodes() if node.has_npus]
+    for outcome, what, fix, affects in node_problems:
+        if found := sorted(node.name for node in nodes if affects(snapshot, node)):
             message = f"{count(len(found), 'node')} {what}."
             yield Result(outcome=outcome, message=message, fix=fix, nodes=tuple(found))
 
 
-def check_nodes(sight: Sight) -> Iterator[Result]:
-    nodes = [node for node in sight.view.our_nodes() if node.has_npus]
-    if not sight.sees(resources.NODE):
+def check_nodes(visible: VisibleCluster) -> Iterator[Result]:
+    nodes = [node for node in visible.cache.our_nodes() if node.has_npus]
+    if not visible.sees(resources.NODE):
         yield unknown("list nodes")
     elif not nodes:
         selector = (
-            ", and check the setting nodeSelector" if sight.view.settings.node_selector else ""
+            ", and check the setting nodeSelector" if visible.cache.settings.node_selector else ""
         )
         yield problem("No node offers NPUs.", f"Install the Ascend device plugin{selector}.")
     else:
         chips = count(sum(len(node.inventory) for node in nodes), "chip")
         sound = ok(f"{count(len(nodes), 'node')} with {chips}, labelled and addressed.")
-        yield from list(_ailing(sight, _OF_NODES)) or [sound]
+        yield from list(_ailing(visible, _OF_NODES)) or [sound]
 
 
-def check_health(sight: Sight) -> Iterator[Result]:
-    view = sight.view
-    if not sight.sees(resources.NODE, resources.CONFIG_MAP):
+def check_health(visible: VisibleCluster) -> Iterator[Result]:
+    cache = visible.cache
+    if not visible.sees(resources.NODE, resources.CONFIG_MAP):
         yield unknown("list both nodes and the health ConfigMaps")
         return
-    found = list(_ailing(sight, _OF_HEALTH))
-    if (fabric := view.fabrics.get(names.SWITCH_MAP)) and fabric.problem:
-        found.append(problem(fabric.problem, "Correct it. Until then, no job is placed by switch."))
-    if len(view.clusterd) and not view.clusterd.alive(sight.now):
+    found = list(_ailing(visible, _OF_HEALTH))
+    if (topology := cache.switch_topologies.get(names.SWITCH_MAP)) and topology.problem:
+        found.append(
+            problem(topology.problem, "Correct it. Until then, no job is placed by switch.")
+        )
+    if len(cache.clusterd) and not cache.clusterd.alive(visible.now):
         message = "ClusterD has fallen behind the nodes' own reports."
         found.append(warning(message, "Restart it, or if it was removed, delete its ConfigMaps."))
-    if not sight.intake.has_write_times:
+    if not visible.cache_writer.has_write_times:
         message = (
             "This Kubernetes does not record its age. See the metric piton_health_data_age_seconds."
         )
         found.append(Result(outcome=Outcome.UNKNOWN, message=message))
-    if found or any(node.has_npus for node in view.our_nodes()):
-        ledger = Ledger(view, sight.now)
-        healths = map(ledger.health, view.our_nodes())
+    if found or any(node.has_npus for node in cache.our_nodes()):
+        snapshot = Snapshot(cache, visible.now)
+        healths = map(snapshot.health, cache.our_nodes())
         sick = sum(bool(each.broken or each.unfit_chips) for each in healths)
         faults = f" It reports faults on {count(sick, 'node')}: see piton nodes." if sick else ""
         yield from found or [ok(f"Fresh for every node.{faults}")]

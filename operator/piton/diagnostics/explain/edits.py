@@ -1,24 +1,24 @@
 """Edits to a waiting AscendJob that would let it start now. Each is tried on paper first."""
 
+import functools
 import json
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, partial
 from typing import NamedTuple
 
 from piton.api import names
 from piton.api.base import Json
 from piton.api.gang import GangStatus
 from piton.api.quantity import UNIT, format_quantity, parse_quantity
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Job
 from piton.cluster.wording import count, nearest
 from piton.diagnostics.explain.change import Act, Change, Step
-from piton.diagnostics.explain.job_simulator import Paper, is_seated
+from piton.diagnostics.explain.job_simulator import JobSimulator, is_seated
 from piton.workloads.ascendjob.acceptance import accept
-from piton.workloads.ascendjob.resolved_job import Blueprint
+from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.errors import InvalidJobError
 
 _WORKER = "Worker"
@@ -31,17 +31,25 @@ class Edit(NamedTuple):
     job: Json
 
 
-def edits_that_start(view: View, paper: Paper, job: Job, pods_that_fit: int) -> list[Change]:
-    return list(map(partial(_change, job), _edits(view, paper, job, is_seated, pods_that_fit)))
+def edits_that_start(
+    cache: ClusterCache, simulator: JobSimulator, job: Job, pods_that_fit: int
+) -> list[Change]:
+    return list(
+        map(
+            functools.partial(_change, job), _edits(cache, simulator, job, is_seated, pods_that_fit)
+        )
+    )
 
 
-def edits_that_get_in_line(view: View, paper: Paper, job: Job) -> list[Change]:
+def edits_that_get_in_line(cache: ClusterCache, simulator: JobSimulator, job: Job) -> list[Change]:
     """For a job that could never start as it is, on a cluster that has no room for it today."""
 
     def is_in_line(status: GangStatus | None) -> bool:
         return is_seated(status) or bool(status and status.waiting_since and not status.unplaceable)
 
-    return [_change(job, each, then_waits=True) for each in _edits(view, paper, job, is_in_line, 0)]
+    return [
+        _change(job, each, then_waits=True) for each in _edits(cache, simulator, job, is_in_line, 0)
+    ]
 
 
 def _change(job: Job, edit: Edit, *, then_waits: bool = False) -> Change:
@@ -50,22 +58,26 @@ def _change(job: Job, edit: Edit, *, then_waits: bool = False) -> Change:
 
 
 def _edits(
-    view: View, paper: Paper, job: Job, is_enough: Callable[[GangStatus | None], bool], fit: int
+    cache: ClusterCache,
+    simulator: JobSimulator,
+    job: Job,
+    is_enough: Callable[[GangStatus | None], bool],
+    fit: int,
 ) -> list[Edit]:
     try:
-        blueprint = accept(view, job).blueprint
+        resolved = accept(cache, job).resolved
     except InvalidJobError:
         return []
 
     def starts(edit: Edit) -> bool:
-        with paper.trying(edit.job) as tried:
+        with simulator.trying(edit.job) as tried:
             return is_enough(tried.gang.status if tried.gang else None)
 
     found = [
-        next(filter(starts, _other_queue(view, job, blueprint)), None),
-        next(filter(starts, _other_labels(view, job)), None),
+        next(filter(starts, _other_queue(cache, job, resolved)), None),
+        next(filter(starts, _other_labels(cache, job)), None),
         *(_mildest(_less_of(job, resource), starts) for resource in _STEPS),
-        _mildest(_fewer_workers(job, blueprint, fit), starts),
+        _mildest(_fewer_workers(job, resolved, fit), starts),
     ]
     return [edit for edit in found if edit]
 
@@ -81,7 +93,7 @@ class _Dial(NamedTuple):
 
 def _mildest(dial: _Dial, starts: Callable[[Edit], bool]) -> Edit | None:
     settings, edit, guess = dial
-    does = cache(lambda setting: starts(edit(setting)))
+    does = functools.cache(lambda setting: starts(edit(setting)))
     if not settings or not does(settings[0]):
         return None
     if guess in settings and does(guess) and not does(guess + settings.step):
@@ -104,9 +116,9 @@ def _pod_specs(raw: Json) -> list[Json]:
     return [role["template"]["spec"] for role in roles if role.get("replicas") != 0]
 
 
-def _fewer_workers(job: Job, blueprint: Blueprint, pods_that_fit: int) -> _Dial:
-    workers = next((role.replicas for role in blueprint.roles if role.name == _WORKER), 0)
-    others, step = blueprint.replicas - workers, blueprint.step
+def _fewer_workers(job: Job, resolved: ResolvedJob, pods_that_fit: int) -> _Dial:
+    workers = next((role.replicas for role in resolved.roles if role.name == _WORKER), 0)
+    others, step = resolved.replicas - workers, resolved.step
 
     def edit(fewer: int) -> Edit:
         raw, pods = _copy(job), others + fewer
@@ -119,7 +131,7 @@ def _fewer_workers(job: Job, blueprint: Blueprint, pods_that_fit: int) -> _Dial:
         return Edit(f"{text}. That leaves {count(pods, 'pod')}.", raw)
 
     # A job needs a pod with chips.
-    leader_has_chips = any(role.chips for role in blueprint.roles if role.name != _WORKER)
+    leader_has_chips = any(role.chips for role in resolved.roles if role.name != _WORKER)
     least = workers % step or (0 if leader_has_chips and step == 1 else step)
     return _Dial(range(least, workers, step), edit, pods_that_fit - others)
 
@@ -148,9 +160,9 @@ def _less_of(job: Job, resource: str) -> _Dial:
     return _Dial(range(step, most, step), edit)
 
 
-def _other_labels(view: View, job: Job) -> Iterator[Edit]:
+def _other_labels(cache: ClusterCache, job: Job) -> Iterator[Edit]:
     selectors = (spec.get("nodeSelector") or {} for spec in _pod_specs(_copy(job)))
-    nodes = [node for node in view.our_nodes() if node.has_npus]
+    nodes = [node for node in cache.our_nodes() if node.has_npus]
     for key, value in sorted({pair for each in selectors for pair in each.items()}):
         values = Counter(n.labels[key] for n in nodes if n.labels.get(key, value) != value)
         for other in (*(each for each, _ in values.most_common(_VALUES_TRIED)), None):
@@ -163,11 +175,11 @@ def _other_labels(view: View, job: Job) -> Iterator[Edit]:
             yield Edit(f"{change} the pods' nodeSelector.", raw)
 
 
-def _other_queue(view: View, job: Job, blueprint: Blueprint) -> Iterator[Edit]:
+def _other_queue(cache: ClusterCache, job: Job, resolved: ResolvedJob) -> Iterator[Edit]:
     """Only in place of one that does not exist: the others are other teams'."""
-    named = blueprint.spec.run_policy.scheduling_policy.queue
-    if named and not view.queues.named(named):
-        known = [queue.name for queue in view.queues]
+    named = resolved.spec.run_policy.scheduling_policy.queue
+    if named and not cache.queues.named(named):
+        known = [queue.name for queue in cache.queues]
         raw, meant = _copy(job), nearest(named, known) or names.DEFAULT_QUEUE
         raw["spec"]["runPolicy"]["schedulingPolicy"]["queue"] = meant
         yield Edit(f"Change spec.runPolicy.schedulingPolicy.queue to {meant}.", raw)

@@ -8,20 +8,20 @@ from piton.api.base import Json, Time, Wire, key_of
 from piton.api.gang import GangStatus, Phase, Seat
 from piton.api.reasons import Reason
 from piton.cluster.snapshot.reservations import holder_of
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
 from piton.diagnostics.explain.change import Change
 from piton.diagnostics.explain.edits import edits_that_get_in_line, edits_that_start
-from piton.diagnostics.explain.job_simulator import Paper
+from piton.diagnostics.explain.job_simulator import JobSimulator
 from piton.diagnostics.explain.suggestions import MOST_AHEAD, ahead_of, ways_to_start, would_start
-from piton.diagnostics.visible_cluster import Answer, NoAnswerError, Sight, Subject
+from piton.diagnostics.visible_cluster import Answer, NoAnswerError, Subject, VisibleCluster
 from piton.placement.initial_seats import next_trial
-from piton.placement.shortfall import objections_by_node
+from piton.placement.shortfall import failures_by_node
 from piton.queueing.admission import NO_ROOM
-from piton.reconcile.gang import plan_gang
+from piton.reconcile.gang import reconcile_gang
 from piton.status import conditions
-from piton.workloads.gang_info import Roster
-from piton.workloads.lookup import roster_of
+from piton.workloads.gang_info import GangInfo
+from piton.workloads.lookup import gang_of
 
 UNSEEN, STARTING = "Unseen", "Starting"
 _WARNINGS = (conditions.SPEC_ACCEPTED, conditions.HARDWARE_HEALTHY)
@@ -70,30 +70,33 @@ class Waits(Answer):
     jobs: tuple[JobState, ...]
 
 
-def waits(sight: Sight, namespace: str) -> Waits:
-    sight.insist_on(resources.ASCEND_JOB, namespace)
-    waiting = (each for each in sight.subjects(namespace) if _waits(each))
+def waits(visible: VisibleCluster, namespace: str) -> Waits:
+    visible.insist_on(resources.ASCEND_JOB, namespace)
+    waiting = (each for each in visible.subjects(namespace) if _waits(each))
     kinds = (resources.ASCEND_JOB, resources.GANG)
-    unseen = sight.unseen(k for k in kinds if not (namespace and sight.sees_in(namespace, k)))
+    unseen = visible.unseen(k for k in kinds if not (namespace and visible.sees_in(namespace, k)))
     return Waits(namespace=namespace or None, jobs=tuple(map(_state_of, waiting)), unseen=unseen)
 
 
-def explain(sight: Sight, subject: Subject) -> Explanation:
-    if not sight.sees(*resources.WATCHED):
-        lacks = f"No node was asked and no change tried. {sight.hidden()}"
-        unseen = (*([lacks] if _waits(subject) else ()), *sight.doubts(settings_matter=False))
-        return _as_told(subject).model_copy(update={"unseen": unseen})
-    return _worked_out(sight, Paper(sight), subject)
-
-
-def explain_on_paper(sight: Sight, paper: Paper, job: Json) -> Explanation:
-    if not sight.sees(*resources.WATCHED):
-        raise NoAnswerError(
-            f"to place a job on paper, the whole cluster must be seen. {sight.hidden()}"
+def explain(visible: VisibleCluster, subject: Subject) -> Explanation:
+    if not visible.sees(*resources.WATCHED):
+        lacks = f"No node was asked and no change tried. {visible.hidden()}"
+        unseen = (
+            *([lacks] if _waits(subject) else ()),
+            *visible.unconfirmed_successes(settings_matter=False),
         )
-    replaces = sight.view.jobs.get(key_of(job))
-    with paper.trying(job) as subject:
-        told = _worked_out(sight, paper, subject)
+        return _as_told(subject).model_copy(update={"unseen": unseen})
+    return _worked_out(visible, JobSimulator(visible), subject)
+
+
+def explain_simulated(visible: VisibleCluster, simulator: JobSimulator, job: Json) -> Explanation:
+    if not visible.sees(*resources.WATCHED):
+        raise NoAnswerError(
+            f"to place a job on paper, the whole cluster must be seen. {visible.hidden()}"
+        )
+    replaces = visible.cache.jobs.get(key_of(job))
+    with simulator.trying(job) as subject:
+        told = _worked_out(visible, simulator, subject)
     notes = [f"Job {told.job} exists. This is as if it had been deleted first."] if replaces else []
     starts = {"state": "Placed", "reason": "", "message": ""} if told.seats else {}
     changes = {"on_paper": True, "waiting_since": None, "notes": (*notes, *told.notes)}
@@ -143,10 +146,10 @@ def _as_told(subject: Subject) -> Explanation:
     notes = [each.message for each in (*status.warnings, status.unhandled_fault) if each]
     listed = subject.job.status.conditions if subject.job else ()
     notes += [c.message for c in listed if c.type in _WARNINGS and c.status == "False"]
-    standing, seats = _state_of(subject), () if status.is_over else status.seats
+    fair_shares, seats = _state_of(subject), () if status.is_over else status.seats
     return Explanation(
-        **dict(standing),
-        notes=tuple(each for each in dict.fromkeys(notes) if each not in standing.message),
+        **dict(fair_shares),
+        notes=tuple(each for each in dict.fromkeys(notes) if each not in fair_shares.message),
         seats=tuple(_landing(seat) for seat in seats if seat.pod_uid),
     )
 
@@ -155,21 +158,21 @@ def _landing(seat: Seat) -> Landing:
     return Landing(rank=seat.rank, node=seat.node, chips=seat.chips)
 
 
-def _worked_out(sight: Sight, paper: Paper, subject: Subject) -> Explanation:
-    told = _as_told(subject).model_copy(update={"unseen": sight.unseen()})
+def _worked_out(visible: VisibleCluster, simulator: JobSimulator, subject: Subject) -> Explanation:
+    told = _as_told(subject).model_copy(update={"unseen": visible.unseen()})
     if not _waits(subject) or not subject.gang:
         return told
-    ledger, status = Ledger(sight.view, sight.now), subject.gang.status
-    roster = roster_of(sight.view, subject.gang.meta.key, sight.now)
+    snapshot, status = Snapshot(visible.cache, visible.now), subject.gang.status
+    gang = gang_of(visible.cache, subject.gang.meta.key, visible.now)
     nodes, ways, notes = list[NodeVerdict](), list[Change](), list(told.notes)
     contends = status.waiting_since or status.backlog or status.replacing
-    if roster and roster.candidates and contends and not status.reclaim:
-        nodes, told = list(_verdicts(ledger, roster)), _refreshed(told, sight, roster)
-        if would_start(ledger, roster):
+    if gang and gang.candidates and contends and not status.reclaim:
+        nodes, told = list(_verdicts(snapshot, gang)), _refreshed(told, visible, gang)
+        if would_start(snapshot, gang):
             notes.append("There is room for it now. If it does not start, run: piton doctor")
             return told.model_copy(update={"nodes": tuple(nodes), "notes": tuple(notes)})
-        ways = ways_to_start(ledger, roster)
-        if ways and (ahead := len(ahead_of(ledger, roster))):
+        ways = ways_to_start(snapshot, gang)
+        if ways and (ahead := len(ahead_of(snapshot, gang))):
             notes.append(f"Room that comes free is first offered to {count(ahead, 'job')} ahead.")
             if ahead > MOST_AHEAD:
                 told = told.model_copy(update={"jobs_ahead_left_out": ahead})
@@ -177,9 +180,9 @@ def _worked_out(sight: Sight, paper: Paper, subject: Subject) -> Explanation:
         return told
     if subject.job and not told.seats:
         fitting = sum(each.pods for each in nodes)
-        ways += edits_that_start(sight.view, paper, subject.job, fitting)
+        ways += edits_that_start(visible.cache, simulator, subject.job, fitting)
         if not ways and (status.unplaceable or not status.waiting_since):
-            ways += edits_that_get_in_line(sight.view, paper, subject.job)
+            ways += edits_that_get_in_line(visible.cache, simulator, subject.job)
     # Any other refusal names its own remedy.
     looked = ways or nodes or told.reason in NO_ROOM
     changes = tuple(ways) if looked else None
@@ -188,32 +191,34 @@ def _worked_out(sight: Sight, paper: Paper, subject: Subject) -> Explanation:
     )
 
 
-def _refreshed(told: Explanation, sight: Sight, roster: Roster) -> Explanation:
+def _refreshed(told: Explanation, visible: VisibleCluster, gang: GangInfo) -> Explanation:
     """The operator rewords a wait only now and then, and the nodes are asked now."""
-    if told.message != roster.status.message:
+    if told.message != gang.status.message:
         return told
-    fresh = plan_gang(Ledger(sight.view, sight.now), roster.changed(published_at=None)).gang
+    fresh = reconcile_gang(
+        Snapshot(visible.cache, visible.now), gang.changed(published_at=None)
+    ).gang
     if not fresh or not fresh.waiting_since or fresh.reclaim or not fresh.is_unplaced:
         return told
     return told.model_copy(update={"reason": fresh.reason, "message": fresh.message})
 
 
-def _verdicts(ledger: Ledger, roster: Roster) -> Iterator[NodeVerdict]:
-    trial = next_trial(ledger, roster)
+def _verdicts(snapshot: Snapshot, gang: GangInfo) -> Iterator[NodeVerdict]:
+    trial = next_trial(snapshot, gang)
     seated = Counter(seat.node for seat in trial.seats.values())
-    objections = {} if trial.complete else objections_by_node(trial)
-    for node in ledger.view.our_nodes():
-        name, objection = node.name, objections.get(node.name)
+    failures = {} if trial.complete else failures_by_node(trial)
+    for node in snapshot.cache.our_nodes():
+        name, objection = node.name, failures.get(node.name)
         if seated[name]:
             yield NodeVerdict(node=name, pods=seated[name])
         elif objection:
             detail = objection.example.removeprefix(name).strip(": ")
-            detail = _tenants(ledger, name) if objection.cause == "busy" else detail
+            detail = _tenants(snapshot, name) if objection.cause == "busy" else detail
             yield NodeVerdict(node=name, pods=0, objection=objection.cause, detail=detail)
         elif not trial.complete:
             yield NodeVerdict(node=name, pods=0, objection="free, but not where the job needs it")
 
 
-def _tenants(ledger: Ledger, node: str) -> str:
-    pods = (pod for pod in ledger.view.pods.tenancy(node).pods if pod.demand.units)
-    return first_few(sorted({holder_of(ledger.view, pod) for pod in pods}))
+def _tenants(snapshot: Snapshot, node: str) -> str:
+    pods = (pod for pod in snapshot.cache.pods.usage(node).pods if pod.requirements.units)
+    return first_few(sorted({holder_of(snapshot.cache, pod) for pod in pods}))

@@ -8,12 +8,12 @@ from piton.api.base import Json, Key, ObjectMeta, format_time, key_of, merged
 from piton.api.gang import GangStatus
 from piton.api.resources import ASCEND_JOB, GANG, POD, POD_GROUP, QUEUE, SERVICE, Resource
 from piton.cluster.actions import Create, Patch, Plan, Replace
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.diagnostics.visible_cluster import Sight, Subject
-from piton.reconcile.gang import plan_gang
-from piton.reconcile.job import plan_job
-from piton.reconcile.queue import plan_queues
-from piton.workloads.lookup import roster_of
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.diagnostics.visible_cluster import Subject, VisibleCluster
+from piton.reconcile.gang import reconcile_gang
+from piton.reconcile.job import reconcile_job
+from piton.reconcile.queue import reconcile_queues
+from piton.workloads.lookup import gang_of
 
 _KEPT = (QUEUE, ASCEND_JOB, POD_GROUP, GANG, SERVICE, POD)
 # Above any that an API server gives out.
@@ -28,9 +28,9 @@ def is_seated(status: GangStatus | None) -> bool:
     return bool(status and any(seat.pod_uid for seat in status.seats))
 
 
-class Paper:
-    def __init__(self, sight: Sight) -> None:
-        self._sight, self._versions = sight, count(_FIRST_VERSION)
+class JobSimulator:
+    def __init__(self, visible: VisibleCluster) -> None:
+        self._visible, self._versions = visible, count(_FIRST_VERSION)
         self._written: dict[tuple[Resource, Key], Json] = {}
 
     def apply(self, resource: Resource, raw: Json) -> None:
@@ -40,24 +40,24 @@ class Paper:
     @contextmanager
     def trying(self, job: Json) -> Iterator[Subject]:
         """It is taken as far as its seats, and meanwhile replaces a job of the same name."""
-        key, sight = key_of(job), self._sight
+        key, visible = key_of(job), self._visible
         with ExitStack() as undo:
             for resource, meta in self._belongings(key):
-                undo.enter_context(sight.intake.without(resource, meta.key, sight.now))
+                undo.enter_context(visible.cache_writer.without(resource, meta.key, visible.now))
             undo.callback(self._withdraw, key)
             self._put(ASCEND_JOB, key, job)
-            self._carry_out(plan_queues(sight.view, sight.now))
+            self._carry_out(reconcile_queues(visible.cache, visible.now))
             for _ in range(_MOST_ROUNDS):
                 if not self._round(key):
                     break
-            yield sight.find(key)
+            yield visible.find(key)
 
     def _round(self, key: Key) -> bool:
         """Whether another would change anything."""
-        view, now = self._sight.view, self._sight.now
-        wrote = self._carry_out(plan_job(view, key, now))
-        if (job := view.jobs.get(key)) and (roster := roster_of(view, job.group, now)):
-            plan = plan_gang(Ledger(view, now), roster)
+        cache, now = self._visible.cache, self._visible.now
+        wrote = self._carry_out(reconcile_job(cache, key, now))
+        if (job := cache.jobs.get(key)) and (gang := gang_of(cache, job.group, now)):
+            plan = reconcile_gang(Snapshot(cache, now), gang)
             wrote |= self._carry_out(plan)
             return wrote and not is_seated(plan.gang)
         return wrote
@@ -78,26 +78,26 @@ class Paper:
         return wrote
 
     def _put(self, resource: Resource, key: Key, raw: Json) -> None:
-        version, now = next(self._versions), self._sight.now
+        version, now = next(self._versions), self._visible.now
         made_at = now - _POD_AGE_SECONDS if resource == POD else now
         stamps = {"uid": f"paper-{version:x}", "creationTimestamp": format_time(made_at)}
         raw = raw | {"metadata": stamps | raw["metadata"] | {"resourceVersion": str(version)}}
         if resource == SERVICE:
             raw = merged(raw, {"spec": {"clusterIP": _SERVICE_ADDRESS}})
         self._written[resource, key] = raw
-        self._sight.take(resource, [raw])
+        self._visible.take(resource, [raw])
 
     def _withdraw(self, key: Key) -> None:
         for resource, meta in self._belongings(key):
-            self._sight.intake.forget(resource, meta.key, meta.uid, self._sight.now)
+            self._visible.cache_writer.forget(resource, meta.key, meta.uid, self._visible.now)
 
     def _belongings(self, key: Key) -> list[tuple[Resource, ObjectMeta]]:
         """A job, and what would be deleted with it."""
-        view = self._sight.view
-        if not (job := view.jobs.get(key)):
+        cache = self._visible.cache
+        if not (job := cache.jobs.get(key)):
             return []
-        records = ((POD_GROUP, view.groups.get(job.group)), (GANG, view.gangs.get(job.group)))
+        records = ((POD_GROUP, cache.groups.get(job.group)), (GANG, cache.gangs.get(job.group)))
         owned = [(kind, each.meta) for kind, each in records if each]
-        owned += [(POD, pod.meta) for pod in view.pods_of(job)]
-        owned += [(SERVICE, s.meta) for s in view.services if s.meta.controlled_by(job.meta.uid)]
+        owned += [(POD, pod.meta) for pod in cache.pods_of(job)]
+        owned += [(SERVICE, s.meta) for s in cache.services if s.meta.controlled_by(job.meta.uid)]
         return [*owned, (ASCEND_JOB, job.meta)]

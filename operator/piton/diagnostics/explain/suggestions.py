@@ -12,7 +12,7 @@ from piton.api.quantity import UNIT, format_quantity
 from piton.cluster.health.assessment import Health, with_quarantine
 from piton.cluster.objects.node import Node, selects
 from piton.cluster.snapshot.reservations import job_name
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
 from piton.diagnostics.explain.change import Act, Change, Step
 from piton.placement.constraints.node_rules import repelling_taint
@@ -20,10 +20,10 @@ from piton.placement.fit import barred_chips
 from piton.placement.initial_seats import least_seats, next_pods, next_units, opening_seats
 from piton.placement.needs import needs_of
 from piton.preemption.fewest import fewest_of
-from piton.queueing.fair_shares import standing_of
+from piton.queueing.fair_shares import fair_shares_of
 from piton.queueing.queue_limits import queue_use
 from piton.queueing.turns import held_behind
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 # A try may ask every node. When they run out, the change still does, but may not be the smallest.
 _LOOKS_AT_NODES, _FEWEST_TRIES = 50_000, 25
@@ -31,7 +31,7 @@ _LOOKS_AT_NODES, _FEWEST_TRIES = 50_000, 25
 MOST_AHEAD = 12
 
 
-class Lever(NamedTuple):
+class Suggestion(NamedTuple):
     act: Act
     target: Key
     """A node, a taint, a resource, a pod or a gang."""
@@ -39,79 +39,89 @@ class Lever(NamedTuple):
     amount: int = 0
 
 
-def ways_to_start(ledger: Ledger, roster: Roster) -> list[Change]:
+def ways_to_start(snapshot: Snapshot, gang: GangInfo) -> list[Change]:
     """One that takes nobody's chips, and one that only waits. Failing both, one that does both."""
     order = list(Act).index
-    mending = sorted(_mending(ledger, roster), key=lambda each: (order(each.act), each.target))
-    waiting = _best_first(list(_waiting(ledger, roster)), next_units(roster))
-    ways = [way for levers in (mending, waiting) if (way := _fewest(ledger, roster, levers))]
-    ways = ways or [_fewest(ledger, roster, mending + waiting)]
-    return [Change(steps=tuple(_step(ledger, lever) for lever in way)) for way in ways if way]
+    mending = sorted(_mending(snapshot, gang), key=lambda each: (order(each.act), each.target))
+    waiting = _best_first(list(_waiting(snapshot, gang)), next_units(gang))
+    ways = [
+        way for suggestions in (mending, waiting) if (way := _fewest(snapshot, gang, suggestions))
+    ]
+    ways = ways or [_fewest(snapshot, gang, mending + waiting)]
+    return [
+        Change(steps=tuple(_step(snapshot, suggestion) for suggestion in way))
+        for way in ways
+        if way
+    ]
 
 
-def _step(ledger: Ledger, lever: Lever) -> Step:
-    target = job_name(ledger.view, lever.target) if lever.act is Act.END_JOB else str(lever.target)
-    return Step(action=lever.act, target=target, message=lever.text)
+def _step(snapshot: Snapshot, suggestion: Suggestion) -> Step:
+    target = (
+        job_name(snapshot.cache, suggestion.target)
+        if suggestion.act is Act.END_JOB
+        else str(suggestion.target)
+    )
+    return Step(action=suggestion.act, target=target, message=suggestion.text)
 
 
-def ahead_of(ledger: Ledger, roster: Roster) -> list[Roster]:
+def ahead_of(snapshot: Snapshot, gang: GangInfo) -> list[GangInfo]:
     """Those to whom free room is offered first, as the line stands now."""
-    if not (resource := roster.terms.resource):
+    if not (resource := gang.terms.resource):
         return []
-    standing = standing_of(ledger, resource)
-    place = standing.positions.get(roster.key, 0)
-    line = sorted(standing.positions, key=standing.positions.__getitem__)
-    return [standing.rosters[key] for key in line[:place]]
+    fair_shares = fair_shares_of(snapshot, resource)
+    place = fair_shares.positions.get(gang.key, 0)
+    line = sorted(fair_shares.positions, key=fair_shares.positions.__getitem__)
+    return [fair_shares.gang_infos[key] for key in line[:place]]
 
 
-def _tried_first(ledger: Ledger, roster: Roster) -> list[Roster]:
-    return ahead if len(ahead := ahead_of(ledger, roster)) <= MOST_AHEAD else []
+def _tried_first(snapshot: Snapshot, gang: GangInfo) -> list[GangInfo]:
+    return ahead if len(ahead := ahead_of(snapshot, gang)) <= MOST_AHEAD else []
 
 
-def would_start(ledger: Ledger, roster: Roster, levers: Sequence[Lever] = ()) -> bool:
-    view, pulled = ledger.view, {act: set[Key]() for act in Act}
-    for lever in levers:
-        pulled[lever.act].add(lever.target)
+def would_start(snapshot: Snapshot, gang: GangInfo, suggestions: Sequence[Suggestion] = ()) -> bool:
+    cache, pulled = snapshot.cache, {act: set[Key]() for act in Act}
+    for suggestion in suggestions:
+        pulled[suggestion.act].add(suggestion.target)
     with ExitStack() as undo:
         healths = {}
-        for node in view.our_nodes():
+        for node in cache.our_nodes():
             if (changed := _changed(node, pulled)) is not node:
-                undo.enter_context(view.nodes.supposing(changed))
+                undo.enter_context(cache.nodes.supposing(changed))
             if node.meta.key in pulled[Act.REPAIR]:
-                sound = Health(super_pod=ledger.health(node).super_pod)
-                is_kept_out = view.quarantines(ledger.now)
+                sound = Health(super_pod=snapshot.health(node).super_pod)
+                is_kept_out = cache.quarantines(snapshot.now)
                 healths[node.name] = with_quarantine(sound, changed) if is_kept_out else sound
-        caps = {each.target.name: each.amount for each in levers if each.act is Act.RAISE_CAP}
-        if caps and (queue := view.queues.named(roster.group.queue)):
+        caps = {each.target.name: each.amount for each in suggestions if each.act is Act.RAISE_CAP}
+        if caps and (queue := cache.queues.named(gang.group.queue)):
             spec = queue.spec.model_copy(update={"capability": queue.spec.capability | caps})
-            undo.enter_context(view.queues.supposing(replace(queue, spec=spec)))
-        view.of_occupancy.clear()
-        undo.callback(view.of_occupancy.clear)
-        gone = {uid for gang in pulled[Act.END_JOB] for uid in view.pods.of_group(gang)}
-        gone |= {pod.uid for pod in filter(None, map(view.pods.get, pulled[Act.END_POD]))}
+            undo.enter_context(cache.queues.supposing(replace(queue, spec=spec)))
+        cache.of_occupancy.clear()
+        undo.callback(cache.of_occupancy.clear)
+        gone = {uid for key in pulled[Act.END_JOB] for uid in cache.pods.of_group(key)}
+        gone |= {pod.uid for pod in filter(None, map(cache.pods.get, pulled[Act.END_POD]))}
         ended = dict.fromkeys(pulled[Act.END_JOB], GangStatus(phase=Phase.SUCCEEDED))
-        supposed = Ledger(view, ledger.now, healths=healths).supposing(ended, gone)
-        for other in (each for each in _tried_first(ledger, roster) if each.key not in ended):
+        supposed = Snapshot(cache, snapshot.now, healths=healths).supposing(ended, gone)
+        for other in (each for each in _tried_first(snapshot, gang) if each.key not in ended):
             seats = opening_seats(supposed, other) if _fits(supposed, other) else None
             if seats and not isinstance(seats, Notice):
                 started = other.status.model_copy(update={"phase": Phase.BINDING, "seats": seats})
                 supposed = supposed.supposing({other.key: started}, frozenset())
-        return _fits(supposed, roster)
+        return _fits(supposed, gang)
 
 
-def _fits(ledger: Ledger, roster: Roster) -> bool:
-    is_behind = roster.status.is_unplaced and held_behind(ledger, roster)
-    return not is_behind and bool(least_seats(ledger, roster))
+def _fits(snapshot: Snapshot, gang: GangInfo) -> bool:
+    is_behind = gang.status.is_unplaced and held_behind(snapshot, gang)
+    return not is_behind and bool(least_seats(snapshot, gang))
 
 
-def _fewest(ledger: Ledger, roster: Roster, levers: list[Lever]) -> list[Lever]:
-    looks = (len(ledger.view.nodes) + 1) * (len(_tried_first(ledger, roster)) + 1)
+def _fewest(snapshot: Snapshot, gang: GangInfo, suggestions: list[Suggestion]) -> list[Suggestion]:
+    looks = (len(snapshot.cache.nodes) + 1) * (len(_tried_first(snapshot, gang)) + 1)
     tries = iter(range(max(_LOOKS_AT_NODES // looks, _FEWEST_TRIES)))
 
-    def suffices(some: Sequence[Lever]) -> bool:
-        return bool(some) and next(tries, None) is not None and would_start(ledger, roster, some)
+    def suffices(some: Sequence[Suggestion]) -> bool:
+        return bool(some) and next(tries, None) is not None and would_start(snapshot, gang, some)
 
-    return fewest_of(levers, suffices) or []
+    return fewest_of(suggestions, suffices) or []
 
 
 def _changed(node: Node, pulled: dict[Act, set[Key]]) -> Node:
@@ -133,57 +143,63 @@ def _follows_state(taint: str) -> bool:
     return taint.startswith("node.kubernetes.io/")
 
 
-def _mending(ledger: Ledger, roster: Roster) -> Iterator[Lever]:
-    demands, needs = {pod.demand for pod in next_pods(roster)}, needs_of(roster)
+def _mending(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
+    all_requirements, needs = {pod.requirements for pod in next_pods(gang)}, needs_of(gang)
     taints = set[str]()
-    for node in ledger.view.our_nodes():
-        if not any(selects(demand, node) for demand in demands):
+    for node in snapshot.cache.our_nodes():
+        if not any(selects(requirements, node) for requirements in all_requirements):
             continue
-        key, health = node.meta.key, ledger.health(node)
+        key, health = node.meta.key, snapshot.health(node)
         if node.cordoned:
-            yield Lever(Act.UNCORDON, key, f"kubectl uncordon {node.name}")
+            yield Suggestion(Act.UNCORDON, key, f"kubectl uncordon {node.name}")
         if node.quarantined or node.quarantine_problem:
-            yield Lever(Act.RELEASE, key, f"piton release {node.name}")
+            yield Suggestion(Act.RELEASE, key, f"piton release {node.name}")
         faults = [health.closed, None if needs.accepts_sub_health else health.slow]
         faults += () if health.blind else barred_chips(needs, node, health).values()
         if found := [str(each) for each in faults if each]:
             verb = "Restore the health data" if health.blind else "Repair"
-            yield Lever(Act.REPAIR, key, f"{verb}: {first_few(found, '; ', 2)}.", len(found))
+            yield Suggestion(Act.REPAIR, key, f"{verb}: {first_few(found, '; ', 2)}.", len(found))
         alone = (replace(node, taints=(each,)) for each in node.taints)
-        found_taints = (repelling_taint(demand, each) for each in alone for demand in demands)
+        found_taints = (
+            repelling_taint(requirements, each)
+            for each in alone
+            for requirements in all_requirements
+        )
         taints.update(each.key for each in found_taints if each and not _follows_state(each.key))
     for taint in taints:
-        yield Lever(Act.TOLERATE, Key("", taint), f"Give the pods a toleration of taint {taint}.")
-    yield from _caps(ledger, roster)
+        yield Suggestion(
+            Act.TOLERATE, Key("", taint), f"Give the pods a toleration of taint {taint}."
+        )
+    yield from _caps(snapshot, gang)
 
 
-def _caps(ledger: Ledger, roster: Roster) -> Iterator[Lever]:
-    if not (queue := ledger.view.queues.named(roster.group.queue)) or not queue.spec.capability:
+def _caps(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
+    if not (queue := snapshot.cache.queues.named(gang.group.queue)) or not queue.spec.capability:
         return
-    needed = queue_use(ledger, roster)
-    for pod in next_pods(roster):
-        needed.update(dict(pod.demand.requests), pods=UNIT)
+    needed = queue_use(snapshot, gang)
+    for pod in next_pods(gang):
+        needed.update(dict(pod.requirements.requests), pods=UNIT)
     for resource, cap in queue.spec.capability.items():
         if (amount := needed[resource]) > cap:
             text = (
                 f"Raise {resource} in spec.capability of Queue {queue.name}"
                 f" from {format_quantity(cap)} to {format_quantity(amount)}."
             )
-            yield Lever(Act.RAISE_CAP, Key("", resource), text, amount)
+            yield Suggestion(Act.RAISE_CAP, Key("", resource), text, amount)
 
 
-def _waiting(ledger: Ledger, roster: Roster) -> Iterator[Lever]:
-    view, units = ledger.view, Counter[Key]()
-    for pod in (each for each in view.pods if each.occupies_node):
-        if pod.group and pod.group in ledger.statuses:
-            units[pod.group] += pod.demand.units
-        elif pod.demand.units and pod.group != roster.key:
-            text = f"Wait for pod {pod.meta.key} ({count(pod.demand.units, 'chip')}) to end."
-            yield Lever(Act.END_POD, pod.meta.key, text, pod.demand.units)
-    is_behind, ahead = held_behind(ledger, roster), {e.key for e in _tried_first(ledger, roster)}
-    for key, status in ledger.statuses.items():
-        name, chips = job_name(view, key), units[key] or sum(len(s.chips) for s in status.claims)
-        if key == roster.key:
+def _waiting(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
+    cache, units = snapshot.cache, Counter[Key]()
+    for pod in (each for each in cache.pods if each.occupies_node):
+        if pod.group and pod.group in snapshot.statuses:
+            units[pod.group] += pod.requirements.units
+        elif pod.requirements.units and pod.group != gang.key:
+            text = f"Wait for pod {pod.meta.key} ({count(pod.requirements.units, 'chip')}) to end."
+            yield Suggestion(Act.END_POD, pod.meta.key, text, pod.requirements.units)
+    is_behind, ahead = held_behind(snapshot, gang), {e.key for e in _tried_first(snapshot, gang)}
+    for key, status in snapshot.statuses.items():
+        name, chips = job_name(cache, key), units[key] or sum(len(s.chips) for s in status.claims)
+        if key == gang.key:
             continue
         if status.claims or key in units:
             text = f"Wait for job {name} ({count(chips, 'chip')}) to end."
@@ -191,13 +207,13 @@ def _waiting(ledger: Ledger, roster: Roster) -> Iterator[Lever]:
                 text = (
                     f"Wait for job {name}, which waits too, to give up {count(chips, 'held chip')}."
                 )
-            yield Lever(Act.END_JOB, key, text, chips)
+            yield Suggestion(Act.END_JOB, key, text, chips)
         elif status.earmarks or key in ahead or (is_behind and status.is_unplaced):
-            yield Lever(Act.END_JOB, key, f"Wait for job {name}, which goes first, to end.")
+            yield Suggestion(Act.END_JOB, key, f"Wait for job {name}, which goes first, to end.")
 
 
-def _best_first(levers: list[Lever], needed: int) -> list[Lever]:
+def _best_first(suggestions: list[Suggestion], needed: int) -> list[Suggestion]:
     """The smallest that might do alone, then the largest of the rest."""
     return sorted(
-        levers, key=lambda each: (each.amount < needed, abs(each.amount - needed), each.target)
+        suggestions, key=lambda each: (each.amount < needed, abs(each.amount - needed), each.target)
     )

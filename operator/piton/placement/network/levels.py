@@ -40,22 +40,22 @@ def place(request: Request) -> Answer:
 
 
 def _spots(request: Request, depth: int) -> list[Spot]:
-    settings, chips = request.ledger.view.settings, request.pods[0].demand.chips
+    settings, chips = request.snapshot.cache.settings, request.pods[0].requirements.chips
     whole = (node for node in request.eligible if request.free_chips[node.name] == chips)
     return [Spot(node.name, at) for node in whole if (at := domain_of(settings, node, depth))]
 
 
 def _arranged(request: Request, runs: Sequence[int]) -> dict[int, Spot] | None:
-    view = request.ledger.view
+    cache = request.snapshot.cache
     fixed = request.fixed.items()
     anchors = {
-        rank: domain_of(view.settings, view.nodes.named(s.node), len(runs)) for rank, s in fixed
+        rank: domain_of(cache.settings, cache.nodes.named(s.node), len(runs)) for rank, s in fixed
     }
     known = {rank: domain for rank, domain in anchors.items() if domain}
     held = {rank: seat.node for rank, seat in request.held.items()}
     reserves = {
         name: tree["level1"].reserved_node
-        for name, tree in view.settings.resource_level_config.items()
+        for name, tree in cache.settings.resource_level_config.items()
     }
 
     def pick(free: Mapping[Domain, int], size: int, wanted: int) -> Iterable[Domain]:
@@ -89,25 +89,25 @@ def _why_not(request: Request) -> str:
 
 
 def _why_none(request: Request, node: Node) -> str:
-    tree, levels = tree_of(request.ledger.view.settings, node)
+    tree, levels = tree_of(request.snapshot.cache.settings, node)
     if len(levels) < len(request.layout.runs):
         return f"setting resourceLevelConfig has {count(len(levels), 'level')} for tree {tree}"
     if missing := [level.label for level in levels if level.label not in node.labels]:
         return f"free nodes, such as {node.name}, lack the label {missing[0]}"
-    free, wanted = request.free_chips[node.name], request.pods[0].demand.chips
+    free, wanted = request.free_chips[node.name], request.pods[0].requirements.chips
     return (
         f"a pod must take all of a node's free chips, but asks for {wanted} of {node.name}'s {free}"
     )
 
 
 def _why_not_beside(request: Request, spots: Sequence[Spot]) -> str:
-    view, runs, rank = request.ledger.view, request.layout.runs, request.ranks[0]
+    cache, runs, rank = request.snapshot.cache, request.layout.runs, request.ranks[0]
     wanted = count(len(request.ranks), "node")
     for level, size in enumerate((*runs, request.layout.pods)):
         peers = (
             seat.node for other, seat in request.fixed.items() if other // size == rank // size
         )
-        if home := domain_of(view.settings, view.nodes.named(next(peers, "")), len(runs)):
+        if home := domain_of(cache.settings, cache.nodes.named(next(peers, "")), len(runs)):
             home = home[: len(home) - level]
             free = sum(spot.domain[: len(home)] == home for spot in spots)
             return f"Needs {wanted}, in whole groups, in {'/'.join(home)}, which has {free} free."

@@ -25,13 +25,15 @@ def cross(site: Site, pods: int) -> dict[Port, State] | None:
 
 def replace(site: Site, wanted: int, ours: Mapping[str, State]) -> dict[Port, State] | None:
     by_state = (State.EXCLUSIVE, State.SHARED, State.OVERLOADED)
-    offers = {switch: state for state in by_state for switch in ours if ours[switch] is state}
+    node_fits = {switch: state for state in by_state for switch in ours if ours[switch] is state}
     others = [switch for switch in site.roomiest_first(site.free) if switch not in ours]
-    offers |= {s: State.EXCLUSIVE for s in others if site.uplinks[s].state is State.FREE}
+    node_fits |= {s: State.EXCLUSIVE for s in others if site.uplinks[s].state is State.FREE}
     may_share = site.most_shared - sum(state is not State.EXCLUSIVE for state in ours.values())
     shared = [switch for switch in others if site.uplinks[switch].state is State.SHARED]
-    offers |= dict.fromkeys(shared[: max(may_share, 0)], State.SHARED)
-    ports = {port: state for switch, state in offers.items() for port in site.free.get(switch, ())}
+    node_fits |= dict.fromkeys(shared[: max(may_share, 0)], State.SHARED)
+    ports = {
+        port: state for switch, state in node_fits.items() for port in site.free.get(switch, ())
+    }
     if site.relaxed:
         ports |= {port: State.OVERLOADED for port in _overflow(site) if port not in ports}
     return dict(list(ports.items())[:wanted]) if len(ports) >= wanted else None

@@ -7,14 +7,14 @@ from piton.api.gang import Seat
 from piton.api.network import Layout
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.greedy import Place
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 
 class Request(NamedTuple):
-    ledger: Ledger
-    roster: Roster
+    snapshot: Snapshot
+    gang: GangInfo
     layout: Layout
     pods: Sequence[Pod]
     """Those to place, by rank. One without a UID stands in for a pod that is yet to be made."""

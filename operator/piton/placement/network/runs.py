@@ -23,14 +23,14 @@ def thrifty(reserve: int = 0) -> Picker:
 
     def pick(free: Mapping[Domain, int], size: int, wanted: int) -> Iterator[Domain]:
         left = dict(free)
-        room = {domain: divmod(units - reserve, size) for domain, units in free.items()}
-        for domain in sorted(room, key=lambda each: (room[each][::-1], each)):
-            if 1 <= (runs := room[domain][0]) <= wanted:
+        capacity = {domain: divmod(units - reserve, size) for domain, units in free.items()}
+        for domain in sorted(capacity, key=lambda each: (capacity[each][::-1], each)):
+            if 1 <= (runs := capacity[domain][0]) <= wanted:
                 yield from [domain] * runs
                 wanted, left[domain] = wanted - runs, left[domain] - runs * size
-                del room[domain]
-        if larger := [domain for domain, (runs, _) in room.items() if runs >= max(wanted, 1)]:
-            yield from [min(larger, key=lambda each: (room[each], each))] * wanted
+                del capacity[domain]
+        if larger := [domain for domain, (runs, _) in capacity.items() if runs >= max(wanted, 1)]:
+            yield from [min(larger, key=lambda each: (capacity[each], each))] * wanted
         # Only now the reserve, where least of it is lost.
         while roomy := [domain for domain, units in left.items() if units >= size]:
             domain = min(

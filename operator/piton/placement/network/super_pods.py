@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from piton.api import names
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.selectors import Selector, from_labels, matches
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
 from piton.placement.greedy import Place
 from piton.placement.network.request import Answer, Request
@@ -15,28 +15,28 @@ from piton.placement.network.runs import Domain, Forest, Picker, Spot, arrange, 
 _SUPER_PODS_TOLD = 3
 
 
-def super_pod_of(ledger: Ledger, node: Node | None) -> int | None:
-    number = ledger.health(node).super_pod if node else None
+def super_pod_of(snapshot: Snapshot, node: Node | None) -> int | None:
+    number = snapshot.health(node).super_pod if node else None
     return number if number is not None and number >= 0 else None
 
 
-def domain_of(ledger: Ledger, node: Node | None) -> Domain | None:
+def domain_of(snapshot: Snapshot, node: Node | None) -> Domain | None:
     # Padded, so that ties go by number.
-    return None if (number := super_pod_of(ledger, node)) is None else ("", f"{number:010}")
+    return None if (number := super_pod_of(snapshot, node)) is None else ("", f"{number:010}")
 
 
 def place(request: Request) -> Answer:
-    ledger, layout = request.ledger, request.layout
-    spots = [Spot(node.name, at) for node in request.eligible if (at := domain_of(ledger, node))]
+    snapshot, layout = request.snapshot, request.layout
+    spots = [Spot(node.name, at) for node in request.eligible if (at := domain_of(snapshot, node))]
     if layout.pods == 1 and spots:
         tightest = min(request.free_chips[spot.node] for spot in spots)
         spots = [spot for spot in spots if request.free_chips[spot.node] == tightest]
     anchors = {rank: _domain_in(seat.annotations) for rank, seat in request.fixed.items()}
     rejoins = layout.soft and anchors
-    if rejoins and request.roster.is_laid_out_at_once:
+    if rejoins and request.gang.is_laid_out_at_once:
         return _rejoin(request, spots, anchors) or _why_not(request, spots, anchors)
     (size,), pick = layout.runs, _picker(request)
-    held = {} if request.roster.options.mindie else {r: s.node for r, s in request.held.items()}
+    held = {} if request.gang.options.mindie else {r: s.node for r, s in request.held.items()}
     if found := arrange(spots, (size, layout.pods), pick, request.ranks, anchors, held):
         return {rank: _place(spot, rank // size) for rank, spot in found.items()}
     if rejoins:
@@ -62,27 +62,31 @@ def _domain_in(annotations: Mapping[str, str] | None) -> Domain:
 
 
 def _picker(request: Request) -> Picker:
-    settings, labels = request.ledger.view.settings, request.roster.group.meta.labels
+    settings, labels = request.snapshot.cache.settings, request.gang.group.meta.labels
     # A reserve as large as the super pod would be no preference at all.
     reserve = settings.reserve_nodes if settings.reserve_nodes < settings.super_pod_size else 0
     if service := labels.get(names.INFER_SERVICE):
         kin = _nodes_of_kin(request, from_labels({names.INFER_SERVICE: service}))
         return _sociable(Counter(set(kin)), 0, idlest=True)
-    if request.roster.options.mindie:
-        idlest = request.roster.group.meta.annotations.get(names.SP_FIT) == "idlest"
-        return _sociable(_nodes_of_kin(request, request.pods[0].demand.kin), reserve, idlest=idlest)
+    if request.gang.options.mindie:
+        idlest = request.gang.group.meta.annotations.get(names.SP_FIT) == "idlest"
+        return _sociable(
+            _nodes_of_kin(request, request.pods[0].requirements.kin), reserve, idlest=idlest
+        )
     return thrifty(reserve)
 
 
 def _nodes_of_kin(request: Request, kin: Selector | None) -> Counter[Domain]:
-    ledger, nodes = request.ledger, set()
-    for pod, node in ledger.occupants(request.roster.key) if kin else ():
-        group = ledger.view.groups.get(pod.group) if pod.group else None
-        if pod.demand.chips and matches(
+    snapshot, nodes = request.snapshot, set()
+    for pod, node in snapshot.occupants(request.gang.key) if kin else ():
+        group = snapshot.cache.groups.get(pod.group) if pod.group else None
+        if pod.requirements.chips and matches(
             kin or (), (group.meta.labels if group else {}) | pod.meta.labels
         ):
             nodes.add(node)
-    return Counter(filter(None, (domain_of(ledger, ledger.view.nodes.named(n)) for n in nodes)))
+    return Counter(
+        filter(None, (domain_of(snapshot, snapshot.cache.nodes.named(n)) for n in nodes))
+    )
 
 
 def _sociable(kin: Counter[Domain], reserve: int, *, idlest: bool) -> Picker:
@@ -92,8 +96,13 @@ def _sociable(kin: Counter[Domain], reserve: int, *, idlest: bool) -> Picker:
         left, near = dict(free), kin.copy()
 
         def preference(domain: Domain) -> tuple[bool, int, int, Domain]:
-            room = left[domain]
-            return room - reserve < size, -near[domain], -room if idlest else room, domain
+            capacity = left[domain]
+            return (
+                capacity - reserve < size,
+                -near[domain],
+                -capacity if idlest else capacity,
+                domain,
+            )
 
         while roomy := [domain for domain, nodes in left.items() if nodes >= size]:
             domain = min(roomy, key=preference)
@@ -120,7 +129,7 @@ def _rejoin(
     request: Request, spots: Sequence[Spot], anchors: Mapping[int, Domain]
 ) -> dict[int, Place] | None:
     """Under soft affinity the groups are whatever they came to be, so the seats must say."""
-    status = request.roster.status
+    status = request.gang.status
     known = ((s.rank, s.annotations or {}) for s in (*status.previous, *status.seats))
     blocks = {
         rank: int(marks[names.SUPER_POD_RANK])

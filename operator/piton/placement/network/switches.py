@@ -13,9 +13,9 @@ from piton.placement.network.site import Port, Site
 from piton.placement.network.uplinks import (
     State,
     Uplink,
-    fabric_of,
     position_of,
     switches_of,
+    topology_of,
     uplinks,
 )
 
@@ -24,24 +24,24 @@ _SWITCHES_TOLD = 3
 
 
 def place(request: Request) -> Answer:
-    ledger, layout = request.ledger, request.layout
-    fabric = fabric_of(ledger)
-    if not fabric or fabric.problem:
-        return fabric.problem if fabric else f"ConfigMap {names.SWITCH_MAP} does not exist."
+    snapshot, layout = request.snapshot, request.layout
+    topology = topology_of(snapshot)
+    if not topology or topology.problem:
+        return topology.problem if topology else f"ConfigMap {names.SWITCH_MAP} does not exist."
     free: dict[str, list[Port]] = {}
     for node in request.eligible:
-        if at := fabric.positions.get(node.address):
+        if at := topology.positions.get(node.address):
             free.setdefault(at.switch, []).append(Port(at.switch, at.slice, node.name))
     site = Site(
         free=dict(sorted(free.items())),
-        uplinks=defaultdict(Uplink, uplinks(ledger, request.roster.key)),
-        width=fabric.nodes_per_switch,
-        most_shared=ledger.view.settings.shared_tor_num,
+        uplinks=defaultdict(Uplink, uplinks(snapshot, request.gang.key)),
+        width=topology.nodes_per_switch,
+        most_shared=snapshot.cache.settings.shared_tor_num,
         relaxed=layout.policy is Policy.NORMAL,
     )
     filler = layout.policy is Policy.LARGE_MODEL and layout.pods < _SMALLEST_LARGE_JOB
-    confined = filler or fabric.single_layer
-    second_version = ledger.view.settings.nslb_version == "2.0" and not fabric.single_layer
+    confined = filler or topology.single_layer
+    second_version = snapshot.cache.settings.nslb_version == "2.0" and not topology.single_layer
     if request.fixed:
         ports = _replacements(request, site, confined=confined, second_version=second_version)
     else:
@@ -78,11 +78,13 @@ def _first_places(
 def _replacements(
     request: Request, site: Site, *, confined: bool, second_version: bool
 ) -> Mapping[Port, State] | None:
-    ledger, wanted = request.ledger, len(request.ranks)
-    located = ((rank, seat, position_of(ledger, seat.node)) for rank, seat in request.fixed.items())
+    snapshot, wanted = request.snapshot, len(request.ranks)
+    located = (
+        (rank, seat, position_of(snapshot, seat.node)) for rank, seat in request.fixed.items()
+    )
     members = {rank: (Port(*at, seat.node), State.of(seat)) for rank, seat, at in located if at}
     ours = {port.switch: state for port, state in members.values()}
-    if len(switches_of(ledger, request.roster.status)) == 1:
+    if len(switches_of(snapshot, request.gang.status)) == 1:
         at_home = site.free.get(next(iter(ours), ""), [])
         if len(at_home) >= wanted:
             return dict.fromkeys(at_home[:wanted], State.FREE)
@@ -93,8 +95,8 @@ def _replacements(
     if second_version:
         return nslb2.replace(site, wanted, ours)
     staying = [port for rank, (port, _) in members.items() if rank not in request.ranks]
-    status = request.roster.status
-    last = {s.rank: position_of(ledger, s.node) for s in (*status.seats, *status.previous)}
+    status = request.gang.status
+    last = {s.rank: position_of(snapshot, s.node) for s in (*status.seats, *status.previous)}
     lost = [at.slice if (at := last.get(rank)) else None for rank in request.ranks]
     return nslb1.replace(site, lost, staying)
 
@@ -119,7 +121,7 @@ def _why_not(request: Request, site: Site, *, confined: bool) -> str:
     )
     positions = (
         ""
-        if site.relaxed or request.ledger.view.settings.nslb_version != "1.0"
+        if site.relaxed or request.snapshot.cache.settings.nslb_version != "1.0"
         else ", even over the positions,"
     )
     return (

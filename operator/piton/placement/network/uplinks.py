@@ -9,10 +9,10 @@ from piton.api.base import Key
 from piton.api.gang import GangStatus, Seat
 from piton.api.network import Policy
 from piton.cluster.objects.node import Node
-from piton.cluster.objects.switch_topology import Fabric, Position
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.objects.switch_topology import Position, SwitchTopology
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import first_few
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 
 class State(Enum):
@@ -55,30 +55,30 @@ class Uplink:
         return all(policy is Policy.NORMAL for policy in self.policies)
 
 
-def fabric_of(ledger: Ledger) -> Fabric | None:
-    return ledger.view.fabrics.get(names.SWITCH_MAP)
+def topology_of(snapshot: Snapshot) -> SwitchTopology | None:
+    return snapshot.cache.switch_topologies.get(names.SWITCH_MAP)
 
 
-def position_of(ledger: Ledger, node_name: str) -> Position | None:
-    fabric, node = fabric_of(ledger), ledger.view.nodes.named(node_name)
-    return fabric.positions.get(node.address) if fabric and node else None
+def position_of(snapshot: Snapshot, node_name: str) -> Position | None:
+    topology, node = topology_of(snapshot), snapshot.cache.nodes.named(node_name)
+    return topology.positions.get(node.address) if topology and node else None
 
 
-def switches_of(ledger: Ledger, status: GangStatus) -> dict[str, Seat]:
+def switches_of(snapshot: Snapshot, status: GangStatus) -> dict[str, Seat]:
     """One seat under each of a gang's switches. A rank that is being replaced keeps its switch."""
     lost = (seat for seat in status.previous if seat.rank in status.replacing)
     seats = (seat for seat in (*lost, *status.claims) if seat.chips and seat.rank != Seat.NO_RANK)
-    return {at.switch: seat for seat in seats if (at := position_of(ledger, seat.node))}
+    return {at.switch: seat for seat in seats if (at := position_of(snapshot, seat.node))}
 
 
-def uplinks(ledger: Ledger, besides: Key | None) -> dict[str, Uplink]:
+def uplinks(snapshot: Snapshot, besides: Key | None) -> dict[str, Uplink]:
     """A job crosses if it has seats under more than one switch, held ones included."""
     found: dict[str, Uplink] = {}
-    for group in ledger.view.groups:
-        status = ledger.status_of(group.meta.key) if group.meta.key != besides else None
+    for group in snapshot.cache.groups:
+        status = snapshot.status_of(group.meta.key) if group.meta.key != besides else None
         if not status or status.is_over:
             continue
-        under = switches_of(ledger, status)
+        under = switches_of(snapshot, status)
         layout = group.terms.layout if group.terms else status.layout
         for switch, seat in under.items() if len(under) > 1 else ():
             uplink = found.setdefault(switch, Uplink())
@@ -87,15 +87,15 @@ def uplinks(ledger: Ledger, besides: Key | None) -> dict[str, Uplink]:
     return found
 
 
-def reserved_switches(ledger: Ledger, besides: Key) -> set[str]:
+def reserved_switches(snapshot: Snapshot, besides: Key) -> set[str]:
     """Those that a job has to itself, which even a job with no policy must not cross through."""
-    fabric = fabric_of(ledger)
-    if not fabric or fabric.problem or fabric.single_layer:
+    topology = topology_of(snapshot)
+    if not topology or topology.problem or topology.single_layer:
         return set()
-    first_version = ledger.view.settings.nslb_version == "1.0"
+    first_version = snapshot.cache.settings.nslb_version == "1.0"
     return {
         switch
-        for switch, uplink in uplinks(ledger, besides).items()
+        for switch, uplink in uplinks(snapshot, besides).items()
         if (
             Policy.LARGE_MODEL in uplink.policies
             if first_version
@@ -104,33 +104,33 @@ def reserved_switches(ledger: Ledger, besides: Key) -> set[str]:
     }
 
 
-def trespass(ledger: Ledger, roster: Roster, new: Collection[Seat]) -> str:
+def trespass(snapshot: Snapshot, gang: GangInfo, new: Collection[Seat]) -> str:
     """A sentence on the reserved switches that these seats would make the job cross through."""
-    if not roster.terms.distributed or not (reserved := reserved_switches(ledger, roster.key)):
+    if not gang.terms.distributed or not (reserved := reserved_switches(snapshot, gang.key)):
         return ""
     moving = {seat.rank for seat in new}
-    staying = [seat for seat, _ in roster.seated if seat.rank not in moving]
-    entered = (_crossed(ledger, (*staying, *new)) - _crossed(ledger, staying)) & reserved
+    staying = [seat for seat, _ in gang.seated if seat.rank not in moving]
+    entered = (_crossed(snapshot, (*staying, *new)) - _crossed(snapshot, staying)) & reserved
     if not entered:
         return ""
     switches = first_few(sorted(entered))
     return f"It would cross through switch {switches}, which another job has to itself."
 
 
-def lawful_scopes(ledger: Ledger, roster: Roster) -> Iterator[list[Node]]:
+def lawful_scopes(snapshot: Snapshot, gang: GangInfo) -> Iterator[list[Node]]:
     """Everywhere else, or else wholly under one of those switches."""
-    reserved = reserved_switches(ledger, roster.key)
+    reserved = reserved_switches(snapshot, gang.key)
     if not reserved:
         return
     scopes: dict[str, list[Node]] = {"": []}
-    for node in ledger.view.our_nodes():
-        at = position_of(ledger, node.name)
+    for node in snapshot.cache.our_nodes():
+        at = position_of(snapshot, node.name)
         scopes.setdefault(at.switch if at and at.switch in reserved else "", []).append(node)
     yield from (nodes for _, nodes in sorted(scopes.items()))
 
 
-def _crossed(ledger: Ledger, seats: Iterable[Seat]) -> set[str]:
+def _crossed(snapshot: Snapshot, seats: Iterable[Seat]) -> set[str]:
     switches = {
-        at.switch for seat in seats if seat.chips and (at := position_of(ledger, seat.node))
+        at.switch for seat in seats if seat.chips and (at := position_of(snapshot, seat.node))
     }
     return switches if len(switches) > 1 else set()

@@ -9,12 +9,12 @@ from piton.cluster.actions import Action, Patch, as_seen
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.storage import Storage, Volume, VolumeClaim
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.placement.needs import Objection
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.placement.needs import FilterFailure
 from piton.placement.volumes.claims import Unready, claims_of, look_up
 from piton.placement.volumes.mounts import Mounts
-from piton.placement.volumes.supply import Pledge
-from piton.workloads.gang_info import Roster
+from piton.placement.volumes.supply import VolumeAssignment
+from piton.workloads.gang_info import GangInfo
 
 
 class _Order(NamedTuple):
@@ -33,22 +33,22 @@ class _Seated(NamedTuple):
     chosen: dict[str, str]
 
 
-def volume_writes(ledger: Ledger, roster: Roster) -> list[Action]:
-    known = ledger.view.storage
-    writes: list[Action | None] = [*_acknowledged_refusals(known, roster)]
-    if awaited_volumes(ledger, roster):
-        orders, spoiled = _review(ledger, roster)
+def volume_writes(snapshot: Snapshot, gang: GangInfo) -> list[Action]:
+    known = snapshot.cache.storage
+    writes: list[Action | None] = [*_acknowledged_refusals(known, gang)]
+    if awaited_volumes(snapshot, gang):
+        orders, spoiled = _review(snapshot, gang)
         for order in () if spoiled else orders:
             volume = known.volumes.named(order.volume)
             writes.append(_pre_bind(order.claim, volume) if volume else _select_node(order))
     return [write for write in writes if write]
 
 
-def awaited_volumes(ledger: Ledger, roster: Roster) -> dict[int, str]:
+def awaited_volumes(snapshot: Snapshot, gang: GangInfo) -> dict[int, str]:
     """By rank, a claim that holds the binds back."""
-    known, awaited = ledger.view.storage, {}
-    for seat, pod in roster.to_bind:
-        for mount in pod.demand.mounts:
+    known, awaited = snapshot.cache.storage, {}
+    for seat, pod in gang.to_bind:
+        for mount in pod.requirements.mounts:
             claim = look_up(known, pod, mount)
             if isinstance(claim, Unready):
                 awaited[seat.rank] = claim.text
@@ -63,27 +63,27 @@ def awaited_volumes(ledger: Ledger, roster: Roster) -> dict[int, str]:
     return awaited
 
 
-def spoiled_volumes(ledger: Ledger, roster: Roster) -> dict[int, str]:
+def spoiled_volumes(snapshot: Snapshot, gang: GangInfo) -> dict[int, str]:
     """By rank, why the pod's volumes will not be there for it on its seat."""
-    return _review(ledger, roster)[1]
+    return _review(snapshot, gang)[1]
 
 
-def _review(ledger: Ledger, roster: Roster) -> tuple[list[_Order], dict[int, str]]:
-    known = ledger.view.storage
+def _review(snapshot: Snapshot, gang: GangInfo) -> tuple[list[_Order], dict[int, str]]:
+    known = snapshot.cache.storage
     seated = [
         _Seated(seat.rank, pod, node, seat.volumes or {})
-        for seat, pod in roster.to_bind
-        if pod.demand.mounts and (node := ledger.view.nodes.named(seat.node))
+        for seat, pod in gang.to_bind
+        if pod.requirements.mounts and (node := snapshot.cache.nodes.named(seat.node))
     ]
-    mounts = Mounts(ledger, [each.pod for each in seated], ledger.occupants(roster.key))
+    mounts = Mounts(snapshot, [each.pod for each in seated], snapshot.occupants(gang.key))
     mounts.supply.hopeful = True
-    _renew_pledges(known, mounts, seated)
+    _renew_assignments(known, mounts, seated)
     orders: dict[Key, _Order] = {}
     spoiled: dict[int, str] = {}
     for rank, pod, node, _ in seated:
         if unready := mounts.unready.get(pod.uid):
             spoiled.update((rank, each.text) for each in unready if not each.passing)
-        elif isinstance(chosen := mounts.choose(pod, node), Objection):
+        elif isinstance(chosen := mounts.choose(pod, node), FilterFailure):
             spoiled[rank] = f"its node is now {chosen.cause} ({node.name})"
         else:
             mounts.add(pod, node, chosen)
@@ -96,11 +96,13 @@ def _review(ledger: Ledger, roster: Roster) -> tuple[list[_Order], dict[int, str
     return list(orders.values()), spoiled
 
 
-def _renew_pledges(known: Storage, mounts: Mounts, seated: list[_Seated]) -> None:
+def _renew_assignments(known: Storage, mounts: Mounts, seated: list[_Seated]) -> None:
     for _, pod, node, chosen in seated:
         for claim in claims_of(known, pod):
             if claim.meta.name in chosen and not claim.volume:
-                mounts.supply.pledge(claim.meta.key, Pledge(chosen[claim.meta.name], node))
+                mounts.supply.assignment(
+                    claim.meta.key, VolumeAssignment(chosen[claim.meta.name], node)
+                )
 
 
 def _pre_bind(claim: VolumeClaim, volume: Volume) -> Patch | None:
@@ -126,11 +128,11 @@ def _select_node(order: _Order) -> Patch | None:
     return _annotate(order.claim, {storage.SELECTED_NODE: order.node, storage.SELECTED_FOR: ours})
 
 
-def _acknowledged_refusals(known: Storage, roster: Roster) -> list[Patch]:
+def _acknowledged_refusals(known: Storage, gang: GangInfo) -> list[Patch]:
     """A pod that has given up its seat over a refusal must be able to ask for that node again."""
     return [
         _annotate(claim, {storage.SELECTED_FOR: claim.refusal[0]})
-        for pod in roster.unseated
+        for pod in gang.unseated
         for claim in claims_of(known, pod)
         if claim.refusal[1] == pod.uid
     ]

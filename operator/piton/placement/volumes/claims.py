@@ -21,7 +21,9 @@ def claim_key(pod: Pod, mount: Mount) -> Key:
 
 def claims_of(storage: Storage, pod: Pod) -> Iterator[VolumeClaim]:
     """Those that exist."""
-    return filter(None, (storage.claims.get(claim_key(pod, each)) for each in pod.demand.mounts))
+    return filter(
+        None, (storage.claims.get(claim_key(pod, each)) for each in pod.requirements.mounts)
+    )
 
 
 def look_up(storage: Storage, pod: Pod, mount: Mount) -> VolumeClaim | Unready:

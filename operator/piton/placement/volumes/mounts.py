@@ -7,10 +7,10 @@ from piton.api.base import Key
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.storage import Label, Volume, VolumeClaim
-from piton.cluster.snapshot.snapshot import Ledger
-from piton.placement.needs import Objection
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.placement.needs import FilterFailure
 from piton.placement.volumes.claims import Unready, claim_key, claims_of, look_up
-from piton.placement.volumes.supply import Pledge, Site, Supply, out_of_reach
+from piton.placement.volumes.supply import Site, Supply, VolumeAssignment, out_of_reach
 
 _Attachment = tuple[str, object]
 """A CSI driver, and one of its volumes."""
@@ -18,20 +18,20 @@ _Attachment = tuple[str, object]
 
 class Mounts:
     def __init__(
-        self, ledger: Ledger, gang: Sequence[Pod], present: Iterable[tuple[Pod, str]]
+        self, snapshot: Snapshot, gang: Sequence[Pod], present: Iterable[tuple[Pod, str]]
     ) -> None:
-        self._storage = ledger.view.storage
+        self._storage = snapshot.cache.storage
         self.supply = Supply(self._storage)
         self._user_of: dict[Key, str] = {}
         self._attached: dict[str, set[_Attachment]] = defaultdict(set)
         self._claims: dict[str, list[VolumeClaim]] = {}
         self.unready: dict[str, list[Unready]] = {}
         """By pod UID."""
-        mounting = [pod for pod in gang if pod.demand.mounts]
-        others = [each for each in present if each[0].demand.mounts] if mounting else []
-        chosen = _choices(ledger) if any(not pod.node for pod, _ in others) else {}
+        mounting = [pod for pod in gang if pod.requirements.mounts]
+        others = [each for each in present if each[0].requirements.mounts] if mounting else []
+        chosen = _choices(snapshot) if any(not pod.node for pod, _ in others) else {}
         for pod, name in others:
-            if node := ledger.view.nodes.named(name):
+            if node := snapshot.cache.nodes.named(name):
                 self.add(pod, node, {} if pod.node else chosen.get(pod.uid, {}))
         placed = {pod.uid for pod, _ in others}
         for pod in mounting:
@@ -40,7 +40,7 @@ class Mounts:
 
     def _look_up(self, pod: Pod, *, stands_in: bool) -> None:
         # A pod that stands in for its successor says nothing about that one's ephemeral volumes.
-        mounts = (each for each in pod.demand.mounts if not (stands_in and each.ephemeral))
+        mounts = (each for each in pod.requirements.mounts if not (stands_in and each.ephemeral))
         found = [look_up(self._storage, pod, mount) for mount in mounts]
         claims = (each for each in found if isinstance(each, VolumeClaim))
         self._claims[pod.uid] = sorted(claims, key=lambda claim: claim.shape.size)
@@ -48,25 +48,25 @@ class Mounts:
             self.unready[pod.uid] = unready
 
     def add(self, pod: Pod, node: Node, chosen: Mapping[str, str]) -> None:
-        for mount in pod.demand.mounts:
+        for mount in pod.requirements.mounts:
             self._user_of.setdefault(claim_key(pod, mount), pod.name)
         for claim in claims_of(self._storage, pod):
             volume = claim.volume or chosen.get(claim.meta.name, "")
             if not claim.volume and claim.meta.name in chosen:
-                self.supply.pledge(claim.meta.key, Pledge(volume, node))
+                self.supply.assignment(claim.meta.key, VolumeAssignment(volume, node))
             self._attached[node.name].add(
                 self._attachment(claim, self._storage.volumes.named(volume))
             )
 
-    def choose(self, pod: Pod, node: Node) -> dict[str, str] | Objection:
+    def choose(self, pod: Pod, node: Node) -> dict[str, str] | FilterFailure:
         """For each unbound claim, a free volume, or "" to have one provisioned."""
         if unready := self.unready.get(pod.uid):
-            return Objection(f"waiting as {unready[0].text}", "", "see to the claim")
+            return FilterFailure(f"waiting as {unready[0].text}", "", "see to the claim")
         chosen: dict[str, str] = {}
         attachments = set()
         for claim in self._claims.get(pod.uid, ()):
             source = self._in_use(claim) or self._source(claim, node, chosen)
-            if isinstance(source, Objection):
+            if isinstance(source, FilterFailure):
                 return source
             if not claim.bound:
                 chosen[claim.meta.name] = source.meta.name if source else ""
@@ -92,15 +92,15 @@ class Mounts:
         """The claims for which the first pod to be seated would choose on behalf of others."""
         shared = (self._storage.claims.get(key) for key, pods in self._sharers.items() if pods > 1)
         unbound = (claim for claim in shared if claim and not (claim.bound or claim.selected_node))
-        return [claim for claim in unbound if claim.meta.key not in self.supply.pledges]
+        return [claim for claim in unbound if claim.meta.key not in self.supply.assignments]
 
     def too_narrow(self, claims: Iterable[VolumeClaim], nodes: Sequence[Node]) -> Site | None:
         """The first choice made for one of these claims that shuts out one of these nodes."""
         for claim in claims:
             sources = (self.supply.source(claim, node, ()) for node in nodes)
-            pledge = self.supply.pledges.get(claim.meta.key)
-            if pledge and any(isinstance(source, Objection) for source in sources):
-                return self.supply.site(claim, pledge)
+            assignment = self.supply.assignments.get(claim.meta.key)
+            if assignment and any(isinstance(source, FilterFailure) for source in sources):
+                return self.supply.site(claim, assignment)
         return None
 
     def _likeness(self, claim: VolumeClaim) -> object:
@@ -111,16 +111,16 @@ class Mounts:
             return volume.reach, self._attachment(claim, volume)[0]
         return claim.shape if self.supply.is_open(claim) else key
 
-    def _in_use(self, claim: VolumeClaim) -> Objection | None:
+    def _in_use(self, claim: VolumeClaim) -> FilterFailure | None:
         user = self._user_of.get(claim.meta.key)
         if not user or "ReadWriteOncePod" not in claim.shape.access_modes:
             return None
         cause = f"ruled out as pod {user} has the ReadWriteOncePod claim {claim.meta.name}"
-        return Objection(cause, "", "give each pod its own claim")
+        return FilterFailure(cause, "", "give each pod its own claim")
 
     def _source(
         self, claim: VolumeClaim, node: Node, chosen: Mapping[str, str]
-    ) -> Volume | Objection | None:
+    ) -> Volume | FilterFailure | None:
         if volume := self._storage.volumes.named(claim.volume):
             return out_of_reach(claim, volume, node) or volume
         return self.supply.source(claim, node, chosen.values())
@@ -131,19 +131,19 @@ class Mounts:
         csi = volume.spec.csi
         return (csi.driver, csi.volume_handle) if csi else ("", None)
 
-    def _over_limit(self, attachments: set[_Attachment], node: Node) -> Objection | None:
+    def _over_limit(self, attachments: set[_Attachment], node: Node) -> FilterFailure | None:
         attached = self._attached.get(node.name, set())
         for name in sorted({driver for driver, _ in attachments - attached}):
             driver = self._storage.driver_on(node.name, name)
             limit = driver.allocatable.count if driver else None
             if limit is not None and sum(d == name for d, _ in attached | attachments) > limit:
                 cause = f"at the attachment limit of driver {name}"
-                return Objection(cause, f"{node.name} [{limit}]", "mount fewer volumes")
+                return FilterFailure(cause, f"{node.name} [{limit}]", "mount fewer volumes")
         return None
 
 
-def _choices(ledger: Ledger) -> dict[str | None, Mapping[str, str]]:
+def _choices(snapshot: Snapshot) -> dict[str | None, Mapping[str, str]]:
     """By pod UID, what every gang has chosen for its unbound claims."""
-    gangs = {group.meta.key for group in ledger.view.groups} | ledger.view.in_flight.keys()
-    seats = (seat for status in map(ledger.status_of, gangs) if status for seat in status.claims)
+    gangs = {group.meta.key for group in snapshot.cache.groups} | snapshot.cache.in_flight.keys()
+    seats = (seat for status in map(snapshot.status_of, gangs) if status for seat in status.claims)
     return {seat.pod_uid: seat.volumes for seat in seats if seat.volumes}

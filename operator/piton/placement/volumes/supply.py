@@ -8,10 +8,10 @@ from piton.api.base import Key
 from piton.api.quantity import format_quantity
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.storage import Label, Reach, Shape, Storage, Volume, VolumeClaim
-from piton.placement.needs import Objection
+from piton.placement.needs import FilterFailure
 
 
-class Pledge(NamedTuple):
+class VolumeAssignment(NamedTuple):
     """What has been decided for an unbound claim, though the claim may not show it yet."""
 
     volume: str
@@ -28,73 +28,79 @@ class Supply:
         self._storage = storage
         self._by_shape: dict[Shape, dict[Label | None, list[Volume]]] = {}
         self._promised: set[str] = set()
-        self.pledges: dict[Key, Pledge] = {}
+        self.assignments: dict[Key, VolumeAssignment] = {}
         self.shunned: set[Site] = set()
         """Tried for a shared claim, and too small for the pods that share it."""
         self.hopeful = False
         """Take it that a new volume for many nodes will reach all that its class allows."""
 
-    def pledge(self, claim: Key, pledge: Pledge) -> None:
+    def assignment(self, claim: Key, assignment: VolumeAssignment) -> None:
         """The first one stands, unless a later one is for the node that the claim names."""
         known = self._storage.claims.get(claim)
-        if known and known.selected_node == pledge.node.name and not pledge.volume:
-            self.pledges[claim] = pledge
-        self._promised.add(self.pledges.setdefault(claim, pledge).volume)
+        if known and known.selected_node == assignment.node.name and not assignment.volume:
+            self.assignments[claim] = assignment
+        self._promised.add(self.assignments.setdefault(claim, assignment).volume)
 
     def is_open(self, claim: VolumeClaim) -> bool:
         """Nothing but its shape says what it will get."""
-        decided = claim.selected_node or claim.meta.key in self.pledges or self._kept_for(claim)
+        decided = claim.selected_node or claim.meta.key in self.assignments or self._kept_for(claim)
         return not (decided or any(claim.refusal))
 
     def source(
         self, claim: VolumeClaim, node: Node, taken: Container[str]
-    ) -> Volume | Objection | None:
+    ) -> Volume | FilterFailure | None:
         """None means that a volume is to be provisioned. The pod's other claims have `taken`."""
-        name, pledge = claim.meta.name, self.pledges.get(claim.meta.key)
-        if pledge and pledge.volume:
-            volume = self._storage.volumes.named(pledge.volume)
+        name, assignment = claim.meta.name, self.assignments.get(claim.meta.key)
+        if assignment and assignment.volume:
+            volume = self._storage.volumes.named(assignment.volume)
             if (
                 volume
                 and not volume.meta.terminating
                 and (volume.free or volume.is_kept_for(claim))
             ):
                 return out_of_reach(claim, volume, node) or volume
-            cause = f"without volume {pledge.volume}, which was chosen for claim {name}"
-            return Objection(cause, node.name, "wait")
-        if (selected := claim.selected_node) and not (pledge and pledge.node.name == selected):
+            cause = f"without volume {assignment.volume}, which was chosen for claim {name}"
+            return FilterFailure(cause, node.name, "wait")
+        if (selected := claim.selected_node) and not (
+            assignment and assignment.node.name == selected
+        ):
             if selected != node.name:
                 cause = f"other than {selected}, which is selected for claim {name}"
-                return Objection(cause, "", f"make room on {selected}, wait for the volume")
-        elif not pledge:
+                return FilterFailure(cause, "", f"make room on {selected}, wait for the volume")
+        elif not assignment:
             if kept := self._kept_for(claim):
                 return out_of_reach(claim, kept, node) or kept
             if free := min(self._free(claim, node, taken), key=_smallest, default=None):
                 return free
-        return self._cannot_provision(claim, node, pledge)
+        return self._cannot_provision(claim, node, assignment)
 
-    def site(self, claim: VolumeClaim, pledge: Pledge) -> Site:
-        if volume := self._storage.volumes.named(pledge.volume):
+    def site(self, claim: VolumeClaim, assignment: VolumeAssignment) -> Site:
+        if volume := self._storage.volumes.named(assignment.volume):
             return claim.meta.key, volume.reach
-        return claim.meta.key, self._domain(claim, pledge.node, pledge.node)
+        return claim.meta.key, self._domain(claim, assignment.node, assignment.node)
 
     def _cannot_provision(
-        self, claim: VolumeClaim, node: Node, pledge: Pledge | None
-    ) -> Objection | None:
+        self, claim: VolumeClaim, node: Node, assignment: VolumeAssignment | None
+    ) -> FilterFailure | None:
         name, shape = claim.meta.name, claim.shape
         storage_class = self._storage.classes.named(shape.storage_class)
-        shunned = self.shunned and self.site(claim, Pledge("", node)) in self.shunned
+        shunned = self.shunned and self.site(claim, VolumeAssignment("", node)) in self.shunned
         if not storage_class or not storage_class.provisioner or shunned:
             remedy = f"add a volume of {format_quantity(shape.size)} to class {shape.storage_class}"
-            return Objection(f"without a free volume for claim {name}", node.name, remedy)
+            return FilterFailure(f"without a free volume for claim {name}", node.name, remedy)
         if not storage_class.reach.includes(node.labels):
             cause = f"outside the allowedTopologies of class {shape.storage_class}"
-            return Objection(cause, node.name, f"give claim {name} another class")
-        if not pledge or (self.hopeful and claim.spans_nodes):
+            return FilterFailure(cause, node.name, f"give claim {name} another class")
+        if not assignment or (self.hopeful and claim.spans_nodes):
             return None
-        if self._domain(claim, pledge.node, node) == self._domain(claim, pledge.node, pledge.node):
+        if self._domain(claim, assignment.node, node) == self._domain(
+            claim, assignment.node, assignment.node
+        ):
             return None
-        cause = f"away from {pledge.node.name}, where the shared claim {name} would be provisioned"
-        return Objection(cause, node.name, "make the claim ReadWriteMany")
+        cause = (
+            f"away from {assignment.node.name}, where the shared claim {name} would be provisioned"
+        )
+        return FilterFailure(cause, node.name, "make the claim ReadWriteMany")
 
     def _domain(self, claim: VolumeClaim, selected: Node, node: Node) -> tuple[str | None, ...]:
         """Equal for nodes that are sure to share a volume that is provisioned for `selected`."""
@@ -144,11 +150,11 @@ class Supply:
         return self._by_shape[shape]
 
 
-def out_of_reach(claim: VolumeClaim, volume: Volume, node: Node) -> Objection | None:
+def out_of_reach(claim: VolumeClaim, volume: Volume, node: Node) -> FilterFailure | None:
     if volume.reach.includes(node.labels):
         return None
     cause = f"out of reach of volume {volume.meta.name} of claim {claim.meta.name}"
-    return Objection(cause, node.name, "make room where the volume is")
+    return FilterFailure(cause, node.name, "make room where the volume is")
 
 
 def _smallest(volume: Volume) -> tuple[int, str]:

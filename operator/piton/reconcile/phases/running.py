@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from piton.api.gang import Cause, Notice, Phase, Remedy, Seat
 from piton.api.reasons import Reason
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import first_few
 from piton.elastic.resizing import grow
 from piton.placement.binding import blocked_seats, spoiled_seats
@@ -17,13 +17,13 @@ from piton.reconcile.phases.joining import let_pods_join
 from piton.reconcile.phases.starting import seat_of
 from piton.recovery import budgets, incidents, pauses, scope, signals, stalls
 from piton.recovery.container_restarts import count_restarts
-from piton.recovery.departures import release_leavers, vacate
-from piton.recovery.failures import Trouble
+from piton.recovery.departures import release_departing_pods, vacate
+from piton.recovery.failures import RankFailure
 from piton.recovery.hot_switch import advance_switch, begin_switch
 from piton.recovery.responses import (
     FORCE_GRACE_SECONDS,
     Fail,
-    Relieve,
+    HotSwitch,
     Response,
     Restart,
     Stay,
@@ -32,166 +32,174 @@ from piton.recovery.responses import (
 from piton.recovery.restart import begin_restart, evict
 from piton.recovery.triage import respond
 from piton.workloads.ascendjob.leader_address import misdirected
-from piton.workloads.gang_info import Roster
-from piton.workloads.transition import Step
+from piton.workloads.gang_info import GangInfo
+from piton.workloads.transition import Transition
 
 # As long as kube-scheduler waits for a volume.
 _PROVISIONING_SECONDS = 600
 
 
-def supervise(ledger: Ledger, roster: Roster) -> Step:
-    incidents_before = roster.status.incidents
-    now, step = ledger.now, release_leavers(ledger, _up_to_date(ledger, roster))
-    if step.roster.status.phase is Phase.WAITING:
-        return step
-    step = step.then(advance_switch(ledger, giving_way.give_up_spares(ledger, step.roster)))
+def supervise(snapshot: Snapshot, gang: GangInfo) -> Transition:
+    incidents_before = gang.status.incidents
+    now, transition = snapshot.now, release_departing_pods(snapshot, _up_to_date(snapshot, gang))
+    if transition.gang.status.phase is Phase.WAITING:
+        return transition
+    transition = transition.then(
+        advance_switch(snapshot, giving_way.give_up_spares(snapshot, transition.gang))
+    )
     # One incident to a write: any other trouble is for the pass that this write brings.
-    roster = step.roster
-    match Stay() if roster.status.incidents != incidents_before else _response(ledger, roster):
+    gang = transition.gang
+    match Stay() if gang.status.incidents != incidents_before else _response(snapshot, gang):
         case Succeed():
             message = "The job's pods ended with exit code 0."
-            return Step(roster.entering(Phase.SUCCEEDED, now, Reason.JOB_SUCCEEDED, message))
-        case Fail() as failure:
-            return Step(_failed(ledger, roster, failure))
+            return Transition(gang.entering(Phase.SUCCEEDED, now, Reason.JOB_SUCCEEDED, message))
+        case Fail() as fail:
+            return Transition(_failed(snapshot, gang, fail))
         case Restart() as restart:
-            step = Step(begin_restart(ledger, roster, restart))
+            transition = Transition(begin_restart(snapshot, gang, restart))
             if restart.whole:
-                return step
-        case Relieve(trouble, to, notice):
-            (old,) = roster.members({trouble.rank})
-            step = Step(begin_switch(ledger, roster.changed(unhandled_fault=notice), old, to))
+                return transition
+        case HotSwitch(failure, to, notice):
+            (old,) = gang.members({failure.rank})
+            transition = Transition(
+                begin_switch(snapshot, gang.changed(unhandled_fault=notice), old, to)
+            )
         case Stay(notice, wake_at, reported):
-            marks = tuple(signals.report_unhealthy(roster, reported))
-            roster = roster.changed(unhandled_fault=notice, seats=_marked(roster, reported))
-            step = step.then(Step(roster, wake_at, marks))
+            marks = tuple(signals.report_unhealthy(gang, reported))
+            gang = gang.changed(unhandled_fault=notice, seats=_marked(gang, reported))
+            transition = transition.then(Transition(gang, wake_at, marks))
 
-    if step.roster.status.incidents == incidents_before:
-        if isinstance(counted := count_restarts(ledger, step.roster), Fail):
-            return Step(_failed(ledger, step.roster, counted))
-        step = step.then(counted)
-    return _carry_on(ledger, step, may_resize=step.roster.status.incidents == incidents_before)
-
-
-def _carry_on(ledger: Ledger, step: Step, *, may_resize: bool) -> Step:
-    if step.roster.status.phase is Phase.BINDING and step.roster.to_bind:
-        return step.then(_still_binding(ledger, step.roster))
-    step = step.then(Step(step.roster, _start_deadline(ledger, step.roster)))
-    step = step.then(let_pods_join(ledger, step.roster))
-    if (retry_at := pauses.retry_at(step.roster.status)) > ledger.now:
-        step = step.then(Step(step.roster, retry_at))
-    if may_resize and step.roster.status.phase is Phase.RUNNING:
-        step = step.then(grow(ledger, step.roster))
-    if step.roster.status.phase is not Phase.RUNNING:
-        return Step(step.roster)
-    step = step.then(evict(ledger, step.roster))
-    roster = step.roster.changed(spares=warm_spares(ledger, step.roster))
-    return step.then(Step(roster, actions=tuple(signals.switch_handshake(roster))))
+    if transition.gang.status.incidents == incidents_before:
+        if isinstance(counted := count_restarts(snapshot, transition.gang), Fail):
+            return Transition(_failed(snapshot, transition.gang, counted))
+        transition = transition.then(counted)
+    return _carry_on(
+        snapshot, transition, may_resize=transition.gang.status.incidents == incidents_before
+    )
 
 
-def _response(ledger: Ledger, roster: Roster) -> Response:
-    response = _upheaval(ledger, roster) or respond(ledger, roster)
+def _carry_on(snapshot: Snapshot, transition: Transition, *, may_resize: bool) -> Transition:
+    if transition.gang.status.phase is Phase.BINDING and transition.gang.to_bind:
+        return transition.then(_still_binding(snapshot, transition.gang))
+    transition = transition.then(
+        Transition(transition.gang, _start_deadline(snapshot, transition.gang))
+    )
+    transition = transition.then(let_pods_join(snapshot, transition.gang))
+    if (retry_at := pauses.retry_at(transition.gang.status)) > snapshot.now:
+        transition = transition.then(Transition(transition.gang, retry_at))
+    if may_resize and transition.gang.status.phase is Phase.RUNNING:
+        transition = transition.then(grow(snapshot, transition.gang))
+    if transition.gang.status.phase is not Phase.RUNNING:
+        return Transition(transition.gang)
+    transition = transition.then(evict(snapshot, transition.gang))
+    gang = transition.gang.changed(spares=warm_spares(snapshot, transition.gang))
+    return transition.then(Transition(gang, actions=tuple(signals.switch_handshake(gang))))
+
+
+def _response(snapshot: Snapshot, gang: GangInfo) -> Response:
+    response = _gang_level_restart(snapshot, gang) or respond(snapshot, gang)
     if isinstance(response, Restart) and not response.continues:
-        response = budgets.overdrawn(roster, response.troubles, ledger.now) or response
+        response = budgets.overdrawn(gang, response.failures, snapshot.now) or response
     # Its own end or trouble comes first, so that it is counted. The taker then plans again.
     if isinstance(response, Succeed | Fail | Restart):
         return response
-    return giving_way.eviction(ledger, roster) or response
+    return giving_way.eviction(snapshot, gang) or response
 
 
-def _failed(ledger: Ledger, roster: Roster, failure: Fail) -> Roster:
-    notice, now = failure.notice, ledger.now
-    if roster.guest:
+def _failed(snapshot: Snapshot, gang: GangInfo, fail: Fail) -> GangInfo:
+    notice, now = fail.notice, snapshot.now
+    if gang.external:
         message = f"{notice.message} It is left to its controller."
-        roster = roster.changed(unhandled_fault=Notice(reason=Cause.POD_FAILED, message=message))
-        return vacate(ledger, roster, {each.rank for each in failure.troubles})
-    roster = incidents.opened(roster, failure.troubles, Remedy.FAIL_JOB, now, checkpoint=False)
-    roster = roster.changed(unhandled_fault=None)
-    return roster.entering(Phase.FAILED, now, notice.reason, notice.message)
+        gang = gang.changed(unhandled_fault=Notice(reason=Cause.POD_FAILED, message=message))
+        return vacate(snapshot, gang, {each.rank for each in fail.failures})
+    gang = incidents.opened(gang, fail.failures, Remedy.FAIL_JOB, now, checkpoint=False)
+    gang = gang.changed(unhandled_fault=None)
+    return gang.entering(Phase.FAILED, now, notice.reason, notice.message)
 
 
-def _up_to_date(ledger: Ledger, roster: Roster) -> Roster:
+def _up_to_date(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
     """Note what the pods alone would not remember, or that happened without us."""
-    status, now, successes = roster.status, ledger.now, ledger.view.pods.successes
+    status, now, successes = gang.status, snapshot.now, snapshot.cache.pods.successes
     seats = {
         seat.rank: seat.model_copy(update={"succeeded": True})
         if seat.pod_uid in successes and not seat.succeeded
         else seat
         for seat in status.seats
     }
-    seats |= {pod.rank or 0: seat_of(pod) for pod in roster.unseated if pod.node}
-    started = [seat.succeeded or (pod and pod.has_started) for seat, pod in roster.seated]
-    is_up = any(started) if roster.guest and roster.guest.flexible else started and all(started)
-    return roster.changed(
+    seats |= {pod.rank or 0: seat_of(pod) for pod in gang.unseated if pod.node}
+    started = [seat.succeeded or (pod and pod.has_started) for seat, pod in gang.seated]
+    is_up = any(started) if gang.external and gang.external.flexible else started and all(started)
+    return gang.changed(
         seats=tuple(seats.values()),
         running_at=status.running_at or (now if is_up else None),
-        retiring=tuple(pod.uid for pod in roster.retiring),
-        false_starts=0 if _has_overcome_false_starts(roster) else status.false_starts,
+        retiring=tuple(pod.uid for pod in gang.retiring),
+        false_starts=0 if _has_overcome_false_starts(gang) else status.false_starts,
     )
 
 
-def _has_overcome_false_starts(roster: Roster) -> bool:
-    retried = {rank for each in false_starts(roster.status)[-1:] for rank in each.ranks}
-    members = roster.members()
-    is_whole = len(members) == len(roster.seated) and retried <= {pod.rank for pod in members}
-    return is_whole and not roster.status.replacing and all(pod.has_started for pod in members)
+def _has_overcome_false_starts(gang: GangInfo) -> bool:
+    retried = {rank for each in false_starts(gang.status)[-1:] for rank in each.ranks}
+    members = gang.members()
+    is_whole = len(members) == len(gang.seated) and retried <= {pod.rank for pod in members}
+    return is_whole and not gang.status.replacing and all(pod.has_started for pod in members)
 
 
-def _marked(roster: Roster, reported: Mapping[int, Cause]) -> tuple[Seat, ...]:
+def _marked(gang: GangInfo, reported: Mapping[int, Cause]) -> tuple[Seat, ...]:
     """Once the pod is deleted, only its seat can say why."""
     return tuple(
         seat
         if seat.reported == reported.get(seat.rank)
         else seat.model_copy(update={"reported": reported.get(seat.rank)})
-        for seat in roster.status.seats
+        for seat in gang.status.seats
     )
 
 
-def _bind_deadline(ledger: Ledger, roster: Roster) -> float:
-    limit = ledger.view.settings.bind_timeout_seconds
-    slow = awaited_volumes(ledger, roster)
-    return roster.status.since + (max(limit, _PROVISIONING_SECONDS) if slow else limit)
+def _bind_deadline(snapshot: Snapshot, gang: GangInfo) -> float:
+    limit = snapshot.cache.settings.bind_timeout_seconds
+    slow = awaited_volumes(snapshot, gang)
+    return gang.status.since + (max(limit, _PROVISIONING_SECONDS) if slow else limit)
 
 
-def _still_binding(ledger: Ledger, roster: Roster) -> Step:
-    now, deadline = ledger.now, _bind_deadline(ledger, roster)
-    if awaited := sorted(set(awaited_volumes(ledger, roster).values())):
+def _still_binding(snapshot: Snapshot, gang: GangInfo) -> Transition:
+    now, deadline = snapshot.now, _bind_deadline(snapshot, gang)
+    if awaited := sorted(set(awaited_volumes(snapshot, gang).values())):
         message = f"It has its nodes, but {first_few(awaited, '; ')}."
-        roster = roster.entering(Phase.BINDING, now, Reason.WAITING_FOR_VOLUMES, message)
-    return Step(roster, deadline if deadline > now else None)
+        gang = gang.entering(Phase.BINDING, now, Reason.WAITING_FOR_VOLUMES, message)
+    return Transition(gang, deadline if deadline > now else None)
 
 
-def _start_deadline(ledger: Ledger, roster: Roster) -> float | None:
-    status, limit = roster.status, ledger.view.settings.start_timeout_seconds
-    since = status.since if status.phase is Phase.RUNNING else ledger.now
+def _start_deadline(snapshot: Snapshot, gang: GangInfo) -> float | None:
+    status, limit = gang.status, snapshot.cache.settings.start_timeout_seconds
+    since = status.since if status.phase is Phase.RUNNING else snapshot.now
     return since + limit if limit and not status.running_at else None
 
 
-def _upheaval(ledger: Ledger, roster: Roster) -> Restart | None:
+def _gang_level_restart(snapshot: Snapshot, gang: GangInfo) -> Restart | None:
     """Reasons to start again that are no member's trouble."""
-    was, now_is = roster.status.shape, roster.terms.shape
+    was, now_is = gang.status.shape, gang.terms.shape
     if was != now_is:
         text = f"the job was changed from {was} to {now_is} (pods x chips)"
-        grace, saves = ledger.view.settings.grace_over_time, roster.terms.elastic is not None
-        return Restart([Trouble(Cause.RESIZED, -1, text)], grace, checkpoint=saves)
-    is_ending = any(seat.succeeded for seat in roster.status.seats)
-    if not is_ending and misdirected(ledger.view, roster, ledger.now):
+        grace, saves = snapshot.cache.settings.grace_over_time, gang.terms.elastic is not None
+        return Restart([RankFailure(Cause.RESIZED, -1, text)], grace, checkpoint=saves)
+    is_ending = any(seat.succeeded for seat in gang.status.seats)
+    if not is_ending and misdirected(snapshot.cache, gang, snapshot.now):
         text = "the leader's Service was made again, and could not keep its address"
-        grace = scope.grace_seconds(ledger, roster, [])
-        return Restart([Trouble(Cause.POD_DISRUPTED, -1, text)], grace)
-    if (_start_deadline(ledger, roster) or math.inf) <= ledger.now:
-        limit = ledger.view.settings.start_timeout_seconds
+        grace = scope.grace_seconds(snapshot, gang, [])
+        return Restart([RankFailure(Cause.POD_DISRUPTED, -1, text)], grace)
+    if (_start_deadline(snapshot, gang) or math.inf) <= snapshot.now:
+        limit = snapshot.cache.settings.start_timeout_seconds
         text = f"its pods did not all run within {limit} s (setting startTimeoutSeconds)"
-        text = "; ".join([text, *stalls.described(roster, ledger.now)[:1]])
-        return Restart([Trouble(Cause.START_TIMEOUT, -1, text)], FORCE_GRACE_SECONDS)
-    if roster.status.phase is not Phase.BINDING:
+        text = "; ".join([text, *stalls.described(gang, snapshot.now)[:1]])
+        return Restart([RankFailure(Cause.START_TIMEOUT, -1, text)], FORCE_GRACE_SECONDS)
+    if gang.status.phase is not Phase.BINDING:
         return None
     # A seat is never moved, because a bind that timed out may still land. All start again.
-    why = spoiled_seats(ledger, roster)
-    if not why and _bind_deadline(ledger, roster) <= ledger.now:
-        why = blocked_seats(ledger, roster)
-    troubles = [
-        Trouble(Cause.BIND_FAILED, seat.rank, f"pod {pod.name} was not bound: {why[seat.rank]}")
-        for seat, pod in roster.to_bind
+    why = spoiled_seats(snapshot, gang)
+    if not why and _bind_deadline(snapshot, gang) <= snapshot.now:
+        why = blocked_seats(snapshot, gang)
+    failures = [
+        RankFailure(Cause.BIND_FAILED, seat.rank, f"pod {pod.name} was not bound: {why[seat.rank]}")
+        for seat, pod in gang.to_bind
         if seat.rank in why
     ]
-    return Restart(troubles, FORCE_GRACE_SECONDS) if troubles else None
+    return Restart(failures, FORCE_GRACE_SECONDS) if failures else None

@@ -5,7 +5,7 @@ import math
 from piton.api.gang import GangStatus, Notice, Phase, Reclaim, Seat
 from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
-from piton.cluster.snapshot.snapshot import Ledger
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
 from piton.placement.initial_seats import opening_seats
 from piton.preemption import reclaim, starvation
@@ -13,93 +13,93 @@ from piton.preemption.defragmentation import defragment
 from piton.queueing import turns
 from piton.queueing.admission import NO_ROOM
 from piton.queueing.free_chips import surely_lacks_chips
-from piton.queueing.turns import taking
-from piton.workloads.gang_info import Roster
-from piton.workloads.transition import Step
+from piton.queueing.turns import take_seats
+from piton.workloads.gang_info import GangInfo
+from piton.workloads.transition import Transition
 
 
-def contend(ledger: Ledger, roster: Roster) -> Step:
-    status, now = roster.status, ledger.now
-    quiet_until = refresh_at(ledger, status)
+def contend(snapshot: Snapshot, gang: GangInfo) -> Transition:
+    status, now = gang.status, snapshot.now
+    quiet_until = refresh_at(snapshot, status)
     if (
         quiet_until
         and status.reason == Reason.NOT_ENOUGH_CHIPS
-        and surely_lacks_chips(ledger, roster)
+        and surely_lacks_chips(snapshot, gang)
     ):
         # A search could only reword the message, which is not due yet.
         found: tuple[Seat, ...] | Notice = Notice(reason=status.reason, message="")
     else:
-        found = (None if status.reclaim else turns.held_behind(ledger, roster)) or opening_seats(
-            ledger, roster
+        found = (None if status.reclaim else turns.held_behind(snapshot, gang)) or opening_seats(
+            snapshot, gang
         )
     if not isinstance(found, Notice):
-        return Step(_binding(ledger, roster, found))
+        return Transition(_binding(snapshot, gang, found))
     is_news = not quiet_until or found.reason != status.reason or not status.waiting_since
-    roster = roster.changed(waiting_since=status.waiting_since or now, reason=found.reason)
-    if is_news and roster.terms.resource and not status.reclaim:
-        roster = roster.changed(unplaceable=not starvation.could_ever_fit(ledger, roster) or None)
-    roster, wake_at, _ = press(ledger, roster)
-    if promised := roster.status.reclaim:
-        return Step(roster.entering(Phase.WAITING, now, Reason.RECLAIMING, promised.message))
-    if not is_news and _starvation(roster.status) == _starvation(status):
-        return Step(roster, earliest(wake_at, quiet_until))
-    return Step(_explained(ledger, roster, found, status.reason), wake_at)
+    gang = gang.changed(waiting_since=status.waiting_since or now, reason=found.reason)
+    if is_news and gang.terms.resource and not status.reclaim:
+        gang = gang.changed(unplaceable=not starvation.could_ever_fit(snapshot, gang) or None)
+    gang, wake_at, _ = make_room(snapshot, gang)
+    if promised := gang.status.reclaim:
+        return Transition(gang.entering(Phase.WAITING, now, Reason.RECLAIMING, promised.message))
+    if not is_news and _starvation(gang.status) == _starvation(status):
+        return Transition(gang, earliest(wake_at, quiet_until))
+    return Transition(_explained(snapshot, gang, found, status.reason), wake_at)
 
 
-def press(ledger: Ledger, roster: Roster) -> Step:
+def make_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
     """What a gang that has found no room can do about it."""
-    if promised := _reclaim(ledger, roster):
-        return Step(roster.changed(reclaim=promised, earmarks=()))
-    roster = roster.changed(reclaim=None)
-    marked = starvation.earmarks(ledger, roster) if roster.terms.resource else ()
-    roster = roster.changed(earmarks=marked or (), outlasted=marked is None or None)
-    return Step(roster, roster.starves_at if ledger.now < roster.starves_at < math.inf else None)
+    if promised := _reclaim(snapshot, gang):
+        return Transition(gang.changed(reclaim=promised, earmarks=()))
+    gang = gang.changed(reclaim=None)
+    marked = starvation.earmarks(snapshot, gang) if gang.terms.resource else ()
+    gang = gang.changed(earmarks=marked or (), outlasted=marked is None or None)
+    return Transition(gang, gang.starves_at if snapshot.now < gang.starves_at < math.inf else None)
 
 
 def _starvation(status: GangStatus) -> tuple[bool, bool]:
     return bool(status.earmarks), bool(status.outlasted)
 
 
-def _binding(ledger: Ledger, roster: Roster, seats: tuple[Seat, ...]) -> Roster:
+def _binding(snapshot: Snapshot, gang: GangInfo, seats: tuple[Seat, ...]) -> GangInfo:
     message = f"Binding {count(len(seats), 'pod')}."
-    return taking(ledger, roster, seats).entering(
-        Phase.BINDING, ledger.now, Reason.BINDING, message
+    return take_seats(snapshot, gang, seats).entering(
+        Phase.BINDING, snapshot.now, Reason.BINDING, message
     )
 
 
-def _reclaim(ledger: Ledger, roster: Roster) -> Reclaim | None:
-    if promised := reclaim.still_holds(ledger, roster):
+def _reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
+    if promised := reclaim.still_holds(snapshot, gang):
         return promised
-    status = roster.status
+    status = gang.status
     if status.unplaceable or status.wait_reason not in (*NO_ROOM, Reason.QUEUE_FULL):
         return None
-    if status.reclaim or not reclaim.may_evict(ledger, roster):
+    if status.reclaim or not reclaim.may_evict(snapshot, gang):
         # A plan that has gone bad is withdrawn first, so that its victims count as staying.
         return None
-    return reclaim.reclaim(ledger, roster) or defragment(ledger, roster)
+    return reclaim.reclaim(snapshot, gang) or defragment(snapshot, gang)
 
 
-def _explained(ledger: Ledger, roster: Roster, notice: Notice, old_reason: str) -> Roster:
-    if not notice.message and isinstance(again := opening_seats(ledger, roster), Notice):
+def _explained(snapshot: Snapshot, gang: GangInfo, notice: Notice, old_reason: str) -> GangInfo:
+    if not notice.message and isinstance(again := opening_seats(snapshot, gang), Notice):
         notice = again
-    marked = roster.status.earmarks
+    marked = gang.status.earmarks
     kept = f"As it has waited long, nothing new starts on {first_few(marked)}." if marked else ""
-    if roster.status.outlasted:
+    if gang.status.outlasted:
         kept = (
             "No nodes are set aside for it, as Deployments or StatefulSets would never leave them."
         )
-    message = " ".join(filter(None, (notice.message, turns.place_in_line(ledger, roster), kept)))
-    if not turns.is_counted(ledger, roster):
+    message = " ".join(filter(None, (notice.message, turns.place_in_line(snapshot, gang), kept)))
+    if not turns.is_counted(snapshot, gang):
         # The figures are right only in the next round, which this write brings.
-        roster = roster.changed(published_at=None)
-    elif (notice.reason, message) != (old_reason, roster.status.message):
-        roster = roster.changed(published_at=ledger.now)
-    return roster.entering(Phase.WAITING, ledger.now, notice.reason, message)
+        gang = gang.changed(published_at=None)
+    elif (notice.reason, message) != (old_reason, gang.status.message):
+        gang = gang.changed(published_at=snapshot.now)
+    return gang.entering(Phase.WAITING, snapshot.now, notice.reason, message)
 
 
-def refresh_at(ledger: Ledger, status: GangStatus) -> float | None:
+def refresh_at(snapshot: Snapshot, status: GangStatus) -> float | None:
     """When the numbers may next be rewritten, or None if they may be now."""
     if status.published_at is None:
         return None
-    due = status.published_at + ledger.view.settings.publish_gap_seconds
-    return due if due > ledger.now else None
+    due = status.published_at + snapshot.cache.settings.publish_gap_seconds
+    return due if due > snapshot.now else None

@@ -8,38 +8,38 @@ from piton.api import names
 from piton.api.paths import Remark
 from piton.api.reasons import Reason
 from piton.api.terms import Keys, Placement
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import Job
 from piton.workloads import adoption
 from piton.workloads.ascendjob.advice import warnings
-from piton.workloads.ascendjob.resolved_job import Blueprint
+from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.ascendjob.role import WORKER, Role
 from piton.workloads.ascendjob.role_keys import JOB, MAX, BadKey, malformed, written_keys
 from piton.workloads.ascendjob.role_size import with_requests
 from piton.workloads.ascendjob.validation import validate
 from piton.workloads.errors import InvalidJobError
-from piton.workloads.gang_info import Roster
+from piton.workloads.gang_info import GangInfo
 
 
 class Accepted(NamedTuple):
-    blueprint: Blueprint
+    resolved: ResolvedJob
     bad_keys: list[BadKey]
     unmeasured: str
     """Why `max` cannot be worked out yet."""
     advice: list[Remark]
 
 
-def accept(view: View, job: Job) -> Accepted:
+def accept(cache: ClusterCache, job: Job) -> Accepted:
     """Raises InvalidJobError for what is wrong besides its role keys."""
-    group = view.groups.get(job.group)
+    group = cache.groups.get(job.group)
     last_good = group.terms.keys if group and group.terms else {}
-    has_run = adoption.has_run(view, job)
+    has_run = adoption.has_run(cache, job)
     keys, reported = written_keys(job), dict[tuple[str, str], BadKey]()
     while True:
         if not (bad := list(malformed(keys))):
-            blueprint, advice = _validated(view, job, keys)
-            if not (bad := list(_conflicts(blueprint))):
+            resolved, advice = _validated(cache, job, keys)
+            if not (bad := list(_conflicts(resolved))):
                 break
         for each in bad:
             if has_run and last_good.get(each.scope, {}).get(each.key) == each.value:
@@ -49,35 +49,35 @@ def accept(view: View, job: Job) -> Accepted:
             earlier = None if each[:2] in reported else last_good.get(each.scope, {}).get(each.key)
             reported.setdefault((each.scope, each.key), each)
             keys = _with(keys, each, earlier)
-    blueprint, unmeasured = with_requests(view, blueprint.at_instances())
-    return Accepted(blueprint, list(reported.values()), unmeasured, advice)
+    resolved, unmeasured = with_requests(cache, resolved.at_instances())
+    return Accepted(resolved, list(reported.values()), unmeasured, advice)
 
 
-def _validated(view: View, job: Job, keys: Keys) -> tuple[Blueprint, list[Remark]]:
+def _validated(cache: ClusterCache, job: Job, keys: Keys) -> tuple[ResolvedJob, list[Remark]]:
     """Again only after an edit, not after each change of its status or its pods."""
-    meta, adopted = job.meta, adoption.is_adopted(view, job)
+    meta, adopted = job.meta, adoption.is_adopted(cache, job)
     written = meta.uid, meta.labels, meta.annotations, job.spec, keys, adopted
-    known, verdict = view.blueprints.get(meta.key, (None, None))
+    known, verdict = cache.resolved_jobs.get(meta.key, (None, None))
     if known != written:
-        blueprint = validate(job, adoption.settings_for(view.settings, adopted=adopted), keys)
-        verdict = blueprint, warnings(blueprint)
-        view.blueprints[meta.key] = written, verdict
-    return cast(tuple[Blueprint, list[Remark]], verdict)
+        resolved = validate(job, adoption.settings_for(cache.settings, adopted=adopted), keys)
+        verdict = resolved, warnings(resolved)
+        cache.resolved_jobs[meta.key] = written, verdict
+    return cast(tuple[ResolvedJob, list[Remark]], verdict)
 
 
-def usable_blueprint(view: View, roster: Roster) -> Blueprint | None:
+def usable_job(cache: ClusterCache, gang: GangInfo) -> ResolvedJob | None:
     """None if pods that were stopped now could not be made again."""
-    job = view.jobs.get(roster.job)
+    job = cache.jobs.get(gang.job)
     try:
-        accepted = accept(view, job) if job else None
+        accepted = accept(cache, job) if job else None
     except InvalidJobError:
         return None
-    return accepted.blueprint if accepted and not accepted.unmeasured else None
+    return accepted.resolved if accepted and not accepted.unmeasured else None
 
 
-def is_of_revision(pod: Pod, roster: Roster) -> bool:
+def is_of_revision(pod: Pod, gang: GangInfo) -> bool:
     """Whether its successor would be like it, whatever the job's size."""
-    return pod.meta.annotations.get(names.REVISION, "").startswith(roster.asked.revision)
+    return pod.meta.annotations.get(names.REVISION, "").startswith(gang.asked.revision)
 
 
 def _with(keys: Keys, bad: BadKey, value: str | None) -> Keys:
@@ -85,47 +85,47 @@ def _with(keys: Keys, bad: BadKey, value: str | None) -> Keys:
     return keys | {bad.scope: others | ({} if value is None else {bad.key: value})}
 
 
-def _conflicts(blueprint: Blueprint) -> Iterator[BadKey]:
+def _conflicts(resolved: ResolvedJob) -> Iterator[BadKey]:
     def bad(role: Role | None, key: str, fix: str) -> BadKey:
-        scope = role.name if role and key in blueprint.keys.get(role.name, {}) else JOB
-        return BadKey(scope, key, blueprint.keys[scope][key], fix)
+        scope = role.name if role and key in resolved.keys.get(role.name, {}) else JOB
+        return BadKey(scope, key, resolved.keys[scope][key], fix)
 
-    if blueprint.is_elastic and (why := _why_not_elastic(blueprint)):
+    if resolved.is_elastic and (why := _why_not_elastic(resolved)):
         yield bad(None, names.ELASTIC, why)
         return
-    priorities = Counter(int(r.keys.get(names.ROLE_PRIORITY, 0)) for r in blueprint.roles)
-    for role in blueprint.roles:
+    priorities = Counter(int(r.keys.get(names.ROLE_PRIORITY, 0)) for r in resolved.roles)
+    for role in resolved.roles:
         if (priority := int(role.keys.get(names.ROLE_PRIORITY, 0))) and priorities[priority] > 1:
             yield bad(role, names.ROLE_PRIORITY, "Give each role a priority of its own.")
-        if fix := _instances_fix(blueprint, role):
+        if fix := _instances_fix(resolved, role):
             yield bad(role, names.COMPONENT_INSTANCES, fix)
         for key in (names.YARN_MEMORY, names.YARN_CORES):
-            if role.keys.get(key) == MAX and role.replicas and not role.demand.chips:
+            if role.keys.get(key) == MAX and role.replicas and not role.requirements.chips:
                 yield bad(
                     role, key, f"{role.name} has no whole chips to measure by. Give it a number."
                 )
-        if role.placement & Placement.STRICT and blueprint.layout:
+        if role.placement & Placement.STRICT and resolved.layout:
             yield bad(
                 role, names.PLACEMENT_POLICY, "A network policy chooses the nodes. Use 0 or 4."
             )
 
 
-def _why_not_elastic(blueprint: Blueprint) -> str:
-    if blueprint.annotations.get(names.RECOVER_STRATEGY):
+def _why_not_elastic(resolved: ResolvedJob) -> str:
+    if resolved.annotations.get(names.RECOVER_STRATEGY):
         return f"ClusterD cannot resize a job. Remove this or annotation {names.RECOVER_STRATEGY}."
-    if blueprint.options.mindie:
+    if resolved.options.mindie:
         return "A MindIE instance has a fixed size. Use its scaling rule."
-    return "" if blueprint.workers else f"It needs a {WORKER} role with pods."
+    return "" if resolved.workers else f"It needs a {WORKER} role with pods."
 
 
-def _instances_fix(blueprint: Blueprint, role: Role) -> str:
+def _instances_fix(resolved: ResolvedJob, role: Role) -> str:
     if names.COMPONENT_INSTANCES not in role.keys:
         return ""
     asked = int(role.keys[names.COMPONENT_INSTANCES])
-    if role.leads or not blueprint.is_elastic:
+    if role.leads or not resolved.is_elastic:
         why = f"Only the {WORKER} role of a job with {names.ELASTIC} resizes."
         return "" if asked == role.replicas else f"{why} Use {role.replicas}, its replicas."
-    others, sizes = blueprint.replicas - role.replicas, blueprint.terms.sizes
+    others, sizes = resolved.replicas - role.replicas, resolved.terms.sizes
     steps = f", in steps of {sizes.step}" if sizes.step > 1 else ""
     legal = f"Use {sizes.start - others} to {role.replicas}{steps}."
     return "" if asked + others in sizes else legal

@@ -14,10 +14,10 @@ from piton.cluster.wording import choose_from, quoted
 from piton.workloads import options
 from piton.workloads.ascendjob.environment import RECOVER_STRATEGIES
 from piton.workloads.ascendjob.misplaced_keys import misplaced_keys, strangers_shunned
-from piton.workloads.ascendjob.resolved_job import Blueprint
+from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.ascendjob.role import Role
 from piton.workloads.ascendjob.role_keys import unread
-from piton.workloads.chip_request import Workload
+from piton.workloads.chip_request import ChipRequest
 from piton.workloads.layouts import MULTILEVEL
 from piton.workloads.options import FaultScheduling
 
@@ -37,17 +37,17 @@ _ANNOTATION_VALUES: dict[str, tuple[str, ...]] = {
 }
 
 
-def warnings(blueprint: Blueprint) -> list[Remark]:
+def warnings(resolved: ResolvedJob) -> list[Remark]:
     found = (
-        *misplaced_keys(blueprint),
-        *unread(blueprint.job),
-        *about_values(blueprint.workload),
-        *_clean_pod_policy(blueprint),
-        *_overridden(blueprint),
-        *_without_fault_scheduling(blueprint),
-        *_unserved(blueprint),
-        *strangers_shunned(blueprint),
-        *template_slips(blueprint),
+        *misplaced_keys(resolved),
+        *unread(resolved.job),
+        *about_values(resolved.workload),
+        *_clean_pod_policy(resolved),
+        *_overridden(resolved),
+        *_without_fault_scheduling(resolved),
+        *_unserved(resolved),
+        *strangers_shunned(resolved),
+        *template_slips(resolved),
     )
     # Roles mostly share their mistakes.
     first: dict[str, Remark] = {}
@@ -56,7 +56,7 @@ def warnings(blueprint: Blueprint) -> list[Remark]:
     return list(first.values())
 
 
-def about_values(workload: Workload) -> list[Remark]:
+def about_values(workload: ChipRequest) -> list[Remark]:
     return [*_misspelt(workload), *_out_of_range(workload), *_unreadable_times(workload)]
 
 
@@ -68,7 +68,7 @@ def _of_annotation(key: str, text: str) -> Remark:
     return Remark(paths.annotation(key), f"Annotation {key} {text}")
 
 
-def _counts_as(workload: Workload, key: str, instead: str) -> Remark:
+def _counts_as(workload: ChipRequest, key: str, instead: str) -> Remark:
     """For a key that may be a label or an annotation."""
     if key in workload.annotations:
         path, value = paths.annotation(key), workload.annotations[key]
@@ -77,7 +77,7 @@ def _counts_as(workload: Workload, key: str, instead: str) -> Remark:
     return Remark(path, f"{key} is {quoted(value)}, which counts as {instead}")
 
 
-def _misspelt(workload: Workload) -> Iterator[Remark]:
+def _misspelt(workload: ChipRequest) -> Iterator[Remark]:
     for written, values, remark in (
         (workload.labels, _LABEL_VALUES, _of_label),
         (workload.annotations, _ANNOTATION_VALUES, _of_annotation),
@@ -92,14 +92,14 @@ def _misspelt(workload: Workload) -> Iterator[Remark]:
             yield _of_annotation(names.RECOVER_STRATEGY, text)
 
 
-def _clean_pod_policy(blueprint: Blueprint) -> Iterator[Remark]:
-    policy, path = blueprint.spec.run_policy.clean_pod_policy, (*paths.RUN_POLICY, "cleanPodPolicy")
+def _clean_pod_policy(resolved: ResolvedJob) -> Iterator[Remark]:
+    policy, path = resolved.spec.run_policy.clean_pod_policy, (*paths.RUN_POLICY, "cleanPodPolicy")
     if policy not in CLEAN_POD_POLICIES:
         fix = choose_from(policy, CLEAN_POD_POLICIES)
         yield Remark(path, f"{paths.dotted(path)} is {quoted(policy)}, which counts as All. {fix}")
 
 
-def _out_of_range(workload: Workload) -> Iterator[Remark]:
+def _out_of_range(workload: ChipRequest) -> Iterator[Remark]:
     given = {**workload.labels, **workload.annotations}
     for key in (names.FAULT_RETRY_TIMES, names.SPARE_NODES):
         if whole_number(given.get(key, "0")) is None:
@@ -109,7 +109,7 @@ def _out_of_range(workload: Workload) -> Iterator[Remark]:
         yield _counts_as(workload, key, f"{legal[-1]}. Use {legal[0]} to {legal[-1]}.")
 
 
-def _unreadable_times(workload: Workload) -> Iterator[Remark]:
+def _unreadable_times(workload: ChipRequest) -> Iterator[Remark]:
     given = {**workload.labels, **workload.annotations}
     for key in (names.COOLDOWN_TIME, names.SLA_WAITING_TIME):
         if key in given and parse_duration(given[key]) is None:
@@ -121,57 +121,57 @@ def _unreadable_times(workload: Workload) -> Iterator[Remark]:
         yield _counts_as(workload, names.LAST_CHECKPOINT, instead)
 
 
-def _overridden(blueprint: Blueprint) -> Iterator[Remark]:
-    for role in blueprint.roles:
+def _overridden(resolved: ResolvedJob) -> Iterator[Remark]:
+    for role in resolved.roles:
         template = paths.template(role.name)
         if role.template.spec.restart_policy not in ("", role.restart_policy):
             text = f"{role.path}.restartPolicy ({role.restart_policy}) replaces the template's."
             yield Remark((*template, "spec", "restartPolicy"), text)
         for key in (each for each in options.LABELS if each != names.RING_CONTROLLER):
-            if role.template.metadata.labels.get(key) not in (None, blueprint.labels.get(key)):
-                text = f"Label {key} on {role.path}.template loses to {blueprint.labels[key]}."
+            if role.template.metadata.labels.get(key) not in (None, resolved.labels.get(key)):
+                text = f"Label {key} on {role.path}.template loses to {resolved.labels[key]}."
                 yield Remark(paths.label(key, template), text)
 
 
-def _without_fault_scheduling(blueprint: Blueprint) -> Iterator[Remark]:
-    chosen = blueprint.options
+def _without_fault_scheduling(resolved: ResolvedJob) -> Iterator[Remark]:
+    chosen = resolved.options
     if chosen.reschedules:
         return
     without = f"without {names.FAULT_SCHEDULING}. Set that label to grace or force."
     if chosen.retry_times:
         yield _of_label(names.FAULT_RETRY_TIMES, f"restarts nothing {without}")
-    if chosen.sub_health is not SubHealthStrategy.IGNORE and not blueprint.terms.default_strategy:
+    if chosen.sub_health is not SubHealthStrategy.IGNORE and not resolved.terms.default_strategy:
         yield _of_label(names.SUB_HEALTHY_STRATEGY, f"restarts nothing {without}")
     if chosen.pod_rescheduling:
         yield _of_label(names.POD_RESCHEDULING, f"replaces no faulty pod {without}")
-    if blueprint.annotations.get(names.RECOVER_STRATEGY):
+    if resolved.annotations.get(names.RECOVER_STRATEGY):
         yield _of_annotation(names.RECOVER_STRATEGY, f"replaces no faulty pod {without}")
 
 
-def _unserved(blueprint: Blueprint) -> Iterator[Remark]:
-    if blueprint.labels.get(names.ELASTIC_SCHEDULING) == "on":
+def _unserved(resolved: ResolvedJob) -> Iterator[Remark]:
+    if resolved.labels.get(names.ELASTIC_SCHEDULING) == "on":
         text = "is for MindCluster's Resilience Controller, not for Piton."
         yield _of_label(names.ELASTIC_SCHEDULING, text)
-    if blueprint.terms.table_volume and not blueprint.settings.rank_table_directory:
+    if resolved.terms.table_volume and not resolved.settings.rank_table_directory:
         yield Remark(
-            next(_table_volumes(blueprint)),
+            next(_table_volumes(resolved)),
             f"Volume {names.RANK_TABLE_VOLUME} gets no file without setting rankTableDirectory.",
         )
-    multilevel = blueprint.annotations.get(names.SCHEDULE_POLICY) == MULTILEVEL
-    if names.AFFINITY_CONFIG in blueprint.annotations and not multilevel:
+    multilevel = resolved.annotations.get(names.SCHEDULE_POLICY) == MULTILEVEL
+    if names.AFFINITY_CONFIG in resolved.annotations and not multilevel:
         yield _of_annotation(names.AFFINITY_CONFIG, f"needs {names.SCHEDULE_POLICY}: {MULTILEVEL}.")
-    in_blocks = blueprint.layout and blueprint.layout.policy is Policy.SUPER_POD
-    if names.SP_BLOCK in blueprint.annotations and blueprint.chips and not in_blocks:
+    in_blocks = resolved.layout and resolved.layout.policy is Policy.SUPER_POD
+    if names.SP_BLOCK in resolved.annotations and resolved.chips and not in_blocks:
         yield _of_annotation(names.SP_BLOCK, f"loses to {names.SCHEDULE_POLICY}.")
-    if blueprint.layout and blueprint.minimum < blueprint.replicas and not blueprint.is_elastic:
+    if resolved.layout and resolved.minimum < resolved.replicas and not resolved.is_elastic:
         yield Remark(
             (*paths.RUN_POLICY, "schedulingPolicy", "minAvailable"),
             "minAvailable does nothing under a network policy: all pods start together.",
         )
 
 
-def _table_volumes(blueprint: Blueprint) -> Iterator[paths.Path]:
-    for role in blueprint.roles:
+def _table_volumes(resolved: ResolvedJob) -> Iterator[paths.Path]:
+    for role in resolved.roles:
         for index, volume in enumerate(role.raw_volumes):
             if volume.get("name") == names.RANK_TABLE_VOLUME:
                 yield *paths.template(role.name), "spec", "volumes", index
@@ -180,10 +180,10 @@ def _table_volumes(blueprint: Blueprint) -> Iterator[paths.Path]:
 _TOO_FEW_BYTES = 10**6
 
 
-def template_slips(blueprint: Blueprint) -> Iterator[Remark]:
-    for role in (each for each in blueprint.roles if each.replicas):
+def template_slips(resolved: ResolvedJob) -> Iterator[Remark]:
+    for role in (each for each in resolved.roles if each.replicas):
         spec = (*paths.template(role.name), "spec")
-        yield from _others_config_maps(role, spec, blueprint.job.meta.name)
+        yield from _others_config_maps(role, spec, resolved.job.meta.name)
         yield from _miscased_kind(role, spec)
         yield from _too_little_memory(role, spec)
 
@@ -205,7 +205,7 @@ def _others_config_maps(role: Role, spec: Path, job: str) -> Iterator[Remark]:
 
 def _miscased_kind(role: Role, spec: Path) -> Iterator[Remark]:
     for wanted in (
-        each for each in role.demand.node_selector if each.key == names.ACCELERATOR_TYPE
+        each for each in role.requirements.node_selector if each.key == names.ACCELERATOR_TYPE
     ):
         for value in (each for each in wanted.values if each != each.lower()):
             if kinds.of_accelerator_type(value.lower()) and not kinds.of_accelerator_type(value):
@@ -216,7 +216,7 @@ def _miscased_kind(role: Role, spec: Path) -> Iterator[Remark]:
 
 
 def _too_little_memory(role: Role, spec: Path) -> Iterator[Remark]:
-    if 0 < dict(role.demand.requests).get("memory", 0) < _TOO_FEW_BYTES * UNIT:
+    if 0 < dict(role.requirements.requests).get("memory", 0) < _TOO_FEW_BYTES * UNIT:
         text = (
             "A pod asks for under a megabyte of memory: m is a thousandth of a byte. Use Mi or Gi."
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.base import Json
 from piton.api.settings import SubHealthStrategy
-from piton.workloads.ascendjob.resolved_job import Blueprint, Slot
+from piton.workloads.ascendjob.resolved_job import ResolvedJob, Slot
 
 CLUSTERD_DOMAIN = f"{names.CLUSTERD_SERVICE}.{names.MINDX_NAMESPACE}.svc.cluster.local"
 
@@ -46,8 +46,8 @@ RECOVER_STRATEGIES = {
 }
 
 
-def environment(blueprint: Blueprint, slot: Slot, addresses: Addresses) -> list[Json]:
-    variables = (_mindie if blueprint.options.mindie else _training)(blueprint, slot, addresses)
+def environment(resolved: ResolvedJob, slot: Slot, addresses: Addresses) -> list[Json]:
+    variables = (_mindie if resolved.options.mindie else _training)(resolved, slot, addresses)
     return [
         {"name": name, "valueFrom": {"fieldRef": {"fieldPath": value.path}}}
         if isinstance(value, _FromField)
@@ -56,26 +56,26 @@ def environment(blueprint: Blueprint, slot: Slot, addresses: Addresses) -> list[
     ]
 
 
-def _mindie(blueprint: Blueprint, _: Slot, addresses: Addresses) -> _Variables:
+def _mindie(resolved: ResolvedJob, _: Slot, addresses: Addresses) -> _Variables:
     return {
-        "MINDX_TASK_ID": blueprint.labels[names.JOB_ID],
-        "APP_TYPE": blueprint.labels[names.APP],
+        "MINDX_TASK_ID": resolved.labels[names.JOB_ID],
+        "APP_TYPE": resolved.labels[names.APP],
         "MINDX_SERVER_IP": addresses.clusterd,
         "MINDX_SERVER_DOMAIN": CLUSTERD_DOMAIN,
     }
 
 
-def _training(blueprint: Blueprint, slot: Slot, addresses: Addresses) -> _Variables:
+def _training(resolved: ResolvedJob, slot: Slot, addresses: Addresses) -> _Variables:
     variables: _Variables = {}
-    if slot.role.demand.chips:
+    if slot.role.requirements.chips:
         # The pod's own annotation wins even if the plugin mistook this pod for another.
-        variables["ASCEND_VISIBLE_DEVICES"] = _from_annotation(slot.role.demand.resource)
-    if leader := blueprint.leader:
-        variables |= _common(blueprint, slot, addresses)
-        if blueprint.chips:
-            variables |= _framework(blueprint, slot, addresses.leader, leader.port)
-            variables |= _recovery(blueprint)
-    if any(role.demand.wish for role in blueprint.roles):
+        variables["ASCEND_VISIBLE_DEVICES"] = _from_annotation(slot.role.requirements.resource)
+    if leader := resolved.leader:
+        variables |= _common(resolved, slot, addresses)
+        if resolved.chips:
+            variables |= _framework(resolved, slot, addresses.leader, leader.port)
+            variables |= _recovery(resolved)
+    if any(role.requirements.vnpu for role in resolved.roles):
         # Only the device plugin knows how many devices the cores come to.
         variables = {name: value for name, value in variables.items() if name not in _SIZES}
     return variables
@@ -85,42 +85,42 @@ def _from_annotation(key: str) -> _FromField:
     return _FromField(f"metadata.annotations['{key}']")
 
 
-def _common(blueprint: Blueprint, slot: Slot, addresses: Addresses) -> _Variables:
+def _common(resolved: ResolvedJob, slot: Slot, addresses: Addresses) -> _Variables:
     role = slot.role
     variables: _Variables = {
-        "MINDX_TASK_ID": blueprint.job.meta.uid,
+        "MINDX_TASK_ID": resolved.job.meta.uid,
         "MINDX_SERVER_IP": addresses.clusterd,
         "MINDX_SERVER_DOMAIN": CLUSTERD_DOMAIN,
         "HostNetwork": str(role.template.spec.host_network).lower(),
         "REPLICA_TYPE": role.name,
     }
     if role.chips:
-        layout = blueprint.layout
+        layout = resolved.layout
         block = slot.rank // layout.runs[0] if layout and layout.runs else 0
         chosen_later = _from_annotation(names.SUPER_POD_RANK)
         variables["HCCL_LOGIC_SUPERPOD_ID"] = chosen_later if layout and layout.soft else block
     return variables
 
 
-def _framework(blueprint: Blueprint, slot: Slot, leader_ip: str, port: int) -> _Variables:
+def _framework(resolved: ResolvedJob, slot: Slot, leader_ip: str, port: int) -> _Variables:
     role = slot.role
     # A pod without chips describes the pods that have them.
-    local = role.chips or max(each.chips for each in blueprint.roles if each.replicas)
+    local = role.chips or max(each.chips for each in resolved.roles if each.replicas)
     # A leader cannot listen on its Service's address.
     leader = _POD_IP if role.leads else leader_ip
-    if blueprint.framework == "pytorch":
+    if resolved.framework == "pytorch":
         return {
             "LOCAL_WORLD_SIZE": local,
-            "WORLD_SIZE": blueprint.chips,
+            "WORLD_SIZE": resolved.chips,
             "LOCAL_RANK": ",".join(map(str, range(local))),
             "RANK": slot.rank,
             "MASTER_ADDR": leader_ip,
             "MASTER_PORT": port,
         }
-    if blueprint.framework == "mindspore":
+    if resolved.framework == "mindspore":
         return {
             "MS_LOCAL_WORKER": local,
-            "MS_WORKER_NUM": blueprint.chips,
+            "MS_WORKER_NUM": resolved.chips,
             "MS_NODE_RANK": slot.rank,
             "MS_SCHED_HOST": leader,
             "MS_SCHED_PORT": port,
@@ -130,7 +130,7 @@ def _framework(blueprint: Blueprint, slot: Slot, leader_ip: str, port: int) -> _
         }
     return {
         "CM_LOCAL_WORKER": local,
-        "CM_WORKER_SIZE": blueprint.chips,
+        "CM_WORKER_SIZE": resolved.chips,
         "CM_RANK": slot.rank,
         "CM_CHIEF_IP": leader,
         "CM_CHIEF_PORT": port,
@@ -139,28 +139,28 @@ def _framework(blueprint: Blueprint, slot: Slot, leader_ip: str, port: int) -> _
     }
 
 
-def _recovery(blueprint: Blueprint) -> _Variables:
-    asked = blueprint.annotations.get(names.RECOVER_STRATEGY, "")
-    hot_switch = blueprint.options.sub_health is SubHealthStrategy.HOT_SWITCH
+def _recovery(resolved: ResolvedJob) -> _Variables:
+    asked = resolved.annotations.get(names.RECOVER_STRATEGY, "")
+    hot_switch = resolved.options.sub_health is SubHealthStrategy.HOT_SWITCH
     items = [*asked.split(","), *(["recover"] if hot_switch else [])]
     strategies = [RECOVER_STRATEGIES[item] for item in items if item in RECOVER_STRATEGIES]
     variables: _Variables = {}
-    if blueprint.framework == "pytorch" and (asked or hot_switch):
+    if resolved.framework == "pytorch" and (asked or hot_switch):
         for strategy in strategies:
             variables |= strategy.switches
         variables["HIGH_AVAILABILITY"] = ",".join(sorted({each.pytorch for each in strategies}))
         if asked:
             variables["HCCL_ASYNC_ERROR_HANDLING"] = 0
-    elif blueprint.framework == "mindspore":
-        variables = _mindspore_recovery(blueprint, strategies, asked=bool(asked))
+    elif resolved.framework == "mindspore":
+        variables = _mindspore_recovery(resolved, strategies, asked=bool(asked))
     return variables
 
 
 def _mindspore_recovery(
-    blueprint: Blueprint, strategies: list[_Strategy], *, asked: bool
+    resolved: ResolvedJob, strategies: list[_Strategy], *, asked: bool
 ) -> _Variables:
     variables: _Variables = {}
-    tokens = {"RSC:1"} if blueprint.labels.get(names.POD_RESCHEDULING) == "on" else set()
+    tokens = {"RSC:1"} if resolved.labels.get(names.POD_RESCHEDULING) == "on" else set()
     for strategy in strategies:
         if strategy.mindspore:
             variables |= strategy.switches

@@ -14,7 +14,7 @@ from piton.cluster.actions import manifest
 from piton.cluster.hardware.chips import BY_RESOURCE
 from piton.cluster.objects.requirements import requests_of
 from piton.workloads.ascendjob.environment import Addresses, environment
-from piton.workloads.ascendjob.resolved_job import Blueprint, Slot
+from piton.workloads.ascendjob.resolved_job import ResolvedJob, Slot
 from piton.workloads.ascendjob.role import Role
 
 # What only a bind may say. Copied from a running pod, they would claim chips that are not theirs.
@@ -28,34 +28,34 @@ _BIND_ANNOTATIONS = (
 )
 
 
-def group_labels(blueprint: Blueprint) -> dict[str, str]:
-    labels = blueprint.labels | {names.SUB_HEALTHY_STRATEGY: blueprint.options.sub_health.value}
-    if names.RECOVER_STRATEGY in blueprint.annotations:
+def group_labels(resolved: ResolvedJob) -> dict[str, str]:
+    labels = resolved.labels | {names.SUB_HEALTHY_STRATEGY: resolved.options.sub_health.value}
+    if names.RECOVER_STRATEGY in resolved.annotations:
         labels[names.PROCESS_RECOVER_ENABLE] = "on"
     return labels
 
 
-def pod_group(blueprint: Blueprint) -> Json:
-    policy, labels = blueprint.spec.run_policy.scheduling_policy, group_labels(blueprint)
-    terms = {names.TERMS: blueprint.terms.model_dump_json(by_alias=True)}
+def pod_group(resolved: ResolvedJob) -> Json:
+    policy, labels = resolved.spec.run_policy.scheduling_policy, group_labels(resolved)
+    terms = {names.TERMS: resolved.terms.model_dump_json(by_alias=True)}
     spec = PodGroupSpec(
-        min_member=blueprint.minimum,
-        min_task_member={role.label: role.replicas for role in blueprint.roles},
+        min_member=resolved.minimum,
+        min_task_member={role.label: role.replicas for role in resolved.roles},
         queue=policy.queue,
         priority_class_name=policy.priority_class,
     ).to_wire()
-    minimum = policy.min_resources or _minimum_requests(blueprint)
+    minimum = policy.min_resources or _minimum_requests(resolved)
     spec["minResources"] = {name: format_quantity(amount) for name, amount in minimum.items()}
-    metadata = _owned(blueprint, labels=labels, annotations=blueprint.annotations | terms)
-    return manifest(resources.POD_GROUP, blueprint.job.group, metadata, spec=spec)
+    metadata = _owned(resolved, labels=labels, annotations=resolved.annotations | terms)
+    return manifest(resources.POD_GROUP, resolved.job.group, metadata, spec=spec)
 
 
-def service_key(blueprint: Blueprint, leader: Role) -> Key:
-    return Key(blueprint.job.meta.namespace, blueprint.pod_name(leader, 0))
+def service_key(resolved: ResolvedJob, leader: Role) -> Key:
+    return Key(resolved.job.meta.namespace, resolved.pod_name(leader, 0))
 
 
-def service(blueprint: Blueprint, leader: Role) -> Json:
-    labels = _identity(blueprint, leader, 0)
+def service(resolved: ResolvedJob, leader: Role) -> Json:
+    labels = _identity(resolved, leader, 0)
     ports = {
         (port["containerPort"], port.get("protocol") or "TCP"): port.get("name")
         # Last wins, so that the leader's own port keeps its name.
@@ -68,15 +68,17 @@ def service(blueprint: Blueprint, leader: Role) -> Json:
             for (number, protocol), name in ports.items()
         ],
     }
-    key = service_key(blueprint, leader)
-    return manifest(resources.SERVICE, key, _owned(blueprint, labels=labels), spec=spec)
+    key = service_key(resolved, leader)
+    return manifest(resources.SERVICE, key, _owned(resolved, labels=labels), spec=spec)
 
 
-def pod(blueprint: Blueprint, slot: Slot, attempt: int, terms: Terms, addresses: Addresses) -> Json:
+def pod(
+    resolved: ResolvedJob, slot: Slot, attempt: int, terms: Terms, addresses: Addresses
+) -> Json:
     """The blueprint and the terms are at the size of the attempt."""
-    role, job = slot.role, blueprint.job
+    role, job = slot.role, resolved.job
     written = role.template.metadata
-    labels = written.labels | _identity(blueprint, role, slot.replica)
+    labels = written.labels | _identity(resolved, role, slot.replica)
     labels[names.VERSION] = str(attempt)
     if role.leads:
         labels[names.JOB_ROLE] = "master"
@@ -91,7 +93,7 @@ def pod(blueprint: Blueprint, slot: Slot, attempt: int, terms: Terms, addresses:
     if terms.elastic:
         annotations[names.SIZE] = str(terms.replicas)
     main: Json = role.raw_main | {
-        "env": _merged(role.raw_main.get("env") or [], environment(blueprint, slot, addresses)),
+        "env": _merged(role.raw_main.get("env") or [], environment(resolved, slot, addresses)),
         "ports": _ports(role),
     }
     if role.requests:
@@ -100,37 +102,37 @@ def pod(blueprint: Blueprint, slot: Slot, attempt: int, terms: Terms, addresses:
         main["resources"] = written_resources | {"requests": requests}
     spec = role.raw_template["spec"]
     if role.placement & Placement.ANTI_AFFINITY:
-        spec = spec | {"affinity": _one_to_a_node(blueprint, role, spec.get("affinity") or {})}
+        spec = spec | {"affinity": _one_to_a_node(resolved, role, spec.get("affinity") or {})}
     spec = spec | {
         "containers": [main if c["name"] == main["name"] else c for c in spec["containers"]],
         "restartPolicy": "Never" if role.restart_policy == "ExitCode" else role.restart_policy,
-        "schedulerName": scheduler_of(blueprint, role),
+        "schedulerName": scheduler_of(resolved, role),
     }
     metadata = _owned(
-        blueprint, labels=labels, annotations=annotations, finalizers=list(written.finalizers)
+        resolved, labels=labels, annotations=annotations, finalizers=list(written.finalizers)
     )
-    key = Key(job.meta.namespace, blueprint.pod_name(role, slot.replica))
+    key = Key(job.meta.namespace, resolved.pod_name(role, slot.replica))
     return manifest(resources.POD, key, metadata, spec=spec)
 
 
-def scheduler_of(blueprint: Blueprint, role: Role) -> str:
-    named = role.template.spec.scheduler_name or blueprint.spec.scheduler_name
-    return named or blueprint.settings.scheduler_name
+def scheduler_of(resolved: ResolvedJob, role: Role) -> str:
+    named = role.template.spec.scheduler_name or resolved.spec.scheduler_name
+    return named or resolved.settings.scheduler_name
 
 
-def _one_to_a_node(blueprint: Blueprint, role: Role, affinity: Json) -> Json:
-    peers = {names.JOB_NAME: blueprint.job.meta.name, names.REPLICA_TYPE: role.label}
+def _one_to_a_node(resolved: ResolvedJob, role: Role, affinity: Json) -> Json:
+    peers = {names.JOB_NAME: resolved.job.meta.name, names.REPLICA_TYPE: role.label}
     term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": peers}}
     apart = affinity.get("podAntiAffinity") or {}
     return affinity | {"podAntiAffinity": apart | {REQUIRED: [*(apart.get(REQUIRED) or ()), term]}}
 
 
-def _owned(blueprint: Blueprint, **metadata: object) -> Json:
-    return {"ownerReferences": [blueprint.job.as_owner.to_wire()], **metadata}
+def _owned(resolved: ResolvedJob, **metadata: object) -> Json:
+    return {"ownerReferences": [resolved.job.as_owner.to_wire()], **metadata}
 
 
-def _identity(blueprint: Blueprint, role: Role, replica: int) -> dict[str, str]:
-    name = blueprint.job.meta.name
+def _identity(resolved: ResolvedJob, role: Role, replica: int) -> dict[str, str]:
+    name = resolved.job.meta.name
     return {
         names.OPERATOR_NAME: "ascendjob-controller",
         names.SHORT_GROUP_NAME: resources.ASCEND_JOB.group,
@@ -159,14 +161,14 @@ def _merged(written: list[Json], injected: list[Json]) -> list[Json]:
     return list({str(each.get("name")): each for each in (*written, *injected)}.values())
 
 
-def _minimum_requests(blueprint: Blueprint) -> Counter[str]:
+def _minimum_requests(resolved: ResolvedJob) -> Counter[str]:
     requests = {
         role.name: Counter(requests_of(role.template.spec))
         + Counter({name: parse_quantity(amount) for name, amount in role.requests.items()})
-        for role in blueprint.roles
+        for role in resolved.roles
     }
-    roles = (role for role in blueprint.by_priority for _ in range(role.replicas))
+    roles = (role for role in resolved.by_priority for _ in range(role.replicas))
     total: Counter[str] = Counter()
-    for name, pods in Counter(role.name for role in islice(roles, blueprint.minimum)).items():
+    for name, pods in Counter(role.name for role in islice(roles, resolved.minimum)).items():
         total.update({resource: amount * pods for resource, amount in requests[name].items()})
     return total

@@ -9,7 +9,7 @@ from piton.api.core import REQUIRED
 from piton.api.paths import Path, Remark
 from piton.cluster.wording import NEAR_KEY, first_few, nearest
 from piton.workloads import options
-from piton.workloads.ascendjob.resolved_job import Blueprint
+from piton.workloads.ascendjob.resolved_job import ResolvedJob
 
 _ONLY_ON_THE_JOB = (names.PROCESS_RECOVER_ENABLE, names.RECOVER_STRATEGY)
 _NAMING_A_JOB = (names.JOB_NAME, names.SHORT_JOB_NAME)
@@ -28,18 +28,18 @@ _ANNOTATIONS = _Place(
 )
 
 
-def misplaced_keys(blueprint: Blueprint) -> Iterator[Remark]:
-    meta = blueprint.job.meta
-    yield from _of_one(meta.labels, meta.annotations, (), blueprint)
-    for role in blueprint.roles:
+def misplaced_keys(resolved: ResolvedJob) -> Iterator[Remark]:
+    meta = resolved.job.meta
+    yield from _of_one(meta.labels, meta.annotations, (), resolved)
+    for role in resolved.roles:
         own = role.template.metadata
-        yield from _of_one(own.labels, own.annotations, paths.template(role.name), blueprint)
+        yield from _of_one(own.labels, own.annotations, paths.template(role.name), resolved)
 
 
 def _of_one(
-    labels: Mapping[str, str], annotations: Mapping[str, str], owner: Path, blueprint: Blueprint
+    labels: Mapping[str, str], annotations: Mapping[str, str], owner: Path, resolved: ResolvedJob
 ) -> Iterator[Remark]:
-    in_force = {_LABELS: blueprint.labels, _ANNOTATIONS: blueprint.annotations}
+    in_force = {_LABELS: resolved.labels, _ANNOTATIONS: resolved.annotations}
     for place, other, written in (
         (_LABELS, _ANNOTATIONS, labels),
         (_ANNOTATIONS, _LABELS, annotations),
@@ -65,11 +65,14 @@ def _meant_by(key: str) -> str | None:
     return nearest(key.replace("_", "-"), (*_LABELS.keys, *_ANNOTATIONS.keys), NEAR_KEY)
 
 
-def strangers_shunned(blueprint: Blueprint) -> Iterator[Remark]:
+def strangers_shunned(resolved: ResolvedJob) -> Iterator[Remark]:
     """What is left when a manifest is copied and the job renamed."""
-    name = blueprint.job.meta.name
-    for role in (each for each in blueprint.roles if each.replicas):
-        terms = [*role.demand.anti_affinity, *(t for w, t in role.demand.liked_pods if w < 0)]
+    name = resolved.job.meta.name
+    for role in (each for each in resolved.roles if each.replicas):
+        terms = [
+            *role.requirements.anti_affinity,
+            *(t for w, t in role.requirements.liked_pods if w < 0),
+        ]
         named = {
             value
             for term in terms

@@ -17,7 +17,7 @@ from piton.cluster.objects.records import Job
 from piton.workloads import options
 from piton.workloads.ascendjob.role import WORKER, Role, role_terms
 from piton.workloads.ascendjob.role_keys import is_elastic, window_minutes
-from piton.workloads.chip_request import Workload
+from piton.workloads.chip_request import ChipRequest
 from piton.workloads.options import Options
 
 LEADERS = {"pytorch": "Master", "mindspore": "Scheduler", "tensorflow": "Chief"}
@@ -30,7 +30,7 @@ class Slot(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ResolvedJob:
     job: Job
     spec: AscendJobSpec
     roles: tuple[Role, ...]
@@ -141,9 +141,9 @@ class Blueprint:
         return _inherited(options.ANNOTATIONS, *templates) | self.job.meta.annotations
 
     @cached_property
-    def workload(self) -> Workload:
+    def workload(self) -> ChipRequest:
         parts = tuple(role.part for role in self.by_priority if role.replicas)
-        return Workload(self.labels, self.annotations, parts, self.settings)
+        return ChipRequest(self.labels, self.annotations, parts, self.settings)
 
     @property
     def options(self) -> Options:

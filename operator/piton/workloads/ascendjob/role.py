@@ -8,7 +8,7 @@ from piton.api import names, paths
 from piton.api.base import Json
 from piton.api.core import Container, PodTemplate
 from piton.api.terms import Placement, RoleTerms
-from piton.cluster.objects.requirements import Demand, demand_of
+from piton.cluster.objects.requirements import PodRequirements, requirements_of
 from piton.workloads.chip_request import Part
 
 WORKER = "Worker"
@@ -63,16 +63,20 @@ class Role:
         return self.raw_template["spec"].get("volumes") or []
 
     @cached_property
-    def demand(self) -> Demand:
-        return demand_of(self.template.spec, "", self.template.metadata.labels)
+    def requirements(self) -> PodRequirements:
+        return requirements_of(self.template.spec, "", self.template.metadata.labels)
 
     @cached_property
     def part(self) -> Part:
         exempt = self.template.metadata.annotations.get(names.SKIP_PLUGIN) == "enabled"
         main = (*paths.template(self.name), "spec", "containers", self.main_index)
-        asked_at = (*main, "resources", "limits", self.demand.resource)
+        asked_at = (*main, "resources", "limits", self.requirements.resource)
         return Part(
-            self.path, self.replicas, self.demand, exempt or self.name == "Scheduler", asked_at
+            self.path,
+            self.replicas,
+            self.requirements,
+            exempt or self.name == "Scheduler",
+            asked_at,
         )
 
     @property
@@ -92,7 +96,7 @@ def role_terms(role: Role, priority: int, *, enforced: bool) -> RoleTerms:
     return RoleTerms(
         name=role.label,
         replicas=role.replicas,
-        units=role.demand.units,
+        units=role.requirements.units,
         priority=priority,
         placement=int(role.placement),
         enforced=enforced,

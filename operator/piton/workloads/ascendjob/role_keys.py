@@ -14,7 +14,7 @@ JOB = ""
 MAX = "max"
 
 
-class Rule(NamedTuple):
+class KeyRule(NamedTuple):
     pattern: str
     legal: str
     on_job: bool = True
@@ -22,20 +22,20 @@ class Rule(NamedTuple):
 
 
 _NUMBER, _POSITIVE = "[0-9]{1,9}", "0{0,8}[1-9][0-9]{0,8}"
-_WINDOW = Rule("[0-9]{1,5}", "a whole number from 0 to 99999", on_role=False)
+_WINDOW = KeyRule("[0-9]{1,5}", "a whole number from 0 to 99999", on_role=False)
 RULES = {
-    names.ELASTIC: Rule("true|false", "true or false", on_role=False),
-    names.COMPONENT_INSTANCES: Rule(_NUMBER, "a whole number", on_job=False),
-    names.YARN_MEMORY: Rule(f"{MAX}|{_POSITIVE}", f"a whole number of MiB, or {MAX}"),
-    names.YARN_CORES: Rule(f"{MAX}|{_POSITIVE}", f"a whole number of cores, or {MAX}"),
-    names.ROLE_PRIORITY: Rule(_POSITIVE, "a whole number from 1 up", on_job=False),
-    names.PLACEMENT_POLICY: Rule("[012456]", "0, 1, 2, 4, 5 or 6"),
-    names.SHORT_LIFE: Rule(_NUMBER, "whole seconds, or 0 for none"),
-    names.FAILURE_THRESHOLD: Rule(_NUMBER, "a whole number, or 0 for no limit"),
+    names.ELASTIC: KeyRule("true|false", "true or false", on_role=False),
+    names.COMPONENT_INSTANCES: KeyRule(_NUMBER, "a whole number", on_job=False),
+    names.YARN_MEMORY: KeyRule(f"{MAX}|{_POSITIVE}", f"a whole number of MiB, or {MAX}"),
+    names.YARN_CORES: KeyRule(f"{MAX}|{_POSITIVE}", f"a whole number of cores, or {MAX}"),
+    names.ROLE_PRIORITY: KeyRule(_POSITIVE, "a whole number from 1 up", on_job=False),
+    names.PLACEMENT_POLICY: KeyRule("[012456]", "0, 1, 2, 4, 5 or 6"),
+    names.SHORT_LIFE: KeyRule(_NUMBER, "whole seconds, or 0 for none"),
+    names.FAILURE_THRESHOLD: KeyRule(_NUMBER, "a whole number, or 0 for no limit"),
     names.WINDOW_DAYS: _WINDOW,
     names.WINDOW_HOURS: _WINDOW,
     names.WINDOW_MINUTES: _WINDOW,
-    names.NODE_THRESHOLD: Rule(f"-1|{_NUMBER}", "a whole number, or -1 for no limit"),
+    names.NODE_THRESHOLD: KeyRule(f"-1|{_NUMBER}", "a whole number, or -1 for no limit"),
 }
 
 

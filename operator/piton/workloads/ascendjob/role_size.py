@@ -6,9 +6,9 @@ from dataclasses import replace
 from piton.api import names
 from piton.api.quantity import UNIT, format_quantity
 from piton.api.terms import RoleTerms
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.node import Node, selects
-from piton.workloads.ascendjob.resolved_job import Blueprint
+from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.ascendjob.role import Role
 from piton.workloads.ascendjob.role_keys import MAX
 
@@ -18,18 +18,18 @@ _KEYS = {"cpu": (names.YARN_CORES, "1", UNIT), "memory": (names.YARN_MEMORY, "25
 _NO_SCHEDULE = ("NoSchedule", "NoExecute")
 
 
-def with_requests(view: View, blueprint: Blueprint) -> tuple[Blueprint, str]:
+def with_requests(cache: ClusterCache, resolved: ResolvedJob) -> tuple[ResolvedJob, str]:
     """Also returns why `max` cannot be measured yet, if it cannot."""
-    if not any(map(_wanted, blueprint.roles)):
-        return blueprint, ""
+    if not any(map(_wanted, resolved.roles)):
+        return resolved, ""
     roles, problem = [], ""
-    for role in blueprint.roles:
+    for role in resolved.roles:
         wanted = _wanted(role)
-        basis = f"{sorted(wanted.items())} for {role.demand.chips} chips"
-        if (earlier := _fixed(view, blueprint, role)) and earlier.measured_for == basis:
+        basis = f"{sorted(wanted.items())} for {role.requirements.chips} chips"
+        if (earlier := _fixed(cache, resolved, role)) and earlier.measured_for == basis:
             requests = earlier.requests or {}
         else:
-            sized = ((name, _request(view, blueprint, role, name, wanted[name])) for name in wanted)
+            sized = ((name, _request(cache, resolved, role, name, wanted[name])) for name in wanted)
             requests = {name: amount for name, amount in sized if amount}
         if len(requests) < len(wanted):
             problem = (
@@ -40,7 +40,7 @@ def with_requests(view: View, blueprint: Blueprint) -> tuple[Blueprint, str]:
         roles.append(
             replace(role, requests=requests, measured_for=measured_for) if wanted else role
         )
-    return replace(blueprint, roles=tuple(roles)), problem
+    return replace(resolved, roles=tuple(roles)), problem
 
 
 def _wanted(role: Role) -> dict[str, str]:
@@ -53,52 +53,56 @@ def _wanted(role: Role) -> dict[str, str]:
     }
 
 
-def _fixed(view: View, blueprint: Blueprint, role: Role) -> RoleTerms | None:
+def _fixed(cache: ClusterCache, resolved: ResolvedJob, role: Role) -> RoleTerms | None:
     """Once it has had pods, a smaller node that joins the cluster does not change the job."""
-    key = blueprint.job.group
-    group, gang = view.groups.get(key), view.gangs.get(key)
-    has_had_pods = view.pods.of_group(key) or (gang and gang.status.attempt)
+    key = resolved.job.group
+    group, gang = cache.groups.get(key), cache.gangs.get(key)
+    has_had_pods = cache.pods.of_group(key) or (gang and gang.status.attempt)
     roles = group.terms.roles if group and group.terms and has_had_pods else ()
     return next((each for each in roles if each.name == role.label), None)
 
 
-def _request(view: View, blueprint: Blueprint, role: Role, resource: str, value: str) -> str:
+def _request(
+    cache: ClusterCache, resolved: ResolvedJob, role: Role, resource: str, value: str
+) -> str:
     unit = _KEYS[resource][2]
     if value != MAX:
         return format_quantity(int(value) * unit)
     amount = min(
-        (_part_of(view, node, role, resource) for node in _eligible(view, blueprint, role)),
+        (_part_of(cache, node, role, resource) for node in _eligible(cache, resolved, role)),
         default=0,
     )
-    queue = view.queues.named(
-        blueprint.spec.run_policy.scheduling_policy.queue or names.DEFAULT_QUEUE
+    queue = cache.queues.named(
+        resolved.spec.run_policy.scheduling_policy.queue or names.DEFAULT_QUEUE
     )
     if queue and resource in queue.spec.capability:
-        amount = min(amount, queue.spec.capability[resource] // blueprint.most_replicas)
+        amount = min(amount, queue.spec.capability[resource] // resolved.most_replicas)
     # Sidecars and overhead come out of the same part, or the pods would not fit side by side.
-    amount -= dict(role.demand.requests).get(resource, 0)
+    amount -= dict(role.requirements.requests).get(resource, 0)
     amount -= amount % _MEBIBYTE if resource == "memory" else 0
     return format_quantity(amount) if amount > 0 else ""
 
 
-def _eligible(view: View, blueprint: Blueprint, role: Role) -> Iterator[Node]:
-    demand, kind = role.demand, blueprint.workload.kind
-    for node in view.our_nodes():
+def _eligible(cache: ClusterCache, resolved: ResolvedJob, role: Role) -> Iterator[Node]:
+    requirements, kind = role.requirements, resolved.workload.kind
+    for node in cache.our_nodes():
         # Kubernetes' own taints pass, so the size does not depend on who is down today.
         lasting = (
             t for t in node.taints if t.effect in _NO_SCHEDULE and "kubernetes.io/" not in t.key
         )
-        welcome = all(any(each.tolerates(t) for each in demand.tolerations) for t in lasting)
-        holds_it = node.family is demand.family and len(node.inventory) >= demand.chips
+        welcome = all(any(each.tolerates(t) for each in requirements.tolerations) for t in lasting)
+        holds_it = node.family is requirements.family and len(node.inventory) >= requirements.chips
         of_its_kind = not kind or len(node.inventory) <= kind.node_size
-        if welcome and holds_it and of_its_kind and selects(demand, node):
+        if welcome and holds_it and of_its_kind and selects(requirements, node):
             yield node
 
 
-def _part_of(view: View, node: Node, role: Role, resource: str) -> int:
-    pods = view.pods.tenancy(node.name).pods
+def _part_of(cache: ClusterCache, node: Node, role: Role, resource: str) -> int:
+    pods = cache.pods.usage(node.name).pods
     agents = (
         pod for pod in pods if pod.meta.controller and pod.meta.controller.kind == "DaemonSet"
     )
-    taken = sum(dict(pod.demand.requests).get(resource, 0) for pod in agents)
-    return (node.allocatable.get(resource, 0) - taken) * role.demand.chips // len(node.inventory)
+    taken = sum(dict(pod.requirements.requests).get(resource, 0) for pod in agents)
+    return (
+        (node.allocatable.get(resource, 0) - taken) * role.requirements.chips // len(node.inventory)
+    )

@@ -16,7 +16,7 @@ from piton.api.terms import Keys
 from piton.cluster.objects.records import Job
 from piton.cluster.wording import choose_from, count, quoted
 from piton.workloads.ascendjob.limits import MOST_REPLICAS, check_limits
-from piton.workloads.ascendjob.resolved_job import LEADERS, Blueprint
+from piton.workloads.ascendjob.resolved_job import LEADERS, ResolvedJob
 from piton.workloads.ascendjob.role import WORKER, Role
 from piton.workloads.ascendjob.role_keys import for_role, is_elastic
 from piton.workloads.errors import InvalidJobError
@@ -29,7 +29,7 @@ _LONGEST_NAME = 63
 _RESTART_POLICIES = ("Never", "OnFailure", "Always", "ExitCode")
 
 
-def validate(job: Job, settings: Settings, keys: Keys | None = None) -> Blueprint:
+def validate(job: Job, settings: Settings, keys: Keys | None = None) -> ResolvedJob:
     """`keys` are its role keys, which must be well formed."""
     keys = keys or {}
     check_limits(job)
@@ -43,12 +43,12 @@ def validate(job: Job, settings: Settings, keys: Keys | None = None) -> Blueprin
         raise InvalidJobError(Reason.INVALID_FRAMEWORK, problem, paths.label(names.FRAMEWORK))
     roles = [_role(name, replica, framework, keys) for name, replica in spec.replica_specs.items()]
     roles.sort(key=lambda role: not role.leads)
-    blueprint = Blueprint(job, spec, tuple(roles), settings, keys, sum(r.replicas for r in roles))
-    _check_leader(blueprint)
-    _check_name(blueprint)
-    check_hardware(blueprint.workload)
-    _check_run_policy(blueprint)
-    return blueprint
+    resolved = ResolvedJob(job, spec, tuple(roles), settings, keys, sum(r.replicas for r in roles))
+    _check_leader(resolved)
+    _check_name(resolved)
+    check_hardware(resolved.workload)
+    _check_run_policy(resolved)
+    return resolved
 
 
 def _check_labels(labels: dict[str, str]) -> None:
@@ -166,27 +166,27 @@ def _device_problem(role: Role, container: Container, name: str) -> str:
         return f"asks for {name}. {unknown_resource(name)}"
     if container is not role.main:
         return f"asks for chips. Only the container named {names.MAIN_CONTAINER} may."
-    if name != role.demand.resource:
-        return f"asks for both {name} and {role.demand.resource}. Use one."
+    if name != role.requirements.resource:
+        return f"asks for both {name} and {role.requirements.resource}. Use one."
     if amount % UNIT or container.resources.limits.get(name) != amount:
         return f"must give {name} the same whole number in requests and limits."
     return ""
 
 
-def _check_leader(blueprint: Blueprint) -> None:
-    framework = blueprint.framework
+def _check_leader(resolved: ResolvedJob) -> None:
+    framework = resolved.framework
     missing = f"spec.replicaSpecs has no {LEADERS[framework]}."
-    if not blueprint.leader and framework != "mindspore":
+    if not resolved.leader and framework != "mindspore":
         problem = f"{missing} Add one: {framework} needs it."
         raise InvalidJobError(Reason.INVALID_REPLICA_TYPE, problem, paths.ROLES)
-    if not blueprint.leader and blueprint.chips > 1:
+    if not resolved.leader and resolved.chips > 1:
         problem = f"{missing} Add one: mindspore needs it for more than one chip."
         raise InvalidJobError(Reason.INVALID_REPLICA_SPEC, problem, paths.ROLES)
-    if not blueprint.replicas:
+    if not resolved.replicas:
         remark = Remark(("replicas",), "replicas is 0, so the job has no pod. Use 1.")
         raise _wrong(Reason.INVALID_REPLICA_SPEC, (*paths.ROLES, WORKER), remark)
-    sizes = {role.chips for role in blueprint.roles if role.replicas and role.chips}
-    if len(sizes) > 1 and blueprint.annotations.get(names.RECOVER_STRATEGY):
+    sizes = {role.chips for role in resolved.roles if role.replicas and role.chips}
+    if len(sizes) > 1 and resolved.annotations.get(names.RECOVER_STRATEGY):
         raise InvalidJobError(
             Reason.INVALID_REPLICA_SPEC,
             f"annotation {names.RECOVER_STRATEGY} needs the same number of chips in every role,"
@@ -195,8 +195,8 @@ def _check_leader(blueprint: Blueprint) -> None:
         )
 
 
-def _check_name(blueprint: Blueprint) -> None:
-    name, leader = blueprint.job.meta.name, blueprint.leader
+def _check_name(resolved: ResolvedJob) -> None:
+    name, leader = resolved.job.meta.name, resolved.leader
     # The name goes into a label and into the name of the leader's Service.
     longest = _LONGEST_NAME - (len(f"-{leader.label}-0") if leader else 0)
     if len(name) > longest:
@@ -208,12 +208,12 @@ def _check_name(blueprint: Blueprint) -> None:
     raise _wrong(Reason.INVALID_NAME, ("metadata",), Remark(("name",), problem))
 
 
-def _check_run_policy(blueprint: Blueprint) -> None:
-    policy, replicas = blueprint.spec.run_policy, blueprint.replicas
-    if not 1 <= blueprint.minimum <= replicas:
+def _check_run_policy(resolved: ResolvedJob) -> None:
+    policy, replicas = resolved.spec.run_policy, resolved.replicas
+    if not 1 <= resolved.minimum <= replicas:
         field = "schedulingPolicy.minAvailable"
         problem = (
-            f"is {blueprint.minimum}, and the job has {count(replicas, 'pod')}."
+            f"is {resolved.minimum}, and the job has {count(replicas, 'pod')}."
             " Use at most that, or leave it out."
         )
     elif policy.active_deadline_seconds is not None and policy.active_deadline_seconds <= 0:

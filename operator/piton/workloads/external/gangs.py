@@ -13,7 +13,7 @@ from piton.api.reasons import Reason
 from piton.api.resources import POD_GROUP
 from piton.api.settings import Settings, SubHealthStrategy
 from piton.api.terms import Terms
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.hardware.chips import BY_RESOURCE
 from piton.cluster.objects.pod import Pod, whole_number
 from piton.cluster.objects.pod_sets import PodSet
@@ -22,57 +22,58 @@ from piton.cluster.wording import quoted
 from piton.workloads import adoption, options
 from piton.workloads.ascendjob import advice
 from piton.workloads.ascendjob.role_keys import RULES
-from piton.workloads.chip_request import Part, Workload
+from piton.workloads.chip_request import ChipRequest, Part
 from piton.workloads.errors import InvalidJobError, unsupported
 from piton.workloads.external import sizing
 from piton.workloads.external.ranks import is_present, leads, rank_pods
-from piton.workloads.gang_info import Guest, Roster
+from piton.workloads.gang_info import ExternalWorkload, GangInfo
 from piton.workloads.hardware_checks import check_hardware
 
 _INHERITED_LABELS = (*options.LABELS, names.APP, names.JOB_ID, names.OME_SERVICE)
 _DNS_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
 
-def guest_roster(view: View, group: Group, now: float) -> Roster | None:
+def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | None:
     """None if the group is another scheduler's."""
-    key, pods = group.meta.key, our_pods(view, group.meta.key)
-    if group.meta.terminating or not (pods or _is_ours_while_empty(view, group)):
+    key, pods = group.meta.key, our_pods(cache, group.meta.key)
+    if group.meta.terminating or not (pods or _is_ours_while_empty(cache, group)):
         return None
-    if _is_a_jobs(view, key):
+    if _is_a_jobs(cache, key):
         return None
-    stored, flexible = _stored(view, group), sizing.is_flexible(group, pods)
+    stored, flexible = _stored(cache, group), sizing.is_flexible(group, pods)
     status = stored or GangStatus(adopted=adoption.were_started_elsewhere(pods) or None)
-    owner_set = view.set_behind(key.namespace, group.meta.controller)
+    owner_set = cache.set_behind(key.namespace, group.meta.controller)
     retiring = set(status.retiring)
     present = [p for p in pods if is_present(p, flexible=flexible) and p.uid not in retiring]
     if sizing.is_automatic(group):
-        size = sizing.size_of_automatic(view, owner_set, present or pods)
+        size = sizing.size_of_automatic(cache, owner_set, present or pods)
         if not owner_set:
             # The last pods of a batch Job come without the company of those that have ended.
             ended = sum(pod.phase == "Succeeded" for pod in pods)
             minimum = max(size.minimum - ended, 1)
             size = sizing.Size(max(len(present), minimum) if present else 0, minimum)
     else:
-        size = sizing.size_of_declared(view, group, present)
+        size = sizing.size_of_declared(cache, group, present)
     if not flexible:
         seated = {seat.rank for seat in status.seats if seat.pod_uid}
         size = size._replace(replicas=max(size.replicas, len({*seated, *status.replacing})))
-    ranking = rank_pods(view, pods, status, group.spec.min_task_member, now, flexible=flexible)
-    settings = adoption.settings_for(view.settings, adopted=status.adopted)
+    ranking = rank_pods(cache, pods, status, group.spec.min_task_member, now, flexible=flexible)
+    settings = adoption.settings_for(cache.settings, adopted=status.adopted)
     workload = _workload(settings, group, owner_set, present or pods, size.replicas)
     if status.adopted and not stored:
-        status = adoption.with_retries_spent(view, key, status, workload.options.retry_times)
+        status = adoption.with_retries_spent(cache, key, status, workload.options.retry_times)
     owner, name = _known_as(group, owner_set, pods, status)
     terms, problem = _terms(workload, group, name, size, present or pods)
     leader = next((pod.rank for pod in ranking.pods.values() if leads(pod)), None)
-    guest = Guest(
+    external = ExternalWorkload(
         owner=owner,
         minimum=size.minimum,
         flexible=flexible,
         rolling=size.rolling,
         one_by_one=size.one_by_one,
         has_successor=any(
-            each.revision > owner_set.revision for each in view.replica_sets.revisions_of(owner_set)
+            each.revision > owner_set.revision
+            for each in cache.replica_sets.revisions_of(owner_set)
         )
         if owner_set
         else False,
@@ -88,15 +89,17 @@ def guest_roster(view: View, group: Group, now: float) -> Roster | None:
     terms = terms.model_copy(update={"leader_rank": leader})
     if not terms.layout and len(present) >= size.minimum:
         least = sizing.by_need(group.spec, present)[: size.minimum]
-        terms = terms.model_copy(update={"least_units": sum(pod.demand.units for pod in least)})
+        terms = terms.model_copy(
+            update={"least_units": sum(pod.requirements.units for pod in least)}
+        )
     job = Key(key.namespace, name)
-    return Roster(group, job, terms, workload.options, status, ranking.pods, guest)
+    return GangInfo(group, job, terms, workload.options, status, ranking.pods, external)
 
 
-def our_pods(view: View, group: Key) -> list[Pod]:
+def our_pods(cache: ClusterCache, group: Key) -> list[Pod]:
     """Oldest first."""
-    ours = view.settings.scheduler_name
-    named = view.pods.of_group(group).values()
+    ours = cache.settings.scheduler_name
+    named = cache.pods.of_group(group).values()
     pods = (pod for pod in named if pod.scheduler == ours and not owning_job(pod.meta))
     return sorted(pods, key=lambda pod: (pod.meta.creation_timestamp, pod.name))
 
@@ -113,28 +116,28 @@ def gang_owner(group: Group) -> OwnerReference:
     return owner.model_copy(update={"block_owner_deletion": owning_job(group.meta) is not None})
 
 
-def _is_ours_while_empty(view: View, group: Group) -> bool:
+def _is_ours_while_empty(cache: ClusterCache, group: Group) -> bool:
     """A PodGroup names no scheduler, and most controllers make no pod until it is admitted."""
-    if view.pods.of_group(group.meta.key):
+    if cache.pods.of_group(group.meta.key):
         return False
     marked = (group.meta.labels | group.meta.annotations).get(names.SCHEDULER)
     if marked:
-        return marked == view.settings.scheduler_name
-    return view.settings.replaces_volcano or view.gangs.get(group.meta.key) is not None
+        return marked == cache.settings.scheduler_name
+    return cache.settings.replaces_volcano or cache.gangs.get(group.meta.key) is not None
 
 
-def _is_a_jobs(view: View, group: Key) -> bool:
+def _is_a_jobs(cache: ClusterCache, group: Key) -> bool:
     """A PodGroup made under the name of an AscendJob's must not take over its Gang."""
-    gang = view.gangs.get(group)
+    gang = cache.gangs.get(group)
     return gang is not None and owning_job(gang.meta) is not None
 
 
-def _stored(view: View, group: Group) -> GangStatus | None:
+def _stored(cache: ClusterCache, group: Group) -> GangStatus | None:
     """A Gang may be left from an earlier job of the same name. Its pods show if it is not."""
-    gang = view.gangs.get(group.meta.key)
+    gang = cache.gangs.get(group.meta.key)
     if not gang or gang.meta.controlled_by(gang_owner(group).uid):
         return gang.status if gang else None
-    pods = view.pods.of_group(group.meta.key)
+    pods = cache.pods.of_group(group.meta.key)
     return gang.status if any(seat.pod_uid in pods for seat in gang.status.seats) else None
 
 
@@ -157,35 +160,35 @@ def _known_as(
 
 def _workload(
     settings: Settings, group: Group, owner_set: PodSet | None, pods: Sequence[Pod], replicas: int
-) -> Workload:
+) -> ChipRequest:
     labels = (owner_set.meta.labels if owner_set else {}) | group.meta.labels
     annotations = (owner_set.meta.annotations if owner_set else {}) | group.meta.annotations
     alike: dict[object, Pod] = {}
     counts = Counter[object]()
     for pod in pods:
-        alike[pod.role, pod.demand] = pod
+        alike[pod.role, pod.requirements] = pod
     for pod in alike.values():
         labels |= {k: v for k, v in pod.meta.labels.items() if k in _INHERITED_LABELS}
         annotations |= {k: v for k, v in pod.meta.annotations.items() if k in options.ANNOTATIONS}
-    counts.update((pod.role, pod.demand) for pod in pods[:replicas])
+    counts.update((pod.role, pod.requirements) for pod in pods[:replicas])
     for newest in pods[-1:]:
         # Pods that do not exist yet are taken to be like it.
-        counts[newest.role, newest.demand] += max(replicas - len(pods), 0)
+        counts[newest.role, newest.requirements] += max(replicas - len(pods), 0)
     parts = (
         Part(
             f"role {pod.role}" if pod.role else "the pod template",
             counts[kind],
-            pod.demand,
+            pod.requirements,
             pod.meta.annotations.get(names.SKIP_PLUGIN) == "enabled",
         )
         for kind, pod in alike.items()
         if counts[kind]
     )
-    return Workload(labels, annotations, tuple(parts), settings)
+    return ChipRequest(labels, annotations, tuple(parts), settings)
 
 
 def _terms(
-    workload: Workload, group: Group, name: str, size: sizing.Size, pods: Sequence[Pod]
+    workload: ChipRequest, group: Group, name: str, size: sizing.Size, pods: Sequence[Pod]
 ) -> tuple[Terms, Notice | None]:
     problem = layout = None
     try:
@@ -230,7 +233,7 @@ def _outdated(owner_set: PodSet | None, pods: Sequence[Pod], status: GangStatus)
     )
 
 
-def _advice(workload: Workload, owner_set: PodSet | None, pods: Sequence[Pod]) -> Iterator[str]:
+def _advice(workload: ChipRequest, owner_set: PodSet | None, pods: Sequence[Pod]) -> Iterator[str]:
     if workload.labels.get(names.SUB_HEALTHY_STRATEGY) == SubHealthStrategy.HOT_SWITCH:
         yield (
             "hotSwitch needs an AscendJob, as only its controller makes a spare pod. This job"

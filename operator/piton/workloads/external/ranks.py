@@ -9,7 +9,7 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.gang import GangStatus
 from piton.api.resources import STATEFUL_SET
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.pod import Pod, given_up_at, whole_number
 from piton.workloads.external.volcano_jobs import may_be_withdrawn
 
@@ -39,7 +39,7 @@ def leads(pod: Pod) -> bool:
 
 
 def rank_pods(
-    view: View,
+    cache: ClusterCache,
     pods: Sequence[Pod],
     status: GangStatus,
     role_sizes: Mapping[str, int],
@@ -62,7 +62,7 @@ def rank_pods(
     ]
     taken = {seated[pod.uid] for pod in staying if pod.uid in seated}
     # A successor aims at its predecessor's rank, and waits until that is free.
-    leaving, until = _still_leaving(view, pods, status, now)
+    leaving, until = _still_leaving(cache, pods, status, now)
     busy = (set(ranks.values()) - taken) | leaving
     newcomers = [pod for pod in staying if pod.uid not in seated]
     wanted = _chosen_ranks(newcomers, taken, _offsets(staying, role_sizes))
@@ -81,16 +81,16 @@ def rank_pods(
 
 
 def _still_leaving(
-    view: View, pods: Iterable[Pod], status: GangStatus, now: float
+    cache: ClusterCache, pods: Iterable[Pod], status: GangStatus, now: float
 ) -> tuple[set[int], float | None]:
     """A pod on a dead node may stay Terminating for ever, and must not keep its rank so long."""
     ranks, soonest = set(), math.inf
     for pod in pods:
         if pod.meta.terminating and pod.occupies_node and pod.rank is not None:
             until = given_up_at([pod], status) or math.inf
-            if now < until and not view.liveness.lost(pod.node, now):
+            if now < until and not cache.liveness.lost(pod.node, now):
                 ranks.add(pod.rank)
-                soonest = min(soonest, until, view.liveness.lost_at(pod.node) or math.inf)
+                soonest = min(soonest, until, cache.liveness.lost_at(pod.node) or math.inf)
     return ranks, soonest if soonest < math.inf else None
 
 
@@ -98,7 +98,7 @@ def _chosen_ranks(
     newcomers: Sequence[Pod], taken: set[int], offsets: Mapping[str, int]
 ) -> dict[str, int]:
     def turn(pod: Pod) -> tuple[object, ...]:
-        first = (not pod.node, bool(pod.gates), not pod.demand.units, not leads(pod))
+        first = (not pod.node, bool(pod.gates), not pod.requirements.units, not leads(pod))
         return *first, pod.meta.creation_timestamp, pod.name
 
     chosen: dict[str, int] = {}
@@ -119,7 +119,9 @@ def _offsets(pods: Iterable[Pod], declared: Mapping[str, int]) -> dict[str, int]
     for pod in pods:
         sizes[pod.role] = max(sizes[pod.role], declared.get(pod.role, 0), (_index(pod) or 0) + 1)
         samples[pod.role] = pod
-    roles = sorted(sizes, key=lambda r: (not samples[r].demand.units, not leads(samples[r]), r))
+    roles = sorted(
+        sizes, key=lambda r: (not samples[r].requirements.units, not leads(samples[r]), r)
+    )
     return dict(zip(roles, accumulate((sizes[role] for role in roles), initial=0), strict=False))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.resources import REPLICA_SET, STATEFUL_SET
 from piton.api.volcano import PodGroupSpec
-from piton.cluster.cache.cluster_cache import View
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.pod import Pod, whole_number
 from piton.cluster.objects.pod_sets import PodSet
 from piton.cluster.objects.records import Group
@@ -52,7 +52,7 @@ def short_roles(spec: PodGroupSpec, pods: Iterable[Pod]) -> Counter[str]:
 
 def by_need(spec: PodGroupSpec, pods: Iterable[Pod]) -> list[Pod]:
     """Those that the minimum cannot do without come first, and then the smallest."""
-    ordered = sorted(pods, key=lambda pod: (not pod.is_leader, pod.demand.units))
+    ordered = sorted(pods, key=lambda pod: (not pod.is_leader, pod.requirements.units))
     short, needed = short_roles(spec, []), set()
     for pod in ordered if short else ():
         if short[pod.role] > 0:
@@ -61,17 +61,17 @@ def by_need(spec: PodGroupSpec, pods: Iterable[Pod]) -> list[Pod]:
     return sorted(ordered, key=lambda pod: pod.uid not in needed)
 
 
-def size_of_declared(view: View, group: Group, present: Sequence[Pod]) -> Size:
+def size_of_declared(cache: ClusterCache, group: Group, present: Sequence[Pod]) -> Size:
     """Of a group that somebody wrote."""
     spec, namespace = group.spec, group.meta.namespace
     replicas = max(spec.min_member, sum(spec.min_task_member.values()), len(present))
-    sets = (view.set_behind(namespace, pod.meta.controller) for pod in present)
+    sets = (cache.set_behind(namespace, pod.meta.controller) for pod in present)
     # Its second pod would wait for the first to run, and the first for the second to exist.
     one_by_one = any(each and each.one_at_a_time and each.replicas > 1 for each in sets)
     return Size(replicas, 1 if one_by_one else max(spec.min_member, 1), one_by_one=one_by_one)
 
 
-def size_of_automatic(view: View, owner: PodSet | None, present: Sequence[Pod]) -> Size:
+def size_of_automatic(cache: ClusterCache, owner: PodSet | None, present: Sequence[Pod]) -> Size:
     written = (owner.meta.annotations if owner else {}) | (
         present[-1].meta.annotations if present else {}
     )
@@ -80,15 +80,17 @@ def size_of_automatic(view: View, owner: PodSet | None, present: Sequence[Pod]) 
         return Size(max(len(present), asked or 0), asked or 1)
     if owner.one_at_a_time:
         return Size(owner.replicas, 1, one_by_one=True)
-    if _is_rolling(view, owner):
+    if _is_rolling(cache, owner):
         # The other revision gives up its chips only as fast as this one's pods come up.
         return Size(owner.replicas, 1, rolling=True)
-    whole = view.replica_sets.get(owner.meta.key) is owner and any(p.demand.units for p in present)
+    whole = cache.replica_sets.get(owner.meta.key) is owner and any(
+        p.requirements.units for p in present
+    )
     minimum = asked or (owner.replicas if whole else 1)
     return Size(owner.replicas, max(min(minimum, owner.replicas), 1))
 
 
-def _is_rolling(view: View, owner: PodSet) -> bool:
-    others = (each for each in view.replica_sets.revisions_of(owner) if each is not owner)
-    pods = (pod for each in others for pod in view.pods.of_group(each.group).values())
+def _is_rolling(cache: ClusterCache, owner: PodSet) -> bool:
+    others = (each for each in cache.replica_sets.revisions_of(owner) if each is not owner)
+    pods = (pod for each in others for pod in cache.pods.of_group(each.group).values())
     return any(pod.node and pod.is_live for pod in pods)
