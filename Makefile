@@ -2,8 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PURE := tests/decisions tests/diagnostics
 
-.PHONY: demo demo-training test test-e2e test-rest test-cluster chaos bundle lint bench bench-others generate
+.PHONY: demo demo-training test test-quick test-e2e test-rest test-cluster chaos bundle lint bench bench-others generate
 
 demo: $(INSTALLED)
 	@$(BIN)/python -m scripts.demo
@@ -21,12 +22,16 @@ else
 	@$(MAKE) --no-print-directory --jobs 2 --keep-going test-e2e test-rest
 endif
 
+# No control plane, and none of the long simulations.
+test-quick: $(INSTALLED)
+	$(BIN)/pytest -q --numprocesses auto $(PURE) $(ARGS)
+
 test-e2e: $(INSTALLED)
 	$(BIN)/pytest tests/e2e
 
 test-rest: $(INSTALLED)
-	nice -n 19 $(BIN)/pytest -q tests/decisions
-	$(BIN)/pytest -q --ignore tests/decisions --ignore tests/e2e
+	nice -n 19 $(BIN)/pytest -q $(PURE) tests/simulation
+	$(BIN)/pytest -q $(addprefix --ignore ,$(PURE) tests/simulation tests/e2e)
 
 # The image and the chart on real kubelets. Needs root.
 test-cluster: $(INSTALLED)

@@ -10,8 +10,8 @@ from piton.api.resources import ASCEND_JOB, CONFIG_MAP
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.reconcile.gang import in_queue_order, reconcile_gang
 from piton.reconcile.job import reconcile_job
+from tests.simulation.world import World
 from tests.support import objects
-from tests.support.world import World
 
 SMALL, LARGE = 512, 5120
 TARGET_GROWTH = 12

@@ -10,8 +10,8 @@ from functools import partial
 from benchmarks import trace
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, GANG, POD, POD_GROUP, SERVICE
-from tests.support.teams import Shared, team_job
-from tests.support.world import START
+from tests.simulation.teams import Shared, team_job
+from tests.simulation.world import START
 
 TARGET_USE = 0.9
 NEVER = 10**12

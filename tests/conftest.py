@@ -1,7 +1,7 @@
 import pytest
 
 from piton.cli.run import collect_garbage_seldom
-from tests.support.trace import tracing
+from tests.simulation.trace import tracing
 
 
 def pytest_collection_finish():

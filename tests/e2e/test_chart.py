@@ -8,7 +8,7 @@ import yaml
 
 from piton.cli.configuration import load_settings
 from piton_sandbox import SandboxError
-from tests.support.guests import pod, template
+from tests.simulation.external import pod, template
 from tests.support.live import IMPATIENT, JOBS
 from tests.support.objects import CHIP, ROOT, state_of
 

@@ -9,8 +9,8 @@ import yaml
 from piton.api.base import merged
 from piton.diagnostics.check.documents import documents
 from piton_sandbox import SandboxError
-from tests.decisions.test_validation import INVALID, WARNED
-from tests.support.looking import reviewed
+from tests.decisions.workloads.test_validation import INVALID, WARNED
+from tests.simulation.diagnosing import reviewed
 from tests.support.objects import job, role, state_of
 
 

@@ -13,7 +13,7 @@ from piton.kube.credentials import Target
 from piton.kube.watch_health import WatchHealth
 from piton.workloads.ascendjob.limits import MOST_REPLICAS
 from piton_sandbox import ApiError
-from tests.support.guests import pod, template
+from tests.simulation.external import pod, template
 from tests.support.live import APPS, JOBS, PODS, paused
 from tests.support.objects import CHIP, env_of
 

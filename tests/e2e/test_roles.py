@@ -1,9 +1,9 @@
 """Elastic jobs and failure budgets."""
 
 from piton.api.resources import QUEUE
+from tests.simulation.teams import queue, team_job
 from tests.support.live import IMPATIENT
 from tests.support.objects import FORCE, condition, env_of
-from tests.support.teams import queue, team_job
 
 EAGER = ("--preemption", "true", "--init-stability", "0", "--growth-seconds", "1")
 

@@ -62,7 +62,7 @@ async def test_a_stall_fails_liveness_and_a_stale_view_evicts_nothing(
     stuck = (
         "import asyncio, piton.controllers.replica as leader\n"
         "leader._LONGEST_STALL_SECONDS = 1\n"
-        "leader.ClusterLoop.run = lambda *_: asyncio.Event().wait()\n"
+        "leader.ClusterController.run = lambda *_: asyncio.Event().wait()\n"
     )
     await sandbox.add_nodes(3)
     flags = ("--listen", port.address, "--resync-seconds", "1")

@@ -1,0 +1,71 @@
+"""Killing the operator after any write of any kind of recovery changes nothing."""
+
+from contextlib import suppress
+from itertools import count
+
+import pytest
+
+from piton.api.base import Key
+from piton.api.resources import CONFIG_MAP
+from tests.simulation.storm import OperatorKilledError
+from tests.simulation.world import World
+from tests.support.objects import FORCE, reset_config
+
+
+class Mortal(World):
+    writes_left = None
+
+    def send(self, action):
+        accepted = super().send(action)
+        if self.writes_left:
+            self.writes_left -= 1
+            if not self.writes_left:
+                raise OperatorKilledError
+        return accepted
+
+
+def break_all_but_two(world):
+    for node in ("n1", "n3", "n4"):
+        world.break_chip(node, 0)
+
+
+RETRIES = {"fault-retry-times": "3"}
+RECOVERIES = {
+    "hot switch": ({"subHealthyStrategy": "hotSwitch"}, lambda world: world.slow_chip("n1")),
+    "graceExit": ({}, lambda world: world.slow_chip("n1")),
+    "a crash": (RETRIES, lambda world: world.end_pod("train-worker-0", 1, life=1)),
+    "one pod's crash": (
+        RETRIES | {"pod-rescheduling": "on"},
+        lambda world: world.end_pod("train-worker-0", 1),
+    ),
+    "an elastic job shrinks": ({"piton.sh/elastic": "true"}, break_all_but_two),
+    "one pod": ({"pod-rescheduling": "on"}, lambda world: world.break_chip("n1", 0)),
+}
+
+
+def end_state(labels, upset, writes):
+    world = Mortal(5, fault_settle_seconds=0)
+    world.put(CONFIG_MAP, reset_config())
+    world.submit(pods=3, labels=FORCE | labels).writes_left = writes
+    upset(world)
+    with suppress(OperatorKilledError):
+        world.settle()
+    killed, world.writes_left = world.writes_left == 0, None
+    world.restart_operator()
+    reset = world.settle().stored[CONFIG_MAP][Key("default", "reset-config-train")]["data"]
+    pods_deleted = len(world.checker.left[world.job()["metadata"]["uid"]])
+    devices = [server["device"] for server in world.table().get("server_list", ())]
+    counts = world.gang()["budget"]["roles"]["worker"]
+    assert counts["failed"] + counts["nodeFailed"] == 1
+    return killed, (world.seats(), world.remedies(), devices, reset, pods_deleted)
+
+
+@pytest.mark.parametrize(("labels", "upset"), RECOVERIES.values(), ids=RECOVERIES)
+def test_the_end_state_is_the_same(labels, upset):
+    _, undisturbed = end_state(labels, upset, None)
+    for writes in count(1):
+        killed, state = end_state(labels, upset, writes)
+        assert state == undisturbed, f"after a kill at write {writes}"
+        if not killed:
+            break
+    assert writes > 10

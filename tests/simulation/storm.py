@@ -1,0 +1,356 @@
+"""A seeded storm over the pure core."""
+
+import random
+from collections import defaultdict, deque
+from contextlib import suppress
+
+from piton.api.base import Key, key_of
+from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, GANG, NODE, POD, REPLICA_SET
+from piton.cluster.actions import Bind
+from tests.simulation.external import DEPLOYMENT, Hosting
+from tests.simulation.teams import team_job
+from tests.support import objects, promises
+
+NODES = [f"n{number}" for number in range(7)]
+MOST_JOBS = 5
+QUEUES = ["x", "x", "y", "y", "fixed"]
+# An event is at most this late: delayed ones are flushed, and lost ones repaired by a list.
+RELIST_SECONDS = 20
+LABELS = {
+    "fault-scheduling": [*["force", "grace"] * 4, "off", "external-force"],
+    "subHealthyStrategy": ["ignore", "graceExit", "forceExit", *["hotSwitch"] * 3, None],
+    "pod-rescheduling": ["on", None],
+    "process-recover-enable": ["on", None, None, None],
+    "fault-retry-times": ["3", "100", None],
+    "piton.sh/spare-nodes": ["1", None, None, None],
+}
+EVICTIONS = ("Preempted", "Shrunk", "Defragmented", "Resized")
+KEYS = {
+    "piton.sh/elastic": ["true", None],
+    "yarn.container.failure.threshold": ["1", "3", None, None],
+    "yarn.container.failure.window.hours": ["0", None, None],
+    "yarn.container.failure.window.minutes": ["3", None, None],
+    "yarn.node.failure.threshold": ["0", None, None],
+    "yarn.component.placement.policy": ["2", *[None] * 3],
+}
+REJECTIONS = ["Evicted", "TopologyAffinityError", "TaintToleration"]
+SCRATCH = [{"name": "x", "emptyDir": {"sizeLimit": "1Gi"}}]
+ASK_FOR_A_SPARE = {"inHotSwitchFlow": "true", "needOperatorOpe": "create"}
+
+
+class OperatorKilledError(Exception):
+    pass
+
+
+class Storm(Hosting):
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.calm = False
+        self.undelivered = defaultdict(deque)
+        self.faults = defaultdict(dict)
+        self.submitted = 0
+        self.clusterd_runs = False
+        self.incidents_seen = {}
+        super().__init__(
+            len(NODES),
+            reaction_seconds=RELIST_SECONDS + 10,
+            preemption=True,
+            eviction_policy=self.random.choice(["SHRINK_BY_MACHINE", "SHRINK_BY_INVESTMENT"]),
+            starvation_seconds=120,
+        )
+        self.add_queue("y", share_weight=200).add_queue("fixed", policy="FIXED_SHARE")
+        self.add_priority("high", 10)
+        self.relist()
+
+    # An unreliable link to the API server
+
+    def deliver(self, resource, raw, *, deleted):
+        if resource.kind == "Gang":
+            for each in raw["status"]["incidents"]:
+                self.incidents_seen[raw["metadata"]["uid"], each["number"]] = each
+        if self.calm:
+            super().deliver(resource, raw, deleted=deleted)
+        elif self.random.random() > 0.02:
+            self.undelivered[resource].append((raw, deleted))
+
+    def catch_up(self):
+        """Each kind has its own watch, so kinds overtake each other."""
+        for resource, queue in self.undelivered.items():
+            for _ in range(len(queue) if self.random.random() < 0.7 else 0):
+                raw, deleted = queue.popleft()
+                super().deliver(resource, raw, deleted=deleted)
+
+    def relist(self):
+        self.listed_at = self.now
+        super().relist()
+
+    def send(self, action):
+        if action.resource == EVENT:
+            return True
+        if self.calm:
+            return super().send(action)
+        luck = self.random.random()
+        if luck < 0.02:
+            return False
+        known = self.cache_writer.known_uid(action.resource, action.key)
+        accepted = super().send(action)
+        self.writes.clear()
+        if luck < 0.025:
+            raise OperatorKilledError
+        if luck < 0.04 and not isinstance(action, Bind):
+            return False  # It landed, and the reply was lost.
+        # As the writer does, with the reply or by reading the object after a conflict.
+        if stored := self.stored[action.resource].get(action.key):
+            self.cache_writer.observe(action.resource, stored, self.now)
+        elif known:
+            self.cache_writer.forget(action.resource, action.key, known, self.now)
+        return accepted
+
+    def job_loop_lags(self):
+        return not self.calm and self.random.random() < 0.3
+
+    def operate(self):
+        try:
+            self.decide()
+        except OperatorKilledError:
+            self.restart_operator()
+
+    # What happens
+
+    def pass_time(self):
+        self.now += self.random.choice([0.1, 0.5, 1, 3, 8])
+        if self.now - self.listed_at > RELIST_SECONDS:
+            self.relist()
+
+    def new_job(self):
+        if len(self.stored[ASCEND_JOB]) >= MOST_JOBS:
+            return
+        choose, self.submitted = self.random.choice, self.submitted + 1
+        labels = {key: value for key, values in LABELS.items() if (value := choose(values))}
+        pods, name = choose([1, 2, 3, 3]), f"job{self.submitted}"
+        job = team_job(
+            name,
+            choose(QUEUES),
+            pods,
+            choose([2, 4, 8, 8]),
+            priority=choose(["", "", "high"]),
+            labels=labels,
+            volumes=SCRATCH,
+        )
+        keys = {key: value for key, values in KEYS.items() if (value := choose(values))}
+        job["metadata"]["annotations"], policy = keys, job["spec"]["runPolicy"]["schedulingPolicy"]
+        policy["minAvailable"] = choose([pods] * 4 + [max(pods - 1, 1)])
+        if keys.pop("piton.sh/elastic", None) and pods > 1:
+            keys["piton.sh/elastic"], policy["minAvailable"] = "true", choose([1, 2])
+            job["spec"]["replicaSpecs"]["Worker"]["replicas"] += 2
+        self.put(CONFIG_MAP, objects.reset_config(name))
+        self.put(ASCEND_JOB, job)
+
+    def set_instances(self):
+        for key, job in list(self.stored[ASCEND_JOB].items()):
+            if "piton.sh/elastic" in job["metadata"]["annotations"] and self.random.random() < 0.5:
+                marks = {"yarn.component.instances": self.random.choice(["1", "2", "9", None])}
+                worker = {"template": {"metadata": {"annotations": marks}}}
+                self.patch(ASCEND_JOB, key, {"spec": {"replicaSpecs": {"Worker": worker}}})
+
+    def scale_deployment(self):
+        choose = self.random.choice
+        labels = {key: value for key, values in LABELS.items() if (value := choose(values))}
+        marks = {"scheduling.volcano.sh/queue-name": "x"}
+        options = {"chips": choose([2, 4, 8]), "labels": labels, "annotations": marks}
+        self.put_replica_set("serve", choose([0, 0, 1, 2, 3]), choose([1, 2]), **options)
+
+    def delete_deployment(self):
+        for resource in (DEPLOYMENT, REPLICA_SET):
+            for key in list(self.stored[resource]):
+                self.remove(resource, key)
+        self.collect_garbage()
+
+    def delete_job(self, key=None):
+        jobs = self.stored[ASCEND_JOB]
+        finished = [
+            key for key, job in jobs.items() if objects.state_of(job) in ("Succeeded", "Failed")
+        ]
+        if key := key or self.random.choice([*finished * 20, *jobs, *[None] * 3]):
+            self.remove(ASCEND_JOB, key)
+            self.remove(CONFIG_MAP, Key("default", f"reset-config-{key.name}"))
+        self.collect_garbage()
+
+    def toggle_suspend(self):
+        for key, job in list(self.stored[ASCEND_JOB].items()):
+            if job["spec"]["runPolicy"].get("suspend") or self.random.random() < 0.1:
+                suspend = not job["spec"]["runPolicy"].get("suspend")
+                self.patch(ASCEND_JOB, key, {"spec": {"runPolicy": {"suspend": suspend}}})
+
+    def publish_report(self, node=None):
+        node = node or self.random.choice(NODES)
+        if node in self.dead:
+            return
+        live = (pod for pod in self.stored[POD].values() if promises.is_live(pod))
+        used = {
+            chip for pod in live if promises.node_of(pod) == node for chip in objects.chips_of(pod)
+        }
+        self.report(
+            node, free=[chip for chip in range(8) if chip not in used], **self.lists_of(node)
+        )
+
+    def lists_of(self, node):
+        faults = self.faults[node].items()
+        return {
+            "unhealthy": [chip for chip, level in faults if level == "SeparateNPU"],
+            "faults": [objects.chip_fault(chip, level) for chip, level in faults],
+        }
+
+    def chip_fault(self):
+        live = filter(promises.is_live, self.stored[POD].values())
+        in_use = [(promises.node_of(pod), objects.chips_of(pod)[0]) for pod in live]
+        node, chip = self.random.choice(
+            [*in_use, (self.random.choice(NODES), self.random.randrange(8))]
+        )
+        self.faults[node][chip] = self.random.choice(["SeparateNPU", "SubHealthFault"])
+        self.publish_report(node)
+
+    def heal(self, node=None):
+        node = node or self.random.choice(NODES)
+        self.faults[node].clear()
+        if node in self.dead:
+            for key, pod in list(self.stored[POD].items()):
+                if promises.is_live(pod) and promises.node_of(pod) == node:
+                    self.end_pod(key.name, 255, "Unknown")
+            self.set_ready(node, True)
+        released = {"metadata": {"annotations": {"piton.sh/quarantine": None}}}
+        self.patch(NODE, Key("", node), released | {"spec": {"unschedulable": False}})
+        self.publish_report(node)
+
+    def kill_node(self):
+        self.set_ready(self.random.choice(NODES), False)
+
+    def cordon(self):
+        self.patch(NODE, Key("", self.random.choice(NODES)), {"spec": {"unschedulable": True}})
+
+    def garble_report(self):
+        self.report(self.random.choice(NODES), data={"DeviceInfoCfg": "{"})
+
+    def upset_pod(self):
+        live = filter(promises.is_live, self.stored[POD].values())
+        pods = [pod for pod in live if "terminated" not in objects.main_state(pod)]
+        with suppress(IndexError):
+            key = key_of(self.random.choice(pods))
+            self.random.choice(
+                [
+                    lambda: self.end_pod(key.name, 1),
+                    lambda: self.end_pod(key.name, 1, life=1),
+                    lambda: self.restart_container(key.name),
+                    lambda: self.end_pod(key.name, 0),
+                    lambda: self.end_pod(key.name, 1, reason="UnexpectedAdmissionError"),
+                    lambda: self.reject_pod(key.name, self.random.choice(REJECTIONS)),
+                    lambda: self.evict_pod(key.name, self.random.choice([0, 0, 143])),
+                    lambda: self.evict_for_storage(key.name, self.random.choice([0, 143])),
+                    lambda: self.end_beside_sidecar(key.name, self.random.choice([0, 1])),
+                    lambda: self.restart_container(key.name, 255, "Unknown"),
+                    lambda: self.mark(key, labels={"fault-type": "SubHealth"}),
+                    lambda: self.mark(key, annotations=ASK_FOR_A_SPARE),
+                    lambda: self.mark(key, annotations={"needVolcanoOpe": "delete"}),
+                    lambda: self.delete_pod(key),
+                    lambda: self.slow_to_stop.add(key.name),
+                    lambda: self.hung.add(key.name),
+                ]
+            )()
+
+    def mark(self, key, **metadata):
+        self.patch(POD, key, {"metadata": metadata})
+
+    def clusterd_writes(self):
+        """It lags, and now and then falls silent for long enough to count as dead."""
+        if self.random.random() < 0.1:
+            self.clusterd_runs = not self.clusterd_runs
+        if self.clusterd_runs:
+            self.relay(**{node: self.lists_of(node) for node in NODES})
+
+    def rage(self, steps):
+        weights = {
+            self.operate: 200,
+            self.catch_up: 250,
+            self.run_kubelets: 200,
+            self.pass_time: 200,
+            self.publish_report: 40,
+            self.new_job: 20,
+            self.delete_job: 8,
+            self.set_instances: 2,
+            self.scale_deployment: 4,
+            self.delete_deployment: 1,
+            self.chip_fault: 12,
+            self.heal: 35,
+            self.kill_node: 2,
+            self.cordon: 1,
+            self.garble_report: 1,
+            self.upset_pod: 11,
+            self.clusterd_writes: 20,
+            self.toggle_suspend: 2,
+            self.restart_operator: 2,
+        }
+        for happen in self.random.choices(list(weights), list(weights.values()), k=steps):
+            happen()
+            assert not self.checker.broken, self.checker.broken
+
+    # After the storm
+
+    def calm_down(self):
+        self.calm = True
+        self.hung.clear()
+        self.relist()
+        for node in NODES:
+            self.heal(node)
+        for key in self.stored[ASCEND_JOB]:
+            self.patch(ASCEND_JOB, key, {"spec": {"runPolicy": {"suspend": False}}})
+        self.let_recover()
+        evictions = self.evictions()
+        self.let_recover()
+        assert self.evictions() == evictions, "evictions go on although nothing changes"
+        self.checker.check_the_end()
+        assert not self.checker.broken, self.checker.broken
+
+    def evictions(self):
+        incidents = self.incidents_seen.values()
+        return [each for each in incidents if each["cause"] in EVICTIONS]
+
+    def let_recover(self):
+        for seconds in (40, 40, 320, 320, 1):
+            self.settle().collect_garbage()
+            for node in NODES:
+                self.heal(node)
+            self.wait(seconds)
+
+    def waiting_jobs(self):
+        over = ("Running", "Succeeded", "Failed")
+        return [
+            key for key, job in self.stored[ASCEND_JOB].items() if objects.state_of(job) not in over
+        ]
+
+    def fits(self, key):
+        """Counted here from the raw objects, with no help from the operator."""
+        job, free = self.stored[ASCEND_JOB][key], dict.fromkeys(NODES, 8)
+        for pod in filter(promises.is_live, self.stored[POD].values()):
+            free[promises.node_of(pod)] -= len(objects.chips_of(pod))
+        for gang in self.stored[GANG].values():
+            if promises.owner(gang) != job["metadata"]["uid"]:
+                status = gang["status"]
+                kept = (*(seat["node"] for seat in status["spares"]), *status["earmarks"])
+                free.update(dict.fromkeys(kept, 0))
+        main = job["spec"]["replicaSpecs"]["Master"]["template"]["spec"]["containers"][0]
+        size = main["resources"]["limits"][objects.CHIP]
+        return sum(chips // size for chips in free.values()) >= self.checker.minimum(job)
+
+
+def weather(seed, steps=10_000):
+    storm = Storm(seed)
+    storm.rage(steps)
+    storm.calm_down()
+    storm.delete_deployment()
+    storm.let_recover()
+    # Every job that fits runs, and so does every other in the end, as the rest make way.
+    while waiting := storm.waiting_jobs():
+        assert not any(map(storm.fits, waiting)), [storm.gang(key.name) for key in waiting]
+        storm.delete_job(min(storm.stored[ASCEND_JOB].keys() - set(waiting)))
+        storm.let_recover()
+    return storm

@@ -1,0 +1,78 @@
+"""Queues and their jobs, for tests of sharing."""
+
+from piton.api.base import Key, format_time
+from piton.api.resources import ASCEND_JOB, PRIORITY_CLASS, QUEUE
+from tests.simulation.world import World
+from tests.support import objects
+
+
+def queue(name, spec=None, **annotations):
+    """`share_weight=200` is the annotation piton.sh/share-weight."""
+    marks = {f"piton.sh/{key.replace('_', '-')}": str(value) for key, value in annotations.items()}
+    return {
+        "apiVersion": "scheduling.volcano.sh/v1beta1",
+        "kind": "Queue",
+        "metadata": {"name": name, "annotations": marks},
+        "spec": spec or {},
+    }
+
+
+def team_job(name, team, pods=1, chips=8, *, priority="", on=None, **options):
+    policy = {"schedulingPolicy": {"queue": team, "priorityClass": priority}}
+    where = {"nodeSelector": {"kubernetes.io/hostname": on}} if on else {}
+    return objects.job(name, pods, chips, run_policy=policy, **where, **options)
+
+
+class Shared(World):
+    """Two fair-share queues, x and y, with preemption on and no calm after the start."""
+
+    def __init__(self, nodes=0, **settings):
+        super().__init__(nodes, **{"preemption": True, "init_stability": 0} | settings)
+        self.add_queue("x")
+        self.add_queue("y")
+
+    def add_queue(self, name, spec=None, **annotations):
+        self.put(QUEUE, queue(name, spec, **annotations))
+        return self
+
+    def add_priority(self, name, value, **fields):
+        self.put(PRIORITY_CLASS, {"metadata": {"name": name}, "value": value, **fields})
+
+    def add(self, *args, **options):
+        """A second later than the last, so that ages differ."""
+        self.now += 1
+        return self.submit(team_job(*args, **options))
+
+    def skip(self, seconds):
+        """Faster than `wait`, where nothing is due in between."""
+        self.now += seconds
+        for node in self._constants.keys() - self.dead:
+            self.report(node)
+        return self.settle()
+
+    def checkpoint(self, name, seconds_ago):
+        marks = {"piton.sh/last-checkpoint": format_time(self.now - seconds_ago)}
+        return self.edit({"metadata": {"annotations": marks}}, name)
+
+    def finish(self, name):
+        for short in self.pods(name):
+            self.end_pod(f"{name}-{short}", namespace=self.namespace_of(name))
+        return self.settle()
+
+    def namespace_of(self, name):
+        return self.job(name)["metadata"]["namespace"]
+
+    def running(self):
+        names = (key.name for key in self.stored[ASCEND_JOB])
+        return sorted(name for name in names if self.state(name) == "Running")
+
+    def evicted(self):
+        names = (key.name for key in self.stored[ASCEND_JOB])
+        return sorted(name for name in names if self.gang(name)["incidents"])
+
+    def why(self, name):
+        found = self.condition("Scheduled", name)
+        return f"{found['reason']}: {found['message']}"
+
+    def queue_status(self, name):
+        return self.stored[QUEUE][Key("", name)]["status"]

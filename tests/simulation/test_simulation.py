@@ -1,0 +1,27 @@
+"""Random faults, lost events, failed writes and crashes break no promise and strand no job."""
+
+import pytest
+
+from tests.simulation.rush import rush
+from tests.simulation.storm import weather
+
+
+def test_three_seeds_of_ten_thousand_steps():
+    incidents = [each for seed in range(3) for each in weather(seed).incidents_seen.values()]
+    # Storms that never reached a kind of recovery would prove nothing about it.
+    assert {each["action"] for each in incidents} >= {
+        "RestartJob",
+        "RestartPods",
+        "HotSwitch",
+        "RestartInPlace",
+    }
+    assert {each["cause"] for each in incidents} >= {"Preempted", "Shrunk", "Resized"}
+
+
+def test_in_a_rush_nobody_starves_and_no_eviction_loops():
+    assert rush(0).evictions.total() > 5
+
+
+def test_the_rush_starves_a_big_job_if_nothing_is_earmarked():
+    with pytest.raises(AssertionError, match="starves"):
+        rush(0, preemption=False, starvation_seconds=10**9)
