@@ -95,14 +95,14 @@ def recorded(name, kind):
     ]
 
 
-def world_for(name, node_fits=None):
+def world_for(name, offers=None):
     """Node n0 is the one that the recording was made on, or one like it, and healthy."""
     like = NODES.get(name.partition("/")[2].partition("-")[0], "910b-healthy")
     (node,) = recorded(name, "Node") or recorded(f"device-plugin/{like}", "Node")
     listed = list(json.loads(node["metadata"]["annotations"]["baseDeviceInfos"]))
     family, whole = listed[0].partition("-")[0], sum(each.count("-") == 1 for each in listed)
     world = World()
-    world.add_node("n0", None, chips=whole, family=family, node_fits=node_fits)
+    world.add_node("n0", None, chips=whole, family=family, offers=offers)
     world.patch(NODE, Key("", "n0"), merged(node, {"metadata": {"name": "n0"}}))
     return world, family, whole
 
@@ -170,7 +170,7 @@ def test_a_node(name, chips, super_pod):
 
 def test_a_static_slice_shares_the_fate_of_its_chip():
     name, request = "device-plugin/310p-static-slices-faulty", "huawei.com/Ascend310P-2c"
-    world, *_ = world_for(name, node_fits={request: 3})
+    world, *_ = world_for(name, offers={request: 3})
     assert world.submit(pods=1, chips=0, requests={request: 1}, labels=FORCE).nodes() == ["n0"]
     assert (replay(world, name).settle().remedies()[0][0], world.nodes()) == (CARD, [])
 

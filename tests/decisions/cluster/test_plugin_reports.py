@@ -167,7 +167,7 @@ def with_static_slices(family, cut):
     }
     annotations = {"baseDeviceInfos": json.dumps(listed | {f"{family}-0": {"IP": ""}})}
     for name in ("n0", "n1"):
-        world.add_node(name, None, chips=1, family=family, node_fits={resource: len(listed)})
+        world.add_node(name, None, chips=1, family=family, offers={resource: len(listed)})
         world.patch(NODE, Key("", name), {"metadata": {"annotations": annotations}})
     return world.submit(pods=1, chips=0, requests={resource: 1}, labels=FORCE)
 
@@ -215,7 +215,7 @@ def test_a_310ps_static_slice_is_in_the_table_if_only_one_chip_is_cut_so():
 def with_dynamic_slices(family, server_type, cores, **labels):
     world = World(preset_virtual_device=False)
     labels |= {"servertype": server_type, "node.kubernetes.io/npu.chip.name": "910B3"}
-    world.add_node("n0", None, family=family, labels=labels, node_fits={"huawei.com/npu-core": 64})
+    world.add_node("n0", None, family=family, labels=labels, offers={"huawei.com/npu-core": 64})
     return world.submit(
         roles={"Master": role(1, 0, requests={"huawei.com/npu-core": cores})},
         labels={"ring-controller.atlas": family.replace("Ascend", "ascend-")},

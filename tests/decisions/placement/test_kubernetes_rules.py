@@ -186,8 +186,8 @@ def test_a_gang_is_seated_exactly_when_some_order_is_legal():
         cells = [(draw.choice("abc"), draw.choice("xyz")) for _ in range(draw.randint(3, 6))]
         seats, skews = [draw.randint(0, 3) for _ in cells], draw.choices([1, 1, 2], k=2)
         for number, (zone, rack) in enumerate(cells):
-            labels, node_fits = {"zone": zone, "rack": rack}, {"pods": str(seats[number])}
-            world.add_node(f"n{number}", chips=0, labels=labels, node_fits=node_fits)
+            labels, offers = {"zone": zone, "rack": rack}, {"pods": str(seats[number])}
+            world.add_node(f"n{number}", chips=0, labels=labels, offers=offers)
         rule = spread(over("zone", skews[0]), over("rack", skews[1]))
         pods = [unbound(world, number, 0, **rule) for number in range(draw.randint(2, 7))]
         trial = trial_of(world, pods)

@@ -30,7 +30,7 @@ def cluster(*models, chips=2):
             chips=chips,
             family=family,
             labels=labels,
-            node_fits={CORE: chips * cores},
+            offers={CORE: chips * cores},
         )
     return world
 
@@ -148,7 +148,7 @@ def test_a_slice_leaves_a_faulty_chip_and_its_size_is_left_to_the_plugin():
 def test_a_static_slice_is_only_counted_and_its_chip_is_not_whole():
     world, static = World(), "huawei.com/Ascend310P-2c"
     world.add_node(
-        "n0", None, chips=2, family="Ascend310P", node_fits={"huawei.com/Ascend310P": 2, static: 1}
+        "n0", None, chips=2, family="Ascend310P", offers={"huawei.com/Ascend310P": 2, static: 1}
     )
     listed = dict.fromkeys(("Ascend310P-0", "Ascend310P-1", "Ascend310P-2c-100-0"), {"IP": ""})  # noqa: RUF024
     world.patch(

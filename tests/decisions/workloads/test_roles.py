@@ -51,7 +51,7 @@ def test_max_is_shown_capped_by_the_queue_and_fixed_once_there_are_pods():
     assert (
         "Each new worker requests 50 cpu and 1Ti memory" in world.condition("RolesSized")["message"]
     )
-    world.add_node("small", node_fits={"huawei.com/Ascend910": "8", "memory": "1Gi"})
+    world.add_node("small", offers={"huawei.com/Ascend910": "8", "memory": "1Gi"})
     world.delete_pod(Key("default", "train-master-0"))
     assert requests(world.settle()) == {"cpu": "50", "memory": "1Ti"}
 
