@@ -1,4 +1,4 @@
-"""Write crds/, and the chart's rules and values schema, from the models in piton.api."""
+"""Write crds/, and the chart's rules, admission keys and values schema, from the code."""
 
 import json
 from pathlib import Path
@@ -6,9 +6,10 @@ from pathlib import Path
 import yaml
 from pydantic.alias_generators import to_camel
 
-from piton.api import rights
+from piton.api import names, rights
 from piton.api.crds import definitions
 from piton.api.settings import Settings
+from piton.cluster.hardware.families import BY_RESOURCE
 
 ROOT = Path(__file__).parent.parent
 CRDS, CHART = ROOT / "crds", ROOT / "charts" / "piton"
@@ -56,6 +57,13 @@ def rule_files() -> dict[Path, str]:
     }
 
 
+def chip_annotations() -> dict[Path, str]:
+    """The annotations that the chart's admission policy lets no user set."""
+    keys = [*BY_RESOURCE, names.NPU_CORE, names.ASCEND_REAL, "huawei.com/kltDev"]
+    keys += [names.PREDICATE_TIME, names.DEVICE_CONFIGURATION]
+    return {CHART / "files" / "chip-annotations.yaml": HEADER + yaml.safe_dump({"keys": keys})}
+
+
 def values_schema() -> str:
     schema = _schema_of(yaml.safe_load((CHART / "values.yaml").read_text()))
     settings = Settings.model_json_schema()
@@ -78,6 +86,6 @@ def _schema_of(default, name=""):
 
 
 if __name__ == "__main__":
-    for path, text in (rendered() | rule_files()).items():
+    for path, text in (rendered() | rule_files() | chip_annotations()).items():
         path.write_text(text)
     (CHART / "values.schema.json").write_text(values_schema())

@@ -1,4 +1,4 @@
-"""Write docs/reference.md from the names, settings, reasons and metrics in piton.api."""
+"""Write docs/reference.md from the names, settings, reasons, tables and metrics in the code."""
 
 import ast
 import inspect
@@ -10,20 +10,23 @@ from pathlib import Path
 from pydantic.alias_generators import to_camel
 
 from piton.api import names
-from piton.api.gang import Cause
+from piton.api.causes import CAUSES, Cause, upstream_name
 from piton.api.metrics import METRICS
 from piton.api.reasons import Reason
 from piton.api.settings import REFUSED, Settings
+from piton.api.strategies import STRATEGIES
+from piton.cluster.hardware.families import FAMILIES
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 _END_OF_KEYS = "Not keys"
 _OPENING = """\
-<!-- Generated from operator/piton/api by `make generate`. Do not edit. -->
+<!-- Generated from operator/piton by `make generate`. Do not edit. -->
 
 # Reference
 
 [Settings](#settings) | [Labels and annotations](#labels-and-annotations) | [Reasons](#reasons) |
-[Metrics](#metrics)
+[Causes](#causes) | [Sub-health strategies](#sub-health-strategies) |
+[Chip families](#chip-families) | [Metrics](#metrics)
 
 ## Settings
 
@@ -69,6 +72,52 @@ def _default(value) -> str:
     return "" if value in ("", {}) else f"`{json.dumps(value).strip(chr(34))}`"
 
 
+def _ticks(*flags) -> list[str]:
+    return ["Yes" if flag else "" for flag in flags]
+
+
+def _causes() -> Iterator[str]:
+    yield "## Causes\n\nOf an incident. The cause is also the reason of the condition `Restarted`."
+    yield "[Recovery](recovery.md) says which labels a restart needs.\n"
+    header = ("Spends `backoffLimit`", "Avoids the node", "Pauses first", "Queues again")
+    meanings = dict(documented(Cause)[""])
+    rows = (
+        (
+            f"`{cause}`",
+            meanings[f"`{cause}`"],
+            *_ticks(row.spends_backoff_limit, row.avoids_node, row.pauses, row.gives_up_turn),
+            f"`{upstream_name(cause)}`" if row.upstream_name else "",
+        )
+        for cause, row in CAUSES.items()
+    )
+    yield _table(("Cause", "Meaning", *header, "MindCluster's name"), rows)
+
+
+def _strategies() -> Iterator[str]:
+    yield f"## Sub-health strategies\n\nThe values of label `{names.SUB_HEALTHY_STRATEGY}`.\n"
+    header = ("Stays on slow hardware", "Saves its state before a restart", "Starts a spare pod")
+    rows = (
+        (f"`{name}`", *_ticks(row.tolerates_sub_health, row.checkpoints, row.starts_spare))
+        for name, row in STRATEGIES.items()
+    )
+    yield _table(("Strategy", *header), rows)
+
+
+def _families() -> Iterator[str]:
+    yield "## Chip families\n\nSee [Hardware](hardware.md) for the kinds in each.\n"
+    header = ("Whose labels decide the kind", "Static vNPUs")
+    rows = (
+        (
+            f"`{family.resource}`",
+            "The node's" if row.node_chooses_kind else "The job's",
+            *_ticks(row.has_static_vnpus),
+            ", ".join(f"`{each}`" for each in row.ring_controllers),
+        )
+        for family, row in FAMILIES.items()
+    )
+    yield _table(("Resource", *header, f"`{names.RING_CONTROLLER}`, for dynamic vNPUs"), rows)
+
+
 def _parts() -> Iterator[str]:
     yield _OPENING
     fields = Settings.model_fields.items()
@@ -79,8 +128,10 @@ def _parts() -> Iterator[str]:
     yield "## Labels and annotations\n"
     yield from _sections("Key", documented(names))
     yield "## Reasons\n\nOf conditions and Events. Reasons are stable, and messages are not.\n"
-    causes = {"The cause of an incident, in `Restarted`": documented(Cause)[""]}
-    yield from _sections("Reason", documented(Reason) | causes)
+    yield from _sections("Reason", documented(Reason))
+    yield from _causes()
+    yield from _strategies()
+    yield from _families()
     yield "## Metrics\n\nSee [Monitoring](monitoring.md#metrics).\n"
     metrics = (
         (f"`{name}`", kind, ", ".join(f"`{each}`" for each in labels.split()), meaning)

@@ -17,10 +17,7 @@ spec:
       expression: object.spec.schedulerName == {{ .Values.settings.schedulerName | default "volcano" | quote }}
   variables:
     - name: keys
-      expression: >-
-        ['huawei.com/Ascend910', 'huawei.com/Ascend310P', 'huawei.com/Ascend310',
-         'huawei.com/npu-core', 'huawei.com/AscendReal', 'huawei.com/kltDev', 'predicate-time',
-         'ascend.kubectl.kubernetes.io/ascend-910-configuration']
+      expression: {{ (.Files.Get "files/chip-annotations.yaml" | fromYaml).keys | toJson | quote }}
     - name: changed
       expression: >-
         variables.keys.filter(key, object.metadata.?annotations[?key].orValue('') !=

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from piton.api import packing
 from piton.api.base import Int64, Json, Key, MicroTime, Wire
+from piton.api.causes import CAUSES, Cause
 from piton.api.network import Layout
 from piton.api.quantity import Quantity
 from piton.api.reasons import Reason
@@ -23,53 +24,6 @@ class Phase(StrEnum):
     SUSPENDED = "Suspended"
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
-
-
-class Cause(StrEnum):
-    NODE_UNHEALTHY = "NodeUnhealthy"
-    """A node under the job is unhealthy or lost."""
-    CARD_UNHEALTHY = "CardUnhealthy"
-    """A chip under the job is faulty."""
-    RELATION_FAULT = "RelationFaultSeparate"
-    """ClusterD blames a node for a fault that it has traced."""
-    SUB_HEALTH = "SubHealthFault"
-    """A chip or node works, but slowly."""
-    POD_FAILED = "PodFailed"
-    """A process failed, and no hardware fault explains it."""
-    POD_REJECTED = "PodRejected"
-    """The kubelet refused a pod."""
-    POD_DISRUPTED = "PodDisrupted"
-    """A pod was deleted, drained or evicted."""
-    BIND_FAILED = "BindFailed"
-    """The gang could not be bound whole."""
-    PROCESS_EXCEPTION = "ProcessException"
-    """A process reported a software fault."""
-    RESIZED = "Resized"
-    """The job's size was changed."""
-    PREEMPTED = "Preempted"
-    """Its chips went to another job."""
-    SHRUNK = "Shrunk"
-    """An elastic job gave pods up to another job."""
-    MOVED = "Defragmented"
-    """It was moved, to make room for another job."""
-    START_TIMEOUT = "StartTimeout"
-    """Its pods did not run within `startTimeoutSeconds`."""
-
-    @property
-    def is_for_sharing(self) -> bool:
-        return self in (Cause.PREEMPTED, Cause.SHRUNK, Cause.MOVED)
-
-    @property
-    def gives_up_turn(self) -> bool:
-        """The gang keeps no chips, and waits in line like a new one."""
-        return self in (Cause.PREEMPTED, Cause.START_TIMEOUT)
-
-    @property
-    def upstream_name(self) -> str:
-        """What MindCluster's tools call it."""
-        if self is Cause.PROCESS_EXCEPTION:
-            return "process-exception"
-        return "pod-failed" if self.startswith("Pod") else self.value
 
 
 class Remedy(StrEnum):
@@ -427,7 +381,7 @@ class GangStatus(Wire):
     def is_recovering(self) -> bool:
         """It is on its way back to chips that it had, and so does not wait in line."""
         last = self.open_incident
-        if not last or last.cause.gives_up_turn or last.cause is Cause.RESIZED:
+        if not last or CAUSES[last.cause].gives_up_turn or last.cause is Cause.RESIZED:
             return False
         return self.phase is not Phase.WAITING or bool(self.seats) or not self.waiting_since
 

@@ -10,6 +10,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from piton.api import names
 from piton.api.network import Level
+from piton.api.strategies import SubHealthStrategy
 
 REFUSED = {
     "forceEnqueue": "queue limits always apply",
@@ -46,13 +47,6 @@ def _from_pairs(value: object) -> object:
 
 
 Trees = dict[str, Annotated[dict[str, Level], AfterValidator(_without_gaps)]]
-
-
-class SubHealthStrategy(StrEnum):
-    IGNORE = "ignore"
-    GRACE_EXIT = "graceExit"
-    FORCE_EXIT = "forceExit"
-    HOT_SWITCH = "hotSwitch"
 
 
 class EvictionPolicy(StrEnum):

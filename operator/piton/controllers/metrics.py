@@ -10,10 +10,11 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, Pro
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from piton.api.gang import Cause, GangStatus, Incident, Phase
+from piton.api.causes import Cause
+from piton.api.gang import GangStatus, Incident, Phase
 from piton.api.metrics import METRICS
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.kube.client import Client
 from piton.queueing.fair_shares import fair_shares_of, use_of

@@ -7,7 +7,7 @@ from piton.api import resources
 from piton.api.base import Time, Wire
 from piton.api.gang import Phase
 from piton.api.quantity import UNIT
-from piton.cluster.hardware.chips import BY_RESOURCE, Family
+from piton.cluster.hardware.families import BY_RESOURCE, Family
 from piton.cluster.objects.queue import Queue
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.diagnostics.visible_cluster import WHO_HAS_WHAT, Answer, NoAnswerError, VisibleCluster

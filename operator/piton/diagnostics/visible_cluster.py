@@ -89,7 +89,7 @@ class VisibleCluster:
             name = "the health ConfigMaps" if kind == resources.CONFIG_MAP else kind.plural
             by_gap.setdefault(self.gaps[kind], []).append(name)
         said = (_told(gap, first_few(kinds, limit=_KINDS_NAMED)) for gap, kinds in by_gap.items())
-        return (*said, *self.caveats())
+        return (*said, *self.uncertainties())
 
     def hidden(self) -> str:
         """In short, what the user's rights leave out."""
@@ -99,7 +99,7 @@ class VisibleCluster:
             " The chart's ClusterRole piton-view-cluster may."
         )
 
-    def caveats(self, *, settings_matter: bool = True) -> tuple[str, ...]:
+    def uncertainties(self, *, settings_matter: bool = True) -> tuple[str, ...]:
         unreadable = (
             f"This leaves out what it cannot read: {first_few(self._unreadable)}."
             " If the operator is newer than this piton, use the operator's version."

@@ -4,7 +4,8 @@ A pod's environment cannot change, so every resize is a new attempt. All pods of
 the same WORLD_SIZE.
 """
 
-from piton.api.gang import Cause, Reclaim
+from piton.api.causes import Cause
+from piton.api.gang import Reclaim
 from piton.api.resources import POD
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.elastic import rebalancing

@@ -11,7 +11,7 @@ from piton.api import names
 from piton.api.devices import SLICE_ADDRESS, BaseDeviceInfo, DeviceConfiguration, PodDevice
 from piton.api.gang import Seat
 from piton.cluster.actions import Bind
-from piton.cluster.hardware.chips import Family
+from piton.cluster.hardware.families import FAMILIES
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.capacity import NodeCapacity
@@ -85,10 +85,10 @@ def annotations(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float)
         names.DISTRIBUTED_JOB: "true" if distributed else "false",
     }
     if pod.requirements.vnpu:
-        # The plugin names the slice once it has cut it, and on a 910 describes it too.
+        # The plugin names the slice once it has cut it.
         chips = ",".join(map(str, seat.chips))
         marks[names.NPU_CORE] = f"{chips}-{seat.template}" if seat.template else chips
-        if node.family is Family.ASCEND_910:
+        if FAMILIES[node.family].plugin_describes_vnpus:
             return marks
     else:
         # For a whole-node pod the plugin adds no AscendReal and no configuration.

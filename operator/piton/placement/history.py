@@ -3,15 +3,14 @@
 from collections.abc import Container, Sequence
 
 from piton.api import names
-from piton.api.gang import Cause, GangStatus, Incident, Notice, Seat
+from piton.api.causes import CAUSES, Cause
+from piton.api.gang import GangStatus, Incident, Notice, Seat
 from piton.api.reasons import Reason
 from piton.api.terms import Placement
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.greedy import GreedyTrial, NodePreferences, Place
 from piton.workloads.gang_info import GangInfo
-
-_NOT_THE_NODES_FAULT = (Cause.POD_FAILED, Cause.PROCESS_EXCEPTION, Cause.POD_DISRUPTED)
 
 
 def preferences_of(snapshot: Snapshot, gang: GangInfo, blamed: Container[int]) -> NodePreferences:
@@ -20,7 +19,7 @@ def preferences_of(snapshot: Snapshot, gang: GangInfo, blamed: Container[int]) -
     avoid = {seat.node for seat in status.seats if seat.rank in blamed}
     avoid.update(filter(None, [status.switch_failed_on]))
     if last := status.open_incident:
-        avoid |= {each.node for each in last.pods if each.cause not in _NOT_THE_NODES_FAULT}
+        avoid |= {each.node for each in last.pods if CAUSES[each.cause].avoids_node}
         # It evicted a pod, and may not be tainted yet.
         avoid.update([last.node] if last.node and last.cause is Cause.POD_DISRUPTED else ())
     for failed in false_starts(status):
@@ -95,11 +94,8 @@ def shunned_nodes(gang: GangInfo) -> set[str]:
     }
 
 
-PAUSED_FOR = (Cause.BIND_FAILED, Cause.POD_REJECTED, Cause.START_TIMEOUT)
-
-
 def false_starts(status: GangStatus) -> list[Incident]:
     """Those since it last ran, oldest first."""
     if not status.false_starts:
         return []
-    return [each for each in status.incidents if each.cause in PAUSED_FOR][-status.false_starts :]
+    return [each for each in status.incidents if CAUSES[each.cause].pauses][-status.false_starts :]

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from piton.api.settings import SubHealthStrategy
-from piton.cluster.hardware.chips import Family
+from piton.cluster.hardware.families import Family
 from piton.cluster.hardware.kinds import BY_NAME, Kind
 from piton.workloads.gang_info import GangInfo
 
@@ -30,7 +29,7 @@ def needs_of(gang: GangInfo) -> Needs:
         slice_family=gang.options.slice_family,
         distributed=gang.terms.distributed,
         spans_nodes=gang.terms.distributed and not on_one_node,
-        accepts_sub_health=gang.options.sub_health is SubHealthStrategy.IGNORE,
+        accepts_sub_health=gang.options.strategy.tolerates_sub_health,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence, Set
 
 from piton.api import names
-from piton.cluster.hardware.chips import Family
+from piton.cluster.hardware.families import Family
 from piton.cluster.hardware.kinds import DUO_CARD
 from piton.cluster.hardware.vnpu import (
     ALL_DVPP,
@@ -17,9 +17,6 @@ from piton.cluster.hardware.vnpu import (
 from piton.cluster.snapshot.capacity import NodeCapacity
 from piton.placement.constraints.node_rules import FREE_NODES
 from piton.placement.needs import FilterFailure, NodeFit
-
-# A 310P has four core groups. With this many in use, the largest slice that still fits:
-_LARGEST_BY_GROUPS = {3: 2, 4: 1}
 
 
 def cut(
@@ -66,7 +63,5 @@ def _fits(template: Template, present: Sequence[Slice], model: Model, cores: int
     video = [each.template.dvpp for each in present if each.template.dvpp != NO_DVPP]
     if template.dvpp != NO_DVPP and video and ALL_DVPP in (template.dvpp, *video):
         return False
-    groups = (
-        {each.group for each in present if each.group} if model.family is Family.ASCEND_310P else ()
-    )
-    return template.cores <= _LARGEST_BY_GROUPS.get(min(len(groups), 4), cores)
+    groups = {each.group for each in present if each.group}
+    return template.cores <= model.largest_by_groups.get(min(len(groups), 4), cores)

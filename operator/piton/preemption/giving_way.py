@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from piton.api.base import Key
-from piton.api.gang import Cause, Victim
+from piton.api.causes import Cause
+from piton.api.gang import Victim
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery.failures import RankFailure
 from piton.recovery.holds import as_hold

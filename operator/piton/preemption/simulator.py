@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Phase, Seat
-from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.pod import given_up_at
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.initial_seats import least_seats, next_units

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 
 from piton.api import names
 from piton.api.base import Key
+from piton.api.causes import CAUSES
 from piton.api.gang import Notice
 from piton.api.quantity import UNIT, format_quantity
 from piton.api.reasons import Reason
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.hardware.chips import Family
+from piton.cluster.hardware.families import Family
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
@@ -64,7 +65,7 @@ def unreadable_group(gang: GangInfo) -> Notice | None:
 def refusal(cache: ClusterCache, gang: GangInfo) -> Notice | None:
     """Closing a queue or deleting a class does not stop a job that is only recovering."""
     last = gang.status.open_incident
-    recovers = last and not last.cause.gives_up_turn
+    recovers = last and not CAUSES[last.cause].gives_up_turn
     return None if recovers else queue_refusal(cache, gang)
 
 

@@ -8,7 +8,7 @@ from piton.api.base import Key
 from piton.api.gang import GangStatus, Phase
 from piton.api.quantity import UNIT
 from piton.api.reasons import Reason
-from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.node import Node
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing.admission import age_of, has_its_minimum, priority_of

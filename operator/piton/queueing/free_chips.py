@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from piton.api.base import Key
 from piton.api.quantity import UNIT
-from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.snapshot.capacity import NodeCapacity
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.workloads.gang_info import GangInfo

@@ -5,7 +5,7 @@ import math
 from piton.api.base import Key
 from piton.api.gang import Notice, Phase, Seat
 from piton.api.reasons import Reason
-from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.snapshot.reservations import job_name
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count

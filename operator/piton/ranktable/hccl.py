@@ -22,7 +22,7 @@ from piton.api.network import Policy
 from piton.api.reasons import Reason
 from piton.cluster.actions import TableStamp
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.hardware.chips import Family
+from piton.cluster.hardware.families import FAMILIES
 from piton.cluster.objects.node import Node, is_usable_address
 from piton.cluster.objects.pod import Pod, whole_number
 from piton.cluster.objects.records import Table
@@ -127,7 +127,7 @@ def configuration_of(pod: Pod, node: Node | None) -> DeviceConfiguration | Notic
         return written
     problem = f"Pod {pod.name} has no readable annotation {names.DEVICE_CONFIGURATION}."
     is_missing = not configuration_text(pod.meta.annotations)
-    if is_missing and node and node.family is not Family.ASCEND_910:
+    if is_missing and node and not FAMILIES[node.family].plugin_describes_vnpus:
         possible = node.static_slices.get(pod.requirements.resource, frozenset())
         if pod.chips or len(possible) == 1:
             return describe(pod, node, pod.chips or possible)

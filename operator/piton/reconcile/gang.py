@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from piton.api.base import Json, Key
+from piton.api.causes import CAUSES
 from piton.api.gang import GangStatus, Phase
 from piton.api.resources import GANG, POD_GROUP
 from piton.cluster.actions import (
@@ -150,7 +151,11 @@ def _advance(snapshot: Snapshot, gang: GangInfo) -> Transition:
         if transition.gang.status.phase is gang.status.phase:
             break
         was_stopping, gang = gang.status.phase is Phase.STOPPING, transition.gang
-        if was_stopping and (last := gang.status.last_incident) and last.cause.gives_up_turn:
+        if (
+            was_stopping
+            and (last := gang.status.last_incident)
+            and CAUSES[last.cause].gives_up_turn
+        ):
             # This pass is in a stopping gang's turn, and now it must wait for its turn in line.
             break
     return transition

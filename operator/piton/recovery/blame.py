@@ -3,20 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from piton.api.gang import Cause
+from piton.api.causes import CAUSES, Cause
 from piton.api.terms import RoleTerms
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_status import Ending
 from piton.recovery.failures import RankFailure
 from piton.workloads.gang_info import GangInfo
-
-_OF_THE_NODE = (
-    Cause.NODE_UNHEALTHY,
-    Cause.CARD_UNHEALTHY,
-    Cause.RELATION_FAULT,
-    Cause.SUB_HEALTH,
-    Cause.POD_REJECTED,
-)
 
 
 class Charge(NamedTuple):
@@ -50,7 +42,11 @@ def charge_for(gang: GangInfo, failures: Sequence[RankFailure], now: float) -> C
         return Charge(role, first, True, None if own_limit else node, life)
     under_pressure = first.cause is Cause.POD_DISRUPTED and ending.evicted_by_node
     return Charge(
-        role, first, False, node if first.cause in _OF_THE_NODE or under_pressure else None, life
+        role,
+        first,
+        False,
+        node if CAUSES[first.cause].charges_node or under_pressure else None,
+        life,
     )
 
 

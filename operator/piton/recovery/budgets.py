@@ -6,6 +6,7 @@ A count changes only in the write that records its incident, so it is neither lo
 from collections.abc import Sequence
 
 from piton.api import names
+from piton.api.causes import CAUSES
 from piton.api.gang import Budget, Incident, Notice, Remedy, RoleFailures
 from piton.api.reasons import Reason
 from piton.api.terms import DEFAULT_WINDOW_MINUTES, RoleTerms
@@ -69,7 +70,7 @@ def counted(
     before = gang.status.budget
     budget = before or Budget(window_minutes=gang.terms.window_minutes)
     roles, changes = dict(budget.roles), dict[str, object]()
-    if incident.cause.is_for_sharing:
+    if CAUSES[incident.cause].is_for_sharing:
         for role in (each for each in gang.terms.roles if each.replicas):
             counts = roles.get(role.name, RoleFailures())
             roles[role.name] = counts.model_copy(update={"preempted": counts.preempted + 1})

@@ -1,6 +1,7 @@
 """Containers that the kubelet restarts in place are incidents too, and spend backoffLimit."""
 
-from piton.api.gang import Cause, Remedy
+from piton.api.causes import Cause
+from piton.api.gang import Remedy
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery import budgets, incidents, scope
 from piton.recovery.crashes import crashes_in_place, to_reschedule

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from piton.api import names
-from piton.api.gang import Cause, Notice, Remedy
+from piton.api.causes import Cause
+from piton.api.gang import Notice, Remedy
 from piton.api.reasons import Reason
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot

@@ -2,7 +2,8 @@
 
 from collections.abc import Container, Iterable, Iterator
 
-from piton.api.gang import Cause, Phase, Remedy, Seat
+from piton.api.causes import Cause
+from piton.api.gang import Phase, Remedy, Seat
 from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
 from piton.cluster.objects.pod import Pod

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from piton.api import names
-from piton.api.gang import Cause, Notice, Seat
+from piton.api.causes import Cause
+from piton.api.gang import Notice, Seat
 from piton.api.reasons import Reason
 from piton.cluster.hardware.vnpu import STATIC_RESOURCES
 from piton.cluster.health.assessment import BEING_RESET, ChipFaults, Fault

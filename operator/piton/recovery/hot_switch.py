@@ -7,7 +7,8 @@ before the spare exists, so a crash can neither lose it nor make a second.
 import hashlib
 
 from piton.api import names
-from piton.api.gang import Cause, Remedy, Seat, Switch
+from piton.api.causes import Cause
+from piton.api.gang import Remedy, Seat, Switch
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.binding import spoiled_seats

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from piton.api.gang import Casualty, Cause, Incident, Phase, Remedy, Seat
+from piton.api.causes import Cause
+from piton.api.gang import Casualty, Incident, Phase, Remedy, Seat
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery import budgets
 from piton.recovery.failures import RankFailure, hardware_failure

@@ -1,6 +1,7 @@
 """False starts: a gang that fails to start pauses, for longer each time, and tries other nodes."""
 
-from piton.api.gang import Cause, GangStatus, Notice
+from piton.api.causes import Cause
+from piton.api.gang import GangStatus, Notice
 from piton.api.reasons import Reason
 from piton.cluster.wording import count
 from piton.placement.history import false_starts

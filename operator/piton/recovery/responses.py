@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from piton.api.gang import Cause, Notice, Seat
+from piton.api.causes import Cause
+from piton.api.gang import Notice, Seat
 from piton.cluster.wording import first_few
 from piton.recovery.failures import RankFailure
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Collection
 from dataclasses import replace
 
-from piton.api.gang import Cause, Phase, Remedy, Seat
+from piton.api.causes import CAUSES, Cause
+from piton.api.gang import Phase, Remedy, Seat
 from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
 from piton.cluster.objects.pod import given_up_at
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.placement.history import PAUSED_FOR
 from piton.placement.search import relocate
 from piton.placement.volumes.binding import awaited_volumes
 from piton.queueing.turns import leave_queue
@@ -19,8 +19,6 @@ from piton.recovery.holds import as_hold, healthy_holds, left_behind
 from piton.recovery.responses import FORCE_GRACE_SECONDS, Restart
 from piton.workloads.gang_info import NO_PODS_YET, GangInfo
 from piton.workloads.transition import Transition
-
-_FALSE_STARTS = (Cause.BIND_FAILED, Cause.POD_REJECTED)
 
 
 def begin_restart(snapshot: Snapshot, gang: GangInfo, restart: Restart) -> GangInfo:
@@ -39,7 +37,7 @@ def begin_restart(snapshot: Snapshot, gang: GangInfo, restart: Restart) -> GangI
     else:
         saves = restart.checkpoint
         recorded = incidents.opened(gang, restart.failures, action, snapshot.now, checkpoint=saves)
-    waits_anew = restart.cause.gives_up_turn and gang.terms.elastic
+    waits_anew = CAUSES[restart.cause].gives_up_turn and gang.terms.elastic
     counted = leave_queue(recorded).changed(
         seats=(*(seat for seat in status.seats if seat.rank not in ranks), *holds),
         previous=left_behind(status, ranks, holds),
@@ -47,8 +45,8 @@ def begin_restart(snapshot: Snapshot, gang: GangInfo, restart: Restart) -> GangI
         restarts=status.restarts + restart.counted,
         software_restarts=status.software_restarts
         + (restart.counted and restart.cause is Cause.POD_FAILED),
-        false_starts=status.false_starts + 1 if restart.cause in PAUSED_FOR else 0,
-        spares=() if restart.cause.gives_up_turn else status.spares,
+        false_starts=status.false_starts + 1 if CAUSES[restart.cause].pauses else 0,
+        spares=() if CAUSES[restart.cause].gives_up_turn else status.spares,
         vacated_at=None,
         unhandled_fault=None,
         switch=None,
@@ -120,9 +118,11 @@ def _holds(
     snapshot: Snapshot, gang: GangInfo, restart: Restart, ranks: Collection[int]
 ) -> tuple[Seat, ...]:
     """The healthy seats of the restarting ranks, and new ones for the rest."""
-    if restart.cause.gives_up_turn or restart.cause is Cause.MOVED or restart.size:
+    if CAUSES[restart.cause].gives_up_turn or restart.cause is Cause.MOVED or restart.size:
         return tuple(restart.destination or ())
-    blamed = {each.rank for each in restart.failures if each.fault or each.cause in _FALSE_STARTS}
+    blamed = {
+        each.rank for each in restart.failures if each.fault or CAUSES[each.cause].is_false_start
+    }
     destination = restart.destination
     if destination is None and restart.grace_seconds > FORCE_GRACE_SECONDS:
         # The old pods may take minutes to exit, and a free node may not wait that long.

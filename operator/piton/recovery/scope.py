@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from piton.api import names
-from piton.api.gang import Cause, Notice, Phase
+from piton.api.causes import CAUSES, Cause
+from piton.api.gang import Notice, Phase
 from piton.api.reasons import Reason
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
 from piton.recovery.failures import RankFailure
 from piton.recovery.responses import FORCE_GRACE_SECONDS, Fail, Restart, describe
 from piton.workloads.gang_info import GangInfo
-
-_FREE_CAUSES = (Cause.POD_DISRUPTED, Cause.BIND_FAILED, Cause.RESIZED)
 
 
 def clusterd_drives(snapshot: Snapshot, gang: GangInfo) -> bool:
@@ -29,7 +28,7 @@ def restart(snapshot: Snapshot, gang: GangInfo, failures: Sequence[RankFailure])
         failures,
         grace_seconds(snapshot, gang, failures),
         whole=_takes_all(gang, failures),
-        counted=failures[0].cause not in _FREE_CAUSES,
+        counted=CAUSES[failures[0].cause].spends_backoff_limit,
     )
 
 

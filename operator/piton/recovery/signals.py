@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 
 from piton.api import names
 from piton.api.base import Json, Key
-from piton.api.gang import Cause, Phase
+from piton.api.causes import Cause, upstream_name
+from piton.api.gang import Phase
 from piton.api.resources import CONFIG_MAP, POD
 from piton.cluster.actions import Patch, as_seen
 from piton.cluster.objects.pod import Pod
@@ -64,7 +65,7 @@ def write_reset_config(snapshot: Snapshot, gang: GangInfo) -> Patch | None:
 
 def report_unhealthy(gang: GangInfo, causes: Mapping[int, Cause]) -> Iterator[Patch]:
     for pod in gang.members(causes):
-        said = f"Unhealthy-{causes[pod.rank or 0].upstream_name}"
+        said = f"Unhealthy-{upstream_name(causes[pod.rank or 0])}"
         if pod.meta.annotations.get(names.POD_STATUS) != said:
             yield _annotate(pod, {names.POD_STATUS: said})
 

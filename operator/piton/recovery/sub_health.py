@@ -6,7 +6,6 @@ from dataclasses import replace
 from piton.api import names
 from piton.api.gang import Notice, Seat
 from piton.api.reasons import Reason
-from piton.api.settings import SubHealthStrategy
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.search import relocate, spare_seat
 from piton.recovery import scope
@@ -25,17 +24,15 @@ from piton.workloads.gang_info import GangInfo
 
 
 def on_sub_health(snapshot: Snapshot, gang: GangInfo, slow: Sequence[RankFailure]) -> Response:
-    strategy = gang.options.sub_health
-    switches = strategy is SubHealthStrategy.HOT_SWITCH
-    if switches and not gang.external:
+    strategy = gang.options.strategy
+    if strategy.starts_spare and not gang.external:
         return _hot_switch(snapshot, gang, slow)
-    graceful = strategy is not SubHealthStrategy.FORCE_EXIT
-    restart = _leaving(snapshot, scope.restart(snapshot, gang, slow), graceful=graceful)
+    restart = _leaving(snapshot, scope.restart(snapshot, gang, slow), graceful=strategy.checkpoints)
     if isinstance(scope.within_limit(gang, restart), Fail):
         # A slow job beats a failed one.
         return Stay(left_running(slow, "It has no restart left in spec.runPolicy.backoffLimit."))
     # Its author never asked to trade a slow job for a waiting one.
-    careful = gang.terms.default_strategy or switches
+    careful = gang.terms.default_strategy or strategy.starts_spare
     return _if_it_fits(snapshot, gang, restart) if careful else restart
 
 
@@ -53,7 +50,8 @@ def _hot_switch(snapshot: Snapshot, gang: GangInfo, slow: Sequence[RankFailure])
         return Stay(_switching(slow, switch.rank))
     if any(each.rank in (0, gang.terms.leader_rank) for each in slow):
         # The others cannot follow their rendezvous to another pod, so all start again.
-        return _if_it_fits(snapshot, gang, _leaving(snapshot, Restart(slow, 0), graceful=True))
+        restart = _leaving(snapshot, Restart(slow, 0), graceful=gang.options.strategy.checkpoints)
+        return _if_it_fits(snapshot, gang, restart)
     if scope.clusterd_drives(snapshot, gang):
         advice = "ClusterD starts the switch, and tries once. If it has given up, delete that pod."
         return Stay(left_running(slow, advice))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from piton.api import names
-from piton.api.gang import Cause, Phase, Remedy
-from piton.api.settings import SubHealthStrategy
+from piton.api.causes import Cause
+from piton.api.gang import Phase, Remedy
 from piton.cluster.actions import earliest
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery import scope
@@ -58,7 +58,7 @@ def respond(snapshot: Snapshot, gang: GangInfo) -> Response:
     # A node that was heard from after a crash cannot turn out to be its cause.
     suspects = (node for node in losses if not liveness.renewed_after(node, crashed_at or math.inf))
     verdict_at = earliest(*(losses[node] for node in suspects))
-    minded = [] if options.sub_health is SubHealthStrategy.IGNORE else hardware
+    minded = [] if options.strategy.tolerates_sub_health else hardware
     if options.reschedules and not options.evicts:
         response = _leave_to_others(snapshot, gang, faults, ended, minded, verdict_at)
     elif ended:
@@ -115,7 +115,7 @@ def _leave_to_others(
         verdict = after_crash(snapshot, gang, crashes, faults, node_verdict_at)
         if not isinstance(verdict, Restart):
             return verdict
-    exits = options.sub_health is not SubHealthStrategy.HOT_SWITCH
+    exits = not options.strategy.starts_spare
     failures = [*faults, *crashes, *(each for each in slow if exits and each not in faults)]
     if not failures:
         return Stay()

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 from piton.api import names
 from piton.api.base import Json, Key
-from piton.api.gang import Cause, GangStatus, Incident, Remedy
+from piton.api.causes import CAUSES, upstream_name
+from piton.api.gang import GangStatus, Incident, Remedy
 from piton.api.reasons import Reason
 from piton.api.resources import CONFIG_MAP
 from piton.cluster.actions import Create, Patch, Plan, as_seen, manifest, staged
@@ -24,15 +25,6 @@ _RECORDS_PER_JOB = 10
 _MOST_BYTES = 950 * 1024
 # The device plugin writes a fault's level under all three.
 _LEVEL_FIELDS = ("fault_level", "fault_handling", "large_model_fault_level")
-_NO_FAULTS = (
-    Cause.BIND_FAILED,
-    Cause.RESIZED,
-    Cause.POD_DISRUPTED,
-    Cause.PREEMPTED,
-    Cause.SHRUNK,
-    Cause.MOVED,
-    Cause.START_TIMEOUT,
-)
 
 
 def reconcile_records(cache: ClusterCache, troubled_nodes: Iterable[str], now: float) -> Plan:
@@ -175,7 +167,7 @@ def _reschedule_records(cache: ClusterCache) -> str:
 
 
 def _is_restart(incident: Incident) -> bool:
-    is_fault = incident.cause not in _NO_FAULTS
+    is_fault = CAUSES[incident.cause].is_fault
     return is_fault and incident.action not in (Remedy.FAIL_JOB, Remedy.IN_PLACE)
 
 
@@ -195,7 +187,7 @@ def _record(incident: Incident) -> Json:
         "RescheduleTimeStamp": int(incident.detected_at),
         "ReasonOfTask": [
             {
-                "RescheduleReason": each.cause.upstream_name,
+                "RescheduleReason": upstream_name(each.cause),
                 "PodName": each.pod,
                 "NodeName": each.node,
                 "NodeRankIndex": str(each.rank),

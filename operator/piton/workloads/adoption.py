@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable
 from piton.api import names
 from piton.api.base import Json, Key
 from piton.api.gang import GangStatus
-from piton.api.settings import Settings, SubHealthStrategy
+from piton.api.settings import Settings
+from piton.api.strategies import SubHealthStrategy
 from piton.api.terms import Terms
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.pod import Pod, whole_number

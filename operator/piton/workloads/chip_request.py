@@ -12,7 +12,7 @@ from piton.api.paths import Path
 from piton.api.settings import Settings
 from piton.api.terms import Terms
 from piton.cluster.hardware import kinds
-from piton.cluster.hardware.chips import Family
+from piton.cluster.hardware.families import FAMILIES
 from piton.cluster.hardware.kinds import Kind
 from piton.cluster.objects.requirements import PodRequirements
 from piton.workloads.layouts import NetworkHints, layout_of, super_pod_kind
@@ -66,7 +66,7 @@ class ChipRequest:
     def kind(self) -> Kind | None:
         """The kind that the job names. One that it selects is on the nodes that match."""
         family = next((part.requirements.family for part in self.parts if part.chips), None)
-        if family is Family.ASCEND_910:
+        if family and FAMILIES[family].node_chooses_kind:
             return super_pod_kind(self._wishes) or kinds.BY_POLICY.get(self._wishes.policy)
         return kinds.of_job_labels(family, self.labels) if family else None
 

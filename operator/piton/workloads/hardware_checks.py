@@ -4,7 +4,7 @@ from piton.api import names, paths
 from piton.api.network import Policy
 from piton.api.reasons import Reason
 from piton.cluster.hardware import kinds, vnpu
-from piton.cluster.hardware.chips import BY_RESOURCE, Family
+from piton.cluster.hardware.families import BY_RESOURCE, BY_RING_CONTROLLER, FAMILIES, Family
 from piton.cluster.wording import choose_from, count, either, quoted
 from piton.workloads.chip_request import ChipRequest, Part
 from piton.workloads.errors import InvalidJobError
@@ -32,8 +32,8 @@ def check_hardware(workload: ChipRequest) -> None:
         raise _bad_request(parts[-1], problem)
     layout = workload.layout
     for part in parts:
-        if part.requirements.chips:
-            _check_whole_chips(workload, part)
+        if part.requirements.chips and (family := part.requirements.family):
+            _check_whole_chips(workload, part, family)
         elif part.requirements.vnpu:
             _check_cores(workload, part, part.requirements.vnpu)
         elif (units := part.requirements.units) != 1:
@@ -74,14 +74,16 @@ def _check_supported(workload: ChipRequest) -> None:
     raise InvalidJobError(Reason.NOT_SUPPORTED, problem, where)
 
 
-def _check_whole_chips(workload: ChipRequest, part: Part) -> None:
+def _check_whole_chips(workload: ChipRequest, part: Part, family: Family) -> None:
     strategy = workload.labels.get(names.STRATEGY_310, "chip")
-    if part.requirements.family is Family.ASCEND_310 and strategy not in kinds.STRATEGIES_310:
+    if FAMILIES[family].checks_card_strategy and strategy not in kinds.STRATEGIES_310:
         fix = choose_from(strategy, kinds.STRATEGIES_310)
         problem = f"label {names.STRATEGY_310} is {quoted(strategy)}. {fix}"
         raise InvalidJobError(Reason.INVALID_ARGUMENT, problem, paths.label(names.STRATEGY_310))
     named = workload.kind or kinds.of_accelerator_type(part.accelerator_type)
-    possible = [named] if named else [k for k in kinds.KINDS if k.accelerator_types]
+    possible = (
+        [named] if named else [k for k in kinds.KINDS if k.family is family and k.accelerator_types]
+    )
     distributed = workload.device_pods > 1
     legal = sorted({size for kind in possible for size in kind.sizes(distributed=distributed)})
     if part.chips not in legal:
@@ -106,9 +108,7 @@ def _check_cores(workload: ChipRequest, part: Part, request: vnpu.VnpuRequest) -
             part.asked_at,
         )
     if not (family := workload.options.slice_family):
-        fix = choose_from(
-            workload.labels.get(names.RING_CONTROLLER, ""), vnpu.FAMILY_BY_RING_CONTROLLER
-        )
+        fix = choose_from(workload.labels.get(names.RING_CONTROLLER, ""), BY_RING_CONTROLLER)
         problem = f"{names.NPU_CORE} needs label {names.RING_CONTROLLER} to name the chips. {fix}"
         raise InvalidJobError(
             Reason.NOT_SUPPORT_POLICY, problem, paths.label(names.RING_CONTROLLER)

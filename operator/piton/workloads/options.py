@@ -6,10 +6,10 @@ from enum import StrEnum
 from typing import Self, TypeVar
 
 from piton.api import names
-from piton.api.settings import Settings, SubHealthStrategy
+from piton.api.settings import Settings
+from piton.api.strategies import STRATEGIES, StrategyRow, SubHealthStrategy
 from piton.api.times import parse_duration, parse_instant
-from piton.cluster.hardware.chips import Family
-from piton.cluster.hardware.vnpu import FAMILY_BY_RING_CONTROLLER
+from piton.cluster.hardware.families import BY_RING_CONTROLLER, Family
 from piton.cluster.objects.pod import whole_number
 
 _SHARING = (names.PREEMPTABLE, names.COOLDOWN_TIME, names.SLA_WAITING_TIME)
@@ -110,8 +110,12 @@ class Options:
             outside_platform=names.OUTSIDE_PLATFORM in annotations,
             spare_nodes=whole_number(spares) or 0,
             mindie=is_mindie(labels),
-            slice_family=FAMILY_BY_RING_CONTROLLER.get(labels.get(names.RING_CONTROLLER, "")),
+            slice_family=BY_RING_CONTROLLER.get(labels.get(names.RING_CONTROLLER, "")),
         )
+
+    @property
+    def strategy(self) -> StrategyRow:
+        return STRATEGIES[self.sub_health]
 
     @property
     def reschedules(self) -> bool:

@@ -6,6 +6,7 @@ from itertools import combinations
 
 import pytest
 
+from piton.cluster.hardware.families import Family
 from piton.cluster.hardware.kinds import KINDS, ChipRule, kind_of_node
 from piton.placement.chips import choose_chips
 from tests.simulation.world import World
@@ -149,7 +150,7 @@ def test_the_schedule_policy_overrides_the_nodes_kind():
     ],
 )
 def test_kind_of_node(labels, chips, name):
-    kind = kind_of_node(labels, chips)
+    kind = kind_of_node(labels, chips, Family.ASCEND_910)
     assert (kind and kind.name) == name
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from piton.api import names
 from piton.cli.terminal import Painted, Screen
-from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.wording import count, first_few
 from piton.diagnostics.check.outlook import Outlook, RoleOutlook
 from piton.diagnostics.check.review import Review, Severity

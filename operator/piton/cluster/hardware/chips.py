@@ -1,30 +1,10 @@
-"""Chip names on the wire, and chip numbers inside. A node has chips of one family."""
+"""Chip names on the wire, and chip numbers inside."""
 
 import re
 from collections.abc import Iterable
-from enum import StrEnum
-from functools import cached_property
 
 from piton.api import names
-
-
-class Family(StrEnum):
-    ASCEND_910 = "Ascend910"
-    ASCEND_310P = "Ascend310P"
-    ASCEND_310 = "Ascend310"
-
-    @cached_property
-    def resource(self) -> str:
-        return names.VENDOR_PREFIX + self
-
-    def chip(self, number: int) -> str:
-        return f"{self}-{number}"
-
-    def chips(self, numbers: Iterable[int]) -> str:
-        return ",".join(map(self.chip, numbers))
-
-
-BY_RESOURCE = {family.resource: family for family in Family}
+from piton.cluster.hardware.families import Family
 
 # Ascend950's plugin says npu. Its reports are readable, though its chips are not scheduled.
 _FAMILY = f"({'|'.join(Family)}|npu)"

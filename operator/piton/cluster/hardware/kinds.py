@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from piton.api import names
-from piton.cluster.hardware.chips import Family
+from piton.cluster.hardware.families import FAMILIES, Family
 
 
 class ChipRule(Enum):
@@ -273,12 +273,12 @@ def of_job_labels(family: Family, labels: Mapping[str, str]) -> Kind | None:
     )
 
 
-def kind_of_node(labels: Mapping[str, str], chips: int) -> Kind | None:
-    """Of a node with 910s. For the other families the job always decides."""
-    if names.ACCELERATOR_TYPE in labels:
-        return of_accelerator_type(labels[names.ACCELERATOR_TYPE])
-    chip_name = labels.get(names.CHIP_NAME, "")
-    sized = (kind for kind in KINDS if kind.node_size == chips)
+def kind_of_node(labels: Mapping[str, str], chips: int, family: Family) -> Kind | None:
+    """None for a family in which the job's labels decide."""
+    own = (kind for kind in KINDS if kind.family is family and FAMILIES[family].node_chooses_kind)
+    if (named := labels.get(names.ACCELERATOR_TYPE)) is not None:
+        return next((kind for kind in own if _matches(kind.accelerator_types, named)), None)
+    sized, chip_name = (k for k in own if k.node_size == chips), labels.get(names.CHIP_NAME, "")
     return next((kind for kind in sized if _matches(kind.chip_names, chip_name)), None)
 
 

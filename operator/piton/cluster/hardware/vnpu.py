@@ -5,14 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from piton.api import names
-from piton.cluster.hardware.chips import Family
+from piton.cluster.hardware.families import FAMILIES, Family
 
 LEVELS = ("low", "high")
 SHARED_DVPP, ALL_DVPP, NO_DVPP = "null", "yes", "no"
-FAMILY_BY_RING_CONTROLLER = {
-    "ascend-310P": Family.ASCEND_310P,
-    **dict.fromkeys(("ascend-910", "ascend-910b", "huawei.com.npu"), Family.ASCEND_910),
-}
 _STATIC_SIZES = (
     *("1c", "2c", "2c.1cpu", "4c", "4c.3cpu", "4c.3cpu.ndvpp", "4c.4cpu.dvpp", "8c", "16c"),
     *("3c.1cpu.8g", "5c.1cpu.8g", "5c.1cpu.16g", "6c.1cpu.16g", "10c.3cpu.16g"),
@@ -20,7 +16,8 @@ _STATIC_SIZES = (
 )
 STATIC_RESOURCES = tuple(
     f"{family.resource}-{size}"
-    for family in (Family.ASCEND_910, Family.ASCEND_310P)
+    for family in Family
+    if FAMILIES[family].has_static_vnpus
     for size in _STATIC_SIZES
 )
 
@@ -48,12 +45,15 @@ class Model(NamedTuple):
     cores: tuple[int, ...]
     cpus: int
     templates: tuple[Template, ...]
+    level_is_preference: bool = False
+    """A high level may drop to low. Otherwise it is legal only on a size that has variants."""
+    largest_by_groups: Mapping[int, int] = {}
+    """By the number of core groups in use: the largest slice that still fits."""
 
     def templates_for(self, request: VnpuRequest) -> list[Template]:
-        """Best first. On 310P a high level is a wish, which may drop to low."""
-        # Elsewhere a level is legal only on the size that comes in variants.
+        """Best first."""
         variants = sum(each.cores == request.cores for each in self.templates)
-        if request.level != "low" and self.family is not Family.ASCEND_310P and variants < 2:
+        if request.level != "low" and not self.level_is_preference and variants < 2:
             return []
         fitting = (t for t in self.templates if (t.cores, t.dvpp) == (request.cores, request.dvpp))
         allowed = [each for each in fitting if request.level == "high" or not each.high]
@@ -66,6 +66,8 @@ MODELS = (
         ".*",
         cores=(8, 10),
         cpus=7,
+        level_is_preference=True,
+        largest_by_groups={3: 2, 4: 1},
         templates=(
             Template("vir01", 1, 1),
             Template("vir02_1c", 2, 1),

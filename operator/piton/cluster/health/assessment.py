@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from piton.api import names
-from piton.cluster.hardware.chips import Family
+from piton.cluster.hardware.families import Family
 from piton.cluster.health.reports import Devices, NodeFault, Report
 from piton.cluster.objects.node import Node
 

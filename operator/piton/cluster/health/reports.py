@@ -10,13 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from piton.api import health as wire
 from piton.api.base import Json, ObjectMeta, first_problem
-from piton.cluster.hardware.chips import (
-    Family,
-    family_in,
-    parse_chip_list,
-    physical_chip,
-    whole_chip,
-)
+from piton.cluster.hardware.chips import family_in, parse_chip_list, physical_chip, whole_chip
+from piton.cluster.hardware.families import Family
 from piton.cluster.wording import first_few
 
 _FAULT_ENTRIES: TypeAdapter[list[wire.ChipFaultEntry] | None] = TypeAdapter(

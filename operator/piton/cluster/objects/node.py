@@ -12,12 +12,12 @@ from piton.api import core, names
 from piton.api.base import Json, ObjectMeta, first_problem
 from piton.api.devices import BaseDeviceInfo, FaultRecord
 from piton.cluster.hardware.chips import (
-    Family,
     chips_by_slice_resource,
     family_in,
     parse_chip_list,
     whole_chip,
 )
+from piton.cluster.hardware.families import Family
 from piton.cluster.hardware.kinds import Kind, kind_of_node
 from piton.cluster.objects.requirements import NodeTerm, PodRequirements
 from piton.cluster.objects.selectors import matches
@@ -108,7 +108,7 @@ class Node:
     def kind(self) -> Kind | None:
         # By the highest number, so that a chip that is missing does not change the kind.
         size = max(self.inventory, default=-1) + 1
-        return kind_of_node(self.labels, size) if self.family is Family.ASCEND_910 else None
+        return kind_of_node(self.labels, size, self.family)
 
     @cached_property
     def unaddressed(self) -> frozenset[int]:

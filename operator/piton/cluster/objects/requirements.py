@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from piton.api import core, names
 from piton.api.base import Json, ObjectMeta
 from piton.api.quantity import UNIT
-from piton.cluster.hardware.chips import BY_RESOURCE, Family
+from piton.cluster.hardware.families import BY_RESOURCE, Family
 from piton.cluster.hardware.vnpu import VnpuRequest
 from piton.cluster.objects import selectors
 from piton.cluster.objects.selectors import Selector

@@ -7,7 +7,7 @@ from functools import cached_property
 from piton.api.base import Key
 from piton.api.gang import GangStatus
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.health.assessment import Health
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod

@@ -7,11 +7,12 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple, cast
 
 from piton.api.base import Key
-from piton.api.gang import Cause, GangStatus, Incident, Seat
+from piton.api.causes import Cause
+from piton.api.gang import GangStatus, Incident, Seat
 from piton.api.quantity import UNIT
 from piton.cluster.actions import Plan, earliest
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.hardware.chips import Family
+from piton.cluster.hardware.families import Family
 from piton.cluster.health.assessment import Health
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.node_usage import NodeUsage

@@ -3,7 +3,6 @@
 from piton.api import names
 from piton.api.base import Wire
 from piton.api.network import Policy
-from piton.api.settings import SubHealthStrategy
 from piton.cluster.wording import count
 from piton.workloads.ascendjob.manifests import group_labels
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
@@ -108,17 +107,18 @@ def _left_alone(options: Options) -> str:
 
 
 def _sub_health(resolved: ResolvedJob, options: Options) -> str:
-    strategy = options.sub_health
-    if strategy is SubHealthStrategy.IGNORE:
+    strategy = options.strategy
+    if strategy.tolerates_sub_health:
         return "It stays, and may be placed on such hardware."
-    switches = strategy is SubHealthStrategy.HOT_SWITCH
     if not options.evicts:
-        return "It stays." if switches and options.reschedules else _left_alone(options)
-    if switches:
+        return (
+            "It stays." if strategy.starts_spare and options.reschedules else _left_alone(options)
+        )
+    if strategy.starts_spare:
         return "A spare pod takes over while it trains on. For rank 0, the whole job restarts."
-    how = "at once" if strategy is SubHealthStrategy.FORCE_EXIT else "after a graceful stop"
-    capacity = "if it would fit elsewhere" if resolved.terms.default_strategy else "room or not"
-    return f"It leaves {how}, {capacity}."
+    how = "after a graceful stop" if strategy.checkpoints else "at once"
+    when = "if it would fit elsewhere" if resolved.terms.default_strategy else "room or not"
+    return f"It leaves {how}, {when}."
 
 
 def _crash(resolved: ResolvedJob, options: Options, scope: str) -> str:

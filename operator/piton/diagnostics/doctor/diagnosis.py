@@ -42,4 +42,4 @@ def diagnose(visible: VisibleCluster, installation: Installation) -> Diagnosis:
         "health": check_health(visible),
     }
     findings = (each.model_copy(update={"check": name}) for name in checks for each in checks[name])
-    return Diagnosis(findings=tuple(findings), unseen=visible.caveats())
+    return Diagnosis(findings=tuple(findings), unseen=visible.uncertainties())

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from piton.api import names, resources
-from piton.cluster.hardware.chips import Family
+from piton.cluster.hardware.families import FAMILIES
 from piton.cluster.health.assessment import NO_DATA, STALE, UNREADABLE
 from piton.cluster.objects.node import Node, is_usable_address
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -44,7 +44,9 @@ _OF_NODES = (
         Outcome.PROBLEM,
         "of a kind that Piton does not know",
         f"Give each a label {names.ACCELERATOR_TYPE} from docs/hardware.md.",
-        lambda _, node: node.inventory and node.family is Family.ASCEND_910 and not node.kind,
+        lambda _, node: (
+            node.inventory and FAMILIES[node.family].node_chooses_kind and not node.kind
+        ),
     ),
     _NodeProblem(
         Outcome.WARNING,

@@ -83,7 +83,7 @@ def explain(visible: VisibleCluster, subject: Subject) -> Explanation:
         lacks = f"No node was asked and no change tried. {visible.hidden()}"
         unseen = (
             *([lacks] if _waits(subject) else ()),
-            *visible.caveats(settings_matter=False),
+            *visible.uncertainties(settings_matter=False),
         )
         return _as_told(subject).model_copy(update={"unseen": unseen})
     return _worked_out(visible, JobSimulator(visible), subject)

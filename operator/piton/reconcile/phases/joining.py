@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from piton.api.gang import Cause, Notice, Phase, Seat
+from piton.api.causes import Cause
+from piton.api.gang import Notice, Phase, Seat
 from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
 from piton.cluster.objects.pod import Pod, given_up_at

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from piton.api.gang import Cause, Notice, Phase, Remedy, Seat
+from piton.api.causes import Cause
+from piton.api.gang import Notice, Phase, Remedy, Seat
 from piton.api.reasons import Reason
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import first_few

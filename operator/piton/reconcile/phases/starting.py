@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from piton.api import names
-from piton.api.gang import Cause, Notice, Phase, Seat
+from piton.api.causes import Cause
+from piton.api.gang import Notice, Phase, Seat
 from piton.api.reasons import Reason
 from piton.api.resources import POD
 from piton.cluster.actions import delete_as_seen, earliest

@@ -6,7 +6,7 @@ from piton.api import names, paths
 from piton.api.network import Policy
 from piton.api.paths import Path, Remark
 from piton.api.quantity import UNIT
-from piton.api.settings import SubHealthStrategy
+from piton.api.strategies import SubHealthStrategy
 from piton.api.times import parse_duration, parse_instant
 from piton.cluster.hardware import kinds
 from piton.cluster.objects.pod import whole_number
@@ -140,7 +140,7 @@ def _without_fault_scheduling(resolved: ResolvedJob) -> Iterator[Remark]:
     without = f"without {names.FAULT_SCHEDULING}. Set that label to grace or force."
     if chosen.retry_times:
         yield _of_label(names.FAULT_RETRY_TIMES, f"restarts nothing {without}")
-    if chosen.sub_health is not SubHealthStrategy.IGNORE and not resolved.terms.default_strategy:
+    if not chosen.strategy.tolerates_sub_health and not resolved.terms.default_strategy:
         yield _of_label(names.SUB_HEALTHY_STRATEGY, f"restarts nothing {without}")
     if chosen.pod_rescheduling:
         yield _of_label(names.POD_RESCHEDULING, f"replaces no faulty pod {without}")

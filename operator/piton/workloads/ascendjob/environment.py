@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from piton.api import names
 from piton.api.base import Json
-from piton.api.settings import SubHealthStrategy
 from piton.workloads.ascendjob.resolved_job import ResolvedJob, Slot
 
 CLUSTERD_DOMAIN = f"{names.CLUSTERD_SERVICE}.{names.MINDX_NAMESPACE}.svc.cluster.local"
@@ -141,7 +140,7 @@ def _framework(resolved: ResolvedJob, slot: Slot, leader_ip: str, port: int) -> 
 
 def _recovery(resolved: ResolvedJob) -> _Variables:
     asked = resolved.annotations.get(names.RECOVER_STRATEGY, "")
-    hot_switch = resolved.options.sub_health is SubHealthStrategy.HOT_SWITCH
+    hot_switch = resolved.options.strategy.starts_spare
     items = [*asked.split(","), *(["recover"] if hot_switch else [])]
     strategies = [RECOVER_STRATEGIES[item] for item in items if item in RECOVER_STRATEGIES]
     variables: _Variables = {}

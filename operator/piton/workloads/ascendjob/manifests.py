@@ -11,7 +11,7 @@ from piton.api.quantity import format_quantity, parse_quantity
 from piton.api.terms import Placement, Terms
 from piton.api.volcano import PodGroupSpec
 from piton.cluster.actions import manifest
-from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.requirements import requests_of
 from piton.workloads.ascendjob.environment import Addresses, environment
 from piton.workloads.ascendjob.resolved_job import ResolvedJob, Slot

@@ -11,10 +11,10 @@ from piton.api.gang import GangStatus, Notice
 from piton.api.quantity import UNIT
 from piton.api.reasons import Reason
 from piton.api.resources import POD_GROUP
-from piton.api.settings import Settings, SubHealthStrategy
+from piton.api.settings import Settings
 from piton.api.terms import Terms
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.hardware.chips import BY_RESOURCE
+from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.pod import Pod, whole_number
 from piton.cluster.objects.pod_sets import PodSet
 from piton.cluster.objects.records import Group, owning_job
@@ -234,9 +234,10 @@ def _outdated(owner_set: PodSet | None, pods: Sequence[Pod], status: GangStatus)
 
 
 def _advice(workload: ChipRequest, owner_set: PodSet | None, pods: Sequence[Pod]) -> Iterator[str]:
-    if workload.labels.get(names.SUB_HEALTHY_STRATEGY) == SubHealthStrategy.HOT_SWITCH:
+    strategy = workload.labels.get(names.SUB_HEALTHY_STRATEGY)
+    if strategy == workload.options.sub_health and workload.options.strategy.starts_spare:
         yield (
-            "hotSwitch needs an AscendJob, as only its controller makes a spare pod. This job"
+            f"{strategy} needs an AscendJob, as only its controller makes a spare pod. This job"
             " restarts instead, once it would fit elsewhere."
         )
     written = {**workload.annotations, **(pods[-1].meta.annotations if pods else {})}

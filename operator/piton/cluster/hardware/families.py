@@ -1,0 +1,67 @@
+"""The families of chips. A node has chips of one family. Adding a family is adding a row."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from piton.api import names
+
+
+class Family(StrEnum):
+    """The value is the device plugin's prefix for the family's chips and its resource."""
+
+    ASCEND_910 = "Ascend910"
+    ASCEND_310P = "Ascend310P"
+    ASCEND_310 = "Ascend310"
+
+    @cached_property
+    def resource(self) -> str:
+        return names.VENDOR_PREFIX + self
+
+    def chip(self, number: int) -> str:
+        return f"{self}-{number}"
+
+    def chips(self, numbers: Iterable[int]) -> str:
+        return ",".join(map(self.chip, numbers))
+
+
+class FamilyRow(NamedTuple):
+    node_chooses_kind: bool
+    """The node's labels decide the kind of hardware. Otherwise the job's labels do."""
+    checks_card_strategy: bool
+    """A bad value of label npu-310-strategy fails the job. Otherwise it is passed over."""
+    ring_controllers: tuple[str, ...]
+    """The values of label ring-controller.atlas that ask for a dynamic vNPU of this family."""
+    has_static_vnpus: bool
+    plugin_describes_vnpus: bool
+    """The device plugin writes the pod's device configuration. Otherwise Piton has to."""
+
+
+FAMILIES = {
+    Family.ASCEND_310P: FamilyRow(
+        node_chooses_kind=False,
+        checks_card_strategy=False,
+        ring_controllers=("ascend-310P",),
+        has_static_vnpus=True,
+        plugin_describes_vnpus=False,
+    ),
+    Family.ASCEND_910: FamilyRow(
+        node_chooses_kind=True,
+        checks_card_strategy=False,
+        ring_controllers=("ascend-910", "ascend-910b", "huawei.com.npu"),
+        has_static_vnpus=True,
+        plugin_describes_vnpus=True,
+    ),
+    Family.ASCEND_310: FamilyRow(
+        node_chooses_kind=False,
+        checks_card_strategy=True,
+        ring_controllers=(),
+        has_static_vnpus=False,
+        plugin_describes_vnpus=False,
+    ),
+}
+BY_RESOURCE = {family.resource: family for family in Family}
+BY_RING_CONTROLLER = {
+    value: family for family, row in FAMILIES.items() for value in row.ring_controllers
+}
