@@ -1,7 +1,7 @@
 """What every wire format shares: camelCase keys, times and object metadata."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -65,6 +65,12 @@ class Wire(BaseModel):
 
     def to_wire(self) -> Json:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+    def changed(self, **changes: object) -> Self:
+        """A copy. Pydantic's own would drop a misspelt field in silence."""
+        if unknown := changes.keys() - self.__pydantic_fields__.keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
+        return self.model_copy(update=changes)
 
 
 class Key(NamedTuple):

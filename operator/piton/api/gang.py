@@ -65,7 +65,7 @@ class Seat(Wire):
 
     def holding(self, requests: Iterable[tuple[str, int]]) -> Self:
         # Not through the constructor, which would read thousandths as whole units.
-        return self.model_copy(update={"requests": dict(requests)})
+        return self.changed(requests=dict(requests))
 
     def vacated(self) -> Self:
         """The place alone, with nothing about who is in it."""
@@ -78,7 +78,7 @@ class Seat(Wire):
             "restarts",
             "in_place",
         )
-        return self.model_copy(update=dict.fromkeys(occupant))
+        return self.changed(**dict.fromkeys(occupant))
 
 
 class Switch(Wire):

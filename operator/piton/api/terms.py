@@ -114,25 +114,20 @@ class Terms(Wire):
         size = min(size or self.replicas, self.replicas)
         fewer = self.replicas - size
         roles = [
-            role.model_copy(update={"replicas": role.replicas - fewer})
-            if role.name == WORKER_ROLE
-            else role
+            role.changed(replicas=role.replicas - fewer) if role.name == WORKER_ROLE else role
             for role in self.roles
         ]
         with_devices = sum(role.replicas for role in roles if role.units)
         runs = {"runs": (with_devices,)} if self.elastic.one_block else {}
-        return self.model_copy(
-            update={
-                "replicas": size,
-                "roles": tuple(roles),
-                "shape": shape_of(roles),
-                "revision": f"{self.revision}-{size}",
-                "units": sum(role.replicas * role.units for role in roles),
-                "distributed": with_devices > 1,
-                "layout": self.layout
-                and self.layout.model_copy(update={"pods": with_devices} | runs),
-                "leader_rank": self.leader_rank and size - 1,
-            }
+        return self.changed(
+            replicas=size,
+            roles=tuple(roles),
+            shape=shape_of(roles),
+            revision=f"{self.revision}-{size}",
+            units=sum(role.replicas * role.units for role in roles),
+            distributed=with_devices > 1,
+            layout=(self.layout and self.layout.changed(**{"pods": with_devices} | runs)),
+            leader_rank=self.leader_rank and size - 1,
         )
 
 

@@ -115,7 +115,7 @@ def _account(snapshot: Snapshot, queue: Queue, resource: str, *, sees_all: bool)
         use_of(snapshot, resource).get(queue.name, 0),
     )
     figures = {"share": fair_shares.shares[queue.name], "demand": fair_shares.demands[queue.name]}
-    return account.model_copy(update=figures | {"used": used})
+    return account.changed(**figures | {"used": used})
 
 
 def _waiter(snapshot: Snapshot, gang: GangInfo, *, sees_all: bool) -> Iterator[Waiter]:

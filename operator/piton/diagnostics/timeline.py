@@ -102,7 +102,7 @@ def timeline(visible: VisibleCluster, subject: Subject) -> Timeline:
     book, incidents = status.logbook or Logbook(), closed(status.incidents, ended_at)
     if status.adopted:
         adopted = "It ran before Piton came, and nothing is known of that time."
-        bare = bare.model_copy(update={"unseen": (*bare.unseen, adopted)})
+        bare = bare.changed(unseen=(*bare.unseen, adopted))
     lost = book.earlier_chip_seconds_lost + sum(each.chip_seconds_lost or 0 for each in incidents)
     figures = {
         "spans": tuple(_spans(status, began_at, ended_at)),
@@ -110,7 +110,7 @@ def timeline(visible: VisibleCluster, subject: Subject) -> Timeline:
         "incident_count": incidents[-1].number if incidents else 0,
         "chip_hours_lost": round(lost / _HOUR, 4),
     }
-    return bare.model_copy(update=figures | _running_figures(book, began_at, ended_at))
+    return bare.changed(**figures | _running_figures(book, began_at, ended_at))
 
 
 def _times(status: GangStatus) -> Iterator[float]:
@@ -182,4 +182,4 @@ def _spans(status: GangStatus, began_at: float, ended_at: float) -> Iterator[Spa
     pieces = pairwise(sorted(at for at in edges if began_at <= at <= ended_at))
     for span, run in groupby(pieces, winner):
         own = list(run)
-        yield span.model_copy(update={"began_at": own[0][0], "ended_at": own[-1][1]})
+        yield span.changed(began_at=own[0][0], ended_at=own[-1][1])

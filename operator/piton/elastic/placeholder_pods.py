@@ -53,9 +53,7 @@ class PlaceholderPods:
         mounts = tuple(each for each in like.requirements.mounts if not each.ephemeral)
         labels = like.meta.labels | {names.REPLICA_INDEX: str(index)}
         name = f"{self._gang.job.name}-{role}-{index}"
-        meta = like.meta.model_copy(
-            update={"name": name, "uid": f"stand-in-{name}", "labels": labels}
-        )
+        meta = like.meta.changed(name=name, uid=f"stand-in-{name}", labels=labels)
         return replace(
             like, meta=meta, node="", requirements=like.requirements._replace(mounts=mounts)
         )

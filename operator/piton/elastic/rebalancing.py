@@ -46,7 +46,7 @@ def still_holds(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     ):
         return None
     seats = _simulator(snapshot, gang, len(earlier.seats)).seats([])
-    return earlier.model_copy(update={"seats": seats}) if seats else None
+    return earlier.changed(seats=seats) if seats else None
 
 
 def _simulator(snapshot: Snapshot, gang: GangInfo, size: int) -> PreemptionSimulator:

@@ -98,7 +98,7 @@ def annotations(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float)
 
 def describe(pod: Pod, node: Node, chips: Iterable[int]) -> DeviceConfiguration:
     """What the plugin would write. A chip that is not in the inventory is cut into static vNPUs."""
-    cut = BaseDeviceInfo(IP=SLICE_ADDRESS)
+    cut = BaseDeviceInfo(ip=SLICE_ADDRESS)
     return DeviceConfiguration(
         pod_name=pod.name,
         server_id=pod.uid,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from piton.cluster.cache.memo import Memo
 from piton.cluster.objects.requirements import PodRequirements
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.fit import fit
@@ -11,6 +12,7 @@ from piton.workloads.gang_info import GangInfo
 
 FilterFailures = dict[str, list[tuple[str, FilterFailure]]]
 """By cause: each node and its objection, by name."""
+_ANSWERS = Memo[object, FilterFailures]()
 
 
 def by_cause(failures: Iterable[tuple[str, FilterFailure]]) -> FilterFailures:
@@ -37,16 +39,14 @@ class FullNodeCache(NamedTuple):
             node_terms=requirements.node_terms,
             tolerations=requirements.tolerations,
         )
-        snapshot = self.snapshot
-
-        def ask() -> FilterFailures:
+        snapshot, known = self.snapshot, self.snapshot.cache.of_occupancy[_ANSWERS]
+        question = self.gang.group.queue, self.chips, asked, needs, snapshot.derived(_fencing)
+        if question not in known:
             idle = {node.name for node in snapshot.nodes_with_idle(self.chips)}
             full = (node for node in snapshot.cache.our_nodes() if node.name not in idle)
             said = ((n.name, fit(asked, needs, snapshot.capacity(n, self.gang.key))) for n in full)
-            return by_cause((n, each) for n, each in said if isinstance(each, FilterFailure))
-
-        question = self.gang.group.queue, self.chips, asked, needs
-        return snapshot.lasting((question, snapshot.derived(_fencing)), ask)
+            known[question] = by_cause((n, f) for n, f in said if isinstance(f, FilterFailure))
+        return known[question]
 
 
 def _fencing(snapshot: Snapshot) -> object:

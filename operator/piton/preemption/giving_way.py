@@ -40,7 +40,7 @@ def _shrink(snapshot: Snapshot, gang: GangInfo, requests: Sequence[Victim]) -> R
     if not gang.terms.elastic or len(kept) not in gang.asked.sizes:
         # It was edited since. It stops whole only if a new plan says so.
         return None
-    holds = [as_hold(gang, s).model_copy(update={"rank": rank}) for rank, s in enumerate(kept)]
+    holds = [as_hold(gang, s).changed(rank=rank) for rank, s in enumerate(kept)]
     text = f"it shrinks from {gang.terms.replicas} to {len(kept)} pods: {requests[0].message}"
     return Restart(
         [RankFailure(Cause.SHRUNK, -1, text)],

@@ -104,7 +104,7 @@ def still_holds(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     )
     if not earlier or not seats:
         return None
-    return earlier.model_copy(update={"seats": tuple(as_hold(gang, seat) for seat in seats)})
+    return earlier.changed(seats=tuple(as_hold(gang, seat) for seat in seats))
 
 
 def _can_be_met(snapshot: Snapshot, plan: Reclaim) -> bool:

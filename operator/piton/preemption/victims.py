@@ -158,7 +158,7 @@ def over_budget(snapshot: Snapshot, chosen: Sequence[Candidate]) -> list[Candida
 
 
 def _no_spares(status: GangStatus) -> GangStatus:
-    return status.model_copy(update={"spares": ()}) if status.spares else status
+    return status.changed(spares=()) if status.spares else status
 
 
 def _machine(snapshot: Snapshot, candidate: Candidate) -> tuple[int, int]:

@@ -15,10 +15,10 @@ def without(status: GangStatus, spare: str | None, ranks: Collection[int]) -> Ga
     """A gang that has given up one warm spare, some pods, or else everything."""
     if ranks:
         kept = tuple(seat for seat in status.seats if seat.rank not in ranks)
-        return status.model_copy(update={"seats": kept})
+        return status.changed(seats=kept)
     if spare:
         kept = tuple(seat for seat in status.spares if seat.node != spare)
-        return status.model_copy(update={"spares": kept})
+        return status.changed(spares=kept)
     return GangStatus(phase=Phase.WAITING, attempt=status.attempt + 1)
 
 
@@ -29,5 +29,5 @@ def _remaining(snapshot: Snapshot) -> dict[Key, GangStatus]:
             if (status := statuses.get(victim.gang)) and status.attempt == victim.attempt:
                 left = without(status, victim.spare, victim.ranks)
                 moved = {"seats": victim.destination} if victim.destination else {}
-                statuses[victim.gang] = left.model_copy(update=moved)
+                statuses[victim.gang] = left.changed(**moved)
     return statuses

@@ -140,7 +140,7 @@ def use_besides_holds(snapshot: Snapshot, gang: GangInfo, held_by_all: int) -> i
     filled = {"seats": tuple(seat for seat in own.seats if seat.pod_uid), "reclaim": None}
     filled |= {"spares": ()} if own.is_recovering else {}
     counted = fair_shares.held(gang.key, remaining(snapshot).get(gang.key))
-    return held_by_all - counted + fair_shares.held(gang.key, own.model_copy(update=filled))
+    return held_by_all - counted + fair_shares.held(gang.key, own.changed(**filled))
 
 
 def _allotment(

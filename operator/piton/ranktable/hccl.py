@@ -138,7 +138,7 @@ def configuration_of(pod: Pod, node: Node | None) -> DeviceConfiguration | Notic
             )
     elif is_missing and not pod.requirements.chips:
         message = f"Waiting for the device plugin to describe the vNPU of pod {pod.name}."
-        return WAITING.model_copy(update={"message": message})
+        return WAITING.changed(message=message)
     return Notice(reason=Reason.DEVICES_UNKNOWN, message=problem)
 
 

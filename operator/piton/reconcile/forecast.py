@@ -61,8 +61,8 @@ def taken_over(cache: ClusterCache, now: float) -> Iterator[dict[Key, Plan]]:
                     stored = cache.groups.get(action.key)
                     group = Group.parse(merged(stored and stored.to_wire(), action.body))
                     undo.enter_context(cache.groups.supposing(group))
-                    undo.callback(cache.gang_infos.pop, action.key, None)
-                    cache.gang_infos.pop(action.key, None)
+                    undo.callback(cache.by_group.forget, action.key)
+                    cache.by_group.forget(action.key)
         yield plans
 
 

@@ -124,7 +124,7 @@ def _reports(plan: Plan, before: GangStatus) -> Stage:
     actions, after = plan.actions, plan.gang or before
     is_bound = before.phase is Phase.BINDING and after.phase is Phase.RUNNING
     kinds = {each.resource for each in actions}
-    is_all = is_bound and before == after.model_copy(update=before.model_dump(include=_OF_PHASE))
+    is_all = is_bound and before == after.changed(**before.model_dump(include=_OF_PHASE))
     waiting = (GANG, POD_GROUP) if is_all and kinds <= {GANG, POD_GROUP} else (POD_GROUP,)
     return tuple(each for each in actions if each.resource in waiting)
 

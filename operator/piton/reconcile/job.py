@@ -149,7 +149,7 @@ def _report(
         message = f"The job was active for {limit} s, its spec.runPolicy.activeDeadlineSeconds."
         return _end(cache, job, Notice(reason=Reason.DEADLINE_EXCEEDED, message=message), now)
     details = [*spec_conditions, *job_status.details(cache, gang, lacking.obstacle)]
-    status = job.status.model_copy(update={"start_time": started_at})
+    status = job.status.changed(start_time=started_at)
     told = tuple(_tell(cache, job, status, details, state, now))
     # The next plan might not have a Warning again, nor know that the job's clock was stopped.
     warns = any(isinstance(each, Create) and each.body["type"] == WARNING for each in told)
@@ -169,7 +169,7 @@ def _end(cache: ClusterCache, job: Job, outcome: ConditionUpdate | Notice, now: 
     ):
         kept = "Pods that still run keep their chips: delete the job, or set cleanPodPolicy."
         outcome = outcome._replace(message=f"{outcome.message} {kept}")
-    status = job.status.model_copy(update={"completion_time": now})
+    status = job.status.changed(completion_time=now)
     details = job_status.epilogue(job.status.conditions, GangInfo.of(cache, job.group))
     return Plan(staged(_tell(cache, job, status, details, outcome, now)))
 
@@ -217,11 +217,9 @@ def _tell(
     roles = job.spec.get("replicaSpecs") or ()
     attempt = gang.status.attempt if (gang := cache.gangs.get(job.group)) else 0
     pods = (pod for pod in cache.pods_of(job) if (pod.attempt or 0) == attempt)
-    status = status.model_copy(
-        update={
-            "conditions": conditions.merged(old.values(), details, state, now),
-            "replica_statuses": job_status.replica_statuses(roles, pods),
-        }
+    status = status.changed(
+        conditions=conditions.merged(old.values(), details, state, now),
+        replica_statuses=job_status.replica_statuses(roles, pods),
     )
     news = [update for update in (*details, state) if _is_news(update, old.get(update.type))]
     events = (
@@ -255,10 +253,10 @@ def _recount(cache: ClusterCache, job: Job) -> list[Action]:
     """Cleanup does not erase how the pods ended, but a pod that is gone is not active."""
     live = job_status.replica_statuses(job.status.replica_statuses, cache.pods_of(job))
     counts = {
-        role: ended.model_copy(update={"active": live[role].active})
+        role: ended.changed(active=live[role].active)
         for role, ended in job.status.replica_statuses.items()
     }
-    return _write_status(job, job.status.model_copy(update={"replica_statuses": counts}))
+    return _write_status(job, job.status.changed(replica_statuses=counts))
 
 
 def _write_status(job: Job, status: AscendJobStatus) -> list[Action]:

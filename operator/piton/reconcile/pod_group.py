@@ -50,7 +50,7 @@ def reconcile_missing_group(cache: ClusterCache, key: Key, now: float) -> Plan:
     )
     if owner.kind in SET_KINDS and not cache.set_behind(key.namespace, owner):
         return Plan()
-    owner = owner.model_copy(update={"controller": True, "block_owner_deletion": False})
+    owner = owner.changed(controller=True, block_owner_deletion=False)
     metadata = {"ownerReferences": [owner.to_wire()], "labels": {names.AUTOMATIC: "true"}}
     body = manifest(POD_GROUP, key, metadata, spec=_spec(cache, pods))
     return Plan(staged([Create(POD_GROUP, key, body)]))

@@ -36,7 +36,7 @@ def in_its_window(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
     as_of = max(as_of, budget.window_start or as_of)
     changed = budget.window_minutes != minutes
     if changed and status.arrived_at:
-        budget, as_of = budget.model_copy(update={"origin": float(int(now))}), now
+        budget, as_of = budget.changed(origin=float(int(now))), now
     job, start, end = snapshot.cache.jobs.get(gang.job), budget.window_start, budget.window_end
     # A suspended job has no startTime, and gets a new one when it resumes.
     if origin := budget.origin or (job and job.status.start_time):
@@ -50,12 +50,10 @@ def in_its_window(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
     }
     if changed or (minutes and budget.window_start not in (None, start)):
         fresh = {"failed_recently": 0, "nodes": {}}
-        changes["roles"] = {
-            name: each.model_copy(update=fresh) for name, each in budget.roles.items()
-        }
+        changes["roles"] = {name: each.changed(**fresh) for name, each in budget.roles.items()}
     if budget.restart_at and not (status.incidents[-1].is_open and budget.restart_at > now):
         changes["restart_at"] = None
-    return gang.changed(budget=budget.model_copy(update=changes))
+    return gang.changed(budget=budget.changed(**changes))
 
 
 def next_change_at(gang: GangInfo, now: float) -> float | None:
@@ -73,7 +71,7 @@ def counted(
     if CAUSES[incident.cause].is_for_sharing:
         for role in (each for each in gang.terms.roles if each.replicas):
             counts = roles.get(role.name, RoleFailures())
-            roles[role.name] = counts.model_copy(update={"preempted": counts.preempted + 1})
+            roles[role.name] = counts.changed(preempted=counts.preempted + 1)
     elif charge := charge_for(gang, failures, now):
         roles[charge.role.name] = _charged(roles.get(charge.role.name, RoleFailures()), charge)
         changes = _back_off(budget, charge, incident.action, now)
@@ -82,7 +80,7 @@ def counted(
     changes = (
         {"forgotten_rank": None} | changes | {"roles": roles, "last_incident": incident.number}
     )
-    return budget.model_copy(update=changes)
+    return budget.changed(**changes)
 
 
 def overdrawn(gang: GangInfo, failures: Sequence[RankFailure], now: float) -> Fail | None:

@@ -36,10 +36,7 @@ def count_restarts(snapshot: Snapshot, gang: GangInfo) -> Transition | Fail:
             c for c in crashes if (c.since or now) > last.detected_at + _ONE_INCIDENT_SECONDS
         ]
     judged = (hardware_failure(snapshot, *member, crashed=True) for member in gang.seated)
-    seats = (
-        s.model_copy(update={"restarts": news[s.rank].total}) if s.rank in news else s
-        for s in status.seats
-    )
+    seats = (s.changed(restarts=news[s.rank].total) if s.rank in news else s for s in status.seats)
     gang = gang.changed(seats=tuple(seats))
     if not crashes:
         return Transition(gang)

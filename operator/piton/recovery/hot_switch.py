@@ -65,8 +65,8 @@ def advance_switch(snapshot: Snapshot, gang: GangInfo) -> Transition:
             return Transition(_promoted(snapshot, gang, switch, switch.seat))
     elif spare and not (switch.seat and switch.seat.pod_uid):
         seat = switch.seat or spare_seat(snapshot, gang, spare)
-        seat = seat and seat.vacated().model_copy(update={"pod_uid": spare.uid})
-        gang = gang.changed(switch=switch.model_copy(update={"seat": seat, "made": True}))
+        seat = seat and seat.vacated().changed(pod_uid=spare.uid)
+        gang = gang.changed(switch=switch.changed(seat=seat, made=True))
     return Transition(gang, deadline)
 
 

@@ -44,7 +44,7 @@ def opened(
         detected_at=detected_at,
     )
     if action is Remedy.IN_PLACE:
-        incident = incident.model_copy(update={"chip_seconds_lost": 0})
+        incident = incident.changed(chip_seconds_lost=0)
         # A crash loop must not push the faults out of the record. The budget has the count.
         earlier = tuple(each for each in earlier if each.action is not Remedy.IN_PLACE)
     budget = budgets.counted(gang, incident, failures, now)
@@ -72,7 +72,7 @@ def reopened(
         message += f" All pods restarted, as {failures[0].text}."
     changes = {"action": action, "ranks": tuple(ranks), "message": message}
     pending = dict.fromkeys(("stopped_at", "rebound_at", "running_at", "chip_seconds_lost"))
-    return (*earlier, last.model_copy(update=changes | pending))
+    return (*earlier, last.changed(**changes | pending))
 
 
 def with_later_faults(snapshot: Snapshot, gang: GangInfo) -> tuple[Incident, ...]:
@@ -89,7 +89,7 @@ def with_later_faults(snapshot: Snapshot, gang: GangInfo) -> tuple[Incident, ...
         return incidents
     ranks = tuple(sorted({*last.ranks, *(each.rank for each in later)})[:RANKS_KEPT])
     message = f"{last.message} Meanwhile: {describe(later)}."
-    return (*incidents[:-1], last.model_copy(update={"ranks": ranks, "message": message}))
+    return (*incidents[:-1], last.changed(ranks=ranks, message=message))
 
 
 def closed(incidents: tuple[Incident, ...], now: float) -> tuple[Incident, ...]:
@@ -98,13 +98,13 @@ def closed(incidents: tuple[Incident, ...], now: float) -> tuple[Incident, ...]:
         return incidents
     idle_from = (last.stopped_at or now) if last.action is Remedy.HOT_SWITCH else last.detected_at
     lost = round(last.chips * max(now - idle_from, 0))
-    return (*incidents[:-1], last.model_copy(update={"chip_seconds_lost": lost}))
+    return (*incidents[:-1], last.changed(chip_seconds_lost=lost))
 
 
 def over_at_once(incidents: tuple[Incident, ...]) -> tuple[Incident, ...]:
     *earlier, last = incidents
     stages = dict.fromkeys(("stopped_at", "rebound_at", "running_at"), last.detected_at)
-    return (*earlier, last.model_copy(update=stages | {"chip_seconds_lost": 0}))
+    return (*earlier, last.changed(**stages | {"chip_seconds_lost": 0}))
 
 
 def stamped(gang: GangInfo, now: float) -> tuple[Incident, ...]:
@@ -121,5 +121,5 @@ def stamped(gang: GangInfo, now: float) -> tuple[Incident, ...]:
     )
     reached = {"stopped_at": stopped, "rebound_at": rebound, "running_at": running}
     times = {name: now for name, is_so in reached.items() if is_so and not getattr(last, name)}
-    incidents = (*status.incidents[:-1], last.model_copy(update=times))
+    incidents = (*status.incidents[:-1], last.changed(**times))
     return closed(incidents, now) if running else incidents

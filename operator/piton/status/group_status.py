@@ -89,10 +89,8 @@ def _group_conditions(gang: GangInfo, now: float) -> tuple[PodGroupCondition, ..
     since = same.last_transition_time if same else now
     # Volcano leaves the outdated condition True. We do not.
     others = (
-        each.model_copy(update={"status": "False", "last_transition_time": now})
-        if each.status == "True"
-        else each
+        each.changed(status="False", last_transition_time=now) if each.status == "True" else each
         for each in old
         if each.type != kind
     )
-    return (*others, new.model_copy(update={"last_transition_time": since}))
+    return (*others, new.changed(last_transition_time=since))

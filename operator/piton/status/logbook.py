@@ -18,12 +18,10 @@ def kept_up(before: GangStatus, status: GangStatus, now: float) -> Logbook | Non
     if spells == book.spells and not lost:
         return status.logbook
     ran = [each for each in spells if each.phase is Phase.RUNNING]
-    book = book.model_copy(
-        update={
-            "spells": spells[-_SPELLS_KEPT:],
-            "first_ran_at": book.first_ran_at or (ran[0].began_at if ran else None),
-            "earlier_chip_seconds_lost": book.earlier_chip_seconds_lost + lost,
-        }
+    book = book.changed(
+        spells=spells[-_SPELLS_KEPT:],
+        first_ran_at=book.first_ran_at or (ran[0].began_at if ran else None),
+        earlier_chip_seconds_lost=book.earlier_chip_seconds_lost + lost,
     )
     return totalled(book, spells[:-_SPELLS_KEPT], now)
 
@@ -38,7 +36,7 @@ def totalled(book: Logbook, spells: Iterable[Spell], now: float) -> Logbook:
         else:
             total = "earlier_initial_suspended_seconds"
         seconds = max((spell.ended_at or now) - spell.began_at, 0)
-        book = book.model_copy(update={total: round(getattr(book, total) + seconds, 3)})
+        book = book.changed(**{total: round(getattr(book, total) + seconds, 3)})
     return book
 
 
@@ -56,7 +54,7 @@ def _spells(spells: tuple[Spell, ...], status: GangStatus, now: float) -> tuple[
         if last.phase is phase:
             return spells
         ended_at = max(halted_at or now, last.began_at)
-        spells = (*spells[:-1], last.model_copy(update={"ended_at": ended_at}))
+        spells = (*spells[:-1], last.changed(ended_at=ended_at))
     if not phase:
         return spells
     return (*spells, Spell(phase=phase, attempt=status.attempt, began_at=now))

@@ -55,7 +55,7 @@ def with_retries_spent(
 ) -> GangStatus:
     left = recorded(cache, *RETRIES).get(str(group), {}).get("Times")
     spent = min(max(allowed - left, 0), allowed) if isinstance(left, int) else 0
-    return status.model_copy(update={"software_restarts": spent})
+    return status.changed(software_restarts=spent)
 
 
 def restarts_of(pods: Collection[Pod]) -> int:

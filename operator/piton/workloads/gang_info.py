@@ -1,10 +1,10 @@
 """One gang at one moment: its group, its stored state and its pods, sorted by attempt."""
 
 import math
-from collections.abc import Collection, Container
+from collections.abc import Callable, Collection, Container
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, cast
+from typing import Concatenate, ParamSpec, Self, cast
 
 from piton.api import names
 from piton.api.base import Key, OwnerReference
@@ -12,14 +12,23 @@ from piton.api.gang import GangStatus, Notice, Phase, Seat
 from piton.api.reasons import Reason
 from piton.api.terms import Terms
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.memo import Memo
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import Group, owning_job
 from piton.workloads import adoption
 from piton.workloads.options import Options
 
+_Fields = ParamSpec("_Fields")
 NO_PODS_YET = Notice(
     reason=Reason.WAITING_FOR_PODS, message="Waiting for the job's pods to be created."
 )
+
+
+def _takes_fields_of(
+    _model: Callable[_Fields, GangStatus],
+) -> Callable[[object], Callable[Concatenate["GangInfo", _Fields], "GangInfo"]]:
+    """Gives a method the keywords of the model's constructor, so that mypy checks them."""
+    return lambda method: cast("Callable[..., GangInfo]", method)
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,7 @@ class GangInfo:
     external: ExternalWorkload | None = None
 
     @classmethod
-    def of(cls, cache: ClusterCache, key: Key) -> Self | None:
+    def of(cls, cache: ClusterCache, key: Key) -> "GangInfo | None":
         """None unless the group belongs to an AscendJob that is still to be run."""
         group = cache.groups.get(key)
         job_key = group and owning_job(group.meta)
@@ -70,9 +79,9 @@ class GangInfo:
         # The Gang gets the group's owner, and with a forged one it would be collected.
         if job.finished or job.meta.terminating or not group.meta.controlled_by(job.meta.uid):
             return None
-        version, known = cache.gang_infos.get(key, (None, None))
+        version, known = cache.by_group[KNOWN_GANGS].get(key, (None, None))
         if version == cache.pods.version_of(key):
-            return cast(Self, known)
+            return known
         found, stored = cache.pods_of(job), cache.gangs.get(key)
         options = Options.read(group.meta.labels, group.meta.annotations, cache.settings)
         status = stored.status if stored else _first_status(group.terms, found)
@@ -83,19 +92,20 @@ class GangInfo:
             for pod in found
         }
         gang = cls(group, job.meta.key, group.terms, options, status, pods)
-        cache.gang_infos[key] = cache.pods.version_of(key), gang
+        cache.by_group[KNOWN_GANGS][key] = cache.pods.version_of(key), gang
         return gang
 
+    @_takes_fields_of(GangStatus)
     def changed(self, **changes: object) -> Self:
         if all(getattr(self.status, name) == value for name, value in changes.items()):
             return self
-        return replace(self, status=self.status.model_copy(update=changes))
+        return replace(self, status=self.status.changed(**changes))
 
     def without_pods(self, uids: Container[str | None]) -> Self:
         """For a guest's pods that are their controller's business from now on."""
         return replace(self, pods={uid: pod for uid, pod in self.pods.items() if uid not in uids})
 
-    def entering(self, phase: Phase, now: float, reason: str, message: str) -> Self:
+    def entering(self, phase: Phase, now: float, reason: str, message: str) -> "GangInfo":
         since = self.status.since if phase is self.status.phase and self.status.since else now
         return self.changed(phase=phase, since=since, reason=reason, message=message)
 
@@ -229,6 +239,10 @@ class GangInfo:
         return status.phase is Phase.RUNNING and not moving
 
 
+KNOWN_GANGS = Memo[Key, tuple[int, GangInfo | None]]()
+"""By group: the version of its pods, and what was last made of them."""
+
+
 def _first_status(terms: Terms, pods: Collection[Pod]) -> GangStatus:
     # Should the Gang be lost, the pods still say which attempt they are.
     attempt = max((pod.attempt or 0 for pod in pods), default=0)
@@ -236,4 +250,4 @@ def _first_status(terms: Terms, pods: Collection[Pod]) -> GangStatus:
     status = GangStatus(attempt=attempt, size=size, shape=terms.at_size(size).shape)
     if not adoption.were_started_elsewhere(pods):
         return status
-    return status.model_copy(update={"adopted": True, "restarts": adoption.restarts_of(pods)})
+    return status.changed(adopted=True, restarts=adoption.restarts_of(pods))

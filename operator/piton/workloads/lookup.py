@@ -1,14 +1,13 @@
 """The roster of any group, whoever makes its pods."""
 
 from contextlib import suppress
-from typing import cast
 
 from piton.api.base import Key
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import owning_job
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.workloads.external.gangs import external_gang
-from piton.workloads.gang_info import GangInfo
+from piton.workloads.gang_info import KNOWN_GANGS, GangInfo
 
 
 def gang_of(cache: ClusterCache, key: Key, now: float) -> GangInfo | None:
@@ -16,14 +15,14 @@ def gang_of(cache: ClusterCache, key: Key, now: float) -> GangInfo | None:
     group = cache.groups.get(key)
     if not group or owning_job(group.meta):
         return GangInfo.of(cache, key)
-    version, known = cache.gang_infos.get(key, (None, None))
+    version, known = cache.by_group[KNOWN_GANGS].get(key, (None, None))
     if version == cache.pods.version_of(key):
-        return cast(GangInfo, known)
+        return known
     gang = external_gang(cache, group, now)
     # Time alone frees the rank of a pod that will not leave, and ends a replacement's wait.
     waits = gang and gang.external and gang.external.ranks_free_at
     if not waits and not any(pod.meta.terminating for pod in cache.pods.of_group(key).values()):
-        cache.gang_infos[key] = cache.pods.version_of(key), gang
+        cache.by_group[KNOWN_GANGS][key] = cache.pods.version_of(key), gang
     return gang
 
 

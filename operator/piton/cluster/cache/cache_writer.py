@@ -238,7 +238,7 @@ def _parse_report(raw: Json, now: float) -> Report:
 def _parse_scaling_rule(raw: Json, _: float) -> records.SharedConfigMap:
     """A rule's ConfigMap can have any name, so every other one is kept, without its data."""
     text = (raw.get("data") or {}).get(names.SCALING_RULE_KEY)
-    meta = records.meta_of(raw).model_copy(update={"labels": {}, "annotations": {}})
+    meta = records.meta_of(raw).changed(labels={}, annotations={})
     return records.SharedConfigMap(meta, {} if text is None else {names.SCALING_RULE_KEY: text})
 
 

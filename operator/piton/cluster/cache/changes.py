@@ -148,7 +148,7 @@ class ChangeTracker:
             # Failure windows count from it.
             self._changes.gangs.add(new.group)
         if old and not _is_active(new):
-            self._cache.resolved_jobs.pop(old.meta.key, None)
+            self._cache.by_job.forget(old.meta.key)
         if old and not new:
             self._workload_left(old.meta.key)
 
@@ -178,7 +178,7 @@ class ChangeTracker:
     def _group_changed(self, old: Any, new: Any, now: float) -> None:
         self.owned_changed(old, new, now)
         self._changes.gangs.add((new or old).meta.key)
-        self._cache.gang_infos.pop((new or old).meta.key, None)
+        self._cache.by_group.forget((new or old).meta.key)
         self._changes.records = True
 
     def set_changed(self, old: Any, new: Any, _: float) -> None:
@@ -193,7 +193,7 @@ class ChangeTracker:
 
     def _wake_external_gangs(self, groups: Iterable[Key]) -> None:
         for key in groups:
-            self._cache.gang_infos.pop(key, None)
+            self._cache.by_group.forget(key)
             if self._cache.groups.get(key) or self._cache.pods.of_group(key):
                 self._changes.gangs.add(key)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from piton.api import names
 from piton.api.base import Key, OwnerReference
@@ -11,6 +11,7 @@ from piton.api.resources import REPLICA_SET, STATEFUL_SET
 from piton.api.settings import Settings
 from piton.cluster.actions import Plan, Refusal, TableStamp
 from piton.cluster.cache.epochs import Epochs
+from piton.cluster.cache.memo import Memos
 from piton.cluster.cache.pod_index import PodIndex
 from piton.cluster.health.assessment import Health, ages_at, assess, filtered, with_quarantine
 from piton.cluster.health.clusterd import ClusterD, Relayed
@@ -76,12 +77,12 @@ class ClusterCache:
         self.epochs = Epochs(settings)
         self.storage = Storage()
         self._health: dict[str, _Assessed] = {}
-        self.gang_infos: dict[Key, Any] = {}
-        """By group, the version of its pods and the roster that was last made of them."""
-        self.resolved_jobs: dict[Key, Any] = {}
-        """By job, what its author wrote and the blueprint that was last made of that."""
-        self.of_occupancy: dict[object, Any] = {}
-        """What has been worked out since a node, a Queue or a pod on a node last changed."""
+        self.by_group = Memos()
+        """A group's entries are dropped when its PodGroup, Gang or owner changes."""
+        self.by_job = Memos()
+        """A job's entries are dropped when it ends."""
+        self.of_occupancy = Memos()
+        """All is dropped when a node, a Queue or a pod on a node changes."""
         self.in_flight: dict[Key, Plan] = {}
         """Gang plans that are being carried out."""
         self.refusals: dict[Key, Refusal] = {}

@@ -78,7 +78,7 @@ class Node:
         capacity = (name for name, amount in status.capacity.items() if amount)
         quarantined, quarantine_problem = _quarantine(annotations.get(names.QUARANTINE, ""))
         return cls(
-            meta=node.metadata.model_copy(update={"annotations": {}}),
+            meta=node.metadata.changed(annotations={}),
             labels=node.metadata.labels,
             ready="True" in since,
             ready_since=since.get("True"),

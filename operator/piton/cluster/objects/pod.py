@@ -117,7 +117,7 @@ class Pod:
         if annotations.items() <= self.meta.annotations.items():
             return self
         merged = {**self.meta.annotations, **annotations}
-        return replace(self, meta=self.meta.model_copy(update={"annotations": merged}))
+        return replace(self, meta=self.meta.changed(annotations=merged))
 
     @property
     def name(self) -> str:

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar, TypeVarTuple, cast
+from functools import cached_property
+from typing import NamedTuple, TypeVar, TypeVarTuple
 
 from piton.api.base import Key
 from piton.api.causes import Cause
@@ -12,6 +12,7 @@ from piton.api.gang import GangStatus, Incident, Seat
 from piton.api.quantity import UNIT
 from piton.cluster.actions import Plan, earliest
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.memo import Memos
 from piton.cluster.hardware.families import Family
 from piton.cluster.health.assessment import Health
 from piton.cluster.objects.node import Node
@@ -64,27 +65,18 @@ class Snapshot:
         self._decided: dict[Key, Plan] = {}
         self._supposed: Mapping[Key, GangStatus] = {}
         self._reserved: Mapping[str, str] | None = None
-        self._for_the_cycle: dict[object, Any] = {}
-        self._until_changed: dict[object, Any] = {}
+        self._for_the_cycle, self._until_changed = Memos(), Memos()
+        self._statuses: dict[Key, GangStatus] | None = None
+        self._binding: set[tuple[str, int]] | None = None
         self._sieved: dict[tuple[int, frozenset[str]], list[Node]] = {}
 
     def once(self, derive: Callable[["Snapshot", *_About], _T], *about: *_About) -> _T:
         """What is worked out at most once in a round, whatever is decided in it."""
-        if (key := (derive, *about)) not in self._for_the_cycle:
-            self._for_the_cycle[key] = derive(self.actual, *about)
-        return cast(_T, self._for_the_cycle[key])
-
-    def lasting(self, key: object, derive: Callable[[], _T]) -> _T:
-        """What is kept over rounds, until a node, a Queue or a pod on a node changes."""
-        if key not in (known := self.cache.of_occupancy):
-            known[key] = derive()
-        return cast(_T, known[key])
+        return self._for_the_cycle.call(derive, self.actual, *about)
 
     def derived(self, derive: Callable[["Snapshot", *_About], _T], *about: *_About) -> _T:
         """What is worked out again after each decision that takes or frees room."""
-        if (key := (derive, *about)) not in self._until_changed:
-            self._until_changed[key] = derive(self, *about)
-        return cast(_T, self._until_changed[key])
+        return self._until_changed.call(derive, self, *about)
 
     def supposing(
         self, statuses: Mapping[Key, GangStatus], gone: Set[str], *, reserving_anew: bool = False
@@ -100,7 +92,8 @@ class Snapshot:
     def close(self) -> None:
         """What it has derived refers back to it, and would be freed only by a full collection."""
         self._for_the_cycle.clear()
-        vars(self).clear()
+        self._until_changed.clear()
+        del self.actual
 
     def look_again_at(self, when: float | None) -> None:
         if when is not None and when > self.now:
@@ -120,14 +113,13 @@ class Snapshot:
         before = self.status_of(gang)
         self._decided[gang] = plan
         if plan.binds:
-            self.__dict__.pop("_binds_in_flight", None)
+            self._binding = None
         if plan.stages and _room_taken(before) != _room_taken(plan.gang):
             self._until_changed.clear()
-            for derived in ("reservations", "_claims_by_node"):
-                self.__dict__.pop(derived, None)
-            known = self.__dict__.pop("statuses", {})
-            if gang in known and plan.gang and not plan.gang.is_over:
-                self.__dict__["statuses"] = known | {gang: plan.gang}
+            if self._statuses and gang in self._statuses and plan.gang and not plan.gang.is_over:
+                self._statuses = self._statuses | {gang: plan.gang}
+            else:
+                self._statuses = None
 
     def capacity(self, node: Node, gang: Key, leaving: Container[str] = ()) -> NodeCapacity:
         """The node without this gang's claims and `leaving` pods, which are the gang's to use."""
@@ -177,18 +169,18 @@ class Snapshot:
     def nodes_with_idle(self, chips: int, leaving: Set[str] = frozenset()) -> list[Node]:
         """A quick first sieve, by name. On a busy cluster it leaves few to make a room of."""
         if (chips, sieve := frozenset(leaving)) not in self._sieved:
-            idle = self.lasting(_idle_chips, partial(_idle_chips, self))
+            idle = self.cache.of_occupancy.call(_idle_chips, self)
             freed = self._nodes_under(self.gone | leaving)
             self._sieved[chips, sieve] = [n for n, free in idle if free >= chips or n.name in freed]
         return self._sieved[chips, sieve]
 
     def claimed_chips(self) -> dict[str, int]:
         """By node: how many chips belong to seats that no bound pod fills yet."""
-        claims = self._claims_by_node.items()
+        claims = self.derived(Snapshot._claims_by_node).items()
         return {node: len({chip for c in each for chip in c.seat.chips}) for node, each in claims}
 
     def claims_on(self, node: str) -> Sequence[SeatClaim]:
-        return self._claims_by_node.get(node, ())
+        return self.derived(Snapshot._claims_by_node).get(node, ())
 
     def _nodes_under(self, uids: Set[str]) -> set[str | None]:
         return set(map(self.once(_nodes_by_pod).get, uids)) if uids else set()
@@ -201,7 +193,7 @@ class Snapshot:
         self, gang: Key, leaving: Container[str] = (), nodes: Collection[str] | None = None
     ) -> Iterator[tuple[Pod, str]]:
         """Every pod that is on one of the nodes or, unless it is this gang's, has a seat on one."""
-        pods, claims = self.cache.pods, self._claims_by_node
+        pods, claims = self.cache.pods, self.derived(Snapshot._claims_by_node)
         for pod in pods if nodes is None else (pod for n in nodes for pod in pods.on_node(n)):
             if pod.occupies_node and pod.uid not in leaving and pod.uid not in self.gone:
                 yield pod, pod.node
@@ -214,9 +206,14 @@ class Snapshot:
         decided = self._decided.get(gang)
         return decided.gang if decided and decided.gang else self.cache.gang_status(gang)
 
-    @cached_property
+    @property
     def statuses(self) -> dict[Key, GangStatus]:
         """Every gang that has not ended. Only what it says about room is sure to be current."""
+        if self._statuses is None:
+            self._statuses = self._read_statuses()
+        return self._statuses
+
+    def _read_statuses(self) -> dict[Key, GangStatus]:
         if self.actual is not self:
             supposed = self.actual.statuses | dict(self._supposed)
             return {key: status for key, status in supposed.items() if not status.is_over}
@@ -229,8 +226,11 @@ class Snapshot:
             if status and not status.is_over
         }
 
-    @cached_property
+    @property
     def reservations(self) -> NodeReservations:
+        return self.derived(Snapshot._reserve)
+
+    def _reserve(self) -> NodeReservations:
         return NodeReservations(self.cache, self.statuses, self.health, self.gone, self._reserved)
 
     def _is_for(self, claim: SeatClaim, gang: Key) -> bool:
@@ -264,14 +264,11 @@ class Snapshot:
         return totals
 
     def bind_in_flight(self, node: str, line: int) -> bool:
-        return (node, line) in self._binds_in_flight
+        if self._binding is None:
+            plans = (self.cache.in_flight | self._decided).values()
+            self._binding = {(bind.node, bind.line) for plan in plans for bind in plan.binds}
+        return (node, line) in self._binding
 
-    @cached_property
-    def _binds_in_flight(self) -> set[tuple[str, int]]:
-        plans = (self.cache.in_flight | self._decided).values()
-        return {(bind.node, bind.line) for plan in plans for bind in plan.binds}
-
-    @cached_property
     def _claims_by_node(self) -> dict[str, list[SeatClaim]]:
         claims: dict[str, list[SeatClaim]] = {}
         for key, status in self.statuses.items():

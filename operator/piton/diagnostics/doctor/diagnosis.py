@@ -41,5 +41,5 @@ def diagnose(visible: VisibleCluster, installation: Installation) -> Diagnosis:
         "nodes": check_nodes(visible),
         "health": check_health(visible),
     }
-    findings = (each.model_copy(update={"check": name}) for name in checks for each in checks[name])
+    findings = (each.changed(check=name) for name in checks for each in checks[name])
     return Diagnosis(findings=tuple(findings), unseen=visible.uncertainties())

@@ -85,7 +85,7 @@ def explain(visible: VisibleCluster, subject: Subject) -> Explanation:
             *([lacks] if _waits(subject) else ()),
             *visible.uncertainties(settings_matter=False),
         )
-        return _as_told(subject).model_copy(update={"unseen": unseen})
+        return _as_told(subject).changed(unseen=unseen)
     return _worked_out(visible, JobSimulator(visible), subject)
 
 
@@ -100,7 +100,7 @@ def explain_simulated(visible: VisibleCluster, simulator: JobSimulator, job: Jso
     notes = [f"Job {told.job} exists. This is as if it had been deleted first."] if replaces else []
     starts = {"state": "Placed", "reason": "", "message": ""} if told.seats else {}
     changes = {"on_paper": True, "waiting_since": None, "notes": (*notes, *told.notes)}
-    return told.model_copy(update=changes | starts)
+    return told.changed(**changes | starts)
 
 
 def _waits(subject: Subject) -> bool:
@@ -159,7 +159,7 @@ def _landing(seat: Seat) -> Landing:
 
 
 def _worked_out(visible: VisibleCluster, simulator: JobSimulator, subject: Subject) -> Explanation:
-    told = _as_told(subject).model_copy(update={"unseen": visible.unseen()})
+    told = _as_told(subject).changed(unseen=visible.unseen())
     if not _waits(subject) or not subject.gang:
         return told
     snapshot, status = Snapshot(visible.cache, visible.now), subject.gang.status
@@ -170,12 +170,12 @@ def _worked_out(visible: VisibleCluster, simulator: JobSimulator, subject: Subje
         nodes, told = list(_verdicts(snapshot, gang)), _refreshed(told, visible, gang)
         if would_start(snapshot, gang):
             notes.append("There is room for it now. If it does not start, run: piton doctor")
-            return told.model_copy(update={"nodes": tuple(nodes), "notes": tuple(notes)})
+            return told.changed(nodes=tuple(nodes), notes=tuple(notes))
         ways = ways_to_start(snapshot, gang)
         if ways and (ahead := len(ahead_of(snapshot, gang))):
             notes.append(f"Room that comes free is first offered to {count(ahead, 'job')} ahead.")
             if ahead > MOST_AHEAD:
-                told = told.model_copy(update={"jobs_ahead_left_out": ahead})
+                told = told.changed(jobs_ahead_left_out=ahead)
     elif status.phase is not Phase.PENDING and told.reason != Reason.QUEUE_NOT_FOUND:
         return told
     if subject.job and not told.seats:
@@ -186,9 +186,7 @@ def _worked_out(visible: VisibleCluster, simulator: JobSimulator, subject: Subje
     # Any other refusal names its own remedy.
     looked = ways or nodes or told.reason in NO_ROOM
     changes = tuple(ways) if looked else None
-    return told.model_copy(
-        update={"nodes": tuple(nodes), "changes": changes, "notes": tuple(notes)}
-    )
+    return told.changed(nodes=tuple(nodes), changes=changes, notes=tuple(notes))
 
 
 def _refreshed(told: Explanation, visible: VisibleCluster, gang: GangInfo) -> Explanation:
@@ -200,7 +198,7 @@ def _refreshed(told: Explanation, visible: VisibleCluster, gang: GangInfo) -> Ex
     ).gang
     if not fresh or not fresh.waiting_since or fresh.reclaim or not fresh.is_unplaced:
         return told
-    return told.model_copy(update={"reason": fresh.reason, "message": fresh.message})
+    return told.changed(reason=fresh.reason, message=fresh.message)
 
 
 def _verdicts(snapshot: Snapshot, gang: GangInfo) -> Iterator[NodeVerdict]:

@@ -93,7 +93,7 @@ def would_start(snapshot: Snapshot, gang: GangInfo, suggestions: Sequence[Sugges
                 healths[node.name] = with_quarantine(sound, changed) if is_kept_out else sound
         caps = {each.target.name: each.amount for each in suggestions if each.act is Act.RAISE_CAP}
         if caps and (queue := cache.queues.named(gang.group.queue)):
-            spec = queue.spec.model_copy(update={"capability": queue.spec.capability | caps})
+            spec = queue.spec.changed(capability=queue.spec.capability | caps)
             undo.enter_context(cache.queues.supposing(replace(queue, spec=spec)))
         cache.of_occupancy.clear()
         undo.callback(cache.of_occupancy.clear)
@@ -104,7 +104,7 @@ def would_start(snapshot: Snapshot, gang: GangInfo, suggestions: Sequence[Sugges
         for other in (each for each in _tried_first(snapshot, gang) if each.key not in ended):
             seats = opening_seats(supposed, other) if _fits(supposed, other) else None
             if seats and not isinstance(seats, Notice):
-                started = other.status.model_copy(update={"phase": Phase.BINDING, "seats": seats})
+                started = other.status.changed(phase=Phase.BINDING, seats=seats)
                 supposed = supposed.supposing({other.key: started}, frozenset())
         return _fits(supposed, gang)
 

@@ -71,7 +71,7 @@ def _with_placeholders(request: Request, present: set[int]) -> Request:
     """So that a pod goes only where those that are to follow it would fit too."""
     absent = (rank for rank in range(request.layout.pods) if rank not in present)
     ranks = islice(absent, request.layout.pods - len(present))
-    like = replace(request.pods[0], meta=request.pods[0].meta.model_copy(update={"uid": ""}))
+    like = replace(request.pods[0], meta=request.pods[0].meta.changed(uid=""))
     placeholders = (like.annotated({names.RANK_INDEX: str(rank)}) for rank in ranks)
     return request._replace(pods=sorted((*request.pods, *placeholders), key=lambda p: p.rank or 0))
 

@@ -123,9 +123,7 @@ def _seat_newcomers(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, Notic
         return gang, too_many
     last_nodes = {seat.rank: seat.node for seat in (*status.seats, *status.previous)}
     new = {
-        seat.rank: seat.model_copy(
-            update={"in_place": last_nodes.get(seat.rank) == seat.node or None}
-        )
+        seat.rank: seat.changed(in_place=last_nodes.get(seat.rank) == seat.node or None)
         for seat in trial.seats.values()
     }
     seats: dict[int, Seat] = {seat.rank: seat for seat in status.seats} | new

@@ -122,7 +122,7 @@ def _up_to_date(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
     """Note what the pods alone would not remember, or that happened without us."""
     status, now, successes = gang.status, snapshot.now, snapshot.cache.pods.successes
     seats = {
-        seat.rank: seat.model_copy(update={"succeeded": True})
+        seat.rank: seat.changed(succeeded=True)
         if seat.pod_uid in successes and not seat.succeeded
         else seat
         for seat in status.seats
@@ -150,7 +150,7 @@ def _marked(gang: GangInfo, reported: Mapping[int, Cause]) -> tuple[Seat, ...]:
     return tuple(
         seat
         if seat.reported == reported.get(seat.rank)
-        else seat.model_copy(update={"reported": reported.get(seat.rank)})
+        else seat.changed(reported=reported.get(seat.rank))
         for seat in gang.status.seats
     )
 

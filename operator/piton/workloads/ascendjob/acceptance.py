@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from piton.api import names
+from piton.api.base import Key
 from piton.api.paths import Remark
 from piton.api.reasons import Reason
 from piton.api.terms import Keys, Placement
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.memo import Memo
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import Job
 from piton.workloads import adoption
@@ -20,6 +22,8 @@ from piton.workloads.ascendjob.role_size import with_requests
 from piton.workloads.ascendjob.validation import validate
 from piton.workloads.errors import InvalidJobError
 from piton.workloads.gang_info import GangInfo
+
+_VALIDATED = Memo[Key, tuple[object, ResolvedJob, list[Remark]]]()
 
 
 class Accepted(NamedTuple):
@@ -57,12 +61,11 @@ def _validated(cache: ClusterCache, job: Job, keys: Keys) -> tuple[ResolvedJob, 
     """Again only after an edit, not after each change of its status or its pods."""
     meta, adopted = job.meta, adoption.is_adopted(cache, job)
     written = meta.uid, meta.labels, meta.annotations, job.spec, keys, adopted
-    known, verdict = cache.resolved_jobs.get(meta.key, (None, None))
-    if known != written:
+    known = cache.by_job[_VALIDATED].get(meta.key)
+    if not known or known[0] != written:
         resolved = validate(job, adoption.settings_for(cache.settings, adopted=adopted), keys)
-        verdict = resolved, warnings(resolved)
-        cache.resolved_jobs[meta.key] = written, verdict
-    return cast(tuple[ResolvedJob, list[Remark]], verdict)
+        known = cache.by_job[_VALIDATED][meta.key] = written, resolved, warnings(resolved)
+    return known[1:]
 
 
 def usable_job(cache: ClusterCache, gang: GangInfo) -> ResolvedJob | None:

@@ -178,9 +178,9 @@ class ResolvedJob:
             "exit_code_roles": tuple(r.label for r in present if r.restart_policy == "ExitCode"),
         }
         shared = self.workload.terms(self.job.meta.name, self.minimum, volumes, self.layout)
-        terms = shared.model_copy(update=own)
+        terms = shared.changed(**own)
         least = {"least_units": terms.at_size(self.minimum).units} if self.is_elastic else {}
-        return terms.model_copy(update=least)
+        return terms.changed(**least)
 
     def _leader_rank(self) -> int | None:
         if not self.leader:

@@ -103,4 +103,4 @@ def role_terms(role: Role, priority: int, *, enforced: bool) -> RoleTerms:
         node_threshold=node_threshold if node_threshold >= 0 else None,
         requests=dict(role.requests) or None,
         measured_for=role.measured_for,
-    ).model_copy(update={name: int(keys[key]) for name, key in numbers.items() if key in keys})
+    ).changed(**{name: int(keys[key]) for name, key in numbers.items() if key in keys})

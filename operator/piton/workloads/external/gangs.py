@@ -86,12 +86,10 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
             *_advice(workload, owner_set, present),
         ),
     )
-    terms = terms.model_copy(update={"leader_rank": leader})
+    terms = terms.changed(leader_rank=leader)
     if not terms.layout and len(present) >= size.minimum:
         least = sizing.by_need(group.spec, present)[: size.minimum]
-        terms = terms.model_copy(
-            update={"least_units": sum(pod.requirements.units for pod in least)}
-        )
+        terms = terms.changed(least_units=sum(pod.requirements.units for pod in least))
     job = Key(key.namespace, name)
     return GangInfo(group, job, terms, workload.options, status, ranking.pods, external)
 
@@ -113,7 +111,7 @@ def gang_owner(group: Group) -> OwnerReference:
         controller=True,
     )
     # Blocking the deletion of another controller's object can need rights to that object.
-    return owner.model_copy(update={"block_owner_deletion": owning_job(group.meta) is not None})
+    return owner.changed(block_owner_deletion=owning_job(group.meta) is not None)
 
 
 def _is_ours_while_empty(cache: ClusterCache, group: Group) -> bool:
@@ -147,7 +145,7 @@ def _known_as(
     """The workload, and the name of its rank table. An owner may have several groups."""
     owner, name = gang_owner(group), group.meta.name
     if owner_set and owner_set.revision and (deployment := owner_set.meta.controller):
-        owner = deployment.model_copy(update={"block_owner_deletion": False})
+        owner = deployment.changed(block_owner_deletion=False)
     if not group.meta.controller:
         keys = (names.DEPLOY_NAME, names.VOLCANO_JOB_NAME)
         labelled = (pod.meta.labels.get(key, "") for pod in pods[:1] for key in keys)
@@ -202,10 +200,8 @@ def _terms(
     if not pods:
         asked = ((k, v // UNIT) for k, v in group.spec.min_resources.items() if k in BY_RESOURCE)
         resource, units = next(asked, ("", 0))
-        terms = terms.model_copy(
-            update={"resource": resource, "units": units, "least_units": units}
-        )
-    return terms.model_copy(update={"replicas": size.replicas}), problem
+        terms = terms.changed(resource=resource, units=units, least_units=units)
+    return terms.changed(replicas=size.replicas), problem
 
 
 def _unmet(group: Group, owner_set: PodSet | None) -> Notice | None:

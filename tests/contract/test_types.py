@@ -1,0 +1,28 @@
+"""A misspelt status field is never dropped in silence."""
+
+import pytest
+from mypy import api as mypy
+
+from piton.api.gang import Budget
+from tests.support.objects import ROOT
+
+PROGRAM = """\
+from piton.workloads.gang_info import GangInfo
+def change(gang: GangInfo) -> None:
+    gang.changed(attempt=1)
+    gang.changed(atempt=1)
+    gang.changed(attempt="one")
+"""
+
+
+def test_mypy_checks_the_names_and_types_of_a_gangs_changes(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    (program := tmp_path / "program.py").write_text(PROGRAM)
+    report, _, _ = mypy.run([str(program)])
+    errors = [line for line in report.splitlines() if ": error: " in line]
+    assert [line.split(":")[1] for line in errors] == ["4", "5"], report
+
+
+def test_any_other_model_refuses_one_when_it_runs():
+    with pytest.raises(TypeError, match="Budget has no field restat_at"):
+        Budget().changed(restat_at=1)
