@@ -7,8 +7,7 @@ import time
 from piton.api.base import Key
 from piton.api.gang import Phase
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP
-from piton.cluster.snapshot.snapshot import Snapshot
-from piton.reconcile.gang import in_queue_order, reconcile_gang
+from piton.reconcile.cycle import plan_once
 from piton.reconcile.job import reconcile_job
 from tests.simulation.world import World
 from tests.support import objects
@@ -58,9 +57,8 @@ def seconds_to_decide(world, policy, pods):
     key = Key("default", "bench")
 
     def decide():
-        snapshot = Snapshot(world.cache, world.now)
-        (gang,) = in_queue_order(snapshot, [world.cache.jobs.get(key).group])
-        return reconcile_gang(snapshot, gang)
+        group = world.cache.jobs.get(key).group
+        return plan_once(world.cache, {group}, world.now)[group]
 
     world.carry_out(reconcile_job(world.cache, key, world.now))
     world.carry_out(decide())

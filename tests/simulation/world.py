@@ -26,7 +26,8 @@ from piton.cluster.actions import (
 from piton.cluster.cache.cache_writer import CacheWriter
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.reconcile.gang import every_gang, in_queue_order, reconcile_gang
+from piton.reconcile.cycle import _in_queue_order, every_gang
+from piton.reconcile.gang import reconcile_gang
 from piton.reconcile.job import reconcile_job
 from piton.reconcile.node import count_faults
 from piton.reconcile.pod_group import reconcile_missing_group
@@ -360,7 +361,7 @@ class World(Cluster):
         snapshot = Snapshot(self.cache, self.now, rebalancing=self.cache.epochs.take_rebalance())
         keys = self._take("gang")
         plans = {
-            gang.key: reconcile_gang(snapshot, gang) for gang in in_queue_order(snapshot, keys)
+            gang.key: reconcile_gang(snapshot, gang) for gang in _in_queue_order(snapshot, keys)
         }
         plans |= {
             k: reconcile_missing_group(self.cache, k, self.now) for k in keys if k not in plans

@@ -13,6 +13,7 @@ from piton.cluster.cache.changes import Changes
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.controllers.work_queue import WorkQueue
 from piton.kube.writer import OutdatedError, RefusedError, Writer
+from piton.reconcile.cycle import Decision
 
 logger = logging.getLogger(__name__)
 
@@ -22,8 +23,6 @@ _LONGEST_REST_SECONDS = 0.25
 # Nothing else runs during a round, not even the renewal of the Lease. The rest go in the next.
 _LONGEST_CYCLE_SECONDS = 0.5
 _REPORT_RETRY_SECONDS, _LONGEST_SILENCE_SECONDS = 1, 5
-
-Decision = tuple[Key, Callable[[], Plan]]
 
 
 class Controller(ABC):
@@ -45,7 +44,8 @@ class Controller(ABC):
 
     @abstractmethod
     def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
-        """The decisions to make, in order. No await may come between them."""
+        """The decisions to make, in order, with no await between them. A key that gets none
+        is due again."""
 
     def about(self, key: Key) -> dict[str, object]:
         """The fields of a log line on this key."""
@@ -64,16 +64,19 @@ class Controller(ABC):
             while True:
                 await self._until_a_cycle_may_begin(may_decide)
                 began, first_done_at = time.monotonic(), math.inf
-                for key, decide in self.decisions(self.work.take(), time.time()):
+                keys = self.work.take()
+                undecided = set(keys)
+                for key, decide in self.decisions(keys, time.time()):
                     if time.monotonic() - first_done_at > _LONGEST_CYCLE_SECONDS:
-                        self.work.add(key)
                         continue
+                    undecided.remove(key)
                     if plan := self._decide(key, decide):
                         self.work.started(key)
                         self.started(key, plan)
                         tasks.create_task(self._see_through(key, self._writer.carry_out(plan)))
                     # The first decision pays for what the whole round shares.
                     first_done_at = min(first_done_at, time.monotonic())
+                self.work.add_all(undecided)
                 timed(spent := time.monotonic() - began)
                 await asyncio.sleep(min(spent * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS))
 

@@ -8,8 +8,9 @@ from piton.api.gang import Notice
 from piton.cluster.actions import Plan, staged
 from piton.cluster.cache.changes import Changes
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.controllers.base import Controller, Decision
+from piton.controllers.base import Controller
 from piton.kube.writer import Writer
+from piton.reconcile.cycle import Decision
 from piton.reconcile.node import count_faults, node_warnings
 from piton.reconcile.queue import queue_warnings, reconcile_queues
 from piton.status.mindcluster_records import fault_node, reconcile_records

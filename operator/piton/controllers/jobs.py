@@ -5,7 +5,8 @@ from functools import partial
 
 from piton.api.base import Key
 from piton.cluster.cache.changes import Changes
-from piton.controllers.base import Controller, Decision
+from piton.controllers.base import Controller
+from piton.reconcile.cycle import Decision
 from piton.reconcile.job import reconcile_job
 
 

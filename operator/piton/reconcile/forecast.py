@@ -14,13 +14,12 @@ from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.queue import Queue
 from piton.cluster.objects.records import Group
 from piton.cluster.snapshot.reservations import job_name
-from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
-from piton.reconcile.gang import every_gang, in_queue_order, reconcile_gang
+from piton.reconcile.cycle import every_gang, plan_once
 from piton.reconcile.job import reconcile_job
-from piton.reconcile.pod_group import reconcile_missing_group
 from piton.reconcile.queue import reconcile_queues
 from piton.status.conditions import FAILED, SPEC_ACCEPTED
+from piton.workloads.lookup import gang_of
 
 
 class Forecast(NamedTuple):
@@ -33,12 +32,10 @@ def forecasts(cache: ClusterCache, now: float) -> dict[str, Forecast]:
     """By job."""
     with taken_over(cache, now) as plans:
         names = {job.group: str(job.meta.key) for job in cache.jobs}
-        snapshot, keys = Snapshot(cache, now), every_gang(cache)
-        for gang in in_queue_order(snapshot, keys):
-            own, names[gang.key] = plans.get(gang.key, Plan()), str(gang.job)
-            plan = reconcile_gang(snapshot, gang)
-            plans[gang.key] = replace(plan, stages=own.stages + plan.stages)
-        plans |= {key: reconcile_missing_group(cache, key, now) for key in keys - plans.keys()}
+        for key, plan in plan_once(cache, every_gang(cache), now).items():
+            plans[key] = replace(plan, stages=plans.get(key, Plan()).stages + plan.stages)
+            if gang := gang_of(cache, key, now):
+                names[key] = str(gang.job)
         return {
             names.get(key) or job_name(cache, key): _told(cache, key, plan)
             for key, plan in plans.items()

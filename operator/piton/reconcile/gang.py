@@ -1,8 +1,7 @@
-"""One round of the serial loop: a plan for each gang that needs a look."""
+"""The plan for one gang: advance it through its phases, then order the writes that follow."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from piton.api.base import Json, Key
 from piton.api.causes import CAUSES
@@ -24,7 +23,6 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.binding import binds
 from piton.placement.history import history_of
 from piton.placement.volumes.binding import volume_writes
-from piton.queueing.turns import turn_of
 from piton.ranktable import delivery
 from piton.reconcile import pod_group
 from piton.reconcile.phases import running, starting
@@ -32,22 +30,10 @@ from piton.recovery import budgets, departures, incidents, restart, signals, sta
 from piton.status import events, group_status, logbook, pod_conditions
 from piton.workloads.external.gangs import gang_owner
 from piton.workloads.gang_info import GangInfo
-from piton.workloads.lookup import gang_of
 from piton.workloads.transition import Transition
 
 _OF_PHASE = {"phase", "reason", "message", "since"}
 _SEATED = (Phase.BINDING, Phase.RUNNING)
-
-
-def every_gang(cache: ClusterCache) -> set[Key]:
-    """Those that have a group, and those whose pods wait for one."""
-    return {group.meta.key for group in cache.groups} | cache.pods.groups()
-
-
-def in_queue_order(snapshot: Snapshot, keys: Iterable[Key]) -> list[GangInfo]:
-    """A gang that does not fit takes nothing, so those behind it pass."""
-    gang_infos = list(filter(None, (gang_of(snapshot.cache, key, snapshot.now) for key in keys)))
-    return sorted(gang_infos, key=partial(turn_of, snapshot)) if len(gang_infos) > 1 else gang_infos
 
 
 def reconcile_gang(snapshot: Snapshot, gang: GangInfo) -> Plan:

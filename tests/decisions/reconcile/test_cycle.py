@@ -1,12 +1,8 @@
-"""The gang loop decides some gangs before it works out the line. That must pass nobody over."""
-
-from types import SimpleNamespace
+"""The cycle decides some gangs before it works out the queue order. That must pass nobody over."""
 
 from piton.api.base import Key
 from piton.api.resources import POD
-from piton.controllers.gangs import GangController
-from piton.kube.write_limiter import WriteLimiter
-from piton.reconcile.gang import every_gang
+from piton.reconcile.cycle import every_gang, plan_once
 from tests.simulation.world import World
 from tests.support.objects import FORCE
 
@@ -20,7 +16,6 @@ def test_a_recovering_gang_gets_a_freed_node_before_a_younger_one_that_is_only_s
     world.wait(5).remove(POD, Key("default", "hog"))
     world.slow_chip(world.nodes("young")[0])
 
-    loop = GangController(world.cache, SimpleNamespace(limiter=WriteLimiter()), print, None)
-    for plan in [decide() for _, decide in loop.decisions(every_gang(world.cache), world.now)]:
+    for plan in plan_once(world.cache, every_gang(world.cache), world.now).values():
         world.carry_out(plan)
     assert "n3" in world.wait(10).nodes("old")

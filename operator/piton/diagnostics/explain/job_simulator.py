@@ -8,9 +8,8 @@ from piton.api.base import Json, Key, ObjectMeta, format_time, key_of, merged
 from piton.api.gang import GangStatus
 from piton.api.resources import ASCEND_JOB, GANG, POD, POD_GROUP, QUEUE, SERVICE, Resource
 from piton.cluster.actions import Create, Patch, Plan, Replace
-from piton.cluster.snapshot.snapshot import Snapshot
 from piton.diagnostics.visible_cluster import Subject, VisibleCluster
-from piton.reconcile.gang import reconcile_gang
+from piton.reconcile.cycle import plan_once
 from piton.reconcile.job import reconcile_job
 from piton.reconcile.queue import reconcile_queues
 from piton.workloads.lookup import gang_of
@@ -56,8 +55,8 @@ class JobSimulator:
         """Whether another would change anything."""
         cache, now = self._visible.cache, self._visible.now
         wrote = self._carry_out(reconcile_job(cache, key, now))
-        if (job := cache.jobs.get(key)) and (gang := gang_of(cache, job.group, now)):
-            plan = reconcile_gang(Snapshot(cache, now), gang)
+        if (job := cache.jobs.get(key)) and gang_of(cache, job.group, now):
+            plan = plan_once(cache, {job.group}, now)[job.group]
             wrote |= self._carry_out(plan)
             return wrote and not is_seated(plan.gang)
         return wrote

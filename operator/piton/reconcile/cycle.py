@@ -1,0 +1,145 @@
+"""The scheduling cycle. The operator, the dry run, `piton explain` and the simulation all run it.
+
+Gangs are decided one after another against one snapshot, so no two can be given the same chip.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Set
+from contextlib import suppress
+from functools import partial
+
+from piton.api.base import Key
+from piton.cluster.actions import (
+    Plan,
+)
+from piton.cluster.cache.changes import Changes
+from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.queueing.turns import turn_of
+from piton.reconcile.gang import reconcile_gang, wants_room
+from piton.reconcile.pod_group import reconcile_missing_group
+from piton.workloads.gang_info import GangInfo
+from piton.workloads.lookup import gang_of
+
+# A gang whose write takes longer than this loses its turn, so that it holds up nobody else.
+_TURN_PATIENCE_SECONDS = 1
+_TURN_POLL_SECONDS = 0.02
+
+Decision = tuple[Key, Callable[[], Plan]]
+"""The caller makes the call before it takes the next, so it can catch one gang's error or stop."""
+
+
+class Scheduler:
+    """Runs cycles, and remembers between them who waits for room and whose plan is in flight."""
+
+    def __init__(self, cache: ClusterCache) -> None:
+        self._cache = cache
+        self._wanting_room: set[Key] = set()
+        self._started_at: dict[Key, float] = {}
+
+    def cycle(
+        self,
+        keys: Set[Key],
+        now: float,
+        *,
+        rebalancing: bool = False,
+        held_up: Set[Key] = frozenset(),
+        recovery_is_writing: Callable[[], bool] = lambda: False,
+    ) -> Iterator[Decision]:
+        """A key that gets no decision is due again. So are the `held_up`, but their last plans
+        are still in flight."""
+        # 1. Take a snapshot. It reads the live cache, so nothing may await until the cycle ends.
+        snapshot = Snapshot(self._cache, now, rebalancing=rebalancing)
+        # 2. Decide the gangs that are recovering or need no room: they do not queue.
+        first = {key for key in keys if _skips_queue(snapshot, key)}
+        yield from self._decide_in_order(snapshot, first, held_up)
+        # 3. Decide the rest, unless step 2 has just begun a recovery, whose writes go first.
+        if not recovery_is_writing():
+            yield from self._decide_in_order(snapshot, keys - first, held_up)
+        snapshot.close()
+
+    def woken_by(self, changes: Changes) -> set[Key]:
+        everyone = every_gang(self._cache) if changes.epoch else set()
+        return changes.gangs | everyone | (self._wanting_room if changes.capacity else set())
+
+    def started(self, key: Key, plan: Plan, now: float) -> None:
+        """Until the plan is finished, later cycles count its seats and binds as taken."""
+        self._cache.in_flight[key] = plan
+        self._started_at[key] = now
+
+    def finished(self, key: Key) -> set[Key]:
+        """Return the gangs that may have been waiting for the plan's binds to land."""
+        self._started_at.pop(key, None)
+        plan = self._cache.in_flight.pop(key, None)
+        return self._wanting_room - {key} if plan and plan.binds else set()
+
+    def planned(self, gang: GangInfo, plan: Plan) -> None:
+        """A hook for the operator's log."""
+
+    def could_not_order(self, error: Exception) -> None:
+        """The operator logs the error instead, and the gangs are then decided by name."""
+        raise error
+
+    def _decide_in_order(
+        self, snapshot: Snapshot, keys: Set[Key], held_up: Set[Key]
+    ) -> Iterator[Decision]:
+        if not keys:
+            return
+        self._wanting_room -= keys
+        try:
+            gangs, must_wait = _in_queue_order(snapshot, keys), self._behind(snapshot, held_up)
+        except Exception as error:
+            self.could_not_order(error)
+            gangs = []
+        for gang in gangs:
+            if must_wait(gang):
+                yield gang.key, partial(Plan, wake_at=snapshot.now + _TURN_POLL_SECONDS)
+            else:
+                yield gang.key, partial(self._plan, snapshot, gang)
+        for key in sorted(keys - {gang.key for gang in gangs}):
+            yield key, partial(self._plan_unordered, snapshot, key)
+
+    def _behind(self, snapshot: Snapshot, held_up: Set[Key]) -> Callable[[GangInfo], bool]:
+        """Room that appears while a waiting gang writes its reason must not go to one behind it."""
+        since = snapshot.now - _TURN_PATIENCE_SECONDS
+        writing = (key for key in held_up & self._wanting_room if self._started_at[key] > since)
+        waiting = (gang for gang in _in_queue_order(snapshot, writing) if not gang.seated)
+        if not (first := next(waiting, None)):
+            return lambda _: False
+        turn = turn_of(snapshot, first)
+        return lambda other: other.status.is_unplaced and turn < turn_of(snapshot, other)
+
+    def _plan_unordered(self, snapshot: Snapshot, key: Key) -> Plan:
+        if gang := gang_of(self._cache, key, snapshot.now):
+            return self._plan(snapshot, gang)
+        return reconcile_missing_group(self._cache, key, snapshot.now)
+
+    def _plan(self, snapshot: Snapshot, gang: GangInfo) -> Plan:
+        plan = reconcile_gang(snapshot, gang)
+        if plan.wants_room:
+            self._wanting_room.add(gang.key)
+        self.planned(gang, plan)
+        return plan
+
+
+def plan_once(cache: ClusterCache, keys: Set[Key], now: float) -> dict[Key, Plan]:
+    """One cycle with nothing in flight, for a caller that only asks what would happen."""
+    return {key: decide() for key, decide in Scheduler(cache).cycle(keys, now)}
+
+
+def _skips_queue(snapshot: Snapshot, key: Key) -> bool:
+    # One that trips a bug is left for its own decision to report.
+    with suppress(Exception):
+        gang = gang_of(snapshot.cache, key, snapshot.now)
+        return bool(gang and (gang.status.is_recovering or not wants_room(gang)))
+    return False
+
+
+def every_gang(cache: ClusterCache) -> set[Key]:
+    """Those that have a group, and those whose pods wait for one."""
+    return {group.meta.key for group in cache.groups} | cache.pods.groups()
+
+
+def _in_queue_order(snapshot: Snapshot, keys: Iterable[Key]) -> list[GangInfo]:
+    """A gang that does not fit takes nothing, so those behind it pass."""
+    gangs = list(filter(None, (gang_of(snapshot.cache, key, snapshot.now) for key in keys)))
+    return sorted(gangs, key=partial(turn_of, snapshot)) if len(gangs) > 1 else gangs
