@@ -67,3 +67,10 @@ def test_a_reserve_of_a_whole_super_pod_is_the_default():
 def test_a_wrong_file_is_refused(text, why):
     result = migrate(text)
     assert (result.exit_code, why in result.stderr) == (1, True)
+
+
+def test_an_item_that_only_mentions_the_configuration_is_passed_over():
+    entries = [{"name": "init-params", "arguments": PARAMS}]
+    right = {"data": {"volcano-scheduler.conf": yaml.safe_dump({"configurations": entries})}}
+    mention = {"data": {"notes": "see volcano-scheduler.conf"}}
+    assert "graceOverTime: 600" in migrate(yaml.safe_dump({"items": [mention, right]})).stdout

@@ -59,6 +59,11 @@ class QueueSpec(Wire):
     type: str = ""
     extend_clusters: tuple[Json, ...] = ()
 
+    @property
+    def requires_node_groups(self) -> bool:
+        rules = (each for each in (self.affinity or {}).values() if isinstance(each, dict))
+        return any(each.get("requiredDuringSchedulingIgnoredDuringExecution") for each in rules)
+
 
 class QueueStatus(Wire):
     state: str = ""

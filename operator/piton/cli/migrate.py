@@ -54,11 +54,16 @@ def migrate_settings(file: IO[bytes]) -> None:
     click.echo(yaml.safe_dump({"settings": settings}), nl=False)
 
 
+def _has_configuration(item: object) -> bool:
+    data = item.get("data") if isinstance(item, dict) else None
+    return isinstance(data, dict) and _CONFIGURATION in data
+
+
 def _configuration(file: IO[bytes]) -> dict[str, Any]:
     try:
         found = yaml.safe_load(file)
         if isinstance(found, dict) and isinstance(found.get("items"), list):
-            found = next((each for each in found["items"] if _CONFIGURATION in str(each)), None)
+            found = next(filter(_has_configuration, found["items"]), None)
         if isinstance(found, dict) and isinstance(found.get("data"), dict):
             found = yaml.safe_load(str(found["data"].get(_CONFIGURATION, "")))
     except (yaml.YAMLError, ValueError, RecursionError) as error:

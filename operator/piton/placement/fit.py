@@ -13,7 +13,7 @@ from piton.cluster.wording import first_few
 from piton.placement.chips import Choice, choose_chips
 from piton.placement.constraints import node_rules
 from piton.placement.constraints.node_rules import FREE_NODES
-from piton.placement.needs import FilterFailure, Needs, NodeFit
+from piton.placement.needs import FilterFailure, Lack, Needs, NodeFit
 from piton.placement.vnpu import cut
 
 NOT_SELECTED = FilterFailure("outside the node selector or affinity", "", "")
@@ -72,7 +72,7 @@ def _filter_health(needs: Needs, capacity: NodeCapacity) -> FilterFailure | None
     health = capacity.health
     fault = health.closed or (None if needs.accepts_sub_health else health.slow)
     remedy = "restore the health data" if health.blind else _REPAIR
-    return FilterFailure(fault.state, fault.place, remedy, lacks_chips=True) if fault else None
+    return FilterFailure(fault.state, fault.place, remedy, Lack.USABLE_CHIPS) if fault else None
 
 
 def _devices(
@@ -83,7 +83,7 @@ def _devices(
 ) -> NodeFit | FilterFailure:
     node = capacity.node
     if capacity.reservation and requirements.units:
-        return FilterFailure(capacity.reservation, node.name, "wait", lacks_chips=True)
+        return FilterFailure(capacity.reservation, node.name, "wait", Lack.USABLE_CHIPS)
     if not requirements.chips and not requirements.vnpu:
         # A static vNPU is only counted, and the kubelet picks a healthy one. But the count lags.
         if cut_from := node.static_slices.get(requirements.resource):
@@ -134,7 +134,8 @@ def _whole_chips(
     degraded = capacity.health.slow_chips.keys()
     choice = (choose(usable - degraded) if degraded else None) or choose(usable)
     if not choice:
-        return _why_no_chips(requirements.chips, choose, needs, capacity)._replace(lacks_chips=True)
+        why = _why_no_chips(requirements.chips, choose, needs, capacity)
+        return why if why.lack is Lack.IDLE_CHIPS else why._replace(lack=Lack.USABLE_CHIPS)
     damage = len(capacity.health.faulty_chips)
     measures = {
         Criterion.DAMAGE: damage,
@@ -176,7 +177,7 @@ def _why_no_chips(
     if (total := len(capacity.node.inventory)) < size:
         return FilterFailure(f"with only {total} chips", name, "ask for fewer chips a pod")
     if len(idle) < size:
-        return FilterFailure("busy", name, FREE_NODES)
+        return FilterFailure("busy", name, FREE_NODES, Lack.IDLE_CHIPS)
     if not choose(idle):
         return FilterFailure("with free chips in different rings or cards", name, FREE_NODES)
     barred = barred_chips(needs, capacity.node, capacity.health)

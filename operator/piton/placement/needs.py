@@ -1,5 +1,6 @@
 """What a gang needs of chips, and the two answers that a node can give."""
 
+from enum import Enum, auto
 from typing import NamedTuple
 
 from piton.cluster.hardware.families import Family
@@ -40,10 +41,17 @@ class NodeFit(NamedTuple):
     template: str | None = None
 
 
+class Lack(Enum):
+    IDLE_CHIPS = auto()
+    """The node is busy."""
+    USABLE_CHIPS = auto()
+    """Its idle chips are faulty, reserved or badly placed."""
+    OTHER = auto()
+
+
 class FilterFailure(NamedTuple):
     cause: str
     """Completes "3 nodes ...", so equal causes are counted together."""
     example: str
     remedy: str
-    lacks_chips: bool = False
-    """The node would do if it had good chips to give."""
+    lack: Lack = Lack.OTHER

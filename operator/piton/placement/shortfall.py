@@ -14,7 +14,7 @@ from piton.cluster.wording import NAMED, count, either, first_few
 from piton.placement.fit import NOT_SELECTED
 from piton.placement.full_nodes import by_cause
 from piton.placement.greedy import GreedyTrial
-from piton.placement.needs import FilterFailure
+from piton.placement.needs import FilterFailure, Lack
 
 _VALUES_SHOWN = 8
 _CAUSES_SHOWN = 8
@@ -46,7 +46,7 @@ def explain(trial: GreedyTrial, size_field: str = "replicas") -> Notice:
     found = sum(each.requirements.chips for each in trial.pods if each.uid in trial.seats)
     chips = f"Needs {count(needed, 'chip')} and has room for {found}; " if needed else ""
     lacks_chips = pod.requirements.units and (
-        not nodes_said or any(group.first.lacks_chips for group in groups)
+        not nodes_said or any(group.first.lack is not Lack.OTHER for group in groups)
     )
     return Notice(
         reason=Reason.NOT_ENOUGH_CHIPS if lacks_chips else Reason.NO_NODE_FITS,
@@ -83,7 +83,9 @@ class _FailedNodes(NamedTuple):
 def _objectors(trial: GreedyTrial, pod: Pod) -> list[_FailedNodes]:
     ours = {seat.node for seat in trial.seats.values()}
     said = trial.failures(pod).items()
-    asked = by_cause((n, each) for n, each in said if not (n in ours and each.cause == "busy"))
+    asked = by_cause(
+        (n, each) for n, each in said if not (n in ours and each.lack is Lack.IDLE_CHIPS)
+    )
     full = trial.full_nodes.failures(pod.requirements, trial.needs) if trial.full_nodes else {}
     groups = []
     for cause in asked.keys() | full.keys():

@@ -16,7 +16,7 @@ from piton.cluster.hardware.vnpu import (
 )
 from piton.cluster.snapshot.capacity import NodeCapacity
 from piton.placement.constraints.node_rules import FREE_NODES
-from piton.placement.needs import FilterFailure, NodeFit
+from piton.placement.needs import FilterFailure, Lack, NodeFit
 
 
 def cut(
@@ -36,7 +36,7 @@ def cut(
         uncut = sorted(chip for chip in fit_chips if chip not in capacity.slices)
         if len(uncut) >= (wanted := request.cores // cores):
             return NodeFit((False, idle_cores), tuple(uncut[:wanted]))
-        return FilterFailure("busy", node.name, FREE_NODES, lacks_chips=True)
+        return FilterFailure("busy", node.name, FREE_NODES, Lack.IDLE_CHIPS)
     templates = model.templates_for(request)
     if not templates:
         cause = f"whose chips have no slice of {request.cores} cores"
@@ -48,7 +48,7 @@ def cut(
         if fitting:
             fullest = min(fitting, key=lambda chip: (-_cores(capacity.slices.get(chip, ())), chip))
             return NodeFit((downgraded, idle_cores), (fullest,), template.name)
-    return FilterFailure("with no room for the slice", node.name, FREE_NODES, lacks_chips=True)
+    return FilterFailure("with no room for the slice", node.name, FREE_NODES, Lack.USABLE_CHIPS)
 
 
 def _cores(slices: Sequence[Slice]) -> int:

@@ -84,7 +84,7 @@ def queue_refusal(cache: ClusterCache, gang: GangInfo) -> Notice | None:
     if queue.state != "Open":
         message = f"Queue {group.queue} is {queue.state}. Open it, or use another queue."
         return Notice(reason=Reason.QUEUE_CLOSED, message=message)
-    if "required" in str(queue.spec.affinity):
+    if queue.spec.requires_node_groups:
         return unsupported([f"the required affinity of Queue {group.queue}"])
     name = group.spec.priority_class_name
     if name and not cache.priority_classes.named(name):

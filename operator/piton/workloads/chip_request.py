@@ -14,6 +14,7 @@ from piton.api.terms import Terms
 from piton.cluster.hardware import kinds
 from piton.cluster.hardware.families import FAMILIES
 from piton.cluster.hardware.kinds import Kind
+from piton.cluster.objects.pod import tables_in
 from piton.cluster.objects.requirements import PodRequirements
 from piton.workloads.layouts import NetworkHints, layout_of, super_pod_kind
 from piton.workloads.options import Options
@@ -86,7 +87,7 @@ class ChipRequest:
             table_volume=any(
                 v.get("name") == names.RANK_TABLE_VOLUME and "configMap" not in v for v in volumes
             ),
-            table_mounted=any(names.RANK_TABLE_PREFIX + name in str(v) for v in volumes),
+            table_mounted=any(name in tables_in(v) for v in volumes),
             default_strategy=self.labels.get(names.SUB_HEALTHY_STRATEGY) != self.options.sub_health,
         )
 

@@ -223,3 +223,13 @@ def test_borrowing_limits_do_not_keep_an_empty_cluster_idle_for_ever():
 def test_a_job_that_fits_once_a_reservation_has_shrunk_is_not_hopeless():
     world = Shared(3).add_queue("r", policy="RESERVE").add("r1", "r", 2).add("big", "x", 2)
     assert "It is number 1 of 1" in world.why("big")
+
+
+@pytest.mark.parametrize(("rule", "runs"), [("required", False), ("preferred", True)])
+def test_only_a_required_node_group_stops_a_queue_whatever_the_group_is_called(rule, runs):
+    world = Shared(2)
+    affinity = {
+        "nodeGroupAffinity": {f"{rule}DuringSchedulingIgnoredDuringExecution": ["required"]}
+    }
+    world.patch(QUEUE, Key("", "x"), {"spec": {"affinity": affinity}})
+    assert (world.submit(team_job("train", "x", 1, 8)).state() == "Running") is runs

@@ -215,3 +215,18 @@ def test_pods_that_mount_the_table_are_changed_so_that_their_kubelet_looks(pods,
 
 def test_pods_that_do_not_mount_the_table_are_left_alone():
     assert World(2).submit().marks("piton.sh/table-version") == [None, None]
+
+
+MOUNTS = {
+    "its own": ({"configMap": {"name": "rings-config-a"}}, True),
+    "projected": ({"projected": {"sources": [{"configMap": {"name": "rings-config-a"}}]}}, True),
+    "another job's": ({"configMap": {"name": "rings-config-a2"}}, False),
+    "a path of that name": ({"hostPath": {"path": "/rings-config-a"}}, False),
+}
+
+
+@pytest.mark.parametrize(("volume", "mounted"), MOUNTS.values(), ids=MOUNTS)
+def test_a_job_mounts_its_table_only_by_the_exact_name(volume, mounted):
+    world = World(2).submit("a", volumes=[{"name": "table"} | volume])
+    (group,) = world.cache.groups
+    assert group.terms.table_mounted is mounted

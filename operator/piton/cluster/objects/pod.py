@@ -271,7 +271,17 @@ def _leader_addresses(spec: Json) -> Iterator[tuple[str, str]]:
 
 
 def _may_hold_table(volume: Json) -> bool:
-    return volume.get("name") == names.RANK_TABLE_VOLUME or names.RANK_TABLE_PREFIX in str(volume)
+    return volume.get("name") == names.RANK_TABLE_VOLUME or bool(tables_in(volume))
+
+
+def tables_in(volume: Json) -> set[str]:
+    """The jobs whose rank table ConfigMap the volume mounts, directly or by projection."""
+    match volume:
+        case {"configMap": {"name": str(name)}} if name.startswith(names.RANK_TABLE_PREFIX):
+            return {name.removeprefix(names.RANK_TABLE_PREFIX)}
+        case {"projected": {"sources": list(sources)}}:
+            return {job for source in sources for job in tables_in(source)}
+    return set()
 
 
 def _unscheduled(status: core.PodStatus) -> tuple[str, str] | None:

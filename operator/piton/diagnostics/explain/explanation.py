@@ -16,6 +16,7 @@ from piton.diagnostics.explain.job_simulator import JobSimulator
 from piton.diagnostics.explain.suggestions import MOST_AHEAD, ahead_of, ways_to_start, would_start
 from piton.diagnostics.visible_cluster import Answer, NoAnswerError, Subject, VisibleCluster
 from piton.placement.initial_seats import next_trial
+from piton.placement.needs import Lack
 from piton.placement.shortfall import failures_by_node
 from piton.queueing.admission import NO_ROOM
 from piton.reconcile.gang import reconcile_gang
@@ -211,7 +212,7 @@ def _verdicts(snapshot: Snapshot, gang: GangInfo) -> Iterator[NodeVerdict]:
             yield NodeVerdict(node=name, pods=seated[name])
         elif objection:
             detail = objection.example.removeprefix(name).strip(": ")
-            detail = _tenants(snapshot, name) if objection.cause == "busy" else detail
+            detail = _tenants(snapshot, name) if objection.lack is Lack.IDLE_CHIPS else detail
             yield NodeVerdict(node=name, pods=0, objection=objection.cause, detail=detail)
         elif not trial.complete:
             yield NodeVerdict(node=name, pods=0, objection="free, but not where the job needs it")

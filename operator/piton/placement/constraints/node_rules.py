@@ -5,7 +5,7 @@ from piton.api.quantity import UNIT, format_quantity
 from piton.cluster.objects.node import Node, meets
 from piton.cluster.objects.requirements import PodRequirements
 from piton.cluster.snapshot.capacity import NodeCapacity
-from piton.placement.needs import FilterFailure
+from piton.placement.needs import FilterFailure, Lack
 
 FREE_NODES = "free some nodes"
 _CORDON = core.Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
@@ -54,7 +54,7 @@ def filter_resources(requirements: PodRequirements, capacity: NodeCapacity) -> F
                 )
             if resource == requirements.resource:
                 cause = f"whose kubelet has too little {resource} left"
-                return FilterFailure(cause, node.name, FREE_NODES, lacks_chips=True)
+                return FilterFailure(cause, node.name, FREE_NODES, Lack.USABLE_CHIPS)
             return FilterFailure(cause, node.name, f"ask for less {resource}")
     for port in requirements.ports:
         if any(map(port.clashes_with, capacity.ports)):

@@ -15,7 +15,7 @@ from piton.api.settings import Settings
 from piton.api.terms import Terms
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.hardware.families import BY_RESOURCE
-from piton.cluster.objects.pod import Pod, whole_number
+from piton.cluster.objects.pod import Pod, tables_in, whole_number
 from piton.cluster.objects.pod_sets import PodSet
 from piton.cluster.objects.records import Group, owning_job
 from piton.cluster.wording import quoted
@@ -246,5 +246,5 @@ def _advice(workload: ChipRequest, owner_set: PodSet | None, pods: Sequence[Pod]
             fix = "Set podManagementPolicy: Parallel."
             yield f"{key} counts as 1, as the pods are made one by one. {fix}"
     volumes = pods[-1].table_volumes if pods and not workload.settings.rank_table_directory else ()
-    if volumes and all(names.RANK_TABLE_PREFIX not in str(volume) for volume in volumes):
+    if volumes and not any(map(tables_in, volumes)):
         yield f"Volume {names.RANK_TABLE_VOLUME} gets no file without setting rankTableDirectory."
