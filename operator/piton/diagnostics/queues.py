@@ -67,8 +67,8 @@ def queues(visible: VisibleCluster, namespace: str = "", names: Sequence[str] = 
         if not visible.cache.queues.named(name):
             raise NoAnswerError(f"there is no Queue {name}")
     snapshot, sees_all = Snapshot(visible.cache, visible.now), visible.sees(*KINDS)
-    gang_infos = snapshot.once(all_gangs).values()
-    asked = {each.terms.resource for each in gang_infos if each.terms.resource}
+    gangs = snapshot.once(all_gangs).values()
+    asked = {each.terms.resource for each in gangs if each.terms.resource}
     offered = {family.resource for family, total in snapshot.total_chips.items() if total}
     held = {
         each for q in visible.cache.queues for each in q.status.allocated if each in BY_RESOURCE
@@ -83,7 +83,7 @@ def queues(visible: VisibleCluster, namespace: str = "", names: Sequence[str] = 
     )
     theirs = (
         each
-        for each in gang_infos
+        for each in gangs
         if namespace in ("", each.key.namespace) and (not names or each.group.queue in names)
     )
     waiting = (waiter for each in theirs for waiter in _waiter(snapshot, each, sees_all=sees_all))

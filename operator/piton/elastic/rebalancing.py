@@ -22,7 +22,7 @@ def take_pods(snapshot: Snapshot, gang: GangInfo, fits_already: int) -> Reclaim 
     offered = evictable(snapshot, fair_shares, gang) if sizes else ()
     pods = [each for each in offered if each.ranks and each.key != gang.key]
     pods = [each for each in pods if not below_due(fair_shares, [each])]
-    pods = in_order(snapshot, fair_shares, pods, snapshot.cache.settings.eviction_policy)
+    pods = in_order(snapshot, fair_shares, pods, snapshot.settings.eviction_policy)
 
     def veto(chosen: Sequence[Candidate]) -> list[Candidate]:
         return below_due(fair_shares, chosen) or over_budget(snapshot, chosen)
@@ -39,11 +39,7 @@ def take_pods(snapshot: Snapshot, gang: GangInfo, fits_already: int) -> Reclaim 
 
 def still_holds(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     earlier = gang.status.reclaim
-    if (
-        not earlier
-        or not snapshot.cache.settings.preemption
-        or len(earlier.seats) > gang.asked.replicas
-    ):
+    if not earlier or not snapshot.settings.preemption or len(earlier.seats) > gang.asked.replicas:
         return None
     seats = _simulator(snapshot, gang, len(earlier.seats)).seats([])
     return earlier.changed(seats=seats) if seats else None

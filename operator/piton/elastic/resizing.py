@@ -92,7 +92,7 @@ def grow(snapshot: Snapshot, gang: GangInfo) -> Transition:
         return Transition(gang.changed(room_since=None))
     since = status.room_since or now
     patience = min(max(_WORTHWHILE_GAIN * size / (fit.size - size), 1), _MOST_PATIENCE)
-    due_at = since + snapshot.cache.settings.growth_seconds * patience
+    due_at = since + snapshot.settings.growth_seconds * patience
     if now < due_at:
         return Transition(gang.changed(room_since=since), due_at)
     return Transition(_grown(snapshot, gang, fit))
@@ -124,7 +124,7 @@ def _grown(snapshot: Snapshot, gang: GangInfo, fit: Fit) -> GangInfo:
     text = f"it grows from {gang.terms.replicas} to {fit.size} pods"
     restart = Restart(
         [RankFailure(Cause.RESIZED, -1, text)],
-        snapshot.cache.settings.grace_over_time,
+        snapshot.settings.grace_over_time,
         checkpoint=True,
         destination=fit.seats,
         size=fit.size,

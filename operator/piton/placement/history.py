@@ -27,7 +27,7 @@ def preferences_of(snapshot: Snapshot, gang: GangInfo, blamed: Container[int]) -
         avoid |= {each.node for each in failed.pods if each.cause is Cause.POD_REJECTED}
     previous = (seat for seat in status.previous if seat.node not in avoid)
     # A healthy block always keeps its nodes.
-    goes_back = snapshot.cache.settings.prefer_previous_node or gang.terms.layout
+    goes_back = snapshot.settings.prefer_previous_node or gang.terms.layout
     own = (s for s in (*previous, *status.seats) if goes_back and _is_remembered(gang, s))
     promised = status.reclaim.seats if status.reclaim else ()
     seats = (s for s in (*own, *promised) if s.rank not in blamed and s.node not in shunned)

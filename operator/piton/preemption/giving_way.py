@@ -27,7 +27,7 @@ def eviction(snapshot: Snapshot, gang: GangInfo) -> Restart | None:
     cause = Cause.MOVED if asked.destination else Cause.PREEMPTED
     return Restart(
         [RankFailure(cause, -1, asked.message)],
-        snapshot.cache.settings.grace_over_time,
+        snapshot.settings.grace_over_time,
         checkpoint=True,
         destination=asked.destination,
     )
@@ -44,7 +44,7 @@ def _shrink(snapshot: Snapshot, gang: GangInfo, requests: Sequence[Victim]) -> R
     text = f"it shrinks from {gang.terms.replicas} to {len(kept)} pods: {requests[0].message}"
     return Restart(
         [RankFailure(Cause.SHRUNK, -1, text)],
-        snapshot.cache.settings.grace_over_time,
+        snapshot.settings.grace_over_time,
         checkpoint=True,
         destination=holds,
         size=len(kept),

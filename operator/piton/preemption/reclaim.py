@@ -76,7 +76,7 @@ def reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     above_share = any(amount > fair_shares.shares[queue] for queue, amount in use.items())
     if not (is_due or (entitled and above_share)) and not _outranks_someone(fair_shares, gang):
         return None
-    policy = snapshot.cache.settings.eviction_policy
+    policy = snapshot.settings.eviction_policy
     candidates = list(filter(yields, evictable(snapshot, fair_shares, gang)))
     if not candidates:
         return None
@@ -99,7 +99,7 @@ def still_holds(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     seats = (
         earlier
         and _can_be_met(snapshot, earlier)
-        and snapshot.cache.settings.preemption
+        and snapshot.settings.preemption
         and PreemptionSimulator(snapshot, gang).seats([])
     )
     if not earlier or not seats:
@@ -109,14 +109,12 @@ def still_holds(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
 
 def _can_be_met(snapshot: Snapshot, plan: Reclaim) -> bool:
     """A job that has raised its minimum, or is no longer elastic, will not give up single pods."""
-    gang_infos, asked = snapshot.once(all_gangs), Counter[Key]()
+    gangs, asked = snapshot.once(all_gangs), Counter[Key]()
     for victim in plan.victims:
-        if (gang := gang_infos.get(victim.gang)) and gang.status.attempt == victim.attempt:
+        if (gang := gangs.get(victim.gang)) and gang.status.attempt == victim.attempt:
             asked[victim.gang] += len(victim.ranks)
     left = (
-        (gang_infos[key], len(gang_infos[key].status.seats) - pods)
-        for key, pods in asked.items()
-        if pods
+        (gangs[key], len(gangs[key].status.seats) - pods) for key, pods in asked.items() if pods
     )
     return all(gang.asked.elastic and size in gang.asked.sizes for gang, size in left)
 

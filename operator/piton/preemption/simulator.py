@@ -108,11 +108,11 @@ class PreemptionSimulator:
 
 def settled(snapshot: Snapshot) -> Snapshot:
     """As it will be once all that is leaving has left. That is no reason for further victims."""
-    gang_infos, after = snapshot.once(all_gangs), remaining(snapshot)
+    gangs, after = snapshot.once(all_gangs), remaining(snapshot)
     changed = {key: each for key, each in after.items() if each is not snapshot.statuses[key]}
     gone = set(snapshot.once(_terminating))
     for key, status in after.items():
-        if (gang := gang_infos.get(key)) and status.attempt != gang.status.attempt:
+        if (gang := gangs.get(key)) and status.attempt != gang.status.attempt:
             gone.update(gang.pods)
         elif gang and key in changed:
             given_up = {seat.pod_uid for seat in snapshot.statuses[key].seats}

@@ -43,7 +43,7 @@ def _is_outranked(snapshot: Snapshot, asking: GangInfo) -> bool:
     for key in fair_shares.by_seniority:
         if key == asking.key:
             return False
-        other = fair_shares.gang_infos[key]
+        other = fair_shares.gangs[key]
         status = snapshot.status_of(key) or other.status
         if _is_starved(snapshot, other, status) and not status.outlasted:
             return True
@@ -65,5 +65,5 @@ def _drained(snapshot: Snapshot) -> Snapshot:
 
 
 def _workers(snapshot: Snapshot) -> list[Pod]:
-    ours = snapshot.cache.settings.scheduler_name
+    ours = snapshot.settings.scheduler_name
     return [pod for pod in snapshot.cache.pods if pod.requirements.units or pod.scheduler == ours]

@@ -59,7 +59,7 @@ def evictable(snapshot: Snapshot, fair_shares: FairShares, asking: GangInfo) -> 
     """Everything that nothing shields from this gang. Shares are not looked at here."""
     own = fair_shares.pools[asking.group.queue].rules
     for key, status in remaining(snapshot).items():
-        gang = fair_shares.gang_infos.get(key)
+        gang = fair_shares.gangs.get(key)
         if not gang or key not in fair_shares.claimants:
             continue
         rules, foreign = (

@@ -29,10 +29,8 @@ class FairShares:
     def __init__(self, snapshot: Snapshot, resource: str) -> None:
         self._snapshot, self.resource = snapshot, resource
         every = snapshot.once(all_gangs).items()
-        self.gang_infos = {key: each for key, each in every if each.terms.resource == resource}
-        self.claimants = {
-            k: self._claimant(r) for k, r in self.gang_infos.items() if _requirements(r)
-        }
+        self.gangs = {key: each for key, each in every if each.terms.resource == resource}
+        self.claimants = {k: self._claimant(r) for k, r in self.gangs.items() if _requirements(r)}
 
     @cached_property
     def shares(self) -> dict[str, int]:
@@ -56,17 +54,13 @@ class FairShares:
 
     @cached_property
     def line(self) -> list[Claimant]:
-        waiting = {
-            key for key in self.claimants if self.gang_infos[key].status.phase not in _ACTIVE
-        }
+        waiting = {key for key in self.claimants if self.gangs[key].status.phase not in _ACTIVE}
         return line_up(self.shares, self.pools, list(self.claimants.values()), waiting)
 
     @cached_property
     def by_seniority(self) -> list[Key]:
         """The waiting gangs by tier, priority and age, whatever their queues' shares."""
-        waiting = (
-            c for c in self.claimants.values() if self.gang_infos[c.key].status.waiting_since
-        )
+        waiting = (c for c in self.claimants.values() if self.gangs[c.key].status.waiting_since)
         ranked = sorted(
             waiting, key=lambda c: (self.pools[c.queue].rules.fair_shares, c.precedence)
         )
@@ -92,7 +86,7 @@ class FairShares:
     @cached_property
     def provisional_until(self) -> float:
         """A gang that has not been tried yet may turn out to fit no cluster, and claim nothing."""
-        new = (self.gang_infos[key] for key in self.claimants if _is_new(self.gang_infos[key]))
+        new = (self.gangs[key] for key in self.claimants if _is_new(self.gangs[key]))
         made_at = (pod.meta.creation_timestamp for each in new for pod in each.candidates)
         return max(made_at, default=0) + _TRIED_WITHIN_SECONDS
 
@@ -102,7 +96,7 @@ class FairShares:
         for name, queue in self._snapshot.reservations.reserved.items():
             if node := cache.nodes.named(name):
                 reserved[queue] += self._offered(node)
-        pools = {each.group.queue: Pool() for each in self.gang_infos.values()}
+        pools = {each.group.queue: Pool() for each in self.gangs.values()}
         for each in cache.queues:
             caps = (each.spec.capability.get(self.resource), self._process_cap(each.name))
             cap = min((amount // UNIT for amount in caps if amount is not None), default=None)
@@ -112,7 +106,7 @@ class FairShares:
 
     def held(self, key: Key, status: GangStatus | None) -> int:
         """What a gang has, or is being kept for it."""
-        gang, written_off = self.gang_infos.get(key), self._snapshot.cache.liveness.written_off
+        gang, written_off = self.gangs.get(key), self._snapshot.cache.liveness.written_off
         if not gang or not status:
             return 0
         seats = [s for s in status.claims if not s.succeeded and s.node not in written_off]
@@ -145,7 +139,7 @@ class FairShares:
         found = self._snapshot.cache.queues.named(queue)
         if not found or (left := found.rules.max_processes) is None:
             return None
-        jobs = (self.gang_infos[key].asked for key, c in self.claimants.items() if c.queue == queue)
+        jobs = (self.gangs[key].asked for key, c in self.claimants.items() if c.queue == queue)
         total = 0
         for terms in sorted(jobs, key=lambda each: -each.units / max(each.replicas, 1)):
             pods = min(terms.replicas, left)
@@ -158,7 +152,7 @@ class FairShares:
 
     @cached_property
     def _our_pods(self) -> set[str]:
-        return set().union(*(self.gang_infos[key].pods for key in self.claimants))
+        return set().union(*(self.gangs[key].pods for key in self.claimants))
 
     def _offered(self, node: Node) -> int:
         cache, whole, ours = self._snapshot.cache, self.resource in BY_RESOURCE, self._our_pods
@@ -200,7 +194,7 @@ def use_of(snapshot: Snapshot, resource: str) -> Mapping[str, int]:
 def _use(snapshot: Snapshot, resource: str) -> Counter[str]:
     fair_shares, total = fair_shares_of(snapshot, resource), Counter[str]()
     for key, status in remaining(snapshot).items():
-        if gang := fair_shares.gang_infos.get(key):
+        if gang := fair_shares.gangs.get(key):
             total[gang.group.queue] += fair_shares.held(key, status)
     return total
 

@@ -151,7 +151,7 @@ def _allotment(
     fair_shares, user = fair_shares_of(snapshot, gang.terms.resource), gang.key.namespace
     theirs = (
         fair_shares.held(key, remaining(snapshot).get(key))
-        for key, each in fair_shares.gang_infos.items()
+        for key, each in fair_shares.gangs.items()
         if key.namespace == user and each.group.queue == queue.name
     )
     held, amounts = (
@@ -191,7 +191,7 @@ def _beyond_the_minimum(
 ) -> Iterator[_Limit]:
     """A gang is evicted whole. If its further pods borrowed, the lender would evict it in turn."""
     needed = max(gang.minimum - len(gang.seated), 0)
-    if not (snapshot.cache.settings.preemption and queue.rules.is_fair) or needed >= len(pods):
+    if not (snapshot.settings.preemption and queue.rules.is_fair) or needed >= len(pods):
         return
     resource, amounts = gang.terms.resource, [pod.requirements.units for pod in pods]
     fair_shares, use = fair_shares_of(snapshot, resource), use_of(snapshot, resource)

@@ -81,10 +81,8 @@ def _of_others(snapshot: Snapshot, gang: GangInfo) -> tuple[Counter[str], Counte
 
 def _jobs_in(snapshot: Snapshot, namespace: str) -> list[tuple[GangInfo, int]]:
     jobs = (job for job in snapshot.cache.jobs if job.meta.namespace == namespace)
-    gang_infos = filter(None, (GangInfo.of(snapshot.cache, job.group) for job in jobs))
-    return [
-        (each, sum(p.requirements.units for p in each.current if p.is_live)) for each in gang_infos
-    ]
+    gangs = filter(None, (GangInfo.of(snapshot.cache, job.group) for job in jobs))
+    return [(each, sum(p.requirements.units for p in each.current if p.is_live)) for each in gangs]
 
 
 def _cost(snapshot: Snapshot, gang: GangInfo) -> tuple[Counter[str], Counter[str]]:

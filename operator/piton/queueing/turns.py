@@ -116,7 +116,7 @@ def places_in(snapshot: Snapshot, queue: str, resource: str) -> dict[Key, int]:
     """Each waiting gang's place in the queue's line, from 1."""
     fair_shares = fair_shares_of(snapshot, resource)
     line = fair_shares.lines_by_queue.get(queue, ())
-    waiting = (key for key in line if _still_waits(snapshot, fair_shares.gang_infos[key]))
+    waiting = (key for key in line if _still_waits(snapshot, fair_shares.gangs[key]))
     return {key: number for number, key in enumerate(waiting, start=1)}
 
 

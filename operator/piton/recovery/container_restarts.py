@@ -26,9 +26,7 @@ def count_restarts(snapshot: Snapshot, gang: GangInfo) -> Transition | Fail:
         for each in crashes_in_place(snapshot, gang)
     ]
     # A process often dies before its chip's fault is reported.
-    due_at = (
-        min(each.seen_at for each in news.values()) + snapshot.cache.settings.fault_settle_seconds
-    )
+    due_at = min(each.seen_at for each in news.values()) + snapshot.settings.fault_settle_seconds
     if crashes and now < due_at:
         return Transition(gang, due_at)
     if (last := status.last_incident) and last.action is Remedy.IN_PLACE:

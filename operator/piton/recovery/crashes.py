@@ -27,7 +27,7 @@ def after_crash(
     node_verdict_at: float | None,
 ) -> Response:
     """`node_verdict_at` is when a silent node of the gang will count as lost."""
-    options, settle_seconds = gang.options, snapshot.cache.settings.fault_settle_seconds
+    options, settle_seconds = gang.options, snapshot.settings.fault_settle_seconds
     crashes = sorted(crashes, key=lambda each: (each.since, each.rank))
     first, crashed_at = gang.members({crashes[0].rank})[0], crashes[0].since or 0
     restart = scope.restart(snapshot, gang, crashes)
@@ -90,7 +90,7 @@ def _is_aftermath(snapshot: Snapshot, gang: GangInfo, crash: RankFailure) -> boo
     ):
         return False
     survivor = crash.rank not in last.ranks and len(last.ranks) < RANKS_KEPT
-    settled_at = (last.running_at or math.inf) + snapshot.cache.settings.fault_settle_seconds
+    settled_at = (last.running_at or math.inf) + snapshot.settings.fault_settle_seconds
     return survivor and (crash.since or 0) < settled_at
 
 

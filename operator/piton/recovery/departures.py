@@ -125,7 +125,7 @@ def _expire_holds(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, float |
     if replacing and gang.external and gang.external.flexible and not gang.retiring:
         # It may have been scaled down since, and no pod is coming.
         stopped_at = status.incidents[-1].stopped_at or now
-        given_up_at = stopped_at + snapshot.cache.settings.restart_hold_seconds
+        given_up_at = stopped_at + snapshot.settings.restart_hold_seconds
         seated = {seat.rank for seat, _ in gang.seated}
         if is_full or given_up_at <= now:
             replacing, given_up_at = tuple(rank for rank in replacing if rank in seated), None

@@ -24,7 +24,7 @@ class Evictions(NamedTuple):
 
 
 def evictions(snapshot: Snapshot, gang: GangInfo) -> Evictions:
-    settings, liveness = snapshot.cache.settings, snapshot.cache.liveness
+    settings, liveness = snapshot.settings, snapshot.cache.liveness
     limit = gang.status.stop_grace_seconds or settings.grace_over_time
     nodes = {pod.node for pod in gang.outgoing if pod.occupies_node}
     lost = {node for node in nodes if liveness.lost(node, snapshot.now)}
@@ -64,7 +64,7 @@ def awaited(snapshot: Snapshot, gang: GangInfo) -> str:
     deadlines = (pod.meta.deletion_timestamp or math.inf for pod in gang.outgoing)
     if first and max(deadlines, default=first) < first - _SLACK_SECONDS:
         return f"A kubelet may give the old pods until {format_time(first)}, as first asked."
-    limit = gang.status.stop_grace_seconds or snapshot.cache.settings.grace_over_time
+    limit = gang.status.stop_grace_seconds or snapshot.settings.grace_over_time
     longest = max((pod.grace_seconds for pod in gang.outgoing), default=0)
     return f"The old pods have up to {max(min(limit, longest), FORCE_GRACE_SECONDS)} s to exit."
 

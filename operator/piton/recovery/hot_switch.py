@@ -53,7 +53,7 @@ def advance_switch(snapshot: Snapshot, gang: GangInfo) -> Transition:
     old, spare = gang.pods.get(switch.old_uid), gang.spare_pod
     if not old or not _still_wanted(snapshot, gang, old, driven=driven):
         return Transition(gang.changed(switch=None))
-    deadline = None if driven else switch.since + snapshot.cache.settings.hot_switch_seconds
+    deadline = None if driven else switch.since + snapshot.settings.hot_switch_seconds
     if _spare_failed(snapshot, gang, switch) or (deadline and deadline <= snapshot.now):
         node = switch.seat.node if switch.seat else None
         retry_at = snapshot.now + _RETRY_SECONDS

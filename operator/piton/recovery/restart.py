@@ -85,7 +85,7 @@ def evict(snapshot: Snapshot, gang: GangInfo) -> Transition:
     gang = gang.changed(first_deadline=plan.first_deadline)
     # A pod that a finalizer keeps may never go, and others could be running on these chips.
     overdue_at = given_up_at(gang.outgoing, gang.status) or math.inf
-    until = overdue_at + snapshot.cache.settings.restart_hold_seconds
+    until = overdue_at + snapshot.settings.restart_hold_seconds
     holds = (
         s
         for s in seats

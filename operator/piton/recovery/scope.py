@@ -48,7 +48,7 @@ def over_limit(gang: GangInfo, failures: Sequence[RankFailure]) -> Fail | None:
 
 
 def grace_seconds(snapshot: Snapshot, gang: GangInfo, failures: Sequence[RankFailure]) -> int:
-    settings = snapshot.cache.settings
+    settings = snapshot.settings
     if gang.options.forces:
         return FORCE_GRACE_SECONDS
     if any(each.node_lost for each in failures):
@@ -58,7 +58,7 @@ def grace_seconds(snapshot: Snapshot, gang: GangInfo, failures: Sequence[RankFai
 
 def _patience_seconds(snapshot: Snapshot, gang: GangInfo, *, no_room: bool) -> int | None:
     """How long survivors wait for a replacement before the whole job restarts."""
-    options, settings = gang.options, snapshot.cache.settings
+    options, settings = gang.options, snapshot.settings
     if gang.terms.replicas == 1 or (gang.external and gang.external.flexible):
         # Nobody is waiting.
         return None
@@ -109,7 +109,7 @@ class Escalation(NamedTuple):
 
 def next_escalation(snapshot: Snapshot, gang: GangInfo, *, no_room: bool) -> Escalation | None:
     """A block is never split, so when its own domain has no room, the rest of it must move too."""
-    patience, settings = _patience_seconds(snapshot, gang, no_room=no_room), snapshot.cache.settings
+    patience, settings = _patience_seconds(snapshot, gang, no_room=no_room), snapshot.settings
     if patience is None:
         return None
     options, layout, replacing = gang.options, gang.terms.layout, gang.status.replacing

@@ -68,7 +68,7 @@ def _hot_switch(snapshot: Snapshot, gang: GangInfo, slow: Sequence[RankFailure])
 
 def _leaving(snapshot: Snapshot, restart: Restart, *, graceful: bool) -> Restart:
     """The strategy decides how gently, whatever `fault-scheduling` says."""
-    grace = snapshot.cache.settings.grace_over_time if graceful else FORCE_GRACE_SECONDS
+    grace = snapshot.settings.grace_over_time if graceful else FORCE_GRACE_SECONDS
     return replace(restart, grace_seconds=grace, checkpoint=graceful)
 
 

@@ -46,7 +46,7 @@ def _switch_sharing(snapshot: Snapshot) -> Json:
     """What NSLB 2.0's fabric controller reads."""
     cache, crossed = (
         snapshot.cache,
-        uplinks(snapshot, None) if snapshot.cache.settings.nslb_version == "2.0" else {},
+        uplinks(snapshot, None) if snapshot.settings.nslb_version == "2.0" else {},
     )
     nodes: dict[str, list[Json]] = {switch: [] for switch in crossed}
     for node in sorted(cache.nodes, key=lambda each: each.name) if crossed else ():

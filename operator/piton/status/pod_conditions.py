@@ -26,7 +26,7 @@ _CREATION_SECONDS = 5
 
 
 def tell_waiting_pods(snapshot: Snapshot, gang: GangInfo) -> Transition:
-    status, ours = gang.status, snapshot.cache.settings.scheduler_name
+    status, ours = gang.status, snapshot.settings.scheduler_name
     pods = [pod for pod in gang.candidates if pod.scheduler == ours]
     notice = status.backlog or Notice(reason=status.reason, message=status.message)
     if not gang.external and (strays := _strays(snapshot, gang)):

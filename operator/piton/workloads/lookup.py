@@ -28,10 +28,10 @@ def gang_of(cache: ClusterCache, key: Key, now: float) -> GangInfo | None:
 
 def all_gangs(snapshot: Snapshot) -> dict[Key, GangInfo]:
     """As they were when the round began. Ask through `ledger.once`."""
-    gang_infos = {}
+    gangs = {}
     for group in snapshot.cache.groups:
         # One that trips a bug must not stop the others. Its own decision reports it.
         with suppress(Exception):
             if gang := gang_of(snapshot.cache, group.meta.key, snapshot.now):
-                gang_infos[gang.key] = gang
-    return gang_infos
+                gangs[gang.key] = gang
+    return gangs

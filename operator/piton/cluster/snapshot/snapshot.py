@@ -52,6 +52,7 @@ class Snapshot:
     ) -> None:
         """`healths` are supposed, in place of what those nodes report."""
         self.cache = cache
+        self.settings = cache.settings
         self.now = now
         self.rebalancing = rebalancing
         """Jobs may be moved to make room. The first plan that does so ends that."""
@@ -134,7 +135,7 @@ class Snapshot:
             slices={chip: list(parts) for chip, parts in staying.slices.items()},
             opaque_pod=staying.opaque_pod,
         )
-        overdue = self.now - self.cache.settings.bind_timeout_seconds
+        overdue = self.now - self.settings.bind_timeout_seconds
         for pod in staying.unclaimed:
             if pod.placed_at < overdue and pod.requirements.chips != len(node.inventory):
                 capacity.stuck_pods[pod.requirements.units] = str(pod.meta.key)

@@ -71,7 +71,7 @@ def ahead_of(snapshot: Snapshot, gang: GangInfo) -> list[GangInfo]:
     fair_shares = fair_shares_of(snapshot, resource)
     place = fair_shares.positions.get(gang.key, 0)
     line = sorted(fair_shares.positions, key=fair_shares.positions.__getitem__)
-    return [fair_shares.gang_infos[key] for key in line[:place]]
+    return [fair_shares.gangs[key] for key in line[:place]]
 
 
 def _tried_first(snapshot: Snapshot, gang: GangInfo) -> list[GangInfo]:

@@ -40,7 +40,7 @@ def place(request: Request) -> Answer:
 
 
 def _spots(request: Request, depth: int) -> list[Spot]:
-    settings, chips = request.snapshot.cache.settings, request.pods[0].requirements.chips
+    settings, chips = request.snapshot.settings, request.pods[0].requirements.chips
     whole = (node for node in request.eligible if request.free_chips[node.name] == chips)
     return [Spot(node.name, at) for node in whole if (at := domain_of(settings, node, depth))]
 
@@ -89,7 +89,7 @@ def _why_not(request: Request) -> str:
 
 
 def _why_none(request: Request, node: Node) -> str:
-    tree, levels = tree_of(request.snapshot.cache.settings, node)
+    tree, levels = tree_of(request.snapshot.settings, node)
     if len(levels) < len(request.layout.runs):
         return f"setting resourceLevelConfig has {count(len(levels), 'level')} for tree {tree}"
     if missing := [level.label for level in levels if level.label not in node.labels]:

@@ -62,7 +62,7 @@ def _domain_in(annotations: Mapping[str, str] | None) -> Domain:
 
 
 def _picker(request: Request) -> Picker:
-    settings, labels = request.snapshot.cache.settings, request.gang.group.meta.labels
+    settings, labels = request.snapshot.settings, request.gang.group.meta.labels
     # A reserve as large as the super pod would be no preference at all.
     reserve = settings.reserve_nodes if settings.reserve_nodes < settings.super_pod_size else 0
     if service := labels.get(names.INFER_SERVICE):

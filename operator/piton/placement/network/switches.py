@@ -36,12 +36,12 @@ def place(request: Request) -> Answer:
         free=dict(sorted(free.items())),
         uplinks=defaultdict(Uplink, uplinks(snapshot, request.gang.key)),
         width=topology.nodes_per_switch,
-        most_shared=snapshot.cache.settings.shared_tor_num,
+        most_shared=snapshot.settings.shared_tor_num,
         relaxed=layout.policy is Policy.NORMAL,
     )
     filler = layout.policy is Policy.LARGE_MODEL and layout.pods < _SMALLEST_LARGE_JOB
     confined = filler or topology.single_layer
-    second_version = snapshot.cache.settings.nslb_version == "2.0" and not topology.single_layer
+    second_version = snapshot.settings.nslb_version == "2.0" and not topology.single_layer
     if request.fixed:
         ports = _replacements(request, site, confined=confined, second_version=second_version)
     else:
@@ -121,7 +121,7 @@ def _why_not(request: Request, site: Site, *, confined: bool) -> str:
     )
     positions = (
         ""
-        if site.relaxed or request.snapshot.cache.settings.nslb_version != "1.0"
+        if site.relaxed or request.snapshot.settings.nslb_version != "1.0"
         else ", even over the positions,"
     )
     return (

@@ -92,7 +92,7 @@ def reserved_switches(snapshot: Snapshot, besides: Key) -> set[str]:
     topology = topology_of(snapshot)
     if not topology or topology.problem or topology.single_layer:
         return set()
-    first_version = snapshot.cache.settings.nslb_version == "1.0"
+    first_version = snapshot.settings.nslb_version == "1.0"
     return {
         switch
         for switch, uplink in uplinks(snapshot, besides).items()

@@ -106,7 +106,7 @@ def _seat_newcomers(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, Notic
         return gang.changed(seats=tuple(s for s in status.seats if s.rank not in spoiled)), None
     if gang.is_finishing:
         return gang, None
-    ours = snapshot.cache.settings.scheduler_name
+    ours = snapshot.settings.scheduler_name
     pods = [p for p in gang.candidates if not p.requirements.unsupported and p.scheduler == ours]
     if gang.candidates and (problem := _problem(snapshot, gang, pods)):
         return gang, problem

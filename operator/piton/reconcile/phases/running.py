@@ -156,7 +156,7 @@ def _marked(gang: GangInfo, reported: Mapping[int, Cause]) -> tuple[Seat, ...]:
 
 
 def _bind_deadline(snapshot: Snapshot, gang: GangInfo) -> float:
-    limit = snapshot.cache.settings.bind_timeout_seconds
+    limit = snapshot.settings.bind_timeout_seconds
     slow = awaited_volumes(snapshot, gang)
     return gang.status.since + (max(limit, _PROVISIONING_SECONDS) if slow else limit)
 
@@ -170,7 +170,7 @@ def _still_binding(snapshot: Snapshot, gang: GangInfo) -> Transition:
 
 
 def _start_deadline(snapshot: Snapshot, gang: GangInfo) -> float | None:
-    status, limit = gang.status, snapshot.cache.settings.start_timeout_seconds
+    status, limit = gang.status, snapshot.settings.start_timeout_seconds
     since = status.since if status.phase is Phase.RUNNING else snapshot.now
     return since + limit if limit and not status.running_at else None
 
@@ -180,7 +180,7 @@ def _gang_level_restart(snapshot: Snapshot, gang: GangInfo) -> Restart | None:
     was, now_is = gang.status.shape, gang.terms.shape
     if was != now_is:
         text = f"the job was changed from {was} to {now_is} (pods x chips)"
-        grace, saves = snapshot.cache.settings.grace_over_time, gang.terms.elastic is not None
+        grace, saves = snapshot.settings.grace_over_time, gang.terms.elastic is not None
         return Restart([RankFailure(Cause.RESIZED, -1, text)], grace, checkpoint=saves)
     is_ending = any(seat.succeeded for seat in gang.status.seats)
     if not is_ending and misdirected(snapshot.cache, gang, snapshot.now):
@@ -188,7 +188,7 @@ def _gang_level_restart(snapshot: Snapshot, gang: GangInfo) -> Restart | None:
         grace = scope.grace_seconds(snapshot, gang, [])
         return Restart([RankFailure(Cause.POD_DISRUPTED, -1, text)], grace)
     if (_start_deadline(snapshot, gang) or math.inf) <= snapshot.now:
-        limit = snapshot.cache.settings.start_timeout_seconds
+        limit = snapshot.settings.start_timeout_seconds
         text = f"its pods did not all run within {limit} s (setting startTimeoutSeconds)"
         text = "; ".join([text, *stalls.described(gang, snapshot.now)[:1]])
         return Restart([RankFailure(Cause.START_TIMEOUT, -1, text)], FORCE_GRACE_SECONDS)

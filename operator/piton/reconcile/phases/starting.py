@@ -76,7 +76,7 @@ def _hold(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, float | None]:
     """Keep the holds that are healthy, but not for ever: others could be running on them."""
     status = gang.status
     since = max(status.since, (status.budget and status.budget.paused_until) or 0)
-    until = successor_due_at(gang) or since + snapshot.cache.settings.restart_hold_seconds
+    until = successor_due_at(gang) or since + snapshot.settings.restart_hold_seconds
     if not gang.terms.replicas and not (gang.external and gang.external.has_successor):
         # Its controller wants no pods any more.
         until = snapshot.now
@@ -131,7 +131,7 @@ def _seat_as_found(snapshot: Snapshot, gang: GangInfo, bound: Sequence[Pod]) -> 
 
 
 def _other_scheduler(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
-    ours = snapshot.cache.settings.scheduler_name
+    ours = snapshot.settings.scheduler_name
     if other := next((pod.scheduler for pod in gang.current if pod.scheduler != ours), None):
         message = f"The pods wait for scheduler {other}. For Piton, set schedulerName: {ours}."
         return Notice(reason=Reason.OTHER_SCHEDULER, message=message)

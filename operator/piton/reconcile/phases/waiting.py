@@ -101,5 +101,5 @@ def refresh_at(snapshot: Snapshot, status: GangStatus) -> float | None:
     """When the numbers may next be rewritten, or None if they may be now."""
     if status.published_at is None:
         return None
-    due = status.published_at + snapshot.cache.settings.publish_gap_seconds
+    due = status.published_at + snapshot.settings.publish_gap_seconds
     return due if due > snapshot.now else None
