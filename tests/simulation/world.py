@@ -203,6 +203,17 @@ class World(Cluster):
         self._due, self._alarms, self._wanting_room = defaultdict(set), {}, set()
         self.relist()
 
+    def load(self, stored, now):
+        """Take over objects as another operator left them, with their UIDs and versions."""
+        for resource, raw in stored:
+            self.stored[resource][key_of(raw)] = raw
+            super().publish(resource, raw, deleted=False)
+            self.version = max(self.version, int(raw["metadata"]["resourceVersion"]))
+        # The checker has seen an end state, not the steps that led to it.
+        self.checker.broken.clear()
+        self._uids, self.now = count(self.version + 1), now
+        self.restart_operator()
+
     def relist(self):
         for resource in resources.WATCHED:
             listed = self.stored[resource].values()
