@@ -18,7 +18,7 @@ standby: false
 # Put all four CRDs into the output of `helm template`. Only for a cluster that has none of them.
 templateCrds: false
 
-# One decides, and the other keeps a warm view.
+# One decides, and the other keeps a warm cache.
 replicas: 2
 # Default: a PriorityClass of the chart's own, above any job's.
 priorityClassName: ""

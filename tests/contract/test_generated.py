@@ -58,6 +58,18 @@ def test_every_command_is_documented():
     assert [name for name in main.commands if f"piton {name}" not in page] == []
 
 
+def test_every_source_file_that_a_page_names_exists():
+    files = [
+        path.as_posix() for top in ("operator", "tests") for path in ROOT.glob(f"{top}/**/*.py")
+    ]
+    for page in ROOT.glob("docs/*.md"):
+        for name in re.findall(r"`(\w+/[\w/]+\.py)`", page.read_text()):
+            assert (ROOT / name).exists() or any(f.endswith(f"/{name}") for f in files), (
+                page,
+                name,
+            )
+
+
 def anchors(page):
     titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in titles}
