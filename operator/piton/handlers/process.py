@@ -28,6 +28,10 @@ class CannotRunError(Exception):
     """Something that an administrator must put right. The message says what."""
 
 
+class CrdMissingError(CannotRunError):
+    """The API server does not serve a kind that Piton watches."""
+
+
 async def operate(settings: Settings, *, dry_run: bool = False) -> None:
     try:
         async with connect() as client:
@@ -47,7 +51,7 @@ async def operate(settings: Settings, *, dry_run: bool = False) -> None:
 
 # A CRD that was applied a moment ago takes a moment to be served.
 @tenacity.retry(
-    retry=tenacity.retry_if_exception_message(match=r".*not installed.*"),
+    retry=tenacity.retry_if_exception_type(CrdMissingError),
     stop=tenacity.stop_after_delay(3),
     wait=tenacity.wait_fixed(0.25),
     reraise=True,
@@ -62,13 +66,13 @@ async def _check_cluster(client: Client, optional: list[Resource]) -> list[Resou
             if resource in optional and error.code in (403, 404):
                 watched.remove(resource)
                 continue
-            problem = f"cannot list {resource.plural} at {client.configuration.host}: {error}"
             if error.code == 404:
-                problem = (
+                raise CrdMissingError(
                     f"the {resource.kind} CRD is not installed. On an empty cluster, run:"
                     " kubectl apply --server-side -R -f crds/"
-                )
-            raise CannotRunError(problem) from None
+                ) from None
+            server = client.configuration.host
+            raise CannotRunError(f"cannot list {resource.plural} at {server}: {error}") from None
     return watched
 
 
