@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from piton.cli.logs import log_loop_error
+from piton.handlers.kopf_adapter import log_loop_error
 
 
 @asynccontextmanager

@@ -8,6 +8,7 @@ from piton.api.base import Key
 from piton.api.gang import GangStatus, Seat
 from piton.api.resources import GANG
 from piton.cluster.actions import manifest
+from piton.handlers.kopf_adapter import session_for_kopf
 from piton.kube.client import connect
 from piton.kube.credentials import Target
 from piton.kube.watch_health import WatchHealth
@@ -136,6 +137,6 @@ async def test_watches_keep_the_kubeconfigs_server_name(cluster, sandbox, tmp_pa
     }
     (path := tmp_path / "config").write_text(json.dumps(written))
     async with connect(Target(str(path))) as client:
-        session = client.session_for_watches(WatchHealth([], lambda: None), {})
+        session = session_for_kopf(client, WatchHealth([], lambda: None), {})
         async with session, session.get(f"{server}{PODS}?watch=true") as watch:
             assert watch.status == 200

@@ -1,19 +1,13 @@
 """The operator's log: one line for each record, whatever text a job's author has put in it."""
 
-import asyncio
 import json
 import logging
 import re
-from typing import Any
 
 from piton.api.base import format_time
 from piton.api.settings import Settings
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
-_CLOSED_TWICE = re.compile(
-    r"generator didn't stop after athrow\(\)"
-    r"|(aclose|athrow)\(\): asynchronous generator is already running"
-)
 
 
 class TextFormatter(logging.Formatter):
@@ -44,10 +38,3 @@ def start_logging(settings: Settings) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     for ours in ("piton", "RM"):
         logging.getLogger(ours).setLevel(settings.log_level.upper())
-
-
-def log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """kopf abandons a watch's nested generators when it stops in the midst of an event. asyncio
-    then closes them all at once, and they trip over each other. Nothing is lost by it."""
-    if not _CLOSED_TWICE.fullmatch(str(context.get("exception"))):
-        loop.default_exception_handler(context)

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from piton.cli.configuration import load_settings, setting_options
-from piton.cli.logs import log_loop_error, start_logging
+from piton.cli.logs import start_logging
 
 
 @click.command(params=list(setting_options()))
@@ -28,14 +28,12 @@ def run(config: Path | None, dry_run: bool, **flags: str | None) -> None:
     """
     settings = load_settings(config, flags)
     start_logging(settings)
-    # Imported late: kopf takes most of a second to load, and --help has no use for it.
+    # Imported late: the handlers take most of a second to load, and --help has no use for them.
     from piton.handlers.process import CannotRunError, operate
 
     collect_garbage_seldom()
     try:
-        with asyncio.Runner() as runner:
-            runner.get_loop().set_exception_handler(log_loop_error)
-            runner.run(operate(settings, dry_run=dry_run))
+        asyncio.run(operate(settings, dry_run=dry_run))
     except CannotRunError as error:
         raise click.ClickException(str(error)) from None
 

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from piton.api.base import Json, Key, key_of
 from piton.api.resources import Resource
@@ -22,6 +23,12 @@ _PULSE_SECONDS, _EAGER_SECONDS = 0.25, 0.03
 _OUTAGE_SECONDS = 2
 
 
+class WatchEvent(NamedTuple):
+    resource: Resource
+    type: str
+    object: Json
+
+
 class Reflector:
     def __init__(
         self, cache: ClusterCache, release: tuple[int, ...], watched: Sequence[Resource]
@@ -37,6 +44,18 @@ class Reflector:
     def stale_seconds(self) -> float:
         return time.monotonic() - self._current_at
 
+    def record(self, event: WatchEvent) -> None:
+        """Put the event in the cache, and wake the controllers that it concerns."""
+        resource, raw = event.resource, event.object
+        try:
+            if event.type == "DELETED":
+                self.forget(resource, key_of(raw), raw["metadata"]["uid"])
+            else:
+                self.observe(resource, raw)
+        except Exception:
+            # A bug that one object trips must not end the watch of its whole kind.
+            logger.exception("Could not take in %s %s", resource.kind, key_of(raw))
+
     def observe(self, resource: Resource, raw: Json) -> None:
         try:
             self._cache_writer.observe(resource, raw, time.time())
@@ -45,11 +64,12 @@ class Reflector:
             logger.warning("Cannot read %s %s: %s", resource.kind, key_of(raw), error)
         self._announce()
 
-    def renew_report(self, raw: Json) -> bool:
-        """Whether it is a health report with nothing new but its time, which is then taken in."""
-        # One that cannot be read takes the usual way, which says so.
+    def record_repeated_report(self, event: Json) -> bool:
+        """Record a ConfigMap event only if it repeats a node's last health report, as most do."""
+        # An unreadable report is left to `record`, which logs it.
         with suppress(Exception):
-            if self._cache_writer.renew_report(raw, time.time()):
+            is_update = event["type"] == "MODIFIED"
+            if is_update and self._cache_writer.renew_report(event["object"], time.time()):
                 self._announce()
                 return True
         return False
@@ -101,7 +121,7 @@ class Reflector:
             self._announce()
 
     async def keep_current(self, client: Client) -> None:
-        """kopf does not say when its first list is done, and loses deletes when it lists again."""
+        """List each kind whose watch has restarted, as a new watch misses earlier deletes."""
         said: list[Resource] = []
         while True:
             if bool(silent := self.watch_health.silent()) != bool(said):
@@ -115,7 +135,7 @@ class Reflector:
             self._review()
             pause = _PULSE_SECONDS if self.is_current.is_set() else _EAGER_SECONDS
             try:
-                for resource in self.watch_health.to_repair():
+                for resource in self.watch_health.due_for_list():
                     await self._list(client, resource)
             except ApiError as error:
                 logger.warning("Could not list the cluster: %s", error)

@@ -1,7 +1,6 @@
 """The one port that Piton may open: metrics, readiness and liveness."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from functools import partial
 
 from aiohttp import web
@@ -10,9 +9,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from piton.controllers.replica import Replica
 
 
-@asynccontextmanager
-async def serving(address: str, replica: Replica) -> AsyncIterator[None]:
-    """On the loop that does the work, so a blocked one fails its probes."""
+async def start_probes(address: str, replica: Replica) -> web.AppRunner:
+    """They share the controllers' event loop, so the probes fail if that loop is blocked."""
 
     async def metrics(_: web.Request) -> web.Response:
         body = generate_latest(replica.metrics.registry)
@@ -20,19 +18,16 @@ async def serving(address: str, replica: Replica) -> AsyncIterator[None]:
 
     app = web.Application()
     app.router.add_get("/metrics", metrics)
-    app.router.add_get("/readyz", partial(_verdict, replica.why_not_ready))
-    app.router.add_get("/healthz", partial(_verdict, replica.why_not_alive))
+    app.router.add_get("/readyz", partial(_answer_probe, replica.why_not_ready))
+    app.router.add_get("/healthz", partial(_answer_probe, replica.why_not_alive))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
-    try:
-        if address:
-            host, _, port = address.rpartition(":")
-            await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
-        yield
-    finally:
-        await runner.cleanup()
+    if address:
+        host, _, port = address.rpartition(":")
+        await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
+    return runner
 
 
-async def _verdict(why_not: Callable[[], str], _: web.Request) -> web.Response:
+async def _answer_probe(why_not: Callable[[], str], _: web.Request) -> web.Response:
     problem = why_not()
     return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")

@@ -1,27 +1,35 @@
-"""The operator's process: kopf runs it, and the loops live between its startup and cleanup."""
+"""The operator's process: check the cluster, open the probes' port, then run a replica in kopf."""
 
-import asyncio
-import logging
-from contextlib import AsyncExitStack, suppress
-from typing import Any, cast
+from contextlib import suppress
+from functools import partial
 
-import kopf
 import tenacity
 
-from piton.api import names
+from piton.api import resources
 from piton.api.resources import GANG, RESOURCE_QUOTA, WATCHED, Resource
 from piton.api.settings import Settings
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.controllers.reflector import Reflector
 from piton.controllers.replica import Replica
-from piton.handlers.probes import serving
-from piton.handlers.watches import kopf_settings, register_watches, shortcuts
+from piton.handlers import jobs, node_health, others, pod_groups, pods
+from piton.handlers.kopf_adapter import Handler, run_kopf
+from piton.handlers.probes import start_probes
 from piton.kube.client import ApiError, Client, connect
 from piton.kube.credentials import NoClusterError
 from piton.kube.definition import apply_definition
 from piton.kube.election import usual_namespace
 
-logger = logging.getLogger(__name__)
+HANDLERS: dict[Resource, Handler] = {
+    **dict.fromkeys(WATCHED, others.constraint_changed),
+    resources.ASCEND_JOB: jobs.ascend_job_changed,
+    resources.SERVICE: jobs.service_changed,
+    resources.POD_GROUP: pod_groups.pod_group_changed,
+    resources.GANG: pod_groups.gang_changed,
+    resources.POD: pods.pod_changed,
+    resources.NODE: node_health.node_changed,
+    resources.CONFIG_MAP: node_health.config_map_changed,
+    resources.QUEUE: others.queue_changed,
+}
 
 
 class CannotRunError(Exception):
@@ -36,12 +44,12 @@ async def operate(settings: Settings, *, dry_run: bool = False) -> None:
     try:
         async with connect() as client:
             if not dry_run:
-                with suppress(ApiError):  # The check that follows says it better.
+                with suppress(ApiError):  # _check_cluster gives a clearer message.
                     await apply_definition(client, overwrite=False)
-            # A dry run comes before anything is installed. An older role has no right to quotas.
+            # A dry run may precede the install, and an older ClusterRole cannot list quotas.
             optional = [RESOURCE_QUOTA, GANG] if dry_run else [RESOURCE_QUOTA]
             watched = await _check_cluster(client, optional)
-            await _run(client, ClusterCache(settings), watched, dry_run=dry_run)
+            await _run(client, settings, watched, dry_run)
     except* (NoClusterError, ApiError) as errors:
         first: BaseException = errors
         while isinstance(first, BaseExceptionGroup):
@@ -57,7 +65,7 @@ async def operate(settings: Settings, *, dry_run: bool = False) -> None:
     reraise=True,
 )
 async def _check_cluster(client: Client, optional: list[Resource]) -> list[Resource]:
-    """Return the kinds to watch. Without a kind or a right, kopf would live and see nothing."""
+    """Return the kinds to watch. kopf would not stop for a missing CRD or right, so we check."""
     watched = list(WATCHED)
     for resource in WATCHED:
         try:
@@ -76,44 +84,15 @@ async def _check_cluster(client: Client, optional: list[Resource]) -> list[Resou
     return watched
 
 
-async def _run(
-    client: Client, cache: ClusterCache, watched: list[Resource], *, dry_run: bool
-) -> None:
-    registry, reflector = kopf.OperatorRegistry(), Reflector(cache, await client.release(), watched)
-    namespace = cache.settings.namespace or await usual_namespace(client)
-    replica, stop = Replica(client, cache, reflector, namespace), asyncio.Event()
-    living: list[asyncio.Task[None]] = []
-    register_watches(registry, reflector)
-
-    @kopf.on.login(registry=registry)
-    async def log_in(**_: Any) -> kopf.AiohttpSession:
-        session = client.session_for_watches(reflector.watch_health, shortcuts(reflector))
-        return kopf.AiohttpSession(server=str(client.configuration.host), aiohttp_session=session)
-
-    @kopf.on.startup(registry=registry)
-    async def start(**_: Any) -> None:
-        living.append(asyncio.create_task(replica.live(dry_run=dry_run)))
-        living[0].add_done_callback(lambda _: stop.set())
-
-    @kopf.on.cleanup(registry=registry)
-    async def finish(**_: Any) -> None:
-        living[0].cancel()
-        await asyncio.wait(living)
-
-    async with AsyncExitStack() as stack:
-        try:
-            await stack.enter_async_context(serving(cache.settings.listen, replica))
-        except (OSError, OverflowError) as error:
-            raise CannotRunError(f"setting listen is {cache.settings.listen}: {error}") from None
-        await kopf.operator(
-            registry=registry,
-            settings=kopf_settings(),
-            clusterwide=True,
-            standalone=True,
-            # Unused without peering. The default needs a user name, which a container may not have.
-            identity=cast(Any, names.FIELD_MANAGER),
-            stop_flag=stop,
-        )
-    for task in living:
-        if not task.cancelled():
-            task.result()
+async def _run(client: Client, settings: Settings, watched: list[Resource], dry_run: bool) -> None:
+    cache = ClusterCache(settings)
+    reflector = Reflector(cache, await client.release(), watched)
+    replica = Replica(client, cache, reflector, settings.namespace or await usual_namespace(client))
+    try:
+        probes = await start_probes(settings.listen, replica)
+    except (OSError, OverflowError) as error:
+        raise CannotRunError(f"setting listen is {settings.listen}: {error}") from None
+    try:
+        await run_kopf(client, reflector, HANDLERS, partial(replica.live, dry_run=dry_run))
+    finally:
+        await probes.cleanup()

@@ -25,8 +25,6 @@ from piton.api.base import Json
 from piton.api.resources import Resource
 from piton.kube.credentials import NoClusterError, Target, load_credentials
 from piton.kube.nesting import parsed
-from piton.kube.streams import Shortcuts, prepare_for_kopf
-from piton.kube.watch_health import WatchHealth
 
 _TIMEOUT = aiohttp.ClientTimeout(total=30)
 _ATTEMPTS = 6
@@ -103,53 +101,24 @@ class Client:
         self.errors = Counter[int]()
         """By status code, since the start."""
         self._connector = api.rest_client.pool_manager.connector
-        self._session = self._new_session()
+        self._session = self.new_session()
         self._credentials = api.configuration
         self._target = target
         self._reloaded_at = -float("inf")
 
-    async def authorization(self) -> str:
-        """Asked for on every call, so that a rotated token is picked up."""
-        return (await self._credentials.get_api_key_with_prefix("BearerToken") or "").strip()
+    async def authorization_header(self) -> dict[str, str]:
+        """Ask for it on every call, so that a rotated token is picked up."""
+        token = (await self._credentials.get_api_key_with_prefix("BearerToken") or "").strip()
+        return {"Authorization": token} if token else {}
 
-    async def _reload_credentials(self) -> None:
+    async def reload_credentials(self) -> None:
         """After a 401. The library reads a pod's token once a minute, and a kubeconfig's never."""
         if time.monotonic() - self._reloaded_at > _RELOAD_SECONDS:
             self._reloaded_at = time.monotonic()
             with suppress(NoClusterError):
                 self._credentials, _ = await load_credentials(self._target)
 
-    def session_for_watches(
-        self, watch_health: WatchHealth, shortcuts: Shortcuts
-    ) -> aiohttp.ClientSession:
-        """For kopf, which would otherwise keep the token that it started with."""
-
-        async def sign(_: object, __: object, call: aiohttp.TraceRequestStartParams) -> None:
-            if authorization := await self.authorization():
-                call.headers["Authorization"] = authorization
-
-        async def judge(response: aiohttp.ClientResponse) -> None:
-            if response.status == 401:
-                await self._reload_credentials()
-            await watch_health.refuse_passing_errors(response)
-            if response.ok:
-                prepare_for_kopf(response, shortcuts)
-
-        async def name_server(
-            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-        ) -> aiohttp.ClientResponse:
-            request.server_hostname = self.configuration.tls_server_name
-            return await send(request)
-
-        trace = aiohttp.TraceConfig()
-        trace.on_request_start.append(sign)
-        trace.on_request_end.append(watch_health.note_reply)
-        trace.on_request_exception.append(watch_health.note_failure)
-        return self._new_session(
-            trace_configs=[trace], raise_for_status=judge, middlewares=[name_server]
-        )
-
-    def _new_session(self, **options: Any) -> aiohttp.ClientSession:
+    def new_session(self, **options: Any) -> aiohttp.ClientSession:
         """The library's own looks for a proxy and a .netrc on every call, in a thread."""
         return aiohttp.ClientSession(
             connector=self._connector,
@@ -182,11 +151,9 @@ class Client:
             if method == "PATCH"
             else "json"
         )
-        headers = {"Content-Type": f"application/{kind}"}
+        headers = {"Content-Type": f"application/{kind}", **await self.authorization_header()}
         found = _RESOURCE_IN_PATH.match(path)
         self.calls[method, found[1] if found else ""] += 1
-        if authorization := await self.authorization():
-            headers["Authorization"] = authorization
         try:
             async with self._session.request(
                 method,
@@ -204,7 +171,7 @@ class Client:
         if not response.ok:
             self.errors[response.status] += 1
             if response.status == 401:
-                await self._reload_credentials()
+                await self.reload_credentials()
             retry_after = response.headers.get("Retry-After", "")
             raise ApiError(
                 response.status, _message(payload), int(retry_after) if retry_after.isdigit() else 0

@@ -1,0 +1,13 @@
+"""The handlers of AscendJobs and their Services."""
+
+from piton.controllers.reflector import Reflector, WatchEvent
+
+
+def ascend_job_changed(reflector: Reflector, event: WatchEvent) -> None:
+    """`reconcile/job.py` then creates the job's PodGroup, Service and pods, and its status."""
+    reflector.record(event)
+
+
+def service_changed(reflector: Reflector, event: WatchEvent) -> None:
+    """`reconcile/job_objects.py` then recreates a job's deleted Service at its old address."""
+    reflector.record(event)

@@ -1,0 +1,231 @@
+"""Runs kopf, with every workaround that Piton needs. No other module imports kopf.
+
+We rely on the following, and tests/contract/test_kopf.py checks each against the real kopf:
+
+1. It makes every call through the aiohttp session that we log in with, and never writes.
+2. It lists with `limit`, reads the reply with `json()`, and watches from that version.
+3. It reads a watch with `content.iter_chunked()`, and resumes from the last BOOKMARK.
+4. It lists again after a 410 event. Any other error event would stop it.
+5. It does not report what was deleted before such a list, so the reflector must list too.
+6. It retries a connection error, a 429 or a 5xx for as long as `error_backoffs` lasts.
+   It would spin on a 401 and exit on a 404, so we turn those into connection errors.
+7. It runs an async handler on the event loop, and asks `diffbase_storage` for each object's copy.
+8. It runs the cleanup handler before it returns, and may leave a watch's generators open.
+"""
+
+import asyncio
+import json
+import re
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
+from functools import partial
+from itertools import chain, repeat
+from typing import Any, cast
+
+import aiohttp
+import kopf
+
+from piton.api import names
+from piton.api.base import Json
+from piton.api.resources import CONFIG_MAP, GANG, POD, SERVICE, Resource, watched_at
+from piton.controllers.reflector import Reflector, WatchEvent
+from piton.kube.client import Client
+from piton.kube.nesting import parsed, shallow
+from piton.kube.watch_health import WATCH_SECONDS, WatchHealth
+
+Handler = Callable[[Reflector, WatchEvent], None]
+FastPath = Callable[[Json], bool]
+"""Sees a raw event before kopf does, and returns True if kopf need not see it."""
+
+# kopf spends six times as much on an event as its handler does, and these kinds come in bursts.
+_BURSTY = (POD, GANG, SERVICE)
+# A burst yields to the event loop this often, so that it cannot keep a fault report waiting.
+_EVENTS_BETWEEN_YIELDS = 16
+_PAUSE_AFTER_ERROR_SECONDS = 1
+_ERROR = re.compile(rb'\{"type": ?"ERROR"')
+_GONE = b'{"type":"ERROR","object":{"code":410}}\n'
+_BOOKMARK = b'{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"%b"}}}\n'
+# Python raises these as plain RuntimeErrors, so only the text tells them from a bug.
+_CLOSED_TWICE = re.compile(
+    r"generator didn't stop after athrow\(\)"
+    r"|(aclose|athrow)\(\): asynchronous generator is already running"
+)
+
+
+async def run_kopf(
+    client: Client,
+    reflector: Reflector,
+    handlers: Mapping[Resource, Handler],
+    main: Callable[[], Coroutine[Any, Any, None]],
+) -> None:
+    """Watch the reflector's kinds and run `main`, until `main` ends or a signal stops kopf."""
+    asyncio.get_running_loop().set_exception_handler(log_loop_error)
+    registry, stop = kopf.OperatorRegistry(), asyncio.Event()
+    main_task: asyncio.Task[None] | None = None
+    fast_paths: dict[Resource, FastPath] = {CONFIG_MAP: reflector.record_repeated_report}
+    for resource in reflector.watch_health.watched:
+        handle = _register(registry, resource, partial(handlers[resource], reflector))
+        if resource in _BURSTY:
+            fast_paths[resource] = handle
+
+    @kopf.on.login(registry=registry)
+    async def log_in(**_: Any) -> kopf.AiohttpSession:
+        session = session_for_kopf(client, reflector.watch_health, fast_paths)
+        return kopf.AiohttpSession(server=str(client.configuration.host), aiohttp_session=session)
+
+    @kopf.on.startup(registry=registry)
+    async def start_main(**_: Any) -> None:
+        nonlocal main_task
+        main_task = asyncio.create_task(main())
+        main_task.add_done_callback(lambda _: stop.set())
+
+    @kopf.on.cleanup(registry=registry)
+    async def stop_main(**_: Any) -> None:
+        if main_task and main_task.cancel():
+            await asyncio.wait([main_task])
+
+    await kopf.operator(
+        registry=registry,
+        settings=_settings(),
+        clusterwide=True,
+        standalone=True,
+        # Unused without peering. The default needs a user name, which a container may not have.
+        identity=cast(Any, names.FIELD_MANAGER),
+        stop_flag=stop,
+    )
+    if main_task and not main_task.cancelled():
+        main_task.result()
+
+
+def _register(
+    registry: kopf.OperatorRegistry, resource: Resource, handler: Callable[[WatchEvent], None]
+) -> FastPath:
+    """Have kopf call the handler, and return a way to call it without kopf."""
+
+    def handle(event: Json) -> bool:
+        handler(WatchEvent(resource, event["type"], event["object"]))
+        return True
+
+    @kopf.on.event(resource.group, resource.version, resource.plural, registry=registry)
+    async def on_event(event: kopf.RawEvent, **_: Any) -> None:
+        # Async keeps the cache on one thread. No return value: kopf would write it to status.
+        handle(cast(Json, event))
+
+    return handle
+
+
+class _NoDiffs(kopf.MultiDiffBaseStorage):
+    """kopf copies every object to compute a diff, even for handlers that never ask for one."""
+
+    def build(self, *, body: kopf.Body, extra_fields: Any = None) -> kopf.BodyEssence:
+        return {}
+
+
+class _EndlessBackoffs:
+    """When its backoffs run out, kopf exits after a 500, and loses deletes after a 429."""
+
+    def __iter__(self) -> Iterator[float]:
+        return chain((0.5, 1, 2), repeat(4))
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    settings.persistence.diffbase_storage = _NoDiffs(storages=[])
+    settings.watching.chunk_size = 1  # kopf lists only to learn a resourceVersion.
+    settings.watching.server_timeout = WATCH_SECONDS
+    settings.watching.inactivity_timeout = WATCH_SECONDS + 5
+    settings.networking.request_timeout = 30
+    settings.networking.error_backoffs = _EndlessBackoffs()
+    settings.queueing.idle_timeout = 0.1  # kopf's idle worker for each object costs memory.
+    return settings
+
+
+def session_for_kopf(
+    client: Client, health: WatchHealth, fast_paths: Mapping[Resource, FastPath]
+) -> aiohttp.ClientSession:
+    """kopf does not say whether its watches are alive, so we read that from its HTTP traffic."""
+
+    async def add_token(_: object, __: object, call: aiohttp.TraceRequestStartParams) -> None:
+        # kopf would keep the token that it started with.
+        call.headers.update(await client.authorization_header())
+
+    async def add_server_name(
+        request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        request.server_hostname = client.configuration.tls_server_name
+        return await send(request)
+
+    async def on_failure(_: object, __: object, call: aiohttp.TraceRequestExceptionParams) -> None:
+        if resource := watched_at(call.url.path):
+            health.broken(resource)
+
+    async def on_response(response: aiohttp.ClientResponse) -> None:
+        resource = watched_at(response.url.path)
+        if response.status == 401:
+            await client.reload_credentials()
+        # An API server that is starting answers 404 for the kinds of CRDs.
+        if response.status == 401 or (response.status == 404 and resource):
+            response.release()
+            raise aiohttp.ClientConnectionError(f"{response.status} {response.reason}")
+        if resource and response.ok and "watch" in response.url.query:
+            health.opened(resource, response.content)
+            stream = _WatchStream(response.content, fast_paths.get(resource))
+            response.content = cast(aiohttp.StreamReader, stream)
+        elif resource:
+            # After a list or a refused watch, kopf may have missed events.
+            health.broken(resource)
+            if response.ok:
+                response.json = partial(_empty_list, response)  # type: ignore[method-assign]
+
+    trace = aiohttp.TraceConfig()
+    trace.on_request_start.append(add_token)
+    trace.on_request_exception.append(on_failure)
+    return client.new_session(
+        trace_configs=[trace], raise_for_status=on_response, middlewares=[add_server_name]
+    )
+
+
+async def _empty_list(response: aiohttp.ClientResponse) -> Json:
+    """Give kopf only the version to watch from. The reflector lists once that watch is open."""
+    version = parsed(await response.read())["metadata"]["resourceVersion"]
+    return {"metadata": {"resourceVersion": version}, "items": []}
+
+
+class _WatchStream:
+    """A watch's body as kopf sees it: whole lines, no fast-path events, every error as a 410."""
+
+    def __init__(self, content: aiohttp.StreamReader, fast_path: FastPath | None) -> None:
+        self._content, self._fast_path = content, fast_path
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._content, name)
+
+    async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
+        unfinished = b""
+        async for chunk in self._content.iter_chunked(size):
+            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            version = None
+            for number, line in enumerate(lines, start=1):
+                if _ERROR.match(line):
+                    if json.loads(line)["object"].get("code") != 410:
+                        await asyncio.sleep(_PAUSE_AFTER_ERROR_SECONDS)
+                    yield _GONE
+                elif not self._fast_path:
+                    yield shallow(line) + b"\n"
+                else:
+                    version = (event := parsed(line))["object"]["metadata"]["resourceVersion"]
+                    if event["type"] != "BOOKMARK" and not self._fast_path(event):
+                        yield shallow(line) + b"\n"
+                if number % _EVENTS_BETWEEN_YIELDS == 0:
+                    await asyncio.sleep(0)
+            if version:
+                # All that kopf needs from the fast path's events is where to resume.
+                yield _BOOKMARK % version.encode()
+
+
+def log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """If kopf stops during an event, it leaves that watch's nested generators open. asyncio then
+    closes them all at once, which raises harmless errors. Log every error but those."""
+    if not _CLOSED_TWICE.fullmatch(str(context.get("exception"))):
+        loop.default_exception_handler(context)

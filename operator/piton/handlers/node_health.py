@@ -1,0 +1,16 @@
+"""The handlers of Nodes, and of the ConfigMaps in which their health is reported."""
+
+from piton.controllers.reflector import Reflector, WatchEvent
+
+
+def node_changed(reflector: Reflector, event: WatchEvent) -> None:
+    """The gangs on the node and the waiting gangs are then reconciled. If the node stays NotReady,
+    `cluster/health/liveness.py` declares it lost and `recovery/` restarts its gangs."""
+    reflector.record(event)
+
+
+def config_map_changed(reflector: Reflector, event: WatchEvent) -> None:
+    """A report of the device plugin, NodeD or ClusterD is then judged in `cluster/health/`, and
+    `recovery/triage.py` chooses what each gang on the node does about a fault. Other ConfigMaps,
+    such as rank tables, arrive here too and wake the job that they belong to."""
+    reflector.record(event)

@@ -1,0 +1,13 @@
+"""The handlers of PodGroups, and of the Gangs in which Piton stores each group's state."""
+
+from piton.controllers.reflector import Reflector, WatchEvent
+
+
+def pod_group_changed(reflector: Reflector, event: WatchEvent) -> None:
+    """`reconcile/gang.py` then admits the group to its queue and places its pods together."""
+    reflector.record(event)
+
+
+def gang_changed(reflector: Reflector, event: WatchEvent) -> None:
+    """`reconcile/phases/` then takes the gang's next step, and `reconcile/job.py` reports it."""
+    reflector.record(event)
