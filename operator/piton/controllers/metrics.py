@@ -1,10 +1,10 @@
 """Works out the metrics that `piton.api.metrics` describes."""
 
+import asyncio
+import collections
 import time
-from collections import Counter as DomainCounts
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
-from typing import cast
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -19,8 +19,8 @@ from piton.kube.client import Client
 from piton.queueing.fair_shares import fair_shares_of, use_of
 from piton.status.chip_states import ChipState, chip_states
 
-_MINUTES_TO_DAYS = (1, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
-_SECONDS_TO_AN_HOUR = (0.5, 1, 2, 5, 10, 30, 60, 120, 300, 900, 3600)
+_WAIT_BUCKETS = (1, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+_RECOVERY_BUCKETS = (0.5, 1, 2, 5, 10, 30, 60, 120, 300, 900, 3600)
 _RECOVERY_PHASES = ("stop", "bind", "start")
 
 _Samples = Mapping[tuple[str, ...], float]
@@ -28,23 +28,17 @@ _Samples = Mapping[tuple[str, ...], float]
 
 class Metrics(Collector):
     def __init__(
-        self,
-        cache: ClusterCache,
-        client: Client,
-        leads: Callable[[], bool],
-        is_current: Callable[[], bool],
+        self, cache: ClusterCache, client: Client, leads: Callable[[], bool], current: asyncio.Event
     ) -> None:
         self._cache, self._client = cache, client
-        self._leads, self._is_current = leads, is_current
+        self._leads, self._is_current = leads, current.is_set
         self.registry = registry = CollectorRegistry(auto_describe=False)
         ProcessCollector(registry=registry)
         registry.register(self)
-        self.rounds = Histogram(*_about("round_seconds"), registry=registry)
-        self._waits = Histogram(
-            *_about("wait_seconds"), buckets=_MINUTES_TO_DAYS, registry=registry
-        )
+        self.cycle_seconds = Histogram(*_about("round_seconds"), registry=registry)
+        self._waits = Histogram(*_about("wait_seconds"), buckets=_WAIT_BUCKETS, registry=registry)
         self._recoveries = Histogram(
-            *_about("recovery_seconds"), buckets=_SECONDS_TO_AN_HOUR, registry=registry
+            *_about("recovery_seconds"), buckets=_RECOVERY_BUCKETS, registry=registry
         )
         self._incidents = Counter(*_about("incidents_total"), registry=registry)
         self._lost = Counter(*_about("chip_seconds_lost_total"), registry=registry)
@@ -66,12 +60,7 @@ class Metrics(Collector):
 
     def _closed(self, incident: Incident) -> None:
         self._lost.labels(incident.cause).inc(incident.chip_seconds_lost or 0)
-        times = (
-            incident.detected_at,
-            incident.stopped_at,
-            incident.rebound_at,
-            incident.running_at,
-        )
+        times = incident.detected_at, incident.stopped_at, incident.rebound_at, incident.running_at
         for phase, (began, ended) in zip(_RECOVERY_PHASES, pairwise(times), strict=True):
             if began and ended:
                 self._recoveries.labels(phase).observe(ended - began)
@@ -81,7 +70,7 @@ class Metrics(Collector):
         yield _family("leader", {(): self._leads()})
         yield _family("view_current", {(): self._is_current()})
         yield _family("api_errors_total", errors)
-        yield _family("api_calls_total", cast(_Samples, self._client.calls))
+        yield _family("api_calls_total", self._client.calls)
         # From the leader alone, so that a sum over replicas is right.
         if self._leads():
             snapshot = Snapshot(self._cache, time.time())
@@ -90,20 +79,18 @@ class Metrics(Collector):
 
 
 def _of_nodes(snapshot: Snapshot) -> Iterator[Metric]:
-    cache, chips = snapshot.cache, DomainCounts[tuple[str, ...]]()
+    cache, chips = snapshot.cache, collections.Counter[tuple[str, ...]]()
     nodes = [node for node in cache.our_nodes() if node.inventory]
     for node in nodes:
         chips.update({(node.family.resource, state): 0 for state in ChipState})
-        chips.update(
-            (node.family.resource, state) for state in chip_states(snapshot, node).values()
-        )
+        states = chip_states(snapshot, node).values()
+        chips.update((node.family.resource, state) for state in states)
     yield _family("chips", chips)
     reports = (cache.reports_of(node.name)[0] for node in nodes if node.ready)
     oldest = min((report.written_at for report in reports if report), default=snapshot.now)
     yield _family("health_data_age_seconds", {(): max(snapshot.now - oldest, 0)})
-    yield _family(
-        "nodes_without_health_data", {(): sum(snapshot.health(node).blind for node in nodes)}
-    )
+    without_data = sum(snapshot.health(node).blind for node in nodes)
+    yield _family("nodes_without_health_data", {(): without_data})
 
 
 def _of_queues(snapshot: Snapshot) -> Iterator[Metric]:
@@ -115,7 +102,7 @@ def _of_queues(snapshot: Snapshot) -> Iterator[Metric]:
     uses: _Samples = {(q, r): use_of(snapshot, r).get(q, 0) for q, r in pairs}
     yield _family("queue_share_chips", shares)
     yield _family("queue_used_chips", uses)
-    gangs = DomainCounts[tuple[str, ...]]({(queue, Phase.WAITING): 0 for queue in queues})
+    gangs = collections.Counter[tuple[str, ...]]({(queue, Phase.WAITING): 0 for queue in queues})
     waits: dict[tuple[str, ...], float] = {(queue,): 0 for queue in queues}
     for key, status in snapshot.statuses.items():
         # Anyone can name a queue, but only those that exist become a label.

@@ -31,9 +31,13 @@ class WatchEvent(NamedTuple):
 
 class Reflector:
     def __init__(
-        self, cache: ClusterCache, release: tuple[int, ...], watched: Sequence[Resource]
+        self,
+        client: Client,
+        cache: ClusterCache,
+        release: tuple[int, ...],
+        watched: Sequence[Resource],
     ) -> None:
-        self._cache = cache
+        self._client, self._cache = client, cache
         self._current_at = time.monotonic()
         self._cache_writer = CacheWriter(cache, release)
         self.is_current = asyncio.Event()
@@ -82,11 +86,10 @@ class Reflector:
         return self._cache_writer.known_uid(resource, key)
 
     def is_fit(self, bind: Bind) -> bool:
-        node = self._cache.nodes.named(bind.node)
-        health = self._cache.health(node, time.time()) if node else None
-        return bool(
-            health and not health.closed and health.unfit_chips.keys().isdisjoint(bind.chips)
-        )
+        if not (node := self._cache.nodes.named(bind.node)):
+            return False
+        health = self._cache.health(node, time.time())
+        return not health.closed and health.unfit_chips.keys().isdisjoint(bind.chips)
 
     def is_lost(self, node: str) -> bool:
         return self._cache.liveness.lost(node, time.time())
@@ -120,34 +123,37 @@ class Reflector:
             self._cache_writer.tick(time.time())
             self._announce()
 
-    async def keep_current(self, client: Client) -> None:
+    async def keep_current(self) -> None:
         """List each kind whose watch has restarted, as a new watch misses earlier deletes."""
-        said: list[Resource] = []
+        was_silent = False
         while True:
-            if bool(silent := self.watch_health.silent()) != bool(said):
-                kinds = ", ".join(each.plural for each in silent)
-                if said := silent:
-                    logger.warning(
-                        "No word from the watch of %s. Nothing is done meanwhile.", kinds
-                    )
-                else:
-                    logger.info("The watches are alive again")
+            silent = ", ".join(each.plural for each in self.watch_health.silent())
+            if silent and not was_silent:
+                logger.warning("No word from the watch of %s. Nothing is done meanwhile.", silent)
+            elif was_silent and not silent:
+                logger.info("The watches are alive again")
+            was_silent = bool(silent)
             self._review()
             pause = _PULSE_SECONDS if self.is_current.is_set() else _EAGER_SECONDS
             try:
                 for resource in self.watch_health.due_for_list():
-                    await self._list(client, resource)
+                    await self._list(resource)
             except ApiError as error:
                 logger.warning("Could not list the cluster: %s", error)
                 pause = _PULSE_SECONDS
             self._review()
             await asyncio.sleep(pause)
 
-    async def relist(self, client: Client) -> None:
-        """The safety net, for an event that was lost with no sign of it."""
-        for resource in self.watch_health.watched:
-            await self._list(client, resource)
+    async def relist(self) -> bool:
+        """List every kind, in case an event was lost with no sign. Return whether it worked."""
+        try:
+            for resource in self.watch_health.watched:
+                await self._list(resource)
+        except ApiError as error:
+            logger.warning("Could not list the cluster again: %s", error)
+            return False
         self._cache_writer.age_burials()
+        return True
 
     def _review(self) -> None:
         if self.watch_health.behind():
@@ -158,10 +164,10 @@ class Reflector:
         self._current_at = time.monotonic()
         self.is_current.set()
 
-    async def _list(self, client: Client, resource: Resource) -> None:
+    async def _list(self, resource: Resource) -> None:
         uids: set[str] = set()
         version, began_at = 0, time.monotonic()
-        async for page in client.pages(resource):
+        async for page in self._client.pages(resource):
             version = int(page["metadata"]["resourceVersion"])
             for raw in page["items"]:
                 uids.add(raw["metadata"]["uid"])

@@ -19,7 +19,6 @@ from piton.kube.writer import Writer
 
 logger = logging.getLogger(__name__)
 
-
 # A restart will not bring back an API server, but it is the cure for much else.
 _LONGEST_STALL_SECONDS = 120
 _RELIST_PAUSE_SECONDS = 1
@@ -31,17 +30,18 @@ class Replica:
     ) -> None:
         self._client, self._cache, self._reflector = client, cache, reflector
         self._election = Election(client, namespace, cache.settings)
-        self.metrics = Metrics(cache, client, self._election.leads, reflector.is_current.is_set)
+        self.metrics = Metrics(cache, client, self._election.leads, reflector.is_current)
         self._controllers: tuple[Controller, ...] = ()
         """Of the term that this replica is serving as leader, if any."""
 
     async def live(self, *, dry_run: bool) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._reflector.keep_current(self._client))
+            tasks.create_task(self._reflector.keep_current())
             tasks.create_task(self._resync())
-            await (
-                rehearse(self._cache, self._reflector) if dry_run else self._stand_for_election()
-            )
+            if dry_run:
+                await rehearse(self._cache, self._reflector)
+            else:
+                await self._stand_for_election()
 
     async def _stand_for_election(self) -> None:
         while True:
@@ -61,12 +61,10 @@ class Replica:
     def why_not_alive(self) -> str:
         if self._reflector.stale_seconds() > _LONGEST_STALL_SECONDS:
             return f"the watches have stalled: {self.why_not_ready() or 'nothing checks them'}"
-        neglected = (
-            each
-            for each in self._controllers
-            if each.work.neglected_seconds() > _LONGEST_STALL_SECONDS
-        )
-        return next((f"the {each.component} loop has stalled" for each in neglected), "")
+        for controller in self._controllers:
+            if controller.work.neglected_seconds() > _LONGEST_STALL_SECONDS:
+                return f"the {controller.component} loop has stalled"
+        return ""
 
     async def _lead(self) -> None:
         cache, reflector = self._cache, self._reflector
@@ -78,7 +76,7 @@ class Replica:
             self._begin_term()
             tasks.create_task(reflector.keep_time())
             for controller in self._controllers:
-                timed = self.metrics.rounds.labels(controller.component).observe
+                timed = self.metrics.cycle_seconds.labels(controller.component).observe
                 tasks.create_task(controller.run(reflector.is_current, timed))
                 controller.review_all()
             logger.info("Piton is ready: %d nodes, %d jobs", len(cache.nodes), len(cache.jobs))
@@ -90,18 +88,15 @@ class Replica:
             logger.warning("Could not apply the Gang CRD yet: %s", error)
             return False
         # Listed after winning, so the view has every write of the leader before us.
-        return await self._relist()
+        return await self._reflector.relist()
 
     def _begin_term(self) -> None:
         cache, reflector = self._cache, self._reflector
 
         def may_write() -> bool:
-            # A thread that hung on storage can outlast its term.
-            return (
-                self._controllers is controllers
-                and self._election.leads()
-                and reflector.is_current.is_set()
-            )
+            # A write that hung on storage, in its thread, can outlast the term that began it.
+            is_same_term = self._controllers is controllers
+            return is_same_term and self._election.leads() and reflector.is_current.is_set()
 
         writer = Writer(self._client, reflector, may_write, cache.settings.rank_table_directory)
         jobs = JobController(cache, writer)
@@ -123,14 +118,6 @@ class Replica:
         """A standby's view needs the same repairs as a leader's."""
         while True:
             await asyncio.sleep(self._cache.settings.resync_seconds)
-            await self._relist()
+            await self._reflector.relist()
             for controller in self._controllers:
                 controller.review_all()
-
-    async def _relist(self) -> bool:
-        try:
-            await self._reflector.relist(self._client)
-        except ApiError as error:
-            logger.warning("Could not list the cluster again: %s", error)
-            return False
-        return True

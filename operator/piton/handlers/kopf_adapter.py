@@ -14,7 +14,6 @@ We rely on the following, and tests/contract/test_kopf.py checks each against th
 """
 
 import asyncio
-import json
 import re
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
 from functools import partial
@@ -23,13 +22,14 @@ from typing import Any, cast
 
 import aiohttp
 import kopf
+from pydantic_core import to_json
 
 from piton.api import names
 from piton.api.base import Json
 from piton.api.resources import CONFIG_MAP, GANG, POD, SERVICE, Resource, watched_at
 from piton.controllers.reflector import Reflector, WatchEvent
 from piton.kube.client import Client
-from piton.kube.nesting import parsed, shallow
+from piton.kube.nesting import parsed
 from piton.kube.watch_health import WATCH_SECONDS, WatchHealth
 
 Handler = Callable[[Reflector, WatchEvent], None]
@@ -41,7 +41,6 @@ _BURSTY = (POD, GANG, SERVICE)
 # A burst yields to the event loop this often, so that it cannot keep a fault report waiting.
 _EVENTS_BETWEEN_YIELDS = 16
 _PAUSE_AFTER_ERROR_SECONDS = 1
-_ERROR = re.compile(rb'\{"type": ?"ERROR"')
 _GONE = b'{"type":"ERROR","object":{"code":410}}\n'
 _BOOKMARK = b'{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"%b"}}}\n'
 # Python raises these as plain RuntimeErrors, so only the text tells them from a bug.
@@ -55,12 +54,13 @@ async def run_kopf(
     client: Client,
     reflector: Reflector,
     handlers: Mapping[Resource, Handler],
-    main: Callable[[], Coroutine[Any, Any, None]],
+    main: Coroutine[Any, Any, None],
 ) -> None:
     """Watch the reflector's kinds and run `main`, until `main` ends or a signal stops kopf."""
     asyncio.get_running_loop().set_exception_handler(log_loop_error)
     registry, stop = kopf.OperatorRegistry(), asyncio.Event()
-    main_task: asyncio.Task[None] | None = None
+    main_task = asyncio.create_task(main)
+    main_task.add_done_callback(lambda _: stop.set())
     fast_paths: dict[Resource, FastPath] = {CONFIG_MAP: reflector.record_repeated_report}
     for resource in reflector.watch_health.watched:
         handle = _register(registry, resource, partial(handlers[resource], reflector))
@@ -72,16 +72,10 @@ async def run_kopf(
         session = session_for_kopf(client, reflector.watch_health, fast_paths)
         return kopf.AiohttpSession(server=str(client.configuration.host), aiohttp_session=session)
 
-    @kopf.on.startup(registry=registry)
-    async def start_main(**_: Any) -> None:
-        nonlocal main_task
-        main_task = asyncio.create_task(main())
-        main_task.add_done_callback(lambda _: stop.set())
-
     @kopf.on.cleanup(registry=registry)
     async def stop_main(**_: Any) -> None:
-        if main_task and main_task.cancel():
-            await asyncio.wait([main_task])
+        main_task.cancel()
+        await asyncio.wait([main_task])
 
     await kopf.operator(
         registry=registry,
@@ -92,7 +86,7 @@ async def run_kopf(
         identity=cast(Any, names.FIELD_MANAGER),
         stop_flag=stop,
     )
-    if main_task and not main_task.cancelled():
+    if main_task.done() and not main_task.cancelled():
         main_task.result()
 
 
@@ -193,7 +187,7 @@ async def _empty_list(response: aiohttp.ClientResponse) -> Json:
 
 
 class _WatchStream:
-    """A watch's body as kopf sees it: whole lines, no fast-path events, every error as a 410."""
+    """A watch's body for kopf: whole events of bounded depth, less those of the fast path."""
 
     def __init__(self, content: aiohttp.StreamReader, fast_path: FastPath | None) -> None:
         self._content, self._fast_path = content, fast_path
@@ -207,16 +201,15 @@ class _WatchStream:
             *lines, unfinished = (unfinished + chunk).split(b"\n")
             version = None
             for number, line in enumerate(lines, start=1):
-                if _ERROR.match(line):
-                    if json.loads(line)["object"].get("code") != 410:
+                event = parsed(line)
+                if event["type"] == "ERROR":
+                    if event["object"].get("code") != 410:
                         await asyncio.sleep(_PAUSE_AFTER_ERROR_SECONDS)
                     yield _GONE
-                elif not self._fast_path:
-                    yield shallow(line) + b"\n"
-                else:
-                    version = (event := parsed(line))["object"]["metadata"]["resourceVersion"]
-                    if event["type"] != "BOOKMARK" and not self._fast_path(event):
-                        yield shallow(line) + b"\n"
+                    return
+                version = event["object"]["metadata"]["resourceVersion"]
+                if event["type"] != "BOOKMARK" and not (self._fast_path and self._fast_path(event)):
+                    yield to_json(event) + b"\n"
                 if number % _EVENTS_BETWEEN_YIELDS == 0:
                     await asyncio.sleep(0)
             if version:

@@ -1,7 +1,6 @@
 """The operator's process: check the cluster, open the probes' port, then run a replica in kopf."""
 
 from contextlib import suppress
-from functools import partial
 
 import tenacity
 
@@ -86,13 +85,13 @@ async def _check_cluster(client: Client, optional: list[Resource]) -> list[Resou
 
 async def _run(client: Client, settings: Settings, watched: list[Resource], dry_run: bool) -> None:
     cache = ClusterCache(settings)
-    reflector = Reflector(cache, await client.release(), watched)
+    reflector = Reflector(client, cache, await client.release(), watched)
     replica = Replica(client, cache, reflector, settings.namespace or await usual_namespace(client))
     try:
         probes = await start_probes(settings.listen, replica)
     except (OSError, OverflowError) as error:
         raise CannotRunError(f"setting listen is {settings.listen}: {error}") from None
     try:
-        await run_kopf(client, reflector, HANDLERS, partial(replica.live, dry_run=dry_run))
+        await run_kopf(client, reflector, HANDLERS, replica.live(dry_run=dry_run))
     finally:
         await probes.cleanup()

@@ -9,9 +9,10 @@ import random
 import re
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -26,10 +27,16 @@ from piton.api.resources import Resource
 from piton.kube.credentials import NoClusterError, Target, load_credentials
 from piton.kube.nesting import parsed
 
+_T = TypeVar("_T")
 _TIMEOUT = aiohttp.ClientTimeout(total=30)
 _ATTEMPTS = 6
 _RELOAD_SECONDS = 1
 _RESOURCE_IN_PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/[^/]+)?/([^/]+)")
+_PATCH_TYPES = {
+    "merge": "application/merge-patch+json",
+    "strategic-merge": "application/strategic-merge-patch+json",
+    "apply": "application/apply-patch+yaml",  # An apply must be YAML, and JSON is valid YAML.
+}
 _PAGE_SIZE = "250"
 _FIRST_PAUSE_SECONDS = 0.2
 _BACKOFF = tenacity.wait_random_exponential(multiplier=_FIRST_PAUSE_SECONDS, max=5)
@@ -63,19 +70,25 @@ retrying = tenacity.retry(
 )
 
 
-async def persist(attempt: Callable[[], Awaitable[None]]) -> None:
-    """As `retrying`. tenacity adds a third to the cost of a write, so it waits for a failure."""
+async def persist(attempt: partial[Coroutine[Any, Any, None]]) -> None:
+    """Like `retrying`, but skips tenacity on the first try: it adds a third to a write's cost."""
     try:
         await attempt()
     except ApiError as error:
         if not error.transient:
             raise
         await asyncio.sleep(error.retry_after + random.uniform(0, _FIRST_PAUSE_SECONDS))
-        await retrying(_called)(attempt)
+        await retrying(attempt)()
 
 
-async def _called(attempt: Callable[[], Awaitable[None]]) -> None:
-    await attempt()
+async def or_none(call: Awaitable[_T], codes: tuple[int, ...] = (404,)) -> _T | None:
+    """Return the call's result, or None if the API server answers with one of these codes."""
+    try:
+        return await call
+    except ApiError as error:
+        if error.code not in codes:
+            raise
+        return None
 
 
 class _GuardedBody(aiohttp.BytesPayload):
@@ -96,7 +109,7 @@ class Client:
     ) -> None:
         self.configuration = api.configuration
         self.own_namespace = own_namespace
-        self.calls = Counter[tuple[str, str]]()
+        self.calls = Counter[tuple[str, ...]]()
         """By method and resource, since the start."""
         self.errors = Counter[int]()
         """By status code, since the start."""
@@ -145,13 +158,8 @@ class Client:
         /,
         **params: str,
     ) -> Json:
-        # JSON is YAML, which is the only form in which an apply is taken.
-        kind = (
-            f"{patch}-patch+{'yaml' if patch == 'apply' else 'json'}"
-            if method == "PATCH"
-            else "json"
-        )
-        headers = {"Content-Type": f"application/{kind}", **await self.authorization_header()}
+        content_type = _PATCH_TYPES[patch] if method == "PATCH" else "application/json"
+        headers = {"Content-Type": content_type, **await self.authorization_header()}
         found = _RESOURCE_IN_PATH.match(path)
         self.calls[method, found[1] if found else ""] += 1
         try:

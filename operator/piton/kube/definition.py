@@ -5,7 +5,7 @@ import logging
 from piton.api import names
 from piton.api.crds import definitions
 from piton.api.resources import DEFINITION
-from piton.kube.client import ApiError, Client, retrying
+from piton.kube.client import ApiError, Client, or_none, retrying
 
 logger = logging.getLogger(__name__)
 
@@ -14,14 +14,11 @@ async def apply_definition(client: Client, *, overwrite: bool) -> None:
     """Only a leader overwrites it, so that an older standby cannot undo an upgrade."""
     definition = definitions()["gangs.yaml"]
     path = DEFINITION.path(name=definition["metadata"]["name"])
+    versions = definition["spec"]["versions"]
     try:
-        try:
-            stored = await client.call("GET", path)
-            if not overwrite or stored["spec"]["versions"] == definition["spec"]["versions"]:
-                return
-        except ApiError as error:
-            if error.code != 404:
-                raise
+        stored = await or_none(client.call("GET", path))
+        if stored and (not overwrite or stored["spec"]["versions"] == versions):
+            return
         await retrying(client.call_once)(
             "PATCH", path, definition, "apply", fieldManager=names.FIELD_MANAGER, force="true"
         )

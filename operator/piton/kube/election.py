@@ -14,7 +14,7 @@ from piton.api.base import Json, Key, format_time, key_of, merged
 from piton.api.resources import LEASE
 from piton.api.settings import Settings
 from piton.cluster.actions import manifest
-from piton.kube.client import ApiError, Client
+from piton.kube.client import ApiError, Client, or_none
 
 logger = logging.getLogger(__name__)
 
@@ -84,18 +84,17 @@ class Election:
         self._holder = ""
         """As last read. Deleting the Lease does not stop its holder, so that changes nothing."""
         self._seen_at = 0.0
-        self._announced = ""
         self._leads_until = 0.0
 
     def leads(self) -> bool:
         return time.monotonic() < self._leads_until
 
     async def win(self) -> None:
-        self._announced = ""
+        logged = ""
         while not (await self._try() and self.leads()):
-            if (why := self._why_not_leading()) not in ("", self._announced):
+            if (why := self._why_not_leading()) not in ("", logged):
                 logger.info("Standing by: %s", why)
-                self._announced = why
+                logged = why
             await asyncio.sleep(_CAMPAIGN_PERIOD_SECONDS)
 
     def _why_not_leading(self) -> str:
@@ -146,12 +145,7 @@ class Election:
         return True
 
     async def _read(self) -> None:
-        try:
-            lease = await self._client.call_once("GET", LEASE.path(*self._key))
-        except ApiError as error:
-            if error.code != 404:
-                raise
-            lease = None
+        lease = await or_none(self._client.call_once("GET", LEASE.path(*self._key)))
         if lease != self._lease:
             self._lease, self._seen_at = lease, time.monotonic()
         if lease:

@@ -36,27 +36,24 @@ def write_table(root: str, action: WriteTable, insist: Callable[[], None]) -> No
         directory.mkdir()
         directory.chmod(0o755)
     table, version = directory / names.RANK_TABLE_KEY, directory / "version"
-    if action.inherited and _has_members_of(table, action.text):
+    stored = _read(table, size_below=2 * len(action.text)) if action.inherited else None
+    if stored is not None and members_in(stored) == members_in(action.text):
         return
     _replace(table, action.text, insist)
     if action.stamp.members or not version.exists():
         _replace(version, str(action.stamp.version), insist)
 
 
-def _has_members_of(path: Path, text: str) -> bool:
-    is_like = path.is_file() and not path.is_symlink() and path.stat().st_size < 2 * len(text)
-    return is_like and members_in(path.read_bytes()) == members_in(text)
+def _read(path: Path, size_below: int) -> bytes | None:
+    """Pods can put anything here, so only a regular file of a plausible size is read."""
+    is_safe = path.is_file() and not path.is_symlink() and path.stat().st_size < size_below
+    return path.read_bytes() if is_safe else None
 
 
 def _replace(path: Path, text: str, insist: Callable[[], None]) -> None:
     """By renaming, so that nobody reads half of it."""
     content = text.encode()
-    if (
-        path.is_file()
-        and not path.is_symlink()
-        and path.stat().st_size == len(content)
-        and path.read_bytes() == content
-    ):
+    if _read(path, size_below=len(content) + 1) == content:
         return
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=_DRAFT, delete=False) as file:
         temporary = Path(file.name)

@@ -1,46 +1,36 @@
 """Reads how Piton is installed. Each function gives None for what the user may not see."""
 
 import asyncio
-from collections.abc import Awaitable
-from typing import TypeVar
 
 from piton.api import names, resources, rights
 from piton.api.base import Json, Key, key_of
 from piton.api.rights import Right
-from piton.kube.client import ApiError, Client
+from piton.kube.client import Client, or_none
 from piton.kube.election import leases
 
-_T = TypeVar("_T")
+_HIDDEN = (403, 404)
 _REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 _REVIEWS_AT_ONCE = 8
 
 
-async def _if_allowed(call: Awaitable[_T]) -> _T | None:
-    try:
-        return await call
-    except ApiError as error:
-        if error.code not in (403, 404):
-            raise
-        return None
-
-
 async def visible_leases(client: Client) -> list[Json] | None:
-    if (found := await _if_allowed(leases(client))) is not None:
+    if (found := await or_none(leases(client), _HIDDEN)) is not None:
         return found
     path = resources.LEASE.path(names.USUAL_NAMESPACE, names.LEASE)
-    return [usual] if (usual := await _if_allowed(client.call("GET", path))) else None
+    return [usual] if (usual := await or_none(client.call("GET", path), _HIDDEN)) else None
 
 
 async def gang_definition(client: Client) -> Json | None:
     name = f"{resources.GANG.plural}.{resources.GANG.group}"
-    return await _if_allowed(client.call("GET", resources.DEFINITION.path(name=name)))
+    return await or_none(client.call("GET", resources.DEFINITION.path(name=name)), _HIDDEN)
 
 
 async def operator_accounts(client: Client, namespace: str) -> list[Key] | None:
     """The chart's, or else the one named after us beside the Lease. The likeliest comes first."""
     path, own = resources.SERVICE_ACCOUNT.path, f"metadata.name={names.FIELD_MANAGER}"
-    labelled = await _if_allowed(client.call("GET", path(), labelSelector=names.OPERATOR_SELECTOR))
-    named = await _if_allowed(client.call("GET", path(namespace), fieldSelector=own))
+    chart = names.OPERATOR_SELECTOR
+    labelled = await or_none(client.call("GET", path(), labelSelector=chart), _HIDDEN)
+    named = await or_none(client.call("GET", path(namespace), fieldSelector=own), _HIDDEN)
     if not (lists := [each["items"] for each in (labelled, named) if each]):
         return None
     found = (key_of(each) for items in lists for each in items)
@@ -64,7 +54,7 @@ async def denied_rights(client: Client, account: Key, lease_namespace: str) -> l
         async with turns:
             return bool((await client.call("POST", _REVIEWS, review))["status"]["allowed"])
 
-    if await _if_allowed(allows(*needed[0])) is None:
+    if await or_none(allows(*needed[0]), _HIDDEN) is None:
         return None
     verdicts = await asyncio.gather(*(allows(*each) for each in needed))
     return [right for (right, _), allowed in zip(needed, verdicts, strict=True) if not allowed]

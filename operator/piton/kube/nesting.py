@@ -32,14 +32,3 @@ def _cut(payload: bytes) -> bytes:
             if depth == _LEVELS_KEPT:
                 start = token.end()
     return b"".join(kept) + payload[start:]
-
-
-def shallow(line: bytes) -> bytes:
-    """For a reader with a parser of its own."""
-    if line.count(b"{") + line.count(b"[") <= _LEVELS_KEPT:
-        return line
-    try:
-        from_json(line)
-    except ValueError:
-        return _cut(line)
-    return line

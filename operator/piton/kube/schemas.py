@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 from kubernetes_asyncio import client
@@ -40,14 +41,9 @@ def schema_of(type_name: str, *, is_quantity: bool = False) -> Json:
 def _is_required(model: Any, name: str) -> bool:
     """A model says so only by refusing None."""
     blank = model.__new__(model)
-    blank.local_vars_configuration = _configuration()
+    blank.local_vars_configuration = SimpleNamespace(client_side_validation=True)
     try:
         setattr(blank, name, None)
     except ValueError:
         return True
     return False
-
-
-@cache
-def _configuration() -> client.Configuration:
-    return client.Configuration()

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Protocol
 
@@ -23,7 +23,7 @@ from piton.cluster.actions import (
     Stage,
     WriteTable,
 )
-from piton.kube.client import ApiError, Client, persist
+from piton.kube.client import ApiError, Client, or_none, persist
 from piton.kube.files import write_table
 from piton.kube.write_limiter import CALLS_AT_ONCE, WriteLimiter
 
@@ -34,8 +34,6 @@ _CALLS_OF_ONE_SORT = 64
 _MOST_IN_A_SMALL_STAGE = 8
 _ADDRESS_RELEASE_SECONDS = 1
 _NODE_LEASES = "kube-node-lease"
-
-_Turn = Callable[[], AbstractAsyncContextManager[None]]
 
 
 class Sink(Protocol):
@@ -57,9 +55,9 @@ class OutdatedError(Exception):
 
 
 class RefusedError(Exception):
-    def __init__(self, refusal: Refusal) -> None:
-        super().__init__(str(refusal))
-        self.refusal = refusal
+    def __init__(self, verb: str, kind: str, name: str, cause: ApiError) -> None:
+        self.refusal = Refusal(verb, kind, name, cause.code, str(cause)[:1000])
+        super().__init__(str(self.refusal))
 
 
 class Writer:
@@ -78,19 +76,18 @@ class Writer:
 
     def carry_out(self, plan: Plan) -> Awaitable[None]:
         """An urgent plan has the right of way from this call until its first pod is deleted."""
-        return self._run_all(plan, self.limiter.hurry() if plan.is_urgent else None)
+        return self._run_all(plan, self.limiter.hurry() if plan.is_urgent else lambda: None)
 
-    async def _run_all(self, plan: Plan, release: Callable[[], None] | None) -> None:
+    async def _run_all(self, plan: Plan, release: Callable[[], None]) -> None:
         try:
             await self._confirm_loss(plan)
             await self._confirm_success(plan)
             for stage in plan.stages:
                 await self._run(plan, stage, release)
         finally:
-            if release:
-                release()
+            release()
 
-    async def _run(self, plan: Plan, stage: Stage, release: Callable[[], None] | None) -> None:
+    async def _run(self, plan: Plan, stage: Stage, release: Callable[[], None]) -> None:
         waiting = iter(enumerate(stage))
         errors: dict[int, Exception] = {}
         refused: set[Resource] = set()
@@ -101,14 +98,13 @@ class Writer:
                 if isinstance(action, Create) and action.resource in refused:
                     continue
                 try:
-                    await self._perform(action, plan, partial(self._turn, action, plan, stage))
-                    if release and isinstance(action, Delete):
+                    await self._perform(action, plan, stage)
+                    if isinstance(action, Delete):
                         release()
-                except OutdatedError as error:
+                except (OutdatedError, RefusedError) as error:
                     errors[number] = error
-                except RefusedError as error:
-                    errors[number] = error
-                    refused.add(action.resource)
+                    if isinstance(error, RefusedError):
+                        refused.add(action.resource)
 
         await asyncio.gather(*(work() for _ in range(min(len(stage), CALLS_AT_ONCE))))
         if errors:
@@ -128,24 +124,24 @@ class Writer:
                 async with self.limiter.lane(is_awaited=action not in plan.reports):
                     yield
 
-    async def _perform(self, action: Action, plan: Plan, turn: _Turn) -> None:
+    async def _perform(self, action: Action, plan: Plan, stage: Stage) -> None:
         verb, kind = type(action).__name__.lower(), action.resource.kind
         try:
-            await persist(partial(self._attempt, action, plan, turn))
+            await persist(partial(self._attempt, action, plan, stage))
             logger.debug("%s %s %s", verb, kind, action.key)
         except ApiError as error:
-            refusal = _refusal(verb, kind, action.key.name, error)
+            refusal = RefusedError(verb, kind, action.key.name, error)
             if action.resource == EVENT:
                 # An Event only repeats a condition, so it is never worth holding up a job.
                 logger.log(logging.DEBUG if error.code == 409 else logging.WARNING, "%s", refusal)
-            elif not (await self._look_again(action, error)):
-                raise RefusedError(refusal) from error
-            else:
+            elif await self._look_again(action, error):
                 raise OutdatedError from error
+            else:
+                raise refusal from error
 
-    async def _attempt(self, action: Action, plan: Plan, turn: _Turn) -> None:
+    async def _attempt(self, action: Action, plan: Plan, stage: Stage) -> None:
         """Time has passed since the decision, and more passes between retries."""
-        async with turn():
+        async with self._turn(action, plan, stage):
             if action.resource == GANG:
                 self._insist_on_loss(plan)
             if isinstance(action, Bind) and not self._sink.is_fit(action):
@@ -158,7 +154,7 @@ class Writer:
             try:
                 await persist(partial(self._read_node, name, plan))
             except ApiError as error:
-                raise RefusedError(_refusal("read", NODE.kind, name, error)) from error
+                raise RefusedError("read", NODE.kind, name, error) from error
         self._insist_on_loss(plan)
 
     async def _confirm_success(self, plan: Plan) -> None:
@@ -169,7 +165,7 @@ class Writer:
                 await persist(partial(self._read_events, namespace, reason))
             except ApiError as error:
                 if error.code != 403:
-                    raise RefusedError(_refusal("list", EVENT.kind, namespace, error)) from error
+                    raise RefusedError("list", EVENT.kind, namespace, error) from error
                 logger.warning("Cannot tell if pods in %s were stopped: %s", namespace, error)
         # The news may have come with another plan's read.
         if not all(self._sink.has_succeeded(each.pod_uid) for each in plan.unconfirmed_successes):
@@ -183,26 +179,20 @@ class Writer:
 
     async def _read_node(self, name: str, plan: Plan) -> None:
         async with self._slots[NODE, plan.is_urgent]:
-            if node := await self._read(NODE.path(name=name)):
+            if node := await or_none(self._client.call_once("GET", NODE.path(name=name))):
                 self._sink.observe(NODE, node)
                 await self._read_lease(name)
 
     async def _read_lease(self, node: str) -> None:
         try:
-            if lease := await self._read(LEASE.path(_NODE_LEASES, node)):
+            if lease := await or_none(
+                self._client.call_once("GET", LEASE.path(_NODE_LEASES, node))
+            ):
                 self._sink.observe_lease(node, lease)
         except ApiError as error:
             if error.code != 403:
                 raise
             logger.warning("Giving up node %s without a look at its Lease: %s", node, error)
-
-    async def _read(self, path: str) -> Json | None:
-        try:
-            return await self._client.call_once("GET", path)
-        except ApiError as error:
-            if error.code != 404:
-                raise
-            return None
 
     def _insist_on_loss(self, plan: Plan) -> None:
         if not all(map(self._sink.is_lost, plan.lost_nodes)):
@@ -221,43 +211,38 @@ class Writer:
         return await self._client.call_once(method, path, body, patch, self._insist, **params)
 
     async def _send(self, action: Action) -> None:
-        resource, call = action.resource, self._write
-        path = resource.path(*action.key)
+        path = action.resource.path(*action.key)
         match action:
-            case Create(body={"spec": {"clusterIP": _}} as body):
-                self._sink.observe(resource, await self._create_at_address(action.key, body))
-            case Create(body=body):
-                # Otherwise a misspelt field in a pod template is dropped without a word.
-                strict = {"fieldValidation": "Strict"} if resource == POD else {}
-                reply = await call("POST", resource.path(action.key.namespace), body, **strict)
-                self._sink.observe(resource, reply)
+            case Create():
+                self._sink.observe(action.resource, await self._create(action))
             case Replace() | Patch():
-                self._sink.observe(resource, await self._update(action, path))
+                self._sink.observe(action.resource, await self._update(action, path))
             case Bind():
-                await call("POST", f"{path}/binding", _binding(action))
+                await self._write("POST", f"{path}/binding", _binding(action))
                 self._sink.bound(action)
             case Delete():
                 await self._delete(action, path)
             case WriteTable():
                 await self._write_table(action)
 
-    async def _create_at_address(self, key: Key, service: Json) -> Json:
-        """The API server frees a Service's address only after it has announced the delete."""
-        try:
-            return await self._write("POST", SERVICE.path(key.namespace), service)
-        except ApiError as error:
-            if error.code != 422:
-                raise
-        await asyncio.sleep(_ADDRESS_RELEASE_SECONDS)
-        return await self._write("POST", SERVICE.path(key.namespace), service)
+    async def _create(self, action: Create) -> Json:
+        resource, path = action.resource, action.resource.path(action.key.namespace)
+        if resource == SERVICE and "clusterIP" in action.body["spec"]:
+            # The API server frees a deleted Service's address only after announcing the delete.
+            if created := await or_none(self._write("POST", path, action.body), (422,)):
+                return created
+            await asyncio.sleep(_ADDRESS_RELEASE_SECONDS)
+        # Otherwise a misspelt field in a pod template is silently dropped.
+        strict = {"fieldValidation": "Strict"} if resource == POD else {}
+        return await self._write("POST", path, action.body, **strict)
 
     async def _write_table(self, action: WriteTable) -> None:
         try:
             # In a thread, as shared storage can hang.
             await asyncio.to_thread(write_table, self._table_directory, action, self._insist)
         except OSError as error:
-            refusal = Refusal("write", action.resource.kind, action.key.name, 0, str(error))
-            raise RefusedError(refusal) from error
+            cause = ApiError(0, str(error))
+            raise RefusedError("write", action.resource.kind, action.key.name, cause) from error
         self._sink.wrote(action)
 
     async def _update(self, action: Replace | Patch, path: str) -> Json:
@@ -284,13 +269,9 @@ class Writer:
         if action.unconfirmed:
             self._insist()
             self._sink.abandon(action.uid)
-        try:
-            reply = await self._write("DELETE", path, options)
-        except ApiError as error:
-            # Without a version, a conflict means that another object has the name.
-            if error.code != 404 and (error.code != 409 or action.version is not None):
-                raise
-            reply = {}
+        # With no version precondition, a conflict means that another object now has the name.
+        already_gone = (404, 409) if action.version is None else (404,)
+        reply = await or_none(self._write("DELETE", path, options), already_gone) or {}
         meta = reply.get("metadata", {})
         if meta.get("finalizers") or meta.get("deletionGracePeriodSeconds"):
             self._sink.observe(action.resource, reply)
@@ -313,10 +294,6 @@ class Writer:
             return stale and second.code == 404
         self._sink.observe(action.resource, reply)
         return stale
-
-
-def _refusal(verb: str, kind: str, name: str, error: ApiError) -> Refusal:
-    return Refusal(verb, kind, name, error.code, str(error)[:1000])
 
 
 def _binding(bind: Bind) -> Json:
