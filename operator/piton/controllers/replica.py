@@ -13,6 +13,7 @@ from piton.controllers.jobs import JobController
 from piton.controllers.metrics import Metrics
 from piton.controllers.reflector import Reflector
 from piton.kube.client import ApiError, Client
+from piton.kube.confirmation import Confirmer
 from piton.kube.definition import apply_definition
 from piton.kube.election import Election, LeadershipLostError
 from piton.kube.writer import Writer
@@ -91,14 +92,15 @@ class Replica:
         return await self._reflector.relist()
 
     def _begin_term(self) -> None:
-        cache, reflector = self._cache, self._reflector
+        client, cache, reflector = self._client, self._cache, self._reflector
 
         def may_write() -> bool:
             # A write that hung on storage, in its thread, can outlast the term that began it.
             is_same_term = self._controllers is controllers
             return is_same_term and self._election.leads() and reflector.is_current.is_set()
 
-        writer = Writer(self._client, reflector, may_write, cache.settings.rank_table_directory)
+        confirm = Confirmer(client, reflector).confirm
+        writer = Writer(client, reflector, confirm, may_write, cache.settings.rank_table_directory)
         jobs = JobController(cache, writer)
         gangs = GangController(cache, writer, jobs.work.add, self.metrics)
         jobs.wake_gang = gangs.work.add

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from piton.api import names
 from piton.api.base import Json, Key
-from piton.api.resources import EVENT, GANG, LEASE, NODE, POD, SERVICE, Resource
+from piton.api.resources import EVENT, GANG, POD, SERVICE, Resource
 from piton.cluster.actions import (
     Action,
     Bind,
@@ -30,13 +30,12 @@ from piton.kube.write_limiter import CALLS_AT_ONCE, WriteLimiter
 logger = logging.getLogger(__name__)
 
 # Counted by verb and kind, so that pod creates stuck behind a webhook cannot delay an eviction.
-_CALLS_OF_ONE_SORT = 64
+CALLS_OF_ONE_SORT = 64
 _MOST_IN_A_SMALL_STAGE = 8
 _ADDRESS_RELEASE_SECONDS = 1
-_NODE_LEASES = "kube-node-lease"
 
 
-class Sink(Protocol):
+class Cache(Protocol):
     def observe(self, resource: Resource, raw: Json) -> None: ...
     def forget(self, resource: Resource, key: Key, uid: str) -> None: ...
     def known_uid(self, resource: Resource, key: Key) -> str | None: ...
@@ -62,14 +61,17 @@ class RefusedError(Exception):
 
 class Writer:
     def __init__(
-        self, client: Client, sink: Sink, may_write: Callable[[], bool], table_directory: str
+        self,
+        client: Client,
+        cache: Cache,
+        confirm: Callable[[Plan], Awaitable[None]],
+        may_write: Callable[[], bool],
+        table_directory: str,
     ) -> None:
-        self._client = client
-        self._sink = sink
-        self._may_write = may_write
-        self._table_directory = table_directory
+        self._client, self._cache, self._table_directory = client, cache, table_directory
+        self._confirm, self._may_write = confirm, may_write
         self._slots: defaultdict[object, asyncio.Semaphore] = defaultdict(
-            partial(asyncio.Semaphore, _CALLS_OF_ONE_SORT)
+            partial(asyncio.Semaphore, CALLS_OF_ONE_SORT)
         )
         self.limiter = WriteLimiter()
         self._inline_status: dict[Resource, bool] = {}
@@ -80,8 +82,7 @@ class Writer:
 
     async def _run_all(self, plan: Plan, release: Callable[[], None]) -> None:
         try:
-            await self._confirm_loss(plan)
-            await self._confirm_success(plan)
+            await self._confirm(plan)
             for stage in plan.stages:
                 await self._run(plan, stage, release)
         finally:
@@ -142,61 +143,11 @@ class Writer:
     async def _attempt(self, action: Action, plan: Plan, stage: Stage) -> None:
         """Time has passed since the decision, and more passes between retries."""
         async with self._turn(action, plan, stage):
-            if action.resource == GANG:
-                self._insist_on_loss(plan)
-            if isinstance(action, Bind) and not self._sink.is_fit(action):
+            if action.resource == GANG and not all(map(self._cache.is_lost, plan.lost_nodes)):
+                raise OutdatedError
+            if isinstance(action, Bind) and not self._cache.is_fit(action):
                 raise OutdatedError
             await self._send(action)
-
-    async def _confirm_loss(self, plan: Plan) -> None:
-        """A node is lost by hearing nothing, which is also what a stalled watch sounds like."""
-        for name in sorted(plan.lost_nodes):
-            try:
-                await persist(partial(self._read_node, name, plan))
-            except ApiError as error:
-                raise RefusedError("read", NODE.kind, name, error) from error
-        self._insist_on_loss(plan)
-
-    async def _confirm_success(self, plan: Plan) -> None:
-        for namespace, reason in {
-            (each.namespace, each.reason) for each in plan.unconfirmed_successes
-        }:
-            try:
-                await persist(partial(self._read_events, namespace, reason))
-            except ApiError as error:
-                if error.code != 403:
-                    raise RefusedError("list", EVENT.kind, namespace, error) from error
-                logger.warning("Cannot tell if pods in %s were stopped: %s", namespace, error)
-        # The news may have come with another plan's read.
-        if not all(self._sink.has_succeeded(each.pod_uid) for each in plan.unconfirmed_successes):
-            raise OutdatedError
-
-    async def _read_events(self, namespace: str, reason: str) -> None:
-        selector = f"involvedObject.kind=Pod,reason={reason}"
-        found = await self._client.call_once("GET", EVENT.path(namespace), fieldSelector=selector)
-        for event in found["items"]:
-            self._sink.observe_event(event)
-
-    async def _read_node(self, name: str, plan: Plan) -> None:
-        async with self._slots[NODE, plan.is_urgent]:
-            if node := await or_none(self._client.call_once("GET", NODE.path(name=name))):
-                self._sink.observe(NODE, node)
-                await self._read_lease(name)
-
-    async def _read_lease(self, node: str) -> None:
-        try:
-            if lease := await or_none(
-                self._client.call_once("GET", LEASE.path(_NODE_LEASES, node))
-            ):
-                self._sink.observe_lease(node, lease)
-        except ApiError as error:
-            if error.code != 403:
-                raise
-            logger.warning("Giving up node %s without a look at its Lease: %s", node, error)
-
-    def _insist_on_loss(self, plan: Plan) -> None:
-        if not all(map(self._sink.is_lost, plan.lost_nodes)):
-            raise OutdatedError
 
     def _insist(self) -> None:
         if not self._may_write():
@@ -214,12 +165,12 @@ class Writer:
         path = action.resource.path(*action.key)
         match action:
             case Create():
-                self._sink.observe(action.resource, await self._create(action))
+                self._cache.observe(action.resource, await self._create(action))
             case Replace() | Patch():
-                self._sink.observe(action.resource, await self._update(action, path))
+                self._cache.observe(action.resource, await self._update(action, path))
             case Bind():
                 await self._write("POST", f"{path}/binding", _binding(action))
-                self._sink.bound(action)
+                self._cache.bound(action)
             case Delete():
                 await self._delete(action, path)
             case WriteTable():
@@ -243,7 +194,7 @@ class Writer:
         except OSError as error:
             cause = ApiError(0, str(error))
             raise RefusedError("write", action.resource.kind, action.key.name, cause) from error
-        self._sink.wrote(action)
+        self._cache.wrote(action)
 
     async def _update(self, action: Replace | Patch, path: str) -> Json:
         method = "PATCH" if isinstance(action, Patch) else "PUT"
@@ -268,15 +219,15 @@ class Writer:
             options["gracePeriodSeconds"] = action.grace_seconds
         if action.unconfirmed:
             self._insist()
-            self._sink.abandon(action.uid)
+            self._cache.abandon(action.uid)
         # With no version precondition, a conflict means that another object now has the name.
         already_gone = (404, 409) if action.version is None else (404,)
         reply = await or_none(self._write("DELETE", path, options), already_gone) or {}
         meta = reply.get("metadata", {})
         if meta.get("finalizers") or meta.get("deletionGracePeriodSeconds"):
-            self._sink.observe(action.resource, reply)
+            self._cache.observe(action.resource, reply)
         else:
-            self._sink.forget(action.resource, action.key, action.uid)
+            self._cache.forget(action.resource, action.key, action.uid)
 
     async def _look_again(self, action: Action, error: ApiError) -> bool:
         """Read the object after a conflict or a lost reply. True if we were merely behind."""
@@ -285,14 +236,14 @@ class Writer:
         stale = stale and not str(error).startswith("admission webhook")
         if not stale and not error.transient:
             return False
-        known = self._sink.known_uid(action.resource, action.key)
+        known = self._cache.known_uid(action.resource, action.key)
         try:
             reply = await self._client.call_once("GET", action.resource.path(*action.key))
         except ApiError as second:
             if second.code == 404 and known:
-                self._sink.forget(action.resource, action.key, known)
+                self._cache.forget(action.resource, action.key, known)
             return stale and second.code == 404
-        self._sink.observe(action.resource, reply)
+        self._cache.observe(action.resource, reply)
         return stale
 
 
