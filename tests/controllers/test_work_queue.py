@@ -1,4 +1,4 @@
-"""The loops' queue."""
+"""The controllers' work queue."""
 
 import time
 
@@ -22,7 +22,7 @@ async def test_a_busy_key_waits_its_turn_and_is_not_lost():
     assert await taken(queue) == {A}
 
 
-async def test_failing_writes_do_not_put_off_a_decisions_alarm():
+async def test_failing_writes_do_not_put_off_an_earlier_timer():
     queue = WorkQueue()
     for _ in range(20):
         queue.failed(A)

@@ -1,4 +1,4 @@
-"""The operator is never alive and blind."""
+"""When its watches fail, the operator notices, decides nothing, and loses no event."""
 
 import asyncio
 
@@ -43,7 +43,7 @@ async def test_silent_watches_are_noticed_and_lose_no_node_meanwhile(cluster, sa
     await sandbox.kill_machine("npu-0")
     await cluster.says("HardwareHealthy", "NodeNotReady")
 
-    # The node's time runs out long before the silence shows, and its return goes unheard.
+    # The node's deadline passes before the silence is noticed, and no watch reports its return.
     proxy.upset_watches("silence")
     await sandbox.revive_machine("npu-0")
     why = await port.until("/readyz", lambda status, _: status == 503, patience=30)
@@ -55,14 +55,14 @@ async def test_silent_watches_are_noticed_and_lose_no_node_meanwhile(cluster, sa
     assert await port.get("/readyz") == (200, "ok\n")
 
 
-async def test_a_stall_fails_liveness_and_a_stale_view_evicts_nothing(
+async def test_a_stall_fails_liveness_and_a_stale_cache_evicts_nothing(
     cluster, sandbox, proxy, tmp_path
 ):
     port = Port()
     stuck = (
-        "import asyncio, piton.controllers.replica as leader\n"
-        "leader._LONGEST_STALL_SECONDS = 1\n"
-        "leader.ClusterController.run = lambda *_: asyncio.Event().wait()\n"
+        "import asyncio, piton.controllers.replica as replica\n"
+        "replica._LONGEST_STALL_SECONDS = 1\n"
+        "replica.ClusterController.run = lambda *_: asyncio.Event().wait()\n"
     )
     await sandbox.add_nodes(3)
     flags = ("--listen", port.address, "--resync-seconds", "1")
@@ -73,7 +73,7 @@ async def test_a_stall_fails_liveness_and_a_stale_view_evicts_nothing(
     proxy.upset_watches(503)
     await port.until("/healthz", lambda status, why: status == 503 and "the watches" in why)
     await sandbox.fault_chip("npu-0", 0)
-    # The lists show it the fault.
+    # The periodic lists put the fault in its cache.
     await proxy.until_listed("configmaps", times=2)
     await cluster.quiet()
     assert cluster.gang()["attempt"] == 0
@@ -138,7 +138,7 @@ async def test_an_api_server_restart_loses_no_delete_and_gives_nodes_their_time_
     with paused(operator):
         await restart
         await cluster.api.delete(f"{PODS}/train-worker-0", {"gracePeriodSeconds": 0})
-    # This comes a write later than the first decisions after the outage.
+    # This condition is written after the first cycle, so the silent job has been decided too.
     await cluster.until(lambda: condition(cluster.job(), "Restarted"))
     assert cluster.gang("silent")["attempt"] == 0
     await cluster.running(attempt=1)

@@ -22,7 +22,7 @@ def stored(root):
 def test_a_leader_that_stalls_after_any_check_cannot_undo_the_next(tmp_path, checks_passed):
     checks = 0
 
-    def insist():
+    def guard():
         nonlocal checks
         checks += 1
         if checks > checks_passed:
@@ -31,7 +31,7 @@ def test_a_leader_that_stalls_after_any_check_cannot_undo_the_next(tmp_path, che
             write_table(tmp_path, table("new", 2), lambda: None)
 
     with pytest.raises((OutdatedError, FileNotFoundError)):
-        write_table(tmp_path, table("old", 1), insist)
+        write_table(tmp_path, table("old", 1), guard)
     assert stored(tmp_path) == {"hccl.json": "new", "version": "2"}
 
 

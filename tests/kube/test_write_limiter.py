@@ -1,4 +1,4 @@
-"""The order and number of writes."""
+"""How many writes go out at once, and which go first."""
 
 import asyncio
 
@@ -6,7 +6,7 @@ from piton.kube.write_limiter import CALLS_AT_ONCE, WriteLimiter
 
 
 class Writes:
-    """Each stays in its lane until it is let go."""
+    """Writes that each hold a lane of the limiter until `finish` is called."""
 
     def __init__(self, limiter, count, *, is_awaited=True):
         self.sent, self.let_go = asyncio.Queue(), asyncio.Event()

@@ -39,6 +39,6 @@ def run(config: Path | None, dry_run: bool, **flags: str | None) -> None:
 
 
 def collect_garbage_seldom() -> None:
-    # Events make many short-lived dicts. Collecting after every 700 costs a third of the CPU.
+    # Events make many short-lived dicts. The default threshold of 700 costs a third of the CPU.
     gc.set_threshold(50_000, 5, 10)
     gc.freeze()

@@ -35,14 +35,14 @@ class Metrics(Collector):
         self.registry = registry = CollectorRegistry(auto_describe=False)
         ProcessCollector(registry=registry)
         registry.register(self)
-        self.cycle_seconds = Histogram(*_about("round_seconds"), registry=registry)
-        self._waits = Histogram(*_about("wait_seconds"), buckets=_WAIT_BUCKETS, registry=registry)
+        self.cycle_seconds = Histogram(*_spec("round_seconds"), registry=registry)
+        self._waits = Histogram(*_spec("wait_seconds"), buckets=_WAIT_BUCKETS, registry=registry)
         self._recoveries = Histogram(
-            *_about("recovery_seconds"), buckets=_RECOVERY_BUCKETS, registry=registry
+            *_spec("recovery_seconds"), buckets=_RECOVERY_BUCKETS, registry=registry
         )
-        self._incidents = Counter(*_about("incidents_total"), registry=registry)
-        self._lost = Counter(*_about("chip_seconds_lost_total"), registry=registry)
-        # A series that starts at 1 shows no increase.
+        self._incidents = Counter(*_spec("incidents_total"), registry=registry)
+        self._lost = Counter(*_spec("chip_seconds_lost_total"), registry=registry)
+        # Start each series at 0, or Prometheus would not see its first increase.
         for cause in Cause:
             self._incidents.labels(cause)
             self._lost.labels(cause)
@@ -56,9 +56,9 @@ class Metrics(Collector):
             if not earlier:
                 self._incidents.labels(incident.cause).inc()
             if not incident.is_open and (not earlier or earlier.is_open):
-                self._closed(incident)
+                self._incident_closed(incident)
 
-    def _closed(self, incident: Incident) -> None:
+    def _incident_closed(self, incident: Incident) -> None:
         self._lost.labels(incident.cause).inc(incident.chip_seconds_lost or 0)
         times = incident.detected_at, incident.stopped_at, incident.rebound_at, incident.running_at
         for phase, (began, ended) in zip(_RECOVERY_PHASES, pairwise(times), strict=True):
@@ -71,14 +71,14 @@ class Metrics(Collector):
         yield _family("view_current", {(): self._is_current()})
         yield _family("api_errors_total", errors)
         yield _family("api_calls_total", self._client.calls)
-        # From the leader alone, so that a sum over replicas is right.
+        # Only the leader reports these, so that a sum over the replicas is right.
         if self._leads():
             snapshot = Snapshot(self._cache, time.time())
-            yield from _of_nodes(snapshot)
-            yield from _of_queues(snapshot)
+            yield from _node_metrics(snapshot)
+            yield from _queue_metrics(snapshot)
 
 
-def _of_nodes(snapshot: Snapshot) -> Iterator[Metric]:
+def _node_metrics(snapshot: Snapshot) -> Iterator[Metric]:
     cache, chips = snapshot.cache, collections.Counter[tuple[str, ...]]()
     nodes = [node for node in cache.our_nodes() if node.inventory]
     for node in nodes:
@@ -93,7 +93,7 @@ def _of_nodes(snapshot: Snapshot) -> Iterator[Metric]:
     yield _family("nodes_without_health_data", {(): without_data})
 
 
-def _of_queues(snapshot: Snapshot) -> Iterator[Metric]:
+def _queue_metrics(snapshot: Snapshot) -> Iterator[Metric]:
     cache = snapshot.cache
     queues = [queue.name for queue in cache.queues]
     resources = [each for each, family in BY_RESOURCE.items() if snapshot.total_chips[family]]
@@ -114,13 +114,13 @@ def _of_queues(snapshot: Snapshot) -> Iterator[Metric]:
     yield _family("queue_longest_wait_seconds", waits)
 
 
-def _about(short_name: str) -> tuple[str, str, list[str]]:
+def _spec(short_name: str) -> tuple[str, str, list[str]]:
     described = METRICS[name := f"piton_{short_name}"]
     return name, described.meaning, described.labels.split()
 
 
 def _family(short_name: str, samples: _Samples) -> Metric:
-    name, meaning, labels = _about(short_name)
+    name, meaning, labels = _spec(short_name)
     make = GaugeMetricFamily if METRICS[name].kind == "gauge" else CounterMetricFamily
     family = make(name, meaning, labels=labels)
     for values, number in sorted(samples.items()):

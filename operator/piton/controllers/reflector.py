@@ -1,4 +1,4 @@
-"""Keeps the view in step with the API server, and wakes the loops that a change concerns."""
+"""Keeps the cache in step with the API server, and wakes the controllers that a change concerns."""
 
 import asyncio
 import logging
@@ -18,8 +18,8 @@ from piton.kube.watch_health import WatchHealth
 
 logger = logging.getLogger(__name__)
 
-_PULSE_SECONDS, _EAGER_SECONDS = 0.25, 0.03
-# A watch that merely starts afresh is no sign that kubelets could not be heard.
+_CHECK_SECONDS, _CHECK_WHILE_BEHIND_SECONDS = 0.25, 0.03
+# After a longer gap, kubelets may have been cut off too, so NotReady nodes get their time again.
 _OUTAGE_SECONDS = 2
 
 
@@ -41,7 +41,7 @@ class Reflector:
         self._current_at = time.monotonic()
         self._cache_writer = CacheWriter(cache, release)
         self.is_current = asyncio.Event()
-        """Nothing is decided or written unless the view is complete and its watches are alive."""
+        """Nothing is decided or written unless the cache is complete and the watches are alive."""
         self.watch_health = WatchHealth(watched, self.is_current.clear)
         self.listeners: list[Callable[[Changes], None]] = []
 
@@ -66,7 +66,7 @@ class Reflector:
         except Exception as error:
             # One object that we cannot read must not stop the others.
             logger.warning("Cannot read %s %s: %s", resource.kind, key_of(raw), error)
-        self._announce()
+        self._wake_controllers()
 
     def record_repeated_report(self, event: Json) -> bool:
         """Record a ConfigMap event only if it repeats a node's last health report, as most do."""
@@ -74,18 +74,18 @@ class Reflector:
         with suppress(Exception):
             is_update = event["type"] == "MODIFIED"
             if is_update and self._cache_writer.renew_report(event["object"], time.time()):
-                self._announce()
+                self._wake_controllers()
                 return True
         return False
 
     def forget(self, resource: Resource, key: Key, uid: str) -> None:
         self._cache_writer.forget(resource, key, uid, time.time())
-        self._announce()
+        self._wake_controllers()
 
     def known_uid(self, resource: Resource, key: Key) -> str | None:
         return self._cache_writer.known_uid(resource, key)
 
-    def is_fit(self, bind: Bind) -> bool:
+    def can_bind(self, bind: Bind) -> bool:
         if not (node := self._cache.nodes.named(bind.node)):
             return False
         health = self._cache.health(node, time.time())
@@ -97,22 +97,22 @@ class Reflector:
     def observe_lease(self, node: str, raw: Json) -> None:
         if self._cache_writer.observe_lease(node, raw, time.time()):
             logger.info("Node %s still renews its Lease, so it is not given up", node)
-            self._announce()
+            self._wake_controllers()
 
     def observe_event(self, event: Json) -> None:
         self._cache_writer.observe_event(event, time.time())
-        self._announce()
+        self._wake_controllers()
 
     def has_succeeded(self, pod_uid: str) -> bool:
         return pod_uid in self._cache.pods.successes
 
-    def bound(self, bind: Bind) -> None:
+    def observe_bind(self, bind: Bind) -> None:
         self._cache_writer.bound(bind, time.time())
-        self._announce()
+        self._wake_controllers()
 
-    def wrote(self, action: WriteTable) -> None:
+    def observe_table(self, action: WriteTable) -> None:
         self._cache_writer.wrote(action)
-        self._announce()
+        self._wake_controllers()
 
     def abandon(self, pod_uid: str) -> None:
         self._cache.pods.abandon(pod_uid)
@@ -121,7 +121,7 @@ class Reflector:
         while True:
             await asyncio.sleep(min(self._cache.settings.scheduling_rate_ms / 1000, 1))
             self._cache_writer.tick(time.time())
-            self._announce()
+            self._wake_controllers()
 
     async def keep_current(self) -> None:
         """List each kind whose watch has restarted, as a new watch misses earlier deletes."""
@@ -133,15 +133,15 @@ class Reflector:
             elif was_silent and not silent:
                 logger.info("The watches are alive again")
             was_silent = bool(silent)
-            self._review()
-            pause = _PULSE_SECONDS if self.is_current.is_set() else _EAGER_SECONDS
+            self._update_is_current()
+            pause = _CHECK_SECONDS if self.is_current.is_set() else _CHECK_WHILE_BEHIND_SECONDS
             try:
                 for resource in self.watch_health.due_for_list():
                     await self._list(resource)
             except ApiError as error:
                 logger.warning("Could not list the cluster: %s", error)
-                pause = _PULSE_SECONDS
-            self._review()
+                pause = _CHECK_SECONDS
+            self._update_is_current()
             await asyncio.sleep(pause)
 
     async def relist(self) -> bool:
@@ -155,7 +155,7 @@ class Reflector:
         self._cache_writer.age_burials()
         return True
 
-    def _review(self) -> None:
+    def _update_is_current(self) -> None:
         if self.watch_health.behind():
             self.is_current.clear()
             return
@@ -174,9 +174,9 @@ class Reflector:
                 self.observe(resource, raw)
         self._cache_writer.sweep(resource, uids, version, time.time())
         self.watch_health.listed(resource, began_at)
-        self._announce()
+        self._wake_controllers()
 
-    def _announce(self) -> None:
+    def _wake_controllers(self) -> None:
         changes = self._cache_writer.take_changes()
         for listener in self.listeners:
             listener(changes)

@@ -1,4 +1,4 @@
-"""What a replica does for as long as it lives: win the Lease, look at everything, then decide."""
+"""One replica of the operator: it wins the Lease, lists the cluster, then runs the controllers."""
 
 import asyncio
 import logging
@@ -20,7 +20,7 @@ from piton.kube.writer import Writer
 
 logger = logging.getLogger(__name__)
 
-# A restart will not bring back an API server, but it is the cure for much else.
+# Liveness fails after this long. A restart cures most stalls, though not an API server's outage.
 _LONGEST_STALL_SECONDS = 120
 _RELIST_PAUSE_SECONDS = 1
 
@@ -33,9 +33,9 @@ class Replica:
         self._election = Election(client, namespace, cache.settings)
         self.metrics = Metrics(cache, client, self._election.leads, reflector.is_current)
         self._controllers: tuple[Controller, ...] = ()
-        """Of the term that this replica is serving as leader, if any."""
+        """Made anew for each term as leader, and empty on a standby."""
 
-    async def live(self, *, dry_run: bool) -> None:
+    async def run(self, *, dry_run: bool) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._reflector.keep_current())
             tasks.create_task(self._resync())
@@ -47,7 +47,7 @@ class Replica:
     async def _stand_for_election(self) -> None:
         while True:
             try:
-                await self._election.win()
+                await self._election.acquire()
                 await self._lead()
             except* LeadershipLostError as lost:
                 logger.warning("No longer the leader: %s", lost.exceptions[0])
@@ -70,8 +70,8 @@ class Replica:
     async def _lead(self) -> None:
         cache, reflector = self._cache, self._reflector
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._election.keep())
-            while not await self._get_ready():  # noqa: ASYNC110
+            tasks.create_task(self._election.renew())
+            while not await self._prepare_to_lead():  # noqa: ASYNC110
                 await asyncio.sleep(_RELIST_PAUSE_SECONDS)
             await reflector.is_current.wait()
             self._begin_term()
@@ -82,13 +82,13 @@ class Replica:
                 controller.review_all()
             logger.info("Piton is ready: %d nodes, %d jobs", len(cache.nodes), len(cache.jobs))
 
-    async def _get_ready(self) -> bool:
+    async def _prepare_to_lead(self) -> bool:
         try:
             await apply_definition(self._client, overwrite=True)
         except ApiError as error:
             logger.warning("Could not apply the Gang CRD yet: %s", error)
             return False
-        # Listed after winning, so the view has every write of the leader before us.
+        # Listed after winning, so that the cache has every write of the previous leader.
         return await self._reflector.relist()
 
     def _begin_term(self) -> None:
@@ -104,20 +104,20 @@ class Replica:
         jobs = JobController(cache, writer)
         gangs = GangController(cache, writer, jobs.work.add, self.metrics)
         jobs.wake_gang = gangs.work.add
-        # The first is woken first.
+        # They are woken in this order, so that a recovery starts as early as it can.
         controllers = self._controllers = (gangs, jobs, ClusterController(cache, writer))
         reflector.listeners = [controller.notice for controller in controllers]
         cache.epochs.begin(time.time())
 
     def _end_term(self) -> None:
-        """Forget what only a leader knows: another may act before we lead again."""
+        """Forget our own plans and writes, as another replica may act before we lead again."""
         self._controllers, self._reflector.listeners = (), []
         self._cache.in_flight.clear()
         self._cache.refusals.clear()
         self._cache.table_files.clear()
 
     async def _resync(self) -> None:
-        """A standby's view needs the same repairs as a leader's."""
+        """List everything periodically, on a standby too, in case an event was lost."""
         while True:
             await asyncio.sleep(self._cache.settings.resync_seconds)
             await self._reflector.relist()

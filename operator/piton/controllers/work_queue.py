@@ -1,4 +1,4 @@
-"""The work queue: keys to look at, now or later, and never one key twice at once."""
+"""The work queue: keys to reconcile now or later. A key is busy while its plan is carried out."""
 
 import asyncio
 import time
@@ -14,10 +14,10 @@ class WorkQueue:
     def __init__(self) -> None:
         self._due: set[Key] = set()
         self._busy: set[Key] = set()
-        self._untaken_since: float | None = None
+        self._due_since: float | None = None
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._failures: dict[Key, int] = {}
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
 
     def add(self, *keys: Key) -> None:
         self.add_all(keys)
@@ -26,17 +26,17 @@ class WorkQueue:
         before = len(self._due)
         self._due.update(keys)
         if len(self._due) > before:
-            self._untaken_since = self._untaken_since or time.monotonic()
-            self._stirred.set()
+            self._due_since = self._due_since or time.monotonic()
+            self._changed.set()
 
     def neglected_seconds(self) -> float:
-        """How long work has been there for the taking."""
-        if self._untaken_since is None or not self._due - self._busy:
+        """How long a key that is due and not busy has waited to be taken."""
+        if self._due_since is None or not self._due - self._busy:
             return 0
-        return time.monotonic() - self._untaken_since
+        return time.monotonic() - self._due_since
 
     def add_at(self, key: Key, when: float | None) -> None:
-        """Each decision replaces the last one's alarm."""
+        """Set the key's one timer, replacing any earlier one. None only cancels it."""
         if timer := self._timers.pop(key, None):
             timer.cancel()
         if when is not None:
@@ -45,18 +45,18 @@ class WorkQueue:
 
     async def until_due(self) -> None:
         while not self._due - self._busy:
-            self._stirred.clear()
-            await self._stirred.wait()
+            self._changed.clear()
+            await self._changed.wait()
 
     def take(self) -> set[Key]:
         """The due keys that are not busy."""
         keys = self._due - self._busy
         self._due -= keys
-        self._untaken_since = None
+        self._due_since = None
         return keys
 
     def held_up(self) -> set[Key]:
-        """Keys that are due, and must first finish their last plan."""
+        """The keys that are due, but still busy with their last plan."""
         return self._due & self._busy
 
     def started(self, key: Key) -> None:
@@ -65,15 +65,15 @@ class WorkQueue:
     def succeeded(self, key: Key) -> None:
         self._failures.pop(key, None)
         self._busy.discard(key)
-        self._stirred.set()
+        self._changed.set()
 
     def failed(self, key: Key) -> None:
-        """Try again after a growing pause, or sooner if there is news."""
+        """Retry the key with exponential backoff. An event may still add it sooner."""
         failures = self._failures[key] = self._failures.get(key, 0) + 1
         delay = min(_FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 16), _LONGEST_RETRY_SECONDS)
-        alarm = self._timers.get(key)
-        # The decision's own alarm, for a lost node say, must not be put off by a failing write.
-        if not alarm or not 0 < alarm.when() - asyncio.get_running_loop().time() < delay:
+        timer = self._timers.get(key)
+        # Keep an earlier timer, such as a lost node's deadline: failing writes must not delay it.
+        if not timer or not 0 < timer.when() - asyncio.get_running_loop().time() < delay:
             self.add_at(key, time.time() + delay)
         self._busy.discard(key)
-        self._stirred.set()
+        self._changed.set()

@@ -1,4 +1,3 @@
 """The operator's process, and the kopf handlers that put watch events into the cache.
 
-Start at `process.py`, whose `HANDLERS` names the handler of each kind. A handler only records an
-event, which wakes the controllers. Every workaround of kopf is in `kopf_adapter.py`."""
+Start at `HANDLERS` in `process.py`. Every workaround of kopf is in `kopf_adapter.py`."""

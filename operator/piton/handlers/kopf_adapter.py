@@ -1,6 +1,6 @@
 """Runs kopf, with every workaround that Piton needs. No other module imports kopf.
 
-We rely on the following, and tests/contract/test_kopf.py checks each against the real kopf:
+We rely on these facts about kopf, and tests/contract/test_kopf.py has tests for each:
 
 1. It makes every call through the aiohttp session that we log in with, and never writes.
 2. It lists with `limit`, reads the reply with `json()`, and watches from that version.

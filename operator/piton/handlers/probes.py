@@ -1,4 +1,4 @@
-"""The one port that Piton may open: metrics, readiness and liveness."""
+"""Serves metrics, readiness and liveness on Piton's only port."""
 
 from collections.abc import Callable
 from functools import partial

@@ -92,6 +92,6 @@ async def _run(client: Client, settings: Settings, watched: list[Resource], dry_
     except (OSError, OverflowError) as error:
         raise CannotRunError(f"setting listen is {settings.listen}: {error}") from None
     try:
-        await run_kopf(client, reflector, HANDLERS, replica.live(dry_run=dry_run))
+        await run_kopf(client, reflector, HANDLERS, replica.run(dry_run=dry_run))
     finally:
         await probes.cleanup()

@@ -1,6 +1,6 @@
 """JSON over the connection that kubernetes-asyncio configures, with retries.
 
-Its typed layer costs three times the CPU of a call, and cannot read a Binding's reply.
+That library's typed API costs three times the CPU of a call, and cannot read a Binding's reply.
 """
 
 import asyncio
@@ -43,7 +43,7 @@ _BACKOFF = tenacity.wait_random_exponential(multiplier=_FIRST_PAUSE_SECONDS, max
 
 
 class ApiError(Exception):
-    """An answer other than success. Code 0 is no answer at all."""
+    """The API server refused a call, or with code 0, gave no usable answer."""
 
     def __init__(self, code: int, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
@@ -55,7 +55,7 @@ class ApiError(Exception):
         return self.code in (0, 401, 429) or self.code >= 500
 
 
-def _pause(state: tenacity.RetryCallState) -> float:
+def _retry_delay(state: tenacity.RetryCallState) -> float:
     error = state.outcome.exception() if state.outcome else None
     return _BACKOFF(state) + (error.retry_after if isinstance(error, ApiError) else 0)
 
@@ -65,7 +65,7 @@ retrying = tenacity.retry(
         lambda error: isinstance(error, ApiError) and error.transient
     ),
     stop=tenacity.stop_after_attempt(_ATTEMPTS),
-    wait=_pause,
+    wait=_retry_delay,
     reraise=True,
 )
 
@@ -92,14 +92,14 @@ async def or_none(call: Awaitable[_T], codes: tuple[int, ...] = (404,)) -> _T | 
 
 
 class _GuardedBody(aiohttp.BytesPayload):
-    """Asks at the last moment, because a pause can fall while the connection is being made."""
+    """Calls `guard` just before the body is sent, as leadership can end while we connect."""
 
-    def __init__(self, body: Json, insist: Callable[[], None]) -> None:
+    def __init__(self, body: Json, guard: Callable[[], None]) -> None:
         super().__init__(to_json(body))
-        self._insist = insist
+        self._guard = guard
 
     async def write_with_length(self, writer: Any, content_length: int | None) -> None:
-        self._insist()
+        self._guard()
         await super().write_with_length(writer, content_length)
 
 
@@ -110,9 +110,9 @@ class Client:
         self.configuration = api.configuration
         self.own_namespace = own_namespace
         self.calls = Counter[tuple[str, ...]]()
-        """By method and resource, since the start."""
+        """By method and resource, for the metrics."""
         self.errors = Counter[int]()
-        """By status code, since the start."""
+        """By status code, for the metrics."""
         self._connector = api.rest_client.pool_manager.connector
         self._session = self.new_session()
         self._credentials = api.configuration
@@ -125,14 +125,14 @@ class Client:
         return {"Authorization": token} if token else {}
 
     async def reload_credentials(self) -> None:
-        """After a 401. The library reads a pod's token once a minute, and a kubeconfig's never."""
+        """Call after a 401: the library rereads a pod's token each minute, a kubeconfig's never."""
         if time.monotonic() - self._reloaded_at > _RELOAD_SECONDS:
             self._reloaded_at = time.monotonic()
             with suppress(NoClusterError):
                 self._credentials, _ = await load_credentials(self._target)
 
     def new_session(self, **options: Any) -> aiohttp.ClientSession:
-        """The library's own looks for a proxy and a .netrc on every call, in a thread."""
+        """The library's session is slow: it looks for a proxy and a .netrc on every call."""
         return aiohttp.ClientSession(
             connector=self._connector,
             connector_owner=False,
@@ -154,7 +154,7 @@ class Client:
         path: str,
         body: Json | None = None,
         patch: str = "merge",
-        insist: Callable[[], None] = lambda: None,
+        guard: Callable[[], None] = lambda: None,
         /,
         **params: str,
     ) -> Json:
@@ -167,7 +167,7 @@ class Client:
                 method,
                 f"{self.configuration.host}{path}",
                 params=params,
-                data=None if body is None else _GuardedBody(body, insist),
+                data=None if body is None else _GuardedBody(body, guard),
                 headers=headers,
                 timeout=_TIMEOUT,
                 server_hostname=self.configuration.tls_server_name,
@@ -191,7 +191,7 @@ class Client:
         return reply
 
     async def release(self, *, patient: bool = True) -> tuple[int, ...]:
-        """Of Kubernetes, like (1, 21)."""
+        """The Kubernetes version, like (1, 21). Only a patient call is retried."""
         version = await (self.call if patient else self.call_once)("GET", "/version")
         return tuple(map(int, re.findall(r"\d+", version["gitVersion"])[:2]))
 

@@ -7,7 +7,7 @@ from functools import partial
 from piton.api.resources import EVENT, LEASE, NODE
 from piton.cluster.actions import Plan
 from piton.kube.client import ApiError, Client, or_none, persist
-from piton.kube.writer import CALLS_OF_ONE_SORT, Cache, OutdatedError, RefusedError
+from piton.kube.writer import CALLS_PER_KIND, Cache, OutdatedError, RefusedError
 
 logger = logging.getLogger(__name__)
 
@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 class Confirmer:
     def __init__(self, client: Client, cache: Cache) -> None:
         self._get, self._cache = partial(client.call_once, "GET"), cache
-        self._slots = {urgent: asyncio.Semaphore(CALLS_OF_ONE_SORT) for urgent in (True, False)}
+        self._slots = {urgent: asyncio.Semaphore(CALLS_PER_KIND) for urgent in (True, False)}
 
     async def confirm(self, plan: Plan) -> None:
         """Put the reads in the cache, and raise `OutdatedError` if it then contradicts the plan."""

@@ -1,4 +1,4 @@
-"""Which cluster to call, and as whom."""
+"""Finds the API server's address and our credentials, in the pod or in a kubeconfig."""
 
 import logging
 import os
@@ -16,7 +16,7 @@ class NoClusterError(Exception):
 
 
 class Target(NamedTuple):
-    """A person's choice. As for kubectl, a kubeconfig then wins over a pod's own account."""
+    """A command's --kubeconfig and --context. As in kubectl, a kubeconfig beats a pod's account."""
 
     kubeconfig: str | None = None
     context: str | None = None
@@ -28,8 +28,8 @@ class Credentials(NamedTuple):
 
 
 async def load_credentials(target: Target | None) -> Credentials:
-    """The operator has no target."""
-    # It logs what we report as an error anyway.
+    """The operator passes no target, and so prefers its pod's service account."""
+    # The library would log the same failures that we raise.
     logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
     chosen, context = target or Target()
     paths = chosen or os.environ.get("KUBECONFIG") or "~/.kube/config"
@@ -55,7 +55,7 @@ def _any_exists(paths: str) -> bool:
 
 
 def _current_context(paths: str) -> str | None:
-    """Of several files, kubectl takes the first one's, and the library the last one's."""
+    """kubectl takes the context of the first of several files. The library would take the last."""
     files = KubeConfigMerger(paths).config_files.values()
     return next(filter(None, (each.get("current-context") for each in files)), None)
 

@@ -1,4 +1,4 @@
-"""Our own CRD. Helm never upgrades one, and an old one would drop the fields that we store."""
+"""Applies the Gang CRD. Helm never upgrades a CRD, and an old one would drop our new fields."""
 
 import logging
 

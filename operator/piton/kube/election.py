@@ -1,4 +1,4 @@
-"""Leader election by a Lease. Two deciders at once could hand one chip to two pods."""
+"""Leader election by a Lease. Two leaders at once could hand one chip to two pods."""
 
 import asyncio
 import logging
@@ -31,7 +31,7 @@ class LeadershipLostError(Exception):
 
 
 async def leases(client: Client) -> list[Json]:
-    """Piton's, wherever they are. The likeliest to be the real one comes first."""
+    """Every Lease with Piton's name, in any namespace. The likeliest to be real comes first."""
     named = await client.call("GET", LEASE.path(), fieldSelector=f"metadata.name={names.LEASE}")
     return sorted(named["items"], key=_credibility, reverse=True)
 
@@ -57,7 +57,7 @@ async def is_held(client: Client, lease: Json) -> bool:
         return False
     if abs(_age(lease)) < _RENEW_PERIOD_SECONDS * 2:
         return True
-    # Its holder's clock may differ from ours.
+    # The holder's clock may differ from ours, so wait and see whether it renews.
     await asyncio.sleep(_RENEW_PERIOD_SECONDS * 1.5)
     return _renewal(await client.call("GET", LEASE.path(*key_of(lease)))) != _renewal(lease)
 
@@ -67,7 +67,7 @@ def is_on_standby(lease: Json | None) -> bool:
 
 
 async def usual_namespace(client: Client) -> str:
-    """A run from a workstation must stand against the installed replicas, not lead beside them."""
+    """The Lease's namespace. A run from a workstation must compete with the installed replicas."""
     if client.own_namespace == "default":
         with suppress(ApiError):
             return next((key_of(each).namespace for each in await leases(client)), "default")
@@ -78,20 +78,20 @@ class Election:
     def __init__(self, client: Client, namespace: str, settings: Settings) -> None:
         self._client = client
         self._key = Key(namespace, names.LEASE)
-        self._notes: Json = {"annotations": {names.SETTINGS: settings.published()}}
+        self._metadata: Json = {"annotations": {names.SETTINGS: settings.published()}}
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._lease: Json | None = None
         self._holder = ""
-        """As last read. Deleting the Lease does not stop its holder, so that changes nothing."""
+        """The last holder seen. It is kept if the Lease is deleted, as that stops no leader."""
         self._seen_at = 0.0
         self._leads_until = 0.0
 
     def leads(self) -> bool:
         return time.monotonic() < self._leads_until
 
-    async def win(self) -> None:
+    async def acquire(self) -> None:
         logged = ""
-        while not (await self._try() and self.leads()):
+        while not (await self._claim() and self.leads()):
             if (why := self._why_not_leading()) not in ("", logged):
                 logger.info("Standing by: %s", why)
                 logged = why
@@ -100,16 +100,16 @@ class Election:
     def _why_not_leading(self) -> str:
         if is_on_standby(self._lease):
             return f"Lease {self._key} has annotation {names.STANDBY}"
-        is_anothers = self._holder not in ("", self._identity)
-        return f"{self._holder} holds Lease {self._key}" if is_anothers else ""
+        held_by_other = self._holder not in ("", self._identity)
+        return f"{self._holder} holds Lease {self._key}" if held_by_other else ""
 
-    async def keep(self) -> None:
-        """Raise at the renew deadline, also in the middle of a call."""
+    async def renew(self) -> None:
+        """Keep renewing the Lease. Raise when the renew deadline passes, even during a call."""
         with suppress(TimeoutError):
             while self.leads():
                 async with asyncio.timeout(self._leads_until - time.monotonic()):
                     await asyncio.sleep(_RENEW_PERIOD_SECONDS)
-                    while self.leads() and not await self._try():  # noqa: ASYNC110
+                    while self.leads() and not await self._claim():  # noqa: ASYNC110
                         await asyncio.sleep(_CAMPAIGN_PERIOD_SECONDS)
         self._leads_until = 0
         raise LeadershipLostError(f"could not renew Lease {self._key}")
@@ -123,15 +123,15 @@ class Election:
                     if self._holder == self._identity:
                         await self._write({"holderIdentity": ""})
 
-    async def _try(self) -> bool:
+    async def _claim(self) -> bool:
         started = time.monotonic()
         try:
             async with asyncio.timeout(_RENEW_DEADLINE_SECONDS / 2):
                 await self._read()
                 # The holder's clock is not ours, so expiry is timed from when we saw it renew.
                 expired = time.monotonic() - self._seen_at > _LEASE_SECONDS
-                is_anothers = self._holder not in ("", self._identity) and not expired
-                if is_anothers or is_on_standby(self._lease):
+                held_by_other = self._holder not in ("", self._identity) and not expired
+                if held_by_other or is_on_standby(self._lease):
                     self._leads_until = 0
                     return False
                 renewed = format_time(time.time(), "microseconds")
@@ -154,8 +154,8 @@ class Election:
     async def _write(self, spec: Json) -> None:
         spec |= {"leaseDurationSeconds": _LEASE_SECONDS}
         if self._lease:
-            body = merged(self._lease, {"metadata": self._notes}) | {"spec": spec}
+            body = merged(self._lease, {"metadata": self._metadata}) | {"spec": spec}
             await self._client.call_once("PUT", LEASE.path(*self._key), body)
         else:
-            body = manifest(LEASE, self._key, self._notes, spec=spec)
+            body = manifest(LEASE, self._key, self._metadata, spec=spec)
             await self._client.call_once("POST", LEASE.path(self._key.namespace), body)

@@ -26,7 +26,7 @@ async def gang_definition(client: Client) -> Json | None:
 
 
 async def operator_accounts(client: Client, namespace: str) -> list[Key] | None:
-    """The chart's, or else the one named after us beside the Lease. The likeliest comes first."""
+    """The ServiceAccounts that Piton may run as. Those in the Lease's namespace come first."""
     path, own = resources.SERVICE_ACCOUNT.path, f"metadata.name={names.FIELD_MANAGER}"
     chart = names.OPERATOR_SELECTOR
     labelled = await or_none(client.call("GET", path(), labelSelector=chart), _HIDDEN)
@@ -38,10 +38,10 @@ async def operator_accounts(client: Client, namespace: str) -> list[Key] | None:
 
 
 async def denied_rights(client: Client, account: Key, lease_namespace: str) -> list[Right] | None:
-    """A review is asked for with a POST, and stores nothing."""
+    """The rights that the account lacks. A SubjectAccessReview is a POST, but stores nothing."""
     places = {"": rights.IN_THE_CLUSTER, lease_namespace: rights.IN_ITS_NAMESPACE}
     needed = [(r, place) for place in places for rule in places[place] for r in rule.rights()]
-    turns, everyone = asyncio.Semaphore(_REVIEWS_AT_ONCE), "system:serviceaccounts"
+    slots, everyone = asyncio.Semaphore(_REVIEWS_AT_ONCE), "system:serviceaccounts"
     who = {
         "user": f"system:serviceaccount:{account.namespace}:{account.name}",
         "groups": ["system:authenticated", everyone, f"{everyone}:{account.namespace}"],
@@ -51,7 +51,7 @@ async def denied_rights(client: Client, account: Key, lease_namespace: str) -> l
         resource, _, subresource = right.resource.partition("/")
         what = {"resource": resource, "subresource": subresource, "namespace": namespace}
         review = {"spec": who | {"resourceAttributes": right._asdict() | what}}
-        async with turns:
+        async with slots:
             return bool((await client.call("POST", _REVIEWS, review))["status"]["allowed"])
 
     if await or_none(allows(*needed[0]), _HIDDEN) is None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-# Below the 200 levels that pydantic's parser reads, and above what a job may have.
+# Fewer than the 200 levels that pydantic's parser reads, and more than a valid job may have.
 _LEVELS_KEPT = 150
 _STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]')
 

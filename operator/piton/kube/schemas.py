@@ -10,14 +10,14 @@ from kubernetes_asyncio import client
 from piton.api.base import Json
 
 _PLAIN = {"str": "string", "int": "integer", "bool": "boolean", "datetime": "string"}
-# The models call them text, but a number does too.
+# The models type these as strings, but the API server accepts numbers too.
 _QUANTITIES = ("limits", "requests", "overhead", "sizeLimit", "divisor")
 _CONTAINER = re.compile(r"(list|dict)[\[(](?:str, )?(.*)[\])]", re.IGNORECASE)
 
 
 @cache
 def schema_of(type_name: str, *, is_quantity: bool = False) -> Json:
-    """In a CRD's form, for a name like V1PodSpec."""
+    """The schema of a type such as V1PodSpec, written as in a CRD."""
     if found := _CONTAINER.fullmatch(type_name):
         inner = schema_of(found[2], is_quantity=is_quantity)
         if found[1].lower() == "list":
@@ -39,7 +39,7 @@ def schema_of(type_name: str, *, is_quantity: bool = False) -> Json:
 
 
 def _is_required(model: Any, name: str) -> bool:
-    """A model says so only by refusing None."""
+    """A model shows that a field is required only by refusing None for it."""
     blank = model.__new__(model)
     blank.local_vars_configuration = SimpleNamespace(client_side_validation=True)
     try:

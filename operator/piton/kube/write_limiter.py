@@ -1,57 +1,57 @@
-"""The order and the number of writes: a fault's go first, and the rest queue politely."""
+"""Limits the writes in flight, and pauses the others while a recovery's first writes go out."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-# More gains nothing, each needs a connection, and API fairness answers 429 well above it.
+# More would be no faster. Each call needs a connection, and far more would be answered with 429.
 CALLS_AT_ONCE = 32
-# A write that is stuck must not hold up the others for long.
-_RIGHT_OF_WAY_SECONDS, _LANE_SECONDS = 0.25, 0.3
-_CALM_AFTER_SECONDS = 0.75
+# How long one write may pause the others, or hold a lane, so that a stuck one blocks nobody.
+_LONGEST_PAUSE_SECONDS, _LONGEST_IN_LANE_SECONDS = 0.25, 0.3
+_JAM_LASTS_SECONDS = 0.75
 
 
 class WriteLimiter:
     def __init__(self) -> None:
         self._hurrying: set[object] = set()
-        self._clear = asyncio.Event()
-        self._clear.set()
+        self._unpaused = asyncio.Event()
+        self._unpaused.set()
         self._lanes = asyncio.Semaphore(CALLS_AT_ONCE)
         self._jammed_at = -float("inf")
 
     @property
     def is_hurrying(self) -> bool:
-        return not self._clear.is_set()
+        return not self._unpaused.is_set()
 
     @property
     def is_jammed(self) -> bool:
-        """Writes that jobs wait for have just had to queue."""
-        return time.monotonic() - self._jammed_at < _CALM_AFTER_SECONDS
+        """Whether a write that a job is waiting for has recently had to queue for a lane."""
+        return time.monotonic() - self._jammed_at < _JAM_LASTS_SECONDS
 
     async def give_way(self) -> None:
-        await self._clear.wait()
+        await self._unpaused.wait()
 
     def hurry(self) -> Callable[[], None]:
-        """Take the right of way, and return what gives it back."""
+        """Pause the writes that are not urgent, and return the function that resumes them."""
 
-        def give_back() -> None:
-            self._hurrying.discard(give_back)
+        def resume() -> None:
+            self._hurrying.discard(resume)
             if not self._hurrying:
-                self._clear.set()
+                self._unpaused.set()
 
-        self._hurrying.add(give_back)
-        self._clear.clear()
-        return _at_the_latest(_RIGHT_OF_WAY_SECONDS, give_back)
+        self._hurrying.add(resume)
+        self._unpaused.clear()
+        return _once_within(_LONGEST_PAUSE_SECONDS, resume)
 
     @asynccontextmanager
     async def lane(self, *, is_awaited: bool) -> AsyncIterator[None]:
-        """For one write of a small plan, of which there may be hundreds at once."""
+        """Hold one of the slots that small plans share. `is_awaited`: a job waits for the write."""
         had_to_queue = is_awaited and self._lanes.locked()
         self._jammed_at = time.monotonic() if had_to_queue else self._jammed_at
         await self._lanes.acquire()
         self._jammed_at = time.monotonic() if had_to_queue else self._jammed_at
-        leave = _at_the_latest(_LANE_SECONDS, self._lanes.release)
+        leave = _once_within(_LONGEST_IN_LANE_SECONDS, self._lanes.release)
         try:
             await self.give_way()
             yield
@@ -59,8 +59,8 @@ class WriteLimiter:
             leave()
 
 
-def _at_the_latest(seconds: float, act: Callable[[], None]) -> Callable[[], None]:
-    """Act once: when what this returns is first called, or after so long."""
+def _once_within(seconds: float, act: Callable[[], None]) -> Callable[[], None]:
+    """Call `act` once: when the returned function is first called, or else after `seconds`."""
 
     def now() -> None:
         if not timer.cancelled():

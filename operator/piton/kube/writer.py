@@ -1,4 +1,4 @@
-"""Carries out plans, and feeds each reply into the view so that decisions see their own writes."""
+"""Carries out plans, and feeds each reply into the cache so that decisions see their own writes."""
 
 import asyncio
 import logging
@@ -29,28 +29,30 @@ from piton.kube.write_limiter import CALLS_AT_ONCE, WriteLimiter
 
 logger = logging.getLogger(__name__)
 
-# Counted by verb and kind, so that pod creates stuck behind a webhook cannot delay an eviction.
-CALLS_OF_ONE_SORT = 64
+# A limit for each verb and kind, so that pod creates stuck in a webhook cannot delay an eviction.
+CALLS_PER_KIND = 64
 _MOST_IN_A_SMALL_STAGE = 8
 _ADDRESS_RELEASE_SECONDS = 1
 
 
 class Cache(Protocol):
+    """The part of `controllers.reflector.Reflector` that this package uses."""
+
     def observe(self, resource: Resource, raw: Json) -> None: ...
     def forget(self, resource: Resource, key: Key, uid: str) -> None: ...
     def known_uid(self, resource: Resource, key: Key) -> str | None: ...
-    def is_fit(self, bind: Bind) -> bool: ...
+    def can_bind(self, bind: Bind) -> bool: ...
     def is_lost(self, node: str) -> bool: ...
     def observe_lease(self, node: str, raw: Json) -> None: ...
     def observe_event(self, event: Json) -> None: ...
     def has_succeeded(self, pod_uid: str) -> bool: ...
-    def bound(self, bind: Bind) -> None: ...
-    def wrote(self, action: WriteTable) -> None: ...
+    def observe_bind(self, bind: Bind) -> None: ...
+    def observe_table(self, action: WriteTable) -> None: ...
     def abandon(self, pod_uid: str) -> None: ...
 
 
 class OutdatedError(Exception):
-    """What the plan was made from has changed since. Decide again."""
+    """The facts behind the plan have changed, or we may no longer write. Decide again."""
 
 
 class RefusedError(Exception):
@@ -71,24 +73,24 @@ class Writer:
         self._client, self._cache, self._table_directory = client, cache, table_directory
         self._confirm, self._may_write = confirm, may_write
         self._slots: defaultdict[object, asyncio.Semaphore] = defaultdict(
-            partial(asyncio.Semaphore, CALLS_OF_ONE_SORT)
+            partial(asyncio.Semaphore, CALLS_PER_KIND)
         )
         self.limiter = WriteLimiter()
         self._inline_status: dict[Resource, bool] = {}
 
     def carry_out(self, plan: Plan) -> Awaitable[None]:
-        """An urgent plan has the right of way from this call until its first pod is deleted."""
-        return self._run_all(plan, self.limiter.hurry() if plan.is_urgent else lambda: None)
+        """If the plan is urgent, other writes pause from this call until its first delete."""
+        return self._run_stages(plan, self.limiter.hurry() if plan.is_urgent else lambda: None)
 
-    async def _run_all(self, plan: Plan, release: Callable[[], None]) -> None:
+    async def _run_stages(self, plan: Plan, resume: Callable[[], None]) -> None:
         try:
             await self._confirm(plan)
             for stage in plan.stages:
-                await self._run(plan, stage, release)
+                await self._run_stage(plan, stage, resume)
         finally:
-            release()
+            resume()
 
-    async def _run(self, plan: Plan, stage: Stage, release: Callable[[], None]) -> None:
+    async def _run_stage(self, plan: Plan, stage: Stage, resume: Callable[[], None]) -> None:
         waiting = iter(enumerate(stage))
         errors: dict[int, Exception] = {}
         refused: set[Resource] = set()
@@ -99,9 +101,9 @@ class Writer:
                 if isinstance(action, Create) and action.resource in refused:
                     continue
                 try:
-                    await self._perform(action, plan, stage)
+                    await self._send_with_retries(action, plan, stage)
                     if isinstance(action, Delete):
-                        release()
+                        resume()
                 except (OutdatedError, RefusedError) as error:
                     errors[number] = error
                     if isinstance(error, RefusedError):
@@ -113,19 +115,19 @@ class Writer:
             raise errors[min(errors)]
 
     @asynccontextmanager
-    async def _turn(self, action: Action, plan: Plan, stage: Stage) -> AsyncIterator[None]:
+    async def _rate_limited(self, action: Action, plan: Plan, stage: Stage) -> AsyncIterator[None]:
         async with self._slots[type(action), action.resource, plan.is_urgent]:
             if plan.is_urgent:
                 yield
             elif len(stage) > _MOST_IN_A_SMALL_STAGE:
-                # It bounds its own calls, and would leave no lane for the others.
+                # A large stage has its own limit, and would fill the lanes that small ones share.
                 await self.limiter.give_way()
                 yield
             else:
                 async with self.limiter.lane(is_awaited=action not in plan.reports):
                     yield
 
-    async def _perform(self, action: Action, plan: Plan, stage: Stage) -> None:
+    async def _send_with_retries(self, action: Action, plan: Plan, stage: Stage) -> None:
         verb, kind = type(action).__name__.lower(), action.resource.kind
         try:
             await persist(partial(self._attempt, action, plan, stage))
@@ -135,31 +137,32 @@ class Writer:
             if action.resource == EVENT:
                 # An Event only repeats a condition, so it is never worth holding up a job.
                 logger.log(logging.DEBUG if error.code == 409 else logging.WARNING, "%s", refusal)
-            elif await self._look_again(action, error):
+            elif await self._refresh_after_error(action, error):
                 raise OutdatedError from error
             else:
                 raise refusal from error
 
     async def _attempt(self, action: Action, plan: Plan, stage: Stage) -> None:
-        """Time has passed since the decision, and more passes between retries."""
-        async with self._turn(action, plan, stage):
+        """A node's health may have changed since the decision, so check it before each try."""
+        async with self._rate_limited(action, plan, stage):
             if action.resource == GANG and not all(map(self._cache.is_lost, plan.lost_nodes)):
                 raise OutdatedError
-            if isinstance(action, Bind) and not self._cache.is_fit(action):
+            if isinstance(action, Bind) and not self._cache.can_bind(action):
                 raise OutdatedError
             await self._send(action)
 
-    def _insist(self) -> None:
+    def _guard(self) -> None:
+        """Called just before each change, as leadership can end at any moment."""
         if not self._may_write():
             raise OutdatedError
 
     async def _write(
         self, method: str, path: str, body: Json, patch: str = "merge", **params: str
     ) -> Json:
-        self._insist()
-        # Or a proxy's user agent would make our own writes look like another scheduler's.
+        self._guard()
+        # The default manager is the user agent. Behind a proxy, our writes would look foreign.
         params |= {} if method == "DELETE" else {"fieldManager": names.FIELD_MANAGER}
-        return await self._client.call_once(method, path, body, patch, self._insist, **params)
+        return await self._client.call_once(method, path, body, patch, self._guard, **params)
 
     async def _send(self, action: Action) -> None:
         path = action.resource.path(*action.key)
@@ -170,7 +173,7 @@ class Writer:
                 self._cache.observe(action.resource, await self._update(action, path))
             case Bind():
                 await self._write("POST", f"{path}/binding", _binding(action))
-                self._cache.bound(action)
+                self._cache.observe_bind(action)
             case Delete():
                 await self._delete(action, path)
             case WriteTable():
@@ -190,11 +193,11 @@ class Writer:
     async def _write_table(self, action: WriteTable) -> None:
         try:
             # In a thread, as shared storage can hang.
-            await asyncio.to_thread(write_table, self._table_directory, action, self._insist)
+            await asyncio.to_thread(write_table, self._table_directory, action, self._guard)
         except OSError as error:
             cause = ApiError(0, str(error))
             raise RefusedError("write", action.resource.kind, action.key.name, cause) from error
-        self._cache.wrote(action)
+        self._cache.observe_table(action)
 
     async def _update(self, action: Replace | Patch, path: str) -> Json:
         method = "PATCH" if isinstance(action, Patch) else "PUT"
@@ -218,7 +221,7 @@ class Writer:
         if action.grace_seconds is not None:
             options["gracePeriodSeconds"] = action.grace_seconds
         if action.unconfirmed:
-            self._insist()
+            self._guard()
             self._cache.abandon(action.uid)
         # With no version precondition, a conflict means that another object now has the name.
         already_gone = (404, 409) if action.version is None else (404,)
@@ -229,10 +232,10 @@ class Writer:
         else:
             self._cache.forget(action.resource, action.key, action.uid)
 
-    async def _look_again(self, action: Action, error: ApiError) -> bool:
-        """Read the object after a conflict or a lost reply. True if we were merely behind."""
+    async def _refresh_after_error(self, action: Action, error: ApiError) -> bool:
+        """Read the object after a conflict or a lost reply. True if our cache was only stale."""
         stale = error.code == 409 or (error.code == 404 and not isinstance(action, Create))
-        # A webhook chooses its own code.
+        # A webhook may refuse with any code, and only the message shows that it was one.
         stale = stale and not str(error).startswith("admission webhook")
         if not stale and not error.transient:
             return False
