@@ -1,0 +1,383 @@
+"""The real kopf against a stub API server: what `handlers/kopf_adapter.py` relies on.
+
+The numbered headings are those of the adapter's list. Run this before widening kopf's pin.
+"""
+
+import asyncio
+import json
+import threading
+from collections import defaultdict
+from contextlib import asynccontextmanager
+from functools import partial
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+
+from piton.api import names
+from piton.api.resources import CONFIG_MAP, GANG, NODE, POD, SERVICE, WATCHED, watched_at
+from piton.api.settings import Settings
+from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.controllers import reflector
+from piton.handlers import kopf_adapter
+from piton.handlers.process import HANDLERS
+from piton.kube.client import connect
+from piton.kube.credentials import Target
+
+# kopf leaves signal handlers on its event loop, and after a crash a timer that kills the process.
+pytestmark = pytest.mark.asyncio(loop_scope="function")
+
+PATIENCE_SECONDS = 10
+KOPFS_LIST, OUR_LIST, WATCH = "kopf's list", "our list", "watch"
+
+
+class Stub:
+    """An API server with discovery, lists and watches. Its watches send only what a test gives."""
+
+    def __init__(self):
+        self.objects = defaultdict(dict)
+        self.version = 100
+        self.token = "first"
+        self.refusals = defaultdict(list)
+        """By sort of call, the statuses with which the next ones are answered."""
+        self.requests, self.calls, self.watches = [], [], {}
+        self.changed = asyncio.Event()
+
+    def store(self, kind, name, namespace="default", **fields):
+        self.version += 1
+        meta = {"name": name, "uid": f"uid-{name}", "resourceVersion": str(self.version)}
+        meta |= {"namespace": namespace} if kind.namespaced else {}
+        raw = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": meta, "spec": {}}
+        self.objects[kind][name] = raw | fields
+        return raw | fields
+
+    def send(self, kind, event_type, raw):
+        self.watches[kind].put_nowait(line_of(event_type, raw))
+
+    def end_watch(self, kind):
+        self.watches.pop(kind).put_nowait(None)
+
+    def count(self, sort):
+        return sum(each == sort for each, _ in self.calls)
+
+    async def answer(self, request):
+        self.requests.append(request)
+        self.changed.set()
+        if request.headers.get("Authorization") != f"Bearer {self.token}":
+            response = web.json_response({}, status=401)
+        elif kind := watched_at(request.path):
+            response = await self._list_or_watch(request, kind)
+        else:
+            response = web.json_response(discovery(request.path))
+        # When kopf stops, it waits for every task begun since its start, even this server's.
+        response.force_close()
+        return response
+
+    async def _list_or_watch(self, request, kind):
+        query = request.query
+        sort = WATCH if "watch" in query else KOPFS_LIST if query["limit"] == "1" else OUR_LIST
+        if self.refusals[sort]:
+            return web.json_response({}, status=self.refusals[sort].pop())
+        self.calls.append((sort, query.get("resourceVersion")))
+        if sort != WATCH:
+            items, meta = list(self.objects[kind].values()), {"resourceVersion": str(self.version)}
+            if sort == KOPFS_LIST and len(items) > 1 and "continue" not in query:
+                items, meta = items[:1], meta | {"continue": "more"}
+            return web.json_response({"metadata": meta, "items": items})
+        chunks = self.watches[kind] = asyncio.Queue()
+        response = web.StreamResponse(headers={"Connection": "close"})
+        await response.prepare(request)
+        while chunk := await chunks.get():
+            await response.write(chunk)
+        return response
+
+
+def line_of(event_type, raw):
+    return json.dumps({"type": event_type, "object": raw}).encode() + b"\n"
+
+
+def discovery(path):
+    if path == "/api":
+        return {"versions": ["v1"]}
+    if path == "/apis":
+        versions = {each.group: {"version": each.version} for each in WATCHED if each.group}
+        groups = [{"name": g, "versions": [v], "preferredVersion": v} for g, v in versions.items()]
+        return {"groups": groups}
+    common = {"singularName": "", "verbs": ["list", "watch", "patch"]}
+    return {
+        "resources": [
+            {"name": each.plural, "kind": each.kind, "namespaced": each.namespaced, **common}
+            for each in WATCHED
+            if each.root == path
+        ]
+    }
+
+
+class Operator:
+    """kopf, the adapter, the real handlers and a reflector, with no controllers."""
+
+    def __init__(self, kubeconfig):
+        self.stub, self.cache = Stub(), ClusterCache(Settings.from_published("{}"))
+        self.handled = []
+        """The handler's name and the object's, for each call of a handler."""
+        self.threads = set()
+        self.seen_by_kopf = []
+        self._kubeconfig = kubeconfig
+
+    def write_kubeconfig(self):
+        config = {
+            "current-context": "c",
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
+            "clusters": [{"name": "c", "cluster": {"server": self._server}}],
+            "users": [{"name": "c", "user": {"token": self.stub.token}}],
+        }
+        self._kubeconfig.write_text(json.dumps(config))
+
+    @asynccontextmanager
+    async def watching(self, *kinds):
+        """Enters once the cache is current. Leaves by ending `main`, and raises what kopf does."""
+        async with RawTestServer(self.stub.answer) as server:
+            self._server = str(server.make_url(""))
+            self.write_kubeconfig()
+            async with connect(Target(str(self._kubeconfig))) as client:
+                self.reflector = reflector.Reflector(client, self.cache, (1, 30), kinds)
+                self.reflector.listeners = [lambda _: self.stub.changed.set()]
+                handlers = {kind: partial(self._handle, HANDLERS[kind]) for kind in kinds}
+                self.main = asyncio.create_task(self.reflector.keep_current())
+                self.kopf = asyncio.create_task(
+                    kopf_adapter.run_kopf(client, self.reflector, handlers, self._run_main())
+                )
+                try:
+                    await self.until_current()
+                    yield self.stub
+                finally:
+                    self.main.cancel()
+                    await self.kopf
+
+    async def _run_main(self):
+        await self.main
+
+    def _handle(self, handler, to, event):
+        self.handled.append((handler.__name__, event.object["metadata"]["name"]))
+        self.threads.add(threading.current_thread())
+        handler(to, event)
+
+    async def until(self, holds):
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            while not holds():
+                self.stub.changed.clear()
+                await self.stub.changed.wait()
+
+    async def until_current(self):
+        await asyncio.wait_for(self.reflector.is_current.wait(), PATIENCE_SECONDS)
+
+    async def reopen_watch(self, kind):
+        """End the watch as its timeout would, and return the version that the next starts from."""
+        self.stub.end_watch(kind)
+        await self.until(lambda: kind in self.stub.watches)
+        return next(version for sort, version in reversed(self.stub.calls) if sort == WATCH)
+
+    async def add(self, kind, name):
+        self.stub.send(kind, "ADDED", self.stub.store(kind, name))
+        await self.until(lambda: any(name == each for _, each in self.handled))
+
+    def nodes(self):
+        return {node.name for node in self.cache.nodes}
+
+
+@pytest.fixture
+def operator(tmp_path, monkeypatch):
+    operator = Operator(tmp_path / "kubeconfig")
+    backoffs, build = kopf_adapter._EndlessBackoffs.__iter__, kopf_adapter._NoDiffs.build
+
+    def noting_build(self, *, body, **options):
+        operator.seen_by_kopf.append(body.meta.name)
+        return build(self, body=body, **options)
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(kopf_adapter._NoDiffs, "build", noting_build)
+    # As many retries as in production, without the waits.
+    monkeypatch.setattr(
+        kopf_adapter._EndlessBackoffs, "__iter__", lambda self: (0 for _ in backoffs(self))
+    )
+    monkeypatch.setattr(kopf_adapter, "_PAUSE_AFTER_ERROR_SECONDS", 0)
+    monkeypatch.setattr(reflector, "_CHECK_SECONDS", 0.01)
+    return operator
+
+
+# 1. The session
+
+
+async def test_kopf_calls_only_through_our_session_and_never_writes(operator):
+    async with operator.watching(NODE) as stub:
+        await operator.add(NODE, "a")
+        await operator.reopen_watch(NODE)
+    assert {(each.method, each.headers["User-Agent"]) for each in stub.requests} == {
+        ("GET", names.FIELD_MANAGER)
+    }
+    assert {each.path for each in stub.requests} <= {"/api", "/apis", NODE.root, NODE.path()}
+
+
+# 2. Lists
+
+
+async def test_kopf_takes_only_the_version_from_its_list(operator):
+    for name in "abc":
+        operator.stub.store(NODE, name)
+    async with operator.watching(NODE) as stub:
+        assert stub.calls == [(KOPFS_LIST, None), (WATCH, "103"), (OUR_LIST, None)]
+        assert (operator.nodes(), operator.seen_by_kopf) == ({"a", "b", "c"}, [])
+
+
+# 3. Watches, bookmarks and the fast path
+
+
+@pytest.mark.parametrize("kind", [NODE, POD], ids=["through kopf", "fast path"])
+async def test_a_watch_resumes_from_the_servers_bookmark_with_no_list(operator, kind):
+    async with operator.watching(kind) as stub:
+        stub.send(kind, "BOOKMARK", {"metadata": {"resourceVersion": "777"}})
+        assert await operator.reopen_watch(kind) == "777"
+        assert (stub.count(KOPFS_LIST), operator.handled) == (1, [])
+        assert operator.reflector.is_current.is_set()
+
+
+@pytest.mark.parametrize(
+    ("kind", "handler"),
+    [(POD, "pod_changed"), (GANG, "gang_changed"), (SERVICE, "service_changed")],
+    ids=["pods", "gangs", "services"],
+)
+async def test_the_fast_path_calls_the_named_handler_and_kopf_resumes_after(
+    operator, kind, handler
+):
+    async with operator.watching(kind):
+        await operator.add(kind, "a")
+        assert await operator.reopen_watch(kind) == "101"
+    assert (operator.handled, operator.seen_by_kopf) == ([(handler, "a")], [])
+
+
+async def test_a_health_report_goes_through_kopf_unless_it_repeats_the_last(operator):
+    name = f"{names.DEVICE_INFO_PREFIX}a"
+    report = partial(operator.stub.store, CONFIG_MAP, name, names.DEVICE_INFO_NAMESPACE)
+    async with operator.watching(CONFIG_MAP) as stub:
+        stub.send(CONFIG_MAP, "ADDED", report())
+        await operator.until(lambda: operator.handled)
+        stub.send(CONFIG_MAP, "MODIFIED", report())
+        assert await operator.reopen_watch(CONFIG_MAP) == "102"
+    assert [each.meta.resource_version for each in operator.cache.reports] == [102]
+    assert (operator.handled, operator.seen_by_kopf) == ([("config_map_changed", name)], [name])
+
+
+async def test_an_event_that_is_cut_short_is_dropped_and_asked_for_again(operator):
+    async with operator.watching(NODE) as stub:
+        stub.watches[NODE].put_nowait(line_of("ADDED", stub.store(NODE, "a"))[:30])
+        assert await operator.reopen_watch(NODE) == "100"
+
+
+@pytest.mark.parametrize("depth", [195, 5000])
+async def test_a_deeply_nested_object_does_not_end_the_watch(operator, depth):
+    async with operator.watching(NODE) as stub:
+        line = line_of("ADDED", stub.store(NODE, "a", extra="nested"))
+        stub.watches[NODE].put_nowait(line.replace(b'"nested"', b"[" * depth + b"]" * depth))
+        await operator.until(lambda: operator.nodes() == {"a"})
+
+
+# 4 and 5. Error events, and the deletes that they hide
+
+
+@pytest.mark.parametrize("code", [410, 500])
+async def test_kopf_lists_again_after_an_error_event(operator, code):
+    async with operator.watching(NODE) as stub:
+        stub.send(NODE, "ERROR", {"code": code})
+        await operator.until(lambda: stub.count(WATCH) == 2)
+        assert stub.count(KOPFS_LIST) == 2
+
+
+async def test_our_list_finds_the_delete_that_kopf_loses(operator):
+    async with operator.watching(NODE) as stub:
+        await operator.add(NODE, "a")
+        del stub.objects[NODE]["a"]
+        stub.send(NODE, "ERROR", {"code": 410})
+        await operator.until(lambda: not operator.nodes())
+        await operator.until_current()
+    assert operator.handled == [("node_changed", "a")]
+
+
+# 6. Refused calls
+
+
+async def test_a_401_takes_up_the_rotated_token(operator):
+    async with operator.watching(NODE) as stub:
+        stub.token = "second"
+        operator.write_kubeconfig()
+        await operator.reopen_watch(NODE)
+        await operator.add(NODE, "a")
+
+
+@pytest.mark.parametrize("status", [401, 404, 429, 500])
+async def test_a_refused_watch_is_retried_for_as_long_as_it_takes_and_then_we_list(
+    operator, status
+):
+    async with operator.watching(NODE) as stub:
+        stub.refusals[WATCH] = [status] * 20
+        await operator.reopen_watch(NODE)
+        await operator.until(lambda: stub.count(OUR_LIST) == 2)
+        assert stub.count(KOPFS_LIST) == 1
+
+
+async def test_a_404_for_a_list_is_retried(operator):
+    operator.stub.refusals[KOPFS_LIST] = [404]
+    async with operator.watching(GANG) as stub:
+        assert not stub.refusals[KOPFS_LIST]
+
+
+# 7. Handlers
+
+
+async def test_kopf_calls_the_named_handler_on_the_event_loop_and_copies_nothing(operator):
+    async with operator.watching(NODE) as stub:
+        await operator.add(NODE, "a")
+        stub.send(NODE, "DELETED", stub.objects[NODE].pop("a"))
+        await operator.until(lambda: not operator.nodes())
+    assert operator.handled == [("node_changed", "a")] * 2
+    assert operator.threads == {threading.current_thread()}
+    assert operator.seen_by_kopf == ["a", "a"]
+
+
+async def test_kopf_watches_every_kind_that_has_a_handler(operator):
+    async with operator.watching(*HANDLERS) as stub:
+        assert set(stub.watches) == set(WATCHED)
+
+
+# 8. Stopping
+
+
+async def test_main_is_cancelled_when_kopf_stops_by_itself(operator):
+    cancelled = []
+
+    async def crash_kopf():
+        async with operator.watching(NODE) as stub:
+            stub.refusals[WATCH] = [400]
+            stub.end_watch(NODE)
+            await asyncio.wait([operator.kopf], timeout=PATIENCE_SECONDS)
+            cancelled.append(operator.main.cancelled())
+
+    with pytest.raises(Exception) as raised:  # noqa: PT011 - kopf does not export this type.
+        await crash_kopf()
+    assert (raised.value.status, cancelled) == (400, [True])
+
+
+async def test_an_error_in_main_stops_kopf_and_is_raised(operator):
+    async def crash_main():
+        async with operator.watching(NODE):
+            operator.reflector.watch_health.silent = lambda: 1 / 0
+            await asyncio.wait([operator.kopf], timeout=PATIENCE_SECONDS)
+
+    with pytest.raises(ZeroDivisionError):
+        await crash_main()
+
+
+async def test_the_filter_for_abandoned_watches_outlasts_kopf(operator):
+    """The errors come when the event loop closes. tests/cli/test_logs.py provokes them."""
+    async with operator.watching(NODE):
+        pass
+    assert asyncio.get_running_loop().get_exception_handler() is kopf_adapter.log_loop_error
