@@ -14,7 +14,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from piton.api import names
+from piton.api import names, resources
 from piton.api.resources import CONFIG_MAP, GANG, NODE, POD, SERVICE, WATCHED, watched_at
 from piton.api.settings import Settings
 from piton.cluster.cache.cluster_cache import ClusterCache
@@ -29,6 +29,8 @@ pytestmark = pytest.mark.asyncio(loop_scope="function")
 
 PATIENCE_SECONDS = 10
 KOPFS_LIST, OUR_LIST, WATCH = "kopf's list", "our list", "watch"
+# kopf would watch CRDs too, if it were allowed to scan.
+SERVED = (*WATCHED, resources.DEFINITION)
 
 
 class Stub:
@@ -100,14 +102,14 @@ def discovery(path):
     if path == "/api":
         return {"versions": ["v1"]}
     if path == "/apis":
-        versions = {each.group: {"version": each.version} for each in WATCHED if each.group}
+        versions = {each.group: {"version": each.version} for each in SERVED if each.group}
         groups = [{"name": g, "versions": [v], "preferredVersion": v} for g, v in versions.items()]
         return {"groups": groups}
     common = {"singularName": "", "verbs": ["list", "watch", "patch"]}
     return {
         "resources": [
             {"name": each.plural, "kind": each.kind, "namespaced": each.namespaced, **common}
-            for each in WATCHED
+            for each in SERVED
             if each.root == path
         ]
     }
@@ -122,6 +124,7 @@ class Operator:
         """The handler's name and the object's, for each call of a handler."""
         self.threads = set()
         self.seen_by_kopf = []
+        self.logins = 0
         self._kubeconfig = kubeconfig
 
     def write_kubeconfig(self):
@@ -194,8 +197,13 @@ def operator(tmp_path, monkeypatch):
         operator.seen_by_kopf.append(body.meta.name)
         return build(self, body=body, **options)
 
+    def counting_session(*args, session_for_kopf=kopf_adapter.session_for_kopf):
+        operator.logins += 1
+        return session_for_kopf(*args)
+
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(kopf_adapter._NoDiffs, "build", noting_build)
+    monkeypatch.setattr(kopf_adapter, "session_for_kopf", counting_session)
     # As many retries as in production, without the waits.
     monkeypatch.setattr(
         kopf_adapter._EndlessBackoffs, "__iter__", lambda self: (0 for _ in backoffs(self))
@@ -215,7 +223,8 @@ async def test_kopf_calls_only_through_our_session_and_never_writes(operator):
     assert {(each.method, each.headers["User-Agent"]) for each in stub.requests} == {
         ("GET", names.FIELD_MANAGER)
     }
-    assert {each.path for each in stub.requests} <= {"/api", "/apis", NODE.root, NODE.path()}
+    discovered = {"/api", "/apis", *(each.root for each in SERVED)}
+    assert {each.path for each in stub.requests} - discovered == {NODE.path()}
 
 
 # 2. Lists
@@ -321,7 +330,8 @@ async def test_a_refused_watch_is_retried_for_as_long_as_it_takes_and_then_we_li
         stub.refusals[WATCH] = [status] * 20
         await operator.reopen_watch(NODE)
         await operator.until(lambda: stub.count(OUR_LIST) == 2)
-        assert stub.count(KOPFS_LIST) == 1
+        # On a 401 of its own, kopf would log in again and again with no backoff.
+        assert (stub.count(KOPFS_LIST), operator.logins) == (1, 1)
 
 
 async def test_a_404_for_a_list_is_retried(operator):
