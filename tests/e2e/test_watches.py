@@ -1,6 +1,7 @@
 """When its watches fail, the operator notices, decides nothing, and loses no event."""
 
 import asyncio
+import os
 
 import pytest
 import yaml
@@ -16,7 +17,8 @@ OWN_NAMESPACE = "/api/v1/namespaces/piton-system"
 def with_prelude(directory, code):
     """The environment for an operator that runs this code first."""
     (directory / "sitecustomize.py").write_text(code)
-    return {"PYTHONPATH": str(directory)}
+    paths = filter(None, [str(directory), os.environ.get("PYTHONPATH")])
+    return {"PYTHONPATH": os.pathsep.join(paths)}
 
 
 @pytest.mark.parametrize("status", [404, 410, 429, 500, "error"])
