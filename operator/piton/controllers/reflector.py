@@ -1,10 +1,11 @@
-"""Keeps the view in step with the API server, and wakes the loops that a change concerns."""
+"""Keeps the cache in step with the API server, and wakes the controllers that a change concerns."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from piton.api.base import Json, Key, key_of
 from piton.api.resources import Resource
@@ -17,25 +18,47 @@ from piton.kube.watch_health import WatchHealth
 
 logger = logging.getLogger(__name__)
 
-_PULSE_SECONDS, _EAGER_SECONDS = 0.25, 0.03
-# A watch that merely starts afresh is no sign that kubelets could not be heard.
+_CHECK_SECONDS, _CHECK_WHILE_BEHIND_SECONDS = 0.25, 0.03
+# After a longer gap, kubelets may have been cut off too, so NotReady nodes get their time again.
 _OUTAGE_SECONDS = 2
+
+
+class WatchEvent(NamedTuple):
+    resource: Resource
+    type: str
+    object: Json
 
 
 class Reflector:
     def __init__(
-        self, cache: ClusterCache, release: tuple[int, ...], watched: Sequence[Resource]
+        self,
+        client: Client,
+        cache: ClusterCache,
+        release: tuple[int, ...],
+        watched: Sequence[Resource],
     ) -> None:
-        self._cache = cache
+        self._client, self._cache = client, cache
         self._current_at = time.monotonic()
         self._cache_writer = CacheWriter(cache, release)
         self.is_current = asyncio.Event()
-        """Nothing is decided or written unless the view is complete and its watches are alive."""
+        """Nothing is decided or written unless the cache is complete and the watches are alive."""
         self.watch_health = WatchHealth(watched, self.is_current.clear)
         self.listeners: list[Callable[[Changes], None]] = []
 
     def stale_seconds(self) -> float:
         return time.monotonic() - self._current_at
+
+    def record(self, event: WatchEvent) -> None:
+        """Put the event in the cache, and wake the controllers that it concerns."""
+        resource, raw = event.resource, event.object
+        try:
+            if event.type == "DELETED":
+                self.forget(resource, key_of(raw), raw["metadata"]["uid"])
+            else:
+                self.observe(resource, raw)
+        except Exception:
+            # A bug that one object trips must not end the watch of its whole kind.
+            logger.exception("Could not take in %s %s", resource.kind, key_of(raw))
 
     def observe(self, resource: Resource, raw: Json) -> None:
         try:
@@ -43,30 +66,30 @@ class Reflector:
         except Exception as error:
             # One object that we cannot read must not stop the others.
             logger.warning("Cannot read %s %s: %s", resource.kind, key_of(raw), error)
-        self._announce()
+        self._wake_controllers()
 
-    def renew_report(self, raw: Json) -> bool:
-        """Whether it is a health report with nothing new but its time, which is then taken in."""
-        # One that cannot be read takes the usual way, which says so.
+    def record_repeated_report(self, event: Json) -> bool:
+        """Record a ConfigMap event only if it repeats a node's last health report, as most do."""
+        # An unreadable report is left to `record`, which logs it.
         with suppress(Exception):
-            if self._cache_writer.renew_report(raw, time.time()):
-                self._announce()
+            is_update = event["type"] == "MODIFIED"
+            if is_update and self._cache_writer.renew_report(event["object"], time.time()):
+                self._wake_controllers()
                 return True
         return False
 
     def forget(self, resource: Resource, key: Key, uid: str) -> None:
         self._cache_writer.forget(resource, key, uid, time.time())
-        self._announce()
+        self._wake_controllers()
 
     def known_uid(self, resource: Resource, key: Key) -> str | None:
         return self._cache_writer.known_uid(resource, key)
 
-    def is_fit(self, bind: Bind) -> bool:
-        node = self._cache.nodes.named(bind.node)
-        health = self._cache.health(node, time.time()) if node else None
-        return bool(
-            health and not health.closed and health.unfit_chips.keys().isdisjoint(bind.chips)
-        )
+    def can_bind(self, bind: Bind) -> bool:
+        if not (node := self._cache.nodes.named(bind.node)):
+            return False
+        health = self._cache.health(node, time.time())
+        return not health.closed and health.unfit_chips.keys().isdisjoint(bind.chips)
 
     def is_lost(self, node: str) -> bool:
         return self._cache.liveness.lost(node, time.time())
@@ -74,22 +97,22 @@ class Reflector:
     def observe_lease(self, node: str, raw: Json) -> None:
         if self._cache_writer.observe_lease(node, raw, time.time()):
             logger.info("Node %s still renews its Lease, so it is not given up", node)
-            self._announce()
+            self._wake_controllers()
 
     def observe_event(self, event: Json) -> None:
         self._cache_writer.observe_event(event, time.time())
-        self._announce()
+        self._wake_controllers()
 
     def has_succeeded(self, pod_uid: str) -> bool:
         return pod_uid in self._cache.pods.successes
 
-    def bound(self, bind: Bind) -> None:
+    def observe_bind(self, bind: Bind) -> None:
         self._cache_writer.bound(bind, time.time())
-        self._announce()
+        self._wake_controllers()
 
-    def wrote(self, action: WriteTable) -> None:
+    def observe_table(self, action: WriteTable) -> None:
         self._cache_writer.wrote(action)
-        self._announce()
+        self._wake_controllers()
 
     def abandon(self, pod_uid: str) -> None:
         self._cache.pods.abandon(pod_uid)
@@ -98,38 +121,41 @@ class Reflector:
         while True:
             await asyncio.sleep(min(self._cache.settings.scheduling_rate_ms / 1000, 1))
             self._cache_writer.tick(time.time())
-            self._announce()
+            self._wake_controllers()
 
-    async def keep_current(self, client: Client) -> None:
-        """kopf does not say when its first list is done, and loses deletes when it lists again."""
-        said: list[Resource] = []
+    async def keep_current(self) -> None:
+        """List each kind whose watch has restarted, as a new watch misses earlier deletes."""
+        was_silent = False
         while True:
-            if bool(silent := self.watch_health.silent()) != bool(said):
-                kinds = ", ".join(each.plural for each in silent)
-                if said := silent:
-                    logger.warning(
-                        "No word from the watch of %s. Nothing is done meanwhile.", kinds
-                    )
-                else:
-                    logger.info("The watches are alive again")
-            self._review()
-            pause = _PULSE_SECONDS if self.is_current.is_set() else _EAGER_SECONDS
+            silent = ", ".join(each.plural for each in self.watch_health.silent())
+            if silent and not was_silent:
+                logger.warning("No word from the watch of %s. Nothing is done meanwhile.", silent)
+            elif was_silent and not silent:
+                logger.info("The watches are alive again")
+            was_silent = bool(silent)
+            self._update_is_current()
+            pause = _CHECK_SECONDS if self.is_current.is_set() else _CHECK_WHILE_BEHIND_SECONDS
             try:
-                for resource in self.watch_health.to_repair():
-                    await self._list(client, resource)
+                for resource in self.watch_health.due_for_list():
+                    await self._list(resource)
             except ApiError as error:
                 logger.warning("Could not list the cluster: %s", error)
-                pause = _PULSE_SECONDS
-            self._review()
+                pause = _CHECK_SECONDS
+            self._update_is_current()
             await asyncio.sleep(pause)
 
-    async def relist(self, client: Client) -> None:
-        """The safety net, for an event that was lost with no sign of it."""
-        for resource in self.watch_health.watched:
-            await self._list(client, resource)
+    async def relist(self) -> bool:
+        """List every kind, in case an event was lost with no sign. Return whether it worked."""
+        try:
+            for resource in self.watch_health.watched:
+                await self._list(resource)
+        except ApiError as error:
+            logger.warning("Could not list the cluster again: %s", error)
+            return False
         self._cache_writer.age_burials()
+        return True
 
-    def _review(self) -> None:
+    def _update_is_current(self) -> None:
         if self.watch_health.behind():
             self.is_current.clear()
             return
@@ -138,19 +164,19 @@ class Reflector:
         self._current_at = time.monotonic()
         self.is_current.set()
 
-    async def _list(self, client: Client, resource: Resource) -> None:
+    async def _list(self, resource: Resource) -> None:
         uids: set[str] = set()
         version, began_at = 0, time.monotonic()
-        async for page in client.pages(resource):
+        async for page in self._client.pages(resource):
             version = int(page["metadata"]["resourceVersion"])
             for raw in page["items"]:
                 uids.add(raw["metadata"]["uid"])
                 self.observe(resource, raw)
         self._cache_writer.sweep(resource, uids, version, time.time())
         self.watch_health.listed(resource, began_at)
-        self._announce()
+        self._wake_controllers()
 
-    def _announce(self) -> None:
+    def _wake_controllers(self) -> None:
         changes = self._cache_writer.take_changes()
         for listener in self.listeners:
             listener(changes)

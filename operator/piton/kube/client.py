@@ -1,6 +1,6 @@
 """JSON over the connection that kubernetes-asyncio configures, with retries.
 
-Its typed layer costs three times the CPU of a call, and cannot read a Binding's reply.
+That library's typed API costs three times the CPU of a call, and cannot read a Binding's reply.
 """
 
 import asyncio
@@ -9,9 +9,10 @@ import random
 import re
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -25,20 +26,24 @@ from piton.api.base import Json
 from piton.api.resources import Resource
 from piton.kube.credentials import NoClusterError, Target, load_credentials
 from piton.kube.nesting import parsed
-from piton.kube.streams import Shortcuts, prepare_for_kopf
-from piton.kube.watch_health import WatchHealth
 
+_T = TypeVar("_T")
 _TIMEOUT = aiohttp.ClientTimeout(total=30)
 _ATTEMPTS = 6
 _RELOAD_SECONDS = 1
 _RESOURCE_IN_PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/[^/]+)?/([^/]+)")
+_PATCH_TYPES = {
+    "merge": "application/merge-patch+json",
+    "strategic-merge": "application/strategic-merge-patch+json",
+    "apply": "application/apply-patch+yaml",  # An apply must be YAML, and JSON is valid YAML.
+}
 _PAGE_SIZE = "250"
 _FIRST_PAUSE_SECONDS = 0.2
 _BACKOFF = tenacity.wait_random_exponential(multiplier=_FIRST_PAUSE_SECONDS, max=5)
 
 
 class ApiError(Exception):
-    """An answer other than success. Code 0 is no answer at all."""
+    """The API server refused a call, or with code 0, gave no usable answer."""
 
     def __init__(self, code: int, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
@@ -50,7 +55,7 @@ class ApiError(Exception):
         return self.code in (0, 401, 429) or self.code >= 500
 
 
-def _pause(state: tenacity.RetryCallState) -> float:
+def _retry_delay(state: tenacity.RetryCallState) -> float:
     error = state.outcome.exception() if state.outcome else None
     return _BACKOFF(state) + (error.retry_after if isinstance(error, ApiError) else 0)
 
@@ -60,35 +65,41 @@ retrying = tenacity.retry(
         lambda error: isinstance(error, ApiError) and error.transient
     ),
     stop=tenacity.stop_after_attempt(_ATTEMPTS),
-    wait=_pause,
+    wait=_retry_delay,
     reraise=True,
 )
 
 
-async def persist(attempt: Callable[[], Awaitable[None]]) -> None:
-    """As `retrying`. tenacity adds a third to the cost of a write, so it waits for a failure."""
+async def persist(attempt: partial[Coroutine[Any, Any, None]]) -> None:
+    """Like `retrying`, but skips tenacity on the first try: it adds a third to a write's cost."""
     try:
         await attempt()
     except ApiError as error:
         if not error.transient:
             raise
         await asyncio.sleep(error.retry_after + random.uniform(0, _FIRST_PAUSE_SECONDS))
-        await retrying(_called)(attempt)
+        await retrying(attempt)()
 
 
-async def _called(attempt: Callable[[], Awaitable[None]]) -> None:
-    await attempt()
+async def or_none(call: Awaitable[_T], codes: tuple[int, ...] = (404,)) -> _T | None:
+    """Return the call's result, or None if the API server answers with one of these codes."""
+    try:
+        return await call
+    except ApiError as error:
+        if error.code not in codes:
+            raise
+        return None
 
 
 class _GuardedBody(aiohttp.BytesPayload):
-    """Asks at the last moment, because a pause can fall while the connection is being made."""
+    """Calls `guard` just before the body is sent, as leadership can end while we connect."""
 
-    def __init__(self, body: Json, insist: Callable[[], None]) -> None:
+    def __init__(self, body: Json, guard: Callable[[], None]) -> None:
         super().__init__(to_json(body))
-        self._insist = insist
+        self._guard = guard
 
     async def write_with_length(self, writer: Any, content_length: int | None) -> None:
-        self._insist()
+        self._guard()
         await super().write_with_length(writer, content_length)
 
 
@@ -98,59 +109,30 @@ class Client:
     ) -> None:
         self.configuration = api.configuration
         self.own_namespace = own_namespace
-        self.calls = Counter[tuple[str, str]]()
-        """By method and resource, since the start."""
+        self.calls = Counter[tuple[str, ...]]()
+        """By method and resource, for the metrics."""
         self.errors = Counter[int]()
-        """By status code, since the start."""
+        """By status code, for the metrics."""
         self._connector = api.rest_client.pool_manager.connector
-        self._session = self._new_session()
+        self._session = self.new_session()
         self._credentials = api.configuration
         self._target = target
         self._reloaded_at = -float("inf")
 
-    async def authorization(self) -> str:
-        """Asked for on every call, so that a rotated token is picked up."""
-        return (await self._credentials.get_api_key_with_prefix("BearerToken") or "").strip()
+    async def authorization_header(self) -> dict[str, str]:
+        """Ask for it on every call, so that a rotated token is picked up."""
+        token = (await self._credentials.get_api_key_with_prefix("BearerToken") or "").strip()
+        return {"Authorization": token} if token else {}
 
-    async def _reload_credentials(self) -> None:
-        """After a 401. The library reads a pod's token once a minute, and a kubeconfig's never."""
+    async def reload_credentials(self) -> None:
+        """Call after a 401: the library rereads a pod's token each minute, a kubeconfig's never."""
         if time.monotonic() - self._reloaded_at > _RELOAD_SECONDS:
             self._reloaded_at = time.monotonic()
             with suppress(NoClusterError):
                 self._credentials, _ = await load_credentials(self._target)
 
-    def session_for_watches(
-        self, watch_health: WatchHealth, shortcuts: Shortcuts
-    ) -> aiohttp.ClientSession:
-        """For kopf, which would otherwise keep the token that it started with."""
-
-        async def sign(_: object, __: object, call: aiohttp.TraceRequestStartParams) -> None:
-            if authorization := await self.authorization():
-                call.headers["Authorization"] = authorization
-
-        async def judge(response: aiohttp.ClientResponse) -> None:
-            if response.status == 401:
-                await self._reload_credentials()
-            await watch_health.refuse_passing_errors(response)
-            if response.ok:
-                prepare_for_kopf(response, shortcuts)
-
-        async def name_server(
-            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-        ) -> aiohttp.ClientResponse:
-            request.server_hostname = self.configuration.tls_server_name
-            return await send(request)
-
-        trace = aiohttp.TraceConfig()
-        trace.on_request_start.append(sign)
-        trace.on_request_end.append(watch_health.note_reply)
-        trace.on_request_exception.append(watch_health.note_failure)
-        return self._new_session(
-            trace_configs=[trace], raise_for_status=judge, middlewares=[name_server]
-        )
-
-    def _new_session(self, **options: Any) -> aiohttp.ClientSession:
-        """The library's own looks for a proxy and a .netrc on every call, in a thread."""
+    def new_session(self, **options: Any) -> aiohttp.ClientSession:
+        """The library's session is slow: it looks for a proxy and a .netrc on every call."""
         return aiohttp.ClientSession(
             connector=self._connector,
             connector_owner=False,
@@ -172,27 +154,20 @@ class Client:
         path: str,
         body: Json | None = None,
         patch: str = "merge",
-        insist: Callable[[], None] = lambda: None,
+        guard: Callable[[], None] = lambda: None,
         /,
         **params: str,
     ) -> Json:
-        # JSON is YAML, which is the only form in which an apply is taken.
-        kind = (
-            f"{patch}-patch+{'yaml' if patch == 'apply' else 'json'}"
-            if method == "PATCH"
-            else "json"
-        )
-        headers = {"Content-Type": f"application/{kind}"}
+        content_type = _PATCH_TYPES[patch] if method == "PATCH" else "application/json"
+        headers = {"Content-Type": content_type, **await self.authorization_header()}
         found = _RESOURCE_IN_PATH.match(path)
         self.calls[method, found[1] if found else ""] += 1
-        if authorization := await self.authorization():
-            headers["Authorization"] = authorization
         try:
             async with self._session.request(
                 method,
                 f"{self.configuration.host}{path}",
                 params=params,
-                data=None if body is None else _GuardedBody(body, insist),
+                data=None if body is None else _GuardedBody(body, guard),
                 headers=headers,
                 timeout=_TIMEOUT,
                 server_hostname=self.configuration.tls_server_name,
@@ -204,7 +179,7 @@ class Client:
         if not response.ok:
             self.errors[response.status] += 1
             if response.status == 401:
-                await self._reload_credentials()
+                await self.reload_credentials()
             retry_after = response.headers.get("Retry-After", "")
             raise ApiError(
                 response.status, _message(payload), int(retry_after) if retry_after.isdigit() else 0
@@ -216,7 +191,7 @@ class Client:
         return reply
 
     async def release(self, *, patient: bool = True) -> tuple[int, ...]:
-        """Of Kubernetes, like (1, 21)."""
+        """The Kubernetes version, like (1, 21). Only a patient call is retried."""
         version = await (self.call if patient else self.call_once)("GET", "/version")
         return tuple(map(int, re.findall(r"\d+", version["gitVersion"])[:2]))
 

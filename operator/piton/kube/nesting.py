@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-# Below the 200 levels that pydantic's parser reads, and above what a job may have.
+# Fewer than the 200 levels that pydantic's parser reads, and more than a valid job may have.
 _LEVELS_KEPT = 150
 _STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]')
 
@@ -32,14 +32,3 @@ def _cut(payload: bytes) -> bytes:
             if depth == _LEVELS_KEPT:
                 start = token.end()
     return b"".join(kept) + payload[start:]
-
-
-def shallow(line: bytes) -> bytes:
-    """For a reader with a parser of its own."""
-    if line.count(b"{") + line.count(b"[") <= _LEVELS_KEPT:
-        return line
-    try:
-        from_json(line)
-    except ValueError:
-        return _cut(line)
-    return line

@@ -1,16 +1,16 @@
-"""Carries out plans, and feeds each reply into the view so that decisions see their own writes."""
+"""Carries out plans, and feeds each reply into the cache so that decisions see their own writes."""
 
 import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Protocol
 
 from piton.api import names
 from piton.api.base import Json, Key
-from piton.api.resources import EVENT, GANG, LEASE, NODE, POD, SERVICE, Resource
+from piton.api.resources import EVENT, GANG, POD, SERVICE, Resource
 from piton.cluster.actions import (
     Action,
     Bind,
@@ -23,74 +23,74 @@ from piton.cluster.actions import (
     Stage,
     WriteTable,
 )
-from piton.kube.client import ApiError, Client, persist
+from piton.kube.client import ApiError, Client, or_none, persist
 from piton.kube.files import write_table
 from piton.kube.write_limiter import CALLS_AT_ONCE, WriteLimiter
 
 logger = logging.getLogger(__name__)
 
-# Counted by verb and kind, so that pod creates stuck behind a webhook cannot delay an eviction.
-_CALLS_OF_ONE_SORT = 64
+# A limit for each verb and kind, so that pod creates stuck in a webhook cannot delay an eviction.
+CALLS_PER_KIND = 64
 _MOST_IN_A_SMALL_STAGE = 8
 _ADDRESS_RELEASE_SECONDS = 1
-_NODE_LEASES = "kube-node-lease"
-
-_Turn = Callable[[], AbstractAsyncContextManager[None]]
 
 
-class Sink(Protocol):
+class Cache(Protocol):
+    """The part of `controllers.reflector.Reflector` that this package uses."""
+
     def observe(self, resource: Resource, raw: Json) -> None: ...
     def forget(self, resource: Resource, key: Key, uid: str) -> None: ...
     def known_uid(self, resource: Resource, key: Key) -> str | None: ...
-    def is_fit(self, bind: Bind) -> bool: ...
+    def can_bind(self, bind: Bind) -> bool: ...
     def is_lost(self, node: str) -> bool: ...
     def observe_lease(self, node: str, raw: Json) -> None: ...
     def observe_event(self, event: Json) -> None: ...
     def has_succeeded(self, pod_uid: str) -> bool: ...
-    def bound(self, bind: Bind) -> None: ...
-    def wrote(self, action: WriteTable) -> None: ...
+    def observe_bind(self, bind: Bind) -> None: ...
+    def observe_table(self, action: WriteTable) -> None: ...
     def abandon(self, pod_uid: str) -> None: ...
 
 
 class OutdatedError(Exception):
-    """What the plan was made from has changed since. Decide again."""
+    """The facts behind the plan have changed, or we may no longer write. Decide again."""
 
 
 class RefusedError(Exception):
-    def __init__(self, refusal: Refusal) -> None:
-        super().__init__(str(refusal))
-        self.refusal = refusal
+    def __init__(self, verb: str, kind: str, name: str, cause: ApiError) -> None:
+        self.refusal = Refusal(verb, kind, name, cause.code, str(cause)[:1000])
+        super().__init__(str(self.refusal))
 
 
 class Writer:
     def __init__(
-        self, client: Client, sink: Sink, may_write: Callable[[], bool], table_directory: str
+        self,
+        client: Client,
+        cache: Cache,
+        confirm: Callable[[Plan], Awaitable[None]],
+        may_write: Callable[[], bool],
+        table_directory: str,
     ) -> None:
-        self._client = client
-        self._sink = sink
-        self._may_write = may_write
-        self._table_directory = table_directory
+        self._client, self._cache, self._table_directory = client, cache, table_directory
+        self._confirm, self._may_write = confirm, may_write
         self._slots: defaultdict[object, asyncio.Semaphore] = defaultdict(
-            partial(asyncio.Semaphore, _CALLS_OF_ONE_SORT)
+            partial(asyncio.Semaphore, CALLS_PER_KIND)
         )
         self.limiter = WriteLimiter()
         self._inline_status: dict[Resource, bool] = {}
 
     def carry_out(self, plan: Plan) -> Awaitable[None]:
-        """An urgent plan has the right of way from this call until its first pod is deleted."""
-        return self._run_all(plan, self.limiter.hurry() if plan.is_urgent else None)
+        """If the plan is urgent, other writes pause from this call until its first delete."""
+        return self._run_stages(plan, self.limiter.hurry() if plan.is_urgent else lambda: None)
 
-    async def _run_all(self, plan: Plan, release: Callable[[], None] | None) -> None:
+    async def _run_stages(self, plan: Plan, resume: Callable[[], None]) -> None:
         try:
-            await self._confirm_loss(plan)
-            await self._confirm_success(plan)
+            await self._confirm(plan)
             for stage in plan.stages:
-                await self._run(plan, stage, release)
+                await self._run_stage(plan, stage, resume)
         finally:
-            if release:
-                release()
+            resume()
 
-    async def _run(self, plan: Plan, stage: Stage, release: Callable[[], None] | None) -> None:
+    async def _run_stage(self, plan: Plan, stage: Stage, resume: Callable[[], None]) -> None:
         waiting = iter(enumerate(stage))
         errors: dict[int, Exception] = {}
         refused: set[Resource] = set()
@@ -101,14 +101,13 @@ class Writer:
                 if isinstance(action, Create) and action.resource in refused:
                     continue
                 try:
-                    await self._perform(action, plan, partial(self._turn, action, plan, stage))
-                    if release and isinstance(action, Delete):
-                        release()
-                except OutdatedError as error:
+                    await self._send_with_retries(action, plan, stage)
+                    if isinstance(action, Delete):
+                        resume()
+                except (OutdatedError, RefusedError) as error:
                     errors[number] = error
-                except RefusedError as error:
-                    errors[number] = error
-                    refused.add(action.resource)
+                    if isinstance(error, RefusedError):
+                        refused.add(action.resource)
 
         await asyncio.gather(*(work() for _ in range(min(len(stage), CALLS_AT_ONCE))))
         if errors:
@@ -116,149 +115,89 @@ class Writer:
             raise errors[min(errors)]
 
     @asynccontextmanager
-    async def _turn(self, action: Action, plan: Plan, stage: Stage) -> AsyncIterator[None]:
+    async def _rate_limited(self, action: Action, plan: Plan, stage: Stage) -> AsyncIterator[None]:
         async with self._slots[type(action), action.resource, plan.is_urgent]:
             if plan.is_urgent:
                 yield
             elif len(stage) > _MOST_IN_A_SMALL_STAGE:
-                # It bounds its own calls, and would leave no lane for the others.
+                # A large stage has its own limit, and would fill the lanes that small ones share.
                 await self.limiter.give_way()
                 yield
             else:
                 async with self.limiter.lane(is_awaited=action not in plan.reports):
                     yield
 
-    async def _perform(self, action: Action, plan: Plan, turn: _Turn) -> None:
+    async def _send_with_retries(self, action: Action, plan: Plan, stage: Stage) -> None:
         verb, kind = type(action).__name__.lower(), action.resource.kind
         try:
-            await persist(partial(self._attempt, action, plan, turn))
+            await persist(partial(self._attempt, action, plan, stage))
             logger.debug("%s %s %s", verb, kind, action.key)
         except ApiError as error:
-            refusal = _refusal(verb, kind, action.key.name, error)
+            refusal = RefusedError(verb, kind, action.key.name, error)
             if action.resource == EVENT:
                 # An Event only repeats a condition, so it is never worth holding up a job.
                 logger.log(logging.DEBUG if error.code == 409 else logging.WARNING, "%s", refusal)
-            elif not (await self._look_again(action, error)):
-                raise RefusedError(refusal) from error
-            else:
+            elif await self._refresh_after_error(action, error):
                 raise OutdatedError from error
+            else:
+                raise refusal from error
 
-    async def _attempt(self, action: Action, plan: Plan, turn: _Turn) -> None:
-        """Time has passed since the decision, and more passes between retries."""
-        async with turn():
-            if action.resource == GANG:
-                self._insist_on_loss(plan)
-            if isinstance(action, Bind) and not self._sink.is_fit(action):
+    async def _attempt(self, action: Action, plan: Plan, stage: Stage) -> None:
+        """A node's health may have changed since the decision, so check it before each try."""
+        async with self._rate_limited(action, plan, stage):
+            if action.resource == GANG and not all(map(self._cache.is_lost, plan.lost_nodes)):
+                raise OutdatedError
+            if isinstance(action, Bind) and not self._cache.can_bind(action):
                 raise OutdatedError
             await self._send(action)
 
-    async def _confirm_loss(self, plan: Plan) -> None:
-        """A node is lost by hearing nothing, which is also what a stalled watch sounds like."""
-        for name in sorted(plan.lost_nodes):
-            try:
-                await persist(partial(self._read_node, name, plan))
-            except ApiError as error:
-                raise RefusedError(_refusal("read", NODE.kind, name, error)) from error
-        self._insist_on_loss(plan)
-
-    async def _confirm_success(self, plan: Plan) -> None:
-        for namespace, reason in {
-            (each.namespace, each.reason) for each in plan.unconfirmed_successes
-        }:
-            try:
-                await persist(partial(self._read_events, namespace, reason))
-            except ApiError as error:
-                if error.code != 403:
-                    raise RefusedError(_refusal("list", EVENT.kind, namespace, error)) from error
-                logger.warning("Cannot tell if pods in %s were stopped: %s", namespace, error)
-        # The news may have come with another plan's read.
-        if not all(self._sink.has_succeeded(each.pod_uid) for each in plan.unconfirmed_successes):
-            raise OutdatedError
-
-    async def _read_events(self, namespace: str, reason: str) -> None:
-        selector = f"involvedObject.kind=Pod,reason={reason}"
-        found = await self._client.call_once("GET", EVENT.path(namespace), fieldSelector=selector)
-        for event in found["items"]:
-            self._sink.observe_event(event)
-
-    async def _read_node(self, name: str, plan: Plan) -> None:
-        async with self._slots[NODE, plan.is_urgent]:
-            if node := await self._read(NODE.path(name=name)):
-                self._sink.observe(NODE, node)
-                await self._read_lease(name)
-
-    async def _read_lease(self, node: str) -> None:
-        try:
-            if lease := await self._read(LEASE.path(_NODE_LEASES, node)):
-                self._sink.observe_lease(node, lease)
-        except ApiError as error:
-            if error.code != 403:
-                raise
-            logger.warning("Giving up node %s without a look at its Lease: %s", node, error)
-
-    async def _read(self, path: str) -> Json | None:
-        try:
-            return await self._client.call_once("GET", path)
-        except ApiError as error:
-            if error.code != 404:
-                raise
-            return None
-
-    def _insist_on_loss(self, plan: Plan) -> None:
-        if not all(map(self._sink.is_lost, plan.lost_nodes)):
-            raise OutdatedError
-
-    def _insist(self) -> None:
+    def _guard(self) -> None:
+        """Called just before each change, as leadership can end at any moment."""
         if not self._may_write():
             raise OutdatedError
 
     async def _write(
         self, method: str, path: str, body: Json, patch: str = "merge", **params: str
     ) -> Json:
-        self._insist()
-        # Or a proxy's user agent would make our own writes look like another scheduler's.
+        self._guard()
+        # The default manager is the user agent. Behind a proxy, our writes would look foreign.
         params |= {} if method == "DELETE" else {"fieldManager": names.FIELD_MANAGER}
-        return await self._client.call_once(method, path, body, patch, self._insist, **params)
+        return await self._client.call_once(method, path, body, patch, self._guard, **params)
 
     async def _send(self, action: Action) -> None:
-        resource, call = action.resource, self._write
-        path = resource.path(*action.key)
+        path = action.resource.path(*action.key)
         match action:
-            case Create(body={"spec": {"clusterIP": _}} as body):
-                self._sink.observe(resource, await self._create_at_address(action.key, body))
-            case Create(body=body):
-                # Otherwise a misspelt field in a pod template is dropped without a word.
-                strict = {"fieldValidation": "Strict"} if resource == POD else {}
-                reply = await call("POST", resource.path(action.key.namespace), body, **strict)
-                self._sink.observe(resource, reply)
+            case Create():
+                self._cache.observe(action.resource, await self._create(action))
             case Replace() | Patch():
-                self._sink.observe(resource, await self._update(action, path))
+                self._cache.observe(action.resource, await self._update(action, path))
             case Bind():
-                await call("POST", f"{path}/binding", _binding(action))
-                self._sink.bound(action)
+                await self._write("POST", f"{path}/binding", _binding(action))
+                self._cache.observe_bind(action)
             case Delete():
                 await self._delete(action, path)
             case WriteTable():
                 await self._write_table(action)
 
-    async def _create_at_address(self, key: Key, service: Json) -> Json:
-        """The API server frees a Service's address only after it has announced the delete."""
-        try:
-            return await self._write("POST", SERVICE.path(key.namespace), service)
-        except ApiError as error:
-            if error.code != 422:
-                raise
-        await asyncio.sleep(_ADDRESS_RELEASE_SECONDS)
-        return await self._write("POST", SERVICE.path(key.namespace), service)
+    async def _create(self, action: Create) -> Json:
+        resource, path = action.resource, action.resource.path(action.key.namespace)
+        if resource == SERVICE and "clusterIP" in action.body["spec"]:
+            # The API server frees a deleted Service's address only after announcing the delete.
+            if created := await or_none(self._write("POST", path, action.body), (422,)):
+                return created
+            await asyncio.sleep(_ADDRESS_RELEASE_SECONDS)
+        # Otherwise a misspelt field in a pod template is silently dropped.
+        strict = {"fieldValidation": "Strict"} if resource == POD else {}
+        return await self._write("POST", path, action.body, **strict)
 
     async def _write_table(self, action: WriteTable) -> None:
         try:
             # In a thread, as shared storage can hang.
-            await asyncio.to_thread(write_table, self._table_directory, action, self._insist)
+            await asyncio.to_thread(write_table, self._table_directory, action, self._guard)
         except OSError as error:
-            refusal = Refusal("write", action.resource.kind, action.key.name, 0, str(error))
-            raise RefusedError(refusal) from error
-        self._sink.wrote(action)
+            cause = ApiError(0, str(error))
+            raise RefusedError("write", action.resource.kind, action.key.name, cause) from error
+        self._cache.observe_table(action)
 
     async def _update(self, action: Replace | Patch, path: str) -> Json:
         method = "PATCH" if isinstance(action, Patch) else "PUT"
@@ -282,41 +221,33 @@ class Writer:
         if action.grace_seconds is not None:
             options["gracePeriodSeconds"] = action.grace_seconds
         if action.unconfirmed:
-            self._insist()
-            self._sink.abandon(action.uid)
-        try:
-            reply = await self._write("DELETE", path, options)
-        except ApiError as error:
-            # Without a version, a conflict means that another object has the name.
-            if error.code != 404 and (error.code != 409 or action.version is not None):
-                raise
-            reply = {}
+            self._guard()
+            self._cache.abandon(action.uid)
+        # With no version precondition, a conflict means that another object now has the name.
+        already_gone = (404, 409) if action.version is None else (404,)
+        reply = await or_none(self._write("DELETE", path, options), already_gone) or {}
         meta = reply.get("metadata", {})
         if meta.get("finalizers") or meta.get("deletionGracePeriodSeconds"):
-            self._sink.observe(action.resource, reply)
+            self._cache.observe(action.resource, reply)
         else:
-            self._sink.forget(action.resource, action.key, action.uid)
+            self._cache.forget(action.resource, action.key, action.uid)
 
-    async def _look_again(self, action: Action, error: ApiError) -> bool:
-        """Read the object after a conflict or a lost reply. True if we were merely behind."""
+    async def _refresh_after_error(self, action: Action, error: ApiError) -> bool:
+        """Read the object after a conflict or a lost reply. True if our cache was only stale."""
         stale = error.code == 409 or (error.code == 404 and not isinstance(action, Create))
-        # A webhook chooses its own code.
+        # A webhook may refuse with any code, and only the message shows that it was one.
         stale = stale and not str(error).startswith("admission webhook")
         if not stale and not error.transient:
             return False
-        known = self._sink.known_uid(action.resource, action.key)
+        known = self._cache.known_uid(action.resource, action.key)
         try:
             reply = await self._client.call_once("GET", action.resource.path(*action.key))
         except ApiError as second:
             if second.code == 404 and known:
-                self._sink.forget(action.resource, action.key, known)
+                self._cache.forget(action.resource, action.key, known)
             return stale and second.code == 404
-        self._sink.observe(action.resource, reply)
+        self._cache.observe(action.resource, reply)
         return stale
-
-
-def _refusal(verb: str, kind: str, name: str, error: ApiError) -> Refusal:
-    return Refusal(verb, kind, name, error.code, str(error)[:1000])
 
 
 def _binding(bind: Bind) -> Json:
