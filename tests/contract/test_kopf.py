@@ -10,6 +10,7 @@ from collections import defaultdict
 from contextlib import asynccontextmanager
 from functools import partial
 
+import aiohttp
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
@@ -43,7 +44,8 @@ class Stub:
         self.refusals = defaultdict(list)
         """By sort of call, the statuses with which the next ones are answered."""
         self.requests, self.calls, self.watches = [], [], {}
-        self.changed = asyncio.Event()
+        self.changed, self.may_discover = asyncio.Event(), asyncio.Event()
+        self.may_discover.set()
 
     def store(self, kind, name, namespace="default", **fields):
         self.version += 1
@@ -70,6 +72,7 @@ class Stub:
         elif kind := watched_at(request.path):
             response = await self._list_or_watch(request, kind)
         else:
+            await self.may_discover.wait()
             response = web.json_response(discovery(request.path))
         # When kopf stops, it waits for every task begun since its start, even this server's.
         response.force_close()
@@ -137,7 +140,7 @@ class Operator:
         self._kubeconfig.write_text(json.dumps(config))
 
     @asynccontextmanager
-    async def watching(self, *kinds):
+    async def watching(self, *kinds, until=None):
         """Enters once the cache is current. Leaves by ending `main`, and raises what kopf does."""
         async with RawTestServer(self.stub.answer) as server:
             self._server = str(server.make_url(""))
@@ -151,7 +154,7 @@ class Operator:
                     kopf_adapter.run_kopf(client, self.reflector, handlers, self._run_main())
                 )
                 try:
-                    await self.until_current()
+                    await (self.until(until) if until else self.until_current())
                     yield self.stub
                 finally:
                     self.main.cancel()
@@ -384,6 +387,23 @@ async def test_an_error_in_main_stops_kopf_and_is_raised(operator):
 
     with pytest.raises(ZeroDivisionError):
         await crash_main()
+
+
+async def test_discovery_is_stopped_before_its_session_is_closed(operator, monkeypatch):
+    def discovering():
+        tasks = (each for each in asyncio.all_tasks() if not each.cancelling())
+        return [each for each in tasks if "scanning" in each.get_coro().cr_code.co_filename]
+
+    async def close(session, really=aiohttp.ClientSession.close):
+        left.extend(discovering())
+        await really(session)
+
+    left = []
+    monkeypatch.setattr(aiohttp.ClientSession, "close", close)
+    operator.stub.may_discover.clear()
+    async with operator.watching(NODE, until=lambda: len(operator.stub.requests) == 2):
+        assert discovering()
+    assert not left
 
 
 async def test_the_filter_for_abandoned_watches_outlasts_kopf(operator):

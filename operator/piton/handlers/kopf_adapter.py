@@ -10,7 +10,8 @@ We rely on these facts about kopf, and tests/contract/test_kopf.py has tests for
 6. It retries a connection error, a 429 or a 5xx for as long as `error_backoffs` lasts.
    It would spin on a 401 and exit on a 404, so we turn those into connection errors.
 7. It runs an async handler on the event loop, and asks `diffbase_storage` for each object's copy.
-8. It runs the cleanup handler before it returns, and may leave a watch's generators open.
+8. It runs the cleanup handler after its main tasks end and before it closes the session. It may
+   leave its discovery running, and a watch's generators open.
 """
 
 import asyncio
@@ -61,6 +62,7 @@ async def run_kopf(
     registry, stop = kopf.OperatorRegistry(), asyncio.Event()
     main_task = asyncio.create_task(main)
     main_task.add_done_callback(lambda _: stop.set())
+    not_kopfs = asyncio.all_tasks()
     fast_paths: dict[Resource, FastPath] = {CONFIG_MAP: reflector.record_repeated_report}
     for resource in reflector.watch_health.watched:
         handle = _register(registry, resource, partial(handlers[resource], reflector))
@@ -73,9 +75,12 @@ async def run_kopf(
         return kopf.AiohttpSession(server=str(client.configuration.host), aiohttp_session=session)
 
     @kopf.on.cleanup(registry=registry)
-    async def stop_main(**_: Any) -> None:
+    async def clean_up(**_: Any) -> None:
         main_task.cancel()
         await asyncio.wait([main_task])
+        # If kopf is stopped during discovery, those tasks would go on with a closed session.
+        for task in asyncio.all_tasks() - not_kopfs - {asyncio.current_task()}:
+            task.cancel()
 
     await kopf.operator(
         registry=registry,
