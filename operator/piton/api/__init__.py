@@ -1,1 +1,4 @@
-"""Wire formats: what the API server, the device plugin and NodeD read and write."""
+"""Wire formats and public names: what the API server, MindCluster and users read and write.
+
+Start at `GangStatus` in `gang.py`, which holds all that Piton decides about a gang.
+"""

@@ -1,7 +1,7 @@
 """AscendJob, field for field as MindCluster serves it, plus `runPolicy.suspend`.
 
-Choices are plain strings here, as in MindCluster's schema. A wrong one is accepted by the API
-server and then explained in the job's conditions.
+Enumerated fields are plain strings, as in MindCluster's schema, so the API server accepts a wrong
+value and Piton explains it in the job's conditions.
 """
 
 from pydantic import Field
@@ -18,7 +18,7 @@ class SchedulingPolicy(Wire):
     priority_class: str = ""
     """The PriorityClass that orders this job among waiting jobs."""
     min_resources: dict[str, Quantity] | None = None
-    """What the PodGroup declares. Default: the requests of minAvailable pods."""
+    """The PodGroup's minResources. Default: the requests of minAvailable pods."""
 
 
 class RunPolicy(Wire):
@@ -72,7 +72,7 @@ class ReplicaStatus(Wire):
 
 class AscendJobStatus(Wire):
     conditions: tuple[JobCondition, ...] = ()
-    """The last one is the job's state."""
+    """The last condition is the job's state."""
     replica_statuses: dict[str, ReplicaStatus] = Field(default_factory=dict)
     start_time: Time | None = None
     completion_time: Time | None = None

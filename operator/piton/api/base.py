@@ -28,31 +28,24 @@ def format_time(seconds: float, precision: str = "seconds") -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
-def _precise(seconds: float) -> str:
+def _with_micros(seconds: float) -> str:
     return format_time(seconds, "microseconds")
-
-
-def _whole(seconds: float) -> str:
-    return format_time(seconds)
 
 
 _RFC_3339 = WithJsonSchema({"type": "string", "format": "date-time"})
 
 # Unix seconds in Python, RFC 3339 on the wire.
-Time = Annotated[float, BeforeValidator(parse_time), PlainSerializer(_whole), _RFC_3339]
-MicroTime = Annotated[float, BeforeValidator(parse_time), PlainSerializer(_precise), _RFC_3339]
+Time = Annotated[float, BeforeValidator(parse_time), PlainSerializer(format_time), _RFC_3339]
+MicroTime = Annotated[float, BeforeValidator(parse_time), PlainSerializer(_with_micros), _RFC_3339]
 Int32 = Annotated[int, Field(json_schema_extra={"format": "int32"})]
 Int64 = Annotated[int, Field(json_schema_extra={"format": "int64"})]
 
 
 class Wire(BaseModel):
-    """Reads the fields it declares and passes over the rest."""
+    """A model that parses the fields that it declares, and ignores the rest."""
 
     model_config = ConfigDict(
-        alias_generator=to_camel,
-        validate_by_name=True,
-        frozen=True,
-        use_attribute_docstrings=True,
+        alias_generator=to_camel, validate_by_name=True, frozen=True, use_attribute_docstrings=True
     )
 
     @model_validator(mode="before")
@@ -67,7 +60,7 @@ class Wire(BaseModel):
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
     def changed(self, **changes: object) -> Self:
-        """A copy. Pydantic's own would drop a misspelt field in silence."""
+        """A changed copy. Unlike pydantic's `model_copy`, it refuses a misspelt field."""
         if unknown := changes.keys() - self.__pydantic_fields__.keys():
             raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
         return self.model_copy(update=changes)
@@ -125,7 +118,7 @@ class ObjectMeta(Wire):
 
 
 def merged(target: Any, patch: Any) -> Any:
-    """A JSON merge patch, as the API server applies it."""
+    """Apply a JSON merge patch, as the API server does."""
     if not isinstance(patch, dict):
         return patch
     kept = target if isinstance(target, dict) else {}

@@ -20,31 +20,31 @@ class Cause(StrEnum):
     POD_DISRUPTED = "PodDisrupted"
     """A pod was deleted, drained or evicted."""
     BIND_FAILED = "BindFailed"
-    """The gang could not be bound whole."""
+    """Not all of the gang's pods could be bound."""
     PROCESS_EXCEPTION = "ProcessException"
     """A process reported a software fault."""
     RESIZED = "Resized"
     """The job's size was changed."""
     PREEMPTED = "Preempted"
-    """Its chips went to another job."""
+    """The job was stopped, and its chips went to another job."""
     SHRUNK = "Shrunk"
     """An elastic job gave pods up to another job."""
     MOVED = "Defragmented"
-    """It was moved, to make room for another job."""
+    """The job was moved to other chips, to make room for another job."""
     START_TIMEOUT = "StartTimeout"
-    """Its pods did not run within `startTimeoutSeconds`."""
+    """The job's pods did not run within `startTimeoutSeconds`."""
 
 
 class CauseRow(NamedTuple):
     upstream_name: str | None
-    """What MindCluster's tools call it, if not what Piton does."""
+    """MindCluster's name for the cause, if it differs from Piton's."""
     is_fault: bool
-    """MindCluster's records count it among the job's faults."""
+    """The incident is listed among the job's faults in MindCluster's records."""
     spends_backoff_limit: bool
     charges_node: bool
-    """It counts towards the job's failure threshold for the node."""
+    """The incident counts towards the job's failure threshold for the node."""
     avoids_node: bool
-    """The next attempt would rather not use the node of a pod that it hit."""
+    """The next attempt prefers other nodes to those of the affected pods."""
     is_false_start: bool
     """The pod never started, so its seat is not held for it."""
     pauses: bool
@@ -52,7 +52,7 @@ class CauseRow(NamedTuple):
     gives_up_turn: bool
     """The gang keeps no chips, and queues like a new one."""
     is_for_sharing: bool
-    """It makes room for another job, and counts as a preemption."""
+    """The restart makes room for another job, and counts as a preemption."""
 
 
 _HARDWARE = CauseRow(

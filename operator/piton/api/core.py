@@ -1,4 +1,4 @@
-"""The parts of Kubernetes' own Pod and Node that scheduling depends on."""
+"""The parts of Kubernetes' own objects that scheduling depends on. See also `storage.py`."""
 
 from typing import Literal
 
@@ -218,7 +218,22 @@ class NodeObject(Wire):
 
 
 class NodeLease(Wire):
-    """The spec of the Lease that a kubelet renews, four times in each duration."""
+    """The spec of a node's Lease. The kubelet renews it four times in each lease duration."""
 
     renew_time: Time | None = None
     lease_duration_seconds: int = 40
+
+
+class SetSpec(Wire):
+    """The spec of a ReplicaSet or a StatefulSet."""
+
+    replicas: int = 1
+    pod_management_policy: str = ""
+
+
+class DisruptionBudgetSpec(Wire):
+    selector: LabelSelector | None = None
+
+
+class DisruptionBudgetStatus(Wire):
+    disruptions_allowed: int = 0

@@ -4,23 +4,40 @@ from functools import cache
 
 from pydantic import BaseModel
 
-from piton.api import resources
 from piton.api.ascendjob import AscendJob
 from piton.api.base import Json
 from piton.api.gang import Gang
+from piton.api.resources import ASCEND_JOB, GANG, POD_GROUP, QUEUE, Resource
 from piton.api.volcano import PodGroup, Queue
 
-_KEPT = {"type", "format", "enum", "required", "description", "x-kubernetes-int-or-string"}
+_KEPT_KEYS = {"type", "format", "enum", "required", "description", "x-kubernetes-int-or-string"}
+
+# The columns of `kubectl get`: each heading, with its type and JSON path.
+_GANG_COLUMNS = {
+    "Phase": ("string", ".status.phase"),
+    "Attempt": ("integer", ".status.attempt"),
+    "Reason": ("string", ".status.reason"),
+}
+_JOB_COLUMNS = {
+    "State": ("string", ".status.conditions[-1:].type"),
+    "Scheduling": ("string", '.status.conditions[?(@.type=="Scheduled")].reason'),
+}
+_POD_GROUP_COLUMNS = {
+    "Phase": ("string", ".status.phase"),
+    "MinMember": ("integer", ".spec.minMember"),
+    "Running": ("integer", ".status.running"),
+}
+_QUEUE_COLUMNS = {"State": ("string", ".status.state")}
 
 
 def _structural(schema: Json, definitions: Json) -> Json:
-    """Kubernetes takes no references or unions, and a default would be stored in the object."""
+    """Drop references and unions, which a CRD forbids, and defaults, which would get stored."""
     if "anyOf" in schema:
         (only,) = (choice for choice in schema["anyOf"] if choice.get("type") != "null")
         schema = only | schema
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
-    result = {key: value for key, value in schema.items() if key in _KEPT}
+    result = {key: value for key, value in schema.items() if key in _KEPT_KEYS}
     if "items" in schema:
         result["items"] = _structural(schema["items"], definitions)
     if "properties" in schema:
@@ -34,12 +51,12 @@ def _structural(schema: Json, definitions: Json) -> Json:
 
 
 def _definition(
-    resource: resources.Resource,
+    resource: Resource,
     model: type[BaseModel],
     columns: dict[str, tuple[str, str]],
-    *,
     short_name: str = "",
-    status_subresource: bool = False,
+    *,
+    has_status: bool = False,
 ) -> Json:
     schema = model.model_json_schema()
     columns = columns | {"Age": ("date", ".metadata.creationTimestamp")}
@@ -47,7 +64,7 @@ def _definition(
         "name": resource.version,
         "served": True,
         "storage": True,
-        "subresources": {"status": {}} if status_subresource else {},
+        "subresources": {"status": {}} if has_status else {},
         "additionalPrinterColumns": [
             {"name": name, "type": kind, "jsonPath": path} for name, (kind, path) in columns.items()
         ],
@@ -80,39 +97,11 @@ def job_schema() -> Json:
 @cache
 def definitions() -> dict[str, Json]:
     """Every CRD, by its path under `crds/`."""
-    phase = {"Phase": ("string", ".status.phase")}
     return {
-        "gangs.yaml": _definition(
-            resources.GANG,
-            Gang,
-            phase
-            | {"Attempt": ("integer", ".status.attempt"), "Reason": ("string", ".status.reason")},
-        ),
+        "gangs.yaml": _definition(GANG, Gang, _GANG_COLUMNS),
         "compat/ascendjobs.yaml": _definition(
-            resources.ASCEND_JOB,
-            AscendJob,
-            {
-                "State": ("string", ".status.conditions[-1:].type"),
-                "Scheduling": ("string", '.status.conditions[?(@.type=="Scheduled")].reason'),
-            },
-            short_name="acjob",
-            status_subresource=True,
+            ASCEND_JOB, AscendJob, _JOB_COLUMNS, "acjob", has_status=True
         ),
-        "compat/podgroups.yaml": _definition(
-            resources.POD_GROUP,
-            PodGroup,
-            phase
-            | {
-                "MinMember": ("integer", ".spec.minMember"),
-                "Running": ("integer", ".status.running"),
-            },
-            short_name="pg",
-        ),
-        "compat/queues.yaml": _definition(
-            resources.QUEUE,
-            Queue,
-            {"State": ("string", ".status.state")},
-            short_name="q",
-            status_subresource=True,
-        ),
+        "compat/podgroups.yaml": _definition(POD_GROUP, PodGroup, _POD_GROUP_COLUMNS, "pg"),
+        "compat/queues.yaml": _definition(QUEUE, Queue, _QUEUE_COLUMNS, "q", has_status=True),
     }

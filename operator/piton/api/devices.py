@@ -1,6 +1,6 @@
 """Chips on the wire: a node's inventory, a pod's devices and the rank table.
 
-Fields are declared in the order that they are written.
+The order of the fields is their order in the JSON that Piton writes.
 """
 
 from collections.abc import Mapping
@@ -11,12 +11,12 @@ from pydantic import BaseModel, Field, ValidationError
 from piton.api import names
 from piton.api.base import Wire
 
-# A device plugin that calls its chips npu writes the second. The first wins, as in MindCluster.
+# A device plugin that names its chips npu writes the second key. The first wins, as in MindCluster.
 CONFIGURATION_KEYS = (
     names.DEVICE_CONFIGURATION,
     "ascend.kubectl.kubernetes.io/ascend-npu-configuration",
 )
-# What the plugin gives as the address of a static vNPU.
+# The address that the device plugin gives a static vNPU.
 SLICE_ADDRESS = "127.0.0.1"
 
 
@@ -32,7 +32,7 @@ class FaultRecord(Wire):
 
     faulty: bool = False
     times: tuple[int, ...] = ()
-    """When it turned faulty, in Unix seconds."""
+    """When the chip turned faulty, in Unix seconds."""
 
 
 class PodDevice(BaseModel):
@@ -102,7 +102,7 @@ class RankTableStatus(BaseModel):
 
 
 def members_in(text: str | bytes) -> frozenset[tuple[str, str]] | None:
-    """Each pod address and chip of a completed table, however its writer numbered them."""
+    """The (pod address, chip) pairs of a completed rank table, whatever their ranks."""
     try:
         servers = RankTable.model_validate_json(text).server_list
     except ValidationError:

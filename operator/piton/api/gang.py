@@ -35,6 +35,9 @@ class Remedy(StrEnum):
     FAIL_JOB = "FailJob"
 
 
+_ABOUT_THE_POD = ("pod_uid", "volumes", "requests", "succeeded", "reported", "restarts", "in_place")
+
+
 class Seat(Wire):
     """The node and chips of one rank."""
 
@@ -45,17 +48,17 @@ class Seat(Wire):
     node: str
     chips: tuple[int, ...] = ()
     pod_uid: str | None = Field(None, alias="podUID")
-    """The pod that sits here. Without one, the seat is held for the rank's next pod."""
+    """The pod that has the seat. Without one, the seat is held for the rank's next pod."""
     template: str | None = None
-    """The vNPU that is cut from the chip."""
+    """The template of the vNPU that is cut from the chip."""
     annotations: dict[str, str] | None = None
-    """What the network policy writes on the pod."""
+    """The annotations that the network policy gives the pod."""
     volumes: dict[str, str] | None = None
     """By unbound claim: the free volume chosen for it, or empty if one is to be provisioned."""
     requests: dict[str, Quantity] | None = None
-    """What is held besides the chips."""
+    """The resources that are held besides the chips."""
     succeeded: bool | None = None
-    """The pod ended well, so it is not missed if it is deleted."""
+    """The pod succeeded, so its deletion is not a failure."""
     reported: Cause | None = None
     """Why the pod was marked for another controller to delete."""
     restarts: int | None = None
@@ -64,21 +67,12 @@ class Seat(Wire):
     """The pod replaces one that was on the same node."""
 
     def holding(self, requests: Iterable[tuple[str, int]]) -> Self:
-        # Not through the constructor, which would read thousandths as whole units.
+        # The constructor would parse these thousandths again, as whole units.
         return self.changed(requests=dict(requests))
 
     def vacated(self) -> Self:
-        """The place alone, with nothing about who is in it."""
-        occupant = (
-            "pod_uid",
-            "volumes",
-            "requests",
-            "succeeded",
-            "reported",
-            "restarts",
-            "in_place",
-        )
-        return self.changed(**dict.fromkeys(occupant))
+        """The same node and chips, with nothing about the pod that had them."""
+        return self.changed(**dict.fromkeys(_ABOUT_THE_POD))
 
 
 class Switch(Wire):
@@ -112,13 +106,13 @@ class Incident(Wire):
     chip: str | None = None
     code: str | None = None
     ranks: tuple[int, ...] = ()
-    """The ranks in trouble, at most 64."""
+    """The affected ranks, at most 64."""
     pods: tuple[Casualty, ...] = ()
-    """The first ten of them."""
+    """The pods of the first ten affected ranks."""
     checkpoint: bool | None = None
     """The training processes were asked to save their state."""
     chips: int = 0
-    """What the job had when it happened."""
+    """How many chips the job had at the time."""
     detected_at: MicroTime
     stopped_at: MicroTime | None = None
     rebound_at: MicroTime | None = None
@@ -138,20 +132,20 @@ class Notice(Wire):
 
 class RoleFailures(Wire):
     failed_recently: int = 0
-    """In this window. The threshold is about this."""
+    """Failures in this window. The failure threshold applies to this count."""
     failed: int = 0
     start_failed: int = 0
-    """Failures after a short life."""
+    """Failures within container.failure.shortlife seconds of the start."""
     node_failed: int = 0
-    """Failures of the hardware under it, which are not the role's."""
+    """Hardware failures, which do not count against the role."""
     preempted: int = 0
     last_failure: str | None = None
     nodes: dict[str, int] = Field(default_factory=dict)
-    """In this window, by node."""
+    """Failures in this window, by node."""
 
 
 class Budget(Wire):
-    """What the incidents add up to."""
+    """The failure counts and the back-off that follow from the incidents."""
 
     window_minutes: int = DEFAULT_WINDOW_MINUTES
     origin: MicroTime | None = None
@@ -159,14 +153,14 @@ class Budget(Wire):
     window_start: MicroTime | None = None
     window_end: MicroTime | None = None
     last_incident: int = 0
-    """The number of the last one that was counted."""
+    """The number of the last incident that was counted."""
     short_in_a_row: int = 0
     restart_at: MicroTime | None = None
-    """After a short life, nothing is bound before this."""
+    """After a short-lived pod fails, no pod is bound before this time."""
     paused_until: MicroTime | None = None
-    """The last such time, from which its holds and its survivors' patience count."""
+    """The last restartAt. The time limits for held seats and surviving pods count from it."""
     forgotten_rank: int | None = None
-    """After a short life, this rank is not drawn back to its node."""
+    """This rank's pod was short-lived, so it does not prefer its previous node."""
     roles: dict[str, RoleFailures] = Field(default_factory=dict)
 
 
@@ -176,14 +170,14 @@ class Victim(Wire):
     namespace: str
     name: str
     attempt: int
-    """It is asked only while it is in this attempt."""
+    """The request applies only while the victim is in this attempt."""
     message: str
     spare: str | None = None
-    """The warm spare that it gives up."""
+    """The warm spare that the victim gives up."""
     ranks: tuple[int, ...] = ()
-    """The pods that an elastic job gives up. With neither, it stops."""
+    """The ranks that an elastic victim gives up. With no ranks and no spare, the victim stops."""
     destination: tuple[Seat, ...] = ()
-    """Where it moves to, if it is only in the way."""
+    """The seats that the victim moves to, in a defragmentation."""
 
     @property
     def gang(self) -> Key:
@@ -199,7 +193,7 @@ class Reclaim(Wire):
 
 
 class Spell(Wire):
-    """A time for which the gang was Running, with all its pods at work, or Suspended."""
+    """A period in which the gang was Running, with all its pods at work, or was Suspended."""
 
     phase: Phase
     attempt: int
@@ -208,22 +202,22 @@ class Spell(Wire):
 
 
 class Logbook(Wire):
-    """With the incidents, how the gang has spent its time."""
+    """How the gang has spent its time. The incidents account for the rest."""
 
     spells: tuple[Spell, ...] = ()
-    """The latest, oldest first."""
+    """The latest spells, oldest first."""
     first_ran_at: MicroTime | None = None
     earlier_running_seconds: float = 0
-    """Of the spells that are no longer listed."""
+    """Time spent running, in spells that are no longer listed."""
     earlier_suspended_seconds: float = 0
-    """Of those since it first ran."""
+    """Time spent suspended after the first run, in spells that are no longer listed."""
     earlier_initial_suspended_seconds: float = 0
-    """Of those before it first ran."""
+    """Time spent suspended before the first run, in spells that are no longer listed."""
     earlier_chip_seconds_lost: Int64 = 0
-    """Of the incidents that are no longer listed."""
+    """Chip time lost to incidents that are no longer listed."""
 
 
-# What grows with the job or with the cluster.
+# The fields that grow with the job or the cluster, and are compressed in a large status.
 _BULKY = (
     *("seats", "previous", "spares", "retiring", "replacing"),
     *("history", "reclaim", "earmarks", "budget"),
@@ -231,6 +225,7 @@ _BULKY = (
 
 
 class GangStatus(Wire):
+    # The phase and its times
     phase: Phase = Phase.PENDING
     reason: str = ""
     message: str = ""
@@ -239,55 +234,65 @@ class GangStatus(Wire):
     arrived_at: MicroTime | None = None
     """Orders jobs that were created in the same second."""
     waiting_since: MicroTime | None = None
-    """When it had its pods and first found no room."""
+    """When the gang, with its pods created, first found no room."""
     published_at: MicroTime | None = None
-    """When the numbers in its wait were last rewritten."""
+    """When the numbers in the waiting message were last rewritten."""
     running_at: MicroTime | None = None
     """When all pods of this attempt first ran."""
+
+    # Waiting for room
     unplaceable: bool | None = None
-    """It would not fit even if all other jobs ended, so it claims no share."""
+    """The gang would not fit even if all other jobs ended, so it claims no share."""
     reclaim: Reclaim | None = None
     earmarks: tuple[str, ...] = ()
     """Nodes that take no new pod with chips until this gang has started."""
     outlasted: bool | None = None
-    """It has starved, but services would be in its way on any nodes that it could earmark."""
+    """The gang is starved, but earmarks would not help: services that never end are in its way."""
     shielded_until: MicroTime | None = None
-    """It starved for its chips, so its own tier may not take them back before this."""
+    """The gang was starved before it started, so its own tier may not preempt it until then."""
+
+    # Elastic size and quotas
     size: int | None = None
     """How many pods an elastic job has in this attempt."""
     sized: bool | None = None
-    """Room was found for that size, so it does not try a larger one before it starts."""
+    """Room was found for that size, so the job tries no larger one before it starts."""
     ceiling: int | None = None
-    """The most pods that it asked for when it was last sized."""
+    """The most pods that the job asked for when its size was last chosen."""
     refused_at: MicroTime | None = None
-    """When it was made smaller because the API server refused one of its pods."""
+    """When the job was made smaller because the API server refused one of its pods."""
     quota_retry_at: MicroTime | None = None
-    """It gave its pods back to a quota that Piton cannot reckon, and makes none before this."""
+    """When to create pods again, after a refusal by a quota that Piton cannot evaluate."""
     room_since: MicroTime | None = None
-    """Since when it could have grown."""
+    """Since when there has been room for the elastic job to grow."""
+
+    # Role rules and notices
     budget: Budget | None = None
     history: dict[str, str] | None = None
     """Under strict placement: the last node of each pod, by role and index."""
     backlog: Notice | None = None
-    """Why pods beyond its minimum wait."""
+    """Why the pods beyond the gang's minimum wait."""
     warnings: tuple[Notice, ...] = ()
+
+    # External and adopted workloads
     workload: str | None = None
-    """For another controller's pods: the name of their job, which names the rank table."""
+    """For an external workload: its name, which also names the rank table."""
     layout: Layout | None = None
-    """For another controller's pods: their network policy."""
+    """For an external workload: its network policy."""
     rolling: bool | None = None
-    """For another controller's pods: they take the place of another revision's."""
+    """For an external workload: its pods replace another revision's, in a rolling update."""
     vacated_at: MicroTime | None = None
-    """For another controller's pods: when one last left its seat to a successor."""
+    """For an external workload: when a pod last left its seat to a successor."""
     adopted: bool | None = None
-    """Its pods ran before Piton came, so it keeps MindCluster's defaults."""
+    """The pods ran before Piton took over, so the gang keeps MindCluster's defaults."""
+
+    # The current attempt and its seats
     attempt: int = 0
     """Pods of any other attempt are stopped."""
     shape: str = ""
     """The job's roles, sizes and chips in this attempt."""
     seats: tuple[Seat, ...] = ()
     previous: tuple[Seat, ...] = ()
-    """Where ranks without a seat sat last."""
+    """The last seat of each rank that now has none."""
     spares: tuple[Seat, ...] = ()
     """Idle nodes that are kept for this job."""
     retiring: tuple[str, ...] = ()
@@ -296,27 +301,35 @@ class GangStatus(Wire):
     """Ranks whose replacement is not bound yet."""
     replacements: int = 0
     """How often the members have changed within this attempt."""
+
+    # Hot switch
     switch: Switch | None = None
     switch_retry_at: MicroTime | None = None
     switch_failed_on: str | None = None
-    """The node of the last spare that did not run."""
+    """The node of the last spare pod that did not run."""
+
+    # Stopping and restarting
     stop_grace_seconds: int | None = None
     """The most time that outgoing pods get to exit."""
     first_deadline: MicroTime | None = None
-    """The latest that an outgoing pod was given. Its kubelet may not heed an earlier one."""
+    """The latest deadline that an outgoing pod was given. A kubelet may ignore a shortened one."""
     restarts: int = 0
     """Restarts counted against backoffLimit."""
     software_restarts: int = 0
     """Restarts counted against the fault-retry-times label."""
     false_starts: int = 0
     """Attempts in a row that never ran. Each doubles the pause before the next."""
+
+    # Faults and history
     unhandled_fault: Notice | None = None
     """A fault that the job is left running on."""
     incidents: tuple[Incident, ...] = ()
     """The latest incidents, oldest first."""
     logbook: Logbook | None = None
+
+    # Compression
     packed: str | None = None
-    """Of a status over 1 MiB: the seats and other long fields, as xz-compressed JSON in base64."""
+    """In a status over 1 MiB: the seats and other long fields, as xz-compressed JSON in base64."""
 
     @model_validator(mode="before")
     @classmethod
@@ -359,7 +372,7 @@ class GangStatus(Wire):
 
     @property
     def is_as_found(self) -> bool:
-        """It was adopted, and no member has changed since."""
+        """Whether the gang was adopted, and no member has changed since."""
         return bool(self.adopted and not self.attempt and not self.replacements)
 
     @property
@@ -368,18 +381,18 @@ class GangStatus(Wire):
 
     @property
     def open_incident(self) -> Incident | None:
-        """The one that the gang has not yet recovered from."""
+        """The incident that the gang has not yet recovered from."""
         last = self.last_incident
         return last if last and last.is_open else None
 
     def incident_since(self, earlier: "GangStatus") -> Incident | None:
-        """The last one, unless the earlier status had it too."""
+        """The last incident, unless the earlier status had it too."""
         old, new = earlier.last_incident, self.last_incident
         return None if old and new and old.number == new.number else new
 
     @property
     def is_recovering(self) -> bool:
-        """It is on its way back to chips that it had, and so does not wait in line."""
+        """Whether the gang is restarting on chips that it had, and so skips the queue."""
         last = self.open_incident
         if not last or CAUSES[last.cause].gives_up_turn or last.cause is Cause.RESIZED:
             return False

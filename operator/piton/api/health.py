@@ -22,7 +22,7 @@ def check_code(parsed: object) -> str:
 class DeviceInfo(Wire):
     device_list: dict[str, str] = Field(alias="DeviceList")
     super_pod_id: int | None = Field(None, alias="SuperPodID")
-    """Here in ClusterD's entries, which are flattened."""
+    """Set only in ClusterD's entries, which have no enclosing `DeviceInfoCfg`."""
 
 
 class DeviceInfoCfg(Wire):
@@ -69,6 +69,6 @@ class NodeInfoCfg(Wire):
 
 
 class IsolatedChips(Wire):
-    """One node's entry in ClusterD's record. An administrator releases a chip from `Total`."""
+    """One node's chips that ClusterD isolated. An administrator releases one from `Total`."""
 
     total: tuple[str, ...] = Field((), alias="Total")

@@ -1,4 +1,4 @@
-"""MindIE's scaling rule."""
+"""The format of MindIE's scaling rule."""
 
 from pydantic import Field
 
@@ -16,7 +16,7 @@ class ScalingStep(Wire):
 
 
 class ScalingRule(Wire):
-    """MindIE's `elastic_scaling.json`: from the whole service down to the smallest that works."""
+    """`elastic_scaling.json`: the sizes of a service, from whole to the smallest that works."""
 
     elastic_scaling_list: tuple[ScalingStep, ...] = Field(
         alias="elastic_scaling_list", min_length=1

@@ -38,7 +38,7 @@ class Policy(StrEnum):
 
 
 class Layout(Wire):
-    """How a job's pods with chips are to lie in the network, one to a node."""
+    """How a job's pods with chips, one to a node, must be placed in the network."""
 
     policy: Policy
     pods: int
@@ -52,5 +52,5 @@ class Layout(Wire):
 
     @property
     def is_one_block(self) -> bool:
-        """Its traffic never leaves a super pod, so it needs no network ports."""
+        """Whether the job's traffic stays in one super pod, and so needs no network ports."""
         return self.policy is Policy.SUPER_POD and self.runs == (self.pods,) and not self.soft

@@ -11,7 +11,7 @@ from piton.api.base import Json
 MOST_PLAIN_BYTES = 2**20
 _MOST_UNPACKED_BYTES = 64 * 2**20
 _KEY = "packed"
-# Node names come back megabytes apart, which is beyond the reach of gzip.
+# A node's name can repeat megabytes apart, which is beyond gzip's window.
 _FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 8 * 2**20}]
 
 

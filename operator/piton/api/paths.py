@@ -1,4 +1,4 @@
-"""Where in a manifest something stands, so that a message can lead its reader to the line."""
+"""Paths to the fields of a manifest, so that a message can point to the line."""
 
 import re
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _LONGEST_STEP = 64
 class Remark(NamedTuple):
     path: Path
     text: str
-    """Whole by itself: it names the field, and says what would help."""
+    """A complete message, which names the field and says what would help."""
 
 
 def label(key: str, owner: Path = ()) -> Path:

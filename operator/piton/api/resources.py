@@ -50,6 +50,7 @@ GANG = Resource("piton.sh", "v1alpha1", "Gang", "gangs")
 DEFINITION = Resource(
     "apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions", False
 )
+# A file, not an API resource. Its kind completes "Could not ... <kind> <job>".
 TABLE_FILE = Resource("", "", "the rank table file of", "")
 
 WATCHED = (
@@ -76,5 +77,5 @@ _BY_PATH = {resource.path(): resource for resource in WATCHED}
 
 
 def watched_at(path: str) -> Resource | None:
-    """The server's address may have a path of its own in front."""
+    """The watched resource at a URL path, which may begin with the API server's own prefix."""
     return next((resource for each, resource in _BY_PATH.items() if path.endswith(each)), None)

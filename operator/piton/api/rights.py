@@ -1,4 +1,4 @@
-"""Who may do what. `make generate` writes the chart's rules from this."""
+"""RBAC rules for the operator and its users. `make generate` writes them into the chart."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -35,17 +35,17 @@ class Rule(NamedTuple):
 
 _JOBS, _VOLCANO = resources.ASCEND_JOB.group, resources.POD_GROUP.group
 
-# The operator's
+# The operator's rules
 IN_THE_CLUSTER = (
     Rule("", "namespaces resourcequotas", "list watch"),
     Rule("", "nodes persistentvolumeclaims persistentvolumes", "get list watch patch"),
     Rule("", "pods services", "get list watch create patch delete"),
     Rule("", "pods/binding events", "create"),
-    # A kubelet's, before a pod with a storage limit or a probe is taken to have succeeded.
+    # A kubelet's Events are read before a pod with a storage limit or a probe counts as succeeded.
     Rule("", "events", "list"),
     Rule("", "pods/status", "patch"),
     Rule("", "configmaps", "get list watch create patch"),
-    # A node's, before the node is given up for lost.
+    # A node's Lease is read before the node counts as lost.
     Rule(resources.LEASE.group, "leases", "get"),
     Rule("storage.k8s.io", "storageclasses csinodes", "list watch"),
     Rule("apps", "replicasets statefulsets", "list watch"),
@@ -60,12 +60,7 @@ IN_THE_CLUSTER = (
     Rule(_VOLCANO, "queues", "get list watch create"),
     Rule(resources.GANG.group, "gangs", "get list watch create update"),
     # Helm never upgrades a CRD, so the operator applies its own.
-    Rule(
-        resources.DEFINITION.group,
-        resources.DEFINITION.plural,
-        "get create patch",
-        "gangs.piton.sh",
-    ),
+    Rule("apiextensions.k8s.io", "customresourcedefinitions", "get create patch", "gangs.piton.sh"),
 )
 IN_ITS_NAMESPACE = (
     Rule(resources.LEASE.group, "leases", "create"),
@@ -75,7 +70,7 @@ TO_VIEW = (
     *(Rule(each.group, each.plural, "list") for each in resources.WATCHED),
     Rule(resources.LEASE.group, "leases", "get list", names.LEASE),
 )
-"""For whole answers from the `piton` command."""
+"""What a user needs for the `piton` command to see the whole cluster."""
 TO_VIEW_JOBS = tuple(
     Rule(each.group, each.plural, "get list watch")
     for each in (resources.ASCEND_JOB, resources.POD_GROUP, resources.GANG)

@@ -1,4 +1,4 @@
-"""The operator's settings. Flags, environment, config file and Helm values all name these."""
+"""The operator's settings, which flags, the environment, a config file or Helm values can set."""
 
 import json
 from enum import StrEnum
@@ -60,7 +60,7 @@ class Settings(BaseSettings):
     )
 
     namespace: str = Field("", pattern=r"^[a-z0-9-]{0,63}$")
-    """Where the Lease is kept. Default: the pod's namespace, else where one is, else default."""
+    """The Lease's namespace. Default: the pod's own, else an existing Lease's, else default."""
     scheduler_name: str = Field(names.VOLCANO_SCHEDULER, min_length=1)
     """The schedulerName that Piton answers to."""
     node_selector: Annotated[dict[str, str], NoDecode, BeforeValidator(_from_pairs)] = {}
@@ -68,7 +68,7 @@ class Settings(BaseSettings):
     preemption: bool = False
     """Whether running jobs may be evicted for a queue's share, a higher priority, or room."""
     eviction_policy: EvictionPolicy = EvictionPolicy.BY_MACHINE
-    """Who goes first: SHRINK_BY_MACHINE empties big nodes, SHRINK_BY_INVESTMENT loses least."""
+    """SHRINK_BY_MACHINE evicts to empty big nodes, SHRINK_BY_INVESTMENT to lose the least work."""
     starvation_seconds: int = Field(600, gt=0)
     """How long a job waits for room before nodes are set aside for it."""
     start_timeout_seconds: int = Field(0, ge=0)
@@ -78,19 +78,19 @@ class Settings(BaseSettings):
     node_stability: int = Field(5, gt=0)
     """Ticks for which the chips of a node that is not Ready still count towards shares."""
     init_stability: int = Field(3, ge=0)
-    """Ticks after a start in which nobody is evicted for sharing and no node is written off."""
+    """Ticks after Piton starts in which no job is preempted and all nodes count towards shares."""
     scheduling_rate_ms: int = Field(60_000, ge=100)
-    """The epoch: how often every gang is looked at, unless nothing at all has changed."""
+    """The epoch: how often every gang is reviewed, unless nothing at all has changed."""
     scheduling_ratio: int = Field(1, gt=0)
     """Every Nth epoch is a rebalance, in which jobs may be moved to make room."""
     publish_rate_ms: int = Field(30_000, ge=0)
-    """Less publishSlopMs: the least time between two rewrites of a waiting job's numbers."""
+    """Minus publishSlopMs, the least time between two updates of a waiting job's numbers."""
     publish_slop_ms: int = Field(5_000, ge=0)
-    """Taken off publishRateMs. If that leaves nothing, this is the least time."""
+    """Subtracted from publishRateMs. If that leaves nothing, this value is used in its place."""
     default_sub_healthy_strategy: SubHealthStrategy = SubHealthStrategy.GRACE_EXIT
     """The subHealthyStrategy of jobs that set none."""
     use_cluster_info_manager: Annotated[Literal["auto", "true", "false"], _AS_WORD] = "auto"
-    """Whether to use ClusterD's view of health: true, false, or auto for while it is alive."""
+    """Whether to use ClusterD's health data: true, false, or auto for while ClusterD is alive."""
     health_stale_seconds: int = Field(900, gt=0)
     """A node takes no new pod once its device report is this old. Reports come every 300."""
     node_lost_seconds: int = Field(10, ge=0)
@@ -98,7 +98,7 @@ class Settings(BaseSettings):
     fault_settle_seconds: int = Field(10, ge=0)
     """How long a crash waits for a hardware fault to explain it."""
     enforce_failure_budgets: bool = False
-    """Whether the failure threshold and back-off also hold for jobs that set none of their keys."""
+    """Whether the failure threshold and back-off also apply to jobs that set none of their keys."""
     growth_seconds: int = Field(60, ge=0)
     """How long room must last before an elastic job restarts to grow by a quarter or more."""
     grace_over_time: int = Field(900, ge=2, le=3600)
@@ -110,7 +110,7 @@ class Settings(BaseSettings):
     pod_reschedule_seconds: int = Field(12, ge=0)
     """Under pod-rescheduling, how long a replacement may fit nowhere before all pods restart."""
     block_reschedule_seconds: int = Field(6, ge=0)
-    """The part of that time after which the pod's whole block, or level, may move."""
+    """How far into podRescheduleSeconds the pod's whole block, or level, may move with it."""
     hot_switch_seconds: int = Field(600, gt=0)
     """How long the spare pod of a hot switch that Piton drives may take to run."""
     prefer_previous_node: bool = True
@@ -126,7 +126,7 @@ class Settings(BaseSettings):
     reserve_nodes: int = Field(2, ge=0)
     """Nodes to leave free in each super pod, for as long as that keeps no job waiting."""
     nslb_version: Annotated[Literal["1.0", "2.0"], _AS_VERSION] = "1.0"
-    """The rules for jobs that cross switches."""
+    """The version of the rules for tor-affinity jobs that cross switches."""
     shared_tor_num: int = Field(2, ge=1, le=2)
     """Under NSLB 2.0, how many of a job's switches may be shared."""
     resource_level_config: Annotated[Trees, NoDecode, BeforeValidator(_from_json)] = {}
@@ -144,18 +144,14 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning"] = "info"
     """The least severe messages to log."""
 
-    @property
-    def node_stability_seconds(self) -> float:
-        return self.node_stability * self.tick_seconds
-
     def published(self) -> str:
-        """What differs from the defaults, as a config file in JSON."""
+        """The settings that differ from the defaults, as a config file in JSON."""
         changed = self.model_dump(mode="json", exclude_defaults=True)
         return json.dumps({to_camel(name): value for name, value in changed.items()})
 
     @classmethod
     def from_published(cls, text: str) -> Self:
-        """Raises ValueError. Our environment has no say, and nor has a key from a later release."""
+        """Ignores the environment and the keys of later releases. Raises ValueError."""
         written, fields = _PUBLISHED.validate_json(text), cls.model_fields.items()
         return cls(**{name: written.get(to_camel(name), field.default) for name, field in fields})
 
@@ -164,11 +160,15 @@ class Settings(BaseSettings):
         return self.node_metrics_rate_ms / 1000
 
     @property
+    def node_stability_seconds(self) -> float:
+        return self.node_stability * self.tick_seconds
+
+    @property
     def publish_gap_seconds(self) -> float:
         gap = self.publish_rate_ms - self.publish_slop_ms
         return (gap if gap > 0 else self.publish_slop_ms) / 1000
 
     @property
     def replaces_volcano(self) -> bool:
-        """Under another name, Volcano's scheduler may be at work on other nodes."""
+        """If Piton has another name, Volcano's scheduler may be at work on other nodes."""
         return self.scheduler_name == names.VOLCANO_SCHEDULER

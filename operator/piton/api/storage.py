@@ -8,7 +8,7 @@ from piton.api.quantity import Quantity
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 SELECTED_FOR = "piton.sh/selected-for"
-"""`<node>/<pod UID>`. It stays when a provisioner takes SELECTED_NODE off, and so tells of that."""
+"""`<node>/<pod UID>`. If only this is left, the provisioner gave up and removed SELECTED_NODE."""
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 LEGACY_CLASS = "volume.beta.kubernetes.io/storage-class"
@@ -19,14 +19,14 @@ class Status(Wire):
     phase: str = ""
 
 
-class _Terms(Wire):
+class _CommonSpec(Wire):
     storage_class_name: str = ""
     access_modes: frozenset[str] = frozenset()
     volume_mode: str = "Filesystem"
     volume_attributes_class_name: str = ""
 
 
-class ClaimSpec(_Terms):
+class ClaimSpec(_CommonSpec):
     resources: Resources = Resources()
     selector: LabelSelector = LabelSelector()
     volume_name: str = ""
@@ -52,7 +52,7 @@ class VolumeAffinity(Wire):
     required: NodeSelector | None = None
 
 
-class VolumeSpec(_Terms):
+class VolumeSpec(_CommonSpec):
     capacity: dict[str, Quantity] = Field(default_factory=dict)
     claim_ref: ClaimReference | None = None
     node_affinity: VolumeAffinity = VolumeAffinity()

@@ -15,7 +15,7 @@ class StrategyRow(NamedTuple):
     tolerates_sub_health: bool
     """The job stays on slow hardware, and may be placed on it."""
     checkpoints: bool
-    """When the job restarts to leave, it is told to save its state and given time to."""
+    """Before the job restarts elsewhere, it is asked to save its state and given time to."""
     starts_spare: bool
     """A spare pod takes over the slow rank while the job runs on."""
 

@@ -12,7 +12,7 @@ WORKER_ROLE = "worker"
 DEFAULT_WINDOW_MINUTES = 360
 
 Keys = dict[str, dict[str, str]]
-"""Role keys by the role that they stand on, or "" for the job."""
+"""Role annotations, by the role that they are set on, or by "" for the job."""
 
 
 class Placement(IntFlag):
@@ -26,26 +26,26 @@ class RoleTerms(Wire):
     replicas: int
     units: int
     priority: int = 1
-    """Lower is made, placed and bound first."""
+    """The lowest role is created, placed and bound first."""
     placement: int = 0
     threshold: int = 5
     short_life_seconds: int = 60
     enforced: bool = False
-    """The threshold and the back-off act. Otherwise failures are only counted."""
+    """The threshold and the back-off apply. Otherwise failures are only counted."""
     node_threshold: int | None = None
     """Above this many failures on one node, the job avoids it. None is unlimited."""
     requests: dict[str, str] | None = None
-    """What yarn.memory and yarn.vcores come to."""
+    """The requests that yarn.memory and yarn.vcores resolve to."""
     measured_for: str | None = None
-    """What `max` was measured for. It is not measured again while that stays the same."""
+    """The inputs from which `max` was resolved. It is resolved again only if they change."""
 
 
 class Elasticity(Wire):
     least: int
-    """In pods, as is the step."""
+    """The smallest size. This and the step count pods."""
     step: int = 1
     one_block: bool = False
-    """However many pods it has, they are one block of a super pod."""
+    """At any size, the job's pods form one block of a super pod."""
 
 
 class Terms(Wire):
@@ -57,20 +57,20 @@ class Terms(Wire):
     revision: str
     """Digest of all that goes into the pods. Waiting pods are replaced when this changes."""
     resource: str = ""
-    """The Ascend resource that it asks for, if any."""
+    """The Ascend resource that the job asks for, if any."""
     units: int = 0
-    """How much of that all its pods ask for."""
+    """How much of that resource all pods ask for together."""
     least_units: int = 0
-    """How much its minimum asks for."""
+    """How much of that resource the job's minimum asks for."""
     distributed: bool = False
-    """More than one of its pods has chips."""
+    """More than one pod has chips."""
     kind: str | None = None
-    """The hardware kind that the job names. Without one, each node's own decides."""
+    """The hardware kind that the job names. Without one, each node's own kind applies."""
     layout: Layout | None = None
     table_volume: bool = False
-    """Its pods mount a volume named ranktable, and expect a file in it."""
+    """The pods mount a volume named ranktable, and expect a file in it."""
     table_mounted: bool = False
-    """Its pods mount the rank table's ConfigMap."""
+    """The pods mount the rank table's ConfigMap."""
     leader_rank: int | None = None
     default_strategy: bool = False
     """The PodGroup's subHealthyStrategy is the operator's default, not the job's own."""
@@ -84,7 +84,7 @@ class Terms(Wire):
     """How often recent failures are forgotten. 0 is never."""
     elastic: Elasticity | None = None
     keys: Keys = Field(default_factory=dict)
-    """The last good value of each, which stays if the job is given a bad one."""
+    """The last valid value of each role key, which stays in force after a bad edit."""
 
     def role_of(self, rank: int) -> RoleTerms | None:
         for role in self.roles if rank >= 0 else ():
@@ -95,20 +95,19 @@ class Terms(Wire):
 
     @property
     def sizes(self) -> range:
-        """In pods."""
-        least, step = (
-            (self.elastic.least, self.elastic.step) if self.elastic else (self.replicas, 1)
-        )
-        return range(least, self.replicas + 1, step)
+        """The numbers of pods that the job may run with."""
+        if not self.elastic:
+            return range(self.replicas, self.replicas + 1)
+        return range(self.elastic.least, self.replicas + 1, self.elastic.step)
 
     @property
     def step_units(self) -> int:
-        """What an elastic job gains or loses at a time."""
+        """The units that an elastic job gains or loses in one step."""
         worker = next((role for role in self.roles if role.name == WORKER_ROLE), None)
         return worker.units * self.elastic.step if self.elastic and worker else 0
 
     def at_size(self, size: int | None) -> Self:
-        """Of an elastic job: the terms of a fixed one with that many pods."""
+        """The terms of an elastic job when it runs with `size` pods."""
         if not self.elastic:
             return self
         size = min(size or self.replicas, self.replicas)
@@ -126,7 +125,7 @@ class Terms(Wire):
             revision=f"{self.revision}-{size}",
             units=sum(role.replicas * role.units for role in roles),
             distributed=with_devices > 1,
-            layout=(self.layout and self.layout.changed(**{"pods": with_devices} | runs)),
+            layout=self.layout and self.layout.changed(pods=with_devices, **runs),
             leader_rank=self.leader_rank and size - 1,
         )
 

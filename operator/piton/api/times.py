@@ -8,14 +8,14 @@ _PART = rf"([0-9]{{1,9}}(?:\.[0-9]{{1,9}})?)({'|'.join(_SECONDS)})"
 
 
 def parse_duration(text: str) -> float | None:
-    """Go's form, like 1h30m."""
+    """Seconds, from a duration as Go writes it, like 1h30m."""
     if not re.fullmatch(f"(?:{_PART}){{1,6}}", text):
         return 0 if text == "0" else None
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
 
 
 def parse_instant(text: str) -> float | None:
-    """RFC 3339, which always has a zone."""
+    """Unix seconds, from a time in RFC 3339, which requires a zone."""
     try:
         instant = datetime.fromisoformat(text)
     except ValueError:

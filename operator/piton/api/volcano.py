@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from piton.api.base import Int32, Json, Time, Wire
+from piton.api.core import REQUIRED
 from piton.api.quantity import Quantity
 
 
@@ -62,7 +63,7 @@ class QueueSpec(Wire):
     @property
     def requires_node_groups(self) -> bool:
         rules = (each for each in (self.affinity or {}).values() if isinstance(each, dict))
-        return any(each.get("requiredDuringSchedulingIgnoredDuringExecution") for each in rules)
+        return any(each.get(REQUIRED) for each in rules)
 
 
 class QueueStatus(Wire):
@@ -77,7 +78,7 @@ class QueueStatus(Wire):
 
 
 class Queue(Wire):
-    """A line in which PodGroups wait."""
+    """A queue in which PodGroups wait, with its share and limits."""
 
     spec: QueueSpec = QueueSpec()
     status: QueueStatus = QueueStatus()

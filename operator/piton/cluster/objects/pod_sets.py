@@ -6,7 +6,7 @@ from typing import Self
 
 from piton.api import names
 from piton.api.base import Json, Key, ObjectMeta
-from piton.api.workloads import SetSpec
+from piton.api.core import SetSpec
 from piton.cluster.objects.pod import whole_number
 from piton.cluster.objects.records import meta_of
 from piton.cluster.objects.store import Store

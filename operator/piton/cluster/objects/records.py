@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 from pydantic import ValidationError
 
-from piton.api import names, volcano
+from piton.api import core, names, volcano
 from piton.api.ascendjob import AscendJobStatus
 from piton.api.base import Json, Key, ObjectMeta, OwnerReference, Wire, first_problem, parse_time
 from piton.api.devices import RankTableStatus, members_in
@@ -15,7 +15,6 @@ from piton.api.gang import GangStatus
 from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB
 from piton.api.terms import Terms
-from piton.api.workloads import BudgetSpec, BudgetStatus
 from piton.cluster.objects.pod import whole_number
 from piton.cluster.objects.selectors import Selector, from_label_selector
 
@@ -142,8 +141,8 @@ class DisruptionBudget:
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
-        spec = BudgetSpec.model_validate(raw.get("spec") or {})
-        status = BudgetStatus.model_validate(raw.get("status") or {})
+        spec = core.DisruptionBudgetSpec.model_validate(raw.get("spec") or {})
+        status = core.DisruptionBudgetStatus.model_validate(raw.get("status") or {})
         return cls(meta_of(raw), from_label_selector(spec.selector), status.disruptions_allowed)
 
 
