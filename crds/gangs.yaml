@@ -63,18 +63,18 @@ spec:
               waitingSince:
                 format: date-time
                 type: string
-                description: When it had its pods and first found no room.
+                description: When the gang, with its pods created, first found no room.
               publishedAt:
                 format: date-time
                 type: string
-                description: When the numbers in its wait were last rewritten.
+                description: When the numbers in the waiting message were last rewritten.
               runningAt:
                 format: date-time
                 type: string
                 description: When all pods of this attempt first ran.
               unplaceable:
                 type: boolean
-                description: It would not fit even if all other jobs ended, so it claims no share.
+                description: The gang would not fit even if all other jobs ended, so it claims no share.
               reclaim:
                 description: Chips that are being freed for a waiting gang.
                 required:
@@ -102,14 +102,14 @@ spec:
                             type: integer
                         podUID:
                           type: string
-                          description: The pod that sits here. Without one, the seat is held for the rank's
-                            next pod.
+                          description: The pod that has the seat. Without one, the seat is held for the
+                            rank's next pod.
                         template:
                           type: string
-                          description: The vNPU that is cut from the chip.
+                          description: The template of the vNPU that is cut from the chip.
                         annotations:
                           type: object
-                          description: What the network policy writes on the pod.
+                          description: The annotations that the network policy gives the pod.
                           additionalProperties:
                             type: string
                         volumes:
@@ -120,12 +120,12 @@ spec:
                             type: string
                         requests:
                           type: object
-                          description: What is held besides the chips.
+                          description: The resources that are held besides the chips.
                           additionalProperties:
                             x-kubernetes-int-or-string: true
                         succeeded:
                           type: boolean
-                          description: The pod ended well, so it is not missed if it is deleted.
+                          description: The pod succeeded, so its deletion is not a failure.
                         reported:
                           enum: &id002
                           - NodeUnhealthy
@@ -166,20 +166,21 @@ spec:
                         name:
                           type: string
                         attempt:
-                          description: It is asked only while it is in this attempt.
+                          description: The request applies only while the victim is in this attempt.
                           type: integer
                         message:
                           type: string
                         spare:
                           type: string
-                          description: The warm spare that it gives up.
+                          description: The warm spare that the victim gives up.
                         ranks:
-                          description: The pods that an elastic job gives up. With neither, it stops.
+                          description: The ranks that an elastic victim gives up. With no ranks and no
+                            spare, the victim stops.
                           type: array
                           items:
                             type: integer
                         destination:
-                          description: Where it moves to, if it is only in the way.
+                          description: The seats that the victim moves to, in a defragmentation.
                           type: array
                           items:
                             description: The node and chips of one rank.
@@ -197,14 +198,14 @@ spec:
                                   type: integer
                               podUID:
                                 type: string
-                                description: The pod that sits here. Without one, the seat is held for
-                                  the rank's next pod.
+                                description: The pod that has the seat. Without one, the seat is held
+                                  for the rank's next pod.
                               template:
                                 type: string
-                                description: The vNPU that is cut from the chip.
+                                description: The template of the vNPU that is cut from the chip.
                               annotations:
                                 type: object
-                                description: What the network policy writes on the pod.
+                                description: The annotations that the network policy gives the pod.
                                 additionalProperties:
                                   type: string
                               volumes:
@@ -215,12 +216,12 @@ spec:
                                   type: string
                               requests:
                                 type: object
-                                description: What is held besides the chips.
+                                description: The resources that are held besides the chips.
                                 additionalProperties:
                                   x-kubernetes-int-or-string: true
                               succeeded:
                                 type: boolean
-                                description: The pod ended well, so it is not missed if it is deleted.
+                                description: The pod succeeded, so its deletion is not a failure.
                               reported:
                                 enum: *id002
                                 type: string
@@ -240,36 +241,36 @@ spec:
                   type: string
               outlasted:
                 type: boolean
-                description: It has starved, but services would be in its way on any nodes that it could
-                  earmark.
+                description: 'The gang is starved, but earmarks would not help: services that never end
+                  are in its way.'
               shieldedUntil:
                 format: date-time
                 type: string
-                description: It starved for its chips, so its own tier may not take them back before this.
+                description: The gang was starved before it started, so its own tier may not preempt it
+                  until then.
               size:
                 type: integer
                 description: How many pods an elastic job has in this attempt.
               sized:
                 type: boolean
-                description: Room was found for that size, so it does not try a larger one before it starts.
+                description: Room was found for that size, so the job tries no larger one before it starts.
               ceiling:
                 type: integer
-                description: The most pods that it asked for when it was last sized.
+                description: The most pods that the job asked for when its size was last chosen.
               refusedAt:
                 format: date-time
                 type: string
-                description: When it was made smaller because the API server refused one of its pods.
+                description: When the job was made smaller because the API server refused one of its pods.
               quotaRetryAt:
                 format: date-time
                 type: string
-                description: It gave its pods back to a quota that Piton cannot reckon, and makes none
-                  before this.
+                description: When to create pods again, after a refusal by a quota that Piton cannot evaluate.
               roomSince:
                 format: date-time
                 type: string
-                description: Since when it could have grown.
+                description: Since when there has been room for the elastic job to grow.
               budget:
-                description: What the incidents add up to.
+                description: The failure counts and the back-off that follow from the incidents.
                 type: object
                 properties:
                   windowMinutes:
@@ -286,44 +287,45 @@ spec:
                     format: date-time
                     type: string
                   lastIncident:
-                    description: The number of the last one that was counted.
+                    description: The number of the last incident that was counted.
                     type: integer
                   shortInARow:
                     type: integer
                   restartAt:
                     format: date-time
                     type: string
-                    description: After a short life, nothing is bound before this.
+                    description: After a short-lived pod fails, no pod is bound before this time.
                   pausedUntil:
                     format: date-time
                     type: string
-                    description: The last such time, from which its holds and its survivors' patience
-                      count.
+                    description: The last restartAt. The time limits for held seats and surviving pods
+                      count from it.
                   forgottenRank:
                     type: integer
-                    description: After a short life, this rank is not drawn back to its node.
+                    description: This rank's pod was short-lived, so it does not prefer its previous node.
                   roles:
                     type: object
                     additionalProperties:
                       type: object
                       properties:
                         failedRecently:
-                          description: In this window. The threshold is about this.
+                          description: Failures in this window. The failure threshold applies to this
+                            count.
                           type: integer
                         failed:
                           type: integer
                         startFailed:
-                          description: Failures after a short life.
+                          description: Failures within container.failure.shortlife seconds of the start.
                           type: integer
                         nodeFailed:
-                          description: Failures of the hardware under it, which are not the role's.
+                          description: Hardware failures, which do not count against the role.
                           type: integer
                         preempted:
                           type: integer
                         lastFailure:
                           type: string
                         nodes:
-                          description: In this window, by node.
+                          description: Failures in this window, by node.
                           type: object
                           additionalProperties:
                             type: integer
@@ -337,7 +339,7 @@ spec:
                 - reason
                 - message
                 type: object
-                description: Why pods beyond its minimum wait.
+                description: Why the pods beyond the gang's minimum wait.
                 properties:
                   reason:
                     type: string
@@ -355,10 +357,9 @@ spec:
                       type: string
               workload:
                 type: string
-                description: 'For another controller''s pods: the name of their job, which names the rank
-                  table.'
+                description: 'For an external workload: its name, which also names the rank table.'
               layout:
-                description: 'For another controller''s pods: their network policy.'
+                description: 'For an external workload: its network policy.'
                 required:
                 - policy
                 - pods
@@ -383,14 +384,15 @@ spec:
                     type: boolean
               rolling:
                 type: boolean
-                description: 'For another controller''s pods: they take the place of another revision''s.'
+                description: 'For an external workload: its pods replace another revision''s, in a rolling
+                  update.'
               vacatedAt:
                 format: date-time
                 type: string
-                description: 'For another controller''s pods: when one last left its seat to a successor.'
+                description: 'For an external workload: when a pod last left its seat to a successor.'
               adopted:
                 type: boolean
-                description: Its pods ran before Piton came, so it keeps MindCluster's defaults.
+                description: The pods ran before Piton took over, so the gang keeps MindCluster's defaults.
               attempt:
                 description: Pods of any other attempt are stopped.
                 type: integer
@@ -415,14 +417,14 @@ spec:
                         type: integer
                     podUID:
                       type: string
-                      description: The pod that sits here. Without one, the seat is held for the rank's
+                      description: The pod that has the seat. Without one, the seat is held for the rank's
                         next pod.
                     template:
                       type: string
-                      description: The vNPU that is cut from the chip.
+                      description: The template of the vNPU that is cut from the chip.
                     annotations:
                       type: object
-                      description: What the network policy writes on the pod.
+                      description: The annotations that the network policy gives the pod.
                       additionalProperties:
                         type: string
                     volumes:
@@ -433,12 +435,12 @@ spec:
                         type: string
                     requests:
                       type: object
-                      description: What is held besides the chips.
+                      description: The resources that are held besides the chips.
                       additionalProperties:
                         x-kubernetes-int-or-string: true
                     succeeded:
                       type: boolean
-                      description: The pod ended well, so it is not missed if it is deleted.
+                      description: The pod succeeded, so its deletion is not a failure.
                     reported:
                       enum: *id002
                       type: string
@@ -450,7 +452,7 @@ spec:
                       type: boolean
                       description: The pod replaces one that was on the same node.
               previous:
-                description: Where ranks without a seat sat last.
+                description: The last seat of each rank that now has none.
                 type: array
                 items:
                   description: The node and chips of one rank.
@@ -468,14 +470,14 @@ spec:
                         type: integer
                     podUID:
                       type: string
-                      description: The pod that sits here. Without one, the seat is held for the rank's
+                      description: The pod that has the seat. Without one, the seat is held for the rank's
                         next pod.
                     template:
                       type: string
-                      description: The vNPU that is cut from the chip.
+                      description: The template of the vNPU that is cut from the chip.
                     annotations:
                       type: object
-                      description: What the network policy writes on the pod.
+                      description: The annotations that the network policy gives the pod.
                       additionalProperties:
                         type: string
                     volumes:
@@ -486,12 +488,12 @@ spec:
                         type: string
                     requests:
                       type: object
-                      description: What is held besides the chips.
+                      description: The resources that are held besides the chips.
                       additionalProperties:
                         x-kubernetes-int-or-string: true
                     succeeded:
                       type: boolean
-                      description: The pod ended well, so it is not missed if it is deleted.
+                      description: The pod succeeded, so its deletion is not a failure.
                     reported:
                       enum: *id002
                       type: string
@@ -521,14 +523,14 @@ spec:
                         type: integer
                     podUID:
                       type: string
-                      description: The pod that sits here. Without one, the seat is held for the rank's
+                      description: The pod that has the seat. Without one, the seat is held for the rank's
                         next pod.
                     template:
                       type: string
-                      description: The vNPU that is cut from the chip.
+                      description: The template of the vNPU that is cut from the chip.
                     annotations:
                       type: object
-                      description: What the network policy writes on the pod.
+                      description: The annotations that the network policy gives the pod.
                       additionalProperties:
                         type: string
                     volumes:
@@ -539,12 +541,12 @@ spec:
                         type: string
                     requests:
                       type: object
-                      description: What is held besides the chips.
+                      description: The resources that are held besides the chips.
                       additionalProperties:
                         x-kubernetes-int-or-string: true
                     succeeded:
                       type: boolean
-                      description: The pod ended well, so it is not missed if it is deleted.
+                      description: The pod succeeded, so its deletion is not a failure.
                     reported:
                       enum: *id002
                       type: string
@@ -602,14 +604,14 @@ spec:
                           type: integer
                       podUID:
                         type: string
-                        description: The pod that sits here. Without one, the seat is held for the rank's
-                          next pod.
+                        description: The pod that has the seat. Without one, the seat is held for the
+                          rank's next pod.
                       template:
                         type: string
-                        description: The vNPU that is cut from the chip.
+                        description: The template of the vNPU that is cut from the chip.
                       annotations:
                         type: object
-                        description: What the network policy writes on the pod.
+                        description: The annotations that the network policy gives the pod.
                         additionalProperties:
                           type: string
                       volumes:
@@ -620,12 +622,12 @@ spec:
                           type: string
                       requests:
                         type: object
-                        description: What is held besides the chips.
+                        description: The resources that are held besides the chips.
                         additionalProperties:
                           x-kubernetes-int-or-string: true
                       succeeded:
                         type: boolean
-                        description: The pod ended well, so it is not missed if it is deleted.
+                        description: The pod succeeded, so its deletion is not a failure.
                       reported:
                         enum: *id002
                         type: string
@@ -644,15 +646,15 @@ spec:
                 type: string
               switchFailedOn:
                 type: string
-                description: The node of the last spare that did not run.
+                description: The node of the last spare pod that did not run.
               stopGraceSeconds:
                 type: integer
                 description: The most time that outgoing pods get to exit.
               firstDeadline:
                 format: date-time
                 type: string
-                description: The latest that an outgoing pod was given. Its kubelet may not heed an earlier
-                  one.
+                description: The latest deadline that an outgoing pod was given. A kubelet may ignore
+                  a shortened one.
               restarts:
                 description: Restarts counted against backoffLimit.
                 type: integer
@@ -709,12 +711,12 @@ spec:
                     code:
                       type: string
                     ranks:
-                      description: The ranks in trouble, at most 64.
+                      description: The affected ranks, at most 64.
                       type: array
                       items:
                         type: integer
                     pods:
-                      description: The first ten of them.
+                      description: The pods of the first ten affected ranks.
                       type: array
                       items:
                         required:
@@ -737,7 +739,7 @@ spec:
                       type: boolean
                       description: The training processes were asked to save their state.
                     chips:
-                      description: What the job had when it happened.
+                      description: How many chips the job had at the time.
                       type: integer
                     detectedAt:
                       format: date-time
@@ -756,15 +758,15 @@ spec:
                       type: integer
                       description: Set when the job runs again, ends, or has its next incident.
               logbook:
-                description: With the incidents, how the gang has spent its time.
+                description: How the gang has spent its time. The incidents account for the rest.
                 type: object
                 properties:
                   spells:
-                    description: The latest, oldest first.
+                    description: The latest spells, oldest first.
                     type: array
                     items:
-                      description: A time for which the gang was Running, with all its pods at work, or
-                        Suspended.
+                      description: A period in which the gang was Running, with all its pods at work,
+                        or was Suspended.
                       required:
                       - phase
                       - attempt
@@ -786,19 +788,21 @@ spec:
                     format: date-time
                     type: string
                   earlierRunningSeconds:
-                    description: Of the spells that are no longer listed.
+                    description: Time spent running, in spells that are no longer listed.
                     type: number
                   earlierSuspendedSeconds:
-                    description: Of those since it first ran.
+                    description: Time spent suspended after the first run, in spells that are no longer
+                      listed.
                     type: number
                   earlierInitialSuspendedSeconds:
-                    description: Of those before it first ran.
+                    description: Time spent suspended before the first run, in spells that are no longer
+                      listed.
                     type: number
                   earlierChipSecondsLost:
-                    description: Of the incidents that are no longer listed.
+                    description: Chip time lost to incidents that are no longer listed.
                     format: int64
                     type: integer
               packed:
                 type: string
-                description: 'Of a status over 1 MiB: the seats and other long fields, as xz-compressed
+                description: 'In a status over 1 MiB: the seats and other long fields, as xz-compressed
                   JSON in base64.'

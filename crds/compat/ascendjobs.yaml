@@ -101,7 +101,7 @@ spec:
                         type: string
                       minResources:
                         type: object
-                        description: 'What the PodGroup declares. Default: the requests of minAvailable
+                        description: 'The PodGroup''s minResources. Default: the requests of minAvailable
                           pods.'
                         additionalProperties:
                           x-kubernetes-int-or-string: true
@@ -109,7 +109,7 @@ spec:
             type: object
             properties:
               conditions:
-                description: The last one is the job's state.
+                description: The last condition is the job's state.
                 type: array
                 items:
                   required:

@@ -28,7 +28,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: A line in which PodGroups wait.
+        description: A queue in which PodGroups wait, with its share and limits.
         type: object
         properties:
           spec:
