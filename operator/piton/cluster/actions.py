@@ -1,4 +1,4 @@
-"""What a decision asks for. Every action is safe to repeat."""
+"""The writes that a decision returns, as a `Plan` of actions. Every action is safe to repeat."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -45,11 +45,11 @@ class Delete:
     uid: str
     grace_seconds: int | None = None
     version: int | None = None
-    """The resourceVersion that the decision saw, if a later one could choose to keep it."""
+    """The resourceVersion that the decision saw. Set if a later decision might keep the object."""
 
     @property
     def unconfirmed(self) -> bool:
-        """No kubelet will vouch that the process is gone."""
+        """A forced delete: no kubelet will confirm that the process is gone."""
         return self.grace_seconds == 0
 
 
@@ -60,13 +60,13 @@ class Bind:
     node: str
     chips: tuple[int, ...]
     line: int
-    """Which pods on the node the device plugin could mistake it for."""
+    """The device plugin could confuse pods on one node that have the same non-zero number here."""
     annotations: Mapping[str, str]
     resource: Resource = POD
 
 
 class TableStamp(NamedTuple):
-    """Which table a file holds. No members means that it is initializing."""
+    """Identifies the rank table in a file. Empty `members` means that it is initializing."""
 
     members: str
     version: int
@@ -74,7 +74,7 @@ class TableStamp(NamedTuple):
 
 @dataclass(frozen=True)
 class WriteTable:
-    """Write a job's rank table file, or with no text remove it."""
+    """Write a job's rank table file, or remove it if `text` is None."""
 
     key: Key
     text: str | None
@@ -89,7 +89,7 @@ Stage = tuple[Action, ...]
 
 
 class Refusal(NamedTuple):
-    """The API server's no to an action."""
+    """The error with which the API server refused an action."""
 
     verb: str
     kind: str
@@ -102,7 +102,7 @@ class Refusal(NamedTuple):
 
     @property
     def is_invalid(self) -> bool:
-        """The API server's own verdict on the body. A policy or a webhook may use any code."""
+        """Whether the API server's own validation failed. A policy or webhook may use any code."""
         verdicts = {422: f'{self.kind} "{self.name}" is invalid', 400: f"{self.kind} in version "}
         return self.code in verdicts and self.message.startswith(verdicts[self.code])
 
@@ -112,7 +112,7 @@ class Refusal(NamedTuple):
 
     @property
     def gist(self) -> object:
-        """All that a decision can depend on."""
+        """Everything about the refusal that a decision can depend on."""
         return self[:-1], self.is_invalid, self.is_over_quota
 
 
@@ -132,15 +132,15 @@ class Plan:
     gang: GangStatus | None = None
     """The Gang as the plan leaves it. Its seats count as taken from now on."""
     wants_room: bool = False
-    """Decide again when anything changes about the room in the cluster."""
+    """Decide again whenever the cluster's free capacity changes."""
     is_urgent: bool = False
-    """It begins to stop pods for a new incident."""
+    """The plan begins to stop pods for a new incident."""
     reports: Stage = ()
-    """Those of its actions that only tell people, and that the next plan would have again."""
+    """The actions that only inform people. If they are skipped, the next plan has them again."""
     lost_nodes: frozenset[str] = frozenset()
-    """Those that it gives up. Nothing is written unless a fresh read agrees."""
+    """The nodes that the plan treats as lost. Nothing is written unless a fresh read agrees."""
     unconfirmed_successes: tuple[UnconfirmedSuccess, ...] = ()
-    """About successes that it records. Nothing is written until the Events have been read."""
+    """Successes that the plan records. Nothing is written until their Events have been read."""
 
     def postponing_reports(self, until: float) -> "Plan":
         stages = ((each for each in stage if each not in self.reports) for stage in self.stages)

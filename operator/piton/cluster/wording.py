@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 NAMED = 3
 NEAR_KEY = 0.88
-"""High, as a job carries other tools' keys too."""
+"""How alike a key must be to count as a typo. High, as a job carries other tools' keys too."""
 _QUOTED_LENGTH = 64
 
 
@@ -16,7 +16,7 @@ def count(number: int, noun: str) -> str:
 def first_few(
     items: Iterable[str], separator: str = ", ", limit: int = NAMED, total: int = 0
 ) -> str:
-    """A message must stay readable on a cluster of thousands."""
+    """List a few items and count the rest, so that a message stays short on a large cluster."""
     listed = list(items)
     more = max(total, len(listed)) - limit
     rest = f" and {more} more" if more > 0 else ""
@@ -33,7 +33,7 @@ def quoted(text: str) -> str:
 
 
 def nearest(given: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
-    """Whatever the letter case."""
+    """The known value that is most like the given one, ignoring case."""
     by_lower = {value.lower(): value for value in known}
     close = get_close_matches(given.lower(), by_lower, n=1, cutoff=likeness)
     return by_lower[close[0]] if close else None

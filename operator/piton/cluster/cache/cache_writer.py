@@ -1,19 +1,18 @@
-"""Puts raw objects into the view."""
+"""Parses raw objects into the cache, and tells the `ChangeTracker` of each change."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Generic, Literal, NamedTuple, cast
 
 from piton.api import names, resources
 from piton.api.base import Json, Key, key_of, parse_time
 from piton.api.core import NodeLease
 from piton.api.resources import Resource
 from piton.cluster.actions import Bind, WriteTable
-from piton.cluster.cache.changes import RECORDS, Changes, ChangeTracker, reported_node
+from piton.cluster.cache.changes import MINDCLUSTER_RECORDS, Changes, ChangeTracker, reported_node
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.health import clusterd
-from piton.cluster.health.clusterd import Shard
 from piton.cluster.health.isolation import Isolation
 from piton.cluster.health.reports import Report, read_device_report, read_node_report
 from piton.cluster.objects import records
@@ -22,80 +21,80 @@ from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_sets import PodSet
 from piton.cluster.objects.queue import Queue
 from piton.cluster.objects.quotas import Quota
-from piton.cluster.objects.silent_stops import told_by
-from piton.cluster.objects.store import Store
+from piton.cluster.objects.silent_stops import ending_from_event
+from piton.cluster.objects.storage import CsiNode, StorageClass, Volume, VolumeClaim
+from piton.cluster.objects.store import R, Record, Store
 from piton.cluster.objects.switch_topology import SwitchTopology
 
 # Before this release, the time in managedFields stays the same when a writer changes only values.
 _FIRST_WITH_WRITE_TIMES = (1, 25)
 
+_OnChange = Callable[[R | None, R | None, float], None]
+_ConfigMapKind = Literal["table", "report", "shard", "isolation", "shared", "switches", "other"]
 
-class _Shelf(NamedTuple):
-    store: Store[Any]
-    parse: Callable[[Json, float], Any]
-    concern: Callable[[Any, Any, float], None]
+
+class _Route(NamedTuple, Generic[R]):
+    """For one kind of object: where it is stored, how it is parsed, and who hears of a change."""
+
+    store: Store[R]
+    parse: Callable[[Json, float], R]
+    on_change: _OnChange[R]
+
+
+def _timed_route(
+    store: Store[R], parse: Callable[[Json, float], R], on_change: _OnChange[R]
+) -> _Route[Record]:
+    # mypy has checked that the three agree, and a route is only given its own records.
+    return cast("_Route[Record]", _Route(store, parse, on_change))
+
+
+def _route(store: Store[R], parse: Callable[[Json], R], on_change: _OnChange[R]) -> _Route[Record]:
+    return _timed_route(store, lambda raw, _: parse(raw), on_change)
 
 
 class CacheWriter:
     def __init__(
         self, cache: ClusterCache, release: tuple[int, ...] = _FIRST_WITH_WRITE_TIMES
     ) -> None:
-        """`release` is that of Kubernetes."""
+        """`release` is the version of Kubernetes."""
         self._cache = cache
         self.has_write_times = release >= _FIRST_WITH_WRITE_TIMES
         self._tracker = tracker = ChangeTracker(cache)
-        self._tables = _Shelf(cache.tables, _timeless(records.Table.parse), tracker.table_changed)
-        self._reports = _Shelf(cache.reports, _parse_report, tracker.report_changed)
-        self._shards = _Shelf(cache.clusterd, _parse_shard, tracker.shard_changed)
-        self._isolations = _Shelf(
-            cache.isolations, _timeless(Isolation.parse), tracker.isolation_changed
-        )
-        self._documents = _Shelf(
-            cache.documents, _timeless(records.SharedConfigMap.parse), tracker.document_changed
-        )
-        self._switch_topologies = _Shelf(
-            cache.switch_topologies, _timeless(SwitchTopology.parse), tracker.rules_changed
-        )
-        self._others = _Shelf(cache.scaling_rules, _parse_scaling_rule, tracker.other_changed)
-        self._config_maps = (
-            self._tables,
-            self._reports,
-            self._shards,
-            self._isolations,
-            self._documents,
-            self._switch_topologies,
-            self._others,
-        )
-        self._shelves = {
-            resources.POD: _Shelf(cache.pods, self._parse_pod, tracker.pod_changed),
-            resources.NODE: _Shelf(cache.nodes, _timeless(Node.parse), tracker.node_changed),
+        self._config_maps: dict[_ConfigMapKind, _Route[Record]] = {
+            "table": _route(cache.tables, records.Table.parse, tracker.on_table),
+            "report": _timed_route(cache.reports, _parse_report, tracker.on_report),
+            "shard": _timed_route(cache.clusterd, _parse_shard, tracker.on_shard),
+            "isolation": _route(cache.isolations, Isolation.parse, tracker.on_isolation),
+            "shared": _route(cache.documents, records.SharedConfigMap.parse, tracker.on_document),
+            "switches": _route(cache.switch_topologies, SwitchTopology.parse, tracker.on_rules),
+            "other": _route(cache.scaling_rules, _parse_scaling_rule, tracker.on_scaling_rule),
         }
-        for resource, store, parse, concern in (
-            (resources.ASCEND_JOB, cache.jobs, records.Job.parse, tracker.job_changed),
-            (resources.POD_GROUP, cache.groups, records.Group.parse, tracker.pod_group_changed),
-            (resources.GANG, cache.gangs, records.Gang.parse, tracker.gang_changed),
-            (resources.SERVICE, cache.services, records.Service.parse, tracker.service_changed),
-            (resources.RESOURCE_QUOTA, cache.quotas, Quota.parse, tracker.quota_changed),
-            (resources.QUEUE, cache.queues, Queue.parse, tracker.queue_changed),
-            (resources.REPLICA_SET, cache.replica_sets, PodSet.parse, tracker.set_changed),
-            (resources.STATEFUL_SET, cache.stateful_sets, PodSet.parse, tracker.set_changed),
-            (
-                resources.DISRUPTION_BUDGET,
-                cache.disruption_budgets,
-                records.DisruptionBudget.parse,
-                tracker.budget_changed,
+        storage = cache.storage
+        self._routes = {
+            resources.POD: _timed_route(cache.pods, self._parse_pod, tracker.on_pod),
+            resources.NODE: _route(cache.nodes, Node.parse, tracker.on_node),
+            resources.ASCEND_JOB: _route(cache.jobs, records.Job.parse, tracker.on_job),
+            resources.POD_GROUP: _route(cache.groups, records.Group.parse, tracker.on_pod_group),
+            resources.GANG: _route(cache.gangs, records.Gang.parse, tracker.on_gang),
+            resources.SERVICE: _route(cache.services, records.Service.parse, tracker.on_service),
+            resources.RESOURCE_QUOTA: _route(cache.quotas, Quota.parse, tracker.on_quota),
+            resources.QUEUE: _route(cache.queues, Queue.parse, tracker.on_queue),
+            resources.REPLICA_SET: _route(cache.replica_sets, PodSet.parse, tracker.on_pod_set),
+            resources.STATEFUL_SET: _route(cache.stateful_sets, PodSet.parse, tracker.on_pod_set),
+            resources.DISRUPTION_BUDGET: _route(
+                cache.disruption_budgets, records.DisruptionBudget.parse, tracker.on_budget
             ),
-            (resources.NAMESPACE, cache.namespaces, records.Namespace.parse, tracker.rules_changed),
-            (
-                resources.PRIORITY_CLASS,
-                cache.priority_classes,
-                records.PriorityClass.parse,
-                tracker.rules_changed,
+            resources.NAMESPACE: _route(
+                cache.namespaces, records.Namespace.parse, tracker.on_rules
             ),
-        ):
-            self._shelves[resource] = _Shelf(store, _timeless(parse), concern)
-        for resource, (kept, read) in cache.storage.shelves.items():
-            self._shelves[resource] = _Shelf(kept, _timeless(read), tracker.rules_changed)
+            resources.PRIORITY_CLASS: _route(
+                cache.priority_classes, records.PriorityClass.parse, tracker.on_rules
+            ),
+            resources.VOLUME_CLAIM: _route(storage.claims, VolumeClaim.parse, tracker.on_rules),
+            resources.VOLUME: _route(storage.volumes, Volume.parse, tracker.on_rules),
+            resources.STORAGE_CLASS: _route(storage.classes, StorageClass.parse, tracker.on_rules),
+            resources.CSI_NODE: _route(storage.csi_nodes, CsiNode.parse, tracker.on_rules),
+        }
 
     def take_changes(self) -> Changes:
         return self._tracker.take_changes()
@@ -104,73 +103,71 @@ class CacheWriter:
         self._tracker.tick(now)
 
     def observe(self, resource: Resource, raw: Json, now: float) -> None:
-        meta, key = raw["metadata"], key_of(raw)
-        shelf = self._shelf(resource, key)
-        if shelf and shelf.store.is_news(key, meta["uid"], int(meta["resourceVersion"])):
-            self._put(shelf, self._parse(shelf, raw, now), now)
+        key = key_of(raw)
+        route = self._route_of(resource, key)
+        if route and _is_news(route, key, raw):
+            self._put(route, self._parse(route, raw, now), now)
 
     def renew_report(self, raw: Json, now: float) -> bool:
-        """Take in a ConfigMap only if it repeats a node's last report, and say whether it does."""
-        meta, key = raw["metadata"], key_of(raw)
-        old = self._cache.reports.get(key)
-        if not old or not self._cache.reports.is_news(
-            key, meta["uid"], int(meta["resourceVersion"])
-        ):
+        """Store a ConfigMap only if it repeats a node's last report. Return whether it did."""
+        route, key = self._config_maps["report"], key_of(raw)
+        old = route.store.get(key)
+        if not old or not _is_news(route, key, raw):
             return False
-        if repeats := (new := self._parse(self._reports, raw, now)) == old:
-            self._put(self._reports, new, now)
-        return bool(repeats)
+        new = self._parse(route, raw, now)
+        if repeats := new == old:
+            self._put(route, new, now)
+        return repeats
 
-    def _parse(self, shelf: _Shelf, raw: Json, now: float) -> Any:
+    def _parse(self, route: _Route[R], raw: Json, now: float) -> R:
         if not self.has_write_times:
-            # Its age then counts from when we first saw this version.
+            # A report's age then counts from when we first saw this version.
             raw["metadata"].pop("managedFields", None)
-        return shelf.parse(raw, now)
+        return route.parse(raw, now)
 
-    def _put(self, shelf: _Shelf, record: Any, now: float) -> None:
-        old, new = shelf.store.put(record), shelf.store.get(record.meta.key)
+    def _put(self, route: _Route[R], record: R, now: float) -> None:
+        old, new = route.store.put(record), route.store.get(record.meta.key)
         if old and old.meta.uid != record.meta.uid:
-            shelf.concern(old, None, now)
+            route.on_change(old, None, now)
             old = None
-        shelf.concern(old, new, now)
+        route.on_change(old, new, now)
 
     def forget(self, resource: Resource, key: Key, uid: str, now: float) -> None:
-        shelf = self._shelf(resource, key)
-        if shelf and (old := shelf.store.remove(key, uid)):
-            shelf.concern(old, None, now)
+        route = self._route_of(resource, key)
+        if route and (old := route.store.remove(key, uid)):
+            route.on_change(old, None, now)
 
     @contextmanager
     def without(self, resource: Resource, key: Key, now: float) -> Iterator[None]:
-        """As if it had been deleted, for a decision that nothing acts on."""
-        shelf = self._shelves[resource]
-        if record := shelf.store.get(key):
+        """Hide an object as if it had been deleted, for a simulated decision."""
+        route = self._routes[resource]
+        if record := route.store.get(key):
             self.forget(resource, key, record.meta.uid, now)
         try:
             yield
         finally:
             if record:
-                self._put(shelf, record, now)
+                self._put(route, record, now)
 
     def known_uid(self, resource: Resource, key: Key) -> str | None:
-        shelf = self._shelf(resource, key)
-        record = shelf.store.get(key) if shelf else None
+        route = self._route_of(resource, key)
+        record = route.store.get(key) if route else None
         return record.meta.uid if record else None
 
     def sweep(self, resource: Resource, uids: Collection[str], version: int, now: float) -> None:
         """Forget what a complete list taken at `version` lacks: a watch can miss a delete."""
-        for shelf in (
-            self._config_maps if resource == resources.CONFIG_MAP else [self._shelves[resource]]
-        ):
-            for meta in [record.meta for record in shelf.store]:
+        is_config_map = resource == resources.CONFIG_MAP
+        for route in self._config_maps.values() if is_config_map else [self._routes[resource]]:
+            for meta in [record.meta for record in route.store]:
                 if meta.uid not in uids and meta.resource_version <= version:
                     self.forget(resource, meta.key, meta.uid, now)
 
     def age_burials(self) -> None:
-        for shelf in (*self._config_maps, *self._shelves.values()):
-            shelf.store.age_burials()
+        for route in (*self._config_maps.values(), *self._routes.values()):
+            route.store.age_burials()
 
     def observe_lease(self, name: str, raw: Json, now: float) -> bool:
-        """Return whether it earned the node a reprieve."""
+        """Return whether the Lease shows that a node which is marked silent is alive."""
         node, lease = self._cache.nodes.named(name), NodeLease.model_validate(raw.get("spec", {}))
         if not node or not self._cache.liveness.saw_lease(node, lease, now):
             return False
@@ -178,44 +175,34 @@ class CacheWriter:
         return True
 
     def observe_event(self, event: Json, now: float) -> None:
-        """It may say that a pod which seemed to have succeeded was stopped."""
+        """A kubelet's Event may show that a pod which seemed to have succeeded was stopped."""
         pods, subject = self._cache.pods, event["involvedObject"]
-        if not (ending := told_by(event, pods.successes.get(subject.get("uid"), ()))):
+        if not (ending := ending_from_event(event, pods.successes.get(subject.get("uid"), ()))):
             return
         del pods.successes[subject["uid"]]
         pod = pods.get(Key(event["metadata"]["namespace"], subject.get("name", "")))
         if pod and pod.uid == subject["uid"]:
             new = replace(pod, ending=ending, failed_at=now)
-            self._tracker.pod_changed(pods.put(new), new, now)
+            self._tracker.on_pod(pods.put(new), new, now)
 
     def bound(self, bind: Bind, now: float) -> None:
         """A Binding's reply has no pod in it, so its effect is assumed until the watch shows it."""
         pod = self._cache.pods.get(bind.key)
         if pod and pod.uid == bind.uid and not pod.node:
             new = pod.bound_to(bind.node, bind.annotations)
-            self._tracker.pod_changed(self._cache.pods.put(new), new, now)
+            self._tracker.on_pod(self._cache.pods.put(new), new, now)
 
     def wrote(self, action: WriteTable) -> None:
         if action.text is None:
             self._cache.table_files.pop(action.key, None)
         else:
             self._cache.table_files[action.key] = action.stamp
-        self._tracker.file_written(action.key)
+        self._tracker.wake_job(action.key)
 
-    def _shelf(self, resource: Resource, key: Key) -> _Shelf | None:
-        if resource != resources.CONFIG_MAP:
-            return self._shelves.get(resource)
-        if key.name.startswith(names.RANK_TABLE_PREFIX):
-            return self._tables
-        if key.name.startswith(names.RESET_CONFIG_PREFIX) or key in RECORDS:
-            return self._documents
-        if key.namespace == names.MINDX_NAMESPACE and clusterd.subject_of(key.name):
-            return self._shards
-        if key == names.ISOLATED_CHIPS:
-            return self._isolations
-        if key == names.SWITCH_MAP:
-            return self._switch_topologies
-        return self._reports if reported_node(key) else self._others
+    def _route_of(self, resource: Resource, key: Key) -> _Route[Record] | None:
+        if resource == resources.CONFIG_MAP:
+            return self._config_maps[_config_map_kind(key)]
+        return self._routes.get(resource)
 
     def _parse_pod(self, raw: Json, now: float) -> Pod:
         pod = Pod.parse(raw, now)
@@ -224,8 +211,22 @@ class CacheWriter:
         return pod.annotated({names.GROUP_NAME: pod.automatic_group})
 
 
-def _timeless(parse: Callable[[Json], Any]) -> Callable[[Json, float], Any]:
-    return lambda raw, _: parse(raw)
+def _is_news(route: _Route[R], key: Key, raw: Json) -> bool:
+    return route.store.is_news(key, raw["metadata"]["uid"], int(raw["metadata"]["resourceVersion"]))
+
+
+def _config_map_kind(key: Key) -> _ConfigMapKind:
+    if key.name.startswith(names.RANK_TABLE_PREFIX):
+        return "table"
+    if key.name.startswith(names.RESET_CONFIG_PREFIX) or key in MINDCLUSTER_RECORDS:
+        return "shared"
+    if key.namespace == names.MINDX_NAMESPACE and clusterd.subject_of(key.name):
+        return "shard"
+    if key == names.ISOLATED_CHIPS:
+        return "isolation"
+    if key == names.SWITCH_MAP:
+        return "switches"
+    return "report" if reported_node(key) else "other"
 
 
 def _parse_report(raw: Json, now: float) -> Report:
@@ -235,14 +236,14 @@ def _parse_report(raw: Json, now: float) -> Report:
     return read(meta, raw.get("data") or {}, _written_at(raw, now))
 
 
-def _parse_scaling_rule(raw: Json, _: float) -> records.SharedConfigMap:
-    """A rule's ConfigMap can have any name, so every other one is kept, without its data."""
+def _parse_scaling_rule(raw: Json) -> records.SharedConfigMap:
+    """A scaling rule can have any name, so all other ConfigMaps are kept, with only that key."""
     text = (raw.get("data") or {}).get(names.SCALING_RULE_KEY)
     meta = records.meta_of(raw).changed(labels={}, annotations={})
     return records.SharedConfigMap(meta, {} if text is None else {names.SCALING_RULE_KEY: text})
 
 
-def _parse_shard(raw: Json, now: float) -> Shard:
+def _parse_shard(raw: Json, now: float) -> clusterd.Shard:
     return clusterd.read_shard(records.meta_of(raw), raw.get("data") or {}, _written_at(raw, now))
 
 

@@ -1,11 +1,10 @@
-"""Works out whom each change to the view concerns."""
+"""Works out which jobs, gangs and nodes must be decided again after each change to the cache."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from piton.api import names
-from piton.api.base import Key, ObjectMeta
+from piton.api.base import Key
 from piton.cluster.actions import TableStamp
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.health.clusterd import Shard
@@ -14,10 +13,14 @@ from piton.cluster.health.reports import Report
 from piton.cluster.objects import records
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
-from piton.cluster.objects.records import owning_job
+from piton.cluster.objects.pod_sets import PodSet
+from piton.cluster.objects.queue import Queue
+from piton.cluster.objects.quotas import Quota
+from piton.cluster.objects.records import Gang, Group, Job, Service, SharedConfigMap, owning_job
+from piton.cluster.objects.store import R, Record
 from piton.cluster.objects.switch_topology import SwitchTopology
 
-RECORDS = (names.RESCHEDULE_REASONS, names.FAULT_SUMMARY, names.SWITCH_SHARING)
+MINDCLUSTER_RECORDS = (names.RESCHEDULE_REASONS, names.FAULT_SUMMARY, names.SWITCH_SHARING)
 
 
 @dataclass
@@ -36,63 +39,61 @@ class Changes:
 
 
 class ChangeTracker:
-    """Each `..._changed` gets the old record and the new one. One of them may be None."""
+    """Each `on_...` gets the old record (None on creation) and the new one (None on deletion)."""
 
     def __init__(self, cache: ClusterCache) -> None:
         self._cache = cache
         self._changes = Changes()
         self._clusterd_was_alive = False
-        self._stirred = False
-        """Something has changed in this epoch."""
-        self._aged_until = 0.0
+        self._changed_in_epoch = False
+        self._ages_checked_at = 0.0
 
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
-        self._stirred |= bool(changes.gangs or changes.jobs or changes.capacity)
+        self._changed_in_epoch |= bool(changes.gangs or changes.jobs or changes.capacity)
         return changes
 
     def tick(self, now: float) -> None:
-        """Notice what no event announces."""
+        """Notice the changes that only the passing of time brings."""
         cache, settings = self._cache, self._cache.settings
         if cache.epochs.tick(now):
-            # With nothing new since the last look, only preemption's own clock can matter.
-            self._changes.epoch |= self._stirred or settings.preemption
-            self._stirred = False
+            # If nothing has changed, only preemption's timers can make an epoch worth running.
+            self._changes.epoch |= self._changed_in_epoch or settings.preemption
+            self._changed_in_epoch = False
             self._wake_aged_nodes(now)
         if now >= cache.epochs.stable_at:
-            self._changes.capacity |= cache.liveness.write_off(
-                now - settings.node_stability_seconds
-            )
+            silent_before = now - settings.node_stability_seconds
+            self._changes.capacity |= cache.liveness.write_off(silent_before)
         self._reassess(cache.clusterd.drop_unlisted(now))
         self._review_clusterd(now)
 
     def _wake_aged_nodes(self, now: float) -> None:
-        since, self._aged_until = self._aged_until, now
+        since, self._ages_checked_at = self._ages_checked_at, now
         for node in self._cache.nodes:
-            if any(since <= at < now for at in self._cache.ages_of_reports(node.name, now)):
+            if any(since <= at < now for at in self._cache.report_expiry_times(node.name, now)):
                 self._wake_node(node.name)
 
     def _review_clusterd(self, now: float) -> None:
-        """It dies by saying nothing."""
+        """No event announces that ClusterD has died: it just stops writing."""
         if (alive := self._cache.clusterd.alive(now)) != self._clusterd_was_alive:
             self._clusterd_was_alive = alive
             for node in self._cache.nodes:
                 self._wake_node(node.name)
 
-    def pod_changed(self, old: Pod | None, new: Pod | None, now: float) -> None:
-        for pod in filter(None, (old, new)):
-            self._wake_owner(pod.meta)
-            if pod.group:
+    def on_pod(self, old: Pod | None, new: Pod | None, now: float) -> None:
+        self._wake_owners(old, new)
+        for pod in (old, new):
+            if pod and pod.group:
                 self._changes.gangs.add(pod.group)
         if (old and old.node and old.is_live) != (new and new.node and new.is_live):
-            self._wake_revisions(new or old)
+            self._wake_revisions(_latest(old, new))
         if old and old.occupies_node and not (new and new.occupies_node):
             self._cache.pods.note_release(old, now)
-        if _footprint(old) != _footprint(new):
+        if _pod_footprint(old) != _pod_footprint(new):
             self._cache.of_occupancy.clear()
             self._changes.capacity = self._changes.queues = True
 
-    def node_changed(self, old: Node | None, new: Node | None, now: float) -> None:
+    def on_node(self, old: Node | None, new: Node | None, now: float) -> None:
         if old == new:
             return
         liveness = self._cache.liveness
@@ -109,27 +110,27 @@ class ChangeTracker:
         if liveness.braking != was_braking:
             self._changes.gangs.update(group.meta.key for group in self._cache.groups)
 
-    def report_changed(self, old: Report | None, new: Report | None, now: float) -> None:
-        for each in filter(None, (old, new)):
-            self._cache.forget_health(reported_node(each.meta.key))
+    def on_report(self, old: Report | None, new: Report | None, now: float) -> None:
+        meta = _latest(old, new).meta
+        node = reported_node(meta.key)
+        self._cache.forget_health(node)
         was_stale = old and now - old.written_at > self._cache.settings.health_stale_seconds
-        if (old != new or was_stale) and (report := new or old):
-            self._wake_node(reported_node(report.meta.key))
-        if old != new and (report := new or old):
-            healed = not new and report.meta.namespace == names.MINDX_NAMESPACE
-            node = reported_node(report.meta.key)
+        if old != new or was_stale:
+            self._wake_node(node)
+        if old != new:
+            healed = not new and meta.namespace == names.MINDX_NAMESPACE
             self._cache.clusterd.compare(node, noded_deleted_at=now if healed else None)
 
-    def shard_changed(self, old: Shard | None, new: Shard | None, now: float) -> None:
+    def on_shard(self, old: Shard | None, new: Shard | None, now: float) -> None:
         clusterd = self._cache.clusterd
         self._reassess(clusterd.shard_changed(old, new, now))
         if not old and len(clusterd) == 1:
-            # Until now there was nothing to compare the reports with.
+            # This is the first shard, so no report has been compared yet.
             for node in self._cache.nodes:
                 clusterd.compare(node.name)
         self._review_clusterd(now)
 
-    def isolation_changed(self, old: Isolation | None, new: Isolation | None, _: float) -> None:
+    def on_isolation(self, old: Isolation | None, new: Isolation | None, _: float) -> None:
         before, after = (each.chips if each else {} for each in (old, new))
         self._reassess(node for node in {*before, *after} if before.get(node) != after.get(node))
 
@@ -138,14 +139,14 @@ class ChangeTracker:
             self._cache.forget_health(node)
             self._wake_node(node)
 
-    def job_changed(self, old: records.Job | None, new: records.Job | None, _: float) -> None:
+    def on_job(self, old: Job | None, new: Job | None, _: float) -> None:
         for job in filter(None, (old, new)):
             self._changes.jobs.add(job.meta.key)
             if not (old and new):
                 self._changes.gangs.add(job.group)
         self._changes.capacity |= _is_active(old) and not _is_active(new)
         if old and new and old.status.start_time != new.status.start_time:
-            # Failure windows count from it.
+            # The gang's failure windows count from the job's start time.
             self._changes.gangs.add(new.group)
         if old and not _is_active(new):
             self._cache.by_job.forget(old.meta.key)
@@ -156,39 +157,38 @@ class ChangeTracker:
         self._changes.jobs.add(workload)
         self._changes.gangs.update(self._cache.groups_of_workload(workload))
         if self._cache.settings.rank_table_directory:
-            # It may have a file from before we started, which the job loop should remove.
+            # A rank table file may date from before we started. Have the job controller remove it.
             self._cache.table_files.setdefault(workload, TableStamp("", -1))
 
-    def pod_group_changed(self, old: Any, new: Any, now: float) -> None:
-        self._group_changed(old, new, now)
-        if gang := self._cache.gangs.get((new or old).meta.key):
-            self._wake_owner(gang.meta)
+    def on_pod_group(self, old: Group | None, new: Group | None, _: float) -> None:
+        self._wake_group(old, new)
+        self._wake_owners(self._cache.gangs.get(_latest(old, new).meta.key))
         self._changes.queues = True
-        self._changes.capacity |= _wishes(old) != _wishes(new)
+        self._changes.capacity |= _requested(old) != _requested(new)
 
-    def gang_changed(self, old: Any, new: Any, now: float) -> None:
-        self._group_changed(old, new, now)
-        if _stake(old) != _stake(new):
+    def on_gang(self, old: Gang | None, new: Gang | None, _: float) -> None:
+        self._wake_group(old, new)
+        if _gang_footprint(old) != _gang_footprint(new):
             self._changes.capacity = self._changes.queues = True
         if new and new.status.reclaim:
             self._changes.gangs.update(victim.gang for victim in new.status.reclaim.victims)
-        if not new and old.status.workload:
+        if old and not new and old.status.workload:
             self._workload_left(Key(old.meta.namespace, old.status.workload))
 
-    def _group_changed(self, old: Any, new: Any, now: float) -> None:
-        self.owned_changed(old, new, now)
-        self._changes.gangs.add((new or old).meta.key)
-        self._cache.by_group.forget((new or old).meta.key)
+    def _wake_group(self, old: Record | None, new: Record | None) -> None:
+        key = _latest(old, new).meta.key
+        self._wake_owners(old, new)
+        self._changes.gangs.add(key)
+        self._cache.by_group.forget(key)
         self._changes.records = True
 
-    def set_changed(self, old: Any, new: Any, _: float) -> None:
-        cache, one = self._cache, new or old
-        self._wake_external_gangs(
-            each.group for each in (one, *cache.replica_sets.revisions_of(one))
-        )
-        if one.one_at_a_time and (old and old.replicas) != (new and new.replicas):
-            # Its pods may name a group of their own.
-            owned = (pod for pod in cache.pods if pod.meta.controlled_by(one.meta.uid))
+    def on_pod_set(self, old: PodSet | None, new: PodSet | None, _: float) -> None:
+        pod_set = _latest(old, new)
+        revisions = self._cache.replica_sets.revisions_of(pod_set)
+        self._wake_external_gangs(each.group for each in (pod_set, *revisions))
+        if pod_set.one_at_a_time and (old and old.replicas) != (new and new.replicas):
+            # The StatefulSet's pods may name a PodGroup other than the automatic one.
+            owned = (pod for pod in self._cache.pods if pod.meta.controlled_by(pod_set.meta.uid))
             self._wake_external_gangs(pod.group for pod in owned if pod.group)
 
     def _wake_external_gangs(self, groups: Iterable[Key]) -> None:
@@ -197,41 +197,39 @@ class ChangeTracker:
             if self._cache.groups.get(key) or self._cache.pods.of_group(key):
                 self._changes.gangs.add(key)
 
-    def budget_changed(self, old: Any, new: Any, _: float) -> None:
+    def on_budget(self, old: Record | None, new: Record | None, _: float) -> None:
         self._changes.capacity |= self._cache.settings.preemption
 
-    def queue_changed(self, old: Any, new: Any, _: float) -> None:
+    def on_queue(self, old: Queue | None, new: Queue | None, _: float) -> None:
         self._changes.queues = True
         before, after = (each and (each.spec, each.rules, each.state) for each in (old, new))
         if before != after:
             self._cache.of_occupancy.clear()
             self._changes.capacity = True
 
-    def owned_changed(self, old: Any, new: Any, _: float) -> None:
-        for each in filter(None, (old, new)):
-            self._wake_owner(each.meta)
-
-    def service_changed(self, old: Any, new: Any, now: float) -> None:
-        self.owned_changed(old, new, now)
-        # Made again, it may have another address than the job's pods were given.
+    def on_service(self, old: Service | None, new: Service | None, _: float) -> None:
+        self._wake_owners(old, new)
+        # A recreated Service may have another address than the job's pods were given.
         if new and (owner := owning_job(new.meta)) and (job := self._cache.jobs.get(owner)):
             self._changes.gangs.add(job.group)
 
-    def quota_changed(self, old: Any, new: Any, _: float) -> None:
+    def on_quota(self, old: Quota | None, new: Quota | None, _: float) -> None:
         if not (old and new) or new.is_roomier_than(old):
-            namespace = (new or old).meta.namespace
-            near = (gang for gang in self._cache.gangs if gang.meta.namespace == namespace)
-            self._changes.gangs.update(gang.meta.key for gang in near if gang.status.is_unplaced)
+            namespace = _latest(old, new).meta.namespace
+            local = (gang for gang in self._cache.gangs if gang.meta.namespace == namespace)
+            self._changes.gangs.update(gang.meta.key for gang in local if gang.status.is_unplaced)
 
-    def table_changed(self, old: Any, new: Any, _: float) -> None:
-        self._wake_named_job((new or old).meta.key, names.RANK_TABLE_PREFIX)
+    def on_table(self, old: Record | None, new: Record | None, _: float) -> None:
+        self._wake_named_job(_latest(old, new).meta.key, names.RANK_TABLE_PREFIX)
 
-    def document_changed(self, old: Any, new: Any, _: float) -> None:
-        key = (new or old).meta.key
-        self._changes.records |= key in RECORDS
+    def on_document(self, old: Record | None, new: Record | None, _: float) -> None:
+        key = _latest(old, new).meta.key
+        self._changes.records |= key in MINDCLUSTER_RECORDS
         self._wake_named_job(key, names.RESET_CONFIG_PREFIX)
 
-    def other_changed(self, old: Any, new: Any, _: float) -> None:
+    def on_scaling_rule(
+        self, old: SharedConfigMap | None, new: SharedConfigMap | None, _: float
+    ) -> None:
         self._changes.capacity |= (old.data if old else {}) != (new.data if new else {})
 
     def _wake_named_job(self, key: Key, prefix: str) -> None:
@@ -242,23 +240,27 @@ class ChangeTracker:
         else:
             self._changes.gangs.update(self._cache.groups_of_workload(workload))
 
-    def rules_changed(self, old: Any, new: Any, _: float) -> None:
+    def on_rules(self, old: Record | None, new: Record | None, _: float) -> None:
+        """For objects that any placement may depend on, such as volumes and PriorityClasses."""
         self._changes.capacity = True
         self._changes.records |= isinstance(new or old, records.Namespace | SwitchTopology)
 
-    def _wake_owner(self, meta: ObjectMeta) -> None:
-        if job := owning_job(meta):
-            self._changes.jobs.add(job)
-        # Or it has the name `<job>-<role>-<index>`, and is in that job's way.
-        elif self._cache.jobs.get(namesake := Key(meta.namespace, meta.name.rsplit("-", 2)[0])):
-            self._changes.jobs.add(namesake)
+    def _wake_owners(self, *owned: Record | None) -> None:
+        for record in filter(None, owned):
+            meta = record.meta
+            if job := owning_job(meta):
+                self._changes.jobs.add(job)
+                continue
+            # An object that no job owns may still occupy a job's name `<job>-<role>-<index>`.
+            namesake = Key(meta.namespace, meta.name.rsplit("-", 2)[0])
+            if self._cache.jobs.get(namesake):
+                self._changes.jobs.add(namesake)
 
-    def _wake_revisions(self, pod: Pod | None) -> None:
+    def _wake_revisions(self, pod: Pod) -> None:
         """A Deployment's revisions start one pod at a time only while another has pods."""
-        if pod and (own := self._cache.set_behind(pod.meta.namespace, pod.meta.controller)):
-            self._wake_external_gangs(
-                each.group for each in self._cache.replica_sets.revisions_of(own)
-            )
+        if owner := self._cache.set_behind(pod.meta.namespace, pod.meta.controller):
+            revisions = self._cache.replica_sets.revisions_of(owner)
+            self._wake_external_gangs(each.group for each in revisions)
 
     def _wake_node(self, node: str) -> None:
         self._cache.of_occupancy.clear()
@@ -269,33 +271,39 @@ class ChangeTracker:
     def wake_gangs_on(self, node: str) -> None:
         self._changes.gangs.update(pod.group for pod in self._cache.pods.on_node(node) if pod.group)
 
-    def file_written(self, job: Key) -> None:
+    def wake_job(self, job: Key) -> None:
         self._changes.jobs.add(job)
 
 
-def _footprint(pod: Pod | None) -> object:
-    """All that other pods' placement can depend on."""
+def _latest(old: R | None, new: R | None) -> R:
+    record = new or old
+    assert record, "a change has an old record, a new one, or both"
+    return record
+
+
+def _pod_footprint(pod: Pod | None) -> object:
+    """Everything about a pod that other pods' placement can depend on."""
     if pod and pod.occupies_node:
-        passing = pod.awaits_device_plugin, pod.meta.terminating
-        return pod.requirements, pod.chips, pod.slice, pod.meta.labels, passing
+        transient = pod.awaits_device_plugin, pod.meta.terminating
+        return pod.requirements, pod.chips, pod.slice, pod.meta.labels, transient
     return None
 
 
-def _is_active(job: records.Job | None) -> bool:
+def _is_active(job: Job | None) -> bool:
     return job is not None and not (job.finished or job.meta.terminating)
 
 
-def _wishes(group: records.Group | None) -> object:
+def _requested(group: Group | None) -> object:
     return group and (group.spec, group.meta.labels, group.meta.annotations, group.meta.terminating)
 
 
-def _stake(gang: records.Gang | None) -> object:
-    """All that other gangs' placement and shares can depend on."""
+def _gang_footprint(gang: Gang | None) -> object:
+    """Everything about a gang that other gangs' placement and shares can depend on."""
     if not gang:
         return None
     status = gang.status
-    contends = status.wait_reason, status.unplaceable, status.earmarks, status.outlasted
-    return status.claims, status.phase, contends, status.running_at
+    waiting = status.wait_reason, status.unplaceable, status.earmarks, status.outlasted
+    return status.claims, status.phase, waiting, status.running_at
 
 
 def reported_node(key: Key) -> str:

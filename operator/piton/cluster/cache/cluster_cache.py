@@ -1,4 +1,4 @@
-"""Everything that Piton knows about the cluster. Decisions read it; `Intake` writes it."""
+"""Everything that Piton knows about the cluster. Decisions read it; `CacheWriter` writes it."""
 
 import math
 from collections.abc import Iterator
@@ -13,35 +13,25 @@ from piton.cluster.actions import Plan, Refusal, TableStamp
 from piton.cluster.cache.epochs import Epochs
 from piton.cluster.cache.memo import Memos
 from piton.cluster.cache.pod_index import PodIndex
-from piton.cluster.health.assessment import Health, ages_at, assess, filtered, with_quarantine
+from piton.cluster.health.assessment import Health, assess, combined, expiries, with_quarantine
 from piton.cluster.health.clusterd import ClusterD, Relayed
 from piton.cluster.health.clusterd_lag import hiding_seconds
 from piton.cluster.health.isolation import Isolation
 from piton.cluster.health.liveness import Liveness
 from piton.cluster.health.reports import Report
+from piton.cluster.objects import records
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_sets import PodSet, PodSets
 from piton.cluster.objects.queue import Queue, Rules
 from piton.cluster.objects.quotas import Quotas
-from piton.cluster.objects.records import (
-    DisruptionBudget,
-    Gang,
-    Group,
-    Job,
-    Namespace,
-    PriorityClass,
-    Service,
-    SharedConfigMap,
-    Table,
-    owning_job,
-)
+from piton.cluster.objects.records import Gang, Group, Job, SharedConfigMap, Table, owning_job
 from piton.cluster.objects.storage import Storage
 from piton.cluster.objects.store import Store
 from piton.cluster.objects.switch_topology import SwitchTopology
 
 
-class _Assessed(NamedTuple):
+class _CachedHealth(NamedTuple):
     node: Node
     clusterd_alive: bool
     since: float
@@ -62,34 +52,34 @@ class ClusterCache:
         self.groups: Store[Group] = Store()
         self.gangs: Store[Gang] = Store()
         self.queues: Store[Queue] = Store()
-        self.services: Store[Service] = Store()
+        self.services: Store[records.Service] = Store()
         self.tables: Store[Table] = Store()
         self.documents: Store[SharedConfigMap] = Store()
         self.scaling_rules: Store[SharedConfigMap] = Store()
         self.switch_topologies: Store[SwitchTopology] = Store()
         self.table_files: dict[Key, TableStamp] = {}
-        """By job: what we last wrote."""
-        self.priority_classes: Store[PriorityClass] = Store()
-        self.namespaces: Store[Namespace] = Store()
+        """By job: the rank table file that we last wrote."""
+        self.priority_classes: Store[records.PriorityClass] = Store()
+        self.namespaces: Store[records.Namespace] = Store()
         self.quotas = Quotas()
         self.replica_sets, self.stateful_sets = PodSets(), PodSets()
-        self.disruption_budgets: Store[DisruptionBudget] = Store()
+        self.disruption_budgets: Store[records.DisruptionBudget] = Store()
         self.epochs = Epochs(settings)
         self.storage = Storage()
-        self._health: dict[str, _Assessed] = {}
+        self._health: dict[str, _CachedHealth] = {}
         self.by_group = Memos()
         """A group's entries are dropped when its PodGroup, Gang or owner changes."""
         self.by_job = Memos()
         """A job's entries are dropped when it ends."""
         self.of_occupancy = Memos()
-        """All is dropped when a node, a Queue or a pod on a node changes."""
+        """All entries are dropped when a node, a Queue or a pod on a node changes."""
         self.in_flight: dict[Key, Plan] = {}
         """Gang plans that are being carried out."""
         self.refusals: dict[Key, Refusal] = {}
         """Why the last plan of a job, or of a gang, stopped."""
 
     def our_nodes(self) -> list[Node]:
-        """Those that pods may be placed on. Another scheduler may have the rest."""
+        """The nodes that Piton may place pods on. Another scheduler may have the rest."""
         return list(filter(self.is_ours, self.nodes) if self.settings.node_selector else self.nodes)
 
     def is_ours(self, node: Node) -> bool:
@@ -107,7 +97,7 @@ class ClusterCache:
         return [pod for pod in named if pod.controller_uid == uid]
 
     def rules_of(self, group: Group) -> Rules:
-        """A gang may outlive its Queue."""
+        """The rules of the group's Queue, or the defaults if that has been deleted."""
         queue = self.queues.named(group.queue)
         return queue.rules if queue else Rules()
 
@@ -119,49 +109,50 @@ class ClusterCache:
         return found if found and found.meta.uid == owner.uid else None
 
     def groups_of_workload(self, workload: Key) -> list[Key]:
-        """Those of another controller's job. A Deployment has one for each revision."""
+        """The PodGroups of an external workload. A Deployment has one for each revision."""
         named = (gang.meta.key for gang in self.gangs if gang.status.workload == workload.name)
         return [key for key in named if key.namespace == workload.namespace]
 
     def health(self, node: Node, now: float) -> Health:
-        """Worked out again only when something that it follows from has changed, or aged."""
+        """Cached until the node or its reports change, or a report expires."""
         known = self._health.get(node.name)
         alive = self.clusterd.alive(now)
-        if not (known and known.node is node and known.since <= now < known.until) or (
-            known.clusterd_alive != alive
-        ):
-            ages = self.ages_of_reports(node.name, now)
-            until = min((at for at in ages if at >= now), default=math.inf)
-            known = _Assessed(node, alive, now, until, self._assess(node, now))
-            self._health[node.name] = known
-        return known.health
+        is_fresh = known and known.node is node and known.since <= now < known.until
+        if known and is_fresh and known.clusterd_alive == alive:
+            return known.health
+        times = self.report_expiry_times(node.name, now)
+        until = min((at for at in times if at >= now), default=math.inf)
+        health = self._assess(node, now)
+        self._health[node.name] = _CachedHealth(node, alive, now, until, health)
+        return health
 
-    def ages_of_reports(self, node: str, now: float) -> Iterator[float]:
+    def report_expiry_times(self, node: str, now: float) -> Iterator[float]:
         """The times at which the node's health may change with no new report."""
         reports = (*self.reports_of(node), *(self.relayed(node, now) or ()))
-        return ages_at(filter(None, reports), self.settings.health_stale_seconds)
+        return expiries(filter(None, reports), self.settings.health_stale_seconds)
 
     def forget_health(self, node: str) -> None:
         self._health.pop(node, None)
 
     def _assess(self, node: Node, now: float) -> Health:
-        (plugin, noded), stale = self.reports_of(node.name), self.settings.health_stale_seconds
+        plugin, noded = self.reports_of(node.name)
+        stale = self.settings.health_stale_seconds
         health = assess(node, plugin, noded, now, stale)
         if relayed := self.relayed(node.name, now):
             theirs = assess(node, relayed.plugin, relayed.noded, now, stale)
             if plugin and relayed.plugin:
-                theirs = filtered(health, theirs, behind=self.clusterd.is_behind(node.name))
+                theirs = combined(health, theirs, behind=self.clusterd.is_behind(node.name))
             health = theirs
         elif isolation := self.isolations.get(names.ISOLATED_CHIPS):
             health = isolation.applied_to(health, node)
         return with_quarantine(health, node) if self.quarantines(now) else health
 
     def quarantines(self, now: float) -> bool:
-        """ClusterD isolates chips by itself, and two judges would confuse everyone."""
+        """Piton's quarantine is off while ClusterD is alive, as that isolates chips by itself."""
         return self.settings.quarantine_faults > 0 and not self.clusterd.alive(now)
 
     def relayed(self, node: str, now: float) -> Relayed | None:
-        """ClusterD's word on the node, if that is to be used."""
+        """ClusterD's version of the node's reports, or None if only the node's own count."""
         if self.settings.use_cluster_info_manager == "false":
             return None
         if self.settings.use_cluster_info_manager == "true":
@@ -171,11 +162,11 @@ class ClusterCache:
 
     def _hiding_seconds_on(self, node: str) -> int:
         groups = (self.groups.get(pod.group) for pod in self.pods.usage(node).pods if pod.group)
-        marks = (group.meta.annotations for group in groups if group)
-        return max(map(hiding_seconds, ({}, *marks)))
+        annotations = (group.meta.annotations for group in groups if group)
+        return max(map(hiding_seconds, ({}, *annotations)))
 
     def reports_of(self, node: str) -> tuple[Report | None, Report | None]:
-        """The device plugin's and NodeD's."""
+        """The device plugin's report and NodeD's."""
         return (
             self.reports.get(Key(names.DEVICE_INFO_NAMESPACE, names.DEVICE_INFO_PREFIX + node)),
             self.reports.get(Key(names.MINDX_NAMESPACE, names.NODE_INFO_PREFIX + node)),

@@ -1,4 +1,4 @@
-"""The slow clock of sharing: epochs, rebalances, and the calm after a start."""
+"""The timers of sharing: epochs, rebalances, and the settling time after Piton starts to lead."""
 
 import math
 
@@ -18,7 +18,7 @@ class Epochs:
 
     @property
     def stable_at(self) -> float:
-        """Until then our view may still be settling, so nobody is evicted for sharing."""
+        """Until this time the cache may still be settling, so no job is preempted."""
         return self._began_at + self._settings.init_stability * self._settings.tick_seconds
 
     def tick(self, now: float) -> bool:
@@ -30,6 +30,6 @@ class Epochs:
         return self._number > last
 
     def take_rebalance(self) -> bool:
-        """True for one round of decisions in each rebalance."""
+        """True for one cycle in each rebalance."""
         due, self._rebalance_is_due = self._rebalance_is_due, False
         return due

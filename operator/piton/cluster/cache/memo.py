@@ -6,7 +6,7 @@ from typing import Generic, TypeVar, TypeVarTuple, cast
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
-_About = TypeVarTuple("_About")
+_Args = TypeVarTuple("_Args")
 
 
 class Memo(Generic[_K, _V]):
@@ -22,11 +22,11 @@ class Memos:
     def __getitem__(self, memo: Memo[_K, _V]) -> dict[_K, _V]:
         return cast("dict[_K, _V]", self._tables[memo])
 
-    def call(self, derive: Callable[[_K, *_About], _V], source: _K, *about: *_About) -> _V:
-        """`derive(source, *about)`, remembered by the function and `about`."""
-        if about not in (known := self._tables[derive]):
-            known[about] = derive(source, *about)
-        return cast(_V, known[about])
+    def call(self, derive: Callable[[_K, *_Args], _V], source: _K, *args: *_Args) -> _V:
+        """`derive(source, *args)`, remembered by the function and `args`."""
+        if args not in (known := self._tables[derive]):
+            known[args] = derive(source, *args)
+        return cast(_V, known[args])
 
     def forget(self, key: object) -> None:
         for table in self._tables.values():

@@ -1,18 +1,15 @@
-"""All pods, indexed by node and by group, with a short memory of chips that they gave back."""
+"""All pods, indexed by node and by group, with the chips that they recently released."""
 
 from collections.abc import Collection
-from typing import TypeVar
 
 from piton.api.base import Key
 from piton.cluster.objects.node_usage import NodeUsage
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.silent_stops import SilentStop
-from piton.cluster.objects.store import Store
+from piton.cluster.objects.store import Store, discard
 
 # The device plugin polls every 5 s, so its list of free chips trails the pods.
-PLUGIN_LAG_SECONDS = 30
-
-_Index = TypeVar("_Index")
+_PLUGIN_LAG_SECONDS = 30
 
 
 class PodIndex(Store[Pod]):
@@ -20,28 +17,28 @@ class PodIndex(Store[Pod]):
         super().__init__()
         self._by_node: dict[str, dict[str, Pod]] = {}
         self._by_group: dict[Key, dict[str, Pod]] = {}
-        self._tenancies: dict[str, NodeUsage] = {}
-        self._changes_in: dict[Key, int] = {}
-        self._changes = 0
+        self._usage: dict[str, NodeUsage] = {}
+        self._group_versions: dict[Key, int] = {}
+        self._version = 0
         self._released_at: dict[str, dict[int, float]] = {}
         self._abandoned: set[str] = set()
         self.successes: dict[str, tuple[SilentStop, ...]] = {}
-        """By UID, with what could undo each. The pod may be deleted before a decision sees it."""
+        """By UID: what could disprove a pod's success. Kept after its delete, for the decision."""
 
     def on_node(self, node: str) -> Collection[Pod]:
         return self._by_node.get(node, {}).values()
 
     def usage(self, node: str) -> NodeUsage:
-        if node not in self._tenancies:
-            self._tenancies[node] = NodeUsage(self.on_node(node))
-        return self._tenancies[node]
+        if node not in self._usage:
+            self._usage[node] = NodeUsage(self.on_node(node))
+        return self._usage[node]
 
     def version_of(self, group: Key) -> int:
-        """Differs after any change to the group's pods."""
-        return self._changes_in.get(group, 0)
+        """A number that changes whenever any of the group's pods does."""
+        return self._group_versions.get(group, 0)
 
     def of_group(self, group: Key) -> dict[str, Pod]:
-        """By UID."""
+        """The group's pods, by UID."""
         return self._by_group.get(group, {})
 
     def groups(self) -> set[Key]:
@@ -69,7 +66,7 @@ class PodIndex(Store[Pod]):
         return old
 
     def age_burials(self) -> None:
-        for uid in self._buried_earlier:
+        for uid in self._old_tombstones:
             self.successes.pop(uid, None)
         super().age_burials()
 
@@ -86,32 +83,24 @@ class PodIndex(Store[Pod]):
 
     def just_released(self, node: str, now: float) -> dict[int, float]:
         """Chips that are free although the device plugin may not say so yet, and until when."""
-        excused = (
-            (chip, at + PLUGIN_LAG_SECONDS) for chip, at in self._released_at.get(node, {}).items()
-        )
+        released = self._released_at.get(node, {})
+        excused = ((chip, at + _PLUGIN_LAG_SECONDS) for chip, at in released.items())
         return {chip: until for chip, until in excused if now < until}
 
     def forget_node(self, node: str) -> None:
         self._released_at.pop(node, None)
-        self._tenancies.pop(node, None)
+        self._usage.pop(node, None)
 
     def _unindex(self, pod: Pod) -> None:
-        _discard(self._by_node, pod.node, pod.uid)
+        discard(self._by_node, pod.node, pod.uid)
         if pod.group:
-            _discard(self._by_group, pod.group, pod.uid)
+            discard(self._by_group, pod.group, pod.uid)
         self._touch(pod)
 
     def _touch(self, pod: Pod) -> None:
-        self._tenancies.pop(pod.node, None)
-        self._changes += 1
+        self._usage.pop(pod.node, None)
+        self._version += 1
         if pod.group in self._by_group:
-            self._changes_in[pod.group] = self._changes
+            self._group_versions[pod.group] = self._version
         elif pod.group:
-            self._changes_in.pop(pod.group, None)
-
-
-def _discard(index: dict[_Index, dict[str, Pod]], key: _Index, uid: str) -> None:
-    if key in index:
-        index[key].pop(uid, None)
-        if not index[key]:
-            del index[key]
+            self._group_versions.pop(pod.group, None)

@@ -1,4 +1,4 @@
-"""Chip names on the wire, and chip numbers inside."""
+"""Parses chip names, such as Ascend910-3, into the chip numbers that Piton uses inside."""
 
 import re
 from collections.abc import Iterable
@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from piton.api import names
 from piton.cluster.hardware.families import Family
 
-# Ascend950's plugin says npu. Its reports are readable, though its chips are not scheduled.
+# Ascend 950's plugin names its chips npu. Piton reads its reports, but does not schedule its chips.
 _FAMILY = f"({'|'.join(Family)}|npu)"
 _WHOLE = re.compile(rf"{_FAMILY}-(\d{{1,3}})")
 _SLICE = re.compile(rf"{_FAMILY}-[\w.]+-\d+-(\d{{1,3}})(?:_(\d+))?")
 
 
 def family_in(texts: Iterable[str]) -> Family | None:
-    """The family that chip names or resource names speak of."""
+    """The family that these chip names or resource names belong to."""
     words = {text.removeprefix(names.VENDOR_PREFIX).partition("-")[0] for text in texts}
     return next((family for family in Family if family in words), None)
 
@@ -23,18 +23,13 @@ def whole_chip(name: str) -> int | None:
     return int(match[2]) if match else None
 
 
-def sliced_chip(name: str) -> int | None:
-    match = _SLICE.fullmatch(name)
-    return int(match[2]) if match else None
-
-
-def chips_by_slice_resource(listed: Iterable[str]) -> dict[str, frozenset[int]]:
-    """The chips that the static vNPUs among these names are cut from."""
+def static_slices_in(listed: Iterable[str]) -> dict[str, frozenset[int]]:
+    """By resource name: the chips that the static vNPUs among these names are cut from."""
     chips: dict[str, frozenset[int]] = {}
     for name in listed:
-        if (chip := sliced_chip(name)) is not None:
+        if match := _SLICE.fullmatch(name):
             resource = names.VENDOR_PREFIX + name.rsplit("-", 2)[0]
-            chips[resource] = chips.get(resource, frozenset()) | {chip}
+            chips[resource] = chips.get(resource, frozenset()) | {int(match[2])}
     return chips
 
 

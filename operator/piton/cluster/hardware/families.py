@@ -30,7 +30,7 @@ class FamilyRow(NamedTuple):
     node_chooses_kind: bool
     """The node's labels decide the kind of hardware. Otherwise the job's labels do."""
     checks_card_strategy: bool
-    """A bad value of label npu-310-strategy fails the job. Otherwise it is passed over."""
+    """A bad value of label npu-310-strategy fails the job. Otherwise it is ignored."""
     ring_controllers: tuple[str, ...]
     """The values of label ring-controller.atlas that ask for a dynamic vNPU of this family."""
     has_static_vnpus: bool

@@ -15,11 +15,11 @@ class ChipRule(Enum):
     ANY = auto()
     ONE_GROUP = auto()
     WHOLE_GROUPS = auto()
-    """An odd chip comes from a group that is broken into already, if there is one."""
+    """Whole groups. A leftover chip comes from a partly used group, if there is one."""
     DRAIN = auto()
-    """From the groups with the fewest free."""
+    """From the groups with the fewest free chips."""
     HALF_OF_EACH = auto()
-    """Half from each of two groups. A pod that works alone needs the same positions in both."""
+    """Half from each of two groups. A job's only pod needs the same positions in both."""
 
 
 class Criterion(Enum):
@@ -36,7 +36,7 @@ class Kind:
     name: str
     node_size: int
     group_size: int
-    """Chips that are wired together. Chip i is in group i // group_size."""
+    """How many chips are wired together. Chip i is in group i // group_size."""
     rules: Mapping[int, ChipRule]
     """By chips per pod. A size that is not here is illegal."""
     order: tuple[Criterion, ...]
@@ -46,7 +46,7 @@ class Kind:
     networked: bool = False
     """A distributed job needs each chip's own network port."""
     lone_sizes: tuple[int, ...] = ()
-    """Legal only for a job of one pod."""
+    """Chips per pod that are legal only in a job of one pod."""
     most_pods: int | None = None
     node_labels: Mapping[str, str] = field(default_factory=dict)
 
@@ -56,7 +56,7 @@ class Kind:
     policies: tuple[str, ...] = ()
     """Values of the job annotation huawei.com/schedule_policy."""
     job_labels: Mapping[str, str] | None = None
-    """Job labels that choose it within its family. First match wins."""
+    """The job labels that choose this kind within its family. First match wins."""
     chip_names: str | None = None
     """A pattern for the chip name of a node that has no accelerator-type. First match wins."""
 
@@ -122,7 +122,7 @@ KINDS = (
         costs=_COSTS_OF_ONE | _COSTS_OF_TWO,
         networked=True,
         accelerator_types="module",
-        # Also a node that says nothing: ring rules are valid on any 8-chip server.
+        # Also matches a node with no chip name: ring rules are valid on any 8-chip server.
         chip_names=r"(910[A-Za-z]*)?",
     ),
     Kind(
@@ -268,9 +268,8 @@ def of_job_labels(family: Family, labels: Mapping[str, str]) -> Kind | None:
     if labels.get(names.STRATEGY_310, "chip") not in STRATEGIES_310:
         labels = {}
     chosen = (kind for kind in KINDS if kind.family is family and kind.job_labels is not None)
-    return next(
-        (kind for kind in chosen if (kind.job_labels or {}).items() <= labels.items()), None
-    )
+    matching = (kind for kind in chosen if (kind.job_labels or {}).items() <= labels.items())
+    return next(matching, None)
 
 
 def kind_of_node(labels: Mapping[str, str], chips: int, family: Family) -> Kind | None:

@@ -41,7 +41,7 @@ class Template(NamedTuple):
 class Model(NamedTuple):
     family: Family
     pattern: str
-    """For the node's chip name, or else its servertype."""
+    """Matches the node's chip name, or else its servertype."""
     cores: tuple[int, ...]
     cpus: int
     templates: tuple[Template, ...]
@@ -51,7 +51,7 @@ class Model(NamedTuple):
     """By the number of core groups in use: the largest slice that still fits."""
 
     def templates_for(self, request: VnpuRequest) -> list[Template]:
-        """Best first."""
+        """The templates that satisfy the request, best first."""
         variants = sum(each.cores == request.cores for each in self.templates)
         if request.level != "low" and not self.level_is_preference and variants < 2:
             return []
@@ -109,11 +109,11 @@ TEMPLATES = {template.name: template for model in MODELS for template in model.t
 
 
 class Slice(NamedTuple):
-    """One that is on a chip, or on its way there."""
+    """A vNPU that is on a chip, or is about to be cut from it."""
 
     template: Template
     cut: bool = False
-    """The device plugin has made it, and said so."""
+    """The device plugin has created it, and recorded that on the pod."""
     group: str | None = None
 
 
@@ -121,8 +121,10 @@ def model_of(family: Family | None, labels: Mapping[str, str]) -> tuple[Model, i
     """A node's model of chip, and the AI cores of each."""
     server_type = labels.get(names.SERVER_TYPE, "").removesuffix("-dual")
     cores = server_type.partition("-")[2]
-    for model in MODELS if cores.isdigit() and int(cores) else ():
-        known_as = (labels.get(names.CHIP_NAME, ""), server_type)
+    if not (cores.isdigit() and int(cores)):
+        return None
+    known_as = (labels.get(names.CHIP_NAME, ""), server_type)
+    for model in MODELS:
         if model.family is family and any(re.fullmatch(model.pattern, each) for each in known_as):
             return model, int(cores)
     return None

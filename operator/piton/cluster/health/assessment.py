@@ -1,4 +1,4 @@
-"""The decision table: what a node's reports mean for new pods and for running ones."""
+"""Decides what a node's reports mean for new pods and for running ones."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from piton.cluster.objects.node import Node
 
 NO_DATA, STALE = "without health data", "without fresh health data"
 UNREADABLE = "sending unreadable health data"
-# NodeD repeats a standing fault only this often.
+# NodeD repeats an ongoing fault only this often.
 _NODE_REPORT_PERIOD_SECONDS = 1800
 _LINK_DOWN = "81078603"
 ISOLATED, BEING_RESET = "isolated", "being reset"
@@ -54,35 +54,35 @@ ChipFaults = Mapping[int, Fault]
 class Health:
     # For new pods
     closed: Fault | None = None
-    """None may land."""
+    """No new pod may land on the node."""
     blind: bool = False
-    """It is closed only because its data cannot be trusted."""
+    """The node is closed only because its data cannot be trusted."""
     slow: Fault | None = None
-    """Only one that ignores sub-health may land."""
+    """Only a pod that tolerates sub-health may land on the node."""
     unfit_chips: ChipFaults = field(default_factory=dict)
     slow_chips: ChipFaults = field(default_factory=dict)
     unlinked_chips: ChipFaults = field(default_factory=dict)
-    """Given to no pod of a distributed job."""
+    """Chips whose network port is faulty. No pod of a distributed job gets one."""
     flickering_chips: ChipFaults = field(default_factory=dict)
-    """Their link is down, but not yet for long enough that the plugin minds."""
+    """Chips whose link is down, but not yet for long enough that the plugin calls it a fault."""
     listed_free: frozenset[int] | None = None
     super_pod: int | None = None
 
     # For running pods
     broken: Fault | None = None
-    """Every pod here is faulty. Silence is judged separately, with patience."""
+    """Every pod on the node is faulty. A node that is not Ready is left to `Liveness`."""
     sub_healthy: Fault | None = None
     faulty_chips: ChipFaults = field(default_factory=dict)
     sub_healthy_chips: ChipFaults = field(default_factory=dict)
     isolated_ports: ChipFaults = field(default_factory=dict)
-    """As `faulty_chips`, for a job that uses the ports."""
+    """Like `faulty_chips`, but only for a job that uses the network ports."""
     sub_healthy_ports: ChipFaults = field(default_factory=dict)
     unfiltered: "Health | None" = None
-    """The node's own word, where ClusterD's counts instead."""
+    """If ClusterD's data is used: the health by the node's own reports alone."""
 
 
-def ages_at(reports: Iterable[Report], stale_seconds: float) -> Iterator[float]:
-    """The times at which the same reports may come to mean something else."""
+def expiries(reports: Iterable[Report], stale_seconds: float) -> Iterator[float]:
+    """The times at which these reports may go stale."""
     for report in reports:
         yield report.written_at + stale_seconds
         yield report.written_at + stale_seconds + _NODE_REPORT_PERIOD_SECONDS
@@ -91,39 +91,35 @@ def ages_at(reports: Iterable[Report], stale_seconds: float) -> Iterator[float]:
 def assess(
     node: Node, plugin: Report | None, noded: Report | None, now: float, stale_seconds: float
 ) -> Health:
-    blind = _blindness(node, plugin, now, stale_seconds)
+    bad_data = _bad_data(node, plugin, now, stale_seconds)
     # Data that cannot be trusted closes the node, and says nothing about running pods.
-    devices = plugin.devices if plugin and not blind else Devices()
-    switch = devices.switch
+    devices = plugin.devices if plugin and not bad_data else Devices()
+    switch, chips = devices.switch, _ChipAssessor(node, devices)
     broken = _broken(node, switch, noded, now - stale_seconds)
     silent = None if node.ready else Fault(node.name, "not Ready")
-    bad = silent or broken or _shunned(node.name, switch, noded)
+    bad = silent or broken or _closed_to_new_pods(node.name, switch, noded)
     if noded and noded.unreadable:
-        blind = blind or _unreadable(node.name, noded)
-    unknown = blind or _bare(node)
+        bad_data = bad_data or _unreadable(node.name, noded)
+    unknown = bad_data or _no_inventory(node)
     slow = _fault(node.name, "sub-healthy", switch) if switch.status == "SubHealthy" else None
-    faulty = _faulty_chips(node.name, devices)
-    slow_chips = _at_level(node.name, "sub-healthy", "SubHealthFault", devices)
+    faulty = chips.faulty()
+    slow_chips = chips.at_level("sub-healthy", "SubHealthFault")
     return Health(
         closed=bad or unknown,
         blind=bool(unknown and not bad),
         slow=slow,
-        unfit_chips=_chips(node.name, BEING_RESET, devices.recovering, devices)
-        | _spared_chips(node.name, devices)
-        | faulty,
+        unfit_chips=chips.in_state(BEING_RESET, devices.recovering) | chips.draining() | faulty,
         slow_chips=slow_chips,
-        unlinked_chips=_unlinked_chips(node, devices),
-        flickering_chips=_flickering_chips(node.name, devices),
+        unlinked_chips=chips.unlinked(),
+        flickering_chips=chips.flickering(),
         listed_free=devices.free,
         super_pod=devices.super_pod,
         broken=broken,
         sub_healthy=slow,
         faulty_chips=faulty,
         sub_healthy_chips=slow_chips,
-        isolated_ports=_isolated(node.name, devices.isolated_ports, devices, network=True),
-        sub_healthy_ports=_at_level(
-            node.name, "sub-healthy", "SubHealthFault", devices, network=True
-        ),
+        isolated_ports=chips.isolated(devices.isolated_ports, network=True),
+        sub_healthy_ports=chips.at_level("sub-healthy", "SubHealthFault", network=True),
     )
 
 
@@ -144,12 +140,11 @@ def _unreadable(node: str, report: Report) -> Fault:
     return Fault(node, UNREADABLE, detail=detail)
 
 
-def _blindness(node: Node, plugin: Report | None, now: float, stale_seconds: float) -> Fault | None:
+def _bad_data(node: Node, plugin: Report | None, now: float, stale_seconds: float) -> Fault | None:
     if plugin is None:
-        missing = (
-            f"no ConfigMap {names.DEVICE_INFO_NAMESPACE}/{names.DEVICE_INFO_PREFIX}{node.name}"
-        )
-        return Fault(node.name, NO_DATA, detail=missing) if node.has_npus else None
+        missing = f"{names.DEVICE_INFO_NAMESPACE}/{names.DEVICE_INFO_PREFIX}{node.name}"
+        detail = f"no ConfigMap {missing}"
+        return Fault(node.name, NO_DATA, detail=detail) if node.has_npus else None
     if plugin.unreadable:
         return _unreadable(node.name, plugin)
     if now - plugin.written_at > stale_seconds and node.has_npus:
@@ -158,7 +153,7 @@ def _blindness(node: Node, plugin: Report | None, now: float, stale_seconds: flo
     return None
 
 
-def _bare(node: Node) -> Fault | None:
+def _no_inventory(node: Node) -> Fault | None:
     if node.has_npus and node.inventory_problem:
         return Fault(node.name, "without a chip inventory", detail=node.inventory_problem)
     return None
@@ -178,7 +173,7 @@ def _broken(node: Node, switch: NodeFault, noded: Report | None, stale_at: float
     return next((_fault(node.name, "unhealthy", verdict) for verdict in bad), None)
 
 
-def _shunned(node: str, switch: NodeFault, noded: Report | None) -> Fault | None:
+def _closed_to_new_pods(node: str, switch: NodeFault, noded: Report | None) -> Fault | None:
     if noded and noded.verdict.status != "Healthy":
         # An older NodeD says SubHealthy where today's says PreSeparate.
         stale_fault = noded.verdict.status == "UnHealthy"
@@ -188,74 +183,66 @@ def _shunned(node: str, switch: NodeFault, noded: Report | None) -> Fault | None
     return None
 
 
-def _chips(
-    node: str, state: str, chips: Iterable[int], devices: Devices, *, network: bool = False
-) -> dict[int, Fault]:
-    entries = devices.worst(network=network)
-    return {
-        chip: Fault(node, state, chip, entries[chip].code, entries[chip].level, devices.family)
-        if chip in entries and (entries[chip].code or entries[chip].is_serious)
-        else Fault(node, state, chip, family=devices.family)
-        for chip in chips
-    }
+class _ChipAssessor(NamedTuple):
+    """Turns a device report into faults by chip. With `network`, it reads the chips' ports."""
 
+    node: Node
+    devices: Devices
 
-def _at_level(
-    node: str, state: str, level: str, devices: Devices, *, network: bool = False
-) -> dict[int, Fault]:
-    return {
-        fault.chip: Fault(node, state, fault.chip, fault.code, level, devices.family)
-        for fault in devices.faults
-        if (fault.level, fault.network) == (level, network)
-    }
+    def fault(self, state: str, chip: int, code: str = "", detail: str = "") -> Fault:
+        return Fault(self.node.name, state, chip, code, detail, self.devices.family)
 
+    def in_state(self, state: str, chips: Iterable[int], network: bool = False) -> dict[int, Fault]:
+        """Each fault quotes the chip's worst entry, if that has a code or is serious."""
+        faults = {chip: self.fault(state, chip) for chip in chips}
+        for chip, entry in self.devices.worst(network=network).items():
+            if chip in faults and (entry.code or entry.is_serious):
+                faults[chip] = self.fault(state, chip, entry.code, entry.level)
+        return faults
 
-def _isolated(
-    node: str, chips: Iterable[int], devices: Devices, *, network: bool = False
-) -> dict[int, Fault]:
-    faults = _chips(node, ISOLATED, chips, devices, network=network).items()
-    return {chip: fault._replace(detail="listed in ManuallySeparateNPU") for chip, fault in faults}
+    def at_level(self, state: str, level: str, network: bool = False) -> dict[int, Fault]:
+        entries = (e for e in self.devices.faults if (e.level, e.network) == (level, network))
+        return {entry.chip: self.fault(state, entry.chip, entry.code, level) for entry in entries}
 
+    def isolated(self, chips: Iterable[int], network: bool = False) -> dict[int, Fault]:
+        faults, detail = self.in_state(ISOLATED, chips, network), "listed in ManuallySeparateNPU"
+        return {chip: fault._replace(detail=detail) for chip, fault in faults.items()}
 
-def _faulty_chips(node: str, devices: Devices) -> dict[int, Fault]:
-    return (
-        _chips(node, "faulty", devices.unhealthy, devices)
-        | _chips(node, BEING_RESET, devices.bystanders, devices)
-        | _isolated(node, devices.isolated_by_hand - devices.isolated_ports, devices)
-    )
-
-
-def _spared_chips(node: str, devices: Devices) -> dict[int, Fault]:
-    """At these levels the plugin calls a chip healthy for as long as a pod has it."""
-    due_for_reset = _at_level(node, "due to be reset", "FreeRestartNPU", devices)
-    return due_for_reset | _at_level(node, "due to be isolated", "PreSeparateNPU", devices)
-
-
-def _flickering_chips(node: str, devices: Devices) -> dict[int, Fault]:
-    return {
-        fault.chip: Fault(
-            node, "losing its link", fault.chip, _LINK_DOWN, fault.level, devices.family
+    def faulty(self) -> dict[int, Fault]:
+        return (
+            self.in_state("faulty", self.devices.unhealthy)
+            | self.in_state(BEING_RESET, self.devices.bystanders)
+            | self.isolated(self.devices.isolated_by_hand - self.devices.isolated_ports)
         )
-        for fault in devices.faults
-        if fault.level == "NotHandleFault" and _LINK_DOWN in fault.code.split(",")
-    }
+
+    def draining(self) -> dict[int, Fault]:
+        """At these levels the plugin calls a chip healthy for as long as a pod has it."""
+        due_for_reset = self.at_level("due to be reset", "FreeRestartNPU")
+        return due_for_reset | self.at_level("due to be isolated", "PreSeparateNPU")
+
+    def flickering(self) -> dict[int, Fault]:
+        return {
+            entry.chip: self.fault("losing its link", entry.chip, _LINK_DOWN, entry.level)
+            for entry in self.devices.faults
+            if entry.level == "NotHandleFault" and _LINK_DOWN in entry.code.split(",")
+        }
+
+    def unlinked(self) -> dict[int, Fault]:
+        node, devices = self
+        if devices.network_unhealthy is None:
+            detail = "the device plugin reports no -NetworkUnhealthy list"
+            state = "of unknown network health"
+            return {chip: Fault(node.name, state, chip, detail=detail) for chip in node.inventory}
+        ports = devices.worst(network=True).values()
+        down = {port.chip for port in ports if port.is_serious or port.level == "SubHealthFault"}
+        down |= devices.network_unhealthy
+        return self.in_state("network-unhealthy", down, network=True)
 
 
-def _unlinked_chips(node: Node, devices: Devices) -> dict[int, Fault]:
-    if devices.network_unhealthy is None:
-        detail = "the device plugin reports no -NetworkUnhealthy list"
-        state = "of unknown network health"
-        return {chip: Fault(node.name, state, chip, detail=detail) for chip in node.inventory}
-    ports = devices.worst(network=True).values()
-    down = {port.chip for port in ports if port.is_serious or port.level == "SubHealthFault"}
-    down |= devices.network_unhealthy
-    return _chips(node.name, "network-unhealthy", down, devices, network=True)
-
-
-def filtered(own: Health, relayed: Health, *, behind: bool) -> Health:
+def combined(own: Health, relayed: Health, *, behind: bool) -> Health:
     """The node's own reports together with ClusterD's version of them.
 
-    A new pod avoids what either mistrusts. A running pod is judged by ClusterD, which hides faults
+    A new pod avoids a fault in either. A running pod is judged by ClusterD, which hides faults
     that a job is recovering from and adds public ones. But where ClusterD is `behind` the node it
     may be repeating a fault that has healed, so there the two must agree.
     """
@@ -264,8 +251,9 @@ def filtered(own: Health, relayed: Health, *, behind: bool) -> Health:
         trusted = not behind and not own.blind
         return {chip: fault for chip, fault in theirs.items() if trusted or chip in ours}
 
-    # ClusterD does not relay this list.
+    # ClusterD does not relay the plugin's list of manually isolated chips.
     by_hand = {chip: fault for chip, fault in own.faulty_chips.items() if fault.state == ISOLATED}
+    slow_ports = own.sub_healthy_ports.items()
     return replace(
         own,
         closed=own.closed or relayed.closed,
@@ -277,9 +265,5 @@ def filtered(own: Health, relayed: Health, *, behind: bool) -> Health:
         sub_healthy=own.sub_healthy and relayed.sub_healthy,
         faulty_chips=confirmed(relayed.faulty_chips, own.faulty_chips) | by_hand,
         sub_healthy_chips=confirmed(relayed.sub_healthy_chips, own.sub_healthy_chips),
-        sub_healthy_ports={
-            chip: fault
-            for chip, fault in own.sub_healthy_ports.items()
-            if chip in relayed.sub_healthy_ports
-        },
+        sub_healthy_ports={chip: f for chip, f in slow_ports if chip in relayed.sub_healthy_ports},
     )

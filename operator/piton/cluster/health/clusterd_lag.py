@@ -12,17 +12,17 @@ from piton.cluster.health.reports import Report
 _USUAL_HIDING_SECONDS, _LONGEST_HIDING_SECONDS, _MARGIN_SECONDS = 60, 86400, 30
 CATCH_UP_SECONDS = _USUAL_HIDING_SECONDS + _MARGIN_SECONDS
 # ClusterD closes a chip at these levels by its own rules.
-_ITS_OWN_LEVELS = ("ManuallySeparateNPU", "PreSeparateNPU")
+_CLUSTERD_LEVELS = ("ManuallySeparateNPU", "PreSeparateNPU")
 _FREE = "free"
 
 
 class Item(NamedTuple):
-    """Something that ClusterD passes on. Ports are left out: it may hide their faults for 180 s."""
+    """One fact that ClusterD relays. Ports are left out: it may hide their faults for 180 s."""
 
     state: str
     chip: int | None = None
     codes: str = ""
-    """ClusterD times each fault that it hides by itself."""
+    """The fault codes. ClusterD times each fault that it hides separately."""
 
 
 class Written(NamedTuple):
@@ -31,12 +31,12 @@ class Written(NamedTuple):
 
 
 def device_differences(own: Report, relayed: Report | None, public: Set[int]) -> set[Item]:
-    """Less what ClusterD adds by itself. `public` are the chips that have a public fault."""
+    """Ignores what ClusterD adds by itself. `public` are the chips that have a public fault."""
     ours = _device_items(own)
     if not relayed:
         return ours
     theirs = _device_items(relayed)
-    marked = public | {f.chip for f in relayed.devices.faults if f.level in _ITS_OWN_LEVELS}
+    marked = public | {f.chip for f in relayed.devices.faults if f.level in _CLUSTERD_LEVELS}
     return {
         item._replace(codes=_codes(own, item))
         for item in ours ^ theirs
@@ -75,21 +75,23 @@ def _device_items(report: Report) -> set[Item]:
 
 
 class Lag:
-    """Each difference has its own clock, and is forgotten when it ends: a fault that heals while
-    ClusterD hides it causes no write at all."""
+    """Times each difference between ClusterD and a node separately, and forgets it when it ends:
+    a fault that heals while ClusterD hides it causes no write at all."""
 
     def __init__(self, hiding_seconds_on: Callable[[str], int]) -> None:
         self._hiding_seconds_on = hiding_seconds_on
-        self._has_missed_one = False
-        """A difference was overdue when it ended. That it has ended is no sign of life."""
+        self._missed_deadline = False
+        """A difference was overdue when it ended. Only a write shows that ClusterD is back."""
         self._differences: dict[tuple[str, str], dict[Item, Written]] = {}
-        self._answered = 0
-        self._since: float | None = math.inf
-        """None when it has to be worked out again."""
+        self._last_version = 0
+        self._cached_oldest: float | None = math.inf
+        """The cached value of `_oldest`, or None if it must be worked out again."""
 
     def is_overdue(self, now: float) -> bool:
-        if self._has_missed_one or now < self._oldest + CATCH_UP_SECONDS:
-            return self._has_missed_one
+        if self._missed_deadline:
+            return True
+        if now < self._oldest + CATCH_UP_SECONDS:
+            return False
         return any(
             self._is_overdue(node, written, now)
             for (_, node), known in self._differences.items()
@@ -97,38 +99,39 @@ class Lag:
         )
 
     def _is_overdue(self, node: str, written: Written, now: float) -> bool:
-        return written.version > self._answered and (
-            now >= written.at + self._hiding_seconds_on(node) + _MARGIN_SECONDS
-        )
+        if written.version <= self._last_version:
+            return False
+        return now >= written.at + self._hiding_seconds_on(node) + _MARGIN_SECONDS
 
     @property
     def _oldest(self) -> float:
-        """When the oldest difference arose that ClusterD has written nothing after."""
-        if self._since is None:
+        """When the oldest difference arose that is newer than ClusterD's last write."""
+        if self._cached_oldest is None:
             every = (each for known in self._differences.values() for each in known.values())
-            waiting = (each.at for each in every if each.version > self._answered)
-            self._since = min(waiting, default=math.inf)
-        return self._since
+            waiting = (each.at for each in every if each.version > self._last_version)
+            self._cached_oldest = min(waiting, default=math.inf)
+        return self._cached_oldest
 
     @property
     def next_version(self) -> int:
-        return self._answered + 1
+        return self._last_version + 1
 
-    def answered(self, version: int) -> None:
-        """Any write shows that ClusterD is alive, so that it means what still differs."""
-        self._has_missed_one &= version <= self._answered
-        self._answered, self._since = max(self._answered, version), None
+    def note_write(self, version: int) -> None:
+        """Any write shows that ClusterD is alive, so the differences that remain are intended."""
+        self._missed_deadline &= version <= self._last_version
+        self._last_version, self._cached_oldest = max(self._last_version, version), None
 
     def note(self, subject: str, node: str, items: Set[Item], written: Written) -> None:
         known = self._differences.pop((subject, node), {})
         if items:
             self._differences[subject, node] = {item: known.get(item, written) for item in items}
         ended = [known[item] for item in known.keys() - items]
-        self._has_missed_one |= any(self._is_overdue(node, each, written.at) for each in ended)
-        if any(each.at == self._since for each in ended):
-            self._since = None
-        elif self._since is not None and items - known.keys() and written.version > self._answered:
-            self._since = min(self._since, written.at)
+        self._missed_deadline |= any(self._is_overdue(node, each, written.at) for each in ended)
+        is_unanswered = written.version > self._last_version
+        if any(each.at == self._cached_oldest for each in ended):
+            self._cached_oldest = None
+        elif self._cached_oldest is not None and items - known.keys() and is_unanswered:
+            self._cached_oldest = min(self._cached_oldest, written.at)
 
     def differs_after(self, subject: str, node: str, version: int) -> bool:
         known = self._differences.get((subject, node), {})

@@ -18,7 +18,7 @@ from piton.cluster.objects.records import meta_of
 class Isolation:
     meta: ObjectMeta
     chips: Mapping[str, frozenset[int] | str]
-    """By node. Text says why the entry is unreadable."""
+    """By node: the isolated chips, or a text that says why the entry is unreadable."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -26,7 +26,7 @@ class Isolation:
         return cls(meta_of(raw), {node: _read_entry(node, text) for node, text in data.items()})
 
     def applied_to(self, health: Health, node: Node) -> Health:
-        """It keeps new pods off, and moves none: nobody may be keeping it up."""
+        """Keep new pods off the chips, but evict none: the record may no longer be maintained."""
         chips, source = self.chips.get(node.name), f"ConfigMap {names.ISOLATED_CHIPS}"
         if not chips:
             return health

@@ -1,4 +1,4 @@
-"""When a silent node counts as lost."""
+"""Decides when a silent node, one that is not Ready, counts as lost."""
 
 import math
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from piton.api.core import NodeLease
 from piton.cluster.objects.node import Node
 
-# When this many fall silent together, our own view is the likelier culprit.
+# When this many nodes fall silent together, the control plane is the likelier cause.
 _BRAKE_SHARE = 0.55
 _BRAKE_NODES = 3
 
@@ -18,7 +18,7 @@ class _Reprieve(NamedTuple):
 
 
 class Liveness:
-    """Times silence by our own clock. A restart of the operator only makes it more patient."""
+    """Times silence by our own clock, so a restart of the operator only lengthens the wait."""
 
     def __init__(self, patience_seconds: float) -> None:
         self._patience_seconds = patience_seconds
@@ -30,27 +30,30 @@ class Liveness:
         self._reprieves: dict[str, _Reprieve] = {}
         self._patient_since = -math.inf
         self.braking = False
+        """So many nodes are silent that none of them counts as lost."""
         self.written_off: frozenset[str] = frozenset()
-        """Silent for so long that neither their chips nor their pods count towards shares."""
+        """Nodes silent for so long that neither their chips nor their pods count towards shares."""
 
     def saw(self, node: Node, now: float) -> None:
         if node.name not in self._present and node.ready_since:
-            # It may have had an outage while we were away.
+            # The node may have had an outage before we started to watch it.
             self._returned_at[node.name] = min(node.ready_since, now)
         self._present.add(node.name)
         self._deleted_at.pop(node.name, None)
-        (self._npu_nodes.add if node.has_npus else self._npu_nodes.discard)(node.name)
-        if node.ready:
-            if self._silent_since.pop(node.name, None) is not None:
-                self._returned_at[node.name] = now
+        if node.has_npus:
+            self._npu_nodes.add(node.name)
         else:
+            self._npu_nodes.discard(node.name)
+        if not node.ready:
             self._silent_since.setdefault(node.name, now)
+        elif self._silent_since.pop(node.name, None) is not None:
+            self._returned_at[node.name] = now
         if node.marked_silent_at is None:
             self._reprieves.pop(node.name, None)
         self._review_brake(now)
 
     def saw_lease(self, node: Node, lease: NodeLease, now: float) -> bool:
-        """Whether to spare it: after an API server restart a live kubelet can pass for silent."""
+        """Return whether to wait longer: an API server restart can mark a live node silent."""
         renewal, period = lease.renew_time, lease.lease_duration_seconds / 4
         if renewal is None or node.marked_silent_at is None:
             return False
@@ -77,11 +80,11 @@ class Liveness:
         self._review_brake(now)
 
     def start_over(self, now: float) -> None:
-        """After an outage that may have been the control plane's, not the nodes'."""
+        """Give every node its full time again, after what may have been a control plane outage."""
         self._patient_since = now
 
     def lost_at(self, name: str) -> float | None:
-        """When the node is given up for lost: None if it is Ready, never while braking."""
+        """When the node counts as lost: None if it is Ready, and infinity while braking."""
         if name not in self._present:
             return self._deleted_at.get(name, -math.inf) + self._patience_seconds
         if name not in self._silent_since:
@@ -97,7 +100,7 @@ class Liveness:
         return lost_at is not None and lost_at <= now
 
     def write_off(self, silent_before: float) -> bool:
-        """Return whether that changed anything."""
+        """Update `written_off`, and return whether it changed."""
         silent = () if self.braking else self._silent_since.items()
         before = self.written_off
         self.written_off = frozenset(name for name, since in silent if since <= silent_before)

@@ -1,4 +1,4 @@
-"""A chip that keeps turning faulty stays out, however healthy it says it is."""
+"""Quarantines a chip that keeps turning faulty, even while it reports itself healthy."""
 
 from collections.abc import Collection, Set
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class FaultCounts(NamedTuple):
 
 
 def fault_counts(node: Node, faulty: Set[int], now: float, settings: Settings) -> FaultCounts:
-    """Count each turn to faulty once. The record says which chips were faulty at the last look."""
+    """Count a fault when a chip turns faulty. The history says which were faulty last time."""
     history, quarantined = dict(node.fault_history), set(node.quarantined)
     horizon = now - settings.quarantine_window_hours * 3600
     for chip in faulty | history.keys():
@@ -32,7 +32,7 @@ def fault_counts(node: Node, faulty: Set[int], now: float, settings: Settings) -
 
 
 def released(node: Node, chips: Collection[int]) -> FaultCounts:
-    """A released chip starts from a clean slate."""
+    """Take the chips out of quarantine, and forget their earlier faults."""
     history = {
         chip: FaultRecord(faulty=record.faulty) if chip in chips else record
         for chip, record in node.fault_history.items()

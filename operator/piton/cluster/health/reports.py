@@ -1,4 +1,4 @@
-"""The health ConfigMaps, read defensively: a bad one becomes a value, never an exception."""
+"""Parses the health ConfigMaps. A bad one becomes an unreadable `Report`, never an exception."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -14,12 +14,10 @@ from piton.cluster.hardware.chips import family_in, parse_chip_list, physical_ch
 from piton.cluster.hardware.families import Family
 from piton.cluster.wording import first_few
 
-_FAULT_ENTRIES: TypeAdapter[list[wire.ChipFaultEntry] | None] = TypeAdapter(
-    list[wire.ChipFaultEntry] | None
-)
+_FAULT_ENTRIES = TypeAdapter[list[wire.ChipFaultEntry] | None](list[wire.ChipFaultEntry] | None)
 # ClusterD rewrites a pre-separate status by whether chips are busy. The level stays true.
 _PRE_SEPARATE_LEVELS = ("PreSeparate", "PreSeparateFault")
-# From the mildest to the worst. One that is not here counts as the worst.
+# From the mildest to the worst. An unknown level counts as the worst.
 _CHIP_LEVELS = (
     *("", "NormalNPU", "NormalNetwork", "NotHandleFault", "SubHealthFault"),
     *("RestartRequest", "RestartBusiness", "FreeRestartNPU", "RestartNPU"),
@@ -33,7 +31,7 @@ class ChipFault(NamedTuple):
     chip: int
     level: str
     code: str
-    """Several are joined by commas."""
+    """One fault code, or several joined by commas."""
     network: bool
 
     @property
@@ -50,7 +48,7 @@ class ChipFault(NamedTuple):
 
 
 class NodeFault(NamedTuple):
-    """NodeD's or the switch monitor's word on a whole node."""
+    """NodeD's or the switch monitor's verdict on a whole node."""
 
     status: str = "Healthy"
     code: str = ""
@@ -76,13 +74,13 @@ class Devices:
 
     @property
     def isolated_ports(self) -> frozenset[int]:
-        """A link that keeps going down puts its chip in ManuallySeparateNPU, healthy as it is."""
+        """Healthy chips that are in ManuallySeparateNPU because their link keeps going down."""
         unlinked = self.isolated_by_hand & (self.network_unhealthy or frozenset())
         return unlinked - self.unhealthy
 
     @property
     def bystanders(self) -> frozenset[int]:
-        """Unhealthy only for sharing a ring, or a Duo card, with a chip that is reset."""
+        """Chips that are unhealthy only for sharing a ring or a Duo card with one being reset."""
         entries = self.worst(network=False)
         faultless = self.unhealthy - {chip for chip, fault in entries.items() if fault.is_serious}
         if any(fault.calls_for_reset for fault in entries.values()):

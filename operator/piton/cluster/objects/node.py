@@ -11,21 +11,15 @@ from pydantic import TypeAdapter, ValidationError
 from piton.api import core, names
 from piton.api.base import Json, ObjectMeta, first_problem
 from piton.api.devices import BaseDeviceInfo, FaultRecord
-from piton.cluster.hardware.chips import (
-    chips_by_slice_resource,
-    family_in,
-    parse_chip_list,
-    whole_chip,
-)
+from piton.cluster.hardware.chips import family_in, parse_chip_list, static_slices_in, whole_chip
 from piton.cluster.hardware.families import Family
 from piton.cluster.hardware.kinds import Kind, kind_of_node
-from piton.cluster.objects.requirements import NodeTerm, PodRequirements
+from piton.cluster.objects.requirements import NPU_PREFIXES, NodeTerm, PodRequirements
 from piton.cluster.objects.selectors import matches
 
 _INVENTORY = TypeAdapter(dict[str, BaseDeviceInfo])
 _HISTORY = TypeAdapter(dict[str, FaultRecord])
 _Value = TypeVar("_Value")
-_NPU_RESOURCES = (f"{names.VENDOR_PREFIX}Ascend", f"{names.VENDOR_PREFIX}npu")
 _UNKNOWN_POSITION = -2
 
 
@@ -46,7 +40,7 @@ class Node:
     ready_since: float | None
     """By the node's own clock."""
     marked_silent_at: float | None
-    """When Kubernetes stopped trusting its kubelet. None if the kubelet has the last word."""
+    """When Kubernetes set Ready to Unknown. None if the condition is the kubelet's own."""
     cordoned: bool
     taints: tuple[core.Taint, ...]
     allocatable: Mapping[str, int]
@@ -54,7 +48,7 @@ class Node:
     has_npus: bool
     family: Family
     inventory: Mapping[int, BaseDeviceInfo]
-    """Its whole chips. One that an administrator has cut into vNPUs is not among them."""
+    """The whole chips, without those that an administrator has cut into vNPUs."""
     static_slices: Mapping[str, frozenset[int]]
     """By resource: the chips that are cut into vNPUs of that size."""
     inventory_problem: str
@@ -71,7 +65,7 @@ class Node:
         node = core.NodeObject.model_validate(raw)
         annotations, status = node.metadata.annotations, node.status
         listed, problem = _inventory(annotations.get(names.BASE_DEVICE_INFOS))
-        static_slices = chips_by_slice_resource(listed)
+        static_slices = static_slices_in(listed)
         sliced = {chip for chips in static_slices.values() for chip in chips}
         inventory = {chip: info for chip, info in _by_number(listed).items() if chip not in sliced}
         since = {c.status: c.last_transition_time for c in status.conditions if c.type == "Ready"}
@@ -87,7 +81,7 @@ class Node:
             taints=node.spec.taints,
             allocatable=status.allocatable,
             address=next((a.address for a in status.addresses if a.type == "InternalIP"), ""),
-            has_npus=bool(inventory) or any(name.startswith(_NPU_RESOURCES) for name in capacity),
+            has_npus=bool(inventory) or any(name.startswith(NPU_PREFIXES) for name in capacity),
             family=family_in(listed) or family_in(status.capacity) or Family.ASCEND_910,
             inventory=inventory,
             static_slices=static_slices,
@@ -106,7 +100,7 @@ class Node:
 
     @cached_property
     def kind(self) -> Kind | None:
-        # By the highest number, so that a chip that is missing does not change the kind.
+        # The size comes from the highest chip number, so a missing chip does not change the kind.
         size = max(self.inventory, default=-1) + 1
         return kind_of_node(self.labels, size, self.family)
 

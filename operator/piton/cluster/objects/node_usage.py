@@ -1,4 +1,4 @@
-"""What the pods on one node add up to. It is kept until one of them changes."""
+"""The resources, ports and chips that the pods on one node use."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -18,12 +18,14 @@ class NodeUsage:
         self.used: set[int] = set()
         self.slices: dict[int, list[Slice]] = {}
         self.opaque_pod = ""
-        self.unclaimed = [pod for pod in self.pods if pod.awaits_device_plugin]
+        self.awaiting_plugin = [pod for pod in self.pods if pod.awaits_device_plugin]
         for pod in self.pods:
             self.requested.update(dict(pod.requirements.requests), pods=UNIT)
             self.ports.extend(pod.requirements.ports)
-            for chip in pod.chips if pod.slice else ():
-                self.slices.setdefault(chip, []).extend(filter(None, [pod.slice]))
-            self.used.update(() if pod.slice else pod.chips)
+            if pod.slice:
+                for chip in pod.chips:
+                    self.slices.setdefault(chip, []).append(pod.slice)
+            else:
+                self.used.update(pod.chips)
             if len(pod.chips) < (pod.requirements.chips or bool(pod.requirements.vnpu)):
                 self.opaque_pod = str(pod.meta.key)

@@ -14,18 +14,13 @@ from piton.api.gang import GangStatus
 from piton.cluster.actions import earliest
 from piton.cluster.hardware.chips import parse_chip_list, slice_group
 from piton.cluster.hardware.vnpu import TEMPLATES, Slice
-from piton.cluster.objects.pod_status import (
-    Ending,
-    Outcome,
-    Restarts,
-    Stall,
-    read_ending,
-    read_restarts,
-    read_stall,
-)
+from piton.cluster.objects import pod_status
+from piton.cluster.objects.pod_status import Ending, Outcome, Restarts, Stall
 from piton.cluster.objects.requirements import PodRequirements, read_spec
 from piton.cluster.objects.silent_stops import SilentStop, possible_stops
 
+# A pod that is still there this long after its deadline is hung, for example in the driver.
+HUNG_SECONDS = 60
 _FRAMEWORK_BY_LEADER_VARIABLE = {
     "MASTER_ADDR": "pytorch",
     "MS_SCHED_HOST": "mindspore",
@@ -40,7 +35,7 @@ class Pod:
     node: str = ""
     bound_at: float | None = None
     phase: str = "Pending"
-    """As the kubelet has it. `outcome` says how the pod ended."""
+    """The kubelet's phase. Use `outcome` to learn how the pod ended."""
     ip: str = ""
     scheduler: str = ""
     priority: int = 0
@@ -48,34 +43,35 @@ class Pod:
     preempts: bool = True
     gates: tuple[str, ...] = ()
     task_index: int | None = None
-    """What its controller told it in VC_TASK_INDEX."""
+    """The variable VC_TASK_INDEX, which Volcano's job controller sets."""
     leader_addresses: tuple[tuple[str, str], ...] = ()
-    """By framework, the address in its variable for the leader. Only the job's own is ours."""
+    """Each framework's leader address in the environment. Piton sets only the job's framework's."""
     table_volumes: tuple[Json, ...] = ()
-    """The volumes in which it may look for a rank table."""
+    """The volumes in which the pod may look for a rank table."""
     unscheduled: tuple[str, str] | None = None
     """The reason and message of its condition PodScheduled=False."""
     grace_seconds: int = 30
     silent_stops: tuple[SilentStop, ...] = ()
-    """Those that may lie behind its success."""
+    """For a pod that succeeded: the stops that would look the same."""
     ending: Ending = field(default_factory=Ending)
     restarts: Restarts = field(default_factory=Restarts)
     stall: Stall | None = None
     failed_at: float | None = None
-    """When we first saw that it had ended badly. The node's own clock is not trusted."""
+    """When we first saw that the pod had ended badly. The node's own clock is not trusted."""
 
     @classmethod
     def parse(cls, raw: Json, now: float) -> Self:
         meta = ObjectMeta.model_validate(raw["metadata"])
         status = core.PodStatus.model_validate(raw.get("status") or {})
         spec, requirements = read_spec(raw, meta)
-        ending = read_ending(spec, status, deleted=meta.terminating)
+        ending = pod_status.read_ending(spec, status, deleted=meta.terminating)
         succeeded = ending.outcome is Outcome.SUCCEEDED
+        bound, unbound = _pod_scheduled(status, "True"), _pod_scheduled(status, "False")
         return cls(
             meta=meta,
             requirements=requirements,
             node=raw["spec"].get("nodeName") or "",
-            bound_at=_bound_at(status),
+            bound_at=bound.last_transition_time if bound else None,
             phase=status.phase,
             ip=status.pod_ip,
             scheduler=spec.scheduler_name,
@@ -86,20 +82,20 @@ class Pod:
             task_index=_task_index(raw["spec"]),
             leader_addresses=tuple(_leader_addresses(raw["spec"])),
             table_volumes=tuple(filter(_may_hold_table, raw["spec"].get("volumes") or ())),
-            unscheduled=_unscheduled(status),
+            unscheduled=(unbound.reason, unbound.message) if unbound else None,
             grace_seconds=spec.termination_grace_period_seconds,
             silent_stops=possible_stops(spec, raw["spec"]) if succeeded else (),
             ending=ending,
-            restarts=read_restarts(spec, status, now),
-            stall=read_stall(spec, status),
+            restarts=pod_status.read_restarts(spec, status, now),
+            stall=pod_status.read_stall(spec, status),
             failed_at=now if ending.outcome and not succeeded else None,
         )
 
     def after(self, old: Self) -> Self:
-        """With what only an earlier version of the same pod can say."""
+        """This version of the pod, with the facts that only its earlier version holds."""
         pod = self
         if old.node and not pod.node:
-            # A version from before our bind, which the watch has yet to show.
+            # This version predates our bind, which the watch has yet to show.
             pod = pod.bound_to(old.node, old.meta.annotations)
         if old.restarts.total and old.restarts.total == pod.restarts.total:
             pod = replace(pod, restarts=old.restarts)
@@ -146,17 +142,17 @@ class Pod:
 
     @property
     def is_working(self) -> bool:
-        """Its main container has started, and has not ended for good."""
+        """Whether the main container has started, and has not ended for good."""
         return self.phase == "Running" and not self.outcome
 
     @property
     def ended(self) -> bool:
-        """All its containers have, so the kubelet has its chips back."""
+        """Whether all containers have ended, so that the kubelet has the chips back."""
         return self.phase in ("Succeeded", "Failed")
 
     @cached_property
     def occupies_node(self) -> bool:
-        """A terminating pod still does."""
+        """True for a terminating pod too."""
         return bool(self.node) and not self.ended
 
     @property
@@ -166,7 +162,7 @@ class Pod:
 
     @property
     def is_live(self) -> bool:
-        """It runs, or may yet."""
+        """Whether the pod runs, or may yet run."""
         return not (self.ended or self.meta.terminating)
 
     @property
@@ -206,39 +202,37 @@ class Pod:
 
     @property
     def size(self) -> int | None:
-        """Of the elastic job that it was made for."""
+        """The size of the elastic job when this pod was created."""
         return whole_number(self.meta.annotations.get(names.SIZE, ""))
 
     @cached_property
     def chips(self) -> frozenset[int]:
         """The chips that its annotations name. A pod that asks for none can claim none."""
         annotations = self.meta.annotations
-        told = annotations.get(self.requirements.resource, "")
+        assigned = annotations.get(self.requirements.resource, "")
         if not self.requirements.units or not self.node:
             return frozenset()
         if self.requirements.vnpu:
-            numbers = map(whole_number, told.partition("-")[0].split(","))
+            numbers = map(whole_number, assigned.partition("-")[0].split(","))
             return frozenset(number for number in numbers if number is not None)
         if not self.requirements.chips and (described := configuration_in(annotations)):
             # For a static vNPU the plugin writes nothing else.
             numbers = map(whole_number, (each.device_id for each in described.devices))
             return frozenset(number for number in numbers if number is not None)
         try:
-            return parse_chip_list(annotations.get(names.ASCEND_REAL) or told)
+            return parse_chip_list(annotations.get(names.ASCEND_REAL) or assigned)
         except ValueError:
             return frozenset()
 
     @cached_property
     def slice(self) -> Slice | None:
-        """The part of its chip that it has, if that is cut on demand."""
+        """The pod's dynamic vNPU, if it has one."""
         annotations = self.meta.annotations
         template = TEMPLATES.get(annotations.get(names.NPU_CORE, "").partition("-")[2])
+        if not (template and self.requirements.vnpu):
+            return None
         real = annotations.get(names.ASCEND_REAL, "")
-        return (
-            Slice(template, bool(real), slice_group(real))
-            if template and self.requirements.vnpu
-            else None
-        )
+        return Slice(template, bool(real), slice_group(real))
 
     @property
     def placed_at(self) -> float:
@@ -246,7 +240,7 @@ class Pod:
 
     @property
     def awaits_device_plugin(self) -> bool:
-        """Whether the plugin could still take this pod for the one that it is asked about."""
+        """Whether the plugin could still pick this pod when the kubelet asks it for devices."""
         annotations = self.meta.annotations
         consumed = annotations.get(names.PREDICATE_TIME) == names.CONSUMED_MARK
         return self.occupies_node and self.requirements.resource in annotations and not consumed
@@ -258,8 +252,8 @@ def whole_number(text: str) -> int | None:
 
 def _task_index(spec: Json) -> int | None:
     variables = (each for container in spec["containers"] for each in container.get("env") or ())
-    told = (each.get("value", "") for each in variables if each.get("name") == "VC_TASK_INDEX")
-    return whole_number(next(told, ""))
+    values = (each.get("value", "") for each in variables if each.get("name") == "VC_TASK_INDEX")
+    return whole_number(next(values, ""))
 
 
 def _leader_addresses(spec: Json) -> Iterator[tuple[str, str]]:
@@ -284,22 +278,13 @@ def tables_in(volume: Json) -> set[str]:
     return set()
 
 
-def _unscheduled(status: core.PodStatus) -> tuple[str, str] | None:
-    said = (c for c in status.conditions if (c.type, c.status) == ("PodScheduled", "False"))
-    return next(((each.reason, each.message) for each in said), None)
-
-
-def _bound_at(status: core.PodStatus) -> float | None:
-    said = (c for c in status.conditions if (c.type, c.status) == ("PodScheduled", "True"))
-    return next((each.last_transition_time for each in said), None)
-
-
-# A pod that is still there this long after its deadline is hung, in the driver say.
-HUNG_SECONDS = 60
+def _pod_scheduled(status: core.PodStatus, value: str) -> core.Condition | None:
+    matching = (c for c in status.conditions if (c.type, c.status) == ("PodScheduled", value))
+    return next(matching, None)
 
 
 def given_up_at(pods: Iterable[Pod], status: GangStatus | None) -> float | None:
-    """When waiting for the first of these pods to go stops being part of a normal stop."""
+    """When the first of these terminating pods counts as hung."""
     return earliest(*(hung_at(pod, status) for pod in pods))
 
 

@@ -1,4 +1,4 @@
-"""ReplicaSets and StatefulSets, which say how large a gang of their pods is to be."""
+"""ReplicaSets and StatefulSets, whose replicas decide the size of their pods' gang."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from piton.api.base import Json, Key, ObjectMeta
 from piton.api.core import SetSpec
 from piton.cluster.objects.pod import whole_number
 from piton.cluster.objects.records import meta_of
-from piton.cluster.objects.store import Store
+from piton.cluster.objects.store import Store, discard
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class PodSet:
     meta: ObjectMeta
     replicas: int
     one_at_a_time: bool
-    """It makes its next pod only when the last one is Ready."""
+    """The controller creates the next pod only when the last one is Ready."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -26,7 +26,7 @@ class PodSet:
 
     @property
     def group(self) -> Key:
-        """The one that its pods join if they name none."""
+        """The PodGroup that its pods join if they name none."""
         return Key(self.meta.namespace, names.AUTOMATIC_GROUP_PREFIX + self.meta.uid)
 
     @property
@@ -37,17 +37,17 @@ class PodSet:
 class PodSets(Store[PodSet]):
     def __init__(self) -> None:
         super().__init__()
-        self._by_owner: dict[str, dict[Key, PodSet]] = {}
+        self._by_owner: dict[str, dict[str, PodSet]] = {}
 
-    def revisions_of(self, one: PodSet) -> Collection[PodSet]:
+    def revisions_of(self, replica_set: PodSet) -> Collection[PodSet]:
         """All ReplicaSets of the Deployment that this one belongs to."""
-        owner = one.meta.controller
+        owner = replica_set.meta.controller
         return self._by_owner.get(owner.uid, {}).values() if owner else ()
 
     def put(self, record: PodSet) -> PodSet | None:
         self._unindex(old := super().put(record))
         if (owner := record.meta.controller) and record.revision:
-            self._by_owner.setdefault(owner.uid, {})[record.meta.key] = record
+            self._by_owner.setdefault(owner.uid, {})[record.meta.uid] = record
         return old
 
     def remove(self, key: Key, uid: str) -> PodSet | None:
@@ -55,7 +55,5 @@ class PodSets(Store[PodSet]):
         return old
 
     def _unindex(self, old: PodSet | None) -> None:
-        if old and (owner := old.meta.controller) and owner.uid in self._by_owner:
-            self._by_owner[owner.uid].pop(old.meta.key, None)
-            if not self._by_owner[owner.uid]:
-                del self._by_owner[owner.uid]
+        if old and (owner := old.meta.controller):
+            discard(self._by_owner, owner.uid, old.meta.uid)

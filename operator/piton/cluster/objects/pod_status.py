@@ -1,7 +1,7 @@
-"""How a pod ended: by the cause first, then by its main container. The phase alone misleads.
+"""Reads how a pod ended, restarted or stalled, from the cause first and then its main container.
 
-A process that is told to stop may exit 0, and its pod is then Succeeded. A pod whose sidecar runs
-on stays Running. A kubelet that restarts a container never fails its pod.
+The phase alone misleads. A process that is told to stop may exit 0, and its pod is then Succeeded.
+A pod whose sidecar runs on stays Running. A kubelet that restarts a container never fails its pod.
 """
 
 from enum import Enum, auto
@@ -12,9 +12,9 @@ from piton.cluster.objects.requirements import asks_for_chips
 
 EVICTED = "Evicted"
 MESSAGE_LENGTH = 200
-# Why a kubelet stops a pod for no fault of the pod's. The last is the node controller's word.
+# Why a kubelet stops a pod for no fault of the pod's. NodeLost comes from the node controller.
 _DISRUPTIONS = (EVICTED, "Preempting", "NodeShutdown", "Shutdown", "Terminated", "NodeLost")
-# A kubelet refuses pods under some of those reasons too. Then only its message tells.
+# A kubelet also rejects new pods with some of those reasons. Only the message tells them apart.
 _REFUSALS = ("was rejected", "node had condition")
 # What a kubelet says of a container that it can no longer find.
 _LOST_CONTAINER = ("Unknown", "ContainerStatusUnknown")
@@ -24,18 +24,18 @@ _RECENT_SECONDS = 600
 
 class Outcome(Enum):
     SUCCEEDED = auto()
-    """Its main container ended by itself, with 0."""
+    """The main container ended by itself, with exit code 0."""
     CRASHED = auto()
-    """Its main or an init container failed, or the pod passed a limit of its own."""
+    """The main or an init container failed, or the pod passed a limit of its own."""
     REJECTED = auto()
-    """The kubelet did not admit it."""
+    """The kubelet did not admit the pod."""
     DISRUPTED = auto()
-    """It was stopped, whatever its exit code."""
+    """The pod was stopped, whatever its exit code."""
 
 
 class Ending(NamedTuple):
     outcome: Outcome | None = None
-    """None while the pod runs, or may yet."""
+    """None while the pod runs, or may yet run."""
     reason: str = ""
     message: str = ""
     exit_code: int | None = None
@@ -43,7 +43,7 @@ class Ending(NamedTuple):
     disruption: str = ""
     finished_at: float | None = None
     life_seconds: float | None = None
-    """How long its main container ran, if that is known."""
+    """How long the main container ran, if that is known."""
 
     @property
     def over_storage_limit(self) -> bool:
@@ -52,13 +52,13 @@ class Ending(NamedTuple):
 
     @property
     def evicted_by_node(self) -> bool:
-        """For its pressure or its shutdown."""
+        """Whether the kubelet stopped the pod because of node pressure or a shutdown."""
         by_kubelet = self.reason == EVICTED or self.disruption == "TerminationByKubelet"
         return self.outcome is Outcome.DISRUPTED and by_kubelet
 
     @property
     def containers_lost(self) -> bool:
-        """As in a reboot. A kubelet also loses track of containers that it has killed."""
+        """True after a reboot, but not if the kubelet lost a container that it had killed."""
         was_killed = self.outcome is Outcome.DISRUPTED or (
             self.outcome is Outcome.CRASHED and bool(self.reason)
         )
@@ -66,27 +66,27 @@ class Ending(NamedTuple):
 
 
 class Restarts(NamedTuple):
-    """Of the main container and the init containers, in place."""
+    """The kubelet's restarts of the main and init containers."""
 
     total: int = 0
-    """Includes one that the kubelet is backing off from."""
+    """Includes a restart that the kubelet is still backing off from."""
     last: Ending = Ending()
     seen_at: float = 0
 
     @property
     def is_recent(self) -> bool:
-        """Otherwise the container has long been running again."""
+        """False if the container has been running again for a long time."""
         return (self.last.finished_at or self.seen_at) > self.seen_at - _RECENT_SECONDS
 
 
 def main_containers(spec: core.PodSpec) -> list[core.Container]:
-    """The others are sidecars. Other controllers' pods need not have one named `ascend`."""
+    """The containers that are not sidecars. An external pod need not have one named `ascend`."""
     named = [each for each in spec.containers if each.name == names.MAIN_CONTAINER]
     return named or list(filter(asks_for_chips, spec.containers)) or list(spec.containers)
 
 
-def vital_statuses(spec: core.PodSpec, status: core.PodStatus) -> list[core.ContainerStatus]:
-    """Of the main and init containers. A log shipper that crashes is not the job failing."""
+def _vital_statuses(spec: core.PodSpec, status: core.PodStatus) -> list[core.ContainerStatus]:
+    """The main and init containers' statuses. A sidecar's crash is not a failure of the job."""
     preparing = (each for each in spec.init_containers if each.restart_policy != "Always")
     vital = {each.name for each in (*main_containers(spec), *preparing)}
     every = (*status.container_statuses, *status.init_container_statuses)
@@ -102,7 +102,7 @@ def read_ending(spec: core.PodSpec, status: core.PodStatus, *, deleted: bool) ->
     disruption, exits = next(disruptions, ""), _main_exits(spec, status)
     if status.phase not in ("Succeeded", "Failed") and not _only_sidecars_run(spec, status, exits):
         return Ending(disruption=disruption)
-    every = (each.state.terminated for each in vital_statuses(spec, status))
+    every = (each.state.terminated for each in _vital_statuses(spec, status))
     failure = next((exit for exit in every if exit and exit.exit_code), None)
     ending = Ending(
         reason=status.reason, message=status.message[:MESSAGE_LENGTH], disruption=disruption
@@ -116,7 +116,7 @@ def read_ending(spec: core.PodSpec, status: core.PodStatus, *, deleted: bool) ->
 
 
 def read_restarts(spec: core.PodSpec, status: core.PodStatus, now: float) -> Restarts:
-    containers = vital_statuses(spec, status)
+    containers = _vital_statuses(spec, status)
     total = sum(
         each.restart_count + bool(each.state.waiting and each.last_state.terminated)
         for each in containers
@@ -131,7 +131,7 @@ def read_restarts(spec: core.PodSpec, status: core.PodStatus, now: float) -> Res
 def _outcome(ending: Ending, *, ended_well: bool, deleted: bool) -> Outcome:
     if ending.over_storage_limit or ending.reason == "DeadlineExceeded":
         return Outcome.CRASHED
-    # Each admission check has a reason of its own, so there is no listing those.
+    # Each admission check has its own reason, so every unknown reason counts as a rejection.
     refused = any(words in ending.message for words in _REFUSALS)
     if ending.reason and (refused or ending.reason not in _DISRUPTIONS):
         return Outcome.REJECTED
@@ -150,11 +150,11 @@ def _main_exits(spec: core.PodSpec, status: core.PodStatus) -> list[core.Termina
 def _only_sidecars_run(
     spec: core.PodSpec, status: core.PodStatus, exits: list[core.Terminated]
 ) -> bool:
-    """With no sidecar left the phase is about to follow, and the cause comes only with it."""
+    """False once the sidecars have exited too: the phase follows soon, and brings the cause."""
     if not exits or all(each.state.terminated for each in status.container_statuses):
         return False
     if any(each.restart_policy for each in main_containers(spec)):
-        # It has restart rules of its own.
+        # A container's own restart policy overrides the pod's.
         return False
     failed = any(each.exit_code for each in exits)
     return spec.restart_policy == "Never" or (spec.restart_policy == "OnFailure" and not failed)
@@ -180,7 +180,7 @@ class Stall(NamedTuple):
     message: str = ""
 
     def after(self, earlier: "Stall | None") -> "Stall":
-        """A kubelet alternates between a failed pull and its back-off, which is no news."""
+        """Keep the earlier stall while a kubelet alternates between a failed pull and back-off."""
         pulling = self.reason in (PULL_BACK_OFF, "ErrImagePull")
         return earlier if earlier and earlier.reason == PULL_BACK_OFF and pulling else self
 
@@ -188,8 +188,8 @@ class Stall(NamedTuple):
 def read_stall(spec: core.PodSpec, status: core.PodStatus) -> Stall | None:
     starting = status.phase == "Pending"
     every = (*status.init_container_statuses, *status.container_statuses)
-    # Any container can keep a pod from starting. After that, a sidecar is not the job.
-    for each in every if starting else vital_statuses(spec, status):
+    # Any container can keep a pod from starting. Once it has started, sidecars do not count.
+    for each in every if starting else _vital_statuses(spec, status):
         if (waiting := each.state.waiting) and waiting.reason not in _USUAL_WAITS:
             # The message of a crash loop has only the length of the back-off.
             message = "" if waiting.reason == CRASH_LOOP else waiting.message[:MESSAGE_LENGTH]

@@ -11,21 +11,18 @@ from piton.api.base import Json, ObjectMeta
 from piton.cluster.objects.records import meta_of
 from piton.cluster.wording import choose_from, quoted
 
-DEFAULT_TIER = 10
-WEIGHT_PER_VOLCANO_WEIGHT = 100
+_DEFAULT_TIER = 10
+# A `spec.weight` of 1 is this much in the annotation's units.
+_WEIGHT_SCALE = 100
 GROUP_COUNTS = ("pending", "inqueue", "running", "unknown", "completed")
 
 
 class QueuePolicy(StrEnum):
-    """In the order in which one tier serves them."""
+    """Within a tier, queues are served in this order."""
 
     RESERVE = "RESERVE"
     FIXED_SHARE = "FIXED_SHARE"
     FAIR_SHARE = "FAIR_SHARE"
-
-    @property
-    def turn(self) -> int:
-        return list(QueuePolicy).index(self)
 
 
 # Each numeric annotation's least value, and the policies under which it acts.
@@ -44,9 +41,9 @@ _DEQUEUE_STRATEGIES = ("traverse", "fifo")
 @dataclass(frozen=True)
 class Rules:
     policy: QueuePolicy = QueuePolicy.FAIR_SHARE
-    tier: int = DEFAULT_TIER
+    tier: int = _DEFAULT_TIER
     """Lower is served first."""
-    weight: int = WEIGHT_PER_VOLCANO_WEIGHT
+    weight: int = _WEIGHT_SCALE
     reclaimable: bool = True
     in_strict_order: bool = False
     instances: int = 0
@@ -61,7 +58,8 @@ class Rules:
 
     @property
     def fair_shares(self) -> tuple[int, int]:
-        return self.tier, self.policy.turn
+        """The sort key for serving queues: by tier, then by policy."""
+        return self.tier, list(QueuePolicy).index(self.policy)
 
 
 @dataclass(frozen=True)
@@ -71,17 +69,17 @@ class Queue:
     status: volcano.QueueStatus
     rules: Rules
     problems: tuple[str, ...]
-    """What it says that does not count, and what counts instead."""
+    """A message for each setting that is ignored, which says what applies instead."""
     keeps_counts: bool
-    """Volcano's newest CRD prunes the counts of groups, and writing them would never end."""
+    """False if the CRD prunes the counts (Volcano's newest does): writing them would never end."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
         meta, queue = meta_of(raw), volcano.Queue.model_validate(raw)
-        rules, problems = _read(meta.annotations, queue.spec)
+        rules, problems = _read_rules(meta.annotations, queue.spec)
         written = raw.get("status") or {}
         keeps_counts = not written.get("allocated") or any(key in written for key in GROUP_COUNTS)
-        return cls(meta, queue.spec, queue.status, rules, problems, keeps_counts)
+        return cls(meta, queue.spec, queue.status, rules, tuple(problems), keeps_counts)
 
     @property
     def name(self) -> str:
@@ -93,8 +91,8 @@ class Queue:
         return self.status.state or "Open"
 
 
-def _read(written: Mapping[str, str], spec: volcano.QueueSpec) -> tuple[Rules, tuple[str, ...]]:
-    problems = list(_unread(written, spec))
+def _read_rules(written: Mapping[str, str], spec: volcano.QueueSpec) -> tuple[Rules, list[str]]:
+    problems = list(_ignored_settings(written, spec))
     asked = written.get(names.QUEUE_POLICY, QueuePolicy.FAIR_SHARE)
     policy = next((each for each in QueuePolicy if each == asked), QueuePolicy.FAIR_SHARE)
     if policy != asked:
@@ -118,8 +116,8 @@ def _read(written: Mapping[str, str], spec: volcano.QueueSpec) -> tuple[Rules, t
         problems.append(f"Annotation {names.INSTANCES} loses to {names.MAX_INSTANCES}: {most}.")
     rules = Rules(
         policy=policy,
-        tier=numbers.get(names.QUEUE_PRIORITY, DEFAULT_TIER - spec.priority),
-        weight=numbers.get(names.SHARE_WEIGHT, WEIGHT_PER_VOLCANO_WEIGHT * max(spec.weight, 1)),
+        tier=numbers.get(names.QUEUE_PRIORITY, _DEFAULT_TIER - spec.priority),
+        weight=numbers.get(names.SHARE_WEIGHT, _WEIGHT_SCALE * max(spec.weight, 1)),
         reclaimable=spec.reclaimable,
         in_strict_order=spec.dequeue_strategy == "fifo",
         instances=min(instances, most),
@@ -128,21 +126,19 @@ def _read(written: Mapping[str, str], spec: volcano.QueueSpec) -> tuple[Rules, t
         max_allotment=numbers.get(names.MAX_ALLOTMENT),
         borrowing_limit=numbers.get(names.BORROWING_LIMIT),
     )
-    return rules, tuple(problems)
+    return rules, problems
 
 
-def _unread(written: Mapping[str, str], spec: volcano.QueueSpec) -> Iterator[str]:
+def _ignored_settings(written: Mapping[str, str], spec: volcano.QueueSpec) -> Iterator[str]:
     known = (names.QUEUE_POLICY, *_NUMBERS)
     for key in sorted(written):
         if key.startswith("piton.sh/") and key not in known:
             yield f"Annotation {quoted(key)} does nothing. {choose_from(key, known)}"
     if spec.weight < 1:
         yield f"spec.weight is {spec.weight}, which counts as 1."
-    if spec.dequeue_strategy not in ("", *_DEQUEUE_STRATEGIES):
-        found = (
-            f"spec.dequeueStrategy is {quoted(spec.dequeue_strategy)}, which counts as traverse."
-        )
-        yield f"{found} {choose_from(spec.dequeue_strategy, _DEQUEUE_STRATEGIES)}"
+    if (strategy := spec.dequeue_strategy) not in ("", *_DEQUEUE_STRATEGIES):
+        found = f"spec.dequeueStrategy is {quoted(strategy)}, which counts as traverse."
+        yield f"{found} {choose_from(strategy, _DEQUEUE_STRATEGIES)}"
     if spec.deserved:
         yield "spec.deserved is not supported. Use spec.weight or spec.guarantee."
     if spec.parent not in ("", "root"):

@@ -7,7 +7,7 @@ from typing import Self
 from piton.api.base import Json, Key, ObjectMeta
 from piton.api.quantity import parse_quantity
 from piton.cluster.objects.records import meta_of
-from piton.cluster.objects.store import Store
+from piton.cluster.objects.store import Store, discard
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Quota:
     hard: dict[str, int]
     used: dict[str, int]
     scoped: bool
-    """It counts only some of the namespace's pods."""
+    """The quota counts only some of the namespace's pods."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -47,7 +47,5 @@ class Quotas(Store[Quota]):
 
     def remove(self, key: Key, uid: str) -> Quota | None:
         if old := super().remove(key, uid):
-            del self._by_namespace[key.namespace][key.name]
-            if not self._by_namespace[key.namespace]:
-                del self._by_namespace[key.namespace]
+            discard(self._by_namespace, key.namespace, key.name)
         return old

@@ -1,4 +1,4 @@
-"""The slim forms in which the view keeps jobs, groups and the smaller kinds."""
+"""The records in which the cache keeps jobs, PodGroups, Gangs and the smaller kinds."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ def owning_job(meta: ObjectMeta) -> Key | None:
 class Job:
     meta: ObjectMeta
     spec: Json
-    """As written: validation must be able to say what is wrong with it."""
+    """Left unparsed, so that validation can say what is wrong with it."""
     status: AscendJobStatus
 
     @classmethod
@@ -79,7 +79,7 @@ class Group:
     status: volcano.PodGroupStatus
     terms: Terms | None
     other_writers: tuple[tuple[str, float], ...]
-    """Who else has written what only a scheduler writes, and when."""
+    """The other field managers that wrote a scheduler's status fields, and when."""
     unreadable: str = ""
     """The first field of its spec that cannot be read, and why. Such a field counts as unset."""
 
@@ -87,7 +87,7 @@ class Group:
     def parse(cls, raw: Json) -> Self:
         meta = meta_of(raw)
         spec, unreadable = _readable_part(volcano.PodGroupSpec, raw.get("spec") or {})
-        # The status is ours to write again.
+        # An unreadable status is no problem: we overwrite it.
         status, _ = _readable_part(volcano.PodGroupStatus, raw.get("status") or {})
         try:
             terms = Terms.model_validate_json(meta.annotations.get(names.TERMS, ""))
@@ -114,7 +114,7 @@ def _readable_part(model: type[_W], written: Json) -> tuple[_W, str]:
 
 
 def _other_writers(raw: Json) -> Iterator[tuple[str, float]]:
-    # A controller may well create its group as Pending.
+    # A controller may create its group as Pending, so only a later phase shows a scheduler.
     advanced = (raw.get("status") or {}).get("phase") not in (None, "", "Pending")
     for entry in raw["metadata"].get("managedFields", ()):
         fields, at = entry.get("fieldsV1", {}).get("f:status", {}), parse_time(entry.get("time"))
@@ -168,7 +168,7 @@ class Table:
     version: int
     attempt: int | None
     inherited: frozenset[object] | None
-    """Who is in it, if MindCluster wrote it and Piton has not yet vouched for it."""
+    """The table's members, if MindCluster wrote it and Piton has not yet marked it as its own."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -191,7 +191,7 @@ class Table:
 
     @property
     def gang(self) -> Key | None:
-        """The group of another controller's pods that it is written for."""
+        """The PodGroup of the external workload that the table belongs to."""
         name = self.meta.annotations.get(names.TABLE_OF)
         return Key(self.meta.namespace, name) if name else None
 

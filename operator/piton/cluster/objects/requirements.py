@@ -1,4 +1,4 @@
-"""What a pod needs from a node. Pods with equal demands can swap places."""
+"""What a pod needs from a node. Pods with equal requirements can swap places."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,9 +14,9 @@ from piton.api.quantity import UNIT
 from piton.cluster.hardware.families import BY_RESOURCE, Family
 from piton.cluster.hardware.vnpu import VnpuRequest
 from piton.cluster.objects import selectors
-from piton.cluster.objects.selectors import Selector
+from piton.cluster.objects.selectors import Labels, Selector
 
-_DEVICE_PREFIXES = (f"{names.VENDOR_PREFIX}Ascend", f"{names.VENDOR_PREFIX}npu")
+NPU_PREFIXES = (f"{names.VENDOR_PREFIX}Ascend", f"{names.VENDOR_PREFIX}npu")
 _ANY_ADDRESS = ("", "0.0.0.0")
 
 
@@ -73,21 +73,21 @@ class Spread(NamedTuple):
 
 class Mount(NamedTuple):
     name: str
-    """The claim's, or for an ephemeral volume the part after the pod's name."""
+    """The claim's name, or for an ephemeral volume the part of it after the pod's name."""
     ephemeral: bool
 
 
 class PodRequirements(NamedTuple):
     requests: tuple[tuple[str, int], ...] = ()
     resource: str = ""
-    """The Ascend resource that it asks for, if any."""
+    """The Ascend resource that the pod asks for, if any."""
     units: int = 0
     chips: int = 0
     """The units, if they are whole chips."""
     vnpu: VnpuRequest | None = None
-    """If they are AI cores."""
+    """Set if the units are AI cores."""
     kin: Selector | None = None
-    """The pods that it would most like to be near."""
+    """The selector of the pod's first preferred pod affinity."""
     node_selector: Selector = ()
     node_terms: tuple[NodeTerm, ...] | None = None
     tolerations: tuple[Toleration, ...] = ()
@@ -97,7 +97,7 @@ class PodRequirements(NamedTuple):
     spread: tuple[Spread, ...] = ()
     liked_nodes: tuple[tuple[int, NodeTerm], ...] = ()
     liked_pods: tuple[tuple[int, PodTerm], ...] = ()
-    """Each with its weight, which is negative for anti-affinity."""
+    """Preferred pod affinity terms, each with its weight, which is negative for anti-affinity."""
     mounts: tuple[Mount, ...] = ()
     unsupported: tuple[str, ...] = ()
     """Hard constraints that Piton cannot honour, by field."""
@@ -108,41 +108,35 @@ class PodRequirements(NamedTuple):
 
 
 def asks_for_chips(container: core.Container) -> bool:
-    amounts = container.resources.limits | container.resources.requests
-    return any(amount and name.startswith(_DEVICE_PREFIXES) for name, amount in amounts.items())
+    amounts = container.resources.effective
+    return any(amount and name.startswith(NPU_PREFIXES) for name, amount in amounts.items())
 
 
 def requirements_of(
-    spec: core.PodSpec,
-    namespace: str,
-    labels: selectors.Labels,
-    status: core.PodStatus | None = None,
+    spec: core.PodSpec, namespace: str, labels: Labels, status: core.PodStatus | None = None
 ) -> PodRequirements:
     requests, affinity = requests_of(spec, status), spec.affinity
-    resource = next((name for name in requests if name.startswith(_DEVICE_PREFIXES)), "")
-    units, liked = requests.get(resource, 0) // UNIT, affinity.pod_affinity.preferred
-    required = affinity.node_affinity.required
+    resource = next((name for name in requests if name.startswith(NPU_PREFIXES)), "")
+    units = requests.get(resource, 0) // UNIT
+    required, preferred = affinity.node_affinity.required, affinity.node_affinity.preferred
+    liked = affinity.pod_affinity.preferred
+    kin = liked[0].pod_affinity_term.label_selector if liked else None
+    tolerations = (Toleration(t.key, t.operator, t.value, t.effect) for t in spec.tolerations)
     return PodRequirements(
         requests=tuple(sorted(requests.items())),
         resource=resource,
         units=units,
         chips=units if resource in BY_RESOURCE else 0,
         vnpu=_vnpu_request(units, labels) if resource == names.NPU_CORE else None,
-        kin=selectors.from_label_selector(liked[0].pod_affinity_term.label_selector)
-        if liked
-        else None,
+        kin=selectors.from_label_selector(kin),
         node_selector=selectors.from_labels(spec.node_selector),
         node_terms=tuple(map(_node_term, required.node_selector_terms)) if required else None,
-        tolerations=tuple(
-            Toleration(t.key, t.operator, t.value, t.effect) for t in spec.tolerations
-        ),
+        tolerations=tuple(tolerations),
         ports=tuple(_host_ports(spec)),
         affinity=tuple(_pod_term(t, namespace) for t in affinity.pod_affinity.required),
         anti_affinity=tuple(_pod_term(t, namespace) for t in affinity.pod_anti_affinity.required),
         spread=tuple(_spread(each, namespace, labels) for each in spec.topology_spread_constraints),
-        liked_nodes=tuple(
-            (each.weight, _node_term(each.preference)) for each in affinity.node_affinity.preferred
-        ),
+        liked_nodes=tuple((each.weight, _node_term(each.preference)) for each in preferred),
         liked_pods=tuple(_liked_pods(affinity, namespace)),
         mounts=tuple(dict.fromkeys(_mounts(spec))),
         unsupported=("resourceClaims",) if spec.resource_claims else (),
@@ -155,12 +149,12 @@ def requests_of(spec: core.PodSpec, status: core.PodStatus | None = None) -> dic
     while_starting: Counter[str] = Counter()
     for container in spec.init_containers:
         if _is_sidecar(container):
-            sidecars.update(_charge(container, status))
+            sidecars.update(_container_requests(container, status))
         else:
             while_starting |= sidecars + Counter(container.resources.effective)
-    running = sum((_charge(each, status) for each in spec.containers), sidecars)
+    running = sum((_container_requests(each, status) for each in spec.containers), sidecars)
     peak = dict(running | while_starting)
-    # On a pod, the API server has made this choice already. In a template it has not.
+    # A pod-level limit can default the request. The API server does that on pods, not templates.
     lone_limits = {
         name: amount
         for name, amount in spec.resources.limits.items()
@@ -169,8 +163,8 @@ def requests_of(spec: core.PodSpec, status: core.PodStatus | None = None) -> dic
     return dict(Counter(peak | lone_limits | spec.resources.requests) + Counter(spec.overhead))
 
 
-def _charge(container: core.Container, status: core.PodStatus | None) -> Counter[str]:
-    """During a resize, the larger of what it has and what it is to get."""
+def _container_requests(container: core.Container, status: core.PodStatus | None) -> Counter[str]:
+    """During a resize, the larger of what the container has and what it asks for."""
     wanted = Counter(container.resources.effective)
     if not status:
         return wanted
@@ -185,10 +179,9 @@ def _charge(container: core.Container, status: core.PodStatus | None) -> Counter
     return wanted
 
 
-def _vnpu_request(cores: int, labels: selectors.Labels) -> VnpuRequest:
-    return VnpuRequest(
-        cores, labels.get(names.VNPU_LEVEL, "low"), labels.get(names.VNPU_DVPP, "null")
-    )
+def _vnpu_request(cores: int, labels: Labels) -> VnpuRequest:
+    level, dvpp = labels.get(names.VNPU_LEVEL, "low"), labels.get(names.VNPU_DVPP, "null")
+    return VnpuRequest(cores, level, dvpp)
 
 
 def _is_sidecar(init_container: core.Container) -> bool:
@@ -203,10 +196,8 @@ def _host_ports(spec: core.PodSpec) -> Iterator[HostPort]:
 
 
 def _node_term(term: core.NodeSelectorTerm) -> NodeTerm:
-    return NodeTerm(
-        selectors.from_expressions(term.match_expressions),
-        selectors.from_expressions(term.match_fields),
-    )
+    labels = selectors.from_expressions(term.match_expressions)
+    return NodeTerm(labels, selectors.from_expressions(term.match_fields))
 
 
 def _pod_term(term: core.PodAffinityTerm, own_namespace: str) -> PodTerm:
@@ -224,7 +215,7 @@ def _liked_pods(affinity: core.Affinity, namespace: str) -> Iterator[tuple[int, 
             yield sign * each.weight, _pod_term(each.pod_affinity_term, namespace)
 
 
-def _spread(written: core.SpreadConstraint, namespace: str, labels: selectors.Labels) -> Spread:
+def _spread(written: core.SpreadConstraint, namespace: str, labels: Labels) -> Spread:
     selector = selectors.from_label_selector(written.label_selector)
     own = {key: labels[key] for key in written.match_label_keys if key in labels}
     return Spread(
@@ -241,60 +232,53 @@ def _spread(written: core.SpreadConstraint, namespace: str, labels: selectors.La
 
 def _mounts(spec: core.PodSpec) -> Iterator[Mount]:
     for volume in spec.volumes:
-        # A template's volumes have not been checked by anyone yet.
+        # Nothing has validated a template's volumes, so check the type.
         if isinstance(source := volume.get("persistentVolumeClaim"), dict):
             yield Mount(str(source.get("claimName")), ephemeral=False)
         elif volume.get("ephemeral"):
             yield Mount(str(volume.get("name")), ephemeral=True)
 
 
-_KINDS_OF_POD_KEPT = 4096
-_LISTS_OF_STATUSES = ("containerStatuses", "initContainerStatuses")
-_SIZES = ("name", "resources", "allocatedResources")
-
-
 def _keys(model: type[BaseModel]) -> frozenset[str]:
     return frozenset(field.alias or name for name, field in model.model_fields.items())
 
 
-_OF_SPEC, _OF_CONTAINER = _keys(core.PodSpec) - {"nodeName"}, _keys(core.Container)
+_SPEC_KEYS, _CONTAINER_KEYS = _keys(core.PodSpec) - {"nodeName"}, _keys(core.Container)
+_RESIZE_KEYS = ("name", "resources", "allocatedResources")
 
 
 def read_spec(raw: Json, meta: ObjectMeta) -> tuple[core.PodSpec, PodRequirements]:
-    """The spec is without its node, and without the volumes that are not claims."""
-    spec = {key: value for key, value in raw["spec"].items() if key in _OF_SPEC}
+    """Drop what differs between replicas (node, volumes besides claims), so they share a parse."""
+    spec = {key: value for key, value in raw["spec"].items() if key in _SPEC_KEYS}
     for key in ("containers", "initContainers"):
         spec[key] = [
-            {field: value for field, value in container.items() if field in _OF_CONTAINER}
+            {field: value for field, value in container.items() if field in _CONTAINER_KEYS}
             for container in spec.get(key) or ()
         ]
     volumes = spec.get("volumes") or ()
     spec["volumes"] = [v for v in volumes if "persistentVolumeClaim" in v or "ephemeral" in v]
     spread = spec.get("topologySpreadConstraints") or ()
-    telling = (key for each in spread for key in each.get("matchLabelKeys") or ())
-    labels = tuple(
-        (key, meta.labels[key])
-        for key in (names.VNPU_LEVEL, names.VNPU_DVPP, *telling)
-        if key in meta.labels
-    )
-    return _read(to_json(spec), meta.namespace, labels, to_json(_sizes(raw.get("status") or {})))
+    spread_keys = (key for each in spread for key in each.get("matchLabelKeys") or ())
+    label_keys = (names.VNPU_LEVEL, names.VNPU_DVPP, *spread_keys)
+    labels = tuple((key, meta.labels[key]) for key in label_keys if key in meta.labels)
+    status = _resize_status(raw.get("status") or {})
+    return _parse_cached(to_json(spec), meta.namespace, labels, to_json(status))
 
 
-def _sizes(status: Json) -> Json:
-    """What a status says about a resize."""
+def _resize_status(status: Json) -> Json:
+    """The parts of a pod's status that describe a resize."""
     sizes: Json = {
-        key: [{field: each.get(field) for field in _SIZES} for each in status.get(key) or ()]
-        for key in _LISTS_OF_STATUSES
+        key: [{field: each.get(field) for field in _RESIZE_KEYS} for each in status.get(key) or ()]
+        for key in ("containerStatuses", "initContainerStatuses")
     }
     conditions = status.get("conditions") or ()
     return sizes | {"conditions": [c for c in conditions if c["type"] == "PodResizePending"]}
 
 
-@lru_cache(maxsize=_KINDS_OF_POD_KEPT)
-def _read(
-    spec_text: bytes, namespace: str, labels: tuple[tuple[str, str], ...], sizes: bytes
+@lru_cache(maxsize=4096)
+def _parse_cached(
+    spec_text: bytes, namespace: str, labels: tuple[tuple[str, str], ...], status_text: bytes
 ) -> tuple[core.PodSpec, PodRequirements]:
     spec = core.PodSpec.model_validate_json(spec_text)
-    return spec, requirements_of(
-        spec, namespace, dict(labels), core.PodStatus.model_validate_json(sizes)
-    )
+    status = core.PodStatus.model_validate_json(status_text)
+    return spec, requirements_of(spec, namespace, dict(labels), status)

@@ -1,12 +1,11 @@
 """Volume claims, volumes, storage classes and each node's limits on attachments."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from piton.api import resources, storage
+from piton.api import storage
 from piton.api.base import Json, Key, ObjectMeta
-from piton.api.resources import Resource
 from piton.cluster.objects import selectors
 from piton.cluster.objects.records import meta_of
 from piton.cluster.objects.selectors import Labels, Requirement, Selector, matches
@@ -14,7 +13,7 @@ from piton.cluster.objects.store import Store
 
 Label = tuple[str, str]
 
-# Each zone label, and the one that stands in for it on a node that lacks it.
+# Each zone label, and the label to read in its place on a node that lacks it.
 _ZONE_LABELS = {
     f"{prefix}/{level}": f"topology.kubernetes.io/{level}"
     for prefix in ("topology.kubernetes.io", "failure-domain.beta.kubernetes.io")
@@ -40,7 +39,7 @@ class Reach(NamedTuple):
         )
 
     def anchors(self) -> list[Label] | None:
-        """Labels of which every included node has one, if there are such. For indexing."""
+        """Labels to look nodes up by: every included node has one. None if there are no such."""
         listing = [[each for each in term if each.operator == "In"] for term in self.terms or ()]
         if self.terms is None or not all(listing):
             return None
@@ -90,8 +89,9 @@ class VolumeClaim:
     @property
     def refusal(self) -> tuple[str, str]:
         """The node on which the provisioner gave up, and the pod that we had chosen it for."""
-        ours = self.meta.annotations.get(storage.SELECTED_FOR, "")
-        node, _, pod_uid = ("" if self.selected_node or self.volume else ours).partition("/")
+        if self.selected_node or self.volume:
+            return "", ""
+        node, _, pod_uid = self.meta.annotations.get(storage.SELECTED_FOR, "").partition("/")
         return node, pod_uid
 
     @property
@@ -111,7 +111,7 @@ class Volume:
         meta, volume = meta_of(raw), storage.VolumeObject.model_validate(raw)
         required, terms = volume.spec.node_affinity.required, None
         if required:
-            # Kubernetes matches a volume against a node's labels alone, so matchFields is void.
+            # Kubernetes matches a volume against a node's labels alone, and ignores matchFields.
             terms = tuple(
                 selectors.from_expressions(term.match_expressions)
                 for term in required.node_selector_terms
@@ -134,11 +134,12 @@ class Volume:
 
     def is_kept_for(self, claim: VolumeClaim) -> bool:
         ref = self.spec.claim_ref
-        named = ref is not None and Key(ref.namespace, ref.name) == claim.meta.key
-        return named and ref is not None and ref.uid in ("", claim.meta.uid)
+        if ref is None:
+            return False
+        return Key(ref.namespace, ref.name) == claim.meta.key and ref.uid in ("", claim.meta.uid)
 
     def could_hold(self, shape: Shape) -> bool:
-        """Enough for a volume that is kept for the claim."""
+        """The checks for a volume that is kept for the claim. Any other must pass `suits`."""
         spec = self.spec
         storage_class = self.meta.annotations.get(storage.LEGACY_CLASS, spec.storage_class_name)
         return (
@@ -197,12 +198,6 @@ class Storage:
         self.volumes: Store[Volume] = Store()
         self.classes: Store[StorageClass] = Store()
         self.csi_nodes: Store[CsiNode] = Store()
-        self.shelves: dict[Resource, tuple[Store[Any], Callable[[Json], Any]]] = {
-            resources.VOLUME_CLAIM: (self.claims, VolumeClaim.parse),
-            resources.VOLUME: (self.volumes, Volume.parse),
-            resources.STORAGE_CLASS: (self.classes, StorageClass.parse),
-            resources.CSI_NODE: (self.csi_nodes, CsiNode.parse),
-        }
 
     def provisioner_of(self, claim: VolumeClaim) -> str:
         storage_class = self.classes.named(claim.shape.storage_class)

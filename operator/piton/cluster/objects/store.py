@@ -13,15 +13,16 @@ class Record(Protocol):
 
 
 R = TypeVar("R", bound=Record)
+_K = TypeVar("_K")
 
 
 class Store(Generic[R]):
-    """Those three sources race, so the highest resourceVersion wins and the dead stay dead."""
+    """The sources race, so the highest resourceVersion wins, and a deleted UID never returns."""
 
     def __init__(self) -> None:
         self._records: dict[Key, R] = {}
-        self._buried: set[str] = set()
-        self._buried_earlier: set[str] = set()
+        self._tombstones: set[str] = set()
+        self._old_tombstones: set[str] = set()
 
     def get(self, key: Key) -> R | None:
         return self._records.get(key)
@@ -36,27 +37,27 @@ class Store(Generic[R]):
         return len(self._records)
 
     def is_news(self, key: Key, uid: str, version: int) -> bool:
-        if uid in self._buried or uid in self._buried_earlier:
+        if uid in self._tombstones or uid in self._old_tombstones:
             return False
         known = self._records.get(key)
         return known is None or known.meta.resource_version < version
 
     def put(self, record: R) -> R | None:
-        """Return the record that this one replaces, which may be an earlier namesake."""
+        """Return the record that this one replaces, which may be another object of that name."""
         old = self._records.get(record.meta.key)
         if old and old.meta.uid != record.meta.uid:
-            self._buried.add(old.meta.uid)
+            self._tombstones.add(old.meta.uid)
         self._records[record.meta.key] = record
         return old
 
     def remove(self, key: Key, uid: str) -> R | None:
-        self._buried.add(uid)
+        self._tombstones.add(uid)
         known = self._records.get(key)
         return self._records.pop(key) if known and known.meta.uid == uid else None
 
     @contextmanager
     def supposing(self, record: R) -> Iterator[None]:
-        """Hold a record that the API server does not, for a decision that nothing acts on."""
+        """Hold a record that the API server does not have, for a simulated decision."""
         key = record.meta.key
         real, self._records[key] = self._records.get(key), record
         try:
@@ -68,5 +69,13 @@ class Store(Generic[R]):
                 del self._records[key]
 
     def age_burials(self) -> None:
-        """No reply is two resyncs late, so older burials can be forgotten."""
-        self._buried, self._buried_earlier = set(), self._buried
+        """Called on each resync. No reply is two resyncs late, so older tombstones can go."""
+        self._tombstones, self._old_tombstones = set(), self._tombstones
+
+
+def discard(index: dict[_K, dict[str, R]], bucket: _K, item: str) -> None:
+    """Remove an item from a two-level index, and its bucket too if that is left empty."""
+    if bucket in index:
+        index[bucket].pop(item, None)
+        if not index[bucket]:
+            del index[bucket]

@@ -1,4 +1,4 @@
-"""The administrator's map of which node hangs where under which switch."""
+"""The administrator's map of each node's top-of-rack switch, and its position under it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

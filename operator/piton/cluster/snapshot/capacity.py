@@ -1,4 +1,4 @@
-"""One node as one gang sees it."""
+"""What is taken on one node, from the point of view of the gang that is being placed."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from piton.cluster.objects.requirements import HostPort, PodRequirements
 
 @dataclass
 class NodeCapacity:
-    """Placement seats pods in it tentatively."""
+    """A working copy, in which placement seats pods tentatively."""
 
     node: Node
     health: Health
@@ -23,12 +23,12 @@ class NodeCapacity:
     used: set[int] = field(default_factory=set)
     slices: dict[int, list[Slice]] = field(default_factory=dict)
     held: set[int] = field(default_factory=set)
-    """Kept for another gang through its restart, or as its warm spare."""
+    """Chips that are kept for another gang through its restart, or as its warm spare."""
     is_spare: bool = False
     reservation: str = ""
     """Why the gang's pods with devices may not land here. Completes "3 nodes ..."."""
     withheld: set[int] = field(default_factory=set)
-    """Not on the device plugin's free list, for no reason that we know."""
+    """Chips that are missing from the device plugin's free list, for no known reason."""
     opaque_pod: str = ""
     """A pod that has chips here and does not say which."""
     stuck_pods: dict[int, str] = field(default_factory=dict)
@@ -46,9 +46,8 @@ class NodeCapacity:
                 self.used.add(chip)
 
     def seat(self, requirements: PodRequirements, seat: Seat) -> None:
-        self.take(
-            requirements, seat.chips, Slice(TEMPLATES[seat.template]) if seat.template else None
-        )
+        part = Slice(TEMPLATES[seat.template]) if seat.template else None
+        self.take(requirements, seat.chips, part)
 
     def hold(self, seat: Seat, *, counted_already: bool) -> None:
         if not seat.template:

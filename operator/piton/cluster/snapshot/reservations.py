@@ -38,21 +38,21 @@ class NodeReservations:
     ) -> None:
         self._cache, self._statuses, self._health, self._gone = cache, statuses, health, gone
         self.earmarked = {node: key for key, each in statuses.items() for node in each.earmarks}
-        self.reserved = self._reservations() if reserved is None else reserved
+        self.reserved = self._reserve_nodes() if reserved is None else reserved
         """By node, the RESERVE queue that has it."""
         self._reserving = {q.name for q in cache.queues if q.rules.policy is QueuePolicy.RESERVE}
 
-    def around(self, node: Node, gang: Key) -> str:
-        """Completes "3 nodes ...", or is empty if the gang may use the node."""
+    def obstacle(self, node: Node, gang: Key) -> str:
+        """Why the gang may not use the node, to complete "3 nodes ...". Empty if it may."""
         if reservation := self.shuts_out(node, gang):
             return reservation
         queue = self._queue_of(gang) if self._reserving else ""
-        if queue in self._reserving and any(each != queue for each in self._tenants(node.name)):
+        if queue in self._reserving and any(each != queue for each in self._queues_on(node.name)):
             return "in use by other queues, and this one takes whole nodes"
         return ""
 
     def shuts_out(self, node: Node, gang: Key) -> str:
-        """As `around`, for the fences that no eviction would lift."""
+        """Like `obstacle`, but only for the reservations that no eviction would lift."""
         if (starved := self.earmarked.get(node.name, gang)) != gang:
             status = self._statuses.get(gang)
             # Otherwise one broken chip, or an update, would stop a job that had all it needed.
@@ -63,14 +63,15 @@ class NodeReservations:
         return ""
 
     def nodes_in_use(self, queue: str) -> set[str]:
-        return {node for node, queues in self._seated.items() if queue in queues}
+        return {node for node, queues in self._chips_by_queue.items() if queue in queues}
 
     def chips_given(self, besides: Key) -> Counter[str]:
-        """By node, to other gangs."""
+        """By node: how many chips the other gangs have been given."""
         given = Counter[str]()
         for gang, status in self._statuses.items():
-            for seat in status.claims if gang != besides else ():
-                given[seat.node] += 0 if seat.succeeded else len(seat.chips)
+            if gang != besides:
+                for seat in status.claims:
+                    given[seat.node] += 0 if seat.succeeded else len(seat.chips)
         return given
 
     def _queue_of(self, gang: Key | None) -> str:
@@ -78,24 +79,24 @@ class NodeReservations:
         return group.queue if group else ""
 
     @cached_property
-    def _seated(self) -> dict[str, Counter[str]]:
+    def _chips_by_queue(self) -> dict[str, Counter[str]]:
         """By node and queue, the chips that have been given out."""
-        seated: dict[str, Counter[str]] = {}
+        chips: dict[str, Counter[str]] = {}
         for gang, status in self._statuses.items():
             queue, pods = self._queue_of(gang), self._cache.pods.of_group(gang)
             for seat in (each for each in status.claims if not each.succeeded):
                 pod = pods.get(seat.pod_uid or "")
                 if seat.chips or (pod and pod.requirements.units):
-                    seated.setdefault(seat.node, Counter())[queue] += len(seat.chips) or 1
-        return seated
+                    chips.setdefault(seat.node, Counter())[queue] += len(seat.chips) or 1
+        return chips
 
-    def _tenants(self, node: str) -> Iterator[str]:
-        yield from self._seated.get(node, ())
+    def _queues_on(self, node: str) -> Iterator[str]:
+        yield from self._chips_by_queue.get(node, ())
         for pod in self._cache.pods.on_node(node):
             if pod.occupies_node and pod.requirements.units and pod.uid not in self._gone:
                 yield self._queue_of(pod.group)
 
-    def _reservations(self) -> dict[str, str]:
+    def _reserve_nodes(self) -> dict[str, str]:
         reserving = (q for q in self._cache.queues if q.rules.policy is QueuePolicy.RESERVE)
         queues = sorted(reserving, key=lambda queue: (queue.rules.tier, queue.name))
         reserved = {node: q.name for q in reversed(queues) for node in self.nodes_in_use(q.name)}
@@ -106,7 +107,7 @@ class NodeReservations:
         return reserved
 
     def _emptiest_first(self, queue: Queue) -> list[str]:
-        """A node that is still busy takes no new pod, and so comes free."""
+        """Busy nodes are candidates too: once reserved they take no new pod, and so drain."""
         named = {*queue.spec.capability, *queue.spec.guarantee.resource} & BY_RESOURCE.keys()
 
         def suits(node: Node) -> bool:
@@ -116,10 +117,10 @@ class NodeReservations:
 
         def load(node: Node) -> tuple[int, int]:
             pods = (pod for pod in self._cache.pods.on_node(node.name) if pod.occupies_node)
-            promised = self._seated.get(node.name, Counter()).total()
+            promised = self._chips_by_queue.get(node.name, Counter()).total()
             busy = max(sum(pod.requirements.units for pod in pods), promised)
             return len(self._health(node).unfit_chips), busy
 
-        # Placement starts from the first name, so the last is the least in its way.
+        # Placement fills nodes in name order, so reserving from the end disturbs it least.
         nodes = sorted(filter(suits, self._cache.our_nodes()), key=lambda n: n.name, reverse=True)
         return [node.name for node in sorted(nodes, key=load)]

@@ -1,4 +1,4 @@
-"""Who has which chip. Derived afresh for each round of decisions, never kept as a counter."""
+"""Who has which chip. Derived afresh from the cache for each cycle, never kept as a counter."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence, Set
@@ -23,7 +23,7 @@ from piton.cluster.snapshot.reservations import NodeReservations, job_name
 
 _LINK_SUSPICION_SECONDS = 20
 _T = TypeVar("_T")
-_About = TypeVarTuple("_About")
+_Args = TypeVarTuple("_Args")
 
 
 class SeatClaim(NamedTuple):
@@ -36,7 +36,7 @@ class SeatClaim(NamedTuple):
 
 
 def suspect_until(incident: Incident) -> float | None:
-    """The plugin takes 20 s to mind a link that is down. ClusterD's blame must bridge them."""
+    """Until when to trust ClusterD's blame of a node: the plugin reports a link down 20 s late."""
     blamed = incident.cause is Cause.RELATION_FAULT
     return incident.detected_at + _LINK_SUSPICION_SECONDS if blamed else None
 
@@ -50,34 +50,34 @@ class Snapshot:
         rebalancing: bool = False,
         healths: Mapping[str, Health] | None = None,
     ) -> None:
-        """`healths` are supposed, in place of what those nodes report."""
+        """`healths` overrides what those nodes report, for a simulation."""
         self.cache = cache
         self.settings = cache.settings
         self.now = now
         self.rebalancing = rebalancing
-        """Jobs may be moved to make room. The first plan that does so ends that."""
+        """Jobs may be moved to make room. The first plan that moves one turns this off."""
         self.actual = self
-        """In a supposition: the cluster as it is."""
+        """In a snapshot from `supposing`: the snapshot of the real cluster."""
         self.gone: Set[str] = frozenset()
-        """In a supposition: the pods that count as gone."""
+        """In a snapshot from `supposing`: the UIDs of the pods that count as gone."""
         self.valid_until: float | None = None
-        """When a room that was looked at will change with no event to say so."""
+        """The first time at which a capacity that was read will change without an event."""
         self._health = dict(healths or {})
         self._decided: dict[Key, Plan] = {}
         self._supposed: Mapping[Key, GangStatus] = {}
         self._reserved: Mapping[str, str] | None = None
         self._for_the_cycle, self._until_changed = Memos(), Memos()
         self._statuses: dict[Key, GangStatus] | None = None
-        self._binding: set[tuple[str, int]] | None = None
-        self._sieved: dict[tuple[int, frozenset[str]], list[Node]] = {}
+        self._binds_in_flight: set[tuple[str, int]] | None = None
+        self._candidates: dict[tuple[int, frozenset[str]], list[Node]] = {}
 
-    def once(self, derive: Callable[["Snapshot", *_About], _T], *about: *_About) -> _T:
-        """What is worked out at most once in a round, whatever is decided in it."""
-        return self._for_the_cycle.call(derive, self.actual, *about)
+    def once(self, derive: Callable[["Snapshot", *_Args], _T], *args: *_Args) -> _T:
+        """Compute `derive` at most once in a cycle, whatever is decided in it."""
+        return self._for_the_cycle.call(derive, self.actual, *args)
 
-    def derived(self, derive: Callable[["Snapshot", *_About], _T], *about: *_About) -> _T:
-        """What is worked out again after each decision that takes or frees room."""
-        return self._until_changed.call(derive, self, *about)
+    def derived(self, derive: Callable[["Snapshot", *_Args], _T], *args: *_Args) -> _T:
+        """Compute `derive` again only after a decision that takes or frees room."""
+        return self._until_changed.call(derive, self, *args)
 
     def supposing(
         self, statuses: Mapping[Key, GangStatus], gone: Set[str], *, reserving_anew: bool = False
@@ -91,7 +91,7 @@ class Snapshot:
         return other
 
     def close(self) -> None:
-        """What it has derived refers back to it, and would be freed only by a full collection."""
+        """Break the reference cycles, which would otherwise wait for a full garbage collection."""
         self._for_the_cycle.clear()
         self._until_changed.clear()
         del self.actual
@@ -114,8 +114,8 @@ class Snapshot:
         before = self.status_of(gang)
         self._decided[gang] = plan
         if plan.binds:
-            self._binding = None
-        if plan.stages and _room_taken(before) != _room_taken(plan.gang):
+            self._binds_in_flight = None
+        if plan.stages and _footprint(before) != _footprint(plan.gang):
             self._until_changed.clear()
             if self._statuses and gang in self._statuses and plan.gang and not plan.gang.is_over:
                 self._statuses = self._statuses | {gang: plan.gang}
@@ -136,7 +136,7 @@ class Snapshot:
             opaque_pod=staying.opaque_pod,
         )
         overdue = self.now - self.settings.bind_timeout_seconds
-        for pod in staying.unclaimed:
+        for pod in staying.awaiting_plugin:
             if pod.placed_at < overdue and pod.requirements.chips != len(node.inventory):
                 capacity.stuck_pods[pod.requirements.units] = str(pod.meta.key)
         ours = set() if staying is whole else {*whole.used, *whole.slices} - staying.used
@@ -147,16 +147,13 @@ class Snapshot:
             elif claim.pod:
                 capacity.seat(claim.pod.requirements, claim.seat)
             else:
-                last_pods = (p for p in whole.pods if p.uid not in self.gone)
-                still_there = any(
-                    (p.group, p.rank) == (claim.gang, claim.seat.rank) for p in last_pods
-                )
+                ranks_here = ((p.group, p.rank) for p in whole.pods if p.uid not in self.gone)
+                still_there = (claim.gang, claim.seat.rank) in ranks_here
                 capacity.hold(claim.seat, counted_already=still_there)
                 promised_to = claim.gang if claim.promised else promised_to
-        # A fence keeps out newcomers. It takes no seat from a gang that has one there.
-        capacity.reservation = (
-            "" if ours and self._sits_on(gang, node) else self.reservations.around(node, gang)
-        )
+        # A reservation keeps out newcomers, but not a gang that already has a seat on the node.
+        if not (ours and self._sits_on(gang, node)):
+            capacity.reservation = self.reservations.obstacle(node, gang)
         if promised_to and capacity.held >= node.inventory.keys():
             capacity.reservation = f"held for job {job_name(self.cache, promised_to)}"
         if health.listed_free is not None and (
@@ -168,12 +165,13 @@ class Snapshot:
         return capacity
 
     def nodes_with_idle(self, chips: int, leaving: Set[str] = frozenset()) -> list[Node]:
-        """A quick first sieve, by name. On a busy cluster it leaves few to make a room of."""
-        if (chips, sieve := frozenset(leaving)) not in self._sieved:
+        """The nodes that may have this many idle chips, by name: a cheap first filter."""
+        key = chips, frozenset(leaving)
+        if key not in self._candidates:
             idle = self.cache.of_occupancy.call(_idle_chips, self)
             freed = self._nodes_under(self.gone | leaving)
-            self._sieved[chips, sieve] = [n for n, free in idle if free >= chips or n.name in freed]
-        return self._sieved[chips, sieve]
+            self._candidates[key] = [n for n, free in idle if free >= chips or n.name in freed]
+        return self._candidates[key]
 
     def claimed_chips(self) -> dict[str, int]:
         """By node: how many chips belong to seats that no bound pod fills yet."""
@@ -209,7 +207,7 @@ class Snapshot:
 
     @property
     def statuses(self) -> dict[Key, GangStatus]:
-        """Every gang that has not ended. Only what it says about room is sure to be current."""
+        """Every gang that has not ended. Only the fields in `_footprint` are sure to be current."""
         if self._statuses is None:
             self._statuses = self._read_statuses()
         return self._statuses
@@ -235,18 +233,14 @@ class Snapshot:
         return NodeReservations(self.cache, self.statuses, self.health, self.gone, self._reserved)
 
     def _is_for(self, claim: SeatClaim, gang: Key) -> bool:
-        """A seat that one revision of a Deployment has left is for the next as well."""
+        """Whether the gang may use the seat: its own, or one left by another of its revisions."""
         if claim.gang == gang:
             return True
         theirs = self.statuses.get(claim.gang)
-        if (
-            claim.pod
-            or not theirs
-            or not theirs.vacated_at
-            or claim.gang.namespace != gang.namespace
-        ):
+        if claim.pod or not theirs or not theirs.vacated_at:
             return False
-        return (own := self.status_of(gang)) is not None and own.workload == theirs.workload
+        own = self.status_of(gang) if claim.gang.namespace == gang.namespace else None
+        return own is not None and own.workload == theirs.workload
 
     def _sits_on(self, gang: Key, node: Node) -> bool:
         return any(self._is_for(claim, gang) for claim in self.claims_on(node.name))
@@ -260,15 +254,17 @@ class Snapshot:
     def total_chips(self) -> Counter[Family]:
         totals: Counter[Family] = Counter()
         for node in self.cache.our_nodes():
-            offered = node.allocatable.get(node.family.resource, 0) // UNIT
-            totals[node.family] += max(len(node.inventory), offered)
+            allocatable = node.allocatable.get(node.family.resource, 0) // UNIT
+            totals[node.family] += max(len(node.inventory), allocatable)
         return totals
 
     def bind_in_flight(self, node: str, line: int) -> bool:
-        if self._binding is None:
+        if self._binds_in_flight is None:
             plans = (self.cache.in_flight | self._decided).values()
-            self._binding = {(bind.node, bind.line) for plan in plans for bind in plan.binds}
-        return (node, line) in self._binding
+            self._binds_in_flight = {
+                (bind.node, bind.line) for plan in plans for bind in plan.binds
+            }
+        return (node, line) in self._binds_in_flight
 
     def _claims_by_node(self) -> dict[str, list[SeatClaim]]:
         claims: dict[str, list[SeatClaim]] = {}
@@ -285,7 +281,7 @@ class Snapshot:
             elif (pod := pods.get(seat.pod_uid)) and not pod.node:
                 yield SeatClaim(gang, seat, pod)
         for victim in status.reclaim.victims if status.reclaim else ():
-            # Until the victim has noted these seats in its own Gang.
+            # Hold the victim's destination until it has recorded those seats in its own Gang.
             if (theirs := self.statuses.get(victim.gang)) and theirs.attempt == victim.attempt:
                 yield from (SeatClaim(victim.gang, seat, None) for seat in victim.destination)
 
@@ -301,18 +297,14 @@ def _nodes_by_pod(snapshot: Snapshot) -> dict[str, str]:
 
 
 def _only_binds(status: GangStatus) -> GangStatus:
-    """Nobody decides for it any more, so what it holds or has earmarked would stay for ever."""
+    """For a gang that is no longer decided, whose holds and earmarks would otherwise never end."""
     seats = tuple(seat for seat in status.claims if seat.pod_uid)
     return GangStatus(phase=status.phase, attempt=status.attempt, seats=seats)
 
 
-def _room_taken(status: GangStatus | None) -> object:
-    return status and (
-        status.claims,
-        status.earmarks,
-        status.reclaim,
-        status.phase,
-        status.attempt,
-        status.rolling,
-        status.vacated_at,
-    )
+def _footprint(status: GangStatus | None) -> object:
+    """Everything about a gang that the values in `Snapshot.derived` can depend on."""
+    if not status:
+        return None
+    held = status.claims, status.earmarks, status.reclaim
+    return held, status.phase, status.attempt, status.rolling, status.vacated_at
