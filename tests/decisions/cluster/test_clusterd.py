@@ -1,4 +1,4 @@
-"""ClusterD's view, and falling back from it and to it without a false eviction."""
+"""Using ClusterD's health data, and switching from it and back without a false eviction."""
 
 import pytest
 
@@ -124,9 +124,8 @@ def test_switch_and_node_faults_move_a_job_once_clusterd_relays_them():
     assert moved(world)
 
     world.put(CONFIG_MAP, node_report("n0", "UnHealthy"))
-    world.put(
-        CONFIG_MAP, clusterd_shard("node-cm", {"mindx-dl-nodeinfo-n0": {"NodeStatus": "UnHealthy"}})
-    )
+    entries = {"mindx-dl-nodeinfo-n0": {"NodeStatus": "UnHealthy"}}
+    world.put(CONFIG_MAP, clusterd_shard("node-cm", entries))
     assert [cause for cause, _ in world.settle().remedies()] == ["NodeUnhealthy"] * 2
 
 

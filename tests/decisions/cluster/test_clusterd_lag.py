@@ -1,4 +1,4 @@
-"""ClusterD relays changes and no heartbeat, and deals its shards afresh on every round."""
+"""When ClusterD counts as alive, given that it has no heartbeat and reshuffles its shards."""
 
 import json
 
@@ -35,10 +35,10 @@ def quiet(world, seconds):
 
 
 def alive(world):
-    """By the operator, by a command, and by a new operator."""
-    views = [world.cache, sight_of(world).cache]
+    """Whether ClusterD is alive to the operator, to a command, and to a restarted operator."""
+    caches = [world.cache, sight_of(world).cache]
     world.restart_operator()
-    return [cache.clusterd.alive(world.now) for cache in (*views, world.cache)]
+    return [cache.clusterd.alive(world.now) for cache in (*caches, world.cache)]
 
 
 # What ClusterD said, what the node says afterwards -> whether ClusterD owes a write
@@ -178,7 +178,7 @@ def test_after_twenty_quiet_minutes_a_job_recovers_as_in_the_first():
 
 
 @pytest.mark.parametrize("mode", ["auto", "true"])
-def test_its_last_word_holds_while_a_node_is_in_no_shard(mode):
+def test_its_last_entry_holds_while_a_node_is_in_no_shard(mode):
     world = World(3, use_cluster_info_manager=mode)
     world.relay(0, n0=ISOLATED, n1={}, n2={})
     world.submit(pods=1, labels=FORCE).break_chip("n1", 0)
@@ -196,7 +196,7 @@ def test_a_node_that_stays_in_no_shard_is_judged_by_its_own_reports():
     assert world.wait(1).nodes() == ["n0", "n1"]
 
 
-def test_its_last_word_does_not_stand_in_for_a_report_that_is_gone():
+def test_its_last_entry_does_not_replace_a_report_that_is_gone():
     world = World(2)
     world.relay()
     world.remove(CONFIG_MAP, Key("kube-system", "mindx-dl-deviceinfo-n0"))

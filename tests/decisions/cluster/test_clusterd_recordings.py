@@ -30,14 +30,14 @@ def given(world, recording):
 
 def health(world, node):
     """The operator and the commands must agree."""
-    views = (world.cache, sight_of(world).cache)
-    operators, commands = (cache.health(cache.nodes.named(node), world.now) for cache in views)
+    caches = (world.cache, sight_of(world).cache)
+    operators, commands = (each.health(each.nodes.named(node), world.now) for each in caches)
     assert operators == commands
     return operators
 
 
 def chips(world, node):
-    """Closed to new pods, faulty under running ones, and sub-healthy."""
+    """The chips that are closed to new pods, faulty under running ones, and sub-healthy."""
     found = health(world, node)
     assert not found.closed
     return [sorted(each) for each in (found.unfit_chips, found.faulty_chips, found.slow_chips)]
@@ -105,12 +105,8 @@ def shard_shuffle(writes):
         given(world, clusterd_shard(write["configMap"].removeprefix("cluster-info-"), entries))
         heard_of.update(write["watchedNodesInIt"])
         world.wait(3)
-        out = (
-            n
-            for n in nodes
-            if world.cache.health(world.cache.nodes.named(n), world.now).unfit_chips
-        )
-        assert set(out) == heard_of
+        healths = {n: world.cache.health(world.cache.nodes.named(n), world.now) for n in nodes}
+        assert {n for n in nodes if healths[n].unfit_chips} == heard_of
 
 
 def job_summary(recording):

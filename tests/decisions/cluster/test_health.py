@@ -110,7 +110,7 @@ def test_what_becomes_of_a_running_pod(happen, _, cause):
         (plugin(unlinked=None), NONE),
         (plugin(faults=[chip_fault(2, "SubHealthFault")]), ALL - {2}),
     ],
-    ids=["a link down", "no word on links", "one sub-healthy chip leaves the others"],
+    ids=["a link down", "no list of links", "one sub-healthy chip leaves the others"],
 )
 def test_chips_for_a_distributed_job_that_minds_sub_health(happen, chips):
     world = World(1)
@@ -122,10 +122,8 @@ def test_a_sub_healthy_switch_closes_the_node_by_default():
     world = World(1)
     world.report("n0", switch="SubHealthy")
     world.submit(pods=1)
-    assert (
-        "1 sub-healthy (n0 [code [0x00f1ff09,na,L2,na], switch])"
-        in world.condition("Scheduled")["message"]
-    )
+    message = world.condition("Scheduled")["message"]
+    assert "1 sub-healthy (n0 [code [0x00f1ff09,na,L2,na], switch])" in message
 
 
 @pytest.mark.parametrize(
@@ -173,9 +171,8 @@ def test_a_wrong_check_code_warns_and_the_data_counts():
     assert not node_warnings(world.cache, "n0", world.now)
     config = {"DeviceInfo": {"DeviceList": {f"{CHIP}-Unhealthy": "Ascend910-3"}}, "CheckCode": "0"}
     world.report("n0", data={"DeviceInfoCfg": json.dumps(config)})
-    assert [each.reason for each in node_warnings(world.cache, "n0", world.now)] == [
-        "HealthCheckCodeWrong"
-    ]
+    warnings = node_warnings(world.cache, "n0", world.now)
+    assert [each.reason for each in warnings] == ["HealthCheckCodeWrong"]
     assert usable(world) == ALL - {3}
 
 
@@ -186,9 +183,8 @@ def test_check_code_is_that_of_gos_encoding():
         "FaultCode": ["0300AA01"],
         "FaultLevel": "SeparateFault",
     }
-    assert check_code({"FaultDevList": [device], "NodeStatus": "UnHealthy"}).startswith(
-        "8eddf67b80fe"
-    )
+    node_info = {"FaultDevList": [device], "NodeStatus": "UnHealthy"}
+    assert check_code(node_info).startswith("8eddf67b80fe")
     assert check_code("<") == hashlib.sha256(b'"\\u003c"').hexdigest()
 
 
@@ -239,9 +235,8 @@ class TestPublishedSamples:
         world.add_node("npu-node-2")
         world.submit(pods=1, labels=FORCE)
         load_sample(world, "nodeinfo-cpu-fault.yaml")
-        assert (
-            "unhealthy (code 00000011, CPU 1)" in world.settle().condition("Restarted")["message"]
-        )
+        message = world.settle().condition("Restarted")["message"]
+        assert "unhealthy (code 00000011, CPU 1)" in message
         assert usable(world, "npu-node-2") == NONE
 
     def test_public_fault(self):
@@ -278,10 +273,8 @@ def test_only_a_report_that_repeats_the_last_is_renewed():
 
     def renewed(version, **lists):
         raw = objects.device_report("n0", **lists)
-        raw["metadata"] |= {
-            "uid": world.cache.reports_of("n0")[0].meta.uid,
-            "resourceVersion": version,
-        }
+        uid = world.cache.reports_of("n0")[0].meta.uid
+        raw["metadata"] |= {"uid": uid, "resourceVersion": version}
         return world.cache_writer.renew_report(raw, world.now + 60)
 
     assert not renewed("98", unhealthy=[3])

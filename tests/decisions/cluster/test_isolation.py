@@ -28,7 +28,7 @@ def chips(world):
 
 
 @pytest.mark.parametrize("clusterd", ["absent", "dead", "not used", "omits the node"])
-def test_a_chip_stays_out_without_clusterds_view(clusterd):
+def test_a_chip_stays_out_without_clusterds_data(clusterd):
     world = World(1, use_cluster_info_manager="false" if clusterd == "not used" else "auto")
     if clusterd != "absent":
         world.relay(**{"other" if clusterd == "omits the node" else "n0": {}})
@@ -50,7 +50,7 @@ def test_it_evicts_nobody():
     assert (world.wait(60).nodes(), world.remedies()) == (["n0"], [])
 
 
-def test_clusterds_view_is_newer_than_its_record():
+def test_clusterds_live_data_wins_over_its_isolation_record():
     (world := World(1)).relay()
     assert isolating(world, n0=CHIP_0).submit(pods=1).nodes() == ["n0"]
 

@@ -25,7 +25,7 @@ class Reading(NamedTuple):
     closed: str = ""
     """The chips, as hexadecimal digits, that a new one-pod job does not get."""
     unlinked: str = ""
-    """Those that only a distributed job does not get."""
+    """The chips that only a distributed job does not get."""
     faulty: str = ""
     slow: str = ""
     flickering: str = ""
@@ -123,9 +123,8 @@ def test_every_recording_has_a_case():
     names = [f"{file.parent.name}/{file.stem}" for file in files]
     pods = {(n.partition("/")[2], p["metadata"]["name"]) for n in names for p in recorded(n, "Pod")}
     assert pods == PODS.keys()
-    assert {
-        n for n in names if recorded(n, "ConfigMap") or not recorded(n, "Pod")
-    } == REPORTS.keys()
+    reports = {n for n in names if recorded(n, "ConfigMap") or not recorded(n, "Pod")}
+    assert reports == REPORTS.keys()
 
 
 @pytest.mark.parametrize(("name", "want"), REPORTS.items(), ids=REPORTS)

@@ -1,4 +1,4 @@
-"""The awkward things that the device plugin says, and leaves unsaid."""
+"""The device plugin's edge cases: ambiguous reports, hot resets, and vNPUs that it omits."""
 
 import json
 
@@ -223,7 +223,7 @@ def with_dynamic_slices(family, server_type, cores, **labels):
 
 
 @pytest.mark.parametrize(("cores", "chips"), [(2, ["0"]), (16, ["0", "1"])])
-def test_a_310ps_cores_are_in_the_table_with_no_word_from_the_plugin(cores, chips):
+def test_a_310ps_cores_are_in_the_table_without_the_plugins_description(cores, chips):
     assert chips_in(with_dynamic_slices("Ascend310P", "Ascend310P-8", cores).table()) == chips
 
 

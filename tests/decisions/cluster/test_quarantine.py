@@ -24,10 +24,8 @@ def test_the_third_fault_keeps_the_chip_out_until_it_is_released():
     world = World(1).submit(pods=1, labels=FORCE)
     assert (flap(world, 2), world.state()) == (None, "Running")
     assert (flap(world), world.state()) == ("Ascend910-2", "Restarting")
-    assert (
-        "n0 Ascend910-2 [in quarantine until: piton release n0]"
-        in world.wait(25).condition("Scheduled")["message"]
-    )
+    message = world.wait(25).condition("Scheduled")["message"]
+    assert "n0 Ascend910-2 [in quarantine until: piton release n0]" in message
     assert world.events().count(("Warning", "ChipQuarantined")) == 1
 
     node = world.cache.nodes.named("n0")
@@ -55,7 +53,7 @@ def test_a_gap_in_the_data_is_not_a_recovery():
     assert flap(world) is None
 
 
-def test_it_stands_down_while_clusterd_is_alive():
+def test_quarantine_is_off_while_clusterd_is_alive():
     world = World(2)
     world.patch(
         NODE, Key("", "n1"), {"metadata": {"annotations": {"piton.sh/quarantine": "Ascend910-0"}}}
@@ -69,8 +67,6 @@ def test_it_stands_down_while_clusterd_is_alive():
 def test_an_unreadable_annotation_closes_the_node_and_is_kept():
     world = World(1)
     world.patch(NODE, N0, {"metadata": {"annotations": {"piton.sh/quarantine": "chip 3"}}})
-    assert (
-        "piton.sh/quarantine is unreadable"
-        in world.submit(pods=1).condition("Scheduled")["message"]
-    )
+    message = world.submit(pods=1).condition("Scheduled")["message"]
+    assert "piton.sh/quarantine is unreadable" in message
     assert flap(world, 3) == "chip 3"
