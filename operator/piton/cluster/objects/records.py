@@ -1,4 +1,4 @@
-"""The slim forms in which the view keeps jobs, groups and the smaller kinds."""
+"""The records in which the cache keeps jobs, PodGroups, Gangs and the smaller kinds."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 from pydantic import ValidationError
 
-from piton.api import names, volcano
+from piton.api import core, names, volcano
 from piton.api.ascendjob import AscendJobStatus
 from piton.api.base import Json, Key, ObjectMeta, OwnerReference, Wire, first_problem, parse_time
 from piton.api.devices import RankTableStatus, members_in
@@ -15,7 +15,6 @@ from piton.api.gang import GangStatus
 from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB
 from piton.api.terms import Terms
-from piton.api.workloads import BudgetSpec, BudgetStatus
 from piton.cluster.objects.pod import whole_number
 from piton.cluster.objects.selectors import Selector, from_label_selector
 
@@ -38,7 +37,7 @@ def owning_job(meta: ObjectMeta) -> Key | None:
 class Job:
     meta: ObjectMeta
     spec: Json
-    """As written: validation must be able to say what is wrong with it."""
+    """Left unparsed, so that validation can say what is wrong with it."""
     status: AscendJobStatus
 
     @classmethod
@@ -80,7 +79,7 @@ class Group:
     status: volcano.PodGroupStatus
     terms: Terms | None
     other_writers: tuple[tuple[str, float], ...]
-    """Who else has written what only a scheduler writes, and when."""
+    """The other field managers that wrote a scheduler's status fields, and when."""
     unreadable: str = ""
     """The first field of its spec that cannot be read, and why. Such a field counts as unset."""
 
@@ -88,7 +87,7 @@ class Group:
     def parse(cls, raw: Json) -> Self:
         meta = meta_of(raw)
         spec, unreadable = _readable_part(volcano.PodGroupSpec, raw.get("spec") or {})
-        # The status is ours to write again.
+        # An unreadable status is no problem: we overwrite it.
         status, _ = _readable_part(volcano.PodGroupStatus, raw.get("status") or {})
         try:
             terms = Terms.model_validate_json(meta.annotations.get(names.TERMS, ""))
@@ -115,7 +114,7 @@ def _readable_part(model: type[_W], written: Json) -> tuple[_W, str]:
 
 
 def _other_writers(raw: Json) -> Iterator[tuple[str, float]]:
-    # A controller may well create its group as Pending.
+    # A controller may create its group as Pending, so only a later phase shows a scheduler.
     advanced = (raw.get("status") or {}).get("phase") not in (None, "", "Pending")
     for entry in raw["metadata"].get("managedFields", ()):
         fields, at = entry.get("fieldsV1", {}).get("f:status", {}), parse_time(entry.get("time"))
@@ -142,8 +141,8 @@ class DisruptionBudget:
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
-        spec = BudgetSpec.model_validate(raw.get("spec") or {})
-        status = BudgetStatus.model_validate(raw.get("status") or {})
+        spec = core.DisruptionBudgetSpec.model_validate(raw.get("spec") or {})
+        status = core.DisruptionBudgetStatus.model_validate(raw.get("status") or {})
         return cls(meta_of(raw), from_label_selector(spec.selector), status.disruptions_allowed)
 
 
@@ -169,7 +168,7 @@ class Table:
     version: int
     attempt: int | None
     inherited: frozenset[object] | None
-    """Who is in it, if MindCluster wrote it and Piton has not yet vouched for it."""
+    """The table's members, if MindCluster wrote it and Piton has not yet marked it as its own."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -192,7 +191,7 @@ class Table:
 
     @property
     def gang(self) -> Key | None:
-        """The group of another controller's pods that it is written for."""
+        """The PodGroup of the external workload that the table belongs to."""
         name = self.meta.annotations.get(names.TABLE_OF)
         return Key(self.meta.namespace, name) if name else None
 
