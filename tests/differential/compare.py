@@ -19,8 +19,9 @@ from piton.api.settings import Settings
 from piton.cluster.cache.cache_writer import CacheWriter
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.placement.greedy import GreedyTrial, Place
+from piton.placement.greedy import GreedyTrial
 from piton.placement.needs import Needs
+from piton.placement.tentative import Place
 from tests.differential import clusters, volumes
 from tests.differential.clusters import HOME
 from tests.differential.reference import reference
@@ -28,7 +29,7 @@ from tests.differential.rules import ALL_OR_NOTHING, EXCLUDES_BY_SAYING, FAMILIE
 
 RULES = {name: family for family in FAMILIES for name in family(Random(0))}
 CASES_PER_CLUSTER = len(RULES)
-# In these, each rule comes alone. After them it has others mixed in.
+# In the first cases each rule comes alone. Later ones mix other rules in.
 PURE_CASES = 2 * CASES_PER_CLUSTER
 _KINDS = (
     POD,
@@ -47,7 +48,7 @@ class Findings:
     disagreements: list[str] = field(default_factory=list)
     admitted: Counter = field(default_factory=Counter)
     excluded: Counter = field(default_factory=Counter)
-    """By rule, and by kube-scheduler's word alone."""
+    """Nodes by rule, counted from kube-scheduler's verdicts alone."""
     conditions: set = field(default_factory=set)
     """The status and reason of PodScheduled on the pods that fitted nowhere."""
 
@@ -159,7 +160,7 @@ def _difference(snapshot, name, verdict):
         filled.fill([pod], {})
         pinned.pin({pod.uid: Place(min(part))})
         if not filled.complete == pinned.complete == (part is ours):
-            return f"Piton's seats contradict its objections on {sorted(part)}"
+            return f"Piton's seats contradict its filter failures on {sorted(part)}"
     return None
 
 

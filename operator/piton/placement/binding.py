@@ -1,4 +1,4 @@
-"""Binding, as the device plugin needs it done.
+"""Turns seats into binds, in the order and with the annotations that the device plugin needs.
 
 The kubelet tells the plugin only how many chips a container wants. The plugin then picks the
 oldest pod on the node that wants that many and that it has not marked consumed. Two such pods
@@ -21,40 +21,40 @@ from piton.placement.needs import FilterFailure, needs_of
 from piton.placement.volumes.binding import awaited_volumes, spoiled_volumes
 from piton.workloads.gang_info import GangInfo
 
-# Whole chips queue by their number. Slices all queue together, until the one before is cut.
-_CORES_LINE = -1
+# All dynamic vNPUs are of one size class: each waits until the one before it is cut.
+_ANY_VNPU = -1
 
 
 def binds(snapshot: Snapshot, gang: GangInfo) -> list[Bind]:
-    """The binds that are safe now. The rest follow as the plugin takes up those before them."""
+    """The binds that are safe now. The rest follow as the plugin takes up the earlier pods."""
     if awaited_volumes(snapshot, gang):
         return []
     result = []
     sent: set[tuple[str, int]] = set()
     for seat, pod in gang.to_bind:
-        node, line = snapshot.cache.nodes.named(seat.node), _line(seat, pod)
-        queued = (seat.node, line) in sent or snapshot.bind_in_flight(seat.node, line)
-        if not node or (line and queued) or _blocker(snapshot, node, line):
+        node, size = snapshot.cache.nodes.named(seat.node), _size_class(seat, pod)
+        must_wait = (seat.node, size) in sent or snapshot.bind_in_flight(seat.node, size)
+        if not node or (size and must_wait) or _blocker(snapshot, node, size):
             continue
-        sent.add((node.name, line))
-        marks = annotations(pod, node, seat, gang.terms.distributed, snapshot.now) if line else {}
+        sent.add((node.name, size))
+        marks = _for_plugin(pod, node, seat, gang.terms.distributed, snapshot.now) if size else {}
         marks |= seat.annotations or {}
         marks |= gang.identity(pod)
         if seat.in_place:
             marks[names.RESCHEDULE_IN_PLACE] = "true"
-        result.append(Bind(pod.meta.key, pod.uid, node.name, seat.chips, line, marks))
+        result.append(Bind(pod.meta.key, pod.uid, node.name, seat.chips, size, marks))
     return result
 
 
 def blocked_seats(snapshot: Snapshot, gang: GangInfo) -> dict[int, str]:
-    """By rank, what a bind that is overdue waits for. One that waits for nothing is just late."""
+    """By rank, what an overdue bind waits for. A bind that is merely late is left out."""
     refusal, blocked = snapshot.cache.refusals.get(gang.key), {}
     for seat, pod in gang.to_bind:
         node = snapshot.cache.nodes.named(seat.node)
-        if why := (node and _blocker(snapshot, node, _line(seat, pod))) or (
-            refusal and str(refusal)
-        ):
-            blocked[seat.rank] = why
+        if node and (blocker := _blocker(snapshot, node, _size_class(seat, pod))):
+            blocked[seat.rank] = blocker
+        elif refusal:
+            blocked[seat.rank] = str(refusal)
     return blocked | awaited_volumes(snapshot, gang)
 
 
@@ -79,7 +79,8 @@ def spoiled_seats(snapshot: Snapshot, gang: GangInfo) -> dict[int, str]:
     return spoiled
 
 
-def annotations(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float) -> dict[str, str]:
+def _for_plugin(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float) -> dict[str, str]:
+    """The annotations from which the device plugin learns the pod's chips."""
     marks = {
         names.PREDICATE_TIME: str(int(now * 1e9)),
         names.DISTRIBUTED_JOB: "true" if distributed else "false",
@@ -93,12 +94,17 @@ def annotations(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float)
     else:
         # For a whole-node pod the plugin adds no AscendReal and no configuration.
         marks[pod.requirements.resource] = marks[names.ASCEND_REAL] = node.family.chips(seat.chips)
-    return marks | {names.DEVICE_CONFIGURATION: describe(pod, node, seat.chips).model_dump_json()}
+    configuration = device_configuration(pod, node, seat.chips)
+    return marks | {names.DEVICE_CONFIGURATION: configuration.model_dump_json()}
 
 
-def describe(pod: Pod, node: Node, chips: Iterable[int]) -> DeviceConfiguration:
+def device_configuration(pod: Pod, node: Node, chips: Iterable[int]) -> DeviceConfiguration:
     """What the plugin would write. A chip that is not in the inventory is cut into static vNPUs."""
-    cut = BaseDeviceInfo(ip=SLICE_ADDRESS)
+    cut, devices = BaseDeviceInfo(ip=SLICE_ADDRESS), []
+    for chip in sorted(chips):
+        info = node.inventory.get(chip, cut)
+        super_id = str(info.super_device_id)
+        devices.append(PodDevice(device_id=str(chip), device_ip=info.ip, super_device_id=super_id))
     return DeviceConfiguration(
         pod_name=pod.name,
         server_id=pod.uid,
@@ -106,29 +112,21 @@ def describe(pod: Pod, node: Node, chips: Iterable[int]) -> DeviceConfiguration:
         host_ip=node.address,
         super_pod_id=node.super_pod,
         server_index=str(node.server_index),
-        devices=tuple(
-            PodDevice(
-                device_id=str(chip),
-                device_ip=info.ip,
-                super_device_id=str(info.super_device_id),
-            )
-            for chip in sorted(chips)
-            for info in [node.inventory.get(chip, cut)]
-        ),
+        devices=tuple(devices),
     )
 
 
-def _line(seat: Seat, pod: Pod) -> int:
-    """Pods in one line on a node are bound one at a time. 0 is no line."""
-    return _CORES_LINE if pod.requirements.vnpu else len(seat.chips)
+def _size_class(seat: Seat, pod: Pod) -> int:
+    """A node's pods of one size class are bound one at a time, except in class 0: no chips."""
+    return _ANY_VNPU if pod.requirements.vnpu else len(seat.chips)
 
 
-def _blocker(snapshot: Snapshot, node: Node, line: int) -> str:
+def _blocker(snapshot: Snapshot, node: Node, size: int) -> str:
     if closed := snapshot.health(node).closed:
         return str(closed)
-    for pod in snapshot.cache.pods.on_node(node.name) if line else ():
+    for pod in snapshot.cache.pods.on_node(node.name) if size else ():
         uncut = pod.occupies_node and pod.slice is not None and not pod.slice.cut
-        in_line = line == (_CORES_LINE if pod.requirements.vnpu else pod.requirements.chips)
-        if in_line and (pod.awaits_device_plugin or uncut):
+        same_size = size == (_ANY_VNPU if pod.requirements.vnpu else pod.requirements.chips)
+        if same_size and (pod.awaits_device_plugin or uncut):
             return f"the device plugin on node {node.name} did not take up pod {pod.name}"
     return ""

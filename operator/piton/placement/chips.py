@@ -7,6 +7,7 @@ from typing import NamedTuple
 from piton.cluster.hardware.kinds import ChipRule, Kind
 
 _Groups = list[list[int]]
+"""The free chips of each ring, card or package."""
 
 
 class Choice(NamedTuple):
@@ -27,8 +28,8 @@ def choose_chips(kind: Kind, size: int, free: Set[int], *, distributed: bool) ->
         case ChipRule.WHOLE_GROUPS:
             return _whole_groups(kind, size, groups)
         case ChipRule.DRAIN:
-            emptiest_first = [chip for group in sorted(groups, key=len) for chip in group]
-            return Choice(tuple(sorted(emptiest_first[:size])))
+            fewest_free_first = [chip for group in sorted(groups, key=len) for chip in group]
+            return Choice(tuple(sorted(fewest_free_first[:size])))
         case ChipRule.HALF_OF_EACH:
             return _half_of_each(kind, size, groups, mirrored=not distributed)
 

@@ -1,6 +1,6 @@
 """Whether one pod fits one node, on which chips, and how good a place that is."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 
 from piton.api import names
@@ -11,32 +11,26 @@ from piton.cluster.objects.requirements import PodRequirements
 from piton.cluster.snapshot.capacity import NodeCapacity
 from piton.cluster.wording import first_few
 from piton.placement.chips import Choice, choose_chips
-from piton.placement.constraints import node_rules
-from piton.placement.constraints.node_rules import FREE_NODES
-from piton.placement.needs import FilterFailure, Lack, Needs, NodeFit
-from piton.placement.vnpu import cut
+from piton.placement.constraints.node_rules import filter_resources, filter_taints
+from piton.placement.needs import FREE_NODES, Chips, FilterFailure, Lack, Needs, NodeFit
+from piton.placement.vnpu import fit_vnpu
 
 NOT_SELECTED = FilterFailure("outside the node selector or affinity", "", "")
 _REPAIR = "repair the hardware named"
 
 
 def fit(
-    requirements: PodRequirements,
-    needs: Needs,
-    capacity: NodeCapacity,
-    only: Collection[int] | None = None,
+    requirements: PodRequirements, needs: Needs, capacity: NodeCapacity, only: Chips | None = None
 ) -> NodeFit | FilterFailure:
     """With `only`, the pod must get exactly those chips."""
     if not selects(requirements, capacity.node):
         return NOT_SELECTED
-    if failure := _filter_health(needs, capacity) or node_rules.filter_taints(
-        requirements, capacity.node
-    ):
+    if failure := _filter_health(needs, capacity) or filter_taints(requirements, capacity.node):
         return failure
-    node_fit = _devices(requirements, needs, capacity, only)
-    if isinstance(node_fit, FilterFailure):
-        return node_fit
-    return node_rules.filter_resources(requirements, capacity) or node_fit
+    answer = _fit_devices(requirements, needs, capacity, only)
+    if isinstance(answer, FilterFailure):
+        return answer
+    return filter_resources(requirements, capacity) or answer
 
 
 def uses_ports(needs: Needs, node: Node) -> bool:
@@ -46,7 +40,7 @@ def uses_ports(needs: Needs, node: Node) -> bool:
 
 
 def barred_chips(needs: Needs, node: Node, health: Health) -> dict[int, Fault]:
-    """The chips that this gang must not get for the sake of their health."""
+    """The chips that this gang must not get because of their health, each with its fault."""
     barred: dict[int, Fault] = {}
     networked = uses_ports(needs, node)
     if networked and needs.spans_nodes:
@@ -61,11 +55,8 @@ def barred_chips(needs: Needs, node: Node, health: Health) -> dict[int, Fault]:
 
 def usable_chips(needs: Needs, capacity: NodeCapacity) -> set[int]:
     taken = capacity.used | capacity.held | capacity.withheld | capacity.slices.keys()
-    return (
-        capacity.node.inventory.keys()
-        - taken
-        - barred_chips(needs, capacity.node, capacity.health).keys()
-    )
+    barred = barred_chips(needs, capacity.node, capacity.health)
+    return capacity.node.inventory.keys() - taken - barred.keys()
 
 
 def _filter_health(needs: Needs, capacity: NodeCapacity) -> FilterFailure | None:
@@ -75,17 +66,14 @@ def _filter_health(needs: Needs, capacity: NodeCapacity) -> FilterFailure | None
     return FilterFailure(fault.state, fault.place, remedy, Lack.USABLE_CHIPS) if fault else None
 
 
-def _devices(
-    requirements: PodRequirements,
-    needs: Needs,
-    capacity: NodeCapacity,
-    only: Collection[int] | None,
+def _fit_devices(
+    requirements: PodRequirements, needs: Needs, capacity: NodeCapacity, only: Chips | None
 ) -> NodeFit | FilterFailure:
     node = capacity.node
     if capacity.reservation and requirements.units:
         return FilterFailure(capacity.reservation, node.name, "wait", Lack.USABLE_CHIPS)
     if not requirements.chips and not requirements.vnpu:
-        # A static vNPU is only counted, and the kubelet picks a healthy one. But the count lags.
+        # The kubelet picks a healthy static vNPU itself, but its count of them lags a fault.
         if cut_from := node.static_slices.get(requirements.resource):
             barred = capacity.health.unfit_chips
             if not needs.accepts_sub_health:
@@ -97,34 +85,23 @@ def _devices(
         example = f"{node.name}: pod {capacity.opaque_pod}"
         return FilterFailure("with a pod whose chips are unknown", example, "wait for that pod")
     if stuck := capacity.stuck_pods.get(requirements.units):
+        cause = "whose device plugin has not taken up a pod"
         remedy = "check that the device plugin runs with -volcanoType=true"
-        return FilterFailure(
-            "whose device plugin has not taken up a pod", f"{node.name}: pod {stuck}", remedy
-        )
+        return FilterFailure(cause, f"{node.name}: pod {stuck}", remedy)
     if not requirements.vnpu:
-        return _whole_chips(requirements, needs, capacity, only)
-    # The plugin's free list is about whole chips, so it says nothing here.
-    chips = (
-        node.inventory.keys()
-        - capacity.used
-        - capacity.held
-        - barred_chips(needs, node, capacity.health).keys()
-    )
-    return cut(
-        requirements.vnpu,
-        needs.slice_family,
-        capacity,
-        chips if only is None else chips & set(only),
-    )
+        return _fit_whole_chips(requirements, needs, capacity, only)
+    # The plugin's free list is about whole chips, so `capacity.withheld` does not apply here.
+    barred = barred_chips(needs, node, capacity.health)
+    chips = node.inventory.keys() - capacity.used - capacity.held - barred.keys()
+    if only is not None:
+        chips.intersection_update(only)
+    return fit_vnpu(requirements.vnpu, needs.slice_family, capacity, chips)
 
 
-def _whole_chips(
-    requirements: PodRequirements,
-    needs: Needs,
-    capacity: NodeCapacity,
-    only: Collection[int] | None,
+def _fit_whole_chips(
+    requirements: PodRequirements, needs: Needs, capacity: NodeCapacity, only: Chips | None
 ) -> NodeFit | FilterFailure:
-    kind = _kind(requirements, needs, capacity.node)
+    kind = _usable_kind(requirements, needs, capacity.node)
     if isinstance(kind, FilterFailure):
         return kind
     usable = usable_chips(needs, capacity)
@@ -143,13 +120,13 @@ def _whole_chips(
         Criterion.DAMAGE_PLUS_COST: damage + choice.cost,
         Criterion.FREE: len(usable),
     }
-    # Of one length, so that nodes of different kinds compare.
+    # Padded to one length, so that nodes of different kinds can be compared.
     order = [0] * (len(Criterion) - len(kind.order)) + [measures[each] for each in kind.order]
     slow = capacity.health.slow is not None or not degraded.isdisjoint(choice.chips)
     return NodeFit((*order, slow), choice.chips)
 
 
-def _kind(requirements: PodRequirements, needs: Needs, node: Node) -> Kind | FilterFailure:
+def _usable_kind(requirements: PodRequirements, needs: Needs, node: Node) -> Kind | FilterFailure:
     kind = needs.kind or node.kind
     if not node.inventory or node.family is not requirements.family:
         return FilterFailure(f"without {requirements.family} chips", "", "add nodes")
@@ -160,10 +137,9 @@ def _kind(requirements: PodRequirements, needs: Needs, node: Node) -> Kind | Fil
     for key, value in kind.node_labels.items():
         if node.labels.get(key) != value:
             return FilterFailure(f"without label {key}={value}", node.name, "add nodes")
-    if requirements.chips not in kind.rules or (
-        needs.distributed and requirements.chips in kind.lone_sizes
-    ):
-        cause = f"of kind {kind.name}, where {requirements.chips} chips a pod is illegal"
+    size = requirements.chips
+    if size not in kind.rules or (needs.distributed and size in kind.lone_sizes):
+        cause = f"of kind {kind.name}, where {size} chips a pod is illegal"
         return FilterFailure(cause, node.name, "ask for a legal number of chips")
     return kind
 
@@ -171,7 +147,7 @@ def _kind(requirements: PodRequirements, needs: Needs, node: Node) -> Kind | Fil
 def _why_no_chips(
     size: int, choose: Callable[[set[int]], Choice | None], needs: Needs, capacity: NodeCapacity
 ) -> FilterFailure:
-    """Blame what, once lifted, would make the pod fit."""
+    """Apply the restrictions one at a time, and name the first that leaves no choice of chips."""
     name = capacity.node.name
     idle = capacity.node.inventory.keys() - capacity.used - capacity.slices.keys()
     if (total := len(capacity.node.inventory)) < size:

@@ -17,7 +17,7 @@ from piton.workloads.gang_info import GangInfo
 
 
 def opening_seats(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...] | Notice:
-    """For all of its pods, or else for its minimum."""
+    """Seats for all of the gang's pods, or else for its minimum, or else why there are none."""
     pods = _by_need(gang)
     allowed, over_limit = affordable(snapshot, gang, pods)
     if over_limit and allowed < gang.minimum:
@@ -38,27 +38,27 @@ def opening_seats(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...] | Noti
 
 
 def _why_not(snapshot: Snapshot, gang: GangInfo, trial: GreedyTrial) -> Notice:
-    size_field = "minAvailable" if gang.terms.elastic else "replicas"
-    return strict_placement_notice(snapshot, gang, trial) or explain(trial.telling, size_field)
+    field = "minAvailable" if gang.terms.elastic else "replicas"
+    return strict_placement_notice(snapshot, gang, trial) or explain(trial.for_explaining(), field)
 
 
 def least_seats(
     snapshot: Snapshot, gang: GangInfo, *, leanings: Mapping[str, int] | None = None
 ) -> tuple[Seat, ...]:
-    """For its next pods, in a supposition. With `leanings`, other queues' demand is left out."""
+    """Seats for `next_pods`, or none. With `leanings`, other queues' demand does not count."""
     pods = next_pods(gang)
     if not pods or affordable(snapshot, gang, pods, ever=leanings is not None)[1]:
         return ()
     needs = _needs(gang, len(pods))
-    trial = seat_gang(snapshot, gang, pods, needs, leanings=leanings, to_explain=False)
+    trial = seat_gang(snapshot, gang, pods, needs, penalties=leanings, to_explain=False)
     fits = trial.complete and not too_many_nodes(snapshot, gang, trial.seats.values())
     return _by_rank(trial) if fits else ()
 
 
 def next_trial(snapshot: Snapshot, gang: GangInfo) -> GreedyTrial:
-    """For its next pods, whatever its queue allows. If it fails, every node has been asked."""
+    """A trial of `next_pods` that ignores the queue's limits, and can explain every node."""
     pods = next_pods(gang)
-    return seat_gang(snapshot, gang, pods, _needs(gang, len(pods))).telling
+    return seat_gang(snapshot, gang, pods, _needs(gang, len(pods))).for_explaining()
 
 
 def next_units(gang: GangInfo) -> int:
@@ -66,7 +66,7 @@ def next_units(gang: GangInfo) -> int:
 
 
 def next_pods(gang: GangInfo) -> list[Pod]:
-    """Its minimum, or once that runs, one more."""
+    """The pods that the gang lacks for its minimum or, once that runs, one more."""
     return _by_need(gang)[: max(gang.minimum - len(gang.seated), 1)]
 
 
@@ -85,7 +85,7 @@ def _by_need(gang: GangInfo) -> list[Pod]:
 
 
 def _is_enough(gang: GangInfo, seats: Mapping[str, Seat]) -> bool:
-    """A guest's pods may differ in any way, and one that fits nowhere must not stop the rest."""
+    """An external workload's pods may differ, and one that fits nowhere must not stop the rest."""
     if not gang.external or len(seats) < gang.minimum:
         return False
     return not short_roles(gang.group.spec, [gang.pods[uid] for uid in seats])

@@ -1,4 +1,4 @@
-"""What a gang needs of chips, and the two answers that a node can give."""
+"""What a gang needs of its chips, and a node's two answers: a fit or a filter failure."""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -7,17 +7,20 @@ from piton.cluster.hardware.families import Family
 from piton.cluster.hardware.kinds import BY_NAME, Kind
 from piton.workloads.gang_info import GangInfo
 
+FREE_NODES = "free some nodes"
+Chips = tuple[int, ...]
+
 
 class Needs(NamedTuple):
     kind: Kind | None = None
     distributed: bool = False
     spans_nodes: bool = False
-    """Its chips will call each other by address."""
+    """The gang's chips will call each other by address."""
     one_super_pod: bool = False
-    """Its traffic stays off the network, however many nodes it spans."""
+    """The gang's traffic stays off the network, however many nodes it spans."""
     slice_family: Family | None = None
     may_share_one_node: bool = False
-    """All of its pods are being placed now, so one node could turn out to hold them all."""
+    """All of the gang's pods are being placed now, so one node could turn out to hold them all."""
     accepts_sub_health: bool = False
 
 
@@ -37,7 +40,7 @@ def needs_of(gang: GangInfo) -> Needs:
 class NodeFit(NamedTuple):
     order: tuple[int, ...]
     """Lower is better."""
-    chips: tuple[int, ...]
+    chips: Chips
     template: str | None = None
 
 
@@ -45,7 +48,7 @@ class Lack(Enum):
     IDLE_CHIPS = auto()
     """The node is busy."""
     USABLE_CHIPS = auto()
-    """Its idle chips are faulty, reserved or badly placed."""
+    """The node's idle chips are faulty, reserved or badly placed."""
     OTHER = auto()
 
 

@@ -1,4 +1,4 @@
-"""The best nodes for a kind of pod. In a burst of like gangs, only the first asks every node."""
+"""Ranks the nodes for one kind of pod, so that a burst of like gangs need not each ask them all."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -12,56 +12,46 @@ from piton.placement.fit import fit
 from piton.placement.needs import Needs, NodeFit
 from piton.workloads.gang_info import GangInfo
 
-# For those that anti-affinity rules out.
+# A margin for the nodes that anti-affinity will rule out.
 EXTRA_NODES = 8
 
 
 def likeliest_nodes(
     snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod], needs: Needs
 ) -> list[Node] | None:
-    """The best that anti-affinity is likely to leave. None for a gang that must ask them all."""
-    demands = {pod.requirements._replace(anti_affinity=()) for pod in pods}
-    requirements, rankings = demands.pop(), snapshot.once(_rankings)
+    """The few nodes on which the gang will probably land, or None if it must ask them all."""
+    distinct = {pod.requirements._replace(anti_affinity=()) for pod in pods}
+    requirements = distinct.pop()
     minds_others = requirements.affinity or requirements.spread or requirements.liked_pods
-    if demands or minds_others or not requirements.chips:
+    if distinct or minds_others or not requirements.chips:
         return None
-    key = gang.group.queue, requirements, needs
+    rankings, key = snapshot.once(_rankings), (gang.group.queue, requirements, needs)
     if key not in rankings:
+        # A ranking pays only from the second such gang of a cycle.
         rankings[key] = None
         return None
-    # Seats come and go within a round, so these nodes are asked afresh.
-    claimed = snapshot.claimed_chips()
+    # Seats come and go within a cycle, so nodes with claimed chips are not ranked but all asked.
+    cache, claimed = snapshot.cache, snapshot.claimed_chips()
     if (ranking := rankings[key]) is None:
-        ranking = rankings[key] = _ranked(snapshot, gang, requirements, needs, claimed)
-    best = islice((each for each in ranking if each.name not in claimed), len(pods) + EXTRA_NODES)
-    shared = (
-        node
-        for name, chips in claimed.items()
-        if (node := snapshot.cache.nodes.named(name)) and snapshot.cache.is_ours(node)
-        if len(node.inventory) - chips >= requirements.chips
-    )
-    return [*best, *shared]
+        ranking = rankings[key] = _rank_unclaimed(snapshot, gang, requirements, needs)
+    best = list(islice((n for n in ranking if n.name not in claimed), len(pods) + EXTRA_NODES))
+    for name, chips in claimed.items():
+        node = cache.nodes.named(name)
+        if node and cache.is_ours(node) and len(node.inventory) - chips >= requirements.chips:
+            best.append(node)
+    return best
 
 
-def _ranked(
-    snapshot: Snapshot,
-    gang: GangInfo,
-    requirements: PodRequirements,
-    needs: Needs,
-    claimed: dict[str, int],
+def _rank_unclaimed(
+    snapshot: Snapshot, gang: GangInfo, requirements: PodRequirements, needs: Needs
 ) -> list[Node]:
-    nodes = (
-        node for node in snapshot.nodes_with_idle(requirements.chips) if node.name not in claimed
-    )
-    answers = (
-        (node, fit(requirements, needs, snapshot.capacity(node, gang.key))) for node in nodes
-    )
-    node_fits = [
-        (each.order, preference_penalty(requirements, n), n)
-        for n, each in answers
-        if isinstance(each, NodeFit)
-    ]
-    return [node for *_, node in sorted(node_fits, key=lambda each: each[:2])]
+    claimed, scored = snapshot.claimed_chips(), []
+    for node in snapshot.nodes_with_idle(requirements.chips):
+        if node.name not in claimed:
+            answer = fit(requirements, needs, snapshot.capacity(node, gang.key))
+            if isinstance(answer, NodeFit):
+                scored.append((answer.order, preference_penalty(requirements, node), node))
+    return [node for *_, node in sorted(scored, key=lambda each: each[:2])]
 
 
 def _rankings(_: Snapshot) -> dict[object, list[Node] | None]:

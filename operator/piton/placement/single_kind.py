@@ -1,4 +1,4 @@
-"""A collective cannot span kinds of hardware, so a gang stays on one unless it asks otherwise."""
+"""Keeps a gang on one kind of hardware unless it asks otherwise: HCCL cannot span kinds."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -9,12 +9,10 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.workloads.gang_info import GangInfo
 
 
-def mixture(snapshot: Snapshot, gang: GangInfo, new: Collection[Seat]) -> str:
-    """A sentence on the kinds that these seats would mix, if they would."""
-    pods = [pod for pod in gang.current if pod.requirements.chips]
-    if all(
-        any(r.key == names.ACCELERATOR_TYPE for r in pod.requirements.node_selector) for pod in pods
-    ):
+def mixing_obstacle(snapshot: Snapshot, gang: GangInfo, new: Collection[Seat]) -> str:
+    """A sentence on the kinds that the new seats would mix, or "" if the gang may have them."""
+    selectors = (pod.requirements.node_selector for pod in gang.current if pod.requirements.chips)
+    if all(any(each.key == names.ACCELERATOR_TYPE for each in selector) for selector in selectors):
         return ""
     moving = {seat.rank for seat in new}
     staying = (seat for seat, _ in gang.seated if seat.rank not in moving)
@@ -24,6 +22,6 @@ def mixture(snapshot: Snapshot, gang: GangInfo, new: Collection[Seat]) -> str:
 
 
 def by_kind(nodes: Sequence[Node]) -> Iterator[list[Node]]:
-    """Each kind's nodes, along with those that have none, which a chipless pod may want."""
+    """Each kind's nodes, along with the nodes of no kind, which a chipless pod may want."""
     for name in sorted({node.kind.name for node in nodes if node.kind}) or [""]:
         yield [node for node in nodes if not node.kind or node.kind.name == name]

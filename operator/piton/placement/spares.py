@@ -1,4 +1,4 @@
-"""Warm spares: idle nodes that a running job keeps, so that a fault finds it a place at once."""
+"""Chooses warm spares: idle nodes that a running job keeps, to recover onto without waiting."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from piton.placement.greedy import GreedyTrial
 from piton.placement.needs import needs_of
 from piton.placement.network import levels, super_pods
 from piton.placement.network.uplinks import position_of, switches_of, uplinks
-from piton.placement.single_kind import mixture
+from piton.placement.single_kind import mixing_obstacle
 from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.workloads.gang_info import GangInfo
 
@@ -28,13 +28,12 @@ def warm_spares(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...]:
     if not wanted or not gang.is_settled:
         return tuple(held)
     nodes = filter(None, (snapshot.cache.nodes.named(seat.node) for seat in held))
-    spares = _of_use(snapshot, gang, _fitting(snapshot, gang, list(nodes)))
+    spares = _useful(snapshot, gang, _fitting(snapshot, gang, list(nodes)))
     if len(spares) < wanted:
         taken = in_use | {seat.node for seat in spares}
-        others = _fitting(
-            snapshot, gang, [n for n in snapshot.cache.our_nodes() if n.name not in taken]
-        )
-        spares += _of_use(snapshot, gang, [*spares, *others], keep=len(spares))[len(spares) :]
+        unused = [node for node in snapshot.cache.our_nodes() if node.name not in taken]
+        others = _fitting(snapshot, gang, unused)
+        spares += _useful(snapshot, gang, [*spares, *others], keep=len(spares))[len(spares) :]
     return _within_limits(snapshot, gang, spares[:wanted], {seat.node for seat in held})
 
 
@@ -43,69 +42,56 @@ def _within_limits(
 ) -> tuple[Seat, ...]:
     """A spare counts towards its queue as a pod that fills its node would."""
     kept = [seat for seat in spares if seat.node in had]
-    new, resource = [seat for seat in spares if seat.node not in had], gang.terms.resource
-    sizes = (len(seat.chips) for seat in new)
-    like = (
-        Pod(gang.group.meta, PodRequirements(((resource, n * UNIT),), resource, n, n))
-        for n in sizes
-    )
-    new = new[: affordable(snapshot, gang, list(like))[0]]
+    new = [seat for seat in spares if seat.node not in had]
+    resource, sizes = gang.terms.resource, (len(seat.chips) for seat in new)
+    asked = (PodRequirements(((resource, n * UNIT),), resource, n, n) for n in sizes)
+    allowed, _ = affordable(snapshot, gang, [Pod(gang.group.meta, each) for each in asked])
+    new = new[:allowed]
     while too_many_nodes(snapshot, gang, new):
         new.pop()
     return (*kept, *new)
 
 
-def _of_use(
+def _useful(
     snapshot: Snapshot, gang: GangInfo, spares: list[Seat], keep: int | None = None
 ) -> list[Seat]:
-    """Those that could replace a member. After the first `keep`, they are spread evenly."""
-    spares = [seat for seat in spares if not mixture(snapshot, gang, [seat])]
+    """The spares that could replace a member. After the first `keep`, domains take turns."""
+    spares = [seat for seat in spares if not mixing_obstacle(snapshot, gang, [seat])]
     if not (layout := gang.terms.layout):
         return spares
-
-    home_of = homes(snapshot, gang, layout)
-
-    def home(seat: Seat) -> object:
-        return home_of(seat.node)
-
-    ours, seen = {home(seat) for seat in gang.status.seats if seat.chips}, Counter[object]()
-    turns = []
-    for number, seat in enumerate(each for each in spares if home(each) in ours):
-        seen[home(seat)] += 1
-        turns.append((0 if keep is None or number < keep else seen[home(seat)], number, seat))
+    domain_of = _domain_finder(snapshot, gang, layout)
+    ours = {domain_of(seat.node) for seat in gang.status.seats if seat.chips}
+    seen, turns = Counter[object](), []
+    for number, seat in enumerate(each for each in spares if domain_of(each.node) in ours):
+        domain = domain_of(seat.node)
+        seen[domain] += 1
+        turns.append((0 if keep is None or number < keep else seen[domain], number, seat))
     return [seat for *_, seat in sorted(turns)]
 
 
 def _fitting(snapshot: Snapshot, gang: GangInfo, nodes: Sequence[Node]) -> list[Seat]:
-    """The idle ones on which the job's largest pod would fit, by name."""
+    """A seat on each wholly idle node that the job's largest pod fits, sorted by node name."""
     largest = max(reversed(gang.members()), key=lambda pod: pod.requirements.chips, default=None)
     if not largest or not largest.requirements.chips or not nodes:
         return []
     needs = needs_of(gang)._replace(spans_nodes=gang.terms.distributed)
     trial = GreedyTrial(snapshot, gang.key, [replace(largest, node="")], needs, nodes)
-    failures = trial.failures(largest)
-    return [
-        Seat(rank=Seat.NO_RANK, node=name, chips=tuple(sorted(capacity.node.inventory))).holding(
-            largest.requirements.requests
-        )
-        for name, capacity in sorted(trial.capacities.items())
-        if name not in failures
-        and len(usable_chips(needs, capacity)) == len(capacity.node.inventory)
-    ]
+    failures, spares = trial.failures(largest), []
+    for name, capacity in sorted(trial.capacities.items()):
+        chips = capacity.node.inventory
+        if name not in failures and len(usable_chips(needs, capacity)) == len(chips):
+            seat = Seat(rank=Seat.NO_RANK, node=name, chips=tuple(sorted(chips)))
+            spares.append(seat.holding(largest.requirements.requests))
+    return spares
 
 
-Home = Callable[[str], object]
-
-
-def homes(snapshot: Snapshot, gang: GangInfo, layout: Layout) -> Home:
-    """By node name, something that is equal for two nodes if one can replace the other."""
+def _domain_finder(snapshot: Snapshot, gang: GangInfo, layout: Layout) -> Callable[[str], object]:
+    """A function of a node's name, which is equal for two nodes if one can replace the other."""
     cache = snapshot.cache
     if layout.policy is Policy.SUPER_POD:
         return lambda name: super_pods.domain_of(snapshot, cache.nodes.named(name))
     if layout.policy is Policy.LEVELS:
-        return lambda name: levels.domain_of(
-            cache.settings, cache.nodes.named(name), len(layout.runs)
-        )
+        return lambda name: levels.domain_of(snapshot, cache.nodes.named(name), len(layout.runs))
     ours, crossed = switches_of(snapshot, gang.status), uplinks(snapshot, gang.key)
 
     def under_switches(name: str) -> object:

@@ -1,4 +1,4 @@
-"""An order of nodes that keeps to several spread constraints at once.
+"""Finds an order of nodes that keeps to several spread constraints at once.
 
 Under one constraint, any open node is as good as another. Under two, the first choice can leave
 only a pair of domains in which there is no node. This search backs out of such dead ends.
@@ -9,51 +9,47 @@ from collections.abc import Callable, Iterator, Sequence
 
 from piton.cluster.objects.node import Node
 from piton.placement.constraints.topology_counts import Limit
+from piton.placement.tentative import Place
 
-_MOST_LOOKS = 50_000
+MOST_STEPS = 50_000
 
 _Cell = tuple[str, ...]
-"""One domain for each constraint. Its nodes are all the same to them."""
+"""One domain for each constraint. The constraints cannot tell the nodes of a cell apart."""
 
 
-def within_reach(pods: int, nodes: int) -> bool:
-    """Whether the search could get as far as the last pod."""
-    return pods * nodes <= _MOST_LOOKS
-
-
-def find_route(
-    limits: Sequence[Limit], nodes: Sequence[Node], pods: int, take_seat: Callable[[str], bool]
+def find_order(
+    limits: Sequence[Limit], nodes: Sequence[Node], pods: int, try_seat: Callable[[Place], bool]
 ) -> list[str]:
-    """A node for each pod in turn, or nothing. `take_seat` uses up one more seat of a node."""
-    walk = _Walk(limits, nodes, take_seat)
-    choices = [walk.open_cells()]
+    """A node for each pod in turn, or nothing. `try_seat` uses up one more seat of a node."""
+    search = _Search(limits, nodes, try_seat)
+    choices = [search.open_cells()]
     dead_ends: set[frozenset[tuple[_Cell, int]]] = set()
-    for _ in range(_MOST_LOOKS // max(len(walk.cells), 1)):
+    for _ in range(MOST_STEPS // max(len(search.cells), 1)):
         if cell := next(choices[-1], None):
-            walk.enter(cell)
-            if len(walk.path) == pods:
-                return [node for _, node in walk.path]
-            choices.append(iter(()) if walk.state in dead_ends else walk.open_cells())
-        elif walk.path:
-            dead_ends.add(walk.state)
-            walk.back()
+            search.enter(cell)
+            if len(search.path) == pods:
+                return [node for _, node in search.path]
+            choices.append(iter(()) if search.state in dead_ends else search.open_cells())
+        elif search.path:
+            dead_ends.add(search.state)
+            search.back()
             choices.pop()
         else:
             break
     return []
 
 
-class _Walk:
+class _Search:
     def __init__(
-        self, limits: Sequence[Limit], nodes: Sequence[Node], take_seat: Callable[[str], bool]
+        self, limits: Sequence[Limit], nodes: Sequence[Node], try_seat: Callable[[Place], bool]
     ) -> None:
         self._limits = limits
-        self._take_seat = take_seat
-        self._counts = [dict(limit.domain_counts.counts) for limit in limits]
+        self._try_seat = try_seat
+        self._counts = [dict(limit.counts.by_domain) for limit in limits]
         self.cells: dict[_Cell, list[str]] = {}
         for node in reversed(nodes):
-            if all(limit.domain_counts.key in node.labels for limit in limits):
-                cell = tuple(node.labels[limit.domain_counts.key] for limit in limits)
+            if all(limit.counts.key in node.labels for limit in limits):
+                cell = tuple(node.labels[limit.counts.key] for limit in limits)
                 self.cells.setdefault(cell, []).append(node.name)
         self._seats: dict[_Cell, list[str]] = {cell: [] for cell in self.cells}
         self._used: Counter[_Cell] = Counter()
@@ -64,7 +60,7 @@ class _Walk:
         return frozenset((+self._used).items())
 
     def open_cells(self) -> Iterator[_Cell]:
-        """The emptiest first."""
+        """The cells that may take the next pod, emptiest first."""
         most = [
             limit.most(min(counts.values(), default=0))
             for limit, counts in zip(self._limits, self._counts, strict=True)
@@ -92,7 +88,7 @@ class _Walk:
     def _has_seat(self, cell: _Cell) -> bool:
         nodes, seats = self.cells[cell], self._seats[cell]
         while nodes and len(seats) == self._used[cell]:
-            if self._take_seat(nodes[-1]):
+            if self._try_seat(Place(nodes[-1])):
                 seats.append(nodes[-1])
             else:
                 nodes.pop()

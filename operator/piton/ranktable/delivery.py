@@ -1,4 +1,4 @@
-"""Delivering the rank table: to its ConfigMap, and to a file for jobs that mount one."""
+"""Writes the rank table to its ConfigMap, and to a file for jobs that mount one."""
 
 import base64
 import gzip
@@ -13,7 +13,7 @@ from piton.cluster.cache.cluster_cache import ClusterCache, table_key
 from piton.ranktable import hccl
 from piton.workloads.gang_info import GangInfo
 
-_MOST_SURVIVORS_TOLD = 64
+_MOST_SURVIVORS_REFRESHED = 64
 # The rest follow in later plans, so that a gang is never too busy to answer a fault.
 _PODS_PER_PLAN = 128
 
@@ -31,44 +31,43 @@ def refresh_mounts(cache: ClusterCache, gang: GangInfo) -> list[Patch]:
     stored = cache.table_of(gang.job) if gang.terms.table_mounted else None
     if not stored or gang.status.is_as_found or not hccl.is_published(gang, stored):
         return []
-    # Otherwise replacing one pod of a large job would cost a write for each.
-    also_survivors, version = len(gang.seated) <= _MOST_SURVIVORS_TOLD, str(stored.version)
-    marks = {"annotations": {names.TABLE_VERSION: version}}
-    return [
-        Patch(POD, pod.meta.key, {"metadata": marks | {"uid": pod.uid}})
-        for pod in gang.members()
-        for told in [pod.meta.annotations.get(names.TABLE_VERSION)]
-        if pod.is_live and told != version and (also_survivors or not told)
-    ][:_PODS_PER_PLAN]
+    # In a large job only new pods are patched, or replacing one would cost a write for each.
+    also_survivors = len(gang.seated) <= _MOST_SURVIVORS_REFRESHED
+    version, patches = str(stored.version), []
+    for pod in gang.members():
+        seen = pod.meta.annotations.get(names.TABLE_VERSION)
+        if pod.is_live and seen != version and (also_survivors or not seen):
+            metadata = {"annotations": {names.TABLE_VERSION: version}, "uid": pod.uid}
+            patches.append(Patch(POD, pod.meta.key, {"metadata": metadata}))
+    return patches[:_PODS_PER_PLAN]
 
 
 def _to_config_map(cache: ClusterCache, gang: GangInfo, now: float) -> Create | Patch | None:
     stored, attempt = cache.table_of(gang.job), gang.status.attempt
     if hccl.is_published(gang, stored):
         return None
-    of = gang.key if gang.external else None
-    marks = {names.TABLE_OF: of.name} if of else {}
+    writer = gang.key if gang.external else None
+    marks = {names.TABLE_OF: writer.name} if writer else {}
     key = table_key(gang.job)
     if stored and hccl.is_inherited(cache, gang, stored):
         # A new version would tell TaskD that the members have changed.
-        vouched = {"annotations": marks | {names.MEMBERS: hccl.digest(gang)}}
-        return Patch(CONFIG_MAP, key, {"metadata": vouched | as_seen(stored.meta)})
-    text, packed, members = hccl.table_text(cache, gang), None, ""
+        adopted = {"annotations": marks | {names.MEMBERS: hccl.digest(gang)}}
+        return Patch(CONFIG_MAP, key, {"metadata": adopted | as_seen(stored.meta)})
+    withdrawn = ("initializing", attempt, writer)
+    text, gzipped, members = hccl.table_text(cache, gang), None, ""
     data: Json = {names.RANK_TABLE_KEY: INITIALIZING_TABLE, "attempt": str(attempt)}
     if isinstance(text, str):
         if len(text) > hccl.MOST_BYTES:
-            packed = base64.b64encode(gzip.compress(text.encode(), mtime=0)).decode()
-        data[names.RANK_TABLE_KEY] = COMPRESSED_TABLE if packed else text
-        data["version"], members = (
-            str(hccl.next_version(stored, now)),
-            hccl.digest(gang),
-        )
-    elif stored and (stored.status, stored.attempt, stored.gang) == ("initializing", attempt, of):
+            gzipped = base64.b64encode(gzip.compress(text.encode(), mtime=0)).decode()
+        data[names.RANK_TABLE_KEY] = COMPRESSED_TABLE if gzipped else text
+        data["version"] = str(hccl.next_version(stored, now))
+        members = hccl.digest(gang)
+    elif stored and (stored.status, stored.attempt, stored.gang) == withdrawn:
         return None
     marks[names.MEMBERS] = members
     content: Json = {"data": data}
-    if stored or packed:
-        content["binaryData"] = {names.PACKED_TABLE_KEY: packed}
+    if stored or gzipped:
+        content["binaryData"] = {names.PACKED_TABLE_KEY: gzipped}
     if stored:
         edits = {"annotations": {names.TABLE_OF: None} | marks} | as_seen(stored.meta)
         return Patch(CONFIG_MAP, key, {"metadata": edits, **content})
@@ -90,5 +89,5 @@ def _to_file(cache: ClusterCache, gang: GangInfo) -> WriteTable | None:
         # No member has left, so the file that MindCluster wrote is not withdrawn.
         return None
     text = hccl.table_text(cache, gang) if stamp.members else INITIALIZING_TABLE
-    # A finished pod may be gone, so that the table cannot be built again. The file has it still.
+    # A finished pod may be gone, and then the table cannot be rebuilt. The file still has it.
     return WriteTable(gang.job, text, stamp, as_found) if isinstance(text, str) else None

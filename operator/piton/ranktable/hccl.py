@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from itertools import count as counter
-from typing import NamedTuple
 
 from piton.api import names
 from piton.api.devices import (
@@ -27,7 +26,7 @@ from piton.cluster.objects.node import Node, is_usable_address
 from piton.cluster.objects.pod import Pod, whole_number
 from piton.cluster.objects.records import Table
 from piton.cluster.wording import first_few
-from piton.placement.binding import describe
+from piton.placement.binding import device_configuration
 from piton.workloads.gang_info import GangInfo
 
 WAITING = Notice(
@@ -35,19 +34,16 @@ WAITING = Notice(
 )
 # A ConfigMap holds 1 MiB, other keys included.
 MOST_BYTES = 2**20 - 4096
-_LONGEST = 253 - len(names.RANK_TABLE_PREFIX)
+_LONGEST_NAME = 253 - len(names.RANK_TABLE_PREFIX)
 
-
-class _Member(NamedTuple):
-    pod: Pod
-    devices: DeviceConfiguration
+_Member = tuple[Pod, DeviceConfiguration]
 
 
 def has_the_name(cache: ClusterCache, gang: GangInfo) -> bool:
-    """Whether the ConfigMaps named after this job are its to write. Guests can share a name."""
+    """Whether the gang may write its job's ConfigMaps. External workloads can share a name."""
     if not (external := gang.external):
         return True
-    if not gang.terms.resource or cache.jobs.get(gang.job) or len(gang.job.name) > _LONGEST:
+    if not gang.terms.resource or cache.jobs.get(gang.job) or len(gang.job.name) > _LONGEST_NAME:
         return False
     stored = cache.table_of(gang.job)
     if not stored or stored.gang in (None, gang.key):
@@ -106,12 +102,12 @@ def is_inherited(cache: ClusterCache, gang: GangInfo, stored: Table | None) -> b
 
 
 def next_version(stored: Table | None, now: float) -> int:
-    """TaskD resumes survivors only on a larger number."""
+    """TaskD resumes survivors only when the version rises."""
     return max((stored.version if stored else 0) + 1, int(now))
 
 
 def digest(gang: GangInfo) -> str:
-    """Changes when a member leaves or changes its address."""
+    """A hash of the members, which changes when one leaves or changes its address."""
     lines = (
         f"{seat.pod_uid} {pod.ip if pod.requirements.units else ''}"
         if pod and not pod.meta.terminating
@@ -122,7 +118,7 @@ def digest(gang: GangInfo) -> str:
 
 
 def configuration_of(pod: Pod, node: Node | None) -> DeviceConfiguration | Notice:
-    """The pod's own, or one made from its node where the plugin will write none."""
+    """The pod's device annotation, or one made from its node where the plugin writes none."""
     if written := configuration_in(pod.meta.annotations):
         return written
     problem = f"Pod {pod.name} has no readable annotation {names.DEVICE_CONFIGURATION}."
@@ -130,7 +126,7 @@ def configuration_of(pod: Pod, node: Node | None) -> DeviceConfiguration | Notic
     if is_missing and node and not FAMILIES[node.family].plugin_describes_vnpus:
         possible = node.static_slices.get(pod.requirements.resource, frozenset())
         if pod.chips or len(possible) == 1:
-            return describe(pod, node, pod.chips or possible)
+            return device_configuration(pod, node, pod.chips or possible)
         if possible:
             problem = (
                 f"The device plugin does not say which of {node.family.chips(sorted(possible))}"
@@ -146,29 +142,28 @@ def _members(cache: ClusterCache, gang: GangInfo) -> list[_Member] | Notice:
     """The pods with devices, by rank."""
     pods = [pod for pod in gang.members() if pod.node and not pod.meta.terminating]
     # In a rolling update, the next pod may get chips only once this one has read its table.
-    # And replicas that serve do not do without one while further ones find no room.
+    # Replicas that are serving also need a table while further ones wait for room.
     external = gang.external
-    is_all_for_now = external and (external.rolling or (external.flexible and gang.status.backlog))
-    size = len(gang.seated) if is_all_for_now else gang.terms.replicas
+    may_be_partial = external and (external.rolling or (external.flexible and gang.status.backlog))
+    size = len(gang.seated) if may_be_partial else gang.terms.replicas
     if gang.status.phase is not Phase.RUNNING or gang.retiring or len(pods) < max(size, 1):
         return WAITING
-    if not all(pod.ip for pod in pods if pod.requirements.units):
+    with_devices = [pod for pod in pods if pod.requirements.units]
+    if not all(pod.ip for pod in with_devices):
         return WAITING
     members = []
-    for pod in sorted(
-        (pod for pod in pods if pod.requirements.units), key=lambda pod: pod.rank or 0
-    ):
+    for pod in sorted(with_devices, key=lambda pod: pod.rank or 0):
         configuration = configuration_of(pod, cache.nodes.named(pod.node))
         if isinstance(configuration, Notice):
             return configuration
-        members.append(_Member(pod, configuration))
+        members.append((pod, configuration))
     return members
 
 
 def _super_pods(gang: GangInfo, members: Sequence[_Member]) -> list[int] | None:
     """Each member's group in a table of format 1.2. None means format 1.0."""
     layout = gang.terms.layout
-    physical = [devices.super_pod_id for _, devices in members]
+    physical = [configuration.super_pod_id for _, configuration in members]
     if layout and layout.policy is Policy.SUPER_POD and (layout.soft or gang.options.mindie):
         key = names.SUPER_POD_RANK if layout.soft else names.SUPER_POD_NUMBER
         return [whole_number(pod.meta.annotations.get(key, "")) or 0 for pod, _ in members]
@@ -176,7 +171,7 @@ def _super_pods(gang: GangInfo, members: Sequence[_Member]) -> list[int] | None:
         return [position // layout.runs[0] for position in range(len(members))]
     if gang.terms.kind or not members or min(physical) < 0:
         return None
-    # It landed in super pods without asking for them. Its environment says that it is one block.
+    # The job landed in super pods without asking. Its pods' environment says that it is one block.
     if gang.options.mindie:
         return physical
     return [0] * len(members) if len(set(physical)) == 1 else None
@@ -184,26 +179,27 @@ def _super_pods(gang: GangInfo, members: Sequence[_Member]) -> list[int] | None:
 
 def _build(members: Sequence[_Member], groups: Sequence[int] | None, *, mindie: bool) -> RankTable:
     """Chips are numbered straight through, however many each pod has."""
-    rank_ids, one_to_a_node = counter(), len({pod.node for pod, _ in members}) == len(members)
-    servers = tuple(
-        Server(
-            device=tuple(
-                RankedDevice(
-                    device_id=each.device_id,
-                    device_ip=each.device_ip,
-                    super_device_id=(each.super_device_id or None) if groups else None,
-                    rank_id=str(next(rank_ids)),
-                )
-                for each in devices.devices
-            ),
+    rank_ids, servers = counter(), []
+    one_per_node = len({pod.node for pod, _ in members}) == len(members)
+    for pod, configuration in members:
+        devices = tuple(
+            RankedDevice(
+                device_id=each.device_id,
+                device_ip=each.device_ip,
+                super_device_id=(each.super_device_id or None) if groups else None,
+                rank_id=str(next(rank_ids)),
+            )
+            for each in configuration.devices
+        )
+        server = Server(
+            device=devices,
             hardware_type=pod.meta.annotations.get(names.HARDWARE_TYPE) if mindie else None,
-            server_id=devices.host_ip if one_to_a_node else pod.uid,
-            host_ip=devices.host_ip,
+            server_id=configuration.host_ip if one_per_node else pod.uid,
+            host_ip=configuration.host_ip,
             container_ip=pod.ip,
         )
-        for pod, devices in members
-    )
-    table = RankTable(server_list=servers, server_count=str(len(servers)))
+        servers.append(server)
+    table = RankTable(server_list=tuple(servers), server_count=str(len(servers)))
     if not groups:
         return table
     by_group: dict[int, list[ServerName]] = {}

@@ -13,8 +13,9 @@ from piton.api.resources import POD
 from piton.cluster.objects.requirements import requests_of
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.constraints import topology_counts
-from piton.placement.greedy import GreedyTrial, Place
+from piton.placement.greedy import GreedyTrial
 from piton.placement.needs import Needs
+from piton.placement.tentative import Place
 from tests.simulation.world import World
 from tests.support.objects import FORCE, pod_term, role
 
@@ -161,7 +162,7 @@ def test_a_network_policys_places_are_taken_in_a_legal_order(places, refused):
 
 
 def legal_order_exists(cells, seats, skews, pods):
-    """By trying every order."""
+    """Try every order of seating the pods."""
 
     def is_open(state, node):
         for axis, skew in enumerate(skews):
@@ -198,10 +199,10 @@ def test_a_gang_is_seated_exactly_when_some_order_is_legal():
 
 
 def test_the_cost_of_spread_grows_with_the_gang_and_not_its_square(monkeypatch):
-    looks, points = Counter(), topology_counts.DomainRules.points
+    calls, points = Counter(), topology_counts.DomainRules.points
 
     def counted(*args):
-        looks[size] += 1
+        calls[size] += 1
         return points(*args)
 
     monkeypatch.setattr(topology_counts.DomainRules, "points", counted)
@@ -214,7 +215,7 @@ def test_the_cost_of_spread_grows_with_the_gang_and_not_its_square(monkeypatch):
         trial = trial_of(world, pods)
         trial.fill(pods, {})
         assert len({seat.node for seat in trial.seats.values()}) == size
-    assert looks[480] < 10 * looks[60]
+    assert calls[480] < 10 * calls[60]
 
 
 def liking_nodes(**weights):

@@ -13,12 +13,11 @@ from piton.placement import search, tentative
 from piton.reconcile.job import reconcile_job
 from tests.simulation import external
 from tests.simulation.world import World
-from tests.support import objects
 from tests.support.objects import FORCE, apart_from, job, pod_term
 
 
 def after_a_burst(seed):
-    """Where each job runs, or why it waits, when all are decided in one round."""
+    """Where each job runs, or why it waits, when all are decided in one cycle."""
     random, world = Random(seed), World()
     for number in range(30):
         kind = random.choice(["module-910b-8", "module"])
@@ -48,8 +47,8 @@ def after_a_burst(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_burst_is_placed_and_explained_as_if_each_gang_had_asked_every_node(seed, monkeypatch):
     quickly = after_a_burst(seed)
-    monkeypatch.setattr(search, "_is_plain", lambda *_: False)
-    monkeypatch.setattr(tentative, "affinity_index", lambda *_: None)
+    monkeypatch.setattr(search, "_is_ordinary", lambda *_: False)
+    monkeypatch.setattr(tentative, "nodes_near", lambda *_: None)
     assert quickly == after_a_burst(seed)
     assert {type(each) for each in quickly.values()} == {dict, str}
 
@@ -60,9 +59,8 @@ def test_like_pods_share_one_demand_and_unlike_ones_do_not():
     def requirements(name, shard="a", chips=8, namespace="default"):
         labels = {"shard": shard, "own": name}
         template = external.template(chips, labels, topologySpreadConstraints=spread, nodeName=name)
-        return Pod.parse(
-            external.pod(name, copy.deepcopy(template), namespace=namespace), 0
-        ).requirements
+        raw = external.pod(name, copy.deepcopy(template), namespace=namespace)
+        return Pod.parse(raw, 0).requirements
 
     assert requirements("one") is requirements("two")
     unlike = [
@@ -101,13 +99,11 @@ def test_replacing_one_pod_takes_as_many_writes_in_a_large_job_as_in_a_small_one
 
 def test_postponing_a_jobs_reports_keeps_its_objects():
     world = World(2)
-    world.put(ASCEND_JOB, objects.job())
+    world.put(ASCEND_JOB, job())
     (stored,) = world.cache.jobs
     plan = reconcile_job(world.cache, stored.meta.key, world.now).postponing_reports(world.now + 1)
-    assert ([each.resource.kind for each in plan.actions], plan.wake_at) == (
-        ["PodGroup"],
-        world.now + 1,
-    )
+    assert [each.resource.kind for each in plan.actions] == ["PodGroup"]
+    assert plan.wake_at == world.now + 1
 
 
 def test_neither_a_warning_nor_a_stopped_clock_can_wait():

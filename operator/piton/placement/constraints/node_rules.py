@@ -5,16 +5,15 @@ from piton.api.quantity import UNIT, format_quantity
 from piton.cluster.objects.node import Node, meets
 from piton.cluster.objects.requirements import PodRequirements
 from piton.cluster.snapshot.capacity import NodeCapacity
-from piton.placement.needs import FilterFailure, Lack
+from piton.placement.needs import FREE_NODES, FilterFailure, Lack
 
-FREE_NODES = "free some nodes"
 _CORDON = core.Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 # As in kube-scheduler, a taint weighs half as much again as the strongest preference.
 _POINTS_PER_TAINT = 150
 
 
 def preference_penalty(requirements: PodRequirements, node: Node) -> int:
-    """What the pod's soft rules about nodes hold against this one. Lower is better."""
+    """Points from PreferNoSchedule taints and preferred node affinity. Lower is better."""
     points = 0
     for taint in node.taints:
         if taint.effect == "PreferNoSchedule" and not _tolerates(requirements, taint):
@@ -45,16 +44,15 @@ def filter_resources(requirements: PodRequirements, capacity: NodeCapacity) -> F
     for resource, amount in (*requirements.requests, ("pods", UNIT)):
         left = node.allocatable.get(resource, 0) - capacity.requested[resource]
         if amount > left:
-            cause = f"with under {format_quantity(amount)} {resource} left"
             if resource == "pods":
                 return FilterFailure("at the pod limit", node.name, FREE_NODES)
             if resource not in node.allocatable:
-                return FilterFailure(
-                    f"not offering {resource}", node.name, "ask for what nodes offer"
-                )
+                cause = f"not offering {resource}"
+                return FilterFailure(cause, node.name, "ask for what nodes offer")
             if resource == requirements.resource:
                 cause = f"whose kubelet has too little {resource} left"
                 return FilterFailure(cause, node.name, FREE_NODES, Lack.USABLE_CHIPS)
+            cause = f"with under {format_quantity(amount)} {resource} left"
             return FilterFailure(cause, node.name, f"ask for less {resource}")
     for port in requirements.ports:
         if any(map(port.clashes_with, capacity.ports)):

@@ -1,36 +1,38 @@
-"""NSLB 1.0. A node's position picks its uplink, so a job uses all positions evenly, and alone."""
+"""Crossing switches under NSLB 1.0, where a node's position under its switch picks its uplink.
+
+A job therefore uses all positions evenly, and has its switches' uplinks to itself.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from piton.placement.network.site import Port, Site
-from piton.placement.network.uplinks import State
+from piton.placement.network.uplinks import Network, Port, State
 
 
-def cross(site: Site, pods: int) -> dict[Port, State] | None:
-    clear = site.roomiest_first(s for s in site.free if not site.uplinks[s].policies)
-    allowed = site.roomiest_first(s for s in site.free if _may_cross(site, s))
-    chosen = _evenly(site, clear, pods) or _evenly(site, allowed, pods)
-    if not chosen and site.relaxed:
-        chosen = site.ports_of(allowed)[:pods]
+def cross(network: Network, pods: int) -> dict[Port, State] | None:
+    clear = network.roomiest_first(s for s in network.free if not network.uplinks[s].policies)
+    allowed = network.roomiest_first(s for s in network.free if _may_cross(network, s))
+    chosen = _evenly(network, clear, pods) or _evenly(network, allowed, pods)
+    if not chosen and network.relaxed:
+        chosen = network.ports_of(allowed)[:pods]
     return dict.fromkeys(chosen, State.FREE) if chosen and len(chosen) == pods else None
 
 
 def replace(
-    site: Site, lost: Sequence[int | None], staying: Sequence[Port]
+    network: Network, lost: Sequence[int | None], staying: Sequence[Port]
 ) -> dict[Port, State] | None:
-    """One node for each lost position: that same one if it can be had, else one as little used."""
+    """A node for each lost one, at a least used position: the same position if possible."""
     ours = {port.switch for port in staying}
-    if not all(_may_cross(site, switch) for switch in ours):
+    if not all(_may_cross(network, switch) for switch in ours):
         return None
-    allowed = (switch for switch in site.free if _may_cross(site, switch))
-    free = site.ports_of(sorted(allowed, key=lambda switch: switch not in ours))
+    allowed = (switch for switch in network.free if _may_cross(network, switch))
+    free = network.ports_of(sorted(allowed, key=lambda switch: switch not in ours))
     used, chosen = Counter(port.slice for port in staying), {}
     for position in lost:
-        least = min(used[each] for each in range(site.width))
+        least = min(used[each] for each in range(network.width))
         even = [port for port in free if used[port.slice] == least]
         same = [port for port in even if port.slice == position]
-        port = next(iter(same or even or (free if site.relaxed else ())), None)
+        port = next(iter(same or even or (free if network.relaxed else ())), None)
         if not port:
             return None
         free.remove(port)
@@ -39,17 +41,17 @@ def replace(
     return chosen
 
 
-def _may_cross(site: Site, switch: str) -> bool:
-    uplink = site.uplinks[switch]
-    return not uplink.policies or (site.relaxed and uplink.all_normal)
+def _may_cross(network: Network, switch: str) -> bool:
+    uplink = network.uplinks[switch]
+    return not uplink.policies or (network.relaxed and uplink.all_normal)
 
 
-def _evenly(site: Site, switches: Sequence[str], pods: int) -> list[Port] | None:
-    """With the roomiest switches first, whole ones fill up before any other is touched."""
-    by_position: dict[int, list[Port]] = {position: [] for position in range(site.width)}
-    for port in site.ports_of(switches):
+def _evenly(network: Network, switches: Sequence[str], pods: int) -> list[Port] | None:
+    """Spread the pods evenly over the positions, filling the switches in the order given."""
+    by_position: dict[int, list[Port]] = {position: [] for position in range(network.width)}
+    for port in network.ports_of(switches):
         by_position[port.slice].append(port)
-    each, extra = divmod(pods, site.width)
+    each, extra = divmod(pods, network.width)
     order = {switch: number for number, switch in enumerate(switches)}
     more = [ports[each] for ports in by_position.values() if len(ports) > each]
     if len(more) < extra or any(len(ports) < each for ports in by_position.values()):

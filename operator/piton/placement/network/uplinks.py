@@ -1,8 +1,9 @@
-"""Which jobs send traffic up through which switches."""
+"""Which jobs cross each switch, meaning that they send traffic up through it to the spine."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import NamedTuple
 
 from piton.api import names
 from piton.api.base import Key
@@ -16,7 +17,7 @@ from piton.workloads.gang_info import GangInfo
 
 
 class State(Enum):
-    """Under NSLB 2.0. The values are the annotations isSharedTor and isHealthy, where 1 is bad."""
+    """An uplink's use under NSLB 2.0, as annotations isSharedTor and isHealthy, where 1 is bad."""
 
     FREE = ("0", "0")
     EXCLUSIVE = ("2", "0")
@@ -26,11 +27,9 @@ class State(Enum):
     @classmethod
     def of(cls, seat: Seat) -> "State":
         marks = seat.annotations or {}
-        said = (marks.get(names.IS_SHARED_TOR), marks.get(names.IS_HEALTHY))
+        value = (marks.get(names.IS_SHARED_TOR), marks.get(names.IS_HEALTHY))
         # A job that crosses without saying so has not asked to be alone.
-        return next(
-            (state for state in cls if state.value == said and state is not cls.FREE), cls.SHARED
-        )
+        return next((s for s in (cls.EXCLUSIVE, cls.OVERLOADED) if s.value == value), cls.SHARED)
 
     def annotations(self, switch: str) -> dict[str, str]:
         shared, health = self.value
@@ -53,6 +52,31 @@ class Uplink:
     @property
     def all_normal(self) -> bool:
         return all(policy is Policy.NORMAL for policy in self.policies)
+
+
+class Port(NamedTuple):
+    switch: str
+    slice: int
+    node: str
+
+
+class Network(NamedTuple):
+    """The switches as one job sees them."""
+
+    free: Mapping[str, list[Port]]
+    """By switch, best node first."""
+    uplinks: Mapping[str, Uplink]
+    width: int
+    """Nodes under one switch."""
+    most_shared: int
+    relaxed: bool
+    """The job would rather share an uplink than wait."""
+
+    def roomiest_first(self, switches: Iterable[str]) -> list[str]:
+        return sorted(switches, key=lambda switch: -len(self.free[switch]))
+
+    def ports_of(self, switches: Iterable[str]) -> list[Port]:
+        return [port for switch in switches for port in self.free.get(switch, ())]
 
 
 def topology_of(snapshot: Snapshot) -> SwitchTopology | None:
@@ -87,26 +111,23 @@ def uplinks(snapshot: Snapshot, besides: Key | None) -> dict[str, Uplink]:
     return found
 
 
-def reserved_switches(snapshot: Snapshot, besides: Key) -> set[str]:
-    """Those that a job has to itself, which even a job with no policy must not cross through."""
+def _reserved_switches(snapshot: Snapshot, besides: Key) -> set[str]:
+    """The switches that a job has to itself. Even a job with no policy must not cross them."""
     topology = topology_of(snapshot)
     if not topology or topology.problem or topology.single_layer:
         return set()
-    first_version = snapshot.settings.nslb_version == "1.0"
-    return {
-        switch
-        for switch, uplink in uplinks(snapshot, besides).items()
-        if (
-            Policy.LARGE_MODEL in uplink.policies
-            if first_version
-            else uplink.state is State.EXCLUSIVE
-        )
-    }
+    crossed = uplinks(snapshot, besides).items()
+    if snapshot.settings.nslb_version == "1.0":
+        return {switch for switch, uplink in crossed if Policy.LARGE_MODEL in uplink.policies}
+    return {switch for switch, uplink in crossed if uplink.state is State.EXCLUSIVE}
 
 
-def trespass(snapshot: Snapshot, gang: GangInfo, new: Collection[Seat]) -> str:
-    """A sentence on the reserved switches that these seats would make the job cross through."""
-    if not gang.terms.distributed or not (reserved := reserved_switches(snapshot, gang.key)):
+def crossing_obstacle(snapshot: Snapshot, gang: GangInfo, new: Collection[Seat]) -> str:
+    """A sentence on the reserved switches that the new seats would cross, or "" if none."""
+    if gang.terms.layout and gang.terms.layout.by_switch:
+        # Switch affinity has its own rules about uplinks.
+        return ""
+    if not gang.terms.distributed or not (reserved := _reserved_switches(snapshot, gang.key)):
         return ""
     moving = {seat.rank for seat in new}
     staying = [seat for seat, _ in gang.seated if seat.rank not in moving]
@@ -117,9 +138,9 @@ def trespass(snapshot: Snapshot, gang: GangInfo, new: Collection[Seat]) -> str:
     return f"It would cross through switch {switches}, which another job has to itself."
 
 
-def lawful_scopes(snapshot: Snapshot, gang: GangInfo) -> Iterator[list[Node]]:
-    """Everywhere else, or else wholly under one of those switches."""
-    reserved = reserved_switches(snapshot, gang.key)
+def scopes_without_crossing(snapshot: Snapshot, gang: GangInfo) -> Iterator[list[Node]]:
+    """The nodes under no reserved switch, and then the nodes under each reserved switch."""
+    reserved = _reserved_switches(snapshot, gang.key)
     if not reserved:
         return
     scopes: dict[str, list[Node]] = {"": []}
@@ -130,7 +151,6 @@ def lawful_scopes(snapshot: Snapshot, gang: GangInfo) -> Iterator[list[Node]]:
 
 
 def _crossed(snapshot: Snapshot, seats: Iterable[Seat]) -> set[str]:
-    switches = {
-        at.switch for seat in seats if seat.chips and (at := position_of(snapshot, seat.node))
-    }
+    positions = (position_of(snapshot, seat.node) for seat in seats if seat.chips)
+    switches = {at.switch for at in positions if at}
     return switches if len(switches) > 1 else set()

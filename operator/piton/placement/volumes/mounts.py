@@ -1,4 +1,4 @@
-"""Whether a pod's volumes let it onto a node, given those of every pod that has a place."""
+"""Whether a pod's volumes let it onto a node, given the volumes of the pods already placed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ from piton.cluster.objects.storage import Label, Volume, VolumeClaim
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.needs import FilterFailure
 from piton.placement.volumes.claims import Unready, claim_key, claims_of, look_up
-from piton.placement.volumes.supply import Site, Supply, VolumeAssignment, out_of_reach
+from piton.placement.volumes.supply import Supply, VolumeAssignment, out_of_reach
 
 _Attachment = tuple[str, object]
 """A CSI driver, and one of its volumes."""
@@ -18,7 +18,7 @@ _Attachment = tuple[str, object]
 
 class Mounts:
     def __init__(
-        self, snapshot: Snapshot, gang: Sequence[Pod], present: Iterable[tuple[Pod, str]]
+        self, snapshot: Snapshot, pods: Sequence[Pod], present: Iterable[tuple[Pod, str]]
     ) -> None:
         self._storage = snapshot.cache.storage
         self.supply = Supply(self._storage)
@@ -27,20 +27,20 @@ class Mounts:
         self._claims: dict[str, list[VolumeClaim]] = {}
         self.unready: dict[str, list[Unready]] = {}
         """By pod UID."""
-        mounting = [pod for pod in gang if pod.requirements.mounts]
+        mounting = [pod for pod in pods if pod.requirements.mounts]
         others = [each for each in present if each[0].requirements.mounts] if mounting else []
-        chosen = _choices(snapshot) if any(not pod.node for pod, _ in others) else {}
+        chosen = _chosen_volumes(snapshot) if any(not pod.node for pod, _ in others) else {}
         for pod, name in others:
             if node := snapshot.cache.nodes.named(name):
                 self.add(pod, node, {} if pod.node else chosen.get(pod.uid, {}))
         placed = {pod.uid for pod, _ in others}
         for pod in mounting:
-            self._look_up(pod, stands_in=bool(pod.node) or pod.uid in placed)
+            self._look_up(pod, is_placeholder=bool(pod.node) or pod.uid in placed)
         self._sharers = Counter(each.meta.key for own in self._claims.values() for each in own)
 
-    def _look_up(self, pod: Pod, *, stands_in: bool) -> None:
-        # A pod that stands in for its successor says nothing about that one's ephemeral volumes.
-        mounts = (each for each in pod.requirements.mounts if not (stands_in and each.ephemeral))
+    def _look_up(self, pod: Pod, *, is_placeholder: bool) -> None:
+        # A pod that is a placeholder for its successor does not pass on its ephemeral volumes.
+        mounts = (m for m in pod.requirements.mounts if not (is_placeholder and m.ephemeral))
         found = [look_up(self._storage, pod, mount) for mount in mounts]
         claims = (each for each in found if isinstance(each, VolumeClaim))
         self._claims[pod.uid] = sorted(claims, key=lambda claim: claim.shape.size)
@@ -48,15 +48,17 @@ class Mounts:
             self.unready[pod.uid] = unready
 
     def add(self, pod: Pod, node: Node, chosen: Mapping[str, str]) -> None:
+        self.assign(pod, node, chosen)
         for mount in pod.requirements.mounts:
             self._user_of.setdefault(claim_key(pod, mount), pod.name)
         for claim in claims_of(self._storage, pod):
-            volume = claim.volume or chosen.get(claim.meta.name, "")
+            volume = self._storage.volumes.named(claim.volume or chosen.get(claim.meta.name, ""))
+            self._attached[node.name].add(self._attachment(claim, volume))
+
+    def assign(self, pod: Pod, node: Node, chosen: Mapping[str, str]) -> None:
+        for claim in claims_of(self._storage, pod) if chosen else ():
             if not claim.volume and claim.meta.name in chosen:
-                self.supply.assignment(claim.meta.key, VolumeAssignment(volume, node))
-            self._attached[node.name].add(
-                self._attachment(claim, self._storage.volumes.named(volume))
-            )
+                self.supply.assign(claim.meta.key, VolumeAssignment(chosen[claim.meta.name], node))
 
     def choose(self, pod: Pod, node: Node) -> dict[str, str] | FilterFailure:
         """For each unbound claim, a free volume, or "" to have one provisioned."""
@@ -73,43 +75,34 @@ class Mounts:
             attachments.add(self._attachment(claim, source))
         return self._over_limit(attachments, node) or chosen
 
-    def likeness(self, pod: Pod) -> tuple[object, ...] | None:
+    def signature(self, pod: Pod) -> tuple[object, ...] | None:
         """Equal for pods whose claims suit the same nodes, whatever they are called."""
         if pod.uid in self.unready:
             return None
-        return tuple(map(self._likeness, self._claims.get(pod.uid, ())))
+        return tuple(map(self._claim_signature, self._claims.get(pod.uid, ())))
 
-    def anchors(self, pod: Pod) -> list[Label] | None:
+    def node_labels(self, pod: Pod) -> list[Label] | None:
         """Labels of which a node must have one, if the pod's bound volumes say so."""
         volumes = (self._storage.volumes.named(c.volume) for c in self._claims.get(pod.uid, ()))
         return next(filter(None, (volume.reach.anchors() for volume in volumes if volume)), None)
 
     def refused_nodes(self, pod: Pod) -> set[str]:
-        """Where a provisioner last failed to make one of its volumes."""
+        """The nodes on which a provisioner last failed to make one of the pod's volumes."""
         return {claim.refusal[0] for claim in self._claims.get(pod.uid, ())} - {""}
 
-    def shared_and_open(self) -> list[VolumeClaim]:
+    def undecided_shared_claims(self) -> list[VolumeClaim]:
         """The claims for which the first pod to be seated would choose on behalf of others."""
         shared = (self._storage.claims.get(key) for key, pods in self._sharers.items() if pods > 1)
         unbound = (claim for claim in shared if claim and not (claim.bound or claim.selected_node))
         return [claim for claim in unbound if claim.meta.key not in self.supply.assignments]
 
-    def too_narrow(self, claims: Iterable[VolumeClaim], nodes: Sequence[Node]) -> Site | None:
-        """The first choice made for one of these claims that shuts out one of these nodes."""
-        for claim in claims:
-            sources = (self.supply.source(claim, node, ()) for node in nodes)
-            assignment = self.supply.assignments.get(claim.meta.key)
-            if assignment and any(isinstance(source, FilterFailure) for source in sources):
-                return self.supply.site(claim, assignment)
-        return None
-
-    def _likeness(self, claim: VolumeClaim) -> object:
+    def _claim_signature(self, claim: VolumeClaim) -> object:
         key = claim.meta.key
         if self._sharers[key] > 1 or key in self._user_of:
             return key
         if volume := self._storage.volumes.named(claim.volume):
             return volume.reach, self._attachment(claim, volume)[0]
-        return claim.shape if self.supply.is_open(claim) else key
+        return claim.shape if self.supply.is_undecided(claim) else key
 
     def _in_use(self, claim: VolumeClaim) -> FilterFailure | None:
         user = self._user_of.get(claim.meta.key)
@@ -142,7 +135,7 @@ class Mounts:
         return None
 
 
-def _choices(snapshot: Snapshot) -> dict[str | None, Mapping[str, str]]:
+def _chosen_volumes(snapshot: Snapshot) -> dict[str | None, Mapping[str, str]]:
     """By pod UID, what every gang has chosen for its unbound claims."""
     gangs = {group.meta.key for group in snapshot.cache.groups} | snapshot.cache.in_flight.keys()
     seats = (seat for status in map(snapshot.status_of, gangs) if status for seat in status.claims)

@@ -1,6 +1,6 @@
 """Where an unbound claim's volume would come from on a node: a free volume, or the provisioner."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,8 +19,8 @@ class VolumeAssignment(NamedTuple):
     node: Node
 
 
-Site = tuple[Key, Reach | tuple[str | None, ...]]
-"""A claim, and all that its pods can tell about where its volume is."""
+Location = tuple[Key, Reach | tuple[str | None, ...]]
+"""A claim, and the nodes that its volume reaches or the topology domain that it is made in."""
 
 
 class Supply:
@@ -29,41 +29,37 @@ class Supply:
         self._by_shape: dict[Shape, dict[Label | None, list[Volume]]] = {}
         self._promised: set[str] = set()
         self.assignments: dict[Key, VolumeAssignment] = {}
-        self.shunned: set[Site] = set()
-        """Tried for a shared claim, and too small for the pods that share it."""
-        self.hopeful = False
-        """Take it that a new volume for many nodes will reach all that its class allows."""
+        self.rejected: set[Location] = set()
+        """Locations tried for a shared claim that had no room for all of its pods."""
+        self.optimistic = False
+        """Assume that a new multi-node volume will reach every node that its class allows."""
 
-    def assignment(self, claim: Key, assignment: VolumeAssignment) -> None:
-        """The first one stands, unless a later one is for the node that the claim names."""
+    def assign(self, claim: Key, assignment: VolumeAssignment) -> None:
+        """The first assignment stands, unless a later one provisions on the selected node."""
         known = self._storage.claims.get(claim)
         if known and known.selected_node == assignment.node.name and not assignment.volume:
             self.assignments[claim] = assignment
         self._promised.add(self.assignments.setdefault(claim, assignment).volume)
 
-    def is_open(self, claim: VolumeClaim) -> bool:
-        """Nothing but its shape says what it will get."""
+    def is_undecided(self, claim: VolumeClaim) -> bool:
+        """Whether nothing but the claim's shape decides which volume it will get."""
         decided = claim.selected_node or claim.meta.key in self.assignments or self._kept_for(claim)
         return not (decided or any(claim.refusal))
 
     def source(
         self, claim: VolumeClaim, node: Node, taken: Container[str]
     ) -> Volume | FilterFailure | None:
-        """None means that a volume is to be provisioned. The pod's other claims have `taken`."""
+        """The volume to use, or None to provision one. `taken` are the pod's other volumes."""
         name, assignment = claim.meta.name, self.assignments.get(claim.meta.key)
         if assignment and assignment.volume:
             volume = self._storage.volumes.named(assignment.volume)
-            if (
-                volume
-                and not volume.meta.terminating
-                and (volume.free or volume.is_kept_for(claim))
-            ):
+            available = volume and (volume.free or volume.is_kept_for(claim))
+            if volume and available and not volume.meta.terminating:
                 return out_of_reach(claim, volume, node) or volume
             cause = f"without volume {assignment.volume}, which was chosen for claim {name}"
             return FilterFailure(cause, node.name, "wait")
-        if (selected := claim.selected_node) and not (
-            assignment and assignment.node.name == selected
-        ):
+        selected = claim.selected_node
+        if selected and not (assignment and assignment.node.name == selected):
             if selected != node.name:
                 cause = f"other than {selected}, which is selected for claim {name}"
                 return FilterFailure(cause, "", f"make room on {selected}, wait for the volume")
@@ -74,7 +70,16 @@ class Supply:
                 return free
         return self._cannot_provision(claim, node, assignment)
 
-    def site(self, claim: VolumeClaim, assignment: VolumeAssignment) -> Site:
+    def too_narrow(self, claims: Iterable[VolumeClaim], nodes: Sequence[Node]) -> Location | None:
+        """The first location chosen for one of these claims that shuts out one of these nodes."""
+        for claim in claims:
+            sources = (self.source(claim, node, ()) for node in nodes)
+            assignment = self.assignments.get(claim.meta.key)
+            if assignment and any(isinstance(source, FilterFailure) for source in sources):
+                return self._location(claim, assignment)
+        return None
+
+    def _location(self, claim: VolumeClaim, assignment: VolumeAssignment) -> Location:
         if volume := self._storage.volumes.named(assignment.volume):
             return claim.meta.key, volume.reach
         return claim.meta.key, self._domain(claim, assignment.node, assignment.node)
@@ -82,24 +87,21 @@ class Supply:
     def _cannot_provision(
         self, claim: VolumeClaim, node: Node, assignment: VolumeAssignment | None
     ) -> FilterFailure | None:
-        name, shape = claim.meta.name, claim.shape
+        key, name, shape = claim.meta.key, claim.meta.name, claim.shape
         storage_class = self._storage.classes.named(shape.storage_class)
-        shunned = self.shunned and self.site(claim, VolumeAssignment("", node)) in self.shunned
-        if not storage_class or not storage_class.provisioner or shunned:
+        rejected = self.rejected and (key, self._domain(claim, node, node)) in self.rejected
+        if not storage_class or not storage_class.provisioner or rejected:
             remedy = f"add a volume of {format_quantity(shape.size)} to class {shape.storage_class}"
             return FilterFailure(f"without a free volume for claim {name}", node.name, remedy)
         if not storage_class.reach.includes(node.labels):
             cause = f"outside the allowedTopologies of class {shape.storage_class}"
             return FilterFailure(cause, node.name, f"give claim {name} another class")
-        if not assignment or (self.hopeful and claim.spans_nodes):
+        if not assignment or (self.optimistic and claim.spans_nodes):
             return None
-        if self._domain(claim, assignment.node, node) == self._domain(
-            claim, assignment.node, assignment.node
-        ):
+        selected = assignment.node
+        if self._domain(claim, selected, node) == self._domain(claim, selected, selected):
             return None
-        cause = (
-            f"away from {assignment.node.name}, where the shared claim {name} would be provisioned"
-        )
+        cause = f"away from {selected.name}, where the shared claim {name} would be provisioned"
         return FilterFailure(cause, node.name, "make the claim ReadWriteMany")
 
     def _domain(self, claim: VolumeClaim, selected: Node, node: Node) -> tuple[str | None, ...]:
@@ -108,10 +110,9 @@ class Supply:
         if not (claim.spans_nodes and storage_class):
             return (node.name,)
         driver = self._storage.driver_on(selected.name, storage_class.provisioner)
-        allowed = (each.key for term in storage_class.reach.terms or () for each in term)
-        return tuple(
-            map(node.labels.get, sorted({*allowed, *(driver.topology_keys if driver else ())}))
-        )
+        keys = {each.key for term in storage_class.reach.terms or () for each in term}
+        keys.update(driver.topology_keys if driver else ())
+        return tuple(map(node.labels.get, sorted(keys)))
 
     def _kept_for(self, claim: VolumeClaim) -> Volume | None:
         named = self._reserved.get(claim.meta.key, ())
@@ -126,27 +127,27 @@ class Supply:
         return reserved
 
     def _free(self, claim: VolumeClaim, node: Node, taken: Container[str]) -> Iterator[Volume]:
-        """The smallest that will do, of each list that the node is on."""
+        """The smallest usable volume from each list of the index that applies to the node."""
         index = self._index(claim.shape)
-        for anchor in (None, *node.labels.items()):
-            for volume in index.get(anchor, ()):
+        for label in (None, *node.labels.items()):
+            for volume in index.get(label, ()):
                 name = volume.meta.name
                 if name in self._promised or name in taken:
                     continue
-                shunned = self.shunned and (claim.meta.key, volume.reach) in self.shunned
-                if not shunned and volume.reach.includes(node.labels):
+                rejected = self.rejected and (claim.meta.key, volume.reach) in self.rejected
+                if not rejected and volume.reach.includes(node.labels):
                     yield volume
                     break
 
     def _index(self, shape: Shape) -> dict[Label | None, list[Volume]]:
-        """With a local volume on each node, trying all on each would cost the square."""
+        """Free volumes by node label, as trying every local volume on every node is quadratic."""
         if shape not in self._by_shape:
             index = self._by_shape[shape] = {}
             suitable = (each for each in self._storage.volumes if each.free and each.suits(shape))
             for volume in sorted(suitable, key=_smallest):
-                anchors: Sequence[Label | None] | None = volume.reach.anchors()
-                for anchor in anchors or [None]:
-                    index.setdefault(anchor, []).append(volume)
+                labels: Sequence[Label | None] | None = volume.reach.anchors()
+                for label in labels or [None]:
+                    index.setdefault(label, []).append(volume)
         return self._by_shape[shape]
 
 
