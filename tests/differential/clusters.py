@@ -36,7 +36,7 @@ def pod(name, namespace=HOME, metadata=None, **spec):
 
 
 def cluster(draw):
-    """Every object, with its resource."""
+    """Every object of one cluster, as pairs of resource and manifest."""
     labels = {name: _labels(draw, name) for name in NODES}
     one_on_each_rack_node = (
         pod(f"even-{name}", HOME, {"labels": {"even": "yes"}}, nodeName=name)
@@ -71,7 +71,7 @@ def _node(draw, name, labels, pods):
         for effect in ("NoSchedule", "NoExecute", "PreferNoSchedule")
         if not plain and (draw.random() < 0.3 or (name, effect) == (TAINTED_NODE, "NoSchedule"))
     ]
-    room = {
+    allocatable = {
         "cpu": draw.choice(["2", "4", "6500m", "8"]),
         "memory": draw.choice([str(4 * GIB), "4Gi", "4G", "8Gi"]),
         "ephemeral-storage": draw.choice(["10Gi", "20Gi"]),
@@ -82,7 +82,7 @@ def _node(draw, name, labels, pods):
     return {
         "metadata": {"name": name, "labels": labels},
         "spec": {"taints": taints, "unschedulable": not plain and draw.random() < 0.25},
-        "status": {"capacity": room, "allocatable": room},
+        "status": {"capacity": allocatable, "allocatable": allocatable},
     }
 
 
@@ -109,7 +109,7 @@ def _ordinary_pods(draw):
 
 
 def _special_pods(draw):
-    """Each is there for one rule to find."""
+    """Each of these pods is there to trigger one rule."""
 
     def somewhere(name, *args, **spec):
         return pod(name, *args, **{"nodeName": draw.choice(PLAIN_NODES)} | spec)

@@ -59,7 +59,7 @@ class Reference:
         await self.api.create(f"/api/v1/namespaces/{name}/serviceaccounts", account)
 
     async def store(self, resource, raw):
-        """Create an object, and then make true what a create cannot say."""
+        """Create an object, then apply what a create cannot: status, later labels and deletion."""
         meta = dict(raw["metadata"])
         terminating, relabelled = meta.pop("terminating", False), meta.pop("relabelled", None)
         namespace = meta.get("namespace", "")
@@ -90,7 +90,7 @@ class Reference:
         await asyncio.gather(*(remove(each["metadata"]) for each in await self.listed(resource)))
 
     async def verdicts(self, names):
-        """By pod. A new scheduler lists everything before it decides, so it cannot be behind."""
+        """Each pod's verdict, from a new scheduler: it lists first, so its cache is never stale."""
         passed = {}
 
         async def refuse_all(request):

@@ -24,7 +24,7 @@ from tests.support.objects import apart_from, pod_term, together_with
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 SIDECAR = {"restartPolicy": "Always"}
 ALL_TAINTS = {"tolerations": [{"operator": "Exists"}]}
-# No pod can be let off these, so the scheduler's own words are the evidence.
+# No pod can be exempt from these rules, so the scheduler's own message is the evidence.
 EXCLUDES_BY_SAYING = {"the pod limit": "Too many pods"}
 # These exclude every node or none, so it is the lax pod, which meets them, that they admit.
 ALL_OR_NOTHING = {
@@ -196,15 +196,15 @@ def _spread(draw):
     def spread(*constraints, labels=own):
         return {"topologySpreadConstraints": list(constraints)} | _labelled(**labels)
 
-    crowd = {"labelSelector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}}
-    crowd["nodeTaintsPolicy"] = draw.choice(["Honor", "Ignore"])
+    any_app = {"labelSelector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}}
+    any_app["nodeTaintsPolicy"] = draw.choice(["Honor", "Ignore"])
     confined = _node_terms(among(HOST, *draw.sample(NODES, 5)))
     calm, beside_a_taint = {"calm": "yes"}, _node_terms(among(HOST, *CALM_NODES, TAINTED_NODE))
     skew, leaving, even = draw.randint(1, 3), {"app": "leaving"}, {"even": "yes"}
     return {
         "maxSkew": (
-            spread(constraint(maxSkew=skew, **crowd)),
-            spread(constraint(maxSkew=skew + 9, **crowd)),
+            spread(constraint(maxSkew=skew, **any_app)),
+            spread(constraint(maxSkew=skew + 9, **any_app)),
         ),
         "DoNotSchedule": (
             spread(constraint(HOST)),
@@ -223,8 +223,8 @@ def _spread(draw):
             spread(constraint(HOST, even), constraint("rack", even, maxSkew=99), labels=even),
         ),
         "nodeAffinityPolicy": (
-            spread(constraint(nodeAffinityPolicy="Ignore", **crowd)) | confined,
-            spread(constraint(**crowd)) | confined,
+            spread(constraint(nodeAffinityPolicy="Ignore", **any_app)) | confined,
+            spread(constraint(**any_app)) | confined,
         ),
         "nodeTaintsPolicy": (
             spread(constraint(HOST, calm), labels=calm) | beside_a_taint,
@@ -286,10 +286,7 @@ def _volumes(draw):
             scratch("dynamic") | _labelled(claim=draw.choice(["foreign", "none"])),
             scratch("dynamic"),
         ),
-        "ReadWriteOncePod": (
-            mounting("exclusive-used"),
-            mounting("exclusive-idle"),
-        ),
+        "ReadWriteOncePod": (mounting("exclusive-used"), mounting("exclusive-idle")),
         "attachment limits": (mounting(*attached), mounting(attached[0])),
         "attachment limits for a new volume": (mounting("limited"), mounting("dynamic")),
     }

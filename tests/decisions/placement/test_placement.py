@@ -276,11 +276,8 @@ def test_chips_just_given_back_need_not_wait_for_the_plugins_list():
 def test_the_bind_carries_the_whole_handshake():
     pod = World(1).submit(chips=4, pods=2).pods()["worker-0"]
     marks = pod["metadata"]["annotations"]
-    assert (
-        marks[CHIP]
-        == marks["huawei.com/AscendReal"]
-        == ",".join(f"Ascend910-{c}" for c in (4, 5, 6, 7))
-    )
+    chips = ",".join(f"Ascend910-{chip}" for chip in (4, 5, 6, 7))
+    assert marks[CHIP] == marks["huawei.com/AscendReal"] == chips
     assert marks["distributed-job"] == "true"
     assert marks["ascend.kubectl.kubernetes.io/ascend-910-configuration"].startswith(
         f'{{"pod_name":"train-worker-0","server_id":"{pod["metadata"]["uid"]}",'
@@ -291,10 +288,8 @@ def test_the_bind_carries_the_whole_handshake():
 
 def test_a_bind_cut_short_is_finished_however_long_the_operator_was_away():
     world = World(2)
-    send, world.send = (
-        world.send,
-        lambda action: getattr(action, "node", "") != "n1" and send(action),
-    )
+    send = world.send
+    world.send = lambda action: getattr(action, "node", "") != "n1" and send(action)
     world.put(ASCEND_JOB, job())
     for _ in range(5):
         world.decide()

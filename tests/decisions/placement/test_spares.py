@@ -1,4 +1,4 @@
-"""Warm spares."""
+"""Warm spares: which nodes a running job keeps, and when it uses or releases them."""
 
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, NODE

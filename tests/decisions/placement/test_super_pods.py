@@ -25,7 +25,7 @@ def submit(world, pods, block, name="train", annotations=None, **options):
     return world.submit(name, pods, 16, annotations=asked, **options)
 
 
-def homes(world, name="train"):
+def super_pods(world, name="train"):
     return "".join("abcd"[int(each)] if each else "-" for each in world.marks("super-pod-id", name))
 
 
@@ -43,22 +43,17 @@ CHOICES = {
 
 @pytest.mark.parametrize(("sizes", "pods", "block", "expected"), CHOICES.values(), ids=CHOICES)
 def test_choice_of_super_pod(sizes, pods, block, expected):
-    assert homes(submit(cluster(*sizes), pods, block)) == expected
+    assert super_pods(submit(cluster(*sizes), pods, block)) == expected
 
 
 def test_the_reserve_is_a_setting():
-    assert homes(submit(cluster(2, 3, reserve_nodes=0), 1, 1)) == "a"
+    assert super_pods(submit(cluster(2, 3, reserve_nodes=0), 1, 1)) == "a"
 
 
 def test_what_the_pods_are_told():
     world = submit(cluster(2, 2), 4, 2)
     assert world.marks("super-pod-rank") == ["0", "0", "1", "1"]
-    assert [env_of(pod)["HCCL_LOGIC_SUPERPOD_ID"] for pod in world.pods().values()] == [
-        "0",
-        "0",
-        "1",
-        "1",
-    ]
+    assert [env_of(pod)["HCCL_LOGIC_SUPERPOD_ID"] for pod in world.pods().values()] == list("0011")
 
 
 def test_a_wait_is_told_in_numbers():
@@ -82,12 +77,12 @@ def test_ports_matter_only_between_blocks(block, state):
 
 def test_a_chipless_scheduler_lies_outside_the_blocks():
     roles = {"Scheduler": role(1, 0), "Worker": role(2, 16)}
-    assert homes(submit(cluster(1, 2), 3, 2, framework="mindspore", roles=roles)) == "bb-"
+    assert super_pods(submit(cluster(1, 2), 3, 2, framework="mindspore", roles=roles)) == "bb-"
 
 
 def test_soft_affinity_falls_back_to_smaller_groups():
     world = submit(cluster(5, 2, 1), 8, 4, labels=SOFT)
-    assert (homes(world), world.marks("super-pod-rank")) == ("aaaabbac", list("00001123"))
+    assert (super_pods(world), world.marks("super-pod-rank")) == ("aaaabbac", list("00001123"))
     reference = {"fieldPath": "metadata.annotations['super-pod-rank']"}
     assert env_of(world.pods()["worker-0"])["HCCL_LOGIC_SUPERPOD_ID"] == reference
     assert [len(each["server_list"]) for each in world.table()["super_pod_list"]] == [4, 2, 1, 1]
@@ -97,7 +92,7 @@ def test_soft_affinity_falls_back_to_smaller_groups():
 def test_a_soft_replacement_joins_its_group_or_else_starts_one(sizes, where, groups):
     world = submit(cluster(*sizes), 2, 2, labels=SOFT | BY_POD)
     world.break_chip("a1", 0)
-    assert (homes(world.settle()), world.marks("super-pod-rank")) == (where, list(groups))
+    assert (super_pods(world.settle()), world.marks("super-pod-rank")) == (where, list(groups))
 
 
 @pytest.mark.parametrize("labels", [FORCE, BY_POD], ids=["whole job", "one pod"])
@@ -146,7 +141,7 @@ def test_a_hot_switch_stays_inside_the_super_pod():
     world.slow_chip("a1")
     assert world.settle().nodes() == ["a0", "a1"]
     world.add_node("z", "module-a3-16", chips=16, super_pod=0)
-    assert (world.settle().nodes(), homes(world)) == (["a0", "z"], "aa")
+    assert (world.settle().nodes(), super_pods(world)) == (["a0", "z"], "aa")
 
 
 def test_warm_spares_are_spread_over_the_jobs_own_super_pods():
@@ -156,43 +151,35 @@ def test_warm_spares_are_spread_over_the_jobs_own_super_pods():
 
 SERVER = {"app": "mindie-ms-server", "jobID": "chat"}
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-NEAR_KIN = {
-    "podAffinity": {
-        PREFERRED: [
-            {
-                "weight": 1,
-                "podAffinityTerm": {
-                    "labelSelector": {"matchLabels": {"jobID": "chat"}},
-                    "topologyKey": "x",
-                },
-            }
-        ]
-    }
-}
+PEERS = {"weight": 1, "podAffinityTerm": pod_term({"jobID": "chat"}, "x")}
+NEAR_PEERS = {"podAffinity": {PREFERRED: [PEERS]}}
 
 
 @pytest.mark.parametrize(("annotations", "expected"), [({}, "b"), ({"sp-fit": "idlest"}, "c")])
 def test_mindie_keeps_the_reserve_and_then_takes_the_fullest_or_the_idlest(annotations, expected):
-    assert homes(submit(cluster(2, 4, 6), 1, 1, labels=SERVER, annotations=annotations)) == expected
+    assert (
+        super_pods(submit(cluster(2, 4, 6), 1, 1, labels=SERVER, annotations=annotations))
+        == expected
+    )
 
 
 def test_mindie_instances_join_their_kin():
     world = submit(cluster(4, 6), 1, 1, "first", {"sp-fit": "idlest"}, labels=SERVER)
-    assert homes(submit(world, 1, 1, labels=SERVER, affinity=NEAR_KIN)) == "b"
-    assert homes(submit(world, 1, 1, "stranger", labels=SERVER), "stranger") == "a"
+    assert super_pods(submit(world, 1, 1, labels=SERVER, affinity=NEAR_PEERS)) == "b"
+    assert super_pods(submit(world, 1, 1, "stranger", labels=SERVER), "stranger") == "a"
 
 
 def test_an_inference_service_stays_together_and_ignores_the_reserve():
     service = {"inferserviceid": "s"}
     world = submit(cluster(3, 4), 3, 3, "first", labels=service)
-    assert homes(world, "first") + homes(submit(world, 1, 1, labels=service)) == "bbbb"
+    assert super_pods(world, "first") + super_pods(submit(world, 1, 1, labels=service)) == "bbbb"
 
 
 TREE = {"level1": {"label": "rack", "reservedNode": 1}, "level2": {"label": "row"}}
 
 
 def tree(*racks):
-    """Each rack is its row, its name and its size."""
+    """Each rack is given as its row, its name and its number of nodes."""
     world = World(resource_level_config={"default": TREE, "other": TREE})
     for row, rack, size in racks:
         for index in range(size):
@@ -275,7 +262,7 @@ def test_a_dead_port_worries_only_a_job_of_several_blocks(pods, is_warned):
 def test_a_job_of_one_block_moves_as_soon_as_any_block_would():
     world = submit(cluster(2, 2), 2, 2, labels=BY_POD)
     world.break_chip("a1", 0)
-    assert homes(world.wait(6)) == "bb"
+    assert super_pods(world.wait(6)) == "bb"
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Switch affinity."""
+"""Switch affinity: which nodes a job gets under NSLB 1.0, NSLB 2.0 and a single layer."""
 
 import json
 
@@ -7,6 +7,7 @@ import pytest
 from piton.api import names
 from piton.api.resources import CONFIG_MAP, NAMESPACE
 from piton.status.mindcluster_records import reconcile_records
+from tests.differential.volumes import among
 from tests.simulation.world import World
 from tests.support.objects import FORCE, config_map, switch_map
 
@@ -31,7 +32,7 @@ def placed(world, pods, labels, name="train"):
     return " ".join(world.submit(name, pods, labels=labels).nodes(name))
 
 
-FIRST_VERSION = {
+NSLB_1 = {
     "one switch, the tightest": (("xxxx", "x.xx", "xx.."), 3, LARGE, "b0 b2 b3"),
     "a filler never crosses": (("xx..", "..xx"), 3, LARGE, ""),
     "whole switches, then first positions": (
@@ -46,9 +47,7 @@ FIRST_VERSION = {
 }
 
 
-@pytest.mark.parametrize(
-    ("switches", "pods", "labels", "nodes"), FIRST_VERSION.values(), ids=FIRST_VERSION
-)
+@pytest.mark.parametrize(("switches", "pods", "labels", "nodes"), NSLB_1.values(), ids=NSLB_1)
 def test_nslb_1(switches, pods, labels, nodes):
     assert placed(cluster(*switches), pods, labels) == nodes
 
@@ -105,21 +104,17 @@ def test_a_single_layer_keeps_a_job_and_its_replacements_under_one_switch():
     assert world.wait(1).nodes() == ["b0", "b1"]
 
 
-def second_version(*switches, **settings):
+def nslb_2_cluster(*switches, **settings):
     return cluster(*switches, nslb_version="2.0", **settings)
 
 
 def states(world, name="train"):
-    return " ".join(
-        map(
-            "".join,
-            zip(world.marks("isSharedTor", name), world.marks("isHealthy", name), strict=True),
-        )
-    )
+    marks = zip(world.marks("isSharedTor", name), world.marks("isHealthy", name), strict=True)
+    return " ".join(shared + healthy for shared, healthy in marks)
 
 
 def test_nslb_2_takes_whole_switches_for_itself_and_shares_the_last():
-    world = second_version("xxxx", "xxxx", "xxx.")
+    world = nslb_2_cluster("xxxx", "xxxx", "xxx.")
     assert placed(world, 5, LARGE) == "a0 a1 a2 a3 b0"
     assert states(world) == "20 20 20 20 10"
     assert world.marks("sharedTorIp") == [None] * 4 + ["10.9.0.1"]
@@ -128,35 +123,23 @@ def test_nslb_2_takes_whole_switches_for_itself_and_shares_the_last():
 
     world.put(NAMESPACE, {"metadata": {"name": "volcano-system"}})
     world.carry_out(reconcile_records(world.cache, [], world.now))
-    shared = json.loads(world.stored[CONFIG_MAP][names.SWITCH_SHARING]["data"]["global-tor-info"])[
-        "10.9.0.1"
-    ]
-    assert (shared["IsSharedTor"], [each["JobName"] for each in shared["nodes"]]) == (
-        1,
-        [["train"], ["next"], ["next"]],
-    )
+    data = world.stored[CONFIG_MAP][names.SWITCH_SHARING]["data"]
+    shared = json.loads(data["global-tor-info"])["10.9.0.1"]
+    assert shared["IsSharedTor"] == 1
+    assert [each["JobName"] for each in shared["nodes"]] == [["train"], ["next"], ["next"]]
 
 
 def test_nslb_2_a_job_under_one_switch_prefers_one_that_is_taken_already():
-    world = second_version("xxxx", "xxxx", "xx..")
+    world = nslb_2_cluster("xxxx", "xxxx", "xx..")
     placed(world, 5, LARGE, "first")
     assert (placed(world, 2, LARGE), states(world)) == ("b1 b2", "00 00")
 
 
 def two_shared_switches(**settings):
-    world = second_version("xxxx", "xxxx", "xxxx", "xxxx", **settings)
+    world = nslb_2_cluster("xxxx", "xxxx", "xxxx", "xxxx", **settings)
     for name, switches in (("one", ["a", "b"]), ("two", ["c", "d"])):
-        terms = [
-            {
-                "matchExpressions": [
-                    {
-                        "key": "kubernetes.io/hostname",
-                        "operator": "In",
-                        "values": [f"{s}{i}" for s in switches for i in range(4)],
-                    }
-                ]
-            }
-        ]
+        nodes = [f"{switch}{position}" for switch in switches for position in range(4)]
+        terms = [among("kubernetes.io/hostname", *nodes)]
         required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
         world.submit(name, 5, labels=NORMAL, affinity={"nodeAffinity": required})
     return world
@@ -173,7 +156,7 @@ def test_nslb_2_limits_shared_switches(most, labels, expected):
 
 
 def test_nslb_2_replaces_from_its_own_switches_first():
-    world = second_version("xxxx", "xxxx", "xxxx")
+    world = nslb_2_cluster("xxxx", "xxxx", "xxxx")
     placed(world, 5, LARGE | BY_POD)
     world.break_chip("a1", 0)
     assert (world.settle().nodes()[1], states(world)) == ("b1", "20 10 20 20 10")
@@ -211,7 +194,7 @@ def test_a_bad_map_is_named_and_stops_only_the_jobs_that_need_it(data, said):
 
 
 def test_a_job_that_loses_its_only_pod_under_a_switch_still_crosses():
-    world = second_version("xxxx", "xxxx")
+    world = nslb_2_cluster("xxxx", "xxxx")
     placed(world, 5, LARGE | BY_POD)
     world.break_chip("b0", 0)
     assert (world.settle().nodes()[4], world.gang()["attempt"]) == ("b1", 0)

@@ -1,4 +1,4 @@
-"""vNPU."""
+"""vNPUs: which template and chip a pod's AI cores get, and which slices may share a chip."""
 
 import json
 
@@ -138,11 +138,8 @@ def test_a_slice_leaves_a_faulty_chip_and_its_size_is_left_to_the_plugin():
     ask(world, 2, **FORCE)
     world.report("n0", unhealthy=[0])
     assert world.settle().marks(CORE, "job0") == ["1-vir02_1c"]
-    assert env_of(world.pods("job0")["master-0"]).keys() & {
-        "WORLD_SIZE",
-        "RANK",
-        "ASCEND_VISIBLE_DEVICES",
-    } == {"RANK"}
+    env = env_of(world.pods("job0")["master-0"])
+    assert env.keys() & {"WORLD_SIZE", "RANK", "ASCEND_VISIBLE_DEVICES"} == {"RANK"}
 
 
 def test_a_static_slice_is_only_counted_and_its_chip_is_not_whole():
@@ -156,9 +153,6 @@ def test_a_static_slice_is_only_counted_and_its_chip_is_not_whole():
     )
     for name in ("first", "second"):
         world.wait(1).submit(name, 1, 0, requests={static: 1})
-    assert (
-        world.nodes("first"),
-        world.marks("predicate-time", "first"),
-        world.nodes("second"),
-    ) == (["n0"], [None], [])
+    assert (world.nodes("first"), world.nodes("second")) == (["n0"], [])
+    assert world.marks("predicate-time", "first") == [None]
     assert world.submit(pods=1, chips=1, family="Ascend310P").seats() == {"master-0": ("n0", (1,))}

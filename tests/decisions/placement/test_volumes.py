@@ -25,7 +25,7 @@ MANY = "ReadWriteMany"
 DATA = mounting("data")
 
 
-class Site(World):
+class Cluster(World):
     """Nodes n0 in zone a, and n1 and n2 in zone b. Volume controllers act when a test says so."""
 
     def __init__(self, *objects):
@@ -115,9 +115,9 @@ WAITS = {
 
 @pytest.mark.parametrize(("objects", "said"), WAITS.values(), ids=WAITS)
 def test_a_wait_names_the_claim_and_writes_nothing(objects, said):
-    site = Site(*objects).submit(**DATA)
-    assert said in site.said()
-    assert not site.asked()
+    world = Cluster(*objects).submit(**DATA)
+    assert said in world.said()
+    assert not world.asked()
 
 
 # The storage, the size of a gang whose pods share claim `data`, what is asked for, and its nodes.
@@ -177,106 +177,110 @@ PLACES = {
 
 @pytest.mark.parametrize(("objects", "size", "asked", "nodes"), PLACES.values(), ids=PLACES)
 def test_where_a_claim_takes_its_gang(objects, size, asked, nodes):
-    site = Site(*objects).submit("train", *size, **DATA)
-    assert (site.asked().get("data"), bool(site.seats())) == (asked, not asked)
-    site.restart_operator()
-    assert (site.settle().bind_claims().nodes(), site.gang()["attempt"]) == (nodes, 0)
+    world = Cluster(*objects).submit("train", *size, **DATA)
+    assert (world.asked().get("data"), bool(world.seats())) == (asked, not asked)
+    world.restart_operator()
+    assert (world.settle().bind_claims().nodes(), world.gang()["attempt"]) == (nodes, 0)
 
 
 def test_no_pod_is_bound_before_every_claim_is():
     roles = {"Master": role(), "Worker": role(2, **scratch("disks"))}
-    site = Site().submit(roles=roles)
-    assert "claim train-worker-0-scratch is yet to be made" in site.said()
-    assert not site.make_ephemeral_claims("disks").bind_claims("train-worker-0-scratch").seats()
-    assert len(site.bind_claims().seats()) == 3
+    world = Cluster().submit(roles=roles)
+    assert "claim train-worker-0-scratch is yet to be made" in world.said()
+    assert not world.make_ephemeral_claims("disks").bind_claims("train-worker-0-scratch").seats()
+    assert len(world.bind_claims().seats()) == 3
 
 
 def test_a_free_volume_goes_to_one_pod_of_a_gang():
-    site = Site(volume("one", "local")).submit(**scratch("local")).make_ephemeral_claims("local")
-    assert "1 of 2 pods fit" in site.said()
-    site.put(VOLUME, volume("two", "local"))
-    assert sorted(site.settle().asked().values()) == ["one", "two"]
+    world = (
+        Cluster(volume("one", "local")).submit(**scratch("local")).make_ephemeral_claims("local")
+    )
+    assert "1 of 2 pods fit" in world.said()
+    world.put(VOLUME, volume("two", "local"))
+    assert sorted(world.settle().asked().values()) == ["one", "two"]
 
 
 def test_a_free_volume_goes_to_one_gang_even_before_it_is_written_to():
-    site = Site(volume("one", "local"), claim("a", "local"), claim("b", "local"))
-    send = site.send
-    site.send = lambda action: action.resource != VOLUME and send(action)
+    world = Cluster(volume("one", "local"), claim("a", "local"), claim("b", "local"))
+    send = world.send
+    world.send = lambda action: action.resource != VOLUME and send(action)
     for name in "ab":
-        site.put(ASCEND_JOB, job(name, 1, **mounting(name)))
+        world.put(ASCEND_JOB, job(name, 1, **mounting(name)))
     for _ in range(6):
-        site.decide()
-    assert [site.gang(name)["phase"] for name in "ab"] == ["Binding", "Waiting"]
-    assert "without a free volume for claim b" in site.gang("b")["message"]
+        world.decide()
+    assert [world.gang(name)["phase"] for name in "ab"] == ["Binding", "Waiting"]
+    assert "without a free volume for claim b" in world.gang("b")["message"]
 
 
 def test_two_gangs_agree_on_a_claim_that_they_share():
-    site = Site(claim("data", "disks", mode=MANY))
-    site.put(ASCEND_JOB, job("other", 1, **DATA))
-    assert site.submit(**DATA).asked() == {"data": "n0"}
-    assert (site.bind_claims().nodes(), site.gang()["attempt"]) == (["n1", "n2"], 0)
+    world = Cluster(claim("data", "disks", mode=MANY))
+    world.put(ASCEND_JOB, job("other", 1, **DATA))
+    assert world.submit(**DATA).asked() == {"data": "n0"}
+    assert (world.bind_claims().nodes(), world.gang()["attempt"]) == (["n1", "n2"], 0)
 
 
 def test_pods_with_a_local_volume_each_go_to_their_own():
     roles = {"Master": role(**mounting("a")), "Worker": role(**mounting("b"))}
-    site = Site(*bound("a", terms=on_node("n2")), *bound("b", terms=on_node("n0")))
-    assert site.submit(roles=roles).nodes() == ["n2", "n0"]
+    world = Cluster(*bound("a", terms=on_node("n2")), *bound("b", terms=on_node("n0")))
+    assert world.submit(roles=roles).nodes() == ["n2", "n0"]
 
 
 def test_attachments_count_the_gangs_own():
-    site = Site(csi_node("n0", limit=1)).submit(chips=1, **scratch("disks"))
-    assert site.make_ephemeral_claims("disks").bind_claims().nodes() == ["n0", "n1"]
+    world = Cluster(csi_node("n0", limit=1)).submit(chips=1, **scratch("disks"))
+    assert world.make_ephemeral_claims("disks").bind_claims().nodes() == ["n0", "n1"]
 
 
 def test_a_provisioner_that_gives_up_gets_another_node():
-    site = Site(claim("data", "disks")).submit(pods=1, **DATA)
-    assert site.refuse("data").asked() == {"data": "n1"}
-    assert site.bind_claims().nodes() == ["n1"]
-    assert "could not provision claim data on n0" in site.condition("Restarted")["message"]
+    world = Cluster(claim("data", "disks")).submit(pods=1, **DATA)
+    assert world.refuse("data").asked() == {"data": "n1"}
+    assert world.bind_claims().nodes() == ["n1"]
+    assert "could not provision claim data on n0" in world.condition("Restarted")["message"]
 
 
 def test_a_pod_that_joins_can_be_refused_everywhere_and_ask_again():
     policy = {"schedulingPolicy": {"minAvailable": 1}}
     roles = {"Master": role(), "Worker": role(**DATA)}
-    site = Site().submit(roles=roles, run_policy=policy)
-    site.put(VOLUME_CLAIM, claim("data", "disks"))
-    asked = [site.settle().asked(), site.refuse("data").asked(), site.refuse("data").asked()]
+    world = Cluster().submit(roles=roles, run_policy=policy)
+    world.put(VOLUME_CLAIM, claim("data", "disks"))
+    asked = [world.settle().asked(), world.refuse("data").asked(), world.refuse("data").asked()]
     assert [each["data"] for each in asked] == ["n1", "n2", "n1"]
-    assert (site.bind_claims().nodes(), site.gang()["attempt"]) == (["n0", "n1"], 0)
+    assert (world.bind_claims().nodes(), world.gang()["attempt"]) == (["n0", "n1"], 0)
 
 
 def test_a_new_volume_that_misses_a_seat_moves_the_gang():
-    site = Site(claim("data", "disks", mode=MANY)).submit(**DATA)
-    assert not site.bind_claims(terms=[among("zone", "b")]).seats()
-    assert sorted(site.wait(3).nodes()) == ["n1", "n2"]
+    world = Cluster(claim("data", "disks", mode=MANY)).submit(**DATA)
+    assert not world.bind_claims(terms=[among("zone", "b")]).seats()
+    assert sorted(world.wait(3).nodes()) == ["n1", "n2"]
 
 
 def test_a_volume_that_someone_else_takes_is_replaced():
-    site = Site(claim("data", "local"), local("a", "n0"), local("b", "n1")).submit(pods=1, **DATA)
-    site.patch(VOLUME, Key("", "a"), {"spec": {"claimRef": {"name": "other", "uid": "another"}}})
-    assert site.wait(3).bind_claims().nodes() == ["n1"]
+    world = Cluster(claim("data", "local"), local("a", "n0"), local("b", "n1")).submit(
+        pods=1, **DATA
+    )
+    world.patch(VOLUME, Key("", "a"), {"spec": {"claimRef": {"name": "other", "uid": "another"}}})
+    assert world.wait(3).bind_claims().nodes() == ["n1"]
 
 
 def test_a_slow_provisioner_is_named_and_keeps_its_node():
-    site = Site(claim("data", "disks")).submit(pods=1, **DATA).wait(599)
+    world = Cluster(claim("data", "disks")).submit(pods=1, **DATA).wait(599)
     why = f"provisioner {DRIVER} has made no volume for claim data"
-    assert (why in site.condition("Scheduled")["message"], site.gang()["attempt"]) == (True, 0)
-    assert why in site.wait(5).condition("Restarted")["message"]
-    assert site.bind_claims().nodes() == ["n0"]
+    assert (why in world.condition("Scheduled")["message"], world.gang()["attempt"]) == (True, 0)
+    assert why in world.wait(5).condition("Restarted")["message"]
+    assert world.bind_claims().nodes() == ["n0"]
 
 
 def test_ephemeral_volumes_do_not_tie_a_restart_to_a_broken_node():
-    site = Site().submit(pods=1, labels=FORCE, **scratch("disks"))
-    assert site.make_ephemeral_claims("disks").bind_claims(terms=on_node("n0")).nodes() == ["n0"]
-    site.break_chip("n0", 0)
-    assert "does not belong to pod" in site.wait(30).gang()["message"]
-    assert site.make_ephemeral_claims("disks").bind_claims().nodes() == ["n1"]
+    world = Cluster().submit(pods=1, labels=FORCE, **scratch("disks"))
+    assert world.make_ephemeral_claims("disks").bind_claims(terms=on_node("n0")).nodes() == ["n0"]
+    world.break_chip("n0", 0)
+    assert "does not belong to pod" in world.wait(30).gang()["message"]
+    assert world.make_ephemeral_claims("disks").bind_claims().nodes() == ["n1"]
 
 
 def test_a_hot_switch_waits_for_its_spares_own_volume():
     labels = FORCE | {"subHealthyStrategy": "hotSwitch"}
-    site = Site().submit(labels=labels, **scratch("disks"))
-    site.make_ephemeral_claims("disks").bind_claims()
-    site.slow_chip("n1")
-    assert list(site.wait(10).make_ephemeral_claims("disks").asked().values()) == ["n2"]
-    assert (site.bind_claims().wait(5).nodes(), site.gang()["attempt"]) == (["n0", "n2"], 0)
+    world = Cluster().submit(labels=labels, **scratch("disks"))
+    world.make_ephemeral_claims("disks").bind_claims()
+    world.slow_chip("n1")
+    assert list(world.wait(10).make_ephemeral_claims("disks").asked().values()) == ["n2"]
+    assert (world.bind_claims().wait(5).nodes(), world.gang()["attempt"]) == (["n0", "n2"], 0)

@@ -1,4 +1,4 @@
-"""hccl.json."""
+"""The rank table: what hccl.json says, when it is withdrawn, and how it reaches the pods."""
 
 import base64
 import gzip
@@ -53,10 +53,8 @@ def test_a_chipless_leader_has_its_own_rank_and_changes_nothing_in_the_table():
     world = World(2).submit(roles={"Master": role(1, 0), "Worker": role(2, 8)})
     ranks = [pod["metadata"]["annotations"]["hccl/rankIndex"] for pod in world.pods().values()]
     assert ranks == ["2", "0", "1"]
-    assert [server["server_id"] for server in world.table()["server_list"]] == [
-        "192.0.2.1",
-        "192.0.2.2",
-    ]
+    servers = world.table()["server_list"]
+    assert [server["server_id"] for server in servers] == ["192.0.2.1", "192.0.2.2"]
 
 
 def test_the_version_rises_with_each_completed_table_and_only_then():
@@ -133,13 +131,8 @@ def groups(world):
 def test_format_1_2_groups_servers_by_block(block, expected):
     world = in_super_pods(7, 7).submit(chips=16, annotations={"sp-block": block})
     assert (world.table()["version"], groups(world)) == ("1.2", expected)
-    assert list(world.table()) == [
-        "status",
-        "server_list",
-        "server_count",
-        "version",
-        "super_pod_list",
-    ]
+    keys = ["status", "server_list", "server_count", "version", "super_pod_list"]
+    assert list(world.table()) == keys
 
 
 def test_a_job_that_lands_in_one_super_pod_without_asking_gets_format_1_2():
@@ -197,20 +190,20 @@ def test_a_restarted_operator_neither_spoils_the_file_nor_forgets_to_remove_it()
     assert world.settle().files["train"] is None
 
 
-@pytest.mark.parametrize(("pods", "told_again"), [(3, 3), (65, 1)])
-def test_pods_that_mount_the_table_are_changed_so_that_their_kubelet_looks(pods, told_again):
+@pytest.mark.parametrize(("pods", "refreshed"), [(3, 3), (65, 1)])
+def test_pods_that_mount_the_table_are_changed_so_that_their_kubelet_looks(pods, refreshed):
     volume = {"name": "table", "configMap": {"name": "rings-config-train"}}
     labels = FORCE | {"pod-rescheduling": "on"}
     world = World(pods + 1).submit(pods=pods, labels=labels, volumes=[volume])
 
-    def told():
+    def up_to_date():
         table = world.stored[CONFIG_MAP][Key("default", "rings-config-train")]
         return world.marks("piton.sh/table-version").count(table["data"]["version"])
 
-    assert told() == pods
+    assert up_to_date() == pods
     world.break_chip(world.nodes()[-1], 0)
     world.settle()
-    assert told() == told_again
+    assert up_to_date() == refreshed
 
 
 def test_pods_that_do_not_mount_the_table_are_left_alone():
