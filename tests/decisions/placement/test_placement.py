@@ -273,7 +273,7 @@ def test_chips_just_given_back_need_not_wait_for_the_plugins_list():
     assert world.settle().state() == "Running"
 
 
-def test_the_bind_carries_the_whole_handshake():
+def test_the_bind_carries_all_that_the_device_plugin_reads():
     pod = World(1).submit(chips=4, pods=2).pods()["worker-0"]
     marks = pod["metadata"]["annotations"]
     chips = ",".join(f"Ascend910-{chip}" for chip in (4, 5, 6, 7))

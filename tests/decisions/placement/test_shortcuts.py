@@ -53,7 +53,7 @@ def test_a_burst_is_placed_and_explained_as_if_each_gang_had_asked_every_node(se
     assert {type(each) for each in quickly.values()} == {dict, str}
 
 
-def test_like_pods_share_one_demand_and_unlike_ones_do_not():
+def test_like_pods_share_their_requirements_and_unlike_ones_do_not():
     spread = [{"topologyKey": "zone", "labelSelector": {}, "matchLabelKeys": ["shard"]}]
 
     def requirements(name, shard="a", chips=8, namespace="default"):

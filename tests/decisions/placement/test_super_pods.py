@@ -50,13 +50,13 @@ def test_the_reserve_is_a_setting():
     assert super_pods(submit(cluster(2, 3, reserve_nodes=0), 1, 1)) == "a"
 
 
-def test_what_the_pods_are_told():
+def test_each_pod_gets_the_number_of_its_block():
     world = submit(cluster(2, 2), 4, 2)
     assert world.marks("super-pod-rank") == ["0", "0", "1", "1"]
     assert [env_of(pod)["HCCL_LOGIC_SUPERPOD_ID"] for pod in world.pods().values()] == list("0011")
 
 
-def test_a_wait_is_told_in_numbers():
+def test_a_wait_gives_the_numbers_of_free_nodes():
     world = submit(cluster(3, 5, 1), 8, 4)
     said = "Needs 2 blocks of 4 nodes; super pod 1 has 5 free, the next has 3, the next has 1."
     assert world.condition("Scheduled")["message"].startswith(said)
@@ -163,7 +163,7 @@ def test_mindie_keeps_the_reserve_and_then_takes_the_fullest_or_the_idlest(annot
     )
 
 
-def test_mindie_instances_join_their_kin():
+def test_mindie_instances_join_their_peers():
     world = submit(cluster(4, 6), 1, 1, "first", {"sp-fit": "idlest"}, labels=SERVER)
     assert super_pods(submit(world, 1, 1, labels=SERVER, affinity=NEAR_PEERS)) == "b"
     assert super_pods(submit(world, 1, 1, "stranger", labels=SERVER), "stranger") == "a"

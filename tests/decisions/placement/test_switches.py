@@ -34,7 +34,7 @@ def placed(world, pods, labels, name="train"):
 
 NSLB_1 = {
     "one switch, the tightest": (("xxxx", "x.xx", "xx.."), 3, LARGE, "b0 b2 b3"),
-    "a filler never crosses": (("xx..", "..xx"), 3, LARGE, ""),
+    "a job of under four pods never crosses": (("xx..", "..xx"), 3, LARGE, ""),
     "whole switches, then first positions": (
         ("x.xx", "xxxx", "xxxx"),
         6,
