@@ -25,7 +25,7 @@ NO_ROOM = (
     Reason.NETWORK_TOPOLOGY,
     Reason.STRICT_PLACEMENT,
 )
-"""Reasons that the end of other jobs can lift."""
+"""Reasons to wait that may go away when other jobs end."""
 
 
 def priority_of(cache: ClusterCache, gang: GangInfo) -> int:
@@ -45,7 +45,7 @@ def precedence(cache: ClusterCache, gang: GangInfo) -> tuple[int, tuple[float, f
 
 
 def has_its_minimum(gang: GangInfo) -> bool:
-    """Of pods that could be placed."""
+    """Whether enough of its pods are ready to be placed, in all and in each role."""
     short = gang.external and short_roles(gang.group.spec, gang.candidates)
     return len(gang.candidates) >= gang.minimum and not short
 
@@ -71,7 +71,7 @@ def refusal(cache: ClusterCache, gang: GangInfo) -> Notice | None:
 
 def queue_refusal(cache: ClusterCache, gang: GangInfo) -> Notice | None:
     group, queue = gang.group, cache.queues.named(gang.group.queue)
-    queue_field, class_field = _fields(gang)
+    queue_field, class_field = _field_names(gang)
     if notice := unreadable_group(gang):
         return notice
     if not queue:
@@ -96,12 +96,10 @@ def queue_refusal(cache: ClusterCache, gang: GangInfo) -> Notice | None:
 
 
 def too_big(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
-    """Such a job gets no pods: thousands of them would wait for nothing."""
+    """A job that exceeds the cluster or its queue gets no pods, which would wait for nothing."""
+    minimum = gang.group.spec.min_resources
     for family in Family:
-        needed, total = (
-            gang.group.spec.min_resources.get(family.resource, 0) // UNIT,
-            snapshot.total_chips[family],
-        )
+        needed, total = minimum.get(family.resource, 0) // UNIT, snapshot.total_chips[family]
         if needed > total:
             return Notice(
                 reason=Reason.NOT_ENOUGH_CHIPS,
@@ -110,7 +108,7 @@ def too_big(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
             )
     queue = snapshot.cache.queues.named(gang.group.queue)
     for resource, cap in queue.spec.capability.items() if queue else ():
-        if (needed := gang.group.spec.min_resources.get(resource, 0)) > cap:
+        if (needed := minimum.get(resource, 0)) > cap:
             return Notice(
                 reason=Reason.QUEUE_FULL,
                 message=f"Needs {format_quantity(needed)} {resource}; Queue {gang.group.queue}"
@@ -119,13 +117,11 @@ def too_big(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     return None
 
 
-def _fields(gang: GangInfo) -> tuple[str, str]:
+def _field_names(gang: GangInfo) -> tuple[str, str]:
     """Where the job's author chose its queue and its priority."""
     if not gang.external:
-        return (
-            "spec.runPolicy.schedulingPolicy.queue",
-            "spec.runPolicy.schedulingPolicy.priorityClass",
-        )
+        policy = "spec.runPolicy.schedulingPolicy"
+        return f"{policy}.queue", f"{policy}.priorityClass"
     if is_automatic(gang.group):
         return f"annotation {names.QUEUE_NAME}", "the pods' priorityClassName"
     return "spec.queue", "spec.priorityClassName"

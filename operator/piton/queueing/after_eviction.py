@@ -1,4 +1,4 @@
-"""Each gang as it will be once it has given up what it has been asked for."""
+"""Each gang's status as it will be once the victims of every reclaim have given up their chips."""
 
 from collections.abc import Collection, Mapping
 
@@ -12,13 +12,11 @@ def remaining(snapshot: Snapshot) -> Mapping[Key, GangStatus]:
 
 
 def without(status: GangStatus, spare: str | None, ranks: Collection[int]) -> GangStatus:
-    """A gang that has given up one warm spare, some pods, or else everything."""
+    """The status after giving up some ranks, or one warm spare, or with neither, everything."""
     if ranks:
-        kept = tuple(seat for seat in status.seats if seat.rank not in ranks)
-        return status.changed(seats=kept)
+        return status.changed(seats=tuple(seat for seat in status.seats if seat.rank not in ranks))
     if spare:
-        kept = tuple(seat for seat in status.spares if seat.node != spare)
-        return status.changed(spares=kept)
+        return status.changed(spares=tuple(seat for seat in status.spares if seat.node != spare))
     return GangStatus(phase=Phase.WAITING, attempt=status.attempt + 1)
 
 
@@ -28,6 +26,5 @@ def _remaining(snapshot: Snapshot) -> dict[Key, GangStatus]:
         for victim in reclaim.victims:
             if (status := statuses.get(victim.gang)) and status.attempt == victim.attempt:
                 left = without(status, victim.spare, victim.ranks)
-                moved = {"seats": victim.destination} if victim.destination else {}
-                statuses[victim.gang] = left.changed(**moved)
+                statuses[victim.gang] = left.changed(seats=victim.destination or left.seats)
     return statuses

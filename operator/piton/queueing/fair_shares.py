@@ -1,4 +1,4 @@
-"""Where every queue and gang stands in this round: what there is, who wants it, who has it."""
+"""Each queue's demand, share and use in this cycle, and the order of the waiting gangs."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing.admission import age_of, has_its_minimum, priority_of
 from piton.queueing.after_eviction import remaining
 from piton.queueing.share_arithmetic import Claimant, Pool, job_shares, queue_shares
-from piton.queueing.waiting_order import line_up
+from piton.queueing.waiting_order import waiting_order
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.lookup import all_gangs
 
@@ -24,17 +24,18 @@ _UNTRIED = ("", Reason.WAITING_FOR_PODS)
 
 
 class FairShares:
-    """For one resource. Nothing that is decided in a round moves a share."""
+    """The shares of one resource. They stay fixed for a cycle, whatever is decided in it."""
 
     def __init__(self, snapshot: Snapshot, resource: str) -> None:
         self._snapshot, self.resource = snapshot, resource
         every = snapshot.once(all_gangs).items()
         self.gangs = {key: each for key, each in every if each.terms.resource == resource}
-        self.claimants = {k: self._claimant(r) for k, r in self.gangs.items() if _requirements(r)}
+        self.claimants = {k: self._claimant(g) for k, g in self.gangs.items() if _has_demand(g)}
 
     @cached_property
     def shares(self) -> dict[str, int]:
-        return queue_shares(self._capacity(), self.pools, self.claimants.values())
+        capacity = sum(map(self._shareable, self._snapshot.cache.our_nodes()))
+        return queue_shares(capacity, self.pools, self.claimants.values())
 
     @cached_property
     def demands(self) -> Counter[str]:
@@ -53,29 +54,25 @@ class FairShares:
         return any(each.step for each in self.claimants.values())
 
     @cached_property
-    def line(self) -> list[Claimant]:
-        waiting = {key for key in self.claimants if self.gangs[key].status.phase not in _ACTIVE}
-        return line_up(self.shares, self.pools, list(self.claimants.values()), waiting)
-
-    @cached_property
     def by_seniority(self) -> list[Key]:
         """The waiting gangs by tier, priority and age, whatever their queues' shares."""
-        waiting = (c for c in self.claimants.values() if self.gangs[c.key].status.waiting_since)
-        ranked = sorted(
-            waiting, key=lambda c: (self.pools[c.queue].rules.fair_shares, c.precedence)
-        )
-        return [each.key for each in ranked]
+        waiting = [c for c in self.claimants.values() if self.gangs[c.key].status.waiting_since]
+        waiting.sort(key=lambda each: (self.pools[each.queue].rules.fair_shares, each.precedence))
+        return [each.key for each in waiting]
 
     @cached_property
     def positions(self) -> dict[Key, int]:
-        return {each.key: number for number, each in enumerate(self.line)}
+        """Each waiting gang's place among those of all queues, from 0 and in that order."""
+        waiting = {key for key in self.claimants if self.gangs[key].status.phase not in _ACTIVE}
+        order = waiting_order(self.shares, self.pools, list(self.claimants.values()), waiting)
+        return {each.key: number for number, each in enumerate(order)}
 
     @cached_property
-    def lines_by_queue(self) -> dict[str, list[Key]]:
-        lines: dict[str, list[Key]] = {}
-        for each in self.line:
-            lines.setdefault(each.queue, []).append(each.key)
-        return lines
+    def waiting_by_queue(self) -> dict[str, list[Key]]:
+        waiting: dict[str, list[Key]] = {}
+        for key in self.positions:
+            waiting.setdefault(self.claimants[key].queue, []).append(key)
+        return waiting
 
     @cached_property
     def lowest_priorities(self) -> dict[tuple[str, str], int]:
@@ -85,7 +82,7 @@ class FairShares:
 
     @cached_property
     def provisional_until(self) -> float:
-        """A gang that has not been tried yet may turn out to fit no cluster, and claim nothing."""
+        """Until then shares may shift: a new gang that proves unplaceable claims nothing."""
         new = (self.gangs[key] for key in self.claimants if _is_new(self.gangs[key]))
         made_at = (pod.meta.creation_timestamp for each in new for pod in each.candidates)
         return max(made_at, default=0) + _TRIED_WITHIN_SECONDS
@@ -95,7 +92,7 @@ class FairShares:
         cache, reserved = self._snapshot.cache, Counter[str]()
         for name, queue in self._snapshot.reservations.reserved.items():
             if node := cache.nodes.named(name):
-                reserved[queue] += self._offered(node)
+                reserved[queue] += self._shareable(node)
         pools = {each.group.queue: Pool() for each in self.gangs.values()}
         for each in cache.queues:
             caps = (each.spec.capability.get(self.resource), self._process_cap(each.name))
@@ -105,7 +102,7 @@ class FairShares:
         return pools
 
     def held(self, key: Key, status: GangStatus | None) -> int:
-        """What a gang has, or is being kept for it."""
+        """How much of the resource the gang uses, or has kept for it, with this status."""
         gang, written_off = self.gangs.get(key), self._snapshot.cache.liveness.written_off
         if not gang or not status:
             return 0
@@ -113,7 +110,7 @@ class FairShares:
         if self.resource in BY_RESOURCE and not status.reclaim and not status.switch:
             return sum(len(seat.chips) for seat in seats)
         if self.resource in BY_RESOURCE:
-            # A promised seat may be one that it holds already.
+            # A seat that a reclaim promises may be one that the gang holds already.
             return len({(seat.node, chip) for seat in seats for chip in seat.chips})
         pods = (gang.pods.get(seat.pod_uid or "") for seat in seats)
         holds = ((seat.requests or {}).get(self.resource, 0) // UNIT for seat in seats)
@@ -135,7 +132,7 @@ class FairShares:
         )
 
     def _process_cap(self, queue: str) -> int | None:
-        """The most that the queue's largest pods could use, if only so many may be bound."""
+        """The most that the queue's largest pods could use, under its limit on bound pods."""
         found = self._snapshot.cache.queues.named(queue)
         if not found or (left := found.rules.max_processes) is None:
             return None
@@ -147,18 +144,15 @@ class FairShares:
             left -= pods
         return total * UNIT
 
-    def _capacity(self) -> int:
-        return sum(map(self._offered, self._snapshot.cache.our_nodes()))
-
     @cached_property
     def _our_pods(self) -> set[str]:
         return set().union(*(self.gangs[key].pods for key in self.claimants))
 
-    def _offered(self, node: Node) -> int:
+    def _shareable(self, node: Node) -> int:
+        """How much of the resource the node adds to what the queues divide."""
         cache, whole, ours = self._snapshot.cache, self.resource in BY_RESOURCE, self._our_pods
-        if node.name in cache.liveness.written_off or (
-            whole and node.family.resource != self.resource
-        ):
+        is_other_family = whole and node.family.resource != self.resource
+        if is_other_family or node.name in cache.liveness.written_off:
             return 0
         health = self._snapshot.health(node)
         # A node that is silent, or whose data is bad, must not shrink shares and so evict.
@@ -166,19 +160,15 @@ class FairShares:
         usage = cache.pods.usage(node.name)
         if whole and is_open and not health.unfit_chips and usage.uids <= ours:
             return len(node.inventory)
-        pods = usage.pods
-        # The chips of a pod that is on its way out are as good as ours.
-        others = [pod for pod in pods if pod.uid not in ours and pod.is_live]
+        # The chips of a pod that is terminating count as free.
+        others = [pod for pod in usage.pods if pod.uid not in ours and pod.is_live]
         if not whole:
-            offered = node.allocatable.get(self.resource, 0) // UNIT if is_open else 0
-            taken = sum(
-                pod.requirements.units
-                for pod in others
-                if pod.requirements.resource == self.resource
-            )
-            return max(offered - taken, 0)
+            allocatable = node.allocatable.get(self.resource, 0) // UNIT if is_open else 0
+            asked = (pod.requirements for pod in others)
+            taken = sum(each.units for each in asked if each.resource == self.resource)
+            return max(allocatable - taken, 0)
         chips = node.inventory.keys() - health.unfit_chips.keys() if is_open else set()
-        chips.update(chip for pod in pods if pod.uid in ours for chip in pod.chips)
+        chips.update(chip for pod in usage.pods if pod.uid in ours for chip in pod.chips)
         return len(chips.difference(*(pod.chips for pod in others)))
 
 
@@ -187,7 +177,7 @@ def fair_shares_of(snapshot: Snapshot, resource: str) -> FairShares:
 
 
 def use_of(snapshot: Snapshot, resource: str) -> Mapping[str, int]:
-    """By queue, as the decisions so far leave it. What is being given up no longer counts."""
+    """Each queue's use after the cycle's decisions so far, less what victims are giving up."""
     return snapshot.derived(_use, resource)
 
 
@@ -199,37 +189,26 @@ def _use(snapshot: Snapshot, resource: str) -> Counter[str]:
     return total
 
 
-def _requirements(gang: GangInfo) -> bool:
-    """A group with no pods claims nothing, unless it is between two attempts."""
+def _has_demand(gang: GangInfo) -> bool:
+    """A group with no pods claims nothing, unless it is elastic or between two attempts."""
     status = gang.status
     if gang.terms.suspended:
         return False
-    if status.phase is not Phase.WAITING:
-        return status.phase in _ACTIVE or _is_new(gang) or _is_to_be_sized(gang)
-    if status.waiting_since:
-        return not status.unplaceable
-    between = status.open_incident is not None
-    return (
-        _is_new(gang)
-        or _is_to_be_sized(gang)
-        or (between and status.reason in (*_UNTRIED, Reason.BACK_OFF))
-    )
+    if status.phase is Phase.WAITING:
+        if status.waiting_since:
+            return not status.unplaceable
+        if status.open_incident and status.reason in (*_UNTRIED, Reason.BACK_OFF):
+            return True
+    # An elastic job's share says how many pods to make, so it claims one before it has any.
+    is_to_be_sized = _is_untried(status) and gang.terms.elastic is not None
+    return status.phase in _ACTIVE or is_to_be_sized or _is_new(gang)
 
 
 def _is_untried(status: GangStatus) -> bool:
     return status.is_unplaced and status.reason in _UNTRIED
 
 
-def _is_to_be_sized(gang: GangInfo) -> bool:
-    """An elastic job's share says how many pods to make, so it claims one before it has any."""
-    return _is_untried(gang.status) and gang.terms.elastic is not None
-
-
 def _is_new(gang: GangInfo) -> bool:
-    status = gang.status
-    ready = (
-        _is_untried(status)
-        and has_its_minimum(gang)
-        and not (gang.external and gang.external.problem)
-    )
-    return ready and not status.open_incident
+    """Whether the gang has its pods, and placing them has yet to be tried."""
+    is_blocked = gang.status.open_incident or (gang.external and gang.external.problem)
+    return _is_untried(gang.status) and not is_blocked and has_its_minimum(gang)

@@ -15,27 +15,22 @@ _NEWCOMER = Key("", "")
 
 
 def free_units(snapshot: Snapshot, gang: Key, resource: str) -> int:
-    """At most this much is open to the gang."""
+    """An upper bound on how much of the resource the gang could get."""
     if resource in BY_RESOURCE:
         return free_chips(snapshot, gang, resource).total()
     capacities = _open_capacities(snapshot, gang, 0)
-    left = (
-        capacity.node.allocatable.get(resource, 0) - capacity.requested[resource]
-        for capacity in capacities
-    )
+    left = (c.node.allocatable.get(resource, 0) - c.requested[resource] for c in capacities)
     return sum(max(amount, 0) // UNIT for amount in left)
 
 
 def free_chips(snapshot: Snapshot, gang: Key, resource: str) -> Counter[str]:
     """By node."""
-    capacities = (
-        r for r in _open_capacities(snapshot, gang, 1) if r.node.family.resource == resource
-    )
-    return Counter({capacity.node.name: _free_chips(capacity) for capacity in capacities})
+    nodes = (c for c in _open_capacities(snapshot, gang, 1) if c.node.family.resource == resource)
+    return Counter({capacity.node.name: _count_free(capacity) for capacity in nodes})
 
 
 def common_size(gang: GangInfo) -> int:
-    """Each of its pods takes a multiple of this many chips from one node."""
+    """Each of the gang's pods takes a multiple of this many chips from one node."""
     return math.gcd(*{pod.requirements.chips for pod in gang.candidates})
 
 
@@ -55,19 +50,15 @@ def surely_lacks_chips(snapshot: Snapshot, gang: GangInfo) -> bool:
 def _nodes_by_free_chips(snapshot: Snapshot) -> dict[str, Counter[int]]:
     nodes: dict[str, Counter[int]] = {}
     for capacity in _open_capacities(snapshot, _NEWCOMER, 1):
-        nodes.setdefault(capacity.node.family.resource, Counter())[_free_chips(capacity)] += 1
+        nodes.setdefault(capacity.node.family.resource, Counter())[_count_free(capacity)] += 1
     return nodes
 
 
 def _open_capacities(snapshot: Snapshot, gang: Key, idle_chips: int) -> Iterator[NodeCapacity]:
     capacities = (snapshot.capacity(node, gang) for node in snapshot.nodes_with_idle(idle_chips))
-    return (
-        capacity for capacity in capacities if not (capacity.reservation or capacity.health.closed)
-    )
+    return (each for each in capacities if not (each.reservation or each.health.closed))
 
 
-def _free_chips(capacity: NodeCapacity) -> int:
-    taken = (
-        capacity.used | capacity.held | capacity.slices.keys() | capacity.health.unfit_chips.keys()
-    )
-    return len(capacity.node.inventory.keys() - taken)
+def _count_free(capacity: NodeCapacity) -> int:
+    taken = capacity.used | capacity.held | capacity.slices.keys()
+    return len(capacity.node.inventory.keys() - taken - capacity.health.unfit_chips.keys())

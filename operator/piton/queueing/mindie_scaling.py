@@ -17,6 +17,7 @@ from piton.workloads.gang_info import GangInfo
 
 ADMITTED = (Phase.WAITING, Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
 SEATED = (Phase.BINDING, Phase.RUNNING)
+_SERVICE_LABELS = (names.SCALING_RULE, names.JOB_ID)
 
 
 def held_back(snapshot: Snapshot, gang: GangInfo, ahead: Collection[Phase]) -> Notice | None:
@@ -24,38 +25,29 @@ def held_back(snapshot: Snapshot, gang: GangInfo, ahead: Collection[Phase]) -> N
     labels = gang.group.meta.labels
     if names.SCALING_RULE not in labels:
         return None
-    key, own = (
-        Key(gang.job.namespace, labels[names.SCALING_RULE]),
-        labels.get(names.SCALING_GROUP),
-    )
+    key = Key(gang.job.namespace, labels[names.SCALING_RULE])
+    own = labels.get(names.SCALING_GROUP)
     try:
         steps = _steps(snapshot, key)
     except ValueError as error:
         return Notice(reason=Reason.INVALID_SCALING_RULE, message=f"Scaling rule {key}: {error}.")
-    if own not in steps[0]:
-        message = (
-            f"Scaling rule {key} has no group {own}. {choose_from(own or '', steps[0] or ['none'])}"
-        )
+    if own is None or own not in steps[0]:
+        fix = choose_from(own or "", steps[0] or ["none"])
+        message = f"Scaling rule {key} has no group {own}. {fix}"
         return Notice(reason=Reason.INVALID_SCALING_RULE, message=message)
-    phases = _siblings(snapshot, gang)
+    phases, problem = _sibling_phases(snapshot, gang), f"has no room for more of group {own}"
     for step in reversed(steps):
         if short := [name for name, wanted in step.items() if phases[name, Phase.RUNNING] < wanted]:
-            if sum(phases[own or "", phase] for phase in ahead) < step.get(own or "", 0):
+            if sum(phases[own, phase] for phase in ahead) < step.get(own, 0):
                 return None
-            needs = ", ".join(
-                f"{phases[g, Phase.RUNNING]} of {step[g]} of group {g}" for g in short
-            )
-            return Notice(
-                reason=Reason.SCALING_RULE,
-                message=f"Scaling rule {key} first needs others to run: {needs}.",
-            )
-    return Notice(
-        reason=Reason.SCALING_RULE,
-        message=f"Scaling rule {key} has no room for more of group {own}.",
-    )
+            needs = (f"{phases[g, Phase.RUNNING]} of {step[g]} of group {g}" for g in short)
+            problem = f"first needs others to run: {', '.join(needs)}"
+            break
+    return Notice(reason=Reason.SCALING_RULE, message=f"Scaling rule {key} {problem}.")
 
 
 def _steps(snapshot: Snapshot, key: Key) -> list[dict[str, int]]:
+    """The instances of each group at each size of the service, largest first."""
     stored = snapshot.cache.scaling_rules.get(key)
     if not stored or names.SCALING_RULE_KEY not in stored.data:
         raise ValueError(f"there is no such ConfigMap with a key {names.SCALING_RULE_KEY}")
@@ -63,9 +55,7 @@ def _steps(snapshot: Snapshot, key: Key) -> list[dict[str, int]]:
         rule = ScalingRule.model_validate_json(stored.data[names.SCALING_RULE_KEY])
     except ValidationError as error:
         raise ValueError(first_problem(error, names.SCALING_RULE_KEY)) from None
-    steps = [
-        {group.group_name: group for group in step.group_list} for step in rule.elastic_scaling_list
-    ]
+    steps = [{g.group_name: g for g in step.group_list} for step in rule.elastic_scaling_list]
     for number, (larger, smaller) in enumerate(pairwise(steps), start=1):
         for name, group in smaller.items():
             before = larger.get(name)
@@ -74,19 +64,17 @@ def _steps(snapshot: Snapshot, key: Key) -> list[dict[str, int]]:
                 or group.group_num > before.group_num
                 or group.server_num_per_group > before.server_num_per_group
             ):
-                raise ValueError(
-                    f"elastic_scaling_list[{number}] has more of {name} than the entry before"
-                )
+                entry = f"elastic_scaling_list[{number}]"
+                raise ValueError(f"{entry} has more of {name} than the entry before")
     return [{name: group.group_num for name, group in step.items()} for step in steps]
 
 
-def _siblings(snapshot: Snapshot, gang: GangInfo) -> Counter[tuple[str, Phase]]:
+def _sibling_phases(snapshot: Snapshot, gang: GangInfo) -> Counter[tuple[str, Phase]]:
+    """Counts the service's other instances, by scaling group and phase."""
     ours, phases = gang.group.meta, Counter[tuple[str, Phase]]()
     for group in snapshot.cache.groups:
         meta, status = group.meta, snapshot.status_of(group.meta.key)
-        same = all(
-            meta.labels.get(k) == ours.labels.get(k) for k in (names.SCALING_RULE, names.JOB_ID)
-        )
+        same = all(meta.labels.get(key) == ours.labels.get(key) for key in _SERVICE_LABELS)
         if status and same and meta.namespace == ours.namespace and meta.name != ours.name:
             phases[meta.labels.get(names.SCALING_GROUP, ""), status.phase] += 1
     return phases

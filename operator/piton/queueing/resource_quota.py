@@ -1,4 +1,4 @@
-"""Whether its namespace's ResourceQuotas have room for all of the pods that a gang needs.
+"""Whether a namespace's ResourceQuotas have room for all of the pods that a gang needs.
 
 The sums are from templates, so they can be too low, and the API server has the last word.
 They must never be too high: the job would wait for room that it does not need.
@@ -40,7 +40,7 @@ def shortfall(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     ]
     short = [(q, key) for q, key in limits if q.used.get(key, 0) + missing[key] > q.hard[key]]
     if limits and not short:
-        made, promised = _of_others(snapshot, gang)
+        made, promised = _use_by_others(snapshot, gang)
         short = [
             (quota, key)
             for quota, key in limits
@@ -64,14 +64,14 @@ def shortfall(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     )
 
 
-def _of_others(snapshot: Snapshot, gang: GangInfo) -> tuple[Counter[str], Counter[str]]:
+def _use_by_others(snapshot: Snapshot, gang: GangInfo) -> tuple[Counter[str], Counter[str]]:
     """The devices of the namespace's other jobs, and all that their pods to come will take."""
     made, promised = Counter[str](), Counter[str]()
     for other, units in snapshot.once(_jobs_in, gang.job.namespace):
         status = snapshot.status_of(other.key)
         if other.key != gang.key and status and may_have_pods(status):
             made[f"requests.{other.asked.resource}"] += units * UNIT
-            # One that a policy refuses may never make them.
+            # A job whose pods an admission policy refuses may never make them.
             refusal = snapshot.cache.refusals.get(other.job)
             is_coming = not refusal or refusal.is_over_quota
             if is_coming and len(other.filled_ranks) < fewest_pods(other):
@@ -86,7 +86,7 @@ def _jobs_in(snapshot: Snapshot, namespace: str) -> list[tuple[GangInfo, int]]:
 
 
 def _cost(snapshot: Snapshot, gang: GangInfo) -> tuple[Counter[str], Counter[str]]:
-    """Of its minimum, and of the part of that which has no pods yet."""
+    """What quotas charge for the gang's minimum, and for the part of it that has no pods yet."""
     needed, missing = Counter[str](), Counter[str]()
     if not (resolved := usable_job(snapshot.cache, gang)):
         return needed, missing
@@ -101,7 +101,7 @@ def _cost(snapshot: Snapshot, gang: GangInfo) -> tuple[Counter[str], Counter[str
 
 
 def _charges(role: Role) -> Iterator[tuple[str, int]]:
-    """For one pod, under each name by which a quota can count it."""
+    """What one pod costs, under each name by which a quota can count it."""
     yield from (("pods", UNIT), ("count/pods", UNIT))
     added = {name: parse_quantity(amount) for name, amount in role.requests.items()}
     for name, amount in (Counter(dict(role.requirements.requests)) | Counter(added)).items():

@@ -17,7 +17,7 @@ _Name = TypeVar("_Name")
 
 @dataclass(frozen=True)
 class Claimant:
-    """A gang, as far as shares go."""
+    """What the arithmetic needs to know about a gang. Amounts are in units of the resource."""
 
     key: Key
     queue: str
@@ -28,7 +28,7 @@ class Claimant:
     age: tuple[float, ...] = ()
     """Lower is older."""
     step: int = 0
-    """If it is elastic, the size of one pod."""
+    """What an elastic gang gains or loses at a time, and 0 for any other."""
 
     @property
     def user(self) -> str:
@@ -41,30 +41,30 @@ class Claimant:
 
 
 class Pool(NamedTuple):
-    """A queue, as far as shares go."""
+    """What the arithmetic needs to know about a queue."""
 
     rules: Rules = Rules()
     cap: int | None = None
     guarantee: int = 0
     reserved: int = 0
-    """What its reserved nodes hold."""
+    """How much of the resource its reserved nodes have."""
 
 
-class Want(NamedTuple):
+class Demand(NamedTuple):
     weight: int
-    demand: int
+    amount: int
 
 
-def divide(amount: int, wants: Mapping[_Name, Want]) -> dict[_Name, int]:
+def divide(amount: int, demands: Mapping[_Name, Demand]) -> dict[_Name, int]:
     """By weight, with the remainder one each in order. What is not wanted is divided again."""
-    given = dict.fromkeys(wants, 0)
-    while amount > 0 and (hungry := [n for n, want in wants.items() if given[n] < want.demand]):
-        total = sum(wants[name].weight for name in hungry)
-        node_fits = {name: amount * wants[name].weight // total for name in hungry}
-        for name in hungry[: amount - sum(node_fits.values())]:
-            node_fits[name] += 1
-        for name, offer in node_fits.items():
-            taken = min(offer, wants[name].demand - given[name])
+    given = dict.fromkeys(demands, 0)
+    while amount > 0 and (unmet := [n for n, each in demands.items() if given[n] < each.amount]):
+        total = sum(demands[name].weight for name in unmet)
+        portions = {name: amount * demands[name].weight // total for name in unmet}
+        for name in unmet[: amount - sum(portions.values())]:
+            portions[name] += 1
+        for name, portion in portions.items():
+            taken = min(portion, demands[name].amount - given[name])
             given[name] += taken
             amount -= taken
     return given
@@ -77,7 +77,7 @@ def queue_shares(
     for claimant in claimants:
         members[claimant.queue].append(claimant)
     # What is never lent or taken back is set aside before any tier is served.
-    shares = {name: _untouchable(pool, members[name]) for name, pool in pools.items()}
+    shares = {name: _set_aside(pool, members[name]) for name, pool in pools.items()}
     in_order = sorted(pools, key=lambda name: (pools[name].rules.fair_shares, name))
     for _, level in groupby(in_order, key=lambda name: pools[name].rules.fair_shares):
         tier = {name: pools[name] for name in level}
@@ -108,13 +108,13 @@ def job_shares(
     for queue in sorted(members, key=lambda name: (held(name) / max(shares[name], 1), name)):
         before, limit = held(queue), pools[queue].rules.borrowing_limit
         ceilings = (pools[queue].cap, None if limit is None else shares[queue] + limit)
-        capacity = min([spare, *(each - before for each in ceilings if each is not None)])
-        _lend(capacity, members[queue], given)
+        loan = min([spare, *(each - before for each in ceilings if each is not None)])
+        _lend(loan, members[queue], given)
         spare -= held(queue) - before
     return given
 
 
-def _untouchable(pool: Pool, jobs: Sequence[Claimant]) -> int:
+def _set_aside(pool: Pool, jobs: Sequence[Claimant]) -> int:
     held = 0 if pool.rules.is_fair else sum(job.used for job in jobs)
     return max(held, pool.reserved, _capped(pool, pool.guarantee))
 
@@ -126,15 +126,15 @@ def _capped(pool: Pool, amount: int) -> int:
 def _by_weight(
     amount: int, tier: Mapping[str, Pool], members: Mapping[str, Sequence[Claimant]]
 ) -> dict[str, int]:
-    wants = {
-        name: Want(pool.rules.weight, _capped(pool, sum(job.full for job in members[name])))
+    demands = {
+        name: Demand(pool.rules.weight, _capped(pool, sum(job.full for job in members[name])))
         for name, pool in sorted(tier.items(), key=lambda each: (-each[1].rules.weight, each[0]))
     }
     floors = {name: _capped(pool, pool.guarantee) for name, pool in tier.items()}
     pinned: dict[str, int] = {}
     while True:
-        open_wants = {name: want for name, want in wants.items() if name not in pinned}
-        given = divide(amount - sum(pinned.values()), open_wants)
+        unpinned = {name: demand for name, demand in demands.items() if name not in pinned}
+        given = divide(amount - sum(pinned.values()), unpinned)
         if not (short := {name: floors[name] for name in given if given[name] < floors[name]}):
             return given | pinned
         pinned |= short
@@ -172,15 +172,17 @@ def _within_queue(share: int, jobs: Sequence[Claimant]) -> dict[Key, int]:
     for job in jobs:
         by_user.setdefault(job.user, []).append(job)
     oldest_first = sorted(by_user, key=lambda user: (min(j.age for j in by_user[user]), user))
-    wants = {user: Want(1, sum(job.full for job in by_user[user])) for user in oldest_first}
+    demands = {user: Demand(1, sum(job.full for job in by_user[user])) for user in oldest_first}
     given = dict.fromkeys((job.key for job in jobs), 0)
-    for user, left in divide(share, wants).items():
+    for user, left in divide(share, demands).items():
         for job in by_user[user]:
             if job.minimum <= left:
                 given[job.key] = job.minimum
                 left -= job.minimum
         growing = {job.key: job for job in by_user[user] if job.step and given[job.key]}
-        more = divide(left, {key: Want(1, job.full - job.minimum) for key, job in growing.items()})
+        more = divide(
+            left, {key: Demand(1, job.full - job.minimum) for key, job in growing.items()}
+        )
         for key, job in growing.items():
             given[key] += more[key] // job.step * job.step
     _lend(share - sum(given.values()), jobs, given)
@@ -188,7 +190,7 @@ def _within_queue(share: int, jobs: Sequence[Claimant]) -> dict[Key, int]:
 
 
 def _lend(spare: int, jobs: Sequence[Claimant], given: dict[Key, int]) -> None:
-    """Whole gangs first, then single pods of elastic ones."""
+    """Adds `spare` to `given`: to whole gangs first, then to elastic ones a step at a time."""
     by_user = Counter[str]()
     for job in jobs:
         if not given[job.key] and job.minimum <= spare:

@@ -1,9 +1,9 @@
-"""Whose turn it is, and what a waiting gang is told about that."""
+"""The order in which a cycle takes the gangs, and the messages about a gang's place in it."""
 
 import math
 
 from piton.api.base import Key
-from piton.api.gang import Notice, Phase, Seat
+from piton.api.gang import GangStatus, Notice, Phase, Seat
 from piton.api.reasons import Reason
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.snapshot.reservations import job_name
@@ -14,34 +14,36 @@ from piton.queueing.fair_shares import fair_shares_of, use_of
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.lookup import all_gangs
 
-Turn = tuple[int, float, tuple[object, ...]]
+_NOT_QUEUED, _FAVOURED, _WAITING, _GROWING, _WANTS_SPARES = range(5)
 
 
-def turn_of(snapshot: Snapshot, gang: GangInfo) -> Turn:
-    """Lower goes first: recovery, then those in line, then growth, and last warm spares."""
+def turn_of(snapshot: Snapshot, gang: GangInfo) -> tuple[int, float, tuple[object, ...]]:
+    """Lower goes first: recovery, then the waiting gangs, then growth, and last warm spares."""
     status, order = gang.status, precedence(snapshot.cache, gang)
     if status.phase is Phase.RUNNING and not status.replacing:
         is_due = status.rolling or status.reclaim or status.earmarks
-        if gang.candidates and (is_due or _is_within_share(snapshot, gang)):
-            return 1, 1, order
+        if gang.candidates and (is_due or _next_pod_is_within_share(snapshot, gang)):
+            return _FAVOURED, 1, order
         if gang.unseated or gang.terms.replicas < gang.asked.replicas:
-            return 3, 0, order
+            return _GROWING, 0, order
         # A job that waits has a better use for a node than one that wants it as a spare.
-        return (4 if len(status.spares) < gang.options.spare_nodes else 0), 0, order
+        wants_spares = len(status.spares) < gang.options.spare_nodes
+        return (_WANTS_SPARES if wants_spares else _NOT_QUEUED), 0, order
     if not status.is_unplaced or status.is_recovering:
-        return 0, 0, order
+        return _NOT_QUEUED, 0, order
     if status.reclaim or status.earmarks:
-        return 1, 0, order
+        return _FAVOURED, 0, order
     if gang.external and gang.external.rolling:
-        return 1, 1, order
+        return _FAVOURED, 1, order
     has_pods = len(gang.candidates) >= gang.minimum
     if not gang.terms.resource or not (has_pods or gang.terms.elastic):
-        return 2, math.inf, order
-    return 2, fair_shares_of(snapshot, gang.terms.resource).positions.get(gang.key, math.inf), order
+        return _WAITING, math.inf, order
+    positions = fair_shares_of(snapshot, gang.terms.resource).positions
+    return _WAITING, positions.get(gang.key, math.inf), order
 
 
 def held_behind(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
-    """Smaller gangs pass one that does not fit, except in these two cases."""
+    """Gangs pass one that does not fit, unless the queue is fifo or its cap starves that one."""
     cache, queue = snapshot.cache, snapshot.cache.queues.named(gang.group.queue)
     if not queue or not gang.terms.resource or gang.status.is_recovering:
         return None
@@ -51,7 +53,7 @@ def held_behind(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
         return None
     own = precedence(cache, gang)
     for other in snapshot.once(_blockers).get((queue.name, gang.terms.resource), ()):
-        status = snapshot.status_of(other.key) or other.status
+        status = _status_now(snapshot, other)
         if precedence(cache, other) >= own:
             break
         if status.is_unplaced and not status.unplaceable:
@@ -65,27 +67,24 @@ def held_behind(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
 def _blockers(snapshot: Snapshot) -> dict[tuple[str, str], list[GangInfo]]:
     """By queue and resource, in order: the waiting gangs that younger ones may not pass."""
     cache, found = snapshot.cache, dict[tuple[str, str], list[GangInfo]]()
-    waiting = (r for r in snapshot.once(all_gangs).values() if r.status.is_unplaced)
+    waiting = (gang for gang in snapshot.once(all_gangs).values() if gang.status.is_unplaced)
     for each in sorted(waiting, key=lambda gang: precedence(cache, gang)):
         resource, is_capped = each.terms.resource, each.status.reason == Reason.QUEUE_FULL
         if is_capped and each.starves_at < math.inf:
             snapshot.look_again_at(each.starves_at)
-        blocks = cache.rules_of(each.group).in_strict_order or (
-            is_capped and each.starves_at <= snapshot.now
-        )
+        is_starved = is_capped and each.starves_at <= snapshot.now
+        blocks = is_starved or cache.rules_of(each.group).in_strict_order
         if blocks and resource and each.key in fair_shares_of(snapshot, resource).claimants:
             found.setdefault((each.group.queue, resource), []).append(each)
     return found
 
 
-def _is_within_share(snapshot: Snapshot, gang: GangInfo) -> bool:
-    """With one more of its pods."""
-    if not (resource := gang.terms.resource):
+def _next_pod_is_within_share(snapshot: Snapshot, gang: GangInfo) -> bool:
+    resource, queue = gang.terms.resource, gang.group.queue
+    if not resource:
         return False
-    used = (
-        use_of(snapshot, resource).get(gang.group.queue, 0) + gang.candidates[0].requirements.units
-    )
-    return used <= fair_shares_of(snapshot, resource).shares[gang.group.queue]
+    used = use_of(snapshot, resource).get(queue, 0) + gang.candidates[0].requirements.units
+    return used <= fair_shares_of(snapshot, resource).shares[queue]
 
 
 def place_in_line(snapshot: Snapshot, gang: GangInfo) -> str:
@@ -104,31 +103,30 @@ def queue_figures(snapshot: Snapshot, gang: GangInfo) -> str:
     resource, queue = gang.terms.resource, gang.group.queue
     if not resource:
         return ""
-    used, share = (
-        use_of(snapshot, resource).get(queue, 0),
-        fair_shares_of(snapshot, resource).shares[queue],
-    )
+    used = use_of(snapshot, resource).get(queue, 0)
+    share = fair_shares_of(snapshot, resource).shares[queue]
     amount = count(used, "chip") if resource in BY_RESOURCE else f"{used} {resource}"
     return f"Queue {queue}, which uses {amount} and has a share of {share}."
 
 
 def places_in(snapshot: Snapshot, queue: str, resource: str) -> dict[Key, int]:
-    """Each waiting gang's place in the queue's line, from 1."""
+    """Each waiting gang's place in its queue, from 1."""
     fair_shares = fair_shares_of(snapshot, resource)
-    line = fair_shares.lines_by_queue.get(queue, ())
-    waiting = (key for key in line if _still_waits(snapshot, fair_shares.gangs[key]))
+    queued = fair_shares.waiting_by_queue.get(queue, ())
+    waiting = (key for key in queued if _status_now(snapshot, fair_shares.gangs[key]).is_unplaced)
     return {key: number for number, key in enumerate(waiting, start=1)}
 
 
 def is_counted(snapshot: Snapshot, gang: GangInfo) -> bool:
-    """Whether this round's shares took the gang as it has now turned out to be."""
-    resource = gang.terms.resource
-    counted = resource and gang.key in fair_shares_of(snapshot, resource).claimants
-    return not resource or bool(counted) != bool(gang.status.unplaceable)
+    """Whether this cycle's shares are right about the gang: it claims one unless unplaceable."""
+    if not (resource := gang.terms.resource):
+        return True
+    claims_a_share = gang.key in fair_shares_of(snapshot, resource).claimants
+    return claims_a_share != bool(gang.status.unplaceable)
 
 
-def _still_waits(snapshot: Snapshot, gang: GangInfo) -> bool:
-    return (snapshot.status_of(gang.key) or gang.status).is_unplaced
+def _status_now(snapshot: Snapshot, gang: GangInfo) -> GangStatus:
+    return snapshot.status_of(gang.key) or gang.status
 
 
 def leave_queue(gang: GangInfo) -> GangInfo:
@@ -144,7 +142,7 @@ def leave_queue(gang: GangInfo) -> GangInfo:
 
 def take_seats(snapshot: Snapshot, gang: GangInfo, seats: tuple[Seat, ...]) -> GangInfo:
     status, now = gang.status, snapshot.now
-    # It may be above its queue's share. Evicting it at once would waste the whole drain.
+    # A starved gang may be above its share. Evicting it at once would waste the drain of its nodes.
     waited = now - (status.waiting_since or now) if status.earmarks else 0
     shielded_until = now + waited if waited else status.shielded_until
     return leave_queue(gang).changed(seats=seats, shielded_until=shielded_until, vacated_at=None)

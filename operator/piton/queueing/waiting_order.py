@@ -1,4 +1,4 @@
-"""The order in which waiting gangs get their chance, for one resource."""
+"""The order in which waiting gangs are tried, for one resource."""
 
 from collections import Counter, deque
 from collections.abc import Container, Mapping, Sequence
@@ -7,19 +7,19 @@ from piton.api.base import Key
 from piton.queueing.share_arithmetic import Claimant, Pool, job_shares
 
 
-def line_up(
+def waiting_order(
     shares: Mapping[str, int],
     pools: Mapping[str, Pool],
     claimants: Sequence[Claimant],
     waiting: Container[Key],
 ) -> list[Claimant]:
-    """Those within their queue's share first. Each pick counts as placed for the next."""
+    """Gangs within their queue's share go first. Each pick counts as placed for the next."""
     due = job_shares(shares, pools, claimants)
     by_queue, by_user = Counter[str](), Counter[tuple[str, str]]()
-    lanes: dict[str, dict[str, deque[Claimant]]] = {}
+    lanes: dict[str, dict[str, deque[Claimant]]] = {}  # By queue, then by user if they take turns.
 
     def takes_turns(job: Claimant) -> bool:
-        """Otherwise it is first come, first served, whoever the user."""
+        """Whether the queue's users take turns. If not, it is first come, first served."""
         rules = pools[job.queue].rules
         return rules.is_fair and not rules.in_strict_order
 
@@ -45,14 +45,14 @@ def line_up(
     def head_of(queue: str) -> deque[Claimant]:
         return min(filter(None, lanes[queue].values()), key=lambda lane: inside_queue(lane[0]))
 
-    line, heads = [], {queue: head_of(queue) for queue in lanes}
+    order, heads = [], {queue: head_of(queue) for queue in lanes}
     while heads:
         job = min(heads.values(), key=lambda lane: between_queues(lane[0])).popleft()
-        line.append(job)
+        order.append(job)
         by_queue[job.queue] += job.minimum
         by_user[job.queue, job.user] += job.minimum
         if any(lanes[job.queue].values()):
             heads[job.queue] = head_of(job.queue)
         else:
             del heads[job.queue]
-    return line
+    return order

@@ -7,8 +7,8 @@ import pytest
 
 from piton.api.base import Key
 from piton.cluster.objects.queue import Queue, QueuePolicy, Rules
-from piton.queueing.share_arithmetic import Claimant, Pool, Want, divide, job_shares, queue_shares
-from piton.queueing.waiting_order import line_up
+from piton.queueing.share_arithmetic import Claimant, Demand, Pool, divide, job_shares, queue_shares
+from piton.queueing.waiting_order import waiting_order
 from tests.simulation.teams import queue
 
 FIXED, RESERVE = Rules(QueuePolicy.FIXED_SHARE), Rules(QueuePolicy.RESERVE)
@@ -95,20 +95,22 @@ def test_what_a_queue_cannot_use_is_lent_up_to_the_borrowing_limit(limit, want):
 def test_division_gives_out_all_that_is_wanted_and_no_more():
     rng = random.Random(0)
     for _ in range(500):
-        wants = {n: Want(rng.randint(1, 300), rng.randint(0, 40)) for n in range(rng.randint(1, 6))}
+        wants = {
+            n: Demand(rng.randint(1, 300), rng.randint(0, 40)) for n in range(rng.randint(1, 6))
+        }
         amount = rng.randint(0, 120)
         given = divide(amount, wants)
-        assert sum(given.values()) == min(amount, sum(want.demand for want in wants.values()))
-        assert all(given[name] <= want.demand for name, want in wants.items())
+        assert sum(given.values()) == min(amount, sum(want.amount for want in wants.values()))
+        assert all(given[name] <= want.amount for name, want in wants.items())
         for name, want in wants.items():
             fair = amount * want.weight // sum(each.weight for each in wants.values())
-            assert given[name] >= min(fair, want.demand)
+            assert given[name] >= min(fair, want.amount)
 
 
 def order(capacity, pools, jobs):
     shares = queue_shares(capacity, pools, jobs)
     waiting = {each.key for each in jobs if not each.used}
-    return [each.key.name for each in line_up(shares, pools, jobs, waiting)]
+    return [each.key.name for each in waiting_order(shares, pools, jobs, waiting)]
 
 
 def test_queues_take_turns_by_weight():
