@@ -90,10 +90,8 @@ def _cost(snapshot: Snapshot, gang: GangInfo) -> tuple[Counter[str], Counter[str
     needed, missing = Counter[str](), Counter[str]()
     if not (resolved := usable_job(snapshot.cache, gang)):
         return needed, missing
-    left, have = fewest_pods(gang), Counter(pod.role for pod in gang.current)
-    for role in resolved.by_priority:
-        pods = min(role.replicas, left)
-        left -= pods
+    have = Counter(pod.role for pod in gang.current)
+    for role, pods in resolved.first_pods(fewest_pods(gang)):
         for key, amount in _charges(role):
             needed[key] += amount * pods
             missing[key] += amount * max(pods - have[role.label], 0)

@@ -131,6 +131,7 @@ def _by_weight(
         for name, pool in sorted(tier.items(), key=lambda each: (-each[1].rules.weight, each[0]))
     }
     floors = {name: _capped(pool, pool.guarantee) for name, pool in tier.items()}
+    # A queue that would get less than its guarantee is pinned there, and the rest divided again.
     pinned: dict[str, int] = {}
     while True:
         unpinned = {name: demand for name, demand in demands.items() if name not in pinned}
@@ -180,11 +181,9 @@ def _within_queue(share: int, jobs: Sequence[Claimant]) -> dict[Key, int]:
                 given[job.key] = job.minimum
                 left -= job.minimum
         growing = {job.key: job for job in by_user[user] if job.step and given[job.key]}
-        more = divide(
-            left, {key: Demand(1, job.full - job.minimum) for key, job in growing.items()}
-        )
-        for key, job in growing.items():
-            given[key] += more[key] // job.step * job.step
+        growth = {key: Demand(1, job.full - job.minimum) for key, job in growing.items()}
+        for key, more in divide(left, growth).items():
+            given[key] += more - more % growing[key].step
     _lend(share - sum(given.values()), jobs, given)
     return given
 

@@ -1,4 +1,4 @@
-"""Gangs that MindCluster started. They go on as they were, with the counts that it kept."""
+"""Adopts gangs that MindCluster started: they keep running, and keep their restart counts."""
 
 import json
 from collections.abc import Collection, Iterable
@@ -18,7 +18,7 @@ RESTARTS = (names.RESCHEDULE_REASONS, "recent-reschedule-records")
 
 
 def were_started_elsewhere(pods: Iterable[Pod]) -> bool:
-    """Every pod that Piton binds says which attempt it is."""
+    """Every pod that Piton binds has an attempt annotation, so one without it is not Piton's."""
     return any(pod.node and pod.attempt is None for pod in pods)
 
 
@@ -34,20 +34,20 @@ def has_run(cache: ClusterCache, job: Job) -> bool:
 
 
 def settings_for(settings: Settings, *, adopted: bool | None) -> Settings:
-    """A job must not restart for a default that changed under it."""
+    """An adopted job keeps MindCluster's default, so that Piton's does not make it restart."""
     ignoring = {"default_sub_healthy_strategy": SubHealthStrategy.IGNORE}
     return settings.model_copy(update=ignoring) if adopted else settings
 
 
 def as_member(pod: Pod, terms: Terms) -> Pod:
     """MindCluster's pod, with the annotations that ours would have. Nothing is written."""
-    marks = {names.ATTEMPT: "0"}
+    annotations = {names.ATTEMPT: "0"}
     leader = None if terms.leader_rank is None else terms.role_of(terms.leader_rank)
     if leader and not leader.units and pod.rank is not None:
-        # There, a leader without chips shares rank 0 with the first worker.
+        # In MindCluster, a leader without chips shares rank 0 with the first worker.
         worker_rank = pod.rank + (terms.leader_rank == 0)
-        marks[names.RANK_INDEX] = str(terms.leader_rank if pod.is_leader else worker_rank)
-    return pod.annotated(marks)
+        annotations[names.RANK_INDEX] = str(terms.leader_rank if pod.is_leader else worker_rank)
+    return pod.annotated(annotations)
 
 
 def with_retries_spent(

@@ -21,14 +21,14 @@ from piton.workloads.options import Options
 
 
 class Part(NamedTuple):
-    """Pods that ask for the same."""
+    """The pods of a job that have the same requirements, such as one role."""
 
     field: str
-    """Where its author would look."""
+    """How messages name these pods."""
     replicas: int
     requirements: PodRequirements
     may_lack_chips: bool
-    """It is meant to lie outside the job's blocks."""
+    """These pods are meant to lie outside the job's blocks."""
     asked_at: Path = ()
     """Where an AscendJob asks for its devices."""
 
@@ -48,7 +48,7 @@ class ChipRequest:
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
     parts: tuple[Part, ...]
-    """Those with pods, in the order in which they fill the minimum."""
+    """The parts that have pods, in the order in which they fill the minimum."""
     settings: Settings
 
     @cached_property
@@ -61,19 +61,21 @@ class ChipRequest:
 
     @cached_property
     def layout(self) -> Layout | None:
-        return layout_of(self._wishes, self.settings)
+        return layout_of(self._network_hints, self.settings)
 
     @cached_property
     def kind(self) -> Kind | None:
-        """The kind that the job names. One that it selects is on the nodes that match."""
+        """The kind that the job names. With only a node selector, each node's own kind decides."""
         family = next((part.requirements.family for part in self.parts if part.chips), None)
         if family and FAMILIES[family].node_chooses_kind:
-            return super_pod_kind(self._wishes) or kinds.BY_POLICY.get(self._wishes.policy)
+            hints = self._network_hints
+            return super_pod_kind(hints) or kinds.BY_POLICY.get(hints.policy)
         return kinds.of_job_labels(family, self.labels) if family else None
 
     def terms(self, name: str, minimum: int, volumes: list[Json], layout: Layout | None) -> Terms:
-        """Those that do not depend on who makes the pods."""
+        """The terms that do not depend on which controller makes the pods."""
         replicas = sum(part.replicas for part in self.parts)
+        named_for_table = (v for v in volumes if v.get("name") == names.RANK_TABLE_VOLUME)
         return Terms(
             replicas=replicas,
             shape="",
@@ -84,15 +86,13 @@ class ChipRequest:
             distributed=self.device_pods > 1,
             kind=self.kind.name if self.kind else None,
             layout=layout,
-            table_volume=any(
-                v.get("name") == names.RANK_TABLE_VOLUME and "configMap" not in v for v in volumes
-            ),
+            table_volume=any("configMap" not in v for v in named_for_table),
             table_mounted=any(name in tables_in(v) for v in volumes),
             default_strategy=self.labels.get(names.SUB_HEALTHY_STRATEGY) != self.options.sub_health,
         )
 
     def _units(self, pods: int) -> int:
-        """What the first so many pods ask for."""
+        """How much of the resource the first `pods` pods ask for."""
         total = 0
         for part in self.parts:
             total += min(part.replicas, pods) * part.requirements.units
@@ -100,7 +100,7 @@ class ChipRequest:
         return total
 
     @cached_property
-    def _wishes(self) -> NetworkHints:
+    def _network_hints(self) -> NetworkHints:
         parts = [part for part in self.parts if part.requirements.chips]
         selected = next((part.accelerator_type for part in parts if part.accelerator_type), "")
         sizes = frozenset(part.chips for part in parts)

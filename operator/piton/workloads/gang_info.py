@@ -1,4 +1,4 @@
-"""One gang at one moment: its group, its stored state and its pods, sorted by attempt."""
+"""`GangInfo`: one gang's PodGroup, terms, status and pods, and what follows from them."""
 
 import math
 from collections.abc import Callable, Collection, Container
@@ -52,7 +52,7 @@ class ExternalWorkload:
     problem: Notice | None
     """Why no further pod of it can be placed."""
     advice: tuple[str, ...]
-    one_by_one: bool = False
+    one_by_one: bool
     """Its controller makes the next pod only when the last one is Ready."""
 
 
@@ -61,7 +61,7 @@ class GangInfo:
     group: Group
     job: Key
     asked: Terms
-    """At full size."""
+    """The terms at full size, whatever size an elastic job runs at."""
     options: Options
     status: GangStatus
     pods: dict[str, Pod]
@@ -76,7 +76,7 @@ class GangInfo:
         job = cache.jobs.get(job_key) if job_key else None
         if not (group and group.terms and job and job.group == key):
             return None
-        # The Gang gets the group's owner, and with a forged one it would be collected.
+        # The Gang gets the group's owner. If that were forged, Kubernetes would collect the Gang.
         if job.finished or job.meta.terminating or not group.meta.controlled_by(job.meta.uid):
             return None
         version, known = cache.by_group[KNOWN_GANGS].get(key, (None, None))
@@ -102,7 +102,7 @@ class GangInfo:
         return replace(self, status=self.status.changed(**changes))
 
     def without_pods(self, uids: Container[str | None]) -> Self:
-        """For a guest's pods that are their controller's business from now on."""
+        """Drops pods of an external workload that are left to their controller from now on."""
         return replace(self, pods={uid: pod for uid, pod in self.pods.items() if uid not in uids})
 
     def entering(self, phase: Phase, now: float, reason: str, message: str) -> "GangInfo":
@@ -115,7 +115,7 @@ class GangInfo:
 
     @cached_property
     def terms(self) -> Terms:
-        """For this attempt."""
+        """The terms at the size of this attempt."""
         status = self.status
         # A job that has just been made elastic has the size that it runs at.
         running = len(status.seats) if status.phase in (Phase.BINDING, Phase.RUNNING) else None
@@ -128,10 +128,9 @@ class GangInfo:
 
     @property
     def starves_at(self) -> float:
-        status = self.status
-        if status.unplaceable or not status.waiting_since:
+        if self.status.unplaceable or not self.status.waiting_since:
             return math.inf
-        return status.waiting_since + self.options.starvation_seconds
+        return self.status.waiting_since + self.options.starvation_seconds
 
     @property
     def is_laid_out_at_once(self) -> bool:
@@ -140,7 +139,7 @@ class GangInfo:
 
     @property
     def minimum(self) -> int:
-        # An elastic job's size is chosen.
+        # An elastic job's size was chosen to fit, so all of its pods start together.
         if self.is_laid_out_at_once or self.terms.elastic:
             return self.terms.replicas
         return self.external.minimum if self.external else max(self.group.spec.min_member, 1)
@@ -157,7 +156,7 @@ class GangInfo:
             if (self.external or pod.attempt == status.attempt)
             and pod.rank is not None
             and pod.uid not in retiring
-            # One that was made for another size has the wrong WORLD_SIZE.
+            # A pod that was made for another size has the wrong WORLD_SIZE.
             and (not size or pod.uid in seated or pod.node or pod.size == size)
             and (self.external or not pod.is_spare or pod.uid in seated)
         )
@@ -165,7 +164,7 @@ class GangInfo:
 
     @cached_property
     def spare_pod(self) -> Pod | None:
-        """The one that a hot switch is starting."""
+        """The pod that a hot switch is starting."""
         name = self.status.switch.spare_name if self.status.switch else None
         return next((pod for pod in self.pods.values() if pod.name == name), None) if name else None
 
@@ -202,7 +201,7 @@ class GangInfo:
 
     @property
     def filled_ranks(self) -> set[int | None]:
-        """Those that need no new pod."""
+        """The ranks that need no new pod."""
         return {seat.rank for seat, _ in self.seated} | {pod.rank for pod in self.current}
 
     @cached_property
@@ -212,9 +211,9 @@ class GangInfo:
 
     @cached_property
     def to_bind(self) -> list[tuple[Seat, Pod]]:
-        switch = self.status.switch
-        seat = switch.seat if switch and switch.seat and switch.seat.pod_uid else None
-        seated = [*self.seated, *([(seat, self.spare_pod)] if seat else [])]
+        seated, switch = self.seated, self.status.switch
+        if switch and switch.seat and switch.seat.pod_uid:
+            seated = [*seated, (switch.seat, self.spare_pod)]
         unbound = ((seat, pod) for seat, pod in seated if pod and not pod.node)
         return sorted(unbound, key=lambda each: self.turn_of(each[1])[0])
 
@@ -226,21 +225,21 @@ class GangInfo:
 
     @property
     def is_newcomer(self) -> bool:
-        """No node is kept for it, and it passes no fence that another gang would not."""
+        """No node is kept for this gang, and it is exempt from no other gang's reservation."""
         status, revision = self.status, self.external.revision if self.external else 0
         favoured = status.claims or status.earmarks or status.is_recovering or status.rolling
         return not favoured and revision <= 1
 
     @property
     def is_settled(self) -> bool:
-        """It runs, and no pod is on its way in or out."""
+        """The gang runs, and no pod is on its way in or out."""
         status = self.status
         moving = self.to_bind or self.unseated or self.outgoing or status.replacing or status.switch
         return status.phase is Phase.RUNNING and not moving
 
 
 KNOWN_GANGS = Memo[Key, tuple[int, GangInfo | None]]()
-"""By group: the version of its pods, and what was last made of them."""
+"""By group: the version of its pods, and the `GangInfo` that was built from them."""
 
 
 def _first_status(terms: Terms, pods: Collection[Pod]) -> GangStatus:

@@ -1,4 +1,4 @@
-"""What a job asks of the network, or why that cannot be."""
+"""Reads a job's network policy from its labels and annotations, and checks it."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -27,8 +27,8 @@ class NetworkHints(NamedTuple):
     accelerator_type: str
     """From the pods' node selector."""
     pods: int
-    """Those with chips."""
-    sizes: frozenset[int]
+    """How many pods have chips."""
+    chips_per_pod: frozenset[int]
 
     @property
     def policy(self) -> str:
@@ -46,7 +46,7 @@ def super_pod_kind(hints: NetworkHints) -> Kind | None:
 
 
 def layout_of(hints: NetworkHints, settings: Settings) -> Layout | None:
-    """Raises InvalidJobError."""
+    """None if the job has no network policy. Raises InvalidJobError for a bad one."""
     by_switch = hints.labels.get(names.TOR_AFFINITY) or "null"
     if by_switch not in ("null", *_SWITCH_POLICIES):
         fix = choose_from(by_switch, ("null", *_SWITCH_POLICIES))
@@ -61,27 +61,24 @@ def layout_of(hints: NetworkHints, settings: Settings) -> Layout | None:
     if by_switch == "null":
         return layout
     if layout:
-        raise _invalid(
-            _BY_SWITCH, f"label {names.TOR_AFFINITY} cannot join super pods or levels. Use null."
-        )
+        problem = f"label {names.TOR_AFFINITY} cannot join super pods or levels. Use null."
+        raise _invalid(_BY_SWITCH, problem)
     return Layout(policy=Policy(by_switch), pods=hints.pods)
 
 
 def _blocks(hints: NetworkHints, kind: Kind, settings: Settings) -> Layout:
     per_node, pods = kind.node_size, hints.pods
-    if pods > 1 and hints.sizes != {per_node}:
-        raise _invalid(
-            _BLOCK, f"on A3 super pods, as sp-block asks, each pod must ask for {per_node} chips."
-        )
-    total = pods * max(hints.sizes)
+    if pods > 1 and hints.chips_per_pod != {per_node}:
+        problem = f"on A3 super pods, as sp-block asks, each pod must ask for {per_node} chips."
+        raise _invalid(_BLOCK, problem)
+    total = pods * max(hints.chips_per_pod)
     written = hints.annotations.get(names.SP_BLOCK, str(total))
     block, found = whole_number(written), f"annotation {names.SP_BLOCK} is {quoted(written)}"
     if pods == 1 and block != total:
         raise _invalid(_BLOCK, f"{found}. For one pod it is that pod's chips: use {total}.")
     if not block or total % block or (pods > 1 and block % per_node):
-        raise _invalid(
-            _BLOCK, f"{found}. It counts chips: use a multiple of {per_node} that divides {total}."
-        )
+        fix = f"It counts chips: use a multiple of {per_node} that divides {total}."
+        raise _invalid(_BLOCK, f"{found}. {fix}")
     nodes = max(block // per_node, 1)
     if nodes > settings.super_pod_size:
         raise _invalid(
@@ -99,19 +96,15 @@ def _levels(hints: NetworkHints) -> Layout:
     given = dict(part.strip().partition("=")[::2] for part in written.split(","))
     runs = [whole_number(given.get(f"level{n}", "")) or 0 for n in range(1, len(given) + 1)]
     if not all(runs):
-        raise _invalid(
-            _LEVELS, f"{found}. Give pods for each level from 1 up, like level1=2,level2=4."
-        )
-    if any(larger % smaller for smaller, larger in pairwise([*runs, hints.pods])):
+        problem = f"{found}. Give pods for each level from 1 up, like level1=2,level2=4."
+    elif any(larger % smaller for smaller, larger in pairwise([*runs, hints.pods])):
         pods = count(hints.pods, "pod")
-        raise _invalid(
-            _LEVELS, f"{found}. Each level must divide the next, and the last the job's {pods}."
-        )
-    if len(hints.sizes) > 1:
-        raise _invalid(
-            _LEVELS, "in a multilevel job every role must ask for the same number of chips."
-        )
-    return Layout(policy=Policy.LEVELS, pods=hints.pods, runs=tuple(runs))
+        problem = f"{found}. Each level must divide the next, and the last the job's {pods}."
+    elif len(hints.chips_per_pod) > 1:
+        problem = "in a multilevel job every role must ask for the same number of chips."
+    else:
+        return Layout(policy=Policy.LEVELS, pods=hints.pods, runs=tuple(runs))
+    raise _invalid(_LEVELS, problem)
 
 
 def _invalid(path: paths.Path, problem: str) -> InvalidJobError:

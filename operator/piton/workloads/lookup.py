@@ -1,4 +1,4 @@
-"""The roster of any group, whoever makes its pods."""
+"""Finds the `GangInfo` of any PodGroup, whichever controller makes its pods."""
 
 from contextlib import suppress
 
@@ -19,7 +19,7 @@ def gang_of(cache: ClusterCache, key: Key, now: float) -> GangInfo | None:
     if version == cache.pods.version_of(key):
         return known
     gang = external_gang(cache, group, now)
-    # Time alone frees the rank of a pod that will not leave, and ends a replacement's wait.
+    # Not cached if time alone could change it, by freeing a hung pod's rank or ending a wait.
     waits = gang and gang.external and gang.external.ranks_free_at
     if not waits and not any(pod.meta.terminating for pod in cache.pods.of_group(key).values()):
         cache.by_group[KNOWN_GANGS][key] = cache.pods.version_of(key), gang
@@ -27,10 +27,10 @@ def gang_of(cache: ClusterCache, key: Key, now: float) -> GangInfo | None:
 
 
 def all_gangs(snapshot: Snapshot) -> dict[Key, GangInfo]:
-    """As they were when the round began. Ask through `ledger.once`."""
+    """Every gang as it was when the cycle began. Call this through `snapshot.once`."""
     gangs = {}
     for group in snapshot.cache.groups:
-        # One that trips a bug must not stop the others. Its own decision reports it.
+        # A gang that trips a bug must not stop the others. Its own decision reports the error.
         with suppress(Exception):
             if gang := gang_of(snapshot.cache, group.meta.key, snapshot.now):
                 gangs[gang.key] = gang

@@ -72,10 +72,10 @@ class Options:
     spare_nodes: int
     mindie: bool
     slice_family: Family | None
-    """The chips that its AI cores are to be cut from."""
+    """The family of the chips that the job's vNPUs are cut from."""
     preemptable: bool
     cooldown_seconds: float
-    """How long it runs before it may be evicted for sharing."""
+    """How long the job runs before it may be evicted for sharing."""
     starvation_seconds: float
     checkpoint_at: float | None
 
@@ -84,13 +84,16 @@ class Options:
         cls, labels: Mapping[str, str], annotations: Mapping[str, str], settings: Settings
     ) -> Self:
         timeout = whole_number(annotations.get(names.WAIT_RESCHEDULE_TIMEOUT, "")) or 0
+        if timeout not in RESCHEDULE_TIMEOUTS:
+            timeout = RESCHEDULE_TIMEOUTS[-1]
+        recover_strategies = annotations.get(names.RECOVER_STRATEGY, "").split(",")
         spares = annotations.get(names.SPARE_NODES) or labels.get(names.SPARE_NODES, "")
         either = {**labels, **annotations}
+        starvation = parse_duration(either.get(names.SLA_WAITING_TIME, ""))
         return cls(
             preemptable=either.get(names.PREEMPTABLE) != "false",
             cooldown_seconds=parse_duration(either.get(names.COOLDOWN_TIME, "")) or 0,
-            starvation_seconds=parse_duration(either.get(names.SLA_WAITING_TIME, ""))
-            or settings.starvation_seconds,
+            starvation_seconds=starvation or settings.starvation_seconds,
             checkpoint_at=parse_instant(annotations.get(names.LAST_CHECKPOINT, "")),
             fault_scheduling=_choice(labels.get(names.FAULT_SCHEDULING), FaultScheduling.OFF),
             retry_times=whole_number(labels.get(names.FAULT_RETRY_TIMES, "")) or 0,
@@ -102,11 +105,8 @@ class Options:
             pods_only=annotations.get(names.RECOVER_POLICY_PATH) == "pod"
             or names.OME_SERVICE in labels
             or labels.get(names.APP) in _MINDIE_MANAGERS,
-            elastic_training="elastic-training"
-            in annotations.get(names.RECOVER_STRATEGY, "").split(","),
-            reschedule_timeout_seconds=timeout
-            if timeout in RESCHEDULE_TIMEOUTS
-            else RESCHEDULE_TIMEOUTS[-1],
+            elastic_training="elastic-training" in recover_strategies,
+            reschedule_timeout_seconds=timeout,
             outside_platform=names.OUTSIDE_PLATFORM in annotations,
             spare_nodes=whole_number(spares) or 0,
             mindie=is_mindie(labels),

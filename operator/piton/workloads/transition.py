@@ -1,4 +1,4 @@
-"""What each phase of a gang hands back."""
+"""The result of one step in reconciling a gang: its new status, a time to wake, and actions."""
 
 from typing import NamedTuple, Self
 
@@ -14,6 +14,5 @@ class Transition(NamedTuple):
     """What to do to its pods once that status is stored."""
 
     def then(self, later: Self) -> "Transition":
-        return Transition(
-            later.gang, earliest(self.wake_at, later.wake_at), self.actions + later.actions
-        )
+        wake_at = earliest(self.wake_at, later.wake_at)
+        return Transition(later.gang, wake_at, self.actions + later.actions)

@@ -1,4 +1,4 @@
-"""A job's blueprint with its role keys applied. A key with a bad value keeps its last good one."""
+"""Resolves an AscendJob and applies its role keys. A bad value gives way to the last good one."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -46,19 +46,19 @@ def accept(cache: ClusterCache, job: Job) -> Accepted:
             if not (bad := list(_conflicts(resolved))):
                 break
         for each in bad:
-            if has_run and last_good.get(each.scope, {}).get(each.key) == each.value:
-                # Something else was edited to clash with it. Dropping it could resize the job.
+            where, earlier = (each.scope, each.key), last_good.get(each.scope, {}).get(each.key)
+            if has_run and earlier == each.value:
+                # Another edit now clashes with this key. Dropping the key could resize the job.
                 raise InvalidJobError(Reason.INVALID_ROLE_KEY, str(each))
             # A last good value may itself no longer suit the job. Then the key counts as unset.
-            earlier = None if each[:2] in reported else last_good.get(each.scope, {}).get(each.key)
-            reported.setdefault((each.scope, each.key), each)
-            keys = _with(keys, each, earlier)
+            keys = _with_value(keys, each, None if where in reported else earlier)
+            reported.setdefault(where, each)
     resolved, unmeasured = with_requests(cache, resolved.at_instances())
     return Accepted(resolved, list(reported.values()), unmeasured, advice)
 
 
 def _validated(cache: ClusterCache, job: Job, keys: Keys) -> tuple[ResolvedJob, list[Remark]]:
-    """Again only after an edit, not after each change of its status or its pods."""
+    """Validates again only after an edit, not after each change of the job's status or pods."""
     meta, adopted = job.meta, adoption.is_adopted(cache, job)
     written = meta.uid, meta.labels, meta.annotations, job.spec, keys, adopted
     known = cache.by_job[_VALIDATED].get(meta.key)
@@ -69,7 +69,7 @@ def _validated(cache: ClusterCache, job: Job, keys: Keys) -> tuple[ResolvedJob, 
 
 
 def usable_job(cache: ClusterCache, gang: GangInfo) -> ResolvedJob | None:
-    """None if pods that were stopped now could not be made again."""
+    """The resolved job, or None if pods that were stopped now could not be made again."""
     job = cache.jobs.get(gang.job)
     try:
         accepted = accept(cache, job) if job else None
@@ -79,11 +79,11 @@ def usable_job(cache: ClusterCache, gang: GangInfo) -> ResolvedJob | None:
 
 
 def is_of_revision(pod: Pod, gang: GangInfo) -> bool:
-    """Whether its successor would be like it, whatever the job's size."""
+    """Whether a replacement would be made like this pod, whatever the job's size."""
     return pod.meta.annotations.get(names.REVISION, "").startswith(gang.asked.revision)
 
 
-def _with(keys: Keys, bad: BadKey, value: str | None) -> Keys:
+def _with_value(keys: Keys, bad: BadKey, value: str | None) -> Keys:
     others = {key: kept for key, kept in keys.get(bad.scope, {}).items() if key != bad.key}
     return keys | {bad.scope: others | ({} if value is None else {bad.key: value})}
 
@@ -96,21 +96,19 @@ def _conflicts(resolved: ResolvedJob) -> Iterator[BadKey]:
     if resolved.is_elastic and (why := _why_not_elastic(resolved)):
         yield bad(None, names.ELASTIC, why)
         return
-    priorities = Counter(int(r.keys.get(names.ROLE_PRIORITY, 0)) for r in resolved.roles)
+    priorities = Counter(role.given_priority for role in resolved.roles)
     for role in resolved.roles:
-        if (priority := int(role.keys.get(names.ROLE_PRIORITY, 0))) and priorities[priority] > 1:
+        if role.given_priority and priorities[role.given_priority] > 1:
             yield bad(role, names.ROLE_PRIORITY, "Give each role a priority of its own.")
         if fix := _instances_fix(resolved, role):
             yield bad(role, names.COMPONENT_INSTANCES, fix)
         for key in (names.YARN_MEMORY, names.YARN_CORES):
             if role.keys.get(key) == MAX and role.replicas and not role.requirements.chips:
-                yield bad(
-                    role, key, f"{role.name} has no whole chips to measure by. Give it a number."
-                )
+                fix = f"{role.name} has no whole chips to measure by. Give it a number."
+                yield bad(role, key, fix)
         if role.placement & Placement.STRICT and resolved.layout:
-            yield bad(
-                role, names.PLACEMENT_POLICY, "A network policy chooses the nodes. Use 0 or 4."
-            )
+            fix = "A network policy chooses the nodes. Use 0 or 4."
+            yield bad(role, names.PLACEMENT_POLICY, fix)
 
 
 def _why_not_elastic(resolved: ResolvedJob) -> str:

@@ -1,8 +1,9 @@
-"""What in a valid job will not do what its author probably expects."""
+"""Warnings about whatever in a valid job will not do what its author probably expects."""
 
 from collections.abc import Iterator
 
 from piton.api import names, paths
+from piton.api.core import REQUIRED
 from piton.api.network import Policy
 from piton.api.paths import Path, Remark
 from piton.api.quantity import UNIT
@@ -10,18 +11,19 @@ from piton.api.strategies import SubHealthStrategy
 from piton.api.times import parse_duration, parse_instant
 from piton.cluster.hardware import kinds
 from piton.cluster.objects.pod import whole_number
-from piton.cluster.wording import choose_from, quoted
+from piton.cluster.wording import choose_from, first_few, quoted
 from piton.workloads import options
 from piton.workloads.ascendjob.environment import RECOVER_STRATEGIES
-from piton.workloads.ascendjob.misplaced_keys import misplaced_keys, strangers_shunned
+from piton.workloads.ascendjob.misplaced_keys import misplaced_keys
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.ascendjob.role import Role
-from piton.workloads.ascendjob.role_keys import unread
+from piton.workloads.ascendjob.role_keys import ignored_keys
 from piton.workloads.chip_request import ChipRequest
 from piton.workloads.layouts import MULTILEVEL
 from piton.workloads.options import FaultScheduling
 
-CLEAN_POD_POLICIES = ("None", "Running", "All")
+_CLEAN_POD_POLICIES = ("None", "Running", "All")
+_TOO_FEW_BYTES = 10**6
 _LABEL_VALUES: dict[str, tuple[str, ...]] = {
     names.FAULT_SCHEDULING: tuple(FaultScheduling),
     names.SUB_HEALTHY_STRATEGY: tuple(SubHealthStrategy),
@@ -40,14 +42,14 @@ _ANNOTATION_VALUES: dict[str, tuple[str, ...]] = {
 def warnings(resolved: ResolvedJob) -> list[Remark]:
     found = (
         *misplaced_keys(resolved),
-        *unread(resolved.job),
-        *about_values(resolved.workload),
+        *ignored_keys(resolved.job),
+        *about_values(resolved.chip_request),
         *_clean_pod_policy(resolved),
         *_overridden(resolved),
         *_without_fault_scheduling(resolved),
-        *_unserved(resolved),
-        *strangers_shunned(resolved),
-        *template_slips(resolved),
+        *_without_effect(resolved),
+        *_anti_affinity_to_other_jobs(resolved),
+        *_template_mistakes(resolved),
     )
     # Roles mostly share their mistakes.
     first: dict[str, Remark] = {}
@@ -56,8 +58,8 @@ def warnings(resolved: ResolvedJob) -> list[Remark]:
     return list(first.values())
 
 
-def about_values(workload: ChipRequest) -> list[Remark]:
-    return [*_misspelt(workload), *_out_of_range(workload), *_unreadable_times(workload)]
+def about_values(request: ChipRequest) -> list[Remark]:
+    return [*_misspelt(request), *_unreadable_values(request)]
 
 
 def _of_label(key: str, text: str) -> Remark:
@@ -68,25 +70,25 @@ def _of_annotation(key: str, text: str) -> Remark:
     return Remark(paths.annotation(key), f"Annotation {key} {text}")
 
 
-def _counts_as(workload: ChipRequest, key: str, instead: str) -> Remark:
+def _counts_as(request: ChipRequest, key: str, instead: str) -> Remark:
     """For a key that may be a label or an annotation."""
-    if key in workload.annotations:
-        path, value = paths.annotation(key), workload.annotations[key]
+    if key in request.annotations:
+        path, value = paths.annotation(key), request.annotations[key]
     else:
-        path, value = paths.label(key), workload.labels[key]
+        path, value = paths.label(key), request.labels[key]
     return Remark(path, f"{key} is {quoted(value)}, which counts as {instead}")
 
 
-def _misspelt(workload: ChipRequest) -> Iterator[Remark]:
+def _misspelt(request: ChipRequest) -> Iterator[Remark]:
     for written, values, remark in (
-        (workload.labels, _LABEL_VALUES, _of_label),
-        (workload.annotations, _ANNOTATION_VALUES, _of_annotation),
+        (request.labels, _LABEL_VALUES, _of_label),
+        (request.annotations, _ANNOTATION_VALUES, _of_annotation),
     ):
         for key, legal in values.items():
             if (value := written.get(key, legal[0])) not in legal:
                 fix = choose_from(value, legal)
                 yield remark(key, f"is {quoted(value)}, which counts as unset. {fix}")
-    for item in filter(None, workload.annotations.get(names.RECOVER_STRATEGY, "").split(",")):
+    for item in filter(None, request.annotations.get(names.RECOVER_STRATEGY, "").split(",")):
         if item not in RECOVER_STRATEGIES:
             text = f"has {quoted(item)}, which is skipped. {choose_from(item, RECOVER_STRATEGIES)}"
             yield _of_annotation(names.RECOVER_STRATEGY, text)
@@ -94,31 +96,27 @@ def _misspelt(workload: ChipRequest) -> Iterator[Remark]:
 
 def _clean_pod_policy(resolved: ResolvedJob) -> Iterator[Remark]:
     policy, path = resolved.spec.run_policy.clean_pod_policy, (*paths.RUN_POLICY, "cleanPodPolicy")
-    if policy not in CLEAN_POD_POLICIES:
-        fix = choose_from(policy, CLEAN_POD_POLICIES)
+    if policy not in _CLEAN_POD_POLICIES:
+        fix = choose_from(policy, _CLEAN_POD_POLICIES)
         yield Remark(path, f"{paths.dotted(path)} is {quoted(policy)}, which counts as All. {fix}")
 
 
-def _out_of_range(workload: ChipRequest) -> Iterator[Remark]:
-    given = {**workload.labels, **workload.annotations}
+def _unreadable_values(request: ChipRequest) -> Iterator[Remark]:
+    given = {**request.labels, **request.annotations}
     for key in (names.FAULT_RETRY_TIMES, names.SPARE_NODES):
         if whole_number(given.get(key, "0")) is None:
-            yield _counts_as(workload, key, "0. Use a whole number.")
+            yield _counts_as(request, key, "0. Use a whole number.")
     key, legal = names.WAIT_RESCHEDULE_TIMEOUT, options.RESCHEDULE_TIMEOUTS
-    if key in workload.annotations and whole_number(workload.annotations[key]) not in legal:
-        yield _counts_as(workload, key, f"{legal[-1]}. Use {legal[0]} to {legal[-1]}.")
-
-
-def _unreadable_times(workload: ChipRequest) -> Iterator[Remark]:
-    given = {**workload.labels, **workload.annotations}
+    if key in request.annotations and whole_number(request.annotations[key]) not in legal:
+        yield _counts_as(request, key, f"{legal[-1]}. Use {legal[0]} to {legal[-1]}.")
     for key in (names.COOLDOWN_TIME, names.SLA_WAITING_TIME):
         if key in given and parse_duration(given[key]) is None:
-            yield _counts_as(workload, key, "unset. Write it like 90s or 1h.")
+            yield _counts_as(request, key, "unset. Write it like 90s or 1h.")
     if given.get(names.PREEMPTABLE, "true") not in ("true", "false"):
-        yield _counts_as(workload, names.PREEMPTABLE, "true. Use true or false.")
-    if (said := given.get(names.LAST_CHECKPOINT, "")) and parse_instant(said) is None:
+        yield _counts_as(request, names.PREEMPTABLE, "true. Use true or false.")
+    if (checkpoint := given.get(names.LAST_CHECKPOINT, "")) and parse_instant(checkpoint) is None:
         instead = "unset. Write it like 2026-01-31T12:00:00Z."
-        yield _counts_as(workload, names.LAST_CHECKPOINT, instead)
+        yield _counts_as(request, names.LAST_CHECKPOINT, instead)
 
 
 def _overridden(resolved: ResolvedJob) -> Iterator[Remark]:
@@ -148,15 +146,13 @@ def _without_fault_scheduling(resolved: ResolvedJob) -> Iterator[Remark]:
         yield _of_annotation(names.RECOVER_STRATEGY, f"replaces no faulty pod {without}")
 
 
-def _unserved(resolved: ResolvedJob) -> Iterator[Remark]:
+def _without_effect(resolved: ResolvedJob) -> Iterator[Remark]:
     if resolved.labels.get(names.ELASTIC_SCHEDULING) == "on":
         text = "is for MindCluster's Resilience Controller, not for Piton."
         yield _of_label(names.ELASTIC_SCHEDULING, text)
     if resolved.terms.table_volume and not resolved.settings.rank_table_directory:
-        yield Remark(
-            next(_table_volumes(resolved)),
-            f"Volume {names.RANK_TABLE_VOLUME} gets no file without setting rankTableDirectory.",
-        )
+        text = f"Volume {names.RANK_TABLE_VOLUME} gets no file without setting rankTableDirectory."
+        yield Remark(next(_table_volumes(resolved)), text)
     multilevel = resolved.annotations.get(names.SCHEDULE_POLICY) == MULTILEVEL
     if names.AFFINITY_CONFIG in resolved.annotations and not multilevel:
         yield _of_annotation(names.AFFINITY_CONFIG, f"needs {names.SCHEDULE_POLICY}: {MULTILEVEL}.")
@@ -164,60 +160,58 @@ def _unserved(resolved: ResolvedJob) -> Iterator[Remark]:
     if names.SP_BLOCK in resolved.annotations and resolved.chips and not in_blocks:
         yield _of_annotation(names.SP_BLOCK, f"loses to {names.SCHEDULE_POLICY}.")
     if resolved.layout and resolved.minimum < resolved.replicas and not resolved.is_elastic:
-        yield Remark(
-            (*paths.RUN_POLICY, "schedulingPolicy", "minAvailable"),
-            "minAvailable does nothing under a network policy: all pods start together.",
-        )
+        text = "minAvailable does nothing under a network policy: all pods start together."
+        yield Remark((*paths.RUN_POLICY, "schedulingPolicy", "minAvailable"), text)
 
 
-def _table_volumes(resolved: ResolvedJob) -> Iterator[paths.Path]:
+def _table_volumes(resolved: ResolvedJob) -> Iterator[Path]:
     for role in resolved.roles:
         for index, volume in enumerate(role.raw_volumes):
             if volume.get("name") == names.RANK_TABLE_VOLUME:
                 yield *paths.template(role.name), "spec", "volumes", index
 
 
-_TOO_FEW_BYTES = 10**6
+def _anti_affinity_to_other_jobs(resolved: ResolvedJob) -> Iterator[Remark]:
+    """Another job's name is left behind when a manifest is copied and the job renamed."""
+    name = resolved.job.meta.name
+    for role in resolved.roles_with_pods:
+        preferred = (term for weight, term in role.requirements.liked_pods if weight < 0)
+        named = {
+            value
+            for term in (*role.requirements.anti_affinity, *preferred)
+            for each in term.selector or ()
+            if each.key in (names.JOB_NAME, names.SHORT_JOB_NAME) and each.operator == "In"
+            for value in each.values
+        }
+        if named and name not in named:
+            yield Remark(
+                (*paths.template(role.name), "spec", "affinity", "podAntiAffinity", REQUIRED),
+                f"The podAntiAffinity names job {first_few(sorted(named))}, so it does not keep"
+                f" this job's own pods apart. Did you mean {name}?",
+            )
 
 
-def template_slips(resolved: ResolvedJob) -> Iterator[Remark]:
-    for role in (each for each in resolved.roles if each.replicas):
+def _template_mistakes(resolved: ResolvedJob) -> Iterator[Remark]:
+    for role in resolved.roles_with_pods:
         spec = (*paths.template(role.name), "spec")
-        yield from _others_config_maps(role, spec, resolved.job.meta.name)
-        yield from _miscased_kind(role, spec)
-        yield from _too_little_memory(role, spec)
+        yield from _other_jobs_config_maps(role, spec, resolved.job.meta.name)
+        kind = role.part.accelerator_type
+        if kinds.of_accelerator_type(kind.lower()) and not kinds.of_accelerator_type(kind):
+            yield Remark(
+                (*spec, "nodeSelector", names.ACCELERATOR_TYPE),
+                f"{names.ACCELERATOR_TYPE} is in lower case on nodes. Did you mean {kind.lower()}?",
+            )
+        if 0 < dict(role.requirements.requests).get("memory", 0) < _TOO_FEW_BYTES * UNIT:
+            text = "A pod asks for under a megabyte of memory: m is a thousandth of a byte."
+            yield Remark((*spec, "containers"), f"{text} Use Mi or Gi.")
 
 
-def _others_config_maps(role: Role, spec: Path, job: str) -> Iterator[Remark]:
-    """What is left when a manifest is copied and the job renamed."""
-    mounted = (volume.get("configMap") for volume in role.raw_volumes)
-    by_index = {
-        n: str(each.get("name")) for n, each in enumerate(mounted) if isinstance(each, dict)
-    }
+def _other_jobs_config_maps(role: Role, spec: Path, job: str) -> Iterator[Remark]:
+    """These too are left behind when a manifest is copied and the job renamed."""
+    sources = enumerate(volume.get("configMap") for volume in role.raw_volumes)
+    mounted = {index: str(each.get("name")) for index, each in sources if isinstance(each, dict)}
     for prefix in (names.RANK_TABLE_PREFIX, names.RESET_CONFIG_PREFIX):
-        for index, name in by_index.items():
-            if name.startswith(prefix) and prefix + job not in by_index.values():
-                yield Remark(
-                    (*spec, "volumes", index, "configMap", "name"),
-                    f"ConfigMap {name} is another job's. Did you mean {prefix}{job}?",
-                )
-
-
-def _miscased_kind(role: Role, spec: Path) -> Iterator[Remark]:
-    for wanted in (
-        each for each in role.requirements.node_selector if each.key == names.ACCELERATOR_TYPE
-    ):
-        for value in (each for each in wanted.values if each != each.lower()):
-            if kinds.of_accelerator_type(value.lower()) and not kinds.of_accelerator_type(value):
-                yield Remark(
-                    (*spec, "nodeSelector", wanted.key),
-                    f"{wanted.key} is in lower case on nodes. Did you mean {value.lower()}?",
-                )
-
-
-def _too_little_memory(role: Role, spec: Path) -> Iterator[Remark]:
-    if 0 < dict(role.requirements.requests).get("memory", 0) < _TOO_FEW_BYTES * UNIT:
-        text = (
-            "A pod asks for under a megabyte of memory: m is a thousandth of a byte. Use Mi or Gi."
-        )
-        yield Remark((*spec, "containers"), text)
+        for index, name in mounted.items():
+            if name.startswith(prefix) and prefix + job not in mounted.values():
+                text = f"ConfigMap {name} is another job's. Did you mean {prefix}{job}?"
+                yield Remark((*spec, "volumes", index, "configMap", "name"), text)

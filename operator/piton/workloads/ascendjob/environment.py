@@ -11,7 +11,7 @@ CLUSTERD_DOMAIN = f"{names.CLUSTERD_SERVICE}.{names.MINDX_NAMESPACE}.svc.cluster
 
 class Addresses(NamedTuple):
     leader: str
-    clusterd: str = CLUSTERD_DOMAIN
+    clusterd: str
 
 
 class _FromField(NamedTuple):
@@ -20,7 +20,7 @@ class _FromField(NamedTuple):
 
 _POD_IP = _FromField("status.podIP")
 _Variables = dict[str, object]
-_SIZES = (
+_SIZE_VARIABLES = (
     *("LOCAL_WORLD_SIZE", "WORLD_SIZE", "LOCAL_RANK"),
     *("MS_LOCAL_WORKER", "MS_WORKER_NUM", "CM_LOCAL_WORKER", "CM_WORKER_SIZE"),
 )
@@ -32,21 +32,21 @@ class _Strategy(NamedTuple):
     switches: _Variables
 
 
-_PROCESS = {"PROCESS_RECOVER": "on", "ELASTIC_PROCESS_RECOVER_ENABLE": "1"}
+_PROCESS: _Variables = {"PROCESS_RECOVER": "on", "ELASTIC_PROCESS_RECOVER_ENABLE": "1"}
+_IN_PLACE: _Variables = {"ENABLE_RESTART_FAULT_PROCESS": "on"}
 RECOVER_STRATEGIES = {
-    "retry": _Strategy("retry", ("UCE:1", "HCCE:1"), {**_PROCESS}),
-    "recover-in-place": _Strategy(
-        "recover", ("ARF:1",), {**_PROCESS, "ENABLE_RESTART_FAULT_PROCESS": "on"}
-    ),
-    "recover": _Strategy("recover", ("ARF:1",), {**_PROCESS}),
+    "retry": _Strategy("retry", ("UCE:1", "HCCE:1"), _PROCESS),
+    "recover-in-place": _Strategy("recover", ("ARF:1",), _PROCESS | _IN_PLACE),
+    "recover": _Strategy("recover", ("ARF:1",), _PROCESS),
     "elastic-training": _Strategy("elastic-training", (), {"PROCESS_RECOVER": "on"}),
-    "dump": _Strategy("dump", ("TTP:1",), {**_PROCESS}),
-    "exit": _Strategy("recover", ("ARF:1",), {**_PROCESS}),
+    "dump": _Strategy("dump", ("TTP:1",), _PROCESS),
+    "exit": _Strategy("recover", ("ARF:1",), _PROCESS),
 }
 
 
 def environment(resolved: ResolvedJob, slot: Slot, addresses: Addresses) -> list[Json]:
-    variables = (_mindie if resolved.options.mindie else _training)(resolved, slot, addresses)
+    is_mindie = resolved.options.mindie
+    variables = _mindie(resolved, addresses) if is_mindie else _training(resolved, slot, addresses)
     return [
         {"name": name, "valueFrom": {"fieldRef": {"fieldPath": value.path}}}
         if isinstance(value, _FromField)
@@ -55,7 +55,7 @@ def environment(resolved: ResolvedJob, slot: Slot, addresses: Addresses) -> list
     ]
 
 
-def _mindie(resolved: ResolvedJob, _: Slot, addresses: Addresses) -> _Variables:
+def _mindie(resolved: ResolvedJob, addresses: Addresses) -> _Variables:
     return {
         "MINDX_TASK_ID": resolved.labels[names.JOB_ID],
         "APP_TYPE": resolved.labels[names.APP],
@@ -76,7 +76,7 @@ def _training(resolved: ResolvedJob, slot: Slot, addresses: Addresses) -> _Varia
             variables |= _recovery(resolved)
     if any(role.requirements.vnpu for role in resolved.roles):
         # Only the device plugin knows how many devices the cores come to.
-        variables = {name: value for name, value in variables.items() if name not in _SIZES}
+        variables = {name: variables[name] for name in variables if name not in _SIZE_VARIABLES}
     return variables
 
 
@@ -103,8 +103,8 @@ def _common(resolved: ResolvedJob, slot: Slot, addresses: Addresses) -> _Variabl
 
 def _framework(resolved: ResolvedJob, slot: Slot, leader_ip: str, port: int) -> _Variables:
     role = slot.role
-    # A pod without chips describes the pods that have them.
-    local = role.chips or max(each.chips for each in resolved.roles if each.replicas)
+    # A pod without chips is given the size of the pods that have them.
+    local = role.chips or max(each.chips for each in resolved.roles_with_pods)
     # A leader cannot listen on its Service's address.
     leader = _POD_IP if role.leads else leader_ip
     if resolved.framework == "pytorch":
@@ -143,6 +143,8 @@ def _recovery(resolved: ResolvedJob) -> _Variables:
     hot_switch = resolved.options.strategy.starts_spare
     items = [*asked.split(","), *(["recover"] if hot_switch else [])]
     strategies = [RECOVER_STRATEGIES[item] for item in items if item in RECOVER_STRATEGIES]
+    if resolved.framework == "mindspore":
+        return _mindspore_recovery(resolved, strategies, asked)
     variables: _Variables = {}
     if resolved.framework == "pytorch" and (asked or hot_switch):
         for strategy in strategies:
@@ -150,16 +152,14 @@ def _recovery(resolved: ResolvedJob) -> _Variables:
         variables["HIGH_AVAILABILITY"] = ",".join(sorted({each.pytorch for each in strategies}))
         if asked:
             variables["HCCL_ASYNC_ERROR_HANDLING"] = 0
-    elif resolved.framework == "mindspore":
-        variables = _mindspore_recovery(resolved, strategies, asked=bool(asked))
     return variables
 
 
 def _mindspore_recovery(
-    resolved: ResolvedJob, strategies: list[_Strategy], *, asked: bool
+    resolved: ResolvedJob, strategies: list[_Strategy], asked: str
 ) -> _Variables:
     variables: _Variables = {}
-    tokens = {"RSC:1"} if resolved.labels.get(names.POD_RESCHEDULING) == "on" else set()
+    tokens = {"RSC:1"} if resolved.options.pod_rescheduling else set()
     for strategy in strategies:
         if strategy.mindspore:
             variables |= strategy.switches

@@ -12,16 +12,17 @@ _NEW_SERVICE_SECONDS = 600
 
 
 def told_pods(gang: GangInfo) -> Iterator[tuple[Pod, str]]:
-    """Each with its address. Where Piton gives none, a variable of that name is the author's."""
-    is_told = not gang.external and gang.terms.resource and not gang.options.mindie
+    """Each pod with the leader's address that Piton gave it."""
+    # Where Piton gives no address, a variable of that name is the author's.
+    is_given = not gang.external and gang.terms.resource and not gang.options.mindie
     framework = gang.group.meta.labels.get(names.FRAMEWORK, "")
-    for pod in gang.current if is_told else ():
+    for pod in gang.current if is_given else ():
         if pod.is_live and (address := dict(pod.leader_addresses).get(framework)):
             yield pod, address
 
 
 def misdirected(cache: ClusterCache, gang: GangInfo, now: float) -> list[Pod]:
-    """Those that know the leader by an address that its Service has lost."""
+    """The pods that know the leader by an address that its Service has lost."""
     rank = None if gang.external else gang.terms.leader_rank
     if rank is None or not (role := gang.terms.role_of(rank)):
         return []
@@ -31,9 +32,9 @@ def misdirected(cache: ClusterCache, gang: GangInfo, now: float) -> list[Pod]:
         return []
     made_at = service.meta.creation_timestamp
     if made_at + _NEW_SERVICE_SECONDS < now and gang.is_settled:
-        # That was before Piton's time, and the job has run on. It matters once a pod is replaced.
+        # The Service predates Piton, and the job has run on. It matters once a pod is replaced.
         return []
-    # A later pod that differs was changed by a webhook, and its successor would be too.
+    # A pod newer than the Service differs because of a webhook, and so would its replacement.
     return [
         pod
         for pod, address in told_pods(gang)

@@ -1,7 +1,5 @@
 """How large a job may be. Each limit is far above real use, and is checked before any work."""
 
-from collections.abc import Iterator
-
 from pydantic_core import to_json
 
 from piton.api import paths
@@ -13,31 +11,30 @@ MOST_REPLICAS = 20_000
 MOST_LEVELS = 64
 # Kubernetes allows 256 KiB, and the PodGroup gets a copy of the job's with Piton's own added.
 MOST_ANNOTATION_BYTES = 192 * 1024
-# Every pod stores a copy of its template, and etcd holds 2 GiB unless it is told otherwise.
+# Every pod stores a copy of its template, and etcd holds 2 GiB by default.
 MOST_TEMPLATE_BYTES = 512 * 1024
 MOST_POD_BYTES_IN_ALL = 1024**3
 
 
 def check_limits(job: Job) -> None:
-    for path, problem in _problems(job):
-        raise InvalidJobError(Reason.LIMIT_EXCEEDED, f"{paths.dotted(path)}{problem}", path)
-
-
-def _problems(job: Job) -> Iterator[tuple[paths.Path, str]]:
     size = sum(len(key) + len(value.encode()) for key, value in job.meta.annotations.items())
     if size > MOST_ANNOTATION_BYTES:
-        yield ("metadata", "annotations"), _too_large(size, MOST_ANNOTATION_BYTES)
+        raise _exceeded(("metadata", "annotations"), _too_large(size, MOST_ANNOTATION_BYTES))
     roles = job.spec.get("replicaSpecs")
     for name, role in roles.items() if isinstance(roles, dict) else ():
         if _is_deeper_than(role, MOST_LEVELS):
             problem = f" is nested more than {MOST_LEVELS} levels deep. No pod needs that."
-            yield (*paths.ROLES, name), problem
+            raise _exceeded((*paths.ROLES, name), problem)
         if (size := len(to_json(role))) > MOST_TEMPLATE_BYTES:
-            yield paths.template(name), _too_large(size, MOST_TEMPLATE_BYTES)
+            raise _exceeded(paths.template(name), _too_large(size, MOST_TEMPLATE_BYTES))
         pods = role.get("replicas") if isinstance(role, dict) else None
         if isinstance(pods, int) and pods <= MOST_REPLICAS and pods * size > MOST_POD_BYTES_IN_ALL:
             problem = _too_large(pods * size, MOST_POD_BYTES_IN_ALL)
-            yield paths.template(name), f", copied to {pods} pods,{problem}"
+            raise _exceeded(paths.template(name), f", copied to {pods} pods,{problem}")
+
+
+def _exceeded(path: paths.Path, problem: str) -> InvalidJobError:
+    return InvalidJobError(Reason.LIMIT_EXCEEDED, f"{paths.dotted(path)}{problem}", path)
 
 
 def _too_large(size: int, limit: int) -> str:

@@ -1,7 +1,6 @@
 """The PodGroup, Service and pods of a job, named and labelled as MindCluster's are."""
 
 from collections import Counter
-from itertools import islice
 
 from piton.api import names, resources
 from piton.api.base import Json, Key
@@ -17,7 +16,7 @@ from piton.workloads.ascendjob.environment import Addresses, environment
 from piton.workloads.ascendjob.resolved_job import ResolvedJob, Slot
 from piton.workloads.ascendjob.role import Role
 
-# What only a bind may say. Copied from a running pod, they would claim chips that are not theirs.
+# Only a bind may set these. A template copied from a running pod would claim that pod's chips.
 _BIND_ANNOTATIONS = (
     *BY_RESOURCE,
     *names.NETWORK_ANNOTATIONS,
@@ -55,7 +54,7 @@ def service_key(resolved: ResolvedJob, leader: Role) -> Key:
 
 
 def service(resolved: ResolvedJob, leader: Role) -> Json:
-    labels = _identity(resolved, leader, 0)
+    labels = _identity_labels(resolved, leader, 0)
     ports = {
         (port["containerPort"], port.get("protocol") or "TCP"): port.get("name")
         # Last wins, so that the leader's own port keeps its name.
@@ -75,10 +74,10 @@ def service(resolved: ResolvedJob, leader: Role) -> Json:
 def pod(
     resolved: ResolvedJob, slot: Slot, attempt: int, terms: Terms, addresses: Addresses
 ) -> Json:
-    """The blueprint and the terms are at the size of the attempt."""
+    """`resolved` and `terms` must be at the size of the attempt."""
     role, job = slot.role, resolved.job
     written = role.template.metadata
-    labels = written.labels | _identity(resolved, role, slot.replica)
+    labels = written.labels | _identity_labels(resolved, role, slot.replica)
     labels[names.VERSION] = str(attempt)
     if role.leads:
         labels[names.JOB_ROLE] = "master"
@@ -92,25 +91,22 @@ def pod(
     }
     if terms.elastic:
         annotations[names.SIZE] = str(terms.replicas)
-    main: Json = role.raw_main | {
-        "env": _merged(role.raw_main.get("env") or [], environment(resolved, slot, addresses)),
-        "ports": _ports(role),
-    }
+    env = _merged_env(role.raw_main.get("env") or [], environment(resolved, slot, addresses))
+    main: Json = role.raw_main | {"env": env, "ports": _ports(role)}
     if role.requests:
         written_resources = main.get("resources") or {}
         requests = (written_resources.get("requests") or {}) | dict(role.requests)
         main["resources"] = written_resources | {"requests": requests}
     spec = role.raw_template["spec"]
     if role.placement & Placement.ANTI_AFFINITY:
-        spec = spec | {"affinity": _one_to_a_node(resolved, role, spec.get("affinity") or {})}
+        spec = spec | {"affinity": _with_anti_affinity(resolved, role, spec.get("affinity") or {})}
     spec = spec | {
         "containers": [main if c["name"] == main["name"] else c for c in spec["containers"]],
         "restartPolicy": "Never" if role.restart_policy == "ExitCode" else role.restart_policy,
         "schedulerName": scheduler_of(resolved, role),
     }
-    metadata = _owned(
-        resolved, labels=labels, annotations=annotations, finalizers=list(written.finalizers)
-    )
+    finalizers = list(written.finalizers)
+    metadata = _owned(resolved, labels=labels, annotations=annotations, finalizers=finalizers)
     key = Key(job.meta.namespace, resolved.pod_name(role, slot.replica))
     return manifest(resources.POD, key, metadata, spec=spec)
 
@@ -120,7 +116,7 @@ def scheduler_of(resolved: ResolvedJob, role: Role) -> str:
     return named or resolved.settings.scheduler_name
 
 
-def _one_to_a_node(resolved: ResolvedJob, role: Role, affinity: Json) -> Json:
+def _with_anti_affinity(resolved: ResolvedJob, role: Role, affinity: Json) -> Json:
     peers = {names.JOB_NAME: resolved.job.meta.name, names.REPLICA_TYPE: role.label}
     term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": peers}}
     apart = affinity.get("podAntiAffinity") or {}
@@ -131,7 +127,7 @@ def _owned(resolved: ResolvedJob, **metadata: object) -> Json:
     return {"ownerReferences": [resolved.job.as_owner.to_wire()], **metadata}
 
 
-def _identity(resolved: ResolvedJob, role: Role, replica: int) -> dict[str, str]:
+def _identity_labels(resolved: ResolvedJob, role: Role, replica: int) -> dict[str, str]:
     name = resolved.job.meta.name
     return {
         names.OPERATOR_NAME: "ascendjob-controller",
@@ -156,19 +152,15 @@ def _ports(role: Role) -> list[Json]:
     return ports
 
 
-def _merged(written: list[Json], injected: list[Json]) -> list[Json]:
-    """Ours win, but in the author's position, so that a later $(NAME) still resolves."""
+def _merged_env(written: list[Json], injected: list[Json]) -> list[Json]:
+    """Our variables win, but in the author's position, so that a later $(NAME) still resolves."""
     return list({str(each.get("name")): each for each in (*written, *injected)}.values())
 
 
 def _minimum_requests(resolved: ResolvedJob) -> Counter[str]:
-    requests = {
-        role.name: Counter(requests_of(role.template.spec))
-        + Counter({name: parse_quantity(amount) for name, amount in role.requests.items()})
-        for role in resolved.roles
-    }
-    roles = (role for role in resolved.by_priority for _ in range(role.replicas))
-    total: Counter[str] = Counter()
-    for name, pods in Counter(role.name for role in islice(roles, resolved.minimum)).items():
-        total.update({resource: amount * pods for resource, amount in requests[name].items()})
+    total = Counter[str]()
+    for role, pods in resolved.first_pods(resolved.minimum):
+        added = Counter({name: parse_quantity(amount) for name, amount in role.requests.items()})
+        for resource, amount in (Counter(requests_of(role.template.spec)) + added).items():
+            total[resource] += amount * pods
     return total

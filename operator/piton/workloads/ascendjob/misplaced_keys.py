@@ -5,20 +5,18 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from piton.api import names, paths
-from piton.api.core import REQUIRED
 from piton.api.paths import Path, Remark
-from piton.cluster.wording import NEAR_KEY, first_few, nearest
+from piton.cluster.wording import NEAR_KEY, nearest
 from piton.workloads import options
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 
 _ONLY_ON_THE_JOB = (names.PROCESS_RECOVER_ENABLE, names.RECOVER_STRATEGY)
-_NAMING_A_JOB = (names.JOB_NAME, names.SHORT_JOB_NAME)
 
 
 class _Place(NamedTuple):
     field: str
     noun: str
-    one: str
+    with_article: str
     keys: tuple[str, ...]
 
 
@@ -30,20 +28,18 @@ _ANNOTATIONS = _Place(
 
 def misplaced_keys(resolved: ResolvedJob) -> Iterator[Remark]:
     meta = resolved.job.meta
-    yield from _of_one(meta.labels, meta.annotations, (), resolved)
+    yield from _in_metadata(meta.labels, meta.annotations, (), resolved)
     for role in resolved.roles:
         own = role.template.metadata
-        yield from _of_one(own.labels, own.annotations, paths.template(role.name), resolved)
+        yield from _in_metadata(own.labels, own.annotations, paths.template(role.name), resolved)
 
 
-def _of_one(
+def _in_metadata(
     labels: Mapping[str, str], annotations: Mapping[str, str], owner: Path, resolved: ResolvedJob
 ) -> Iterator[Remark]:
     in_force = {_LABELS: resolved.labels, _ANNOTATIONS: resolved.annotations}
-    for place, other, written in (
-        (_LABELS, _ANNOTATIONS, labels),
-        (_ANNOTATIONS, _LABELS, annotations),
-    ):
+    for place, written in ((_LABELS, labels), (_ANNOTATIONS, annotations)):
+        other = _ANNOTATIONS if place is _LABELS else _LABELS
         for key in sorted(written):
             meant = _meant_by(key)
             home = place if meant in place.keys else other
@@ -52,9 +48,9 @@ def _of_one(
                 continue
             fixes = [] if key == meant else [f"Did you mean {meant}?"]
             if owner and meant in _ONLY_ON_THE_JOB:
-                fixes.append(f"Make it {home.one} of the job itself.")
+                fixes.append(f"Make it {home.with_article} of the job itself.")
             elif home is other:
-                fixes.append(f"Make it {home.one}.")
+                fixes.append(f"Make it {home.with_article}.")
             if fixes:
                 text = " ".join([f"{place.noun} {key} does nothing.", *fixes])
                 yield Remark((*owner, "metadata", place.field, key), text)
@@ -63,26 +59,3 @@ def _of_one(
 @lru_cache(maxsize=1024)
 def _meant_by(key: str) -> str | None:
     return nearest(key.replace("_", "-"), (*_LABELS.keys, *_ANNOTATIONS.keys), NEAR_KEY)
-
-
-def strangers_shunned(resolved: ResolvedJob) -> Iterator[Remark]:
-    """What is left when a manifest is copied and the job renamed."""
-    name = resolved.job.meta.name
-    for role in (each for each in resolved.roles if each.replicas):
-        terms = [
-            *role.requirements.anti_affinity,
-            *(t for w, t in role.requirements.liked_pods if w < 0),
-        ]
-        named = {
-            value
-            for term in terms
-            for each in term.selector or ()
-            if each.key in _NAMING_A_JOB and each.operator == "In"
-            for value in each.values
-        }
-        if named and name not in named:
-            yield Remark(
-                (*paths.template(role.name), "spec", "affinity", "podAntiAffinity", REQUIRED),
-                f"The podAntiAffinity names job {first_few(sorted(named))}, so it does not keep"
-                f" this job's own pods apart. Did you mean {name}?",
-            )

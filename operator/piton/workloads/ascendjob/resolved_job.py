@@ -38,7 +38,7 @@ class ResolvedJob:
     settings: Settings
     keys: Keys
     most_replicas: int
-    """Its pods as `replicas` counts them, whatever size it runs at."""
+    """The job's pods at full size, whatever size it runs at."""
 
     @property
     def framework(self) -> str:
@@ -47,6 +47,10 @@ class ResolvedJob:
     @property
     def leader(self) -> Role | None:
         return self.roles[0] if self.roles[0].leads else None
+
+    @property
+    def roles_with_pods(self) -> list[Role]:
+        return [role for role in self.roles if role.replicas]
 
     @property
     def replicas(self) -> int:
@@ -63,10 +67,11 @@ class ResolvedJob:
             return asked or self.replicas
         # One worker, unless the leader has chips and the job says that it may run alone.
         leaders = self.replicas - self.workers
-        alone = self.leader and self.leader.chips
-        least = max(asked or leaders + 1, leaders + (not alone))
-        chipless = bool(self.leader and not self.leader.chips)
-        return least + -(least - chipless) % self.step if least <= self.replicas else least
+        chipless_leaders = 1 if self.leader and not self.leader.chips else 0
+        least = max(asked or leaders + 1, 1 + chipless_leaders)
+        # The pods with chips are rounded up to a whole number of steps.
+        padding = -(least - chipless_leaders) % self.step
+        return least + padding if least <= self.replicas else least
 
     @property
     def is_elastic(self) -> bool:
@@ -90,15 +95,22 @@ class ResolvedJob:
     @cached_property
     def priorities(self) -> dict[str, int]:
         """Roles that set none take the lowest numbers that are free, the leader first."""
-        given = {r.name: int(r.keys.get(names.ROLE_PRIORITY, 0)) for r in self.roles}
+        given = {role.name: role.given_priority for role in self.roles}
         free = (number for number in count(1) if number not in given.values())
         return {name: priority or next(free) for name, priority in given.items()}
 
     @property
     def by_priority(self) -> list[Role]:
-        """The order in which they fill the minimum. An elastic job always has its leader."""
+        """The order in which roles fill the minimum. An elastic job always has its leader."""
         roles = sorted(self.roles, key=lambda role: self.priorities[role.name])
         return list(self.roles) if self.is_elastic else roles
+
+    def first_pods(self, number: int) -> Iterator[tuple[Role, int]]:
+        """How the first `number` pods, by priority, are divided between the roles."""
+        for role in self.by_priority:
+            if pods := min(role.replicas, number):
+                yield role, pods
+            number -= pods
 
     @property
     def _is_one_block(self) -> bool:
@@ -107,12 +119,9 @@ class ResolvedJob:
 
     @property
     def step(self) -> int:
-        """The pods that it can gain or lose at a time. A block is never split."""
-        return (
-            self.layout.runs[-1]
-            if self.layout and self.layout.runs and not self._is_one_block
-            else 1
-        )
+        """How many pods an elastic job gains or loses at a time. A block is never split."""
+        layout = self.layout
+        return layout.runs[-1] if layout and layout.runs and not self._is_one_block else 1
 
     @property
     def _in_rank_order(self) -> list[Role]:
@@ -131,7 +140,7 @@ class ResolvedJob:
 
     @cached_property
     def labels(self) -> dict[str, str]:
-        """The job's, and any option that only a pod template sets."""
+        """The job's labels, and any option that only a pod template sets."""
         templates = (role.template.metadata.labels for role in self.roles)
         return _inherited(options.LABELS, *templates) | self.job.meta.labels
 
@@ -141,46 +150,45 @@ class ResolvedJob:
         return _inherited(options.ANNOTATIONS, *templates) | self.job.meta.annotations
 
     @cached_property
-    def workload(self) -> ChipRequest:
+    def chip_request(self) -> ChipRequest:
         parts = tuple(role.part for role in self.by_priority if role.replicas)
         return ChipRequest(self.labels, self.annotations, parts, self.settings)
 
     @property
     def options(self) -> Options:
-        return self.workload.options
+        return self.chip_request.options
 
     @property
     def layout(self) -> Layout | None:
-        return self.workload.layout
+        return self.chip_request.layout
 
     @cached_property
     def terms(self) -> Terms:
-        run_policy = self.spec.run_policy
-        present = [role for role in self.roles if role.replicas]
+        run_policy, present = self.spec.run_policy, self.roles_with_pods
         volumes = [volume for role in present for volume in role.raw_volumes]
-        asks = any("container.failure." in key for keys in self.keys.values() for key in keys)
-        enforced = asks or self.settings.enforce_failure_budgets
+        has_budget = any("container.failure." in key for keys in self.keys.values() for key in keys)
+        enforced = has_budget or self.settings.enforce_failure_budgets
         roles = [
             role_terms(r, self.priorities[r.name], enforced=enforced) for r in self._in_rank_order
         ]
+        shared = self.chip_request.terms(self.job.meta.name, self.minimum, volumes, self.layout)
+        terms = shared.changed(
+            shape=shape_of(roles),
+            roles=tuple(roles),
+            window_minutes=window_minutes(self.keys),
+            keys=self.keys,
+            revision=self._revision(),
+            leader_rank=self._leader_rank(),
+            backoff_limit=run_policy.backoff_limit or 0,
+            suspended=run_policy.suspend,
+            all_must_succeed=self.spec.success_policy == "AllWorkers",
+            exit_code_roles=tuple(r.label for r in present if r.restart_policy == "ExitCode"),
+        )
+        if not self.is_elastic:
+            return terms
         elastic = Elasticity(least=self.minimum, step=self.step, one_block=self._is_one_block)
-        own = {
-            "shape": shape_of(roles),
-            "roles": tuple(roles),
-            "window_minutes": window_minutes(self.keys),
-            "elastic": elastic if self.is_elastic else None,
-            "keys": self.keys,
-            "revision": self._revision(),
-            "leader_rank": self._leader_rank(),
-            "backoff_limit": run_policy.backoff_limit or 0,
-            "suspended": run_policy.suspend,
-            "all_must_succeed": self.spec.success_policy == "AllWorkers",
-            "exit_code_roles": tuple(r.label for r in present if r.restart_policy == "ExitCode"),
-        }
-        shared = self.workload.terms(self.job.meta.name, self.minimum, volumes, self.layout)
-        terms = shared.changed(**own)
-        least = {"least_units": terms.at_size(self.minimum).units} if self.is_elastic else {}
-        return terms.changed(**least)
+        terms = terms.changed(elastic=elastic)
+        return terms.changed(least_units=terms.at_size(self.minimum).units)
 
     def _leader_rank(self) -> int | None:
         if not self.leader:
@@ -188,6 +196,7 @@ class ResolvedJob:
         return self.replicas - 1 if self.chips and not self.leader.chips else 0
 
     def _revision(self) -> str:
+        """Waiting pods are deleted when this changes, so it must be the same in every release."""
         inputs = [
             self.job.spec["replicaSpecs"],
             self.spec.scheduler_name,
@@ -198,8 +207,9 @@ class ResolvedJob:
             [self.labels.get(key) for key in (names.JOB_ID, names.APP)],
             self.layout.to_wire() if self.layout else None,
         ]
-        shaped = [(dict(r.requests), r.placement & Placement.ANTI_AFFINITY) for r in self.roles]
-        inputs += [shaped] if any(map(any, shaped)) else []
+        from_keys = [(dict(r.requests), r.placement & Placement.ANTI_AFFINITY) for r in self.roles]
+        if any(requests or anti_affinity for requests, anti_affinity in from_keys):
+            inputs.append(from_keys)
         return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:10]
 
 

@@ -24,9 +24,9 @@ class Role:
     template: PodTemplate
     raw_template: Json
     keys: Mapping[str, str] = field(default_factory=dict)
-    """The role keys that hold for it: its own, and the job's."""
+    """The role keys that apply to this role: its own, and the job's."""
     requests: Mapping[str, str] = field(default_factory=dict)
-    """What those add to its main container."""
+    """The requests that the role keys add to the main container."""
     measured_for: str | None = None
 
     @property
@@ -40,6 +40,10 @@ class Role:
     @property
     def path(self) -> str:
         return f"spec.replicaSpecs.{self.name}"
+
+    @property
+    def given_priority(self) -> int:
+        return int(self.keys.get(names.ROLE_PRIORITY, 0))
 
     @property
     def placement(self) -> Placement:
@@ -71,13 +75,8 @@ class Role:
         exempt = self.template.metadata.annotations.get(names.SKIP_PLUGIN) == "enabled"
         main = (*paths.template(self.name), "spec", "containers", self.main_index)
         asked_at = (*main, "resources", "limits", self.requirements.resource)
-        return Part(
-            self.path,
-            self.replicas,
-            self.requirements,
-            exempt or self.name == "Scheduler",
-            asked_at,
-        )
+        may_lack_chips = exempt or self.name == "Scheduler"
+        return Part(self.path, self.replicas, self.requirements, may_lack_chips, asked_at)
 
     @property
     def chips(self) -> int:

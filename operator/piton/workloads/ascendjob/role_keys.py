@@ -73,10 +73,10 @@ def malformed(keys: Keys) -> Iterator[BadKey]:
 
 
 def unreadable(job: Job) -> list[BadKey]:
-    """What is wrong with its keys, whatever else may be wrong with the job."""
+    """What is wrong with the role keys, whatever else may be wrong with the job."""
     unquoted = (
         BadKey(role, key, str(value), "Put the value in quotes.")
-        for role, written in _templates(job)
+        for role, written in _template_annotations(job)
         for key, value in written.items()
         if key in RULES and not isinstance(value, str)
     )
@@ -94,17 +94,13 @@ def is_elastic(keys: Keys) -> bool:
 
 def window_minutes(keys: Keys) -> int:
     """Each part has its own default, so minutes alone are added to the six hours."""
-    parts = {
-        names.WINDOW_DAYS: (0, 1440),
-        names.WINDOW_HOURS: (6, 60),
-        names.WINDOW_MINUTES: (0, 1),
-    }
     written = keys.get(JOB, {})
-    return sum(int(written.get(key, usual)) * minutes for key, (usual, minutes) in parts.items())
+    days, hours = int(written.get(names.WINDOW_DAYS, 0)), int(written.get(names.WINDOW_HOURS, 6))
+    return (days * 24 + hours) * 60 + int(written.get(names.WINDOW_MINUTES, 0))
 
 
-def unread(job: Job) -> Iterator[Remark]:
-    """Keys that look like these, and do nothing."""
+def ignored_keys(job: Job) -> Iterator[Remark]:
+    """Labels and annotations that look like role keys, and do nothing."""
     for key in sorted(job.meta.labels.keys() & RULES.keys() - {names.ELASTIC}):
         yield Remark(paths.label(key), f"Label {key} does nothing. Make it an annotation.")
     for scope, written in _scopes(job):
@@ -121,12 +117,12 @@ def _path(scope: str, key: str) -> Path:
 
 def _scopes(job: Job) -> Iterator[tuple[str, Mapping[str, str]]]:
     yield JOB, job.meta.annotations
-    for role, written in _templates(job):
+    for role, written in _template_annotations(job):
         yield role, {key: value for key, value in written.items() if isinstance(value, str)}
 
 
-def _templates(job: Job) -> Iterator[tuple[str, Mapping[str, object]]]:
-    """Each one's annotations. One of the wrong form is for validation to report."""
+def _template_annotations(job: Job) -> Iterator[tuple[str, Mapping[str, object]]]:
+    """Each role's template annotations. A malformed template is left for validation to report."""
     for role, spec in (job.spec.get("replicaSpecs") or {}).items():
         for field in ("template", "metadata", "annotations"):
             spec = spec.get(field) if isinstance(spec, dict) else None

@@ -26,7 +26,7 @@ def with_requests(cache: ClusterCache, resolved: ResolvedJob) -> tuple[ResolvedJ
     for role in resolved.roles:
         wanted = _wanted(role)
         basis = f"{sorted(wanted.items())} for {role.requirements.chips} chips"
-        if (earlier := _fixed(cache, resolved, role)) and earlier.measured_for == basis:
+        if (earlier := _stored_terms(cache, resolved, role)) and earlier.measured_for == basis:
             requests = earlier.requests or {}
         else:
             sized = ((name, _request(cache, resolved, role, name, wanted[name])) for name in wanted)
@@ -36,25 +36,21 @@ def with_requests(cache: ClusterCache, resolved: ResolvedJob) -> tuple[ResolvedJ
                 f"{role.path} asks for {MAX} of a node, and no node with room to measure suits it."
                 " Add one, or correct its node selector."
             )
-        measured_for = basis if MAX in wanted.values() else None
-        roles.append(
-            replace(role, requests=requests, measured_for=measured_for) if wanted else role
-        )
+        measured = basis if MAX in wanted.values() else None
+        roles.append(replace(role, requests=requests, measured_for=measured) if wanted else role)
     return replace(resolved, roles=tuple(roles)), problem
 
 
 def _wanted(role: Role) -> dict[str, str]:
-    """Never in place of what the author wrote."""
+    """Each key's value by resource, except where the author wrote a request or a limit."""
     if not role.replicas or not any(key in role.keys for key, _, _ in _KEYS.values()):
         return {}
-    written = role.main.resources.effective
-    return {
-        n: role.keys.get(key, usual) for n, (key, usual, _) in _KEYS.items() if n not in written
-    }
+    values = {name: role.keys.get(key, default) for name, (key, default, _) in _KEYS.items()}
+    return {name: values[name] for name in values if name not in role.main.resources.effective}
 
 
-def _fixed(cache: ClusterCache, resolved: ResolvedJob, role: Role) -> RoleTerms | None:
-    """Once it has had pods, a smaller node that joins the cluster does not change the job."""
+def _stored_terms(cache: ClusterCache, resolved: ResolvedJob, role: Role) -> RoleTerms | None:
+    """Once a job has had pods, a smaller node that joins the cluster does not change its size."""
     key = resolved.job.group
     group, gang = cache.groups.get(key), cache.gangs.get(key)
     has_had_pods = cache.pods.of_group(key) or (gang and gang.status.attempt)
@@ -68,13 +64,10 @@ def _request(
     unit = _KEYS[resource][2]
     if value != MAX:
         return format_quantity(int(value) * unit)
-    amount = min(
-        (_part_of(cache, node, role, resource) for node in _eligible(cache, resolved, role)),
-        default=0,
-    )
-    queue = cache.queues.named(
-        resolved.spec.run_policy.scheduling_policy.queue or names.DEFAULT_QUEUE
-    )
+    nodes = _eligible(cache, resolved, role)
+    amount = min((_part_of_node(cache, node, role, resource) for node in nodes), default=0)
+    queue_name = resolved.spec.run_policy.scheduling_policy.queue or names.DEFAULT_QUEUE
+    queue = cache.queues.named(queue_name)
     if queue and resource in queue.spec.capability:
         amount = min(amount, queue.spec.capability[resource] // resolved.most_replicas)
     # Sidecars and overhead come out of the same part, or the pods would not fit side by side.
@@ -84,25 +77,22 @@ def _request(
 
 
 def _eligible(cache: ClusterCache, resolved: ResolvedJob, role: Role) -> Iterator[Node]:
-    requirements, kind = role.requirements, resolved.workload.kind
+    requirements, kind = role.requirements, resolved.chip_request.kind
     for node in cache.our_nodes():
-        # Kubernetes' own taints pass, so the size does not depend on who is down today.
-        lasting = (
-            t for t in node.taints if t.effect in _NO_SCHEDULE and "kubernetes.io/" not in t.key
-        )
-        welcome = all(any(each.tolerates(t) for each in requirements.tolerations) for t in lasting)
+        # Kubernetes' own taints are temporary, and the size must not depend on which node is down.
+        lasting = (taint for taint in node.taints if "kubernetes.io/" not in taint.key)
+        taints = (taint for taint in lasting if taint.effect in _NO_SCHEDULE)
+        tolerated = all(any(each.tolerates(t) for each in requirements.tolerations) for t in taints)
         holds_it = node.family is requirements.family and len(node.inventory) >= requirements.chips
         of_its_kind = not kind or len(node.inventory) <= kind.node_size
-        if welcome and holds_it and of_its_kind and selects(requirements, node):
+        if tolerated and holds_it and of_its_kind and selects(requirements, node):
             yield node
 
 
-def _part_of(cache: ClusterCache, node: Node, role: Role, resource: str) -> int:
-    pods = cache.pods.usage(node.name).pods
-    agents = (
-        pod for pod in pods if pod.meta.controller and pod.meta.controller.kind == "DaemonSet"
-    )
-    taken = sum(dict(pod.requirements.requests).get(resource, 0) for pod in agents)
-    return (
-        (node.allocatable.get(resource, 0) - taken) * role.requirements.chips // len(node.inventory)
-    )
+def _part_of_node(cache: ClusterCache, node: Node, role: Role, resource: str) -> int:
+    """What the node's DaemonSets leave, in proportion to the pod's part of the node's chips."""
+    left = node.allocatable.get(resource, 0)
+    for pod in cache.pods.usage(node.name).pods:
+        if pod.meta.controller and pod.meta.controller.kind == "DaemonSet":
+            left -= dict(pod.requirements.requests).get(resource, 0)
+    return left * role.requirements.chips // len(node.inventory)

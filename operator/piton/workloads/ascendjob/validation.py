@@ -1,4 +1,4 @@
-"""Turns an AscendJob into a blueprint, or says which field is wrong and how to fix it."""
+"""Turns an AscendJob into a `ResolvedJob`, or says which field is wrong and how to fix it."""
 
 import re
 
@@ -29,9 +29,8 @@ _LONGEST_NAME = 63
 _RESTART_POLICIES = ("Never", "OnFailure", "Always", "ExitCode")
 
 
-def validate(job: Job, settings: Settings, keys: Keys | None = None) -> ResolvedJob:
-    """`keys` are its role keys, which must be well formed."""
-    keys = keys or {}
+def validate(job: Job, settings: Settings, keys: Keys) -> ResolvedJob:
+    """`keys` are the job's role keys, which must be well formed."""
     check_limits(job)
     _check_labels(job.meta.labels)
     spec = _spec(job)
@@ -46,7 +45,7 @@ def validate(job: Job, settings: Settings, keys: Keys | None = None) -> Resolved
     resolved = ResolvedJob(job, spec, tuple(roles), settings, keys, sum(r.replicas for r in roles))
     _check_leader(resolved)
     _check_name(resolved)
-    check_hardware(resolved.workload)
+    check_hardware(resolved.chip_request)
     _check_run_policy(resolved)
     return resolved
 
@@ -84,7 +83,7 @@ def _unreadable(code: Reason, error: ValidationError, root: Path) -> InvalidJobE
     return InvalidJobError(code, problem, (*root, *error.errors()[0]["loc"]))
 
 
-def _wrong(code: Reason, root: Path, remark: Remark) -> InvalidJobError:
+def _field_error(code: Reason, root: Path, remark: Remark) -> InvalidJobError:
     """The remark begins with the name of a field under `root`."""
     return InvalidJobError(code, f"{paths.dotted(root)}.{remark.text}", root + remark.path)
 
@@ -99,18 +98,13 @@ def _role(name: str, replica: ReplicaSpec, framework: str, keys: Keys) -> Role:
     except ValidationError as error:
         raise _unreadable(Reason.INVALID_REPLICA_SPEC, error, paths.template(name)) from None
     unbounded = name == WORKER and is_elastic(keys) and "replicas" not in replica.model_fields_set
-    role = Role(
-        name,
-        ELASTIC_WORKERS if unbounded else replica.replicas,
-        replica.restart_policy or "Never",
-        template,
-        replica.template,
-        for_role(keys, name),
-    )
+    replicas = ELASTIC_WORKERS if unbounded else replica.replicas
+    restart_policy = replica.restart_policy or "Never"
+    role = Role(name, replicas, restart_policy, template, replica.template, for_role(keys, name))
     if remark := _replica_problem(role):
-        raise _wrong(Reason.INVALID_REPLICA_SPEC, where, remark)
+        raise _field_error(Reason.INVALID_REPLICA_SPEC, where, remark)
     if remark := _main_problem(role) or _devices_problem(role):
-        raise _wrong(Reason.INVALID_CONTAINER, (*paths.template(name), "spec"), remark)
+        raise _field_error(Reason.INVALID_CONTAINER, (*paths.template(name), "spec"), remark)
     return role
 
 
@@ -184,8 +178,8 @@ def _check_leader(resolved: ResolvedJob) -> None:
         raise InvalidJobError(Reason.INVALID_REPLICA_SPEC, problem, paths.ROLES)
     if not resolved.replicas:
         remark = Remark(("replicas",), "replicas is 0, so the job has no pod. Use 1.")
-        raise _wrong(Reason.INVALID_REPLICA_SPEC, (*paths.ROLES, WORKER), remark)
-    sizes = {role.chips for role in resolved.roles if role.replicas and role.chips}
+        raise _field_error(Reason.INVALID_REPLICA_SPEC, (*paths.ROLES, WORKER), remark)
+    sizes = {role.chips for role in resolved.roles_with_pods if role.chips}
     if len(sizes) > 1 and resolved.annotations.get(names.RECOVER_STRATEGY):
         raise InvalidJobError(
             Reason.INVALID_REPLICA_SPEC,
@@ -205,17 +199,15 @@ def _check_name(resolved: ResolvedJob) -> None:
         problem = "name also names a Service. Start it with a letter, and use no dot."
     else:
         return
-    raise _wrong(Reason.INVALID_NAME, ("metadata",), Remark(("name",), problem))
+    raise _field_error(Reason.INVALID_NAME, ("metadata",), Remark(("name",), problem))
 
 
 def _check_run_policy(resolved: ResolvedJob) -> None:
     policy, replicas = resolved.spec.run_policy, resolved.replicas
     if not 1 <= resolved.minimum <= replicas:
         field = "schedulingPolicy.minAvailable"
-        problem = (
-            f"is {resolved.minimum}, and the job has {count(replicas, 'pod')}."
-            " Use at most that, or leave it out."
-        )
+        found = f"is {resolved.minimum}, and the job has {count(replicas, 'pod')}."
+        problem = f"{found} Use at most that, or leave it out."
     elif policy.active_deadline_seconds is not None and policy.active_deadline_seconds <= 0:
         field, problem = "activeDeadlineSeconds", "must be above 0. Leave it out for no deadline."
     elif (policy.ttl_seconds_after_finished or 0) < 0:
@@ -224,4 +216,4 @@ def _check_run_policy(resolved: ResolvedJob) -> None:
     else:
         return
     remark = Remark(tuple(field.split(".")), f"{field} {problem}")
-    raise _wrong(Reason.INVALID_RUN_POLICY, paths.RUN_POLICY, remark)
+    raise _field_error(Reason.INVALID_RUN_POLICY, paths.RUN_POLICY, remark)

@@ -1,1 +1,4 @@
-"""Package."""
+"""Decides the size, ranks and options of a gang whose pods another controller creates.
+
+Start at `gangs.external_gang`.
+"""

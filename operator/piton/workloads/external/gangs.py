@@ -1,4 +1,4 @@
-"""A guest's roster: what an AscendJob says in its terms is read here from the group and pods."""
+"""Builds an external workload's `GangInfo`, reading its terms from the PodGroup and the pods."""
 
 import re
 from collections import Counter
@@ -38,60 +38,55 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
     key, pods = group.meta.key, our_pods(cache, group.meta.key)
     if group.meta.terminating or not (pods or _is_ours_while_empty(cache, group)):
         return None
-    if _is_a_jobs(cache, key):
+    # A PodGroup made with the name of an AscendJob's group must not take over that job's Gang.
+    if (gang := cache.gangs.get(key)) and owning_job(gang.meta):
         return None
-    stored, flexible = _stored(cache, group), sizing.is_flexible(group, pods)
+    stored, flexible = _stored_status(cache, group), sizing.is_flexible(group, pods)
     status = stored or GangStatus(adopted=adoption.were_started_elsewhere(pods) or None)
     owner_set = cache.set_behind(key.namespace, group.meta.controller)
     retiring = set(status.retiring)
     present = [p for p in pods if is_present(p, flexible=flexible) and p.uid not in retiring]
+    samples = present or pods
     if sizing.is_automatic(group):
-        size = sizing.size_of_automatic(cache, owner_set, present or pods)
+        size = sizing.size_of_automatic(cache, owner_set, samples)
         if not owner_set:
-            # The last pods of a batch Job come without the company of those that have ended.
-            ended = sum(pod.phase == "Succeeded" for pod in pods)
-            minimum = max(size.minimum - ended, 1)
+            # A batch Job's last pods must not wait for peers that have already succeeded.
+            minimum = max(size.minimum - sum(pod.phase == "Succeeded" for pod in pods), 1)
             size = sizing.Size(max(len(present), minimum) if present else 0, minimum)
     else:
         size = sizing.size_of_declared(cache, group, present)
     if not flexible:
         seated = {seat.rank for seat in status.seats if seat.pod_uid}
         size = size._replace(replicas=max(size.replicas, len({*seated, *status.replacing})))
-    ranking = rank_pods(cache, pods, status, group.spec.min_task_member, now, flexible=flexible)
+    ranking = rank_pods(cache, group, pods, status, now)
     settings = adoption.settings_for(cache.settings, adopted=status.adopted)
-    workload = _workload(settings, group, owner_set, present or pods, size.replicas)
+    request = _chip_request(settings, group, owner_set, samples, size.replicas)
     if status.adopted and not stored:
-        status = adoption.with_retries_spent(cache, key, status, workload.options.retry_times)
-    owner, name = _known_as(group, owner_set, pods, status)
-    terms, problem = _terms(workload, group, name, size, present or pods)
-    leader = next((pod.rank for pod in ranking.pods.values() if leads(pod)), None)
+        status = adoption.with_retries_spent(cache, key, status, request.options.retry_times)
+    owner, name = _owner_and_name(group, owner_set, pods, status)
+    terms, problem = _terms(request, group, name, size, samples)
+    revision = owner_set.revision if owner_set else 0
+    revisions = cache.replica_sets.revisions_of(owner_set) if owner_set else ()
     external = ExternalWorkload(
         owner=owner,
         minimum=size.minimum,
         flexible=flexible,
         rolling=size.rolling,
         one_by_one=size.one_by_one,
-        has_successor=any(
-            each.revision > owner_set.revision
-            for each in cache.replica_sets.revisions_of(owner_set)
-        )
-        if owner_set
-        else False,
-        revision=owner_set.revision if owner_set else 0,
+        has_successor=any(each.revision > revision for each in revisions),
+        revision=revision,
         unranked=ranking.unranked,
         ranks_free_at=ranking.awaited_until,
-        problem=problem or _unmet(group, owner_set) or _outdated(owner_set, present, status),
-        advice=(
-            *(each.text for each in advice.about_values(workload)),
-            *_advice(workload, owner_set, present),
-        ),
+        problem=problem or _obstacle(group, owner_set, len(present), status),
+        advice=tuple(_advice(request, owner_set, present)),
     )
+    leader = next((pod.rank for pod in ranking.pods.values() if leads(pod)), None)
     terms = terms.changed(leader_rank=leader)
     if not terms.layout and len(present) >= size.minimum:
         least = sizing.by_need(group.spec, present)[: size.minimum]
         terms = terms.changed(least_units=sum(pod.requirements.units for pod in least))
     job = Key(key.namespace, name)
-    return GangInfo(group, job, terms, workload.options, status, ranking.pods, external)
+    return GangInfo(group, job, terms, request.options, status, ranking.pods, external)
 
 
 def our_pods(cache: ClusterCache, group: Key) -> list[Pod]:
@@ -124,14 +119,8 @@ def _is_ours_while_empty(cache: ClusterCache, group: Group) -> bool:
     return cache.settings.replaces_volcano or cache.gangs.get(group.meta.key) is not None
 
 
-def _is_a_jobs(cache: ClusterCache, group: Key) -> bool:
-    """A PodGroup made under the name of an AscendJob's must not take over its Gang."""
-    gang = cache.gangs.get(group)
-    return gang is not None and owning_job(gang.meta) is not None
-
-
-def _stored(cache: ClusterCache, group: Group) -> GangStatus | None:
-    """A Gang may be left from an earlier job of the same name. Its pods show if it is not."""
+def _stored_status(cache: ClusterCache, group: Group) -> GangStatus | None:
+    """A Gang with another owner is an earlier namesake's, unless it seats this group's pods."""
     gang = cache.gangs.get(group.meta.key)
     if not gang or gang.meta.controlled_by(gang_owner(group).uid):
         return gang.status if gang else None
@@ -139,7 +128,7 @@ def _stored(cache: ClusterCache, group: Group) -> GangStatus | None:
     return gang.status if any(seat.pod_uid in pods for seat in gang.status.seats) else None
 
 
-def _known_as(
+def _owner_and_name(
     group: Group, owner_set: PodSet | None, pods: Sequence[Pod], status: GangStatus
 ) -> tuple[OwnerReference, str]:
     """The workload, and the name of its rank table. An owner may have several groups."""
@@ -156,47 +145,40 @@ def _known_as(
     return owner, owner.name if its_only_group and is_a_name else name
 
 
-def _workload(
+def _chip_request(
     settings: Settings, group: Group, owner_set: PodSet | None, pods: Sequence[Pod], replicas: int
 ) -> ChipRequest:
     labels = (owner_set.meta.labels if owner_set else {}) | group.meta.labels
     annotations = (owner_set.meta.annotations if owner_set else {}) | group.meta.annotations
-    alike: dict[object, Pod] = {}
-    counts = Counter[object]()
-    for pod in pods:
-        alike[pod.role, pod.requirements] = pod
+    alike = {(pod.role, pod.requirements): pod for pod in pods}
     for pod in alike.values():
         labels |= {k: v for k, v in pod.meta.labels.items() if k in _INHERITED_LABELS}
         annotations |= {k: v for k, v in pod.meta.annotations.items() if k in options.ANNOTATIONS}
-    counts.update((pod.role, pod.requirements) for pod in pods[:replicas])
-    for newest in pods[-1:]:
-        # Pods that do not exist yet are taken to be like it.
-        counts[newest.role, newest.requirements] += max(replicas - len(pods), 0)
-    parts = (
-        Part(
-            f"role {pod.role}" if pod.role else "the pod template",
-            counts[kind],
-            pod.requirements,
-            pod.meta.annotations.get(names.SKIP_PLUGIN) == "enabled",
-        )
-        for kind, pod in alike.items()
-        if counts[kind]
-    )
+    counts = Counter((pod.role, pod.requirements) for pod in pods[:replicas])
+    if pods:
+        # Pods that do not exist yet are taken to be like the newest.
+        counts[pods[-1].role, pods[-1].requirements] += max(replicas - len(pods), 0)
+    parts = []
+    for kind, pod in alike.items():
+        if counts[kind]:
+            field = f"role {pod.role}" if pod.role else "the pod template"
+            may_lack_chips = pod.meta.annotations.get(names.SKIP_PLUGIN) == "enabled"
+            parts.append(Part(field, counts[kind], pod.requirements, may_lack_chips))
     return ChipRequest(labels, annotations, tuple(parts), settings)
 
 
 def _terms(
-    workload: ChipRequest, group: Group, name: str, size: sizing.Size, pods: Sequence[Pod]
+    request: ChipRequest, group: Group, name: str, size: sizing.Size, pods: Sequence[Pod]
 ) -> tuple[Terms, Notice | None]:
     problem = layout = None
     try:
-        check_hardware(workload)
+        check_hardware(request)
     except InvalidJobError as error:
         problem = Notice(reason=Reason.INVALID_JOB, message=str(error))
     with suppress(InvalidJobError):
-        layout = workload.layout
+        layout = request.layout
     volumes = [volume for pod in pods[-1:] for volume in pod.table_volumes]
-    terms = workload.terms(name, size.minimum, volumes, layout)
+    terms = request.terms(name, size.minimum, volumes, layout)
     if not pods:
         asked = ((k, v // UNIT) for k, v in group.spec.min_resources.items() if k in BY_RESOURCE)
         resource, units = next(asked, ("", 0))
@@ -204,7 +186,9 @@ def _terms(
     return terms.changed(replicas=size.replicas), problem
 
 
-def _unmet(group: Group, owner_set: PodSet | None) -> Notice | None:
+def _obstacle(
+    group: Group, owner_set: PodSet | None, pods: int, status: GangStatus
+) -> Notice | None:
     spec, owner = group.spec, group.meta.controller
     hard = []
     if spec.network_topology and spec.network_topology.get("mode", "hard") != "soft":
@@ -214,29 +198,24 @@ def _unmet(group: Group, owner_set: PodSet | None) -> Notice | None:
     if hard:
         return unsupported(hard)
     if owner and owner.kind in sizing.SET_KINDS and sizing.is_automatic(group) and not owner_set:
-        return Notice(
-            reason=Reason.WAITING_FOR_PODS, message=f"Waiting to see {owner.kind} {owner.name}."
-        )
+        message = f"Waiting to see {owner.kind} {owner.name}."
+        return Notice(reason=Reason.WAITING_FOR_PODS, message=message)
+    # The watch on pods may be ahead of that on their owner, whose minimum is then too small.
+    if owner_set and not status.seats and pods > owner_set.replicas:
+        message = "It has more pods than replicas just now."
+        return Notice(reason=Reason.WAITING_FOR_PODS, message=message)
     return None
 
 
-def _outdated(owner_set: PodSet | None, pods: Sequence[Pod], status: GangStatus) -> Notice | None:
-    """Its pods' watch may be ahead of its own, and then its minimum is larger than we know."""
-    if not owner_set or status.seats or len(pods) <= owner_set.replicas:
-        return None
-    return Notice(
-        reason=Reason.WAITING_FOR_PODS, message="It has more pods than replicas just now."
-    )
-
-
-def _advice(workload: ChipRequest, owner_set: PodSet | None, pods: Sequence[Pod]) -> Iterator[str]:
-    strategy = workload.labels.get(names.SUB_HEALTHY_STRATEGY)
-    if strategy == workload.options.sub_health and workload.options.strategy.starts_spare:
+def _advice(request: ChipRequest, owner_set: PodSet | None, pods: Sequence[Pod]) -> Iterator[str]:
+    yield from (each.text for each in advice.about_values(request))
+    strategy = request.labels.get(names.SUB_HEALTHY_STRATEGY)
+    if strategy == request.options.sub_health and request.options.strategy.starts_spare:
         yield (
             f"{strategy} needs an AscendJob, as only its controller makes a spare pod. This job"
             " restarts instead, once it would fit elsewhere."
         )
-    written = {**workload.annotations, **(pods[-1].meta.annotations if pods else {})}
+    written = {**request.annotations, **(pods[-1].meta.annotations if pods else {})}
     for key in sorted(written.keys() & RULES.keys()):
         yield f"Annotation {key} does nothing, as only an AscendJob has roles."
     for key in (each for each in sizing.MINIMUM_KEYS if each in written):
@@ -245,6 +224,6 @@ def _advice(workload: ChipRequest, owner_set: PodSet | None, pods: Sequence[Pod]
         elif asked > 1 and owner_set and owner_set.one_at_a_time:
             fix = "Set podManagementPolicy: Parallel."
             yield f"{key} counts as 1, as the pods are made one by one. {fix}"
-    volumes = pods[-1].table_volumes if pods and not workload.settings.rank_table_directory else ()
+    volumes = pods[-1].table_volumes if pods and not request.settings.rank_table_directory else ()
     if volumes and not any(map(tables_in, volumes)):
         yield f"Volume {names.RANK_TABLE_VOLUME} gets no file without setting rankTableDirectory."

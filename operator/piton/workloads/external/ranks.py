@@ -1,4 +1,4 @@
-"""Which of a guest's pods are members, and with which rank. A rank is fixed when it is seated."""
+"""Gives ranks to the pods of an external workload. A pod's rank is fixed once it is seated."""
 
 import math
 from collections import Counter
@@ -11,6 +11,8 @@ from piton.api.gang import GangStatus
 from piton.api.resources import STATEFUL_SET
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.pod import Pod, given_up_at, whole_number
+from piton.cluster.objects.records import Group
+from piton.workloads.external.sizing import is_flexible
 from piton.workloads.external.volcano_jobs import may_be_withdrawn
 
 _INDEX_KEYS = (
@@ -39,33 +41,25 @@ def leads(pod: Pod) -> bool:
 
 
 def rank_pods(
-    cache: ClusterCache,
-    pods: Sequence[Pod],
-    status: GangStatus,
-    role_sizes: Mapping[str, int],
-    now: float,
-    *,
-    flexible: bool,
+    cache: ClusterCache, group: Group, pods: Sequence[Pod], status: GangStatus, now: float
 ) -> Ranking:
     seated = {seat.pod_uid: seat.rank for seat in status.seats if seat.pod_uid}
-    retiring = set(status.retiring)
+    retiring, flexible = set(status.retiring), status.is_over or is_flexible(group, pods)
     ranks = {pod.uid: seated[pod.uid] for pod in pods if pod.uid in seated}
     ranks |= {pod.uid: pod.rank or 0 for pod in pods if pod.uid in retiring}
-    staying = [
-        pod
-        for pod in pods
-        if pod.uid not in retiring
-        and is_present(pod, flexible=flexible or status.is_over)
-        and not (
-            pod.outcome and pod.uid not in seated and pod.attempt not in (None, status.attempt)
-        )
-    ]
+    staying = []
+    for pod in pods:
+        is_leftover = pod.outcome and pod.attempt not in (None, status.attempt)
+        if pod.uid in retiring or (is_leftover and pod.uid not in seated):
+            continue
+        if is_present(pod, flexible=flexible):
+            staying.append(pod)
     taken = {seated[pod.uid] for pod in staying if pod.uid in seated}
-    # A successor aims at its predecessor's rank, and waits until that is free.
+    # A replacement pod is given its predecessor's rank, and waits until that is free.
     leaving, until = _still_leaving(cache, pods, status, now)
     busy = (set(ranks.values()) - taken) | leaving
     newcomers = [pod for pod in staying if pod.uid not in seated]
-    wanted = _chosen_ranks(newcomers, taken, _offsets(staying, role_sizes))
+    wanted = _chosen_ranks(newcomers, taken, _first_ranks(staying, group.spec.min_task_member))
     unranked = [pod for pod in newcomers if wanted[pod.uid] in busy and not pod.node]
     until = until if unranked else None
     if status.attempt or status.replacements or len(taken) < len(status.seats):
@@ -95,7 +89,7 @@ def _still_leaving(
 
 
 def _chosen_ranks(
-    newcomers: Sequence[Pod], taken: set[int], offsets: Mapping[str, int]
+    newcomers: Sequence[Pod], taken: set[int], first_ranks: Mapping[str, int]
 ) -> dict[str, int]:
     def turn(pod: Pod) -> tuple[object, ...]:
         first = (not pod.node, bool(pod.gates), not pod.requirements.units, not leads(pod))
@@ -104,8 +98,9 @@ def _chosen_ranks(
     chosen: dict[str, int] = {}
     taken, ordered = set(taken), sorted(newcomers, key=turn)
     for pod in ordered:
-        index = _index(pod)
-        own = pod.rank if pod.rank is not None or index is None else offsets[pod.role] + index
+        own = pod.rank
+        if own is None and (index := _index(pod)) is not None:
+            own = first_ranks[pod.role] + index
         if own is not None and own not in taken:
             chosen[pod.uid] = own
             taken.add(own)
@@ -113,15 +108,13 @@ def _chosen_ranks(
     return chosen | {pod.uid: next(unused) for pod in ordered if pod.uid not in chosen}
 
 
-def _offsets(pods: Iterable[Pod], declared: Mapping[str, int]) -> dict[str, int]:
+def _first_ranks(pods: Iterable[Pod], declared: Mapping[str, int]) -> dict[str, int]:
     """Each role numbers its pods from 0. Roles with chips come first, and of those the leader."""
-    sizes, samples = Counter[str](), dict[str, Pod]()
+    sizes, last = Counter[str](), dict[str, Pod]()
     for pod in pods:
         sizes[pod.role] = max(sizes[pod.role], declared.get(pod.role, 0), (_index(pod) or 0) + 1)
-        samples[pod.role] = pod
-    roles = sorted(
-        sizes, key=lambda r: (not samples[r].requirements.units, not leads(samples[r]), r)
-    )
+        last[pod.role] = pod
+    roles = sorted(sizes, key=lambda r: (not last[r].requirements.units, not leads(last[r]), r))
     return dict(zip(roles, accumulate((sizes[role] for role in roles), initial=0), strict=False))
 
 
@@ -131,5 +124,5 @@ def _index(pod: Pod) -> int | None:
         return pod.task_index
     if (owner and owner.kind == STATEFUL_SET.kind) or names.VOLCANO_JOB_NAME in pod.meta.labels:
         return whole_number(pod.name.rpartition("-")[2])
-    said = (pod.meta.labels.get(key) or pod.meta.annotations.get(key) for key in _INDEX_KEYS)
-    return whole_number(next(filter(None, said), ""))
+    written = (pod.meta.labels.get(key) or pod.meta.annotations.get(key) for key in _INDEX_KEYS)
+    return whole_number(next(filter(None, written), ""))

@@ -1,7 +1,7 @@
-"""How many pods a guest is to have, and how many of them must start together."""
+"""How many pods an external workload is to have, and how many of them must start together."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from piton.api import names
@@ -24,13 +24,13 @@ class Size(NamedTuple):
 
 
 def is_automatic(group: Group) -> bool:
-    """Made for pods that named none, by Volcano's controller or by us."""
+    """Whether Volcano's controller or Piton made the group, for pods that named none."""
     owner = group.meta.controller
     return owner is not None and group.meta.name == names.AUTOMATIC_GROUP_PREFIX + owner.uid
 
 
 def is_replica(pod: Pod) -> bool:
-    """A ReplicaSet or StatefulSet keeps it running, and makes it again if it is deleted."""
+    """A ReplicaSet or StatefulSet keeps the pod running, and makes it again if it is deleted."""
     owner = pod.meta.controller
     return owner is not None and owner.kind in SET_KINDS
 
@@ -40,18 +40,15 @@ def is_flexible(group: Group, pods: Sequence[Pod]) -> bool:
     return (is_automatic(group) and not lone_pod) or any(map(is_replica, pods))
 
 
-def _role_minimums(spec: PodGroupSpec) -> Mapping[str, int]:
-    """As in Volcano, they count only if they are part of minMember."""
-    return spec.min_task_member if sum(spec.min_task_member.values()) <= spec.min_member else {}
-
-
 def short_roles(spec: PodGroupSpec, pods: Iterable[Pod]) -> Counter[str]:
     """How many more pods each role needs for its own minimum."""
-    return Counter(_role_minimums(spec)) - Counter(pod.role for pod in pods)
+    # As in Volcano, the roles' minimums count only if they are part of minMember.
+    minimums = spec.min_task_member if sum(spec.min_task_member.values()) <= spec.min_member else {}
+    return Counter(minimums) - Counter(pod.role for pod in pods)
 
 
 def by_need(spec: PodGroupSpec, pods: Iterable[Pod]) -> list[Pod]:
-    """Those that the minimum cannot do without come first, and then the smallest."""
+    """The pods that a role's minimum needs come first, and then the leader and the smallest."""
     ordered = sorted(pods, key=lambda pod: (not pod.is_leader, pod.requirements.units))
     short, needed = short_roles(spec, []), set()
     for pod in ordered if short else ():
@@ -62,19 +59,18 @@ def by_need(spec: PodGroupSpec, pods: Iterable[Pod]) -> list[Pod]:
 
 
 def size_of_declared(cache: ClusterCache, group: Group, present: Sequence[Pod]) -> Size:
-    """Of a group that somebody wrote."""
+    """The size of a group that a user or a job's controller wrote."""
     spec, namespace = group.spec, group.meta.namespace
     replicas = max(spec.min_member, sum(spec.min_task_member.values()), len(present))
     sets = (cache.set_behind(namespace, pod.meta.controller) for pod in present)
-    # Its second pod would wait for the first to run, and the first for the second to exist.
+    # An ordered set's second pod would wait for the first to run, and the first for the second.
     one_by_one = any(each and each.one_at_a_time and each.replicas > 1 for each in sets)
     return Size(replicas, 1 if one_by_one else max(spec.min_member, 1), one_by_one=one_by_one)
 
 
 def size_of_automatic(cache: ClusterCache, owner: PodSet | None, present: Sequence[Pod]) -> Size:
-    written = (owner.meta.annotations if owner else {}) | (
-        present[-1].meta.annotations if present else {}
-    )
+    on_pod = present[-1].meta.annotations if present else {}
+    written = (owner.meta.annotations if owner else {}) | on_pod
     asked = next(filter(None, (whole_number(written.get(key, "")) for key in MINIMUM_KEYS)), None)
     if not owner:
         return Size(max(len(present), asked or 0), asked or 1)
@@ -83,10 +79,9 @@ def size_of_automatic(cache: ClusterCache, owner: PodSet | None, present: Sequen
     if _is_rolling(cache, owner):
         # The other revision gives up its chips only as fast as this one's pods come up.
         return Size(owner.replicas, 1, rolling=True)
-    whole = cache.replica_sets.get(owner.meta.key) is owner and any(
-        p.requirements.units for p in present
-    )
-    minimum = asked or (owner.replicas if whole else 1)
+    is_replica_set = cache.replica_sets.get(owner.meta.key) is owner
+    starts_whole = is_replica_set and any(pod.requirements.units for pod in present)
+    minimum = asked or (owner.replicas if starts_whole else 1)
     return Size(owner.replicas, max(min(minimum, owner.replicas), 1))
 
 

@@ -1,4 +1,4 @@
-"""A Volcano Job's first replacements may be about to go.
+"""Holds back a Volcano Job's first replacement pods, which may be about to be deleted.
 
 Its controller makes a missing pod again before it acts on that pod's deletion. If the job has a
 policy such as `PodEvicted: RestartJob`, it then deletes all the pods, the new ones too. Had they
@@ -12,7 +12,7 @@ from piton.cluster.objects.pod import Pod
 _JOB_VERSION = "volcano.sh/job-version"
 # The controller marks every pod that it will delete before it deletes the first.
 _OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
-# It needs some tens of milliseconds. Creation times are in whole seconds.
+# The controller needs some tens of milliseconds. Creation times are in whole seconds.
 _PATIENCE_SECONDS = 3
 
 
