@@ -133,6 +133,25 @@ def test_recovery_variables(framework, strategy, labels, added):
     assert {key: value for key, value in asked.items() if key not in plain} == added
 
 
+REVISIONS = {
+    "plain": ({}, {}, "5824a4f67c"),
+    "elastic": ({}, {"piton.sh/elastic": "true"}, "5824a4f67c-2"),
+    "requests from a role key": ({}, {"yarn.vcores": "2"}, "243bbd51d2"),
+    "anti-affinity from a role key": ({}, {"yarn.component.placement.policy": "4"}, "ce255f8683"),
+    "network and recovery": (
+        {"tor-affinity": "normal-schema"},
+        {"recover-strategy": "retry"},
+        "8a320ed2fe",
+    ),
+}
+
+
+@pytest.mark.parametrize(("labels", "annotations", "revision"), REVISIONS.values(), ids=REVISIONS)
+def test_an_upgrade_keeps_the_revision_and_so_deletes_no_waiting_pod(labels, annotations, revision):
+    pod = World(2).submit(labels=labels, annotations=annotations).pods()["master-0"]
+    assert pod["metadata"]["annotations"]["piton.sh/revision"] == revision
+
+
 def test_labels_annotations_and_owner():
     template = {"labels": {"team": "a"}, "annotations": {"note": "b", CHIP: "Ascend910-7"}}
     world = World(1).submit(pods=1, chips=0, labels={"not": "copied"}, meta=template)
