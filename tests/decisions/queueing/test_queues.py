@@ -1,4 +1,4 @@
-"""Queue policies and limits, starvation, and the clocks of sharing."""
+"""Queue policies and limits, starvation, and the timeouts that affect shares."""
 
 import pytest
 

@@ -95,16 +95,16 @@ def test_what_a_queue_cannot_use_is_lent_up_to_the_borrowing_limit(limit, want):
 def test_division_gives_out_all_that_is_wanted_and_no_more():
     rng = random.Random(0)
     for _ in range(500):
-        wants = {
+        demands = {
             n: Demand(rng.randint(1, 300), rng.randint(0, 40)) for n in range(rng.randint(1, 6))
         }
         amount = rng.randint(0, 120)
-        given = divide(amount, wants)
-        assert sum(given.values()) == min(amount, sum(want.amount for want in wants.values()))
-        assert all(given[name] <= want.amount for name, want in wants.items())
-        for name, want in wants.items():
-            fair = amount * want.weight // sum(each.weight for each in wants.values())
-            assert given[name] >= min(fair, want.amount)
+        given = divide(amount, demands)
+        assert sum(given.values()) == min(amount, sum(each.amount for each in demands.values()))
+        assert all(given[name] <= each.amount for name, each in demands.items())
+        for name, demand in demands.items():
+            fair = amount * demand.weight // sum(each.weight for each in demands.values())
+            assert given[name] >= min(fair, demand.amount)
 
 
 def order(capacity, pools, jobs):

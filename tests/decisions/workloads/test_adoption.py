@@ -21,7 +21,7 @@ TABLE, RESET = Key("default", "rings-config-train"), Key("default", "reset-confi
 
 
 def inherit(manifest=None, nodes=("n0", "n1"), restarts=0, retries_left=3, **settings):
-    """A world whose operator has yet to look at it."""
+    """A cluster in which MindCluster started the job, before Piton's first cycle."""
     world = World(4, **settings)
     stored = world.put(ASCEND_JOB, manifest or job(labels=RETRIES))
     world.put(POD_GROUP, upstream.pod_group(stored))

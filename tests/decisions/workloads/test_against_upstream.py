@@ -174,8 +174,7 @@ def make_as_its_controller_did(world, sample, workload):
             world.put(resource, raw | {"status": {}})
 
 
-def updates(pods, services, config_maps, files):
-    """Every value by its path."""
+def values_by_path(pods, services, config_maps, files):
     tables = {
         each["metadata"]["name"]: each["data"]
         | {"hccl.json": json.loads(each["data"]["hccl.json"])}
@@ -213,7 +212,7 @@ def comparable(pod):
 
 
 def addresses_of(pod):
-    """Either may choose any of the equal nodes, so an address is compared by whose it is."""
+    """Each scheduler may choose any of the equal nodes, so addresses are compared by holder."""
     marks = comparable(pod)["metadata"]["annotations"]
     if not (found := marks.get(CONFIGURATION) or marks.get(NEWER_KEY)):
         return
@@ -235,7 +234,7 @@ def addresses_of(pod):
 
 def flattened(value, path=""):
     if isinstance(value, list) and path.endswith("/env"):
-        # The last of a name counts.
+        # Of variables with the same name, the last one counts.
         value = {each["name"]: each.get("valueFrom") or each.get("value", "") for each in value}
     elif isinstance(value, list) and path.endswith(("/spec/ports", "/volumes", "/volumeMounts")):
         value = {f"{each['name']}{each.get('mountPath', '')}": each for each in value}
@@ -253,11 +252,11 @@ def differences_in(sample):
         for path, each in dict(recorded(sample, "rank-table-files")).items()
         if path.endswith("/hccl.json")
     }
-    theirs = updates(
+    theirs = values_by_path(
         *(recorded(sample, name) for name in ("pods", "services", "configmaps")), files
     )
     world = run_under_piton(sample)
-    ours = updates(
+    ours = values_by_path(
         *(world.stored[kind].values() for kind in (POD, SERVICE, CONFIG_MAP)), world.files
     )
     if not any(path.startswith("table/") for path in theirs):

@@ -1,4 +1,4 @@
-"""Pods that other controllers make."""
+"""External workloads: gangs whose pods other controllers make."""
 
 import pytest
 
@@ -48,7 +48,7 @@ def test_a_smaller_minimum(options, bound):
     assert len(Hosting(2).deploy(replicas=3, **options).serving()) == bound
 
 
-def test_a_new_guest_counts_towards_shares_from_its_first_round():
+def test_a_new_external_workload_counts_towards_shares_from_its_first_cycle():
     world = Hosting(2).add("a", "x", 2).deploy(replicas=1)
     assert "which uses 0 chips and has a share of 8" in world.told("Deployment")[0]
 
@@ -63,7 +63,7 @@ def test_scaling_restarts_nobody_and_repeats_no_rank():
     assert ranks(world.deploy(replicas=2)) == [0, 1]
 
 
-def test_replicas_beyond_the_room_wait_and_say_why():
+def test_replicas_that_do_not_fit_wait_and_say_why():
     world = Hosting(2).deploy().deploy(replicas=3)
     (waiting,) = (raw for raw in world.named("serve") if not promises.node_of(raw))
     assert waiting["status"]["conditions"][0]["message"].startswith("Needs 8 chips")

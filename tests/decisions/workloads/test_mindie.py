@@ -1,4 +1,4 @@
-"""MindIE's jobs."""
+"""MindIE's jobs: their environment, their restarts and their scaling rule."""
 
 import json
 

@@ -83,7 +83,7 @@ def test_a_lower_priority_is_made_bound_and_counted_first(keys, first):
 
 
 def restarted(policy, upset=lambda world: None):
-    """It first runs on n1 and n2, and restarts once n0 is free."""
+    """The job first runs on n1 and n2, and restarts once n0 is free."""
     world = Shared(3).add("filler", "x").submit(annotations={POLICY: policy}, labels=FORCE)
     world.finish("filler")
     upset(world)

@@ -222,8 +222,8 @@ WARNED = {
 def test_what_will_not_act_is_named_and_the_job_runs(manifest, said):
     world = World(2).submit(manifest)
     assert said in world.condition("SpecAccepted")["message"]
-    told = [e["message"] for e in world.stored[EVENT].values() if e["reason"] == "SettingIgnored"]
-    assert " ".join(told) == world.condition("SpecAccepted")["message"]
+    sent = [e["message"] for e in world.stored[EVENT].values() if e["reason"] == "SettingIgnored"]
+    assert " ".join(sent) == world.condition("SpecAccepted")["message"]
     assert world.state() == "Running"
 
 
