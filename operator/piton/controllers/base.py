@@ -1,4 +1,4 @@
-"""What the loops share: decide for a batch of keys, then carry out each plan on its own."""
+"""What the controllers share: decide for a batch of keys, then carry out each plan on its own."""
 
 import asyncio
 import logging
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 # In a burst, deciding again for each event would cost the square of the job's size.
 _REST_PER_SECOND_OF_WORK = 3
 _LONGEST_REST_SECONDS = 0.25
-# Nothing else runs during a round, not even the renewal of the Lease. The rest go in the next.
+# Nothing else runs during a cycle, not even the Lease's renewal. Keys left over go in the next.
 _LONGEST_CYCLE_SECONDS = 0.5
 _REPORT_RETRY_SECONDS, _LONGEST_SILENCE_SECONDS = 1, 5
 
@@ -36,7 +36,7 @@ class Controller(ABC):
 
     @abstractmethod
     def notice(self, changes: Changes) -> None:
-        """Queue the keys that the changes concern."""
+        """Queue the keys that the changes affect."""
 
     @abstractmethod
     def review_all(self) -> None:
@@ -44,8 +44,7 @@ class Controller(ABC):
 
     @abstractmethod
     def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
-        """The decisions to make, in order, with no await between them. A key that gets none
-        is due again."""
+        """The decisions, in order, with no await between them. A key with none is due again."""
 
     def about(self, key: Key) -> dict[str, object]:
         """The fields of a log line on this key."""
@@ -55,7 +54,7 @@ class Controller(ABC):
         """Called before the plan's first write."""
 
     def finished(self, key: Key, *, refusal_changed: bool) -> None:
-        """Called after its last one. What it wrote may call for a next step."""
+        """Called after the plan's last write, which may call for a next step."""
         if refusal_changed:
             self.work.add(key)
 
@@ -73,15 +72,15 @@ class Controller(ABC):
                     if plan := self._decide(key, decide):
                         self.work.started(key)
                         self.started(key, plan)
-                        tasks.create_task(self._see_through(key, self._writer.carry_out(plan)))
-                    # The first decision pays for what the whole round shares.
+                        tasks.create_task(self._await_writes(key, self._writer.carry_out(plan)))
+                    # The time limit leaves out the first decision, which derives what all share.
                     first_done_at = min(first_done_at, time.monotonic())
                 self.work.add_all(undecided)
                 timed(spent := time.monotonic() - began)
                 await asyncio.sleep(min(spent * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS))
 
     async def _until_a_cycle_may_begin(self, may_decide: asyncio.Event) -> None:
-        """The keys are taken only after this, or one that became due meanwhile would be passed."""
+        """Keys are taken only after this wait, or one that fell due in it would lose its turn."""
         await self.work.until_due()
         await self._writer.limiter.give_way()
         await may_decide.wait()
@@ -99,12 +98,12 @@ class Controller(ABC):
         if plan.stages:
             return due if due.stages else None
         self.work.succeeded(key)
-        if self._note(key, None):
+        if self._set_refusal(key, None):
             self.finished(key, refusal_changed=True)
         return None
 
     def _deferring_reports(self, key: Key, plan: Plan) -> Plan:
-        """In a jam a report can wait, and is then often overtaken by the next."""
+        """While writes are jammed a report can wait, and a newer one then often replaces it."""
         now = time.time()
         can_wait = plan.reports and self._writer.limiter.is_jammed
         if can_wait and now - self._silent_since.setdefault(key, now) < _LONGEST_SILENCE_SECONDS:
@@ -112,28 +111,28 @@ class Controller(ABC):
         self._silent_since.pop(key, None)
         return plan
 
-    async def _see_through(self, key: Key, writes: Awaitable[None]) -> None:
+    async def _await_writes(self, key: Key, writes: Awaitable[None]) -> None:
         changed = False
         try:
             await writes
         except OutdatedError:
             self.work.failed(key)
         except RefusedError as error:
-            if changed := self._note(key, error.refusal):
+            if changed := self._set_refusal(key, error.refusal):
                 logger.warning("%s: %s", key, error, extra=self.about(key))
             self.work.failed(key)
         except Exception:
             logger.exception("Could not carry out the plan for %s", key, extra=self.about(key))
             self.work.failed(key)
         else:
-            changed = self._note(key, None)
+            changed = self._set_refusal(key, None)
             self.work.succeeded(key)
         self.finished(key, refusal_changed=changed)
 
-    def _note(self, key: Key, refusal: Refusal | None) -> bool:
+    def _set_refusal(self, key: Key, refusal: Refusal | None) -> bool:
+        """Return whether the key's refusal has changed."""
         old = self.cache.refusals.pop(key, None)
         if refusal:
             # Messages can differ in passing details. Rewording the status for each would spin.
-            same = old is not None and old.gist == refusal.gist
-            refusal = self.cache.refusals[key] = old if old and same else refusal
-        return refusal != old
+            self.cache.refusals[key] = old if old and old.gist == refusal.gist else refusal
+        return self.cache.refusals.get(key) != old

@@ -1,4 +1,4 @@
-"""The loop for what belongs to no job: nodes, Queues, and MindCluster's records."""
+"""The controller for what belongs to no job: nodes, Queues, and MindCluster's records."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,7 +15,7 @@ from piton.reconcile.node import count_faults, node_warnings
 from piton.reconcile.queue import queue_warnings, reconcile_queues
 from piton.status.mindcluster_records import fault_node, reconcile_records
 
-# No node has a namespace, so these keys are free.
+# No node has a namespace, so these keys cannot clash with a node's.
 _QUEUES, _RECORDS = Key("chore", "queues"), Key("chore", "records")
 # Each chore covers the whole cluster, and nobody waits for it.
 _CHORE_PERIOD_SECONDS, _CHORE_PERIOD_IN_A_JAM_SECONDS = 0.25, 2
@@ -26,9 +26,9 @@ class ClusterController(Controller):
 
     def __init__(self, cache: ClusterCache, writer: Writer) -> None:
         super().__init__(cache, writer)
-        self._said: dict[str, set[Notice]] = {}
-        self._troubled: set[str] = set()
-        self._said_of_queues: set[tuple[str, str]] = set()
+        self._faulty_nodes: set[str] = set()
+        self._node_warnings: dict[str, set[Notice]] = {}
+        self._queue_warnings: set[tuple[str, str]] = set()
         self._done_at: dict[Key, float] = {}
 
     def notice(self, changes: Changes) -> None:
@@ -43,18 +43,20 @@ class ClusterController(Controller):
 
     def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
         for key in sorted(keys):
-            yield key, partial(self._chore if key.namespace else self._look_at, key, now)
+            yield key, partial(self._chore if key.namespace else self._reconcile_node, key, now)
 
-    def _look_at(self, key: Key, now: float) -> Plan:
+    def _reconcile_node(self, key: Key, now: float) -> Plan:
         name, node = key.name, self.cache.nodes.get(key)
-        troubled = node is not None and fault_node(self.cache, node, now) is not None
-        if troubled or name in self._troubled:
-            (self._troubled.add if troubled else self._troubled.discard)(name)
+        if node and fault_node(self.cache, node, now):
+            self._faulty_nodes.add(name)
             self.work.add(_RECORDS)
-        warnings, said = node_warnings(self.cache, name, now), self._said.pop(name, set())
+        elif name in self._faulty_nodes:
+            self._faulty_nodes.remove(name)
+            self.work.add(_RECORDS)
+        warnings, sent = node_warnings(self.cache, name, now), self._node_warnings.pop(name, set())
         if warnings:
-            self._said[name] = set(warnings)
-        news = (event for notice, event in warnings.items() if notice not in said)
+            self._node_warnings[name] = set(warnings)
+        news = (event for notice, event in warnings.items() if notice not in sent)
         return Plan(staged([*news, *count_faults(self.cache, name, now)]))
 
     def _chore(self, key: Key, now: float) -> Plan:
@@ -64,8 +66,8 @@ class ClusterController(Controller):
             return Plan(wake_at=due_at)
         self._done_at[key] = now
         if key == _RECORDS:
-            return reconcile_records(self.cache, self._troubled, now)
-        warnings, said = queue_warnings(self.cache, now), self._said_of_queues
-        self._said_of_queues = set(warnings)
-        news = (event for problem, event in warnings.items() if problem not in said)
+            return reconcile_records(self.cache, self._faulty_nodes, now)
+        warnings, sent = queue_warnings(self.cache, now), self._queue_warnings
+        self._queue_warnings = set(warnings)
+        news = (event for problem, event in warnings.items() if problem not in sent)
         return Plan(staged(news) + reconcile_queues(self.cache, now).stages)

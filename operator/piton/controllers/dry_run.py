@@ -22,25 +22,25 @@ async def rehearse(cache: ClusterCache, reflector: Reflector) -> None:
         logger.info(
             "Dry run, so nothing is written: %d nodes, %d jobs", len(cache.nodes), len(cache.jobs)
         )
-        said: dict[str, Forecast] = {}
+        logged: dict[str, Forecast] = {}
         while await reflector.is_current.wait():
             began = time.monotonic()
-            said = _say_what_is_new(cache, said)
+            logged = _log_new_forecasts(cache, logged)
             spent = time.monotonic() - began
             await asyncio.sleep(max(_PERIOD_SECONDS, spent * _REST_PER_SECOND_OF_WORK))
 
 
-def _say_what_is_new(cache: ClusterCache, said: dict[str, Forecast]) -> dict[str, Forecast]:
+def _log_new_forecasts(cache: ClusterCache, logged: dict[str, Forecast]) -> dict[str, Forecast]:
     try:
         latest = forecasts(cache, time.time())
     except Exception:
         logger.exception("Could not work out what Piton would do")
-        return said
+        return logged
     for job, forecast in latest.items():
-        if said.get(job) != forecast:
+        if logged.get(job) != forecast:
             level = logging.WARNING if forecast.disturbs else logging.INFO
             logger.log(level, "%s: %s", job, forecast.text, extra={"job": job})
-    if (tally := _tally(latest)) != _tally(said):
+    if (tally := _tally(latest)) != _tally(logged):
         logger.info("Piton would write for %d jobs, and disturb %d of them", *tally)
     return latest
 

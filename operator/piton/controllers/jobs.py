@@ -1,4 +1,4 @@
-"""The job loop: makes the objects that an AscendJob needs, and reports its status."""
+"""The job controller makes the objects that an AscendJob needs, and reports its status."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""An elastic gang as it would be at another size, with stand-ins for pods that do not exist."""
+"""An elastic gang as it would be at another size, with placeholders for pods that do not exist."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -21,45 +21,38 @@ class PlaceholderPods:
             self._real.setdefault(pod.role, []).append(pod)
 
     def at_size(self, size: int) -> GangInfo | None:
-        """None if the job is in no state to have pods made."""
+        """Return None if no pods could be made for the job as it is now."""
         if not self._resolved:
             return None
         sized, pods = self._gang.changed(size=size), dict[str, Pod]()
         for role in sized.terms.roles:
             real = self._real.get(role.name, [])
             for index in range(role.replicas):
-                # A real pod has been through admission, so it says more, unless it is outdated.
-                like = (
-                    real[-1]
-                    if real and self._is_current(real[-1])
-                    else self._from_templates.get(role.name)
-                )
-                if not like:
+                if not (like := self._model_for(role.name)):
                     return None
                 pod = self._placeholder(like, role.name, index)
-                if index < len(real):
-                    own = real[index]
-                    pod = (
-                        own
-                        if self._is_current(own)
-                        else replace(own, requirements=pod.requirements)
-                    )
+                if index < len(real) and is_of_revision(real[index], self._gang):
+                    pod = real[index]
+                elif index < len(real):
+                    pod = replace(real[index], requirements=pod.requirements)
                 marks = {names.RANK_INDEX: str(len(pods)), names.SIZE: str(size)}
                 pods[pod.uid] = pod.annotated(marks)
         return replace(sized, pods=pods)
 
+    def _model_for(self, role: str) -> Pod | None:
+        """A real pod says more than a template, as it has been through admission."""
+        if (real := self._real.get(role)) and is_of_revision(real[-1], self._gang):
+            return real[-1]
+        return self._from_templates.get(role)
+
     def _placeholder(self, like: Pod, role: str, index: int) -> Pod:
-        # An ephemeral volume's claim comes with its pod.
+        # An ephemeral volume's claim is made with its pod, so a placeholder has none.
         mounts = tuple(each for each in like.requirements.mounts if not each.ephemeral)
         labels = like.meta.labels | {names.REPLICA_INDEX: str(index)}
         name = f"{self._gang.job.name}-{role}-{index}"
-        meta = like.meta.changed(name=name, uid=f"stand-in-{name}", labels=labels)
-        return replace(
-            like, meta=meta, node="", requirements=like.requirements._replace(mounts=mounts)
-        )
-
-    def _is_current(self, pod: Pod) -> bool:
-        return is_of_revision(pod, self._gang)
+        meta = like.meta.changed(name=name, uid=f"placeholder-{name}", labels=labels)
+        requirements = like.requirements._replace(mounts=mounts)
+        return replace(like, meta=meta, node="", requirements=requirements)
 
     @cached_property
     def _resolved(self) -> ResolvedJob | None:
@@ -69,10 +62,8 @@ class PlaceholderPods:
     def _from_templates(self) -> dict[str, Pod]:
         if not (resolved := self._resolved):
             return {}
-        gang = self._gang
-        firsts = (slot for slot in resolved.slots() if not slot.replica)
-        made = (
-            manifests.pod(resolved, slot, gang.status.attempt, gang.asked, Addresses("", ""))
-            for slot in firsts
-        )
-        return {pod.role: pod for pod in (Pod.parse(raw, self._snapshot.now) for raw in made)}
+        gang, pods = self._gang, []
+        for slot in (each for each in resolved.slots() if not each.replica):
+            raw = manifests.pod(resolved, slot, gang.status.attempt, gang.asked, Addresses("", ""))
+            pods.append(Pod.parse(raw, self._snapshot.now))
+        return {pod.role: pod for pod in pods}

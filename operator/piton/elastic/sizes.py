@@ -19,11 +19,11 @@ from piton.workloads.gang_info import GangInfo
 class Fit(NamedTuple):
     size: int
     seats: tuple[Seat, ...]
-    """Holds, for all of its ranks."""
+    """A hold for each rank."""
 
 
 def largest_fit(snapshot: Snapshot, gang: GangInfo, *, above: int = 0, most: int) -> Fit | None:
-    """Nodes that it shuns make it no larger than it must be."""
+    """The gang uses a node that it avoids only to reach its smallest size."""
     sizes = [size for size in gang.asked.sizes if above < size <= most]
     shunned = shunned_nodes(gang) - {seat.node for seat, _ in gang.seated}
     placeholders, tried = PlaceholderPods(snapshot, gang), dict[int, tuple[Seat, ...]]()
@@ -41,7 +41,7 @@ def largest_fit(snapshot: Snapshot, gang: GangInfo, *, above: int = 0, most: int
 
 
 def seats_for(snapshot: Snapshot, sized: GangInfo | None) -> tuple[Seat, ...]:
-    """All start again in a resize, so the places of its running pods count as free."""
+    """A resize restarts every pod, so the seats of the gang's running pods count as free."""
     if not sized:
         return ()
     pods = list(sized.pods.values())
@@ -55,13 +55,13 @@ def seats_for(snapshot: Snapshot, sized: GangInfo | None) -> tuple[Seat, ...]:
 
 
 def fair_size(snapshot: Snapshot, gang: GangInfo) -> int:
-    """Chips that are due to other jobs are not taken, as without preemption they would be kept."""
+    """The size that the job's share allows. Without preemption, it would never give more back."""
     terms = gang.asked
     due = fair_shares_of(snapshot, terms.resource).due.get(gang.key) if terms.step_units else None
     return terms.replicas if due is None else size_within(terms, due)
 
 
 def size_within(terms: Terms, units: int) -> int:
-    """The largest that needs no more than so much, or else the least."""
+    """The largest size that needs no more than `units`, or else the smallest size."""
     steps = max(units - terms.least_units, 0) // terms.step_units if terms.step_units else 0
     return terms.sizes[min(steps, len(terms.sizes) - 1)]

@@ -7,7 +7,7 @@ from piton.api.settings import EvictionPolicy
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.initial_seats import next_units
 from piton.placement.search import relocate
-from piton.preemption.reclaim import as_victim, is_within_share, promise
+from piton.preemption.reclaim import build_reclaim, is_within_share
 from piton.preemption.simulator import PreemptionSimulator
 from piton.preemption.victims import Candidate, evictable, in_order, over_budget
 from piton.queueing.fair_shares import fair_shares_of
@@ -32,16 +32,18 @@ def defragment(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
         for each in evictable(snapshot, fair_shares, gang)
         if fair_shares.pools[each.queue].rules.tier >= tier and _can_move(snapshot, each)
     ]
-    destinations: dict[Candidate, list[Seat]] = {}
+    destinations: dict[Candidate, tuple[Seat, ...]] = {}
 
     def stranded(chosen: Sequence[Candidate]) -> list[Candidate]:
+        """Find new seats for each victim in turn, and return the first one that gets none."""
         taken = _holding(gang, simulator.seats(chosen))
         after = simulator.snapshot_without(chosen).supposing({gang.key: taken}, set())
         for each in sorted(chosen, key=lambda candidate: -candidate.frees):
             members = each.gang.members()
             if len(seats := relocate(after, each.gang, members)) < len(members):
                 return [each]
-            destinations[each] = list((moved := _holding(each.gang, seats)).seats)
+            moved = _holding(each.gang, seats)
+            destinations[each] = moved.seats
             after = after.supposing({each.key: moved}, set())
         return []
 
@@ -50,12 +52,12 @@ def defragment(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
         return None
     snapshot.rebalancing = False
     why = f"it moves to other chips, so that job {gang.job} of Queue {gang.group.queue} fits"
-    victims = [as_victim(each, why, destinations[each]) for each in chosen]
-    return promise(snapshot, gang, simulator.seats(chosen), victims)
+    victims = [each.as_victim(why, destinations[each]) for each in chosen]
+    return build_reclaim(snapshot, gang, simulator.seats(chosen), victims)
 
 
 def _can_move(snapshot: Snapshot, candidate: Candidate) -> bool:
-    """Only if pods just like these are sure to be made again, and at no cost to the job."""
+    """A job moves only if the same pods are sure to be made again, and at no cost to it."""
     gang = candidate.gang
     if candidate.spare or candidate.ranks or not gang.is_settled:
         return False

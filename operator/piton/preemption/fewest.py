@@ -1,4 +1,4 @@
-"""A small set that will do, where each try is dear."""
+"""Finds a small subset that passes a test, in few tries, as each try is expensive."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
@@ -18,7 +18,7 @@ def fewest_of(options: list[_T], suffices: Callable[[Sequence[_T]], object]) -> 
 def _needed(
     chosen: list[_T], doubtful: Sequence[_T], suffices: Callable[[Sequence[_T]], object]
 ) -> list[_T]:
-    """Put back from the last. Many at a time come to the same, and take far fewer tries."""
+    """Put options back from the last. Halving gives the same as one by one, in far fewer tries."""
     spared = set(doubtful)
     if suffices(rest := [each for each in chosen if each not in spared]):
         return rest

@@ -1,4 +1,4 @@
-"""A running gang gives up what a waiting gang's stored plan asks of it."""
+"""The victim's side: a running gang gives up what a waiting gang's stored reclaim asks of it."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,8 @@ from piton.api.base import Key
 from piton.api.causes import Cause
 from piton.api.gang import Victim
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.recovery.failures import RankFailure
 from piton.recovery.holds import as_hold
-from piton.recovery.responses import Restart
+from piton.recovery.responses import Restart, planned_restart
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.lookup import gang_of
 
@@ -25,34 +24,23 @@ def eviction(snapshot: Snapshot, gang: GangInfo) -> Restart | None:
     if not (asked := next((each for each in requests if not each.ranks), None)):
         return _shrink(snapshot, gang, requests)
     cause = Cause.MOVED if asked.destination else Cause.PREEMPTED
-    return Restart(
-        [RankFailure(cause, -1, asked.message)],
-        snapshot.settings.grace_over_time,
-        checkpoint=True,
-        destination=asked.destination,
-    )
+    return planned_restart(snapshot, cause, asked.message, asked.destination)
 
 
 def _shrink(snapshot: Snapshot, gang: GangInfo, requests: Sequence[Victim]) -> Restart | None:
-    """The pods that stay keep their places, and close up their ranks."""
+    """The ranks that stay keep their seats, and are numbered again from 0."""
     leaving = {rank for each in requests for rank in each.ranks}
     kept = sorted((s for s in gang.status.seats if s.rank not in leaving), key=lambda s: s.rank)
     if not gang.terms.elastic or len(kept) not in gang.asked.sizes:
-        # It was edited since. It stops whole only if a new plan says so.
+        # The job was edited since it was asked. It stops whole only if a new reclaim says so.
         return None
     holds = [as_hold(gang, s).changed(rank=rank) for rank, s in enumerate(kept)]
     text = f"it shrinks from {gang.terms.replicas} to {len(kept)} pods: {requests[0].message}"
-    return Restart(
-        [RankFailure(Cause.SHRUNK, -1, text)],
-        snapshot.settings.grace_over_time,
-        checkpoint=True,
-        destination=holds,
-        size=len(kept),
-    )
+    return planned_restart(snapshot, Cause.SHRUNK, text, holds, size=len(kept))
 
 
 def _asked_of(snapshot: Snapshot, gang: GangInfo) -> list[Victim]:
-    """The plan must be stored, or a crash could lose the hold. It must also still stand."""
+    """A reclaim must be stored, or an operator crash could lose its holds, and not withdrawn."""
     return [
         victim
         for taker, victim in snapshot.once(_stored_requests).get(gang.key, ())

@@ -1,4 +1,4 @@
-"""Taking chips for a waiting gang: from queues above their share, or from its own lesser jobs."""
+"""Takes chips for a waiting gang: from queues above their share, or from jobs that it outranks."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -29,8 +29,8 @@ def may_evict(snapshot: Snapshot, gang: GangInfo) -> bool:
     if (named and not named.preempts) or not all(pod.preempts for pod in gang.candidates):
         return False
     fair_shares = fair_shares_of(snapshot, gang.terms.resource)
-    if snapshot.now < (calm_until := max(cache.epochs.stable_at, fair_shares.provisional_until)):
-        snapshot.look_again_at(calm_until)
+    if snapshot.now < (stable_at := max(cache.epochs.stable_at, fair_shares.provisional_until)):
+        snapshot.look_again_at(stable_at)
         return False
     # While most nodes are silent, what we think is in use cannot be trusted.
     return not cache.liveness.braking and gang.key in fair_shares.claimants
@@ -44,19 +44,19 @@ def is_within_share(snapshot: Snapshot, gang: GangInfo) -> bool:
 
 
 def reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
+    """Choose the fewest victims whose chips let the gang start."""
     fair_shares = fair_shares_of(snapshot, gang.terms.resource)
     use, own = use_of(snapshot, fair_shares.resource), fair_shares.claimants[gang.key]
     entitled = is_within_share(snapshot, gang)
-
     # Inside a queue, the shares of users and jobs move only the pods of elastic jobs.
     is_due = fair_shares.has_elastic_jobs and fair_shares.due.get(own.key, 0) >= own.minimum
 
-    def yields(each: Candidate) -> bool:
+    def must_yield(each: Candidate) -> bool:
         if each.queue != own.queue:
             return entitled and use[each.queue] > fair_shares.shares[each.queue]
-        return is_outranked(each) or bool(
-            each.ranks and is_due and not below_due(fair_shares, [each])
-        )
+        if is_outranked(each):
+            return True
+        return bool(each.ranks and is_due and not below_due(fair_shares, [each]))
 
     def is_outranked(each: Candidate) -> bool:
         theirs = fair_shares.claimants[each.key]
@@ -74,37 +74,30 @@ def reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
         return offenders + below_due(fair_shares, by_job_share)
 
     above_share = any(amount > fair_shares.shares[queue] for queue, amount in use.items())
-    if not (is_due or (entitled and above_share)) and not _outranks_someone(fair_shares, gang):
+    outranks_someone = own.priority > fair_shares.lowest_priorities[own.queue, own.user]
+    if not (is_due or (entitled and above_share) or outranks_someone):
         return None
-    policy = snapshot.settings.eviction_policy
-    candidates = list(filter(yields, evictable(snapshot, fair_shares, gang)))
+    candidates = list(filter(must_yield, evictable(snapshot, fair_shares, gang)))
     if not candidates:
         return None
-    candidates, simulator = (
-        in_order(snapshot, fair_shares, candidates, policy),
-        PreemptionSimulator(snapshot, gang),
-    )
+    candidates = in_order(snapshot, fair_shares, candidates, snapshot.settings.eviction_policy)
+    simulator = PreemptionSimulator(snapshot, gang)
     chosen = simulator.fewest(candidates, lambda c: below_share(c) or over_budget(snapshot, c))
     if chosen is None and len(snapshot.cache.disruption_budgets):
         chosen = simulator.fewest(candidates, below_share)
     if chosen is None:
         return None
-    victims = [as_victim(each, _why(snapshot, fair_shares, gang, each)) for each in chosen]
-    return promise(snapshot, gang, simulator.seats(chosen), victims)
+    victims = [each.as_victim(_why(snapshot, fair_shares, gang, each)) for each in chosen]
+    return build_reclaim(snapshot, gang, simulator.seats(chosen), victims)
 
 
-def still_holds(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
-    """The gang's claim on chips that are being freed, if it would still fit once they are."""
+def renew_reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
+    """Keep the gang's reclaim if the gang would still fit once the chips are freed."""
     earlier = gang.status.reclaim
-    seats = (
-        earlier
-        and _can_be_met(snapshot, earlier)
-        and snapshot.settings.preemption
-        and PreemptionSimulator(snapshot, gang).seats([])
-    )
-    if not earlier or not seats:
+    if not (earlier and _can_be_met(snapshot, earlier) and snapshot.settings.preemption):
         return None
-    return earlier.changed(seats=tuple(as_hold(gang, seat) for seat in seats))
+    seats = PreemptionSimulator(snapshot, gang).seats([])
+    return earlier.changed(seats=tuple(as_hold(gang, seat) for seat in seats)) if seats else None
 
 
 def _can_be_met(snapshot: Snapshot, plan: Reclaim) -> bool:
@@ -113,25 +106,12 @@ def _can_be_met(snapshot: Snapshot, plan: Reclaim) -> bool:
     for victim in plan.victims:
         if (gang := gangs.get(victim.gang)) and gang.status.attempt == victim.attempt:
             asked[victim.gang] += len(victim.ranks)
-    left = (
-        (gangs[key], len(gangs[key].status.seats) - pods) for key, pods in asked.items() if pods
-    )
-    return all(gang.asked.elastic and size in gang.asked.sizes for gang, size in left)
+    shrinking = ((gangs[key], pods) for key, pods in asked.items() if pods)
+    sizes = ((gang.asked, len(gang.status.seats) - pods) for gang, pods in shrinking)
+    return all(terms.elastic and size in terms.sizes for terms, size in sizes)
 
 
-def as_victim(candidate: Candidate, message: str, destination: Sequence[Seat] = ()) -> Victim:
-    return Victim(
-        namespace=candidate.key.namespace,
-        name=candidate.key.name,
-        attempt=candidate.status.attempt,
-        message=message,
-        spare=candidate.spare,
-        ranks=candidate.ranks,
-        destination=tuple(destination),
-    )
-
-
-def promise(
+def build_reclaim(
     snapshot: Snapshot, gang: GangInfo, seats: Sequence[Seat], victims: Sequence[Victim]
 ) -> Reclaim:
     nodes = first_few(sorted({seat.node for seat in seats}))
@@ -140,11 +120,6 @@ def promise(
     message = f"Chips on {nodes} are held for it. It starts when they are given up by {whom}."
     holds = tuple(as_hold(gang, seat) for seat in seats)
     return Reclaim(seats=holds, victims=tuple(victims), message=message)
-
-
-def _outranks_someone(fair_shares: FairShares, gang: GangInfo) -> bool:
-    own = fair_shares.claimants[gang.key]
-    return own.priority > fair_shares.lowest_priorities[own.queue, own.user]
 
 
 def _why(snapshot: Snapshot, fair_shares: FairShares, gang: GangInfo, victim: Candidate) -> str:

@@ -1,4 +1,4 @@
-"""Tries evictions on paper, with the real placement code, and finds the fewest that will do."""
+"""Simulates evictions with the real placement code, and finds the fewest that are enough."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -24,37 +24,36 @@ _MOST_RETRIES = 16
 Veto = Callable[[Sequence[Candidate]], Collection[Candidate]]
 
 
-class EvictionRequest(NamedTuple):
-    seats: Callable[[Snapshot], tuple[Seat, ...]]
+class PlacementGoal(NamedTuple):
+    place: Callable[[Snapshot], tuple[Seat, ...]]
     units: int
-    """How much must be free for that to have a chance."""
+    """How many chips must be free for `place` to have a chance."""
     step: int
     """Each pod takes a multiple of this many chips from one node."""
 
 
 class PreemptionSimulator:
     def __init__(
-        self, snapshot: Snapshot, gang: GangInfo, ask: EvictionRequest | None = None
+        self, snapshot: Snapshot, gang: GangInfo, goal: PlacementGoal | None = None
     ) -> None:
-        """Without `ask`, for a waiting gang's minimum."""
+        """By default, the goal is to place a waiting gang's minimum."""
         self._gang = gang
         least = partial(least_seats, gang=gang)
-        self._ask = ask or EvictionRequest(least, next_units(gang), common_size(gang) or 1)
-        self._settled = snapshot.derived(settled)
+        self._goal = goal or PlacementGoal(least, next_units(gang), common_size(gang) or 1)
+        self._snapshot = snapshot.derived(_after_departures)
         self._tried: dict[frozenset[Candidate], tuple[Seat, ...]] = {}
 
     def snapshot_without(self, victims: Sequence[Candidate]) -> Snapshot:
         statuses: dict[Key, GangStatus] = {}
         for each in victims:
-            statuses[each.key] = without(
-                statuses.get(each.key, each.status), each.spare, each.ranks
-            )
-        return self._settled.supposing(statuses, {pod.uid for v in victims for pod in v.pods})
+            status = statuses.get(each.key, each.status)
+            statuses[each.key] = without(status, each.spare, each.ranks)
+        return self._snapshot.supposing(statuses, {pod.uid for v in victims for pod in v.pods})
 
     def seats(self, victims: Sequence[Candidate]) -> tuple[Seat, ...]:
         if (key := frozenset(victims)) not in self._tried:
             adds_up = self._adds_up(victims)
-            self._tried[key] = self._ask.seats(self.snapshot_without(victims)) if adds_up else ()
+            self._tried[key] = self._goal.place(self.snapshot_without(victims)) if adds_up else ()
         return self._tried[key]
 
     def fewest(self, candidates: Sequence[Candidate], veto: Veto) -> list[Candidate] | None:
@@ -71,43 +70,37 @@ class PreemptionSimulator:
         return None
 
     def _adds_up(self, victims: Sequence[Candidate]) -> bool:
+        """Whether enough chips would be free, by counting alone."""
         terms, freed = self._gang.terms, Counter[str]()
         if terms.resource not in BY_RESOURCE:
             return True
         for each in victims:
             freed.update(each.chips_by_node)
-        free, step = self._free, self._ask.step
+        free, step = self._free, self._goal.step
         gained = sum(
             (free[node] + chips) // step - free[node] // step
             for node, chips in freed.items()
-            if node not in self._fenced
+            if node not in self._reserved_for_others
         )
-        return (self._steps_free + gained) * step >= self._ask.units
+        return (self._steps_free + gained) * step >= self._goal.units
 
     @cached_property
     def _free(self) -> Counter[str]:
-        return free_chips(self._settled, self._gang.key, self._gang.terms.resource)
+        return free_chips(self._snapshot, self._gang.key, self._gang.terms.resource)
 
     @cached_property
-    def _fenced(self) -> set[str]:
-        snapshot = self._settled
-        nodes = map(
-            snapshot.cache.nodes.named,
-            {*snapshot.reservations.earmarked, *snapshot.reservations.reserved},
-        )
-        return {
-            node.name
-            for node in nodes
-            if node and snapshot.reservations.shuts_out(node, self._gang.key)
-        }
+    def _reserved_for_others(self) -> set[str]:
+        reservations, named = self._snapshot.reservations, self._snapshot.cache.nodes.named
+        nodes = filter(None, map(named, {*reservations.earmarked, *reservations.reserved}))
+        return {node.name for node in nodes if reservations.shuts_out(node, self._gang.key)}
 
     @cached_property
     def _steps_free(self) -> int:
-        return sum(chips // self._ask.step for chips in self._free.values())
+        return sum(chips // self._goal.step for chips in self._free.values())
 
 
-def settled(snapshot: Snapshot) -> Snapshot:
-    """As it will be once all that is leaving has left. That is no reason for further victims."""
+def _after_departures(snapshot: Snapshot) -> Snapshot:
+    """The cluster once the pods that are leaving have left. Their chips need no further victims."""
     gangs, after = snapshot.once(all_gangs), remaining(snapshot)
     changed = {key: each for key, each in after.items() if each is not snapshot.statuses[key]}
     gone = set(snapshot.once(_terminating))

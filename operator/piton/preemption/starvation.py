@@ -15,9 +15,9 @@ def could_ever_fit(snapshot: Snapshot, gang: GangInfo) -> bool:
 
 
 def earmarks(snapshot: Snapshot, gang: GangInfo) -> tuple[str, ...] | None:
-    """Chosen afresh each time, so that a node which has emptied takes the place of a busy one.
+    """The nodes to set aside, or None if emptying nodes would never make room.
 
-    None if no drain would make room.
+    They are chosen afresh each time, so that a node which has emptied replaces a busy one.
     """
     if not _is_starved(snapshot, gang, gang.status) or _is_outranked(snapshot, gang):
         return ()
@@ -53,17 +53,16 @@ def _is_outranked(snapshot: Snapshot, asking: GangInfo) -> bool:
 def _emptied(snapshot: Snapshot) -> Snapshot:
     """As if every job had ended. What other schedulers run without chips, such as agents, stays."""
     statuses = dict.fromkeys(snapshot.statuses, GangStatus())
-    return snapshot.supposing(
-        statuses, {pod.uid for pod in _workers(snapshot)}, reserving_anew=True
-    )
+    ending = {pod.uid for pod in _job_pods(snapshot)}
+    return snapshot.supposing(statuses, ending, reserving_anew=True)
 
 
 def _drained(snapshot: Snapshot) -> Snapshot:
-    """As it would be after waiting long enough. The replicas of a service never end."""
-    ending = {pod.uid for pod in _workers(snapshot) if not (is_replica(pod) and pod.is_live)}
+    """The cluster after a long enough wait. The replicas of a service never end."""
+    ending = {pod.uid for pod in _job_pods(snapshot) if not (is_replica(pod) and pod.is_live)}
     return snapshot.supposing(dict.fromkeys(snapshot.statuses, GangStatus()), ending)
 
 
-def _workers(snapshot: Snapshot) -> list[Pod]:
+def _job_pods(snapshot: Snapshot) -> list[Pod]:
     ours = snapshot.settings.scheduler_name
     return [pod for pod in snapshot.cache.pods if pod.requirements.units or pod.scheduler == ours]

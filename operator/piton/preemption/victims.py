@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from piton.api.base import Key
-from piton.api.gang import GangStatus, Phase, Seat
+from piton.api.gang import GangStatus, Phase, Seat, Victim
 from piton.api.settings import EvictionPolicy
 from piton.api.terms import WORKER_ROLE
 from piton.cluster.objects.pod import Pod
@@ -19,19 +19,13 @@ from piton.workloads.gang_info import GangInfo
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """What one running gang could give up: a warm spare, some ranks, or else everything."""
+
     gang: GangInfo
     status: GangStatus
     frees: int
     spare: str | None = None
-    """The warm spare that it would give up."""
     ranks: tuple[int, ...] = ()
-    """The pods that an elastic job would give up. With neither, the whole gang would stop."""
-
-    @cached_property
-    def seats(self) -> list[Seat]:
-        if self.spare:
-            return [seat for seat in self.status.spares if seat.node == self.spare]
-        return [seat for seat in self.status.claims if not self.ranks or seat.rank in self.ranks]
 
     @property
     def key(self) -> Key:
@@ -43,33 +37,45 @@ class Candidate:
 
     @cached_property
     def chips_by_node(self) -> Counter[str]:
+        if self.spare:
+            seats = [seat for seat in self.status.spares if seat.node == self.spare]
+        else:
+            seats = [s for s in self.status.claims if not self.ranks or s.rank in self.ranks]
         freed = Counter[str]()
-        for seat in self.seats:
+        for seat in seats:
             freed[seat.node] += len(seat.chips)
         return freed
 
     @cached_property
     def pods(self) -> list[Pod]:
-        """Those whose places it would give up."""
         pods = self.gang.members(self.ranks) if self.ranks else self.gang.pods.values()
         return [] if self.spare else [pod for pod in pods if pod.occupies_node]
 
+    def as_victim(self, message: str, destination: tuple[Seat, ...] = ()) -> Victim:
+        return Victim(
+            namespace=self.key.namespace,
+            name=self.key.name,
+            attempt=self.status.attempt,
+            message=message,
+            spare=self.spare,
+            ranks=self.ranks,
+            destination=destination,
+        )
+
 
 def evictable(snapshot: Snapshot, fair_shares: FairShares, asking: GangInfo) -> Iterator[Candidate]:
-    """Everything that nothing shields from this gang. Shares are not looked at here."""
+    """Every candidate that no rule protects from the asking gang. The caller looks at shares."""
     own = fair_shares.pools[asking.group.queue].rules
     for key, status in remaining(snapshot).items():
         gang = fair_shares.gangs.get(key)
         if not gang or key not in fair_shares.claimants:
             continue
-        rules, foreign = (
-            fair_shares.pools[gang.group.queue].rules,
-            gang.group.queue != asking.group.queue,
-        )
+        rules = fair_shares.pools[gang.group.queue].rules
         outranked = own.fair_shares < rules.fair_shares
         if not rules.is_fair or status.phase not in (Phase.BINDING, Phase.RUNNING):
             continue
-        if foreign and not rules.reclaimable and own.tier >= rules.tier:
+        is_foreign = gang.group.queue != asking.group.queue
+        if is_foreign and not rules.reclaimable and own.tier >= rules.tier:
             continue
         for seat in status.spares:
             yield Candidate(gang, status, len(seat.chips), seat.node)
@@ -79,19 +85,18 @@ def evictable(snapshot: Snapshot, fair_shares: FairShares, asking: GangInfo) -> 
         if not gang.options.preemptable or cools_until > snapshot.now:
             continue
         yield from _pods_above_minimum(gang, status)
-        if safe_until <= snapshot.now and (frees := fair_shares.held(key, _no_spares(status))):
+        seated = status.changed(spares=()) if status.spares else status
+        if safe_until <= snapshot.now and (frees := fair_shares.held(key, seated)):
             yield Candidate(gang, status, frees)
 
 
 def _pods_above_minimum(gang: GangInfo, status: GangStatus) -> Iterator[Candidate]:
-    """The highest ranks first, a whole block at a time."""
-    # By the status, which may be newer than the roster.
+    """An elastic job gives up its highest ranks first, a whole block at a time."""
+    # `status` may be newer than `gang.status`.
     terms, size = gang.asked.at_size(status.size), len(status.seats)
-    is_whole = all(seat.pod_uid for seat in status.seats) and not (
-        status.replacing or status.switch
-    )
+    is_changing = status.replacing or status.switch or not all(s.pod_uid for s in status.seats)
     is_ending = any(pod.outcome for pod in gang.members()) or any(s.succeeded for s in status.seats)
-    if not terms.elastic or not terms.step_units or not is_whole or is_ending:
+    if not terms.elastic or not terms.step_units or is_changing or is_ending:
         return
     step, roles = terms.elastic.step, ((s.rank, terms.role_of(s.rank)) for s in status.seats)
     workers = [rank for rank, role in roles if role and role.name == WORKER_ROLE]
@@ -101,7 +106,7 @@ def _pods_above_minimum(gang: GangInfo, status: GangStatus) -> Iterator[Candidat
 
 
 def below_due(fair_shares: FairShares, chosen: Sequence[Candidate]) -> list[Candidate]:
-    """Elastic pods that their job cannot lose without falling below its own share."""
+    """The candidates that their elastic job cannot lose without falling below its own share."""
     held, offenders = {each.key: fair_shares.held(each.key, each.status) for each in chosen}, []
     for each in chosen:
         if held[each.key] - each.frees < fair_shares.due[each.key]:
@@ -117,12 +122,12 @@ def in_order(
     candidates: Sequence[Candidate],
     policy: EvictionPolicy,
 ) -> list[Candidate]:
-    """Idle spares, worse tier, elastic pods, lower priority, the policy's key, newest."""
+    """Sort by: idle spares, worse tier, elastic pods, lower priority, the policy's cost, newest."""
 
     def order(each: Candidate) -> tuple[object, ...]:
         claimant, tier = fair_shares.claimants[each.key], fair_shares.pools[each.queue].rules.tier
         by_machine = policy is EvictionPolicy.BY_MACHINE
-        cost = _machine(snapshot, each) if by_machine else investment(each, snapshot.now)
+        cost = _machine_cost(snapshot, each) if by_machine else _investment(each, snapshot.now)
         newest = -(each.status.running_at or snapshot.now), *(-part for part in claimant.age)
         last = each.key, [-rank for rank in each.ranks], each.spare or ""
         return not each.spare, -tier, not each.ranks, claimant.priority, cost, newest, last
@@ -130,7 +135,7 @@ def in_order(
     return sorted(candidates, key=order)
 
 
-def investment(candidate: Candidate, now: float) -> float:
+def _investment(candidate: Candidate, now: float) -> float:
     """The chip-seconds of work that would be lost."""
     running_at = candidate.status.running_at
     if candidate.spare or not running_at:
@@ -140,7 +145,7 @@ def investment(candidate: Candidate, now: float) -> float:
 
 
 def over_budget(snapshot: Snapshot, chosen: Sequence[Candidate]) -> list[Candidate]:
-    """Those whose pods a disruption budget would not let go. A delete does not ask it."""
+    """The candidates that a PodDisruptionBudget protects. A delete does not check such budgets."""
     spent, offenders = Counter[Key](), []
     for candidate in {each.key: each for each in chosen if not each.spare}.values():
         # A resize restarts every pod.
@@ -157,16 +162,9 @@ def over_budget(snapshot: Snapshot, chosen: Sequence[Candidate]) -> list[Candida
     return offenders
 
 
-def _no_spares(status: GangStatus) -> GangStatus:
-    return status.changed(spares=()) if status.spares else status
-
-
-def _machine(snapshot: Snapshot, candidate: Candidate) -> tuple[int, int]:
-    """Its best node: the largest, and of those the nearest to empty."""
-    cache = snapshot.cache
-
-    def in_use(node: str) -> int:
-        return len(cache.pods.usage(node).used)
-
-    nodes = filter(None, map(cache.nodes.named, candidate.chips_by_node))
-    return min(((-len(node.inventory), in_use(node.name)) for node in nodes), default=(0, 0))
+def _machine_cost(snapshot: Snapshot, candidate: Candidate) -> tuple[int, int]:
+    """Judge a candidate by its best node: the largest, and of those the nearest to empty."""
+    usage = snapshot.cache.pods.usage
+    nodes = filter(None, map(snapshot.cache.nodes.named, candidate.chips_by_node))
+    costs = ((-len(node.inventory), len(usage(node.name).used)) for node in nodes)
+    return min(costs, default=(0, 0))

@@ -29,23 +29,23 @@ class Forecast(NamedTuple):
 
 
 def forecasts(cache: ClusterCache, now: float) -> dict[str, Forecast]:
-    """By job."""
-    with taken_over(cache, now) as plans:
+    """A forecast for each job that Piton would write anything for, by the job's name."""
+    with _taken_over(cache, now) as plans:
         names = {job.group: str(job.meta.key) for job in cache.jobs}
         for key, plan in plan_once(cache, every_gang(cache), now).items():
             plans[key] = replace(plan, stages=plans.get(key, Plan()).stages + plan.stages)
             if gang := gang_of(cache, key, now):
                 names[key] = str(gang.job)
         return {
-            names.get(key) or job_name(cache, key): _told(cache, key, plan)
+            names.get(key) or job_name(cache, key): _forecast(cache, key, plan)
             for key, plan in plans.items()
             if plan.stages
         }
 
 
 @contextmanager
-def taken_over(cache: ClusterCache, now: float) -> Iterator[dict[Key, Plan]]:
-    """The view with the Queue and PodGroups that gangs are decided from, and the jobs' plans."""
+def _taken_over(cache: ClusterCache, now: float) -> Iterator[dict[Key, Plan]]:
+    """Yield the jobs' plans, while the cache has the Queue and PodGroups that Piton would make."""
     with ExitStack() as undo:
         for action in reconcile_queues(cache, now).actions:
             if isinstance(action, Create):
@@ -63,8 +63,8 @@ def taken_over(cache: ClusterCache, now: float) -> Iterator[dict[Key, Plan]]:
         yield plans
 
 
-def _told(cache: ClusterCache, key: Key, plan: Plan) -> Forecast:
-    said = list(_verdicts(plan))
+def _forecast(cache: ClusterCache, key: Key, plan: Plan) -> Forecast:
+    said = list(_spec_problems(plan))
     if status := plan.gang:
         incident = status.last_incident
         said.append(f"{incident.action}. {incident.message}" if incident else status.message)
@@ -75,23 +75,22 @@ def _told(cache: ClusterCache, key: Key, plan: Plan) -> Forecast:
         said.append("It has ended, and is past its ttlSecondsAfterFinished.")
     if unwatched := bool(pods and not status and cache.is_to_run(key)):
         said.append("Its pods would run on, but no fault under them would be handled.")
-    objects = {(*_named(each), each.key) for each in plan.actions if each.resource != EVENT}
+    objects = {(_verb(a), a.resource.kind, a.key) for a in plan.actions if a.resource != EVENT}
     writes = sorted(Counter((verb, kind) for verb, kind, _ in objects).items())
     listed = ", ".join(f"{verb} {count(number, kind)}" for (verb, kind), number in writes)
     fails = status is not None and status.phase is Phase.FAILED
     stops = any(deleted.get(pod.meta.key) == POD for pod in pods)
-    return Forecast(
-        " ".join([*said, f"Piton would {listed}."]), expires or unwatched or fails or stops
-    )
+    text = " ".join([*said, f"Piton would {listed}."])
+    return Forecast(text, disturbs=expires or unwatched or fails or stops)
 
 
-def _verdicts(plan: Plan) -> Iterator[str]:
+def _spec_problems(plan: Plan) -> Iterator[str]:
     for action in plan.actions:
         if isinstance(action, Replace) and action.resource == ASCEND_JOB:
             conditions = action.body["status"]["conditions"]
             yield from (c["message"] for c in conditions if c["type"] in (SPEC_ACCEPTED, FAILED))
 
 
-def _named(action: Action) -> tuple[str, str]:
+def _verb(action: Action) -> str:
     verb = "update" if isinstance(action, Patch | Replace) else type(action).__name__.lower()
-    return verb.removesuffix("table"), action.resource.kind
+    return verb.removesuffix("table")

@@ -10,24 +10,13 @@ from piton.api.base import Key
 from piton.api.gang import Notice, Phase
 from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB, POD
-from piton.cluster.actions import (
-    Action,
-    Create,
-    Plan,
-    Refusal,
-    Replace,
-    TableStamp,
-    WriteTable,
-    as_seen,
-    manifest,
-    staged,
-)
+from piton.cluster.actions import Action, Create, Plan, Refusal, Replace, as_seen, manifest, staged
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Job
-from piton.reconcile import job_objects
-from piton.reconcile.job_cleanup import reconcile_ended_job, run_policy_of
+from piton.reconcile.job_cleanup import reconcile_deleted_job, reconcile_ended_job, run_policy_of
+from piton.reconcile.job_objects import MissingObjects, missing_objects, refusal_notice
 from piton.status import conditions, job_status
-from piton.status.conditions import WARNING, ConditionUpdate
+from piton.status.conditions import SPEC_ACCEPTED, WARNING, ConditionUpdate
 from piton.status.events import event
 from piton.workloads import adoption
 from piton.workloads.ascendjob.acceptance import Accepted, accept
@@ -44,68 +33,51 @@ _NO_DEADLINE = (
 _CLUSTER_POLICY = "disallowed by cluster policy"
 _OVER_LIMIT = re.compile(r"must be less than or equal to (\S+) limit")
 _MOST_EVENTS_FOR_A_CONDITION = 20
-_ENDS = (conditions.SUCCEEDED, conditions.FAILED)
 
 
 def reconcile_job(cache: ClusterCache, key: Key, now: float) -> Plan:
     job = cache.jobs.get(key)
     if not job or job.meta.terminating:
-        is_orphan = key in cache.table_files and not cache.groups_of_workload(key)
-        return Plan(staged([WriteTable(key, None, TableStamp("", 0))] if is_orphan else []))
+        return reconcile_deleted_job(cache, key)
     if job.finished:
         cleanup = reconcile_ended_job(cache, job, now)
         return replace(cleanup, stages=staged(_recount(cache, job)) + cleanup.stages)
 
     gang = GangInfo.of(cache, job.group)
-    stored = cache.gangs.get(job.group)
     has_run = adoption.has_run(cache, job)
     refusal = cache.refusals.get(key)
-    if not (gang or stored or has_run) and (bad_keys := unreadable(job)):
-        # Before validation, which might fail the job for what only follows from such a key.
-        lacking, spec_conditions = _blocked(bad_keys)
-        return _report(cache, job, None, spec_conditions, lacking, now)
+    if not (gang or cache.gangs.get(job.group) or has_run) and (bad_keys := unreadable(job)):
+        # This comes before validation, which might fail the job for what follows from such a key.
+        return _report(cache, job, None, *_blocked(bad_keys), now)
     try:
         accepted = accept(cache, job)
         if refusal and _is_bad_template(refusal, accepted.resolved) and not has_run:
             raise InvalidJobError(Reason.INVALID_POD_TEMPLATE, f"{refusal}. Correct the template.")
     except InvalidJobError as error:
         if not has_run:
-            return _end(
-                cache,
-                job,
-                Notice(reason=Reason.JOB_VALID_FAILED, message=f"{error} {_REAPPLY}"),
-                now,
-            )
+            return _end(cache, job, _failed(Reason.JOB_VALID_FAILED, f"{error} {_REAPPLY}"), now)
         # A bad edit must not cost a healthy job its run.
-        problem = f"{error.problem} Until this is fixed, its pods stay but it gets no new one."
+        message = f"{error.problem} Until this is fixed, its pods stay but it gets no new one."
         stuck = not gang or len(gang.current) < gang.terms.replicas
-        lacking = job_objects.MissingObjects(
-            [], Notice(reason=error.code, message=problem) if stuck else None
-        )
-        spec_conditions = [
-            ConditionUpdate(conditions.SPEC_ACCEPTED, False, error.code, problem, WARNING)
-        ]
+        missing = MissingObjects([], Notice(reason=error.code, message=message) if stuck else None)
+        spec_problems = [conditions.problem(SPEC_ACCEPTED, error.code, message)]
     else:
-        lacking, spec_conditions = _what_it_lacks(cache, accepted, gang)
-    obstacle = lacking.obstacle or (_refused(refusal) if lacking.actions else None)
-    return _report(cache, job, gang, spec_conditions, lacking._replace(obstacle=obstacle), now)
+        missing, spec_problems = _review_accepted(cache, accepted, gang)
+    if refusal and missing.actions and not missing.obstacle:
+        missing = missing._replace(obstacle=refusal_notice(refusal))
+    return _report(cache, job, gang, missing, spec_problems, now)
 
 
-def _blocked(
-    bad_keys: Sequence[BadKey],
-) -> tuple[job_objects.MissingObjects, list[ConditionUpdate]]:
+def _blocked(bad_keys: Sequence[BadKey]) -> tuple[MissingObjects, list[ConditionUpdate]]:
     message = f"{' '.join(map(str, bad_keys))} The job waits until this is corrected."
-    update = ConditionUpdate(
-        conditions.SPEC_ACCEPTED, False, Reason.INVALID_ROLE_KEY, message, None
-    )
-    return job_objects.MissingObjects(
-        [], Notice(reason=Reason.INVALID_ROLE_KEY, message=message)
-    ), [update]
+    update = conditions.quiet(SPEC_ACCEPTED, Reason.INVALID_ROLE_KEY, message, holds=False)
+    return MissingObjects([], Notice(reason=update.reason, message=message)), [update]
 
 
-def _what_it_lacks(
+def _review_accepted(
     cache: ClusterCache, accepted: Accepted, gang: GangInfo | None
-) -> tuple[job_objects.MissingObjects, list[ConditionUpdate]]:
+) -> tuple[MissingObjects, list[ConditionUpdate]]:
+    """The objects that a valid job lacks, and the warnings about its spec."""
     resolved, bad_keys, unmeasured, advice = accepted
     bad, warnings = " ".join(map(str, bad_keys)), [each.text for each in advice]
     adopted = adoption.is_adopted(cache, resolved.job)
@@ -115,63 +87,60 @@ def _what_it_lacks(
         warnings.append(_NO_DEADLINE)
     if unmeasured:
         notice = Notice(reason=Reason.NO_NODE_TO_MEASURE, message=unmeasured)
-        lacking = job_objects.MissingObjects([], None if gang and gang.seated else notice)
+        missing = MissingObjects([], None if gang and gang.seated else notice)
         warnings.append(unmeasured)
     else:
-        lacking = job_objects.lacking(cache, resolved, gang)
-    warnings[:0] = [f"{bad} The last good value stays."] if bad else []
-    lesser = Reason.NO_NODE_TO_MEASURE if unmeasured else Reason.SETTING_IGNORED
-    reason, said = Reason.INVALID_ROLE_KEY if bad else lesser, " ".join(warnings)
-    update = ConditionUpdate(
-        conditions.SPEC_ACCEPTED, False, reason, said, WARNING, tuple(warnings)
-    )
-    return lacking, [update] if said else []
+        missing = missing_objects(cache, resolved, gang)
+    reason = Reason.NO_NODE_TO_MEASURE if unmeasured else Reason.SETTING_IGNORED
+    if bad:
+        reason = Reason.INVALID_ROLE_KEY
+        warnings.insert(0, f"{bad} The last good value stays.")
+    update = conditions.problem(SPEC_ACCEPTED, reason, " ".join(warnings))
+    return missing, [update._replace(parts=tuple(warnings))] if update.message else []
 
 
 def _report(
     cache: ClusterCache,
     job: Job,
     gang: GangInfo | None,
-    spec_conditions: Sequence[ConditionUpdate],
-    lacking: job_objects.MissingObjects,
+    missing: MissingObjects,
+    spec_problems: Sequence[ConditionUpdate],
     now: float,
 ) -> Plan:
-    if job.status.start_time and not lacking.obstacle and not (gang and gang.status.reason):
-        # Its PodGroup or Gang is being made again. What was last said is still the best we know.
-        return Plan(staged(lacking.actions))
-    state = job_status.state(gang, lacking.obstacle)
-    if state.type in _ENDS:
+    if job.status.start_time and not missing.obstacle and not (gang and gang.status.reason):
+        # The PodGroup or Gang is being made again. The stored status is still the best we know.
+        return Plan(staged(missing.actions))
+    state = job_status.lifecycle(gang, missing.obstacle)
+    if state.type in (conditions.SUCCEEDED, conditions.FAILED):
         return _end(cache, job, state, now)
     started_at = _start_time(job, gang, now)
     limit = None if adoption.is_adopted(cache, job) else run_policy_of(job).active_deadline_seconds
     deadline = started_at + limit if started_at and limit and limit > 0 else None
     if deadline and deadline <= now:
         message = f"The job was active for {limit} s, its spec.runPolicy.activeDeadlineSeconds."
-        return _end(cache, job, Notice(reason=Reason.DEADLINE_EXCEEDED, message=message), now)
-    details = [*spec_conditions, *job_status.details(cache, gang, lacking.obstacle)]
+        return _end(cache, job, _failed(Reason.DEADLINE_EXCEEDED, message), now)
+    details = [*spec_problems, *job_status.details(cache, gang, missing.obstacle)]
     status = job.status.changed(start_time=started_at)
-    told = tuple(_tell(cache, job, status, details, state, now))
-    # The next plan might not have a Warning again, nor know that the job's clock was stopped.
-    warns = any(isinstance(each, Create) and each.body["type"] == WARNING for each in told)
+    reports = tuple(_publish(cache, job, status, details, state, now))
+    # A Warning or a reset startTime cannot be put off, as the next plan might not have it again.
+    warns = any(isinstance(each, Create) and each.body["type"] == WARNING for each in reports)
     can_wait = not warns and job.status.start_time in (None, started_at)
-    actions = staged([*told, *lacking.actions])
-    return Plan(actions, wake_at=deadline, reports=told if can_wait else ())
+    return Plan(staged([*reports, *missing.actions]), deadline, reports=reports if can_wait else ())
 
 
-def _end(cache: ClusterCache, job: Job, outcome: ConditionUpdate | Notice, now: float) -> Plan:
-    if isinstance(outcome, Notice):
-        outcome = ConditionUpdate(conditions.FAILED, True, outcome.reason, outcome.message, WARNING)
+def _failed(reason: str, message: str) -> ConditionUpdate:
+    return ConditionUpdate(conditions.FAILED, True, reason, message, WARNING)
+
+
+def _end(cache: ClusterCache, job: Job, outcome: ConditionUpdate, now: float) -> Plan:
     running = any(pod.phase == "Running" for pod in cache.pods_of(job))
-    if (
-        running
-        and outcome.reason in (Reason.JOB_FAILED, Reason.JOB_SUCCEEDED)
-        and run_policy_of(job).clean_pod_policy == "None"
-    ):
+    ended_by_itself = outcome.reason in (Reason.JOB_FAILED, Reason.JOB_SUCCEEDED)
+    if running and ended_by_itself and run_policy_of(job).clean_pod_policy == "None":
         kept = "Pods that still run keep their chips: delete the job, or set cleanPodPolicy."
         outcome = outcome._replace(message=f"{outcome.message} {kept}")
     status = job.status.changed(completion_time=now)
-    details = job_status.epilogue(job.status.conditions, GangInfo.of(cache, job.group))
-    return Plan(staged(_tell(cache, job, status, details, outcome, now)))
+    details = job_status.final_details(job.status.conditions, GangInfo.of(cache, job.group))
+    return Plan(staged(_publish(cache, job, status, details, outcome, now)))
 
 
 def _start_time(job: Job, gang: GangInfo | None, now: float) -> float | None:
@@ -183,7 +152,7 @@ def _start_time(job: Job, gang: GangInfo | None, now: float) -> float | None:
 
 
 def _is_bad_template(refusal: Refusal, resolved: ResolvedJob) -> bool:
-    """One that no cluster would take. What an administrator can lift only makes the job wait."""
+    """Whether no cluster would take the pod. A rule that can be lifted only makes the job wait."""
     if refusal.kind != POD.kind or not refusal.is_invalid or _CLUSTER_POLICY in refusal.message:
         return False
     if not (over := _OVER_LIMIT.search(refusal.message)):
@@ -194,17 +163,7 @@ def _is_bad_template(refusal: Refusal, resolved: ResolvedJob) -> bool:
     return any(each.requests.get(over[1], 0) > each.limits.get(over[1], math.inf) for each in sizes)
 
 
-def _refused(refusal: Refusal | None) -> Notice | None:
-    if (
-        refusal
-        and refusal.kind in job_objects.FAILURE_REASONS
-        and not job_objects.lost_address(refusal)
-    ):
-        return Notice(reason=job_objects.FAILURE_REASONS[refusal.kind], message=str(refusal))
-    return None
-
-
-def _tell(
+def _publish(
     cache: ClusterCache,
     job: Job,
     status: AscendJobStatus,

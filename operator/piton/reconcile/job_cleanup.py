@@ -1,4 +1,4 @@
-"""What is removed after a job has ended."""
+"""What is removed after a job has ended or been deleted."""
 
 from pydantic import ValidationError
 
@@ -6,10 +6,17 @@ from piton.api.ascendjob import RunPolicy
 from piton.api.base import Key
 from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB, POD, POD_GROUP, SERVICE
-from piton.cluster.actions import Delete, Plan, delete_as_seen, staged
+from piton.cluster.actions import Delete, Plan, TableStamp, WriteTable, delete_as_seen, staged
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import Job
+
+# A job that Piton cuts short must stop, even under cleanPodPolicy None.
+_CUT_SHORT = {
+    Reason.DEADLINE_EXCEEDED,
+    Reason.BACKOFF_LIMIT_EXCEEDED,
+    Reason.FAILURE_THRESHOLD_EXCEEDED,
+}
 
 
 def run_policy_of(job: Job) -> RunPolicy:
@@ -21,6 +28,12 @@ def run_policy_of(job: Job) -> RunPolicy:
         return RunPolicy()
 
 
+def reconcile_deleted_job(cache: ClusterCache, key: Key) -> Plan:
+    """Remove the rank table file, unless an external workload of the same name uses it."""
+    is_orphan = key in cache.table_files and not cache.groups_of_workload(key)
+    return Plan(staged([WriteTable(key, None, TableStamp("", 0))] if is_orphan else []))
+
+
 def reconcile_ended_job(cache: ClusterCache, job: Job, now: float) -> Plan:
     policy = run_policy_of(job)
     ttl, ended_at = policy.ttl_seconds_after_finished, job.status.completion_time
@@ -28,40 +41,21 @@ def reconcile_ended_job(cache: ClusterCache, job: Job, now: float) -> Plan:
     if expires_at and expires_at <= now:
         return Plan(staged([delete_as_seen(ASCEND_JOB, job.meta)]))
 
-    # A job that we cut short must stop, whatever it says about tidying up.
-    reasons = {condition.reason for condition in job.status.conditions}
-    cut_short = reasons & {
-        Reason.DEADLINE_EXCEEDED,
-        Reason.BACKOFF_LIMIT_EXCEEDED,
-        Reason.FAILURE_THRESHOLD_EXCEEDED,
-    }
-    clean = (
-        "Running" if cut_short and policy.clean_pod_policy == "None" else policy.clean_pod_policy
-    )
-    doomed = [pod for pod in cache.pods_of(job) if not pod.meta.terminating and _goes(pod, clean)]
-    services = (cache.services.get(Key(job.meta.namespace, pod.name)) for pod in doomed)
-    group = cache.groups.get(job.group)
-    return Plan(
-        staged(
-            [
-                Delete(POD_GROUP, job.group, group.meta.uid)
-                if group and not group.meta.terminating
-                else None,
-                *(
-                    Delete(SERVICE, service.meta.key, service.meta.uid)
-                    for service in services
-                    if service
-                    and service.meta.controlled_by(job.meta.uid)
-                    and not service.meta.terminating
-                ),
-            ],
-            (Delete(POD, pod.meta.key, pod.uid) for pod in doomed),
-        ),
-        wake_at=expires_at,
-    )
+    clean = policy.clean_pod_policy
+    if clean == "None" and any(each.reason in _CUT_SHORT for each in job.status.conditions):
+        clean = "Running"
+    pods = [pod for pod in cache.pods_of(job) if not pod.meta.terminating and _cleans(clean, pod)]
+    deletes = []
+    if (group := cache.groups.get(job.group)) and not group.meta.terminating:
+        deletes.append(Delete(POD_GROUP, job.group, group.meta.uid))
+    for pod in pods:
+        service = cache.services.get(Key(job.meta.namespace, pod.name))
+        if service and service.meta.controlled_by(job.meta.uid) and not service.meta.terminating:
+            deletes.append(Delete(SERVICE, service.meta.key, service.meta.uid))
+    return Plan(staged(deletes, (Delete(POD, pod.meta.key, pod.uid) for pod in pods)), expires_at)
 
 
-def _goes(pod: Pod, clean_pod_policy: str) -> bool:
+def _cleans(clean_pod_policy: str, pod: Pod) -> bool:
     if clean_pod_policy == "None":
         return pod.phase == "Pending"
     return not pod.ended or clean_pod_policy != "Running"

@@ -18,7 +18,7 @@ from piton.workloads.ascendjob.leader_address import told_pods
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.gang_info import GangInfo
 
-FAILURE_REASONS = {
+_FAILURE_REASONS = {
     POD.kind: Reason.POD_CREATE_FAILED,
     SERVICE.kind: Reason.SYNC_SERVICE_FAILED,
     POD_GROUP.kind: Reason.SYNC_POD_GROUP_FAILED,
@@ -30,7 +30,9 @@ class MissingObjects(NamedTuple):
     obstacle: Notice | None = None
 
 
-def lacking(cache: ClusterCache, resolved: ResolvedJob, gang: GangInfo | None) -> MissingObjects:
+def missing_objects(
+    cache: ClusterCache, resolved: ResolvedJob, gang: GangInfo | None
+) -> MissingObjects:
     """One kind at a time: pods need the Service's address, and both need an admitted group."""
     if group := _sync_group(cache, resolved):
         return MissingObjects([group])
@@ -39,7 +41,7 @@ def lacking(cache: ClusterCache, resolved: ResolvedJob, gang: GangInfo | None) -
     if gang.status.shape != gang.terms.shape:
         return MissingObjects([])
     if gang.terms.elastic and gang.status.phase is Phase.STOPPING:
-        # Its next size is not known until the old pods have given back their chips.
+        # The next size is not known until the old pods have given back their chips.
         return MissingObjects([])
     resolved = resolved.at_size(gang.terms.replicas)
     leader_ip = _leader_address(cache, resolved, gang)
@@ -89,11 +91,11 @@ def _leader_address(
     key, wanted = manifests.service_key(resolved, leader), manifests.service(resolved, leader)
     service = cache.services.get(key)
     if not service:
-        told = next((address for _, address in told_pods(gang)), None)
+        old_address = next((address for _, address in told_pods(gang)), None)
         refusal = cache.refusals.get(gang.job)
-        if told and not (refusal and lost_address(refusal)):
+        if old_address and not (refusal and _is_address_taken(refusal)):
             # A pod's environment cannot change. With another address, the gang restarts.
-            wanted["spec"]["clusterIP"] = told
+            wanted["spec"]["clusterIP"] = old_address
         return MissingObjects([Create(SERVICE, key, wanted)])
     if not service.meta.controlled_by(resolved.job.meta.uid):
         return MissingObjects([], _in_the_way(SERVICE.kind, service.meta))
@@ -105,7 +107,13 @@ def _leader_address(
     return service.cluster_ip
 
 
-def lost_address(refusal: Refusal) -> bool:
+def refusal_notice(refusal: Refusal) -> Notice | None:
+    if refusal.kind not in _FAILURE_REASONS or _is_address_taken(refusal):
+        return None
+    return Notice(reason=_FAILURE_REASONS[refusal.kind], message=str(refusal))
+
+
+def _is_address_taken(refusal: Refusal) -> bool:
     return refusal.kind == SERVICE.kind and refusal.is_invalid and "clusterIP" in refusal.message
 
 
@@ -121,7 +129,7 @@ def _pods(
     ordered = sorted(slots, key=lambda each: turns[each.role.name])
     first = ordered[: resource_quota.fewest_pods(gang)]
     if cache.quotas.of_namespace(gang.job.namespace) and any(s.rank not in filled for s in first):
-        # Or a pod beyond the minimum could take the room of one within it.
+        # The minimum is made first, or a pod beyond it could use up the quota.
         ordered = first
     for slot in ordered:
         if slot.rank in filled:
@@ -152,7 +160,7 @@ def _spare_pod(resolved: ResolvedJob, gang: GangInfo, addresses: Addresses) -> I
 
 def _in_the_way(kind: str, meta: ObjectMeta) -> Notice:
     return Notice(
-        reason=FAILURE_REASONS[kind],
+        reason=_FAILURE_REASONS[kind],
         message=f"{kind} {meta.name} exists and does not belong to this job. If it is left from"
         " an earlier job it will go by itself; otherwise delete it, or rename the job.",
     )

@@ -35,35 +35,30 @@ def count_faults(cache: ClusterCache, name: str, now: float) -> list[Action]:
     # A chip that an administrator took out has not failed, nor one that is reset with its ring.
     blameless = report.devices.isolated_by_hand | report.devices.bystanders
     faulty = (report.devices.unhealthy - blameless) & node.inventory.keys()
-    fault_counts = quarantine.fault_counts(node, frozenset(faulty), now, cache.settings)
-    if fault_counts == (node.fault_history, node.quarantined) or node.quarantine_problem:
+    settings = cache.settings
+    counts = quarantine.fault_counts(node, frozenset(faulty), now, settings)
+    if counts == (node.fault_history, node.quarantined) or node.quarantine_problem:
         return []
-    actions: list[Action] = [write_fault_counts(node, fault_counts)]
-    if new := sorted(fault_counts.quarantined - node.quarantined):
-        settings = cache.settings
-        notice = Notice(
-            reason=Reason.CHIP_QUARANTINED,
-            message=f"{node.family.chips(new)} turned faulty {settings.quarantine_faults} times in"
-            f" {settings.quarantine_window_hours} h. It gets no new pod until you run:"
-            f" piton release {name}",
-        )
-        actions.append(
-            event(NODE, node.meta, "Warning", notice, occasion=node.fault_history, now=now)
-        )
-    return actions
+    if not (new := sorted(counts.quarantined - node.quarantined)):
+        return [write_fault_counts(node, counts)]
+    notice = Notice(
+        reason=Reason.CHIP_QUARANTINED,
+        message=f"{node.family.chips(new)} turned faulty {settings.quarantine_faults} times in"
+        f" {settings.quarantine_window_hours} h. It gets no new pod until you run:"
+        f" piton release {name}",
+    )
+    warning = event(NODE, node.meta, "Warning", notice, occasion=node.fault_history, now=now)
+    return [write_fault_counts(node, counts), warning]
 
 
-def write_fault_counts(node: Node, fault_counts: quarantine.FaultCounts) -> Patch:
-    history = {
-        node.family.chip(chip): record.to_wire() for chip, record in fault_counts.history.items()
-    }
+def write_fault_counts(node: Node, counts: quarantine.FaultCounts) -> Patch:
+    history = {node.family.chip(chip): record.to_wire() for chip, record in counts.history.items()}
     annotations = {
-        names.QUARANTINE: node.family.chips(sorted(fault_counts.quarantined)) or None,
+        names.QUARANTINE: node.family.chips(sorted(counts.quarantined)) or None,
         names.FAULT_HISTORY: json.dumps(history, separators=(",", ":")) if history else None,
     }
-    return Patch(
-        NODE, node.meta.key, {"metadata": as_seen(node.meta) | {"annotations": annotations}}
-    )
+    metadata = as_seen(node.meta) | {"annotations": annotations}
+    return Patch(NODE, node.meta.key, {"metadata": metadata})
 
 
 def _data_problems(cache: ClusterCache, name: str, now: float) -> Iterator[Notice]:

@@ -38,13 +38,8 @@ def reconcile_missing_group(cache: ClusterCache, key: Key, now: float) -> Plan:
         return Plan(wake_at=due_at)
     if pods[0].automatic_group != key.name:
         message = f"The pod names PodGroup {key.name}, which does not exist. Create it."
-        return Plan(
-            staged(
-                mark_unscheduled(
-                    pods, Notice(reason=Reason.POD_GROUP_NOT_FOUND, message=message), now
-                )
-            )
-        )
+        notice = Notice(reason=Reason.POD_GROUP_NOT_FOUND, message=message)
+        return Plan(staged(mark_unscheduled(pods, notice, now)))
     owner = pods[0].meta.controller or OwnerReference(
         api_version=POD.api_version, kind=POD.kind, name=pods[0].name, uid=pods[0].uid
     )
@@ -56,15 +51,10 @@ def reconcile_missing_group(cache: ClusterCache, key: Key, now: float) -> Plan:
     return Plan(staged([Create(POD_GROUP, key, body)]))
 
 
-def keep_up(cache: ClusterCache, gang: GangInfo) -> Patch | Delete | None:
-    """A group that we made follows its workload, and goes with a ReplicaSet's last pod."""
+def sync_automatic(cache: ClusterCache, gang: GangInfo) -> Patch | Delete | None:
+    """A PodGroup that we made follows its workload, and is deleted with a ReplicaSet's last pod."""
     group, owner = gang.group, gang.group.meta.controller
-    if (
-        not gang.external
-        or not owner
-        or names.AUTOMATIC not in group.meta.labels
-        or group.unreadable
-    ):
+    if not (gang.external and owner and names.AUTOMATIC in group.meta.labels) or group.unreadable:
         return None
     pods = our_pods(cache, gang.key)
     if not pods and owner.kind == REPLICA_SET.kind and not gang.terms.replicas:

@@ -19,25 +19,20 @@ from piton.status.events import event
 def reconcile_queues(cache: ClusterCache, now: float) -> Plan:
     key = Key("", names.DEFAULT_QUEUE)
     default = Create(QUEUE, key, manifest(QUEUE, key, spec={"weight": 1, "reclaimable": True}))
-    # Beside Volcano's scheduler, the status is its to write.
+    # Where Volcano's scheduler runs too, it writes the Queues' status.
     statuses = _statuses(Snapshot(cache, now)) if cache.settings.replaces_volcano else ()
     return Plan(staged([None if cache.queues.get(key) else default, *statuses]))
 
 
 def queue_warnings(cache: ClusterCache, now: float) -> dict[tuple[str, str], Create]:
-    """By the Queue's UID and the problem."""
-    return {
-        (queue.meta.uid, problem): event(
-            QUEUE,
-            queue.meta,
-            "Warning",
-            Notice(reason=Reason.SETTING_IGNORED, message=problem),
-            occasion=(),
-            now=now,
-        )
-        for queue in cache.queues
-        for problem in queue.problems
-    }
+    """An Event for each problem in a Queue's spec, by the Queue's UID and the problem."""
+    events = {}
+    for queue in cache.queues:
+        for problem in queue.problems:
+            notice = Notice(reason=Reason.SETTING_IGNORED, message=problem)
+            warning = event(QUEUE, queue.meta, "Warning", notice, occasion=(), now=now)
+            events[queue.meta.uid, problem] = warning
+    return events
 
 
 def _statuses(snapshot: Snapshot) -> Iterator[Patch]:
@@ -50,15 +45,13 @@ def _statuses(snapshot: Snapshot) -> Iterator[Patch]:
                 allocated[group.queue].update(dict(pod.requirements.requests))
     for queue in cache.queues:
         counts = {name: phases[queue.name, name] for name in GROUP_COUNTS}
-        reserved = sorted(
-            node for node, q in snapshot.reservations.reserved.items() if q == queue.name
-        )
-        if status := _changed(queue, dict(allocated[queue.name]), counts, reserved):
+        reserved = sorted(n for n, q in snapshot.reservations.reserved.items() if q == queue.name)
+        if status := _new_status(queue, dict(allocated[queue.name]), counts, reserved):
             body = {"metadata": as_seen(queue.meta), "status": status}
             yield Patch(QUEUE, queue.meta.key, body, status=True)
 
 
-def _changed(
+def _new_status(
     queue: Queue, allocated: dict[str, int], counts: dict[str, int], reserved: list[str]
 ) -> Json | None:
     old = queue.status

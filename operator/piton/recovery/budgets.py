@@ -4,17 +4,19 @@ A count changes only in the write that records its incident, so it is neither lo
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from piton.api import names
-from piton.api.causes import CAUSES
+from piton.api.causes import CAUSES, Cause
 from piton.api.gang import Budget, Incident, Notice, Remedy, RoleFailures
 from piton.api.reasons import Reason
 from piton.api.terms import DEFAULT_WINDOW_MINUTES, RoleTerms
+from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.pod_status import Ending
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
-from piton.recovery.blame import Charge, charge_for
-from piton.recovery.failures import RankFailure
-from piton.recovery.responses import Fail, describe
+from piton.recovery.failures import RankFailure, describe
+from piton.recovery.responses import Fail
 from piton.workloads.gang_info import GangInfo
 
 _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 10, 300
@@ -24,7 +26,21 @@ _NODES_KEPT = 256
 _RESTARTS = (Remedy.RESTART_JOB, Remedy.RESTART_PODS)
 
 
-def in_its_window(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
+class _Charge(NamedTuple):
+    """The role and the node that one incident counts against."""
+
+    role: RoleTerms
+    failure: RankFailure
+    blames_role: bool
+    node: str | None
+    life_seconds: float
+
+    @property
+    def is_short_lived(self) -> bool:
+        return self.blames_role and self.life_seconds < self.role.short_life_seconds
+
+
+def with_current_window(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
     """Begin a new window if one is due. A job with nothing to count or show stores nothing."""
     status, minutes, now = gang.status, gang.terms.window_minutes, snapshot.now
     asks = minutes != DEFAULT_WINDOW_MINUTES or any(each.enforced for each in gang.terms.roles)
@@ -34,8 +50,8 @@ def in_its_window(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
     unjudged = (pod.failed_at for pod in gang.members() if pod.failed_at)
     as_of = min((at for at in unjudged if at > now - _JUDGED_WITHIN_SECONDS), default=now)
     as_of = max(as_of, budget.window_start or as_of)
-    changed = budget.window_minutes != minutes
-    if changed and status.arrived_at:
+    has_new_length = budget.window_minutes != minutes
+    if has_new_length and status.arrived_at:
         budget, as_of = budget.changed(origin=float(int(now))), now
     job, start, end = snapshot.cache.jobs.get(gang.job), budget.window_start, budget.window_end
     # A suspended job has no startTime, and gets a new one when it resumes.
@@ -43,17 +59,15 @@ def in_its_window(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
         length = minutes * 60
         start = origin + (max(as_of - origin, 0) // length * length if length else 0)
         end = start + length if length else None
-    changes: dict[str, object] = {
-        "window_minutes": minutes,
-        "window_start": start,
-        "window_end": end,
-    }
-    if changed or (minutes and budget.window_start not in (None, start)):
-        fresh = {"failed_recently": 0, "nodes": {}}
-        changes["roles"] = {name: each.changed(**fresh) for name, each in budget.roles.items()}
+    if has_new_length or (minutes and budget.window_start not in (None, start)):
+        roles = {
+            name: old.changed(failed_recently=0, nodes={}) for name, old in budget.roles.items()
+        }
+        budget = budget.changed(roles=roles)
     if budget.restart_at and not (status.incidents[-1].is_open and budget.restart_at > now):
-        changes["restart_at"] = None
-    return gang.changed(budget=budget.changed(**changes))
+        budget = budget.changed(restart_at=None)
+    budget = budget.changed(window_minutes=minutes, window_start=start, window_end=end)
+    return gang.changed(budget=budget)
 
 
 def next_change_at(gang: GangInfo, now: float) -> float | None:
@@ -62,31 +76,27 @@ def next_change_at(gang: GangInfo, now: float) -> float | None:
     return min((at for at in times if at and at > now), default=None)
 
 
-def counted(
+def count_incident(
     gang: GangInfo, incident: Incident, failures: Sequence[RankFailure], now: float
 ) -> Budget | None:
-    before = gang.status.budget
-    budget = before or Budget(window_minutes=gang.terms.window_minutes)
-    roles, changes = dict(budget.roles), dict[str, object]()
+    budget = gang.status.budget or Budget(window_minutes=gang.terms.window_minutes)
+    budget, roles = budget.changed(forgotten_rank=None), dict(budget.roles)
     if CAUSES[incident.cause].is_for_sharing:
         for role in (each for each in gang.terms.roles if each.replicas):
             counts = roles.get(role.name, RoleFailures())
             roles[role.name] = counts.changed(preempted=counts.preempted + 1)
-    elif charge := charge_for(gang, failures, now):
+    elif charge := _charge_for(gang, failures, now):
         roles[charge.role.name] = _charged(roles.get(charge.role.name, RoleFailures()), charge)
-        changes = _back_off(budget, charge, incident.action, now)
-    if not before and all(counts == RoleFailures() for counts in roles.values()):
+        budget = _backed_off(budget, charge, incident.action, now)
+    if not gang.status.budget and all(counts == RoleFailures() for counts in roles.values()):
         return None
-    changes = (
-        {"forgotten_rank": None} | changes | {"roles": roles, "last_incident": incident.number}
-    )
-    return budget.changed(**changes)
+    return budget.changed(roles=roles, last_incident=incident.number)
 
 
-def overdrawn(gang: GangInfo, failures: Sequence[RankFailure], now: float) -> Fail | None:
-    """The end of the job, if this incident would be one too many. A budget never grants a retry."""
-    charge, budget = charge_for(gang, failures, now), gang.status.budget or Budget()
-    if not charge or not charge.is_the_roles or not (role := charge.role).enforced:
+def over_threshold(gang: GangInfo, failures: Sequence[RankFailure], now: float) -> Fail | None:
+    """Fail the job if this incident would be one too many. A budget never grants a retry."""
+    charge, budget = _charge_for(gang, failures, now), gang.status.budget or Budget()
+    if not charge or not charge.blames_role or not (role := charge.role).enforced:
         return None
     counts = _charged(budget.roles.get(role.name, RoleFailures()), charge)
     if not is_spent(role, counts):
@@ -104,39 +114,61 @@ def is_spent(role: RoleTerms, counts: RoleFailures) -> bool:
     return 0 < role.threshold < counts.failed_recently
 
 
-def _is_short(charge: Charge) -> bool:
-    return charge.is_the_roles and charge.life_seconds < charge.role.short_life_seconds
+def _charge_for(gang: GangInfo, failures: Sequence[RankFailure], now: float) -> _Charge | None:
+    """The incident's cause decides who is charged, before any exit code does."""
+    members, cause = {seat.rank: (seat.node, pod) for seat, pod in gang.seated}, failures[0].cause
+    alike = [each for each in failures if each.cause is cause and each.rank in members]
+
+    def ended_first(failure: RankFailure) -> tuple[float, int, int]:
+        pod, role = members[failure.rank][1], gang.terms.role_of(failure.rank)
+        at = (_ending(pod).finished_at or pod.failed_at) if pod else None
+        return at or now, role.priority if role else 0, failure.rank
+
+    crashed = cause is Cause.POD_FAILED
+    first = min(alike, key=ended_first) if crashed and alike else next(iter(alike), None)
+    if not first or not (role := gang.terms.role_of(first.rank)):
+        return None
+    node, pod = members[first.rank]
+    ending = _ending(pod) if pod else Ending()
+    ran = (first.since or now) - (gang.status.running_at or now)
+    life = ending.life_seconds if crashed and ending.life_seconds is not None else max(ran, 0)
+    if crashed or ending.over_storage_limit:
+        over_own_limit = ending.over_storage_limit or ending.exit_reason == "OOMKilled"
+        return _Charge(role, first, True, None if over_own_limit else node, life)
+    under_pressure = cause is Cause.POD_DISRUPTED and ending.evicted_by_node
+    blames_node = CAUSES[cause].charges_node or under_pressure
+    return _Charge(role, first, False, node if blames_node else None, life)
 
 
-def _charged(counts: RoleFailures, charge: Charge) -> RoleFailures:
-    if not charge.is_the_roles and not charge.node:
+def _ending(pod: Pod) -> Ending:
+    return pod.ending if pod.outcome else pod.restarts.last
+
+
+def _charged(counts: RoleFailures, charge: _Charge) -> RoleFailures:
+    if not charge.blames_role and not charge.node:
         return counts
-    nodes = counts.nodes | (
-        {charge.node: counts.nodes.get(charge.node, 0) + 1} if charge.node else {}
-    )
+    nodes = dict(counts.nodes)
+    if charge.node:
+        nodes[charge.node] = nodes.get(charge.node, 0) + 1
     worst = sorted(nodes, key=lambda node: (node != charge.node, -nodes[node], node))[:_NODES_KEPT]
-    return RoleFailures(
-        failed_recently=counts.failed_recently + charge.is_the_roles,
-        failed=counts.failed + charge.is_the_roles,
-        start_failed=counts.start_failed + _is_short(charge),
-        node_failed=counts.node_failed + (not charge.is_the_roles),
-        preempted=counts.preempted,
+    return counts.changed(
+        failed_recently=counts.failed_recently + charge.blames_role,
+        failed=counts.failed + charge.blames_role,
+        start_failed=counts.start_failed + charge.is_short_lived,
+        node_failed=counts.node_failed + (not charge.blames_role),
         last_failure=describe([charge.failure]),
         nodes={node: nodes[node] for node in sorted(worst)},
     )
 
 
-def _back_off(budget: Budget, charge: Charge, action: Remedy, now: float) -> dict[str, object]:
-    if not _is_short(charge):
-        lived = charge.life_seconds >= charge.role.short_life_seconds
-        return {"short_in_a_row": 0} if lived else {}
-    in_a_row = budget.short_in_a_row + 1
+def _backed_off(budget: Budget, charge: _Charge, action: Remedy, now: float) -> Budget:
+    """Each short-lived failure in a row doubles the delay before the next restart."""
+    if charge.life_seconds >= charge.role.short_life_seconds:
+        return budget.changed(short_in_a_row=0)
+    if not charge.is_short_lived:
+        return budget
+    delay = min(_FIRST_DELAY_SECONDS * 2 ** min(budget.short_in_a_row, 16), _LONGEST_DELAY_SECONDS)
+    budget, until = budget.changed(short_in_a_row=budget.short_in_a_row + 1), now + delay
     if not charge.role.enforced or action not in _RESTARTS:
-        return {"short_in_a_row": in_a_row}
-    delay = min(_FIRST_DELAY_SECONDS * 2 ** min(in_a_row - 1, 16), _LONGEST_DELAY_SECONDS)
-    return {
-        "short_in_a_row": in_a_row,
-        "restart_at": now + delay,
-        "paused_until": now + delay,
-        "forgotten_rank": charge.failure.rank,
-    }
+        return budget
+    return budget.changed(restart_at=until, paused_until=until, forgotten_rank=charge.failure.rank)

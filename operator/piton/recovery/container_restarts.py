@@ -1,25 +1,23 @@
-"""Containers that the kubelet restarts in place are incidents too, and spend backoffLimit."""
+"""Counts the kubelet's restarts of containers as incidents, which spend backoffLimit."""
 
 from piton.api.causes import Cause
 from piton.api.gang import Remedy
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery import budgets, incidents, scope
-from piton.recovery.crashes import crashes_in_place, to_reschedule
+from piton.recovery.crashes import crashes_in_place, crashes_to_reschedule
 from piton.recovery.failures import hardware_failure, has_restarted
 from piton.recovery.responses import Fail
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.transition import Transition
 
-# When one rank dies its peers do too.
+# When one rank dies its peers do too, so crashes this close together are one incident.
 _ONE_INCIDENT_SECONDS = 30
 
 
 def count_restarts(snapshot: Snapshot, gang: GangInfo) -> Transition | Fail:
     status, now = gang.status, snapshot.now
-    news = {
-        seat.rank: pod.restarts for seat, pod in gang.seated if pod and has_restarted(seat, pod)
-    }
-    if not news or to_reschedule(snapshot, gang):
+    news = {s.rank: pod.restarts for s, pod in gang.seated if pod and has_restarted(s, pod)}
+    if not news or crashes_to_reschedule(snapshot, gang):
         return Transition(gang)
     crashes = [
         each._replace(since=min(news[each.rank].last.finished_at or each.since or now, now))
@@ -30,9 +28,8 @@ def count_restarts(snapshot: Snapshot, gang: GangInfo) -> Transition | Fail:
     if crashes and now < due_at:
         return Transition(gang, due_at)
     if (last := status.last_incident) and last.action is Remedy.IN_PLACE:
-        crashes = [
-            c for c in crashes if (c.since or now) > last.detected_at + _ONE_INCIDENT_SECONDS
-        ]
+        counted_until = last.detected_at + _ONE_INCIDENT_SECONDS
+        crashes = [each for each in crashes if (each.since or now) > counted_until]
     judged = (hardware_failure(snapshot, *member, crashed=True) for member in gang.seated)
     seats = (s.changed(restarts=news[s.rank].total) if s.rank in news else s for s in status.seats)
     gang = gang.changed(seats=tuple(seats))
@@ -40,7 +37,7 @@ def count_restarts(snapshot: Snapshot, gang: GangInfo) -> Transition | Fail:
         return Transition(gang)
     faults = [each for each in judged if each and each.cause is not Cause.SUB_HEALTH]
     failures = faults or sorted(crashes, key=lambda each: each.since or now)
-    if failure := budgets.overdrawn(gang, failures, now) or scope.over_limit(gang, failures):
-        return failure
-    gang = incidents.opened(gang, failures, Remedy.IN_PLACE, now, checkpoint=False)
+    if fail := budgets.over_threshold(gang, failures, now) or scope.over_limit(gang, failures):
+        return fail
+    gang = incidents.opened(gang, failures, Remedy.IN_PLACE, now)
     return Transition(gang.changed(restarts=status.restarts + 1))

@@ -11,9 +11,9 @@ from piton.api.reasons import Reason
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery import scope
-from piton.recovery.failures import RankFailure, has_restarted, how_it_failed
+from piton.recovery.failures import RankFailure, describe, has_restarted, how_it_failed
 from piton.recovery.incidents import RANKS_KEPT
-from piton.recovery.responses import Fail, Response, Stay, describe
+from piton.recovery.responses import Fail, Response, Stay
 from piton.workloads.gang_info import GangInfo
 
 _LOWEST_SIGNAL_EXIT = 128
@@ -33,42 +33,33 @@ def after_crash(
     restart = scope.restart(snapshot, gang, crashes)
     if _is_aftermath(snapshot, gang, crashes[0]):
         return replace(restart, counted=False, continues=True)
-    if options.reschedules:
-        # A process often dies before its chip's fault, or its peer's node, is reported.
-        decide_at = node_verdict_at or crashed_at + settle_seconds
-        if snapshot.now < decide_at:
-            message = (
-                f"{describe(crashes[:1])}. Waiting {settle_seconds} s for a fault to explain it."
-            )
-            notice = (
-                None
-                if node_verdict_at
-                else Notice(reason=Reason.CRASH_UNEXPLAINED, message=message)
-            )
-            return Stay(notice, decide_at if decide_at < math.inf else None)
+    # A process often dies before its chip's fault, or its peer's node, is reported.
+    decide_at = node_verdict_at or crashed_at + settle_seconds
+    if options.reschedules and snapshot.now < decide_at:
+        if node_verdict_at:
+            return Stay(None, decide_at if decide_at < math.inf else None)
+        message = f"{describe(crashes[:1])}. Waiting {settle_seconds} s for a fault to explain it."
+        return Stay(Notice(reason=Reason.CRASH_UNEXPLAINED, message=message), decide_at)
     has_budget = options.reschedules and options.retry_times > 0
     if _has_retry_left(gang) or (not has_budget and _retryable_exit(gang, first)):
         return scope.within_limit(gang, restart)
-    return Fail(
-        Notice(reason=Reason.JOB_FAILED, message=_failure_message(gang, crashes, faults)), crashes
-    )
+    message = _failure_message(gang, crashes, faults)
+    return Fail(Notice(reason=Reason.JOB_FAILED, message=message), crashes)
 
 
 def crashes_in_place(snapshot: Snapshot, gang: GangInfo) -> list[RankFailure]:
-    """Not those of survivors during a replacement, who may restart in order to rejoin."""
+    """Crashes that the kubelet restarted. During a replacement, survivors may restart to rejoin."""
     crashes = []
     for seat, pod in () if gang.status.replacing else gang.seated:
         if pod and has_restarted(seat, pod) and pod.restarts.last.exit_code != 0:
-            how = how_it_failed(pod.restarts.last)
+            how, seen_at = how_it_failed(pod.restarts.last), pod.restarts.seen_at
             text = f"a container of pod {pod.name} on node {seat.node} {how}"
-            crashes.append(
-                RankFailure(Cause.POD_FAILED, seat.rank, text, since=pod.restarts.seen_at)
-            )
+            crashes.append(RankFailure(Cause.POD_FAILED, seat.rank, text, since=seen_at))
     return [each for each in crashes if not _is_aftermath(snapshot, gang, each)]
 
 
-def to_reschedule(snapshot: Snapshot, gang: GangInfo) -> list[RankFailure]:
-    """While the job has retries, a crash in place counts as its pod's. Then it is the kubelet's."""
+def crashes_to_reschedule(snapshot: Snapshot, gang: GangInfo) -> list[RankFailure]:
+    """A container's crash fails its pod while retries last, and is then left to the kubelet."""
     if not _has_retry_left(gang):
         return []
     recent = {pod.rank for pod in gang.members() if pod.restarts.is_recent}
@@ -81,13 +72,11 @@ def _has_retry_left(gang: GangInfo) -> bool:
 
 
 def _is_aftermath(snapshot: Snapshot, gang: GangInfo, crash: RankFailure) -> bool:
-    """A survivor that dies while a peer is being replaced has died of that."""
+    """A survivor that crashes while a peer is being replaced belongs to that incident."""
     last = gang.status.last_incident
-    if (
-        not last
-        or last.action in (Remedy.RESTART_JOB, Remedy.IN_PLACE)
-        or last.attempt != gang.status.attempt
-    ):
+    if not last or last.attempt != gang.status.attempt:
+        return False
+    if last.action in (Remedy.RESTART_JOB, Remedy.IN_PLACE):
         return False
     survivor = crash.rank not in last.ranks and len(last.ranks) < RANKS_KEPT
     settled_at = (last.running_at or math.inf) + snapshot.settings.fault_settle_seconds

@@ -1,4 +1,4 @@
-"""A guest's pods leave for their controller's own reasons, which must not restart the others."""
+"""Lets an external workload's controller remove pods without that restarting the other pods."""
 
 from collections.abc import Container, Iterable, Iterator
 
@@ -22,25 +22,24 @@ _SUCCESSOR_SECONDS = 30
 
 
 def release_departing_pods(snapshot: Snapshot, gang: GangInfo) -> Transition:
-    """Free the seats of those that leave in peace. The rest are troubles, as in any job."""
+    """Free the seats of pods that leave in the normal way. The rest fail, as in any job."""
     if not (external := gang.external):
         return Transition(gang)
     absent = [(s, pod) for s, pod in gang.seated if not _stays(s, pod, flexible=external.flexible)]
     crashed = {s.rank for s, pod in absent if _has_crashed(s, pod) and gang.options.reschedules}
     leaving = {seat.rank for seat, _ in absent} - crashed
     # Volcano's controller may answer our replacement of one pod by deleting all the others.
-    is_its_answer = gang.status.replacing and all(p and is_doomed(p) for _, p in absent)
-    if is_its_answer or not _breaks_the_gang(gang, len(gang.seated) - len(leaving)):
+    by_volcano = gang.status.replacing and all(pod and is_doomed(pod) for _, pod in absent)
+    if by_volcano or not _breaks_the_gang(gang, len(gang.seated) - len(leaving)):
         gang = vacate(snapshot, _without_rejected(snapshot, gang), leaving)
     gang, wake_at = _expire_holds(snapshot, gang)
-    status = gang.status
-    if gang.seated or status.replacing or gang.retiring:
+    if gang.seated or gang.status.replacing or gang.retiring:
         return Transition(gang, wake_at)
     return Transition(_starting_over(snapshot, gang))
 
 
 def vacate(snapshot: Snapshot, gang: GangInfo, ranks: Container[int]) -> GangInfo:
-    """Each seat is kept a little while for the pod's successor."""
+    """Let these ranks' pods go, and hold each seat a little while for the pod's successor."""
     leaving = [(seat, pod) for seat, pod in gang.seated if seat.rank in ranks]
     if not leaving:
         return gang
@@ -51,15 +50,15 @@ def vacate(snapshot: Snapshot, gang: GangInfo, ranks: Container[int]) -> GangInf
 
 
 def _without_rejected(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
-    """Its controller replaces a refused pod at once. That one waits, and tries another node."""
+    """The controller replaces a refused pod at once. The new pod waits, and tries another node."""
     failures = filter(None, (pod_failure(*member) for member in gang.seated))
     if not (refused := [each for each in failures if each.cause is Cause.POD_REJECTED]):
         return gang
     status, ranks = gang.status, {each.rank for each in refused}
     if not status.replacing:
-        gang = incidents.opened(gang, refused, Remedy.RESTART_PODS, snapshot.now, checkpoint=False)
-        # The other pods are not waiting for it.
-        closed = incidents.over_at_once(gang.status.incidents)
+        gang = incidents.opened(gang, refused, Remedy.RESTART_PODS, snapshot.now)
+        # The other pods do not wait for the new one, so no time is lost.
+        closed = incidents.closed_at_once(gang.status.incidents)
         gang = gang.changed(incidents=closed, false_starts=status.false_starts + 1)
     seats = tuple(seat for seat in status.seats if seat.rank not in ranks)
     return gang.changed(seats=seats).without_pods({pod.uid for pod in gang.members(ranks)})
@@ -71,7 +70,7 @@ def successor_due_at(gang: GangInfo) -> float | None:
 
 
 def untaken(snapshot: Snapshot, seats: Iterable[Seat]) -> Iterator[Seat]:
-    """All but the holds that another revision's pod has moved into."""
+    """The seats, without the holds that another revision's pod has moved into."""
     for seat in seats:
         pods = () if seat.pod_uid else snapshot.cache.pods.on_node(seat.node)
         if not any(pod.is_live and pod.chips.intersection(seat.chips) for pod in pods):
@@ -79,7 +78,7 @@ def untaken(snapshot: Snapshot, seats: Iterable[Seat]) -> Iterator[Seat]:
 
 
 def reopen(snapshot: Snapshot, gang: GangInfo) -> Transition:
-    """Whether a guest's job has ended is for its controller to say, and it has made new pods."""
+    """Start an ended external workload again if its controller, which decides, makes new pods."""
     if not gang.external or not (gang.external.unranked or gang.candidates):
         return Transition(gang)
     ended = {seat.pod_uid for seat in gang.status.seats}
@@ -123,7 +122,7 @@ def _expire_holds(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, float |
     is_full = len(gang.seated) >= gang.terms.replicas
     replacing, given_up_at = status.replacing, None
     if replacing and gang.external and gang.external.flexible and not gang.retiring:
-        # It may have been scaled down since, and no pod is coming.
+        # The workload may have been scaled down since, and then no replacement is coming.
         stopped_at = status.incidents[-1].stopped_at or now
         given_up_at = stopped_at + snapshot.settings.restart_hold_seconds
         seated = {seat.rank for seat, _ in gang.seated}
@@ -134,7 +133,6 @@ def _expire_holds(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, float |
     kept = (s for s in status.seats if s.pod_uid or s.rank in replacing or expected)
     seats = tuple(untaken(snapshot, kept) if status.vacated_at else kept)
     waits = expected and any(not seat.pod_uid for seat in seats)
-    gang = gang.changed(
-        seats=seats, replacing=replacing, vacated_at=status.vacated_at if waits else None
-    )
+    vacated_at = status.vacated_at if waits else None
+    gang = gang.changed(seats=seats, replacing=replacing, vacated_at=vacated_at)
     return gang, earliest(given_up_at, due_at if waits else None)

@@ -1,6 +1,6 @@
 """What, if anything, is wrong with each member of a gang."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from piton.api import names
@@ -26,7 +26,12 @@ class RankFailure(NamedTuple):
     fault: Fault | None = None
     node_lost: bool = False
     since: float | None = None
-    """When it was first seen, if it was given time before it counted."""
+    """When the failure was first seen, if it did not count at once."""
+
+
+def describe(failures: Sequence[RankFailure]) -> str:
+    text = first_few((each.text for each in failures), "; ")
+    return text[0].upper() + text[1:]
 
 
 def hardware_failure(
@@ -35,32 +40,31 @@ def hardware_failure(
     pod: Pod | None,
     *,
     crashed: bool = False,
-    of: GangInfo | None = None,
+    gang: GangInfo | None = None,
 ) -> RankFailure | None:
-    """First match wins. A member that is gone is still judged, as its hardware may be why.
+    """The worst fault under one member, even one that is gone, as its hardware may be why.
 
-    Faults of the chips' ports count only if the gang that it is a member `of` is given.
+    Faults of the chips' network ports count only if the member's `gang` is given.
     """
     cache = snapshot.cache
     node = cache.nodes.named(seat.node)
 
-    def failure(cause: Cause, fault: Fault, *, node_lost: bool = False) -> RankFailure:
-        return RankFailure(cause, seat.rank, f"{fault}, under {_who(seat, pod)}", fault, node_lost)
+    def failure(cause: Cause, fault: Fault) -> RankFailure:
+        return RankFailure(cause, seat.rank, f"{fault}, under {_who(seat, pod)}", fault)
 
     if cache.liveness.lost(seat.node, snapshot.now):
-        fault = Fault(seat.node, "not Ready" if node else "deleted")
-        lost = failure(Cause.NODE_UNHEALTHY, fault, node_lost=True)
-        return lost._replace(since=cache.liveness.silent_since(seat.node))
+        lost = failure(Cause.NODE_UNHEALTHY, Fault(seat.node, "not Ready" if node else "deleted"))
+        return lost._replace(node_lost=True, since=cache.liveness.silent_since(seat.node))
     if not node:
         return None
     health = snapshot.health(node)
-    # ClusterD hides a fault to spare live processes. Once one has `crashed` that is past.
-    for word in filter(None, (health, health.unfiltered if crashed else None)):
-        if word.broken:
-            return failure(Cause.NODE_UNHEALTHY, word.broken)
-        if faulty := on_chips(node, seat, pod, word.faulty_chips):
+    # ClusterD hides some faults to spare live processes. After a crash, those count too.
+    for report in filter(None, (health, health.unfiltered if crashed else None)):
+        if report.broken:
+            return failure(Cause.NODE_UNHEALTHY, report.broken)
+        if faulty := _chip_fault(node, seat, pod, report.faulty_chips):
             return failure(Cause.CARD_UNHEALTHY, faulty)
-    if isolated := on_ports(node, seat, of, health.isolated_ports):
+    if isolated := _port_fault(node, seat, gang, health.isolated_ports):
         return failure(Cause.CARD_UNHEALTHY, isolated)
     if pod and _has_rebooted(seat, pod):
         fault = Fault(seat.node, "back from a restart", detail="its containers were lost")
@@ -69,8 +73,8 @@ def hardware_failure(
     if label == "Separate":
         detail = f"pod label {names.FAULT_TYPE}=Separate"
         return failure(Cause.RELATION_FAULT, Fault(seat.node, "blamed by ClusterD", detail=detail))
-    degraded = health.sub_healthy or on_chips(node, seat, pod, health.sub_healthy_chips)
-    degraded = degraded or on_ports(node, seat, of, health.sub_healthy_ports)
+    degraded = health.sub_healthy or _chip_fault(node, seat, pod, health.sub_healthy_chips)
+    degraded = degraded or _port_fault(node, seat, gang, health.sub_healthy_ports)
     if label == "SubHealth" and not degraded:
         degraded = Fault(seat.node, "sub-healthy", detail=f"pod label {names.FAULT_TYPE}=SubHealth")
     return failure(Cause.SUB_HEALTH, degraded) if degraded else None
@@ -78,19 +82,19 @@ def hardware_failure(
 
 def outages(
     snapshot: Snapshot, members: Iterable[tuple[Seat, Pod | None]], since: float
-) -> list[RankFailure]:
-    """An outage too short to lose a node for can still break the collective."""
-    return [
-        RankFailure(Cause.NODE_UNHEALTHY, seat.rank, f"{fault}, under {_who(seat, pod)}", fault)
-        for seat, pod in members
-        for returned_at in [snapshot.cache.liveness.returned_at(seat.node)]
-        if pod and (pod.bound_at or pod.meta.creation_timestamp) < returned_at >= since
-        for fault in [Fault(seat.node, "back from a short outage")]
-    ]
+) -> Iterator[RankFailure]:
+    """An outage that is too short for the node to count as lost can still crash the job."""
+    for seat, pod in members:
+        returned_at = snapshot.cache.liveness.returned_at(seat.node)
+        was_on_node = pod and (pod.bound_at or pod.meta.creation_timestamp) < returned_at
+        if was_on_node and returned_at >= since:
+            fault = Fault(seat.node, "back from a short outage")
+            text = f"{fault}, under {_who(seat, pod)}"
+            yield RankFailure(Cause.NODE_UNHEALTHY, seat.rank, text, fault)
 
 
-def concern(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
-    """What is wrong under a job, and is no reason to move it."""
+def minor_fault(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
+    """A problem with the job's hardware that is no reason to move the job."""
     cache, seats = snapshot.cache, [seat for seat, pod in gang.seated if pod and pod.occupies_node]
     if silent := sorted({seat.node for seat in seats if cache.liveness.lost_at(seat.node)}):
         patience = f"for up to {cache.settings.node_lost_seconds} s."
@@ -103,26 +107,25 @@ def concern(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     nodes = ((seat, cache.nodes.named(seat.node)) for seat in seats if gang.terms.distributed)
     needs = needs_of(gang)
     links = (
-        on_chips(node, seat, None, snapshot.health(node).unlinked_chips)
+        _chip_fault(node, seat, None, snapshot.health(node).unlinked_chips)
         for seat, node in nodes
         if node and uses_ports(needs, node)
     )
     if down := [str(fault) for fault in links if fault and fault.code]:
         message = f"The job may hang: {first_few(down, '; ')}. Delete a pod to move it."
         return Notice(reason=Reason.CARD_NETWORK_UNHEALTHY, message=message)
-    return doubt_about_slices(snapshot, gang)
+    return _static_vnpu_warning(snapshot, gang)
 
 
 def pod_failure(seat: Seat, pod: Pod | None) -> RankFailure | None:
-    """Cause comes before exit code: a pod that was told to stop also exits 137 or 143."""
+    """Why a pod was stopped counts before its exit code, as a stopped pod also exits 137 or 143."""
     who = f"{_who(seat, pod)} on node {seat.node}"
     if pod is None or pod.meta.terminating:
         why = f" ({pod.ending.disruption})" if pod and pod.ending.disruption else ""
         if seat.reported:
             fault = None if seat.reported is Cause.POD_FAILED else Fault(seat.node, "reported")
-            return RankFailure(
-                seat.reported, seat.rank, f"{who} was deleted as {seat.reported}", fault
-            )
+            text = f"{who} was deleted as {seat.reported}"
+            return RankFailure(seat.reported, seat.rank, text, fault)
         return RankFailure(Cause.POD_DISRUPTED, seat.rank, f"{who} was deleted{why}")
     if pod.operator_request == "delete":
         return RankFailure(Cause.POD_DISRUPTED, seat.rank, f"ClusterD asked to delete {who}")
@@ -142,7 +145,7 @@ def pod_failure(seat: Seat, pod: Pod | None) -> RankFailure | None:
 
 
 def has_restarted(seat: Seat, pod: Pod) -> bool:
-    """A container has, in place, since its restarts were last counted."""
+    """Whether the kubelet has restarted a container since the seat last counted its restarts."""
     is_left_to_kubelet = not (pod.failed_at or pod.meta.terminating)
     return pod.restarts.total > (seat.restarts or 0) and is_left_to_kubelet
 
@@ -163,7 +166,7 @@ def _who(seat: Seat, pod: Pod | None) -> str:
     return f"pod {pod.name}" if pod else f"the pod of rank {seat.rank}"
 
 
-def on_chips(node: Node, seat: Seat, pod: Pod | None, faults: ChipFaults) -> Fault | None:
+def _chip_fault(node: Node, seat: Seat, pod: Pod | None, faults: ChipFaults) -> Fault | None:
     if not faults:
         return None
     # Which chip a static vNPU is cut from shows only once the pod runs, if ever.
@@ -175,8 +178,8 @@ def on_chips(node: Node, seat: Seat, pod: Pod | None, faults: ChipFaults) -> Fau
     return faults[min(possible)] if possible and possible <= faults.keys() else None
 
 
-def doubt_about_slices(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
-    """A fault on some of the chips that a static vNPU may be cut from moves nobody."""
+def _static_vnpu_warning(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
+    """A pod is not moved if only some of the chips that its vNPU may be cut from are faulty."""
     for pod in gang.members() if gang.terms.resource in STATIC_RESOURCES else ():
         node = snapshot.cache.nodes.named(pod.node) if pod.occupies_node else None
         faults = snapshot.health(node).faulty_chips if node else {}
@@ -189,9 +192,9 @@ def doubt_about_slices(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     return None
 
 
-def on_ports(node: Node, seat: Seat, gang: GangInfo | None, faults: ChipFaults) -> Fault | None:
+def _port_fault(node: Node, seat: Seat, gang: GangInfo | None, faults: ChipFaults) -> Fault | None:
     """A port matters only to a job whose traffic goes through it."""
-    fault = on_chips(node, seat, None, faults)
+    fault = _chip_fault(node, seat, None, faults)
     if fault and gang and gang.terms.distributed and uses_ports(needs_of(gang), node):
         return fault
     return None

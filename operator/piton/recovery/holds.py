@@ -1,6 +1,6 @@
-"""Seats that are kept for a pod that does not exist yet."""
+"""Holds: seats that are kept for pods that do not exist yet."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Container, Iterable
 
 from piton.api.gang import GangStatus, Seat
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -12,13 +12,12 @@ from piton.workloads.gang_info import GangInfo
 def as_hold(gang: GangInfo, seat: Seat) -> Seat:
     """A hold keeps the pod's CPU and memory too. Chips without them would be of no use."""
     pod = gang.pods.get(seat.pod_uid or "")
-    return seat.vacated().holding(
-        pod.requirements.requests if pod else (seat.requests or {}).items()
-    )
+    requests = pod.requirements.requests if pod else (seat.requests or {}).items()
+    return seat.vacated().holding(requests)
 
 
 def healthy_holds(snapshot: Snapshot, gang: GangInfo, holds: Iterable[Seat]) -> tuple[Seat, ...]:
-    """Those that the gang could still be bound to. A cordon says: make this node empty."""
+    """The holds that the gang could still be bound to. A cordoned node is meant to empty."""
     needs = needs_of(gang)._replace(spans_nodes=False)
 
     def is_healthy(seat: Seat) -> bool:
@@ -33,14 +32,14 @@ def healthy_holds(snapshot: Snapshot, gang: GangInfo, holds: Iterable[Seat]) -> 
     return tuple(filter(is_healthy, holds))
 
 
-def left_behind(
-    status: GangStatus, ranks: Collection[int], holds: Iterable[Seat]
+def previous_seats(
+    status: GangStatus, ranks: Container[int] | None = None, kept: Iterable[Seat] = ()
 ) -> tuple[Seat, ...]:
-    """Where each rank last sat, for those that give up a seat that is not held."""
-    kept = {(seat.rank, seat.node) for seat in holds}
+    """`status.previous` once these ranks, or all, have given up their seats, except the `kept`."""
+    held = {(seat.rank, seat.node) for seat in kept}
     left = {
         seat.rank: seat.vacated()
         for seat in status.seats
-        if seat.rank in ranks and (seat.rank, seat.node) not in kept
+        if (ranks is None or seat.rank in ranks) and (seat.rank, seat.node) not in held
     }
     return tuple((left | {seat.rank: seat for seat in status.previous}).values())

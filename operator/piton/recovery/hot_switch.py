@@ -1,7 +1,7 @@
 """A hot switch: a spare pod takes over one rank while the job keeps training.
 
-Each pass reads how far the switch has come from the pods themselves. The spare's name is stored
-before the spare exists, so a crash can neither lose it nor make a second.
+Each cycle reads how far the switch has come from the pods themselves. The spare's name is stored
+before the spare exists, so a crash of the operator can neither lose it nor make a second.
 """
 
 import hashlib
@@ -28,11 +28,11 @@ def begin_switch(snapshot: Snapshot, gang: GangInfo, old: Pod, to: Seat | None) 
     digest = hashlib.sha256(f"{old.uid} {snapshot.now}".encode()).hexdigest()
     # Named after the slot, not after the old pod, so that names do not grow with each switch.
     slot = f"{gang.job.name}-{old.role}-{old.meta.labels.get(names.REPLICA_INDEX)}"
-    suffixes = (f"{slot}-hot-{(int(digest, 16) + transition) % 10_000:04}" for transition in (0, 1))
+    choices = (f"{slot}-hot-{(int(digest, 16) + offset) % 10_000:04}" for offset in (0, 1))
     switch = Switch(
         rank=old.rank or 0,
         old_uid=old.uid,
-        spare_name=next(name for name in suffixes if name != old.name),
+        spare_name=next(name for name in choices if name != old.name),
         seat=as_hold(gang, to) if to else None,
         since=snapshot.now,
     )
@@ -40,6 +40,7 @@ def begin_switch(snapshot: Snapshot, gang: GangInfo, old: Pod, to: Seat | None) 
 
 
 def advance_switch(snapshot: Snapshot, gang: GangInfo) -> Transition:
+    """Begin a switch that ClusterD asks for, or take the next step of the one under way."""
     switch, driven = gang.status.switch, clusterd_drives(snapshot, gang)
     if gang.external:
         return Transition(gang)
@@ -57,9 +58,8 @@ def advance_switch(snapshot: Snapshot, gang: GangInfo) -> Transition:
     if _spare_failed(snapshot, gang, switch) or (deadline and deadline <= snapshot.now):
         node = switch.seat.node if switch.seat else None
         retry_at = snapshot.now + _RETRY_SECONDS
-        return Transition(
-            gang.changed(switch=None, switch_retry_at=retry_at, switch_failed_on=node)
-        )
+        gang = gang.changed(switch=None, switch_retry_at=retry_at, switch_failed_on=node)
+        return Transition(gang)
     if spare and spare.node and switch.seat:
         if old.asked_to_go or (not driven and spare.is_working and not spare.stall):
             return Transition(_promoted(snapshot, gang, switch, switch.seat))
@@ -92,15 +92,14 @@ def _spare_failed(snapshot: Snapshot, gang: GangInfo, switch: Switch) -> bool:
 
 def _failure_of(snapshot: Snapshot, gang: GangInfo, old: Pod) -> RankFailure | None:
     seats = (seat for seat, pod in gang.seated if pod and pod.uid == old.uid)
-    return next((hardware_failure(snapshot, seat, old, of=gang) for seat in seats), None)
+    return next((hardware_failure(snapshot, seat, old, gang=gang) for seat in seats), None)
 
 
 def _promoted(snapshot: Snapshot, gang: GangInfo, switch: Switch, seat: Seat) -> GangInfo:
     status, old = gang.status, gang.pods[switch.old_uid]
     asked = RankFailure(Cause.SUB_HEALTH, switch.rank, f"ClusterD asked to replace pod {old.name}")
-    failures = [_failure_of(snapshot, gang, old) or asked]
-    failures[0] = failures[0]._replace(since=switch.since)
-    gang = incidents.opened(gang, failures, Remedy.HOT_SWITCH, snapshot.now, checkpoint=False)
+    failure = (_failure_of(snapshot, gang, old) or asked)._replace(since=switch.since)
+    gang = incidents.opened(gang, [failure], Remedy.HOT_SWITCH, snapshot.now)
     return gang.changed(
         seats=tuple(seat if each.rank == switch.rank else each for each in status.seats),
         switch=None,

@@ -6,28 +6,32 @@ from piton.api.causes import Cause
 from piton.api.gang import Casualty, Incident, Phase, Remedy, Seat
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery import budgets
-from piton.recovery.failures import RankFailure, hardware_failure
-from piton.recovery.responses import describe
+from piton.recovery.failures import RankFailure, describe, hardware_failure
 from piton.workloads.gang_info import GangInfo
 
 RANKS_KEPT = 64
 _INCIDENTS_KEPT = 20
 _PODS_KEPT = 10
+_STAGES = ("stopped_at", "rebound_at", "running_at")
 
 
 def opened(
-    gang: GangInfo, failures: Sequence[RankFailure], action: Remedy, now: float, *, checkpoint: bool
+    gang: GangInfo,
+    failures: Sequence[RankFailure],
+    action: Remedy,
+    now: float,
+    *,
+    checkpoint: bool = False,
 ) -> GangInfo:
-    """With the incident recorded, and counted in the failure budget."""
+    """Record a new incident, and count it in the failure budget."""
     detected_at = _detected_at(gang.status.incidents, failures, now)
     earlier, fault = closed(gang.status.incidents, detected_at), failures[0].fault
-    members = {seat.rank: (seat, pod) for seat, pod in gang.seated}
-    casualties = (
-        Casualty(rank=seat.rank, pod=pod.name if pod else "", node=seat.node, cause=each.cause)
-        for each in failures[:_PODS_KEPT]
-        if each.rank in members
-        for seat, pod in [members[each.rank]]
-    )
+    members = {seat.rank: (pod.name if pod else "", seat.node) for seat, pod in gang.seated}
+    casualties = []
+    for failure in failures[:_PODS_KEPT]:
+        if failure.rank in members:
+            pod, node = members[failure.rank]
+            casualties.append(Casualty(rank=failure.rank, pod=pod, node=node, cause=failure.cause))
     incident = Incident(
         number=earlier[-1].number + 1 if earlier else 1,
         attempt=gang.status.attempt,
@@ -47,32 +51,29 @@ def opened(
         incident = incident.changed(chip_seconds_lost=0)
         # A crash loop must not push the faults out of the record. The budget has the count.
         earlier = tuple(each for each in earlier if each.action is not Remedy.IN_PLACE)
-    budget = budgets.counted(gang, incident, failures, now)
+    budget = budgets.count_incident(gang, incident, failures, now)
     return gang.changed(incidents=(*earlier, incident)[-_INCIDENTS_KEPT:], budget=budget)
 
 
 def _detected_at(earlier: Sequence[Incident], failures: Sequence[RankFailure], now: float) -> float:
     """A lost node is dated from its silence, but no second is charged to two incidents."""
-    stamps = (
-        at
-        for each in earlier[-1:]
-        for at in (each.detected_at, each.stopped_at, each.rebound_at, each.running_at)
-        if at and at <= now
-    )
-    return max([min(each.since or now for each in failures), *stamps])
+    times = [min(each.since or now for each in failures)]
+    if earlier:
+        last = earlier[-1]
+        stamps = (last.detected_at, last.stopped_at, last.rebound_at, last.running_at)
+        times += [at for at in stamps if at and at <= now]
+    return max(times)
 
 
-def reopened(
-    gang: GangInfo, failures: Sequence[RankFailure], action: Remedy
-) -> tuple[Incident, ...]:
+def reopened(gang: GangInfo, failures: Sequence[RankFailure], action: Remedy) -> GangInfo:
+    """Widen the last incident to these failures, and start its recovery again."""
     *earlier, last = gang.status.incidents
-    ranks = sorted({*last.ranks, *(each.rank for each in failures)})[:RANKS_KEPT]
-    message = last.message
+    ranks = tuple(sorted({*last.ranks, *(each.rank for each in failures)})[:RANKS_KEPT])
+    unreached = dict.fromkeys(_STAGES)
+    last = last.changed(action=action, ranks=ranks, chip_seconds_lost=None, **unreached)
     if action is Remedy.RESTART_JOB:
-        message += f" All pods restarted, as {failures[0].text}."
-    changes = {"action": action, "ranks": tuple(ranks), "message": message}
-    pending = dict.fromkeys(("stopped_at", "rebound_at", "running_at", "chip_seconds_lost"))
-    return (*earlier, last.changed(**changes | pending))
+        last = last.changed(message=f"{last.message} All pods restarted, as {failures[0].text}.")
+    return gang.changed(incidents=(*earlier, last))
 
 
 def with_later_faults(snapshot: Snapshot, gang: GangInfo) -> tuple[Incident, ...]:
@@ -80,10 +81,8 @@ def with_later_faults(snapshot: Snapshot, gang: GangInfo) -> tuple[Incident, ...
     incidents = gang.status.incidents
     if not incidents or not (last := incidents[-1]).is_open or len(last.ranks) >= _PODS_KEPT:
         return incidents
-    staying = (pod for pod in gang.outgoing if pod.occupies_node and pod.rank not in last.ranks)
-    judged = (
-        hardware_failure(snapshot, Seat(rank=pod.rank or 0, node=pod.node), pod) for pod in staying
-    )
+    others = (pod for pod in gang.outgoing if pod.occupies_node and pod.rank not in last.ranks)
+    judged = (hardware_failure(snapshot, Seat(rank=p.rank or 0, node=p.node), p) for p in others)
     later = [each for each in judged if each and each.cause is not Cause.SUB_HEALTH]
     if not later:
         return incidents
@@ -93,7 +92,7 @@ def with_later_faults(snapshot: Snapshot, gang: GangInfo) -> tuple[Incident, ...
 
 
 def closed(incidents: tuple[Incident, ...], now: float) -> tuple[Incident, ...]:
-    """The chips were idle from detection until now. A hot switch idles them only at its end."""
+    """Close the open incident. Chips idle from its detection, or in a hot switch from its stop."""
     if not incidents or not (last := incidents[-1]).is_open:
         return incidents
     idle_from = (last.stopped_at or now) if last.action is Remedy.HOT_SWITCH else last.detected_at
@@ -101,13 +100,12 @@ def closed(incidents: tuple[Incident, ...], now: float) -> tuple[Incident, ...]:
     return (*incidents[:-1], last.changed(chip_seconds_lost=lost))
 
 
-def over_at_once(incidents: tuple[Incident, ...]) -> tuple[Incident, ...]:
+def closed_at_once(incidents: tuple[Incident, ...]) -> tuple[Incident, ...]:
     *earlier, last = incidents
-    stages = dict.fromkeys(("stopped_at", "rebound_at", "running_at"), last.detected_at)
-    return (*earlier, last.changed(**stages | {"chip_seconds_lost": 0}))
+    return (*earlier, last.changed(chip_seconds_lost=0, **dict.fromkeys(_STAGES, last.detected_at)))
 
 
-def stamped(gang: GangInfo, now: float) -> tuple[Incident, ...]:
+def with_progress(gang: GangInfo, now: float) -> tuple[Incident, ...]:
     """Note each stage of a recovery when it is first seen to be reached."""
     status = gang.status
     if not (last := status.open_incident):
@@ -116,9 +114,8 @@ def stamped(gang: GangInfo, now: float) -> tuple[Incident, ...]:
         return closed(status.incidents, now)
     stopped = not gang.outgoing
     rebound = stopped and status.phase is Phase.RUNNING and not status.replacing
-    running = rebound and all(
-        seat.succeeded or (pod and pod.has_started) for seat, pod in gang.seated
-    )
+    started = (seat.succeeded or (pod and pod.has_started) for seat, pod in gang.seated)
+    running = rebound and all(started)
     reached = {"stopped_at": stopped, "rebound_at": rebound, "running_at": running}
     times = {name: now for name, is_so in reached.items() if is_so and not getattr(last, name)}
     incidents = (*status.incidents[:-1], last.changed(**times))

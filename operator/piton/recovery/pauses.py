@@ -6,12 +6,12 @@ from piton.api.reasons import Reason
 from piton.cluster.wording import count
 from piton.placement.history import false_starts
 
-# In seconds, the first and the longest.
+# The first pause and the longest, in seconds.
 _PAUSES, _PAUSES_AFTER_TIMEOUT = (1, 300), (60, 3600)
 
 
 def retry_at(status: GangStatus) -> float:
-    """Nothing is bound before this."""
+    """The time before which none of the gang's pods is bound."""
     if not (failed := false_starts(status)):
         return (status.budget and status.budget.restart_at) or 0
     first, longest = _PAUSES_AFTER_TIMEOUT if failed[-1].cause is Cause.START_TIMEOUT else _PAUSES

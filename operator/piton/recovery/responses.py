@@ -1,12 +1,12 @@
-"""The answers that a started gang can give to its members' troubles."""
+"""The responses that a started gang can give to its members' failures."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from piton.api.causes import Cause
 from piton.api.gang import Notice, Seat
-from piton.cluster.wording import first_few
-from piton.recovery.failures import RankFailure
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.recovery.failures import RankFailure, describe
 
 # Even a forced delete leaves a second, so that the kubelet confirms the process is gone.
 FORCE_GRACE_SECONDS = 1
@@ -19,6 +19,11 @@ class Stay:
     reported: Mapping[int, Cause] = field(default_factory=dict)
     """By rank: pods to mark for another controller, which does the deleting."""
 
+    @staticmethod
+    def despite(failures: Sequence[RankFailure], advice: str) -> "Stay":
+        message = f"{describe(failures)}. The job is left running. {advice}"
+        return Stay(Notice(reason=failures[0].cause, message=message))
+
 
 @dataclass(frozen=True)
 class Restart:
@@ -26,13 +31,13 @@ class Restart:
     """The first one is blamed."""
     grace_seconds: int
     whole: bool = True
-    """Otherwise only the troubled pods are replaced."""
+    """If false, only the pods that failed are replaced."""
     counted: bool = False
-    """It spends backoffLimit."""
+    """The restart spends backoffLimit."""
     checkpoint: bool = False
     """The training processes are asked to save their state first."""
     continues: bool = False
-    """It is part of the last incident, not a new one."""
+    """The restart is part of the last incident, not a new one."""
     destination: Sequence[Seat] | None = None
     """Where the pods would go, if that is known already."""
     size: int | None = None
@@ -45,7 +50,7 @@ class Restart:
 
 @dataclass(frozen=True)
 class HotSwitch:
-    """Start a spare pod, and retire the troubled one once the spare runs."""
+    """Start a spare pod, and retire the slow one once the spare runs."""
 
     failure: RankFailure
     to: Seat
@@ -66,11 +71,9 @@ class Succeed:
 Response = Stay | Restart | HotSwitch | Fail | Succeed
 
 
-def describe(failures: Sequence[RankFailure]) -> str:
-    text = first_few((each.text for each in failures), "; ")
-    return text[0].upper() + text[1:]
-
-
-def left_running(failures: Sequence[RankFailure], advice: str) -> Notice:
-    message = f"{describe(failures)}. The job is left running. {advice}"
-    return Notice(reason=failures[0].cause, message=message)
+def planned_restart(
+    snapshot: Snapshot, cause: Cause, text: str, seats: Sequence[Seat], size: int | None = None
+) -> Restart:
+    """A restart for which no member has failed, so the job has time to save a checkpoint."""
+    failure, grace = RankFailure(cause, Seat.NO_RANK, text), snapshot.settings.grace_over_time
+    return Restart([failure], grace, checkpoint=True, destination=seats, size=size)

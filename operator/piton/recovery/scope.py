@@ -9,8 +9,8 @@ from piton.api.gang import Notice, Phase
 from piton.api.reasons import Reason
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
-from piton.recovery.failures import RankFailure
-from piton.recovery.responses import FORCE_GRACE_SECONDS, Fail, Restart, describe
+from piton.recovery.failures import RankFailure, describe
+from piton.recovery.responses import FORCE_GRACE_SECONDS, Fail, Restart
 from piton.workloads.gang_info import GangInfo
 
 
@@ -24,12 +24,9 @@ def restart(snapshot: Snapshot, gang: GangInfo, failures: Sequence[RankFailure])
     for failure in (*failures, *_self_reported(gang)):
         by_rank.setdefault(failure.rank, failure)
     failures = list(by_rank.values())
-    return Restart(
-        failures,
-        grace_seconds(snapshot, gang, failures),
-        whole=_takes_all(gang, failures),
-        counted=CAUSES[failures[0].cause].spends_backoff_limit,
-    )
+    grace = grace_seconds(snapshot, gang, node_lost=any(each.node_lost for each in failures))
+    counted = CAUSES[failures[0].cause].spends_backoff_limit
+    return Restart(failures, grace, whole=_restarts_whole(gang, failures), counted=counted)
 
 
 def within_limit(gang: GangInfo, response: Restart) -> Restart | Fail:
@@ -37,7 +34,7 @@ def within_limit(gang: GangInfo, response: Restart) -> Restart | Fail:
 
 
 def over_limit(gang: GangInfo, failures: Sequence[RankFailure]) -> Fail | None:
-    """The end of the job, if it may not restart once more."""
+    """Fail the job if its backoffLimit allows no further restart."""
     if not 0 < (limit := gang.terms.backoff_limit) <= gang.status.restarts:
         return None
     message = (
@@ -47,11 +44,11 @@ def over_limit(gang: GangInfo, failures: Sequence[RankFailure]) -> Fail | None:
     return Fail(Notice(reason=Reason.BACKOFF_LIMIT_EXCEEDED, message=message), failures)
 
 
-def grace_seconds(snapshot: Snapshot, gang: GangInfo, failures: Sequence[RankFailure]) -> int:
+def grace_seconds(snapshot: Snapshot, gang: GangInfo, *, node_lost: bool = False) -> int:
     settings = snapshot.settings
     if gang.options.forces:
         return FORCE_GRACE_SECONDS
-    if any(each.node_lost for each in failures):
+    if node_lost:
         return min(settings.grace_over_time, settings.survivor_grace_seconds)
     return settings.grace_over_time
 
@@ -60,11 +57,11 @@ def _patience_seconds(snapshot: Snapshot, gang: GangInfo, *, no_room: bool) -> i
     """How long survivors wait for a replacement before the whole job restarts."""
     options, settings = gang.options, snapshot.settings
     if gang.terms.replicas == 1 or (gang.external and gang.external.flexible):
-        # Nobody is waiting.
+        # No other pod depends on the replacement.
         return None
     if clusterd_drives(snapshot, gang):
         if options.elastic_training:
-            # They are still training, so they lose nothing by waiting.
+            # The survivors are still training, so they lose nothing by waiting.
             return None
         if options.process_recovery == "on":
             # ClusterD ends the wait itself. This is in case it does not.
@@ -76,13 +73,13 @@ def _patience_seconds(snapshot: Snapshot, gang: GangInfo, *, no_room: bool) -> i
     return settings.pod_reschedule_seconds if hurry else settings.restart_hold_seconds
 
 
-def _takes_all(gang: GangInfo, failures: Sequence[RankFailure]) -> bool:
+def _restarts_whole(gang: GangInfo, failures: Sequence[RankFailure]) -> bool:
     options = gang.options
-    # Without every member, there would be no table for the survivors to resume with.
+    # Without every member, there would be no rank table for the survivors to resume with.
     if gang.status.phase is not Phase.RUNNING or any(s.succeeded for s in gang.status.seats):
         return True
     if gang.status.false_starts and failures[0].cause is Cause.POD_REJECTED:
-        # Refused twice running. A new attempt pauses before each further try.
+        # This is the second refusal in a row. A new attempt pauses before each further try.
         return True
     if options.pods_only:
         return False
@@ -108,7 +105,7 @@ class Escalation(NamedTuple):
 
 
 def next_escalation(snapshot: Snapshot, gang: GangInfo, *, no_room: bool) -> Escalation | None:
-    """A block is never split, so when its own domain has no room, the rest of it must move too."""
+    """What restarts next if a replacement finds no place. A block moves whole, or not at all."""
     patience, settings = _patience_seconds(snapshot, gang, no_room=no_room), snapshot.settings
     if patience is None:
         return None

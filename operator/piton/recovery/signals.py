@@ -34,16 +34,16 @@ def write_reset_config(snapshot: Snapshot, gang: GangInfo) -> Patch | None:
     stored = snapshot.cache.documents.get(key)
     if not stored or not hccl.has_the_name(snapshot.cache, gang):
         return None
-    status, told = gang.status, stored.meta.annotations.get(names.SIGNALLED)
-    # The annotation says which change of members was dealt with last, so that none is said twice.
+    status, signalled = gang.status, stored.meta.annotations.get(names.SIGNALLED)
+    # The annotation names the last change of members that was handled, so none is signalled twice.
     occasion = f"{gang.key.name}/{status.attempt}/{status.replacements}"
-    is_news = told != occasion and _members_changed(snapshot, gang, told_before=told is not None)
+    is_news = signalled != occasion and _is_due(snapshot, gang, is_first=signalled is None)
     metadata = as_seen(stored.meta)
     if is_news:
         metadata["annotations"] = {names.SIGNALLED: occasion}
     driven = gang.options.process_recovery == "on" and clusterd_drives(snapshot, gang)
-    if is_news and status.replacements and (driven or _is_younger(stored, gang)):
-        # Not ours to announce. Said later, it would restart workers that have long recovered.
+    if is_news and status.replacements and (driven or _is_newer_than_members(stored, gang)):
+        # Only mark it as handled. A signal later would restart workers that have long recovered.
         return Patch(CONFIG_MAP, key, {"metadata": metadata})
     if driven:
         return None
@@ -71,7 +71,7 @@ def report_unhealthy(gang: GangInfo, causes: Mapping[int, Cause]) -> Iterator[Pa
 
 
 def switch_handshake(gang: GangInfo) -> Iterator[Patch]:
-    """Bring the members' annotations into line with the switch that is, or is not, under way."""
+    """Make the members' annotations match the hot switch, or its absence."""
     switch, spare = gang.status.switch, gang.spare_pod
     for pod in gang.members():
         is_old = switch is not None and switch.old_uid == pod.uid
@@ -83,18 +83,18 @@ def switch_handshake(gang: GangInfo) -> Iterator[Patch]:
             yield _annotate(pod, {names.POD_TYPE: None, names.BACKUP_SOURCE: None})
 
 
-def _members_changed(snapshot: Snapshot, gang: GangInfo, *, told_before: bool) -> bool:
+def _is_due(snapshot: Snapshot, gang: GangInfo, *, is_first: bool) -> bool:
     """A change in RetryTime makes survivors restart their workers, so its timing matters."""
     if not gang.status.replacements:
-        # Before the new attempt's pods start, or they would take it as an order.
-        wanted = told_before or gang.options.pod_rescheduling
+        # Reset it before a new attempt's pods start, or they would take that as an order.
+        wanted = not is_first or gang.options.pod_rescheduling
         return wanted and gang.status.phase is Phase.BINDING
-    # After the table that they will read.
+    # Raise it only once the rank table that the survivors will read is published.
     return hccl.is_published(gang, snapshot.cache.table_of(gang.job))
 
 
-def _is_younger(stored: SharedConfigMap, gang: GangInfo) -> bool:
-    """Than every member, and so than the last replacement."""
+def _is_newer_than_members(stored: SharedConfigMap, gang: GangInfo) -> bool:
+    """Such a ConfigMap was made after the last replacement."""
     made_at = stored.meta.creation_timestamp
     return all(pod.meta.creation_timestamp < made_at for pod in gang.members())
 

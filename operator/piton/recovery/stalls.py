@@ -22,12 +22,12 @@ def stall_warning(gang: GangInfo, now: float) -> Notice | None:
     edits = "" if gang.external else " An edit of the job reaches only new pods."
     return Notice(
         reason=Reason.POD_NOT_RUNNING,
-        message=f"Not running: {first_few(described(gang, now), '; ')}. The job keeps its chips."
+        message=f"Not running: {first_few(describe_all(gang, now), '; ')}. The job keeps its chips."
         f"{edits} See: kubectl {command} -n {pod.meta.namespace} {pod.name}",
     )
 
 
-def described(gang: GangInfo, now: float) -> list[str]:
+def describe_all(gang: GangInfo, now: float) -> list[str]:
     return [_describe(*each) for each in _overdue(gang, now)]
 
 
@@ -36,13 +36,13 @@ def next_stall_at(gang: GangInfo, now: float) -> float | None:
 
 
 def _overdue(gang: GangInfo, now: float) -> list[tuple[Pod, Stall]]:
-    """One that is merely slow must not hide one that the kubelet has given a reason for."""
+    """Merely slow pods go last, so as not to hide one that the kubelet has given a reason for."""
     stalled = ((pod, stall) for pod, stall, due_at in _stalls(gang) if due_at <= now)
     return sorted(stalled, key=lambda each: each[1].reason == CREATING)
 
 
 def _stalls(gang: GangInfo) -> Iterator[tuple[Pod, Stall, float]]:
-    """Each with the time from which it is worth a warning."""
+    """Each stalled pod, with the time from which it is worth a warning."""
     for pod in () if gang.status.is_over else gang.members():
         if not pod.stall or not pod.node or pod.outcome or pod.meta.terminating:
             continue

@@ -9,17 +9,8 @@ from piton.api.reasons import Reason
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.search import relocate, spare_seat
 from piton.recovery import scope
-from piton.recovery.failures import RankFailure
-from piton.recovery.responses import (
-    FORCE_GRACE_SECONDS,
-    Fail,
-    HotSwitch,
-    Response,
-    Restart,
-    Stay,
-    describe,
-    left_running,
-)
+from piton.recovery.failures import RankFailure, describe
+from piton.recovery.responses import FORCE_GRACE_SECONDS, HotSwitch, Response, Restart, Stay
 from piton.workloads.gang_info import GangInfo
 
 
@@ -27,11 +18,11 @@ def on_sub_health(snapshot: Snapshot, gang: GangInfo, slow: Sequence[RankFailure
     strategy = gang.options.strategy
     if strategy.starts_spare and not gang.external:
         return _hot_switch(snapshot, gang, slow)
-    restart = _leaving(snapshot, scope.restart(snapshot, gang, slow), graceful=strategy.checkpoints)
-    if isinstance(scope.within_limit(gang, restart), Fail):
+    restart = _with_grace(snapshot, scope.restart(snapshot, gang, slow), saves=strategy.checkpoints)
+    if restart.counted and scope.over_limit(gang, restart.failures):
         # A slow job beats a failed one.
-        return Stay(left_running(slow, "It has no restart left in spec.runPolicy.backoffLimit."))
-    # Its author never asked to trade a slow job for a waiting one.
+        return Stay.despite(slow, "It has no restart left in spec.runPolicy.backoffLimit.")
+    # With these strategies, the job's author never asked to trade a slow job for a waiting one.
     careful = gang.terms.default_strategy or strategy.starts_spare
     return _if_it_fits(snapshot, gang, restart) if careful else restart
 
@@ -39,60 +30,57 @@ def on_sub_health(snapshot: Snapshot, gang: GangInfo, slow: Sequence[RankFailure
 def _hot_switch(snapshot: Snapshot, gang: GangInfo, slow: Sequence[RankFailure]) -> Response:
     pods = {seat.rank: pod for seat, pod in gang.seated if pod}
     if given_up := [each for each in slow if pods[each.rank].asked_to_go]:
-        # ClusterD's way out of a switch that went wrong.
-        restart = _leaving(snapshot, scope.restart(snapshot, gang, given_up), graceful=False)
+        # ClusterD asks to delete a pod when it gives up on a switch that went wrong.
+        restart = _with_grace(snapshot, scope.restart(snapshot, gang, given_up), saves=False)
         return replace(restart, counted=False)
     if switch := gang.status.switch:
         if switch.made and not switch.seat:
-            return Stay(
-                left_running(slow, "There is no room for the spare that ClusterD asked for.")
-            )
+            return Stay.despite(slow, "There is no room for the spare that ClusterD asked for.")
         return Stay(_switching(slow, switch.rank))
     if any(each.rank in (0, gang.terms.leader_rank) for each in slow):
         # The others cannot follow their rendezvous to another pod, so all start again.
-        restart = _leaving(snapshot, Restart(slow, 0), graceful=gang.options.strategy.checkpoints)
+        restart = _with_grace(snapshot, Restart(slow, 0), saves=gang.options.strategy.checkpoints)
         return _if_it_fits(snapshot, gang, restart)
     if scope.clusterd_drives(snapshot, gang):
         advice = "ClusterD starts the switch, and tries once. If it has given up, delete that pod."
-        return Stay(left_running(slow, advice))
+        return Stay.despite(slow, advice)
     if (retry_at := gang.status.switch_retry_at or 0) > snapshot.now:
-        return Stay(left_running(slow, "The last spare did not run; another follows."), retry_at)
+        stay = Stay.despite(slow, "The last spare did not run; another follows.")
+        return replace(stay, wake_at=retry_at)
     if not gang.is_settled:
-        return Stay(left_running(slow, "It switches once all its pods are in place."))
+        return Stay.despite(slow, "It switches once all its pods are in place.")
     for failure in slow:
         seat = spare_seat(snapshot, gang, pods[failure.rank])
         if seat and _escapes([seat], [failure]):
             return HotSwitch(failure, seat, _switching(slow, failure.rank))
-    return Stay(left_running(slow, "There is no spare node; it switches when one appears."))
+    return Stay.despite(slow, "There is no spare node; it switches when one appears.")
 
 
-def _leaving(snapshot: Snapshot, restart: Restart, *, graceful: bool) -> Restart:
-    """The strategy decides how gently, whatever `fault-scheduling` says."""
-    grace = snapshot.settings.grace_over_time if graceful else FORCE_GRACE_SECONDS
-    return replace(restart, grace_seconds=grace, checkpoint=graceful)
+def _with_grace(snapshot: Snapshot, restart: Restart, *, saves: bool) -> Restart:
+    """The strategy decides on a checkpoint and the time for it, not label `fault-scheduling`."""
+    grace = snapshot.settings.grace_over_time if saves else FORCE_GRACE_SECONDS
+    return replace(restart, grace_seconds=grace, checkpoint=saves)
 
 
 def _if_it_fits(snapshot: Snapshot, gang: GangInfo, restart: Restart) -> Restart | Stay:
-    moving = gang.members(None if restart.whole else {each.rank for each in restart.failures})
-    seats = relocate(snapshot, gang, moving, {each.rank for each in restart.failures})
+    slow_ranks = {each.rank for each in restart.failures}
+    moving = gang.members(None if restart.whole else slow_ranks)
+    seats = relocate(snapshot, gang, moving, slow_ranks)
     fits = len(seats) == len(moving) and _escapes(seats, restart.failures)
     if fits and not gang.status.replacing:
         return replace(restart, destination=seats)
     advice = "It would not fit elsewhere; it moves when it does."
     if gang.terms.default_strategy:
         advice += f" With label {names.SUB_HEALTHY_STRATEGY} it can leave at once, or stay."
-    return Stay(left_running(restart.failures, advice))
+    return Stay.despite(restart.failures, advice)
 
 
 def _escapes(seats: Sequence[Seat], failures: Sequence[RankFailure]) -> bool:
     """A node that only a pod's label blames still looks healthy to placement."""
-    blamed = {
-        (each.rank, each.fault.node) for each in failures if each.fault and each.fault.chip is None
-    }
+    blamed = {(f.rank, f.fault.node) for f in failures if f.fault and f.fault.chip is None}
     return blamed.isdisjoint((seat.rank, seat.node) for seat in seats)
 
 
 def _switching(slow: Sequence[RankFailure], rank: int) -> Notice:
-    return Notice(
-        reason=Reason.HOT_SWITCH, message=f"{describe(slow)}. Starting a spare for rank {rank}."
-    )
+    message = f"{describe(slow)}. Starting a spare for rank {rank}."
+    return Notice(reason=Reason.HOT_SWITCH, message=message)

@@ -1,4 +1,4 @@
-"""The list rules of an AscendJob's conditions."""
+"""The types of an AscendJob's conditions, and how updates are merged into its list of them."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -17,7 +17,7 @@ IN_ORDER_OF_EVENTS = (
     SCHEDULED,
     *(RANK_TABLE_READY, RUNNING, SPARES_READY, HARDWARE_HEALTHY, SUCCEEDED, FAILED),
 )
-_LIFECYCLE = (CREATED, RUNNING, RESTARTING, SUSPENDED, SUCCEEDED, FAILED)
+LIFECYCLE = (CREATED, RUNNING, RESTARTING, SUSPENDED, SUCCEEDED, FAILED)
 WARNING = "Warning"
 LONGEST_MESSAGE = 4000
 
@@ -30,9 +30,22 @@ class ConditionUpdate(NamedTuple):
     reason: str
     message: str
     event: str | None = "Normal"
-    """The type of the Event that announces it. None for a passing state."""
+    """The type of the Event that announces it, or None for no Event."""
     parts: tuple[str, ...] = ()
-    """What the message is made of, if each is to have an Event of its own."""
+    """The parts of the message, if each is to have an Event of its own."""
+
+
+ACCEPTED = ConditionUpdate(CREATED, True, Reason.JOB_CREATED, "The job was accepted.")
+
+
+def problem(kind: str, reason: str, message: str) -> ConditionUpdate:
+    """A False condition that a Warning announces."""
+    return ConditionUpdate(kind, False, reason, message, WARNING)
+
+
+def quiet(kind: str, reason: str, message: str, *, holds: bool = True) -> ConditionUpdate:
+    """A condition that no Event announces."""
+    return ConditionUpdate(kind, holds, reason, message, event=None)
 
 
 def merged(
@@ -43,24 +56,11 @@ def merged(
 ) -> tuple[JobCondition, ...]:
     """The state goes last, because MindCluster's printer column shows the last condition."""
     known = {condition.type: condition for condition in old}
-    earlier = []
-    if state.type != CREATED:
-        created = ConditionUpdate(CREATED, True, Reason.JOB_CREATED, "The job was accepted.")
-        invalid = state.type == FAILED and CREATED not in known
-        earlier += [] if invalid else [created]
+    is_invalid = state.type == FAILED and CREATED not in known
+    earlier = [] if state.type == CREATED or is_invalid else [ACCEPTED]
     if state.type in (SUCCEEDED, FAILED) and (running := known.get(RUNNING)):
         earlier.append(ConditionUpdate(RUNNING, False, running.reason, "The job has ended."))
-    return tuple(
-        _dated(update, known.get(update.type), now) for update in (*details, *earlier, state)
-    )
-
-
-def details_of(conditions: Iterable[JobCondition]) -> list[ConditionUpdate]:
-    return [
-        ConditionUpdate(each.type, each.status == "True", each.reason, each.message, event=None)
-        for each in conditions
-        if each.type not in _LIFECYCLE
-    ]
+    return tuple(_dated(each, known.get(each.type), now) for each in (*details, *earlier, state))
 
 
 def _dated(update: ConditionUpdate, old: JobCondition | None, now: float) -> JobCondition:

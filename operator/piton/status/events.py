@@ -1,9 +1,9 @@
-"""Kubernetes Events."""
+"""Builds Kubernetes Events, and decides which ones a change in a gang's status calls for."""
 
 import hashlib
 from collections.abc import Iterator
 
-from piton.api.base import Key, ObjectMeta, OwnerReference, format_time
+from piton.api.base import Key, ObjectMeta, format_time
 from piton.api.gang import GangStatus, Notice, Phase
 from piton.api.reasons import Reason
 from piton.api.resources import EVENT, POD_GROUP, Resource
@@ -11,7 +11,7 @@ from piton.cluster.actions import Create, manifest
 from piton.queueing.admission import unreadable_group
 from piton.recovery.stalls import stall_warning
 from piton.status.conditions import WARNING
-from piton.status.job_status import PASSING_REASONS, account_of
+from piton.status.job_status import TRANSIENT_REASONS, describe_incident
 from piton.workloads.gang_info import GangInfo
 
 _LONGEST_MESSAGE = 1024
@@ -28,7 +28,7 @@ def event(
     now: float,
     order: str = "",
 ) -> Create:
-    """Named after what it says and its occasion, so that saying it twice makes one Event.
+    """The name hashes the notice and its occasion, so that saying it twice makes one Event.
 
     kubectl shows the Events of one second by name, so `order` leads the name.
     """
@@ -56,19 +56,10 @@ def event(
     return Create(EVENT, key, body)
 
 
-def owner_as_subject(owner: OwnerReference, namespace: str) -> tuple[Resource, ObjectMeta]:
-    """For an Event on an object that we know only by reference."""
-    group, _, version = owner.api_version.rpartition("/")
-    about = ObjectMeta(name=owner.name, namespace=namespace, uid=owner.uid)
-    return Resource(group, version, owner.kind, ""), about
-
-
 def warnings(gang: GangInfo, now: float) -> tuple[Notice, ...]:
     status, advice = gang.status, " ".join(gang.external.advice if gang.external else ())
-    # We overwrite the evidence, so the warning is kept.
-    rival = next(
-        (each for each in status.warnings if each.reason == Reason.COMPETING_SCHEDULER), None
-    )
+    # Our own writes erase the trace of the other writer, so this warning is kept once given.
+    rival = next((w for w in status.warnings if w.reason == Reason.COMPETING_SCHEDULER), None)
     for writer, at in gang.group.other_writers if status.arrived_at and not rival else ():
         # The API server notes who wrote in whole seconds.
         if at >= int(status.arrived_at or 0):
@@ -78,39 +69,38 @@ def warnings(gang: GangInfo, now: float) -> tuple[Notice, ...]:
                 " places pods on the same nodes, one chip can be given out twice. Stop it, or make"
                 " sure that each scheduler has its own name and its own nodes.",
             )
-    # One that has not started gives this as the reason for its wait.
+    # A gang that has not started already gives an unreadable PodGroup as the reason for its wait.
     unreadable = None if status.is_unplaced else unreadable_group(gang)
     ignored = Notice(reason=Reason.SETTING_IGNORED, message=advice) if advice else None
     return tuple(filter(None, (rival, ignored, unreadable, stall_warning(gang, now))))
 
 
-def announcements(before: GangStatus, gang: GangInfo, now: float) -> Iterator[Create]:
-    """On the PodGroup, and on the object that people know the job by."""
+def gang_events(before: GangStatus, gang: GangInfo, now: float) -> Iterator[Create]:
+    """Each Event goes on the PodGroup, and on the object that people know the job by."""
     status, group = gang.status, gang.group.meta
     owner = gang.external.owner if gang.external else group.controller
     news = [(WARNING, each) for each in status.warnings if each not in before.warnings]
-    news += _story(before, status) if gang.external else ()
+    news += _status_news(before, status) if gang.external else ()
     subjects = [(POD_GROUP, group)]
     if news and owner and owner.uid != group.uid:
-        subjects.append(owner_as_subject(owner, group.namespace))
+        api_group, _, version = owner.api_version.rpartition("/")
+        about = ObjectMeta(name=owner.name, namespace=group.namespace, uid=owner.uid)
+        subjects.append((Resource(api_group, version, owner.kind, ""), about))
+    occasion = group.uid, before.attempt, before.since
     for number, (kind, notice) in enumerate(news):
-        occasion, order = (
-            (group.uid, before.attempt, before.since),
-            f"{status.attempt:04x}{number:x}",
-        )
+        order = f"{status.attempt:04x}{number:x}"
         for subject in subjects:
             yield event(*subject, kind, notice, occasion=occasion, now=now, order=order)
 
 
-def _story(before: GangStatus, status: GangStatus) -> Iterator[tuple[str, Notice]]:
-    told = {(each.number, each.action) for each in before.incidents}
-    for incident in status.incidents[-1:]:
-        if (incident.number, incident.action) not in told:
-            yield WARNING, Notice(reason=incident.cause, message=account_of(incident))
+def _status_news(before: GangStatus, status: GangStatus) -> Iterator[tuple[str, Notice]]:
+    known = {(each.number, each.action) for each in before.incidents}
+    if (last := status.last_incident) and (last.number, last.action) not in known:
+        yield WARNING, Notice(reason=last.cause, message=describe_incident(last))
     if status.unhandled_fault and status.unhandled_fault != before.unhandled_fault:
         yield WARNING, status.unhandled_fault
-    if status.reason != before.reason and status.reason not in ("", *PASSING_REASONS):
+    if status.reason != before.reason and status.reason not in ("", *TRANSIENT_REASONS):
         is_good = status.reason == Reason.GANG_SCHEDULED or status.phase is Phase.SUCCEEDED
         yield "Normal" if is_good else WARNING, Notice(reason=status.reason, message=status.message)
-    if status.backlog and status.backlog.reason not in (before.wait_reason, *PASSING_REASONS):
+    if status.backlog and status.backlog.reason not in (before.wait_reason, *TRANSIENT_REASONS):
         yield WARNING, status.backlog

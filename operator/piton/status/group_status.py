@@ -1,4 +1,4 @@
-"""What a gang tells others: its PodGroup's status."""
+"""Writes a PodGroup's status, which Volcano's controllers and ClusterD read."""
 
 from collections import Counter
 
@@ -9,14 +9,13 @@ from piton.api.volcano import PodGroupCondition, PodGroupStatus
 from piton.cluster.actions import Patch, as_seen
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.queueing import admission
-from piton.status.job_status import PASSING_REASONS
+from piton.status.job_status import TRANSIENT_REASONS
 from piton.workloads.external.gangs import our_pods
 from piton.workloads.gang_info import GangInfo
 
 _SCHEDULED_REASON = "tasks in gang are ready to be scheduled"
 # ClusterD understands only a few reasons, so the detail is in the message.
 _REASONS: dict[str, str] = {
-    Reason.UNSUPPORTED_CONSTRAINT: "JobValidateFailed",
     Reason.INVALID_JOB: "JobValidateFailed",
     Reason.POD_GROUP_UNREADABLE: "JobValidateFailed",
     Reason.NOT_ENOUGH_CHIPS: "NotEnoughResources",
@@ -53,7 +52,7 @@ def _group_phase(gang: GangInfo, bound: Counter[str]) -> str:
     if not bound and status.reason in admission.NOT_ADMITTED:
         return "Pending"
     if bound.total() < gang.minimum:
-        # Volcano's job controller may restart a job for this, so a passing state is not enough.
+        # Volcano's job controller may restart a job for Unknown, so only a lack of room gives it.
         stuck = (status.backlog.reason if status.backlog else status.reason) in admission.NO_ROOM
         return "Unknown" if stuck and bound["Running"] else "Inqueue"
     if bound["Pending"] + bound["Running"]:
@@ -64,11 +63,11 @@ def _group_phase(gang: GangInfo, bound: Counter[str]) -> str:
 def _unschedulable(gang: GangInfo) -> tuple[str, str]:
     status = gang.status
     reason, message = (status.backlog or status).reason, (status.backlog or status).message
-    if status.phase is Phase.PENDING and reason != Reason.UNSUPPORTED_CONSTRAINT:
-        return "JobEnqueueFailed", message
     if reason == Reason.UNSUPPORTED_CONSTRAINT:
-        return _REASONS[reason], f"NotSupportPolicy: {message}"
-    if reason in PASSING_REASONS and not (gang.external and reason == Reason.WAITING_FOR_PODS):
+        return "JobValidateFailed", f"NotSupportPolicy: {message}"
+    if status.phase is Phase.PENDING:
+        return "JobEnqueueFailed", message
+    if reason in TRANSIENT_REASONS and not (gang.external and reason == Reason.WAITING_FOR_PODS):
         return "NotEnoughResources", message
     if reason in (Reason.WAITING_FOR_PODS, Reason.SCHEDULING_GATED):
         return "JobValidateFailed", f"NotEnoughPod: {message}"

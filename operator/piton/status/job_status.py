@@ -1,4 +1,4 @@
-"""What `kubectl describe` says about a job, from its gang."""
+"""Derives an AscendJob's conditions and replica counts from its gang."""
 
 import math
 from collections import Counter
@@ -19,22 +19,23 @@ from piton.placement.history import shunned_nodes
 from piton.ranktable import hccl
 from piton.recovery.budgets import is_spent
 from piton.status import conditions
-from piton.status.conditions import FAILURE_BUDGET, ROLES_SIZED, WARNING, ConditionUpdate
+from piton.status.conditions import FAILURE_BUDGET, WARNING, ConditionUpdate, problem, quiet
 from piton.workloads.gang_info import GangInfo
 
-PASSING_REASONS = (
+# These are normal steps in a job's life, so they are worth no Warning.
+TRANSIENT_REASONS = (
     Reason.WAITING_FOR_PODS,
     Reason.REPLACING_PODS,
     Reason.BINDING,
     Reason.STOPPING,
     Reason.SUSPENDED,
 )
-_INCIDENTS_TOLD = 3
-_SPARES_TOLD = 8
+_INCIDENTS_SHOWN = 3
+_SPARES_SHOWN = 8
 
 
-def state(gang: GangInfo | None, obstacle: Notice | None) -> ConditionUpdate:
-    """The lifecycle condition. `obstacle` is what keeps the job's objects from being made."""
+def lifecycle(gang: GangInfo | None, obstacle: Notice | None) -> ConditionUpdate:
+    """The job's state. `obstacle` is what keeps the job's objects from being made."""
     status = gang.status if gang else GangStatus()
     match status.phase:
         case Phase.SUCCEEDED:
@@ -43,50 +44,38 @@ def state(gang: GangInfo | None, obstacle: Notice | None) -> ConditionUpdate:
             return ConditionUpdate(conditions.FAILED, True, status.reason, status.message, WARNING)
         case Phase.SUSPENDED:
             return ConditionUpdate(conditions.SUSPENDED, True, Reason.JOB_SUSPENDED, status.message)
-    last = status.last_incident
+    incident = status.open_incident
     # A hot switch stops nobody.
-    recovering = last and last.is_open and last.action is not Remedy.HOT_SWITCH
+    recovering = incident and incident.action is not Remedy.HOT_SWITCH
     if status.phase is Phase.RUNNING and status.running_at and not (recovering or status.replacing):
-        return ConditionUpdate(
-            conditions.RUNNING, True, Reason.JOB_RUNNING, f"Attempt {status.attempt} is running."
-        )
-    if last and last.is_open:
-        return ConditionUpdate(
-            conditions.RESTARTING, True, Reason.JOB_RESTARTING, last.message, event=None
-        )
+        message = f"Attempt {status.attempt} is running."
+        return ConditionUpdate(conditions.RUNNING, True, Reason.JOB_RUNNING, message)
+    if incident:
+        return quiet(conditions.RESTARTING, Reason.JOB_RESTARTING, incident.message)
     if obstacle:
-        return ConditionUpdate(
-            conditions.CREATED, True, obstacle.reason, obstacle.message, event=None
-        )
-    if gang and status.phase is Phase.PENDING and status.reason:
-        return ConditionUpdate(
-            conditions.CREATED, True, Reason.POD_GROUP_PENDING, status.message, event=None
-        )
-    return ConditionUpdate(conditions.CREATED, True, Reason.JOB_CREATED, "The job was accepted.")
+        return quiet(conditions.CREATED, obstacle.reason, obstacle.message)
+    if status.phase is Phase.PENDING and status.reason:
+        return quiet(conditions.CREATED, Reason.POD_GROUP_PENDING, status.message)
+    return conditions.ACCEPTED
 
 
 def details(
     cache: ClusterCache, gang: GangInfo | None, obstacle: Notice | None
 ) -> Iterator[ConditionUpdate]:
+    """The conditions that come before the job's state."""
     status = gang.status if gang else GangStatus()
     if status.incidents:
-        yield _history(status)
+        yield _restarted(status)
     if gang:
-        yield from filter(None, (budget_condition(gang), sizes_condition(gang)))
+        yield from filter(None, (_failure_budget(gang), _roles_sized(gang)))
     if fault := status.unhandled_fault:
-        yield ConditionUpdate(
-            conditions.HARDWARE_HEALTHY, False, fault.reason, fault.message, WARNING
-        )
+        yield problem(conditions.HARDWARE_HEALTHY, fault.reason, fault.message)
     if stall := status.stall:
-        # The gang loop announces its own warnings.
-        yield ConditionUpdate(
-            conditions.PODS_RUNNING, False, stall.reason, stall.message, event=None
-        )
+        # The gang controller sends the Event for this one.
+        yield quiet(conditions.PODS_RUNNING, stall.reason, stall.message, holds=False)
     refusal = cache.refusals.get(gang.key) if gang else None
     if obstacle:
-        yield ConditionUpdate(
-            conditions.SCHEDULED, False, obstacle.reason, obstacle.message, WARNING
-        )
+        yield problem(conditions.SCHEDULED, obstacle.reason, obstacle.message)
     elif status.reason:
         yield _scheduled(status, refusal)
     if gang and status.reason and status.phase is not Phase.SUSPENDED:
@@ -95,13 +84,17 @@ def details(
         yield _spares(status, gang.options.spare_nodes)
 
 
-def epilogue(said: Iterable[JobCondition], gang: GangInfo | None) -> list[ConditionUpdate]:
-    """What is still true of a job once it has ended."""
-    passing = (conditions.HARDWARE_HEALTHY, conditions.PODS_RUNNING, conditions.SPARES_READY)
-    updates = (update for update in conditions.details_of(said) if update.type not in passing)
-    lasting = {update.type: update for update in updates if update.reason not in PASSING_REASONS}
-    if budget := gang and budget_condition(gang):
-        # Its last failure is counted only as it ends.
+def final_details(stored: Iterable[JobCondition], gang: GangInfo | None) -> list[ConditionUpdate]:
+    """The conditions that are still true of a job once it has ended."""
+    outdated = (conditions.HARDWARE_HEALTHY, conditions.PODS_RUNNING, conditions.SPARES_READY)
+    lasting = {
+        old.type: quiet(old.type, old.reason, old.message, holds=old.status == "True")
+        for old in stored
+        if old.type not in (*conditions.LIFECYCLE, *outdated)
+        and old.reason not in TRANSIENT_REASONS
+    }
+    if budget := gang and _failure_budget(gang):
+        # The job's last failure is counted only as it ends.
         lasting[budget.type] = budget._replace(event=None)
     return list(lasting.values())
 
@@ -120,28 +113,25 @@ def replica_statuses(roles: Iterable[str], pods: Iterable[Pod]) -> dict[str, Rep
     }
 
 
-def _history(status: GangStatus) -> ConditionUpdate:
-    told = reversed(status.incidents[-_INCIDENTS_TOLD:])
-    message = " ".join(map(account_of, told))
+def _restarted(status: GangStatus) -> ConditionUpdate:
+    message = " ".join(map(describe_incident, reversed(status.incidents[-_INCIDENTS_SHOWN:])))
     message += f" {count(status.restarts, 'restart')} counted against backoffLimit."
     return ConditionUpdate(conditions.RESTARTED, True, status.incidents[-1].cause, message, WARNING)
 
 
-def account_of(incident: Incident) -> str:
-    return f"{_what_was_done(incident)}: {incident.message}"
-
-
-def _what_was_done(incident: Incident) -> str:
+def describe_incident(incident: Incident) -> str:
     if incident.action is Remedy.RESTART_JOB:
-        return f"Attempt {incident.attempt} ended"
-    if incident.action is Remedy.IN_PLACE:
-        return f"Attempt {incident.attempt} had a container restarted"
-    verb = "switches" if incident.action is Remedy.HOT_SWITCH else "replaces"
-    return f"Attempt {incident.attempt} {verb} rank {first_few(map(str, incident.ranks))}"
+        done = "ended"
+    elif incident.action is Remedy.IN_PLACE:
+        done = "had a container restarted"
+    else:
+        verb = "switches" if incident.action is Remedy.HOT_SWITCH else "replaces"
+        done = f"{verb} rank {first_few(map(str, incident.ranks))}"
+    return f"Attempt {incident.attempt} {done}: {incident.message}"
 
 
 def _spares(status: GangStatus, wanted: int) -> ConditionUpdate:
-    nodes = first_few((seat.node for seat in status.spares), limit=_SPARES_TOLD)
+    nodes = first_few((seat.node for seat in status.spares), limit=_SPARES_SHOWN)
     message = f"Holding {len(status.spares)} of {count(wanted, 'spare node')}"
     message += f": {nodes}." if nodes else "."
     if len(status.spares) < wanted:
@@ -156,17 +146,16 @@ def _scheduled(status: GangStatus, refusal: Refusal | None) -> ConditionUpdate:
         backlog = f" {status.backlog.message}" if status.backlog else ""
         return ConditionUpdate(conditions.SCHEDULED, True, status.reason, status.message + backlog)
     if refusal:
-        return ConditionUpdate(
-            conditions.SCHEDULED, False, Reason.WRITE_REFUSED, str(refusal), WARNING
-        )
-    event = None if status.reason in PASSING_REASONS else WARNING
+        return problem(conditions.SCHEDULED, Reason.WRITE_REFUSED, str(refusal))
+    event = None if status.reason in TRANSIENT_REASONS else WARNING
     return ConditionUpdate(conditions.SCHEDULED, False, status.reason, status.message, event)
 
 
 def _rank_table(cache: ClusterCache, gang: GangInfo, refusal: Refusal | None) -> ConditionUpdate:
+    kind = conditions.RANK_TABLE_READY
     stored, name = cache.table_of(gang.job), table_key(gang.job).name
     if refusal and (refusal.name == name or refusal.kind == TABLE_FILE.kind):
-        return _no_table(Notice(reason=Reason.WRITE_REFUSED, message=str(refusal)))
+        return problem(kind, Reason.WRITE_REFUSED, str(refusal))
     terms, directory = gang.terms, cache.settings.rank_table_directory
     ours = not stored or stored.meta.controller is not None
     if terms.table_volume and not directory and not terms.table_mounted and ours:
@@ -174,7 +163,7 @@ def _rank_table(cache: ClusterCache, gang: GangInfo, refusal: Refusal | None) ->
             "Its pods look for the table in volume ranktable, but setting rankTableDirectory is"
             f" not set. Set it, or mount ConfigMap {name} instead."
         )
-        return _no_table(Notice(reason=Reason.FILE_DELIVERY_OFF, message=message))
+        return problem(kind, Reason.FILE_DELIVERY_OFF, message)
     if not stored or not hccl.is_published(gang, stored):
         notice = hccl.table_text(cache, gang)
         return _no_table(notice if isinstance(notice, Notice) else hccl.WAITING)
@@ -184,10 +173,8 @@ def _rank_table(cache: ClusterCache, gang: GangInfo, refusal: Refusal | None) ->
     message = f"ConfigMap {name} has the table of attempt {gang.status.attempt}."
     if stored.status == "compressed":
         message = f"It is over 1 MiB, so it is gzipped into key {names.PACKED_TABLE_KEY}. {message}"
-        return ConditionUpdate(
-            conditions.RANK_TABLE_READY, True, Reason.RANK_TABLE_COMPRESSED, message, WARNING
-        )
-    return ConditionUpdate(conditions.RANK_TABLE_READY, True, Reason.RANK_TABLE_COMPLETED, message)
+        return ConditionUpdate(kind, True, Reason.RANK_TABLE_COMPRESSED, message, WARNING)
+    return ConditionUpdate(kind, True, Reason.RANK_TABLE_COMPLETED, message)
 
 
 def _no_table(notice: Notice) -> ConditionUpdate:
@@ -195,12 +182,12 @@ def _no_table(notice: Notice) -> ConditionUpdate:
     return ConditionUpdate(conditions.RANK_TABLE_READY, False, notice.reason, notice.message, event)
 
 
-def budget_condition(gang: GangInfo) -> ConditionUpdate | None:
+def _failure_budget(gang: GangInfo) -> ConditionUpdate | None:
     if not (budget := gang.status.budget):
         return None
     roles = [(role, budget.roles.get(role.name, RoleFailures())) for role in gang.asked.roles]
-    parts = [_of_role(role, counts) for role, counts in roles if role.replicas]
-    parts.append(_window(budget))
+    parts = [_describe_failures(role, counts) for role, counts in roles if role.replicas]
+    parts.append(_describe_window(budget))
     if shunned := shunned_nodes(gang):
         parts.append(f"It avoids {first_few(sorted(shunned))} in this window.")
     if budget.restart_at:
@@ -209,30 +196,22 @@ def budget_condition(gang: GangInfo) -> ConditionUpdate | None:
         parts.append(f"After {failures} in a row, the next restart is due at {due}.")
     spent = [role for role, counts in roles if is_spent(role, counts)]
     if not spent:
-        return ConditionUpdate(
-            FAILURE_BUDGET, True, Reason.WITHIN_BUDGET, " ".join(parts), event=None
-        )
+        return quiet(FAILURE_BUDGET, Reason.WITHIN_BUDGET, " ".join(parts))
     if not any(role.enforced for role in spent) and not gang.status.is_over:
         parts.append(f"To stop such a job, set annotation {names.FAILURE_THRESHOLD}.")
-    return ConditionUpdate(FAILURE_BUDGET, False, Reason.THRESHOLD_PASSED, " ".join(parts), WARNING)
+    return problem(FAILURE_BUDGET, Reason.THRESHOLD_PASSED, " ".join(parts))
 
 
-def sizes_condition(gang: GangInfo) -> ConditionUpdate | None:
-    sized = [
-        f"Each new {role.name} requests "
-        + " and ".join(f"{v} {k}" for k, v in role.requests.items())
-        + "."
-        for role in gang.asked.roles
-        if role.requests
-    ]
-    return (
-        ConditionUpdate(ROLES_SIZED, True, Reason.REQUESTS_ADDED, " ".join(sized), event=None)
-        if sized
-        else None
-    )
+def _roles_sized(gang: GangInfo) -> ConditionUpdate | None:
+    parts = []
+    for role in gang.asked.roles:
+        if role.requests:
+            amounts = " and ".join(f"{amount} {name}" for name, amount in role.requests.items())
+            parts.append(f"Each new {role.name} requests {amounts}.")
+    return quiet(conditions.ROLES_SIZED, Reason.REQUESTS_ADDED, " ".join(parts)) if parts else None
 
 
-def _of_role(role: RoleTerms, counts: RoleFailures) -> str:
+def _describe_failures(role: RoleTerms, counts: RoleFailures) -> str:
     left = f"{max(role.threshold - counts.failed_recently, 0)} of {role.threshold} left"
     limit = "no limit" if not role.threshold else left if role.enforced else f"{left}, not enforced"
     totals = {
@@ -246,7 +225,7 @@ def _of_role(role: RoleTerms, counts: RoleFailures) -> str:
     return f"{role.name.title()}: {recent}, {limit}" + (f" ({lifetime})." if lifetime else ".")
 
 
-def _window(budget: Budget) -> str:
+def _describe_window(budget: Budget) -> str:
     if not budget.window_minutes:
         return "The counts are never reset."
     ends = f" ends at {format_time(budget.window_end)}" if budget.window_end else " has not begun"

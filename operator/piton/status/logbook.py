@@ -1,4 +1,4 @@
-"""Keeps a gang's account of its time. It changes only in a write that is due anyway."""
+"""Keeps the logbook of how a gang spent its time. It changes only in a write that is due anyway."""
 
 import math
 from collections.abc import Iterable
@@ -8,12 +8,10 @@ from piton.api.gang import GangStatus, Incident, Logbook, Phase, Remedy, Spell
 _SPELLS_KEPT = 24
 
 
-def kept_up(before: GangStatus, status: GangStatus, now: float) -> Logbook | None:
+def updated(before: GangStatus, status: GangStatus, now: float) -> Logbook | None:
     book = status.logbook or Logbook()
     listed = {each.number for each in status.incidents}
-    lost = sum(
-        each.chip_seconds_lost or 0 for each in before.incidents if each.number not in listed
-    )
+    lost = sum(old.chip_seconds_lost or 0 for old in before.incidents if old.number not in listed)
     spells = _spells(book.spells, status, now)
     if spells == book.spells and not lost:
         return status.logbook
@@ -27,7 +25,7 @@ def kept_up(before: GangStatus, status: GangStatus, now: float) -> Logbook | Non
 
 
 def totalled(book: Logbook, spells: Iterable[Spell], now: float) -> Logbook:
-    """With these spells added to its totals."""
+    """The logbook with these spells added to its totals."""
     for spell in spells:
         if spell.phase is Phase.RUNNING:
             total = "earlier_running_seconds"
@@ -41,7 +39,7 @@ def totalled(book: Logbook, spells: Iterable[Spell], now: float) -> Logbook:
 
 
 def halts(incident: Incident) -> bool:
-    """Through the others, the job trains on."""
+    """A job trains on through a hot switch, and through a container's restart."""
     return incident.action not in (Remedy.HOT_SWITCH, Remedy.IN_PLACE)
 
 

@@ -27,40 +27,35 @@ _MOST_BYTES = 950 * 1024
 _LEVEL_FIELDS = ("fault_level", "fault_handling", "large_model_fault_level")
 
 
-def reconcile_records(cache: ClusterCache, troubled_nodes: Iterable[str], now: float) -> Plan:
-    nodes = filter(None, map(cache.nodes.named, sorted(troubled_nodes)))
+def reconcile_records(cache: ClusterCache, faulty_nodes: Iterable[str], now: float) -> Plan:
+    nodes = filter(None, map(cache.nodes.named, sorted(faulty_nodes)))
     summary = {
         adoption.RETRIES[1]: _text(dict(_remaining_retries(cache, now))),
         "fault-node": _text(_fault_nodes(cache, nodes, now)),
     }
-    reasons = {adoption.RESTARTS[1]: _reschedule_records(cache)}
-    writes = (
-        _write(cache, names.RESCHEDULE_REASONS, reasons),
-        _write(cache, names.FAULT_SUMMARY, summary),
-    )
-    sharing = {"global-tor-info": _text(_switch_sharing(Snapshot(cache, now)))}
-    return Plan(staged([*writes, _write(cache, names.SWITCH_SHARING, sharing)]))
+    maps = {
+        names.RESCHEDULE_REASONS: {adoption.RESTARTS[1]: _reschedule_records(cache)},
+        names.FAULT_SUMMARY: summary,
+        names.SWITCH_SHARING: {"global-tor-info": _text(_switch_sharing(Snapshot(cache, now)))},
+    }
+    return Plan(staged(_write(cache, key, data) for key, data in maps.items()))
 
 
 def _switch_sharing(snapshot: Snapshot) -> Json:
-    """What NSLB 2.0's fabric controller reads."""
-    cache, crossed = (
-        snapshot.cache,
-        uplinks(snapshot, None) if snapshot.settings.nslb_version == "2.0" else {},
-    )
-    nodes: dict[str, list[Json]] = {switch: [] for switch in crossed}
+    """Which jobs are under each switch, for the network controller of NSLB 2.0."""
+    cache = snapshot.cache
+    crossed = uplinks(snapshot, None) if snapshot.settings.nslb_version == "2.0" else {}
+    switches: Json = {}
+    for switch, uplink in crossed.items():
+        shared, health = uplink.state.value
+        switches[switch] = {"IsSharedTor": int(shared), "IsHealthy": int(health), "nodes": []}
     for node in sorted(cache.nodes, key=lambda each: each.name) if crossed else ():
         pods = (pod for pod in cache.pods.on_node(node.name) if pod.occupies_node and pod.chips)
         jobs = sorted({owner.name for pod in pods if (owner := pod.meta.controller)})
-        if jobs and (at := position_of(snapshot, node.name)) and at.switch in nodes:
-            nodes[at.switch].append(
-                {"NodeIp": node.address, "NodeName": node.name, "JobName": jobs}
-            )
-    return {
-        switch: {"IsSharedTor": int(shared), "IsHealthy": int(health), "nodes": nodes[switch]}
-        for switch, uplink in crossed.items()
-        for shared, health in [uplink.state.value]
-    }
+        if jobs and (at := position_of(snapshot, node.name)) and at.switch in switches:
+            entry = {"NodeIp": node.address, "NodeName": node.name, "JobName": jobs}
+            switches[at.switch]["nodes"].append(entry)
+    return switches
 
 
 def fault_node(cache: ClusterCache, node: Node, now: float) -> Json | None:
@@ -121,47 +116,39 @@ def _fault_nodes(cache: ClusterCache, nodes: Iterable[Node], now: float) -> list
 
 
 def _remaining_retries(cache: ClusterCache, now: float) -> Iterator[tuple[str, Json]]:
-    said = adoption.recorded(cache, *adoption.RETRIES)
+    recorded = adoption.recorded(cache, *adoption.RETRIES)
     for group in cache.groups:
-        gang, owner = cache.gangs.get(group.meta.key), group.meta.controller
-        if not gang and (entry := said.get(str(group.meta.key))):
-            # MindCluster's count, which the Gang has yet to take over.
-            yield str(group.meta.key), entry
-        # A guest's labels may be on its pods alone.
-        external = external_gang(cache, group, now) if gang and gang.status.workload else None
-        meta = group.meta
-        options = (
-            external.options
-            if external
-            else Options.read(meta.labels, meta.annotations, cache.settings)
-        )
-        if options.reschedules and options.retry_times and gang and owner:
+        meta, gang = group.meta, cache.gangs.get(group.meta.key)
+        if not gang and (entry := recorded.get(str(meta.key))):
+            # This is MindCluster's count, which the Gang has yet to take over.
+            yield str(meta.key), entry
+        if gang and gang.status.workload and (external := external_gang(cache, group, now)):
+            # An external workload's labels may be on its pods alone.
+            options = external.options
+        else:
+            options = Options.read(meta.labels, meta.annotations, cache.settings)
+        if options.reschedules and options.retry_times and gang and (owner := meta.controller):
             left = max(options.retry_times - gang.status.software_restarts, 0)
             yield str(meta.key), {"UUID": owner.uid, "Times": left}
 
 
 def _reschedule_records(cache: ClusterCache) -> str:
-    said, jobs = adoption.recorded(cache, *adoption.RESTARTS), {}
+    recorded = adoption.recorded(cache, *adoption.RESTARTS)
+    jobs: Json = {}
     for group in cache.groups:
         gang, job = cache.gangs.get(group.meta.key), str(group.meta.key)
         status = gang.status if gang else GangStatus()
         records = [_record(each) for each in reversed(status.incidents) if _is_restart(each)]
         if status.adopted or not gang:
-            records += _from_before(said.get(job, {}), status.arrived_at or math.inf)
+            records += _inherited_records(recorded.get(job, {}), status.arrived_at or math.inf)
         if records:
-            jobs[job] = records, max(len(records), status.restarts)
+            total = max(len(records), status.restarts)
+            jobs[job] = {"JobID": job, "TotalRescheduleTimes": total, "RescheduleRecords": records}
+    # Drop each job's oldest records until the text fits in a ConfigMap.
     for kept in range(_RECORDS_PER_JOB, 0, -1):
-        text = _text(
-            {
-                job: {
-                    "JobID": job,
-                    "TotalRescheduleTimes": total,
-                    "RescheduleRecords": records[:kept],
-                }
-                for job, (records, total) in jobs.items()
-            }
-        )
-        if len(text) <= _MOST_BYTES:
+        for entry in jobs.values():
+            del entry["RescheduleRecords"][kept:]
+        if len(text := _text(jobs)) <= _MOST_BYTES:
             break
     return text
 
@@ -171,8 +158,8 @@ def _is_restart(incident: Incident) -> bool:
     return is_fault and incident.action not in (Remedy.FAIL_JOB, Remedy.IN_PLACE)
 
 
-def _from_before(entry: Json, adopted_at: float) -> Iterator[Json]:
-    """The records that MindCluster wrote."""
+def _inherited_records(entry: Json, adopted_at: float) -> Iterator[Json]:
+    """The records that MindCluster wrote before Piton adopted the job."""
     records = entry.get("RescheduleRecords")
     for record in records if isinstance(records, list) else ():
         at = record.get("RescheduleTimeStamp") if isinstance(record, dict) else None

@@ -12,20 +12,20 @@ from piton.cluster.actions import Action, Delete, Patch, as_seen
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing.admission import NO_ROOM
-from piton.status.job_status import PASSING_REASONS
+from piton.status.job_status import TRANSIENT_REASONS
 from piton.workloads.external.gangs import our_pods
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.transition import Transition
 
-# The rest follow in later plans, so that a gang is never too busy to take room that appears.
+# Further pods are marked in later plans, so that a gang is never too busy to take free room.
 _PODS_PER_PLAN = 64
 # Beyond this, a message with numbers in it would be rewritten on too many pods.
-_PODS_TOLD_IN_FULL = 16
+_MOST_PODS_WITH_FULL_MESSAGE = 16
 # A controller that is merely busy making pods is not worth a write to each.
 _CREATION_SECONDS = 5
 
 
-def tell_waiting_pods(snapshot: Snapshot, gang: GangInfo) -> Transition:
+def mark_waiting_pods(snapshot: Snapshot, gang: GangInfo) -> Transition:
     status, ours = gang.status, snapshot.settings.scheduler_name
     pods = [pod for pod in gang.candidates if pod.scheduler == ours]
     notice = status.backlog or Notice(reason=status.reason, message=status.message)
@@ -40,9 +40,9 @@ def tell_waiting_pods(snapshot: Snapshot, gang: GangInfo) -> Transition:
         due_at = max(pod.meta.creation_timestamp for pod in pods) + _CREATION_SECONDS
         if snapshot.now < due_at:
             return Transition(gang, due_at)
-    elif notice.reason in PASSING_REASONS:
+    elif notice.reason in TRANSIENT_REASONS:
         return Transition(gang)
-    if len(pods) > _PODS_TOLD_IN_FULL:
+    if len(pods) > _MOST_PODS_WITH_FULL_MESSAGE:
         message = f"Its gang waits ({notice.reason}). See: kubectl describe gang {gang.key.name}"
         notice = Notice(reason=notice.reason, message=message)
     return Transition(gang, actions=tuple(mark_unscheduled(pods, notice, snapshot.now)))
@@ -50,22 +50,16 @@ def tell_waiting_pods(snapshot: Snapshot, gang: GangInfo) -> Transition:
 
 def mark_unscheduled(pods: Iterable[Pod], notice: Notice, now: float) -> Iterator[Patch]:
     # An autoscaler adds nodes for Unschedulable, which would not help a pod that a queue holds.
-    reason = (
-        Reason.UNSCHEDULABLE
-        if notice.reason in (*NO_ROOM, Reason.NO_MATCHING_NODE)
-        else notice.reason
-    )
+    if notice.reason in (*NO_ROOM, Reason.NO_MATCHING_NODE):
+        notice = Notice(reason=Reason.UNSCHEDULABLE, message=notice.message)
     waiting = (pod for pod in pods if not (pod.node or pod.gates))
-    untold = (pod for pod in waiting if pod.unscheduled != (reason, notice.message))
-    for pod in islice(untold, _PODS_PER_PLAN):
-        since = None if pod.unscheduled else now
-        yield _condition(
-            pod, "PodScheduled", "False", Notice(reason=reason, message=notice.message), since
-        )
+    unmarked = (pod for pod in waiting if pod.unscheduled != (notice.reason, notice.message))
+    for pod in islice(unmarked, _PODS_PER_PLAN):
+        yield _condition(pod, "PodScheduled", "False", notice, None if pod.unscheduled else now)
 
 
 def mark_disrupted(gang: GangInfo, actions: Sequence[Action], now: float) -> Iterator[Patch]:
-    """Before the deletes, so that a pod's controller does not take them for failures."""
+    """Mark pods before they are deleted, so that their controller does not count failures."""
     if not (last := gang.status.open_incident):
         return
     # A batch Job counts each deleted pod as failed, unless its policy ignores this condition.
@@ -81,17 +75,17 @@ def mark_disrupted(gang: GangInfo, actions: Sequence[Action], now: float) -> Ite
 
 
 def _strays(snapshot: Snapshot, gang: GangInfo) -> list[Pod]:
+    """The unmarked waiting pods that name an AscendJob's PodGroup but are not the job's."""
     if len(snapshot.cache.pods.of_group(gang.key)) == len(gang.pods):
         return []
-    return [
-        p for p in our_pods(snapshot.cache, gang.key) if not (p.node or p.gates or p.unscheduled)
-    ]
+    pods = our_pods(snapshot.cache, gang.key)
+    return [pod for pod in pods if not (pod.node or pod.gates or pod.unscheduled)]
 
 
 def _condition(pod: Pod, kind: str, holds: str, notice: Notice, since: float | None) -> Patch:
     condition = {"type": kind, "status": holds, **notice.to_wire()}
     condition |= {"lastTransitionTime": format_time(since)} if since else {}
-    # A doomed pod stays doomed, and its delete must not wait on a race with the kubelet.
+    # A bound pod is deleted whatever has changed, so this write must not conflict with the kubelet.
     guard = {"uid": pod.uid} if pod.node else as_seen(pod.meta)
     body = {"metadata": guard, "status": {"conditions": [condition]}}
     return Patch(POD, pod.meta.key, body, status=True, strategic=True)

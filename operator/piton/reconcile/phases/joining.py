@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from piton.api.causes import Cause
-from piton.api.gang import Notice, Phase, Seat
+from piton.api.gang import Notice, Phase
 from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
 from piton.cluster.objects.pod import Pod, given_up_at
@@ -17,13 +17,13 @@ from piton.placement.shortfall import explain
 from piton.queueing import admission
 from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.queueing.turns import leave_queue, queue_figures
-from piton.reconcile.phases.waiting import make_room, refresh_at
+from piton.reconcile.phases.waiting import make_room, message_due_at
 from piton.recovery import pauses, scope
-from piton.recovery.eviction import awaited
+from piton.recovery.eviction import describe_outgoing
 from piton.recovery.failures import RankFailure
 from piton.recovery.responses import Restart
 from piton.recovery.restart import begin_restart
-from piton.status.job_status import PASSING_REASONS
+from piton.status.job_status import TRANSIENT_REASONS
 from piton.workloads.external.sizing import is_replica
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.transition import Transition
@@ -33,16 +33,17 @@ def let_pods_join(snapshot: Snapshot, gang: GangInfo) -> Transition:
     bound = {seat.rank for seat, pod in gang.seated if pod and pod.node}
     replacing = tuple(rank for rank in gang.status.replacing if rank not in bound)
     gang, shortfall = _seat_newcomers(snapshot, gang.changed(replacing=replacing))
-    if not replacing:
-        gang, wake_at, _ = _with_backlog(snapshot, gang.changed(previous=()), shortfall)
-        gang, starves_at, _ = _pressing(snapshot, gang, shortfall)
-        message, wake_at = _whereabouts(gang), earliest(wake_at, starves_at)
-        return Transition(
-            gang.entering(Phase.RUNNING, snapshot.now, Reason.GANG_SCHEDULED, message), wake_at
-        )
-    gang = leave_queue(gang).changed(backlog=None)
+    if replacing:
+        return _await_replacements(snapshot, leave_queue(gang).changed(backlog=None), shortfall)
+    gang, due_at, _ = _with_backlog(snapshot, gang.changed(previous=()), shortfall)
+    gang, starves_at, _ = _make_room_for_replicas(snapshot, gang, shortfall)
+    gang = gang.entering(Phase.RUNNING, snapshot.now, Reason.GANG_SCHEDULED, _describe_seats(gang))
+    return Transition(gang, earliest(due_at, starves_at))
 
-    ranks = f"rank {first_few(map(str, replacing))}"
+
+def _await_replacements(snapshot: Snapshot, gang: GangInfo, shortfall: Notice | None) -> Transition:
+    """Say what the survivors are waiting for, and restart more pods if that takes too long."""
+    ranks = f"rank {first_few(map(str, gang.status.replacing))}"
     escalation = scope.next_escalation(snapshot, gang, no_room=shortfall is not None)
     paused_until = (gang.status.budget and gang.status.budget.paused_until) or 0
     stopped_at = max(gang.status.incidents[-1].stopped_at or snapshot.now, paused_until)
@@ -50,52 +51,48 @@ def let_pods_join(snapshot: Snapshot, gang: GangInfo) -> Transition:
     deadline = waiting_since + escalation.after_seconds if waiting_since and escalation else None
     if escalation and deadline is not None and deadline <= snapshot.now:
         text = f"{ranks} found no place in {escalation.after_seconds} s"
-        failures = [
-            RankFailure(Cause.POD_DISRUPTED, r, text) for r in escalation.ranks or replacing[:1]
-        ]
-        grace = scope.grace_seconds(snapshot, gang, [])
+        moving = escalation.ranks or gang.status.replacing[:1]
+        failures = [RankFailure(Cause.POD_DISRUPTED, rank, text) for rank in moving]
+        grace = scope.grace_seconds(snapshot, gang)
         restart = Restart(failures, grace, whole=escalation.ranks is None, continues=True)
         return Transition(begin_restart(snapshot, gang, restart))
-    notice = shortfall or Notice(
-        reason=Reason.REPLACING_PODS, message="The other pods keep running."
-    )
-    message = f"Replacing {ranks}. {notice.message}"
+    why = shortfall or Notice(reason=Reason.REPLACING_PODS, message="The other pods keep running.")
+    message = f"Replacing {ranks}. {why.message}"
     if gang.retiring:
-        message += f" {awaited(snapshot, gang)}"
+        message += f" {describe_outgoing(snapshot, gang)}"
     elif shortfall and escalation:
         more = "the rest of its block" if escalation.ranks else "the whole job"
         message += f" After {escalation.after_seconds} s without room, {more} restarts."
-    return Transition(gang.entering(Phase.RUNNING, snapshot.now, notice.reason, message), deadline)
+    return Transition(gang.entering(Phase.RUNNING, snapshot.now, why.reason, message), deadline)
 
 
-def _pressing(snapshot: Snapshot, gang: GangInfo, shortfall: Notice | None) -> Transition:
-    """A service's further replicas may wait for ever, so they press for room as a gang does."""
+def _make_room_for_replicas(snapshot: Snapshot, gang: GangInfo, why: Notice | None) -> Transition:
+    """A service's further replicas could wait for ever, so they reclaim and earmark as gangs do."""
     if not gang.external:
         return Transition(gang)
     is_service = any(map(is_replica, gang.candidates))
     if not (is_service and gang.status.backlog):
-        published_at = gang.status.published_at
-        return Transition(leave_queue(gang).changed(published_at=published_at))
-    if not shortfall:
+        return Transition(leave_queue(gang).changed(published_at=gang.status.published_at))
+    if not why:
         return Transition(gang.changed(reclaim=None))
-    return make_room(
-        snapshot, gang.changed(waiting_since=gang.status.waiting_since or snapshot.now)
-    )
+    gang = gang.changed(waiting_since=gang.status.waiting_since or snapshot.now)
+    return make_room(snapshot, gang)
 
 
 def _with_backlog(snapshot: Snapshot, gang: GangInfo, why: Notice | None) -> Transition:
     status = gang.status
-    if why and why.reason not in PASSING_REASONS and (figures := queue_figures(snapshot, gang)):
+    if why and why.reason not in TRANSIENT_REASONS and (figures := queue_figures(snapshot, gang)):
         why = Notice(reason=why.reason, message=f"{why.message} It is in {figures}")
     if why == status.backlog or (why is None and gang.to_bind and gang.candidates):
         return Transition(gang)
     same_reason = why and status.backlog and why.reason == status.backlog.reason
-    if same_reason and (quiet_until := refresh_at(snapshot, status)):
+    if same_reason and (quiet_until := message_due_at(snapshot, status)):
         return Transition(gang, quiet_until)
     return Transition(gang.changed(backlog=why, published_at=snapshot.now if why else None))
 
 
 def _seat_newcomers(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, Notice | None]:
+    """Seat the pods that can join now, and say why any others cannot."""
     status = gang.status
     if status.switch or (status.budget and status.budget.restart_at):
         return gang, None
@@ -122,17 +119,15 @@ def _seat_newcomers(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, Notic
     if too_many := too_many_nodes(snapshot, gang, trial.seats.values()):
         return gang, too_many
     last_nodes = {seat.rank: seat.node for seat in (*status.seats, *status.previous)}
-    new = {
-        seat.rank: seat.changed(in_place=last_nodes.get(seat.rank) == seat.node or None)
-        for seat in trial.seats.values()
-    }
-    seats: dict[int, Seat] = {seat.rank: seat for seat in status.seats} | new
+    seats = {seat.rank: seat for seat in status.seats}
+    for seat in trial.seats.values():
+        seats[seat.rank] = seat.changed(in_place=last_nodes.get(seat.rank) == seat.node or None)
     gang = gang.changed(seats=tuple(seat for _, seat in sorted(seats.items())))
     # What was being freed for these pods is theirs now.
-    gang = gang.changed(reclaim=None) if new else gang
-    return gang, over_quota if trial.complete else strict_placement_notice(
-        snapshot, gang, trial
-    ) or explain(trial)
+    gang = gang.changed(reclaim=None) if trial.seats else gang
+    if trial.complete:
+        return gang, over_quota
+    return gang, strict_placement_notice(snapshot, gang, trial) or explain(trial)
 
 
 def _problem(snapshot: Snapshot, gang: GangInfo, placeable: Sequence[Pod]) -> Notice | None:
@@ -145,7 +140,7 @@ def _problem(snapshot: Snapshot, gang: GangInfo, placeable: Sequence[Pod]) -> No
     return gang.external.problem or closed
 
 
-def _whereabouts(gang: GangInfo) -> str:
+def _describe_seats(gang: GangInfo) -> str:
     seats = sorted((seat for seat, _ in gang.seated), key=lambda seat: seat.rank)
     nodes = first_few(dict.fromkeys(seat.node for seat in seats))
     pods, chips = count(len(seats), "pod"), count(sum(len(seat.chips) for seat in seats), "chip")

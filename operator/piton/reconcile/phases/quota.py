@@ -1,4 +1,4 @@
-"""A gang takes its namespace's quota whole, or gives it back. Parts of two gangs start neither."""
+"""A gang gets all the ResourceQuota that it needs or none, as parts of two gangs start neither."""
 
 import zlib
 
@@ -9,7 +9,7 @@ from piton.cluster.actions import delete_as_seen
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing import resource_quota
 from piton.queueing.turns import leave_queue
-from piton.recovery.holds import left_behind
+from piton.recovery.holds import previous_seats
 from piton.workloads.gang_info import NO_PODS_YET, GangInfo
 from piton.workloads.transition import Transition
 
@@ -19,7 +19,7 @@ _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 4, 150
 
 
 def enforce_quota(snapshot: Snapshot, gang: GangInfo) -> Transition:
-    """For a waiting gang. If it comes out with reason PodCreateFailed, it may have no pods."""
+    """A waiting gang that this leaves with reason PodCreateFailed is not allowed any pods."""
     status, now = gang.status, snapshot.now
     is_short = not gang.external and len(gang.unseated) < resource_quota.fewest_pods(gang)
     if status.reason == Reason.POD_CREATE_FAILED:
@@ -41,7 +41,7 @@ def enforce_quota(snapshot: Snapshot, gang: GangInfo) -> Transition:
 
 
 def _pause_seconds(gang: GangInfo, now: float) -> float:
-    """Where only trying can tell. Two gangs that were refused together come back apart."""
+    """The pause before a quota is tried again. Jitter separates gangs refused at the same time."""
     waited = now - gang.status.since
     pause = min(max(waited / 3, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
     return round(pause * (1 + zlib.crc32(gang.key.name.encode()) / 2**32), 3)
@@ -50,10 +50,8 @@ def _pause_seconds(gang: GangInfo, now: float) -> float:
 def _giving_back(
     snapshot: Snapshot, gang: GangInfo, message: str, retry_at: float | None = None
 ) -> Transition:
-    status = gang.status
-    previous = left_behind(status, {seat.rank for seat in status.seats}, ())
     bare = leave_queue(gang).changed(
-        seats=(), spares=(), previous=previous, quota_retry_at=retry_at
+        seats=(), spares=(), previous=previous_seats(gang.status), quota_retry_at=retry_at
     )
     deletes = tuple(delete_as_seen(POD, pod.meta) for pod in gang.unseated)
     waiting = bare.entering(Phase.WAITING, snapshot.now, Reason.POD_CREATE_FAILED, message)

@@ -1,4 +1,4 @@
-"""A gang that has seats: finish its bind, watch over it, and keep it whole."""
+"""Phases Binding and Running: finish a gang's binds, respond to its failures, and keep it whole."""
 
 import math
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from piton.api.causes import Cause
 from piton.api.gang import Notice, Phase, Remedy, Seat
 from piton.api.reasons import Reason
+from piton.cluster.actions import earliest
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import first_few
 from piton.elastic.resizing import grow
@@ -16,9 +17,10 @@ from piton.placement.volumes.binding import awaited_volumes
 from piton.preemption import giving_way
 from piton.reconcile.phases.joining import let_pods_join
 from piton.reconcile.phases.starting import seat_of
-from piton.recovery import budgets, incidents, pauses, scope, signals, stalls
+from piton.recovery import budgets, incidents, pauses, scope, signals, stalls, triage
 from piton.recovery.container_restarts import count_restarts
 from piton.recovery.departures import release_departing_pods, vacate
+from piton.recovery.eviction import evict
 from piton.recovery.failures import RankFailure
 from piton.recovery.hot_switch import advance_switch, begin_switch
 from piton.recovery.responses import (
@@ -30,78 +32,77 @@ from piton.recovery.responses import (
     Stay,
     Succeed,
 )
-from piton.recovery.restart import begin_restart, evict
-from piton.recovery.triage import respond
+from piton.recovery.restart import begin_restart
 from piton.workloads.ascendjob.leader_address import misdirected
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.transition import Transition
 
-# As long as kube-scheduler waits for a volume.
+# kube-scheduler waits this long for a volume too.
 _PROVISIONING_SECONDS = 600
 
 
 def supervise(snapshot: Snapshot, gang: GangInfo) -> Transition:
+    # One write records at most one incident. A second waits for the cycle that this write brings.
     incidents_before = gang.status.incidents
-    now, transition = snapshot.now, release_departing_pods(snapshot, _up_to_date(snapshot, gang))
-    if transition.gang.status.phase is Phase.WAITING:
-        return transition
-    transition = transition.then(
-        advance_switch(snapshot, giving_way.give_up_spares(snapshot, transition.gang))
-    )
-    # One incident to a write: any other trouble is for the pass that this write brings.
-    gang = transition.gang
-    match Stay() if gang.status.incidents != incidents_before else _response(snapshot, gang):
+    # 1. Catch up with the pods. An external workload that has none left goes back to Waiting.
+    so_far = release_departing_pods(snapshot, _caught_up(snapshot, gang))
+    if so_far.gang.status.phase is Phase.WAITING:
+        return so_far
+    # 2. Give up the warm spares that another gang has reclaimed, and advance any hot switch.
+    so_far = so_far.then(advance_switch(snapshot, giving_way.give_up_spares(snapshot, so_far.gang)))
+    # 3. Choose one response to the gang's failures, or to its end, and act on it.
+    gang = so_far.gang
+    match _response(snapshot, gang) if gang.status.incidents == incidents_before else Stay():
         case Succeed():
-            message = "The job's pods ended with exit code 0."
+            now, message = snapshot.now, "The job's pods ended with exit code 0."
             return Transition(gang.entering(Phase.SUCCEEDED, now, Reason.JOB_SUCCEEDED, message))
         case Fail() as fail:
             return Transition(_failed(snapshot, gang, fail))
         case Restart() as restart:
-            transition = Transition(begin_restart(snapshot, gang, restart))
+            so_far = Transition(begin_restart(snapshot, gang, restart))
             if restart.whole:
-                return transition
+                return so_far
         case HotSwitch(failure, to, notice):
             (old,) = gang.members({failure.rank})
-            transition = Transition(
-                begin_switch(snapshot, gang.changed(unhandled_fault=notice), old, to)
-            )
+            gang = gang.changed(unhandled_fault=notice)
+            so_far = Transition(begin_switch(snapshot, gang, old, to))
         case Stay(notice, wake_at, reported):
             marks = tuple(signals.report_unhealthy(gang, reported))
-            gang = gang.changed(unhandled_fault=notice, seats=_marked(gang, reported))
-            transition = transition.then(Transition(gang, wake_at, marks))
+            gang = gang.changed(unhandled_fault=notice, seats=_with_reported_causes(gang, reported))
+            so_far = so_far.then(Transition(gang, wake_at, marks))
+    # 4. Count the containers that the kubelet has restarted, which can fail the job.
+    if so_far.gang.status.incidents == incidents_before:
+        if isinstance(counted := count_restarts(snapshot, so_far.gang), Fail):
+            return Transition(_failed(snapshot, so_far.gang, counted))
+        so_far = so_far.then(counted)
+    # 5. Wait for the gang's first binds to land.
+    if so_far.gang.status.phase is Phase.BINDING and so_far.gang.to_bind:
+        return so_far.then(_still_binding(snapshot, so_far.gang))
+    return _keep_whole(snapshot, so_far, may_grow=so_far.gang.status.incidents == incidents_before)
 
-    if transition.gang.status.incidents == incidents_before:
-        if isinstance(counted := count_restarts(snapshot, transition.gang), Fail):
-            return Transition(_failed(snapshot, transition.gang, counted))
-        transition = transition.then(counted)
-    return _carry_on(
-        snapshot, transition, may_resize=transition.gang.status.incidents == incidents_before
-    )
 
-
-def _carry_on(snapshot: Snapshot, transition: Transition, *, may_resize: bool) -> Transition:
-    if transition.gang.status.phase is Phase.BINDING and transition.gang.to_bind:
-        return transition.then(_still_binding(snapshot, transition.gang))
-    transition = transition.then(
-        Transition(transition.gang, _start_deadline(snapshot, transition.gang))
-    )
-    transition = transition.then(let_pods_join(snapshot, transition.gang))
-    if (retry_at := pauses.retry_at(transition.gang.status)) > snapshot.now:
-        transition = transition.then(Transition(transition.gang, retry_at))
-    if may_resize and transition.gang.status.phase is Phase.RUNNING:
-        transition = transition.then(grow(snapshot, transition.gang))
-    if transition.gang.status.phase is not Phase.RUNNING:
-        return Transition(transition.gang)
-    transition = transition.then(evict(snapshot, transition.gang))
-    gang = transition.gang.changed(spares=warm_spares(snapshot, transition.gang))
-    return transition.then(Transition(gang, actions=tuple(signals.switch_handshake(gang))))
+def _keep_whole(snapshot: Snapshot, so_far: Transition, *, may_grow: bool) -> Transition:
+    start_deadline = _start_deadline(snapshot, so_far.gang)
+    # 6. Seat replacements and pods beyond the minimum, and let an elastic job grow.
+    so_far = so_far.then(let_pods_join(snapshot, so_far.gang))
+    retry_at = pauses.retry_at(so_far.gang.status)
+    if may_grow and so_far.gang.status.phase is Phase.RUNNING:
+        so_far = so_far.then(grow(snapshot, so_far.gang))
+    if so_far.gang.status.phase is not Phase.RUNNING:
+        # Step 6 has restarted the whole job, so the earlier steps' actions are dropped.
+        return Transition(so_far.gang)
+    # 7. Delete the pods that were replaced, choose warm spares, and answer ClusterD's hot switch.
+    so_far = so_far.then(evict(snapshot, so_far.gang))
+    gang = so_far.gang.changed(spares=warm_spares(snapshot, so_far.gang))
+    wake_at = earliest(start_deadline, retry_at if retry_at > snapshot.now else None)
+    return so_far.then(Transition(gang, wake_at, tuple(signals.switch_handshake(gang))))
 
 
 def _response(snapshot: Snapshot, gang: GangInfo) -> Response:
-    response = _gang_level_restart(snapshot, gang) or respond(snapshot, gang)
+    response = _gang_level_restart(snapshot, gang) or triage.respond(snapshot, gang)
     if isinstance(response, Restart) and not response.continues:
-        response = budgets.overdrawn(gang, response.failures, snapshot.now) or response
-    # Its own end or trouble comes first, so that it is counted. The taker then plans again.
+        response = budgets.over_threshold(gang, response.failures, snapshot.now) or response
+    # The gang's own end or failure is counted before any preemption. The preemptor plans again.
     if isinstance(response, Succeed | Fail | Restart):
         return response
     return giving_way.eviction(snapshot, gang) or response
@@ -113,20 +114,17 @@ def _failed(snapshot: Snapshot, gang: GangInfo, fail: Fail) -> GangInfo:
         message = f"{notice.message} It is left to its controller."
         gang = gang.changed(unhandled_fault=Notice(reason=Cause.POD_FAILED, message=message))
         return vacate(snapshot, gang, {each.rank for each in fail.failures})
-    gang = incidents.opened(gang, fail.failures, Remedy.FAIL_JOB, now, checkpoint=False)
-    gang = gang.changed(unhandled_fault=None)
+    gang = incidents.opened(gang, fail.failures, Remedy.FAIL_JOB, now).changed(unhandled_fault=None)
     return gang.entering(Phase.FAILED, now, notice.reason, notice.message)
 
 
-def _up_to_date(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
-    """Note what the pods alone would not remember, or that happened without us."""
+def _caught_up(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
+    """Record successes, which a deleted pod would not show, and pods that others have bound."""
     status, now, successes = gang.status, snapshot.now, snapshot.cache.pods.successes
-    seats = {
-        seat.rank: seat.changed(succeeded=True)
-        if seat.pod_uid in successes and not seat.succeeded
-        else seat
-        for seat in status.seats
-    }
+    seats = {seat.rank: seat for seat in status.seats}
+    for seat in status.seats:
+        if seat.pod_uid in successes and not seat.succeeded:
+            seats[seat.rank] = seat.changed(succeeded=True)
     seats |= {pod.rank or 0: seat_of(pod) for pod in gang.unseated if pod.node}
     started = [seat.succeeded or (pod and pod.has_started) for seat, pod in gang.seated]
     is_up = any(started) if gang.external and gang.external.flexible else started and all(started)
@@ -145,14 +143,13 @@ def _has_overcome_false_starts(gang: GangInfo) -> bool:
     return is_whole and not gang.status.replacing and all(pod.has_started for pod in members)
 
 
-def _marked(gang: GangInfo, reported: Mapping[int, Cause]) -> tuple[Seat, ...]:
-    """Once the pod is deleted, only its seat can say why."""
-    return tuple(
-        seat
-        if seat.reported == reported.get(seat.rank)
-        else seat.changed(reported=reported.get(seat.rank))
-        for seat in gang.status.seats
-    )
+def _with_reported_causes(gang: GangInfo, reported: Mapping[int, Cause]) -> tuple[Seat, ...]:
+    """Once another controller has deleted a reported pod, only its seat can say why."""
+    seats = []
+    for seat in gang.status.seats:
+        cause = reported.get(seat.rank)
+        seats.append(seat if seat.reported == cause else seat.changed(reported=cause))
+    return tuple(seats)
 
 
 def _bind_deadline(snapshot: Snapshot, gang: GangInfo) -> float:
@@ -176,25 +173,25 @@ def _start_deadline(snapshot: Snapshot, gang: GangInfo) -> float | None:
 
 
 def _gang_level_restart(snapshot: Snapshot, gang: GangInfo) -> Restart | None:
-    """Reasons to start again that are no member's trouble."""
+    """A restart for which no running pod is to blame: an edit, a timeout or a failed bind."""
     was, now_is = gang.status.shape, gang.terms.shape
     if was != now_is:
         text = f"the job was changed from {was} to {now_is} (pods x chips)"
         grace, saves = snapshot.settings.grace_over_time, gang.terms.elastic is not None
-        return Restart([RankFailure(Cause.RESIZED, -1, text)], grace, checkpoint=saves)
+        return Restart([RankFailure(Cause.RESIZED, Seat.NO_RANK, text)], grace, checkpoint=saves)
     is_ending = any(seat.succeeded for seat in gang.status.seats)
     if not is_ending and misdirected(snapshot.cache, gang, snapshot.now):
         text = "the leader's Service was made again, and could not keep its address"
-        grace = scope.grace_seconds(snapshot, gang, [])
-        return Restart([RankFailure(Cause.POD_DISRUPTED, -1, text)], grace)
+        grace = scope.grace_seconds(snapshot, gang)
+        return Restart([RankFailure(Cause.POD_DISRUPTED, Seat.NO_RANK, text)], grace)
     if (_start_deadline(snapshot, gang) or math.inf) <= snapshot.now:
         limit = snapshot.settings.start_timeout_seconds
         text = f"its pods did not all run within {limit} s (setting startTimeoutSeconds)"
-        text = "; ".join([text, *stalls.described(gang, snapshot.now)[:1]])
-        return Restart([RankFailure(Cause.START_TIMEOUT, -1, text)], FORCE_GRACE_SECONDS)
+        text = "; ".join([text, *stalls.describe_all(gang, snapshot.now)[:1]])
+        return Restart([RankFailure(Cause.START_TIMEOUT, Seat.NO_RANK, text)], FORCE_GRACE_SECONDS)
     if gang.status.phase is not Phase.BINDING:
         return None
-    # A seat is never moved, because a bind that timed out may still land. All start again.
+    # A seat is never moved, because a bind that timed out may still land. The whole gang restarts.
     why = spoiled_seats(snapshot, gang)
     if not why and _bind_deadline(snapshot, gang) <= snapshot.now:
         why = blocked_seats(snapshot, gang)

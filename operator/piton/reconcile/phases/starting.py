@@ -1,4 +1,4 @@
-"""A gang before it runs: admitted, given pods, and seated."""
+"""Phases Pending and Waiting: admit a gang, wait for its pods, and find them seats."""
 
 from collections.abc import Sequence
 
@@ -15,11 +15,11 @@ from piton.elastic.resizing import choose_size
 from piton.queueing import admission, mindie_scaling, resource_quota
 from piton.queueing.turns import leave_queue
 from piton.reconcile.phases.quota import enforce_quota
-from piton.reconcile.phases.waiting import contend
+from piton.reconcile.phases.waiting import seat_or_wait
 from piton.recovery import pauses
 from piton.recovery.departures import successor_due_at, untaken
 from piton.recovery.failures import RankFailure
-from piton.recovery.holds import healthy_holds, left_behind
+from piton.recovery.holds import healthy_holds, previous_seats
 from piton.recovery.responses import FORCE_GRACE_SECONDS, Restart
 from piton.recovery.restart import begin_restart, stop_outgoing
 from piton.workloads.ascendjob.leader_address import misdirected
@@ -29,13 +29,13 @@ from piton.workloads.transition import Transition
 
 
 def admit(snapshot: Snapshot, gang: GangInfo) -> Transition:
-    # A gang that has pods was admitted once, even if the record of that is lost.
-    notice = admission.refusal(snapshot.cache, gang) or admission.too_big(snapshot, gang)
     notice = (
-        notice
+        admission.refusal(snapshot.cache, gang)
+        or admission.too_big(snapshot, gang)
         or (gang.external and gang.external.problem)
         or mindie_scaling.held_back(snapshot, gang, mindie_scaling.ADMITTED)
     )
+    # A gang that has pods was admitted once, even if the record of that is lost.
     if notice and not gang.pods:
         return Transition(gang.entering(Phase.PENDING, snapshot.now, notice.reason, notice.message))
     over_quota = None if gang.pods else resource_quota.shortfall(snapshot, gang)
@@ -45,7 +45,7 @@ def admit(snapshot: Snapshot, gang: GangInfo) -> Transition:
 def place(snapshot: Snapshot, gang: GangInfo) -> Transition:
     if already_bound := [pod for pod in gang.current if pod.node]:
         return _seat_as_found(snapshot, gang, already_bound)
-    if outdated := _outdated(gang) or misdirected(snapshot.cache, gang, snapshot.now):
+    if outdated := _outdated_pods(gang) or misdirected(snapshot.cache, gang, snapshot.now):
         return Transition(gang, actions=tuple(delete_as_seen(POD, pod.meta) for pod in outdated))
 
     transition = enforce_quota(snapshot, gang)
@@ -55,39 +55,38 @@ def place(snapshot: Snapshot, gang: GangInfo) -> Transition:
 
 
 def _find_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
-    gang, release_at = _hold(snapshot, gang.changed(shape=gang.terms.shape))
-    if gang.status.incidents:
-        suspicion_ends = suspect_until(gang.status.incidents[-1]) or 0
-        release_at = earliest(release_at, suspicion_ends if suspicion_ends > snapshot.now else None)
+    gang, wake_at = _keep_holds(snapshot, gang.changed(shape=gang.terms.shape))
+    if last := gang.status.last_incident:
+        suspicion_ends = suspect_until(last) or 0
+        wake_at = earliest(wake_at, suspicion_ends if suspicion_ends > snapshot.now else None)
     if (retry_at := pauses.retry_at(gang.status)) > snapshot.now:
         paused = _waiting(snapshot, gang, pauses.pause_notice(gang.status))
-        return Transition(paused, earliest(release_at, retry_at))
+        return Transition(paused, earliest(wake_at, retry_at))
     if gang.terms.elastic and not admission.refusal(snapshot.cache, gang):
-        gang, look_at, _ = choose_size(snapshot, gang)
-        release_at = earliest(release_at, look_at)
+        gang, resize_at, _ = choose_size(snapshot, gang)
+        wake_at = earliest(wake_at, resize_at)
         if gang.outgoing:
             return stop_outgoing(snapshot, gang)
     if obstacle := _obstacle(snapshot, gang):
-        return Transition(_waiting(snapshot, gang, obstacle), release_at)
-    return Transition(gang, release_at).then(contend(snapshot, gang))
+        return Transition(_waiting(snapshot, gang, obstacle), wake_at)
+    return Transition(gang, wake_at).then(seat_or_wait(snapshot, gang))
 
 
-def _hold(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, float | None]:
+def _keep_holds(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, float | None]:
     """Keep the holds that are healthy, but not for ever: others could be running on them."""
     status = gang.status
     since = max(status.since, (status.budget and status.budget.paused_until) or 0)
     until = successor_due_at(gang) or since + snapshot.settings.restart_hold_seconds
     if not gang.terms.replicas and not (gang.external and gang.external.has_successor):
-        # Its controller wants no pods any more.
+        # The workload's controller wants no pods any more.
         until = snapshot.now
-    seats, spares = (
-        healthy_holds(snapshot, gang, untaken(snapshot, each) if status.vacated_at else each)
-        if snapshot.now < until
-        else ()
-        for each in (status.seats, status.spares)
-    )
-    previous = left_behind(status, {seat.rank for seat in status.seats}, seats)
-    gang = gang.changed(seats=seats, spares=spares, previous=previous)
+
+    def kept(holds: tuple[Seat, ...]) -> tuple[Seat, ...]:
+        free = untaken(snapshot, holds) if status.vacated_at else holds
+        return healthy_holds(snapshot, gang, free) if snapshot.now < until else ()
+
+    seats, spares = kept(status.seats), kept(status.spares)
+    gang = gang.changed(seats=seats, spares=spares, previous=previous_seats(status, kept=seats))
     return gang, until if seats or spares else None
 
 
@@ -106,11 +105,11 @@ def seat_of(pod: Pod) -> Seat:
 
 
 def _waiting(snapshot: Snapshot, gang: GangInfo, notice: Notice) -> GangInfo:
-    """For something other than room."""
+    """The gang waits for something other than room, so it leaves the queue."""
     return leave_queue(gang).entering(Phase.WAITING, snapshot.now, notice.reason, notice.message)
 
 
-def _outdated(gang: GangInfo) -> list[Pod]:
+def _outdated_pods(gang: GangInfo) -> list[Pod]:
     """The job was edited while it waited, and its author expects the edit to count."""
     live = (pod for pod in gang.current if not (gang.external or pod.meta.terminating))
     return [pod for pod in live if pod.meta.annotations.get(names.REVISION) != gang.terms.revision]
@@ -119,11 +118,10 @@ def _outdated(gang: GangInfo) -> list[Pod]:
 def _seat_as_found(snapshot: Snapshot, gang: GangInfo, bound: Sequence[Pod]) -> Transition:
     """Pods were bound without a record here: by another scheduler, or the Gang was deleted."""
     seated = leave_queue(gang).changed(seats=tuple(map(seat_of, bound)))
-    # A guest's pods may have been serving for weeks. The missing ones join them.
+    # An external workload's pods may have been serving for weeks. The missing ones join them.
     if len(bound) >= gang.minimum or gang.external:
-        return Transition(
-            seated.entering(Phase.BINDING, snapshot.now, Reason.BINDING, "Found the pods bound.")
-        )
+        message = "Found the pods bound."
+        return Transition(seated.entering(Phase.BINDING, snapshot.now, Reason.BINDING, message))
     if notice := _other_scheduler(snapshot, gang):
         return Transition(_waiting(snapshot, gang, notice))
     failure = RankFailure(Cause.BIND_FAILED, 0, "only part of the gang was bound")
@@ -139,14 +137,14 @@ def _other_scheduler(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
 
 
 def _obstacle(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
-    notice = admission.refusal(snapshot.cache, gang)
-    if notice := notice or mindie_scaling.held_back(snapshot, gang, mindie_scaling.SEATED):
-        return notice
-    if notice := (gang.external and gang.external.problem) or _missing_pods(snapshot, gang):
-        return notice
-    if notice := admission.unsupported_by(gang.candidates):
-        return notice
-    return _other_scheduler(snapshot, gang)
+    return (
+        admission.refusal(snapshot.cache, gang)
+        or mindie_scaling.held_back(snapshot, gang, mindie_scaling.SEATED)
+        or (gang.external.problem if gang.external else None)
+        or _missing_pods(snapshot, gang)
+        or admission.unsupported_by(gang.candidates)
+        or _other_scheduler(snapshot, gang)
+    )
 
 
 def _missing_pods(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
@@ -157,9 +155,8 @@ def _missing_pods(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     if admission.has_its_minimum(gang):
         return None
     if gates := sorted({gate for pod in gang.unseated for gate in pod.gates}):
-        message = (
-            f"Its pods have scheduling gate {first_few(gates)}. It starts once that is removed."
-        )
+        named = first_few(gates)
+        message = f"Its pods have scheduling gate {named}. It starts once that is removed."
         return Notice(reason=Reason.SCHEDULING_GATED, message=message)
     if not gang.terms.replicas:
         return Notice(reason=Reason.WAITING_FOR_PODS, message="It has no pods that wait.")

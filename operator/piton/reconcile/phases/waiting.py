@@ -13,27 +13,24 @@ from piton.preemption.defragmentation import defragment
 from piton.queueing import turns
 from piton.queueing.admission import NO_ROOM
 from piton.queueing.free_chips import surely_lacks_chips
-from piton.queueing.turns import take_seats
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.transition import Transition
 
 
-def contend(snapshot: Snapshot, gang: GangInfo) -> Transition:
+def seat_or_wait(snapshot: Snapshot, gang: GangInfo) -> Transition:
     status, now = gang.status, snapshot.now
-    quiet_until = refresh_at(snapshot, status)
-    if (
-        quiet_until
-        and status.reason == Reason.NOT_ENOUGH_CHIPS
-        and surely_lacks_chips(snapshot, gang)
-    ):
+    quiet_until = message_due_at(snapshot, status)
+    lacked_chips = status.reason == Reason.NOT_ENOUGH_CHIPS
+    if quiet_until and lacked_chips and surely_lacks_chips(snapshot, gang):
         # A search could only reword the message, which is not due yet.
         found: tuple[Seat, ...] | Notice = Notice(reason=status.reason, message="")
     else:
-        found = (None if status.reclaim else turns.held_behind(snapshot, gang)) or opening_seats(
-            snapshot, gang
-        )
+        behind = None if status.reclaim else turns.held_behind(snapshot, gang)
+        found = behind or opening_seats(snapshot, gang)
     if not isinstance(found, Notice):
-        return Transition(_binding(snapshot, gang, found))
+        gang = turns.take_seats(snapshot, gang, found)
+        message = f"Binding {count(len(found), 'pod')}."
+        return Transition(gang.entering(Phase.BINDING, now, Reason.BINDING, message))
     is_news = not quiet_until or found.reason != status.reason or not status.waiting_since
     gang = gang.changed(waiting_since=status.waiting_since or now, reason=found.reason)
     if is_news and gang.terms.resource and not status.reclaim:
@@ -47,7 +44,7 @@ def contend(snapshot: Snapshot, gang: GangInfo) -> Transition:
 
 
 def make_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
-    """What a gang that has found no room can do about it."""
+    """Reclaim chips for a gang that has found no room, or else earmark nodes if it is starved."""
     if promised := _reclaim(snapshot, gang):
         return Transition(gang.changed(reclaim=promised, earmarks=()))
     gang = gang.changed(reclaim=None)
@@ -60,21 +57,14 @@ def _starvation(status: GangStatus) -> tuple[bool, bool]:
     return bool(status.earmarks), bool(status.outlasted)
 
 
-def _binding(snapshot: Snapshot, gang: GangInfo, seats: tuple[Seat, ...]) -> GangInfo:
-    message = f"Binding {count(len(seats), 'pod')}."
-    return take_seats(snapshot, gang, seats).entering(
-        Phase.BINDING, snapshot.now, Reason.BINDING, message
-    )
-
-
 def _reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
-    if promised := reclaim.still_holds(snapshot, gang):
+    if promised := reclaim.renew_reclaim(snapshot, gang):
         return promised
     status = gang.status
     if status.unplaceable or status.wait_reason not in (*NO_ROOM, Reason.QUEUE_FULL):
         return None
     if status.reclaim or not reclaim.may_evict(snapshot, gang):
-        # A plan that has gone bad is withdrawn first, so that its victims count as staying.
+        # A reclaim that has gone bad is withdrawn first, so that its victims count as staying.
         return None
     return reclaim.reclaim(snapshot, gang) or defragment(snapshot, gang)
 
@@ -90,15 +80,15 @@ def _explained(snapshot: Snapshot, gang: GangInfo, notice: Notice, old_reason: s
         )
     message = " ".join(filter(None, (notice.message, turns.place_in_line(snapshot, gang), kept)))
     if not turns.is_counted(snapshot, gang):
-        # The figures are right only in the next round, which this write brings.
+        # The figures are right only in the next cycle, which this write brings.
         gang = gang.changed(published_at=None)
     elif (notice.reason, message) != (old_reason, gang.status.message):
         gang = gang.changed(published_at=snapshot.now)
     return gang.entering(Phase.WAITING, snapshot.now, notice.reason, message)
 
 
-def refresh_at(snapshot: Snapshot, status: GangStatus) -> float | None:
-    """When the numbers may next be rewritten, or None if they may be now."""
+def message_due_at(snapshot: Snapshot, status: GangStatus) -> float | None:
+    """When the numbers in a waiting gang's message may next be rewritten, or None for now."""
     if status.published_at is None:
         return None
     due = status.published_at + snapshot.settings.publish_gap_seconds
