@@ -1,4 +1,4 @@
-"""Elastic jobs."""
+"""The size that an elastic job starts at, and when it grows and shrinks."""
 
 import pytest
 
@@ -27,7 +27,7 @@ def elastic(world, pods=4, least=2, name="train", team="x", chips=8, annotations
 
 
 def size(world, name="train"):
-    """Checked against everything that must agree with it."""
+    """The number of pods, once the ranks, WORLD_SIZE and the rank table are seen to agree."""
     pods = world.pods(name)
     assert world.state(name) == "Running"
     assert world.marks("hccl/rankIndex", name) == [str(rank) for rank in range(len(pods))]
@@ -201,11 +201,11 @@ NO_GROWTH = {
 }
 
 
-@pytest.mark.parametrize("upset", NO_GROWTH.values(), ids=NO_GROWTH)
-def test_it_does_not_stop_to_grow_unless_it_could_start_again(upset):
+@pytest.mark.parametrize("mishap", NO_GROWTH.values(), ids=NO_GROWTH)
+def test_it_does_not_stop_to_grow_unless_it_could_start_again(mishap):
     world = elastic(Shared(3))
     uids = world.uids()
-    upset(world)
+    mishap(world)
     world.add_node("n3")
     assert world.wait(200).uids() == uids
 

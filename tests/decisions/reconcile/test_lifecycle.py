@@ -8,23 +8,23 @@ from tests.simulation.world import World
 from tests.support.objects import FORCE
 
 
-def story(world):
+def condition_states(world):
     return [(each["type"], each["status"]) for each in world.job()["status"]["conditions"]]
 
 
 def test_the_state_is_always_the_last_condition():
     world = World(2).submit(labels=FORCE)
     details = [("Scheduled", "True"), ("RankTableReady", "True"), ("Created", "True")]
-    assert story(world) == [*details, ("Running", "True")]
+    assert condition_states(world) == [*details, ("Running", "True")]
     world.break_chip("n0", 0)
-    assert story(world.settle())[-2:] == [("Created", "True"), ("Restarting", "True")]
+    assert condition_states(world.settle())[-2:] == [("Created", "True"), ("Restarting", "True")]
     world.report("n0")
     world.settle()
     for pod in ("train-master-0", "train-worker-0"):
         world.end_pod(pod)
     history = [("Restarted", "True"), ("FailureBudget", "True")]
     ended = [*history, *details, ("Running", "False"), ("Succeeded", "True")]
-    assert story(world.settle()) == ended
+    assert condition_states(world.settle()) == ended
 
 
 @pytest.mark.parametrize(("policy", "state"), [("", "Succeeded"), ("AllWorkers", "Running")])

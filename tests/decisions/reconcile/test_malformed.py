@@ -41,7 +41,7 @@ VALUES = [None, True, -1, 1.5, "", "x", [], [None], [[]], {}, {"a": None}]
 
 
 def garbled(rng, value):
-    """One part of it is replaced, at any depth, also inside JSON that is held in a string."""
+    """Replace one part of the value, at any depth, also inside JSON that is held in a string."""
     if isinstance(value, str) and value.startswith(("{", "[")) and rng.random() < 0.9:
         try:
             return json.dumps(garbled(rng, json.loads(value)))
@@ -57,7 +57,7 @@ def garbled(rng, value):
     return copy
 
 
-def scribble(world, rng):
+def garble_metadata(world, rng):
     resource = rng.choice([ASCEND_JOB, ASCEND_JOB, POD, POD, POD_GROUP, NODE, QUEUE])
     if keys := list(world.stored[resource]):
         marks = {rng.choice(KEYS): rng.choice(TEXTS) for _ in range(8)}
@@ -81,7 +81,7 @@ def garble_template(world, rng):
 
 
 class Unchecked(Hosting):
-    """Promises are about objects that nobody has tampered with."""
+    """Skips the promise checker, which holds only for objects that nobody has tampered with."""
 
     def publish(self, resource, raw, *, deleted):
         self.deliver(resource, raw, deleted=deleted)
@@ -102,9 +102,9 @@ def abuse(seed):
     world.relay()
     world.add("runs", "x", 2, 4, labels=objects.FORCE).deploy(chips=4).add("waits", "y", 4)
     for _ in range(25):
-        upset = rng.choice([scribble, scribble, garble_config_map, garble_template])
-        world.is_garbled |= upset is garble_template
-        upset(world, rng)
+        mishap = rng.choice([garble_metadata, garble_metadata, garble_config_map, garble_template])
+        world.is_garbled |= mishap is garble_template
+        mishap(world, rng)
         world.now += 7
         world.review_all()
         world.decide()

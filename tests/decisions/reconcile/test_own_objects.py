@@ -189,7 +189,7 @@ def test_only_a_template_that_can_never_be_valid_fails_a_job(code, message, stat
 
 
 def one_by_one(world, name, replicas, chips=16, **marks):
-    """As its controller does under OrderedReady."""
+    """Make a StatefulSet and its pods, as its controller does under OrderedReady."""
     meta = {"name": name, "namespace": "default", **marks}
     spec = {"replicas": replicas, "podManagementPolicy": "OrderedReady"}
     owner = world.put(STATEFUL_SET, {"metadata": meta, "spec": spec})

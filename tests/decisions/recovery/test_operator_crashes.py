@@ -12,7 +12,7 @@ from tests.simulation.world import World
 from tests.support.objects import FORCE, reset_config
 
 
-class Mortal(World):
+class KillableWorld(World):
     writes_left = None
 
     def send(self, action):
@@ -43,11 +43,11 @@ RECOVERIES = {
 }
 
 
-def end_state(labels, upset, writes):
-    world = Mortal(5, fault_settle_seconds=0)
+def end_state(labels, mishap, writes):
+    world = KillableWorld(5, fault_settle_seconds=0)
     world.put(CONFIG_MAP, reset_config())
     world.submit(pods=3, labels=FORCE | labels).writes_left = writes
-    upset(world)
+    mishap(world)
     with suppress(OperatorKilledError):
         world.settle()
     killed, world.writes_left = world.writes_left == 0, None
@@ -60,11 +60,11 @@ def end_state(labels, upset, writes):
     return killed, (world.seats(), world.remedies(), devices, reset, pods_deleted)
 
 
-@pytest.mark.parametrize(("labels", "upset"), RECOVERIES.values(), ids=RECOVERIES)
-def test_the_end_state_is_the_same(labels, upset):
-    _, undisturbed = end_state(labels, upset, None)
+@pytest.mark.parametrize(("labels", "mishap"), RECOVERIES.values(), ids=RECOVERIES)
+def test_the_end_state_is_the_same(labels, mishap):
+    _, undisturbed = end_state(labels, mishap, None)
     for writes in count(1):
-        killed, state = end_state(labels, upset, writes)
+        killed, state = end_state(labels, mishap, writes)
         assert state == undisturbed, f"after a kill at write {writes}"
         if not killed:
             break

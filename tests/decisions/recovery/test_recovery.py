@@ -266,7 +266,7 @@ def test_hardware_spends_backoff_limit_and_not_retries():
 
 
 @pytest.mark.parametrize(
-    "upset",
+    "mishap",
     [
         lambda world: world.delete_pod(WORKER),
         lambda world: world.remove(POD, WORKER),
@@ -274,10 +274,10 @@ def test_hardware_spends_backoff_limit_and_not_retries():
     ],
     ids=["deleted", "forced", "evicted"],
 )
-def test_losing_a_member_is_one_free_restart(upset):
+def test_losing_a_member_is_one_free_restart(mishap):
     world = World(2).submit(run_policy={"backoffLimit": 1})
     for _ in range(3):
-        upset(world)
+        mishap(world)
         world.settle()
     assert (world.state(), counts(world)) == ("Running", (3, 0, 0))
 
@@ -312,7 +312,7 @@ def test_a_crash_during_an_outage_is_hardware(silent):
     assert (world.wait(60).state(), counts(world)) == ("Running", (1, 1, 0))
 
 
-def test_a_link_that_is_down_is_told_and_moves_nothing():
+def test_a_link_that_is_down_is_reported_and_moves_nothing():
     world = World(3).submit(labels=FORCE)
     world.report("n1", unlinked=[2], faults=[chip_fault(2, code="81078603", network=True)])
     assert "Ascend910-2 on node n1" in world.settle().condition("HardwareHealthy")["message"]
@@ -432,17 +432,17 @@ def test_a_real_fault_cuts_a_graceful_exit_short_under_force():
 
 
 @pytest.mark.parametrize(
-    "upset",
+    "mishap",
     [lambda world: world.end_pod(WORKER.name, 1), lambda world: world.set_ready("n1", False)],
 )
-def test_the_wait_before_acting_is_told_and_counts_as_lost(upset):
+def test_the_wait_before_acting_is_reported_and_counts_as_lost(mishap):
     world = World(3).submit(labels=RETRIES)
-    upset(world)
+    mishap(world)
     assert "10 s" in world.wait(5).condition("HardwareHealthy")["message"]
     assert world.wait(5).gang()["incidents"][0]["chipSecondsLost"] == 16 * 10
 
 
-def test_a_second_fault_while_stopping_is_told_and_not_counted():
+def test_a_second_fault_while_stopping_is_reported_and_not_counted():
     world = World(4).submit(labels=GRACE)
     world.slow_to_stop.add("train-master-0")
     world.break_chip("n1", 0)

@@ -1,4 +1,4 @@
-"""The four strategies, with and without somewhere to go."""
+"""The four sub-health strategies, with and without somewhere to go."""
 
 import hashlib
 import json
@@ -213,7 +213,7 @@ def test_a_request_that_a_dead_clusterd_left_on_a_healthy_pod_starts_nothing():
     assert len(world.annotate(OLD, inHotSwitchFlow="true", needOperatorOpe="create").pods()) == 2
 
 
-def test_clusterd_drives_even_where_its_view_is_not_used_but_never_rank_0():
+def test_clusterd_drives_even_where_its_reports_are_not_used_but_never_rank_0():
     world = World(3, use_cluster_info_manager=False).submit(labels=DRIVEN)
     world.slow_chip("n1")
     world.relay()
