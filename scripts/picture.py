@@ -14,7 +14,7 @@ from piton_sandbox import Sandbox
 from scripts.demo import EXAMPLE, JOB, wait_for_attempt
 
 PICTURE = Path(__file__).parent.parent / "docs" / "picture.svg"
-COLUMNS, LETTER, LINE, MARGIN = 80, 8.4, 18, 14
+COLUMNS, LETTER_WIDTH, LINE_HEIGHT, MARGIN = 80, 8.4, 18, 14
 COLOURS = {"31": "#ff7b72", "32": "#56d364", "33": "#e3b341", "34": "#79c0ff", "36": "#76e3ea"}
 SECONDS_OF_WORK = 20
 
@@ -45,9 +45,10 @@ def spans(line: str) -> str:
 
 
 def svg(lines: list[str]) -> str:
-    width, height = round(COLUMNS * LETTER) + 2 * MARGIN, len(lines) * LINE + MARGIN
+    width = round(COLUMNS * LETTER_WIDTH) + 2 * MARGIN
+    height = len(lines) * LINE_HEIGHT + MARGIN
     rows = (
-        f'<text x="{MARGIN}" y="{MARGIN // 2 + LINE * number}" xml:space="preserve">'
+        f'<text x="{MARGIN}" y="{MARGIN // 2 + LINE_HEIGHT * number}" xml:space="preserve">'
         f"{spans(line)}</text>\n"
         for number, line in enumerate(lines, start=1)
         if line
@@ -59,7 +60,7 @@ def svg(lines: list[str]) -> str:
     )
 
 
-async def story() -> list[str]:
+async def record_commands() -> list[str]:
     async with Sandbox() as sandbox:
         await sandbox.add_nodes(6)
         await sandbox.start_operator()
@@ -70,10 +71,10 @@ async def story() -> list[str]:
         await wait_for_attempt(sandbox, 1)
         await asyncio.sleep(SECONDS_OF_WORK)
         lines = []
-        for cache in (["nodes"], ["timeline", JOB]):
-            lines += await asyncio.to_thread(on_a_terminal, sandbox.kubeconfig, *cache)
+        for args in (["nodes"], ["timeline", JOB]):
+            lines += await asyncio.to_thread(on_a_terminal, sandbox.kubeconfig, *args)
         return lines
 
 
 if __name__ == "__main__":
-    PICTURE.write_text(svg(asyncio.run(story())))
+    PICTURE.write_text(svg(asyncio.run(record_commands())))
