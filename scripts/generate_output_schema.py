@@ -27,7 +27,7 @@ OUTPUTS = {
 
 
 class _AsPrinted(GenerateJsonSchema):
-    """What has no value is left out, and never null."""
+    """A field with no value is left out of the output, so no type allows null."""
 
     def nullable_schema(self, schema):
         return self.generate_inner(schema["schema"])
@@ -46,7 +46,7 @@ def output_schema() -> str:
         {"title": f"piton {name}", **references[model, "serialization"]}
         for name, model in OUTPUTS.items()
     )
-    comment = "Generated from operator/piton/answers by `make generate`. Do not edit."
+    comment = "Generated from operator/piton/diagnostics by `make generate`. Do not edit."
     return json.dumps({"$comment": comment, "anyOf": list(commands), **schema}, indent=1) + "\n"
 
 

@@ -88,9 +88,10 @@ def kubeconfig(path, server="https://127.0.0.1:1", name="only", **context):
     "command", ["explain x", "nodes", "queues", "timeline x", "doctor", "release n"]
 )
 def test_no_cluster_is_one_line(command, tmp_path):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        path = kubeconfig(tmp_path / "config", f"https://127.0.0.1:{deaf.getsockname()[1]}")
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        port = not_listening.getsockname()[1]
+        path = kubeconfig(tmp_path / "config", f"https://127.0.0.1:{port}")
         (tmp_path / "empty").touch()
         for flags, said in [
             ([path], "cannot reach the cluster"),

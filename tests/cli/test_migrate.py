@@ -1,4 +1,4 @@
-"""`piton migrate-settings`."""
+"""`piton migrate-settings`: what it carries over from Volcano, and what it leaves out."""
 
 import json
 

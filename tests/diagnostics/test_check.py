@@ -7,7 +7,7 @@ import yaml
 
 from piton.api import names
 from piton.api.base import Key, merged
-from piton.diagnostics.check.documents import MOST_BYTES
+from piton.diagnostics.check.documents import MAX_BYTES
 from tests.decisions.workloads.test_validation import INVALID, WARNED
 from tests.simulation.diagnosing import reviewed
 from tests.simulation.world import World
@@ -42,7 +42,7 @@ def test_it_warns_in_the_words_that_a_live_job_gets(manifest, said):
     assert all(each in live for each in warnings)
 
 
-# What is written in place of what. The finding is on the line where the new text ends.
+# The old text, the new text, the severity and the fix. The finding is where the new text ends.
 MISTAKES = [
     ("framework: pytorch", "framework: PyTorch", "error", "Did you mean pytorch?"),
     ("fault-scheduling: force", "Fault-Scheduling: force", "warning", "mean fault-scheduling?"),
@@ -109,17 +109,19 @@ def test_a_file_as_people_save_it_gives_the_same_result(content):
     assert [each.stored for each in review.jobs] == [reviewed(TEXT).jobs[0].stored]
 
 
-LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
+    f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)
+)
 
 
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        (LAUGHS, "aliases"),
+        (ALIAS_BOMB, "aliases"),
         ("a: &a [*a]", "no anchor"),
         ("[" * 100_000, "nest"),
         ('{"a":' * 100_000, "nested"),
-        ("#" * (MOST_BYTES + 1), "MiB"),
+        ("#" * (MAX_BYTES + 1), "MiB"),
         ("[" + "1," * 500_000, "lines and values"),
         (bytes(range(256)), "control character"),
         ("name: {{ .Values.name }}", "render it first"),
@@ -146,11 +148,11 @@ def test_one_bad_document_does_not_stop_the_next():
     assert (len(review.findings), len(review.jobs)) == (1, 1)
 
 
-def observed(world):
-    """What became of the job, in the outlook's words."""
+def watch_outcome(world):
+    """Return a function that says what has since become of the job, in the outlook's words."""
     before = world.uids()
 
-    def since():
+    def outcome():
         after = world.wait(15).uids()
         replaced = [pod for pod, uid in before.items() if after.get(pod) != uid]
         if world.state() == "Failed":
@@ -165,16 +167,16 @@ def observed(world):
         ]
         return by_number[len(replaced)]
 
-    return since
+    return outcome
 
 
-BEFALLS = {
+EVENTS = {
     "chip_or_node_fault": lambda world: world.break_chip(world.nodes()[1], 0),
     "sub_health": lambda world: world.slow_chip(world.nodes()[1]),
     "crash": lambda world: world.end_pod("train-worker-0", 137),
     "deleted_pod": lambda world: world.delete_pod(Key("default", "train-worker-0")),
 }
-# What else the response to each depends on.
+# What else the response to each event depends on.
 CIRCUMSTANCES = {
     "sub_health": [
         {"labels": {"subHealthyStrategy": each}}
@@ -198,11 +200,11 @@ MODES = {
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
-    ("what", "more"), [(w, each) for w in BEFALLS for each in CIRCUMSTANCES.get(w, [{}])], ids=str
+    ("what", "more"), [(w, each) for w in EVENTS for each in CIRCUMSTANCES.get(w, [{}])], ids=str
 )
 def test_the_outlook_comes_true(mode, what, more):
     manifest = job(pods=3, **merged(MODES[mode], more))
-    since = observed(world := World(6).submit(manifest))
-    BEFALLS[what](world)
-    foretold = getattr(reviewed(manifest).jobs[0].outlook.responses, what)
-    assert foretold.startswith(tuple(since().split("|")))
+    outcome = watch_outcome(world := World(6).submit(manifest))
+    EVENTS[what](world)
+    predicted = getattr(reviewed(manifest).jobs[0].outlook.responses, what)
+    assert predicted.startswith(tuple(outcome().split("|")))

@@ -1,4 +1,4 @@
-"""`piton doctor`: each ailment is found, alone, and comes with a fix."""
+"""`piton doctor`: each problem is found, alone, and comes with a fix."""
 
 import pytest
 
@@ -7,14 +7,14 @@ from piton.api.resources import CONFIG_MAP, NODE, QUEUE, WATCHED
 from piton.api.rights import Right
 from piton.cli.text.doctor import show
 from piton.diagnostics.doctor.diagnosis import diagnose
-from piton.diagnostics.doctor.installation import Installation, Leader
+from piton.diagnostics.doctor.installation_checks import Installation, Leader
 from piton.diagnostics.visible_cluster import Gap
 from tests.simulation.diagnosing import shown, sight_of
 from tests.simulation.world import World
 from tests.support.objects import config_map, switch_map
 
 LEADER = Leader("piton-system", "piton-0", is_alive=True)
-SOUND = Installation([LEADER], None, "piton-system/piton", [])
+HEALTHY = Installation([LEADER], None, "piton-system/piton", [])
 ARCH = {"host-arch": "huawei-arm"}
 REPORT = Key("kube-system", "mindx-dl-deviceinfo-n0")
 
@@ -24,7 +24,7 @@ def healthy(**settings):
     return world
 
 
-def complaints(visible, installation=SOUND):
+def complaints(visible, installation=HEALTHY):
     diagnosis = diagnose(visible, installation)
     shown(show, diagnosis)
     found = [each for each in diagnosis.findings if each.outcome != "ok"]
@@ -36,7 +36,7 @@ def node(patch):
     return lambda world: world.patch(NODE, Key("", "n0"), patch)
 
 
-AILMENTS = {
+PROBLEMS = {
     "warning: 1 node without label host-arch": node({"metadata": {"labels": {"host-arch": None}}}),
     "problem: 1 node of a kind": node({"metadata": {"labels": {"accelerator-type": "tpu"}}}),
     "warning: 1 node without label accelerator-type": node(
@@ -68,7 +68,7 @@ def test_a_sound_cluster_gets_no_complaint():
     assert complaints(sight_of(healthy().submit(pods=1))) == []
 
 
-@pytest.mark.parametrize(("said", "cause"), AILMENTS.items(), ids=AILMENTS)
+@pytest.mark.parametrize(("said", "cause"), PROBLEMS.items(), ids=PROBLEMS)
 def test_what_ails_the_cluster(said, cause):
     cause(world := healthy())
     (complaint,) = complaints(sight_of(world))
@@ -86,13 +86,15 @@ def test_what_ails_the_cluster(said, cause):
     ],
 )
 def test_what_ails_the_installation(changes, said):
-    (complaint,) = complaints(sight_of(healthy()), SOUND._replace(**changes))
+    (complaint,) = complaints(sight_of(healthy()), HEALTHY._replace(**changes))
     assert said in complaint
 
 
 def test_on_standby_the_old_scheduler_is_no_problem_yet():
     (world := healthy()).add_foreign_pod("volcano-scheduler-1", "n0")
-    waiting = SOUND._replace(leaders=[Leader("piton-system", "", is_alive=False, on_standby=True)])
+    waiting = HEALTHY._replace(
+        leaders=[Leader("piton-system", "", is_alive=False, on_standby=True)]
+    )
     leader, rival = complaints(sight_of(world), waiting)
     assert leader.startswith("warning: Piton stands by")
     assert rival.startswith("warning: Pod default/volcano-scheduler-1 runs")
@@ -101,7 +103,7 @@ def test_on_standby_the_old_scheduler_is_no_problem_yet():
 def test_on_standby_replicas_that_do_not_run_are_a_problem():
     labels = {"app.kubernetes.io/name": "piton"}
     (world := healthy()).add_foreign_pod("piton-1", "n0", labels=labels)
-    waiting = SOUND._replace(leaders=[Leader("default", "", is_alive=False, on_standby=True)])
+    waiting = HEALTHY._replace(leaders=[Leader("default", "", is_alive=False, on_standby=True)])
     assert len(complaints(sight_of(world), waiting)) == 1
     world.stall_pod("piton-1")
     assert complaints(sight_of(world), waiting)[0].startswith("problem: No replica runs")

@@ -1,4 +1,4 @@
-"""`piton nodes` and `piton queues`."""
+"""`piton nodes` and `piton queues`: their figures, their layout, and users with few rights."""
 
 import pytest
 
@@ -6,10 +6,10 @@ from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, GANG, NODE, POD, POD_GROUP
 from piton.cli.text import nodes as nodes_text
 from piton.cli.text import queues as queues_text
-from piton.cli.text.units import duration, folded
+from piton.cli.text.formats import duration, folded
+from piton.diagnostics.errors import NoAnswerError
 from piton.diagnostics.nodes import chip_map
-from piton.diagnostics.queues import queues
-from piton.diagnostics.visible_cluster import NoAnswerError
+from piton.diagnostics.queues import queue_report
 from tests.simulation.diagnosing import shown, sight_of
 from tests.simulation.teams import Shared
 from tests.simulation.world import World
@@ -28,10 +28,10 @@ module-910b-8: 9 nodes, 35 chips free
 . 35 free   # 18 used   h 8 held   ~ 1 sub-healthy   X 1 faulty
 Q 1 quarantined   - 8 unavailable
 """
-A_USERS_OWN = (POD, POD_GROUP, GANG, ASCEND_JOB)
+NAMESPACED = (POD, POD_GROUP, GANG, ASCEND_JOB)
 
 
-def troubled():
+def with_every_chip_state():
     world = World(9).submit(labels=FORCE, annotations={"piton.sh/spare-nodes": "1"})
     world.break_chip("n3", 3)
     world.slow_chip("n4", 1)
@@ -43,7 +43,7 @@ def troubled():
 
 
 def test_each_state_has_its_letter_and_its_words():
-    assert shown(nodes_text.show, chip_map(sight_of(troubled()))) == NODES
+    assert shown(nodes_text.show, chip_map(sight_of(with_every_chip_state()))) == NODES
 
 
 def test_a_thousand_nodes_fit_on_a_page():
@@ -64,9 +64,9 @@ def test_nodes_are_grouped_by_switch():
     assert groups == ["switch 10.9.0.0"] * 2 + ["switch 10.9.0.1"] * 2
 
 
-@pytest.mark.parametrize("hidden", [A_USERS_OWN, (CONFIG_MAP,), (NODE, CONFIG_MAP, *A_USERS_OWN)])
+@pytest.mark.parametrize("hidden", [NAMESPACED, (CONFIG_MAP,), (NODE, CONFIG_MAP, *NAMESPACED)])
 def test_no_chip_is_called_free_by_one_who_cannot_see(hidden):
-    chips = chip_map(sight_of(troubled(), hidden, "default"))
+    chips = chip_map(sight_of(with_every_chip_state(), hidden, "default"))
     states = {chip.state for node in chips.nodes for chip in node.chips}
     assert "free" not in states
     assert "used" in states
@@ -74,7 +74,7 @@ def test_no_chip_is_called_free_by_one_who_cannot_see(hidden):
 
 
 def test_a_pattern_or_a_namespace_narrows_the_map():
-    visible = sight_of(troubled())
+    visible = sight_of(with_every_chip_state())
     assert [each.name for each in chip_map(visible, ["n[78]"]).nodes] == ["n7", "n8"]
     assert [each.name for each in chip_map(visible, [], "default").nodes] == ["n0", "n1"]
     with pytest.raises(NoAnswerError, match="named gpu"):
@@ -92,22 +92,20 @@ def contested():
 
 
 def test_queues_gives_the_figures_that_the_jobs_are_told():
-    answer = queues(sight_of(world := contested()))
+    answer = queue_report(sight_of(world := contested()))
     figures = {each.queue: (each.share, each.used, each.demand) for each in answer.accounts}
     assert figures == {"default": (0, 0, 0), "x": (24, 32, 32), "y": (8, 0, 16)}
-    line = [(each.job, each.place, each.devices) for each in answer.waiting]
-    assert line == [("default/b", 1, 8), ("other/c", 2, 8), ("default/d", None, 72)]
-    assert "number 2 of 2 waiting in Queue y, which uses 0 chips and has a share of 8" in world.why(
-        "c"
-    )
+    waiting = [(each.job, each.place, each.devices) for each in answer.waiting]
+    assert waiting == [("default/b", 1, 8), ("other/c", 2, 8), ("default/d", None, 72)]
+    why = world.why("c")
+    assert "number 2 of 2 waiting in Queue y, which uses 0 chips and has a share of 8" in why
     assert "Waiting in y: 3 jobs" in shown(queues_text.show, answer)
 
 
 def test_one_who_sees_a_part_gets_no_share_worked_out_from_it():
-    answer = queues(sight_of(contested(), A_USERS_OWN, "other"))
-    assert [(each.share, each.used) for each in answer.accounts if each.queue == "x"] == [
-        (None, 32)
-    ]
+    answer = queue_report(sight_of(contested(), NAMESPACED, "other"))
+    (account,) = (each for each in answer.accounts if each.queue == "x")
+    assert (account.share, account.used) == (None, 32)
     assert [(each.job, each.place) for each in answer.waiting] == [("other/c", None)]
 
 

@@ -1,15 +1,15 @@
-"""One look at a cluster must come to what the operator knows, and find the job that is meant."""
+"""One read of a cluster must agree with the operator's cache, and find the job that is meant."""
 
 import click
 import pytest
 
 from piton.api.resources import GANG
-from piton.cli.job_argument import sought
-from piton.cli.question import Question
+from piton.cli.flags import SharedFlags
+from piton.cli.job_argument import parse_job
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.diagnostics.queues import queues
-from piton.diagnostics.timeline import timeline
-from piton.diagnostics.visible_cluster import NoAnswerError
+from piton.diagnostics.errors import NoAnswerError
+from piton.diagnostics.queues import queue_report
+from piton.diagnostics.timeline import timeline_of
 from piton.queueing.fair_shares import fair_shares_of
 from tests.simulation.diagnosing import about, sight_of
 from tests.simulation.external import Hosting
@@ -22,7 +22,7 @@ def test_what_a_newer_operator_wrote_is_named_as_unread():
     world = World(2).submit()
     (gang,) = world.stored[GANG].values()
     gang["status"]["phase"] = "Dreaming"
-    (note,) = about(timeline, world).unseen
+    (note,) = about(timeline_of, world).unseen
     assert "cannot read: Gang default/train" in note
 
 
@@ -32,7 +32,8 @@ def test_a_long_dead_node_counts_towards_no_share():
     world.skip(700)
     shares = fair_shares_of(Snapshot(world.cache, world.now), CHIP).shares
     assert sum(shares.values()) == 24
-    assert {each.queue: each.share for each in queues(sight_of(world)).accounts} == dict(shares)
+    accounts = queue_report(sight_of(world)).accounts
+    assert {each.queue: each.share for each in accounts} == dict(shares)
 
 
 @pytest.mark.parametrize(
@@ -47,18 +48,18 @@ def test_a_long_dead_node_counts_towards_no_share():
     ],
 )
 def test_a_prefix_is_a_kind_or_else_a_namespace(job, flag, namespace):
-    wanted = sought(Question(namespace=flag), job)
-    assert (wanted.name, wanted.question.namespace) == ("x", namespace)
+    argument = parse_job(SharedFlags(namespace=flag), job)
+    assert (argument.name, argument.flags.namespace) == ("x", namespace)
 
 
 def test_two_namespaces_are_refused():
     with pytest.raises(click.ClickException, match="-n says mine"):
-        sought(Question(namespace="mine"), "team/x")
+        parse_job(SharedFlags(namespace="mine"), "team/x")
 
 
 def test_the_kind_chooses_between_namesakes():
     visible = sight_of(Hosting(3).add("x", "a").deploy("x", 1).deploy("y", 1))
-    assert sought(Question(), "acjob/x").find(visible, "default").job
-    assert not sought(Question(), "deploy/x").find(visible, "default").job
+    assert parse_job(SharedFlags(), "acjob/x").find(visible).job
+    assert not parse_job(SharedFlags(), "deploy/x").find(visible).job
     with pytest.raises(NoAnswerError, match="no job of that kind"):
-        sought(Question(), "acjob/y").find(visible, "default")
+        parse_job(SharedFlags(), "acjob/y").find(visible)

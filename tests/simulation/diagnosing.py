@@ -1,4 +1,4 @@
-"""The `piton` command's answers about a simulated world, and as text."""
+"""Runs the `piton` command's diagnostics on a simulated world, and prints their answers."""
 
 import io
 import os
@@ -11,22 +11,21 @@ from piton.api.base import Key
 from piton.api.resources import WATCHED
 from piton.api.settings import Settings
 from piton.cli.terminal import Screen
-from piton.diagnostics.check.review import review
+from piton.diagnostics.check.review import review_file
 from piton.diagnostics.check.verdict import Schemas
 from piton.diagnostics.visible_cluster import Gap, VisibleCluster
 from piton.kube.schemas import schema_of
 
 
 def sight_of(world, hidden=(), only=""):
-    """Of the `hidden` kinds it sees only what is in namespace `only`."""
-    visible = VisibleCluster(world.settings, (1, 34), world.now)
+    """The world as a user sees it who may list the `hidden` kinds only in namespace `only`."""
+    visible = VisibleCluster(world.settings, (1, 34), "default", world.now)
     for kind in WATCHED:
-        stored = world.stored[kind].items()
-        visible.take(
-            kind, (r for k, r in stored if kind not in hidden or only == k.namespace != "")
-        )
+        stored = world.stored[kind]
         if kind in hidden:
             visible.gaps[kind] = Gap(only if kind.namespaced else "")
+            stored = {key: raw for key, raw in stored.items() if only and key.namespace == only}
+        visible.add(kind, stored.values())
     return visible
 
 
@@ -35,18 +34,18 @@ def about(answer, world, name="train", **limits):
     return answer(visible, visible.find(Key("default", name)))
 
 
-def shown(show, answer, *, wide=False):
-    """In 80 columns, which no line may pass."""
+def shown(show, answer):
+    """Print the answer in 80 columns, and check that no line is longer."""
     with patch.dict(os.environ, COLUMNS="80"), redirect_stdout(io.StringIO()) as output:
-        show(Screen(wide=wide), answer)
+        show(Screen(), answer)
     text = output.getvalue()
     assert max(map(len, text.splitlines())) <= 80, text
     return text
 
 
 def reviewed(content, **settings):
-    """Of a file's bytes, its text, or one object."""
+    """Review a file, given as bytes, as text or as one object."""
     text = yaml.safe_dump(content, sort_keys=False) if isinstance(content, dict) else content
     schemas = Schemas(schema_of("V1ObjectMeta"), schema_of("V1PodSpec"))
     data = text.encode() if isinstance(text, str) else text
-    return review("job.yaml", data, Settings(**settings), schemas)
+    return review_file("job.yaml", data, Settings(**settings), schemas)

@@ -1,15 +1,14 @@
-"""Completion in shells, and for kubectl."""
+"""Tab completion, for shells and for kubectl."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import click
 from click.shell_completion import ShellComplete, get_completion_class
 
-from piton.cli.question import Question
+from piton.cli.flags import SharedFlags
 
 _VARIABLE = "_PITON_COMPLETE"
-# kubectl's directives: offer files too, or do not.
+# The last line of the output tells kubectl whether to complete file names too.
 _WITH_FILES, _WITHOUT_FILES = ":0", ":4"
 
 
@@ -26,19 +25,21 @@ def completion(context: click.Context, shell: str) -> None:
         click.echo(completer(context.find_root().command, {}, "piton", _VARIABLE).source())
 
 
-def job_names(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
-    from piton.cli import asking
+def job_names(context: click.Context, _: click.Parameter, prefix: str) -> list[str]:
+    from piton.cli.connection import read_jobs
 
-    given = context.params.get
-    question = Question(given("kubeconfig"), given("context"), given("namespace"))
-    with suppress(click.ClickException):
-        return [each for each in asking.job_names(question) if each.startswith(begun)]
-    return []
+    param = context.params.get
+    flags = SharedFlags(param("kubeconfig"), param("context"), param("namespace"))
+    try:
+        jobs = read_jobs(flags, checks_leader=False).subjects()
+    except click.ClickException:
+        return []
+    return [job.key.name for job in jobs if job.key.name.startswith(prefix)]
 
 
 def for_kubectl(command: click.Command, words: Sequence[str]) -> list[str]:
-    """The last word is the one that is being typed."""
-    *before, begun = words or [""]
-    found = ShellComplete(command, {}, "piton", _VARIABLE).get_completions(before, begun)
-    node_fits = [each.value for each in found if each.type == "plain"]
-    return [*node_fits, _WITHOUT_FILES if len(node_fits) == len(found) else _WITH_FILES]
+    """Complete the last of `words`, which is the one being typed."""
+    *before, prefix = words or [""]
+    found = ShellComplete(command, {}, "piton", _VARIABLE).get_completions(before, prefix)
+    values = [each.value for each in found if each.type == "plain"]
+    return [*values, _WITHOUT_FILES if len(values) == len(found) else _WITH_FILES]

@@ -1,4 +1,4 @@
-"""Settings from flags, then the environment, then the config file."""
+"""Loads the settings. A flag wins over the environment, and that over the config file."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -57,9 +57,8 @@ def _read(config: Path) -> dict[str, Any]:
     try:
         written = yaml.safe_load(config.read_bytes()) or {}
     except yaml.YAMLError as error:
-        raise click.ClickException(
-            f"{config} is not YAML: {' '.join(str(error).split())}"
-        ) from None
+        problem = " ".join(str(error).split())
+        raise click.ClickException(f"{config} is not YAML: {problem}") from None
     if not isinstance(written, dict):
         raise click.ClickException(f"{config} must be a map of settings, like nodeLostSeconds: 10")
     return {str(key): value for key, value in written.items()}

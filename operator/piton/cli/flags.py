@@ -1,19 +1,30 @@
 """The flags that commands share, spelled as kubectl spells them."""
 
-import json
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
-import yaml
-
-from piton.api.base import Json
-from piton.cli.terminal import Screen
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_FORMATS = click.Choice(["json", "yaml", "wide"])
+output = click.option("-o", "--output", type=_FORMATS, help="wide leaves nothing out.")
+
+
+class SharedFlags(NamedTuple):
+    kubeconfig: str | None = None
+    context: str | None = None
+    namespace: str | None = None
+    all_namespaces: bool = False
+    config: Path | None = None
+    output: str | None = None
+
+    @property
+    def namespace_filter(self) -> str:
+        """The namespace that -n names, or "" for all, in a command that shows all by default."""
+        return "" if self.all_namespaces else self.namespace or ""
 
 
 def is_namespace(name: str) -> bool:
@@ -27,12 +38,9 @@ def _checked_namespace(_: click.Context, __: click.Parameter, name: str | None) 
 
 
 def cluster(command: _Command) -> _Command:
-    kubeconfig = click.option(
-        "--kubeconfig",
-        type=click.Path(),
-        help="The kubeconfig. Default: KUBECONFIG, or ~/.kube/config.",
-    )
-    return kubeconfig(click.option("--context", help="The kubeconfig's context to use.")(command))
+    command = click.option("--context", help="The kubeconfig's context to use.")(command)
+    help_text = "The kubeconfig. Default: KUBECONFIG, or ~/.kube/config."
+    return click.option("--kubeconfig", type=click.Path(), help=help_text)(command)
 
 
 def namespace(help_text: str) -> Callable[[_Command], _Command]:
@@ -46,18 +54,3 @@ def all_namespaces(help_text: str) -> Callable[[_Command], _Command]:
 def config(help_text: str) -> Callable[[_Command], _Command]:
     file = click.Path(exists=True, dir_okay=False, path_type=Path)
     return click.option("--config", type=file, help=help_text)
-
-
-def output(command: _Command) -> _Command:
-    formats = click.Choice(["json", "yaml", "wide"])
-    return click.option("-o", "--output", type=formats, help="wide leaves nothing out.")(command)
-
-
-def put_out(output: str | None, data: Callable[[], Json], show: Callable[[Screen], None]) -> None:
-    """JSON and YAML are ASCII, with escapes, so they cannot steer a terminal either."""
-    if output == "json":
-        click.echo(json.dumps(data(), indent=2))
-    elif output == "yaml":
-        click.echo(yaml.safe_dump(data(), sort_keys=False, width=100), nl=False)
-    else:
-        show(Screen(wide=output == "wide"))

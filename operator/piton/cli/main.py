@@ -1,19 +1,18 @@
-"""The `piton` command and its subcommands."""
+"""The entry points of `piton`, of the kubectl plugin, and of the plugin's completion."""
 
 import sys
 from typing import Any
 
 import click
 
-from piton.cli import views
-from piton.cli.check import check
+from piton.cli.commands import check, doctor, explain, nodes, queues, release, timeline
 from piton.cli.completion import completion, for_kubectl
 from piton.cli.migrate import migrate_settings
-from piton.cli.release import release
 from piton.cli.run import run
 from piton.cli.terminal import plain
+from piton.diagnostics.errors import NoAnswerError
 
-_WITH_A_VALUE = ("-n", "--namespace", "--context", "--kubeconfig", "-o", "--output", "--config")
+_TAKES_A_VALUE = ("-n", "--namespace", "--context", "--kubeconfig", "-o", "--output", "--config")
 
 
 class _Piton(click.Group):
@@ -23,7 +22,7 @@ class _Piton(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """As with kubectl, a command's flags may come before it."""
         for index, (before, word) in enumerate(zip(["", *args], args, strict=False)):
-            if not word.startswith("-") and before not in _WITH_A_VALUE:
+            if not word.startswith("-") and before not in _TAKES_A_VALUE:
                 if word in self.commands and "--version" not in args[:index]:
                     args = [word, *args[:index], *args[index + 1 :]]
                 break
@@ -32,8 +31,10 @@ class _Piton(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        # A message may quote the cluster or a file, so its control characters are escaped.
+        except NoAnswerError as error:
+            raise click.ClickException(plain(str(error))) from None
         except click.ClickException as error:
-            # It may quote the cluster, or a file.
             vars(error)["message"] = plain(error.message)
             raise
 
@@ -44,9 +45,9 @@ def main() -> None:
     """Run distributed jobs on Ascend NPUs, and keep them running when hardware fails."""
 
 
-for each in (check, views.explain, views.nodes, views.queues, views.timeline, views.doctor):
+for each in (check, explain, nodes, queues, timeline, doctor, release):
     main.add_command(each)
-for each in (release, run, migrate_settings, completion):
+for each in (run, migrate_settings, completion):
     main.add_command(each)
 
 

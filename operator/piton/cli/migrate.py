@@ -1,7 +1,8 @@
-"""`piton migrate-settings`."""
+"""`piton migrate-settings`: turns the configuration of Volcano's scheduler into Helm values."""
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from typing import IO, Any
 
 import click
@@ -12,16 +13,16 @@ from pydantic.alias_generators import to_camel, to_snake
 from piton.api.settings import REFUSED, Settings
 
 _CONFIGURATION = "volcano-scheduler.conf"
-# What each means to Volcano when it is absent, which is not always Piton's default.
+# Volcano's default for each flag, which is not always Piton's.
 _FLAGS = {
     "presetVirtualDevice": False,
     "useClusterInfoManager": True,
     "prefer-previous-node": False,
 }
 _NUMBERS = ("grace-over-time", "super-pod-size", "reserve-nodes", "shared-tor-num")
-# Volcano reads 0 as "use the default".
-_NEVER_ZERO = ("super-pod-size", "reserve-nodes")
+_ZERO_MEANS_DEFAULT = ("super-pod-size", "reserve-nodes")
 _VERSION, _LEVELS = "nslb-version", "resource-level-config"
+_warn = partial(click.echo, err=True)
 
 
 @click.command("migrate-settings")
@@ -33,23 +34,13 @@ def migrate_settings(file: IO[bytes]) -> None:
     volcano-scheduler.conf in it.
     """
     configuration = _configuration(file)
-    listed = configuration.get("configurations")
-    entries = (
-        (each for each in listed if isinstance(each, dict)) if isinstance(listed, list) else ()
-    )
-    params = next(
-        (each.get("arguments") or {} for each in entries if each.get("name") == "init-params"), None
-    )
-    if not isinstance(params, dict):
-        raise click.ClickException("the file has no configurations entry named init-params")
-    settings = dict(_settings({str(key): value for key, value in params.items()}))
+    settings = dict(_settings(_init_params(configuration)))
     size = settings.get("superPodSize", Settings.model_fields["super_pod_size"].default)
     if settings.get("reserveNodes", 0) >= size:
         del settings["reserveNodes"]
-        click.echo(
-            "Left out reserve-nodes: Volcano reads a whole super pod as the default.", err=True
-        )
-    if {"preempt", "reclaim"} & set(str(configuration.get("actions")).replace(",", " ").split()):
+        _warn("Left out reserve-nodes: Volcano reads a whole super pod as the default.")
+    actions = str(configuration.get("actions")).replace(",", " ").split()
+    if "preempt" in actions or "reclaim" in actions:
         settings["preemption"] = True
     click.echo(yaml.safe_dump({"settings": settings}), nl=False)
 
@@ -67,10 +58,20 @@ def _configuration(file: IO[bytes]) -> dict[str, Any]:
         if isinstance(found, dict) and isinstance(found.get("data"), dict):
             found = yaml.safe_load(str(found["data"].get(_CONFIGURATION, "")))
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise click.ClickException(
-            f"the file is not YAML: {' '.join(str(error).split())}"
-        ) from None
+        problem = " ".join(str(error).split())
+        raise click.ClickException(f"the file is not YAML: {problem}") from None
     return found if isinstance(found, dict) else {}
+
+
+def _init_params(configuration: dict[str, Any]) -> dict[str, object]:
+    entries = configuration.get("configurations")
+    for entry in entries if isinstance(entries, list) else ():
+        if isinstance(entry, dict) and entry.get("name") == "init-params":
+            params = entry.get("arguments") or {}
+            if isinstance(params, dict):
+                return {str(key): value for key, value in params.items()}
+            break
+    raise click.ClickException("the file has no configurations entry named init-params")
 
 
 def _settings(params: dict[str, object]) -> Iterator[tuple[str, Any]]:
@@ -79,23 +80,21 @@ def _settings(params: dict[str, object]) -> Iterator[tuple[str, Any]]:
         on = params[key] in (True, "true") if key in params else if_absent
         # Piton can go on without ClusterD, which Volcano could not.
         yield _name(key), "auto" if on and key == "useClusterInfoManager" else on
-    for key in (each for each in params if each not in _FLAGS):
-        if key not in (*_NUMBERS, _VERSION, _LEVELS):
-            click.echo(
-                f"Left out {key}: {REFUSED.get(key, 'Piton has no such setting')}.", err=True
-            )
-        elif key not in _NEVER_ZERO or str(params[key]) != "0":
-            yield from _checked(key, str(params[key]))
-        else:
-            click.echo(f"Left out {key}: Volcano reads 0 as the default.", err=True)
+    for key, value in params.items():
+        if key in _ZERO_MEANS_DEFAULT and str(value) == "0":
+            _warn(f"Left out {key}: Volcano reads 0 as the default.")
+        elif key in (*_NUMBERS, _VERSION, _LEVELS):
+            yield from _if_valid(key, str(value))
+        elif key not in _FLAGS:
+            _warn(f"Left out {key}: {REFUSED.get(key, 'Piton has no such setting')}.")
 
 
-def _checked(key: str, text: str) -> Iterator[tuple[str, object]]:
+def _if_valid(key: str, text: str) -> Iterator[tuple[str, object]]:
     field = to_snake(_name(key))
     try:
         value = getattr(Settings.model_validate({field: text}), field)
     except ValidationError as error:
-        click.echo(f"Left out {key}, so its default counts: {error.errors()[0]['msg']}.", err=True)
+        _warn(f"Left out {key}, so its default counts: {error.errors()[0]['msg']}.")
     else:
         yield _name(key), json.loads(text) if key == _LEVELS else value
 

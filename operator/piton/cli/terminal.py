@@ -1,16 +1,21 @@
-"""Lines for a terminal. All text passes through here, so none of it can steer the terminal."""
+"""Prints to a terminal. All text is escaped here, so none of it can control the terminal."""
 
+import json
 import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import click
+import yaml
 
-_NARROWEST, _WITHOUT_A_TERMINAL = 40, 80
-_GAP = "  "
+from piton.api.base import Wire
+
+_Answer = TypeVar("_Answer", bound=Wire)
+_MIN_WIDTH, _WIDTH_IN_A_PIPE = 40, 80
+_COLUMN_GAP = "  "
 
 
 def plain(text: str) -> str:
@@ -30,9 +35,9 @@ Cell = str | Painted | list[Painted]
 
 
 def _pieces(cell: Cell) -> list[Painted]:
-    pieces = (
-        cell if isinstance(cell, list) else [cell if isinstance(cell, Painted) else Painted(cell)]
-    )
+    if isinstance(cell, str):
+        cell = Painted(cell)
+    pieces = cell if isinstance(cell, list) else [cell]
     return [each._replace(text=plain(each.text)) for each in pieces]
 
 
@@ -41,22 +46,21 @@ def _length(cell: Cell) -> int:
 
 
 class Screen:
-    """Into a pipe it writes no colour and breaks no line, unless COLUMNS is set."""
+    """Standard output. A pipe gets no colour, and no wrapping unless COLUMNS is set."""
 
     def __init__(self, *, wide: bool = False) -> None:
         self.wide = wide
-        """Leave nothing out for the sake of space."""
+        """With `-o wide`, nothing is left out to save space."""
         is_terminal = sys.stdout.isatty()
         self._wraps = is_terminal or "COLUMNS" in os.environ
-        self._colours = (
-            is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        )
-        columns = shutil.get_terminal_size().columns if self._wraps else _WITHOUT_A_TERMINAL
-        self.width = max(columns, _NARROWEST)
-        self._is_at_a_break = True
+        refuses_colour = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+        self._colours = is_terminal and not refuses_colour
+        columns = shutil.get_terminal_size().columns if self._wraps else _WIDTH_IN_A_PIPE
+        self.width = max(columns, _MIN_WIDTH)
+        self._is_after_gap = True
 
     def say(self, *cells: Cell, indent: int = 0, hang: int | None = None) -> None:
-        """The last cell, if it is text, flows on under itself, or else under `hang`."""
+        """Print one line. If its last cell is a string, that wraps under itself or to `hang`."""
         *head, last = cells
         lead = " " * indent + "".join(map(self._painted, head))
         if not isinstance(last, str):
@@ -76,27 +80,27 @@ class Screen:
             self.say(Painted(line, bold=True))
 
     def gap(self) -> None:
-        if not self._is_at_a_break:
+        if not self._is_after_gap:
             self._write("")
 
     def table(
         self, rows: Sequence[Sequence[Cell]], *, header: Sequence[str] = (), indent: int = 0
     ) -> None:
-        """Only the last column flows. One long cell does not widen its column beyond a half."""
-        every = [[Painted(each, bold=True) for each in header], *rows] if header else list(rows)
-        lengths = ([_length(cell) for cell in column] for column in zip(*every, strict=True))
-        most = self.width // 2 if self._wraps else sys.maxsize
-        widths = [max((n for n in column if n <= most), default=0) for column in lengths]
-        for *cells, last in every:
+        """Only the last column wraps. A cell over half the screen does not widen its column."""
+        all_rows = [[Painted(each, bold=True) for each in header], *rows] if header else list(rows)
+        lengths = ([_length(cell) for cell in column] for column in zip(*all_rows, strict=True))
+        max_width = self.width // 2 if self._wraps else sys.maxsize
+        widths = [max((n for n in column if n <= max_width), default=0) for column in lengths]
+        for *cells, last in all_rows:
             padded: list[Cell] = []
             for cell, width in zip(cells, widths, strict=False):
-                padded += [cell, " " * (width - _length(cell)) + _GAP]
+                padded += [cell, " " * (width - _length(cell)) + _COLUMN_GAP]
             self.say(*padded, last, indent=indent)
 
-    def unseen(self, notes: Iterable[str]) -> None:
-        for number, note in enumerate(notes):
-            if not number:
-                self.gap()
+    def notes(self, notes: Sequence[str]) -> None:
+        if notes:
+            self.gap()
+        for note in notes:
             self.say(Painted("Note: ", "yellow"), note)
 
     def _wrapped(self, text: str, column: int, hang: int) -> list[str]:
@@ -123,7 +127,19 @@ class Screen:
         )
 
     def _write(self, line: str) -> None:
-        # A terminal whose encoding lacks a character gets its escape.
+        # A character that the terminal's encoding lacks is written as an escape.
         encoding = sys.stdout.encoding or "utf-8"
         click.echo(line.rstrip().encode(encoding, "backslashreplace").decode(encoding))
-        self._is_at_a_break = not line
+        self._is_after_gap = not line
+
+
+def print_answer(
+    answer: _Answer, show: Callable[[Screen, _Answer], None], output: str | None
+) -> None:
+    """JSON and YAML are ASCII, with escapes, so they cannot control a terminal either."""
+    if output == "json":
+        click.echo(json.dumps(answer.to_wire(), indent=2))
+    elif output == "yaml":
+        click.echo(yaml.safe_dump(answer.to_wire(), sort_keys=False, width=100), nl=False)
+    else:
+        show(Screen(wide=output == "wide"), answer)

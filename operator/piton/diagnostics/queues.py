@@ -1,7 +1,7 @@
 """`piton queues`: each queue's share and use, and who waits in it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from piton.api import resources
 from piton.api.base import Time, Wire
@@ -10,7 +10,8 @@ from piton.api.quantity import UNIT
 from piton.cluster.hardware.families import BY_RESOURCE, Family
 from piton.cluster.objects.queue import Queue
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.diagnostics.visible_cluster import WHO_HAS_WHAT, Answer, NoAnswerError, VisibleCluster
+from piton.diagnostics.errors import NoAnswerError
+from piton.diagnostics.visible_cluster import WORKLOAD_KINDS, Answer, VisibleCluster
 from piton.queueing.fair_shares import fair_shares_of, use_of
 from piton.queueing.turns import places_in
 from piton.workloads.gang_info import GangInfo
@@ -23,7 +24,7 @@ KINDS = (
     resources.REPLICA_SET,
     resources.STATEFUL_SET,
     resources.QUEUE,
-    *WHO_HAS_WHAT,
+    *WORKLOAD_KINDS,
 )
 
 
@@ -40,14 +41,14 @@ class Account(Wire):
     used: int
     share: int | None = None
     demand: int | None = None
-    """What its jobs ask for, whether they run or wait."""
+    """What the queue's jobs ask for, whether they run or wait."""
 
 
 class Waiter(Wire):
     job: str
     queue: str
     place: int | None = None
-    """In its queue's line. A job that could not start even on an idle cluster has none."""
+    """Its position in the queue. Absent if it could not start even on an idle cluster."""
     resource: str
     devices: int
     since: Time
@@ -59,41 +60,32 @@ class Queues(Answer):
     waiting: tuple[Waiter, ...]
 
 
-def queues(visible: VisibleCluster, namespace: str = "", names: Sequence[str] = ()) -> Queues:
-    """With a namespace, only its jobs are listed as waiting."""
+def queue_report(visible: VisibleCluster, namespace: str = "", names: Sequence[str] = ()) -> Queues:
+    """With a `namespace`, only its jobs are listed as waiting."""
+    cache = visible.cache
     if not visible.sees_in(namespace, resources.GANG):
-        visible.insist_on(resources.QUEUE)
-    for name in (each for each in names if visible.sees(resources.QUEUE)):
-        if not visible.cache.queues.named(name):
+        visible.require(resources.QUEUE)
+    for name in names:
+        if visible.sees(resources.QUEUE) and not cache.queues.named(name):
             raise NoAnswerError(f"there is no Queue {name}")
-    snapshot, sees_all = Snapshot(visible.cache, visible.now), visible.sees(*KINDS)
+    snapshot, sees_all = Snapshot(cache, visible.now), visible.sees(*KINDS)
     gangs = snapshot.once(all_gangs).values()
     asked = {each.terms.resource for each in gangs if each.terms.resource}
     offered = {family.resource for family, total in snapshot.total_chips.items() if total}
-    held = {
-        each for q in visible.cache.queues for each in q.status.allocated if each in BY_RESOURCE
-    }
-    accounts = (
+    held = {each for q in cache.queues for each in q.status.allocated if each in BY_RESOURCE}
+    accounts = tuple(
         _account(snapshot, queue, resource, sees_all=sees_all)
         for resource in sorted(asked | offered | held) or [Family.ASCEND_910.resource]
-        for queue in sorted(
-            visible.cache.queues, key=lambda each: (each.rules.fair_shares, each.name)
-        )
+        for queue in sorted(cache.queues, key=lambda each: (each.rules.fair_shares, each.name))
         if not names or queue.name in names
     )
-    theirs = (
-        each
-        for each in gangs
-        if namespace in ("", each.key.namespace) and (not names or each.group.queue in names)
-    )
-    waiting = (waiter for each in theirs for waiter in _waiter(snapshot, each, sees_all=sees_all))
-    return Queues(
-        accounts=tuple(accounts),
-        waiting=tuple(
-            sorted(waiting, key=lambda w: (w.queue, w.place or math.inf, w.since, w.job))
-        ),
-        unseen=visible.unseen(KINDS),
-    )
+    waiting = [
+        _waiter(snapshot, gang, sees_all=sees_all)
+        for gang in filter(_is_waiting, gangs)
+        if namespace in ("", gang.key.namespace) and (not names or gang.group.queue in names)
+    ]
+    waiting.sort(key=lambda each: (each.queue, each.place or math.inf, each.since, each.job))
+    return Queues(accounts=accounts, waiting=tuple(waiting), unseen=visible.unseen(KINDS))
 
 
 def _account(snapshot: Snapshot, queue: Queue, resource: str, *, sees_all: bool) -> Account:
@@ -110,22 +102,22 @@ def _account(snapshot: Snapshot, queue: Queue, resource: str, *, sees_all: bool)
     )
     if not sees_all:
         return account
-    fair_shares, used = (
-        fair_shares_of(snapshot, resource),
-        use_of(snapshot, resource).get(queue.name, 0),
-    )
-    figures = {"share": fair_shares.shares[queue.name], "demand": fair_shares.demands[queue.name]}
-    return account.changed(**figures | {"used": used})
+    fair_shares = fair_shares_of(snapshot, resource)
+    share, demand = fair_shares.shares[queue.name], fair_shares.demands[queue.name]
+    used = use_of(snapshot, resource).get(queue.name, 0)
+    return account.changed(share=share, demand=demand, used=used)
 
 
-def _waiter(snapshot: Snapshot, gang: GangInfo, *, sees_all: bool) -> Iterator[Waiter]:
-    status, queue, resource = gang.status, gang.group.queue, gang.terms.resource
+def _is_waiting(gang: GangInfo) -> bool:
     has_pods_to_place = gang.unseated or not gang.external
-    if not ((status.is_unplaced or status.backlog) and has_pods_to_place):
-        return
+    return bool((gang.status.is_unplaced or gang.status.backlog) and has_pods_to_place)
+
+
+def _waiter(snapshot: Snapshot, gang: GangInfo, *, sees_all: bool) -> Waiter:
+    status, queue, resource = gang.status, gang.group.queue, gang.terms.resource
     places = snapshot.derived(places_in, queue, resource) if sees_all and resource else {}
     lacking = sum(pod.requirements.units for pod in gang.unseated)
-    yield Waiter(
+    return Waiter(
         job=str(gang.job),
         queue=queue,
         place=places.get(gang.key),

@@ -4,20 +4,18 @@ from collections.abc import Iterator
 from enum import StrEnum
 from itertools import groupby, pairwise
 
-from piton.api import resources
 from piton.api.base import MicroTime, Wire
 from piton.api.gang import GangStatus, Incident, Logbook, Phase, Remedy
-from piton.diagnostics.visible_cluster import Answer, Subject, VisibleCluster
+from piton.diagnostics.visible_cluster import JOB_KINDS, Answer, Subject, VisibleCluster
 from piton.recovery.incidents import closed
 from piton.status.logbook import halts, totalled
 
-KINDS = (resources.GANG, resources.ASCEND_JOB)
 _HOUR = 3600
 
 
 class Doing(StrEnum):
     WAITING = "waiting"
-    """For its first start, or for another with no incident behind it."""
+    """Waiting for its first start, or for a later one that no incident caused."""
     RUNNING = "running"
     STOPPING = "stopping"
     """From the detection until the old pods are gone."""
@@ -55,7 +53,7 @@ class IncidentCost(Wire):
     code: str | None = None
     detected_at: MicroTime
     seconds: dict[Doing, float]
-    """Of each phase of the recovery that it has reached."""
+    """The length of each phase of the recovery that has begun."""
     is_over: bool
     chip_hours_lost: float
 
@@ -66,54 +64,53 @@ class Timeline(Answer):
     attempt: int | None = None
     began_at: MicroTime
     ended_at: MicroTime
-    """Now, unless it is over."""
+    """When the job ended, or else now."""
     spans: tuple[Span, ...] = ()
     incidents: tuple[IncidentCost, ...] = ()
-    """The latest."""
+    """The most recent incidents only."""
     incident_count: int = 0
     chip_hours_lost: float | None = None
     first_wait_seconds: float | None = None
     running_seconds: float | None = None
     running_share: float | None = None
-    """Of the time since it first ran, less any suspension."""
+    """The time spent running, out of the time since it first ran, less any suspension."""
     outcome: str | None = None
 
 
-def timeline(visible: VisibleCluster, subject: Subject) -> Timeline:
-    job, gang, now = subject.job, subject.gang, visible.now
-    status = gang.status if gang else GangStatus()
+def timeline_of(visible: VisibleCluster, subject: Subject) -> Timeline:
+    job, gang, status = subject.job, subject.gang, subject.status
     last = job.status.conditions[-1] if job and job.status.conditions else None
     began_at = min(each.meta.creation_timestamp for each in (job, gang) if each)
     over_at = status.since if status.is_over else job and job.status.completion_time
     # Our clock may be behind the operator's.
-    ended_at = max(over_at or now, began_at, *_times(status))
+    ended_at = max(over_at or visible.now, began_at, *_latest_times(status))
     namespace = subject.key.namespace
-    bare = Timeline(
+    timeline = Timeline(
         job=str(subject.key),
         state=last.type if last else status.phase,
         attempt=status.attempt if gang else None,
         began_at=began_at,
         ended_at=ended_at,
         outcome=(last.message if last else status.message) if over_at else None,
-        unseen=visible.unseen(kind for kind in KINDS if not visible.sees_in(namespace, kind)),
+        unseen=visible.unseen(kind for kind in JOB_KINDS if not visible.sees_in(namespace, kind)),
     )
     if not gang:
-        return bare
+        return timeline
     book, incidents = status.logbook or Logbook(), closed(status.incidents, ended_at)
     if status.adopted:
         adopted = "It ran before Piton came, and nothing is known of that time."
-        bare = bare.changed(unseen=(*bare.unseen, adopted))
+        timeline = timeline.changed(unseen=(*timeline.unseen, adopted))
     lost = book.earlier_chip_seconds_lost + sum(each.chip_seconds_lost or 0 for each in incidents)
-    figures = {
-        "spans": tuple(_spans(status, began_at, ended_at)),
-        "incidents": tuple(_cost(status, each, ended_at) for each in incidents),
-        "incident_count": incidents[-1].number if incidents else 0,
-        "chip_hours_lost": round(lost / _HOUR, 4),
-    }
-    return bare.changed(**figures | _running_figures(book, began_at, ended_at))
+    return timeline.changed(
+        spans=tuple(_spans(status, began_at, ended_at)),
+        incidents=tuple(_cost(status, each, ended_at) for each in incidents),
+        incident_count=incidents[-1].number if incidents else 0,
+        chip_hours_lost=round(lost / _HOUR, 4),
+        **_running_figures(book, began_at, ended_at),
+    )
 
 
-def _times(status: GangStatus) -> Iterator[float]:
+def _latest_times(status: GangStatus) -> Iterator[float]:
     for spell in status.logbook.spells[-1:] if status.logbook else ():
         yield spell.ended_at or spell.began_at
     yield from (each.detected_at for each in status.incidents[-1:])
@@ -122,25 +119,25 @@ def _times(status: GangStatus) -> Iterator[float]:
 def _running_figures(book: Logbook, began_at: float, ended_at: float) -> dict[str, float]:
     if not book.first_ran_at:
         return {}
-    whole = totalled(book, book.spells, ended_at)
-    ran = whole.earlier_running_seconds
-    due = ended_at - book.first_ran_at - whole.earlier_suspended_seconds
-    waited = book.first_ran_at - began_at - whole.earlier_initial_suspended_seconds
+    totals = totalled(book, book.spells, ended_at)
+    ran = totals.earlier_running_seconds
+    expected = ended_at - book.first_ran_at - totals.earlier_suspended_seconds
+    waited = book.first_ran_at - began_at - totals.earlier_initial_suspended_seconds
     return {
         "first_wait_seconds": round(max(waited, 0), 3),
         "running_seconds": ran,
-        "running_share": round(min(ran / due, 1), 4) if due > 0 else 1,
+        "running_share": round(min(ran / expected, 1), 4) if expected > 0 else 1,
     }
 
 
 def _recovery(status: GangStatus, incident: Incident, ended_at: float) -> Iterator[Span]:
-    """One that another incident overtook ends there."""
+    """An unfinished recovery ends at the next incident or suspension."""
     if incident.action is Remedy.IN_PLACE:
         return
     later = (each.detected_at for each in status.incidents if each.number > incident.number)
     spells = status.logbook.spells if status.logbook else ()
-    rests = (s.began_at for s in spells if s.phase is Phase.SUSPENDED)
-    cut_at = min(at for at in (*later, *rests, ended_at) if at >= incident.detected_at)
+    suspensions = (s.began_at for s in spells if s.phase is Phase.SUSPENDED)
+    cut_at = min(at for at in (*later, *suspensions, ended_at) if at >= incident.detected_at)
     times = (incident.detected_at, incident.stopped_at, incident.rebound_at, incident.running_at)
     for doing, (began, ended) in zip(_RECOVERY, pairwise(times), strict=True):
         if began:
@@ -158,7 +155,7 @@ def _cost(status: GangStatus, incident: Incident, ended_at: float) -> IncidentCo
 
 
 def _spans(status: GangStatus, began_at: float, ended_at: float) -> Iterator[Span]:
-    """They cover the whole time. Where records overlap, the first of these wins."""
+    """Cover the job's whole life. Where records overlap, the first in `known` wins."""
     book = status.logbook or Logbook()
     known = [
         Span(
@@ -176,10 +173,10 @@ def _spans(status: GangStatus, began_at: float, ended_at: float) -> Iterator[Spa
     known.append(Span(doing=Doing.WAITING, began_at=began_at, ended_at=ended_at))
     edges = {at for each in known for at in (each.began_at, each.ended_at)}
 
-    def winner(piece: tuple[float, float]) -> Span:
+    def span_at(piece: tuple[float, float]) -> Span:
         return next(each for each in known if each.began_at <= piece[0] < each.ended_at)
 
     pieces = pairwise(sorted(at for at in edges if began_at <= at <= ended_at))
-    for span, run in groupby(pieces, winner):
+    for span, run in groupby(pieces, span_at):
         own = list(run)
         yield span.changed(began_at=own[0][0], ended_at=own[-1][1])

@@ -1,4 +1,4 @@
-"""The cluster as one user can see it at one moment, and what stayed hidden."""
+"""The cluster as one user can see it at one moment, and what their rights hid."""
 
 import math
 from collections.abc import Iterable
@@ -6,76 +6,81 @@ from typing import NamedTuple
 
 from piton.api import resources
 from piton.api.base import Json, Key, Wire, key_of, parse_time
+from piton.api.gang import GangStatus
 from piton.api.resources import Resource
 from piton.api.settings import Settings
 from piton.cluster.cache.cache_writer import CacheWriter
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Gang, Job, owning_job
 from piton.cluster.wording import first_few, nearest
+from piton.diagnostics.errors import NoAnswerError
 
-WHO_HAS_WHAT = (resources.POD, resources.POD_GROUP, resources.GANG, resources.ASCEND_JOB)
+# Together, these say who has which chip.
+WORKLOAD_KINDS = (resources.POD, resources.POD_GROUP, resources.GANG, resources.ASCEND_JOB)
+JOB_KINDS = (resources.GANG, resources.ASCEND_JOB)
 _KINDS_NAMED = 5
-
-
-class NoAnswerError(Exception):
-    """The message is one line, for the user."""
 
 
 class Answer(Wire):
     unseen: tuple[str, ...] = ()
-    """What could not be looked at, or had to be assumed."""
+    """Notes on what the command could not read, or had to assume."""
 
 
 class Gap(NamedTuple):
     """A kind that could not be listed in the whole cluster."""
 
     namespace: str = ""
-    """Where it could be listed, if anywhere."""
+    """The one namespace in which it could be listed, if any."""
     is_installed: bool = True
 
 
 class Subject(NamedTuple):
-    """A job, whoever makes its pods."""
+    """The job that a command is about: an AscendJob or an external workload."""
 
     key: Key
     job: Job | None
     gang: Gang | None
 
+    @property
+    def status(self) -> GangStatus:
+        return self.gang.status if self.gang else GangStatus()
+
 
 class VisibleCluster:
-    def __init__(self, settings: Settings, release: tuple[int, ...], now: float) -> None:
-        self.cache, self.now, self.release = ClusterCache(settings), now, release
+    def __init__(
+        self, settings: Settings, release: tuple[int, ...], namespace: str, now: float
+    ) -> None:
+        self.cache = ClusterCache(settings)
         self.cache_writer = CacheWriter(self.cache, release)
+        self.release, self.namespace, self.now = release, namespace, now
         self.gaps: dict[Resource, Gap] = {}
         self.caveats: list[str] = []
-        self.assumption = ""
-        """About the operator's settings."""
+        self.settings_caveat = ""
         self._unreadable: list[str] = []
-        # The operator is taken to be past the calm after its start.
+        # Assume that the operator's settling period after its start is over.
         self.cache.epochs.begin(-math.inf)
 
-    def take(self, resource: Resource, objects: Iterable[Json]) -> None:
-        """What the operator knows from having watched is inferred from the objects' times."""
-        cache = self.cache
+    def add(self, resource: Resource, objects: Iterable[Json]) -> None:
+        """The operator sees a node stop being Ready. Here that time comes from its condition."""
         for raw in objects:
             try:
-                since = _silent_since(raw) if resource == resources.NODE else None
+                since = _not_ready_since(raw) if resource == resources.NODE else None
                 self.cache_writer.observe(resource, raw, min(since or self.now, self.now))
             except Exception:
                 self._unreadable.append(f"{resource.kind} {key_of(raw)}")
-        cache.liveness.write_off(self.now - cache.settings.node_stability_seconds)
+        self.cache.liveness.write_off(self.now - self.cache.settings.node_stability_seconds)
 
     def sees(self, *kinds: Resource) -> bool:
-        """All that there is of them."""
+        """Whether the user can list all objects of these kinds."""
         return not any(self.gaps[each].is_installed for each in kinds if each in self.gaps)
 
     def sees_in(self, namespace: str, kind: Resource) -> bool:
-        """An empty namespace is any."""
+        """An empty `namespace` asks whether the kind can be listed anywhere."""
         if not (gap := self.gaps.get(kind)):
             return True
         return bool(gap.namespace) and namespace in ("", gap.namespace)
 
-    def insist_on(self, kind: Resource, namespace: str = "") -> None:
+    def require(self, kind: Resource, namespace: str = "") -> None:
         if self.sees_in(namespace, kind):
             return
         if not self.gaps[kind].is_installed:
@@ -88,27 +93,26 @@ class VisibleCluster:
         for kind in (each for each in kinds if each in self.gaps):
             name = "the health ConfigMaps" if kind == resources.CONFIG_MAP else kind.plural
             by_gap.setdefault(self.gaps[kind], []).append(name)
-        said = (_told(gap, first_few(kinds, limit=_KINDS_NAMED)) for gap, kinds in by_gap.items())
-        return (*said, *self.uncertainties())
+        notes = (_describe(gap, names) for gap, names in by_gap.items())
+        return (*notes, *self.uncertainties())
 
-    def hidden(self) -> str:
-        """In short, what the user's rights leave out."""
-        kinds = (each for each in resources.WATCHED if not self.sees(each))
-        return (
-            f"You may not list all {first_few(each.plural for each in kinds)}."
-            " The chart's ClusterRole piton-view-cluster may."
-        )
+    def missing_rights(self) -> str:
+        kinds = first_few(each.plural for each in resources.WATCHED if not self.sees(each))
+        return f"You may not list all {kinds}. The chart's ClusterRole piton-view-cluster may."
 
     def uncertainties(self, *, settings_matter: bool = True) -> tuple[str, ...]:
-        unreadable = (
-            f"This leaves out what it cannot read: {first_few(self._unreadable)}."
-            " If the operator is newer than this piton, use the operator's version."
-        )
-        assumption = self.assumption if settings_matter else ""
-        return tuple(filter(None, (*self.caveats, assumption, unreadable * bool(self._unreadable))))
+        notes = list(self.caveats)
+        if settings_matter and self.settings_caveat:
+            notes.append(self.settings_caveat)
+        if self._unreadable:
+            notes.append(
+                f"This leaves out what it cannot read: {first_few(self._unreadable)}."
+                " If the operator is newer than this piton, use the operator's version."
+            )
+        return tuple(notes)
 
     def find(self, key: Key, *, ascend_job: bool | None = None) -> Subject:
-        """An AscendJob or another controller's job, unless it is said which; or a pod's job."""
+        """Look for an AscendJob, then an external workload, then a pod whose job is meant."""
         cache = self.cache
         if ascend_job is not False and (job := cache.jobs.get(key)):
             return Subject(key, job, cache.gangs.get(job.group))
@@ -118,23 +122,23 @@ class VisibleCluster:
         pod = cache.pods.get(key) if ascend_job is None else None
         if pod and pod.group and (gang := cache.gangs.get(pod.group)):
             return self._of_gangs(Key(key.namespace, gang.status.workload or key.name), [gang])
-        self.insist_on(resources.ASCEND_JOB, key.namespace)
+        self.require(resources.ASCEND_JOB, key.namespace)
         what = "job" if ascend_job is None else "job of that kind named"
         raise NoAnswerError(f"no {what} {key.name} in namespace {key.namespace}.{self._hint(key)}")
 
     def subjects(self, namespace: str = "") -> list[Subject]:
-        guests: dict[Key, list[Gang]] = {}
+        external: dict[Key, list[Gang]] = {}
         for gang in self.cache.gangs:
             if workload := gang.status.workload:
-                guests.setdefault(Key(gang.meta.namespace, workload), []).append(gang)
+                external.setdefault(Key(gang.meta.namespace, workload), []).append(gang)
         found = [self.find(job.meta.key) for job in self.cache.jobs]
-        found += [self._of_gangs(key, gangs) for key, gangs in guests.items()]
+        found += [self._of_gangs(key, gangs) for key, gangs in external.items()]
         theirs = (each for each in found if namespace in ("", each.key.namespace))
         return sorted(theirs, key=lambda each: each.key)
 
     def _of_gangs(self, key: Key, gangs: list[Gang]) -> Subject:
-        """Of a Deployment's revisions, the one that waits, or else the one that has the pods."""
-        gang = max(gangs, key=_interest)
+        """A Deployment has a Gang per revision: take the one that waits, or else has the pods."""
+        gang = max(gangs, key=_relevance)
         owner = owning_job(gang.meta)
         return Subject(owner or key, self.cache.jobs.get(owner) if owner else None, gang)
 
@@ -146,19 +150,20 @@ class VisibleCluster:
         return f" Did you mean {near}?" if near else ""
 
 
-def _silent_since(node: Json) -> float | None:
+def _not_ready_since(node: Json) -> float | None:
     conditions = (node.get("status") or {}).get("conditions") or ()
-    silent = (each for each in conditions if each["type"] == "Ready" and each["status"] != "True")
-    since = next((parse_time(each.get("lastTransitionTime")) for each in silent), None)
+    failed = (each for each in conditions if each["type"] == "Ready" and each["status"] != "True")
+    since = next((parse_time(each.get("lastTransitionTime")) for each in failed), None)
     return since if isinstance(since, float) else None
 
 
-def _interest(gang: Gang) -> tuple[bool, int, float]:
+def _relevance(gang: Gang) -> tuple[bool, int, float]:
     status = gang.status
     return bool(status.waiting_since), len(status.seats), gang.meta.creation_timestamp
 
 
-def _told(gap: Gap, kinds: str) -> str:
+def _describe(gap: Gap, names: list[str]) -> str:
+    kinds = first_few(names, limit=_KINDS_NAMED)
     if not gap.is_installed:
         return f"The cluster does not serve {kinds}."
     place = f" outside namespace {gap.namespace}" if gap.namespace else ""

@@ -1,4 +1,4 @@
-"""`piton check`, in lines that editors and CI systems can follow to the file."""
+"""Prints `piton check`, with FILE:LINE prefixes that editors and CI systems can follow."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,33 +8,32 @@ from piton.cli.terminal import Painted, Screen
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.wording import count, first_few
 from piton.diagnostics.check.outlook import Outlook, RoleOutlook
-from piton.diagnostics.check.review import Review, Severity
+from piton.diagnostics.check.review import Review, Reviews, Severity
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow"}
 
 
-def show(screen: Screen, reviews: Sequence[Review]) -> None:
-    for review in reviews:
+def show(screen: Screen, reviews: Reviews) -> None:
+    for review in reviews.files:
         show_findings(screen, review)
         for job in review.jobs:
             if job.outlook:
                 screen.gap()
-                screen.say(
-                    Painted(f"{review.file}:{job.line}: ", bold=True), f"job {job.name}", hang=4
-                )
+                place = Painted(f"{review.file}:{job.line}: ", bold=True)
+                screen.say(place, f"job {job.name}", hang=4)
                 screen.table(list(_outlook(job.outlook)), indent=2)
                 screen.gap()
     screen.gap()
-    screen.say(_summary(reviews))
+    screen.say(_summary(reviews.files))
 
 
 def show_findings(screen: Screen, review: Review) -> None:
     for each in review.findings:
-        names_it = not each.field or each.message.startswith(each.field.partition("[")[0])
+        names_field = each.message.startswith(each.field.partition("[")[0])
         screen.say(
             Painted(f"{review.file}:{each.line}: ", bold=True),
             Painted(f"{each.severity}: ", _COLOURS[each.severity]),
-            each.message + ("" if names_it else f" [{each.field}]"),
+            each.message + ("" if names_field else f" [{each.field}]"),
             hang=4,
         )
 

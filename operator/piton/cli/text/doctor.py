@@ -1,7 +1,7 @@
-"""`piton doctor`."""
+"""Prints `piton doctor`: a row for each finding, with its nodes and its fix."""
 
 from piton.cli.terminal import Cell, Painted, Screen
-from piton.cli.text.units import folded
+from piton.cli.text.formats import folded
 from piton.cluster.wording import count, first_few
 from piton.diagnostics.doctor.diagnosis import Diagnosis
 from piton.diagnostics.doctor.findings import Outcome
@@ -22,8 +22,9 @@ def show(screen: Screen, diagnosis: Diagnosis) -> None:
         if each.fix:
             rows.append(["", "", f"Fix: {each.fix}"])
     screen.table(rows)
-    found = [count(diagnosis.count(each), each) for each in (Outcome.PROBLEM, Outcome.WARNING)]
-    unknown = diagnosis.count(Outcome.UNKNOWN)
+    totals = [count(diagnosis.count(each), each) for each in (Outcome.PROBLEM, Outcome.WARNING)]
+    if unknown := diagnosis.count(Outcome.UNKNOWN):
+        totals.append(f"{unknown} not checked")
     screen.gap()
-    screen.say(", ".join(found + ([f"{unknown} not checked"] if unknown else [])) + ".")
-    screen.unseen(diagnosis.unseen)
+    screen.say(", ".join(totals) + ".")
+    screen.notes(diagnosis.unseen)

@@ -1,28 +1,27 @@
-"""`piton explain`."""
+"""Prints `piton explain`: for one job, for the jobs in some files, or for all that wait."""
 
 import time
 from collections.abc import Sequence
 
 from piton.cli.terminal import Painted, Screen
 from piton.cli.text.check import show_findings
-from piton.cli.text.units import duration, folded, naturally, runs
+from piton.cli.text.formats import duration, folded, natural_order, ranges
 from piton.cluster.wording import count, first_few
 from piton.diagnostics.explain.change import Change
 from piton.diagnostics.explain.explanation import Explanation, JobState, Landing, NodeVerdict, Waits
 from piton.diagnostics.explain.trials import Trials
 
-_ROWS_PER_CAUSE, _NAMES_PER_ROW, _STEPS, _SEATS = 5, 4, 8, 8
-_ONCE_THERE_IS_ROOM = "let it start once there is room"
+_ROWS_PER_CAUSE, _NAMES_PER_ROW, _STEPS_SHOWN, _SEATS_SHOWN = 5, 4, 8, 8
 _MORE = "-o wide lists them all"
 
 
 def show_waits(screen: Screen, waits: Waits) -> None:
     for each in waits.jobs:
-        _headline(screen, each, on_paper=False)
+        _headline(screen, each, simulated=False)
     if not waits.jobs:
         where = f" in namespace {waits.namespace}. -A looks in all" if waits.namespace else ""
         screen.say(f"No job waits{where}.")
-    screen.unseen(waits.unseen)
+    screen.notes(waits.unseen)
 
 
 def show_trials(screen: Screen, trials: Trials) -> None:
@@ -30,52 +29,52 @@ def show_trials(screen: Screen, trials: Trials) -> None:
         show_findings(screen, review)
     for each in trials.jobs:
         show(screen, each)
-    screen.unseen(trials.unseen)
+    screen.notes(trials.unseen)
 
 
-def show(screen: Screen, told: Explanation) -> None:
-    _headline(screen, told, on_paper=told.on_paper)
-    for note in told.notes:
+def show(screen: Screen, job: Explanation) -> None:
+    _headline(screen, job, simulated=job.on_paper)
+    for note in job.notes:
         screen.say(note, indent=2)
-    if told.seats:
-        _seats(screen, told.seats)
-    if told.nodes:
+    if job.seats:
+        _seats(screen, job.seats)
+    if job.nodes:
         screen.heading("Node by node")
-        _nodes(screen, told.nodes)
-    if told.changes:
-        _changes(screen, told.changes, sure=not told.jobs_ahead_left_out)
-    elif told.changes is not None:
+        _nodes(screen, job.nodes)
+    if job.changes:
+        _changes(screen, job.changes, is_sure=not job.jobs_ahead_left_out)
+    elif job.changes is not None:
         screen.gap()
         screen.say("Piton found no change to the job or to today's nodes that would start it.")
-    screen.unseen(told.unseen)
+    screen.notes(job.unseen)
 
 
-def _headline(screen: Screen, told: JobState, *, on_paper: bool) -> None:
-    if on_paper:
+def _headline(screen: Screen, job: JobState, *, simulated: bool) -> None:
+    if simulated:
         verbs = {"Placed": "start now", "Failed": "fail", "Suspended": "be suspended"}
-        state = f"would {verbs.get(told.state, 'wait')}"
-    elif told.waiting_since and told.state == "Waiting":
-        state = f"has waited {duration(time.time() - told.waiting_since)}"
+        state = f"would {verbs.get(job.state, 'wait')}"
+    elif job.waiting_since and job.state == "Waiting":
+        state = f"has waited {duration(time.time() - job.waiting_since)}"
     else:
-        state = "has no status" if told.state == "Unseen" else f"is {told.state}"
-    screen.heading(f"{told.job} {state}" + (f": {told.reason}" if told.reason else ""))
-    if told.message:
-        screen.say(told.message, indent=2)
+        state = "has no status" if job.state == "Unseen" else f"is {job.state}"
+    screen.heading(f"{job.job} {state}" + (f": {job.reason}" if job.reason else ""))
+    if job.message:
+        screen.say(job.message, indent=2)
 
 
 def _seats(screen: Screen, seats: Sequence[Landing]) -> None:
-    shown = seats if screen.wide else seats[:_SEATS]
-    rows = [(str(each.rank), each.node, runs(each.chips) or "none") for each in shown]
+    shown = seats if screen.wide else seats[:_SEATS_SHOWN]
+    rows = [(str(each.rank), each.node, ranges(each.chips) or "none") for each in shown]
     screen.gap()
     screen.table(rows, header=("RANK", "NODE", "CHIPS"), indent=2)
     if rest := seats[len(shown) :]:
-        nodes = first_few(folded(each.node for each in rest), limit=_SEATS)
+        nodes = first_few(folded(each.node for each in rest), limit=_SEATS_SHOWN)
         screen.say(f"and {len(rest)} more on {nodes} ({_MORE})", indent=2)
 
 
 def _nodes(screen: Screen, verdicts: Sequence[NodeVerdict]) -> None:
     by_cause: dict[str, dict[str, list[str]]] = {}
-    for each in sorted(verdicts, key=lambda each: (not each.pods, naturally(each.node))):
+    for each in sorted(verdicts, key=lambda each: (not each.pods, natural_order(each.node))):
         cause = each.objection or f"with room for {count(each.pods, 'pod')}"
         by_cause.setdefault(cause, {}).setdefault(each.detail, []).append(each.node)
     fitting = {f"with room for {count(each.pods, 'pod')}" for each in verdicts if each.pods}
@@ -92,14 +91,17 @@ def _nodes(screen: Screen, verdicts: Sequence[NodeVerdict]) -> None:
             screen.say(f"and {rest} more ({_MORE})", indent=4)
 
 
-def _changes(screen: Screen, changes: Sequence[Change], *, sure: bool) -> None:
-    subject = "Any one of these" if changes[1:] else "This"
-    effect = "start it" if sure else "make room for it"
-    screen.heading(f"{subject} would {_ONCE_THERE_IS_ROOM if changes[0].then_waits else effect}")
+def _changes(screen: Screen, changes: Sequence[Change], *, is_sure: bool) -> None:
+    subject = "Any one of these" if len(changes) > 1 else "This"
+    effect = "start it" if is_sure else "make room for it"
+    if changes[0].then_waits:
+        effect = "let it start once there is room"
+    screen.heading(f"{subject} would {effect}")
     for number, change in enumerate(changes, start=1):
         steps = [step.message for step in change.steps]
-        shown = steps[: None if screen.wide else _STEPS]
-        shown += [f"{more} more ({_MORE})"] if (more := len(steps) - len(shown)) else []
-        screen.say(f"{number}. ", "All of these:" if shown[1:] else shown[0], indent=2)
-        for step in shown if shown[1:] else ():
-            screen.say("- ", step, indent=5)
+        if not screen.wide and len(steps) > _STEPS_SHOWN:
+            steps[_STEPS_SHOWN:] = [f"{len(steps) - _STEPS_SHOWN} more ({_MORE})"]
+        screen.say(f"{number}. ", "All of these:" if len(steps) > 1 else steps[0], indent=2)
+        if len(steps) > 1:
+            for step in steps:
+                screen.say("- ", step, indent=5)

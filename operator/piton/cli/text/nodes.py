@@ -1,11 +1,11 @@
-"""`piton nodes`: a letter for each chip, or on a large cluster for each node."""
+"""Prints `piton nodes`: a letter for each chip, or on a large cluster for each node."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from piton.cli.terminal import Cell, Painted, Screen
-from piton.cli.text.units import folded, naturally, runs
+from piton.cli.text.formats import folded, natural_order, ranges
 from piton.cluster.wording import count, first_few
 from piton.diagnostics.nodes import UNKNOWN, Chip, ChipMap, NodeChips
 from piton.status.chip_states import ChipState
@@ -22,19 +22,19 @@ _GLYPHS: dict[str, Painted] = {
 }
 _PARTLY_USED = Painted("+", "blue")
 _WORST_FIRST = (ChipState.FAULTY, ChipState.QUARANTINED, ChipState.SUB_HEALTHY)
-_MOST_ROWS, _FAILURES_SHOWN, _JOBS_SHOWN = 70, 20, 10
+_MAX_ROWS, _NOTABLE_SHOWN, _JOBS_SHOWN = 70, 20, 10
 
 _Groups = dict[str, list[NodeChips]]
 
 
 def show(screen: Screen, chips: ChipMap) -> None:
     groups: _Groups = {}
-    for node in sorted(chips.nodes, key=lambda each: (naturally(each.group), naturally(each.name))):
+    for node in sorted(chips.nodes, key=lambda n: (natural_order(n.group), natural_order(n.name))):
         groups.setdefault(node.group, []).append(node)
     rows = {name: _rows(nodes, fold=not screen.wide) for name, nodes in groups.items()}
     if not groups:
         screen.say("No nodes with NPUs to show.")
-    elif screen.wide or sum(len(each) + 2 for each in rows.values()) <= _MOST_ROWS:
+    elif screen.wide or sum(len(each) + 2 for each in rows.values()) <= _MAX_ROWS:
         for name, nodes in groups.items():
             free = sum(chip.state == ChipState.FREE for node in nodes for chip in node.chips)
             known = all(chip.state != UNKNOWN for node in nodes for chip in node.chips)
@@ -44,35 +44,35 @@ def show(screen: Screen, chips: ChipMap) -> None:
     else:
         _overview(screen, groups)
     _legend(screen, chips.nodes)
-    screen.unseen(chips.unseen)
+    screen.notes(chips.unseen)
 
 
 def _rows(nodes: Sequence[NodeChips], *, fold: bool) -> list[list[Cell]]:
-    """Neighbours that are alike share a row."""
+    """With `fold`, neighbours in the same state share a row."""
     rows: list[list[Cell]] = []
     for _, alike in groupby(nodes, lambda each: (each.chips, each.notes) if fold else each.name):
-        first, *_ = same = list(alike)
-        glyphs, remarks = [_GLYPHS[chip.state] for chip in first.chips], "; ".join(_remarks(first))
+        same = list(alike)
+        glyphs = [_GLYPHS[chip.state] for chip in same[0].chips]
+        remarks = "; ".join(_node_remarks(same[0]))
         rows += [[name, glyphs, remarks] for name in folded(each.name for each in same)]
     return rows
 
 
-def _remarks(node: NodeChips) -> Iterator[str]:
+def _node_remarks(node: NodeChips) -> Iterator[str]:
     yield from node.notes
     by_remark: dict[str, list[int]] = {}
     for chip in sorted(node.chips, key=lambda each: not each.fault):
-        for remark in _about(chip):
+        for remark in _chip_remarks(chip):
             by_remark.setdefault(remark, []).append(chip.id)
     for remark, ids in by_remark.items():
-        which = f"chip{'s' * (len(ids) > 1)} {runs(ids)} "
+        which = f"chip{'s' * (len(ids) > 1)} {ranges(ids)} "
         yield remark if len(ids) == len(node.chips) else which + remark
 
 
-def _about(chip: Chip) -> Iterator[str]:
-    if chip.state == ChipState.QUARANTINED:
-        yield "quarantined" + (f" {chip.code}" if chip.code else "")
-    elif chip.fault:
-        yield chip.fault + (f" {chip.code}" if chip.code else "")
+def _chip_remarks(chip: Chip) -> Iterator[str]:
+    problem = "quarantined" if chip.state == ChipState.QUARANTINED else chip.fault
+    if problem:
+        yield f"{problem} {chip.code}" if chip.code else problem
     for job in chip.jobs:
         yield f"held for {job}" if chip.state == ChipState.HELD else job
 
@@ -81,17 +81,17 @@ def _overview(screen: Screen, groups: _Groups) -> None:
     nodes = [node for each in groups.values() for node in each]
     screen.heading(f"{len(nodes):,} nodes, one letter each. + is partly used.")
     _grid(screen, groups)
-    troubled = [node for node in nodes if node.notes or any(chip.fault for chip in node.chips)]
-    troubled.sort(key=lambda node: _worst(node) not in _WORST_FIRST)
-    if rows := _rows(troubled, fold=True):
-        screen.heading(f"{count(len(troubled), 'node')} to look at")
-        screen.table(rows[:_FAILURES_SHOWN], indent=2)
-        _more(screen, len(rows) - _FAILURES_SHOWN, "row")
-    places: dict[str, list[str]] = {}
+    notable = [node for node in nodes if node.notes or any(chip.fault for chip in node.chips)]
+    notable.sort(key=lambda node: _node_state(node) not in _WORST_FIRST)
+    if rows := _rows(notable, fold=True):
+        screen.heading(f"{count(len(notable), 'node')} to look at")
+        screen.table(rows[:_NOTABLE_SHOWN], indent=2)
+        _more(screen, len(rows) - _NOTABLE_SHOWN, "row")
+    nodes_by_job: dict[str, list[str]] = {}
     for node in nodes:
         for job in (job for chip in node.chips for job in chip.jobs):
-            places.setdefault(job, []).append(node.name)
-    if largest := sorted(places.items(), key=lambda each: (-len(each[1]), each[0])):
+            nodes_by_job.setdefault(job, []).append(node.name)
+    if largest := sorted(nodes_by_job.items(), key=lambda each: (-len(each[1]), each[0])):
         screen.heading(f"{count(len(largest), 'job')} with chips")
         jobs = [
             (job, f"{len(at):,}", first_few(folded(at), limit=2))
@@ -108,7 +108,8 @@ def _more(screen: Screen, number: int, noun: str) -> None:
         screen.say(f"and {count(number, f'more {noun}')}", indent=2)
 
 
-def _worst(node: NodeChips) -> str:
+def _node_state(node: NodeChips) -> str:
+    """The state that all its chips share, or else the worst fault, or else "" for partly used."""
     states = {chip.state for chip in node.chips}
     if len(states) <= 1:
         return next(iter(states), ChipState.UNAVAILABLE)
@@ -121,12 +122,12 @@ def _grid(screen: Screen, groups: _Groups) -> None:
     length = min(max(map(len, groups.values())), (screen.width - 2 - label) // 8 * 8)
     cells = []
     for name, nodes in groups.items():
-        glyphs = [_GLYPHS.get(_worst(node), _PARTLY_USED) for node in nodes]
+        glyphs = [_GLYPHS.get(_node_state(node), _PARTLY_USED) for node in nodes]
         for start in range(0, len(glyphs), length):
-            part, title = glyphs[start : start + length], "" if start else name[: label - 1]
-            cells.append(
-                [Painted(title.ljust(label)), *part, Painted(" " * (length - len(part) + 2))]
-            )
+            title = "" if start else name[: label - 1]
+            part = glyphs[start : start + length]
+            padding = " " * (length - len(part) + 2)
+            cells.append([Painted(title.ljust(label)), *part, Painted(padding)])
     across = max(screen.width // (label + length + 2), 1)
     for start in range(0, len(cells), across):
         screen.say(*cells[start : start + across], indent=2)
@@ -136,8 +137,8 @@ def _legend(screen: Screen, nodes: Iterable[NodeChips]) -> None:
     states = Counter(chip.state for node in nodes for chip in node.chips)
     line: list[Painted] = []
     screen.gap()
-    for state, glyph in ((each, _GLYPHS[each]) for each in _GLYPHS if states[each]):
-        entry = [glyph, Painted(f" {states[state]:,} {state.replace('_', '-')}   ")]
+    for state in (each for each in _GLYPHS if states[each]):
+        entry = [_GLYPHS[state], Painted(f" {states[state]:,} {state.replace('_', '-')}   ")]
         if sum(len(each.text) for each in line + entry) > screen.width:
             screen.say(line)
             line = []

@@ -1,32 +1,31 @@
-"""`piton queues`."""
+"""Prints `piton queues`: a table of queues for each resource, then the jobs that wait."""
 
 import time
 from itertools import groupby
 
 from piton.cli.terminal import Screen
-from piton.cli.text.units import duration
+from piton.cli.text.formats import duration
 from piton.cluster.wording import count
 from piton.diagnostics.queues import Account, Queues, Waiter
 
 _WAITERS_SHOWN = 10
+_QUEUE_HEADER = ("QUEUE", "POLICY", "TIER", "WEIGHT", "CAP", "SHARE", "USED", "DEMAND")
+_WAITER_HEADER = ("#", "JOB", "CHIPS", "FOR", "REASON")
 
 
 def show(screen: Screen, queues: Queues) -> None:
     for resource, accounts in groupby(queues.accounts, lambda each: each.resource):
         screen.heading(resource)
-        header = ("QUEUE", "POLICY", "TIER", "WEIGHT", "CAP", "SHARE", "USED", "DEMAND")
-        screen.table(list(map(_account, accounts)), header=header, indent=2)
+        screen.table(list(map(_account, accounts)), header=_QUEUE_HEADER, indent=2)
     for queue, group in groupby(queues.waiting, lambda each: each.queue):
         waiters = list(group)
         shown = waiters if screen.wide else waiters[:_WAITERS_SHOWN]
         screen.heading(f"Waiting in {queue}: {count(len(waiters), 'job')}")
-        header_of_line = ("#", "JOB", "CHIPS", "FOR", "REASON")
-        screen.table(list(map(_waiter, shown)), header=header_of_line, indent=2)
+        screen.table(list(map(_waiter, shown)), header=_WAITER_HEADER, indent=2)
         if more := len(waiters) - len(shown):
             screen.say(f"and {more} more (-o wide lists them all)", indent=2)
-    if any(each.share is not None for each in queues.accounts) and not all(
-        each.place for each in queues.waiting
-    ):
+    knows_shares = any(each.share is not None for each in queues.accounts)
+    if knows_shares and not all(each.place for each in queues.waiting):
         screen.gap()
         screen.say(
             "A job with no number is in nobody's way, and adds no demand. piton explain says why."
@@ -34,17 +33,13 @@ def show(screen: Screen, queues: Queues) -> None:
     if not queues.waiting:
         screen.gap()
         screen.say("No job that you can see waits." if queues.unseen else "No job waits.")
-    screen.unseen(queues.unseen)
+    screen.notes(queues.unseen)
 
 
 def _account(each: Account) -> list[str]:
     name = each.queue if each.state == "Open" else f"{each.queue} ({each.state})"
-    settings = (
-        "-" if value is None else str(value) for value in (each.tier, each.weight, each.cap)
-    )
-    figures = (
-        "?" if value is None else str(value) for value in (each.share, each.used, each.demand)
-    )
+    settings = ("-" if n is None else str(n) for n in (each.tier, each.weight, each.cap))
+    figures = ("?" if n is None else str(n) for n in (each.share, each.used, each.demand))
     return [name, each.policy, *settings, *figures]
 
 

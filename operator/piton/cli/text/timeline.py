@@ -1,11 +1,11 @@
-"""`piton timeline`."""
+"""Prints `piton timeline`. The HTML page uses the same titles and figures."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from piton.api.gang import Remedy
 from piton.cli.terminal import Painted, Screen
-from piton.cli.text.units import chip_hours, duration, moment, percent
+from piton.cli.text.formats import chip_hours, duration, moment, percent
 from piton.cluster.wording import count
 from piton.diagnostics.timeline import Doing, IncidentCost, Timeline
 
@@ -51,7 +51,7 @@ def heading_of(incident: IncidentCost) -> str:
 def cost_of(incident: IncidentCost) -> str:
     phases = [f"{doing} {duration(seconds)}" for doing, seconds in incident.seconds.items()]
     lost = f"{chip_hours(incident.chip_hours_lost)} chip-hours lost"
-    return ", ".join([*phases, lost + ("" if incident.is_over else " so far")])
+    return ", ".join([*phases, lost + ("." if incident.is_over else " so far.")]).capitalize()
 
 
 def show(screen: Screen, timeline: Timeline) -> None:
@@ -64,14 +64,14 @@ def show(screen: Screen, timeline: Timeline) -> None:
         screen.say(f"{moment(at)}  ", lines[0])
         for line in lines[1:]:
             screen.say(line, indent=len(moment(at)) + 2)
-    screen.unseen(timeline.unseen)
+    screen.notes(timeline.unseen)
 
 
 def _entries(timeline: Timeline) -> Iterator[tuple[float, *tuple[str, ...]]]:
     yield timeline.began_at, "Created (times are in UTC)"
     for span in timeline.spans:
-        lasts = span.ended_at == timeline.ended_at and not timeline.outcome
-        length = duration(span.seconds) + (" so far" if lasts else "")
+        is_ongoing = span.ended_at == timeline.ended_at and not timeline.outcome
+        length = duration(span.seconds) + (" so far" if is_ongoing else "")
         if span.doing is Doing.RUNNING:
             yield span.began_at, f"Attempt {span.attempt} runs for {length}"
         elif span.doing is Doing.SUSPENDED:
@@ -79,13 +79,13 @@ def _entries(timeline: Timeline) -> Iterator[tuple[float, *tuple[str, ...]]]:
         elif span.doing is Doing.FORGOTTEN:
             yield span.began_at, f"Of the next {length}, only the totals are kept"
     for each in timeline.incidents:
-        yield each.detected_at, heading_of(each), each.message, f"{cost_of(each).capitalize()}."
+        yield each.detected_at, heading_of(each), each.message, cost_of(each)
     if timeline.outcome:
         yield timeline.ended_at, timeline.state, timeline.outcome
 
 
 def _bar(screen: Screen, timeline: Timeline) -> None:
-    """To scale, but a recovery shows however short it was."""
+    """Draw the job's life to scale, except that even the shortest recovery gets a letter."""
     width, spans = screen.width - 4, timeline.spans
     step = (timeline.ended_at - timeline.began_at) / width
     glyphs = []

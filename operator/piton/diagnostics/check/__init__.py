@@ -1,1 +1,4 @@
-"""Package."""
+"""`piton check`: decides, with no cluster, whether a manifest is valid and how its job will run.
+
+Start at `review_file` in `review.py`. `documents.py` parses a file, and `verdict.py` judges a job.
+"""

@@ -1,4 +1,4 @@
-"""A file's bytes as the objects that kubectl would send."""
+"""Parses a file's bytes into the objects that kubectl would send."""
 
 import json
 import re
@@ -8,40 +8,35 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from piton.diagnostics.check.scalars import number
-from piton.diagnostics.check.tree import (
-    FREE_ALIAS_BYTES,
-    Reader,
-    Repeat,
-    TooLargeError,
-    Tree,
-    UnreadableError,
-)
+from piton.diagnostics.check.tree import Reader, RepeatedKey, TooLargeError, Tree, UnreadableError
 
-MOST_BYTES = 8 * 1024**2
-# Reading takes its time by the value, and a value needs one of these marks.
-_MOST_VALUES, _MARKS = 400_000, ("\n", "\r", ",", "[", "{", "- ", "? ")
+MAX_BYTES = 8 * 1024**2
+# Aliases may add this much to a file, plus the file's own size.
+_FREE_ALIAS_BYTES = 3 * 1024**2
+# Parsing time grows with the number of values, and each value needs one of these marks.
+_MAX_VALUES, _MARKS = 400_000, ("\n", "\r", ",", "[", "{", "- ", "? ")
 _SEPARATOR = re.compile(r"^---(.*)$", re.MULTILINE)
 _BLANK = re.compile(r"\s*")
-# JSON writes a character beyond 16 bits as two of these, which YAML refuses.
+# JSON writes a character beyond 16 bits as two surrogate escapes, which YAML refuses.
 _SURROGATE = re.compile(r"(?<=\\u)[dD](?=[89a-fA-F])")
 
 
 class Document(NamedTuple):
     tree: Tree
-    repeats: list[Repeat]
+    repeats: list[RepeatedKey]
 
 
 def documents(data: bytes) -> Iterator[Document | UnreadableError]:
-    """One that is unreadable does not stop the others."""
-    if len(data) > MOST_BYTES:
-        yield TooLargeError(1, f"It is over {MOST_BYTES // 1024**2} MiB. Split it.")
+    """An unreadable document does not stop the others."""
+    if len(data) > MAX_BYTES:
+        yield TooLargeError(1, f"It is over {MAX_BYTES // 1024**2} MiB. Split it.")
         return
     # As in kubectl, bytes of another encoding do no harm in a comment.
     text = data.decode(json.detect_encoding(data), errors="replace")
-    if sum(map(text.replace("\r\n", "\n").count, _MARKS)) > _MOST_VALUES:
-        yield TooLargeError(1, f"It has over {_MOST_VALUES:,} lines and values. Split it.")
+    if sum(map(text.replace("\r\n", "\n").count, _MARKS)) > _MAX_VALUES:
+        yield TooLargeError(1, f"It has over {_MAX_VALUES:,} lines and values. Split it.")
         return
-    reader = Reader(FREE_ALIAS_BYTES + len(data))
+    reader = Reader(_FREE_ALIAS_BYTES + len(data))
     for part in _json_parts(text) or _yaml_parts(text):
         try:
             if part.trailer:
@@ -60,22 +55,24 @@ class _Part(NamedTuple):
     text: str
     line: int
     trailer: str = ""
-    """What follows its separator on the same line."""
+    """What follows the `---` before it, on the same line."""
     value: object = None
-    """If it is JSON."""
+    """The parsed value, if the part is JSON."""
 
 
 def _yaml_parts(text: str) -> Iterator[_Part]:
     pieces, line = ["", *_SEPARATOR.split(text)], 1
     for trailer, body in zip(pieces[::2], pieces[1::2], strict=True):
-        if (trailer := trailer.partition("#")[0].strip()) or body.strip():
+        trailer = trailer.partition("#")[0].strip()
+        if trailer or body.strip():
             yield _Part(body, line, trailer)
         line += body.count("\n")
 
 
 def _json_parts(text: str) -> list[_Part]:
-    """One object after another, as jq writes them. None, unless the whole file is so."""
-    decoder, parts, end, line = json.JSONDecoder(parse_float=number), [], 0, 1
+    """Split JSON objects that follow each other, as jq writes them. Empty for any other file."""
+    decoder = json.JSONDecoder(parse_float=number)
+    parts, end, line = [], 0, 1
     with suppress(ValueError, RecursionError):
         while text.startswith("{", start := _after_blanks(text, end)):
             line += text.count("\n", end, start)
@@ -91,7 +88,8 @@ def _after_blanks(text: str, start: int) -> int:
     return found.end() if (found := _BLANK.match(text, start)) else start
 
 
-def _items(tree: Tree, repeats: list[Repeat]) -> Iterator[Document]:
+def _items(tree: Tree, repeats: list[RepeatedKey]) -> Iterator[Document]:
+    """Yield the object itself, or for a List each of its items."""
     whole = tree.value if isinstance(tree.value, dict) else {}
     kind = str(whole.get("kind"))
     if not (kind.endswith("List") and isinstance(whole.get("items") or [], list)):

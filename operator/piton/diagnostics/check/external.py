@@ -1,4 +1,4 @@
-"""Another controller's workload: the values of the labels and annotations that Piton reads."""
+"""Checks the values of the labels and annotations that Piton reads on an external workload."""
 
 from collections.abc import Iterator
 
@@ -10,19 +10,19 @@ from piton.workloads.chip_request import ChipRequest
 
 
 def remarks(written: Json, settings: Settings) -> Iterator[Remark]:
-    """On the object and on each pod template in it, if its pods are Piton's to place."""
+    """Check the object and each pod template in it, if Piton is to place its pods."""
     places = list(_with_specs(written, ()))
     if all(each["spec"].get("schedulerName") != settings.scheduler_name for _, each in places):
         return
     for path, each in places:
         meta = each.get("metadata")
-        labels, annotations = (_texts(meta, field) for field in ("labels", "annotations"))
+        labels, annotations = (_string_values(meta, field) for field in ("labels", "annotations"))
         for remark in about_values(ChipRequest(labels, annotations, (), settings)):
             yield remark._replace(path=(*path, *remark.path))
 
 
 def _with_specs(value: object, path: Path) -> Iterator[tuple[Path, Json]]:
-    """Each kind keeps its templates somewhere else."""
+    """Find every map that has a `spec`, as each kind keeps its templates in a different place."""
     if isinstance(value, list):
         for index, each in enumerate(value):
             yield from _with_specs(each, (*path, index))
@@ -33,7 +33,7 @@ def _with_specs(value: object, path: Path) -> Iterator[tuple[Path, Json]]:
             yield from _with_specs(each, (*path, key))
 
 
-def _texts(meta: object, field: str) -> dict[str, str]:
+def _string_values(meta: object, field: str) -> dict[str, str]:
     found = meta.get(field) if isinstance(meta, dict) else None
     pairs = found.items() if isinstance(found, dict) else ()
     return {key: value for key, value in pairs if isinstance(value, str)}

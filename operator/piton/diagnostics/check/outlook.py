@@ -38,15 +38,16 @@ class Outlook(Wire):
 
 
 def outlook_of(resolved: ResolvedJob) -> Outlook:
-    terms, roles, rank = resolved.terms, [], 0
+    terms = resolved.terms
+    roles, rank = [], 0
     for role in (each for each in terms.roles if each.replicas):
         name, pods = role.name.title(), role.replicas
         roles.append(RoleOutlook(name=name, pods=pods, devices_per_pod=role.units, first_rank=rank))
         rank += pods
-    whole = resolved.layout and not resolved.is_elastic
+    needs_all_pods = resolved.layout and not resolved.is_elastic
     return Outlook(
         pods=terms.replicas,
-        minimum=terms.replicas if whole else resolved.minimum,
+        minimum=terms.replicas if needs_all_pods else resolved.minimum,
         elastic=resolved.is_elastic,
         suspended=terms.suspended,
         queue=resolved.spec.run_policy.scheduling_policy.queue or names.DEFAULT_QUEUE,
@@ -62,9 +63,8 @@ def _network(resolved: ResolvedJob) -> str | None:
     if not (layout := resolved.layout):
         return None
     if layout.policy is Policy.SUPER_POD:
-        blocks = (
-            f"{count(layout.pods // layout.runs[0], 'block')} of {count(layout.runs[0], 'node')}"
-        )
+        size = layout.runs[0]
+        blocks = f"{count(layout.pods // size, 'block')} of {count(size, 'node')}"
         return f"{blocks}, each in one super pod{' if that fits' if layout.soft else ''}."
     if layout.policy is Policy.LEVELS:
         runs = (f"{size} in one level{n} domain" for n, size in enumerate(layout.runs, start=1))
@@ -73,12 +73,12 @@ def _network(resolved: ResolvedJob) -> str | None:
 
 
 def _responses(resolved: ResolvedJob) -> Responses:
-    # As its gang will read them.
+    # Read the options from the PodGroup's labels, as the scheduler will.
     options = Options.read(group_labels(resolved), resolved.annotations, resolved.settings)
     scope = _scope(resolved, options)
     if options.evicts:
-        gently = "at once" if options.forces else "after a graceful stop"
-        fault = f"{scope} on good hardware, {gently}."
+        how = "at once" if options.forces else "after a graceful stop"
+        fault = f"{scope} on good hardware, {how}."
     else:
         fault = _left_alone(options)
     return Responses(
@@ -111,9 +111,8 @@ def _sub_health(resolved: ResolvedJob, options: Options) -> str:
     if strategy.tolerates_sub_health:
         return "It stays, and may be placed on such hardware."
     if not options.evicts:
-        return (
-            "It stays." if strategy.starts_spare and options.reschedules else _left_alone(options)
-        )
+        stays = strategy.starts_spare and options.reschedules
+        return "It stays." if stays else _left_alone(options)
     if strategy.starts_spare:
         return "A spare pod takes over while it trains on. For rank 0, the whole job restarts."
     how = "after a graceful stop" if strategy.checkpoints else "at once"
@@ -150,8 +149,6 @@ def _limit(resolved: ResolvedJob) -> str:
         for role in terms.roles
         if role.enforced and role.threshold and role.replicas
     ]
-    return (
-        f"It may have {', and '.join(limits)}."
-        if limits
-        else "Faults may restart it any number of times."
-    )
+    if not limits:
+        return "Faults may restart it any number of times."
+    return f"It may have {', and '.join(limits)}."

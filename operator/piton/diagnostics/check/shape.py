@@ -1,4 +1,4 @@
-"""Unknown fields and wrong types, which the API server refuses before anyone reads the job."""
+"""Finds unknown fields and wrong types, which the API server refuses before Piton sees them."""
 
 import json
 from collections.abc import Iterator
@@ -18,23 +18,23 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "quantity": ((int, float, str), "a quantity"),
 }
 # The API server does not hold a custom resource to format int32.
-_MOST_BITS = 63
+_MAX_BITS = 63
 
 
-def misshapen(value: Any, schema: Json, path: Path) -> Iterator[Remark]:
-    """The schema is in a CRD's form. A null counts as absent."""
+def schema_errors(value: Any, schema: Json, path: Path) -> Iterator[Remark]:
+    """`schema` is OpenAPI, as in a CRD. A null counts as absent."""
     kind = "int-or-string" if "x-kubernetes-int-or-string" in schema else schema.get("type")
     if not kind:
         return
     types, wanted = _TYPES[kind]
     if type(value) not in types:
-        found = f"{_name(path)} is {_shown(value)}, and must be {wanted}."
+        found = f"{_name(path)} is {_describe(value)}, and must be {wanted}."
         yield Remark(path, found + _fix(value, kind))
-    elif kind == "integer" and value.bit_length() > _MOST_BITS:
+    elif kind == "integer" and value.bit_length() > _MAX_BITS:
         yield Remark(path, f"{_name(path)} is too large. Use a smaller number.")
     elif kind == "array":
         for index, item in enumerate(value):
-            yield from misshapen(item, schema["items"], (*path, index))
+            yield from schema_errors(item, schema["items"], (*path, index))
     elif kind == "object" and "x-kubernetes-preserve-unknown-fields" not in schema:
         yield from _fields(without_nulls(value), schema, path)
 
@@ -44,16 +44,16 @@ def without_nulls(value: Json) -> Json:
 
 
 def _fields(value: Json, schema: Json, path: Path) -> Iterator[Remark]:
-    known, meant = schema.get("properties", {}), set()
+    known, misspelt = schema.get("properties", {}), set()
     for key, each in value.items():
         if field := known.get(key) or schema.get("additionalProperties"):
-            yield from misshapen(each, field, (*path, key))
+            yield from schema_errors(each, field, (*path, key))
         else:
-            meant.add(near := nearest(key, known, 0.75))
+            misspelt.add(near := nearest(key, known, 0.75))
             fix = f"Did you mean {near}?" if near else "Check its indentation, or remove it."
             yield Remark((*path, key), f"{_name(path)} has no field {quoted(key)}. {fix}")
     for key in schema.get("required", ()):
-        if key not in value and key not in meant:
+        if key not in value and key not in misspelt:
             yield Remark((*path, key), f"{_name(path)} lacks {key}. Add it.")
 
 
@@ -63,7 +63,7 @@ def _name(path: Path) -> str:
     return f"{_name(path[:-1])}[{path[-1]}]" if isinstance(path[-1], int) else path[-1][:64]
 
 
-def _shown(value: Any) -> str:
+def _describe(value: Any) -> str:
     if isinstance(value, dict | list):
         return "a map" if isinstance(value, dict) else "a list"
     if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""One YAML document as values that know their lines."""
+"""Parses one YAML document into a tree of values, each with its line number."""
 
 import json
 import re
@@ -14,11 +14,9 @@ from piton.diagnostics.check.scalars import unquoted
 
 # libyaml's parser, of which kubectl's is a port.
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_MOST_LEVELS = 150
+_MAX_DEPTH = 150
 _BYTES_PER_VALUE = 16
-# A file may have this much from aliases, and as much again as it has by itself.
-FREE_ALIAS_BYTES = 3 * 1024**2
-# Of YAML's spaces and punctuation, from word processors and Chinese keyboards.
+# Characters that look like YAML's spaces or punctuation, from word processors and Chinese input.
 _LOOKALIKE = re.compile("[\t\xa0\u2013\u2018\u2019\u201c\u201d\u3000\uff0c\uff0d\uff1a]")
 _RETYPING_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 
@@ -36,14 +34,14 @@ class TooLargeError(UnreadableError):
 class Tree(NamedTuple):
     value: Any
     line: int
-    """Of its key, if it has one."""
+    """The line of its key, if it has one."""
     branches: "dict[Any, Tree]"
     size: int = 0
     """Roughly in bytes, with aliases written out."""
     height: int = 0
 
     def at(self, path: Path) -> "tuple[Tree, bool]":
-        """As far along the path as there is anything, and whether that is all the way."""
+        """Follow the path as far as it exists, and say whether that was to its end."""
         tree = self
         for step in path:
             if step not in tree.branches:
@@ -52,7 +50,7 @@ class Tree(NamedTuple):
         return tree, True
 
 
-class Repeat(NamedTuple):
+class RepeatedKey(NamedTuple):
     line: int
     key: str
     first_line: int
@@ -60,10 +58,10 @@ class Repeat(NamedTuple):
 
 @dataclass
 class Reader:
-    """For the documents of one file."""
+    """Reads the documents of one file, which share one allowance for aliases."""
 
     alias_bytes_left: int
-    repeats: list[Repeat] = field(default_factory=list)
+    repeats: list[RepeatedKey] = field(default_factory=list)
     """Keys that the last document has twice in one map."""
     _anchors: dict[str, Tree] = field(default_factory=dict)
     _first_line: int = 1
@@ -77,7 +75,7 @@ class Reader:
             # What follows the first value may yet be a syntax error.
             next(events, None), next(events, None)
         except yaml.MarkedYAMLError as error:
-            raise _syntax(error, text, first_line) from None
+            raise _syntax_error(error, text, first_line) from None
         except yaml.reader.ReaderError as error:
             line = first_line + text.encode()[: error.position].count(b"\n")
             problem = "It has a control character. Remove it, and save the file as UTF-8."
@@ -90,12 +88,12 @@ class Reader:
             tree = self._alias(str(event.anchor), line)
         elif isinstance(event, yaml.ScalarEvent):
             tree = _scalar(event, line)
-        elif depth >= _MOST_LEVELS:
+        elif depth >= _MAX_DEPTH:
             tree = Tree(None, line, {}, height=1)
         else:
             tree = self._collection(event, events, depth + 1, line)
-        if depth + tree.height > _MOST_LEVELS:
-            raise TooLargeError(line, f"It is nested over {_MOST_LEVELS} deep. No job needs that.")
+        if depth + tree.height > _MAX_DEPTH:
+            raise TooLargeError(line, f"It is nested over {_MAX_DEPTH} deep. No job needs that.")
         if event.anchor and not isinstance(event, yaml.AliasEvent):
             self._anchors[event.anchor] = tree
         return tree
@@ -113,7 +111,7 @@ class Reader:
     def _collection(self, start: Any, events: Iterator[Any], depth: int, line: int) -> Tree:
         is_map = isinstance(start, yaml.MappingStartEvent)
         branches: dict[Any, Tree] = {}
-        written: dict[str, int] = {}
+        key_lines: dict[str, int] = {}
         while not isinstance(event := next(events), yaml.CollectionEndEvent):
             first = self._tree(event, events, depth)
             if not is_map:
@@ -124,9 +122,9 @@ class Reader:
                 # Unlike in most parsers, a merge also replaces the keys before it.
                 branches |= _merged(second)
                 continue
-            if (key := _key(first)) in written:
-                self.repeats.append(Repeat(first.line, key, written[key]))
-            branches[key], written[key] = second._replace(line=first.line), first.line
+            if (key := _key(first)) in key_lines:
+                self.repeats.append(RepeatedKey(first.line, key, key_lines[key]))
+            branches[key], key_lines[key] = second._replace(line=first.line), first.line
         values = {key: each.value for key, each in branches.items()}
         size = sum(len(str(key)) + each.size for key, each in branches.items())
         height = 1 + max((each.height for each in branches.values()), default=0)
@@ -157,10 +155,10 @@ def _merged(tree: Tree) -> dict[Any, Tree]:
     return {key: value for each in reversed(maps) for key, value in each.branches.items()}
 
 
-def _syntax(error: yaml.MarkedYAMLError, text: str, first_line: int) -> UnreadableError:
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, first_line: int) -> UnreadableError:
     number = error.problem_mark.line if error.problem_mark else 0
     lines, problem = text.split("\n"), " ".join(filter(None, (error.problem, error.context)))
-    # A line that fails to be a key runs on into the next, where the error is then found.
+    # If a key is malformed, the parser reports the error on the next line.
     for suspect in (each for each in (number, number - 1) if 0 <= each < len(lines)):
         if odd := _LOOKALIKE.search(lines[suspect].partition("#")[0]):
             name = unicodedata.name(odd[0], "tab").lower()

@@ -1,23 +1,12 @@
-"""All the checks, in the order in which to mend what they find."""
-
-from itertools import chain
+"""Runs all the checks, in the order in which their problems should be fixed."""
 
 from piton.api import resources
+from piton.diagnostics.doctor import installation_checks, node_checks
 from piton.diagnostics.doctor.findings import Outcome, Result
-from piton.diagnostics.doctor.installation import (
-    Installation,
-    check_definitions,
-    check_leader,
-    check_release,
-    check_rights,
-    check_standby,
-    is_standing_by,
-)
-from piton.diagnostics.doctor.node_checks import check_health, check_nodes
-from piton.diagnostics.doctor.other_schedulers import check_other_schedulers
-from piton.diagnostics.visible_cluster import WHO_HAS_WHAT, Answer, VisibleCluster
+from piton.diagnostics.doctor.installation_checks import Installation
+from piton.diagnostics.visible_cluster import WORKLOAD_KINDS, Answer, VisibleCluster
 
-KINDS = (resources.NODE, resources.CONFIG_MAP, resources.QUEUE, *WHO_HAS_WHAT)
+KINDS = (resources.NODE, resources.CONFIG_MAP, resources.QUEUE, *WORKLOAD_KINDS)
 
 
 class Diagnosis(Answer):
@@ -29,17 +18,13 @@ class Diagnosis(Answer):
 
 def diagnose(visible: VisibleCluster, installation: Installation) -> Diagnosis:
     checks = {
-        "kubernetes": check_release(visible),
-        "crds": check_definitions(visible, installation.gang_definition),
-        "rights": check_rights(installation),
-        "leader": chain(
-            check_standby(visible, installation.leaders), check_leader(installation.leaders)
-        ),
-        "schedulers": check_other_schedulers(
-            visible, standing_by=is_standing_by(installation.leaders)
-        ),
-        "nodes": check_nodes(visible),
-        "health": check_health(visible),
+        "kubernetes": installation_checks.check_release(visible),
+        "crds": installation_checks.check_definitions(visible, installation.gang_definition),
+        "rights": installation_checks.check_rights(installation),
+        "leader": installation_checks.check_leader(visible, installation),
+        "schedulers": installation_checks.check_schedulers(visible, installation),
+        "nodes": node_checks.check_nodes(visible),
+        "health": node_checks.check_health(visible),
     }
     findings = (each.changed(check=name) for name in checks for each in checks[name])
     return Diagnosis(findings=tuple(findings), unseen=visible.uncertainties())

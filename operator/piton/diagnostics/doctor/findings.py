@@ -1,4 +1,4 @@
-"""What one check has to say."""
+"""The result of one of the doctor's checks."""
 
 from enum import StrEnum
 

@@ -21,23 +21,25 @@ class _NodeProblem(NamedTuple):
     affects: Callable[[Snapshot, Node], object]
 
 
-def _is_off_the_map(snapshot: Snapshot, node: Node) -> bool:
+def _is_missing_from_switch_map(snapshot: Snapshot, node: Node) -> bool:
     topology = snapshot.cache.switch_topologies.get(names.SWITCH_MAP)
     return bool(topology and not topology.problem and node.address not in topology.positions)
 
 
-def _health_is(*states: str) -> Callable[[Snapshot, Node], bool]:
-    return lambda snapshot, node: any(
-        fault and fault.state in states for fault in [snapshot.health(node).closed]
-    )
+def _closed_as(state: str) -> Callable[[Snapshot, Node], bool]:
+    def is_closed(snapshot: Snapshot, node: Node) -> bool:
+        fault = snapshot.health(node).closed
+        return bool(fault and fault.state == state)
+
+    return is_closed
 
 
-_PLUGIN = "Check the device plugin's pod and log on each."
-_OF_NODES = (
+_CHECK_PLUGIN = "Check the device plugin's pod and log on each."
+_NODE_PROBLEMS = (
     _NodeProblem(
         Outcome.PROBLEM,
         f"with no readable annotation {names.BASE_DEVICE_INFOS}",
-        _PLUGIN,
+        _CHECK_PLUGIN,
         lambda _, node: node.inventory_problem,
     ),
     _NodeProblem(
@@ -73,27 +75,24 @@ _OF_NODES = (
         lambda _, node: node.kind and node.kind.networked and node.unaddressed,
     ),
     _NodeProblem(
-        Outcome.WARNING,
-        "not Ready",
-        "kubectl describe node NODE",
-        lambda _, node: not node.ready,
+        Outcome.WARNING, "not Ready", "kubectl describe node NODE", lambda _, node: not node.ready
     ),
 )
-_OF_HEALTH = (
+_HEALTH_PROBLEMS = (
     _NodeProblem(
         Outcome.PROBLEM,
         "without health data, and so closed",
         f"Run the device plugin with -volcanoType=true. It writes {names.DEVICE_INFO_PREFIX}NODE.",
-        _health_is(NO_DATA),
+        _closed_as(NO_DATA),
     ),
     _NodeProblem(
-        Outcome.PROBLEM, "with stale health data, and so closed", _PLUGIN, _health_is(STALE)
+        Outcome.PROBLEM, "with stale health data, and so closed", _CHECK_PLUGIN, _closed_as(STALE)
     ),
     _NodeProblem(
         Outcome.PROBLEM,
         "with unreadable health data, and so closed",
         "kubectl describe node NODE names the ConfigMap and the field.",
-        _health_is(UNREADABLE),
+        _closed_as(UNREADABLE),
     ),
     _NodeProblem(
         Outcome.WARNING,
@@ -107,12 +106,12 @@ _OF_HEALTH = (
         Outcome.WARNING,
         f"missing from ConfigMap {names.SWITCH_MAP}",
         "Add each one's address, or jobs that are placed by switch cannot use it.",
-        _is_off_the_map,
+        _is_missing_from_switch_map,
     ),
 )
 
 
-def _ailing(visible: VisibleCluster, node_problems: Sequence[_NodeProblem]) -> Iterator[Result]:
+def _find(visible: VisibleCluster, node_problems: Sequence[_NodeProblem]) -> Iterator[Result]:
     snapshot = Snapshot(visible.cache, visible.now)
     nodes = [node for node in visible.cache.our_nodes() if node.has_npus]
     for outcome, what, fix, affects in node_problems:
@@ -122,18 +121,17 @@ def _ailing(visible: VisibleCluster, node_problems: Sequence[_NodeProblem]) -> I
 
 
 def check_nodes(visible: VisibleCluster) -> Iterator[Result]:
-    nodes = [node for node in visible.cache.our_nodes() if node.has_npus]
+    cache = visible.cache
+    nodes = [node for node in cache.our_nodes() if node.has_npus]
     if not visible.sees(resources.NODE):
         yield unknown("list nodes")
     elif not nodes:
-        selector = (
-            ", and check the setting nodeSelector" if visible.cache.settings.node_selector else ""
-        )
-        yield problem("No node offers NPUs.", f"Install the Ascend device plugin{selector}.")
+        also = ", and check the setting nodeSelector" if cache.settings.node_selector else ""
+        yield problem("No node offers NPUs.", f"Install the Ascend device plugin{also}.")
     else:
         chips = count(sum(len(node.inventory) for node in nodes), "chip")
-        sound = ok(f"{count(len(nodes), 'node')} with {chips}, labelled and addressed.")
-        yield from list(_ailing(visible, _OF_NODES)) or [sound]
+        all_well = ok(f"{count(len(nodes), 'node')} with {chips}, labelled and addressed.")
+        yield from list(_find(visible, _NODE_PROBLEMS)) or [all_well]
 
 
 def check_health(visible: VisibleCluster) -> Iterator[Result]:
@@ -141,11 +139,10 @@ def check_health(visible: VisibleCluster) -> Iterator[Result]:
     if not visible.sees(resources.NODE, resources.CONFIG_MAP):
         yield unknown("list both nodes and the health ConfigMaps")
         return
-    found = list(_ailing(visible, _OF_HEALTH))
+    found = list(_find(visible, _HEALTH_PROBLEMS))
     if (topology := cache.switch_topologies.get(names.SWITCH_MAP)) and topology.problem:
-        found.append(
-            problem(topology.problem, "Correct it. Until then, no job is placed by switch.")
-        )
+        fix = "Correct it. Until then, no job is placed by switch."
+        found.append(problem(topology.problem, fix))
     if len(cache.clusterd) and not cache.clusterd.alive(visible.now):
         message = "ClusterD has fallen behind the nodes' own reports."
         found.append(warning(message, "Restart it, or if it was removed, delete its ConfigMaps."))
@@ -154,9 +151,9 @@ def check_health(visible: VisibleCluster) -> Iterator[Result]:
             "This Kubernetes does not record its age. See the metric piton_health_data_age_seconds."
         )
         found.append(Result(outcome=Outcome.UNKNOWN, message=message))
-    if found or any(node.has_npus for node in cache.our_nodes()):
-        snapshot = Snapshot(cache, visible.now)
-        healths = map(snapshot.health, cache.our_nodes())
-        sick = sum(bool(each.broken or each.unfit_chips) for each in healths)
-        faults = f" It reports faults on {count(sick, 'node')}: see piton nodes." if sick else ""
-        yield from found or [ok(f"Fresh for every node.{faults}")]
+    yield from found
+    if not found and any(node.has_npus for node in cache.our_nodes()):
+        healths = map(Snapshot(cache, visible.now).health, cache.our_nodes())
+        faulty = sum(bool(each.broken or each.unfit_chips) for each in healths)
+        more = f" It reports faults on {count(faulty, 'node')}: see piton nodes." if faulty else ""
+        yield ok(f"Fresh for every node.{more}")

@@ -6,7 +6,7 @@ from piton.api.base import Wire
 
 
 class Act(StrEnum):
-    """In the order in which they are reached for."""
+    """The kinds of step, from the most preferred to the least."""
 
     UNCORDON = "uncordon"
     RELEASE = "release"
@@ -28,4 +28,4 @@ class Step(Wire):
 class Change(Wire):
     steps: tuple[Step, ...]
     then_waits: bool = False
-    """It could then start, but must still wait for room."""
+    """After this change the job could start, but must still wait for room."""

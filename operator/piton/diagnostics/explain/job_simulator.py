@@ -1,4 +1,4 @@
-"""Puts a job through the operator's own loops, in the view alone."""
+"""Runs a job through the operator's own decisions, applying their writes only to the cache."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,11 +14,11 @@ from piton.reconcile.job import reconcile_job
 from piton.reconcile.queue import reconcile_queues
 from piton.workloads.lookup import gang_of
 
-_KEPT = (QUEUE, ASCEND_JOB, POD_GROUP, GANG, SERVICE, POD)
-# Above any that an API server gives out.
+_SIMULATED_KINDS = (QUEUE, ASCEND_JOB, POD_GROUP, GANG, SERVICE, POD)
+# Above any resourceVersion that an API server gives out.
 _FIRST_VERSION = 2**63
-_MOST_ROUNDS = 10
-# Shares wait a little for pods that are new.
+_MAX_CYCLES = 10
+# Fair sharing waits a little when pods are new, so simulated pods are backdated.
 _POD_AGE_SECONDS = 60
 _SERVICE_ADDRESS = "192.0.2.1"
 
@@ -29,31 +29,28 @@ def is_seated(status: GangStatus | None) -> bool:
 
 class JobSimulator:
     def __init__(self, visible: VisibleCluster) -> None:
-        self._visible, self._versions = visible, count(_FIRST_VERSION)
+        self.visible = visible
+        self._versions = count(_FIRST_VERSION)
         self._written: dict[tuple[Resource, Key], Json] = {}
-
-    def apply(self, resource: Resource, raw: Json) -> None:
-        """A Queue or a PriorityClass, which stays."""
-        self._put(resource, key_of(raw), raw)
 
     @contextmanager
     def trying(self, job: Json) -> Iterator[Subject]:
-        """It is taken as far as its seats, and meanwhile replaces a job of the same name."""
-        key, visible = key_of(job), self._visible
+        """Run the job until it has seats or waits. Meanwhile it replaces any job of its name."""
+        key, visible = key_of(job), self.visible
         with ExitStack() as undo:
-            for resource, meta in self._belongings(key):
+            for resource, meta in self._objects_of(key):
                 undo.enter_context(visible.cache_writer.without(resource, meta.key, visible.now))
-            undo.callback(self._withdraw, key)
-            self._put(ASCEND_JOB, key, job)
+            undo.callback(self._remove, key)
+            self.put(ASCEND_JOB, job)
             self._carry_out(reconcile_queues(visible.cache, visible.now))
-            for _ in range(_MOST_ROUNDS):
-                if not self._round(key):
+            for _ in range(_MAX_CYCLES):
+                if not self._cycle(key):
                     break
             yield visible.find(key)
 
-    def _round(self, key: Key) -> bool:
-        """Whether another would change anything."""
-        cache, now = self._visible.cache, self._visible.now
+    def _cycle(self, key: Key) -> bool:
+        """Return whether another cycle is needed."""
+        cache, now = self.visible.cache, self.visible.now
         wrote = self._carry_out(reconcile_job(cache, key, now))
         if (job := cache.jobs.get(key)) and gang_of(cache, job.group, now):
             plan = plan_once(cache, {job.group}, now)[job.group]
@@ -63,36 +60,37 @@ class JobSimulator:
 
     def _carry_out(self, plan: Plan) -> bool:
         wrote = False
-        for action in (each for each in plan.actions if each.resource in _KEPT):
+        for action in (each for each in plan.actions if each.resource in _SIMULATED_KINDS):
             old = self._written.get((action.resource, action.key))
             if isinstance(action, Create):
-                self._put(action.resource, action.key, action.body)
+                self.put(action.resource, action.body)
             elif old and isinstance(action, Replace):
-                self._put(action.resource, action.key, old | {"status": action.body["status"]})
+                self.put(action.resource, old | {"status": action.body["status"]})
             elif old and isinstance(action, Patch) and action.resource == POD_GROUP:
-                self._put(action.resource, action.key, merged(old, action.body))
+                self.put(action.resource, merged(old, action.body))
             else:
                 continue
             wrote = True
         return wrote
 
-    def _put(self, resource: Resource, key: Key, raw: Json) -> None:
-        version, now = next(self._versions), self._visible.now
+    def put(self, resource: Resource, raw: Json) -> None:
+        """Store an object in the cache, with the fields that an API server would add."""
+        version, now = next(self._versions), self.visible.now
         made_at = now - _POD_AGE_SECONDS if resource == POD else now
         stamps = {"uid": f"paper-{version:x}", "creationTimestamp": format_time(made_at)}
         raw = raw | {"metadata": stamps | raw["metadata"] | {"resourceVersion": str(version)}}
         if resource == SERVICE:
             raw = merged(raw, {"spec": {"clusterIP": _SERVICE_ADDRESS}})
-        self._written[resource, key] = raw
-        self._visible.take(resource, [raw])
+        self._written[resource, key_of(raw)] = raw
+        self.visible.add(resource, [raw])
 
-    def _withdraw(self, key: Key) -> None:
-        for resource, meta in self._belongings(key):
-            self._visible.cache_writer.forget(resource, meta.key, meta.uid, self._visible.now)
+    def _remove(self, key: Key) -> None:
+        for resource, meta in self._objects_of(key):
+            self.visible.cache_writer.forget(resource, meta.key, meta.uid, self.visible.now)
 
-    def _belongings(self, key: Key) -> list[tuple[Resource, ObjectMeta]]:
-        """A job, and what would be deleted with it."""
-        cache = self._visible.cache
+    def _objects_of(self, key: Key) -> list[tuple[Resource, ObjectMeta]]:
+        """The job, and the objects that would be deleted with it."""
+        cache = self.visible.cache
         if not (job := cache.jobs.get(key)):
             return []
         records = ((POD_GROUP, cache.groups.get(job.group)), (GANG, cache.gangs.get(job.group)))

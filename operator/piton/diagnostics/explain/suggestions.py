@@ -1,7 +1,7 @@
-"""Changes to the cluster that would let a waiting gang start. Each is tried before it is told."""
+"""Finds changes to the cluster that would let a waiting gang start, by simulating each one."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
@@ -25,10 +25,10 @@ from piton.queueing.queue_limits import queue_use
 from piton.queueing.turns import held_behind
 from piton.workloads.gang_info import GangInfo
 
-# A try may ask every node. When they run out, the change still does, but may not be the smallest.
-_LOOKS_AT_NODES, _FEWEST_TRIES = 50_000, 25
-# Each try seats the jobs ahead first, unless they are more than this.
-MOST_AHEAD = 12
+# A try may check every node. If the tries run out, the change works but may not be the smallest.
+_MAX_NODE_CHECKS, _MIN_TRIES = 50_000, 25
+# Each try first places the jobs that are ahead, unless there are more than this.
+MAX_AHEAD = 12
 
 
 class Suggestion(NamedTuple):
@@ -40,68 +40,62 @@ class Suggestion(NamedTuple):
 
 
 def ways_to_start(snapshot: Snapshot, gang: GangInfo) -> list[Change]:
-    """One that takes nobody's chips, and one that only waits. Failing both, one that does both."""
+    """Look for one change that fixes things, and one that waits. Failing both, combine the two."""
     order = list(Act).index
-    mending = sorted(_mending(snapshot, gang), key=lambda each: (order(each.act), each.target))
-    waiting = _best_first(list(_waiting(snapshot, gang)), next_units(gang))
-    ways = [
-        way for suggestions in (mending, waiting) if (way := _fewest(snapshot, gang, suggestions))
-    ]
-    ways = ways or [_fewest(snapshot, gang, mending + waiting)]
-    return [
-        Change(steps=tuple(_step(snapshot, suggestion) for suggestion in way))
-        for way in ways
-        if way
-    ]
+    fixes = sorted(_fixes(snapshot, gang), key=lambda each: (order(each.act), each.target))
+    waits = _best_first(_waits(snapshot, gang), next_units(gang))
+    ways = [_fewest(snapshot, gang, fixes), _fewest(snapshot, gang, waits)]
+    if not any(ways):
+        ways = [_fewest(snapshot, gang, fixes + waits)]
+    return [Change(steps=tuple(_step(snapshot, each) for each in way)) for way in ways if way]
 
 
 def _step(snapshot: Snapshot, suggestion: Suggestion) -> Step:
-    target = (
-        job_name(snapshot.cache, suggestion.target)
-        if suggestion.act is Act.END_JOB
-        else str(suggestion.target)
-    )
-    return Step(action=suggestion.act, target=target, message=suggestion.text)
+    act, key = suggestion.act, suggestion.target
+    target = job_name(snapshot.cache, key) if act is Act.END_JOB else str(key)
+    return Step(action=act, target=target, message=suggestion.text)
 
 
 def ahead_of(snapshot: Snapshot, gang: GangInfo) -> list[GangInfo]:
-    """Those to whom free room is offered first, as the line stands now."""
+    """The waiting gangs that now come before this one, and so get free room first."""
     if not (resource := gang.terms.resource):
         return []
     fair_shares = fair_shares_of(snapshot, resource)
     place = fair_shares.positions.get(gang.key, 0)
-    line = sorted(fair_shares.positions, key=fair_shares.positions.__getitem__)
-    return [fair_shares.gangs[key] for key in line[:place]]
+    in_order = sorted(fair_shares.positions, key=fair_shares.positions.__getitem__)
+    return [fair_shares.gangs[key] for key in in_order[:place]]
 
 
-def _tried_first(snapshot: Snapshot, gang: GangInfo) -> list[GangInfo]:
-    return ahead if len(ahead := ahead_of(snapshot, gang)) <= MOST_AHEAD else []
+def _simulated_ahead(snapshot: Snapshot, gang: GangInfo) -> list[GangInfo]:
+    ahead = ahead_of(snapshot, gang)
+    return ahead if len(ahead) <= MAX_AHEAD else []
 
 
 def would_start(snapshot: Snapshot, gang: GangInfo, suggestions: Sequence[Suggestion] = ()) -> bool:
-    cache, pulled = snapshot.cache, {act: set[Key]() for act in Act}
+    cache = snapshot.cache
+    targets = {act: set[Key]() for act in Act}
     for suggestion in suggestions:
-        pulled[suggestion.act].add(suggestion.target)
+        targets[suggestion.act].add(suggestion.target)
     with ExitStack() as undo:
         healths = {}
         for node in cache.our_nodes():
-            if (changed := _changed(node, pulled)) is not node:
+            if (changed := _after_fixes(node, targets)) is not node:
                 undo.enter_context(cache.nodes.supposing(changed))
-            if node.meta.key in pulled[Act.REPAIR]:
-                sound = Health(super_pod=snapshot.health(node).super_pod)
-                is_kept_out = cache.quarantines(snapshot.now)
-                healths[node.name] = with_quarantine(sound, changed) if is_kept_out else sound
+            if node.meta.key in targets[Act.REPAIR]:
+                healthy = Health(super_pod=snapshot.health(node).super_pod)
+                quarantines = cache.quarantines(snapshot.now)
+                healths[node.name] = with_quarantine(healthy, changed) if quarantines else healthy
         caps = {each.target.name: each.amount for each in suggestions if each.act is Act.RAISE_CAP}
         if caps and (queue := cache.queues.named(gang.group.queue)):
             spec = queue.spec.changed(capability=queue.spec.capability | caps)
             undo.enter_context(cache.queues.supposing(replace(queue, spec=spec)))
         cache.of_occupancy.clear()
         undo.callback(cache.of_occupancy.clear)
-        gone = {uid for key in pulled[Act.END_JOB] for uid in cache.pods.of_group(key)}
-        gone |= {pod.uid for pod in filter(None, map(cache.pods.get, pulled[Act.END_POD]))}
-        ended = dict.fromkeys(pulled[Act.END_JOB], GangStatus(phase=Phase.SUCCEEDED))
+        gone = {uid for key in targets[Act.END_JOB] for uid in cache.pods.of_group(key)}
+        gone |= {pod.uid for pod in filter(None, map(cache.pods.get, targets[Act.END_POD]))}
+        ended = dict.fromkeys(targets[Act.END_JOB], GangStatus(phase=Phase.SUCCEEDED))
         supposed = Snapshot(cache, snapshot.now, healths=healths).supposing(ended, gone)
-        for other in (each for each in _tried_first(snapshot, gang) if each.key not in ended):
+        for other in (each for each in _simulated_ahead(snapshot, gang) if each.key not in ended):
             seats = opening_seats(supposed, other) if _fits(supposed, other) else None
             if seats and not isinstance(seats, Notice):
                 started = other.status.changed(phase=Phase.BINDING, seats=seats)
@@ -115,8 +109,8 @@ def _fits(snapshot: Snapshot, gang: GangInfo) -> bool:
 
 
 def _fewest(snapshot: Snapshot, gang: GangInfo, suggestions: list[Suggestion]) -> list[Suggestion]:
-    looks = (len(snapshot.cache.nodes) + 1) * (len(_tried_first(snapshot, gang)) + 1)
-    tries = iter(range(max(_LOOKS_AT_NODES // looks, _FEWEST_TRIES)))
+    checks_per_try = (len(snapshot.cache.nodes) + 1) * (len(_simulated_ahead(snapshot, gang)) + 1)
+    tries = iter(range(max(_MAX_NODE_CHECKS // checks_per_try, _MIN_TRIES)))
 
     def suffices(some: Sequence[Suggestion]) -> bool:
         return bool(some) and next(tries, None) is not None and would_start(snapshot, gang, some)
@@ -124,30 +118,30 @@ def _fewest(snapshot: Snapshot, gang: GangInfo, suggestions: list[Suggestion]) -
     return fewest_of(suggestions, suffices) or []
 
 
-def _changed(node: Node, pulled: dict[Act, set[Key]]) -> Node:
+def _after_fixes(node: Node, targets: dict[Act, set[Key]]) -> Node:
     key = node.meta.key
-    if key in pulled[Act.UNCORDON]:
+    if key in targets[Act.UNCORDON]:
         # Kubernetes takes its taint off with the cordon.
         taints = tuple(each for each in node.taints if not each.key.endswith("/unschedulable"))
         node = replace(node, cordoned=False, taints=taints)
-    if key in pulled[Act.RELEASE]:
+    if key in targets[Act.RELEASE]:
         node = replace(node, quarantined=frozenset(), quarantine_problem="")
-    if key in pulled[Act.REPAIR] and not node.ready:
-        taints = tuple(each for each in node.taints if not _follows_state(each.key))
+    if key in targets[Act.REPAIR] and not node.ready:
+        taints = tuple(each for each in node.taints if not _is_set_by_kubernetes(each.key))
         node = replace(node, ready=True, taints=taints)
-    kept = tuple(each for each in node.taints if Key("", each.key) not in pulled[Act.TOLERATE])
+    kept = tuple(each for each in node.taints if Key("", each.key) not in targets[Act.TOLERATE])
     return node if kept == node.taints else replace(node, taints=kept)
 
 
-def _follows_state(taint: str) -> bool:
+def _is_set_by_kubernetes(taint: str) -> bool:
     return taint.startswith("node.kubernetes.io/")
 
 
-def _mending(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
-    all_requirements, needs = {pod.requirements for pod in next_pods(gang)}, needs_of(gang)
+def _fixes(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
+    requirements, needs = {pod.requirements for pod in next_pods(gang)}, needs_of(gang)
     taints = set[str]()
     for node in snapshot.cache.our_nodes():
-        if not any(selects(requirements, node) for requirements in all_requirements):
+        if not any(selects(each, node) for each in requirements):
             continue
         key, health = node.meta.key, snapshot.health(node)
         if node.cordoned:
@@ -159,21 +153,18 @@ def _mending(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
         if found := [str(each) for each in faults if each]:
             verb = "Restore the health data" if health.blind else "Repair"
             yield Suggestion(Act.REPAIR, key, f"{verb}: {first_few(found, '; ', 2)}.", len(found))
-        alone = (replace(node, taints=(each,)) for each in node.taints)
-        found_taints = (
-            repelling_taint(requirements, each)
-            for each in alone
-            for requirements in all_requirements
-        )
-        taints.update(each.key for each in found_taints if each and not _follows_state(each.key))
-    for taint in taints:
-        yield Suggestion(
-            Act.TOLERATE, Key("", taint), f"Give the pods a toleration of taint {taint}."
-        )
-    yield from _caps(snapshot, gang)
+        for taint in node.taints:
+            with_one_taint = replace(node, taints=(taint,))
+            repels = any(repelling_taint(each, with_one_taint) for each in requirements)
+            if repels and not _is_set_by_kubernetes(taint.key):
+                taints.add(taint.key)
+    for name in taints:
+        text = f"Give the pods a toleration of taint {name}."
+        yield Suggestion(Act.TOLERATE, Key("", name), text)
+    yield from _raised_caps(snapshot, gang)
 
 
-def _caps(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
+def _raised_caps(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
     if not (queue := snapshot.cache.queues.named(gang.group.queue)) or not queue.spec.capability:
         return
     needed = queue_use(snapshot, gang)
@@ -188,7 +179,7 @@ def _caps(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
             yield Suggestion(Act.RAISE_CAP, Key("", resource), text, amount)
 
 
-def _waiting(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
+def _waits(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
     cache, units = snapshot.cache, Counter[Key]()
     for pod in (each for each in cache.pods if each.occupies_node):
         if pod.group and pod.group in snapshot.statuses:
@@ -196,7 +187,8 @@ def _waiting(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
         elif pod.requirements.units and pod.group != gang.key:
             text = f"Wait for pod {pod.meta.key} ({count(pod.requirements.units, 'chip')}) to end."
             yield Suggestion(Act.END_POD, pod.meta.key, text, pod.requirements.units)
-    is_behind, ahead = held_behind(snapshot, gang), {e.key for e in _tried_first(snapshot, gang)}
+    is_behind = held_behind(snapshot, gang)
+    ahead = {each.key for each in _simulated_ahead(snapshot, gang)}
     for key, status in snapshot.statuses.items():
         name, chips = job_name(cache, key), units[key] or sum(len(s.chips) for s in status.claims)
         if key == gang.key:
@@ -204,16 +196,13 @@ def _waiting(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
         if status.claims or key in units:
             text = f"Wait for job {name} ({count(chips, 'chip')}) to end."
             if status.is_unplaced and key not in units:
-                text = (
-                    f"Wait for job {name}, which waits too, to give up {count(chips, 'held chip')}."
-                )
+                held = count(chips, "held chip")
+                text = f"Wait for job {name}, which waits too, to give up {held}."
             yield Suggestion(Act.END_JOB, key, text, chips)
         elif status.earmarks or key in ahead or (is_behind and status.is_unplaced):
             yield Suggestion(Act.END_JOB, key, f"Wait for job {name}, which goes first, to end.")
 
 
-def _best_first(suggestions: list[Suggestion], needed: int) -> list[Suggestion]:
-    """The smallest that might do alone, then the largest of the rest."""
-    return sorted(
-        suggestions, key=lambda each: (each.amount < needed, abs(each.amount - needed), each.target)
-    )
+def _best_first(waits: Iterable[Suggestion], needed: int) -> list[Suggestion]:
+    """Waits that free enough chips alone go smallest first, and then the rest largest first."""
+    return sorted(waits, key=lambda w: (w.amount < needed, abs(w.amount - needed), w.target))

@@ -3,35 +3,51 @@
 from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.resources import files
+from pathlib import Path
+
+import click
 
 from piton.cli.terminal import plain
+from piton.cli.text.formats import duration, moment
 from piton.cli.text.timeline import cost_of, figures, heading_of, title
-from piton.cli.text.units import duration, moment
 from piton.diagnostics.timeline import Doing, IncidentCost, Span, Timeline
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-# As many as fit side by side.
-_MOST_FLAGS = 12
+# As many incident markers as fit side by side.
+_MAX_MARKERS = 12
 
 
 class _Markup(str):
-    """Any other text is escaped on its way into a tag."""
+    """Finished HTML. `_tag` escapes any other string."""
 
     __slots__ = ()
 
 
 def _tag(name: str, *children: str, **attributes: str) -> _Markup:
-    written = "".join(f' {key.rstrip("_")}="{_text(value)}"' for key, value in attributes.items())
-    inner = "".join(each if isinstance(each, _Markup) else _text(each) for each in children)
-    return _Markup(f"<{name}{written}>{inner}</{name}>")
+    attrs = "".join(f' {key.rstrip("_")}="{_escape(value)}"' for key, value in attributes.items())
+    inner = "".join(each if isinstance(each, _Markup) else _escape(each) for each in children)
+    return _Markup(f"<{name}{attrs}>{inner}</{name}>")
 
 
-def _text(text: str) -> str:
+def _escape(text: str) -> str:
     return escape(plain(text))
 
 
+def write_page(timeline: Timeline, file: str) -> None:
+    """`file` is "-" for standard output, or empty for a name taken from the job."""
+    if file == "-":
+        click.echo(page(timeline).encode(), nl=False)
+        return
+    path = Path(file or f"{timeline.job.rpartition('/')[2]}-timeline.html")
+    try:
+        path.write_text(page(timeline), "utf-8")
+    except OSError as error:
+        raise click.ClickException(f"cannot write {path}: {error.strerror}") from None
+    click.echo(plain(f"Wrote {path}"))
+
+
 def page(timeline: Timeline) -> str:
-    style = files(__package__).joinpath("page.css").read_text()
+    style = files(__package__).joinpath("timeline_page.css").read_text()
     head = (
         '<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -59,30 +75,30 @@ def _body(timeline: Timeline) -> Iterator[str]:
 
 
 def _chart(timeline: Timeline) -> Iterator[str]:
-    """A lane for each thing that it did, so that colour is not the only signal."""
-    began, whole = timeline.began_at, timeline.ended_at - timeline.began_at
+    """One lane for each activity, so that colour is not the only signal."""
+    began, total = timeline.began_at, timeline.ended_at - timeline.began_at
 
     def left(at: float) -> str:
-        return f"left:{100 * (at - began) / whole:.3f}%"
+        return f"left:{100 * (at - began) / total:.3f}%"
 
     def block(span: Span) -> str:
         name = f"attempt {span.attempt}" if span.doing is Doing.RUNNING else ""
         return _tag(
             "span",
-            name if span.seconds > whole / 8 else "",
+            name if span.seconds > total / 8 else "",
             class_=span.doing,
-            style=f"{left(span.began_at)};width:{100 * span.seconds / whole:.3f}%",
+            style=f"{left(span.began_at)};width:{100 * span.seconds / total:.3f}%",
             title=f"{name or span.doing}: {duration(span.seconds)} from {moment(span.began_at)}",
         )
 
-    def flag(first: IncidentCost, *others: IncidentCost) -> str:
+    def marker(first: IncidentCost, *others: IncidentCost) -> str:
         label = f"{first.number}-{others[-1].number}" if others else str(first.number)
-        told = "; ".join(map(heading_of, (first, *others)))
-        return _tag("a", label, href=f"#i{first.number}", style=left(first.detected_at), title=told)
+        text = "; ".join(map(heading_of, (first, *others)))
+        return _tag("a", label, href=f"#i{first.number}", style=left(first.detected_at), title=text)
 
-    flags = [flag(*each) for each in _close_together(timeline.incidents, whole / _MOST_FLAGS)]
-    if flags:
-        yield _lane("incidents", flags, "")
+    markers = [marker(*each) for each in _close_together(timeline.incidents, total / _MAX_MARKERS)]
+    if markers:
+        yield _lane("incidents", markers, "")
     for doing in Doing:
         if spans := [each for each in timeline.spans if each.doing is doing]:
             yield _lane(doing, map(block, spans), duration(sum(each.seconds for each in spans)))
@@ -122,6 +138,6 @@ def _incident(incident: IncidentCost, longest: float) -> str:
         _tag("p", when, class_="quiet"),
         _tag("p", incident.message),
         _tag("div", *blocks, class_="phases"),
-        _tag("p", f"{cost_of(incident).capitalize()}."),
+        _tag("p", cost_of(incident)),
         id=f"i{incident.number}",
     )

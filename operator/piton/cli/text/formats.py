@@ -34,24 +34,24 @@ def percent(share: float) -> str:
     return f"{int(share * 1000 + 1e-6) / 10:g}%"
 
 
-def naturally(name: str) -> list[tuple[str, int]]:
+def natural_order(name: str) -> list[tuple[str, int]]:
     """A sort key that puts npu-2 before npu-10."""
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d{0,9})", name)]
 
 
-def runs(numbers: Iterable[int]) -> str:
-    """Like 0-3,7."""
+def ranges(numbers: Iterable[int]) -> str:
+    """Write numbers in the form 0-3,7."""
     found = []
     for _, pairs in groupby(enumerate(sorted(set(numbers))), lambda each: each[1] - each[0]):
-        ends = [number for _, number in pairs]
-        found.append("-".join(str(each) for each in sorted({ends[0], ends[-1]})))
+        run = [number for _, number in pairs]
+        found.append(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]))
     return ",".join(found)
 
 
 def folded(names: Iterable[str]) -> list[str]:
-    """Like npu-[0-3], npu-7."""
+    """Join consecutive names, in the form npu-[0-3], npu-7."""
     found: list[tuple[str, str, str]] = []
-    for name in sorted(set(names), key=naturally):
+    for name in sorted(set(names), key=natural_order):
         stem, digits = match.groups() if (match := _NUMBERED.fullmatch(name)) else (name, "")
         last_stem, first, last = found[-1] if found else ("", "", "")
         if last and (last_stem, f"{int(last) + 1:0{len(last)}}") == (stem, digits):

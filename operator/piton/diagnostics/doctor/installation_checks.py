@@ -1,4 +1,4 @@
-"""Checks of Kubernetes, the CRDs, the operator's rights and its leader."""
+"""Checks of the installation: Kubernetes, the CRDs, rights, the leader and other schedulers."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -6,14 +6,22 @@ from typing import NamedTuple
 from piton.api import names, resources
 from piton.api.base import Json
 from piton.api.crds import definitions
+from piton.api.reasons import Reason
 from piton.api.resources import Resource
 from piton.api.rights import Right
+from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.snapshot.reservations import job_name
 from piton.cluster.wording import first_few
 from piton.diagnostics.doctor.findings import Result, ok, problem, unknown, warning
 from piton.diagnostics.visible_cluster import VisibleCluster
 
-OLDEST_RELEASE = (1, 21)
-_CUSTOM = (resources.ASCEND_JOB, resources.POD_GROUP, resources.QUEUE, resources.GANG)
+_OLDEST_RELEASE = (1, 21)
+_CUSTOM_KINDS = (resources.ASCEND_JOB, resources.POD_GROUP, resources.QUEUE, resources.GANG)
+# The components that Piton replaces, and the harm that each does if it runs on.
+_REPLACED = {
+    "ascend-operator-manager": "makes pods for AscendJobs too",
+    "volcano-scheduler": "gives out the same chips",
+}
 
 
 class Leader(NamedTuple):
@@ -24,7 +32,7 @@ class Leader(NamedTuple):
 
 
 class Installation(NamedTuple):
-    """What is not in the operator's own view. None is what the user may not see."""
+    """What the doctor needs beyond the cache. A field is None if the user may not see it."""
 
     leaders: Sequence[Leader] | None = None
     gang_definition: Json | None = None
@@ -32,20 +40,24 @@ class Installation(NamedTuple):
     """The operator's ServiceAccount. Empty if there is none."""
     denied: Sequence[Right] | None = None
 
+    @property
+    def is_on_standby(self) -> bool:
+        if not self.leaders or any(each.is_alive for each in self.leaders):
+            return False
+        return self.leaders[0].on_standby
+
 
 def check_release(visible: VisibleCluster) -> Iterator[Result]:
-    version, oldest = (".".join(map(str, each)) for each in (visible.release, OLDEST_RELEASE))
-    if visible.release < OLDEST_RELEASE:
+    version, oldest = (".".join(map(str, each)) for each in (visible.release, _OLDEST_RELEASE))
+    if visible.release < _OLDEST_RELEASE:
         yield problem(f"Version {version} is too old.", f"Upgrade to {oldest} or later.")
     else:
         yield ok(f"Version {version}.")
 
 
 def check_definitions(visible: VisibleCluster, gangs: Json | None) -> Iterator[Result]:
-    missing = [
-        each for each in _CUSTOM if each in visible.gaps and not visible.gaps[each].is_installed
-    ]
-    if missing:
+    not_installed = {kind for kind, gap in visible.gaps.items() if not gap.is_installed}
+    if missing := [each for each in _CUSTOM_KINDS if each in not_installed]:
         files = " ".join(f"-f crds/{_file_of(each)}" for each in missing)
         kinds = ", ".join(each.kind for each in missing)
         yield problem(f"Not installed: {kinds}.", f"kubectl apply --server-side {files}")
@@ -56,7 +68,7 @@ def check_definitions(visible: VisibleCluster, gangs: Json | None) -> Iterator[R
             " kubectl apply --server-side --force-conflicts -f crds/gangs.yaml",
         )
     else:
-        yield ok(f"{', '.join(each.kind for each in _CUSTOM)}.")
+        yield ok(f"{', '.join(each.kind for each in _CUSTOM_KINDS)}.")
 
 
 def _file_of(kind: Resource) -> str:
@@ -83,19 +95,11 @@ def check_rights(installation: Installation) -> Iterator[Result]:
         yield ok(f"ServiceAccount {account} has all that the operator needs.")
 
 
-def is_standing_by(leaders: Sequence[Leader] | None) -> bool:
-    if not leaders or any(each.is_alive for each in leaders):
-        return False
-    return leaders[0].on_standby
-
-
-def check_standby(visible: VisibleCluster, leaders: Sequence[Leader] | None) -> Iterator[Result]:
+def _check_standby(visible: VisibleCluster, home: str) -> Iterator[Result]:
     """A replica on standby writes nothing, so only its pod shows that it could take over."""
-    if not leaders or not is_standing_by(leaders):
-        return
-    home, (key, value) = leaders[0].namespace, names.OPERATOR_SELECTOR.split("=")
-    near = (pod for pod in visible.cache.pods if pod.meta.namespace == home)
-    replicas = [pod for pod in near if pod.meta.labels.get(key) == value]
+    key, value = names.OPERATOR_SELECTOR.split("=")
+    pods = (pod for pod in visible.cache.pods if pod.meta.namespace == home)
+    replicas = [pod for pod in pods if pod.meta.labels.get(key) == value]
     if replicas and not any(pod.is_working and not pod.stall for pod in replicas):
         yield problem(
             "No replica runs, so none would take over.",
@@ -104,12 +108,14 @@ def check_standby(visible: VisibleCluster, leaders: Sequence[Leader] | None) -> 
         )
 
 
-def check_leader(leaders: Sequence[Leader] | None) -> Iterator[Result]:
+def check_leader(visible: VisibleCluster, installation: Installation) -> Iterator[Result]:
+    leaders = installation.leaders
     if leaders is None:
         yield unknown(f"read Lease {names.LEASE}")
     elif not leaders:
         yield problem("Piton has never run here.", "Install the Helm chart, or run: piton run")
-    elif is_standing_by(leaders):
+    elif installation.is_on_standby:
+        yield from _check_standby(visible, leaders[0].namespace)
         yield warning(
             "Piton stands by, and places and recovers nothing.",
             "Once ascend-operator and Volcano's scheduler have stopped: kubectl annotate"
@@ -126,3 +132,43 @@ def check_leader(leaders: Sequence[Leader] | None) -> Iterator[Result]:
         )
     else:
         yield ok(f"{alive[0].holder} holds Lease {alive[0].namespace}/{names.LEASE}.")
+
+
+def check_schedulers(visible: VisibleCluster, installation: Installation) -> Iterator[Result]:
+    found = [*_replaced_components(visible.cache, installation), *_competitors(visible.cache)]
+    if found:
+        yield from found
+    elif visible.sees(resources.POD):
+        yield ok("No other gives out Piton's chips.")
+    else:
+        yield unknown("list pods in all namespaces")
+
+
+def _replaced_components(cache: ClusterCache, installation: Installation) -> Iterator[Result]:
+    # During a migration, these components are meant to run until Piton leaves standby.
+    finding = warning if installation.is_on_standby else problem
+    beside_volcano = not cache.settings.replaces_volcano and cache.settings.node_selector
+    for name, harm in _REPLACED.items():
+        pods = (pod for pod in cache.pods if pod.is_live and pod.name.startswith(f"{name}-"))
+        pod = next((each for each in pods if not each.group), None)
+        if pod and not (beside_volcano and name.startswith("volcano")):
+            scale = f"kubectl scale -n {pod.meta.namespace} deployment/{name} --replicas=0"
+            yield finding(f"Pod {pod.meta.key} runs, and {harm}.", scale)
+
+
+def _competitors(cache: ClusterCache) -> Iterator[Result]:
+    fix = "Stop that scheduler, or give each its own name and its own nodes."
+    warned = (
+        gang.meta.key
+        for gang in cache.gangs
+        if not gang.status.is_over
+        and any(each.reason == Reason.COMPETING_SCHEDULER for each in gang.status.warnings)
+    )
+    if jobs := sorted(job_name(cache, key) for key in warned):
+        yield warning(f"Another has written the PodGroup status of {first_few(jobs)}.", fix)
+    ours = {node.name for node in cache.our_nodes()}
+    placed = (pod for pod in cache.pods if pod.occupies_node and pod.requirements.units)
+    foreign = [p for p in placed if p.node in ours and p.scheduler != cache.settings.scheduler_name]
+    if foreign:
+        pods = first_few(sorted(f"{pod.meta.key} ({pod.scheduler})" for pod in foreign))
+        yield warning(f"Pods of another scheduler have chips on Piton's nodes: {pods}.", fix)

@@ -1,0 +1,208 @@
+"""The commands that read manifests or a cluster, each from its flags to its output.
+
+They import their logic late: it is slow to load, and --help and completion do not need it.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from piton.api.resources import WATCHED
+from piton.cli import flags
+from piton.cli.completion import job_names
+from piton.cli.configuration import load_settings
+from piton.cli.flags import SharedFlags
+from piton.cli.terminal import Screen, print_answer
+
+_HERE = "The job's namespace. Default: the context's."
+_ANYWHERE = "Look for the job in all namespaces."
+_DEFAULT_ALL = "All namespaces, which is the default here."
+_MANIFEST = click.Path(readable=False, allow_dash=True)
+_config = flags.config("The operator's settings. Default: those that it has put on its Lease.")
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=_MANIFEST, metavar="FILE...")
+@click.option("-f", "--filename", "more", multiple=True, type=_MANIFEST, help="The same as FILE.")
+@flags.config("The operator's settings, where they are not the defaults.")
+@flags.output
+def check(
+    paths: tuple[str, ...], more: tuple[str, ...], config: Path | None, output: str | None
+) -> None:
+    """Check AscendJobs before you apply them. It needs no cluster.
+
+    FILE is YAML or JSON, a directory of such files, or - for standard input. Other kinds of object
+    are passed over, but for the values of Piton's labels and annotations on a workload.
+    The exit status is 1 if there is an error; warnings leave it 0.
+    """
+    from piton.cli.manifests import STANDARD_INPUT, review_files
+    from piton.cli.text.check import show
+    from piton.diagnostics.check.review import Reviews
+
+    if not (paths or more) and sys.stdin.isatty():
+        raise click.UsageError("Name a file or a directory, or - for standard input.")
+    reviews = tuple(review_files(paths + more or [STANDARD_INPUT], load_settings(config, {})))
+    print_answer(Reviews(files=reviews), show, output)
+    sys.exit(int(any(each.has_errors for each in reviews)))
+
+
+@click.command()
+@click.argument("job", required=False, shell_complete=job_names)
+@click.option(
+    "-f",
+    "--filename",
+    "files",
+    multiple=True,
+    type=_MANIFEST,
+    help="Say where the AscendJobs in this file would land. Nothing is applied.",
+)
+@flags.namespace(_HERE)
+@flags.all_namespaces(_ANYWHERE)
+@flags.output
+@flags.cluster
+@_config
+def explain(job: str | None, files: tuple[str, ...], **shared: Any) -> None:
+    """Say why a job waits, and what would start it.
+
+    JOB is an AscendJob, a PodGroup, or another controller's workload such as a Deployment, or one
+    of their pods. Without one, this lists the jobs that wait.
+    """
+    from piton.cli.connection import read_cluster, read_jobs
+    from piton.cli.job_argument import parse_job
+    from piton.cli.manifests import review_files
+    from piton.cli.text.explain import show, show_trials, show_waits
+    from piton.diagnostics.explain.explanation import explain_job, waiting_jobs
+    from piton.diagnostics.explain.trials import try_files
+
+    given = SharedFlags(**shared)
+    if job and files:
+        raise click.UsageError("Give JOB or -f, not both.")
+    if files:
+        visible = read_cluster(given, WATCHED)
+        reviews = list(review_files(files, visible.cache.settings))
+        trials = try_files(visible, reviews, namespace_is_given=bool(given.namespace))
+        print_answer(trials, show_trials, given.output)
+        sys.exit(int(any(each.has_errors for each in reviews)))
+    elif job:
+        argument = parse_job(given, job)
+        visible = read_cluster(argument.flags, WATCHED)
+        print_answer(explain_job(visible, argument.find(visible)), show, given.output)
+    else:
+        visible = read_jobs(given)
+        namespace = "" if given.all_namespaces else visible.namespace
+        print_answer(waiting_jobs(visible, namespace), show_waits, given.output)
+
+
+@click.command()
+@click.argument("patterns", nargs=-1, metavar="[NODE]...")
+@flags.namespace("Only the nodes on which this namespace has chips.")
+@flags.all_namespaces(_DEFAULT_ALL)
+@flags.output
+@flags.cluster
+@_config
+def nodes(patterns: tuple[str, ...], **shared: Any) -> None:
+    """Show a map of the chips, and who has them.
+
+    NODE is a name, or a pattern like 'npu-1*'.
+    """
+    from piton.cli.connection import read_cluster
+    from piton.cli.text.nodes import show
+    from piton.diagnostics.nodes import KINDS, chip_map
+
+    given = SharedFlags(**shared)
+    visible = read_cluster(given, KINDS)
+    print_answer(chip_map(visible, patterns, given.namespace_filter), show, given.output)
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[QUEUE]...")
+@flags.namespace("List only this namespace's jobs as waiting.")
+@flags.all_namespaces(_DEFAULT_ALL)
+@flags.output
+@flags.cluster
+@_config
+def queues(names: tuple[str, ...], **shared: Any) -> None:
+    """Show each queue's share and use, and who waits."""
+    from piton.cli.connection import read_cluster
+    from piton.cli.text.queues import show
+    from piton.diagnostics.queues import KINDS, queue_report
+
+    given = SharedFlags(**shared)
+    visible = read_cluster(given, KINDS)
+    print_answer(queue_report(visible, given.namespace_filter, names), show, given.output)
+
+
+@click.command()
+@click.argument("job", required=False, metavar="JOB", shell_complete=job_names)
+@click.option(
+    "--html",
+    is_flag=False,
+    flag_value="",
+    metavar="[FILE]",
+    help="Write a page to FILE, or - for standard output. Default: JOB-timeline.html.",
+)
+@flags.namespace(_HERE)
+@flags.all_namespaces(_ANYWHERE)
+@flags.output
+@flags.cluster
+def timeline(job: str | None, html: str | None, **shared: Any) -> None:
+    """Show a job's attempts and incidents, and what they cost."""
+    from piton.cli.connection import read_jobs
+    from piton.cli.job_argument import parse_job
+    from piton.cli.text.timeline import show
+    from piton.cli.timeline_page import write_page
+    from piton.diagnostics.timeline import timeline_of
+
+    if not job and html and html != "-" and not html.endswith((".html", ".htm")):
+        # In `--html JOB`, the flag has taken the job for its file.
+        job, html = html, ""
+    if not job:
+        raise click.UsageError("Missing argument 'JOB'.")
+    if html is not None and shared["output"]:
+        raise click.UsageError("Give --html or -o, not both.")
+    argument = parse_job(SharedFlags(**shared), job)
+    visible = read_jobs(argument.flags)
+    answer = timeline_of(visible, argument.find(visible))
+    if html is None:
+        print_answer(answer, show, shared["output"])
+    else:
+        write_page(answer, html)
+
+
+@click.command()
+@flags.output
+@flags.cluster
+@_config
+def doctor(**shared: Any) -> None:
+    """Find what is wrong with the installation or the nodes.
+
+    The exit status is 1 if there is a problem; warnings leave it 0.
+    """
+    from piton.cli.connection import read_installation
+    from piton.cli.text.doctor import show
+    from piton.diagnostics.doctor.diagnosis import KINDS, diagnose
+    from piton.diagnostics.doctor.findings import Outcome
+
+    visible, installation = read_installation(SharedFlags(**shared), KINDS)
+    diagnosis = diagnose(visible, installation)
+    print_answer(diagnosis, show, shared["output"])
+    sys.exit(int(bool(diagnosis.count(Outcome.PROBLEM))))
+
+
+@click.command()
+@click.argument("node")
+@click.option("--chip", "chips", type=int, multiple=True, help="Only this chip. May be repeated.")
+@flags.cluster
+def release(node: str, chips: tuple[int, ...], **shared: Any) -> None:
+    """Lift the quarantine of a node's chips.
+
+    It also says who else still keeps any of them out.
+    """
+    from piton.cli.connection import with_connection
+    from piton.cli.release import release_chips
+
+    given = SharedFlags(**shared)
+    for line in with_connection(given, lambda cluster: release_chips(cluster, node, chips)):
+        Screen().say(line)
