@@ -69,7 +69,7 @@ def test_a_sound_cluster_gets_no_complaint():
 
 
 @pytest.mark.parametrize(("said", "cause"), PROBLEMS.items(), ids=PROBLEMS)
-def test_what_ails_the_cluster(said, cause):
+def test_each_problem_of_the_cluster_is_found(said, cause):
     cause(world := healthy())
     (complaint,) = complaints(sight_of(world))
     assert complaint.startswith(said)
@@ -85,7 +85,7 @@ def test_what_ails_the_cluster(said, cause):
         ({"gang_definition": {"spec": {"versions": []}}}, "warning: The Gang CRD"),
     ],
 )
-def test_what_ails_the_installation(changes, said):
+def test_each_problem_of_the_installation_is_found(changes, said):
     (complaint,) = complaints(sight_of(healthy()), HEALTHY._replace(**changes))
     assert said in complaint
 

@@ -96,7 +96,7 @@ def test_it_names_the_smallest_job_that_is_enough_and_no_more():
     assert world.finish("two").state() == "Running"
 
 
-def test_it_allows_for_a_job_that_is_ahead_in_line():
+def test_it_allows_for_a_job_that_is_ahead_in_the_queue():
     world = Shared(2, preemption=False).add("a", "x").add("b", "x").add("first", "x").skip(5)
     answer = about(explain_job, world.add("train", "x"))
     (change,) = answer.changes
@@ -114,7 +114,7 @@ def test_a_job_ahead_that_would_take_it_all_must_end_too():
     assert steps[1:] == ("Wait for job default/first, which goes first, to end.",)
 
 
-def test_behind_a_long_line_it_promises_only_room():
+def test_behind_a_long_queue_it_promises_only_room():
     world = Shared(1, preemption=False)
     for number in range(15):
         world.add(f"job-{number}", "x")
@@ -129,7 +129,7 @@ def test_it_does_not_contradict_a_refusal_that_names_its_remedy():
     assert ("spec.capability" in text, "found no change" in text) == (True, False)
 
 
-def test_where_neither_is_enough_it_mends_and_waits():
+def test_where_neither_is_enough_it_repairs_and_waits():
     world = Shared(2, preemption=False).add("first", "x")
     world.break_chip("n1", 0)
     (steps,) = advice_in(about(explain_job, world.add("train", "x", 2)))
@@ -181,7 +181,7 @@ def test_it_finds_the_mildest_edit(manifest, advice):
 
 
 @pytest.mark.parametrize("case", ["too large for the cluster", "another kind", "a misspelt queue"])
-def test_on_a_full_cluster_an_edit_can_only_get_it_in_line(case):
+def test_on_a_full_cluster_an_edit_can_only_let_it_wait_for_room(case):
     manifest, advice = EDITS[case]
     text = shown(show, about(explain_job, World(3).submit("other", 3).submit(manifest)))
     assert "let it start once there is room" in text
@@ -239,7 +239,7 @@ def simulated(world, manifest):
     ],
     ids=["whole nodes", "parts of nodes", "elastic"],
 )
-def test_a_job_lands_where_it_did_on_paper(manifest):
+def test_a_job_lands_where_it_did_in_the_simulation(manifest):
     world = World(5).submit("other", 1, 4)
     world.break_chip("n1", 0)
     answer = simulated(world.settle(), manifest)
@@ -248,14 +248,14 @@ def test_a_job_lands_where_it_did_on_paper(manifest):
     assert [(each.node, each.chips) for each in answer.seats] == list(landed)
 
 
-def test_on_paper_a_job_waits_with_the_words_that_it_would_get():
+def test_a_simulated_job_waits_with_the_words_that_it_would_get():
     world = World(2).submit("other", 1)
     answer = simulated(world, job())
     assert advice_in(answer)[0] == ("Wait for job default/other (8 chips) to end.",)
     assert answer.message == world.submit().condition("Scheduled")["message"]
 
 
-def test_on_paper_a_job_takes_its_namesakes_place():
+def test_a_simulated_job_takes_its_namesakes_place():
     answer = simulated(World(2).submit(), job())
     assert len(answer.seats) == 2
     assert "as if it had been deleted" in answer.notes[0]
@@ -280,7 +280,7 @@ def test_the_files_own_queue_counts_and_their_warnings_are_shown():
     assert all(each in text for each in ("would start now", "applied: Queue new", "warning:"))
 
 
-def test_on_paper_it_says_whom_it_would_evict():
+def test_a_simulated_job_says_whom_it_would_evict():
     world = Shared(2).add("theirs", "x", 1).add("more", "x", 1).skip(60)
     answer = simulated(world, job(pods=1, run_policy={"schedulingPolicy": {"queue": "y"}}))
     assert answer.reason == "Reclaiming"
