@@ -96,7 +96,7 @@ class Cost(NamedTuple):
     writes: int
     """Without the Lease's."""
     placements: int
-    """Rounds of the gang loop."""
+    """Cycles of the gang controller."""
 
     def since(self, earlier):
         spent = Cost(*(mine - theirs for mine, theirs in zip(self, earlier, strict=True)))

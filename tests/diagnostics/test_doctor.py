@@ -9,7 +9,7 @@ from piton.cli.text.doctor import show
 from piton.diagnostics.doctor.diagnosis import diagnose
 from piton.diagnostics.doctor.installation_checks import Installation, Leader
 from piton.diagnostics.visible_cluster import Gap
-from tests.simulation.diagnosing import shown, sight_of
+from tests.simulation.diagnosing import shown, visible_cluster_of
 from tests.simulation.world import World
 from tests.support.objects import config_map, switch_map
 
@@ -65,13 +65,13 @@ PROBLEMS = {
 
 
 def test_a_sound_cluster_gets_no_complaint():
-    assert complaints(sight_of(healthy().submit(pods=1))) == []
+    assert complaints(visible_cluster_of(healthy().submit(pods=1))) == []
 
 
 @pytest.mark.parametrize(("said", "cause"), PROBLEMS.items(), ids=PROBLEMS)
 def test_each_problem_of_the_cluster_is_found(said, cause):
     cause(world := healthy())
-    (complaint,) = complaints(sight_of(world))
+    (complaint,) = complaints(visible_cluster_of(world))
     assert complaint.startswith(said)
 
 
@@ -86,7 +86,7 @@ def test_each_problem_of_the_cluster_is_found(said, cause):
     ],
 )
 def test_each_problem_of_the_installation_is_found(changes, said):
-    (complaint,) = complaints(sight_of(healthy()), HEALTHY._replace(**changes))
+    (complaint,) = complaints(visible_cluster_of(healthy()), HEALTHY._replace(**changes))
     assert said in complaint
 
 
@@ -95,7 +95,7 @@ def test_on_standby_the_old_scheduler_is_no_problem_yet():
     waiting = HEALTHY._replace(
         leaders=[Leader("piton-system", "", is_alive=False, on_standby=True)]
     )
-    leader, rival = complaints(sight_of(world), waiting)
+    leader, rival = complaints(visible_cluster_of(world), waiting)
     assert leader.startswith("warning: Piton stands by")
     assert rival.startswith("warning: Pod default/volcano-scheduler-1 runs")
 
@@ -104,22 +104,22 @@ def test_on_standby_replicas_that_do_not_run_are_a_problem():
     labels = {"app.kubernetes.io/name": "piton"}
     (world := healthy()).add_foreign_pod("piton-1", "n0", labels=labels)
     waiting = HEALTHY._replace(leaders=[Leader("default", "", is_alive=False, on_standby=True)])
-    assert len(complaints(sight_of(world), waiting)) == 1
+    assert len(complaints(visible_cluster_of(world), waiting)) == 1
     world.stall_pod("piton-1")
-    assert complaints(sight_of(world), waiting)[0].startswith("problem: No replica runs")
+    assert complaints(visible_cluster_of(world), waiting)[0].startswith("problem: No replica runs")
 
 
 def test_a_missing_crd_is_named():
-    (visible := sight_of(healthy())).gaps[QUEUE] = Gap(is_installed=False)
+    (visible := visible_cluster_of(healthy())).gaps[QUEUE] = Gap(is_installed=False)
     assert complaints(visible) == ["problem: Not installed: Queue."]
 
 
 def test_volcano_may_run_beside_a_piton_with_its_own_name_and_nodes():
     world = healthy(scheduler_name="piton", node_selector=ARCH)
     world.add_foreign_pod("volcano-scheduler-1", "n0")
-    assert complaints(sight_of(world)) == []
+    assert complaints(visible_cluster_of(world)) == []
 
 
 def test_what_cannot_be_seen_is_not_called_sound():
-    found = complaints(sight_of(healthy(), WATCHED, "default"), Installation())
+    found = complaints(visible_cluster_of(healthy(), WATCHED, "default"), Installation())
     assert [each.partition(":")[0] for each in found] == ["unknown"] * 5

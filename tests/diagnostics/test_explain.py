@@ -12,7 +12,7 @@ from piton.diagnostics.errors import NoAnswerError
 from piton.diagnostics.explain.explanation import explain_job, explain_simulated, waiting_jobs
 from piton.diagnostics.explain.job_simulator import JobSimulator
 from piton.diagnostics.explain.trials import try_files
-from tests.simulation.diagnosing import about, reviewed, shown, sight_of
+from tests.simulation.diagnosing import about, reviewed, shown, visible_cluster_of
 from tests.simulation.external import Hosting
 from tests.simulation.teams import Shared, queue, team_job
 from tests.simulation.world import World
@@ -217,13 +217,13 @@ def test_a_deployment_is_found_by_its_name():
     world = Hosting(2).add("train", "x", 2).deploy("serve", 1)
     answer = about(explain_job, world, "serve")
     assert advice_in(answer) == (("Wait for job default/train (16 chips) to end.",),)
-    listed = waiting_jobs(sight_of(world), "default")
+    listed = waiting_jobs(visible_cluster_of(world), "default")
     assert [each.job for each in listed.jobs] == ["default/serve"]
     assert "NotEnoughChips" in shown(show_waits, listed)
 
 
 def simulated(world, manifest):
-    return explain_simulated(JobSimulator(sight_of(world)), copy.deepcopy(manifest))
+    return explain_simulated(JobSimulator(visible_cluster_of(world)), copy.deepcopy(manifest))
 
 
 @pytest.mark.parametrize(
@@ -263,7 +263,7 @@ def test_a_simulated_job_takes_its_namesakes_place():
 
 def tried(world, *manifests):
     review = reviewed(yaml.safe_dump_all(manifests))
-    return try_files(sight_of(world), [review], namespace_is_given=False)
+    return try_files(visible_cluster_of(world), [review], namespace_is_given=False)
 
 
 def test_a_namesake_is_back_for_the_next_job_in_the_file():
@@ -313,4 +313,6 @@ def test_a_job_whose_pod_cannot_start_is_listed_with_the_pod_its_node_and_the_re
     assert (
         "pod train-worker-0 on node n1 has container ascend in ImagePullBackOff" in answer.message
     )
-    assert [each.job for each in waiting_jobs(sight_of(world), "").jobs] == ["default/train"]
+    assert [each.job for each in waiting_jobs(visible_cluster_of(world), "").jobs] == [
+        "default/train"
+    ]

@@ -10,7 +10,7 @@ from piton.cli.text.formats import duration, folded
 from piton.diagnostics.errors import NoAnswerError
 from piton.diagnostics.nodes import chip_map
 from piton.diagnostics.queues import queue_report
-from tests.simulation.diagnosing import shown, sight_of
+from tests.simulation.diagnosing import shown, visible_cluster_of
 from tests.simulation.teams import Shared
 from tests.simulation.world import World
 from tests.support.objects import CHIP, FORCE, chip_fault, switch_map
@@ -43,7 +43,7 @@ def with_every_chip_state():
 
 
 def test_each_state_has_its_letter_and_its_words():
-    assert shown(nodes_text.show, chip_map(sight_of(with_every_chip_state()))) == NODES
+    assert shown(nodes_text.show, chip_map(visible_cluster_of(with_every_chip_state()))) == NODES
 
 
 def test_a_thousand_nodes_fit_on_a_page():
@@ -53,20 +53,20 @@ def test_a_thousand_nodes_fit_on_a_page():
     for number in range(100):
         world.add_foreign_pod(f"p{number}", f"npu-{number * 7}", range(number % 16 + 1))
     world.break_chip("npu-500", 3)
-    text = shown(nodes_text.show, chip_map(sight_of(world)))
+    text = shown(nodes_text.show, chip_map(visible_cluster_of(world)))
     assert len(text.splitlines()) < 50
     assert "npu-500  ...X............  chip 3 faulty 80E01801" in text
 
 
 def test_nodes_are_grouped_by_switch():
     (world := World(4)).put(CONFIG_MAP, switch_map([[1, 2], [3, 4]], 2))
-    groups = [each.group for each in chip_map(sight_of(world)).nodes]
+    groups = [each.group for each in chip_map(visible_cluster_of(world)).nodes]
     assert groups == ["switch 10.9.0.0"] * 2 + ["switch 10.9.0.1"] * 2
 
 
 @pytest.mark.parametrize("hidden", [NAMESPACED, (CONFIG_MAP,), (NODE, CONFIG_MAP, *NAMESPACED)])
 def test_no_chip_is_called_free_by_one_who_cannot_see(hidden):
-    chips = chip_map(sight_of(with_every_chip_state(), hidden, "default"))
+    chips = chip_map(visible_cluster_of(with_every_chip_state(), hidden, "default"))
     states = {chip.state for node in chips.nodes for chip in node.chips}
     assert "free" not in states
     assert "used" in states
@@ -74,7 +74,7 @@ def test_no_chip_is_called_free_by_one_who_cannot_see(hidden):
 
 
 def test_a_pattern_or_a_namespace_narrows_the_map():
-    visible = sight_of(with_every_chip_state())
+    visible = visible_cluster_of(with_every_chip_state())
     assert [each.name for each in chip_map(visible, ["n[78]"]).nodes] == ["n7", "n8"]
     assert [each.name for each in chip_map(visible, [], "default").nodes] == ["n0", "n1"]
     with pytest.raises(NoAnswerError, match="named gpu"):
@@ -83,7 +83,7 @@ def test_a_pattern_or_a_namespace_narrows_the_map():
 
 def test_a_fault_code_cannot_steer_the_terminal():
     (world := World(1)).report("n0", unhealthy=[0], faults=[chip_fault(0, code="\x1b[2J\u202e\n")])
-    assert r"faulty \x1b[2J\u202e\n" in shown(nodes_text.show, chip_map(sight_of(world)))
+    assert r"faulty \x1b[2J\u202e\n" in shown(nodes_text.show, chip_map(visible_cluster_of(world)))
 
 
 def contested():
@@ -92,7 +92,7 @@ def contested():
 
 
 def test_queues_gives_the_figures_that_the_jobs_are_told():
-    answer = queue_report(sight_of(world := contested()))
+    answer = queue_report(visible_cluster_of(world := contested()))
     figures = {each.queue: (each.share, each.used, each.demand) for each in answer.accounts}
     assert figures == {"default": (0, 0, 0), "x": (24, 32, 32), "y": (8, 0, 16)}
     waiting = [(each.job, each.place, each.devices) for each in answer.waiting]
@@ -103,7 +103,7 @@ def test_queues_gives_the_figures_that_the_jobs_are_told():
 
 
 def test_one_who_sees_a_part_gets_no_share_worked_out_from_it():
-    answer = queue_report(sight_of(contested(), NAMESPACED, "other"))
+    answer = queue_report(visible_cluster_of(contested(), NAMESPACED, "other"))
     (account,) = (each for each in answer.accounts if each.queue == "x")
     assert (account.share, account.used) == (None, 32)
     assert [(each.job, each.place) for each in answer.waiting] == [("other/c", None)]

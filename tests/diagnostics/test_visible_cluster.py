@@ -11,7 +11,7 @@ from piton.diagnostics.errors import NoAnswerError
 from piton.diagnostics.queues import queue_report
 from piton.diagnostics.timeline import timeline_of
 from piton.queueing.fair_shares import fair_shares_of
-from tests.simulation.diagnosing import about, sight_of
+from tests.simulation.diagnosing import about, visible_cluster_of
 from tests.simulation.external import Hosting
 from tests.simulation.teams import Shared
 from tests.simulation.world import World
@@ -32,7 +32,7 @@ def test_a_long_dead_node_counts_towards_no_share():
     world.skip(700)
     shares = fair_shares_of(Snapshot(world.cache, world.now), CHIP).shares
     assert sum(shares.values()) == 24
-    accounts = queue_report(sight_of(world)).accounts
+    accounts = queue_report(visible_cluster_of(world)).accounts
     assert {each.queue: each.share for each in accounts} == dict(shares)
 
 
@@ -58,7 +58,7 @@ def test_two_namespaces_are_refused():
 
 
 def test_the_kind_chooses_between_namesakes():
-    visible = sight_of(Hosting(3).add("x", "a").deploy("x", 1).deploy("y", 1))
+    visible = visible_cluster_of(Hosting(3).add("x", "a").deploy("x", 1).deploy("y", 1))
     assert parse_job(SharedFlags(), "acjob/x").find(visible).job
     assert not parse_job(SharedFlags(), "deploy/x").find(visible).job
     with pytest.raises(NoAnswerError, match="no job of that kind"):

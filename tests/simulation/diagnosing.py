@@ -17,7 +17,7 @@ from piton.diagnostics.visible_cluster import Gap, VisibleCluster
 from piton.kube.schemas import schema_of
 
 
-def sight_of(world, hidden=(), only=""):
+def visible_cluster_of(world, hidden=(), only=""):
     """The world as a user sees it who may list the `hidden` kinds only in namespace `only`."""
     visible = VisibleCluster(world.settings, (1, 34), "default", world.now)
     for kind in WATCHED:
@@ -30,7 +30,7 @@ def sight_of(world, hidden=(), only=""):
 
 
 def about(answer, world, name="train", **limits):
-    visible = sight_of(world, **limits)
+    visible = visible_cluster_of(world, **limits)
     return answer(visible, visible.find(Key("default", name)))
 
 

@@ -106,7 +106,7 @@ class Storm(Hosting):
             self.cache_writer.forget(action.resource, action.key, known, self.now)
         return accepted
 
-    def job_loop_lags(self):
+    def job_controller_lags(self):
         return not self.calm and self.random.random() < 0.3
 
     def operate(self):

@@ -221,7 +221,7 @@ class World(Cluster):
                 self.cache_writer.observe(resource, raw, self.now)
             uids = {raw["metadata"]["uid"] for raw in listed}
             self.cache_writer.sweep(resource, uids, self.version, self.now)
-        self.cache_writer.age_burials()
+        self.cache_writer.expire_tombstones()
         self.review_all()
 
     # What users and hardware do
@@ -365,7 +365,7 @@ class World(Cluster):
         self.carry_out(reconcile_queues(self.cache, self.now))
         for node in self._take("node"):
             self.carry_out(Plan(staged(count_faults(self.cache, node.name, self.now))))
-        for key in () if self.job_loop_lags() else self._take("job"):
+        for key in () if self.job_controller_lags() else self._take("job"):
             plan = reconcile_job(self.cache, key, self.now)
             self._finish("job", key, plan)
         self._wake()
@@ -382,7 +382,7 @@ class World(Cluster):
             self._finish("gang", key, plan)
         self._wake()
 
-    def job_loop_lags(self):
+    def job_controller_lags(self):
         """The two loops race. Here the job loop always wins, and a storm decides by chance."""
         return False
 

@@ -371,7 +371,7 @@ class GangStatus(Wire):
         return bool(self.seats or self.attempt)
 
     @property
-    def is_as_found(self) -> bool:
+    def is_unchanged_adoption(self) -> bool:
         """Whether the gang was adopted, and no member has changed since."""
         return bool(self.adopted and not self.attempt and not self.replacements)
 

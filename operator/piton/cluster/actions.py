@@ -59,7 +59,7 @@ class Bind:
     uid: str
     node: str
     chips: tuple[int, ...]
-    line: int
+    size_class: int
     """The device plugin could confuse pods on one node that have the same non-zero number here."""
     annotations: Mapping[str, str]
     resource: Resource = POD

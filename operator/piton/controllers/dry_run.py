@@ -14,7 +14,7 @@ _PERIOD_SECONDS = 1
 _REST_PER_SECOND_OF_WORK = 3
 
 
-async def rehearse(cache: ClusterCache, reflector: Reflector) -> None:
+async def run_dry(cache: ClusterCache, reflector: Reflector) -> None:
     async with asyncio.TaskGroup() as tasks:
         await reflector.is_current.wait()
         cache.epochs.begin(time.time())

@@ -152,7 +152,7 @@ class Reflector:
         except ApiError as error:
             logger.warning("Could not list the cluster again: %s", error)
             return False
-        self._cache_writer.age_burials()
+        self._cache_writer.expire_tombstones()
         return True
 
     def _update_is_current(self) -> None:

@@ -7,7 +7,7 @@ import time
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.controllers.base import Controller
 from piton.controllers.cluster import ClusterController
-from piton.controllers.dry_run import rehearse
+from piton.controllers.dry_run import run_dry
 from piton.controllers.gangs import GangController
 from piton.controllers.jobs import JobController
 from piton.controllers.metrics import Metrics
@@ -40,7 +40,7 @@ class Replica:
             tasks.create_task(self._reflector.keep_current())
             tasks.create_task(self._resync())
             if dry_run:
-                await rehearse(self._cache, self._reflector)
+                await run_dry(self._cache, self._reflector)
             else:
                 await self._stand_for_election()
 

@@ -126,9 +126,9 @@ def _notes(snapshot: Snapshot, node: Node, *, sees_health: bool) -> Iterator[str
         yield f"tainted {', '.join(taints)}"
     if not snapshot.cache.is_ours(node):
         yield "outside the setting nodeSelector"
-    if reservation := snapshot.reservations.shuts_out(node, Key("", "")):
+    if reservation := snapshot.reservations.blocked_reason(node, Key("", "")):
         yield reservation
-    if opaque := snapshot.cache.pods.usage(node.name).opaque_pod:
+    if opaque := snapshot.cache.pods.usage(node.name).pod_with_unknown_chips:
         yield f"pod {opaque} does not say which chips it has"
 
 

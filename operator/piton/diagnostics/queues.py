@@ -76,7 +76,7 @@ def queue_report(visible: VisibleCluster, namespace: str = "", names: Sequence[s
     accounts = tuple(
         _account(snapshot, queue, resource, sees_all=sees_all)
         for resource in sorted(asked | offered | held) or [Family.ASCEND_910.resource]
-        for queue in sorted(cache.queues, key=lambda each: (each.rules.fair_shares, each.name))
+        for queue in sorted(cache.queues, key=lambda each: (each.rules.serving_order, each.name))
         if not names or queue.name in names
     )
     waiting = [

@@ -8,7 +8,7 @@ from piton.api.base import MicroTime, Wire
 from piton.api.gang import GangStatus, Incident, Logbook, Phase, Remedy
 from piton.diagnostics.visible_cluster import JOB_KINDS, Answer, Subject, VisibleCluster
 from piton.recovery.incidents import closed
-from piton.status.logbook import halts, totalled
+from piton.status.logbook import halts, with_totals
 
 _HOUR = 3600
 
@@ -119,7 +119,7 @@ def _latest_times(status: GangStatus) -> Iterator[float]:
 def _running_figures(book: Logbook, began_at: float, ended_at: float) -> dict[str, float]:
     if not book.first_ran_at:
         return {}
-    totals = totalled(book, book.spells, ended_at)
+    totals = with_totals(book, book.spells, ended_at)
     ran = totals.earlier_running_seconds
     expected = ended_at - book.first_ran_at - totals.earlier_suspended_seconds
     waited = book.first_ran_at - began_at - totals.earlier_initial_suspended_seconds

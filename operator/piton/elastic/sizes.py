@@ -7,7 +7,7 @@ from piton.api.gang import Seat
 from piton.api.terms import Terms
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.elastic.placeholder_pods import PlaceholderPods
-from piton.placement.history import shunned_nodes
+from piton.placement.history import avoided_nodes
 from piton.placement.needs import needs_of
 from piton.placement.search import seat_gang
 from piton.queueing.fair_shares import fair_shares_of
@@ -25,7 +25,7 @@ class Fit(NamedTuple):
 def largest_fit(snapshot: Snapshot, gang: GangInfo, *, above: int = 0, most: int) -> Fit | None:
     """The gang uses a node that it avoids only to reach its smallest size."""
     sizes = [size for size in gang.asked.sizes if above < size <= most]
-    shunned = shunned_nodes(gang) - {seat.node for seat, _ in gang.seated}
+    shunned = avoided_nodes(gang) - {seat.node for seat, _ in gang.seated}
     placeholders, tried = PlaceholderPods(snapshot, gang), dict[int, tuple[Seat, ...]]()
 
     def fails(size: int) -> bool:

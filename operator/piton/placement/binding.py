@@ -58,7 +58,7 @@ def blocked_seats(snapshot: Snapshot, gang: GangInfo) -> dict[int, str]:
     return blocked | awaited_volumes(snapshot, gang)
 
 
-def spoiled_seats(snapshot: Snapshot, gang: GangInfo) -> dict[int, str]:
+def invalid_seats(snapshot: Snapshot, gang: GangInfo) -> dict[int, str]:
     """By rank, why a seat that was promised can no longer be taken."""
     needs, spoiled = needs_of(gang), spoiled_volumes(snapshot, gang)
     capacities: dict[str, NodeCapacity] = {}

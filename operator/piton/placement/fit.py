@@ -81,8 +81,8 @@ def _fit_devices(
             if cut_from <= barred.keys():
                 return FilterFailure("with unfit chips", barred[min(cut_from)].place, _REPAIR)
         return NodeFit((node.has_npus, capacity.health.slow is not None), ())
-    if capacity.opaque_pod:
-        example = f"{node.name}: pod {capacity.opaque_pod}"
+    if capacity.pod_with_unknown_chips:
+        example = f"{node.name}: pod {capacity.pod_with_unknown_chips}"
         return FilterFailure("with a pod whose chips are unknown", example, "wait for that pod")
     if stuck := capacity.stuck_pods.get(requirements.units):
         cause = "whose device plugin has not taken up a pod"

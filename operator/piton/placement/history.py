@@ -16,7 +16,7 @@ from piton.workloads.gang_info import GangInfo
 
 def preferences_of(snapshot: Snapshot, gang: GangInfo, blamed: Container[int]) -> NodePreferences:
     """A `blamed` rank would rather be on any other node than on its own."""
-    status, shunned = gang.status, shunned_nodes(gang)
+    status, shunned = gang.status, avoided_nodes(gang)
     avoid = {seat.node for seat in status.seats if seat.rank in blamed}
     if status.switch_failed_on:
         avoid.add(status.switch_failed_on)
@@ -40,7 +40,7 @@ def preferences_of(snapshot: Snapshot, gang: GangInfo, blamed: Container[int]) -
     return NodePreferences({seat.rank: seat for seat in seats}, penalties)
 
 
-def history_of(gang: GangInfo) -> dict[str, str] | None:
+def strict_node_history(gang: GangInfo) -> dict[str, str] | None:
     """The last node of each replica, such as "worker-0", whose role has strict placement."""
     strict = {role.name for role in gang.terms.roles if role.placement & Placement.STRICT}
     if not strict:
@@ -52,7 +52,7 @@ def history_of(gang: GangInfo) -> dict[str, str] | None:
 
 def pinned(snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod]) -> dict[str, Place]:
     """By pod UID, the node that strict placement demands. Deleting the Node frees the pod."""
-    history = history_of(gang) or {}
+    history = strict_node_history(gang) or {}
     nodes = ((pod, history.get(_replica(pod), "")) for pod in pods if history)
     return {pod.uid: Place(node) for pod, node in nodes if snapshot.cache.nodes.named(node)}
 
@@ -86,7 +86,7 @@ def _replica(pod: Pod) -> str:
     return f"{pod.role}-{pod.meta.labels.get(names.REPLICA_INDEX)}"
 
 
-def shunned_nodes(gang: GangInfo) -> set[str]:
+def avoided_nodes(gang: GangInfo) -> set[str]:
     """The nodes on which a role has failed too often. The job uses them only as a last resort."""
     counts = gang.status.budget.roles if gang.status.budget else {}
     return {

@@ -10,13 +10,13 @@ from piton.placement.greedy import GreedyTrial
 from piton.placement.history import strict_placement_notice
 from piton.placement.needs import Needs, needs_of
 from piton.placement.search import seat_gang
-from piton.placement.shortfall import explain
+from piton.placement.shortfall import explain_shortfall
 from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.workloads.external.sizing import by_need, short_roles
 from piton.workloads.gang_info import GangInfo
 
 
-def opening_seats(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...] | Notice:
+def start_seats(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...] | Notice:
     """Seats for all of the gang's pods, or else for its minimum, or else why there are none."""
     pods = _by_need(gang)
     allowed, over_limit = affordable(snapshot, gang, pods)
@@ -39,18 +39,20 @@ def opening_seats(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...] | Noti
 
 def _why_not(snapshot: Snapshot, gang: GangInfo, trial: GreedyTrial) -> Notice:
     field = "minAvailable" if gang.terms.elastic else "replicas"
-    return strict_placement_notice(snapshot, gang, trial) or explain(trial.for_explaining(), field)
+    return strict_placement_notice(snapshot, gang, trial) or explain_shortfall(
+        trial.for_explaining(), field
+    )
 
 
-def least_seats(
-    snapshot: Snapshot, gang: GangInfo, *, leanings: Mapping[str, int] | None = None
+def minimum_seats(
+    snapshot: Snapshot, gang: GangInfo, *, penalties: Mapping[str, int] | None = None
 ) -> tuple[Seat, ...]:
-    """Seats for `next_pods`, or none. With `leanings`, other queues' demand does not count."""
+    """Seats for `next_pods`, or none. With `penalties`, other queues' demand does not count."""
     pods = next_pods(gang)
-    if not pods or affordable(snapshot, gang, pods, ever=leanings is not None)[1]:
+    if not pods or affordable(snapshot, gang, pods, ever=penalties is not None)[1]:
         return ()
     needs = _needs(gang, len(pods))
-    trial = seat_gang(snapshot, gang, pods, needs, penalties=leanings, to_explain=False)
+    trial = seat_gang(snapshot, gang, pods, needs, penalties=penalties, to_explain=False)
     fits = trial.complete and not too_many_nodes(snapshot, gang, trial.seats.values())
     return _by_rank(trial) if fits else ()
 

@@ -22,7 +22,7 @@ def likeliest_nodes(
     """The few nodes on which the gang will probably land, or None if it must ask them all."""
     distinct = {pod.requirements._replace(anti_affinity=()) for pod in pods}
     requirements = distinct.pop()
-    minds_others = requirements.affinity or requirements.spread or requirements.liked_pods
+    minds_others = requirements.affinity or requirements.spread or requirements.preferred_pods
     if distinct or minds_others or not requirements.chips:
         return None
     rankings, key = snapshot.once(_rankings), (gang.group.queue, requirements, needs)

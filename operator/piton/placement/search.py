@@ -136,7 +136,7 @@ def relocate(
     return list(seat_gang(snapshot, gang, members, needs, blamed, to_explain=False).seats.values())
 
 
-def spare_seat(snapshot: Snapshot, gang: GangInfo, like: Pod) -> Seat | None:
+def spare_pod_seat(snapshot: Snapshot, gang: GangInfo, like: Pod) -> Seat | None:
     """A seat for one more pod like this one, while every member stays where it is."""
     twin = replace(like, node="")
     if not affordable(snapshot, gang, [twin])[0]:

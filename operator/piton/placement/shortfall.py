@@ -20,7 +20,7 @@ _VALUES_SHOWN = 8
 _CAUSES_SHOWN = 8
 
 
-def explain(trial: GreedyTrial, size_field: str = "replicas") -> Notice:
+def explain_shortfall(trial: GreedyTrial, size_field: str = "replicas") -> Notice:
     """The message has no ages or timestamps: an unchanged situation must not cause a write."""
     pod = trial.unseated[0]
     if unready := trial.mounts.unready.values():

@@ -10,7 +10,7 @@ from piton.api.gang import GangStatus, Phase, Seat
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.pod import given_up_at
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.placement.initial_seats import least_seats, next_units
+from piton.placement.initial_seats import minimum_seats, next_units
 from piton.preemption.fewest import fewest_of
 from piton.preemption.victims import Candidate
 from piton.queueing.after_eviction import remaining, without
@@ -38,7 +38,7 @@ class PreemptionSimulator:
     ) -> None:
         """By default, the goal is to place a waiting gang's minimum."""
         self._gang = gang
-        least = partial(least_seats, gang=gang)
+        least = partial(minimum_seats, gang=gang)
         self._goal = goal or PlacementGoal(least, next_units(gang), common_size(gang) or 1)
         self._snapshot = snapshot.derived(_after_departures)
         self._tried: dict[frozenset[Candidate], tuple[Seat, ...]] = {}
@@ -92,7 +92,7 @@ class PreemptionSimulator:
     def _reserved_for_others(self) -> set[str]:
         reservations, named = self._snapshot.reservations, self._snapshot.cache.nodes.named
         nodes = filter(None, map(named, {*reservations.earmarked, *reservations.reserved}))
-        return {node.name for node in nodes if reservations.shuts_out(node, self._gang.key)}
+        return {node.name for node in nodes if reservations.blocked_reason(node, self._gang.key)}
 
     @cached_property
     def _steps_free(self) -> int:

@@ -3,7 +3,7 @@
 from piton.api.gang import GangStatus
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.placement.initial_seats import least_seats
+from piton.placement.initial_seats import minimum_seats
 from piton.queueing.admission import NO_ROOM
 from piton.queueing.fair_shares import fair_shares_of
 from piton.workloads.external.sizing import is_replica
@@ -11,7 +11,7 @@ from piton.workloads.gang_info import GangInfo
 
 
 def could_ever_fit(snapshot: Snapshot, gang: GangInfo) -> bool:
-    return bool(least_seats(snapshot.once(_emptied), gang, leanings={}))
+    return bool(minimum_seats(snapshot.once(_emptied), gang, penalties={}))
 
 
 def earmarks(snapshot: Snapshot, gang: GangInfo) -> tuple[str, ...] | None:
@@ -26,7 +26,7 @@ def earmarks(snapshot: Snapshot, gang: GangInfo) -> tuple[str, ...] | None:
         taken = max(busy[node.name], len(snapshot.cache.pods.usage(node.name).used))
         # Between equals, the earmark stays where it is.
         busy[node.name] = 2 * taken + (node.name not in marked)
-    seats = least_seats(snapshot.once(_drained), gang, leanings=busy)
+    seats = minimum_seats(snapshot.once(_drained), gang, penalties=busy)
     if not seats:
         return None
     with_devices = {pod.uid for pod in gang.candidates if pod.requirements.units}

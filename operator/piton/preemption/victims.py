@@ -71,7 +71,7 @@ def evictable(snapshot: Snapshot, fair_shares: FairShares, asking: GangInfo) -> 
         if not gang or key not in fair_shares.claimants:
             continue
         rules = fair_shares.pools[gang.group.queue].rules
-        outranked = own.fair_shares < rules.fair_shares
+        outranked = own.serving_order < rules.serving_order
         if not rules.is_fair or status.phase not in (Phase.BINDING, Phase.RUNNING):
             continue
         is_foreign = gang.group.queue != asking.group.queue

@@ -57,7 +57,7 @@ class FairShares:
     def by_seniority(self) -> list[Key]:
         """The waiting gangs by tier, priority and age, whatever their queues' shares."""
         waiting = [c for c in self.claimants.values() if self.gangs[c.key].status.waiting_since]
-        waiting.sort(key=lambda each: (self.pools[each.queue].rules.fair_shares, each.precedence))
+        waiting.sort(key=lambda each: (self.pools[each.queue].rules.serving_order, each.precedence))
         return [each.key for each in waiting]
 
     @cached_property

@@ -78,8 +78,8 @@ def queue_shares(
         members[claimant.queue].append(claimant)
     # What is never lent or taken back is set aside before any tier is served.
     shares = {name: _set_aside(pool, members[name]) for name, pool in pools.items()}
-    in_order = sorted(pools, key=lambda name: (pools[name].rules.fair_shares, name))
-    for _, level in groupby(in_order, key=lambda name: pools[name].rules.fair_shares):
+    in_order = sorted(pools, key=lambda name: (pools[name].rules.serving_order, name))
+    for _, level in groupby(in_order, key=lambda name: pools[name].rules.serving_order):
         tier = {name: pools[name] for name in level}
         left = max(capacity - sum(shares.values()), 0)
         if next(iter(tier.values())).rules.is_fair:

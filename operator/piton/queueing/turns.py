@@ -87,7 +87,7 @@ def _next_pod_is_within_share(snapshot: Snapshot, gang: GangInfo) -> bool:
     return used <= fair_shares_of(snapshot, resource).shares[queue]
 
 
-def place_in_line(snapshot: Snapshot, gang: GangInfo) -> str:
+def describe_position(snapshot: Snapshot, gang: GangInfo) -> str:
     resource, queue = gang.terms.resource, gang.group.queue
     if not resource:
         return ""
@@ -117,7 +117,7 @@ def places_in(snapshot: Snapshot, queue: str, resource: str) -> dict[Key, int]:
     return {key: number for number, key in enumerate(waiting, start=1)}
 
 
-def is_counted(snapshot: Snapshot, gang: GangInfo) -> bool:
+def shares_are_current(snapshot: Snapshot, gang: GangInfo) -> bool:
     """Whether this cycle's shares are right about the gang: it claims one unless unplaceable."""
     if not (resource := gang.terms.resource):
         return True

@@ -32,7 +32,7 @@ def waiting_order(
     def between_queues(job: Claimant) -> tuple[object, ...]:
         rules, used, share = pools[job.queue].rules, by_queue[job.queue], shares[job.queue]
         fullness = used / max(share, 1) if rules.is_fair else 0
-        return used + job.minimum > share, rules.fair_shares, fullness, job.precedence
+        return used + job.minimum > share, rules.serving_order, fullness, job.precedence
 
     for job in sorted(claimants, key=lambda each: (is_unentitled(each), each.precedence)):
         if job.key in waiting:

@@ -21,7 +21,7 @@ _PODS_PER_PLAN = 128
 def deliver_table(cache: ClusterCache, gang: GangInfo, now: float) -> list[Action | None]:
     if gang.status.phase in (Phase.PENDING, Phase.SUCCEEDED, Phase.FAILED):
         return []
-    if not hccl.has_the_name(cache, gang):
+    if not hccl.may_write_table(cache, gang):
         return []
     return [_to_config_map(cache, gang, now), _to_file(cache, gang)]
 
@@ -29,7 +29,7 @@ def deliver_table(cache: ClusterCache, gang: GangInfo, now: float) -> list[Actio
 def refresh_mounts(cache: ClusterCache, gang: GangInfo) -> list[Patch]:
     """A kubelet updates a mounted ConfigMap when its pod changes, or else in a minute or so."""
     stored = cache.table_of(gang.job) if gang.terms.table_mounted else None
-    if not stored or gang.status.is_as_found or not hccl.is_published(gang, stored):
+    if not stored or gang.status.is_unchanged_adoption or not hccl.is_published(gang, stored):
         return []
     # In a large job only new pods are patched, or replacing one would cost a write for each.
     also_survivors = len(gang.seated) <= _MOST_SURVIVORS_REFRESHED
@@ -84,7 +84,7 @@ def _to_file(cache: ClusterCache, gang: GangInfo) -> WriteTable | None:
     stamp = hccl.file_stamp(gang, stored)
     if cache.table_files.get(gang.job) == stamp:
         return None
-    as_found = gang.status.is_as_found
+    as_found = gang.status.is_unchanged_adoption
     if as_found and not stamp.members and all(pod and pod.is_live for _, pod in gang.seated):
         # No member has left, so the file that MindCluster wrote is not withdrawn.
         return None

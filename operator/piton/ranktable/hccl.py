@@ -39,7 +39,7 @@ _LONGEST_NAME = 253 - len(names.RANK_TABLE_PREFIX)
 _Member = tuple[Pod, DeviceConfiguration]
 
 
-def has_the_name(cache: ClusterCache, gang: GangInfo) -> bool:
+def may_write_table(cache: ClusterCache, gang: GangInfo) -> bool:
     """Whether the gang may write its job's ConfigMaps. External workloads can share a name."""
     if not (external := gang.external):
         return True
@@ -52,7 +52,7 @@ def has_the_name(cache: ClusterCache, gang: GangInfo) -> bool:
         # The table stays with pods that run until there are others to list.
         return False
     rivals = [pod for pod in cache.pods.of_group(stored.gang or gang.key).values() if pod.is_live]
-    theirs = cache.set_behind(gang.key.namespace, rivals[0].meta.controller) if rivals else None
+    theirs = cache.pod_set_of(gang.key.namespace, rivals[0].meta.controller) if rivals else None
     if theirs and theirs.meta.controlled_by(external.owner.uid):
         return theirs.revision < external.revision
     return not rivals
@@ -93,7 +93,7 @@ def table_text(cache: ClusterCache, gang: GangInfo) -> str | Notice:
 
 def is_inherited(cache: ClusterCache, gang: GangInfo, stored: Table | None) -> bool:
     """Whether the table that MindCluster left is the table of these very pods."""
-    if not stored or stored.inherited is None or not gang.status.is_as_found:
+    if not stored or stored.inherited is None or not gang.status.is_unchanged_adoption:
         return False
     members = _members(cache, gang)
     if isinstance(members, Notice):

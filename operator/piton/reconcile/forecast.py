@@ -73,7 +73,7 @@ def _forecast(cache: ClusterCache, key: Key, plan: Plan) -> Forecast:
     deleted = {each.key: each.resource for each in plan.actions if isinstance(each, Delete)}
     if expires := ASCEND_JOB in deleted.values():
         said.append("It has ended, and is past its ttlSecondsAfterFinished.")
-    if unwatched := bool(pods and not status and cache.is_to_run(key)):
+    if unwatched := bool(pods and not status and cache.should_run(key)):
         said.append("Its pods would run on, but no fault under them would be handled.")
     objects = {(_verb(a), a.resource.kind, a.key) for a in plan.actions if a.resource != EVENT}
     writes = sorted(Counter((verb, kind) for verb, kind, _ in objects).items())

@@ -20,7 +20,7 @@ from piton.cluster.actions import (
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.binding import binds
-from piton.placement.history import history_of
+from piton.placement.history import strict_node_history
 from piton.placement.volumes.binding import volume_writes
 from piton.ranktable import delivery
 from piton.reconcile import pod_group
@@ -108,7 +108,7 @@ def _with_bookkeeping(snapshot: Snapshot, gang: GangInfo, before: GangStatus) ->
         incidents=incidents.with_progress(gang, now),
         arrived_at=gang.status.arrived_at or now,
         size=gang.terms.replicas if gang.terms.elastic else None,
-        history=history_of(gang),
+        history=strict_node_history(gang),
         warnings=events.warnings(gang, now),
         first_deadline=gang.status.first_deadline if gang.outgoing else None,
         rolling=(gang.external and gang.external.rolling) or None,

@@ -14,7 +14,7 @@ from piton.queueing import resource_quota
 from piton.workloads import options
 from piton.workloads.ascendjob import manifests
 from piton.workloads.ascendjob.environment import CLUSTERD_DOMAIN, Addresses
-from piton.workloads.ascendjob.leader_address import told_pods
+from piton.workloads.ascendjob.leader_address import pods_with_leader_address
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.gang_info import GangInfo
 
@@ -91,7 +91,7 @@ def _leader_address(
     key, wanted = manifests.service_key(resolved, leader), manifests.service(resolved, leader)
     service = cache.services.get(key)
     if not service:
-        old_address = next((address for _, address in told_pods(gang)), None)
+        old_address = next((address for _, address in pods_with_leader_address(gang)), None)
         refusal = cache.refusals.get(gang.job)
         if old_address and not (refusal and _is_address_taken(refusal)):
             # A pod's environment cannot change. With another address, the gang restarts.

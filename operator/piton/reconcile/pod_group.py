@@ -43,7 +43,7 @@ def reconcile_missing_group(cache: ClusterCache, key: Key, now: float) -> Plan:
     owner = pods[0].meta.controller or OwnerReference(
         api_version=POD.api_version, kind=POD.kind, name=pods[0].name, uid=pods[0].uid
     )
-    if owner.kind in SET_KINDS and not cache.set_behind(key.namespace, owner):
+    if owner.kind in SET_KINDS and not cache.pod_set_of(key.namespace, owner):
         return Plan()
     owner = owner.changed(controller=True, block_owner_deletion=False)
     metadata = {"ownerReferences": [owner.to_wire()], "labels": {names.AUTOMATIC: "true"}}
@@ -71,7 +71,7 @@ def sync_automatic(cache: ClusterCache, gang: GangInfo) -> Patch | Delete | None
 
 def _spec(cache: ClusterCache, pods: Sequence[Pod]) -> Json:
     newest = pods[-1]
-    owner = cache.set_behind(newest.meta.namespace, newest.meta.controller)
+    owner = cache.pod_set_of(newest.meta.namespace, newest.meta.controller)
     minimum = size_of_automatic(cache, owner, pods).minimum
     written = (owner.meta.annotations if owner else {}) | newest.meta.annotations
     return {

@@ -11,8 +11,8 @@ from piton.api.causes import Cause
 from piton.api.gang import Remedy, Seat, Switch
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.placement.binding import spoiled_seats
-from piton.placement.search import spare_seat
+from piton.placement.binding import invalid_seats
+from piton.placement.search import spare_pod_seat
 from piton.recovery import incidents
 from piton.recovery.failures import RankFailure, hardware_failure
 from piton.recovery.holds import as_hold, healthy_holds
@@ -64,7 +64,7 @@ def advance_switch(snapshot: Snapshot, gang: GangInfo) -> Transition:
         if old.asked_to_go or (not driven and spare.is_working and not spare.stall):
             return Transition(_promoted(snapshot, gang, switch, switch.seat))
     elif spare and not (switch.seat and switch.seat.pod_uid):
-        seat = switch.seat or spare_seat(snapshot, gang, spare)
+        seat = switch.seat or spare_pod_seat(snapshot, gang, spare)
         seat = seat and seat.vacated().changed(pod_uid=spare.uid)
         gang = gang.changed(switch=switch.changed(seat=seat, made=True))
     return Transition(gang, deadline)
@@ -87,7 +87,7 @@ def _spare_failed(snapshot: Snapshot, gang: GangInfo, switch: Switch) -> bool:
     if seat and spare.node:
         node = snapshot.cache.nodes.named(seat.node)
         return not node or node.cordoned or hardware_failure(snapshot, seat, spare) is not None
-    return switch.rank in spoiled_seats(snapshot, gang)
+    return switch.rank in invalid_seats(snapshot, gang)
 
 
 def _failure_of(snapshot: Snapshot, gang: GangInfo, old: Pod) -> RankFailure | None:

@@ -31,8 +31,8 @@ _BLANK_RESET: Json = {
 def write_reset_config(snapshot: Snapshot, gang: GangInfo) -> Patch | None:
     """The user makes this ConfigMap, and others write it too, so only our fields are touched."""
     key = Key(gang.job.namespace, names.RESET_CONFIG_PREFIX + gang.job.name)
-    stored = snapshot.cache.documents.get(key)
-    if not stored or not hccl.has_the_name(snapshot.cache, gang):
+    stored = snapshot.cache.shared_config_maps.get(key)
+    if not stored or not hccl.may_write_table(snapshot.cache, gang):
         return None
     status, signalled = gang.status, stored.meta.annotations.get(names.SIGNALLED)
     # The annotation names the last change of members that was handled, so none is signalled twice.

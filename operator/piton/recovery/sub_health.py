@@ -7,7 +7,7 @@ from piton.api import names
 from piton.api.gang import Notice, Seat
 from piton.api.reasons import Reason
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.placement.search import relocate, spare_seat
+from piton.placement.search import relocate, spare_pod_seat
 from piton.recovery import scope
 from piton.recovery.failures import RankFailure, describe
 from piton.recovery.responses import FORCE_GRACE_SECONDS, HotSwitch, Response, Restart, Stay
@@ -50,7 +50,7 @@ def _hot_switch(snapshot: Snapshot, gang: GangInfo, slow: Sequence[RankFailure])
     if not gang.is_settled:
         return Stay.despite(slow, "It switches once all its pods are in place.")
     for failure in slow:
-        seat = spare_seat(snapshot, gang, pods[failure.rank])
+        seat = spare_pod_seat(snapshot, gang, pods[failure.rank])
         if seat and _escapes([seat], [failure]):
             return HotSwitch(failure, seat, _switching(slow, failure.rank))
     return Stay.despite(slow, "There is no spare node; it switches when one appears.")

@@ -15,7 +15,7 @@ from piton.cluster.actions import Refusal
 from piton.cluster.cache.cluster_cache import ClusterCache, table_key
 from piton.cluster.objects.pod import Pod
 from piton.cluster.wording import count, first_few
-from piton.placement.history import shunned_nodes
+from piton.placement.history import avoided_nodes
 from piton.ranktable import hccl
 from piton.recovery.budgets import is_spent
 from piton.status import conditions
@@ -188,7 +188,7 @@ def _failure_budget(gang: GangInfo) -> ConditionUpdate | None:
     roles = [(role, budget.roles.get(role.name, RoleFailures())) for role in gang.asked.roles]
     parts = [_describe_failures(role, counts) for role, counts in roles if role.replicas]
     parts.append(_describe_window(budget))
-    if shunned := shunned_nodes(gang):
+    if shunned := avoided_nodes(gang):
         parts.append(f"It avoids {first_few(sorted(shunned))} in this window.")
     if budget.restart_at:
         due = format_time(math.ceil(budget.restart_at))

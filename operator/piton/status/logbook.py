@@ -21,10 +21,10 @@ def updated(before: GangStatus, status: GangStatus, now: float) -> Logbook | Non
         first_ran_at=book.first_ran_at or (ran[0].began_at if ran else None),
         earlier_chip_seconds_lost=book.earlier_chip_seconds_lost + lost,
     )
-    return totalled(book, spells[:-_SPELLS_KEPT], now)
+    return with_totals(book, spells[:-_SPELLS_KEPT], now)
 
 
-def totalled(book: Logbook, spells: Iterable[Spell], now: float) -> Logbook:
+def with_totals(book: Logbook, spells: Iterable[Spell], now: float) -> Logbook:
     """The logbook with these spells added to its totals."""
     for spell in spells:
         if spell.phase is Phase.RUNNING:

@@ -91,7 +91,7 @@ def _level(fault: Fault) -> str:
 
 def _write(cache: ClusterCache, key: Key, data: dict[str, str]) -> Create | Patch | None:
     """Where the namespace does not exist, neither do the tools."""
-    stored = cache.documents.get(key)
+    stored = cache.shared_config_maps.get(key)
     if stored and not data.items() <= stored.data.items():
         return Patch(CONFIG_MAP, key, {"metadata": as_seen(stored.meta), "data": data})
     if not stored and any(data.values()) and cache.namespaces.named(key.namespace):
@@ -104,7 +104,7 @@ def _text(value: object) -> str:
 
 
 def _fault_nodes(cache: ClusterCache, nodes: Iterable[Node], now: float) -> list[Json]:
-    stored = cache.documents.get(names.FAULT_SUMMARY)
+    stored = cache.shared_config_maps.get(names.FAULT_SUMMARY)
     try:
         known = json.loads(stored.data["fault-node"]) if stored else []
         times = {_text(each | {"UpdateTime": 0}): each["UpdateTime"] for each in known}

@@ -66,7 +66,7 @@ def restarts_of(pods: Collection[Pod]) -> int:
 
 def recorded(cache: ClusterCache, key: Key, field: str) -> dict[str, Json]:
     """What one of MindCluster's ConfigMaps says, by PodGroup."""
-    stored = cache.documents.get(key)
+    stored = cache.shared_config_maps.get(key)
     try:
         entries = json.loads(stored.data.get(field, "")) if stored else {}
     except (ValueError, RecursionError):

@@ -7,7 +7,7 @@ import pytest
 from piton.api.base import Key
 from piton.api.resources import CONFIG_MAP
 from piton.diagnostics.doctor.node_checks import check_health
-from tests.simulation.diagnosing import sight_of
+from tests.simulation.diagnosing import visible_cluster_of
 from tests.simulation.world import World
 from tests.support.objects import FORCE, chip_fault, clusterd_shard, node_report, reset_config
 
@@ -36,7 +36,7 @@ def quiet(world, seconds):
 
 def alive(world):
     """Whether ClusterD is alive to the operator, to a command, and to a restarted operator."""
-    caches = [world.cache, sight_of(world).cache]
+    caches = [world.cache, visible_cluster_of(world).cache]
     world.restart_operator()
     return [cache.clusterd.alive(world.now) for cache in (*caches, world.cache)]
 
@@ -134,7 +134,7 @@ def test_faults_that_heal_while_hidden_need_no_write():
 @pytest.mark.parametrize("mode", ["auto", "true"])
 def test_a_report_is_as_old_as_the_nodes_own(mode):
     (world := World(1, use_cluster_info_manager=mode)).relay()
-    (said,) = check_health(sight_of(quiet(world, 1300)))
+    (said,) = check_health(visible_cluster_of(quiet(world, 1300)))
     assert said.message == "Fresh for every node."
     assert world.submit(pods=1, chips=1).state() == "Running"
     world.wait(900).relay()

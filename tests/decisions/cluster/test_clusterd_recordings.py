@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from piton.api.resources import CONFIG_MAP
-from tests.simulation.diagnosing import sight_of
+from tests.simulation.diagnosing import visible_cluster_of
 from tests.simulation.world import World
 from tests.support.objects import SAMPLES, clusterd_shard, device_lists, needs_samples
 
@@ -30,7 +30,7 @@ def given(world, recording):
 
 def health(world, node):
     """The operator and the commands must agree."""
-    caches = (world.cache, sight_of(world).cache)
+    caches = (world.cache, visible_cluster_of(world).cache)
     operators, commands = (each.health(each.nodes.named(node), world.now) for each in caches)
     assert operators == commands
     return operators

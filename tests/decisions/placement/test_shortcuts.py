@@ -110,7 +110,7 @@ def test_neither_a_warning_nor_a_stopped_clock_can_wait():
     def plan_after(change):
         world = World(3).submit(labels=FORCE)
         change(world)
-        world.job_loop_lags = lambda: True
+        world.job_controller_lags = lambda: True
         world.decide()
         return reconcile_job(world.cache, Key("default", "train"), world.now)
 

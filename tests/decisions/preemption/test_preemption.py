@@ -253,7 +253,7 @@ def test_two_gangs_with_small_minimums_settle_at_their_shares():
         job = team_job(name, team, 4)
         job["spec"]["runPolicy"]["schedulingPolicy"]["minAvailable"] = 1
         world.put(ASCEND_JOB, job)
-        world.job_loop_lags = lambda: next(lags, False)
+        world.job_controller_lags = lambda: next(lags, False)
         for _ in range(100):
             world.decide()
             world.run_kubelets()

@@ -113,9 +113,9 @@ def test_an_author_cannot_reset_the_gang_through_the_pod_group(owner):
     ((key, group),) = world.stored[POD_GROUP].items()
     owners = [group["metadata"]["ownerReferences"][0] | owner] if owner else []
     world.patch(POD_GROUP, key, {"metadata": {"ownerReferences": owners}})
-    world.job_loop_lags = lambda: True
+    world.job_controller_lags = lambda: True
     world.decide()
-    del world.job_loop_lags
+    del world.job_controller_lags
     world.settle().collect_garbage()
     assert (world.settle().gang(), before["restarts"]) == (before, 1)
     assert world.stored[POD_GROUP][key]["metadata"]["ownerReferences"][0]["uid"] != "forged"

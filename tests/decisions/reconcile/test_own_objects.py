@@ -81,11 +81,11 @@ def test_a_job_that_a_webhook_denies_keeps_no_quota_from_others():
 
 def test_a_restarting_job_keeps_its_quota():
     world = Admitting(5).limit(16).submit(labels=FORCE).submit("next", 1)
-    world.job_loop_lags = lambda: True
+    world.job_controller_lags = lambda: True
     world.break_chip("n1", 0)
     world.decide(), world.run_kubelets(), world.decide()
     assert (world.pods(), world.gang("next")["reason"]) == ({}, "PodCreateFailed")
-    del world.job_loop_lags
+    del world.job_controller_lags
     assert (world.settle().nodes(), world.pods("next")) == (["n0", "n2"], {})
 
 

@@ -65,7 +65,9 @@ class CacheWriter:
             "report": _timed_route(cache.reports, _parse_report, tracker.on_report),
             "shard": _timed_route(cache.clusterd, _parse_shard, tracker.on_shard),
             "isolation": _route(cache.isolations, Isolation.parse, tracker.on_isolation),
-            "shared": _route(cache.documents, records.SharedConfigMap.parse, tracker.on_document),
+            "shared": _route(
+                cache.shared_config_maps, records.SharedConfigMap.parse, tracker.on_document
+            ),
             "switches": _route(cache.switch_topologies, SwitchTopology.parse, tracker.on_rules),
             "other": _route(cache.scaling_rules, _parse_scaling_rule, tracker.on_scaling_rule),
         }
@@ -162,9 +164,9 @@ class CacheWriter:
                 if meta.uid not in uids and meta.resource_version <= version:
                     self.forget(resource, meta.key, meta.uid, now)
 
-    def age_burials(self) -> None:
+    def expire_tombstones(self) -> None:
         for route in (*self._config_maps.values(), *self._routes.values()):
-            route.store.age_burials()
+            route.store.expire_tombstones()
 
     def observe_lease(self, name: str, raw: Json, now: float) -> bool:
         """Return whether the Lease shows that a node which is marked silent is alive."""

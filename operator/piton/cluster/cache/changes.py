@@ -258,7 +258,7 @@ class ChangeTracker:
 
     def _wake_revisions(self, pod: Pod) -> None:
         """A Deployment's revisions start one pod at a time only while another has pods."""
-        if owner := self._cache.set_behind(pod.meta.namespace, pod.meta.controller):
+        if owner := self._cache.pod_set_of(pod.meta.namespace, pod.meta.controller):
             revisions = self._cache.replica_sets.revisions_of(owner)
             self._wake_external_gangs(each.group for each in revisions)
 

@@ -54,7 +54,7 @@ class ClusterCache:
         self.queues: Store[Queue] = Store()
         self.services: Store[records.Service] = Store()
         self.tables: Store[Table] = Store()
-        self.documents: Store[SharedConfigMap] = Store()
+        self.shared_config_maps: Store[SharedConfigMap] = Store()
         self.scaling_rules: Store[SharedConfigMap] = Store()
         self.switch_topologies: Store[SwitchTopology] = Store()
         self.table_files: dict[Key, TableStamp] = {}
@@ -85,7 +85,7 @@ class ClusterCache:
     def is_ours(self, node: Node) -> bool:
         return self.settings.node_selector.items() <= node.labels.items()
 
-    def is_to_run(self, key: Key) -> bool:
+    def should_run(self, key: Key) -> bool:
         group = self.groups.get(key)
         if not group or not (job_key := owning_job(group.meta)):
             return bool(group and not group.meta.terminating)
@@ -101,7 +101,7 @@ class ClusterCache:
         queue = self.queues.named(group.queue)
         return queue.rules if queue else Rules()
 
-    def set_behind(self, namespace: str, owner: OwnerReference | None) -> PodSet | None:
+    def pod_set_of(self, namespace: str, owner: OwnerReference | None) -> PodSet | None:
         stores = {REPLICA_SET.kind: self.replica_sets, STATEFUL_SET.kind: self.stateful_sets}
         if not owner or owner.kind not in stores:
             return None

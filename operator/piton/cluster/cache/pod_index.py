@@ -65,10 +65,10 @@ class PodIndex(Store[Pod]):
             self._unindex(old)
         return old
 
-    def age_burials(self) -> None:
+    def expire_tombstones(self) -> None:
         for uid in self._old_tombstones:
             self.successes.pop(uid, None)
-        super().age_burials()
+        super().expire_tombstones()
 
     def abandon(self, uid: str) -> None:
         """The pod is being deleted without its kubelet, so its process may live on."""

@@ -17,7 +17,7 @@ class NodeUsage:
         self.ports: list[HostPort] = []
         self.used: set[int] = set()
         self.slices: dict[int, list[Slice]] = {}
-        self.opaque_pod = ""
+        self.pod_with_unknown_chips = ""
         self.awaiting_plugin = [pod for pod in self.pods if pod.awaits_device_plugin]
         for pod in self.pods:
             self.requested.update(dict(pod.requirements.requests), pods=UNIT)
@@ -28,4 +28,4 @@ class NodeUsage:
             else:
                 self.used.update(pod.chips)
             if len(pod.chips) < (pod.requirements.chips or bool(pod.requirements.vnpu)):
-                self.opaque_pod = str(pod.meta.key)
+                self.pod_with_unknown_chips = str(pod.meta.key)

@@ -57,7 +57,7 @@ class Rules:
         return self.policy is QueuePolicy.FAIR_SHARE
 
     @property
-    def fair_shares(self) -> tuple[int, int]:
+    def serving_order(self) -> tuple[int, int]:
         """The sort key for serving queues: by tier, then by policy."""
         return self.tier, list(QueuePolicy).index(self.policy)
 

@@ -67,8 +67,8 @@ class Spread(NamedTuple):
     required: bool
     max_skew: int
     min_domains: int
-    minds_affinity: bool
-    minds_taints: bool
+    honors_affinity: bool
+    honors_taints: bool
 
 
 class Mount(NamedTuple):
@@ -86,7 +86,7 @@ class PodRequirements(NamedTuple):
     """The units, if they are whole chips."""
     vnpu: VnpuRequest | None = None
     """Set if the units are AI cores."""
-    kin: Selector | None = None
+    peers: Selector | None = None
     """The selector of the pod's first preferred pod affinity."""
     node_selector: Selector = ()
     node_terms: tuple[NodeTerm, ...] | None = None
@@ -95,8 +95,8 @@ class PodRequirements(NamedTuple):
     affinity: tuple[PodTerm, ...] = ()
     anti_affinity: tuple[PodTerm, ...] = ()
     spread: tuple[Spread, ...] = ()
-    liked_nodes: tuple[tuple[int, NodeTerm], ...] = ()
-    liked_pods: tuple[tuple[int, PodTerm], ...] = ()
+    preferred_nodes: tuple[tuple[int, NodeTerm], ...] = ()
+    preferred_pods: tuple[tuple[int, PodTerm], ...] = ()
     """Preferred pod affinity terms, each with its weight, which is negative for anti-affinity."""
     mounts: tuple[Mount, ...] = ()
     unsupported: tuple[str, ...] = ()
@@ -120,7 +120,7 @@ def requirements_of(
     units = requests.get(resource, 0) // UNIT
     required, preferred = affinity.node_affinity.required, affinity.node_affinity.preferred
     liked = affinity.pod_affinity.preferred
-    kin = liked[0].pod_affinity_term.label_selector if liked else None
+    peers = liked[0].pod_affinity_term.label_selector if liked else None
     tolerations = (Toleration(t.key, t.operator, t.value, t.effect) for t in spec.tolerations)
     return PodRequirements(
         requests=tuple(sorted(requests.items())),
@@ -128,7 +128,7 @@ def requirements_of(
         units=units,
         chips=units if resource in BY_RESOURCE else 0,
         vnpu=_vnpu_request(units, labels) if resource == names.NPU_CORE else None,
-        kin=selectors.from_label_selector(kin),
+        peers=selectors.from_label_selector(peers),
         node_selector=selectors.from_labels(spec.node_selector),
         node_terms=tuple(map(_node_term, required.node_selector_terms)) if required else None,
         tolerations=tuple(tolerations),
@@ -136,8 +136,8 @@ def requirements_of(
         affinity=tuple(_pod_term(t, namespace) for t in affinity.pod_affinity.required),
         anti_affinity=tuple(_pod_term(t, namespace) for t in affinity.pod_anti_affinity.required),
         spread=tuple(_spread(each, namespace, labels) for each in spec.topology_spread_constraints),
-        liked_nodes=tuple((each.weight, _node_term(each.preference)) for each in preferred),
-        liked_pods=tuple(_liked_pods(affinity, namespace)),
+        preferred_nodes=tuple((each.weight, _node_term(each.preference)) for each in preferred),
+        preferred_pods=tuple(_liked_pods(affinity, namespace)),
         mounts=tuple(dict.fromkeys(_mounts(spec))),
         unsupported=("resourceClaims",) if spec.resource_claims else (),
     )
@@ -225,8 +225,8 @@ def _spread(written: core.SpreadConstraint, namespace: str, labels: Labels) -> S
         required=written.when_unsatisfiable != "ScheduleAnyway",
         max_skew=written.max_skew,
         min_domains=written.min_domains,
-        minds_affinity=written.node_affinity_policy == "Honor",
-        minds_taints=written.node_taints_policy == "Honor",
+        honors_affinity=written.node_affinity_policy == "Honor",
+        honors_taints=written.node_taints_policy == "Honor",
     )
 
 

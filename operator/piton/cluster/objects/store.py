@@ -68,7 +68,7 @@ class Store(Generic[R]):
             else:
                 del self._records[key]
 
-    def age_burials(self) -> None:
+    def expire_tombstones(self) -> None:
         """Called on each resync. No reply is two resyncs late, so older tombstones can go."""
         self._tombstones, self._old_tombstones = set(), self._tombstones
 

@@ -29,7 +29,7 @@ class NodeCapacity:
     """Why the gang's pods with devices may not land here. Completes "3 nodes ..."."""
     withheld: set[int] = field(default_factory=set)
     """Chips that are missing from the device plugin's free list, for no known reason."""
-    opaque_pod: str = ""
+    pod_with_unknown_chips: str = ""
     """A pod that has chips here and does not say which."""
     stuck_pods: dict[int, str] = field(default_factory=dict)
     """By chip count: a pod that the device plugin should have taken up long ago."""

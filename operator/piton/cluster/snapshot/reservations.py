@@ -44,14 +44,14 @@ class NodeReservations:
 
     def obstacle(self, node: Node, gang: Key) -> str:
         """Why the gang may not use the node, to complete "3 nodes ...". Empty if it may."""
-        if reservation := self.shuts_out(node, gang):
+        if reservation := self.blocked_reason(node, gang):
             return reservation
         queue = self._queue_of(gang) if self._reserving else ""
         if queue in self._reserving and any(each != queue for each in self._queues_on(node.name)):
             return "in use by other queues, and this one takes whole nodes"
         return ""
 
-    def shuts_out(self, node: Node, gang: Key) -> str:
+    def blocked_reason(self, node: Node, gang: Key) -> str:
         """Like `obstacle`, but only for the reservations that no eviction would lift."""
         if (starved := self.earmarked.get(node.name, gang)) != gang:
             status = self._statuses.get(gang)

@@ -133,7 +133,7 @@ class Snapshot:
             ports=list(staying.ports),
             used=set(staying.used),
             slices={chip: list(parts) for chip, parts in staying.slices.items()},
-            opaque_pod=staying.opaque_pod,
+            pod_with_unknown_chips=staying.pod_with_unknown_chips,
         )
         overdue = self.now - self.settings.bind_timeout_seconds
         for pod in staying.awaiting_plugin:
@@ -220,7 +220,7 @@ class Snapshot:
         keys = {group.meta.key for group in self.cache.groups} | self.cache.in_flight.keys()
         found = ((key, self.status_of(key)) for key in sorted(keys))
         return {
-            key: status if self.cache.is_to_run(key) else _only_binds(status)
+            key: status if self.cache.should_run(key) else _only_binds(status)
             for key, status in found
             if status and not status.is_over
         }
@@ -258,13 +258,13 @@ class Snapshot:
             totals[node.family] += max(len(node.inventory), allocatable)
         return totals
 
-    def bind_in_flight(self, node: str, line: int) -> bool:
+    def bind_in_flight(self, node: str, size_class: int) -> bool:
         if self._binds_in_flight is None:
             plans = (self.cache.in_flight | self._decided).values()
             self._binds_in_flight = {
-                (bind.node, bind.line) for plan in plans for bind in plan.binds
+                (bind.node, bind.size_class) for plan in plans for bind in plan.binds
             }
-        return (node, line) in self._binds_in_flight
+        return (node, size_class) in self._binds_in_flight
 
     def _claims_by_node(self) -> dict[str, list[SeatClaim]]:
         claims: dict[str, list[SeatClaim]] = {}

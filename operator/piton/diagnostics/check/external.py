@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from piton.api.base import Json
 from piton.api.paths import Path, Remark
 from piton.api.settings import Settings
-from piton.workloads.ascendjob.advice import about_values
+from piton.workloads.ascendjob.advice import value_warnings
 from piton.workloads.chip_request import ChipRequest
 
 
@@ -17,7 +17,7 @@ def remarks(written: Json, settings: Settings) -> Iterator[Remark]:
     for path, each in places:
         meta = each.get("metadata")
         labels, annotations = (_string_values(meta, field) for field in ("labels", "annotations"))
-        for remark in about_values(ChipRequest(labels, annotations, (), settings)):
+        for remark in value_warnings(ChipRequest(labels, annotations, (), settings)):
             yield remark._replace(path=(*path, *remark.path))
 
 

@@ -17,7 +17,7 @@ from piton.cluster.wording import count, first_few
 from piton.diagnostics.explain.change import Act, Change, Step
 from piton.placement.constraints.node_rules import repelling_taint
 from piton.placement.fit import barred_chips
-from piton.placement.initial_seats import least_seats, next_pods, next_units, opening_seats
+from piton.placement.initial_seats import minimum_seats, next_pods, next_units, start_seats
 from piton.placement.needs import needs_of
 from piton.preemption.fewest import fewest_of
 from piton.queueing.fair_shares import fair_shares_of
@@ -96,7 +96,7 @@ def would_start(snapshot: Snapshot, gang: GangInfo, suggestions: Sequence[Sugges
         ended = dict.fromkeys(targets[Act.END_JOB], GangStatus(phase=Phase.SUCCEEDED))
         supposed = Snapshot(cache, snapshot.now, healths=healths).supposing(ended, gone)
         for other in (each for each in _simulated_ahead(snapshot, gang) if each.key not in ended):
-            seats = opening_seats(supposed, other) if _fits(supposed, other) else None
+            seats = start_seats(supposed, other) if _fits(supposed, other) else None
             if seats and not isinstance(seats, Notice):
                 started = other.status.changed(phase=Phase.BINDING, seats=seats)
                 supposed = supposed.supposing({other.key: started}, frozenset())
@@ -105,7 +105,7 @@ def would_start(snapshot: Snapshot, gang: GangInfo, suggestions: Sequence[Sugges
 
 def _fits(snapshot: Snapshot, gang: GangInfo) -> bool:
     is_behind = gang.status.is_unplaced and held_behind(snapshot, gang)
-    return not is_behind and bool(least_seats(snapshot, gang))
+    return not is_behind and bool(minimum_seats(snapshot, gang))
 
 
 def _fewest(snapshot: Snapshot, gang: GangInfo, suggestions: list[Suggestion]) -> list[Suggestion]:

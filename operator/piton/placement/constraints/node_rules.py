@@ -18,7 +18,7 @@ def preference_penalty(requirements: PodRequirements, node: Node) -> int:
     for taint in node.taints:
         if taint.effect == "PreferNoSchedule" and not _tolerates(requirements, taint):
             points += _POINTS_PER_TAINT
-    for weight, term in requirements.liked_nodes:
+    for weight, term in requirements.preferred_nodes:
         if meets(term, node):
             points -= weight
     return points

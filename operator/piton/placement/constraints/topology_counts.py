@@ -120,7 +120,7 @@ class TopologyCounts:
 
     def rules_for(self, pod: Pod) -> DomainRules:
         requirements = pod.requirements
-        if not (requirements.spread or requirements.liked_pods):
+        if not (requirements.spread or requirements.preferred_pods):
             return DomainRules()
         limits, preferences = [], []
         for spread in requirements.spread:
@@ -131,7 +131,7 @@ class TopologyCounts:
             else:
                 preference = DomainPreference(counts, _POINTS_PER_POD, _POINTS_WITHOUT_DOMAIN)
                 preferences.append(preference)
-        for weight, term in requirements.liked_pods:
+        for weight, term in requirements.preferred_pods:
             if term not in self._counts:
                 selects = partial(term_selects, self._cache, term)
                 self._counts[term] = DomainCounts(term.topology_key, selects, self._cache.nodes)
@@ -152,9 +152,9 @@ class TopologyCounts:
 
 def _is_eligible(spread: Spread, requirements: PodRequirements, node: Node) -> bool:
     """Apply the constraint's nodeAffinityPolicy and nodeTaintsPolicy."""
-    if spread.minds_affinity and not selects(requirements, node):
+    if spread.honors_affinity and not selects(requirements, node):
         return False
-    return not (spread.minds_taints and repelling_taint(requirements, node))
+    return not (spread.honors_taints and repelling_taint(requirements, node))
 
 
 def _spread_selects(spread: Spread, pod: Pod) -> bool:

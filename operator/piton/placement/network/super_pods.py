@@ -68,7 +68,7 @@ def _picker(request: Request) -> Picker:
         return _near_peers(Counter(set(peers)), 0, idlest=True)
     if request.gang.options.mindie:
         idlest = request.gang.group.meta.annotations.get(names.SP_FIT) == "idlest"
-        peers = _nodes_of_peers(request, request.pods[0].requirements.kin)
+        peers = _nodes_of_peers(request, request.pods[0].requirements.peers)
         return _near_peers(peers, reserve, idlest=idlest)
     return best_fit(reserve)
 

@@ -9,11 +9,11 @@ from piton.cluster.actions import earliest
 from piton.cluster.objects.pod import Pod, given_up_at
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
-from piton.placement.binding import spoiled_seats
+from piton.placement.binding import invalid_seats
 from piton.placement.history import strict_placement_notice
 from piton.placement.needs import needs_of
 from piton.placement.search import seat_gang
-from piton.placement.shortfall import explain
+from piton.placement.shortfall import explain_shortfall
 from piton.queueing import admission
 from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.queueing.turns import leave_queue, queue_figures
@@ -99,7 +99,7 @@ def _seat_newcomers(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, Notic
     if gang.candidates and pauses.retry_at(status) > snapshot.now:
         return gang, pauses.pause_notice(status)
     if gang.to_bind:
-        spoiled = spoiled_seats(snapshot, gang)
+        spoiled = invalid_seats(snapshot, gang)
         return gang.changed(seats=tuple(s for s in status.seats if s.rank not in spoiled)), None
     if gang.is_finishing:
         return gang, None
@@ -127,7 +127,7 @@ def _seat_newcomers(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, Notic
     gang = gang.changed(reclaim=None) if trial.seats else gang
     if trial.complete:
         return gang, over_quota
-    return gang, strict_placement_notice(snapshot, gang, trial) or explain(trial)
+    return gang, strict_placement_notice(snapshot, gang, trial) or explain_shortfall(trial)
 
 
 def _problem(snapshot: Snapshot, gang: GangInfo, placeable: Sequence[Pod]) -> Notice | None:
@@ -152,6 +152,6 @@ def _describe_seats(gang: GangInfo) -> str:
         rest += " It is below its minAvailable, and would not restart at this size."
     if gang.is_finishing or (gang.external and not gang.candidates):
         rest = ""
-    if gang.status.is_as_found:
+    if gang.status.is_unchanged_adoption:
         rest += " Piton adopted it as it was."
     return f"Attempt {gang.status.attempt} has {pods} and {chips} on {nodes}.{rest}"

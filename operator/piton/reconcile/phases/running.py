@@ -10,7 +10,7 @@ from piton.cluster.actions import earliest
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import first_few
 from piton.elastic.resizing import grow
-from piton.placement.binding import blocked_seats, spoiled_seats
+from piton.placement.binding import blocked_seats, invalid_seats
 from piton.placement.history import false_starts
 from piton.placement.spares import warm_spares
 from piton.placement.volumes.binding import awaited_volumes
@@ -33,7 +33,7 @@ from piton.recovery.responses import (
     Succeed,
 )
 from piton.recovery.restart import begin_restart
-from piton.workloads.ascendjob.leader_address import misdirected
+from piton.workloads.ascendjob.leader_address import pods_with_stale_address
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.transition import Transition
 
@@ -180,7 +180,7 @@ def _gang_level_restart(snapshot: Snapshot, gang: GangInfo) -> Restart | None:
         grace, saves = snapshot.settings.grace_over_time, gang.terms.elastic is not None
         return Restart([RankFailure(Cause.RESIZED, Seat.NO_RANK, text)], grace, checkpoint=saves)
     is_ending = any(seat.succeeded for seat in gang.status.seats)
-    if not is_ending and misdirected(snapshot.cache, gang, snapshot.now):
+    if not is_ending and pods_with_stale_address(snapshot.cache, gang, snapshot.now):
         text = "the leader's Service was made again, and could not keep its address"
         grace = scope.grace_seconds(snapshot, gang)
         return Restart([RankFailure(Cause.POD_DISRUPTED, Seat.NO_RANK, text)], grace)
@@ -192,7 +192,7 @@ def _gang_level_restart(snapshot: Snapshot, gang: GangInfo) -> Restart | None:
     if gang.status.phase is not Phase.BINDING:
         return None
     # A seat is never moved, because a bind that timed out may still land. The whole gang restarts.
-    why = spoiled_seats(snapshot, gang)
+    why = invalid_seats(snapshot, gang)
     if not why and _bind_deadline(snapshot, gang) <= snapshot.now:
         why = blocked_seats(snapshot, gang)
     failures = [

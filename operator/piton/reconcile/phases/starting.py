@@ -22,7 +22,7 @@ from piton.recovery.failures import RankFailure
 from piton.recovery.holds import healthy_holds, previous_seats
 from piton.recovery.responses import FORCE_GRACE_SECONDS, Restart
 from piton.recovery.restart import begin_restart, stop_outgoing
-from piton.workloads.ascendjob.leader_address import misdirected
+from piton.workloads.ascendjob.leader_address import pods_with_stale_address
 from piton.workloads.external.sizing import short_roles
 from piton.workloads.gang_info import NO_PODS_YET, GangInfo
 from piton.workloads.transition import Transition
@@ -45,7 +45,9 @@ def admit(snapshot: Snapshot, gang: GangInfo) -> Transition:
 def place(snapshot: Snapshot, gang: GangInfo) -> Transition:
     if already_bound := [pod for pod in gang.current if pod.node]:
         return _seat_as_found(snapshot, gang, already_bound)
-    if outdated := _outdated_pods(gang) or misdirected(snapshot.cache, gang, snapshot.now):
+    if outdated := _outdated_pods(gang) or pods_with_stale_address(
+        snapshot.cache, gang, snapshot.now
+    ):
         return Transition(gang, actions=tuple(delete_as_seen(POD, pod.meta) for pod in outdated))
 
     transition = enforce_quota(snapshot, gang)

@@ -7,7 +7,7 @@ from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
-from piton.placement.initial_seats import opening_seats
+from piton.placement.initial_seats import start_seats
 from piton.preemption import reclaim, starvation
 from piton.preemption.defragmentation import defragment
 from piton.queueing import turns
@@ -26,7 +26,7 @@ def seat_or_wait(snapshot: Snapshot, gang: GangInfo) -> Transition:
         found: tuple[Seat, ...] | Notice = Notice(reason=status.reason, message="")
     else:
         behind = None if status.reclaim else turns.held_behind(snapshot, gang)
-        found = behind or opening_seats(snapshot, gang)
+        found = behind or start_seats(snapshot, gang)
     if not isinstance(found, Notice):
         gang = turns.take_seats(snapshot, gang, found)
         message = f"Binding {count(len(found), 'pod')}."
@@ -70,7 +70,7 @@ def _reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
 
 
 def _explained(snapshot: Snapshot, gang: GangInfo, notice: Notice, old_reason: str) -> GangInfo:
-    if not notice.message and isinstance(again := opening_seats(snapshot, gang), Notice):
+    if not notice.message and isinstance(again := start_seats(snapshot, gang), Notice):
         notice = again
     marked = gang.status.earmarks
     kept = f"As it has waited long, nothing new starts on {first_few(marked)}." if marked else ""
@@ -78,8 +78,10 @@ def _explained(snapshot: Snapshot, gang: GangInfo, notice: Notice, old_reason: s
         kept = (
             "No nodes are set aside for it, as Deployments or StatefulSets would never leave them."
         )
-    message = " ".join(filter(None, (notice.message, turns.place_in_line(snapshot, gang), kept)))
-    if not turns.is_counted(snapshot, gang):
+    message = " ".join(
+        filter(None, (notice.message, turns.describe_position(snapshot, gang), kept))
+    )
+    if not turns.shares_are_current(snapshot, gang):
         # The figures are right only in the next cycle, which this write brings.
         gang = gang.changed(published_at=None)
     elif (notice.reason, message) != (old_reason, gang.status.message):

@@ -43,7 +43,7 @@ def warnings(resolved: ResolvedJob) -> list[Remark]:
     found = (
         *misplaced_keys(resolved),
         *ignored_keys(resolved.job),
-        *about_values(resolved.chip_request),
+        *value_warnings(resolved.chip_request),
         *_clean_pod_policy(resolved),
         *_overridden(resolved),
         *_without_fault_scheduling(resolved),
@@ -58,7 +58,7 @@ def warnings(resolved: ResolvedJob) -> list[Remark]:
     return list(first.values())
 
 
-def about_values(request: ChipRequest) -> list[Remark]:
+def value_warnings(request: ChipRequest) -> list[Remark]:
     return [*_misspelt(request), *_unreadable_values(request)]
 
 
@@ -175,7 +175,7 @@ def _anti_affinity_to_other_jobs(resolved: ResolvedJob) -> Iterator[Remark]:
     """Another job's name is left behind when a manifest is copied and the job renamed."""
     name = resolved.job.meta.name
     for role in resolved.roles_with_pods:
-        preferred = (term for weight, term in role.requirements.liked_pods if weight < 0)
+        preferred = (term for weight, term in role.requirements.preferred_pods if weight < 0)
         named = {
             value
             for term in (*role.requirements.anti_affinity, *preferred)

@@ -11,7 +11,7 @@ from piton.workloads.gang_info import GangInfo
 _NEW_SERVICE_SECONDS = 600
 
 
-def told_pods(gang: GangInfo) -> Iterator[tuple[Pod, str]]:
+def pods_with_leader_address(gang: GangInfo) -> Iterator[tuple[Pod, str]]:
     """Each pod with the leader's address that Piton gave it."""
     # Where Piton gives no address, a variable of that name is the author's.
     is_given = not gang.external and gang.terms.resource and not gang.options.mindie
@@ -21,7 +21,7 @@ def told_pods(gang: GangInfo) -> Iterator[tuple[Pod, str]]:
             yield pod, address
 
 
-def misdirected(cache: ClusterCache, gang: GangInfo, now: float) -> list[Pod]:
+def pods_with_stale_address(cache: ClusterCache, gang: GangInfo, now: float) -> list[Pod]:
     """The pods that know the leader by an address that its Service has lost."""
     rank = None if gang.external else gang.terms.leader_rank
     if rank is None or not (role := gang.terms.role_of(rank)):
@@ -37,6 +37,6 @@ def misdirected(cache: ClusterCache, gang: GangInfo, now: float) -> list[Pod]:
     # A pod newer than the Service differs because of a webhook, and so would its replacement.
     return [
         pod
-        for pod, address in told_pods(gang)
+        for pod, address in pods_with_leader_address(gang)
         if address != service.cluster_ip and pod.meta.creation_timestamp < made_at
     ]

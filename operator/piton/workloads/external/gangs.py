@@ -43,7 +43,7 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
         return None
     stored, flexible = _stored_status(cache, group), sizing.is_flexible(group, pods)
     status = stored or GangStatus(adopted=adoption.were_started_elsewhere(pods) or None)
-    owner_set = cache.set_behind(key.namespace, group.meta.controller)
+    owner_set = cache.pod_set_of(key.namespace, group.meta.controller)
     retiring = set(status.retiring)
     present = [p for p in pods if is_present(p, flexible=flexible) and p.uid not in retiring]
     samples = present or pods
@@ -208,7 +208,7 @@ def _obstacle(
 
 
 def _advice(request: ChipRequest, owner_set: PodSet | None, pods: Sequence[Pod]) -> Iterator[str]:
-    yield from (each.text for each in advice.about_values(request))
+    yield from (each.text for each in advice.value_warnings(request))
     strategy = request.labels.get(names.SUB_HEALTHY_STRATEGY)
     if strategy == request.options.sub_health and request.options.strategy.starts_spare:
         yield (

@@ -62,7 +62,7 @@ def size_of_declared(cache: ClusterCache, group: Group, present: Sequence[Pod]) 
     """The size of a group that a user or a job's controller wrote."""
     spec, namespace = group.spec, group.meta.namespace
     replicas = max(spec.min_member, sum(spec.min_task_member.values()), len(present))
-    sets = (cache.set_behind(namespace, pod.meta.controller) for pod in present)
+    sets = (cache.pod_set_of(namespace, pod.meta.controller) for pod in present)
     # An ordered set's second pod would wait for the first to run, and the first for the second.
     one_by_one = any(each and each.one_at_a_time and each.replicas > 1 for each in sets)
     return Size(replicas, 1 if one_by_one else max(spec.min_member, 1), one_by_one=one_by_one)
