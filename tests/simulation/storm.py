@@ -109,16 +109,23 @@ class Storm(Hosting):
     def job_loop_lags(self):
         return not self.calm and self.random.random() < 0.3
 
-    def operate(self):
+    def plan_is_slow(self):
+        return not self.calm and self.random.random() < 0.3
+
+    def operate(self, work=None):
         try:
-            self.decide()
+            (work or self.decide)()
         except OperatorKilledError:
             self.restart_operator()
 
     # What happens
 
     def pass_time(self):
-        self.now += self.random.choice([0.1, 0.5, 1, 3, 8])
+        seconds = self.random.choice([0.1, 0.5, 1, 3, 8])
+        if seconds > 1:
+            # A write is slow for a second or two, not for as long as a watch may be.
+            self.operate(self.land)
+        self.now += seconds
         if self.now - self.listed_at > RELIST_SECONDS:
             self.relist()
 

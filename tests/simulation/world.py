@@ -25,12 +25,9 @@ from piton.cluster.actions import (
 )
 from piton.cluster.cache.cache_writer import CacheWriter
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.snapshot.snapshot import Snapshot
-from piton.reconcile.cycle import _in_queue_order, every_gang
-from piton.reconcile.gang import reconcile_gang
+from piton.reconcile.cycle import Scheduler, every_gang
 from piton.reconcile.job import reconcile_job
 from piton.reconcile.node import count_faults
-from piton.reconcile.pod_group import reconcile_missing_group
 from piton.reconcile.queue import reconcile_queues
 from tests.simulation import trace
 from tests.support import objects, promises
@@ -165,13 +162,10 @@ class World(Cluster):
     def __init__(self, nodes=0, kind="module-910b-8", *, reaction_seconds=0.0, **settings):
         super().__init__(reaction_seconds)
         self.settings = Settings(**settings)
-        self.cache = ClusterCache(self.settings)
-        self.cache_writer = CacheWriter(self.cache)
-        self.cache.epochs.begin(self.now)
+        self._start_operator()
         self.writes = []
         self.files = {}
         self._constants = {}
-        self._due, self._alarms, self._wanting_room = defaultdict(set), {}, set()
         self.dead = set()
         self.renewing = set()
         """Nodes whose kubelet renews its Lease, whatever the Node says."""
@@ -197,11 +191,15 @@ class World(Cluster):
             self.cache_writer.observe(resource, raw, self.now)
 
     def restart_operator(self):
+        self._start_operator()
+        self.relist()
+
+    def _start_operator(self):
         self.cache = ClusterCache(self.settings)
         self.cache_writer = CacheWriter(self.cache)
         self.cache.epochs.begin(self.now)
-        self._due, self._alarms, self._wanting_room = defaultdict(set), {}, set()
-        self.relist()
+        self._scheduler = Scheduler(self.cache)
+        self._due, self._alarms, self._in_flight = defaultdict(set), {}, {}
 
     def load(self, stored, now):
         """Take over objects as another operator left them, with their UIDs and versions."""
@@ -360,35 +358,56 @@ class World(Cluster):
     # What the operator does
 
     def decide(self):
-        """One pass of every loop, over the keys that a change or an alarm has woken."""
+        """One pass of every controller, over the keys that a change or an alarm has woken."""
         self._wake()
         self.carry_out(reconcile_queues(self.cache, self.now))
         for node in self._take("node"):
             self.carry_out(Plan(staged(count_faults(self.cache, node.name, self.now))))
         for key in () if self.job_loop_lags() else self._take("job"):
             plan = reconcile_job(self.cache, key, self.now)
+            self._set_alarm("job", key, plan)
             self._finish("job", key, plan)
         self._wake()
-        snapshot = Snapshot(self.cache, self.now, rebalancing=self.cache.epochs.take_rebalance())
-        keys = self._take("gang")
-        plans = {
-            gang.key: reconcile_gang(snapshot, gang) for gang in _in_queue_order(snapshot, keys)
-        }
-        plans |= {
-            k: reconcile_missing_group(self.cache, k, self.now) for k in keys if k not in plans
-        }
-        for key, plan in plans.items():
-            (self._wanting_room.add if plan.wants_room else self._wanting_room.discard)(key)
-            self._finish("gang", key, plan)
+        self._run_cycle()
+        self.land([key for key in self._in_flight if not self.plan_is_slow()])
         self._wake()
 
+    def _run_cycle(self):
+        """As the gang controller does: no key is decided while its last plan is in flight."""
+        due, begun = self._due["gang"], []
+        for key, decide in self._scheduler.cycle(
+            due - self._in_flight.keys(),
+            self.now,
+            rebalancing=self.cache.epochs.take_rebalance(),
+            held_up=due & self._in_flight.keys(),
+            recovery_is_writing=lambda: any(plan.is_urgent for plan in begun),
+        ):
+            due.remove(key)
+            self._set_alarm("gang", key, plan := decide())
+            if plan.stages:
+                begun.append(plan)
+                self._in_flight[key] = plan
+                self._scheduler.started(key, plan, self.now)
+            else:
+                self._forget_refusal(key)
+
+    def land(self, keys=None):
+        """Carry out gang plans that are in flight."""
+        for key in list(self._in_flight) if keys is None else keys:
+            self._finish("gang", key, self._in_flight.pop(key))
+            self._due["gang"] |= self._scheduler.finished(key)
+
+    def plan_is_slow(self):
+        """Here every plan lands before the next cycle, and a storm decides by chance."""
+        return False
+
     def job_loop_lags(self):
-        """The two loops race. Here the job loop always wins, and a storm decides by chance."""
+        """The controllers race. Here the job controller wins, and a storm decides by chance."""
         return False
 
     def review_all(self):
-        for loop, store in {"node": self.cache.nodes, "job": self.cache.jobs}.items():
-            self._due[loop].update(record.meta.key for record in store)
+        for controller, store in {"node": self.cache.nodes, "job": self.cache.jobs}.items():
+            self._due[controller].update(record.meta.key for record in store)
         self._due["gang"] |= every_gang(self.cache)
 
     @property
@@ -400,23 +419,28 @@ class World(Cluster):
         changes = self.cache_writer.take_changes()
         self._due["node"].update(Key("", node) for node in changes.nodes)
         self._due["job"] |= changes.jobs
-        self._due["gang"] |= changes.gangs | (self._wanting_room if changes.capacity else set())
-        self._due["gang"] |= every_gang(self.cache) if changes.epoch else set()
-        for loop, key in [alarm for alarm, at in self._alarms.items() if at <= self.now]:
-            del self._alarms[loop, key]
-            self._due[loop].add(key)
+        self._due["gang"] |= self._scheduler.woken_by(changes)
+        for controller, key in [alarm for alarm, at in self._alarms.items() if at <= self.now]:
+            del self._alarms[controller, key]
+            self._due[controller].add(key)
 
-    def _take(self, loop):
-        return sorted(self._due.pop(loop, ()))
+    def _take(self, controller):
+        return sorted(self._due.pop(controller, ()))
 
-    def _finish(self, loop, key, plan):
-        self._alarms.pop((loop, key), None)
+    def _set_alarm(self, controller, key, plan):
+        self._alarms.pop((controller, key), None)
         if plan.wake_at:
             assert plan.wake_at > self.now, "an alarm in the past would spin"
-            self._alarms[loop, key] = plan.wake_at
-        if not self.carry_out(plan):
-            self._due[loop].add(key)
-        elif self.cache.refusals.pop(key, None):
+            self._alarms[controller, key] = plan.wake_at
+
+    def _finish(self, controller, key, plan):
+        if self.carry_out(plan):
+            self._forget_refusal(key)
+        else:
+            self._due[controller].add(key)
+
+    def _forget_refusal(self, key):
+        if self.cache.refusals.pop(key, None):
             self.review_all()
 
     def carry_out(self, plan):
