@@ -12,6 +12,8 @@ def change(gang: GangInfo) -> None:
     gang.changed(attempt=1)
     gang.changed(atempt=1)
     gang.changed(attempt="one")
+    gang.status.changed(attempt=1)
+    gang.status.changed(atempt=1)
 """
 
 
@@ -20,7 +22,7 @@ def test_mypy_checks_the_names_and_types_of_a_gangs_changes(tmp_path, monkeypatc
     (program := tmp_path / "program.py").write_text(PROGRAM)
     report, _, _ = mypy.run([str(program)])
     errors = [line for line in report.splitlines() if ": error: " in line]
-    assert [line.split(":")[1] for line in errors] == ["4", "5"], report
+    assert [line.split(":")[1] for line in errors] == ["4", "5", "7"], report
 
 
 def test_any_other_model_refuses_one_when_it_runs():

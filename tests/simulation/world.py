@@ -419,7 +419,7 @@ class World(Cluster):
         changes = self.cache_writer.take_changes()
         self._due["node"].update(Key("", node) for node in changes.nodes)
         self._due["job"] |= changes.jobs
-        self._due["gang"] |= self._scheduler.woken_by(changes)
+        self._due["gang"].update(self._scheduler.woken_by(changes))
         for controller, key in [alarm for alarm, at in self._alarms.items() if at <= self.now]:
             del self._alarms[controller, key]
             self._due[controller].add(key)

@@ -1,7 +1,8 @@
 """What every wire format shares: camelCase keys, times and object metadata."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Concatenate, NamedTuple, ParamSpec, Protocol, Self, TypeVar, cast
 
 from pydantic import (
     BaseModel,
@@ -18,6 +19,8 @@ from pydantic.alias_generators import to_camel
 from piton.api.paths import dotted
 
 Json = dict[str, Any]
+_Fields = ParamSpec("_Fields")
+_T = TypeVar("_T")
 
 
 def parse_time(value: object) -> object:
@@ -64,6 +67,15 @@ class Wire(BaseModel):
         if unknown := changes.keys() - self.__pydantic_fields__.keys():
             raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
         return self.model_copy(update=changes)
+
+
+class _Retyper(Protocol[_Fields]):
+    def __call__(self, method: Callable[..., _T]) -> Callable[Concatenate[_T, _Fields], _T]: ...
+
+
+def takes_fields_of(_model: Callable[_Fields, Wire]) -> _Retyper[_Fields]:
+    """Gives a `changed` method the keywords of the model's constructor, for mypy to check."""
+    return cast(_Retyper[_Fields], lambda method: method)
 
 
 class Key(NamedTuple):

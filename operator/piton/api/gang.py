@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from pydantic import Field, model_validator
 
 from piton.api import packing
-from piton.api.base import Int64, Json, Key, MicroTime, Wire
+from piton.api.base import Int64, Json, Key, MicroTime, Wire, takes_fields_of
 from piton.api.causes import CAUSES, Cause
 from piton.api.network import Layout
 from piton.api.quantity import Quantity
@@ -336,6 +336,11 @@ class GangStatus(Wire):
     def _unpack(cls, data: object) -> object:
         return packing.unpacked(data) if isinstance(data, dict) else data
 
+    if TYPE_CHECKING:
+
+        @takes_fields_of(GangStatus)  # noqa: F821
+        def changed(self) -> "GangStatus": ...  # type: ignore[override]
+
     def to_wire(self) -> Json:
         return packing.packed(super().to_wire(), _BULKY)
 
@@ -394,7 +399,7 @@ class GangStatus(Wire):
     def is_recovering(self) -> bool:
         """Whether the gang is restarting on chips that it had, and so skips the queue."""
         last = self.open_incident
-        if not last or CAUSES[last.cause].gives_up_turn or last.cause is Cause.RESIZED:
+        if not last or not CAUSES[last.cause].skips_queue:
             return False
         return self.phase is not Phase.WAITING or bool(self.seats) or not self.waiting_since
 

@@ -21,17 +21,17 @@ from piton.workloads.gang_info import GangInfo
 logger = logging.getLogger("RM")
 
 
-class _LoggingScheduler(Scheduler):
-    def planned(self, gang: GangInfo, plan: Plan) -> None:
-        old, new = gang.status, plan.gang or gang.status
-        about = {"job": str(gang.job), "attempt": new.attempt}
-        if last := new.incident_since(old):
-            logger.info("%s: %s. %s", gang.job, last.action, last.message, extra=about)
-        if (new.phase, new.reason) != (old.phase, old.reason):
-            logger.info("%s: %s. %s", gang.job, new.phase, new.message, extra=about)
+def _log_plan(gang: GangInfo, plan: Plan) -> None:
+    old, new = gang.status, plan.gang or gang.status
+    about = {"job": str(gang.job), "attempt": new.attempt}
+    if last := new.incident_since(old):
+        logger.info("%s: %s. %s", gang.job, last.action, last.message, extra=about)
+    if (new.phase, new.reason) != (old.phase, old.reason):
+        logger.info("%s: %s. %s", gang.job, new.phase, new.message, extra=about)
 
-    def could_not_order(self, error: Exception) -> None:
-        logger.error("Could not order the gangs", exc_info=error)
+
+def _log_error(error: Exception) -> None:
+    logger.error("Could not order the gangs", exc_info=error)
 
 
 class GangController(Controller):
@@ -41,7 +41,7 @@ class GangController(Controller):
         self, cache: ClusterCache, writer: Writer, wake_job: Callable[[Key], None], metrics: Metrics
     ) -> None:
         super().__init__(cache, writer)
-        self._scheduler = _LoggingScheduler(cache)
+        self._scheduler = Scheduler(cache, _log_plan, _log_error)
         self._metrics = metrics
         self._stored_before: dict[Key, GangStatus] = {}
         self._wake_job = wake_job
@@ -58,7 +58,7 @@ class GangController(Controller):
             now,
             rebalancing=self.cache.epochs.take_rebalance(),
             held_up=self.work.held_up(),
-            recovery_is_writing=lambda: self._writer.limiter.is_hurrying,
+            recovery_is_writing=lambda: self._writer.limiter.is_paused,
         )
 
     def about(self, key: Key) -> dict[str, object]:

@@ -1,6 +1,5 @@
 """Works out the metrics that `piton.api.metrics` describes."""
 
-import asyncio
 import collections
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -29,10 +28,14 @@ _Samples = Mapping[tuple[str, ...], float]
 
 class Metrics(Collector):
     def __init__(
-        self, cache: ClusterCache, client: Client, leads: Callable[[], bool], current: asyncio.Event
+        self,
+        cache: ClusterCache,
+        client: Client,
+        leads: Callable[[], bool],
+        is_current: Callable[[], bool],
     ) -> None:
         self._cache, self._client = cache, client
-        self._leads, self._is_current = leads, current.is_set
+        self._leads, self._is_current = leads, is_current
         self.registry = registry = CollectorRegistry(auto_describe=False)
         ProcessCollector(registry=registry)
         registry.register(self)

@@ -31,7 +31,7 @@ class Replica:
     ) -> None:
         self._client, self._cache, self._reflector = client, cache, reflector
         self._election = Election(client, namespace, cache.settings)
-        self.metrics = Metrics(cache, client, self._election.leads, reflector.is_current)
+        self.metrics = Metrics(cache, client, self._election.leads, reflector.is_current.is_set)
         self._controllers: tuple[Controller, ...] = ()
         """Made anew for each term as leader, and empty on a standby."""
 

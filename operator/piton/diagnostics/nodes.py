@@ -117,7 +117,7 @@ def _notes(snapshot: Snapshot, node: Node, *, sees_health: bool) -> Iterator[str
     health = snapshot.health(node)
     for fault in (health.closed, health.slow):
         if fault and (sees_health or not health.blind):
-            yield str(fault).removeprefix(f"node {node.name} is ")
+            yield fault.state_with_evidence if fault.chip is None else str(fault)
     if node.cordoned:
         yield "cordoned"
     # Kubernetes' own taints only repeat the node's state.

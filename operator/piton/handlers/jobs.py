@@ -1,4 +1,7 @@
-"""The handlers of AscendJobs and their Services."""
+"""The handlers of AscendJobs and their Services.
+
+See `on_job` and `on_service` in `cluster/cache/changes.py` for who is woken.
+"""
 
 from piton.controllers.reflector import Reflector, WatchEvent
 

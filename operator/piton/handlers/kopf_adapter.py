@@ -74,23 +74,30 @@ async def run_kopf(
         session = session_for_kopf(client, reflector.watch_health, fast_paths)
         return kopf.AiohttpSession(server=str(client.configuration.host), aiohttp_session=session)
 
-    @kopf.on.cleanup(registry=registry)
-    async def clean_up(**_: Any) -> None:
+    async def stop_main() -> None:
         main_task.cancel()
         await asyncio.wait([main_task])
+
+    @kopf.on.cleanup(registry=registry)
+    async def clean_up(**_: Any) -> None:
+        await stop_main()
         # If kopf is stopped during discovery, those tasks would go on with a closed session.
         for task in asyncio.all_tasks() - not_kopfs - {asyncio.current_task()}:
             task.cancel()
 
-    await kopf.operator(
-        registry=registry,
-        settings=_settings(),
-        clusterwide=True,
-        standalone=True,
-        # Unused without peering. The default needs a user name, which a container may not have.
-        identity=cast(Any, names.FIELD_MANAGER),
-        stop_flag=stop,
-    )
+    try:
+        await kopf.operator(
+            registry=registry,
+            settings=_settings(),
+            clusterwide=True,
+            standalone=True,
+            # Unused without peering. The default needs a user name, which a container may not have.
+            identity=cast(Any, names.FIELD_MANAGER),
+            stop_flag=stop,
+        )
+    finally:
+        # kopf skips its cleanup handlers if it is stopped while it starts.
+        await stop_main()
     if main_task.done() and not main_task.cancelled():
         main_task.result()
 

@@ -1,4 +1,7 @@
-"""The handlers of Nodes, and of the ConfigMaps in which their health is reported."""
+"""The handlers of Nodes, and of the ConfigMaps in which their health is reported.
+
+See `on_node` and `on_report` in `cluster/cache/changes.py` for who is woken.
+"""
 
 from piton.controllers.reflector import Reflector, WatchEvent
 

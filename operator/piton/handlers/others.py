@@ -1,6 +1,20 @@
 """The handlers of the kinds that limit which gang may run, and where."""
 
+from piton.api import resources
 from piton.controllers.reflector import Reflector, WatchEvent
+
+CONSTRAINTS = (
+    resources.RESOURCE_QUOTA,
+    resources.PRIORITY_CLASS,
+    resources.NAMESPACE,
+    resources.DISRUPTION_BUDGET,
+    resources.REPLICA_SET,
+    resources.STATEFUL_SET,
+    resources.STORAGE_CLASS,
+    resources.CSI_NODE,
+    resources.VOLUME,
+    resources.VOLUME_CLAIM,
+)
 
 
 def queue_changed(reflector: Reflector, event: WatchEvent) -> None:
@@ -9,6 +23,5 @@ def queue_changed(reflector: Reflector, event: WatchEvent) -> None:
 
 
 def constraint_changed(reflector: Reflector, event: WatchEvent) -> None:
-    """For quotas, priorities, storage, namespaces, disruption budgets, ReplicaSets and
-    StatefulSets. `cluster/cache/changes.py` picks the gangs that are then reconciled."""
+    """`cluster/cache/changes.py` picks the gangs that are then reconciled."""
     reflector.record(event)

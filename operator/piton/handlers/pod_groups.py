@@ -1,4 +1,7 @@
-"""The handlers of PodGroups, and of the Gangs in which Piton stores each group's state."""
+"""The handlers of PodGroups, and of the Gangs in which Piton stores each group's state.
+
+See `on_pod_group` and `on_gang` in `cluster/cache/changes.py` for who is woken.
+"""
 
 from piton.controllers.reflector import Reflector, WatchEvent
 

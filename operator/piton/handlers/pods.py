@@ -1,4 +1,7 @@
-"""The handler of pods: all of them, as any pod takes room on its node."""
+"""The handler of pods: all of them, as any pod takes room on its node.
+
+See `on_pod` in `cluster/cache/changes.py` for who is woken.
+"""
 
 from piton.controllers.reflector import Reflector, WatchEvent
 

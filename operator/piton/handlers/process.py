@@ -19,7 +19,6 @@ from piton.kube.definition import apply_definition
 from piton.kube.election import usual_namespace
 
 HANDLERS: dict[Resource, Handler] = {
-    **dict.fromkeys(WATCHED, others.constraint_changed),
     resources.ASCEND_JOB: jobs.ascend_job_changed,
     resources.SERVICE: jobs.service_changed,
     resources.POD_GROUP: pod_groups.pod_group_changed,
@@ -28,6 +27,7 @@ HANDLERS: dict[Resource, Handler] = {
     resources.NODE: node_health.node_changed,
     resources.CONFIG_MAP: node_health.config_map_changed,
     resources.QUEUE: others.queue_changed,
+    **dict.fromkeys(others.CONSTRAINTS, others.constraint_changed),
 }
 
 

@@ -21,7 +21,7 @@ class WriteLimiter:
         self._jammed_at = -float("inf")
 
     @property
-    def is_hurrying(self) -> bool:
+    def is_paused(self) -> bool:
         return not self._unpaused.is_set()
 
     @property
@@ -32,7 +32,7 @@ class WriteLimiter:
     async def give_way(self) -> None:
         await self._unpaused.wait()
 
-    def hurry(self) -> Callable[[], None]:
+    def pause_others(self) -> Callable[[], None]:
         """Pause the writes that are not urgent, and return the function that resumes them."""
 
         def resume() -> None:
@@ -45,9 +45,9 @@ class WriteLimiter:
         return _once_within(_LONGEST_PAUSE_SECONDS, resume)
 
     @asynccontextmanager
-    async def lane(self, *, is_awaited: bool) -> AsyncIterator[None]:
-        """Hold one of the slots that small plans share. `is_awaited`: a job waits for the write."""
-        had_to_queue = is_awaited and self._lanes.locked()
+    async def lane(self, *, blocks_a_job: bool) -> AsyncIterator[None]:
+        """Hold one of the slots that small plans share."""
+        had_to_queue = blocks_a_job and self._lanes.locked()
         self._jammed_at = time.monotonic() if had_to_queue else self._jammed_at
         await self._lanes.acquire()
         self._jammed_at = time.monotonic() if had_to_queue else self._jammed_at

@@ -70,7 +70,8 @@ class Writer:
         may_write: Callable[[], bool],
         table_directory: str,
     ) -> None:
-        self._client, self._cache, self._table_directory = client, cache, table_directory
+        self._client, self._cache = client, cache
+        self._table_directory = table_directory
         self._confirm, self._may_write = confirm, may_write
         self._slots: defaultdict[object, asyncio.Semaphore] = defaultdict(
             partial(asyncio.Semaphore, CALLS_PER_KIND)
@@ -80,7 +81,9 @@ class Writer:
 
     def carry_out(self, plan: Plan) -> Awaitable[None]:
         """If the plan is urgent, other writes pause from this call until its first delete."""
-        return self._run_stages(plan, self.limiter.hurry() if plan.is_urgent else lambda: None)
+        return self._run_stages(
+            plan, self.limiter.pause_others() if plan.is_urgent else lambda: None
+        )
 
     async def _run_stages(self, plan: Plan, resume: Callable[[], None]) -> None:
         try:
@@ -124,7 +127,7 @@ class Writer:
                 await self.limiter.give_way()
                 yield
             else:
-                async with self.limiter.lane(is_awaited=action not in plan.reports):
+                async with self.limiter.lane(blocks_a_job=action not in plan.reports):
                     yield
 
     async def _send_with_retries(self, action: Action, plan: Plan, stage: Stage) -> None:

@@ -12,7 +12,7 @@ from piton.workloads.gang_info import GangInfo
 
 FailuresByCause = dict[str, list[tuple[str, FilterFailure]]]
 """Under each cause, the nodes that give it and their failures, sorted by node name."""
-_KNOWN_FAILURES = Memo[object, FailuresByCause]()
+_KNOWN_FAILURES = Memo[tuple[str, int, PodRequirements, Needs, object], FailuresByCause]()
 
 
 def by_cause(failures: Iterable[tuple[str, FilterFailure]]) -> FailuresByCause:

@@ -83,7 +83,7 @@ def _by_rank(trial: GreedyTrial) -> tuple[Seat, ...]:
 def _by_need(gang: GangInfo) -> list[Pod]:
     if gang.external:
         return by_need(gang.group.spec, gang.candidates)
-    return sorted(gang.candidates, key=gang.turn_of)
+    return sorted(gang.candidates, key=gang.bind_order)
 
 
 def _is_enough(gang: GangInfo, seats: Mapping[str, Seat]) -> bool:

@@ -43,7 +43,8 @@ def turn_of(snapshot: Snapshot, gang: GangInfo) -> tuple[int, float, tuple[objec
 
 
 def held_behind(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
-    """Gangs pass one that does not fit, unless the queue is fifo or its cap starves that one."""
+    """Says which earlier gang of its Queue this one may not overtake, if any. Overtaking is barred
+    in a fifo Queue, and past a gang that the Queue's own limits have starved."""
     cache, queue = snapshot.cache, snapshot.cache.queues.named(gang.group.queue)
     if not queue or not gang.terms.resource or gang.status.is_recovering:
         return None

@@ -6,11 +6,10 @@ Gangs are decided one after another against one snapshot, so no two can be given
 from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 from piton.api.base import Key
-from piton.cluster.actions import (
-    Plan,
-)
+from piton.cluster.actions import Plan
 from piton.cluster.cache.changes import Changes
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -25,14 +24,21 @@ _TURN_PATIENCE_SECONDS = 1
 _TURN_POLL_SECONDS = 0.02
 
 Decision = tuple[Key, Callable[[], Plan]]
-"""The caller makes the call before it takes the next, so it can catch one gang's error or stop."""
+"""A key, and the function that plans for it. Call it, or skip it, before taking the next one."""
 
 
 class Scheduler:
     """Runs cycles, and remembers between them who waits for room and whose plan is in flight."""
 
-    def __init__(self, cache: ClusterCache) -> None:
+    def __init__(
+        self,
+        cache: ClusterCache,
+        on_plan: Callable[[GangInfo, Plan], None] = lambda *_: None,
+        on_error: Callable[[Exception], None] | None = None,
+    ) -> None:
+        """With `on_error`, gangs that cannot be put in queue order are decided by name."""
         self._cache = cache
+        self._on_plan, self._on_error = on_plan, on_error
         self._wanting_room: set[Key] = set()
         self._started_at: dict[Key, float] = {}
 
@@ -45,8 +51,10 @@ class Scheduler:
         held_up: Set[Key] = frozenset(),
         recovery_is_writing: Callable[[], bool] = lambda: False,
     ) -> Iterator[Decision]:
-        """A key that gets no decision is due again. So are the `held_up`, but their last plans
-        are still in flight."""
+        """Decide for the gangs that are due. The caller must queue again any that gets no decision.
+
+        `held_up` gangs are due too, but their last plans are still being written.
+        """
         # 1. Take a snapshot. It reads the live cache, so nothing may await until the cycle ends.
         snapshot = Snapshot(self._cache, now, rebalancing=rebalancing)
         # 2. Decide the gangs that are recovering or need no room: they do not queue.
@@ -57,9 +65,9 @@ class Scheduler:
             yield from self._decide_in_order(snapshot, keys - first, held_up)
         snapshot.close()
 
-    def woken_by(self, changes: Changes) -> set[Key]:
-        everyone = every_gang(self._cache) if changes.epoch else set()
-        return changes.gangs | everyone | (self._wanting_room if changes.capacity else set())
+    def woken_by(self, changes: Changes) -> Iterable[Key]:
+        everyone = every_gang(self._cache) if changes.epoch else ()
+        return chain(changes.gangs, everyone, self._wanting_room if changes.capacity else ())
 
     def started(self, key: Key, plan: Plan, now: float) -> None:
         """Until the plan is finished, later cycles count its seats and binds as taken."""
@@ -72,13 +80,6 @@ class Scheduler:
         plan = self._cache.in_flight.pop(key, None)
         return self._wanting_room - {key} if plan and plan.binds else set()
 
-    def planned(self, gang: GangInfo, plan: Plan) -> None:
-        """A hook for the operator's log."""
-
-    def could_not_order(self, error: Exception) -> None:
-        """The operator logs the error instead, and the gangs are then decided by name."""
-        raise error
-
     def _decide_in_order(
         self, snapshot: Snapshot, keys: Set[Key], held_up: Set[Key]
     ) -> Iterator[Decision]:
@@ -88,7 +89,9 @@ class Scheduler:
         try:
             gangs, must_wait = _in_queue_order(snapshot, keys), self._behind(snapshot, held_up)
         except Exception as error:
-            self.could_not_order(error)
+            if not self._on_error:
+                raise
+            self._on_error(error)
             gangs = []
         for gang in gangs:
             if must_wait(gang):
@@ -99,7 +102,8 @@ class Scheduler:
             yield key, partial(self._plan_unordered, snapshot, key)
 
     def _behind(self, snapshot: Snapshot, held_up: Set[Key]) -> Callable[[GangInfo], bool]:
-        """Room that appears while a waiting gang writes its reason must not go to one behind it."""
+        """Tells which gangs must wait for a held-up gang that is ahead of them in the queue.
+        Otherwise they could take room that came free while its status was being written."""
         since = snapshot.now - _TURN_PATIENCE_SECONDS
         writing = (key for key in held_up & self._wanting_room if self._started_at[key] > since)
         waiting = (gang for gang in _in_queue_order(snapshot, writing) if not gang.seated)
@@ -117,7 +121,7 @@ class Scheduler:
         plan = reconcile_gang(snapshot, gang)
         if plan.wants_room:
             self._wanting_room.add(gang.key)
-        self.planned(gang, plan)
+        self._on_plan(gang, plan)
         return plan
 
 

@@ -124,7 +124,7 @@ def _charge_for(gang: GangInfo, failures: Sequence[RankFailure], now: float) -> 
         at = (_ending(pod).finished_at or pod.failed_at) if pod else None
         return at or now, role.priority if role else 0, failure.rank
 
-    crashed = cause is Cause.POD_FAILED
+    crashed = CAUSES[cause].is_crash
     first = min(alike, key=ended_first) if crashed and alike else next(iter(alike), None)
     if not first or not (role := gang.terms.role_of(first.rank)):
         return None

@@ -1,6 +1,6 @@
 """Counts the kubelet's restarts of containers as incidents, which spend backoffLimit."""
 
-from piton.api.causes import Cause
+from piton.api.causes import CAUSES
 from piton.api.gang import Remedy
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery import budgets, incidents, scope
@@ -35,7 +35,7 @@ def count_restarts(snapshot: Snapshot, gang: GangInfo) -> Transition | Fail:
     gang = gang.changed(seats=tuple(seats))
     if not crashes:
         return Transition(gang)
-    faults = [each for each in judged if each and each.cause is not Cause.SUB_HEALTH]
+    faults = [each for each in judged if each and not CAUSES[each.cause].only_slows]
     failures = faults or sorted(crashes, key=lambda each: each.since or now)
     if fail := budgets.over_threshold(gang, failures, now) or scope.over_limit(gang, failures):
         return fail

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator
 
-from piton.api.causes import Cause
+from piton.api.causes import CAUSES, Cause
 from piton.api.gang import Phase, Remedy, Seat
 from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
@@ -103,7 +103,7 @@ def _stays(seat: Seat, pod: Pod | None, *, flexible: bool) -> bool:
 
 def _has_crashed(seat: Seat, pod: Pod | None) -> bool:
     failure = pod_failure(seat, pod)
-    return failure is not None and failure.cause is Cause.POD_FAILED
+    return failure is not None and CAUSES[failure.cause].is_crash
 
 
 def _breaks_the_gang(gang: GangInfo, staying: int) -> bool:

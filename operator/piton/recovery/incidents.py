@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from piton.api.causes import Cause
+from piton.api.causes import CAUSES
 from piton.api.gang import Casualty, Incident, Phase, Remedy, Seat
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery import budgets
@@ -83,7 +83,7 @@ def with_later_faults(snapshot: Snapshot, gang: GangInfo) -> tuple[Incident, ...
         return incidents
     others = (pod for pod in gang.outgoing if pod.occupies_node and pod.rank not in last.ranks)
     judged = (hardware_failure(snapshot, Seat(rank=p.rank or 0, node=p.node), p) for p in others)
-    later = [each for each in judged if each and each.cause is not Cause.SUB_HEALTH]
+    later = [each for each in judged if each and not CAUSES[each.cause].only_slows]
     if not later:
         return incidents
     ranks = tuple(sorted({*last.ranks, *(each.rank for each in later)})[:RANKS_KEPT])

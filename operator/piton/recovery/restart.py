@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from piton.api.causes import CAUSES, Cause
+from piton.api.causes import CAUSES
 from piton.api.gang import Phase, Remedy, Seat
 from piton.api.reasons import Reason
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -34,7 +34,7 @@ def begin_restart(snapshot: Snapshot, gang: GangInfo, restart: Restart) -> GangI
         saves = restart.checkpoint
         recorded = incidents.opened(gang, restart.failures, action, snapshot.now, checkpoint=saves)
     waits_anew = row.gives_up_turn and gang.terms.elastic
-    spends_retry = restart.counted and restart.cause is Cause.POD_FAILED
+    spends_retry = restart.counted and row.is_crash
     counted = leave_queue(recorded).changed(
         seats=(*(seat for seat in status.seats if seat.rank not in ranks), *holds),
         previous=previous_seats(status, ranks, kept=holds),
@@ -86,9 +86,9 @@ def _holds(
     snapshot: Snapshot, gang: GangInfo, restart: Restart, ranks: Collection[int]
 ) -> tuple[Seat, ...]:
     """The healthy seats of the restarting ranks, and new ones for the rest."""
-    if CAUSES[restart.cause].gives_up_turn or restart.cause is Cause.MOVED or restart.size:
+    if not CAUSES[restart.cause].keeps_seats or restart.size:
         return tuple(restart.destination or ())
-    blamed = {f.rank for f in restart.failures if f.fault or CAUSES[f.cause].is_false_start}
+    blamed = {f.rank for f in restart.failures if f.fault or CAUSES[f.cause].avoids_node}
     destination = restart.destination
     if destination is None and restart.grace_seconds > FORCE_GRACE_SECONDS:
         # The old pods may take minutes to exit, and a free node may not wait that long.

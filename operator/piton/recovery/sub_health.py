@@ -22,7 +22,7 @@ def on_sub_health(snapshot: Snapshot, gang: GangInfo, slow: Sequence[RankFailure
     if restart.counted and scope.over_limit(gang, restart.failures):
         # A slow job beats a failed one.
         return Stay.despite(slow, "It has no restart left in spec.runPolicy.backoffLimit.")
-    # With these strategies, the job's author never asked to trade a slow job for a waiting one.
+    # An author who chose no strategy, or a hot switch, never asked for the job to stop and wait.
     careful = gang.terms.default_strategy or strategy.starts_spare
     return _if_it_fits(snapshot, gang, restart) if careful else restart
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from piton.api import names
-from piton.api.causes import Cause
+from piton.api.causes import CAUSES, Cause
 from piton.api.gang import Phase, Remedy
 from piton.cluster.actions import earliest
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -38,12 +38,12 @@ def respond(snapshot: Snapshot, gang: GangInfo) -> Response:
     crashed = bool(crashed_at)
     judged = (hardware_failure(snapshot, *member, crashed=crashed, gang=gang) for member in bound)
     hardware = list(filter(None, judged))
-    faults = [each for each in hardware if each.cause is not Cause.SUB_HEALTH]
+    faults = [each for each in hardware if not CAUSES[each.cause].only_slows]
     if crashed_at:
         faults += outages(snapshot, bound, since=crashed_at - _AFTER_OUTAGE_SECONDS)
     ended = [*filter(None, (pod_failure(*member) for member in at_work)), *restarted]
     gone = {seat.rank for seat, pod in at_work if not pod or pod.meta.terminating}
-    removed = [each for each in ended if each.cause is not Cause.POD_FAILED or each.rank in gone]
+    removed = [each for each in ended if not CAUSES[each.cause].is_crash or each.rank in gone]
 
     # 2. Restart at once for a hardware fault, or for a pod that was deleted, evicted or refused.
     if faults and options.evicts:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from piton.api.base import format_time
-from piton.api.causes import CAUSES, Cause
+from piton.api.causes import CAUSES
 from piton.api.gang import Notice, Phase
 from piton.api.reasons import Reason
 from piton.api.resources import POD
@@ -64,7 +64,7 @@ def mark_disrupted(gang: GangInfo, actions: Sequence[Action], now: float) -> Ite
         return
     # A batch Job counts each deleted pod as failed, unless its policy ignores this condition.
     is_batch = gang.external and gang.external.owner.api_version == "batch/v1"
-    if not (CAUSES[last.cause].is_for_sharing or (is_batch and last.cause is not Cause.POD_FAILED)):
+    if not (CAUSES[last.cause].is_for_sharing or (is_batch and not CAUSES[last.cause].is_crash)):
         return
     doomed = (gang.pods.get(each.uid) for each in actions if isinstance(each, Delete))
     reason = Reason.PREEMPTION_BY_SCHEDULER if CAUSES[last.cause].is_for_sharing else last.cause

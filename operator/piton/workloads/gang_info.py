@@ -1,13 +1,13 @@
 """`GangInfo`: one gang's PodGroup, terms, status and pods, and what follows from them."""
 
 import math
-from collections.abc import Callable, Collection, Container
+from collections.abc import Collection, Container
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Concatenate, ParamSpec, Self, cast
+from typing import Self
 
 from piton.api import names
-from piton.api.base import Key, OwnerReference
+from piton.api.base import Key, OwnerReference, takes_fields_of
 from piton.api.gang import GangStatus, Notice, Phase, Seat
 from piton.api.reasons import Reason
 from piton.api.terms import Terms
@@ -18,17 +18,9 @@ from piton.cluster.objects.records import Group, owning_job
 from piton.workloads import adoption
 from piton.workloads.options import Options
 
-_Fields = ParamSpec("_Fields")
 NO_PODS_YET = Notice(
     reason=Reason.WAITING_FOR_PODS, message="Waiting for the job's pods to be created."
 )
-
-
-def _takes_fields_of(
-    _model: Callable[_Fields, GangStatus],
-) -> Callable[[object], Callable[Concatenate["GangInfo", _Fields], "GangInfo"]]:
-    """Gives a method the keywords of the model's constructor, so that mypy checks them."""
-    return lambda method: cast("Callable[..., GangInfo]", method)
 
 
 @dataclass(frozen=True)
@@ -95,11 +87,11 @@ class GangInfo:
         cache.by_group[KNOWN_GANGS][key] = cache.pods.version_of(key), gang
         return gang
 
-    @_takes_fields_of(GangStatus)
-    def changed(self, **changes: object) -> Self:
+    @takes_fields_of(GangStatus)
+    def changed(self, **changes: object) -> "GangInfo":
         if all(getattr(self.status, name) == value for name, value in changes.items()):
             return self
-        return replace(self, status=self.status.changed(**changes))
+        return replace(self, status=self.status.model_copy(update=changes))
 
     def without_pods(self, uids: Container[str | None]) -> Self:
         """Drops pods of an external workload that are left to their controller from now on."""
@@ -121,7 +113,7 @@ class GangInfo:
         running = len(status.seats) if status.phase in (Phase.BINDING, Phase.RUNNING) else None
         return self.asked.at_size(status.size or running)
 
-    def turn_of(self, pod: Pod) -> tuple[int, bool]:
+    def bind_order(self, pod: Pod) -> tuple[int, bool]:
         """Lower is placed and bound first."""
         role = self.terms.role_of(pod.rank or 0)
         return role.priority if role else 0, not pod.is_leader
@@ -215,7 +207,7 @@ class GangInfo:
         if switch and switch.seat and switch.seat.pod_uid:
             seated = [*seated, (switch.seat, self.spare_pod)]
         unbound = ((seat, pod) for seat, pod in seated if pod and not pod.node)
-        return sorted(unbound, key=lambda each: self.turn_of(each[1])[0])
+        return sorted(unbound, key=lambda each: self.bind_order(each[1])[0])
 
     @property
     def is_finishing(self) -> bool:

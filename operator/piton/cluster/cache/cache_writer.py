@@ -66,7 +66,9 @@ class CacheWriter:
             "shard": _timed_route(cache.clusterd, _parse_shard, tracker.on_shard),
             "isolation": _route(cache.isolations, Isolation.parse, tracker.on_isolation),
             "shared": _route(
-                cache.shared_config_maps, records.SharedConfigMap.parse, tracker.on_document
+                cache.shared_config_maps,
+                records.SharedConfigMap.parse,
+                tracker.on_shared_config_map,
             ),
             "switches": _route(cache.switch_topologies, SwitchTopology.parse, tracker.on_rules),
             "other": _route(cache.scaling_rules, _parse_scaling_rule, tracker.on_scaling_rule),

@@ -222,7 +222,7 @@ class ChangeTracker:
     def on_table(self, old: Record | None, new: Record | None, _: float) -> None:
         self._wake_named_job(_latest(old, new).meta.key, names.RANK_TABLE_PREFIX)
 
-    def on_document(self, old: Record | None, new: Record | None, _: float) -> None:
+    def on_shared_config_map(self, old: Record | None, new: Record | None, _: float) -> None:
         key = _latest(old, new).meta.key
         self._changes.records |= key in MINDCLUSTER_RECORDS
         self._wake_named_job(key, names.RESET_CONFIG_PREFIX)

@@ -23,12 +23,13 @@ class Memos:
         return cast("dict[_K, _V]", self._tables[memo])
 
     def call(self, derive: Callable[[_K, *_Args], _V], source: _K, *args: *_Args) -> _V:
-        """`derive(source, *args)`, remembered by the function and `args`."""
+        """`derive(source, *args)`, remembered by the function and `args`, whatever the source."""
         if args not in (known := self._tables[derive]):
             known[args] = derive(source, *args)
         return cast(_V, known[args])
 
     def forget(self, key: object) -> None:
+        """Drop this key from every `Memo`. What `call` has remembered goes only with `clear`."""
         for table in self._tables.values():
             table.pop(key, None)
 

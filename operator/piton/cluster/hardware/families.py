@@ -35,7 +35,7 @@ class FamilyRow(NamedTuple):
     """The values of label ring-controller.atlas that ask for a dynamic vNPU of this family."""
     has_static_vnpus: bool
     plugin_describes_vnpus: bool
-    """The device plugin writes the pod's device configuration. Otherwise Piton has to."""
+    """The device plugin writes the device configuration of a pod with a vNPU. Else Piton does."""
 
 
 FAMILIES = {

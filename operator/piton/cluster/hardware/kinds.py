@@ -40,7 +40,7 @@ class Kind:
     rules: Mapping[int, ChipRule]
     """By chips per pod. A size that is not here is illegal."""
     order: tuple[Criterion, ...]
-    family: Family = Family.ASCEND_910
+    family: Family
     costs: Mapping[int, Mapping[int, int]] = field(default_factory=dict)
     """By chips per pod, then by free chips in the group. Default: the chips left over."""
     networked: bool = False
@@ -97,6 +97,7 @@ KINDS = (
         group_size=8,
         rules=_up_to(ChipRule.ANY, 8),
         order=_INTACT_THEN_FULL,
+        family=Family.ASCEND_910,
         networked=True,
         accelerator_types="module-910b-8|850-Atlas-8p-8",
         policies=("chip8-node8",),
@@ -108,6 +109,7 @@ KINDS = (
         group_size=8,
         rules=_up_to(ChipRule.ONE_GROUP, 8) | _sizes(ChipRule.HALF_OF_EACH, (10, 12, 14, 16)),
         order=(Criterion.DAMAGE_PLUS_COST, Criterion.FREE),
+        family=Family.ASCEND_910,
         networked=True,
         accelerator_types="module-910b-16",
         policies=("chip8-node16",),
@@ -119,6 +121,7 @@ KINDS = (
         group_size=4,
         rules=_sizes(ChipRule.ONE_GROUP, (1, 2, 4)) | {8: ChipRule.WHOLE_GROUPS},
         order=_INTACT_THEN_FULL,
+        family=Family.ASCEND_910,
         costs=_COSTS_OF_ONE | _COSTS_OF_TWO,
         networked=True,
         accelerator_types="module",
@@ -131,6 +134,7 @@ KINDS = (
         group_size=4,
         rules=_sizes(ChipRule.ANY, (1, 2, 4)),
         order=_INTACT_THEN_FULL,
+        family=Family.ASCEND_910,
         networked=True,
         accelerator_types="half",
         policies=("chip4-node4",),
@@ -142,6 +146,7 @@ KINDS = (
         group_size=8,
         rules=_up_to(ChipRule.ANY, 8),
         order=_INTACT_THEN_FULL,
+        family=Family.ASCEND_910,
         accelerator_types=".*card.*",
         policies=("chip1-node2", "chip1-node8"),
     ),
@@ -151,6 +156,7 @@ KINDS = (
         group_size=2,
         rules=_in_pairs(16),
         order=_BEST_FIT,
+        family=Family.ASCEND_910,
         networked=True,
         lone_sizes=(1,),
         accelerator_types="module-a3-16(-super-pod)?",
@@ -163,6 +169,7 @@ KINDS = (
         group_size=2,
         rules=_in_pairs(8),
         order=_BEST_FIT,
+        family=Family.ASCEND_910,
         networked=True,
         lone_sizes=(1,),
         accelerator_types="module-a3-8-super-pod",
@@ -175,6 +182,7 @@ KINDS = (
         group_size=4,
         rules=_in_fours(8),
         order=_INTACT_THEN_FULL,
+        family=Family.ASCEND_910,
         networked=True,
         policies=("chip4-node8",),
     ),
@@ -184,6 +192,7 @@ KINDS = (
         group_size=4,
         rules=_in_fours(16),
         order=_INTACT_THEN_FULL,
+        family=Family.ASCEND_910,
         networked=True,
         policies=("chip4-node16",),
     ),
@@ -193,6 +202,7 @@ KINDS = (
         group_size=16,
         rules=_up_to(ChipRule.ANY, 16),
         order=_INTACT_THEN_FULL,
+        family=Family.ASCEND_910,
         policies=("chip1-node16",),
     ),
     Kind(

@@ -16,8 +16,8 @@ _STATIC_SIZES = (
 )
 STATIC_RESOURCES = tuple(
     f"{family.resource}-{size}"
-    for family in Family
-    if FAMILIES[family].has_static_vnpus
+    for family, row in FAMILIES.items()
+    if row.has_static_vnpus
     for size in _STATIC_SIZES
 )
 

@@ -41,10 +41,13 @@ class Fault(NamedTuple):
         chip = "" if self.chip is None else f" {self.chip_name}"
         return self.node + chip + (f" [{self.evidence}]" if self.evidence else "")
 
+    @property
+    def state_with_evidence(self) -> str:
+        return self.state + (f" ({self.evidence})" if self.evidence else "")
+
     def __str__(self) -> str:
         chip = "" if self.chip is None else f"chip {self.chip_name} on "
-        evidence = f" ({self.evidence})" if self.evidence else ""
-        return f"{chip}node {self.node} is {self.state}{evidence}"
+        return f"{chip}node {self.node} is {self.state_with_evidence}"
 
 
 ChipFaults = Mapping[int, Fault]

@@ -66,7 +66,10 @@ class Snapshot:
         self._decided: dict[Key, Plan] = {}
         self._supposed: Mapping[Key, GangStatus] = {}
         self._reserved: Mapping[str, str] | None = None
-        self._for_the_cycle, self._until_changed = Memos(), Memos()
+        self._for_the_cycle = Memos()
+        self._until_changed = Memos()
+        self._reservations: NodeReservations | None = None
+        self._seat_claims: dict[str, list[SeatClaim]] | None = None
         self._statuses: dict[Key, GangStatus] | None = None
         self._binds_in_flight: set[tuple[str, int]] | None = None
         self._candidates: dict[tuple[int, frozenset[str]], list[Node]] = {}
@@ -93,7 +96,7 @@ class Snapshot:
     def close(self) -> None:
         """Break the reference cycles, which would otherwise wait for a full garbage collection."""
         self._for_the_cycle.clear()
-        self._until_changed.clear()
+        self._forget_capacity()
         del self.actual
 
     def look_again_at(self, when: float | None) -> None:
@@ -116,11 +119,15 @@ class Snapshot:
         if plan.binds:
             self._binds_in_flight = None
         if plan.stages and _footprint(before) != _footprint(plan.gang):
-            self._until_changed.clear()
+            self._forget_capacity()
             if self._statuses and gang in self._statuses and plan.gang and not plan.gang.is_over:
                 self._statuses = self._statuses | {gang: plan.gang}
             else:
                 self._statuses = None
+
+    def _forget_capacity(self) -> None:
+        self._until_changed.clear()
+        self._reservations = self._seat_claims = None
 
     def capacity(self, node: Node, gang: Key, leaving: Container[str] = ()) -> NodeCapacity:
         """The node without this gang's claims and `leaving` pods, which are the gang's to use."""
@@ -175,11 +182,11 @@ class Snapshot:
 
     def claimed_chips(self) -> dict[str, int]:
         """By node: how many chips belong to seats that no bound pod fills yet."""
-        claims = self.derived(Snapshot._claims_by_node).items()
+        claims = self._claims_by_node().items()
         return {node: len({chip for c in each for chip in c.seat.chips}) for node, each in claims}
 
     def claims_on(self, node: str) -> Sequence[SeatClaim]:
-        return self.derived(Snapshot._claims_by_node).get(node, ())
+        return self._claims_by_node().get(node, ())
 
     def _nodes_under(self, uids: Set[str]) -> set[str | None]:
         return set(map(self.once(_nodes_by_pod).get, uids)) if uids else set()
@@ -192,7 +199,7 @@ class Snapshot:
         self, gang: Key, leaving: Container[str] = (), nodes: Collection[str] | None = None
     ) -> Iterator[tuple[Pod, str]]:
         """Every pod that is on one of the nodes or, unless it is this gang's, has a seat on one."""
-        pods, claims = self.cache.pods, self.derived(Snapshot._claims_by_node)
+        pods, claims = self.cache.pods, self._claims_by_node()
         for pod in pods if nodes is None else (pod for n in nodes for pod in pods.on_node(n)):
             if pod.occupies_node and pod.uid not in leaving and pod.uid not in self.gone:
                 yield pod, pod.node
@@ -227,10 +234,11 @@ class Snapshot:
 
     @property
     def reservations(self) -> NodeReservations:
-        return self.derived(Snapshot._reserve)
-
-    def _reserve(self) -> NodeReservations:
-        return NodeReservations(self.cache, self.statuses, self.health, self.gone, self._reserved)
+        if self._reservations is None:
+            self._reservations = NodeReservations(
+                self.cache, self.statuses, self.health, self.gone, self._reserved
+            )
+        return self._reservations
 
     def _is_for(self, claim: SeatClaim, gang: Key) -> bool:
         """Whether the gang may use the seat: its own, or one left by another of its revisions."""
@@ -267,11 +275,13 @@ class Snapshot:
         return (node, size_class) in self._binds_in_flight
 
     def _claims_by_node(self) -> dict[str, list[SeatClaim]]:
-        claims: dict[str, list[SeatClaim]] = {}
-        for key, status in self.statuses.items():
-            for claim in self._claims(key, status):
-                claims.setdefault(claim.seat.node, []).append(claim)
-        return claims
+        if self._seat_claims is None:
+            claims: dict[str, list[SeatClaim]] = {}
+            for key, status in self.statuses.items():
+                for claim in self._claims(key, status):
+                    claims.setdefault(claim.seat.node, []).append(claim)
+            self._seat_claims = claims
+        return self._seat_claims
 
     def _claims(self, gang: Key, status: GangStatus) -> Iterator[SeatClaim]:
         pods = self.cache.pods.of_group(gang)

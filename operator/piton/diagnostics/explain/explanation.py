@@ -191,6 +191,7 @@ def _with_fresh_reason(answer: Explanation, visible: VisibleCluster, gang: GangI
     """The operator rewrites its reason only now and then, and it must match the node verdicts."""
     if answer.message != gang.status.message:
         return answer
+    # A cycle would read the stored status, so this one changed gang is reconciled directly.
     snapshot = Snapshot(visible.cache, visible.now)
     fresh = reconcile_gang(snapshot, gang.changed(published_at=None)).gang
     if not fresh or not fresh.waiting_since or fresh.reclaim or not fresh.is_unplaced:

@@ -111,7 +111,7 @@ def _seat_newcomers(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, Notic
     coming = gang.is_laid_out_at_once and len(pods) < len(status.replacing)
     if not pods or gang.outgoing or coming:
         return gang, None
-    pods.sort(key=lambda pod: (pod.rank not in status.replacing, gang.turn_of(pod)))
+    pods.sort(key=lambda pod: (pod.rank not in status.replacing, gang.bind_order(pod)))
     allowed, over_quota = affordable(snapshot, gang, pods)
     if not allowed:
         return gang, over_quota

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
-from piton.api.causes import Cause
+from piton.api.causes import CAUSES, Cause
 from piton.api.gang import Notice, Phase, Remedy, Seat
 from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
@@ -99,7 +100,12 @@ def _keep_whole(snapshot: Snapshot, so_far: Transition, *, may_grow: bool) -> Tr
 
 
 def _response(snapshot: Snapshot, gang: GangInfo) -> Response:
-    response = _gang_level_restart(snapshot, gang) or triage.respond(snapshot, gang)
+    response: Response
+    if restart := _gang_level_restart(snapshot, gang):
+        counted = CAUSES[restart.cause].spends_backoff_limit
+        response = scope.within_limit(gang, replace(restart, counted=counted))
+    else:
+        response = triage.respond(snapshot, gang)
     if isinstance(response, Restart) and not response.continues:
         response = budgets.over_threshold(gang, response.failures, snapshot.now) or response
     # The gang's own end or failure is counted before any preemption. The preemptor plans again.

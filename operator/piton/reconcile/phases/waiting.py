@@ -49,7 +49,8 @@ def make_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
         return Transition(gang.changed(reclaim=promised, earmarks=()))
     gang = gang.changed(reclaim=None)
     marked = starvation.earmarks(snapshot, gang) if gang.terms.resource else ()
-    gang = gang.changed(earmarks=marked or (), outlasted=marked is None or None)
+    # A flag that is off is stored as absent.
+    gang = gang.changed(earmarks=marked or (), outlasted=True if marked is None else None)
     return Transition(gang, gang.starves_at if snapshot.now < gang.starves_at < math.inf else None)
 
 
