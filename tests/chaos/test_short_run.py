@@ -71,7 +71,7 @@ def test_a_job_must_succeed(record, state):
 
 @pytest.mark.parametrize(
     "other",
-    [{"node": "elsewhere", "pod": "another"}, {"kind": "another"}, {"began": 1e12}],
+    [{"node": "elsewhere", "pod_uid": "another"}, {"kind": "another"}, {"began": 1e12}],
     ids=str,
 )
 def test_only_the_right_fault_explains_a_restart(record, other):

@@ -86,7 +86,7 @@ async def test_a_dry_run_needs_no_gang_crd_and_writes_nothing(cluster, sandbox, 
     try:
         await logged(operator, "Piton adopted it as it was. Piton would")
         await sandbox.fault_chip("npu-1", 0)
-        await logged(operator, "WARNING piton.loops.rehearsal: default/train: RestartJob. Chip")
+        await logged(operator, "WARNING piton.controllers.dry_run: default/train: RestartJob. Chip")
     finally:
         assert await operator.stop() == 0
     assert "delete 2 Pods" in operator.log.read_text()
