@@ -10,7 +10,7 @@ A, B = Key("", "a"), Key("", "b")
 
 async def taken(queue):
     await queue.until_due()
-    return queue.take()
+    return queue.take().keys
 
 
 async def test_a_busy_key_waits_its_turn_and_is_not_lost():

@@ -25,7 +25,7 @@ from piton.cluster.actions import (
 )
 from piton.cluster.cache.cache_writer import CacheWriter
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.reconcile.cycle import Scheduler, every_gang
+from piton.reconcile.cycle import Scheduler
 from piton.reconcile.job import reconcile_job
 from piton.reconcile.node import count_faults
 from piton.reconcile.queue import reconcile_queues
@@ -374,15 +374,18 @@ class World(Cluster):
 
     def _run_cycle(self):
         """As the gang controller does: no key is decided while its last plan is in flight."""
-        due, begun = self._due["gang"], []
+        due, urgent, begun = self._due["gang"], self._due["urgent"], []
+        due |= self._scheduler.wakeups.unparked(self.now)
         for key, decide in self._scheduler.cycle(
             due - self._in_flight.keys(),
             self.now,
             rebalancing=self.cache.epochs.take_rebalance(),
             held_up=due & self._in_flight.keys(),
-            recovery_is_writing=lambda: any(plan.is_urgent for plan in begun),
+            urgent=frozenset(urgent),
+            queue_must_wait=lambda: any(plan.is_urgent for plan in begun),
         ):
             due.remove(key)
+            urgent.discard(key)
             self._set_alarm("gang", key, plan := decide())
             if plan.stages:
                 begun.append(plan)
@@ -408,7 +411,7 @@ class World(Cluster):
     def review_all(self):
         for controller, store in {"node": self.cache.nodes, "job": self.cache.jobs}.items():
             self._due[controller].update(record.meta.key for record in store)
-        self._due["gang"] |= every_gang(self.cache)
+        self._due["gang"] |= self._scheduler.wakeups.to_review()
 
     @property
     def wake_at(self):
@@ -419,7 +422,8 @@ class World(Cluster):
         changes = self.cache_writer.take_changes()
         self._due["node"].update(Key("", node) for node in changes.nodes)
         self._due["job"] |= changes.jobs
-        self._due["gang"].update(self._scheduler.woken_by(changes))
+        self._due["gang"] |= (woken := self._scheduler.wakeups.woken_by(changes, self.now))
+        self._due["urgent"] |= self._scheduler.wakeups.urgent(woken, changes)
         for controller, key in [alarm for alarm, at in self._alarms.items() if at <= self.now]:
             del self._alarms[controller, key]
             self._due[controller].add(key)
@@ -506,7 +510,7 @@ class World(Cluster):
             self.now = min(self.now + 1, end, self.wake_at or end)
             self.run_kubelets()
             self._wake()
-            if any(self._due.values()):
+            if any(self._due.values()) or self._scheduler.wakeups.may_unpark:
                 self.settle()
         return self
 

@@ -8,20 +8,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator
 
 from piton.api.base import Key
+from piton.api.gang import GangStatus
+from piton.api.reasons import Reason
 from piton.cluster.actions import Plan, Refusal
 from piton.cluster.cache.changes import Changes
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.controllers.work_queue import WorkQueue
+from piton.controllers.work_queue import Batch, WorkQueue
 from piton.kube.writer import OutdatedError, RefusedError, Writer
 from piton.reconcile.cycle import Decision
 
 logger = logging.getLogger(__name__)
 
-# In a burst, deciding again for each event would cost the square of the job's size.
-_REST_PER_SECOND_OF_WORK = 3
-_LONGEST_REST_SECONDS = 0.25
 # Nothing else runs during a cycle, not even the Lease's renewal. Keys left over go in the next.
-_LONGEST_CYCLE_SECONDS = 0.5
+_LONGEST_CYCLE_SECONDS = 0.1
 _REPORT_RETRY_SECONDS, _LONGEST_SILENCE_SECONDS = 1, 5
 
 
@@ -43,8 +42,15 @@ class Controller(ABC):
         """Queue every key: at the start, and as a safety net."""
 
     @abstractmethod
-    def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
+    def decisions(self, batch: Batch, now: float) -> Iterator[Decision]:
         """The decisions, in order, with no await between them. A key with none is due again."""
+
+    def take(self) -> Batch:
+        return self.work.take()
+
+    def status_after(self, key: Key, plan: Plan) -> GangStatus | None:
+        """The Gang that the plan's reports tell of."""
+        return plan.gang
 
     def about(self, key: Key) -> dict[str, object]:
         """The fields of a log line on this key."""
@@ -62,22 +68,30 @@ class Controller(ABC):
         async with asyncio.TaskGroup() as tasks:
             while True:
                 await self._until_a_cycle_may_begin(may_decide)
-                began, first_done_at = time.monotonic(), math.inf
-                keys = self.work.take()
-                undecided = set(keys)
-                for key, decide in self.decisions(keys, time.time()):
-                    if time.monotonic() - first_done_at > _LONGEST_CYCLE_SECONDS:
-                        continue
-                    undecided.remove(key)
-                    if plan := self._decide(key, decide):
-                        self.work.started(key)
-                        self.started(key, plan)
-                        tasks.create_task(self._await_writes(key, self._writer.carry_out(plan)))
-                    # The time limit leaves out the first decision, which derives what all share.
-                    first_done_at = min(first_done_at, time.monotonic())
-                self.work.add_all(undecided)
-                timed(spent := time.monotonic() - began)
-                await asyncio.sleep(min(spent * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS))
+                timed(self._run_cycle(tasks))
+                await asyncio.sleep(0)
+
+    def _run_cycle(self, tasks: asyncio.TaskGroup) -> float:
+        """Return the seconds that it took."""
+        began = urgent_until = time.monotonic()
+        batch, first_done_at = self.take(), math.inf
+        undecided, still_urgent = set(batch.keys), set()
+        for key, decide in self.decisions(batch, time.time()):
+            if time.monotonic() - first_done_at > _LONGEST_CYCLE_SECONDS:
+                still_urgent.update(batch.urgent.intersection([key]))
+                continue
+            undecided.remove(key)
+            if plan := self._decide(key, decide):
+                self.work.started(key)
+                self.started(key, plan)
+                tasks.create_task(self._await_writes(key, self._writer.carry_out(plan)))
+            # The time limit leaves out the first decision, which derives what all share.
+            first_done_at = min(first_done_at, time.monotonic())
+            urgent_until = time.monotonic() if key in batch.urgent else urgent_until
+        self.work.add_all(undecided, still_urgent)
+        spent = time.monotonic() - began
+        self.work.rest(spent if batch.is_whole else 0, urgent_until - began)
+        return spent
 
     async def _until_a_cycle_may_begin(self, may_decide: asyncio.Event) -> None:
         """Keys are taken only after this wait, or one that fell due in it would lose its turn."""
@@ -103,10 +117,11 @@ class Controller(ABC):
         return None
 
     def _deferring_reports(self, key: Key, plan: Plan) -> Plan:
-        """While writes are jammed a report can wait, and a newer one then often replaces it."""
-        now = time.time()
-        can_wait = plan.reports and self._writer.limiter.is_jammed
-        if can_wait and now - self._silent_since.setdefault(key, now) < _LONGEST_SILENCE_SECONDS:
+        """A report can wait while writes are jammed, or if a newer one is about to replace it."""
+        now, is_jammed = time.time(), self._writer.limiter.is_jammed
+        can_wait = plan.reports and (is_jammed or _is_setting_out(self.status_after(key, plan)))
+        longest = _LONGEST_SILENCE_SECONDS if is_jammed else _REPORT_RETRY_SECONDS
+        if can_wait and now - self._silent_since.setdefault(key, now) < longest:
             return plan.postponing_reports(now + _REPORT_RETRY_SECONDS)
         self._silent_since.pop(key, None)
         return plan
@@ -136,3 +151,9 @@ class Controller(ABC):
             # Messages can differ in passing details. Rewording the status for each would spin.
             self.cache.refusals[key] = old if old and old.gist == refusal.gist else refusal
         return self.cache.refusals.get(key) != old
+
+
+def _is_setting_out(status: GangStatus | None) -> bool:
+    """Whether a new job is between two steps, each of which normally takes milliseconds."""
+    passing = (Reason.WAITING_FOR_PODS, Reason.BINDING)
+    return not status or (not status.attempt and status.reason in passing)

@@ -9,6 +9,7 @@ from piton.cluster.actions import Plan, staged
 from piton.cluster.cache.changes import Changes
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.controllers.base import Controller
+from piton.controllers.work_queue import Batch
 from piton.kube.writer import Writer
 from piton.reconcile.cycle import Decision
 from piton.reconcile.node import count_faults, node_warnings
@@ -41,8 +42,8 @@ class ClusterController(Controller):
     def review_all(self) -> None:
         self.work.add(_QUEUES, _RECORDS, *(node.meta.key for node in self.cache.nodes))
 
-    def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
-        for key in sorted(keys):
+    def decisions(self, batch: Batch, now: float) -> Iterator[Decision]:
+        for key in sorted(batch.keys):
             yield key, partial(self._chore if key.namespace else self._reconcile_node, key, now)
 
     def _reconcile_node(self, key: Key, now: float) -> Plan:

@@ -13,8 +13,9 @@ from piton.cluster.objects.records import owning_job
 from piton.cluster.snapshot.reservations import job_name
 from piton.controllers.base import Controller
 from piton.controllers.metrics import Metrics
+from piton.controllers.work_queue import Batch
 from piton.kube.writer import Writer
-from piton.reconcile.cycle import Decision, Scheduler, every_gang
+from piton.reconcile.cycle import Decision, Scheduler
 from piton.workloads.gang_info import GangInfo
 
 # DUCC's name for its resource manager, whose policies these are.
@@ -47,18 +48,31 @@ class GangController(Controller):
         self._wake_job = wake_job
 
     def notice(self, changes: Changes) -> None:
-        self.work.add_all(self._scheduler.woken_by(changes))
+        self._wake(self._scheduler.wakeups.woken_by(changes, time.time()), changes)
+
+    def _wake(self, gangs: set[Key], changes: Changes) -> None:
+        self.work.add_all(gangs, self._scheduler.wakeups.urgent(gangs, changes))
+        if self._scheduler.wakeups.may_unpark:
+            self.work.nudge()
 
     def review_all(self) -> None:
-        self.work.add_all(every_gang(self.cache))
+        self.work.add_all(self._scheduler.wakeups.to_review())
 
-    def decisions(self, keys: set[Key], now: float) -> Iterator[Decision]:
+    def take(self) -> Batch:
+        batch = self.work.take()
+        if not batch.is_whole:
+            return batch
+        self.work.add_all(self._scheduler.wakeups.unparked(time.time()))
+        return batch._replace(keys=batch.keys | self.work.take().keys)
+
+    def decisions(self, batch: Batch, now: float) -> Iterator[Decision]:
         return self._scheduler.cycle(
-            keys,
+            batch.keys,
             now,
-            rebalancing=self.cache.epochs.take_rebalance(),
+            rebalancing=batch.is_whole and self.cache.epochs.take_rebalance(),
             held_up=self.work.held_up(),
-            recovery_is_writing=lambda: self._writer.limiter.is_paused,
+            urgent=batch.urgent,
+            queue_must_wait=lambda: self._writer.limiter.is_paused or not batch.is_whole,
         )
 
     def about(self, key: Key) -> dict[str, object]:
@@ -76,7 +90,7 @@ class GangController(Controller):
         before, stored = self._stored_before.pop(key, None), self.cache.gangs.get(key)
         if before and stored:
             self._metrics.gang_changed(before, stored.status)
-        self.work.add_all(self._scheduler.finished(key))
+        self._wake(self._scheduler.finished(key), Changes())
         group = self.cache.groups.get(key)
         if refusal_changed and group and (job := owning_job(group.meta)):
             self._wake_job(job)

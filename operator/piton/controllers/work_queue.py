@@ -1,19 +1,36 @@
 """The work queue: keys to reconcile now or later. A key is busy while its plan is carried out."""
 
 import asyncio
+import math
 import time
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
 
 from piton.api.base import Key
 
 _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 30
+# In a burst, deciding again for each event would cost the square of the job's size.
+_REST_PER_SECOND_OF_WORK = 3
+_LONGEST_REST_SECONDS = 0.25
+
+
+class Batch(NamedTuple):
+    keys: set[Key]
+    urgent: set[Key]
+    """The keys that a recovery may be waiting for."""
+    is_whole: bool
+    """If not, keys that are not urgent were left behind, as their rest is not over."""
 
 
 class WorkQueue:
     def __init__(self) -> None:
         self._due: set[Key] = set()
+        self._urgent: set[Key] = set()
         self._busy: set[Key] = set()
+        self._is_nudged = False
+        self._rests_until = self._urgent_rest_until = 0.0
         self._due_since: float | None = None
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._failures: dict[Key, int] = {}
@@ -22,11 +39,19 @@ class WorkQueue:
     def add(self, *keys: Key) -> None:
         self.add_all(keys)
 
-    def add_all(self, keys: Iterable[Key]) -> None:
-        before = len(self._due)
+    def add_all(self, keys: Iterable[Key], urgent: Iterable[Key] = ()) -> None:
+        """The `urgent` keys must be among those that are due."""
+        before = len(self._due) + len(self._urgent)
         self._due.update(keys)
-        if len(self._due) > before:
+        self._urgent.update(urgent)
+        if len(self._due) + len(self._urgent) > before:
             self._due_since = self._due_since or time.monotonic()
+            self._changed.set()
+
+    def nudge(self) -> None:
+        """Ask for a whole batch, even if no key is due."""
+        if not self._is_nudged:
+            self._is_nudged = True
             self._changed.set()
 
     def neglected_seconds(self) -> float:
@@ -44,16 +69,31 @@ class WorkQueue:
             self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
 
     async def until_due(self) -> None:
-        while not self._due - self._busy:
+        while (pause := self._next_batch_at() - time.monotonic()) > 0:
             self._changed.clear()
-            await self._changed.wait()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause if pause < math.inf else None):
+                    await self._changed.wait()
 
-    def take(self) -> set[Key]:
-        """The due keys that are not busy."""
-        keys = self._due - self._busy
+    def _next_batch_at(self) -> float:
+        if not self._urgent <= self._busy:
+            return self._urgent_rest_until
+        return self._rests_until if self._is_nudged or not self._due <= self._busy else math.inf
+
+    def take(self) -> Batch:
+        """The due keys that are not busy. A rest after other work holds up no urgent key."""
+        urgent, is_whole = self._urgent - self._busy, time.monotonic() >= self._rests_until
+        keys = self._due - self._busy if is_whole else set(urgent)
         self._due -= keys
-        self._due_since = None
-        return keys
+        self._urgent -= keys
+        if is_whole:
+            self._due_since, self._is_nudged = None, False
+        return Batch(keys, urgent, is_whole)
+
+    def rest(self, worked_seconds: float, urgent_seconds: float) -> None:
+        """Leave the event loop to others for a while. `urgent_seconds` went on urgent keys."""
+        self._urgent_rest_until = _rested_at(urgent_seconds)
+        self._rests_until = max(self._rests_until, _rested_at(worked_seconds))
 
     def held_up(self) -> set[Key]:
         """The keys that are due, but still busy with their last plan."""
@@ -77,3 +117,7 @@ class WorkQueue:
             self.add_at(key, time.time() + delay)
         self._busy.discard(key)
         self._changed.set()
+
+
+def _rested_at(worked_seconds: float) -> float:
+    return time.monotonic() + min(worked_seconds * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS)

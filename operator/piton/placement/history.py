@@ -8,7 +8,7 @@ from piton.api.gang import GangStatus, Incident, Notice, Seat
 from piton.api.reasons import Reason
 from piton.api.terms import Placement
 from piton.cluster.objects.pod import Pod
-from piton.cluster.snapshot.snapshot import Snapshot
+from piton.cluster.snapshot.snapshot import Snapshot, takes_spares
 from piton.placement.greedy import GreedyTrial, NodePreferences
 from piton.placement.tentative import Place
 from piton.workloads.gang_info import GangInfo
@@ -36,7 +36,14 @@ def preferences_of(snapshot: Snapshot, gang: GangInfo, blamed: Container[int]) -
     seats = (s for s in (*own, *promised) if s.rank not in blamed and s.node not in shunned)
     reserved = (node for node, q in snapshot.reservations.reserved.items() if q == gang.group.queue)
     kept = (*reserved, *status.earmarks, *(seat.node for seat in status.spares))
-    penalties = dict.fromkeys(kept, -1) | dict.fromkeys(avoid, 1) | dict.fromkeys(shunned, 2)
+    others = snapshot.active.values() if takes_spares(status) else ()
+    theirs = (seat.node for each in others for seat in each.spares if seat.chips)
+    penalties = (
+        dict.fromkeys(theirs, 1)
+        | dict.fromkeys(kept, -1)
+        | dict.fromkeys(avoid, 1)
+        | dict.fromkeys(shunned, 2)
+    )
     return NodePreferences({seat.rank: seat for seat in seats}, penalties)
 
 

@@ -9,7 +9,8 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.greedy import GreedyTrial
 from piton.placement.history import strict_placement_notice
 from piton.placement.needs import Needs, needs_of
-from piton.placement.search import seat_gang
+from piton.placement.room import fits_nowhere, has_common_room, shapes_of
+from piton.placement.search import is_ordinary, seat_gang
 from piton.placement.shortfall import explain_shortfall
 from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.workloads.external.sizing import by_need, short_roles
@@ -26,6 +27,9 @@ def start_seats(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...] | Notice
         if is_guarantee and not (trial := next_trial(snapshot, gang)).complete:
             return _why_not(snapshot, gang, trial)
         return over_limit
+    answers, question = snapshot.derived(_answers), _common_question(snapshot, gang, pods)
+    if question in answers:
+        return answers[question]
     for size in dict.fromkeys((allowed, gang.minimum)):
         needs, is_last = _needs(gang, size), size == gang.minimum
         trial = seat_gang(snapshot, gang, pods[:size], needs, to_explain=is_last)
@@ -34,7 +38,23 @@ def start_seats(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...] | Notice
             return _by_rank(trial)
     if over_limit and trial.complete:
         return over_limit
-    return _why_not(snapshot, gang, trial)
+    notice = _why_not(snapshot, gang, trial)
+    if question and all(snapshot.derived(fits_nowhere, shape) for shape in shapes_of(gang, pods)):
+        answers[question] = notice
+    return notice
+
+
+def _common_question(snapshot: Snapshot, gang: GangInfo, pods: list[Pod]) -> object:
+    """Equal for gangs that get the same message if no node fits any of their pods, or None."""
+    if not (has_common_room(snapshot, gang) and is_ordinary(snapshot, gang, pods)):
+        return None
+    if gang.external or gang.terms.elastic or gang.minimum != len(pods):
+        return None
+    return tuple(shapes_of(gang, pods).items()), _needs(gang, len(pods))
+
+
+def _answers(_: Snapshot) -> dict[object, Notice]:
+    return {}
 
 
 def _why_not(snapshot: Snapshot, gang: GangInfo, trial: GreedyTrial) -> Notice:

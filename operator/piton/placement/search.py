@@ -18,6 +18,7 @@ from piton.placement.needs import Needs, needs_of
 from piton.placement.network.plan import lay_out
 from piton.placement.network.uplinks import crossing_obstacle, scopes_without_crossing
 from piton.placement.ranking import EXTRA_NODES, likeliest_nodes
+from piton.placement.selection import selected_among
 from piton.placement.single_kind import by_kind, mixing_obstacle
 from piton.placement.tentative import Place
 from piton.queueing.queue_limits import affordable, too_many_nodes
@@ -49,26 +50,27 @@ def seat_gang(
     moving = {pod.uid for pod in pods if pod.node}
     fewest_chips = min(pod.requirements.chips for pod in pods)
     idle = snapshot.nodes_with_idle(fewest_chips, moving)
-    is_ordinary, likeliest = _is_ordinary(snapshot, gang, pods), None
+    ordinary, likeliest = is_ordinary(snapshot, gang, pods), None
     if penalties is not None:
         # The caller will take any nodes with low penalties, so the lowest few are tried first.
+        idle = list(selected_among(snapshot, idle, {pod.requirements for pod in pods}))
         ordered = sorted(idle, key=lambda node: penalties.get(node.name, 0)) if penalties else idle
         likeliest = ordered[: 2 * len(pods) + EXTRA_NODES]
-    elif is_ordinary and not (moving or preferences.seats or preferences.penalties):
+    elif ordinary and not (moving or preferences.seats or preferences.penalties):
         likeliest = likeliest_nodes(snapshot, gang, pods, needs)
     scopes = [likeliest] if likeliest and len(likeliest) < len(idle) else []
     scopes.append(idle)
-    if to_explain and not is_ordinary and len(every := snapshot.cache.our_nodes()) > len(idle):
+    if to_explain and not ordinary and len(every := snapshot.cache.our_nodes()) > len(idle):
         scopes.append(every)
     for nodes in scopes:
         if (trial := _seat_among(nodes, snapshot, gang, pods, needs, preferences)).complete:
             break
-    if to_explain and is_ordinary:
+    if to_explain and ordinary:
         trial.full_nodes = FullNodeCache(snapshot, gang, fewest_chips)
     return trial
 
 
-def _is_ordinary(snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod]) -> bool:
+def is_ordinary(snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod]) -> bool:
     """Whether a full node would give this gang the same failure as any other of its queue."""
     particular = gang.terms.layout or pinned(snapshot, gang, pods)
     mounts = any(pod.requirements.mounts for pod in pods)

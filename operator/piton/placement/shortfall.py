@@ -1,20 +1,19 @@
 """Says why a gang does not fit: what it needs and has, which nodes refuse, and what would help."""
 
-import heapq
 from collections.abc import Collection
-from itertools import chain, islice
 from typing import NamedTuple
 
 from piton.api.gang import Notice
 from piton.api.reasons import Reason
-from piton.cluster.objects.node import Node, selects
+from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.requirements import PodRequirements
 from piton.cluster.wording import NAMED, count, either, first_few
 from piton.placement.fit import NOT_SELECTED
-from piton.placement.full_nodes import FailuresByCause, by_cause
+from piton.placement.full_nodes import by_cause
 from piton.placement.greedy import GreedyTrial
 from piton.placement.needs import FilterFailure, Lack
+from piton.placement.selection import selected_among
 
 _VALUES_SHOWN = 8
 _CAUSES_SHOWN = 8
@@ -28,12 +27,12 @@ def explain_shortfall(trial: GreedyTrial, size_field: str = "replicas") -> Notic
         message = f"The pods wait for their volumes: {first_few(texts, '; ')}."
         return Notice(reason=Reason.VOLUME_NOT_READY, message=message)
     nodes = trial.snapshot.nodes_with_idle(0) if trial.full_nodes else trial.nodes
-    if nodes and not any(selects(pod.requirements, node) for node in nodes):
+    if nodes and not any(selected_among(trial.snapshot, nodes, [pod.requirements])):
         return Notice(
             reason=Reason.NO_MATCHING_NODE, message=_selector_mismatch(pod.requirements, nodes)
         )
 
-    groups = _failed_nodes(trial, pod)
+    groups = _causes(trial, pod)
     summary = first_few(map(str, groups), "; ", _CAUSES_SHOWN)
     remedies = dict.fromkeys(filter(None, (group.first.remedy for group in groups)))
     if trial.obstacle:
@@ -58,14 +57,11 @@ def explain_shortfall(trial: GreedyTrial, size_field: str = "replicas") -> Notic
 def failures_by_node(trial: GreedyTrial) -> dict[str, FilterFailure]:
     """Why each node refuses the first pod that found no seat."""
     pod = trial.unseated[0]
-    return trial.failures(pod) | dict(chain.from_iterable(_of_full_nodes(trial, pod).values()))
+    full = trial.full_nodes.by_node(pod.requirements, trial.needs) if trial.full_nodes else {}
+    return trial.failures(pod) | full
 
 
-def _of_full_nodes(trial: GreedyTrial, pod: Pod) -> FailuresByCause:
-    return trial.full_nodes.failures(pod.requirements, trial.needs) if trial.full_nodes else {}
-
-
-class _FailedNodes(NamedTuple):
+class _Cause(NamedTuple):
     """The nodes that give one cause. `node` is the first by name, and `first` is its failure."""
 
     node: str
@@ -78,18 +74,18 @@ class _FailedNodes(NamedTuple):
         return f"{self.number} {self.first.cause}" + (f" ({examples})" if self.examples else "")
 
 
-def _failed_nodes(trial: GreedyTrial, pod: Pod) -> list[_FailedNodes]:
+def _causes(trial: GreedyTrial, pod: Pod) -> list[_Cause]:
     ours = {seat.node for seat in trial.seats.values()}
     failures = trial.failures(pod).items()
     # A node that the gang's own pods have filled is not reported as busy.
     asked = by_cause((n, f) for n, f in failures if not (n in ours and f.lack is Lack.IDLE_CHIPS))
-    full = _of_full_nodes(trial, pod)
+    full = trial.full_nodes.by_cause(pod.requirements, trial.needs) if trial.full_nodes else {}
     groups = []
     for cause in asked.keys() | full.keys():
-        some, others = asked.get(cause, []), full.get(cause, [])
-        first = list(islice(heapq.merge(some, others), NAMED))
+        parts = [part[cause] for part in (asked, full) if cause in part]
+        first = sorted(each for part in parts for each in part.first)[:NAMED]
         examples = [each.example for _, each in first if each.example]
-        groups.append(_FailedNodes(*first[0], len(some) + len(others), examples))
+        groups.append(_Cause(*first[0], sum(part.number for part in parts), examples))
     # The selector comes last: on a mixed cluster it has the largest count and says the least.
     return sorted(groups, key=lambda each: (each.first is NOT_SELECTED, -each.number, each.node))
 

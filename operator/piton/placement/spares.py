@@ -22,19 +22,27 @@ from piton.workloads.gang_info import GangInfo
 
 
 def warm_spares(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...]:
+    """Spares beyond the job's own size have no chips, so they keep out no other job."""
     status, wanted = gang.status, gang.options.spare_nodes
     in_use = {seat.node for seat in status.claims if seat.rank != Seat.NO_RANK}
     held = [seat for seat in status.spares if seat.node not in in_use][:wanted]
     if not wanted or not gang.is_settled:
         return tuple(held)
     nodes = filter(None, (snapshot.cache.nodes.named(seat.node) for seat in held))
+    firm = {seat.node for seat in held if seat.chips}
     spares = _useful(snapshot, gang, _fitting(snapshot, gang, list(nodes)))
+    spares.sort(key=lambda seat: seat.node not in firm)
+    size = min(len(in_use), wanted)
+    others = (each for key, each in snapshot.active.items() if key != gang.key)
+    theirs = {seat.node: seat for each in others for seat in each.spares}
     if len(spares) < wanted:
-        taken = in_use | {seat.node for seat in spares}
-        unused = [node for node in snapshot.cache.our_nodes() if node.name not in taken]
-        others = _fitting(snapshot, gang, unused)
-        spares += _useful(snapshot, gang, [*spares, *others], keep=len(spares))[len(spares) :]
-    return _within_limits(snapshot, gang, spares[:wanted], {seat.node for seat in held})
+        taken = in_use | {seat.node for seat in (*spares, *theirs.values()) if seat.chips}
+        unused = [node for node in snapshot.nodes_with_idle(1) if node.name not in taken]
+        fitting = _fitting(snapshot, gang, unused)
+        spares += _useful(snapshot, gang, [*spares, *fitting], keep=len(spares))[len(spares) :]
+    kept = _within_limits(snapshot, gang, spares[:size], firm)
+    beyond = [s for s in spares[size:] if s.node not in theirs and len(kept) == size]
+    return (*kept, *(Seat(rank=Seat.NO_RANK, node=seat.node) for seat in beyond))[:wanted]
 
 
 def _within_limits(

@@ -102,13 +102,13 @@ class PreemptionSimulator:
 def _after_departures(snapshot: Snapshot) -> Snapshot:
     """The cluster once the pods that are leaving have left. Their chips need no further victims."""
     gangs, after = snapshot.once(all_gangs), remaining(snapshot)
-    changed = {key: each for key, each in after.items() if each is not snapshot.statuses[key]}
+    changed = {key: each for key, each in after.items() if each is not snapshot.active[key]}
     gone = set(snapshot.once(_terminating))
     for key, status in after.items():
         if (gang := gangs.get(key)) and status.attempt != gang.status.attempt:
             gone.update(gang.pods)
         elif gang and key in changed:
-            given_up = {seat.pod_uid for seat in snapshot.statuses[key].seats}
+            given_up = {seat.pod_uid for seat in snapshot.active[key].seats}
             gone.update(filter(None, given_up - {seat.pod_uid for seat in status.seats}))
         elif gang and status.phase is Phase.STOPPING:
             gone.update(pod.uid for pod in gang.outgoing if not pod.meta.terminating)

@@ -3,7 +3,8 @@
 from piton.api.gang import GangStatus
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.placement.initial_seats import minimum_seats
+from piton.placement.initial_seats import minimum_seats, next_pods
+from piton.placement.room import fits_nowhere, has_common_room, shapes_of
 from piton.queueing.admission import NO_ROOM
 from piton.queueing.fair_shares import fair_shares_of
 from piton.workloads.external.sizing import is_replica
@@ -11,7 +12,11 @@ from piton.workloads.gang_info import GangInfo
 
 
 def could_ever_fit(snapshot: Snapshot, gang: GangInfo) -> bool:
-    return bool(minimum_seats(snapshot.once(_emptied), gang, penalties={}))
+    emptied = snapshot.once(_emptied)
+    shapes = shapes_of(gang, next_pods(gang)) if has_common_room(snapshot, gang) else ()
+    if any(emptied.derived(fits_nowhere, shape) for shape in shapes):
+        return False
+    return bool(minimum_seats(emptied, gang, penalties={}))
 
 
 def earmarks(snapshot: Snapshot, gang: GangInfo) -> tuple[str, ...] | None:
@@ -52,7 +57,7 @@ def _is_outranked(snapshot: Snapshot, asking: GangInfo) -> bool:
 
 def _emptied(snapshot: Snapshot) -> Snapshot:
     """As if every job had ended. What other schedulers run without chips, such as agents, stays."""
-    statuses = dict.fromkeys(snapshot.statuses, GangStatus())
+    statuses = dict.fromkeys(snapshot.active, GangStatus())
     ending = {pod.uid for pod in _job_pods(snapshot)}
     return snapshot.supposing(statuses, ending, reserving_anew=True)
 
@@ -60,7 +65,7 @@ def _emptied(snapshot: Snapshot) -> Snapshot:
 def _drained(snapshot: Snapshot) -> Snapshot:
     """The cluster after a long enough wait. The replicas of a service never end."""
     ending = {pod.uid for pod in _job_pods(snapshot) if not (is_replica(pod) and pod.is_live)}
-    return snapshot.supposing(dict.fromkeys(snapshot.statuses, GangStatus()), ending)
+    return snapshot.supposing(dict.fromkeys(snapshot.active, GangStatus()), ending)
 
 
 def _job_pods(snapshot: Snapshot) -> list[Pod]:

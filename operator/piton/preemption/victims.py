@@ -77,7 +77,7 @@ def evictable(snapshot: Snapshot, fair_shares: FairShares, asking: GangInfo) -> 
         is_foreign = gang.group.queue != asking.group.queue
         if is_foreign and not rules.reclaimable and own.tier >= rules.tier:
             continue
-        for seat in status.spares:
+        for seat in (each for each in status.spares if each.chips):
             yield Candidate(gang, status, len(seat.chips), seat.node)
         cools_until = (status.running_at or status.since) + gang.options.cooldown_seconds
         safe_until = max(cools_until, 0 if outranked else status.shielded_until or 0)

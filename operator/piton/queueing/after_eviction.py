@@ -21,8 +21,8 @@ def without(status: GangStatus, spare: str | None, ranks: Collection[int]) -> Ga
 
 
 def _remaining(snapshot: Snapshot) -> dict[Key, GangStatus]:
-    statuses = dict(snapshot.statuses)
-    for reclaim in (each.reclaim for each in snapshot.statuses.values() if each.reclaim):
+    statuses = dict(snapshot.active)
+    for reclaim in (each.reclaim for each in snapshot.active.values() if each.reclaim):
         for victim in reclaim.victims:
             if (status := statuses.get(victim.gang)) and status.attempt == victim.attempt:
                 left = without(status, victim.spare, victim.ranks)

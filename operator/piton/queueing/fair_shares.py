@@ -8,6 +8,8 @@ from piton.api.base import Key
 from piton.api.gang import GangStatus, Phase
 from piton.api.quantity import UNIT
 from piton.api.reasons import Reason
+from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.memo import Memo
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.node import Node
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -21,6 +23,7 @@ from piton.workloads.lookup import all_gangs
 _ACTIVE = (Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
 _TRIED_WITHIN_SECONDS = 10
 _UNTRIED = ("", Reason.WAITING_FOR_PODS)
+_CAPACITY = Memo[tuple[str, frozenset[str], frozenset[str]], int]()
 
 
 class FairShares:
@@ -34,8 +37,7 @@ class FairShares:
 
     @cached_property
     def shares(self) -> dict[str, int]:
-        capacity = sum(map(self._shareable, self._snapshot.cache.our_nodes()))
-        return queue_shares(capacity, self.pools, self.claimants.values())
+        return queue_shares(self._capacity(), self.pools, self.claimants.values())
 
     @cached_property
     def demands(self) -> Counter[str]:
@@ -148,6 +150,18 @@ class FairShares:
     def _our_pods(self) -> set[str]:
         return set().union(*(self.gangs[key].pods for key in self.claimants))
 
+    def _capacity(self) -> int:
+        """What the queues divide. In a burst of jobs that must wait, it stays the same."""
+        cache = self._snapshot.cache
+        bound = cache.of_occupancy.call(_bound_pods, cache) & self._our_pods
+        known, key = (
+            cache.of_occupancy[_CAPACITY],
+            (self.resource, bound, frozenset(cache.liveness.written_off)),
+        )
+        if key not in known:
+            known[key] = sum(map(self._shareable, cache.our_nodes()))
+        return known[key]
+
     def _shareable(self, node: Node) -> int:
         """How much of the resource the node adds to what the queues divide."""
         cache, whole, ours = self._snapshot.cache, self.resource in BY_RESOURCE, self._our_pods
@@ -187,6 +201,10 @@ def _use(snapshot: Snapshot, resource: str) -> Counter[str]:
         if gang := fair_shares.gangs.get(key):
             total[gang.group.queue] += fair_shares.held(key, status)
     return total
+
+
+def _bound_pods(cache: ClusterCache) -> frozenset[str]:
+    return frozenset(pod.uid for pod in cache.pods if pod.occupies_node)
 
 
 def _has_demand(gang: GangInfo) -> bool:

@@ -46,6 +46,12 @@ def affordable(
     return allowed, Notice(reason=reason, message=message) if allowed < len(pods) else None
 
 
+def exceeds_capability(snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod]) -> bool:
+    queue = snapshot.cache.queues.named(gang.group.queue)
+    limits = _capability(snapshot, gang, queue, pods) if queue else ()
+    return any(allowed < len(pods) for allowed, *_ in limits)
+
+
 def too_many_nodes(snapshot: Snapshot, gang: GangInfo, seats: Collection[Seat]) -> Notice | None:
     most = snapshot.cache.rules_of(gang.group).max_instances
     if most is None:
@@ -97,7 +103,7 @@ def _capped_use(snapshot: Snapshot) -> tuple[dict[str, Counter[str]], dict[Key, 
     totals: dict[str, Counter[str]] = {}
     by_gang = {}
     for group in snapshot.cache.groups:
-        key, status = group.meta.key, snapshot.statuses.get(group.meta.key) or _NOTHING
+        key, status = group.meta.key, snapshot.active.get(group.meta.key) or _NOTHING
         used = _use_of_pods(snapshot, key, status)
         for seat in status.reclaim.seats if status.reclaim and not status.seats else ():
             used.update(seat.requests or {}, pods=UNIT)

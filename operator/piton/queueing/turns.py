@@ -15,6 +15,8 @@ from piton.workloads.gang_info import GangInfo
 from piton.workloads.lookup import all_gangs
 
 _NOT_QUEUED, _FAVOURED, _WAITING, _GROWING, _WANTS_SPARES = range(5)
+# In a longer queue, the total would put every message out of date with each arrival.
+_MOST_COUNTED = 50
 
 
 def turn_of(snapshot: Snapshot, gang: GangInfo) -> tuple[int, float, tuple[object, ...]]:
@@ -97,7 +99,8 @@ def describe_position(snapshot: Snapshot, gang: GangInfo) -> str:
         return f"It would not fit even if all other jobs ended, so it holds up nobody in {figures}"
     places = snapshot.derived(places_in, queue, resource)
     place = places.get(gang.key, len(places) + 1)
-    return f"It is number {place} of {max(len(places), place)} waiting in {figures}"
+    total = f" of {max(len(places), place)}" if len(places) <= _MOST_COUNTED else ""
+    return f"It is number {place}{total} waiting in {figures}"
 
 
 def queue_figures(snapshot: Snapshot, gang: GangInfo) -> str:

@@ -6,16 +6,17 @@ Gangs are decided one after another against one snapshot, so no two can be given
 from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import suppress
 from functools import partial
-from itertools import chain
 
 from piton.api.base import Key
 from piton.cluster.actions import Plan
-from piton.cluster.cache.changes import Changes
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing.turns import turn_of
 from piton.reconcile.gang import reconcile_gang, wants_room
 from piton.reconcile.pod_group import reconcile_missing_group
+from piton.reconcile.wakeups import Wakeups
+from piton.recovery import triage
+from piton.recovery.responses import Restart
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.lookup import gang_of
 
@@ -28,7 +29,7 @@ Decision = tuple[Key, Callable[[], Plan]]
 
 
 class Scheduler:
-    """Runs cycles, and remembers between them who waits for room and whose plan is in flight."""
+    """Runs cycles, and remembers between them whose plan is in flight."""
 
     def __init__(
         self,
@@ -39,7 +40,7 @@ class Scheduler:
         """With `on_error`, gangs that cannot be put in queue order are decided by name."""
         self._cache = cache
         self._on_plan, self._on_error = on_plan, on_error
-        self._wanting_room: set[Key] = set()
+        self.wakeups = Wakeups(cache)
         self._started_at: dict[Key, float] = {}
 
     def cycle(
@@ -49,25 +50,29 @@ class Scheduler:
         *,
         rebalancing: bool = False,
         held_up: Set[Key] = frozenset(),
-        recovery_is_writing: Callable[[], bool] = lambda: False,
+        urgent: Set[Key] = frozenset(),
+        queue_must_wait: Callable[[], bool] = lambda: False,
     ) -> Iterator[Decision]:
         """Decide for the gangs that are due. The caller must queue again any that gets no decision.
 
-        `held_up` gangs are due too, but their last plans are still being written.
+        `held_up` gangs are due too, but their last plans are still being written. `urgent` ones
+        recover, or may have to.
         """
         # 1. Take a snapshot. It reads the live cache, so nothing may await until the cycle ends.
-        snapshot = Snapshot(self._cache, now, rebalancing=rebalancing)
+        snapshot = Snapshot(self._cache, now, rebalancing=rebalancing, lasting=self.wakeups.lasting)
         # 2. Decide the gangs that are recovering or need no room: they do not queue.
-        first = {key for key in keys if _skips_queue(snapshot, key)}
-        yield from self._decide_in_order(snapshot, first, held_up)
-        # 3. Decide the rest, unless step 2 has just begun a recovery, whose writes go first.
-        if not recovery_is_writing():
-            yield from self._decide_in_order(snapshot, keys - first, held_up)
+        first = {key for key in keys if _skips_queue(snapshot, key, is_at_risk=key in urgent)}
+        yield from self._decide_in_order(snapshot, first & urgent, held_up)
+        yield from self._decide_in_order(snapshot, first - urgent, held_up)
+        # 3. Decide the rest, unless the caller wants a recovery to go first.
+        if not queue_must_wait():
+            parked = {key for key in keys - first if self._stays_parked(snapshot, key)}
+            yield from self._decide_in_order(snapshot, keys - first - parked, held_up)
+            # 4. Gangs that surely cannot start take nothing, so they need no order.
+            for key in sorted(parked):
+                yield key, partial(self._plan_unordered, snapshot, key)
+            self.wakeups.cycle_ended()
         snapshot.close()
-
-    def woken_by(self, changes: Changes) -> Iterable[Key]:
-        everyone = every_gang(self._cache) if changes.epoch else ()
-        return chain(changes.gangs, everyone, self._wanting_room if changes.capacity else ())
 
     def started(self, key: Key, plan: Plan, now: float) -> None:
         """Until the plan is finished, later cycles count its seats and binds as taken."""
@@ -78,14 +83,20 @@ class Scheduler:
         """Return the gangs that may have been waiting for the plan's binds to land."""
         self._started_at.pop(key, None)
         plan = self._cache.in_flight.pop(key, None)
-        return self._wanting_room - {key} if plan and plan.binds else set()
+        return self.wakeups.after_plan(key, plan) if plan else set()
+
+    def _stays_parked(self, snapshot: Snapshot, key: Key) -> bool:
+        """A parked gang that may preempt still needs its place in the order."""
+        with suppress(Exception):
+            gang = None if snapshot.settings.preemption else gang_of(self._cache, key, snapshot.now)
+            return bool(gang and self.wakeups.stays_parked(snapshot, gang))
+        return False
 
     def _decide_in_order(
         self, snapshot: Snapshot, keys: Set[Key], held_up: Set[Key]
     ) -> Iterator[Decision]:
         if not keys:
             return
-        self._wanting_room -= keys
         try:
             gangs, must_wait = _in_queue_order(snapshot, keys), self._behind(snapshot, held_up)
         except Exception as error:
@@ -105,7 +116,8 @@ class Scheduler:
         """Tells which gangs must wait for a held-up gang that is ahead of them in the queue.
         Otherwise they could take room that came free while its status was being written."""
         since = snapshot.now - _TURN_PATIENCE_SECONDS
-        writing = (key for key in held_up & self._wanting_room if self._started_at[key] > since)
+        wanting = filter(self.wakeups.wants_room, held_up)
+        writing = (key for key in wanting if self._started_at[key] > since)
         waiting = (gang for gang in _in_queue_order(snapshot, writing) if not gang.seated)
         if not (first := next(waiting, None)):
             return lambda _: False
@@ -115,12 +127,13 @@ class Scheduler:
     def _plan_unordered(self, snapshot: Snapshot, key: Key) -> Plan:
         if gang := gang_of(self._cache, key, snapshot.now):
             return self._plan(snapshot, gang)
+        self.wakeups.forget(key)
         return reconcile_missing_group(self._cache, key, snapshot.now)
 
     def _plan(self, snapshot: Snapshot, gang: GangInfo) -> Plan:
+        self.wakeups.deciding(snapshot, gang)
         plan = reconcile_gang(snapshot, gang)
-        if plan.wants_room:
-            self._wanting_room.add(gang.key)
+        self.wakeups.decided(snapshot, gang, plan)
         self._on_plan(gang, plan)
         return plan
 
@@ -130,17 +143,17 @@ def plan_once(cache: ClusterCache, keys: Set[Key], now: float) -> dict[Key, Plan
     return {key: decide() for key, decide in Scheduler(cache).cycle(keys, now)}
 
 
-def _skips_queue(snapshot: Snapshot, key: Key) -> bool:
+def _skips_queue(snapshot: Snapshot, key: Key, *, is_at_risk: bool) -> bool:
     # One that trips a bug is left for its own decision to report.
     with suppress(Exception):
         gang = gang_of(snapshot.cache, key, snapshot.now)
-        return bool(gang and (gang.status.is_recovering or not wants_room(gang)))
+        if not gang or gang.status.is_recovering or not wants_room(gang):
+            return bool(gang)
+        # A gang that wants to grow, or wants spares, must not queue in order to stop for a fault.
+        return (
+            is_at_risk and bool(gang.seated) and isinstance(triage.respond(snapshot, gang), Restart)
+        )
     return False
-
-
-def every_gang(cache: ClusterCache) -> set[Key]:
-    """Those that have a group, and those whose pods wait for one."""
-    return {group.meta.key for group in cache.groups} | cache.pods.groups()
 
 
 def _in_queue_order(snapshot: Snapshot, keys: Iterable[Key]) -> list[GangInfo]:

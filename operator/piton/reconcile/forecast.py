@@ -15,9 +15,10 @@ from piton.cluster.objects.queue import Queue
 from piton.cluster.objects.records import Group
 from piton.cluster.snapshot.reservations import job_name
 from piton.cluster.wording import count
-from piton.reconcile.cycle import every_gang, plan_once
+from piton.reconcile.cycle import plan_once
 from piton.reconcile.job import reconcile_job
 from piton.reconcile.queue import reconcile_queues
+from piton.reconcile.wakeups import every_gang
 from piton.status.conditions import FAILED, SPEC_ACCEPTED
 from piton.workloads.lookup import gang_of
 

@@ -125,6 +125,8 @@ def _remaining_retries(cache: ClusterCache, now: float) -> Iterator[tuple[str, J
         if gang and gang.status.workload and (external := external_gang(cache, group, now)):
             # An external workload's labels may be on its pods alone.
             options = external.options
+        elif names.FAULT_RETRY_TIMES not in meta.labels:
+            continue
         else:
             options = Options.read(meta.labels, meta.annotations, cache.settings)
         if options.reschedules and options.retry_times and gang and (owner := meta.controller):
@@ -136,8 +138,10 @@ def _reschedule_records(cache: ClusterCache) -> str:
     recorded = adoption.recorded(cache, *adoption.RESTARTS)
     jobs: Json = {}
     for group in cache.groups:
-        gang, job = cache.gangs.get(group.meta.key), str(group.meta.key)
-        status = gang.status if gang else GangStatus()
+        gang = cache.gangs.get(key := group.meta.key)
+        if gang and not (gang.status.incidents or gang.status.adopted):
+            continue
+        job, status = str(key), gang.status if gang else GangStatus()
         records = [_record(each) for each in reversed(status.incidents) if _is_restart(each)]
         if status.adopted or not gang:
             records += _inherited_records(recorded.get(job, {}), status.arrived_at or math.inf)

@@ -9,7 +9,7 @@ from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB
 from piton.cluster.cache.changes import Changes
 from piton.cluster.objects.pod import Pod
-from piton.placement import search, tentative
+from piton.placement import initial_seats, search, tentative
 from piton.reconcile.job import reconcile_job
 from tests.simulation import external
 from tests.simulation.world import World
@@ -47,7 +47,8 @@ def after_a_burst(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_burst_is_placed_and_explained_as_if_each_gang_had_asked_every_node(seed, monkeypatch):
     quickly = after_a_burst(seed)
-    monkeypatch.setattr(search, "_is_ordinary", lambda *_: False)
+    monkeypatch.setattr(search, "is_ordinary", lambda *_: False)
+    monkeypatch.setattr(initial_seats, "_common_question", lambda *_: None)
     monkeypatch.setattr(tentative, "nodes_near", lambda *_: None)
     assert quickly == after_a_burst(seed)
     assert {type(each) for each in quickly.values()} == {dict, str}

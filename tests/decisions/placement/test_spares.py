@@ -1,5 +1,7 @@
 """Warm spares: which nodes a running job keeps, and when it uses or releases them."""
 
+import pytest
+
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, NODE
 from tests.simulation.world import World
@@ -62,3 +64,44 @@ def test_a_hot_switch_takes_the_spare():
 def test_a_spare_keeps_what_a_pod_would_need_and_no_more():
     world = World(3).submit(annotations=ONE, requests={"cpu": 100})
     assert world.gang()["spares"][0]["requests"] == {"cpu": "100", "huawei.com/Ascend910": "8"}
+
+
+GREEDY = {"piton.sh/spare-nodes": "999"}
+
+
+def test_spares_beyond_the_jobs_own_size_yield_to_a_waiting_job():
+    world = World(6).submit(pods=1, chips=1, annotations=GREEDY)
+    assert spares(world) == ["n1", "n2", "n3", "n4", "n5"]
+    assert world.submit("other", 4).nodes("other") == ["n2", "n3", "n4", "n5"]
+    assert spares(world) == ["n1"]
+    assert world.submit("late", 1).state("late") == "Created"
+
+
+@pytest.mark.parametrize("preemption", [False, True])
+@pytest.mark.parametrize("labels", [{}, {"pod-rescheduling": "on"}])
+def test_any_recovery_beats_another_jobs_spare(preemption, labels):
+    world = World(4, preemption=preemption).submit("other", labels=FORCE | labels)
+    assert spares(world.submit(pods=1, annotations=GREEDY)) == ["n3"]
+    world.break_chip("n1", 0)
+    assert (world.settle().nodes("other"), spares(world)) == (["n0", "n3"], [])
+    assert len(world.remedies("other")) == 1
+
+
+@pytest.mark.parametrize("labels", [{}, {"subHealthyStrategy": "hotSwitch"}])
+def test_so_does_a_move_off_slow_hardware(labels):
+    world = World(4).submit("other", labels=FORCE | labels).submit(pods=1, annotations=ONE)
+    world.slow_chip("n1")
+    assert (world.settle().nodes("other"), spares(world)) == (["n0", "n3"], [])
+
+
+def test_a_recovery_takes_another_jobs_spare_only_as_a_last_resort():
+    world = World(5).submit("other", labels=FORCE).submit(pods=1, annotations=ONE)
+    world.break_chip("n1", 0)
+    assert (world.settle().nodes("other"), spares(world)) == (["n0", "n4"], ["n3"])
+
+
+def test_two_greedy_jobs_never_list_one_node_and_each_holds_its_own_size():
+    world = World(6).submit(pods=1, annotations=GREEDY).submit("other", 1, annotations=GREEDY)
+    theirs, ours = world.gang("other")["spares"], world.gang()["spares"]
+    assert len({seat["node"] for seat in (*ours, *theirs)}) == len(ours) + len(theirs) == 4
+    assert [sum(bool(seat["chips"]) for seat in each) for each in (ours, theirs)] == [1, 1]

@@ -2,7 +2,8 @@
 
 from piton.api.base import Key
 from piton.api.resources import POD
-from piton.reconcile.cycle import every_gang, plan_once
+from piton.reconcile.cycle import plan_once
+from piton.reconcile.wakeups import every_gang
 from tests.simulation.world import World
 from tests.support.objects import FORCE
 

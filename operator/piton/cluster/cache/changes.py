@@ -29,8 +29,16 @@ class Changes:
     gangs: set[Key] = field(default_factory=set)
     nodes: set[str] = field(default_factory=set)
     """Nodes whose own record or reports changed."""
+    at_risk: set[Key] = field(default_factory=set)
+    """The gangs among `gangs` that may have to recover: a node or a bound pod has changed."""
     capacity: bool = False
     """A waiting gang might now fit, or wait for another reason."""
+    occupied: set[str] = field(default_factory=set)
+    """Nodes whose pods changed."""
+    line: bool = False
+    """Another waiting gang may now be the first in some line."""
+    rules: bool = False
+    """A Queue or a PriorityClass changed, which can alter any waiting gang's lot."""
     epoch: bool = False
     queues: bool = False
     """A Queue, or what its status counts, has changed."""
@@ -91,7 +99,10 @@ class ChangeTracker:
             self._cache.pods.note_release(old, now)
         if _pod_footprint(old) != _pod_footprint(new):
             self._cache.of_occupancy.clear()
+            self._changes.occupied.add(_latest(old, new).node)
             self._changes.capacity = self._changes.queues = True
+        if old and old.group and old.node and (not new or new.outcome or not new.is_live):
+            self._changes.at_risk.add(old.group)
 
     def on_node(self, old: Node | None, new: Node | None, now: float) -> None:
         if old == new:
@@ -144,7 +155,8 @@ class ChangeTracker:
             self._changes.jobs.add(job.meta.key)
             if not (old and new):
                 self._changes.gangs.add(job.group)
-        self._changes.capacity |= _is_active(old) and not _is_active(new)
+        if old and _is_active(old) and not _is_active(new):
+            self._changes.capacity = self._changes.line = True
         if old and new and old.status.start_time != new.status.start_time:
             # The gang's failure windows count from the job's start time.
             self._changes.gangs.add(new.group)
@@ -164,12 +176,15 @@ class ChangeTracker:
         self._wake_group(old, new)
         self._wake_owners(self._cache.gangs.get(_latest(old, new).meta.key))
         self._changes.queues = True
-        self._changes.capacity |= _requested(old) != _requested(new)
+        if _requested(old) != _requested(new):
+            self._changes.capacity = True
+            self._changes.line |= old is not None
 
     def on_gang(self, old: Gang | None, new: Gang | None, _: float) -> None:
         self._wake_group(old, new)
         if _gang_footprint(old) != _gang_footprint(new):
             self._changes.capacity = self._changes.queues = True
+            self._changes.line |= bool(old and old.status.waiting_since)
         if new and new.status.reclaim:
             self._changes.gangs.update(victim.gang for victim in new.status.reclaim.victims)
         if old and not new and old.status.workload:
@@ -205,7 +220,7 @@ class ChangeTracker:
         before, after = (each and (each.spec, each.rules, each.state) for each in (old, new))
         if before != after:
             self._cache.of_occupancy.clear()
-            self._changes.capacity = True
+            self._changes.capacity = self._changes.rules = True
 
     def on_service(self, old: Service | None, new: Service | None, _: float) -> None:
         self._wake_owners(old, new)
@@ -243,6 +258,7 @@ class ChangeTracker:
     def on_rules(self, old: Record | None, new: Record | None, _: float) -> None:
         """For objects that any placement may depend on, such as volumes and PriorityClasses."""
         self._changes.capacity = True
+        self._changes.rules |= isinstance(new or old, records.PriorityClass)
         self._changes.records |= isinstance(new or old, records.Namespace | SwitchTopology)
 
     def _wake_owners(self, *owned: Record | None) -> None:
@@ -269,7 +285,9 @@ class ChangeTracker:
         self._changes.capacity = self._changes.queues = True
 
     def wake_gangs_on(self, node: str) -> None:
-        self._changes.gangs.update(pod.group for pod in self._cache.pods.on_node(node) if pod.group)
+        gangs = {pod.group for pod in self._cache.pods.on_node(node) if pod.group}
+        self._changes.gangs |= gangs
+        self._changes.at_risk |= gangs
 
     def wake_job(self, job: Key) -> None:
         self._changes.jobs.add(job)

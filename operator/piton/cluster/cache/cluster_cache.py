@@ -11,6 +11,7 @@ from piton.api.resources import REPLICA_SET, STATEFUL_SET
 from piton.api.settings import Settings
 from piton.cluster.actions import Plan, Refusal, TableStamp
 from piton.cluster.cache.epochs import Epochs
+from piton.cluster.cache.gang_index import GangIndex
 from piton.cluster.cache.memo import Memos
 from piton.cluster.cache.pod_index import PodIndex
 from piton.cluster.health.assessment import Health, assess, combined, expiries, with_quarantine
@@ -25,7 +26,7 @@ from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_sets import PodSet, PodSets
 from piton.cluster.objects.queue import Queue, Rules
 from piton.cluster.objects.quotas import Quotas
-from piton.cluster.objects.records import Gang, Group, Job, SharedConfigMap, Table, owning_job
+from piton.cluster.objects.records import Group, Job, SharedConfigMap, Table, owning_job
 from piton.cluster.objects.storage import Storage
 from piton.cluster.objects.store import Store
 from piton.cluster.objects.switch_topology import SwitchTopology
@@ -50,7 +51,7 @@ class ClusterCache:
         self.pods = PodIndex()
         self.jobs: Store[Job] = Store()
         self.groups: Store[Group] = Store()
-        self.gangs: Store[Gang] = Store()
+        self.gangs = GangIndex()
         self.queues: Store[Queue] = Store()
         self.services: Store[records.Service] = Store()
         self.tables: Store[Table] = Store()

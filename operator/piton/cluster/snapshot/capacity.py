@@ -54,6 +54,6 @@ class NodeCapacity:
             self.held.update(seat.chips)
         elif not counted_already:
             self.slices.setdefault(seat.chips[0], []).append(Slice(TEMPLATES[seat.template]))
-        self.is_spare |= seat.rank == Seat.NO_RANK
+        self.is_spare |= seat.rank == Seat.NO_RANK and bool(seat.chips)
         if not counted_already:
             self.requested.update(seat.requests or {})

@@ -62,6 +62,9 @@ class NodeReservations:
             return f"reserved for Queue {holder}"
         return ""
 
+    def takes_whole_nodes(self, queue: str) -> bool:
+        return queue in self._reserving
+
     def nodes_in_use(self, queue: str) -> set[str]:
         return {node for node, queues in self._chips_by_queue.items() if queue in queues}
 

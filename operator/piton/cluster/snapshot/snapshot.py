@@ -12,6 +12,7 @@ from piton.api.gang import GangStatus, Incident, Seat
 from piton.api.quantity import UNIT
 from piton.cluster.actions import Plan, earliest
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.gang_index import is_active
 from piton.cluster.cache.memo import Memos
 from piton.cluster.hardware.families import Family
 from piton.cluster.health.assessment import Health
@@ -41,6 +42,12 @@ def suspect_until(incident: Incident) -> float | None:
     return incident.detected_at + _LINK_SUSPICION_SECONDS if blamed else None
 
 
+def takes_spares(status: GangStatus | None) -> bool:
+    """Whether the gang is recovering, or has to move off slow or faulty hardware."""
+    must_move = status and status.seats and (status.unhandled_fault or status.switch)
+    return bool(must_move or (status and status.is_recovering))
+
+
 class Snapshot:
     def __init__(
         self,
@@ -49,6 +56,7 @@ class Snapshot:
         *,
         rebalancing: bool = False,
         healths: Mapping[str, Health] | None = None,
+        lasting: Memos | None = None,
     ) -> None:
         """`healths` overrides what those nodes report, for a simulation."""
         self.cache = cache
@@ -62,6 +70,12 @@ class Snapshot:
         """In a snapshot from `supposing`: the UIDs of the pods that count as gone."""
         self.valid_until: float | None = None
         """The first time at which a capacity that was read will change without an event."""
+        self.lasting = lasting or Memos()
+        """Derived values that the scheduler keeps up to date from one cycle to the next."""
+        self.parked: set[Key] = set()
+        """Waiting gangs that the scheduler knows cannot start, so that they need no search."""
+        self.muted: set[Key] = set()
+        """Waiting gangs whose turn to update the numbers in their message has not come."""
         self._health = dict(healths or {})
         self._decided: dict[Key, Plan] = {}
         self._supposed: Mapping[Key, GangStatus] = {}
@@ -70,7 +84,7 @@ class Snapshot:
         self._until_changed = Memos()
         self._reservations: NodeReservations | None = None
         self._seat_claims: dict[str, list[SeatClaim]] | None = None
-        self._statuses: dict[Key, GangStatus] | None = None
+        self._active: dict[Key, GangStatus] | None = None
         self._binds_in_flight: set[tuple[str, int]] | None = None
         self._candidates: dict[tuple[int, frozenset[str]], list[Node]] = {}
 
@@ -120,10 +134,10 @@ class Snapshot:
             self._binds_in_flight = None
         if plan.stages and _footprint(before) != _footprint(plan.gang):
             self._forget_capacity()
-            if self._statuses and gang in self._statuses and plan.gang and not plan.gang.is_over:
-                self._statuses = self._statuses | {gang: plan.gang}
+            if self._active is not None and plan.gang and is_active(plan.gang):
+                self._active = self._active | {gang: plan.gang}
             else:
-                self._statuses = None
+                self._active = None
 
     def _forget_capacity(self) -> None:
         self._until_changed.clear()
@@ -151,6 +165,8 @@ class Snapshot:
         for claim in self.claims_on(node.name):
             if self._is_for(claim, gang):
                 ours.update(claim.seat.chips)
+            elif claim.seat.rank == Seat.NO_RANK and self._overrides_spares(gang, node):
+                continue
             elif claim.pod:
                 capacity.seat(claim.pod.requirements, claim.seat)
             else:
@@ -185,6 +201,12 @@ class Snapshot:
         claims = self._claims_by_node().items()
         return {node: len({chip for c in each for chip in c.seat.chips}) for node, each in claims}
 
+    def kept_by_node(self) -> dict[str, object]:
+        """What is claimed, earmarked or reserved on each node, to compare with another snapshot."""
+        claims, reservations = self._claims_by_node(), self.reservations
+        kinds = claims, reservations.earmarked, reservations.reserved
+        return {node: [kind.get(node) for kind in kinds] for each in kinds for node in each}
+
     def claims_on(self, node: str) -> Sequence[SeatClaim]:
         return self._claims_by_node().get(node, ())
 
@@ -214,29 +236,38 @@ class Snapshot:
 
     @property
     def statuses(self) -> dict[Key, GangStatus]:
-        """Every gang that has not ended. Only the fields in `_footprint` are sure to be current."""
-        if self._statuses is None:
-            self._statuses = self._read_statuses()
-        return self._statuses
+        """Every gang that has not ended, for a report. A decision should read `active`."""
+        return self.derived(_all_statuses)
 
-    def _read_statuses(self) -> dict[Key, GangStatus]:
+    @property
+    def active(self) -> dict[Key, GangStatus]:
+        """The gangs that matter to others. Only their `_footprint` is sure to be current."""
+        if self._active is None:
+            self._active = self._read_active()
+        return self._active
+
+    def _read_active(self) -> dict[Key, GangStatus]:
         if self.actual is not self:
-            supposed = self.actual.statuses | dict(self._supposed)
-            return {key: status for key, status in supposed.items() if not status.is_over}
+            supposed = self.actual.active | dict(self._supposed)
+            return {key: status for key, status in supposed.items() if is_active(status)}
+        cache = self.cache
         # A plan whose group was deleted under it may still have binds on their way.
-        keys = {group.meta.key for group in self.cache.groups} | self.cache.in_flight.keys()
+        keys = {
+            *filter(cache.groups.get, cache.gangs.active | self._decided.keys()),
+            *cache.in_flight,
+        }
         found = ((key, self.status_of(key)) for key in sorted(keys))
         return {
-            key: status if self.cache.should_run(key) else _only_binds(status)
+            key: status if cache.should_run(key) else _only_binds(status)
             for key, status in found
-            if status and not status.is_over
+            if status and is_active(status)
         }
 
     @property
     def reservations(self) -> NodeReservations:
         if self._reservations is None:
             self._reservations = NodeReservations(
-                self.cache, self.statuses, self.health, self.gone, self._reserved
+                self.cache, self.active, self.health, self.gone, self._reserved
             )
         return self._reservations
 
@@ -244,11 +275,16 @@ class Snapshot:
         """Whether the gang may use the seat: its own, or one left by another of its revisions."""
         if claim.gang == gang:
             return True
-        theirs = self.statuses.get(claim.gang)
+        theirs = self.active.get(claim.gang)
         if claim.pod or not theirs or not theirs.vacated_at:
             return False
         own = self.status_of(gang) if claim.gang.namespace == gang.namespace else None
         return own is not None and own.workload == theirs.workload
+
+    def _overrides_spares(self, gang: Key, node: Node) -> bool:
+        """Any recovery beats another gang's idle spare. That gang then looks for a new one."""
+        seats = (claim.seat for claim in self.claims_on(node.name) if claim.gang == gang)
+        return takes_spares(self.status_of(gang)) or any(s.rank != Seat.NO_RANK for s in seats)
 
     def _sits_on(self, gang: Key, node: Node) -> bool:
         return any(self._is_for(claim, gang) for claim in self.claims_on(node.name))
@@ -277,7 +313,7 @@ class Snapshot:
     def _claims_by_node(self) -> dict[str, list[SeatClaim]]:
         if self._seat_claims is None:
             claims: dict[str, list[SeatClaim]] = {}
-            for key, status in self.statuses.items():
+            for key, status in self.active.items():
                 for claim in self._claims(key, status):
                     claims.setdefault(claim.seat.node, []).append(claim)
             self._seat_claims = claims
@@ -292,8 +328,14 @@ class Snapshot:
                 yield SeatClaim(gang, seat, pod)
         for victim in status.reclaim.victims if status.reclaim else ():
             # Hold the victim's destination until it has recorded those seats in its own Gang.
-            if (theirs := self.statuses.get(victim.gang)) and theirs.attempt == victim.attempt:
+            if (theirs := self.active.get(victim.gang)) and theirs.attempt == victim.attempt:
                 yield from (SeatClaim(victim.gang, seat, None) for seat in victim.destination)
+
+
+def _all_statuses(snapshot: Snapshot) -> dict[Key, GangStatus]:
+    keys = sorted(group.meta.key for group in snapshot.cache.groups)
+    found = ((key, snapshot.status_of(key)) for key in keys)
+    return {key: status for key, status in found if status and not status.is_over} | snapshot.active
 
 
 def _idle_chips(snapshot: Snapshot) -> list[tuple[Node, int]]:
@@ -314,7 +356,7 @@ def _only_binds(status: GangStatus) -> GangStatus:
 
 def _footprint(status: GangStatus | None) -> object:
     """Everything about a gang that the values in `Snapshot.derived` can depend on."""
-    if not status:
+    if not status or not is_active(status):
         return None
     held = status.claims, status.earmarks, status.reclaim
     return held, status.phase, status.attempt, status.rolling, status.vacated_at

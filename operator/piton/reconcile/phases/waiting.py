@@ -19,19 +19,21 @@ from piton.workloads.transition import Transition
 
 def seat_or_wait(snapshot: Snapshot, gang: GangInfo) -> Transition:
     status, now = gang.status, snapshot.now
-    quiet_until = message_due_at(snapshot, status)
-    lacked_chips = status.reason == Reason.NOT_ENOUGH_CHIPS
-    if quiet_until and lacked_chips and surely_lacks_chips(snapshot, gang):
+    is_muted = bool(status.published_at) and gang.key in snapshot.muted
+    quiet_until = None if is_muted else message_due_at(snapshot, status)
+    is_quiet = is_muted or bool(quiet_until)
+    found: tuple[Seat, ...] | Notice | None = (
+        None if status.reclaim else turns.held_behind(snapshot, gang)
+    )
+    if not found and is_quiet and _surely_waits_on(snapshot, gang):
         # A search could only reword the message, which is not due yet.
-        found: tuple[Seat, ...] | Notice = Notice(reason=status.reason, message="")
-    else:
-        behind = None if status.reclaim else turns.held_behind(snapshot, gang)
-        found = behind or start_seats(snapshot, gang)
+        found = Notice(reason=status.reason, message="")
+    found = found or start_seats(snapshot, gang)
     if not isinstance(found, Notice):
         gang = turns.take_seats(snapshot, gang, found)
         message = f"Binding {count(len(found), 'pod')}."
         return Transition(gang.entering(Phase.BINDING, now, Reason.BINDING, message))
-    is_news = not quiet_until or found.reason != status.reason or not status.waiting_since
+    is_news = not is_quiet or found.reason != status.reason or not status.waiting_since
     gang = gang.changed(waiting_since=status.waiting_since or now, reason=found.reason)
     if is_news and gang.terms.resource and not status.reclaim:
         gang = gang.changed(unplaceable=not starvation.could_ever_fit(snapshot, gang) or None)
@@ -41,6 +43,13 @@ def seat_or_wait(snapshot: Snapshot, gang: GangInfo) -> Transition:
     if not is_news and _starvation(gang.status) == _starvation(status):
         return Transition(gang, earliest(wake_at, quiet_until))
     return Transition(_explained(snapshot, gang, found, status.reason), wake_at)
+
+
+def _surely_waits_on(snapshot: Snapshot, gang: GangInfo) -> bool:
+    """Whether the gang's reason to wait still holds. False means only that a search is needed."""
+    if gang.key in snapshot.parked:
+        return gang.status.reason != Reason.QUEUE_ORDER
+    return gang.status.reason == Reason.NOT_ENOUGH_CHIPS and surely_lacks_chips(snapshot, gang)
 
 
 def make_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
