@@ -5,7 +5,7 @@ import asyncio
 import sys
 from pathlib import Path
 
-from benchmarks import full_cluster, gangs, reactions, small_jobs
+from benchmarks import commands, full_cluster, gangs, long_queue, reactions, small_jobs
 from benchmarks.chart import chart
 from benchmarks.results import Results, verdicts
 from piton_sandbox import Sandbox, Timing
@@ -13,6 +13,9 @@ from piton_sandbox import Sandbox, Timing
 PARTS = {
     "react": "fault to first eviction, on few nodes and on all",
     "jobs": "many one-pod jobs at once",
+    "crash": "a crash against a chip fault, until the job is bound again",
+    "queue": "a recovery beside a long queue, and the cost of joining it",
+    "commands": "piton nodes, queues and explain, against kubectl",
     "gang": "start and recovery of the large job",
     "load": "fault to first eviction while the large job starts",
     "replace": "writes to replace one pod",
@@ -49,14 +52,24 @@ class Run:
             )
             await self._repeat(part, nodes, gangs.start_the_peer, size, rounds=rounds)
 
+    async def _commands(self, sandbox, results):
+        await commands.measure(sandbox, results, len(self._nodes), self._args.rounds)
+
     async def measure(self):
         gang, large, held = self._args.pods, self._args.nodes, self._sandbox.hold_kubelets
         with held():
             await self._repeat("react", FEW_NODES, reactions.when_idle, FEW_NODES, rounds=1)
         await self._repeat("replace", FEW_NODES, gangs.replace_one_pod, FEW_NODES // 2)
+        await self._repeat("crash", FEW_NODES, reactions.crash_against_fault)
         with held():
             await self._repeat("jobs", SMALL_JOBS, small_jobs.measure, SMALL_JOBS)
         await self._starts("growth", large // 10)
+        middling = large // 5
+        with held():
+            await self._repeat(
+                "queue", middling, long_queue.measure, self._nodes, middling, rounds=1
+            )
+        await self._repeat("commands", middling, self._commands, rounds=1)
         await self._starts("gang", gang, recover=True)
         with held():
             await self._repeat(
@@ -108,7 +121,7 @@ def main():
     results = asyncio.run(measure(args))
 
     sizes = {"small": args.nodes // 10, "gang": args.pods, "large": args.nodes, "jobs": SMALL_JOBS}
-    judged = list(verdicts(results, few=FEW_NODES, **sizes))
+    judged = list(verdicts(results, few=FEW_NODES, waiting=args.nodes // 5, **sizes))
     print("", *results.samples(), sep="\n")
     print("", "| Measure | Reached | At most | Holds |", "|---|---|---|---|", *judged, sep="\n")
     if args.chart:

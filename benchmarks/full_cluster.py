@@ -1,12 +1,16 @@
 """A full cluster with a long queue: what the operator costs while nothing happens."""
 
 import asyncio
+import json
 import time
 
 from benchmarks import workload
+from benchmarks.floor import PODS, apart
+from benchmarks.long_queue import submit_waiting
 from benchmarks.rig import GANGS, JOBS, REPORTS, piton, until_idle, watching
-from piton_sandbox.workers import for_each
+from benchmarks.small_jobs import GROUPS, bare_operator, made_for_jobs
 
+_EVENTS = "/api/v1/namespaces/default/events"
 _PODS_PER_RUNNING_JOB = 500
 _REPORTS_PER_SAMPLE = 100
 
@@ -24,15 +28,14 @@ async def measure(sandbox, results, nodes, waiting, seconds):
         for number, job in enumerate(running, start=1):
             await sandbox.api.create(JOBS, job)
             await gangs.until(lambda n=number: count(lambda gang: "runningAt" in gang) == n)
-        began = time.monotonic()
-        await for_each(queue, lambda job: sandbox.api.create(JOBS, job))
-        told = await gangs.until(lambda: count(lambda gang: "waitingSince" in gang) == waiting)
-        results.add("queueing", "Piton", told - began)
+        before = await meter.read()
+        seconds_to_tell = await submit_waiting(sandbox, queue)
+        results.add("queueing", "Piton", seconds_to_tell, await meter.cost_since(before))
         await _until_nothing_is_written(meter)
 
         before, began = await meter.read(), time.monotonic()
         await asyncio.sleep(seconds)
-        cost = (await meter.read()).since(before)
+        cost = await meter.cost_since(before)
         results.add("idle", "Piton", time.monotonic() - began, cost)
 
         async with watching(sandbox, REPORTS) as reports:
@@ -41,8 +44,38 @@ async def measure(sandbox, results, nodes, waiting, seconds):
                 before, began = await meter.read(), time.monotonic()
                 await _report_again(sandbox, reports, nodes[:_REPORTS_PER_SAMPLE])
                 await until_idle()
-                cost = (await meter.read()).since(before)
+                cost = await meter.cost_since(before)
                 results.add("unchanged reports", "Piton", time.monotonic() - began, cost)
+    await _bare_queueing(sandbox, results, queue)
+
+
+async def _bare_queueing(sandbox, results, queue):
+    """The same number of jobs again, under new names, each with the objects of Piton's first."""
+    first, made = queue[0]["metadata"]["name"], await made_for_jobs(sandbox)
+    made[JOBS] = {first: await sandbox.api.get(f"{JOBS}/{first}")}
+    about = await sandbox.api.get(
+        _EVENTS, fieldSelector=f"involvedObject.name={first},type=Warning"
+    )
+    made[_EVENTS] = {first: about["items"][0]}
+    names = [f"bare-{number}" for number in range(len(queue))]
+    texts = {path: json.dumps(by_job[first]) for path, by_job in made.items()}
+    copies = {
+        path: {name: json.loads(text.replace(first, name)) for name in names}
+        for path, text in texts.items()
+    }
+    async with apart(sandbox, bare_operator, copies, _say_why):
+        await until_idle()
+        jobs = [workload.job(1, name) for name in names]
+        results.add("queueing", "floor", await submit_waiting(sandbox, jobs))
+
+
+async def _say_why(floor, made, name, pod):
+    group, event = made[GROUPS][name], made[_EVENTS][name]
+    pod_status = {"status": {"conditions": made[PODS][name]["status"]["conditions"]}}
+    await floor.call("PATCH", f"{PODS}/{pod['metadata']['name']}/status", pod_status)
+    await floor.call("PATCH", f"{GROUPS}/{group['metadata']['name']}", {"status": group["status"]})
+    await floor.call("POST", _EVENTS, event | {"metadata": {"name": event["metadata"]["name"]}})
+    await floor.call("PATCH", f"{JOBS}/{name}/status", {"status": made[JOBS][name]["status"]})
 
 
 async def _report_again(sandbox, reports, nodes):
@@ -55,7 +88,7 @@ async def _report_again(sandbox, reports, nodes):
 
 
 async def _until_nothing_is_written(meter):
-    """Each job's place in line is rewritten at most every 25 s, until it is right."""
+    """Messages are brought up to date every 25 s, until all are right."""
     after = (await meter.read()).writes
     for _ in range(10):
         await asyncio.sleep(27)

@@ -19,7 +19,7 @@ async def start_and_recover(sandbox, results, size, *, recover):
         before = await meter.read()
         seconds = await submit(sandbox, watch, workload.job(size), size)
         await until_idle()
-        results.add(f"start {size}", "Piton", seconds, (await meter.read()).since(before))
+        results.add(f"start {size}", "Piton", seconds, await meter.cost_since(before))
         pods = list(watch.objects.values())
         if recover:
             victim, before = pods[-1]["spec"]["nodeName"], await meter.read()
@@ -28,7 +28,7 @@ async def start_and_recover(sandbox, results, size, *, recover):
             await sandbox.fault_chip(victim, 0)
             seconds = await watch.until_bound(size, attempt=1) - began
             await until_idle()
-            results.add(f"recover {size}", "Piton", seconds, (await meter.read()).since(before))
+            results.add(f"recover {size}", "Piton", seconds, await meter.cost_since(before))
     await clear(sandbox)
     if recover:
         await repair(sandbox, pods[-1])
@@ -77,7 +77,7 @@ async def replace_one_pod(sandbox, results, size):
             lambda: old["metadata"]["uid"] not in watch.bound[0] and all_run()
         )
         await until_idle()
-        results.add(f"replace {size}", "Piton", ended - began, (await meter.read()).since(before))
+        results.add(f"replace {size}", "Piton", ended - began, await meter.cost_since(before))
     with sandbox.hold_kubelets():
         await clear(sandbox)
     await repair(sandbox, old)

@@ -108,3 +108,27 @@ async def _bare_watcher(floor, access, victims):
     evicting = asyncio.create_task(evict(listed := asyncio.Event()))
     yield await listed.wait()
     yield await evicting
+
+
+async def crash_against_fault(sandbox, results):
+    """Until the job is bound again. The kubelets must be at work, as only a process can crash."""
+    async with piton(sandbox), watching(sandbox) as watch:
+        for name in ("crash", "chip"):
+            await sandbox.api.create(
+                JOBS, workload.job(_PODS_EACH, name, {"fault-retry-times": "3"})
+            )
+        await watch.until_bound(2 * _PODS_EACH)
+        await watch.until(
+            lambda: all(p["status"]["phase"] == "Running" for p in watch.objects.values())
+        )
+        victim = watch.objects["chip-worker-0"]
+        causes = {
+            "crash": lambda: sandbox.end_pod("default", "crash-worker-0", 1),
+            "chip fault": lambda: sandbox.fault_chip(victim["spec"]["nodeName"], 0),
+        }
+        for number, (cause, strike) in enumerate(causes.items(), start=1):
+            await until_idle()
+            began = time.monotonic()
+            await strike()
+            results.add(cause, "Piton", await watch.until_bound(number * _PODS_EACH, 1) - began)
+    await _tidy(sandbox, [victim])

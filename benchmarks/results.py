@@ -48,7 +48,7 @@ class Verdict(NamedTuple):
         return f"| {self.measure} | {figure} | {self.limit} | {'yes' if self.holds else 'no'} |"
 
 
-def verdicts(results, *, few, small, gang, large, jobs):
+def verdicts(results, *, few, small, gang, large, jobs, waiting):
     """Of the measures that were taken. The arguments are the sizes at which they were."""
     median, cost = results.median, results.cost
 
@@ -56,9 +56,9 @@ def verdicts(results, *, few, small, gang, large, jobs):
         return median(measure) / median(measure, other)
 
     if results.has(start := f"start {gang}"):
-        yield Verdict(f"Submit to bound, {gang:,} pods: times the floor", ratio(start), 1.5)
+        yield Verdict(f"Submit to bound, {gang:,} pods: times the floor", ratio(start), 1.15)
         yield Verdict("The same: times the peer", ratio(start, "peer"), 0.99)
-        yield Verdict("Fault to rebound: times the floor", ratio(f"recover {gang}"), 1.5)
+        yield Verdict("Fault to rebound: times the floor", ratio(f"recover {gang}"), 1.25)
     if results.has(idle := f"evict {few}"):
         yield Verdict("Fault to first eviction: round trips", ratio(idle, "round trip"), 10)
         if results.has(on_many := f"evict {large}"):
@@ -71,15 +71,39 @@ def verdicts(results, *, few, small, gang, large, jobs):
         limit = int(cost(f"replace {few // 2}").writes) + 2
         yield Verdict(f"Writes to replace one pod of {gang:,}", cost(one).writes, limit)
     if results.has(many := f"{jobs} jobs"):
-        yield Verdict(f"{jobs} one-pod jobs: times the floor", ratio(many), 1.5)
+        yield Verdict(f"{jobs} one-pod jobs: times the floor", ratio(many), 1.2)
+        yield Verdict("The same: calls a job", cost(many).calls / jobs, 10)
+    if results.has("crash"):
+        yield Verdict(
+            "A crash: seconds more than a chip fault", median("crash") - median("chip fault"), 1
+        )
+    if results.has(queued := f"{waiting} jobs wait"):
+        beside, alone = cost(f"recover, {waiting} waiting"), cost("recover, none waiting")
+        what = f"A recovery with {waiting:,} jobs waiting: times the CPU with none"
+        yield Verdict(what, beside.cpu_seconds / alone.cpu_seconds, 2)
+    if results.has(queued) and results.has(many):
+        for field, what in {"cpu_seconds": "CPU", "calls": "calls"}.items():
+            waits, starts = (
+                getattr(cost(queued), field) / waiting,
+                getattr(cost(many), field) / jobs,
+            )
+            yield Verdict(
+                f"A job that must wait: times the {what} of one that starts", waits / starts, 1
+            )
+    for command in ("piton nodes", "piton queues", "piton explain"):
+        if results.has(command):
+            yield Verdict(f"{command}: times kubectl", ratio(command, "kubectl"), 1.5)
     if results.has(big := f"start {large}") and results.has(little := f"start {small}"):
         what = f"{large:,} pods against {small}"
         yield Verdict(f"{what}: times the time", median(big) / median(little), 12)
-        yield Verdict(f"{what}: times the CPU", cost(big)[0] / cost(little)[0], 12)
+        yield Verdict(f"{what}: times the CPU", cost(big)[0] / cost(little)[0], 11)
     if results.has("idle"):
         load = 100 * cost("idle").cpu_seconds / median("idle")
-        yield Verdict("Full cluster: peak MiB", cost("idle").peak_mib, 600)
-        yield Verdict("Full cluster, idle: percent of a core", load, 5)
+        yield Verdict(
+            f"Full cluster: {waiting:,} jobs say why, times the floor", ratio("queueing"), 1.5
+        )
+        yield Verdict("Full cluster: peak MiB", cost("idle").peak_mib, 400)
+        yield Verdict("Full cluster, idle: percent of a core", load, 2)
         yield Verdict("Full cluster, idle: writes", cost("idle").writes, 0)
         rounds = cost("unchanged reports").placements
         yield Verdict("Rounds of placement for 100 unchanged reports", rounds, 0)
@@ -90,4 +114,4 @@ def _time(seconds):
 
 
 def _spent(cost):
-    return f"{cost.cpu_seconds:.1f} CPU s, {cost.peak_mib:.0f} MiB, {cost.calls:,.0f} calls"
+    return f"{cost.cpu_seconds:.2f} CPU s, {cost.peak_mib:.0f} MiB, {cost.calls:,.0f} calls"

@@ -110,9 +110,13 @@ class Meter:
     def cpu_seconds(self):
         return cpu_seconds(self._process)
 
+    async def cost_since(self, before):
+        """A scrape costs CPU too, and neither of the two is counted."""
+        cpu = self.cpu_seconds()
+        return (await self.read())._replace(cpu_seconds=cpu).since(before)
+
     async def read(self):
-        """A scrape costs CPU too, which is counted with the measurement that follows."""
-        cpu, status = self.cpu_seconds(), Path(f"/proc/{self._process.pid}/status")
+        status = Path(f"/proc/{self._process.pid}/status")
         peak_kib = re.search(r"VmHWM:\s*(\d+)", await asyncio.to_thread(status.read_text))[1]
         async with aiohttp.request("GET", f"http://127.0.0.1:{self._port}/metrics") as reply:
             families = text_string_to_metric_families(await reply.text())
@@ -123,7 +127,8 @@ class Meter:
                 counts["writes"] += int(value) * (labels["method"] != "GET")
             elif name == "piton_round_seconds_count" and labels["component"] == "RM":
                 counts["rounds"] += int(value)
-        return Cost(cpu, int(peak_kib) / 1024, counts["calls"], counts["writes"], counts["rounds"])
+        cpu, peak_mib = self.cpu_seconds(), int(peak_kib) / 1024
+        return Cost(cpu, peak_mib, counts["calls"], counts["writes"], counts["rounds"])
 
 
 @asynccontextmanager

@@ -8,8 +8,9 @@ from benchmarks.floor import CALLS_AT_ONCE, PODS, apart, binding, unbound
 from benchmarks.rig import BATCH_JOBS, GANGS, JOBS, clear, piton, until_idle, watching
 from piton_sandbox.workers import for_each
 
+GROUPS = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups"
 _BESIDES_THE_POD = (
-    "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups",
+    GROUPS,
     GANGS,
     "/api/v1/namespaces/default/services",
     "/api/v1/namespaces/default/configmaps",
@@ -23,26 +24,35 @@ async def _submit(sandbox, path, jobs):
         return await watch.until_bound(len(jobs)) - began
 
 
-async def _bare_operator(floor, access, made):
-    """For each job that it sees, it makes what Piton made."""
-    slots = asyncio.Semaphore(CALLS_AT_ONCE)
+async def bare_operator(floor, access, made, then):
+    """For each job that it sees, it makes what Piton made, and `then` does the rest."""
+    slots, seen = asyncio.Semaphore(CALLS_AT_ONCE), set()
 
     async def copy_objects(job):
         name = job["metadata"]["name"]
         async with slots:
             for path in _BESIDES_THE_POD:
                 await floor.call("POST", path, _copy(made[path][name], job))
-            pod = made[PODS][name]
-            stored = await floor.call("POST", PODS, unbound(pod))
-            await floor.call(*binding(pod, stored["metadata"]["uid"]))
+            await then(floor, made, name, await floor.call("POST", PODS, unbound(made[PODS][name])))
 
     async def follow(listed):
         async for _, job in access.follow(JOBS, listed):
-            tasks.create_task(copy_objects(job))
+            if job["metadata"]["uid"] not in seen and job["metadata"]["name"] in made[PODS]:
+                seen.add(job["metadata"]["uid"])
+                tasks.create_task(copy_objects(job))
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(follow(listed := asyncio.Event()))
         yield await listed.wait()
+
+
+async def _bind(floor, made, name, pod):
+    await floor.call(*binding(made[PODS][name], pod["metadata"]["uid"]))
+
+
+async def made_for_jobs(sandbox):
+    """By path and job, the objects that Piton made."""
+    return {path: await _by_job(sandbox, path) for path in (*_BESIDES_THE_POD, PODS)}
 
 
 async def measure(sandbox, results, count):
@@ -52,11 +62,11 @@ async def measure(sandbox, results, count):
         before = await meter.read()
         seconds = await _submit(sandbox, JOBS, jobs)
         await until_idle()
-        results.add(measure, "Piton", seconds, (await meter.read()).since(before))
-    made = {path: await _by_job(sandbox, path) for path in (*_BESIDES_THE_POD, PODS)}
+        results.add(measure, "Piton", seconds, await meter.cost_since(before))
+    made = await made_for_jobs(sandbox)
     await clear(sandbox)
 
-    async with apart(sandbox, _bare_operator, made):
+    async with apart(sandbox, bare_operator, made, _bind):
         await until_idle()
         results.add(measure, "floor", await _submit(sandbox, JOBS, jobs))
     await clear(sandbox)

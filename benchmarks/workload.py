@@ -1,6 +1,7 @@
 """A job whose pods are as heavy as published training pods, about 2.4 KB each."""
 
 NAME = "bench"
+CHIPS = {"huawei.com/Ascend910": 8}
 _MOUNTS = ("code", "data", "output", "driver", "add-ons", "localtime", "reset-config")
 
 
@@ -11,7 +12,6 @@ def template(name=NAME):
         },
         "topologyKey": "kubernetes.io/hostname",
     }
-    chips = {"huawei.com/Ascend910": 8}
     from_fields = {"HOST_IP": "status.hostIP", "POD_IP": "status.podIP", "POD_UID": "metadata.uid"}
     container = {
         "name": "ascend",
@@ -25,7 +25,7 @@ def template(name=NAME):
             {"name": use, "containerPort": port}
             for use, port in {"ascendjob-port": 2222, "ttp": 8000, "taskd": 9601}.items()
         ],
-        "resources": {"requests": chips, "limits": chips},
+        "resources": {"requests": CHIPS, "limits": CHIPS},
         "volumeMounts": [{"name": each, "mountPath": f"/job/{each}"} for each in _MOUNTS],
     }
     return {
