@@ -1,8 +1,10 @@
 """What the operator's event loop may and may not put in the log."""
 
 import asyncio
+import logging
 from contextlib import asynccontextmanager
 
+from piton.cli.logs import TextFormatter
 from piton.handlers.kopf_adapter import log_loop_error
 
 
@@ -39,3 +41,12 @@ async def test_abandoned_watches_end_in_silence_and_a_bug_does_not(caplog):
     await asyncio.to_thread(asyncio.run, abandon())
 
     assert [str(each.exc_info[1]) for each in caplog.records] == ["a bug"]
+
+
+def test_users_text_can_neither_forge_a_record_nor_reorder_one():
+    text = "a\n2026-01-01 ERROR \x1b[2J\u202e"
+    failure = ValueError, ValueError(text), None
+    record = logging.LogRecord("piton", logging.ERROR, "", 0, "Queue %s", (text,), failure)
+    first, *traceback = TextFormatter().format(record).splitlines()
+    assert first.endswith(r"Queue a\n2026-01-01 ERROR \x1b[2J\u202e")
+    assert traceback == ["  ValueError: a", r"  2026-01-01 ERROR \x1b[2J\u202e"]

@@ -34,6 +34,15 @@ async def test_an_invalid_job_fails_by_name_and_others_run(cluster, sandbox, man
     await cluster.run("good")
 
 
+async def test_control_characters_reach_no_message(cluster, sandbox):
+    await sandbox.add_nodes(1)
+    await cluster.submit(pods=1, run_policy={"schedulingPolicy": {"queue": "a\n\x1b\u202e"}})
+    await cluster.says("Scheduled", r"Queue a\n\x1b\u202e does not exist")
+    described = await sandbox.kubectl("describe", "gangs")
+    assert r"Queue a\n\x1b\u202e" in described
+    assert "\u202e" not in described
+
+
 async def test_a_malformed_report_closes_its_node_and_evicts_nobody(cluster, sandbox):
     await sandbox.add_nodes(1)
     await cluster.run(pods=1, chips=4, labels=FORCE)

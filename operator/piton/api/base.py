@@ -12,11 +12,13 @@ from pydantic import (
     PlainSerializer,
     ValidationError,
     WithJsonSchema,
+    field_validator,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
 
 from piton.api.paths import dotted
+from piton.api.text import as_message
 
 Json = dict[str, Any]
 _Fields = ParamSpec("_Fields")
@@ -59,6 +61,12 @@ class Wire(BaseModel):
             return {key: value for key, value in data.items() if value is not None}
         return data
 
+    @field_validator("message", check_fields=False)
+    @classmethod
+    def _message_is_safe(cls, text: str) -> str:
+        # Messages quote users. What is read is escaped too, so it compares equal to what we write.
+        return as_message(text)
+
     def to_wire(self) -> Json:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
@@ -66,6 +74,8 @@ class Wire(BaseModel):
         """A changed copy. Unlike pydantic's `model_copy`, it refuses a misspelt field."""
         if unknown := changes.keys() - self.__pydantic_fields__.keys():
             raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
+        if isinstance(text := changes.get("message"), str):
+            changes["message"] = as_message(text)
         return self.model_copy(update=changes)
 
 

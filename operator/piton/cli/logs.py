@@ -2,12 +2,10 @@
 
 import json
 import logging
-import re
 
 from piton.api.base import format_time
 from piton.api.settings import Settings
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+from piton.api.text import plain
 
 
 class TextFormatter(logging.Formatter):
@@ -15,7 +13,11 @@ class TextFormatter(logging.Formatter):
         super().__init__("%(asctime)s %(levelname)-7s %(name)s: %(message)s")
 
     def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
-        return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], super().formatMessage(record))
+        return plain(super().formatMessage(record))
+
+    def format(self, record: logging.LogRecord) -> str:
+        """A traceback may quote a user too. It is indented, so that it cannot forge a record."""
+        return "\n  ".join(map(plain, super().format(record).split("\n")))
 
 
 class JsonFormatter(logging.Formatter):

@@ -12,17 +12,11 @@ import click
 import yaml
 
 from piton.api.base import Wire
+from piton.api.text import plain
 
 _Answer = TypeVar("_Answer", bound=Wire)
 _MIN_WIDTH, _WIDTH_IN_A_PIPE = 40, 80
 _COLUMN_GAP = "  "
-
-
-def plain(text: str) -> str:
-    """Control characters, and those that reorder or hide text, are written as escapes."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 class Painted(NamedTuple):

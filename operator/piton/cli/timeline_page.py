@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from piton.cli.terminal import plain
+from piton.api.text import plain
 from piton.cli.text.formats import duration, moment
 from piton.cli.text.timeline import cost_of, figures, heading_of, title
 from piton.diagnostics.timeline import Doing, IncidentCost, Span, Timeline

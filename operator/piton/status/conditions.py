@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from piton.api.ascendjob import JobCondition
 from piton.api.reasons import Reason
+from piton.api.text import as_message
 
 CREATED, RUNNING, RESTARTING = "Created", "Running", "Restarting"
 SUSPENDED, SUCCEEDED, FAILED = "Suspended", "Succeeded", "Failed"
@@ -19,7 +20,6 @@ IN_ORDER_OF_EVENTS = (
 )
 LIFECYCLE = (CREATED, RUNNING, RESTARTING, SUSPENDED, SUCCEEDED, FAILED)
 WARNING = "Warning"
-LONGEST_MESSAGE = 4000
 
 
 class ConditionUpdate(NamedTuple):
@@ -64,7 +64,7 @@ def merged(
 
 
 def _dated(update: ConditionUpdate, old: JobCondition | None, now: float) -> JobCondition:
-    status, message = str(update.holds), update.message[:LONGEST_MESSAGE]
+    status, message = str(update.holds), as_message(update.message)
     if old and (old.status, old.reason, old.message) == (status, update.reason, message):
         return old
     return JobCondition(

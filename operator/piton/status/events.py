@@ -82,7 +82,8 @@ def gang_events(before: GangStatus, gang: GangInfo, now: float) -> Iterator[Crea
     news = [(WARNING, each) for each in status.warnings if each not in before.warnings]
     news += _status_news(before, status) if gang.external else ()
     subjects = [(POD_GROUP, group)]
-    if news and owner and owner.uid != group.uid:
+    # Nothing checks the text of an owner reference, and an Event would repeat it.
+    if news and owner and owner.uid != group.uid and (owner.kind + owner.name).isprintable():
         api_group, _, version = owner.api_version.rpartition("/")
         about = ObjectMeta(name=owner.name, namespace=group.namespace, uid=owner.uid)
         subjects.append((Resource(api_group, version, owner.kind, ""), about))

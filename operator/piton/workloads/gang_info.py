@@ -11,6 +11,7 @@ from piton.api.base import Key, OwnerReference, takes_fields_of
 from piton.api.gang import GangStatus, Notice, Phase, Seat
 from piton.api.reasons import Reason
 from piton.api.terms import Terms
+from piton.api.text import as_message
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.memo import Memo
 from piton.cluster.objects.pod import Pod
@@ -99,7 +100,7 @@ class GangInfo:
 
     def entering(self, phase: Phase, now: float, reason: str, message: str) -> "GangInfo":
         since = self.status.since if phase is self.status.phase and self.status.since else now
-        return self.changed(phase=phase, since=since, reason=reason, message=message)
+        return self.changed(phase=phase, since=since, reason=reason, message=as_message(message))
 
     @property
     def key(self) -> Key:

@@ -50,6 +50,12 @@ def validate(job: Job, settings: Settings, keys: Keys) -> ResolvedJob:
     return resolved
 
 
+def known_roles(job: Job) -> list[str]:
+    """The job's roles that some framework has. Any other name could be any text."""
+    written = job.spec.get("replicaSpecs") or ()
+    return [name for name in (*LEADERS.values(), WORKER) if name in written]
+
+
 def _check_labels(labels: dict[str, str]) -> None:
     needed = (names.SCALING_GROUP, names.JOB_ID)
     if names.SCALING_RULE in labels and not labels.keys() >= set(needed):
@@ -145,15 +151,14 @@ def _devices_problem(role: Role) -> Remark | None:
     lists = {"containers": spec.containers, "initContainers": spec.init_containers}
     for field, containers in lists.items():
         for index, container in enumerate(containers):
-            for name in container.resources.effective:
-                if problem := _device_problem(role, container, name):
+            for name, amount in container.resources.effective.items():
+                if problem := _device_problem(role, container, name, amount):
                     where = (field, index, "resources", "limits", name)
                     return Remark(where, f"containers[{container.name}].resources {problem}")
     return None
 
 
-def _device_problem(role: Role, container: Container, name: str) -> str:
-    amount = container.resources.effective[name]
+def _device_problem(role: Role, container: Container, name: str, amount: int) -> str:
     if not name.lower().startswith(_DEVICE_NAMES) or not amount:
         return ""
     if name not in RESOURCES:
