@@ -40,7 +40,7 @@ class Part(NamedTuple):
     @property
     def accelerator_type(self) -> str:
         selected = (r for r in self.requirements.node_selector if r.key == names.ACCELERATOR_TYPE)
-        return next((each.values[0] for each in selected), "")
+        return next((min(each.values) for each in selected), "")
 
 
 @dataclass(frozen=True)

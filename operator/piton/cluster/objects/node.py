@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -14,6 +14,7 @@ from piton.api.devices import BaseDeviceInfo, FaultRecord
 from piton.cluster.hardware.chips import family_in, parse_chip_list, static_slices_in, whole_chip
 from piton.cluster.hardware.families import Family
 from piton.cluster.hardware.kinds import Kind, kind_of_node
+from piton.cluster.objects.matcher import Matcher
 from piton.cluster.objects.requirements import NPU_PREFIXES, NodeTerm, PodRequirements
 from piton.cluster.objects.selectors import matches
 
@@ -150,12 +151,35 @@ def _position(text: str) -> int:
 def selects(requirements: PodRequirements, node: Node) -> bool:
     if not matches(requirements.node_selector, node.labels):
         return False
-    if requirements.node_terms is None:
-        return True
-    return any(meets(term, node) for term in requirements.node_terms)
+    terms = requirements.node_terms
+    return terms is None or bool(_matching(_required(terms), node))
 
 
-def meets(term: NodeTerm, node: Node) -> bool:
-    if not (term.labels or term.fields):
-        return False
-    return matches(term.labels, node.labels) and matches(term.fields, {"metadata.name": node.name})
+def liking(requirements: PodRequirements, node: Node) -> int:
+    """The weights of the preferred node terms that the node meets, added up."""
+    if not requirements.preferred_nodes:
+        return 0
+    matcher, by_power = _preferred(requirements.preferred_nodes)
+    met = _matching(matcher, node)
+    return sum((met & terms).bit_count() << power for power, terms in enumerate(by_power))
+
+
+def _matching(matcher: Matcher, node: Node) -> int:
+    return matcher.matching(node.labels, {"metadata.name": node.name})
+
+
+@lru_cache(maxsize=1024)
+def _required(terms: frozenset[NodeTerm]) -> Matcher:
+    # An empty term matches no node.
+    return Matcher(filter(any, terms))
+
+
+@lru_cache(maxsize=1024)
+def _preferred(weighted: frozenset[tuple[NodeTerm, int]]) -> tuple[Matcher, list[int]]:
+    """Also, for each power of two, the mask of the terms whose weight includes it."""
+    weights = {term: weight for term, weight in weighted if any(term)}
+    matcher = Matcher(weights)
+    return matcher, [
+        matcher.mask_of(n for n, weight in enumerate(weights.values()) if weight >> power & 1)
+        for power in range(max(weights.values(), default=0).bit_length())
+    ]

@@ -1,8 +1,9 @@
 """What a pod needs from a node. Pods with equal requirements can swap places."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -14,34 +15,23 @@ from piton.api.quantity import UNIT
 from piton.cluster.hardware.families import BY_RESOURCE, Family
 from piton.cluster.hardware.vnpu import VnpuRequest
 from piton.cluster.objects import selectors
-from piton.cluster.objects.selectors import Labels, Selector
+from piton.cluster.objects.selectors import Labels, Selector, shared_set
 
 NPU_PREFIXES = (f"{names.VENDOR_PREFIX}Ascend", f"{names.VENDOR_PREFIX}npu")
-_ANY_ADDRESS = ("", "0.0.0.0")
 
 
 class HostPort(NamedTuple):
     port: int
     protocol: str
     address: str
-
-    def clashes_with(self, other: "HostPort") -> bool:
-        overlap = self.address == other.address or any(
-            address in _ANY_ADDRESS for address in (self.address, other.address)
-        )
-        return overlap and (self.port, self.protocol) == (other.port, other.protocol)
+    """Empty for every address."""
 
 
 class Toleration(NamedTuple):
     key: str
-    operator: str
-    value: str
+    value: str | None
+    """None for any value. An empty key or effect also stands for any."""
     effect: str
-
-    def tolerates(self, taint: core.Taint) -> bool:
-        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
-            return False
-        return self.operator == "Exists" or self.value == taint.value
 
 
 class NodeTerm(NamedTuple):
@@ -54,7 +44,7 @@ class PodTerm(NamedTuple):
 
     topology_key: str
     selector: Selector | None
-    namespaces: tuple[str, ...]
+    namespaces: frozenset[str]
     namespace_selector: Selector | None
 
 
@@ -89,13 +79,13 @@ class PodRequirements(NamedTuple):
     peers: Selector | None = None
     """The selector of the pod's first preferred pod affinity."""
     node_selector: Selector = ()
-    node_terms: tuple[NodeTerm, ...] | None = None
-    tolerations: tuple[Toleration, ...] = ()
-    ports: tuple[HostPort, ...] = ()
+    node_terms: frozenset[NodeTerm] | None = None
+    tolerations: frozenset[Toleration] = frozenset()
+    ports: frozenset[HostPort] = frozenset()
     affinity: tuple[PodTerm, ...] = ()
-    anti_affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: frozenset[PodTerm] = frozenset()
     spread: tuple[Spread, ...] = ()
-    preferred_nodes: tuple[tuple[int, NodeTerm], ...] = ()
+    preferred_nodes: frozenset[tuple[NodeTerm, int]] = frozenset()
     preferred_pods: tuple[tuple[int, PodTerm], ...] = ()
     """Preferred pod affinity terms, each with its weight, which is negative for anti-affinity."""
     mounts: tuple[Mount, ...] = ()
@@ -105,6 +95,10 @@ class PodRequirements(NamedTuple):
     @property
     def family(self) -> Family | None:
         return BY_RESOURCE.get(self.resource)
+
+    def tolerates(self, taint: core.Taint) -> bool:
+        forms = product((taint.key, ""), (taint.value, None), (taint.effect, ""))
+        return not self.tolerations.isdisjoint(forms)
 
 
 def asks_for_chips(container: core.Container) -> bool:
@@ -118,10 +112,9 @@ def requirements_of(
     requests, affinity = requests_of(spec, status), spec.affinity
     resource = next((name for name in requests if name.startswith(NPU_PREFIXES)), "")
     units = requests.get(resource, 0) // UNIT
-    required, preferred = affinity.node_affinity.required, affinity.node_affinity.preferred
+    required = affinity.node_affinity.required
     liked = affinity.pod_affinity.preferred
     peers = liked[0].pod_affinity_term.label_selector if liked else None
-    tolerations = (Toleration(t.key, t.operator, t.value, t.effect) for t in spec.tolerations)
     return PodRequirements(
         requests=tuple(sorted(requests.items())),
         resource=resource,
@@ -130,13 +123,15 @@ def requirements_of(
         vnpu=_vnpu_request(units, labels) if resource == names.NPU_CORE else None,
         peers=selectors.from_label_selector(peers),
         node_selector=selectors.from_labels(spec.node_selector),
-        node_terms=tuple(map(_node_term, required.node_selector_terms)) if required else None,
-        tolerations=tuple(tolerations),
-        ports=tuple(_host_ports(spec)),
+        node_terms=shared_set(map(_node_term, required.node_selector_terms)) if required else None,
+        tolerations=shared_set(map(_toleration, spec.tolerations)),
+        ports=shared_set(_host_ports(spec)),
         affinity=tuple(_pod_term(t, namespace) for t in affinity.pod_affinity.required),
-        anti_affinity=tuple(_pod_term(t, namespace) for t in affinity.pod_anti_affinity.required),
+        anti_affinity=shared_set(
+            _pod_term(t, namespace) for t in affinity.pod_anti_affinity.required
+        ),
         spread=tuple(_spread(each, namespace, labels) for each in spec.topology_spread_constraints),
-        preferred_nodes=tuple((each.weight, _node_term(each.preference)) for each in preferred),
+        preferred_nodes=shared_set(_node_weights(affinity.node_affinity).items()),
         preferred_pods=tuple(_liked_pods(affinity, namespace)),
         mounts=tuple(dict.fromkeys(_mounts(spec))),
         unsupported=("resourceClaims",) if spec.resource_claims else (),
@@ -145,14 +140,18 @@ def requirements_of(
 
 def requests_of(spec: core.PodSpec, status: core.PodStatus | None = None) -> dict[str, int]:
     """What the kubelet will charge for the pod. It fails a pod that does not fit."""
-    sidecars: Counter[str] = Counter()
+    statuses = (*status.container_statuses, *status.init_container_statuses) if status else ()
+    resized = {each.name: each for each in statuses if each.resources}
+    running: Counter[str] = Counter()
     while_starting: Counter[str] = Counter()
     for container in spec.init_containers:
         if _is_sidecar(container):
-            sidecars.update(_container_requests(container, status))
+            running.update(_container_requests(container, resized.get(container.name), status))
         else:
-            while_starting |= sidecars + Counter(container.resources.effective)
-    running = sum((_container_requests(each, status) for each in spec.containers), sidecars)
+            for name, amount in container.resources.effective.items():
+                while_starting[name] = max(while_starting[name], running[name] + amount)
+    for container in spec.containers:
+        running.update(_container_requests(container, resized.get(container.name), status))
     peak = dict(running | while_starting)
     # A pod-level limit can default the request. The API server does that on pods, not templates.
     lone_limits = {
@@ -163,20 +162,19 @@ def requests_of(spec: core.PodSpec, status: core.PodStatus | None = None) -> dic
     return dict(Counter(peak | lone_limits | spec.resources.requests) + Counter(spec.overhead))
 
 
-def _container_requests(container: core.Container, status: core.PodStatus | None) -> Counter[str]:
+def _container_requests(
+    container: core.Container, own: core.ContainerStatus | None, status: core.PodStatus | None
+) -> Mapping[str, int]:
     """During a resize, the larger of what the container has and what it asks for."""
-    wanted = Counter(container.resources.effective)
-    if not status:
+    wanted = container.resources.effective
+    if not (status and own and own.resources):
         return wanted
-    for each in (*status.container_statuses, *status.init_container_statuses):
-        if each.name == container.name and each.resources:
-            held = Counter(each.resources.requests) | Counter(each.allocated_resources)
-            refused = any(
-                (condition.type, condition.reason) == ("PodResizePending", "Infeasible")
-                for condition in status.conditions
-            )
-            return held if refused else held | wanted
-    return wanted
+    held = Counter(own.resources.requests) | Counter(own.allocated_resources)
+    refused = any(
+        (condition.type, condition.reason) == ("PodResizePending", "Infeasible")
+        for condition in status.conditions
+    )
+    return held if refused else held | Counter(wanted)
 
 
 def _vnpu_request(cores: int, labels: Labels) -> VnpuRequest:
@@ -192,7 +190,20 @@ def _host_ports(spec: core.PodSpec) -> Iterator[HostPort]:
     for container in (*spec.containers, *filter(_is_sidecar, spec.init_containers)):
         for port in container.ports:
             if number := port.host_port or (port.container_port if spec.host_network else 0):
-                yield HostPort(number, port.protocol, port.host_ip)
+                address = "" if port.host_ip == "0.0.0.0" else port.host_ip
+                yield HostPort(number, port.protocol, address)
+
+
+def _toleration(written: core.Toleration) -> Toleration:
+    value = None if written.operator == "Exists" else written.value
+    return Toleration(written.key, value, written.effect)
+
+
+def _node_weights(affinity: core.NodeAffinity) -> Counter[NodeTerm]:
+    weights: Counter[NodeTerm] = Counter()
+    for each in affinity.preferred:
+        weights[_node_term(each.preference)] += each.weight
+    return weights
 
 
 def _node_term(term: core.NodeSelectorTerm) -> NodeTerm:
@@ -204,7 +215,7 @@ def _pod_term(term: core.PodAffinityTerm, own_namespace: str) -> PodTerm:
     return PodTerm(
         term.topology_key,
         selectors.from_label_selector(term.label_selector),
-        term.namespaces or (() if term.namespace_selector else (own_namespace,)),
+        shared_set(term.namespaces or (() if term.namespace_selector else (own_namespace,))),
         selectors.from_label_selector(term.namespace_selector),
     )
 

@@ -8,7 +8,7 @@ from piton.api import storage
 from piton.api.base import Json, Key, ObjectMeta
 from piton.cluster.objects import selectors
 from piton.cluster.objects.records import meta_of
-from piton.cluster.objects.selectors import Labels, Requirement, Selector, matches
+from piton.cluster.objects.selectors import Labels, Selector, matches, one_of
 from piton.cluster.objects.store import Store
 
 Label = tuple[str, str]
@@ -43,7 +43,7 @@ class Reach(NamedTuple):
         listing = [[each for each in term if each.operator == "In"] for term in self.terms or ()]
         if self.terms is None or not all(listing):
             return None
-        return [(first.key, value) for first, *_ in listing for value in first.values]
+        return [(first.key, value) for first, *_ in listing for value in sorted(first.values)]
 
 
 class Shape(NamedTuple):
@@ -118,7 +118,7 @@ class Volume:
                 if term.match_expressions or term.match_fields
             )
         zones = tuple(
-            Requirement(key, "In", tuple(meta.labels[key].split("__")))
+            one_of(key, meta.labels[key].split("__"))
             for key in _ZONE_LABELS
             if meta.labels.get(key)
         )
@@ -170,7 +170,7 @@ class StorageClass:
     def parse(cls, raw: Json) -> Self:
         written = storage.StorageClassObject.model_validate(raw)
         terms = tuple(
-            tuple(Requirement(each.key, "In", each.values) for each in term.match_label_expressions)
+            tuple(one_of(each.key, each.values) for each in term.match_label_expressions)
             for term in written.allowed_topologies
         )
         return cls(

@@ -1,38 +1,39 @@
 """Kubernetes' own rules about one pod on one node. The API server checks none at a bind."""
 
+from functools import lru_cache
+from operator import itemgetter
+
 from piton.api import core
 from piton.api.quantity import UNIT, format_quantity
-from piton.cluster.objects.node import Node, meets
-from piton.cluster.objects.requirements import PodRequirements
+from piton.cluster.objects.node import Node, liking
+from piton.cluster.objects.requirements import HostPort, PodRequirements
 from piton.cluster.snapshot.capacity import NodeCapacity
 from piton.placement.needs import FREE_NODES, FilterFailure, Lack
 
 _CORDON = core.Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 # As in kube-scheduler, a taint weighs half as much again as the strongest preference.
 _POINTS_PER_TAINT = 150
+_WITHOUT_ADDRESS = itemgetter(0, 1)
 
 
 def preference_penalty(requirements: PodRequirements, node: Node) -> int:
     """Points from PreferNoSchedule taints and preferred node affinity. Lower is better."""
     points = 0
     for taint in node.taints:
-        if taint.effect == "PreferNoSchedule" and not _tolerates(requirements, taint):
+        if taint.effect == "PreferNoSchedule" and not requirements.tolerates(taint):
             points += _POINTS_PER_TAINT
-    for weight, term in requirements.preferred_nodes:
-        if meets(term, node):
-            points -= weight
-    return points
+    return points - liking(requirements, node)
 
 
 def repelling_taint(requirements: PodRequirements, node: Node) -> core.Taint | None:
     for taint in node.taints:
-        if taint.effect != "PreferNoSchedule" and not _tolerates(requirements, taint):
+        if taint.effect != "PreferNoSchedule" and not requirements.tolerates(taint):
             return taint
     return None
 
 
 def filter_taints(requirements: PodRequirements, node: Node) -> FilterFailure | None:
-    if node.cordoned and not _tolerates(requirements, _CORDON):
+    if node.cordoned and not requirements.tolerates(_CORDON):
         return FilterFailure("cordoned", node.name, "uncordon nodes")
     if node.taints and (taint := repelling_taint(requirements, node)):
         return FilterFailure(f"tainted {taint.key}", node.name, "tolerate the taint")
@@ -54,11 +55,20 @@ def filter_resources(requirements: PodRequirements, capacity: NodeCapacity) -> F
                 return FilterFailure(cause, node.name, FREE_NODES, Lack.USABLE_CHIPS)
             cause = f"with under {format_quantity(amount)} {resource} left"
             return FilterFailure(cause, node.name, f"ask for less {resource}")
-    for port in requirements.ports:
-        if any(map(port.clashes_with, capacity.ports)):
-            return FilterFailure(f"with host port {port.port} in use", node.name, FREE_NODES)
+    if requirements.ports and (port := _first_clash(requirements.ports, capacity.ports)):
+        return FilterFailure(f"with host port {port} in use", node.name, FREE_NODES)
     return None
 
 
-def _tolerates(requirements: PodRequirements, taint: core.Taint) -> bool:
-    return any(toleration.tolerates(taint) for toleration in requirements.tolerations)
+def _first_clash(wanted: frozenset[HostPort], in_use: list[HostPort]) -> int | None:
+    """A port in use that a pod could not also have."""
+    exactly, on_any_address = _blocking(wanted)
+    if numbers := on_any_address.intersection(map(_WITHOUT_ADDRESS, in_use)):
+        return min(numbers)[0]
+    return min(clashes).port if (clashes := exactly.intersection(in_use)) else None
+
+
+@lru_cache(maxsize=1024)
+def _blocking(wanted: frozenset[HostPort]) -> tuple[frozenset[HostPort], set[tuple[int, str]]]:
+    everywhere = {each._replace(address="") for each in wanted}
+    return wanted | everywhere, {(each.port, each.protocol) for each in wanted if not each.address}

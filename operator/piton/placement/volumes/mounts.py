@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from piton.api.base import Key
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
-from piton.cluster.objects.storage import Label, Volume, VolumeClaim
+from piton.cluster.objects.storage import Label, Reach, Volume, VolumeClaim
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.needs import FilterFailure
 from piton.placement.volumes.claims import Unready, claim_key, claims_of, look_up
 from piton.placement.volumes.supply import Supply, VolumeAssignment, out_of_reach
 
+_ONE_POD = "ReadWriteOncePod"
 _Attachment = tuple[str, object]
 """A CSI driver, and one of its volumes."""
 
@@ -25,6 +26,9 @@ class Mounts:
         self._user_of: dict[Key, str] = {}
         self._attached: dict[str, set[_Attachment]] = defaultdict(set)
         self._claims: dict[str, list[VolumeClaim]] = {}
+        self._to_check: dict[str, list[VolumeClaim]] = {}
+        self._anywhere: dict[str, set[_Attachment]] = defaultdict(set)
+        """By pod UID: the bound volumes that suit every node, and need no check on each."""
         self.unready: dict[str, list[Unready]] = {}
         """By pod UID."""
         mounting = [pod for pod in pods if pod.requirements.mounts]
@@ -44,6 +48,13 @@ class Mounts:
         found = [look_up(self._storage, pod, mount) for mount in mounts]
         claims = (each for each in found if isinstance(each, VolumeClaim))
         self._claims[pod.uid] = sorted(claims, key=lambda claim: claim.shape.size)
+        to_check = self._to_check[pod.uid] = []
+        for claim in self._claims[pod.uid]:
+            volume = self._storage.volumes.named(claim.volume) if claim.bound else None
+            if volume and volume.reach == Reach() and _ONE_POD not in claim.shape.access_modes:
+                self._anywhere[pod.uid].add(self._attachment(claim, volume))
+            else:
+                to_check.append(claim)
         if unready := [each for each in found if isinstance(each, Unready)]:
             self.unready[pod.uid] = unready
 
@@ -65,8 +76,8 @@ class Mounts:
         if unready := self.unready.get(pod.uid):
             return FilterFailure(f"waiting as {unready[0].text}", "", "see to the claim")
         chosen: dict[str, str] = {}
-        attachments = set()
-        for claim in self._claims.get(pod.uid, ()):
+        attachments = set(self._anywhere[pod.uid])
+        for claim in self._to_check.get(pod.uid, ()):
             source = self._in_use(claim) or self._source(claim, node, chosen)
             if isinstance(source, FilterFailure):
                 return source
@@ -106,7 +117,7 @@ class Mounts:
 
     def _in_use(self, claim: VolumeClaim) -> FilterFailure | None:
         user = self._user_of.get(claim.meta.key)
-        if not user or "ReadWriteOncePod" not in claim.shape.access_modes:
+        if not user or _ONE_POD not in claim.shape.access_modes:
             return None
         cause = f"ruled out as pod {user} has the ReadWriteOncePod claim {claim.meta.name}"
         return FilterFailure(cause, "", "give each pod its own claim")

@@ -82,7 +82,7 @@ def _eligible(cache: ClusterCache, resolved: ResolvedJob, role: Role) -> Iterato
         # Kubernetes' own taints are temporary, and the size must not depend on which node is down.
         lasting = (taint for taint in node.taints if "kubernetes.io/" not in taint.key)
         taints = (taint for taint in lasting if taint.effect in _NO_SCHEDULE)
-        tolerated = all(any(each.tolerates(t) for each in requirements.tolerations) for t in taints)
+        tolerated = all(map(requirements.tolerates, taints))
         holds_it = node.family is requirements.family and len(node.inventory) >= requirements.chips
         of_its_kind = not kind or len(node.inventory) <= kind.node_size
         if tolerated and holds_it and of_its_kind and selects(requirements, node):
