@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from functools import lru_cache
 from itertools import pairwise
 
 from pydantic import ValidationError
@@ -12,7 +13,7 @@ from piton.api.gang import Notice, Phase
 from piton.api.mindie import ScalingRule
 from piton.api.reasons import Reason
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.cluster.wording import choose_from
+from piton.cluster.wording import choose_from, first_few
 from piton.workloads.gang_info import GangInfo
 
 ADMITTED = (Phase.WAITING, Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
@@ -27,10 +28,10 @@ def held_back(snapshot: Snapshot, gang: GangInfo, ahead: Collection[Phase]) -> N
         return None
     key = Key(gang.job.namespace, labels[names.SCALING_RULE])
     own = labels.get(names.SCALING_GROUP)
-    try:
-        steps = _steps(snapshot, key)
-    except ValueError as error:
-        return Notice(reason=Reason.INVALID_SCALING_RULE, message=f"Scaling rule {key}: {error}.")
+    stored = snapshot.cache.scaling_rules.get(key)
+    steps = _steps(stored.data.get(names.SCALING_RULE_KEY) if stored else None)
+    if isinstance(steps, str):
+        return Notice(reason=Reason.INVALID_SCALING_RULE, message=f"Scaling rule {key}: {steps}.")
     if own is None or own not in steps[0]:
         fix = choose_from(own or "", steps[0] or ["none"])
         message = f"Scaling rule {key} has no group {own}. {fix}"
@@ -41,20 +42,20 @@ def held_back(snapshot: Snapshot, gang: GangInfo, ahead: Collection[Phase]) -> N
             if sum(phases[own, phase] for phase in ahead) < step.get(own, 0):
                 return None
             needs = (f"{phases[g, Phase.RUNNING]} of {step[g]} of group {g}" for g in short)
-            problem = f"first needs others to run: {', '.join(needs)}"
+            problem = f"first needs others to run: {first_few(needs)}"
             break
     return Notice(reason=Reason.SCALING_RULE, message=f"Scaling rule {key} {problem}.")
 
 
-def _steps(snapshot: Snapshot, key: Key) -> list[dict[str, int]]:
-    """The instances of each group at each size of the service, largest first."""
-    stored = snapshot.cache.scaling_rules.get(key)
-    if not stored or names.SCALING_RULE_KEY not in stored.data:
-        raise ValueError(f"there is no such ConfigMap with a key {names.SCALING_RULE_KEY}")
+@lru_cache(maxsize=64)
+def _steps(text: str | None) -> list[dict[str, int]] | str:
+    """The instances of each group at each size of the service, largest first, or what is wrong."""
+    if text is None:
+        return f"there is no such ConfigMap with a key {names.SCALING_RULE_KEY}"
     try:
-        rule = ScalingRule.model_validate_json(stored.data[names.SCALING_RULE_KEY])
+        rule = ScalingRule.model_validate_json(text)
     except ValidationError as error:
-        raise ValueError(first_problem(error, names.SCALING_RULE_KEY)) from None
+        return first_problem(error, names.SCALING_RULE_KEY)
     steps = [{g.group_name: g for g in step.group_list} for step in rule.elastic_scaling_list]
     for number, (larger, smaller) in enumerate(pairwise(steps), start=1):
         for name, group in smaller.items():
@@ -64,8 +65,7 @@ def _steps(snapshot: Snapshot, key: Key) -> list[dict[str, int]]:
                 or group.group_num > before.group_num
                 or group.server_num_per_group > before.server_num_per_group
             ):
-                entry = f"elastic_scaling_list[{number}]"
-                raise ValueError(f"{entry} has more of {name} than the entry before")
+                return f"elastic_scaling_list[{number}] has more of {name} than the entry before"
     return [{name: group.group_num for name, group in step.items()} for step in steps]
 
 

@@ -9,7 +9,7 @@ from typing import Self
 from piton.api import names, volcano
 from piton.api.base import Json, ObjectMeta
 from piton.cluster.objects.records import meta_of
-from piton.cluster.wording import choose_from, quoted
+from piton.cluster.wording import MOST_HINTS, choose_from, quoted
 
 _DEFAULT_TIER = 10
 # A `spec.weight` of 1 is this much in the annotation's units.
@@ -131,9 +131,9 @@ def _read_rules(written: Mapping[str, str], spec: volcano.QueueSpec) -> tuple[Ru
 
 def _ignored_settings(written: Mapping[str, str], spec: volcano.QueueSpec) -> Iterator[str]:
     known = (names.QUEUE_POLICY, *_NUMBERS)
-    for key in sorted(written):
-        if key.startswith("piton.sh/") and key not in known:
-            yield f"Annotation {quoted(key)} does nothing. {choose_from(key, known)}"
+    unknown = sorted(key for key in written if key.startswith("piton.sh/") and key not in known)
+    for key in unknown[:MOST_HINTS]:
+        yield f"Annotation {quoted(key)} does nothing. {choose_from(key, known)}"
     if spec.weight < 1:
         yield f"spec.weight is {spec.weight}, which counts as 1."
     if (strategy := spec.dequeue_strategy) not in ("", *_DEQUEUE_STRATEGIES):

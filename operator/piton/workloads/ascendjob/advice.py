@@ -11,7 +11,7 @@ from piton.api.strategies import SubHealthStrategy
 from piton.api.times import parse_duration, parse_instant
 from piton.cluster.hardware import kinds
 from piton.cluster.objects.pod import whole_number
-from piton.cluster.wording import choose_from, first_few, quoted
+from piton.cluster.wording import MOST_HINTS, choose_from, first_few, quoted
 from piton.workloads import options
 from piton.workloads.ascendjob.environment import RECOVER_STRATEGIES
 from piton.workloads.ascendjob.misplaced_keys import misplaced_keys
@@ -88,8 +88,9 @@ def _misspelt(request: ChipRequest) -> Iterator[Remark]:
             if (value := written.get(key, legal[0])) not in legal:
                 fix = choose_from(value, legal)
                 yield remark(key, f"is {quoted(value)}, which counts as unset. {fix}")
-    for item in filter(None, request.annotations.get(names.RECOVER_STRATEGY, "").split(",")):
-        if item not in RECOVER_STRATEGIES:
+    items = request.annotations.get(names.RECOVER_STRATEGY, "").split(",", MOST_HINTS)
+    for item in items[:MOST_HINTS]:
+        if item and item not in RECOVER_STRATEGIES:
             text = f"has {quoted(item)}, which is skipped. {choose_from(item, RECOVER_STRATEGIES)}"
             yield _of_annotation(names.RECOVER_STRATEGY, text)
 
@@ -211,7 +212,7 @@ def _other_jobs_config_maps(role: Role, spec: Path, job: str) -> Iterator[Remark
     sources = enumerate(volume.get("configMap") for volume in role.raw_volumes)
     mounted = {index: str(each.get("name")) for index, each in sources if isinstance(each, dict)}
     for prefix in (names.RANK_TABLE_PREFIX, names.RESET_CONFIG_PREFIX):
-        for index, name in mounted.items():
-            if name.startswith(prefix) and prefix + job not in mounted.values():
-                text = f"ConfigMap {name} is another job's. Did you mean {prefix}{job}?"
-                yield Remark((*spec, "volumes", index, "configMap", "name"), text)
+        alike = [(index, name) for index, name in mounted.items() if name.startswith(prefix)]
+        for index, name in () if prefix + job in mounted.values() else alike[:MOST_HINTS]:
+            text = f"ConfigMap {name} is another job's. Did you mean {prefix}{job}?"
+            yield Remark((*spec, "volumes", index, "configMap", "name"), text)

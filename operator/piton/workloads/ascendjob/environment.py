@@ -1,5 +1,6 @@
 """The variables that tell a training process who it is and where its leader is."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from piton.api import names
@@ -141,8 +142,7 @@ def _framework(resolved: ResolvedJob, slot: Slot, leader_ip: str, port: int) -> 
 def _recovery(resolved: ResolvedJob) -> _Variables:
     asked = resolved.annotations.get(names.RECOVER_STRATEGY, "")
     hot_switch = resolved.options.strategy.starts_spare
-    items = [*asked.split(","), *(["recover"] if hot_switch else [])]
-    strategies = [RECOVER_STRATEGIES[item] for item in items if item in RECOVER_STRATEGIES]
+    strategies = [*_strategies(asked), *_strategies("recover" if hot_switch else "")]
     if resolved.framework == "mindspore":
         return _mindspore_recovery(resolved, strategies, asked)
     variables: _Variables = {}
@@ -153,6 +153,13 @@ def _recovery(resolved: ResolvedJob) -> _Variables:
         if asked:
             variables["HCCL_ASYNC_ERROR_HANDLING"] = 0
     return variables
+
+
+@lru_cache(maxsize=16)
+def _strategies(asked: str) -> tuple[_Strategy, ...]:
+    """Every pod asks, and the list may be long."""
+    items = dict.fromkeys(asked.split(","))
+    return tuple(RECOVER_STRATEGIES[item] for item in items if item in RECOVER_STRATEGIES)
 
 
 def _mindspore_recovery(

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from piton.api import names, paths
 from piton.api.paths import Path, Remark
-from piton.cluster.wording import NEAR_KEY, nearest
+from piton.cluster.wording import MOST_HINTS, NEAR_KEY, nearest
 from piton.workloads import options
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 
@@ -24,6 +25,7 @@ _LABELS = _Place("labels", "Label", "a label", (*options.LABELS, names.PROCESS_R
 _ANNOTATIONS = _Place(
     "annotations", "Annotation", "an annotation", (*options.ANNOTATIONS, names.RECOVER_STRATEGY)
 )
+_KEYS = (*_LABELS.keys, *_ANNOTATIONS.keys)
 
 
 def misplaced_keys(resolved: ResolvedJob) -> Iterator[Remark]:
@@ -40,7 +42,7 @@ def _in_metadata(
     in_force = {_LABELS: resolved.labels, _ANNOTATIONS: resolved.annotations}
     for place, written in ((_LABELS, labels), (_ANNOTATIONS, annotations)):
         other = _ANNOTATIONS if place is _LABELS else _LABELS
-        for key in sorted(written):
+        for key in sorted({*islice(written, MOST_HINTS), *(written.keys() & _KEYS)}):
             meant = _meant_by(key)
             home = place if meant in place.keys else other
             # Templates often repeat the job's keys, for the sake of other tools.
@@ -58,4 +60,4 @@ def _in_metadata(
 
 @lru_cache(maxsize=1024)
 def _meant_by(key: str) -> str | None:
-    return nearest(key.replace("_", "-"), (*_LABELS.keys, *_ANNOTATIONS.keys), NEAR_KEY)
+    return nearest(key.replace("_", "-"), _KEYS, NEAR_KEY)

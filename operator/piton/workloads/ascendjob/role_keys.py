@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from piton.api import names, paths
 from piton.api.paths import Path, Remark
 from piton.api.terms import Keys
 from piton.cluster.objects.records import Job
-from piton.cluster.wording import NEAR_KEY, nearest, quoted
+from piton.cluster.wording import MOST_HINTS, NEAR_KEY, nearest, quoted
 
 JOB = ""
 MAX = "max"
+MOST_ROLES = 16
 
 
 class KeyRule(NamedTuple):
@@ -104,7 +106,7 @@ def ignored_keys(job: Job) -> Iterator[Remark]:
     for key in sorted(job.meta.labels.keys() & RULES.keys() - {names.ELASTIC}):
         yield Remark(paths.label(key), f"Label {key} does nothing. Make it an annotation.")
     for scope, written in _scopes(job):
-        for key in sorted(written.keys() - RULES.keys()):
+        for key in sorted(written.keys() - RULES.keys())[:MOST_HINTS]:
             meant = nearest(key, RULES, NEAR_KEY)
             if meant or key.startswith("yarn.") or "container.failure." in key:
                 hint = f" Did you mean {meant}?" if meant else ""
@@ -123,7 +125,7 @@ def _scopes(job: Job) -> Iterator[tuple[str, Mapping[str, str]]]:
 
 def _template_annotations(job: Job) -> Iterator[tuple[str, Mapping[str, object]]]:
     """Each role's template annotations. A malformed template is left for validation to report."""
-    for role, spec in (job.spec.get("replicaSpecs") or {}).items():
+    for role, spec in islice((job.spec.get("replicaSpecs") or {}).items(), MOST_ROLES):
         for field in ("template", "metadata", "annotations"):
             spec = spec.get(field) if isinstance(spec, dict) else None
         if isinstance(spec, dict):

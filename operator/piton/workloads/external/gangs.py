@@ -28,6 +28,7 @@ from piton.workloads.external import sizing
 from piton.workloads.external.ranks import is_present, leads, rank_pods
 from piton.workloads.gang_info import ExternalWorkload, GangInfo
 from piton.workloads.hardware_checks import check_hardware
+from piton.workloads.pod_limits import MOST_KINDS_OF_POD, check_count, check_pod_limits
 
 _INHERITED_LABELS = (*options.LABELS, names.APP, names.JOB_ID, names.OME_SERVICE)
 _DNS_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
@@ -77,7 +78,9 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
         revision=revision,
         unranked=ranking.unranked,
         ranks_free_at=ranking.awaited_until,
-        problem=problem or _obstacle(group, owner_set, len(present), status),
+        problem=problem
+        or _past_limits(present, status)
+        or _obstacle(group, owner_set, len(present), status),
         advice=tuple(_advice(request, owner_set, present)),
     )
     leader = next((pod.rank for pod in ranking.pods.values() if leads(pod)), None)
@@ -184,6 +187,27 @@ def _terms(
         resource, units = next(asked, ("", 0))
         terms = terms.changed(resource=resource, units=units, least_units=units)
     return terms.changed(replicas=size.replicas), problem
+
+
+def _past_limits(pods: Sequence[Pod], status: GangStatus) -> Notice | None:
+    """A gang that already runs past a limit must be able to recover, so it is not held to them."""
+    bound = [pod for pod in pods if pod.node]
+    is_restarting = status.has_run and (status.replacing or not bound)
+    return None if is_restarting or _first_excess(bound) else _first_excess(pods)
+
+
+def _first_excess(pods: Sequence[Pod]) -> Notice | None:
+    alike = {pod.requirements: pod for pod in pods}
+    kinds, where = {requirements._replace(mounts=()) for requirements in alike}, "its pods"
+    try:
+        check_count(("spec",), len(kinds), "forms of requests and rules", MOST_KINDS_OF_POD)
+        for requirements, pod in alike.items():
+            where = f"pod {pod.name}"
+            check_pod_limits(requirements, ("spec",))
+    except InvalidJobError as error:
+        message = f"{error.code}: in {where}, {error.problem}"
+        return Notice(reason=Reason.INVALID_JOB, message=message)
+    return None
 
 
 def _obstacle(
