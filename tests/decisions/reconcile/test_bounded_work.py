@@ -118,6 +118,9 @@ def test_another_schedulers_thousands_of_terms_are_honoured_and_cost_little():
     assert world.run_job(30).state() == "Running"
     assert set(world.nodes()).isdisjoint(f"n{n}" for n in range(60))
     world.assert_linear(terms)
+    # The terms have now been read once, and cost the next job next to nothing.
+    world.most_lines = 0
+    assert world.run_job(name="next").most_lines < 1.5 * Measured(100).run_job().most_lines
 
 
 def test_a_gang_that_fits_in_no_domain_does_not_read_every_pod_for_each():
@@ -161,7 +164,6 @@ NEARLY_RIGHT = {
     "recover strategies": lambda n: {
         "annotations": {names.RECOVER_STRATEGY: ",".join(heavy.numbered("re", n // 2))}
     },
-    "one long value": lambda n: {"annotations": {names.RECOVER_STRATEGY: "retry" * n}},
 }
 
 
@@ -179,6 +181,10 @@ def test_a_hint_among_thousands_of_choices_is_short_and_right():
     groups, said = list(heavy.numbered("group", 5000)), []
     assert lines_run(lambda: said.append(choose_from("gruop4321", groups))) < 20 * len(groups)
     assert said[0].endswith("group23 or one of 4976 more. Did you mean group4321?")
+
+
+def test_a_very_long_word_gets_no_hint():
+    assert lines_run(lambda: choose_from("retry" * 30_000, ["retry", "dump"])) < 100
 
 
 def test_a_long_scaling_rule_is_read_once_for_all_its_instances():

@@ -1,5 +1,6 @@
 """Kubernetes' own rules about one pod on one node. The API server checks none at a bind."""
 
+from collections.abc import Collection
 from functools import lru_cache
 from operator import itemgetter
 
@@ -55,12 +56,12 @@ def filter_resources(requirements: PodRequirements, capacity: NodeCapacity) -> F
                 return FilterFailure(cause, node.name, FREE_NODES, Lack.USABLE_CHIPS)
             cause = f"with under {format_quantity(amount)} {resource} left"
             return FilterFailure(cause, node.name, f"ask for less {resource}")
-    if requirements.ports and (port := _first_clash(requirements.ports, capacity.ports)):
+    if requirements.ports and (port := first_clash(requirements.ports, capacity.ports)):
         return FilterFailure(f"with host port {port} in use", node.name, FREE_NODES)
     return None
 
 
-def _first_clash(wanted: frozenset[HostPort], in_use: list[HostPort]) -> int | None:
+def first_clash(wanted: frozenset[HostPort], in_use: Collection[HostPort]) -> int | None:
     """A port in use that a pod could not also have."""
     exactly, on_any_address = _blocking(wanted)
     if numbers := on_any_address.intersection(map(_WITHOUT_ADDRESS, in_use)):

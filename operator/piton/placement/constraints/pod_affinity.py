@@ -185,3 +185,7 @@ def _nodes_by_domain(snapshot: Snapshot, key: str) -> dict[str | None, list[str]
     for node in snapshot.cache.nodes:
         domains.setdefault(node.labels.get(key), []).append(node.name)
     return domains
+
+
+def term_selects(cache: ClusterCache, term: PodTerm, pod: Pod) -> bool:
+    return bool(pod_terms(frozenset([term])).selecting(cache, pod))
