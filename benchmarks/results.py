@@ -22,6 +22,9 @@ class Results:
     def median(self, measure, who="Piton"):
         return statistics.median(self.seconds[measure, who])
 
+    def ratio(self, measure, other="floor"):
+        return self.median(measure) / self.median(measure, other)
+
     def cost(self, measure):
         return Cost(*map(statistics.median, zip(*self._costs[measure], strict=True)))
 
@@ -50,11 +53,13 @@ class Verdict(NamedTuple):
 
 def verdicts(results, *, few, small, gang, large, jobs, waiting):
     """Of the measures that were taken. The arguments are the sizes at which they were."""
-    median, cost = results.median, results.cost
+    yield from _of_one_job(results, few, gang, large)
+    yield from _of_many_jobs(results, jobs, waiting)
+    yield from _of_large_clusters(results, small, large, waiting)
 
-    def ratio(measure, other="floor"):
-        return median(measure) / median(measure, other)
 
+def _of_one_job(results, few, gang, large):
+    median, cost, ratio = results.median, results.cost, results.ratio
     if results.has(start := f"start {gang}"):
         yield Verdict(f"Submit to bound, {gang:,} pods: times the floor", ratio(start), 1.15)
         yield Verdict("The same: times the peer", ratio(start, "peer"), 0.99)
@@ -70,26 +75,28 @@ def verdicts(results, *, few, small, gang, large, jobs, waiting):
         # Two watches race, so a status may be written once more or less.
         limit = int(cost(f"replace {few // 2}").writes) + 2
         yield Verdict(f"Writes to replace one pod of {gang:,}", cost(one).writes, limit)
-    if results.has(many := f"{jobs} jobs"):
-        yield Verdict(f"{jobs} one-pod jobs: times the floor", ratio(many), 1.2)
-        yield Verdict("The same: calls a job", cost(many).calls / jobs, 10)
     if results.has("crash"):
-        yield Verdict(
-            "A crash: seconds more than a chip fault", median("crash") - median("chip fault"), 1
-        )
+        longer = median("crash") - median("chip fault")
+        yield Verdict("A crash: seconds more than a chip fault", longer, 1)
+
+
+def _of_many_jobs(results, jobs, waiting):
+    cost = results.cost
+    if results.has(many := f"{jobs} jobs"):
+        yield Verdict(f"{jobs} one-pod jobs: times the floor", results.ratio(many), 1.2)
+        yield Verdict("The same: calls a job", cost(many).calls / jobs, 10)
     if results.has(queued := f"{waiting} jobs wait"):
         beside, alone = cost(f"recover, {waiting} waiting"), cost("recover, none waiting")
         what = f"A recovery with {waiting:,} jobs waiting: times the CPU with none"
         yield Verdict(what, beside.cpu_seconds / alone.cpu_seconds, 2)
     if results.has(queued) and results.has(many):
         for field, what in {"cpu_seconds": "CPU", "calls": "calls"}.items():
-            waits, starts = (
-                getattr(cost(queued), field) / waiting,
-                getattr(cost(many), field) / jobs,
-            )
-            yield Verdict(
-                f"A job that must wait: times the {what} of one that starts", waits / starts, 1
-            )
+            ratio = getattr(cost(queued), field) / getattr(cost(many), field) * jobs / waiting
+            yield Verdict(f"A job that must wait: times the {what} of one that starts", ratio, 1)
+
+
+def _of_large_clusters(results, small, large, waiting):
+    median, cost, ratio = results.median, results.cost, results.ratio
     for command in ("piton nodes", "piton queues", "piton explain"):
         if results.has(command):
             yield Verdict(f"{command}: times kubectl", ratio(command, "kubectl"), 1.5)

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
+from piton.api.text import plain
 from piton.cli.commands import check, doctor, explain, nodes, queues, release, timeline
 from piton.cli.completion import completion, for_kubectl
 from piton.cli.migrate import migrate_settings
 from piton.cli.run import run
-from piton.cli.terminal import plain
 from piton.diagnostics.errors import NoAnswerError
 
 _TAKES_A_VALUE = ("-n", "--namespace", "--context", "--kubeconfig", "-o", "--output", "--config")

@@ -8,6 +8,7 @@ from piton.api.gang import Seat
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.capacity import NodeCapacity
 from piton.placement.constraints.node_rules import preference_penalty
+from piton.placement.constraints.pod_affinity import AffinityDomains
 from piton.placement.constraints.topology_counts import DomainRules
 from piton.placement.fit import fit
 from piton.placement.full_nodes import FullNodeCache
@@ -20,6 +21,8 @@ from piton.placement.volumes.supply import Location
 # Each location tried for a shared volume costs a check of every node.
 _MOST_NODE_CHECKS = 10_000
 _FEWEST_LOCATIONS = 4
+# Each class scores every node, up to this many. A further class of one pod scores a sample.
+_MOST_CLASSES_SCORED_IN_FULL, _NODES_SAMPLED = 8, 32
 
 _Task = Iterator[bool]
 """Seats pods of one class. It yields True to pause while maxSkew closes all of its nodes."""
@@ -44,6 +47,7 @@ class GreedyTrial(TentativePlacement):
         """A trial that ignored the obstacle, and failed all the same."""
         self.full_nodes: FullNodeCache | None = None
         """The nodes that were left out for having too few idle chips."""
+        self._classes_scored = self._next_node = 0
         self._paused: list[_Task] = []
         self._unlocated_claims = self.mounts.undecided_shared_claims()
 
@@ -105,7 +109,9 @@ class GreedyTrial(TentativePlacement):
         first = waiting[-1]
         affinity, rules = self._affinity.domains_for(first), self._topology.rules_for(first)
         ours = set() if first.requirements.chips else {seat.node for seat in self.seats.values()}
-        candidates = self._candidates_for(first)
+        candidates = self._nodes_to_score(
+            first, affinity, may_sample=len(waiting) == 1 and not rules.limits
+        )
         shortlist = Shortlist(rules, [capacity.node for capacity in candidates])
         fits: dict[str, NodeFit] = {}
 
@@ -137,6 +143,23 @@ class GreedyTrial(TentativePlacement):
                 waiting.pop()
             if not waiting:
                 return
+
+    def _nodes_to_score(
+        self, pod: Pod, affinity: AffinityDomains, *, may_sample: bool
+    ) -> list[NodeCapacity]:
+        """As in kube-scheduler, each sample goes on from where the last one began."""
+        nodes, fitting = list(self._candidates_for(pod)), list[NodeCapacity]()
+        self._classes_scored += 1
+        if not (nodes and may_sample and self._classes_scored > _MOST_CLASSES_SCORED_IN_FULL):
+            return nodes
+        start = self._next_node % len(nodes)
+        for number, capacity in enumerate(nodes[start:] + nodes[:start], start):
+            if isinstance(self._fit(pod, affinity, capacity), NodeFit):
+                self._next_node = self._next_node if fitting else number
+                fitting.append(capacity)
+            if len(fitting) == _NODES_SAMPLED:
+                break
+        return fitting
 
     def _take_places(self, places: Sequence[tuple[Pod, Place]]) -> _Task:
         """Seat each pod at its given place, in an order that maxSkew allows."""

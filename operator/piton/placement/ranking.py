@@ -17,7 +17,7 @@ def likeliest_nodes(
     snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod], needs: Needs
 ) -> list[Node] | None:
     """The few nodes on which the gang will probably land, or None if it must ask them all."""
-    distinct = {each._replace(anti_affinity=()) for each in {pod.requirements for pod in pods}}
+    distinct = {r._replace(anti_affinity=frozenset()) for r in {pod.requirements for pod in pods}}
     requirements = distinct.pop()
     minds_others = requirements.affinity or requirements.spread or requirements.preferred_pods
     if distinct or minds_others or not requirements.chips or not has_common_room(snapshot, gang):

@@ -48,7 +48,7 @@ def shapes_of(gang: GangInfo, pods: Sequence[Pod]) -> Counter[PodShape]:
 
 def local_part(requirements: PodRequirements) -> PodRequirements:
     return requirements._replace(
-        peers=None, affinity=(), anti_affinity=(), spread=(), preferred_pods=(), mounts=()
+        peers=None, affinity=(), anti_affinity=frozenset(), spread=(), preferred_pods=(), mounts=()
     )
 
 

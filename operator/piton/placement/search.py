@@ -25,6 +25,7 @@ from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.workloads.gang_info import GangInfo
 
 _MOST_CLASS_ORDERS = 6
+_MOST_SCOPES = 128
 _MOST_NODES_FOR_LONE_POD = 16
 
 
@@ -101,7 +102,7 @@ def _seat_among(
         if layout:
             return lay_out(gang, layout, partial(new_trial, scope), preferences)
         best = _best_trial(partial(new_trial, scope), preferences)
-        narrower = () if best.complete else _narrower_scopes(best)
+        narrower = () if best.complete else islice(_narrower_scopes(best), _MOST_SCOPES)
         retries = (_best_trial(partial(new_trial, *each), preferences) for each in narrower)
         return next((trial for trial in retries if trial.complete and honours_pins(trial)), best)
 
@@ -182,11 +183,22 @@ def _with_lone_pod_pinned(
     return None
 
 
+def _resources_left(trial: GreedyTrial, nodes: Sequence[Node]) -> Counter[str]:
+    """What the nodes had free in all, before the trial seated any pod."""
+    left = Counter[str]()
+    for node in nodes:
+        requested = trial.snapshot.capacity(node, trial.gang, trial.leaving).requested
+        left.update(Counter(node.allocatable) - requested)
+    return left
+
+
 def _narrower_scopes(failed: GreedyTrial) -> Iterator[tuple[list[Node], Needs]]:
     """Subsets of the nodes in which a gang that failed on all of them might fit after all."""
     needs, chips = failed.needs, sum(pod.requirements.chips for pod in failed.pods)
     nodes = [capacity.node for _, capacity in sorted(failed.capacities.items())]
     taken = Counter(seat.node for seat in failed.seats.values() for _ in seat.chips)
+
+    asked = sum((Counter(dict(pod.requirements.requests)) for pod in failed.pods), Counter[str]())
 
     # Under pod affinity the first pod picks the domain for all, and may pick one too small.
     keys = sorted({term.topology_key for pod in failed.pods for term in pod.requirements.affinity})
@@ -195,7 +207,7 @@ def _narrower_scopes(failed: GreedyTrial) -> Iterator[tuple[list[Node], Needs]]:
         domains.setdefault(tuple(map(node.labels.get, keys)), []).append(node)
     for domain in domains.values():
         free = (len(usable_chips(needs, failed.capacities[n.name])) + taken[n.name] for n in domain)
-        if sum(free) >= chips:
+        if sum(free) >= chips and asked <= _resources_left(failed, domain):
             yield domain, needs
 
     # Chips that all sit in one node do not need addresses.

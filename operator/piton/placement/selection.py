@@ -26,7 +26,7 @@ def selected_among(
 
 
 def _selected(snapshot: Snapshot, requirements: PodRequirements) -> set[str]:
-    cache, terms = snapshot.cache, requirements.node_terms or ()
+    cache, terms = snapshot.cache, list(requirements.node_terms or ())
     wanted = (*requirements.node_selector, *(terms[0].labels if len(terms) == 1 else ()))
     fewest = snapshot.nodes_with_idle(0)
     for each in (each for each in wanted if each.operator == "In"):

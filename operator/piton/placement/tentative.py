@@ -38,7 +38,7 @@ class TentativePlacement:
     def __post_init__(self) -> None:
         snapshot, gang, pods = self.snapshot, self.gang, self.pods
         # A pod that is bound already is being moved, so its place counts as free.
-        leaving = {pod.uid for pod in pods if pod.node}
+        leaving = self.leaving = {pod.uid for pod in pods if pod.node}
         self.capacities = {node.name: snapshot.capacity(node, gang, leaving) for node in self.nodes}
         self.seats: dict[str, Seat] = {}
         """By pod UID."""
@@ -58,14 +58,16 @@ class TentativePlacement:
 
     def classes(self) -> list[list[Pod]]:
         """Group the pods that could swap places. The classes with the most chips come first."""
-        label_keys = self._affinity.label_keys()
         classes: dict[object, list[Pod]] = {}
         for pod in self.pods:
             requirements: object = pod.requirements
             if pod.requirements.mounts:
                 requirements = pod.requirements._replace(mounts=()), self.mounts.signature(pod)
-            labels = map(pod.meta.labels.get, label_keys)
-            signature = (requirements, self._topology.signature(pod), *labels)
+            signature = (
+                requirements,
+                self._topology.signature(pod),
+                *self._affinity.signature(pod),
+            )
             classes.setdefault(signature, []).append(pod)
         return sorted(classes.values(), key=lambda pods: -pods[0].requirements.units)
 

@@ -10,6 +10,7 @@ from piton.api.base import Key
 from piton.api.gang import Notice, Phase
 from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB, POD
+from piton.api.text import as_message
 from piton.cluster.actions import Action, Create, Plan, Refusal, Replace, as_seen, manifest, staged
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Job
@@ -22,6 +23,7 @@ from piton.workloads import adoption
 from piton.workloads.ascendjob.acceptance import Accepted, accept
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.ascendjob.role_keys import BadKey, unreadable
+from piton.workloads.ascendjob.validation import known_roles
 from piton.workloads.errors import InvalidJobError
 from piton.workloads.gang_info import GangInfo
 
@@ -173,7 +175,7 @@ def _publish(
 ) -> list[Action]:
     """Write the status if it changed, with one Event for each piece of news in it."""
     old = {condition.type: condition for condition in job.status.conditions}
-    roles = job.spec.get("replicaSpecs") or ()
+    roles = known_roles(job)
     attempt = gang.status.attempt if (gang := cache.gangs.get(job.group)) else 0
     pods = (pod for pod in cache.pods_of(job) if (pod.attempt or 0) == attempt)
     status = status.changed(
@@ -204,7 +206,7 @@ def _is_news(update: ConditionUpdate, old: JobCondition | None) -> bool:
     # The counts in a wait change all the time. The condition keeps up with them; Events need not.
     return (
         update.type not in (conditions.SCHEDULED, conditions.FAILURE_BUDGET)
-        and update.message[: conditions.LONGEST_MESSAGE] != old.message
+        and as_message(update.message) != old.message
     )
 
 

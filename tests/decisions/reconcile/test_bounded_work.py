@@ -158,6 +158,17 @@ def test_a_term_that_selects_none_of_a_gangs_pods_does_not_tell_them_apart():
     assert beside.run_job(50).most_lines < 1.5 * plain.run_job(50).most_lines
 
 
+def test_terms_that_tell_each_of_a_gangs_pods_apart_do_not_cost_pods_times_nodes():
+    def lines(size):
+        world = Measured(size + 1)
+        terms = (objects.pod_term({"replica-index": str(n)}) for n in range(size))
+        world.add_foreign_pod("picky", "n0", affinity=objects.apart_from(*terms))
+        assert world.run_job(size).state() == "Running"
+        return world.most_lines
+
+    assert lines(160) < 2.6 * lines(80)
+
+
 NEARLY_RIGHT = {
     "labels": lambda n: {"meta": {"labels": heavy.numbered("sp-blo", n, "")}},
     "annotations": lambda n: {"meta": {"annotations": heavy.numbered("yarn.v", n, "")}},

@@ -1,6 +1,7 @@
 """Required pod affinity and anti-affinity, kept as sets of domains so that the cost is linear."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.requirements import PodTerm
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.placement.constraints.pod_terms import pod_terms
+from piton.placement.constraints.pod_terms import PodTerms, pod_terms
 from piton.placement.needs import FilterFailure
 
 _Domain = tuple[str, str]
@@ -90,20 +91,25 @@ class PodAffinityIndex:
             for key in {t.topology_key for t in terms} if selecting.issuperset(terms) else ():
                 required.update((key, value) for value in values[key])
 
-    def label_keys(self) -> list[str]:
-        """The label keys by which some term tells two of the gang's pods apart."""
+    def signature(self, pod: Pod) -> list[int]:
+        """Equal for two of the gang's pods that every term treats alike."""
+        return [terms.selecting(self._cache, pod) for terms in self._telling]
+
+    @cached_property
+    def _telling(self) -> list[PodTerms]:
+        """The sets of terms that tell two of the gang's pods apart."""
         every = [self._own, *map(pod_terms, self._carriers)] if len(self._pods) > 1 else []
         if not (named := frozenset[str]().union(*(terms.label_keys for terms in every))):
             return []
         varying = {key for key, _ in _differences(self._pods, named)}
         samples: dict[frozenset[str], list[Pod]] = {}
-        telling: set[str] = set()
+        telling = []
         for terms in every:
             if (keys := terms.label_keys & varying) not in samples:
                 samples[keys] = list({_labels(pod, keys): pod for pod in self._pods}.values())
-            if keys - telling and len({terms.selecting(self._cache, p) for p in samples[keys]}) > 1:
-                telling |= keys
-        return sorted(telling)
+            if keys and len({terms.selecting(self._cache, pod) for pod in samples[keys]}) > 1:
+                telling.append(terms)
+        return telling
 
     def domains_for(self, pod: Pod) -> AffinityDomains:
         requirements = pod.requirements

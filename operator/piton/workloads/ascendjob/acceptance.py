@@ -15,6 +15,7 @@ from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import Job
 from piton.workloads import adoption
 from piton.workloads.ascendjob.advice import warnings
+from piton.workloads.ascendjob.limits import check_counts
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.ascendjob.role import WORKER, Role
 from piton.workloads.ascendjob.role_keys import JOB, MAX, BadKey, malformed, written_keys
@@ -54,6 +55,9 @@ def accept(cache: ClusterCache, job: Job) -> Accepted:
             keys = _with_value(keys, each, None if where in reported else earlier)
             reported.setdefault(where, each)
     resolved, unmeasured = with_requests(cache, resolved.at_instances())
+    # A job that already runs as it is written must be able to recover, whatever its counts.
+    if not has_run or (group and group.terms and group.terms.revision != resolved.terms.revision):
+        check_counts(resolved)
     return Accepted(resolved, list(reported.values()), unmeasured, advice)
 
 
