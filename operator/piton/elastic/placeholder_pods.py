@@ -6,9 +6,8 @@ from functools import cached_property
 from piton.api import names
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.workloads.ascendjob import manifests
+from piton.workloads.ascendjob import model_pods
 from piton.workloads.ascendjob.acceptance import is_of_revision, usable_job
-from piton.workloads.ascendjob.environment import Addresses
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.gang_info import GangInfo
 
@@ -60,10 +59,4 @@ class PlaceholderPods:
 
     @cached_property
     def _from_templates(self) -> dict[str, Pod]:
-        if not (resolved := self._resolved):
-            return {}
-        gang, pods = self._gang, []
-        for slot in (each for each in resolved.slots() if not each.replica):
-            raw = manifests.pod(resolved, slot, gang.status.attempt, gang.asked, Addresses("", ""))
-            pods.append(Pod.parse(raw, self._snapshot.now))
-        return {pod.role: pod for pod in pods}
+        return model_pods.from_templates(self._resolved, self._gang) if self._resolved else {}

@@ -4,6 +4,8 @@ A pod's environment cannot change, so every resize is a new attempt. All pods of
 the same WORLD_SIZE.
 """
 
+from bisect import bisect_right
+
 from piton.api.causes import Cause
 from piton.api.resources import POD
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -62,7 +64,7 @@ def _size_limit(snapshot: Snapshot, gang: GangInfo) -> int:
 def _without_refused_pods(snapshot: Snapshot, gang: GangInfo) -> Transition:
     """A quota may allow fewer pods than the cluster has room for."""
     refusal, made = snapshot.cache.refusals.get(gang.job), len(gang.candidates)
-    smaller = [size for size in gang.asked.sizes if size <= made]
+    smaller = gang.asked.sizes[: bisect_right(gang.asked.sizes, made)]
     if not refusal or refusal.kind != POD.kind or not smaller:
         return Transition(gang)
     if snapshot.now < (due_at := gang.status.since + _REFUSAL_PATIENCE_SECONDS):

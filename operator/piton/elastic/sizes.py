@@ -1,6 +1,6 @@
 """The largest size of an elastic gang that fits, and that its share allows."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
 from piton.api.gang import Seat
@@ -8,6 +8,7 @@ from piton.api.terms import Terms
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.elastic.placeholder_pods import PlaceholderPods
 from piton.placement.history import avoided_nodes
+from piton.placement.idle_room import FEW_PODS, idle_room
 from piton.placement.needs import needs_of
 from piton.placement.search import seat_gang
 from piton.queueing.fair_shares import fair_shares_of
@@ -24,7 +25,11 @@ class Fit(NamedTuple):
 
 def largest_fit(snapshot: Snapshot, gang: GangInfo, *, above: int = 0, most: int) -> Fit | None:
     """The gang uses a node that it avoids only to reach its smallest size."""
-    sizes = [size for size in gang.asked.sizes if above < size <= most]
+    if most > FEW_PODS:
+        # Each size that is tried costs a placeholder for every pod.
+        most = min(most, idle_room(snapshot.cache, gang).pods)
+    sizes = gang.asked.sizes
+    sizes = sizes[bisect_right(sizes, above) : bisect_right(sizes, most)]
     shunned = avoided_nodes(gang) - {seat.node for seat, _ in gang.seated}
     placeholders, tried = PlaceholderPods(snapshot, gang), dict[int, tuple[Seat, ...]]()
 

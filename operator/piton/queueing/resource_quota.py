@@ -71,9 +71,9 @@ def _use_by_others(snapshot: Snapshot, gang: GangInfo) -> tuple[Counter[str], Co
         status = snapshot.status_of(other.key)
         if other.key != gang.key and status and may_have_pods(status):
             made[f"requests.{other.asked.resource}"] += units * UNIT
-            # A job whose pods an admission policy refuses may never make them.
+            # A job that fits nowhere, or whose pods a policy refuses, may never make them.
             refusal = snapshot.cache.refusals.get(other.job)
-            is_coming = not refusal or refusal.is_over_quota
+            is_coming = not status.unplaceable and (not refusal or refusal.is_over_quota)
             if is_coming and len(other.filled_ranks) < fewest_pods(other):
                 promised += _cost(snapshot, other)[1]
     return made, promised

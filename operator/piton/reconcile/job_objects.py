@@ -1,6 +1,7 @@
 """The PodGroup, Service and pods that a job still lacks."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from piton.api import names
@@ -10,6 +11,7 @@ from piton.api.reasons import Reason
 from piton.api.resources import POD, POD_GROUP, SERVICE
 from piton.cluster.actions import Action, Create, Patch, Refusal, as_seen
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.placement.idle_room import pods_to_make
 from piton.queueing import resource_quota
 from piton.workloads import options
 from piton.workloads.ascendjob import manifests
@@ -18,6 +20,8 @@ from piton.workloads.ascendjob.leader_address import pods_with_leader_address
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.gang_info import GangInfo
 
+# Nothing else runs while a plan is made. Either limit is about a tenth of a second of work.
+_MOST_PODS_IN_A_PLAN, _MOST_ENTRIES_IN_A_PLAN = 1024, 200_000
 _FAILURE_REASONS = {
     POD.kind: Reason.POD_CREATE_FAILED,
     SERVICE.kind: Reason.SYNC_SERVICE_FAILED,
@@ -121,26 +125,41 @@ def _pods(
     cache: ClusterCache, resolved: ResolvedJob, gang: GangInfo, addresses: Addresses
 ) -> MissingObjects:
     # A seated pod that vanishes is not replaced here: that is an incident for its gang.
-    filled = gang.filled_ranks
+    filled, wanted = gang.filled_ranks, pods_to_make(cache, gang)
+    slots = resolved.slots(wanted) if len(filled) < resolved.replicas else iter(())
+    if cache.quotas.of_namespace(gang.job.namespace):
+        # The minimum is made first, or a pod beyond it could use up the quota.
+        fewest = resource_quota.fewest_pods(gang)
+        if any(slot.rank not in filled for slot in islice(resolved.slots(wanted), fewest)):
+            slots = islice(slots, fewest)
+    most = _most_at_once(cache, resolved, gang)
     creates: list[Action] = []
     obstacle = None
-    slots = resolved.slots() if len(filled) < resolved.replicas else ()
-    turns = {role.name: turn for turn, role in enumerate(resolved.by_priority)}
-    ordered = sorted(slots, key=lambda each: turns[each.role.name])
-    first = ordered[: resource_quota.fewest_pods(gang)]
-    if cache.quotas.of_namespace(gang.job.namespace) and any(s.rank not in filled for s in first):
-        # The minimum is made first, or a pod beyond it could use up the quota.
-        ordered = first
-    for slot in ordered:
-        if slot.rank in filled:
-            continue
+    for slot in (each for each in slots if each.rank not in filled):
         key = Key(gang.job.namespace, resolved.pod_name(slot.role, slot.replica))
         if not (namesake := cache.pods.get(key)):
             body = manifests.pod(resolved, slot, gang.status.attempt, gang.terms, addresses)
             creates.append(Create(POD, key, body))
+            if len(creates) == most:
+                # The new pods wake the job again.
+                break
         elif namesake.uid not in gang.pods:
             obstacle = obstacle or _in_the_way(POD.kind, namesake.meta)
     return MissingObjects([*creates, *_spare_pod(resolved, gang, addresses)], obstacle)
+
+
+def _most_at_once(cache: ClusterCache, resolved: ResolvedJob, gang: GangInfo) -> int:
+    """How many pods one plan may build."""
+    refusal = cache.refusals.get(gang.job)
+    if refusal and refusal.kind == POD.kind:
+        # One pod shows whether the refusal still stands.
+        return 1
+    entries = max(map(manifests.entries_copied, resolved.roles))
+    most = min(_MOST_PODS_IN_A_PLAN, _MOST_ENTRIES_IN_A_PLAN // max(entries, 1))
+    if gang.status.quota_retry_at:
+        # Only a refusal shows where this quota ends, so its end is approached in small steps.
+        most = min(most, len(gang.current) // 8)
+    return max(most, 1)
 
 
 def _spare_pod(resolved: ResolvedJob, gang: GangInfo, addresses: Addresses) -> Iterator[Create]:
@@ -148,7 +167,7 @@ def _spare_pod(resolved: ResolvedJob, gang: GangInfo, addresses: Addresses) -> I
     if not switch or switch.made or gang.spare_pod or switch.old_uid not in gang.pods:
         return
     old = gang.pods[switch.old_uid]
-    slot = next(slot for slot in resolved.slots() if slot.rank == switch.rank)
+    slot = next(slot for slot in resolved.slots(resolved.replicas) if slot.rank == switch.rank)
     body = manifests.pod(resolved, slot, gang.status.attempt, gang.terms, addresses)
     marks = {names.POD_TYPE: "backup", names.BACKUP_SOURCE: old.name}
     if names.IN_HOT_SWITCH in old.meta.annotations:

@@ -16,6 +16,7 @@ from piton.diagnostics.explain.edits import edits_that_start
 from piton.diagnostics.explain.job_simulator import JobSimulator
 from piton.diagnostics.explain.suggestions import MAX_AHEAD, ahead_of, ways_to_start, would_start
 from piton.diagnostics.visible_cluster import Answer, Subject, VisibleCluster
+from piton.placement.idle_room import idle_room, never_fits
 from piton.placement.initial_seats import next_trial
 from piton.placement.needs import Lack
 from piton.placement.shortfall import failures_by_node
@@ -162,7 +163,11 @@ def _analyse(simulator: JobSimulator, subject: Subject) -> Explanation:
     gang = gang_of(visible.cache, subject.gang.meta.key, visible.now)
     changes: list[Change] = []
     wants_room = status.waiting_since or status.backlog or status.replacing
-    if gang and gang.candidates and wants_room and not status.reclaim:
+    fitting = 0
+    if gang and status.unplaceable and never_fits(visible.cache, gang):
+        # It has only a few of its pods, and placing those would prove nothing.
+        fitting = idle_room(visible.cache, gang).pods
+    elif gang and gang.candidates and wants_room and not status.reclaim:
         nodes = tuple(_verdicts(snapshot, gang))
         answer = _with_fresh_reason(answer, visible, gang).changed(nodes=nodes)
         if would_start(snapshot, gang):
@@ -176,7 +181,7 @@ def _analyse(simulator: JobSimulator, subject: Subject) -> Explanation:
     elif status.phase is not Phase.PENDING and answer.reason != Reason.QUEUE_NOT_FOUND:
         return answer
     if subject.job and not answer.seats:
-        pods_that_fit = sum(each.pods for each in answer.nodes)
+        pods_that_fit = fitting or sum(each.pods for each in answer.nodes)
         changes += edits_that_start(simulator, subject.job, pods_that_fit)
         # The job could never start as it is, and the cluster has no room for it today either.
         if not changes and (status.unplaceable or not status.waiting_since):

@@ -51,7 +51,10 @@ class JobSimulator:
     def _cycle(self, key: Key) -> bool:
         """Return whether another cycle is needed."""
         cache, now = self.visible.cache, self.visible.now
-        wrote = self._carry_out(reconcile_job(cache, key, now))
+        wrote = self._carry_out(plan := reconcile_job(cache, key, now))
+        # A large job's pods take several plans.
+        while any(isinstance(each, Create) and each.resource == POD for each in plan.actions):
+            self._carry_out(plan := reconcile_job(cache, key, now))
         if (job := cache.jobs.get(key)) and gang_of(cache, job.group, now):
             plan = plan_once(cache, {job.group}, now)[job.group]
             wrote |= self._carry_out(plan)

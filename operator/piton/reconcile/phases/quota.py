@@ -27,9 +27,12 @@ def enforce_quota(snapshot: Snapshot, gang: GangInfo) -> Transition:
             return _giving_back(snapshot, gang, status.message, status.quota_retry_at)
         if is_short and (notice := resource_quota.shortfall(snapshot, gang)):
             return _giving_back(snapshot, gang, notice.message)
-        return Transition(gang.changed(quota_retry_at=None, **dict(NO_PODS_YET)))
+        return Transition(gang.changed(**dict(NO_PODS_YET)))
+    if not is_short:
+        # Until now, this has told the job controller that it is trying a quota again.
+        return Transition(gang.changed(quota_retry_at=None))
     refusal = snapshot.cache.refusals.get(gang.job)
-    if not (is_short and refusal and refusal.is_over_quota):
+    if not (refusal and refusal.is_over_quota):
         return Transition(gang)
     due_at = max(status.since, status.refused_at or 0) + _PATIENCE_SECONDS
     if (status.attempt or status.refused_at) and now < due_at:

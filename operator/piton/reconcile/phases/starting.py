@@ -12,10 +12,11 @@ from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot, suspect_until
 from piton.cluster.wording import count, first_few
 from piton.elastic.resizing import choose_size
+from piton.placement.idle_room import never_fits, pods_to_make
 from piton.queueing import admission, mindie_scaling, resource_quota
 from piton.queueing.turns import leave_queue
 from piton.reconcile.phases.quota import enforce_quota
-from piton.reconcile.phases.waiting import seat_or_wait
+from piton.reconcile.phases.waiting import message_due_at, seat_or_wait
 from piton.recovery import pauses
 from piton.recovery.departures import successor_due_at, untaken
 from piton.recovery.failures import RankFailure
@@ -69,6 +70,8 @@ def _find_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
         wake_at = earliest(wake_at, resize_at)
         if gang.outgoing:
             return stop_outgoing(snapshot, gang)
+    if not admission.refusal(snapshot.cache, gang) and (why := never_fits(snapshot.cache, gang)):
+        return Transition(gang, wake_at).then(_unplaceable(snapshot, gang, why))
     if obstacle := _obstacle(snapshot, gang):
         return Transition(_waiting(snapshot, gang, obstacle), wake_at)
     return Transition(gang, wake_at).then(seat_or_wait(snapshot, gang))
@@ -111,6 +114,18 @@ def _waiting(snapshot: Snapshot, gang: GangInfo, notice: Notice) -> GangInfo:
     return leave_queue(gang).entering(Phase.WAITING, snapshot.now, notice.reason, notice.message)
 
 
+def _unplaceable(snapshot: Snapshot, gang: GangInfo, notice: Notice) -> Transition:
+    """The gang waits for more nodes. It claims no share, and holds up nobody."""
+    status, now = gang.status, snapshot.now
+    if status.unplaceable and status.reason == notice.reason:
+        if status.message == notice.message:
+            return Transition(gang)
+        if quiet_until := message_due_at(snapshot, status):
+            return Transition(gang, quiet_until)
+    waiting, since = _waiting(snapshot, gang, notice), status.waiting_since or now
+    return Transition(waiting.changed(waiting_since=since, published_at=now, unplaceable=True))
+
+
 def _outdated_pods(gang: GangInfo) -> list[Pod]:
     """The job was edited while it waited, and its author expects the edit to count."""
     live = (pod for pod in gang.current if not (gang.external or pod.meta.terminating))
@@ -151,7 +166,8 @@ def _obstacle(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
 
 def _missing_pods(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     existing, minimum = len(gang.unseated), gang.minimum
-    more_are_coming = existing < gang.terms.replicas and gang.job not in snapshot.cache.refusals
+    is_refused = gang.job in snapshot.cache.refusals
+    more_are_coming = not is_refused and existing < pods_to_make(snapshot.cache, gang)
     if not gang.external and (existing < minimum or more_are_coming):
         return NO_PODS_YET
     if admission.has_its_minimum(gang):

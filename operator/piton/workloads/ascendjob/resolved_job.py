@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
+from itertools import count, takewhile
 from typing import NamedTuple, Self
 
 from piton.api import names
@@ -128,12 +128,17 @@ class ResolvedJob:
         """Pods with chips take the ranks from 0, so a leader without any comes last."""
         return sorted(self.roles, key=lambda role: self.chips > 0 and not role.chips)
 
-    def slots(self) -> Iterator[Slot]:
-        rank = 0
-        for role in self._in_rank_order:
-            for replica in range(role.replicas):
-                yield Slot(role, replica, rank)
-                rank += 1
+    def slot(self, role: Role, replica: int) -> Slot:
+        earlier = takewhile(lambda other: other.name != role.name, self._in_rank_order)
+        return Slot(role, replica, sum(other.replicas for other in earlier) + replica)
+
+    def slots(self, pods: int) -> Iterator[Slot]:
+        """Those of the leader and the first workers, `pods` in all, by the roles' priority."""
+        workers = pods - (self.replicas - self.workers)
+        for role in self.by_priority:
+            first_rank = self.slot(role, 0).rank
+            for replica in range(role.replicas if role.leads else min(role.replicas, workers)):
+                yield Slot(role, replica, first_rank + replica)
 
     def pod_name(self, role: Role, replica: int) -> str:
         return f"{self.job.meta.name}-{role.label}-{replica}"

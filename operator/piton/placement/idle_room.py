@@ -1,0 +1,264 @@
+"""How many of a large job's pods the cluster could hold if it were idle, and so how many to make.
+
+It counts, and places nothing. The count may be too high, as health, other pods, volumes and network
+policies are left out. It must never be too low: the job would wait for pods that nobody makes.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from piton.api import names
+from piton.api.base import Key
+from piton.api.gang import Notice
+from piton.api.quantity import UNIT, format_quantity
+from piton.api.reasons import Reason
+from piton.api.terms import WORKER_ROLE
+from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.memo import Memo
+from piton.cluster.health.assessment import Health
+from piton.cluster.objects.node import Node
+from piton.cluster.objects.pod import Pod
+from piton.cluster.snapshot.capacity import NodeCapacity
+from piton.cluster.wording import count, either, first_few
+from piton.placement.constraints.pod_affinity import term_selects
+from piton.placement.fit import NOT_SELECTED, fit
+from piton.placement.needs import FREE_NODES, FilterFailure, Needs, needs_of
+from piton.placement.shortfall import selector_mismatch
+from piton.queueing.resource_quota import fewest_pods
+from piton.workloads.ascendjob import model_pods
+from piton.workloads.ascendjob.acceptance import usable_job
+from piton.workloads.gang_info import GangInfo
+
+FEW_PODS = 16
+"""So many are made though they have no room, for an autoscaler to see."""
+_HOSTNAME = "kubernetes.io/hostname"
+_INDEX_LABELS = (names.REPLICA_INDEX, names.SHORT_REPLICA_INDEX)
+_HEALTHY = Health()
+
+
+class Room(NamedTuple):
+    pods: int
+    reason: str = ""
+    """Empty if all of the job's pods have room."""
+    why: str = ""
+    """What keeps out the next pod, and what would help."""
+
+
+_Cap = tuple[str, int, str]
+"""A resource, how much of it the Queue allows, and the field that says so."""
+_Known = Memo[Key, tuple[object, Room | None]]
+_BY_TEMPLATES, _BY_PODS = _Known(), _Known()
+
+
+def pods_to_make(cache: ClusterCache, gang: GangInfo) -> int:
+    """How many pods the gang is to have. Any that it has beyond that stay."""
+    status, replicas = gang.status, gang.terms.replicas
+    if gang.external or replicas <= FEW_PODS or len(gang.current) >= replicas:
+        return replicas
+    # A recovering gang gets back every pod that it had, whatever has become of the nodes.
+    leader_rank = gang.terms.leader_rank
+    ranks = (seat.rank for seat in (*status.seats, *status.previous) if seat.rank != leader_rank)
+    had = max((rank + 1 + bool(leader_rank) for rank in ranks), default=0)
+    if had >= replicas:
+        return replicas
+    room = max(idle_room(cache, gang).pods, had)
+    if room < fewest_pods(gang):
+        return FEW_PODS
+    if gang.terms.elastic:
+        # Its size is chosen to fit.
+        return replicas
+    done = sum(bool(seat.succeeded) for seat in status.seats) if gang.terms.all_must_succeed else 0
+    return min(room + done + FEW_PODS, replicas)
+
+
+def never_fits(cache: ClusterCache, gang: GangInfo) -> Notice | None:
+    """Why a gang that has its few pods gets no more, though it needs them to start."""
+    needed, made = fewest_pods(gang), len(gang.unseated)
+    if not FEW_PODS <= made < needed or pods_to_make(cache, gang) >= needed:
+        return None
+    pods, reason, why = idle_room(cache, gang)
+    message = (
+        f"At most {pods} of {needed} pods would fit, even if all other jobs ended. {why}"
+        f" Until then it has only {made} pods."
+    )
+    return Notice(reason=reason, message=message)
+
+
+def idle_room(cache: ClusterCache, gang: GangInfo) -> Room:
+    """The count stops at the job's full size, so a job that fits costs only that many nodes."""
+    job = cache.jobs.get(gang.job)
+
+    def from_templates() -> Mapping[str, Pod]:
+        resolved = usable_job(cache, gang)
+        return model_pods.from_templates(resolved, gang) if resolved else {}
+
+    room = _remembered(cache, gang, _BY_TEMPLATES, job and job.spec, from_templates)
+    # A webhook may have given the pods a toleration, or anything else that makes them fit.
+    if (not room or room.reason) and (real := model_pods.as_admitted(cache, gang)):
+        asks = [pod.requirements for pod in real.values()]
+        by_pods = _remembered(cache, gang, _BY_PODS, asks, lambda: real)
+        room = max(filter(None, (by_pods, room)), key=lambda each: each.pods)
+    return room or Room(gang.asked.replicas)
+
+
+def _remembered(
+    cache: ClusterCache,
+    gang: GangInfo,
+    memo: _Known,
+    source: object,
+    models: Callable[[], Mapping[str, Pod]],
+) -> Room | None:
+    """Count again only when the job, a node or the Queue has changed."""
+    nodes, caps = cache.of_occupancy.call(ClusterCache.our_nodes, cache), _caps(cache, gang)
+    inputs = gang.asked, source, caps, nodes
+    counted, room = cache.by_job[memo].get(gang.job, (None, None))
+    if counted != inputs:
+        pods = models()
+        room = _count(cache, gang, pods, nodes, caps) if pods else None
+    # Stored anew in any case, as the same Node objects compare fastest.
+    cache.by_job[memo][gang.job] = inputs, room
+    return room
+
+
+def _caps(cache: ClusterCache, gang: GangInfo) -> list[_Cap]:
+    if not (queue := cache.queues.named(gang.group.queue)):
+        return []
+    caps = [(name, cap, "spec.capability") for name, cap in queue.spec.capability.items()]
+    if (pods := queue.rules.max_processes) is not None:
+        caps.append(("pods", pods * UNIT, names.MAX_PROCESSES))
+    if (units := queue.rules.max_allotment) is not None:
+        caps.append((gang.asked.resource, units * UNIT, names.MAX_ALLOTMENT))
+    return caps
+
+
+def _count(
+    cache: ClusterCache,
+    gang: GangInfo,
+    models: Mapping[str, Pod],
+    nodes: Sequence[Node],
+    caps: Sequence[_Cap],
+) -> Room:
+    terms = gang.asked
+    workers = next((role for role in terms.roles if role.name == WORKER_ROLE), None)
+    if not workers or WORKER_ROLE not in models:
+        return Room(terms.replicas)
+    # A leader counts only if it is among the pods that must start together.
+    is_needed = terms.elastic or fewest_pods(gang) > workers.replicas
+    first = (role.name for role in terms.roles if is_needed or role.priority < workers.priority)
+    leader = next((models.get(name) for name in first if name != WORKER_ROLE), None)
+    needs = needs_of(gang)._replace(spans_nodes=False, distributed=terms.distributed)
+    idle = _IdleNodes(cache, needs, models[WORKER_ROLE], leader)
+    rooms = (idle.room(nodes, workers.replicas), *_in_queue(gang, idle.worker, leader, caps))
+    room = min(rooms, key=lambda each: each.pods)
+    return room if room.pods < workers.replicas + bool(leader) else Room(terms.replicas)
+
+
+def _asks(pod: Pod | None) -> dict[str, int]:
+    return dict(pod.requirements.requests, pods=UNIT) if pod else {}
+
+
+def _in_queue(
+    gang: GangInfo, worker: Pod, leader: Pod | None, caps: Sequence[_Cap]
+) -> Iterator[Room]:
+    each, first = _asks(worker), _asks(leader)
+    for resource, cap, field in (cap for cap in caps if each.get(cap[0])):
+        left = cap - first.get(resource, 0)
+        why = (
+            f"Queue {gang.group.queue} allows {format_quantity(cap)} {resource}."
+            f" Raise its {field}, or ask for fewer pods."
+        )
+        yield Room(
+            left // each[resource] + bool(leader) if left >= 0 else 0, Reason.QUEUE_FULL, why
+        )
+
+
+class _IdleNodes:
+    def __init__(self, cache: ClusterCache, needs: Needs, worker: Pod, leader: Pod | None) -> None:
+        self._needs, self.worker, self._leader = needs, worker, leader
+        self._asks = {name: amount for name, amount in _asks(worker).items() if amount}
+        # A term about a pod's index selects the first worker, but not the others.
+        terms = worker.requirements.anti_affinity
+        terms = tuple(t for t in terms if all(r.key not in _INDEX_LABELS for r in t.selector or ()))
+        selects = partial(term_selects, cache)
+        keys = {term.topology_key for term in terms if selects(term, worker)}
+        self._apart_by = min(keys - {_HOSTNAME} or keys, default="")
+        """No two workers share a value of this node label."""
+        self._shuns_leader = {t.topology_key for t in terms if leader and selects(t, leader)}
+
+    def room(self, nodes: Sequence[Node], wanted: int) -> Room:
+        workers, most_on_one, domains = 0, 0, set[str | None]()
+        causes = Counter[tuple[str, str]]()
+        for node in nodes:
+            number, limit = self._workers_on(node)
+            if number and (domain := node.labels.get(self._apart_by)) is not None:
+                number = int(domain not in domains)
+                domains.add(domain)
+            workers, most_on_one = workers + number, max(most_on_one, number)
+            causes[limit.cause, limit.remedy] += 1
+            if workers >= wanted + most_on_one:
+                break
+        if self._leader:
+            displaced = self._fewest_displaced(self._leader, nodes, max(workers - wanted, 0))
+            if isinstance(displaced, Counter):
+                return _explained(0, self._leader, displaced, nodes)
+            workers = max(workers - displaced, 0)
+        return _explained(workers + bool(self._leader), self.worker, causes, nodes)
+
+    def _fewest_displaced(
+        self, leader: Pod, nodes: Sequence[Node], to_spare: int
+    ) -> int | Counter[tuple[str, str]]:
+        """How many workers the leader takes the place of, or else why no node takes it."""
+        fewest, causes = None, Counter[tuple[str, str]]()
+        for node in nodes:
+            answer = fit(leader.requirements, self._needs, NodeCapacity(node, _HEALTHY))
+            if isinstance(answer, FilterFailure):
+                causes[answer.cause, answer.remedy] += 1
+                continue
+            alone, _ = self._workers_on(node)
+            displaced = alone and alone - min(self._workers_beside(leader, node), alone)
+            fewest = displaced if fewest is None else min(fewest, displaced)
+            if fewest <= to_spare:
+                break
+        return causes if fewest is None else fewest
+
+    def _workers_on(self, node: Node) -> tuple[int, FilterFailure]:
+        """How many workers the node could hold, and what keeps out the next."""
+        asked = self.worker.requirements
+        if isinstance(
+            answer := fit(asked, self._needs, NodeCapacity(node, _HEALTHY)), FilterFailure
+        ):
+            return 0, answer
+        number, limit = min((node.allocatable[r] // each, r) for r, each in self._asks.items())
+        limit = "the pod limit" if limit == "pods" else limit
+        if number > 1 and asked.ports:
+            number, limit = 1, f"host port {asked.ports[0].port}"
+        if self._apart_by in node.labels:
+            number, limit = 1, f"pod anti-affinity on {self._apart_by}"
+        return number, FilterFailure(f"held to {count(number, 'pod')} by {limit}", "", "add nodes")
+
+    def _workers_beside(self, leader: Pod, node: Node) -> int:
+        if self._apart_by in node.labels and self._apart_by != _HOSTNAME:
+            # Another node of the domain may take its worker.
+            return 1
+        ours, theirs = self.worker.requirements.ports, leader.requirements.ports
+        clash = any(port.clashes_with(other) for port in ours for other in theirs)
+        if clash or not self._shuns_leader.isdisjoint(node.labels):
+            return 0
+        taken = _asks(leader)
+        return min((node.allocatable[r] - taken.get(r, 0)) // n for r, n in self._asks.items())
+
+
+def _explained(
+    pods: int, pod: Pod, causes: Counter[tuple[str, str]], nodes: Sequence[Node]
+) -> Room:
+    if list(causes) == [(NOT_SELECTED.cause, NOT_SELECTED.remedy)]:
+        return Room(pods, Reason.NO_MATCHING_NODE, selector_mismatch(pod.requirements, nodes))
+    commonest = sorted(causes, key=lambda each: (-causes[each], each))
+    listed = first_few((f"{causes[each]} {each[0]}" for each in commonest), "; ") or "none"
+    # No node would be freer than it is in this count.
+    remedies = (remedy for _, remedy in commonest if remedy not in ("", FREE_NODES))
+    remedy = either(dict.fromkeys((*remedies, "add nodes", "ask for fewer pods")))
+    why = f"Nodes, for a {pod.role}: {listed}. To start it, {remedy}."
+    return Room(pods, Reason.NO_NODE_FITS, why)
