@@ -12,6 +12,7 @@ from piton.handlers.kopf_adapter import session_for_kopf
 from piton.kube.client import connect
 from piton.kube.credentials import Target
 from piton.kube.watch_health import WatchHealth
+from piton.placement.idle_room import FEW_PODS
 from piton.workloads.ascendjob.limits import MOST_REPLICAS
 from piton_sandbox import ApiError
 from tests.simulation.external import pod, template
@@ -40,6 +41,16 @@ async def test_a_quota_goes_to_one_gang_whole(cluster, sandbox):
         await cluster.until(lambda: not cluster.pods("b"))
     finally:
         await cluster.api.delete(f"{QUOTAS}/team")
+
+
+async def test_a_job_that_never_fits_has_a_few_pods_until_nodes_come(cluster, sandbox):
+    await sandbox.add_nodes(2)
+    understated = {"schedulingPolicy": {"minResources": {"cpu": "1"}}}
+    await cluster.submit(pods=20, chips=1, run_policy=understated)
+    await cluster.says("Scheduled", "At most 16 of 20 pods would fit")
+    assert len(cluster.pods()) == FEW_PODS
+    await sandbox.add_nodes(1)
+    await cluster.running()
 
 
 async def test_a_job_waits_out_a_policy(cluster, sandbox):

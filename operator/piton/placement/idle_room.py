@@ -18,10 +18,11 @@ from piton.api.terms import WORKER_ROLE
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.memo import Memo
 from piton.cluster.health.assessment import Health
-from piton.cluster.objects.node import Node
+from piton.cluster.objects.node import Node, selects
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.capacity import NodeCapacity
 from piton.cluster.wording import count, either, first_few
+from piton.placement.constraints.node_rules import filter_resources, filter_taints
 from piton.placement.constraints.pod_affinity import term_selects
 from piton.placement.fit import NOT_SELECTED, fit
 from piton.placement.needs import FREE_NODES, FilterFailure, Needs, needs_of
@@ -111,15 +112,28 @@ def _remembered(
     models: Callable[[], Mapping[str, Pod]],
 ) -> Room | None:
     """Count again only when the job, a node or the Queue has changed."""
-    nodes, caps = cache.of_occupancy.call(ClusterCache.our_nodes, cache), _caps(cache, gang)
-    inputs = gang.asked, source, caps, nodes
+    seen, caps = cache.by_job.call(_SeenNodes, cache), _caps(cache, gang)
+    version = cache.of_occupancy.call(_SeenNodes.version, seen)
+    inputs = gang.asked, gang.options.slice_family, source, caps, version
     counted, room = cache.by_job[memo].get(gang.job, (None, None))
     if counted != inputs:
         pods = models()
-        room = _count(cache, gang, pods, nodes, caps) if pods else None
-    # Stored anew in any case, as the same Node objects compare fastest.
-    cache.by_job[memo][gang.job] = inputs, room
+        room = _count(cache, gang, pods, cache.our_nodes(), caps) if pods else None
+        cache.by_job[memo][gang.job] = inputs, room
     return room
+
+
+class _SeenNodes:
+    """One list for all jobs. With one each, they would keep many outdated Nodes in memory."""
+
+    def __init__(self, cache: ClusterCache) -> None:
+        self._cache, self._nodes, self._version = cache, list[Node](), 0
+
+    def version(self) -> int:
+        """It rises when a node has changed, but not for a heartbeat."""
+        old, self._nodes = self._nodes, list(self._cache.nodes)
+        self._version += old != self._nodes
+        return self._version
 
 
 def _caps(cache: ClusterCache, gang: GangInfo) -> list[_Cap]:
@@ -181,70 +195,84 @@ class _IdleNodes:
         # A term about a pod's index selects the first worker, but not the others.
         terms = worker.requirements.anti_affinity
         terms = tuple(t for t in terms if all(r.key not in _INDEX_LABELS for r in t.selector or ()))
-        selects = partial(term_selects, cache)
-        keys = {term.topology_key for term in terms if selects(term, worker)}
+        repels = partial(term_selects, cache)
+        keys = {term.topology_key for term in terms if repels(term, worker)}
         self._apart_by = min(keys - {_HOSTNAME} or keys, default="")
         """No two workers share a value of this node label."""
-        self._shuns_leader = {t.topology_key for t in terms if leader and selects(t, leader)}
+        self._shuns_leader = {t.topology_key for t in terms if leader and repels(t, leader)}
+        ours, theirs = worker.requirements.ports, leader.requirements.ports if leader else ()
+        self._ports_clash = any(port.clashes_with(other) for port in ours for other in theirs)
+        self._devices_fit = set[object]()
 
     def room(self, nodes: Sequence[Node], wanted: int) -> Room:
-        workers, most_on_one, domains = 0, 0, set[str | None]()
-        causes = Counter[tuple[str, str]]()
+        workers, most_on_one, domains = 0, 0, set[str]()
+        counted, causes = dict[str, int](), Counter[tuple[str, str]]()
         for node in nodes:
+            if failure := self._failure(self.worker, node):
+                causes[failure.cause, failure.remedy] += 1
+                continue
             number, limit = self._workers_on(node)
-            if number and (domain := node.labels.get(self._apart_by)) is not None:
+            causes[f"held to {count(number, 'pod')} by {limit}", "add nodes"] += 1
+            if (domain := node.labels.get(self._apart_by)) is not None:
                 number = int(domain not in domains)
                 domains.add(domain)
+            counted[node.name] = number
             workers, most_on_one = workers + number, max(most_on_one, number)
-            causes[limit.cause, limit.remedy] += 1
             if workers >= wanted + most_on_one:
                 break
         if self._leader:
-            displaced = self._fewest_displaced(self._leader, nodes, max(workers - wanted, 0))
+            displaced = self._fewest_displaced(self._leader, nodes, counted, workers - wanted)
             if isinstance(displaced, Counter):
                 return _explained(0, self._leader, displaced, nodes)
-            workers = max(workers - displaced, 0)
+            workers -= displaced
         return _explained(workers + bool(self._leader), self.worker, causes, nodes)
 
     def _fewest_displaced(
-        self, leader: Pod, nodes: Sequence[Node], to_spare: int
+        self, leader: Pod, nodes: Sequence[Node], counted: Mapping[str, int], to_spare: int
     ) -> int | Counter[tuple[str, str]]:
-        """How many workers the leader takes the place of, or else why no node takes it."""
+        """How many counted workers the leader takes the place of, or else why no node takes it."""
         fewest, causes = None, Counter[tuple[str, str]]()
         for node in nodes:
-            answer = fit(leader.requirements, self._needs, NodeCapacity(node, _HEALTHY))
-            if isinstance(answer, FilterFailure):
-                causes[answer.cause, answer.remedy] += 1
+            alone = counted.get(node.name, 0)
+            displaced = alone and max(alone - self._workers_beside(leader, node), 0)
+            if fewest is not None and fewest <= displaced:
                 continue
-            alone, _ = self._workers_on(node)
-            displaced = alone and alone - min(self._workers_beside(leader, node), alone)
-            fewest = displaced if fewest is None else min(fewest, displaced)
-            if fewest <= to_spare:
+            if failure := self._failure(leader, node):
+                causes[failure.cause, failure.remedy] += 1
+            elif (fewest := displaced) <= max(to_spare, 0):
                 break
         return causes if fewest is None else fewest
 
-    def _workers_on(self, node: Node) -> tuple[int, FilterFailure]:
-        """How many workers the node could hold, and what keeps out the next."""
-        asked = self.worker.requirements
-        if isinstance(
-            answer := fit(asked, self._needs, NodeCapacity(node, _HEALTHY)), FilterFailure
-        ):
-            return 0, answer
-        number, limit = min((node.allocatable[r] // each, r) for r, each in self._asks.items())
-        limit = "the pod limit" if limit == "pods" else limit
-        if number > 1 and asked.ports:
-            number, limit = 1, f"host port {asked.ports[0].port}"
+    def _failure(self, pod: Pod, node: Node) -> FilterFailure | None:
+        asked = pod.requirements
+        if not selects(asked, node):
+            return NOT_SELECTED
+        idle = NodeCapacity(node, _HEALTHY)
+        failure = filter_taints(asked, node) or filter_resources(asked, idle)
+        # Choosing chips is slow, so one node that has them speaks for all that are like it.
+        alike = pod.name, node.family, node.kind and node.kind.name, len(node.inventory)
+        if alike not in self._devices_fit:
+            answer = fit(asked, self._needs, idle)
+            if isinstance(answer, FilterFailure) and answer != filter_resources(asked, idle):
+                return answer
+            self._devices_fit.add(alike)
+        return failure
+
+    def _workers_on(self, node: Node) -> tuple[int, str]:
+        """How many workers a node that takes one could hold, and what keeps out the next."""
         if self._apart_by in node.labels:
-            number, limit = 1, f"pod anti-affinity on {self._apart_by}"
-        return number, FilterFailure(f"held to {count(number, 'pod')} by {limit}", "", "add nodes")
+            return 1, f"pod anti-affinity on {self._apart_by}"
+        number, limit = min((node.allocatable[r] // each, r) for r, each in self._asks.items())
+        if number > 1 and (ports := self.worker.requirements.ports):
+            return 1, f"host port {ports[0].port}"
+        return number, "the pod limit" if limit == "pods" else limit
 
     def _workers_beside(self, leader: Pod, node: Node) -> int:
+        """Only for a node that takes a worker."""
         if self._apart_by in node.labels and self._apart_by != _HOSTNAME:
             # Another node of the domain may take its worker.
             return 1
-        ours, theirs = self.worker.requirements.ports, leader.requirements.ports
-        clash = any(port.clashes_with(other) for port in ours for other in theirs)
-        if clash or not self._shuns_leader.isdisjoint(node.labels):
+        if self._ports_clash or any(key in node.labels for key in self._shuns_leader):
             return 0
         taken = _asks(leader)
         return min((node.allocatable[r] - taken.get(r, 0)) // n for r, n in self._asks.items())

@@ -171,7 +171,7 @@ def test_explain_names_the_size_that_would_start():
 
 
 def test_the_count_stops_at_the_jobs_size_and_waits_for_a_node_to_change(monkeypatch):
-    world, asked = World(100), counted(monkeypatch, idle_room, "fit")
+    world, asked = World(100), counted(monkeypatch, idle_room, "selects")
     world.submit("small", FEW_PODS)
     assert not asked
     world.submit("ordinary", 20)
