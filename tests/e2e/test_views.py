@@ -6,11 +6,15 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import pytest
 import yaml
 
+from piton.cli.connection import read_cluster_and_files
+from piton.cli.flags import SharedFlags
+from tests.simulation.diagnosing import reviewed
 from tests.support.command import run
 from tests.support.live import IMPATIENT
 from tests.support.objects import FORCE, ROOT, job
 
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
+CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
 OPERATORS_ROLE = f"{RBAC}/clusterroles/piton-sandbox-operator"
 
@@ -75,6 +79,22 @@ async def test_listing_is_enough_for_whole_answers(
         # It would not land on slow hardware under the default settings.
         assert [seat["node"] for seat in told["seats"]] == ["npu-3"]
         assert told["unseen"] == ["The settings are those on Lease piton-system/piton, one of 2."]
+
+
+async def test_of_a_tenants_config_maps_only_a_named_scaling_rule_is_read(sandbox):
+    def read():
+        flags = SharedFlags(kubeconfig=str(sandbox.kubeconfig))
+        marks = {"app": "mindie-ms-server", "jobID": "chat", "mind-cluster/group-name": "g"}
+        in_file = job("new", 1, labels=marks | {"mind-cluster/scaling-rule": "rule"})
+        visible, _ = read_cluster_and_files(flags, lambda _: [reviewed(in_file)])
+        kept = (each.meta for each in visible.cache.scaling_rules)
+        return [meta.name for meta in kept if meta.namespace == "default"]
+
+    async with AsyncExitStack() as stack:
+        for name in ("rule", "unrelated"):
+            await sandbox.api.create(CONFIG_MAPS, {"metadata": {"name": name}})
+            stack.push_async_callback(sandbox.api.discard, f"{CONFIG_MAPS}/{name}")
+        assert await asyncio.to_thread(read) == ["rule"]
 
 
 async def test_a_namespaces_user_is_told_what_can_be_told(

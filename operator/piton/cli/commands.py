@@ -4,6 +4,7 @@ They import their logic late: it is slow to load, and --help and completion do n
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -69,19 +70,19 @@ def explain(job: str | None, files: tuple[str, ...], **shared: Any) -> None:
     JOB is an AscendJob, a PodGroup, or another controller's workload such as a Deployment, or one
     of their pods. Without one, this lists the jobs that wait.
     """
-    from piton.cli.connection import read_cluster, read_jobs
+    from piton.cli.connection import read_cluster, read_cluster_and_files, read_jobs
     from piton.cli.job_argument import parse_job
-    from piton.cli.manifests import review_files
     from piton.cli.text.explain import show, show_trials, show_waits
     from piton.diagnostics.explain.explanation import explain_job, waiting_jobs
-    from piton.diagnostics.explain.trials import try_files
 
     given = SharedFlags(**shared)
     if job and files:
         raise click.UsageError("Give JOB or -f, not both.")
     if files:
-        visible = read_cluster(given, WATCHED)
-        reviews = list(review_files(files, visible.cache.settings))
+        from piton.cli.manifests import review_files
+        from piton.diagnostics.explain.trials import try_files
+
+        visible, reviews = read_cluster_and_files(given, partial(review_files, files))
         trials = try_files(visible, reviews, namespace_is_given=bool(given.namespace))
         print_answer(trials, show_trials, given.output)
         sys.exit(int(any(each.has_errors for each in reviews)))
@@ -180,7 +181,7 @@ def doctor(**shared: Any) -> None:
 
     The exit status is 1 if there is a problem; warnings leave it 0.
     """
-    from piton.cli.connection import read_installation
+    from piton.cli.installation import read_installation
     from piton.cli.text.doctor import show
     from piton.diagnostics.doctor.diagnosis import KINDS, diagnose
     from piton.diagnostics.doctor.findings import Outcome

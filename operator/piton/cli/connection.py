@@ -2,25 +2,29 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection
-from typing import NamedTuple, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import click
 
 from piton.api import names
-from piton.api.base import Json, key_of
+from piton.api.base import Json, Key, key_of
 from piton.api.resources import CONFIG_MAP, WATCHED, Resource
 from piton.api.settings import Settings
 from piton.cli.configuration import load_settings
 from piton.cli.flags import SharedFlags
-from piton.diagnostics.doctor.installation_checks import Installation, Leader
 from piton.diagnostics.visible_cluster import JOB_KINDS, Gap, VisibleCluster
 from piton.kube import installation
 from piton.kube.client import ApiError, Client, connect
 from piton.kube.credentials import NoClusterError, Target
-from piton.kube.election import is_held, is_on_standby
+from piton.kube.election import is_held
+
+if TYPE_CHECKING:
+    from piton.diagnostics.check.review import Review
 
 _T = TypeVar("_T")
+_Turn = asyncio.Task[None] | None
+"""Kinds are listed at once, but join the cache in a fixed order: each after the one before."""
 _FIRST_ANSWER_SECONDS = 8
 _NO_LEADER = "No operator leads, so nothing is placed, recovered or recorded. Run: piton doctor"
 _NO_ISOLATION = f"You may not list {names.ISOLATED_CHIPS}, which may keep more chips out."
@@ -47,45 +51,37 @@ class Connection(NamedTuple):
         settings, caveat = (settings, "") if settings else _published_settings(leases)
         visible = VisibleCluster(settings, self.release, self.namespace, time.time())
         visible.settings_caveat = caveat
-        if checks_leader and leases is not None:
-            has_leader = leases and await is_held(self.client, leases[0])
-            if not has_leader:
-                visible.caveats.append(_NO_LEADER)
-        for kind in WATCHED:
-            if kind in kinds and kind != CONFIG_MAP:
-                await self._list(visible, kind, all_namespaces=all_namespaces)
-        if CONFIG_MAP in kinds:
-            await self._list_config_maps(visible)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                if checks_leader and leases is not None:
+                    tasks.create_task(self._check_leader(visible, leases))
+                last: _Turn = None
+                for kind in (each for each in WATCHED if each in kinds and each != CONFIG_MAP):
+                    listing = self._list(visible, kind, last, all_namespaces=all_namespaces)
+                    last = tasks.create_task(listing)
+                if CONFIG_MAP in kinds:
+                    tasks.create_task(self._list_config_maps(visible, last))
+        except* ApiError as errors:
+            raise errors.exceptions[0] from None
         visible.now = time.time()
         return visible
 
-    async def installation(self) -> Installation:
-        client = self.client
-        leases = await installation.visible_leases(client)
-        leaders = await asyncio.gather(*map(self._leader, leases or ()))
-        home = leaders[0].namespace if leaders else ""
-        accounts = await installation.operator_accounts(client, home or names.USUAL_NAMESPACE)
-        denied = None
-        if accounts:
-            account = accounts[0]
-            denied = await installation.denied_rights(client, account, home or account.namespace)
-        return Installation(
-            leaders=None if leases is None else leaders,
-            gang_definition=await installation.gang_definition(client),
-            account=None if accounts is None else str(next(iter(accounts), "")),
-            denied=denied,
-        )
+    async def read_scaling_rules(self, visible: VisibleCluster, keys: Iterable[Key]) -> None:
+        """By name, as a tenant's other ConfigMaps can be many and large."""
+        for namespace, name in sorted(set(keys)):
+            await self._list_in(visible, CONFIG_MAP, namespace, name=name)
 
-    async def _leader(self, lease: Json) -> Leader:
-        holder = lease.get("spec", {}).get("holderIdentity", "")
-        is_alive = await is_held(self.client, lease)
-        return Leader(key_of(lease).namespace, holder, is_alive, is_on_standby(lease))
+    async def _check_leader(self, visible: VisibleCluster, leases: list[Json]) -> None:
+        if not (leases and await is_held(self.client, leases[0])):
+            visible.caveats.insert(0, _NO_LEADER)
 
-    async def _list(self, visible: VisibleCluster, kind: Resource, *, all_namespaces: bool) -> None:
+    async def _list(
+        self, visible: VisibleCluster, kind: Resource, after: _Turn, *, all_namespaces: bool
+    ) -> None:
         """If the user may not list the kind everywhere, fall back to their namespace."""
         own = [self.namespace] if kind.namespaced else []
         for namespace in ["", *own] if all_namespaces else own:
-            refusal = await self._list_in(visible, kind, namespace)
+            refusal = await self._list_in(visible, kind, namespace, after)
             if not refusal:
                 if namespace:
                     visible.gaps[kind] = Gap(namespace)
@@ -100,28 +96,46 @@ class Connection(NamedTuple):
             return error.code != 404
         return any(each["name"] == kind.plural for each in found["resources"])
 
-    async def _list_config_maps(self, visible: VisibleCluster) -> None:
-        """Only in the namespaces that matter: the others' can be many and large."""
+    async def _list_config_maps(self, visible: VisibleCluster, after: _Turn) -> None:
         for namespace in (names.DEVICE_INFO_NAMESPACE, names.MINDX_NAMESPACE):
-            if await self._list_in(visible, CONFIG_MAP, namespace):
+            if await self._list_in(visible, CONFIG_MAP, namespace, after):
                 visible.gaps[CONFIG_MAP] = Gap()
-        refusal = await self._list_in(visible, CONFIG_MAP, names.ISOLATED_CHIPS.namespace)
+        namespace, name = names.ISOLATED_CHIPS
+        refusal = await self._list_in(visible, CONFIG_MAP, namespace, name=name)
         if refusal and visible.sees(CONFIG_MAP):
             visible.caveats.append(_NO_ISOLATION)
-        scaled = (job for job in visible.cache.jobs if names.SCALING_RULE in job.meta.labels)
-        for namespace in {self.namespace, *(job.meta.namespace for job in scaled)}:
-            await self._list_in(visible, CONFIG_MAP, namespace)
+        await self.read_scaling_rules(visible, visible.scaling_rules())
 
-    async def _list_in(self, visible: VisibleCluster, kind: Resource, namespace: str) -> int | None:
-        """Return the HTTP status if the list is refused."""
+    async def _list_in(
+        self,
+        visible: VisibleCluster,
+        kind: Resource,
+        namespace: str,
+        after: _Turn = None,
+        name: str = "",
+    ) -> int | None:
+        """Return the HTTP status if the list is refused. Nothing is added until `after` is done."""
+        pages = self._named(kind, namespace, name) if name else self.client.pages(kind, namespace)
+        items, refusal = list[Json](), None
         try:
-            async for page in self.client.pages(kind, namespace):
-                visible.add(kind, page["items"] or ())
+            async for page in pages:
+                items += page["items"] or ()
+                if not after or after.done():
+                    visible.add(kind, items)
+                    items = []
         except ApiError as error:
             if error.code not in (403, 404):
                 raise
-            return error.code
-        return None
+            refusal = error.code
+        if after:
+            await after
+        visible.add(kind, items)
+        return refusal
+
+    async def _named(self, kind: Resource, namespace: str, name: str) -> AsyncIterator[Json]:
+        """A list of one, as the chart's viewers may list but not get."""
+        path = kind.path(namespace)
+        yield await self.client.call("GET", path, fieldSelector=f"metadata.name={name}")
 
 
 def _published_settings(leases: list[Json] | None) -> tuple[Settings, str]:
@@ -153,7 +167,22 @@ def with_connection(flags: SharedFlags, use: Callable[[Connection], Awaitable[_T
 
 
 def read_cluster(flags: SharedFlags, kinds: Collection[Resource]) -> VisibleCluster:
-    return with_connection(flags, lambda cluster: cluster.read(kinds, _settings(flags)))
+    return with_connection(flags, lambda cluster: cluster.read(kinds, given_settings(flags)))
+
+
+def read_cluster_and_files(
+    flags: SharedFlags, review: Callable[[Settings], Iterable["Review"]]
+) -> tuple[VisibleCluster, Sequence["Review"]]:
+    """Files are reviewed under the cluster's settings, and may name more that is to be read."""
+
+    async def read(cluster: Connection) -> tuple[VisibleCluster, Sequence["Review"]]:
+        visible = await cluster.read(WATCHED, given_settings(flags))
+        reviews = list(review(visible.cache.settings))
+        jobs = (job.stored for each in reviews for job in each.jobs if job.stored)
+        await cluster.read_scaling_rules(visible, visible.scaling_rules(jobs))
+        return visible, reviews
+
+    return with_connection(flags, read)
 
 
 def read_jobs(flags: SharedFlags, *, checks_leader: bool = True) -> VisibleCluster:
@@ -168,17 +197,7 @@ def read_jobs(flags: SharedFlags, *, checks_leader: bool = True) -> VisibleClust
     return with_connection(flags, read)
 
 
-def read_installation(
-    flags: SharedFlags, kinds: Collection[Resource]
-) -> tuple[VisibleCluster, Installation]:
-    async def read(cluster: Connection) -> tuple[VisibleCluster, Installation]:
-        installed = await cluster.installation()
-        return await cluster.read(kinds, _settings(flags), checks_leader=False), installed
-
-    return with_connection(flags, read)
-
-
-def _settings(flags: SharedFlags) -> Settings | None:
+def given_settings(flags: SharedFlags) -> Settings | None:
     return load_settings(flags.config, {}) if flags.config else None
 
 

@@ -1,5 +1,7 @@
 """The entry points of `piton`, of the kubectl plugin, and of the plugin's completion."""
 
+import atexit
+import gc
 import sys
 from typing import Any
 
@@ -8,7 +10,7 @@ import click
 from piton.cli.commands import check, doctor, explain, nodes, queues, release, timeline
 from piton.cli.completion import completion, for_kubectl
 from piton.cli.migrate import migrate_settings
-from piton.cli.run import run
+from piton.cli.run import collect_garbage_seldom, run
 from piton.cli.terminal import plain
 from piton.diagnostics.errors import NoAnswerError
 
@@ -43,6 +45,9 @@ class _Piton(click.Group):
 @click.version_option(package_name="piton-operator", prog_name="piton")
 def main() -> None:
     """Run distributed jobs on Ascend NPUs, and keep them running when hardware fails."""
+    collect_garbage_seldom()
+    # Otherwise the whole cluster is searched for garbage once more, after the answer.
+    atexit.register(gc.freeze)
 
 
 for each in (check, explain, nodes, queues, timeline, doctor, release):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from piton.api import resources
+from piton.api import names, resources
 from piton.api.base import Json, Key, Wire, key_of, parse_time
 from piton.api.gang import GangStatus
 from piton.api.resources import Resource
@@ -70,6 +70,15 @@ class VisibleCluster:
                 self._unreadable.append(f"{resource.kind} {key_of(raw)}")
         self.cache.liveness.write_off(self.now - self.cache.settings.node_stability_seconds)
 
+    def scaling_rules(self, jobs: Iterable[Json] = ()) -> set[Key]:
+        """The unread ConfigMaps that the cluster's workloads, or these jobs, name as their rule."""
+        metas = (each.meta for each in (*self.cache.jobs, *self.cache.groups))
+        labelled = [(meta.namespace, meta.labels) for meta in metas]
+        for meta in (job["metadata"] for job in jobs):
+            labelled.append((meta.get("namespace") or self.namespace, meta.get("labels") or {}))
+        named = (Key(where, labels.get(names.SCALING_RULE, "")) for where, labels in labelled)
+        return {key for key in named if key.name and not self.cache.scaling_rules.get(key)}
+
     def sees(self, *kinds: Resource) -> bool:
         """Whether the user can list all objects of these kinds."""
         return not any(self.gaps[each].is_installed for each in kinds if each in self.gaps)
@@ -93,7 +102,7 @@ class VisibleCluster:
         for kind in (each for each in kinds if each in self.gaps):
             name = "the health ConfigMaps" if kind == resources.CONFIG_MAP else kind.plural
             by_gap.setdefault(self.gaps[kind], []).append(name)
-        notes = (_describe(gap, names) for gap, names in by_gap.items())
+        notes = (_describe(gap, plurals) for gap, plurals in by_gap.items())
         return (*notes, *self.uncertainties())
 
     def missing_rights(self) -> str:
@@ -162,8 +171,8 @@ def _relevance(gang: Gang) -> tuple[bool, int, float]:
     return bool(status.waiting_since), len(status.seats), gang.meta.creation_timestamp
 
 
-def _describe(gap: Gap, names: list[str]) -> str:
-    kinds = first_few(names, limit=_KINDS_NAMED)
+def _describe(gap: Gap, plurals: list[str]) -> str:
+    kinds = first_few(plurals, limit=_KINDS_NAMED)
     if not gap.is_installed:
         return f"The cluster does not serve {kinds}."
     place = f" outside namespace {gap.namespace}" if gap.namespace else ""
