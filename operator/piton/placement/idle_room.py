@@ -264,7 +264,7 @@ class _IdleNodes:
             return 1, f"pod anti-affinity on {self._apart_by}"
         number, limit = min((node.allocatable[r] // each, r) for r, each in self._asks.items())
         if number > 1 and (ports := self.worker.requirements.ports):
-            return 1, f"host port {ports[0].port}"
+            return 1, f"host port {min(ports).port}"
         return number, "the pod limit" if limit == "pods" else limit
 
     def _workers_beside(self, leader: Pod, node: Node) -> int:
