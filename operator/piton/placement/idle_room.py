@@ -201,7 +201,7 @@ class _IdleNodes:
         """No two workers share a value of this node label."""
         self._shuns_leader = {t.topology_key for t in terms if leader and repels(t, leader)}
         ours, theirs = worker.requirements.ports, leader.requirements.ports if leader else ()
-        self._ports_clash = any(port.clashes_with(other) for port in ours for other in theirs)
+        self._ports_clash = not set(ours).isdisjoint(theirs)
         self._devices_fit = set[object]()
 
     def room(self, nodes: Sequence[Node], wanted: int) -> Room:
