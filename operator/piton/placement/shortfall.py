@@ -29,7 +29,7 @@ def explain_shortfall(trial: GreedyTrial, size_field: str = "replicas") -> Notic
     nodes = trial.snapshot.nodes_with_idle(0) if trial.full_nodes else trial.nodes
     if nodes and not any(selected_among(trial.snapshot, nodes, [pod.requirements])):
         return Notice(
-            reason=Reason.NO_MATCHING_NODE, message=_selector_mismatch(pod.requirements, nodes)
+            reason=Reason.NO_MATCHING_NODE, message=selector_mismatch(pod.requirements, nodes)
         )
 
     groups = _causes(trial, pod)
@@ -90,7 +90,7 @@ def _causes(trial: GreedyTrial, pod: Pod) -> list[_Cause]:
     return sorted(groups, key=lambda each: (each.first is NOT_SELECTED, -each.number, each.node))
 
 
-def _selector_mismatch(requirements: PodRequirements, nodes: Collection[Node]) -> str:
+def selector_mismatch(requirements: PodRequirements, nodes: Collection[Node]) -> str:
     advice = "Correct the pod template or label the nodes."
     terms = [term.labels for term in requirements.node_terms or ()]
     # With several terms, one that no node meets proves nothing.
