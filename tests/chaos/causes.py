@@ -58,6 +58,8 @@ class Causes:
     def __init__(self, history, faults, reaction_seconds):
         self._faults, self._reaction_seconds = faults, reaction_seconds
         self._gangs, self._pods, self._seated_at = {}, {}, {}
+        self._seats_at = {}
+        """By job and incident: where the job sat when the incident began."""
         self.incidents = Counter()
         self.culprits = set()
         """The faults that restarted a job."""
@@ -74,10 +76,15 @@ class Causes:
         self._gangs[owner(gang)] = after
         for seat in after["seats"]:
             self._seated_at.setdefault(seat.get("podUID"), now)
-        known = {each["number"] for each in before["incidents"]}
-        for incident in (each for each in after["incidents"] if each["number"] not in known):
+        known = {each["number"]: each["cause"] for each in before["incidents"]}
+        for incident in (i for i in after["incidents"] if known.get(i["number"]) != i["cause"]):
             self.incidents[incident["cause"]] += 1
-            seats = [seat for seat in before["seats"] if seat["rank"] in incident["ranks"]]
+            then = self._seats_at.setdefault((owner(gang), incident["number"]), before["seats"])
+            seats = [seat for seat in then if seat["rank"] in incident["ranks"]]
+            if incident["number"] in known:
+                # A later report has changed its cause, and that needs a fault too.
+                self.incidents[known[incident["number"]]] -= 1
+                seats = [s for s in (*then, *before["seats"]) if s["node"] == incident.get("node")]
             if fault := self._culprit(incident, seats, now):
                 self.culprits.add(fault)
             else:

@@ -1,9 +1,11 @@
 """Which injected fault a restart is put down to, on made-up histories."""
 
+import copy
+
 import pytest
 
 from tests.chaos.causes import MISJUDGED, Causes
-from tests.chaos.hardware import CRASH, Fault
+from tests.chaos.hardware import CHIP, CRASH, Fault
 from tests.support.promises import Change
 
 
@@ -32,6 +34,16 @@ def test_a_crash_explains_only_its_own_pods_end_while_the_clock_stands(second, u
     twice = history((10, "PodFailed", ""), (10, "PodFailed", ""))
     causes = Causes(twice, [crash("pod-0", 5), crash(second, 10)], reaction_seconds=2)
     assert len(causes.unexplained) == unexplained
+
+
+@pytest.mark.parametrize(("node", "unexplained"), [("n0", 0), ("elsewhere", 1)])
+def test_a_crash_that_is_later_put_down_to_a_chip_needs_that_fault(node, unexplained):
+    *changes, last = history((10, "PodFailed", ""))
+    amended = copy.deepcopy(last)._replace(seen_at=12)
+    amended.raw["status"]["incidents"][0] |= {"cause": "CardUnhealthy", "node": "n0"}
+    faults = [crash("pod-0", 9), Fault(CHIP, node, 0, None, 11)]
+    causes = Causes([*changes, last, amended], faults, reaction_seconds=2)
+    assert (len(causes.unexplained), +causes.incidents) == (unexplained, {"CardUnhealthy": 1})
 
 
 @pytest.mark.parametrize(

@@ -234,3 +234,24 @@ async def test_mindclusters_records_follow_the_job(cluster, sandbox):
 
     await cluster.clear()
     await cluster.until(lambda: not stored(*reasons) and not stored(*summary, "fault-node"))
+
+
+async def test_a_crash_restarts_at_once_and_the_next_operator_gives_the_retry_back(
+    cluster, sandbox
+):
+    patient = ("--fault-settle-seconds", "600")
+    operator = await cluster.operators.use(*patient)
+    await sandbox.add_nodes(3)
+    await cluster.run(labels=FORCE | {"fault-retry-times": "1"}, run_policy={"backoffLimit": 1})
+    await sandbox.end_pod("default", "train-worker-0", 1)
+    await cluster.running(attempt=1)
+    assert cluster.gang()["softwareRestarts"] == 1
+
+    await operator.kill()
+    await cluster.operators.stop()
+    await sandbox.fault_chip("npu-1", 5)
+    await cluster.operators.use(*patient)
+    await cluster.running(attempt=2)
+    await cluster.says("Restarted", "the retry is given back. Chip Ascend910-5 on node npu-1")
+    gang = cluster.gang()
+    assert (gang["restarts"], gang["softwareRestarts"], len(gang["incidents"])) == (1, 0, 1)

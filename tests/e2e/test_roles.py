@@ -40,17 +40,20 @@ async def test_a_doomed_job_is_paused_and_then_stopped(cluster, sandbox):
     pods = await cluster.run(labels=FORCE | {"fault-retry-times": "9"}, annotations=keys)
     assert pods["master-0"]["spec"]["containers"][0]["resources"]["requests"]["memory"] == "256Mi"
 
-    await sandbox.end_pod("default", "train-worker-0", 1)
+    await sandbox.end_pod("default", "train-master-0", 1)
     await cluster.says("FailureBudget", "the next restart is due at")
     described = " ".join((await sandbox.kubectl("describe", "acjob", "train")).split())
     for said in (
-        "Worker: 1 failure, 0 of 1 left",
+        "Master: 1 failure, 0 of 1 left",
         "window of 360 minutes ends at",
         "restart is due",
     ):
         assert said in described
 
     await cluster.running(attempt=1)
+    await sandbox.end_pod("default", "train-master-0", 1)
+    await cluster.says("HardwareHealthy", "the job has no retry left")
+    # Until it hears from the other node too, Piton waits to see if that machine is dead.
     await sandbox.end_pod("default", "train-worker-0", 1)
     assert (
         condition(await cluster.reaches("Failed"), "Failed")["reason"] == "FailureThresholdExceeded"

@@ -48,6 +48,8 @@ class Storm(Hosting):
         self.calm = False
         self.undelivered = defaultdict(deque)
         self.faults = defaultdict(dict)
+        self.late_news = {}
+        """By node: when its fault, or its death, becomes known."""
         self.submitted = 0
         self.clusterd_runs = False
         self.incidents_seen = {}
@@ -126,6 +128,7 @@ class Storm(Hosting):
             # A write is slow for a second or two, not for as long as a watch may be.
             self.operate(self.land)
         self.now += seconds
+        self.break_late_news()
         if self.now - self.listed_at > RELIST_SECONDS:
             self.relist()
 
@@ -217,6 +220,27 @@ class Storm(Hosting):
         self.faults[node][chip] = self.random.choice(["SeparateNPU", "SubHealthFault"])
         self.publish_report(node)
 
+    def crash_before_its_fault(self):
+        """The process dies first. The report, or the mark on its peer's dead node, comes later."""
+        live = filter(promises.is_live, self.stored[POD].values())
+        if not (pods := [pod for pod in live if "terminated" not in objects.main_state(pod)]):
+            return
+        pod = self.random.choice(pods)
+        peer = self.random.choice([p for p in pods if promises.owner(p) == promises.owner(pod)])
+        node = promises.node_of(peer)
+        self.end_pod(pod["metadata"]["name"], 1)
+        if peer is not pod and self.random.random() < 0.3:
+            self.dead.add(node)
+            self.late_news[node] = self.now + self.random.uniform(0, 55)
+        else:
+            self.faults[node][objects.chips_of(peer)[0]] = "SeparateNPU"
+            self.late_news[node] = self.now + self.random.uniform(0, 12)
+
+    def break_late_news(self):
+        for node in [node for node, at in self.late_news.items() if at <= self.now]:
+            del self.late_news[node]
+            self.set_ready(node, False) if node in self.dead else self.publish_report(node)
+
     def heal(self, node=None):
         node = node or self.random.choice(NODES)
         self.faults[node].clear()
@@ -287,6 +311,7 @@ class Storm(Hosting):
             self.scale_deployment: 4,
             self.delete_deployment: 1,
             self.chip_fault: 12,
+            self.crash_before_its_fault: 4,
             self.heal: 35,
             self.kill_node: 2,
             self.cordon: 1,
@@ -314,12 +339,16 @@ class Storm(Hosting):
         evictions = self.evictions()
         self.let_recover()
         assert self.evictions() == evictions, "evictions go on although nothing changes"
+        assert not any(self.gang(key.name)["unsettled"] for key in self.stored[ASCEND_JOB])
         self.checker.check_the_end()
         assert not self.checker.broken, self.checker.broken
 
     def evictions(self):
         incidents = self.incidents_seen.values()
         return [each for each in incidents if each["cause"] in EVICTIONS]
+
+    def explained_late(self):
+        return [each for each in self.incidents_seen.values() if "later report" in each["message"]]
 
     def let_recover(self):
         for seconds in (40, 40, 320, 320, 1):

@@ -16,6 +16,8 @@ def test_three_seeds_of_ten_thousand_steps():
         "RestartInPlace",
     }
     assert {each["cause"] for each in incidents} >= {"Preempted", "Shrunk", "Resized"}
+    late = {each["cause"] for each in incidents if "later report" in each["message"]}
+    assert late >= {"CardUnhealthy", "NodeUnhealthy"}
 
 
 def test_in_a_rush_nobody_starves_and_no_eviction_loops():

@@ -11,4 +11,5 @@ if __name__ == "__main__":
         with tracing(f"storm-{seed}"):
             storm = weather(seed)
         counts = storm.submitted, len(storm.incidents_seen), len(storm.evictions())
-        print("{} jobs, {} incidents, {} evictions".format(*counts), flush=True)
+        text = "{} jobs, {} incidents, {} evictions, {} crashes explained late"
+        print(text.format(*counts, len(storm.explained_late())), flush=True)

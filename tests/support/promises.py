@@ -320,7 +320,9 @@ class Checker:
         known = {each["number"] for each in before["incidents"]}
         new = [each for each in after["incidents"] if each["number"] not in known]
         attempts, restarts = (after[key] - before[key] for key in ("attempt", "restarts"))
-        if attempts not in (0, 1) or len(new) > 1 or not 0 <= restarts <= len(new):
+        amended = self.amended(name, before, after)
+        freed = sum("partOf" in each or each["cause"] == "PodDisrupted" for _, each in amended)
+        if attempts not in (0, 1) or len(new) > 1 or not 0 <= restarts + freed <= len(new):
             self.report(
                 5, f"{name}: {len(new)} incidents, {attempts} attempts, {restarts} restarts"
             )
@@ -330,7 +332,7 @@ class Checker:
             self.report(5, f"{name} went from {before['phase']} to {after['phase']}")
         if owner(gang) and after["phase"] == "Succeeded":
             self.check_success(name, after)
-        self.check_counts(name, before, after, new)
+        self.check_counts(name, before, after, new, amended)
         for incident in new:
             if incident["action"] == "RestartInPlace":
                 continue
@@ -342,14 +344,29 @@ class Checker:
             self.mourned |= victims
             if incident["cause"] in ("Preempted", "Shrunk", "Defragmented"):
                 self.check_eviction(gang, incident)
-            hardware = incident["cause"] in HARDWARE_CAUSES
-            if hardware and incident.get("node") not in self.ever_faulty:
-                self.report(
-                    7, f"{name} was evicted from {incident.get('node')} with no fault known"
-                )
-            facts = [incident.get(key, "") for key in ("node", "chip", "code")]
-            if not incident["message"] or any(fact not in incident["message"] for fact in facts):
-                self.report(8, f"{name} has an incident that does not say why: {incident}")
+            self.check_cause(name, incident)
+        for _, incident in amended:
+            self.check_cause(name, incident)
+
+    def check_cause(self, name, incident):
+        if incident["cause"] in HARDWARE_CAUSES and incident.get("node") not in self.ever_faulty:
+            self.report(7, f"{name} was evicted from {incident.get('node')} with no fault known")
+        facts = [incident.get(key, "") for key in ("node", "chip", "code")]
+        if not incident["message"] or any(fact not in incident["message"] for fact in facts):
+            self.report(8, f"{name} has an incident that does not say why: {incident}")
+
+    def amended(self, name, before, after):
+        """Each incident whose cause has changed, with the old one. Only an unsettled one's may."""
+        causes = {each["number"]: each["cause"] for each in before["incidents"]}
+        was, still = (
+            {each["incident"] for each in status.get("unsettled", ())} for status in (before, after)
+        )
+        known = ((causes.get(each["number"]), each) for each in after["incidents"])
+        amended = [(cause, each) for cause, each in known if cause not in (None, each["cause"])]
+        for _, each in amended:
+            if each["number"] not in was - still:
+                self.report(5, f"{name} changed the cause of a settled incident: {each}")
+        return amended
 
     def check_success(self, name, status):
         for seat in status["seats"]:
@@ -358,12 +375,17 @@ class Checker:
                     5, f"{name} succeeded, but rank {seat['rank']} did not end by itself with 0"
                 )
 
-    def check_counts(self, name, before, after, new):
+    def check_counts(self, name, before, after, new, amended):
         def total(status):
             roles = status.get("budget", {}).get("roles", {}).values()
             return sum(role["failed"] + role["nodeFailed"] for role in roles)
 
-        charged = total(after) - total(before)
+        retries = after.get("softwareRestarts", 0) - before.get("softwareRestarts", 0)
+        retries += sum(cause == "PodFailed" for cause, _ in amended)
+        if not 0 <= retries <= sum(each["cause"] == "PodFailed" for each in new):
+            self.report(5, f"{name} spent {retries} retries on {len(new)} incidents")
+        merged = sum("partOf" in each for _, each in amended) if "budget" in after else 0
+        charged = total(after) - total(before) + merged
         due = sum(each["cause"] in (*HARDWARE_CAUSES, "PodFailed") for each in new)
         if not (due if "workload" not in after else 0) <= charged <= len(new):
             self.report(5, f"{name} had {len(new)} incidents and counted {charged} failures")

@@ -109,6 +109,8 @@ class Incident(Wire):
     """The affected ranks, at most 64."""
     pods: tuple[Casualty, ...] = ()
     """The pods of the first ten affected ranks."""
+    part_of: int | None = None
+    """An earlier incident that turned out to have the same fault. Only that one counts."""
     checkpoint: bool | None = None
     """The training processes were asked to save their state."""
     chips: int = 0
@@ -162,6 +164,28 @@ class Budget(Wire):
     forgotten_rank: int | None = None
     """This rank's pod was short-lived, so it does not prefer its previous node."""
     roles: dict[str, RoleFailures] = Field(default_factory=dict)
+
+
+class Charge(Wire):
+    """What one incident adds to the failure budget."""
+
+    role: str
+    blames_role: bool
+    node: str | None = None
+    short_lived: bool = False
+
+
+class Unsettled(Wire):
+    """A crash that has had its restart, and that a fault may yet explain."""
+
+    incident: int
+    attempt: int
+    failed_at: MicroTime
+    reports_until: MicroTime | None = None
+    """A fault report explains it until then. Afterwards only a silent node can."""
+    seats: tuple[Seat, ...] = ()
+    """Where the job ran at the time."""
+    charge: Charge | None = None
 
 
 class Victim(Wire):
@@ -220,7 +244,7 @@ class Logbook(Wire):
 # The fields that grow with the job or the cluster, and are compressed in a large status.
 _BULKY = (
     *("seats", "previous", "spares", "retiring", "replacing"),
-    *("history", "reclaim", "earmarks", "budget"),
+    *("history", "reclaim", "earmarks", "budget", "unsettled"),
 )
 
 
@@ -325,6 +349,10 @@ class GangStatus(Wire):
     """A fault that the job is left running on."""
     incidents: tuple[Incident, ...] = ()
     """The latest incidents, oldest first."""
+    unsettled: tuple[Unsettled, ...] = ()
+    """The incidents whose cause may yet change, oldest first."""
+    free_move_until: MicroTime | None = None
+    """Until then, one restart that leaves the last incident's node is part of that incident."""
     logbook: Logbook | None = None
 
     # Compression
@@ -389,6 +417,12 @@ class GangStatus(Wire):
         """The incident that the gang has not yet recovered from."""
         last = self.last_incident
         return last if last and last.is_open else None
+
+    @property
+    def settled_incidents(self) -> list[Incident]:
+        """The incidents whose cause is final."""
+        unsettled = {each.incident for each in self.unsettled}
+        return [each for each in self.incidents if each.number not in unsettled]
 
     def incident_since(self, earlier: "GangStatus") -> Incident | None:
         """The last incident, unless the earlier status had it too."""

@@ -26,7 +26,9 @@ METRICS = {
     "piton_recovery_seconds": MetricRow(
         "histogram", "phase", "Time by recovery phase: stop old pods, bind new ones, start them."
     ),
-    "piton_incidents_total": MetricRow("counter", "cause", "Interruptions of jobs."),
+    "piton_incidents_total": MetricRow(
+        "counter", "cause", "Interruptions of jobs. A crash is added once its blame is settled."
+    ),
     "piton_chip_seconds_lost_total": MetricRow(
         "counter", "cause", "Chip time lost to incidents, added when the job runs again."
     ),

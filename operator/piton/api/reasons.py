@@ -167,7 +167,7 @@ class Reason(StrEnum):
     CARD_NETWORK_UNHEALTHY = "CardNetworkUnhealthy"
     """A chip under the job has lost its link."""
     CRASH_UNEXPLAINED = "CrashUnexplained"
-    """A pod crashed, and Piton waits briefly for a hardware fault that would explain it."""
+    """A crash with no retry left, or under ClusterD, waits for a fault to explain it."""
     HOT_SWITCH = "HotSwitch"
     """A spare pod is starting."""
 

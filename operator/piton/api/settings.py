@@ -96,7 +96,7 @@ class Settings(BaseSettings):
     node_lost_seconds: int = Field(10, ge=0)
     """How long a node may be not Ready before its jobs move."""
     fault_settle_seconds: int = Field(10, ge=0)
-    """How long a crash waits for a hardware fault to explain it."""
+    """How long after a crash a fault report may explain it. With 0, nothing later does."""
     enforce_failure_budgets: bool = False
     """Whether the failure threshold and back-off also apply to jobs that set none of their keys."""
     growth_seconds: int = Field(60, ge=0)

@@ -1,6 +1,6 @@
 """Failure budgets: what a gang's incidents add up to, by role and node, in fixed windows.
 
-A count changes only in the write that records its incident, so it is neither lost nor repeated.
+A count changes only in a write that records or amends its incident, so none is lost or repeated.
 """
 
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from piton.api import names
 from piton.api.causes import CAUSES, Cause
-from piton.api.gang import Budget, Incident, Notice, Remedy, RoleFailures
+from piton.api.gang import Budget, Charge, Incident, Notice, Remedy, RoleFailures, Unsettled
 from piton.api.reasons import Reason
 from piton.api.terms import DEFAULT_WINDOW_MINUTES, RoleTerms
 from piton.cluster.objects.pod import Pod
@@ -91,6 +91,47 @@ def count_incident(
     if not gang.status.budget and all(counts == RoleFailures() for counts in roles.values()):
         return None
     return budget.changed(roles=roles, last_incident=incident.number)
+
+
+def charge_for(gang: GangInfo, failures: Sequence[RankFailure], now: float) -> Charge | None:
+    """What `count_incident` adds for these failures, in a form that can be stored."""
+    if not (charge := _charge_for(gang, failures, now)):
+        return None
+    role, _, blames_role, node, _ = charge
+    short_lived = charge.is_short_lived
+    return Charge(role=role.name, blames_role=blames_role, node=node, short_lived=short_lived)
+
+
+def given_back(budget: Budget | None, crash: Unsettled, *, is_last: bool) -> Budget | None:
+    """The budget without this incident's charge, and without the back-off that came of it."""
+    if not (budget and (charge := crash.charge) and (counts := budget.roles.get(charge.role))):
+        return budget
+    # A new window has already forgotten it.
+    is_recent = (budget.window_start or 0) <= crash.failed_at
+    nodes = {name: n - (is_recent and name == charge.node) for name, n in counts.nodes.items()}
+    counts = counts.changed(
+        failed_recently=max(counts.failed_recently - (is_recent and charge.blames_role), 0),
+        failed=counts.failed - charge.blames_role,
+        start_failed=counts.start_failed - charge.short_lived,
+        node_failed=counts.node_failed - (not charge.blames_role),
+        nodes={name: n for name, n in nodes.items() if n},
+    )
+    budget = budget.changed(
+        roles=budget.roles | {charge.role: counts},
+        short_in_a_row=max(budget.short_in_a_row - charge.short_lived, 0),
+    )
+    return budget.changed(restart_at=None, forgotten_rank=None) if is_last else budget
+
+
+def count_late_fault(gang: GangInfo, fault: RankFailure) -> Budget | None:
+    """Charge the node of a fault that explains a crash. Its pod may be long gone."""
+    budget = gang.status.budget
+    role = gang.terms.role_of(fault.rank) or gang.asked.role_of(fault.rank)
+    if not (budget and role and fault.fault):
+        return budget
+    charge = _Charge(role, fault, False, fault.fault.node, 0)
+    counts = _charged(budget.roles.get(role.name, RoleFailures()), charge)
+    return budget.changed(roles=budget.roles | {role.name: counts})
 
 
 def over_threshold(gang: GangInfo, failures: Sequence[RankFailure], now: float) -> Fail | None:

@@ -10,7 +10,7 @@ from piton.api.gang import Notice, Remedy
 from piton.api.reasons import Reason
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.recovery import scope
+from piton.recovery import blame, budgets, scope
 from piton.recovery.failures import RankFailure, describe, has_restarted, how_it_failed
 from piton.recovery.incidents import RANKS_KEPT
 from piton.recovery.responses import Fail, Response, Stay
@@ -27,24 +27,35 @@ def after_crash(
     node_verdict_at: float | None,
 ) -> Response:
     """`node_verdict_at` is when a silent node of the gang will count as lost."""
-    options, settle_seconds = gang.options, snapshot.settings.fault_settle_seconds
+    options = gang.options
     crashes = sorted(crashes, key=lambda each: (each.since, each.rank))
     first, crashed_at = gang.members({crashes[0].rank})[0], crashes[0].since or 0
     restart = scope.restart(snapshot, gang, crashes)
     if _is_aftermath(snapshot, gang, crashes[0]):
         return replace(restart, counted=False, continues=True)
-    # A process often dies before its chip's fault, or its peer's node, is reported.
-    decide_at = node_verdict_at or crashed_at + settle_seconds
-    if options.reschedules and snapshot.now < decide_at:
-        if node_verdict_at:
-            return Stay(None, decide_at if decide_at < math.inf else None)
-        message = f"{describe(crashes[:1])}. Waiting {settle_seconds} s for a fault to explain it."
-        return Stay(Notice(reason=Reason.CRASH_UNEXPLAINED, message=message), decide_at)
     has_budget = options.reschedules and options.retry_times > 0
     if _has_retry_left(gang) or (not has_budget and _retryable_exit(gang, first)):
-        return scope.within_limit(gang, restart)
-    message = _failure_message(gang, crashes, faults)
-    return Fail(Notice(reason=Reason.JOB_FAILED, message=message), crashes)
+        too_many = budgets.over_threshold(gang, restart.failures, snapshot.now)
+        fail = scope.over_limit(gang, restart.failures) or too_many
+    else:
+        message = _failure_message(gang, crashes, faults)
+        fail = Fail(Notice(reason=Reason.JOB_FAILED, message=message), crashes)
+    # A process often dies before its chip's fault, or its peer's node, is reported. A retry can be
+    # given back, but not the job's end, nor the processes that ClusterD might have saved.
+    if not (options.reschedules and (fail or scope.clusterd_drives(snapshot, gang))):
+        return fail or restart
+    if node_verdict_at:
+        return Stay(None, node_verdict_at if node_verdict_at < math.inf else None)
+    seconds, why = snapshot.settings.fault_settle_seconds, "ClusterD drives the job's recovery"
+    if fail:
+        why = "the job has no retry left"
+        # An external workload's end is up to its controller, which does not wait for us.
+        if not gang.external and _may_have_dead_node(gang, crashes):
+            seconds = blame.node_notice_seconds(snapshot)
+    if snapshot.now >= crashed_at + seconds:
+        return fail or restart
+    message = f"{describe(crashes[:1])}. Waiting {seconds} s for a fault to explain it, as {why}."
+    return Stay(Notice(reason=Reason.CRASH_UNEXPLAINED, message=message), crashed_at + seconds)
 
 
 def crashes_in_place(snapshot: Snapshot, gang: GangInfo) -> list[RankFailure]:
@@ -64,6 +75,13 @@ def crashes_to_reschedule(snapshot: Snapshot, gang: GangInfo) -> list[RankFailur
         return []
     recent = {pod.rank for pod in gang.members() if pod.restarts.is_recent}
     return [each for each in crashes_in_place(snapshot, gang) if each.rank in recent]
+
+
+def _may_have_dead_node(gang: GangInfo, crashes: Sequence[RankFailure]) -> bool:
+    """A node that has reported a crash is alive. Any other may have died unnoticed."""
+    crashed = {each.rank for each in crashes}
+    alive = {seat.node for seat, _ in gang.seated if seat.rank in crashed}
+    return any(seat.node not in alive and not seat.succeeded for seat, _ in gang.seated)
 
 
 def _has_retry_left(gang: GangInfo) -> bool:

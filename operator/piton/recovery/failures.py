@@ -88,9 +88,18 @@ def outages(
         returned_at = snapshot.cache.liveness.returned_at(seat.node)
         was_on_node = pod and (pod.bound_at or pod.meta.creation_timestamp) < returned_at
         if was_on_node and returned_at >= since:
-            fault = Fault(seat.node, "back from a short outage")
-            text = f"{fault}, under {_who(seat, pod)}"
-            yield RankFailure(Cause.NODE_UNHEALTHY, seat.rank, text, fault)
+            yield outage(seat, pod)
+
+
+def outage(seat: Seat, pod: Pod | None) -> RankFailure:
+    fault = Fault(seat.node, "back from a short outage")
+    return RankFailure(Cause.NODE_UNHEALTHY, seat.rank, f"{fault}, under {_who(seat, pod)}", fault)
+
+
+def pod_eviction(seat: Seat, pod: Pod) -> RankFailure:
+    fault = Fault(seat.node, "evicting pods") if pod.ending.evicted_by_node else None
+    text = f"pod {pod.name} on node {seat.node} was evicted ({_kubelet_said(pod.ending)})"
+    return RankFailure(Cause.POD_DISRUPTED, seat.rank, text, fault)
 
 
 def minor_fault(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
@@ -129,14 +138,12 @@ def pod_failure(seat: Seat, pod: Pod | None) -> RankFailure | None:
         return RankFailure(Cause.POD_DISRUPTED, seat.rank, f"{who} was deleted{why}")
     if pod.operator_request == "delete":
         return RankFailure(Cause.POD_DISRUPTED, seat.rank, f"ClusterD asked to delete {who}")
-    ending = pod.ending
-    said = ": ".join(filter(None, (ending.reason or ending.disruption, ending.message.rstrip("."))))
+    ending, said = pod.ending, _kubelet_said(pod.ending)
     match pod.outcome:
         case Outcome.REJECTED:
             return RankFailure(Cause.POD_REJECTED, seat.rank, f"the kubelet refused {who} ({said})")
         case Outcome.DISRUPTED:
-            fault = Fault(seat.node, "evicting pods") if ending.evicted_by_node else None
-            return RankFailure(Cause.POD_DISRUPTED, seat.rank, f"{who} was evicted ({said})", fault)
+            return pod_eviction(seat, pod)
         case Outcome.CRASHED:
             text = f"{who} {how_it_failed(ending, said)}"
             return RankFailure(Cause.POD_FAILED, seat.rank, text, since=pod.failed_at)
@@ -154,6 +161,10 @@ def how_it_failed(ending: Ending, kubelet_said: str = "") -> str:
     how = "failed" if ending.exit_code is None else f"exited with code {ending.exit_code}"
     why = kubelet_said or (ending.exit_reason if ending.exit_reason != "Error" else "")
     return f"{how} ({why})" if why else how
+
+
+def _kubelet_said(ending: Ending) -> str:
+    return ": ".join(filter(None, (ending.reason or ending.disruption, ending.message.rstrip("."))))
 
 
 def _has_rebooted(seat: Seat, pod: Pod) -> bool:

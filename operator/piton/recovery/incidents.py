@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from piton.api.causes import CAUSES
-from piton.api.gang import Casualty, Incident, Phase, Remedy, Seat
+from piton.api.gang import Casualty, GangStatus, Incident, Phase, Remedy, Seat
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery import budgets
 from piton.recovery.failures import RankFailure, describe, hardware_failure
@@ -33,7 +33,7 @@ def opened(
             pod, node = members[failure.rank]
             casualties.append(Casualty(rank=failure.rank, pod=pod, node=node, cause=failure.cause))
     incident = Incident(
-        number=earlier[-1].number + 1 if earlier else 1,
+        number=next_number(gang.status),
         attempt=gang.status.attempt,
         cause=failures[0].cause,
         action=action,
@@ -55,6 +55,36 @@ def opened(
     return gang.changed(incidents=(*earlier, incident)[-_INCIDENTS_KEPT:], budget=budget)
 
 
+def next_number(status: GangStatus) -> int:
+    return status.incidents[-1].number + 1 if status.incidents else 1
+
+
+def amendable(status: GangStatus, number: int) -> Incident | None:
+    """That incident, unless the next one would push it out of the record."""
+    return next((i for i in status.incidents[1 - _INCIDENTS_KEPT :] if i.number == number), None)
+
+
+def put_down_to(gang: GangInfo, incident: Incident, faults: Sequence[RankFailure]) -> Incident:
+    """The incident as it would have been recorded, had these faults been known at the time."""
+    names = {pod.rank: pod.name for pod in gang.pods.values()}
+    casualties = {
+        each.rank: Casualty(
+            rank=each.rank, pod=names.get(each.rank, ""), node=each.fault.node, cause=each.cause
+        )
+        for each in faults[:_PODS_KEPT]
+        if each.fault
+    }
+    crashed = (each for each in incident.pods if each.rank not in casualties)
+    fault = faults[0].fault
+    return incident.changed(
+        cause=faults[0].cause,
+        node=fault.node if fault else None,
+        chip=fault.chip_name if fault else None,
+        code=(fault.code or None) if fault else None,
+        pods=(*casualties.values(), *crashed)[:_PODS_KEPT],
+    )
+
+
 def _detected_at(earlier: Sequence[Incident], failures: Sequence[RankFailure], now: float) -> float:
     """A lost node is dated from its silence, but no second is charged to two incidents."""
     times = [min(each.since or now for each in failures)]
@@ -70,9 +100,15 @@ def reopened(gang: GangInfo, failures: Sequence[RankFailure], action: Remedy) ->
     *earlier, last = gang.status.incidents
     ranks = tuple(sorted({*last.ranks, *(each.rank for each in failures)})[:RANKS_KEPT])
     unreached = dict.fromkeys(_STAGES)
+    is_further_move = gang.status.free_move_until and failures[0].fault
     last = last.changed(action=action, ranks=ranks, chip_seconds_lost=None, **unreached)
-    if action is Remedy.RESTART_JOB:
+    if is_further_move:
+        last = last.changed(message=f"{last.message} Moving off it is part of this incident.")
+    elif action is Remedy.RESTART_JOB:
         last = last.changed(message=f"{last.message} All pods restarted, as {failures[0].text}.")
+    if action is Remedy.RESTART_PODS:
+        # The survivors are this attempt's pods, even if the incident ended the one before.
+        last = last.changed(attempt=gang.status.attempt)
     return gang.changed(incidents=(*earlier, last))
 
 

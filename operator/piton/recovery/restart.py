@@ -10,7 +10,7 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.search import relocate
 from piton.placement.volumes.binding import awaited_volumes
 from piton.queueing.turns import leave_queue
-from piton.recovery import incidents
+from piton.recovery import blame, incidents
 from piton.recovery.eviction import describe_outgoing, evict
 from piton.recovery.holds import as_hold, healthy_holds, previous_seats
 from piton.recovery.responses import FORCE_GRACE_SECONDS, Restart
@@ -33,6 +33,7 @@ def begin_restart(snapshot: Snapshot, gang: GangInfo, restart: Restart) -> GangI
     else:
         saves = restart.checkpoint
         recorded = incidents.opened(gang, restart.failures, action, snapshot.now, checkpoint=saves)
+        recorded = recorded.changed(unsettled=blame.with_restart(snapshot, gang, restart))
     waits_anew = row.gives_up_turn and gang.terms.elastic
     spends_retry = restart.counted and row.is_crash
     counted = leave_queue(recorded).changed(
@@ -41,7 +42,8 @@ def begin_restart(snapshot: Snapshot, gang: GangInfo, restart: Restart) -> GangI
         stop_grace_seconds=restart.grace_seconds,
         restarts=status.restarts + restart.counted,
         software_restarts=status.software_restarts + spends_retry,
-        false_starts=status.false_starts + 1 if row.pauses else 0,
+        false_starts=status.false_starts + 1 if row.pauses and not restart.continues else 0,
+        free_move_until=None,
         spares=() if row.gives_up_turn else status.spares,
         vacated_at=None,
         unhandled_fault=None,

@@ -1,6 +1,7 @@
 """Which pods a restart takes, how long they get to exit, and how long survivors wait."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from piton.api import names
@@ -26,7 +27,18 @@ def restart(snapshot: Snapshot, gang: GangInfo, failures: Sequence[RankFailure])
     failures = list(by_rank.values())
     grace = grace_seconds(snapshot, gang, node_lost=any(each.node_lost for each in failures))
     counted = CAUSES[failures[0].cause].spends_backoff_limit
-    return Restart(failures, grace, whole=_restarts_whole(gang, failures), counted=counted)
+    whole = _restarts_whole(gang, failures)
+    return as_further_move(gang, Restart(failures, grace, whole=whole, counted=counted))
+
+
+def as_further_move(gang: GangInfo, response: Restart) -> Restart:
+    """A crash's restart may have gone back to bad hardware. Leaving it is the same incident."""
+    status = gang.status
+    if not (status.free_move_until and (last := status.last_incident)):
+        return response
+    there = {seat.rank for seat in status.seats if seat.node == last.node}
+    leaves = any(f.rank in there and (f.fault or CAUSES[f.cause].pauses) for f in response.failures)
+    return replace(response, counted=False, continues=True) if leaves else response
 
 
 def within_limit(gang: GangInfo, response: Restart) -> Restart | Fail:

@@ -35,7 +35,7 @@ def respond(snapshot: Snapshot, gang: GangInfo) -> Response:
         *(pod.failed_at for _, pod in bound if pod and not pod.meta.terminating),
         *(each.since for each in restarted),
     )
-    crashed = bool(crashed_at)
+    crashed = bool(crashed_at or gang.status.free_move_until)
     judged = (hardware_failure(snapshot, *member, crashed=crashed, gang=gang) for member in bound)
     hardware = list(filter(None, judged))
     faults = [each for each in hardware if not CAUSES[each.cause].only_slows]

@@ -214,7 +214,7 @@ def test_growth_does_not_swallow_a_crash():
     world = elastic(Shared(3))
     world.add_node("n3")
     world.wait(55).end_pod("train-worker-0", 1)
-    assert world.wait(10).state() == "Failed"
+    assert world.wait(60).state() == "Failed"
 
 
 def test_it_runs_with_the_pods_that_a_quota_allows_and_does_not_keep_trying():

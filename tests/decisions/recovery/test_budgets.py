@@ -62,7 +62,8 @@ def test_example_c_causes():
 
     def all_exit(first, code=1, **how):
         job.end_pod(f"train-{first}", code, life=500, **how)
-        for short in job.wait(1).pods().keys() - {first}:
+        job.now += 1
+        for short in job.pods().keys() - {first}:
             job.end_pod(f"train-{short}", code, life=500)
         return job.wait(10)
 
@@ -209,7 +210,7 @@ def test_a_new_length_starts_a_new_window_and_restarts_nothing():
 
 def test_a_crash_counts_in_the_window_in_which_it_happened():
     job = Job({THRESHOLD: "1"}, settings={"fault_settle_seconds": 10}).crash(5).wait(10)
-    assert job.crash(359.9).wait(10).state() == "Failed"
+    assert job.crash(359.9).wait(60).state() == "Failed"
 
 
 CHARGES = {

@@ -69,3 +69,30 @@ def test_the_end_state_is_the_same(labels, mishap):
         if not killed:
             break
     assert writes > 10
+
+
+def explained_crash(labels, writes):
+    world = KillableWorld(4)
+    world.submit(pods=3, labels=FORCE | RETRIES | labels).writes_left = writes
+    for mishap in (lambda: world.end_pod("train-worker-0", 1), lambda: world.break_chip("n2", 0)):
+        mishap()
+        try:
+            world.settle()
+        except OperatorKilledError:
+            world.restart_operator()
+            world.settle()
+    killed, gang = world.writes_left == 0, world.gang()
+    counts = gang["restarts"], gang["softwareRestarts"], gang["budget"]["roles"], gang["unsettled"]
+    return killed, (world.seats(), world.remedies(), counts)
+
+
+@pytest.mark.parametrize("labels", [{}, {"pod-rescheduling": "on"}], ids=["whole job", "one pod"])
+def test_a_retry_is_given_back_once(labels):
+    _, undisturbed = explained_crash(labels, None)
+    assert undisturbed[2][:2] == (1, 0)
+    for writes in count(1):
+        killed, state = explained_crash(labels, writes)
+        assert state == undisturbed, f"after a kill at write {writes}"
+        if not killed:
+            break
+    assert writes > 20

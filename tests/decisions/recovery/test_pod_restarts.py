@@ -139,7 +139,7 @@ def test_a_replacement_that_crashes_is_not_retried_for_free():
     world = World(3).submit(labels=PODS)
     world.break_chip("n1", 0)
     world.settle().end_pod(WORKER.name, 1)
-    assert world.wait(10).state() == "Failed"
+    assert world.wait(60).state() == "Failed"
 
 
 def test_a_crash_is_replaced_in_place_with_pods_that_reported_a_fault():
@@ -231,7 +231,7 @@ def test_external_modes_count_crashes_too():
     )
     world.remove(POD, WORKER)
     world.settle().end_pod(WORKER.name, 1)
-    assert (world.wait(10).state(), world.remedies()) == (
+    assert (world.wait(60).state(), world.remedies()) == (
         "Failed",
         [("PodFailed", "RestartJob"), ("PodFailed", "FailJob")],
     )

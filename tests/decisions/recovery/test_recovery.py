@@ -145,13 +145,13 @@ def test_stopping_pods_keep_their_grace_on_a_node_that_renews_its_lease(stop, ma
 @pytest.mark.parametrize(
     ("lives", "cause"), [(True, "PodFailed"), (False, "NodeUnhealthy")], ids=["lives", "dies"]
 )
-def test_a_crash_beside_a_reprieved_node_waits_for_one_more_renewal(lives, cause):
+def test_a_reprieved_node_explains_a_crash_unless_it_renews_once_more(lives, cause):
     world = misjudge(World(4).submit(labels=FORCE | {"fault-retry-times": "3"}), "n1").wait(12)
     if not lives:
         world.renewing.clear()
     world.end_pod("train-master-0", 1)
-    assert counts(world.wait(17)) == (0, 0, 0)
-    assert world.wait(1).remedies() == [(cause, "RestartJob")]
+    assert counts(world.wait(17)) == (1, 1, 1)
+    assert world.wait(60).remedies() == [(cause, "RestartJob")]
 
 
 def test_a_lost_node_is_not_waited_for_and_survivors_get_ten_seconds():
@@ -231,7 +231,7 @@ def test_crashes(options, code, restarts):
     for _ in range(restarts + 1):
         assert world.state() == "Running"
         world.end_pod("train-worker-0", code)
-        world.wait(10)
+        world.wait(60)
     assert (world.state(), counts(world)) == ("Failed", (restarts,) * 3)
     assert (
         f"train-worker-0 on node n1 exited with code {code}" in world.condition("Failed")["message"]
@@ -240,8 +240,10 @@ def test_crashes(options, code, restarts):
 
 def test_all_pods_failing_together_is_one_retry_and_the_first_is_blamed():
     world = World(2).submit(labels=RETRIES)
+    world.hung.add("train-master-0")
     world.end_pod("train-worker-0", 2)
     world.wait(3).end_pod("train-master-0", 1)
+    world.hung.clear()
     assert counts(world.wait(30)) == (1, 1, 1)
     assert world.gang()["incidents"][0]["message"].startswith("Pod train-worker-0")
 
@@ -420,7 +422,7 @@ def test_an_outage_excuses_no_pod_that_started_after_it():
     world.set_ready("n1", False)
     world.set_ready("n1", True)
     world.wait(1).submit(labels=FORCE).end_pod(WORKER.name, 1)
-    assert world.wait(10).state() == "Failed"
+    assert world.wait(60).state() == "Failed"
 
 
 def test_a_real_fault_cuts_a_graceful_exit_short_under_force():
@@ -431,13 +433,9 @@ def test_a_real_fault_cuts_a_graceful_exit_short_under_force():
     assert world.wait(1).graces()[2:] == [("master-0", 1)]
 
 
-@pytest.mark.parametrize(
-    "mishap",
-    [lambda world: world.end_pod(WORKER.name, 1), lambda world: world.set_ready("n1", False)],
-)
-def test_the_wait_before_acting_is_reported_and_counts_as_lost(mishap):
+def test_the_wait_before_acting_is_reported_and_counts_as_lost():
     world = World(3).submit(labels=RETRIES)
-    mishap(world)
+    world.set_ready("n1", False)
     assert "10 s" in world.wait(5).condition("HardwareHealthy")["message"]
     assert world.wait(5).gang()["incidents"][0]["chipSecondsLost"] == 16 * 10
 

@@ -104,7 +104,7 @@ def test_it_has_only_the_retries_that_were_left():
     world.end_pod("train-worker-0", 1)
     assert world.wait(30).state() == "Running"
     world.end_pod("train-worker-0", 1)
-    assert world.wait(30).state() == "Failed"
+    assert world.wait(60).state() == "Failed"
 
 
 def test_its_earlier_restarts_stay_on_record():

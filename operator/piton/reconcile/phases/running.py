@@ -18,7 +18,7 @@ from piton.placement.volumes.binding import awaited_volumes
 from piton.preemption import giving_way
 from piton.reconcile.phases.joining import let_pods_join
 from piton.reconcile.phases.starting import seat_of
-from piton.recovery import budgets, incidents, pauses, scope, signals, stalls, triage
+from piton.recovery import blame, budgets, incidents, pauses, scope, signals, stalls, triage
 from piton.recovery.container_restarts import count_restarts
 from piton.recovery.departures import release_departing_pods, vacate
 from piton.recovery.eviction import evict
@@ -56,6 +56,7 @@ def supervise(snapshot: Snapshot, gang: GangInfo) -> Transition:
     match _response(snapshot, gang) if gang.status.incidents == incidents_before else Stay():
         case Succeed():
             now, message = snapshot.now, "The job's pods ended with exit code 0."
+            gang = blame.closed(gang)
             return Transition(gang.entering(Phase.SUCCEEDED, now, Reason.JOB_SUCCEEDED, message))
         case Fail() as fail:
             return Transition(_failed(snapshot, gang, fail))
@@ -103,7 +104,8 @@ def _response(snapshot: Snapshot, gang: GangInfo) -> Response:
     response: Response
     if restart := _gang_level_restart(snapshot, gang):
         counted = CAUSES[restart.cause].spends_backoff_limit
-        response = scope.within_limit(gang, replace(restart, counted=counted))
+        restart = scope.as_further_move(gang, replace(restart, counted=counted))
+        response = scope.within_limit(gang, restart)
     else:
         response = triage.respond(snapshot, gang)
     if isinstance(response, Restart) and not response.continues:
@@ -121,7 +123,7 @@ def _failed(snapshot: Snapshot, gang: GangInfo, fail: Fail) -> GangInfo:
         gang = gang.changed(unhandled_fault=Notice(reason=Cause.POD_FAILED, message=message))
         return vacate(snapshot, gang, {each.rank for each in fail.failures})
     gang = incidents.opened(gang, fail.failures, Remedy.FAIL_JOB, now).changed(unhandled_fault=None)
-    return gang.entering(Phase.FAILED, now, notice.reason, notice.message)
+    return blame.closed(gang).entering(Phase.FAILED, now, notice.reason, notice.message)
 
 
 def _caught_up(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
