@@ -6,9 +6,9 @@ import os
 import signal
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 
-from tests.chaos.clock import ClearClock, sleep_unless
+from tests.chaos.clock import RECONNECT_SECONDS, ClearClock, sleep_unless
 from tests.chaos.hardware import Fault
 from tests.chaos.network import ALL_BUT_THE_LEASE, CUT, EVERYTHING, REFUSE, SLOW, STALL, WATCHES
 from tests.support.live import LEASE
@@ -29,6 +29,8 @@ class Disturbances:
         self._cluster, self._replicas, self._hurried = cluster, replicas, hurried
         self.done = Counter()
         self.clock = ClearClock()
+        self.spans = []
+        """From each disturbance's start until a leader has had time to get over it."""
         self.outages = []
         """Of the API server, which the device plugin needs too."""
         self.spare_the_leader = False
@@ -48,7 +50,8 @@ class Disturbances:
                 await sleep_unless(30, until)
                 continue
             logger.info("%s, while %s leads", kind, leader.process.log.name)
-            await self._disturb_process(kind, leader, random.random())
+            async with self._noted():
+                await self._disturb_process(kind, leader, random.random())
             self.done[kind] += 1
 
     async def disturb_connections(self, random, until):
@@ -65,7 +68,19 @@ class Disturbances:
                 traffic = ALL_BUT_THE_LEASE
             links = [each.link for each in random.choice(([leader], self._replicas))]
             logger.info("%s of %s on %d links for %.1f s", kind, traffic, len(links), seconds)
-            await self._disturb_links(links, kind, traffic, seconds, until)
+            async with self._noted():
+                await self._disturb_links(links, kind, traffic, seconds, until)
+
+    @asynccontextmanager
+    async def _noted(self):
+        """Only what the run does excuses a delay. A Lease lost to the tenant does not."""
+        began = time.monotonic()
+        try:
+            yield
+            if not self._hurried:
+                await self._replicas.until_led(since=time.monotonic())
+        finally:
+            self.spans.append((began, time.monotonic() + RECONNECT_SECONDS))
 
     async def _disturb_process(self, kind, leader, chance):
         process = leader.process

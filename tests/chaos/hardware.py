@@ -79,6 +79,7 @@ class Hardware:
             (node_of(pod), chip): key[1]
             for key, pod in self._cluster.seen["Pod"].items()
             if pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]
+            if key[0] == "default"
             for chip in chips_of(pod)
         }
         broken = {each.node for each in self.faults if each.ended == math.inf}

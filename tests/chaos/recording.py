@@ -9,6 +9,7 @@ import yaml
 from piton_sandbox import ApiError
 from piton_sandbox.api import Api, catch_up
 from piton_sandbox.workers import cancel
+from tests.chaos.tenant import HOME
 from tests.support.live import _WATCHED, LiveCluster
 
 GONE = 410
@@ -67,7 +68,10 @@ class RecordedCluster(LiveCluster):
         """Held to write, and to restart it: the run's own writes must not be cut short."""
 
     async def record(self):
-        following = [asyncio.create_task(self._follow(*each)) for each in _WATCHED.items()]
+        # A replay lists every revision, which the tenant's large ConfigMaps would make very slow.
+        others = f"{_WATCHED['ConfigMap']}?fieldSelector=metadata.namespace!={HOME}"
+        paths = _WATCHED | {"ConfigMap": others}
+        following = [asyncio.create_task(self._follow(*each)) for each in paths.items()]
         try:
             await asyncio.gather(*following)
         finally:

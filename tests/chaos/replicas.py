@@ -46,9 +46,10 @@ class Replicas(list):
     def standby(self):
         return min(self, key=lambda each: each.link.renewed_at)
 
-    async def until_led(self, *, not_by=None):
+    async def until_led(self, *, not_by=None, since=-math.inf):
         for _ in range(round(_PATIENCE_SECONDS / _POLL_SECONDS)):
-            if (leader := self.leader()) and leader.process is not not_by:
+            leader = self.leader()
+            if leader and leader.process is not not_by and leader.link.renewed_at > since:
                 return leader
             await asyncio.sleep(_POLL_SECONDS)
         raise AssertionError(f"no replica took the lead in {_PATIENCE_SECONDS} s")

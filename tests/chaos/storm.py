@@ -4,11 +4,13 @@ import asyncio
 import logging
 import time
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from random import Random
 
 from piton_sandbox import Sandbox
 from piton_sandbox.workers import cancel
+from tests.chaos import tenant
 from tests.chaos.clock import ClearClock
 from tests.chaos.disturbances import Disturbances
 from tests.chaos.hardware import Hardware
@@ -29,6 +31,7 @@ logger = logging.getLogger(__name__)
 class Plan:
     seed: int
     minutes: float
+    has_tenant: bool = False
 
     @property
     def hurried(self):
@@ -61,6 +64,7 @@ class Record:
     outages: list = field(default_factory=list)
     releases: int = 0
     disturbances: Counter = field(default_factory=Counter)
+    disturbed: list = field(default_factory=list)
     clock: ClearClock = field(default_factory=ClearClock)
     outcomes: dict = field(default_factory=dict)
     memory: Memory = field(default_factory=Memory)
@@ -77,7 +81,8 @@ async def run(plan, directory):
     ):
         storm = _Storm(plan, cluster, replicas, await sandbox.add_nodes(plan.nodes))
         try:
-            await storm.blow()
+            async with tenant.moved_in(cluster) if plan.has_tenant else nullcontext():
+                await storm.blow()
         except* Exception as errors:
             logger.exception("The run was cut short")
             storm.record.errors += map(repr, errors.exceptions)
@@ -97,6 +102,7 @@ class _Storm:
             faults=self._hardware.faults,
             outages=self._disturbances.outages,
             disturbances=self._disturbances.done,
+            disturbed=self._disturbances.spans,
             clock=self._disturbances.clock,
             outcomes=self._jobs.outcomes,
         )
@@ -132,6 +138,8 @@ class _Storm:
         yield self._disturbances.disturb_processes(plan.random("processes"), calm)
         yield self._disturbances.disturb_connections(plan.random("connections"), calm)
         yield self.record.memory.measure(self._replicas, calm)
+        if plan.has_tenant:
+            yield tenant.keep_trying(self._cluster, calm)
 
     async def _keep_time(self):
         seconds, self.record.began = self._plan.minutes * 60, time.monotonic()

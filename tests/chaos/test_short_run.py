@@ -7,7 +7,7 @@ import pytest
 
 from tests.chaos.disturbances import OF_CONNECTIONS, OF_PROCESSES
 from tests.chaos.storm import Plan, run
-from tests.chaos.verdict import Verdict
+from tests.chaos.verdict import UNDELAYED, Verdict
 from tests.support.objects import chips_of
 from tests.support.promises import is_live
 
@@ -36,7 +36,16 @@ def test_every_job_survives_every_kind_of_disturbance(record):
 def test_a_long_run_needs_its_faults_and_a_long_lived_leader(record):
     problems = failed(replace(record, plan=Plan(seed=1, minutes=600)))
 
-    assert problems.keys() == {"enough faults", "memory flat"}
+    assert problems.keys() == {"enough faults", "memory flat", UNDELAYED}
+
+
+def test_a_slow_recovery_breaks_the_tenth_promise(record):
+    slowly = [each._replace(seen_at=each.seen_at * 1e6) for each in record.history]
+    faults = [replace(f, began=f.began * 1e6, ended=f.ended * 1e6) for f in record.faults]
+
+    problems = failed(replace(record, history=slowly, faults=faults, disturbed=[]))
+
+    assert "s into the run" in problems[UNDELAYED][0]
 
 
 def test_a_missed_change_is_a_gap(record):

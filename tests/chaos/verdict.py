@@ -3,8 +3,10 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from statistics import median
 
 from tests.chaos.causes import MISJUDGED, OF_HARDWARE, Causes, misjudged_nodes
+from tests.chaos.delays import TO_BIND, TO_EVICT, delays
 from tests.chaos.hardware import FULL_DISK, OF_A_POD
 from tests.chaos.memory import LONG_ENOUGH_SECONDS
 from tests.chaos.recording import gaps, in_order
@@ -12,6 +14,9 @@ from tests.support.promises import broken_promises
 
 LEAST_FAULTS_PER_MINUTE = 20
 REACTION_SECONDS = 2
+# Once the operator has heard of a change, it has this long for the writes that follow.
+_WRITING_SECONDS = 1
+UNDELAYED = "no recovery delayed"
 
 
 class Verdict:
@@ -25,11 +30,13 @@ class Verdict:
         ]
         self._hardware = [each for each in record.faults if each.kind in OF_HARDWARE]
         self.causes = Causes(history, faults, reaction_seconds)
+        self._delays = delays(in_order(record.history), record.faults, record.disturbed)
         self.problems = {
             "the run came to its end": record.errors,
             "enough faults": list(self._too_few_faults()),
             "no gap in the history": list(gaps(history)),
             "no promise broken": broken_promises(history, reaction_seconds=reaction_seconds),
+            UNDELAYED: list(self._too_slow(reaction_seconds + _WRITING_SECONDS)),
             "every job succeeded": [
                 f"{name} {'failed' if state else 'did not finish'}"
                 for name, state in record.outcomes.items()
@@ -50,6 +57,20 @@ class Verdict:
         least = math.ceil(LEAST_FAULTS_PER_MINUTE * self._record.plan.minutes)
         if len(self._hardware) < least:
             yield f"{len(self._hardware)} hardware faults, of at least {least}"
+
+    def _too_slow(self, limit):
+        for each in sorted(self._delays, key=lambda each: -each.seconds):
+            if each.seconds > limit:
+                at = each.began - self._record.began
+                yield f"{each.job}: {each.seconds:.1f} s {each.stage}, {at:.0f} s into the run"
+        # A run that timed nothing has shown nothing.
+        least = int(self._record.plan.minutes) // 2
+        for stage in (TO_EVICT, TO_BIND):
+            if (timed := len(self._seconds(stage))) < least:
+                yield f"{timed} waits {stage} were undisturbed, of at least {least}"
+
+    def _seconds(self, stage):
+        return [each.seconds for each in self._delays if each.stage == stage]
 
     def _growth(self):
         if not (trend := self._record.memory.trend()):
@@ -85,6 +106,10 @@ class Verdict:
             f"{len(self._misjudged)} by Kubernetes, {costly} blamed for a failed bind or a crash",
         )
         yield "Incidents", _tally(self.causes.incidents)
+        for subject, stage in (("Recoveries", TO_EVICT), ("", TO_BIND)):
+            if waits := self._seconds(stage):
+                figures = f"median {median(waits):.2f} s, longest {max(waits):.2f} s"
+                yield subject, f"{len(waits)} waits {stage}: {figures}"
         yield "Quarantines", f"{record.releases} released"
         yield "Disturbances", _tally(record.disturbances)
         yield "Operators", f"{len(record.logs)} started, {len(record.memory.samples)} led"
