@@ -735,6 +735,10 @@ spec:
                           cause:
                             enum: *id002
                             type: string
+                    partOf:
+                      type: integer
+                      description: An earlier incident that turned out to have the same fault. Only that
+                        one counts.
                     checkpoint:
                       type: boolean
                       description: The training processes were asked to save their state.
@@ -757,6 +761,102 @@ spec:
                       format: int64
                       type: integer
                       description: Set when the job runs again, ends, or has its next incident.
+              unsettled:
+                description: The incidents whose cause may yet change, oldest first.
+                type: array
+                items:
+                  description: A crash that has had its restart, and that a fault may yet explain.
+                  required:
+                  - incident
+                  - attempt
+                  - failedAt
+                  type: object
+                  properties:
+                    incident:
+                      type: integer
+                    attempt:
+                      type: integer
+                    failedAt:
+                      format: date-time
+                      type: string
+                    reportsUntil:
+                      format: date-time
+                      type: string
+                      description: A fault report explains it until then. Afterwards only a silent node
+                        can.
+                    seats:
+                      description: Where the job ran at the time.
+                      type: array
+                      items:
+                        description: The node and chips of one rank.
+                        required: *id001
+                        type: object
+                        properties:
+                          rank:
+                            description: -1 for a warm spare.
+                            type: integer
+                          node:
+                            type: string
+                          chips:
+                            type: array
+                            items:
+                              type: integer
+                          podUID:
+                            type: string
+                            description: The pod that has the seat. Without one, the seat is held for
+                              the rank's next pod.
+                          template:
+                            type: string
+                            description: The template of the vNPU that is cut from the chip.
+                          annotations:
+                            type: object
+                            description: The annotations that the network policy gives the pod.
+                            additionalProperties:
+                              type: string
+                          volumes:
+                            type: object
+                            description: 'By unbound claim: the free volume chosen for it, or empty if
+                              one is to be provisioned.'
+                            additionalProperties:
+                              type: string
+                          requests:
+                            type: object
+                            description: The resources that are held besides the chips.
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                          succeeded:
+                            type: boolean
+                            description: The pod succeeded, so its deletion is not a failure.
+                          reported:
+                            enum: *id002
+                            type: string
+                            description: Why the pod was marked for another controller to delete.
+                          restarts:
+                            type: integer
+                            description: How many restarts of the pod's containers have been counted.
+                          inPlace:
+                            type: boolean
+                            description: The pod replaces one that was on the same node.
+                    charge:
+                      description: What one incident adds to the failure budget.
+                      required:
+                      - role
+                      - blamesRole
+                      type: object
+                      properties:
+                        role:
+                          type: string
+                        blamesRole:
+                          type: boolean
+                        node:
+                          type: string
+                        shortLived:
+                          type: boolean
+              freeMoveUntil:
+                format: date-time
+                type: string
+                description: Until then, one restart that leaves the last incident's node is part of that
+                  incident.
               logbook:
                 description: How the gang has spent its time. The incidents account for the rest.
                 type: object

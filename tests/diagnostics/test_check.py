@@ -153,7 +153,7 @@ def watch_outcome(world):
     before = world.uids()
 
     def outcome():
-        after = world.wait(15).uids()
+        after = world.wait(60).uids()
         replaced = [pod for pod, uid in before.items() if after.get(pod) != uid]
         if world.state() == "Failed":
             return "The job fails"

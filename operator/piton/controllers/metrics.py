@@ -54,10 +54,11 @@ class Metrics(Collector):
     def gang_changed(self, before: GangStatus, after: GangStatus) -> None:
         if after.phase is Phase.BINDING and before.phase is not Phase.BINDING:
             self._waits.observe(after.since - (before.waiting_since or after.since))
-        known = {each.number: each for each in before.incidents}
-        for incident in after.incidents[-2:]:
+        known = {each.number: each for each in before.settled_incidents}
+        # A counter cannot go down, so an incident is counted only once its cause is final.
+        for incident in after.settled_incidents:
             earlier = known.get(incident.number)
-            if not earlier:
+            if not earlier and not incident.part_of:
                 self._incidents.labels(incident.cause).inc()
             if not incident.is_open and (not earlier or earlier.is_open):
                 self._incident_closed(incident)

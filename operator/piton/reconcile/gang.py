@@ -25,7 +25,7 @@ from piton.placement.volumes.binding import volume_writes
 from piton.ranktable import delivery
 from piton.reconcile import pod_group
 from piton.reconcile.phases import running, starting
-from piton.recovery import budgets, departures, incidents, restart, signals, stalls
+from piton.recovery import blame, budgets, departures, incidents, restart, signals, stalls
 from piton.status import events, logbook, pod_conditions
 from piton.status.group_status import write_group_status
 from piton.workloads.external.gangs import gang_owner
@@ -39,7 +39,8 @@ _SEATED = (Phase.BINDING, Phase.RUNNING)
 def reconcile_gang(snapshot: Snapshot, gang: GangInfo) -> Plan:
     cache, now, before = snapshot.cache, snapshot.now, gang.status
     # 1. Advance the gang through its phases, to get its new status and what to do to its pods.
-    gang, phase_due_at, actions = _advance(snapshot, budgets.with_current_window(snapshot, gang))
+    gang = blame.settle(snapshot, budgets.with_current_window(snapshot, gang))
+    gang, phase_due_at, actions = _advance(snapshot, gang)
     # 2. Update the parts of the status that belong to no phase.
     gang = _with_bookkeeping(snapshot, gang, before)
     # 3. Order the writes. The Gang goes first, so that the intent is stored before it is acted on.
@@ -52,6 +53,7 @@ def reconcile_gang(snapshot: Snapshot, gang: GangInfo) -> Plan:
         phase_due_at,
         marks_due_at,
         budgets.next_change_at(gang, now),
+        blame.next_look_at(snapshot, gang),
         stalls.next_stall_at(gang, now),
         gang.external.ranks_free_at if gang.external else None,
         snapshot.valid_until if needs_room else None,
@@ -160,6 +162,7 @@ def _lost_nodes(snapshot: Snapshot, key: Key, stored: GangStatus) -> frozenset[s
     # A gang that is being adopted has pods, and no seats yet.
     nodes = {pod.node for pod in snapshot.cache.pods.of_group(key).values() if pod.node}
     nodes.update(seat.node for seat in stored.seats)
+    nodes.update(seat.node for crash in stored.unsettled for seat in crash.seats)
     return frozenset(name for name in nodes if snapshot.cache.liveness.lost(name, snapshot.now))
 
 

@@ -95,8 +95,8 @@ def gang_events(before: GangStatus, gang: GangInfo, now: float) -> Iterator[Crea
 
 
 def _status_news(before: GangStatus, status: GangStatus) -> Iterator[tuple[str, Notice]]:
-    known = {(each.number, each.action) for each in before.incidents}
-    if (last := status.last_incident) and (last.number, last.action) not in known:
+    known = {(each.number, each.action, each.cause) for each in before.incidents}
+    if (last := status.last_incident) and (last.number, last.action, last.cause) not in known:
         yield WARNING, Notice(reason=last.cause, message=describe_incident(last))
     if status.unhandled_fault and status.unhandled_fault != before.unhandled_fault:
         yield WARNING, status.unhandled_fault

@@ -55,6 +55,8 @@ class ChangeTracker:
         self._clusterd_was_alive = False
         self._changed_in_epoch = False
         self._ages_checked_at = 0.0
+        self._unsettled: set[Key] = set()
+        """Gangs whose crash may be explained by a node that they have left."""
 
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
@@ -182,6 +184,9 @@ class ChangeTracker:
 
     def on_gang(self, old: Gang | None, new: Gang | None, _: float) -> None:
         self._wake_group(old, new)
+        self._unsettled.discard(_latest(old, new).meta.key)
+        if new and new.status.unsettled:
+            self._unsettled.add(new.meta.key)
         if _gang_footprint(old) != _gang_footprint(new):
             self._changes.capacity = self._changes.queues = True
             self._changes.line |= bool(old and old.status.waiting_since)
@@ -286,7 +291,7 @@ class ChangeTracker:
 
     def wake_gangs_on(self, node: str) -> None:
         gangs = {pod.group for pod in self._cache.pods.on_node(node) if pod.group}
-        self._changes.gangs |= gangs
+        self._changes.gangs |= gangs | self._unsettled
         self._changes.at_risk |= gangs
 
     def wake_job(self, job: Key) -> None:
