@@ -135,6 +135,8 @@ class Plan:
     """Decide again whenever the cluster's free capacity changes."""
     is_urgent: bool = False
     """The plan begins to stop pods for a new incident."""
+    is_recovery: bool = False
+    """The job has an open incident, so its writes use the lanes that are kept for recoveries."""
     reports: Stage = ()
     """The actions that only inform people. If they are skipped, the next plan has them again."""
     lost_nodes: frozenset[str] = frozenset()

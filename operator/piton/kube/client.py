@@ -28,7 +28,11 @@ from piton.kube.credentials import NoClusterError, Target, load_credentials
 from piton.kube.nesting import parsed
 
 _T = TypeVar("_T")
-_TIMEOUT = aiohttp.ClientTimeout(total=30)
+_Call = TypeVar("_Call", bound=Callable[..., Any])
+# The API server gives a write 34 s, and its own error names the webhook that hung.
+_TIMEOUT = aiohttp.ClientTimeout(total=35)
+_NO_ANSWER = "the API server did not answer"
+_HUNG_WEBHOOK = re.compile(r"failed calling webhook.*(deadline exceeded|Timeout exceeded| timeout)")
 _ATTEMPTS = 6
 _RELOAD_SECONDS = 1
 _RESOURCE_IN_PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/[^/]+)?/([^/]+)")
@@ -54,31 +58,43 @@ class ApiError(Exception):
     def transient(self) -> bool:
         return self.code in (0, 401, 429) or self.code >= 500
 
+    @property
+    def timed_out(self) -> bool:
+        text = str(self)
+        return self.code == 504 or text == _NO_ANSWER or bool(_HUNG_WEBHOOK.search(text))
+
 
 def _retry_delay(state: tenacity.RetryCallState) -> float:
     error = state.outcome.exception() if state.outcome else None
     return _BACKOFF(state) + (error.retry_after if isinstance(error, ApiError) else 0)
 
 
-retrying = tenacity.retry(
-    retry=tenacity.retry_if_exception(
-        lambda error: isinstance(error, ApiError) and error.transient
-    ),
-    stop=tenacity.stop_after_attempt(_ATTEMPTS),
-    wait=_retry_delay,
-    reraise=True,
-)
+def _retrying(if_error: Callable[[ApiError], bool]) -> Callable[[_Call], _Call]:
+    return tenacity.retry(
+        retry=tenacity.retry_if_exception(lambda e: isinstance(e, ApiError) and if_error(e)),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        wait=_retry_delay,
+        reraise=True,
+    )
+
+
+retrying = _retrying(lambda error: error.transient)
+
+
+def _may_pass_soon(error: ApiError) -> bool:
+    return error.transient and not error.timed_out
 
 
 async def persist(attempt: partial[Coroutine[Any, Any, None]]) -> None:
-    """Like `retrying`, but skips tenacity on the first try: it adds a third to a write's cost."""
+    """Retry a plan's call, but not after a timeout, so that its cause shows at once."""
+    # The first try skips tenacity, which adds a third to a write's cost.
     try:
         await attempt()
     except ApiError as error:
-        if not error.transient:
+        if not _may_pass_soon(error):
             raise
         await asyncio.sleep(error.retry_after + random.uniform(0, _FIRST_PAUSE_SECONDS))
-        await retrying(attempt)()
+        await _retrying(_may_pass_soon)(attempt)()
 
 
 async def or_none(call: Awaitable[_T], codes: tuple[int, ...] = (404,)) -> _T | None:
@@ -175,7 +191,7 @@ class Client:
                 payload = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             self.errors[0] += 1
-            raise ApiError(0, str(error) or "the API server did not answer") from error
+            raise ApiError(0, str(error) or _NO_ANSWER) from error
         if not response.ok:
             self.errors[response.status] += 1
             if response.status == 401:

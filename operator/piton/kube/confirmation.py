@@ -7,7 +7,8 @@ from functools import partial
 from piton.api.resources import EVENT, LEASE, NODE
 from piton.cluster.actions import Plan
 from piton.kube.client import ApiError, Client, or_none, persist
-from piton.kube.writer import CALLS_PER_KIND, Cache, OutdatedError, RefusedError
+from piton.kube.write_limiter import CALLS_AT_ONCE
+from piton.kube.writer import Cache, OutdatedError, RefusedError
 
 logger = logging.getLogger(__name__)
 
@@ -15,7 +16,7 @@ logger = logging.getLogger(__name__)
 class Confirmer:
     def __init__(self, client: Client, cache: Cache) -> None:
         self._get, self._cache = partial(client.call_once, "GET"), cache
-        self._slots = {urgent: asyncio.Semaphore(CALLS_PER_KIND) for urgent in (True, False)}
+        self._slots = {urgent: asyncio.Semaphore(CALLS_AT_ONCE) for urgent in (True, False)}
 
     async def confirm(self, plan: Plan) -> None:
         """Put the reads in the cache, and raise `OutdatedError` if it then contradicts the plan."""

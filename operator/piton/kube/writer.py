@@ -2,9 +2,7 @@
 
 import asyncio
 import logging
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Protocol
 
@@ -25,13 +23,10 @@ from piton.cluster.actions import (
 )
 from piton.kube.client import ApiError, Client, or_none, persist
 from piton.kube.files import write_table
-from piton.kube.write_limiter import CALLS_AT_ONCE, WriteLimiter
+from piton.kube.write_limiter import CALLS_AT_ONCE, Flow, NotSentError, Priority, WriteLimiter
 
 logger = logging.getLogger(__name__)
 
-# A limit for each verb and kind, so that pod creates stuck in a webhook cannot delay an eviction.
-CALLS_PER_KIND = 64
-_MOST_IN_A_SMALL_STAGE = 8
 _ADDRESS_RELEASE_SECONDS = 1
 
 
@@ -58,6 +53,7 @@ class OutdatedError(Exception):
 class RefusedError(Exception):
     def __init__(self, verb: str, kind: str, name: str, cause: ApiError) -> None:
         self.refusal = Refusal(verb, kind, name, cause.code, str(cause)[:1000])
+        self.timed_out = cause.timed_out
         super().__init__(str(self.refusal))
 
 
@@ -73,9 +69,6 @@ class Writer:
         self._client, self._cache = client, cache
         self._table_directory = table_directory
         self._confirm, self._may_write = confirm, may_write
-        self._slots: defaultdict[object, asyncio.Semaphore] = defaultdict(
-            partial(asyncio.Semaphore, CALLS_PER_KIND)
-        )
         self.limiter = WriteLimiter()
         self._inline_status: dict[Resource, bool] = {}
 
@@ -94,46 +87,51 @@ class Writer:
             resume()
 
     async def _run_stage(self, plan: Plan, stage: Stage, resume: Callable[[], None]) -> None:
-        waiting = iter(enumerate(stage))
         errors: dict[int, Exception] = {}
-        refused: set[Resource] = set()
+        refused: set[Flow] = set()
 
-        async def work() -> None:
+        async def work(waiting: Iterator[tuple[int, Action]]) -> None:
             for number, action in waiting:
-                # A quota that refuses one pod would refuse the next thousand too.
-                if isinstance(action, Create) and action.resource in refused:
+                if (flow := _flow(action, plan)) in refused:
                     continue
                 try:
-                    await self._send_with_retries(action, plan, stage)
+                    await self._send_with_retries(action, plan, flow)
                     if isinstance(action, Delete):
                         resume()
-                except (OutdatedError, RefusedError) as error:
+                except OutdatedError as error:
                     errors[number] = error
-                    if isinstance(error, RefusedError):
-                        refused.add(action.resource)
+                except RefusedError as error:
+                    errors[number] = error
+                    # A quota or webhook that stops one pod would stop the next thousand too.
+                    if isinstance(action, Create) or error.timed_out:
+                        refused.add(flow)
 
-        await asyncio.gather(*(work() for _ in range(min(len(stage), CALLS_AT_ONCE))))
+        async def send_all(actions: list[tuple[int, Action]]) -> None:
+            waiting = iter(actions)
+            if len(actions) == 1:
+                await work(waiting)
+            else:
+                await asyncio.gather(*(work(waiting) for _ in actions[:CALLS_AT_ONCE]))
+
+        async def create_pods() -> None:
+            # One goes ahead, so a job whose pods hang leaves room for its namespace's other jobs.
+            await send_all(pods[:1])
+            await send_all(pods[1:])
+
+        pods = [each for each in enumerate(stage) if _creates_pod(each[1])]
+        if len(pods) > 1:
+            others = [each for each in enumerate(stage) if not _creates_pod(each[1])]
+            await asyncio.gather(send_all(others), create_pods())
+        else:
+            await send_all(list(enumerate(stage)))
         if errors:
             # The same situation must give the same message, whichever reply came first.
             raise errors[min(errors)]
 
-    @asynccontextmanager
-    async def _rate_limited(self, action: Action, plan: Plan, stage: Stage) -> AsyncIterator[None]:
-        async with self._slots[type(action), action.resource, plan.is_urgent]:
-            if plan.is_urgent:
-                yield
-            elif len(stage) > _MOST_IN_A_SMALL_STAGE:
-                # A large stage has its own limit, and would fill the lanes that small ones share.
-                await self.limiter.give_way()
-                yield
-            else:
-                async with self.limiter.lane(blocks_a_job=action not in plan.reports):
-                    yield
-
-    async def _send_with_retries(self, action: Action, plan: Plan, stage: Stage) -> None:
-        verb, kind = type(action).__name__.lower(), action.resource.kind
+    async def _send_with_retries(self, action: Action, plan: Plan, flow: Flow) -> None:
+        verb, kind = flow.verb, flow.kind
         try:
-            await persist(partial(self._attempt, action, plan, stage))
+            await persist(partial(self._attempt, action, plan, flow))
             logger.debug("%s %s %s", verb, kind, action.key)
         except ApiError as error:
             refusal = RefusedError(verb, kind, action.key.name, error)
@@ -145,9 +143,9 @@ class Writer:
             else:
                 raise refusal from error
 
-    async def _attempt(self, action: Action, plan: Plan, stage: Stage) -> None:
+    async def _attempt(self, action: Action, plan: Plan, flow: Flow) -> None:
         """A node's health may have changed since the decision, so check it before each try."""
-        async with self._rate_limited(action, plan, stage):
+        async with self.limiter.lane(flow, blocks_a_job=action not in plan.reports):
             if action.resource == GANG and not all(map(self._cache.is_lost, plan.lost_nodes)):
                 raise OutdatedError
             if isinstance(action, Bind) and not self._cache.can_bind(action):
@@ -240,7 +238,7 @@ class Writer:
         stale = error.code == 409 or (error.code == 404 and not isinstance(action, Create))
         # A webhook may refuse with any code, and only the message shows that it was one.
         stale = stale and not str(error).startswith("admission webhook")
-        if not stale and not error.transient:
+        if isinstance(error, NotSentError) or not (stale or error.transient):
             return False
         known = self._cache.known_uid(action.resource, action.key)
         try:
@@ -251,6 +249,16 @@ class Writer:
             return stale and second.code == 404
         self._cache.observe(action.resource, reply)
         return stale
+
+
+def _flow(action: Action, plan: Plan) -> Flow:
+    priority = Priority.RECOVERY if plan.is_recovery else Priority.ORDINARY
+    verb, kind = type(action).__name__.lower(), action.resource.kind
+    return Flow(Priority.URGENT if plan.is_urgent else priority, action.key.namespace, verb, kind)
+
+
+def _creates_pod(action: Action) -> bool:
+    return isinstance(action, Create) and action.resource == POD
 
 
 def _binding(bind: Bind) -> Json:
