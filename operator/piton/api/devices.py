@@ -4,9 +4,10 @@ The order of the fields is their order in the JSON that Piton writes.
 """
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.dataclasses import dataclass
 
 from piton.api import names
 from piton.api.base import Wire
@@ -20,11 +21,13 @@ CONFIGURATION_KEYS = (
 SLICE_ADDRESS = "127.0.0.1"
 
 
-class BaseDeviceInfo(Wire):
+# Not a `Wire` model, which is five times the size: there is one for each chip in the cluster.
+@dataclass(frozen=True, slots=True, config=ConfigDict(validate_by_name=True))
+class BaseDeviceInfo:
     """One value of the node annotation `baseDeviceInfos`."""
 
-    ip: str = Field("", alias="IP")
-    super_device_id: int = Field(0, alias="SuperDeviceID")
+    ip: Annotated[str, Field(alias="IP")] = ""
+    super_device_id: Annotated[int, Field(alias="SuperDeviceID")] = 0
 
 
 class FaultRecord(Wire):

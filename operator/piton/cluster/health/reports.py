@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
@@ -142,6 +143,18 @@ def read_node_report(meta: ObjectMeta, data: Mapping[str, str], written_at: floa
 
 
 def devices_of(lists: Mapping[str, str], super_pod: int | None, data: Mapping[str, str]) -> Devices:
+    with reading("SwitchInfoCfg"):
+        switch = wire.SwitchInfoCfg.model_validate_json(data.get("SwitchInfoCfg") or "{}")
+    isolated = data.get("ManuallySeparateNPU", "")
+    return _devices(tuple(lists.items()), super_pod, switch_verdict(switch), isolated)
+
+
+# Most nodes say the same, and say it again every few minutes.
+@lru_cache(maxsize=1024)
+def _devices(
+    written: tuple[tuple[str, str], ...], super_pod: int | None, switch: NodeFault, by_hand: str
+) -> Devices:
+    lists = dict(written)
     family = family_in(lists) or Family.ASCEND_910
     resource = family.resource
 
@@ -153,10 +166,8 @@ def devices_of(lists: Mapping[str, str], super_pod: int | None, data: Mapping[st
     with reading(f"DeviceList[{resource}-Fault]"):
         entries = _FAULT_ENTRIES.validate_json(lists.get(f"{resource}-Fault") or "[]")
         faults = tuple(map(_chip_fault, entries or ()))
-    with reading("SwitchInfoCfg"):
-        switch = wire.SwitchInfoCfg.model_validate_json(data.get("SwitchInfoCfg") or "{}")
     with reading("ManuallySeparateNPU"):
-        isolated = parse_chip_list(data.get("ManuallySeparateNPU", ""))
+        isolated = parse_chip_list(by_hand)
     return Devices(
         family=family,
         super_pod=super_pod,
@@ -166,7 +177,7 @@ def devices_of(lists: Mapping[str, str], super_pod: int | None, data: Mapping[st
         recovering=listed("-Recovering") or frozenset(),
         isolated_by_hand=isolated,
         faults=faults,
-        switch=switch_verdict(switch),
+        switch=switch,
     )
 
 
