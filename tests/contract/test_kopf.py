@@ -16,14 +16,17 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from piton.api import names, resources
-from piton.api.resources import CONFIG_MAP, GANG, NODE, POD, SERVICE, WATCHED, watched_at
+from piton.api.base import key_of
+from piton.api.resources import ASCEND_JOB, CONFIG_MAP, GANG, NODE, POD, SERVICE, WATCHED
 from piton.api.settings import Settings
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.controllers import reflector
 from piton.handlers import kopf_adapter
 from piton.handlers.process import HANDLERS
+from piton.kube import watch
 from piton.kube.client import connect
 from piton.kube.credentials import Target
+from piton.kube.sources import Source, sources_of
 
 # kopf leaves signal handlers on its event loop, and after a crash a timer that kills the process.
 pytestmark = pytest.mark.asyncio(loop_scope="function")
@@ -32,6 +35,11 @@ PATIENCE_SECONDS = 10
 KOPFS_LIST, OUR_LIST, WATCH = "kopf's list", "our list", "watch"
 # kopf would watch CRDs too, if it were allowed to scan.
 SERVED = (*WATCHED, resources.DEFINITION)
+SOURCES = sources_of(WATCHED)
+REPORTS, TENANTS = (
+    Source(CONFIG_MAP, names.DEVICE_INFO_NAMESPACE),
+    Source(CONFIG_MAP, only_metadata=True),
+)
 
 
 class Stub:
@@ -69,8 +77,8 @@ class Stub:
         self.changed.set()
         if request.headers.get("Authorization") != f"Bearer {self.token}":
             response = web.json_response({}, status=401)
-        elif kind := watched_at(request.path):
-            response = await self._list_or_watch(request, kind)
+        elif source := source_of(request):
+            response = await self._list_or_watch(request, source)
         else:
             await self.may_discover.wait()
             response = web.json_response(discovery(request.path))
@@ -78,23 +86,29 @@ class Stub:
         response.force_close()
         return response
 
-    async def _list_or_watch(self, request, kind):
-        query = request.query
+    async def _list_or_watch(self, request, source):
+        query, kind = request.query, source.resource
         sort = WATCH if "watch" in query else KOPFS_LIST if query["limit"] == "1" else OUR_LIST
         if self.refusals[sort]:
             return web.json_response({}, status=self.refusals[sort].pop())
         self.calls.append((sort, query.get("resourceVersion")))
         if sort != WATCH:
-            items, meta = list(self.objects[kind].values()), {"resourceVersion": str(self.version)}
+            items = [each for each in self.objects[kind].values() if source.covers(key_of(each))]
+            meta = {"resourceVersion": str(self.version)}
             if sort == KOPFS_LIST and len(items) > 1 and "continue" not in query:
                 items, meta = items[:1], meta | {"continue": "more"}
             return web.json_response({"metadata": meta, "items": items})
-        chunks = self.watches[kind] = asyncio.Queue()
+        chunks = self.watches[source if kind == CONFIG_MAP else kind] = asyncio.Queue()
         response = web.StreamResponse(headers={"Connection": "close"})
         await response.prepare(request)
         while chunk := await chunks.get():
             await response.write(chunk)
         return response
+
+
+def source_of(request):
+    asked = request.path, request.query.get("fieldSelector")
+    return next((s for s in SOURCES if (s.path, s.params.get("fieldSelector")) == asked), None)
 
 
 def line_of(event_type, raw):
@@ -212,6 +226,8 @@ def operator(tmp_path, monkeypatch):
         kopf_adapter._EndlessBackoffs, "__iter__", lambda self: (0 for _ in backoffs(self))
     )
     monkeypatch.setattr(kopf_adapter, "_PAUSE_AFTER_ERROR_SECONDS", 0)
+    monkeypatch.setattr(watch, "_PAUSE_AFTER_ERROR_SECONDS", 0)
+    monkeypatch.setattr(reflector, "_WATCH_LAG_SECONDS", 0)
     monkeypatch.setattr(reflector, "_CHECK_SECONDS", 0.01)
     return operator
 
@@ -228,6 +244,13 @@ async def test_kopf_calls_only_through_our_session_and_never_writes(operator):
     }
     discovered = {"/api", "/apis", *(each.root for each in SERVED)}
     assert {each.path for each in stub.requests} - discovered == {NODE.path()}
+
+
+async def test_no_call_for_config_maps_covers_tenants_whole(operator):
+    async with operator.watching(CONFIG_MAP) as stub:
+        wide = [each for each in stub.requests if each.path == CONFIG_MAP.path()]
+    assert len(wide) == 3
+    assert all("as=PartialObjectMetadata" in each.headers["Accept"] for each in wide)
 
 
 # 2. Lists
@@ -271,12 +294,31 @@ async def test_a_health_report_goes_through_kopf_unless_it_repeats_the_last(oper
     name = f"{names.DEVICE_INFO_PREFIX}a"
     report = partial(operator.stub.store, CONFIG_MAP, name, names.DEVICE_INFO_NAMESPACE)
     async with operator.watching(CONFIG_MAP) as stub:
-        stub.send(CONFIG_MAP, "ADDED", report())
+        stub.send(REPORTS, "ADDED", report())
         await operator.until(lambda: operator.handled)
-        stub.send(CONFIG_MAP, "MODIFIED", report())
-        assert await operator.reopen_watch(CONFIG_MAP) == "102"
+        stub.send(REPORTS, "MODIFIED", report())
+        assert await operator.reopen_watch(REPORTS) == "102"
     assert [each.meta.resource_version for each in operator.cache.reports] == [102]
     assert (operator.handled, operator.seen_by_kopf) == ([("config_map_changed", name)], [name])
+
+
+@pytest.mark.parametrize("kind", [NODE, ASCEND_JOB], ids=["heartbeat", "job's status"])
+async def test_an_object_comes_through_kopf_but_not_its_frequent_updates(operator, kind):
+    async with operator.watching(kind) as stub:
+        await operator.add(kind, "a")
+        stub.send(kind, "MODIFIED", stub.store(kind, "a"))
+        assert await operator.reopen_watch(kind) == "102"
+    (stored,) = (*operator.cache.nodes, *operator.cache.jobs)
+    assert (stored.meta.resource_version, operator.seen_by_kopf) == (102, ["a"])
+
+
+async def test_a_watch_beside_kopfs_calls_the_named_handler_and_resumes_with_no_list(operator):
+    async with operator.watching(CONFIG_MAP) as stub:
+        lists = stub.count(OUR_LIST)
+        stub.send(TENANTS, "ADDED", stub.store(CONFIG_MAP, "a"))
+        assert await operator.reopen_watch(TENANTS) == "101"
+        assert stub.count(OUR_LIST) == lists
+    assert operator.handled == [("config_map_changed", "a")]
 
 
 async def test_an_event_that_is_cut_short_is_dropped_and_asked_for_again(operator):
@@ -312,6 +354,28 @@ async def test_our_list_finds_the_delete_that_kopf_loses(operator):
         await operator.until(lambda: not operator.nodes())
         await operator.until_current()
     assert operator.handled == [("node_changed", "a")]
+
+
+async def test_our_list_finds_what_a_watch_beside_kopfs_loses(operator):
+    operator.stub.store(CONFIG_MAP, "old")
+    async with operator.watching(CONFIG_MAP) as stub:
+        del stub.objects[CONFIG_MAP]["old"]
+        stub.store(CONFIG_MAP, "new")
+        stub.send(TENANTS, "ERROR", {"code": 410})
+        await operator.until(lambda: [key.name for key in operator.cache.unread] == ["new"])
+
+
+async def test_a_resync_lists_objects_whole_only_if_the_watch_has_missed_one(operator):
+    async def whole_lists_in_a_resync():
+        stub.requests.clear()
+        assert await operator.reflector.relist()
+        return sum("Metadata" not in each.headers["Accept"] for each in stub.requests)
+
+    operator.stub.store(NODE, "a")
+    async with operator.watching(NODE) as stub:
+        assert await whole_lists_in_a_resync() == 0
+        stub.store(NODE, "b")
+        assert (await whole_lists_in_a_resync(), operator.nodes()) == (1, {"a", "b"})
 
 
 # 6. Refused calls
@@ -358,7 +422,7 @@ async def test_kopf_calls_the_named_handler_on_the_event_loop_and_copies_nothing
 
 async def test_kopf_watches_every_kind_that_has_a_handler(operator):
     async with operator.watching(*HANDLERS) as stub:
-        assert set(stub.watches) == set(WATCHED)
+        assert set(stub.watches) == set(WATCHED) - {CONFIG_MAP} | set(sources_of([CONFIG_MAP]))
 
 
 # 8. Stopping

@@ -76,7 +76,7 @@ async def test_a_stall_fails_liveness_and_a_stale_cache_evicts_nothing(
     await port.until("/healthz", lambda status, why: status == 503 and "the watches" in why)
     await sandbox.fault_chip("npu-0", 0)
     # The periodic lists put the fault in its cache.
-    await proxy.until_listed("configmaps", times=2)
+    await proxy.until_listed("ascendjobs", times=2)
     await cluster.quiet()
     assert cluster.gang()["attempt"] == 0
     proxy.upset_watches(None)

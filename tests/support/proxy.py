@@ -129,13 +129,21 @@ class Proxy:
         return web.json_response(status, status=self._upset)
 
     def _upstream(self, request, body):
-        content = {"data": body, "headers": {"Content-Type": request.content_type}} if body else {}
-        return self._session.request(request.method, request.path_qs, **content)
+        headers = {
+            k: request.headers[k] for k in ("Content-Type", "Accept") if k in request.headers
+        }
+        return self._session.request(
+            request.method, request.path_qs, data=body or None, headers=headers
+        )
+
+    def passes(self, payload):
+        """Sees each reply and watch event. An event for which this is False is dropped."""
+        return not (self.deaf_to and self.deaf_to in payload)
 
     async def _forward(self, request, body):
         async with self._upstream(request, body) as reply:
             if "watch" not in request.query:
-                payload = await reply.read()
+                self.passes(payload := await reply.read())
                 return web.Response(
                     status=reply.status, body=payload, content_type=reply.content_type
                 )
@@ -143,7 +151,7 @@ class Proxy:
             with suppress(ConnectionError, aiohttp.ClientError):
                 await response.prepare(request)
                 async for line in reply.content:
-                    if not (self.deaf_to and self.deaf_to in line):
+                    if self.passes(line):
                         await response.write(line)
             return response
 

@@ -84,7 +84,15 @@ class WriteTable:
     resource: Resource = TABLE_FILE
 
 
-Action = Create | Replace | Patch | Delete | Bind | WriteTable
+@dataclass(frozen=True)
+class Read:
+    """Fetch an object of which the cache has only heard."""
+
+    resource: Resource
+    key: Key
+
+
+Action = Create | Replace | Patch | Delete | Bind | WriteTable | Read
 Stage = tuple[Action, ...]
 
 

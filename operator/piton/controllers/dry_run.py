@@ -24,6 +24,7 @@ async def run_dry(cache: ClusterCache, reflector: Reflector) -> None:
         )
         logged: dict[str, Forecast] = {}
         while await reflector.is_current.wait():
+            await reflector.read_config_maps()
             began = time.monotonic()
             logged = _log_new_forecasts(cache, logged)
             spent = time.monotonic() - began

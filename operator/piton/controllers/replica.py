@@ -56,7 +56,7 @@ class Replica:
                 await self._election.resign()
 
     def why_not_ready(self) -> str:
-        behind = ", ".join(each.plural for each in self._reflector.watch_health.behind())
+        behind = ", ".join(map(str, self._reflector.watch_health.behind()))
         return behind and f"the view of {behind} is not current"
 
     def why_not_alive(self) -> str:
@@ -88,6 +88,8 @@ class Replica:
         except ApiError as error:
             logger.warning("Could not apply the Gang CRD yet: %s", error)
             return False
+        # The first lists may still be running, and this one would repeat them.
+        await self._reflector.is_current.wait()
         # Listed after winning, so that the cache has every write of the previous leader.
         return await self._reflector.relist()
 

@@ -3,6 +3,7 @@
 We rely on these facts about kopf, and tests/contract/test_kopf.py has tests for each:
 
 1. It makes every call through the aiohttp session that we log in with, and never writes.
+   It has one watch for each kind, so we point that of ConfigMaps at the device plugin's namespace.
 2. It lists with `limit`, reads the reply with `json()`, and watches from that version.
 3. It reads a watch with `content.iter_chunked()`, and resumes from the last BOOKMARK.
 4. It lists again after a 410 event. Any other error event would stop it.
@@ -16,6 +17,7 @@ We rely on these facts about kopf, and tests/contract/test_kopf.py has tests for
 
 import asyncio
 import re
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
 from functools import partial
 from itertools import chain, repeat
@@ -27,10 +29,22 @@ from pydantic_core import to_json
 
 from piton.api import names
 from piton.api.base import Json
-from piton.api.resources import CONFIG_MAP, GANG, POD, SERVICE, Resource, watched_at
+from piton.api.resources import (
+    ASCEND_JOB,
+    CONFIG_MAP,
+    GANG,
+    NODE,
+    POD,
+    POD_GROUP,
+    SERVICE,
+    Resource,
+    watched_at,
+)
 from piton.controllers.reflector import Reflector, WatchEvent
 from piton.kube.client import Client
 from piton.kube.nesting import parsed
+from piton.kube.sources import Source
+from piton.kube.watch import Watch, events_in
 from piton.kube.watch_health import WATCH_SECONDS, WatchHealth
 
 Handler = Callable[[Reflector, WatchEvent], None]
@@ -38,9 +52,9 @@ FastPath = Callable[[Json], bool]
 """Sees a raw event before kopf does, and returns True if kopf need not see it."""
 
 # kopf spends six times as much on an event as its handler does, and these kinds come in bursts.
-_BURSTY = (POD, GANG, SERVICE)
-# A burst yields to the event loop this often, so that it cannot keep a fault report waiting.
-_EVENTS_BETWEEN_YIELDS = 16
+_BURSTY = (POD, GANG, POD_GROUP, SERVICE)
+_DEVICE_REPORTS = Source(CONFIG_MAP, names.DEVICE_INFO_NAMESPACE)
+_BOOKMARK_SECONDS = 1
 _PAUSE_AFTER_ERROR_SECONDS = 1
 _GONE = b'{"type":"ERROR","object":{"code":410}}\n'
 _BOOKMARK = b'{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"%b"}}}\n'
@@ -60,14 +74,18 @@ async def run_kopf(
     """Watch the reflector's kinds and run `main`, until `main` ends or a signal stops kopf."""
     asyncio.get_running_loop().set_exception_handler(log_loop_error)
     registry, stop = kopf.OperatorRegistry(), asyncio.Event()
-    main_task = asyncio.create_task(main)
+    main_task = asyncio.create_task(_beside_other_watches(client, reflector, handlers, main))
     main_task.add_done_callback(lambda _: stop.set())
     not_kopfs = asyncio.all_tasks()
-    fast_paths: dict[Resource, FastPath] = {CONFIG_MAP: reflector.record_repeated_report}
-    for resource in reflector.watch_health.watched:
+    fast_paths: dict[Resource, FastPath] = {}
+    for resource in (each.resource for each in reflector.watch_health.watched if _is_kopfs(each)):
         handle = _register(registry, resource, partial(handlers[resource], reflector))
         if resource in _BURSTY:
             fast_paths[resource] = handle
+        elif resource in (NODE, CONFIG_MAP):
+            fast_paths[resource] = partial(reflector.record_repeat, resource)
+        elif resource == ASCEND_JOB:
+            fast_paths[resource] = partial(_if_update, handle)
 
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
@@ -100,6 +118,49 @@ async def run_kopf(
         await stop_main()
     if main_task.done() and not main_task.cancelled():
         main_task.result()
+
+
+def _source_at(path: str) -> Source | None:
+    """What kopf's call to that path lists or watches."""
+    if not (resource := watched_at(path)):
+        return None
+    return _DEVICE_REPORTS if resource == CONFIG_MAP else Source(resource)
+
+
+def _is_kopfs(source: Source) -> bool:
+    return source == _source_at(source.resource.path())
+
+
+async def _beside_other_watches(
+    client: Client,
+    reflector: Reflector,
+    handlers: Mapping[Resource, Handler],
+    main: Coroutine[Any, Any, None],
+) -> None:
+    """Run `main` and the watches that are not kopf's, until one of them ends."""
+
+    def handle(source: Source, event: Json) -> None:
+        change = WatchEvent(source.resource, event["type"], event["object"], source.only_metadata)
+        handlers[source.resource](reflector, change)
+
+    health = reflector.watch_health
+    others = (source for source in health.watched if not _is_kopfs(source))
+    watches = (Watch(client, source, health, partial(handle, source)).run() for source in others)
+    tasks = [asyncio.create_task(each) for each in (main, *watches)]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        for task in tasks:
+            if not task.cancelled():
+                task.result()
+
+
+def _if_update(handle: FastPath, event: Json) -> bool:
+    """Most updates of a job are our own status writes coming back."""
+    return event["type"] == "MODIFIED" and handle(event)
 
 
 def _register(
@@ -156,31 +217,34 @@ def session_for_kopf(
         # kopf would keep the token that it started with.
         call.headers.update(await client.authorization_header())
 
-    async def add_server_name(
+    async def redirect(
         request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         request.server_hostname = client.configuration.tls_server_name
+        if (url := request.url).path.endswith(everywhere := CONFIG_MAP.path()):
+            path = url.path.removesuffix(everywhere) + _DEVICE_REPORTS.path
+            request.url = url.with_path(path).with_query(url.query)
         return await send(request)
 
     async def on_failure(_: object, __: object, call: aiohttp.TraceRequestExceptionParams) -> None:
-        if resource := watched_at(call.url.path):
-            health.broken(resource)
+        if source := _source_at(call.url.path):
+            health.broken(source)
 
     async def on_response(response: aiohttp.ClientResponse) -> None:
-        resource = watched_at(response.url.path)
+        source = _source_at(response.url.path)
         if response.status == 401:
             await client.reload_credentials()
         # An API server that is starting answers 404 for the kinds of CRDs.
-        if response.status == 401 or (response.status == 404 and resource):
+        if response.status == 401 or (response.status == 404 and source):
             response.release()
             raise aiohttp.ClientConnectionError(f"{response.status} {response.reason}")
-        if resource and response.ok and "watch" in response.url.query:
-            health.opened(resource, response.content)
-            stream = _WatchStream(response.content, fast_paths.get(resource))
+        if source and response.ok and "watch" in response.url.query:
+            health.opened(source, response.content)
+            stream = _WatchStream(response.content, fast_paths.get(source.resource))
             response.content = cast(aiohttp.StreamReader, stream)
-        elif resource:
+        elif source:
             # After a list or a refused watch, kopf may have missed events.
-            health.broken(resource)
+            health.broken(source)
             if response.ok:
                 response.json = partial(_empty_list, response)  # type: ignore[method-assign]
 
@@ -188,7 +252,7 @@ def session_for_kopf(
     trace.on_request_start.append(add_token)
     trace.on_request_exception.append(on_failure)
     return client.new_session(
-        trace_configs=[trace], raise_for_status=on_response, middlewares=[add_server_name]
+        trace_configs=[trace], raise_for_status=on_response, middlewares=[redirect]
     )
 
 
@@ -207,26 +271,23 @@ class _WatchStream:
     def __getattr__(self, name: str) -> object:
         return getattr(self._content, name)
 
-    async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
-        unfinished = b""
-        async for chunk in self._content.iter_chunked(size):
-            *lines, unfinished = (unfinished + chunk).split(b"\n")
-            version = None
-            for number, line in enumerate(lines, start=1):
-                event = parsed(line)
-                if event["type"] == "ERROR":
-                    if event["object"].get("code") != 410:
-                        await asyncio.sleep(_PAUSE_AFTER_ERROR_SECONDS)
-                    yield _GONE
-                    return
-                version = event["object"]["metadata"]["resourceVersion"]
-                if event["type"] != "BOOKMARK" and not (self._fast_path and self._fast_path(event)):
-                    yield to_json(event) + b"\n"
-                if number % _EVENTS_BETWEEN_YIELDS == 0:
-                    await asyncio.sleep(0)
-            if version:
-                # All that kopf needs from the fast path's events is where to resume.
+    async def iter_chunked(self, _: int) -> AsyncIterator[bytes]:
+        # All that kopf needs from the fast path's events is where to resume, and a sign of life.
+        version, told_at = "", time.monotonic()
+        async for event in events_in(self._content):
+            if event["type"] == "ERROR":
+                if event["object"].get("code") != 410:
+                    await asyncio.sleep(_PAUSE_AFTER_ERROR_SECONDS)
+                yield _GONE
+                return
+            version = event["object"]["metadata"]["resourceVersion"]
+            if event["type"] != "BOOKMARK" and not (self._fast_path and self._fast_path(event)):
+                yield to_json(event) + b"\n"
+            elif time.monotonic() - told_at > _BOOKMARK_SECONDS:
+                told_at = time.monotonic()
                 yield _BOOKMARK % version.encode()
+        if version:
+            yield _BOOKMARK % version.encode()
 
 
 def log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ def node_changed(reflector: Reflector, event: WatchEvent) -> None:
 
 def config_map_changed(reflector: Reflector, event: WatchEvent) -> None:
     """A report of the device plugin, NodeD or ClusterD is then judged in `cluster/health/`, and
-    `recovery/triage.py` chooses what each gang on the node does about a fault. Other ConfigMaps,
-    such as rank tables, arrive here too. A report that only repeats the last one does not:
-    it goes straight to `Reflector.record_repeated_report`."""
+    `recovery/triage.py` chooses what each gang on the node does about a fault. Other ConfigMaps
+    arrive here too, tenants' without their content (`cluster/cache/unread.py`). A device plugin's
+    report that only repeats the last one goes straight to `Reflector.record_repeat`."""
     reflector.record(event)

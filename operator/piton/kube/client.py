@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -25,7 +25,7 @@ from piton.api import names
 from piton.api.base import Json
 from piton.api.resources import Resource
 from piton.kube.credentials import NoClusterError, Target, load_credentials
-from piton.kube.nesting import parsed
+from piton.kube.nesting import parsed, versions_in
 
 _T = TypeVar("_T")
 _Call = TypeVar("_Call", bound=Callable[..., Any])
@@ -41,7 +41,10 @@ _PATCH_TYPES = {
     "strategic-merge": "application/strategic-merge-patch+json",
     "apply": "application/apply-patch+yaml",  # An apply must be YAML, and JSON is valid YAML.
 }
-_PAGE_SIZE = "250"
+_PAGE_SIZE = 250
+# Parsed, a page takes ten times its size. No object is larger than 1.5 MiB.
+_MOST_PAGE_BYTES = 4 * 2**20
+_AS_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
 _FIRST_PAUSE_SECONDS = 0.2
 _BACKOFF = tenacity.wait_random_exponential(multiplier=_FIRST_PAUSE_SECONDS, max=5)
 
@@ -70,12 +73,13 @@ def _retry_delay(state: tenacity.RetryCallState) -> float:
 
 
 def _retrying(if_error: Callable[[ApiError], bool]) -> Callable[[_Call], _Call]:
-    return tenacity.retry(
+    decorator = tenacity.retry(
         retry=tenacity.retry_if_exception(lambda e: isinstance(e, ApiError) and if_error(e)),
         stop=tenacity.stop_after_attempt(_ATTEMPTS),
         wait=_retry_delay,
         reraise=True,
     )
+    return cast("Callable[[_Call], _Call]", decorator)
 
 
 retrying = _retrying(lambda error: error.transient)
@@ -175,51 +179,115 @@ class Client:
         **params: str,
     ) -> Json:
         content_type = _PATCH_TYPES[patch] if method == "PATCH" else "application/json"
-        headers = {"Content-Type": content_type, **await self.authorization_header()}
-        found = _RESOURCE_IN_PATH.match(path)
-        self.calls[method, found[1] if found else ""] += 1
+        data = None if body is None else _GuardedBody(body, guard)
+        headers, read = {"Content-Type": content_type}, aiohttp.ClientResponse.read
+        return _json(await self._exchange(method, path, headers, read, params=params, data=data))
+
+    async def watch(
+        self,
+        path: str,
+        read: Callable[[aiohttp.ClientResponse], Awaitable[None]],
+        seconds: int,
+        *,
+        only_metadata: bool,
+        params: dict[str, str],
+    ) -> None:
+        query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
+        headers = {"Accept": _AS_METADATA.format("")} if only_metadata else {}
+        timeout = aiohttp.ClientTimeout(connect=seconds, sock_read=seconds + 5)
+        await self._exchange("GET", path, headers, read, params=params | query, timeout=timeout)
+
+    async def _exchange(
+        self,
+        method: str,
+        path: str,
+        headers: dict[str, str],
+        read: Callable[[aiohttp.ClientResponse], Awaitable[_T]],
+        **options: Any,
+    ) -> _T:
+        if "watch" not in options["params"]:
+            found = _RESOURCE_IN_PATH.match(path)
+            self.calls[method, found[1] if found else ""] += 1
         try:
             async with self._session.request(
                 method,
                 f"{self.configuration.host}{path}",
-                params=params,
-                data=None if body is None else _GuardedBody(body, guard),
-                headers=headers,
-                timeout=_TIMEOUT,
+                headers=headers | await self.authorization_header(),
                 server_hostname=self.configuration.tls_server_name,
+                timeout=options.pop("timeout", _TIMEOUT),
+                **options,
             ) as response:
+                if response.ok:
+                    return await read(response)
                 payload = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             self.errors[0] += 1
             raise ApiError(0, str(error) or _NO_ANSWER) from error
-        if not response.ok:
-            self.errors[response.status] += 1
-            if response.status == 401:
-                await self.reload_credentials()
-            retry_after = response.headers.get("Retry-After", "")
-            raise ApiError(
-                response.status, _message(payload), int(retry_after) if retry_after.isdigit() else 0
-            )
-        try:
-            reply: Json = parsed(payload)
-        except ValueError:
-            raise ApiError(0, f"the answer is not JSON: {_message(payload)}") from None
-        return reply
+        self.errors[response.status] += 1
+        if response.status == 401:
+            await self.reload_credentials()
+        retry_after = response.headers.get("Retry-After", "")
+        raise ApiError(
+            response.status, _message(payload), int(retry_after) if retry_after.isdigit() else 0
+        )
 
     async def release(self, *, patient: bool = True) -> tuple[int, ...]:
         """The Kubernetes version, like (1, 21). Only a patient call is retried."""
         version = await (self.call if patient else self.call_once)("GET", "/version")
         return tuple(map(int, re.findall(r"\d+", version["gitVersion"])[:2]))
 
-    async def pages(self, resource: Resource, namespace: str = "") -> AsyncIterator[Json]:
+    async def version_of(self, path: str, params: dict[str, str]) -> str:
+        """The resourceVersion from which to watch a collection."""
+        headers, read = {"Accept": _AS_METADATA.format("List")}, aiohttp.ClientResponse.read
+        payload = await self._exchange("GET", path, headers, read, params=params | {"limit": "1"})
+        return str(_json(payload)["metadata"]["resourceVersion"])
+
+    async def pages(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        params: dict[str, str] | None = None,
+        *,
+        only_versions: bool = False,
+    ) -> AsyncIterator[Json]:
         """One consistent list, in pieces small enough not to stall the event loop."""
-        params = {"limit": _PAGE_SIZE}
+        path, params, limit = resource.path(namespace), dict(params or {}), _PAGE_SIZE
         while True:
-            page = await self.call("GET", resource.path(namespace), **params)
+            page, size = await self._page(path, params | {"limit": str(limit)}, only_versions)
+            if not page:
+                limit = max(limit // 8, 1)
+                continue
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
             params["continue"] = token
+            limit = max(min(limit * _MOST_PAGE_BYTES * 3 // 4 // size, _PAGE_SIZE), 1)
+
+    @retrying
+    async def _page(
+        self, path: str, params: dict[str, str], only_versions: bool
+    ) -> tuple[Json | None, int]:
+        """A page and its size. Only a count can be asked for, so one too large is broken off."""
+
+        async def read(response: aiohttp.ClientResponse) -> bytes | None:
+            payload = bytearray()
+            async for chunk in response.content.iter_any():
+                payload += chunk
+                if len(payload) > _MOST_PAGE_BYTES and params["limit"] != "1":
+                    return None
+            return bytes(payload)
+
+        headers = {"Accept": _AS_METADATA.format("List")} if only_versions else {}
+        if (payload := await self._exchange("GET", path, headers, read, params=params)) is None:
+            return None, 0
+        return _json(payload, versions_in if only_versions else parsed), len(payload)
+
+
+def _json(payload: bytes, parse: Callable[[bytes], Json] = parsed) -> Json:
+    try:
+        return parse(payload)
+    except ValueError:
+        raise ApiError(0, f"the answer is not JSON: {_message(payload)}") from None
 
 
 def _proxy_from_environment(server: str) -> str | None:

@@ -1,4 +1,4 @@
-"""For each watched kind: is its watch alive, and may the cache have missed some of its events?"""
+"""For each watch: is it alive, and may the cache have missed some of its events?"""
 
 import math
 import time
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import aiohttp
 
-from piton.api.resources import Resource
+from piton.kube.sources import Source
 
 WATCH_SECONDS = 10
 """The API server ends each watch after this long, so even an idle one shows that it is alive."""
@@ -37,38 +37,38 @@ class _Watch:
 
 
 class WatchHealth:
-    def __init__(self, watched: Sequence[Resource], on_break: Callable[[], None]) -> None:
+    def __init__(self, watched: Sequence[Source], on_break: Callable[[], None]) -> None:
         self.watched, self._on_break = watched, on_break
-        self._watches = {resource: _Watch() for resource in watched}
+        self._watches = {source: _Watch() for source in watched}
 
-    def opened(self, resource: Resource, stream: aiohttp.StreamReader) -> None:
-        watch, now = self._watches[resource], time.monotonic()
+    def opened(self, source: Source, stream: aiohttp.StreamReader) -> None:
+        watch, now = self._watches[source], time.monotonic()
         watch.poll_stream()
         watch.stream, watch.opened_at, watch.bytes_seen = stream, now, 0
         watch.unbroken_since = min(watch.unbroken_since, now)
 
-    def broken(self, resource: Resource) -> None:
-        """The kind is behind until a new watch is open and a list has followed it."""
-        self._watches[resource].unbroken_since = math.inf
+    def broken(self, source: Source) -> None:
+        """The source is behind until a new watch is open and a list has followed it."""
+        self._watches[source].unbroken_since = math.inf
         self._on_break()
 
-    def listed(self, resource: Resource, began_at: float) -> None:
+    def listed(self, source: Source, began_at: float) -> None:
         """The cache now holds a complete list that was begun at that time."""
-        watch = self._watches[resource]
+        watch = self._watches[source]
         watch.listed_at = max(watch.listed_at, began_at)
 
-    def due_for_list(self) -> list[Resource]:
-        """The kinds that have not been listed since their watch reopened after a break."""
+    def due_for_list(self) -> list[Source]:
+        """The sources that have not been listed since their watch reopened after a break."""
         return [r for r, w in self._watches.items() if w.listed_at < w.unbroken_since < math.inf]
 
-    def silent(self) -> list[Resource]:
+    def silent(self) -> list[Source]:
         for watch in self._watches.values():
             watch.poll_stream()
         now = time.monotonic()
         return [r for r, w in self._watches.items() if now - w.heard_at > _SILENCE_SECONDS]
 
-    def behind(self) -> list[Resource]:
-        """The kinds of which the cache may be missing something."""
+    def behind(self) -> list[Source]:
+        """The sources of which the cache may be missing something."""
         silent = self.silent()
         return [
             r for r, w in self._watches.items() if r in silent or w.listed_at < w.unbroken_since

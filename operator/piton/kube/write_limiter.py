@@ -60,7 +60,7 @@ class _Queue:
 
 
 class WriteLimiter:
-    """A free lane goes to the namespace with the fewest writes in flight, and there to the oldest."""
+    """A free lane goes to the namespace with the fewest writes in flight, oldest write first."""
 
     def __init__(self) -> None:
         self._queues: dict[Flow, _Queue] = {}

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Protocol
 
@@ -16,6 +16,7 @@ from piton.cluster.actions import (
     Delete,
     Patch,
     Plan,
+    Read,
     Refusal,
     Replace,
     Stage,
@@ -35,6 +36,7 @@ class Cache(Protocol):
 
     def observe(self, resource: Resource, raw: Json) -> None: ...
     def forget(self, resource: Resource, key: Key, uid: str) -> None: ...
+    async def read(self, resource: Resource, key: Key) -> None: ...
     def known_uid(self, resource: Resource, key: Key) -> str | None: ...
     def can_bind(self, bind: Bind) -> bool: ...
     def is_lost(self, node: str) -> bool: ...
@@ -87,43 +89,31 @@ class Writer:
             resume()
 
     async def _run_stage(self, plan: Plan, stage: Stage, resume: Callable[[], None]) -> None:
+        waiting = iter(enumerate(stage))
         errors: dict[int, Exception] = {}
         refused: set[Flow] = set()
+        # One pod goes ahead, so a job whose pods hang leaves room for its namespace's other jobs.
+        first_pod, tried_first_pod = next(filter(_creates_pod, stage), None), asyncio.Event()
 
-        async def work(waiting: Iterator[tuple[int, Action]]) -> None:
+        async def work() -> None:
             for number, action in waiting:
-                if (flow := _flow(action, plan)) in refused:
-                    continue
+                if _creates_pod(action) and action is not first_pod:
+                    await tried_first_pod.wait()
+                flow = _flow(action, plan)
                 try:
-                    await self._send_with_retries(action, plan, flow)
+                    if flow not in refused:
+                        await self._send_with_retries(action, plan, flow)
                     if isinstance(action, Delete):
                         resume()
-                except OutdatedError as error:
+                except (OutdatedError, RefusedError) as error:
                     errors[number] = error
-                except RefusedError as error:
-                    errors[number] = error
-                    # A quota or webhook that stops one pod would stop the next thousand too.
-                    if isinstance(action, Create) or error.timed_out:
+                    if isinstance(error, RefusedError) and _would_recur(error, action):
                         refused.add(flow)
+                finally:
+                    if action is first_pod:
+                        tried_first_pod.set()
 
-        async def send_all(actions: list[tuple[int, Action]]) -> None:
-            waiting = iter(actions)
-            if len(actions) == 1:
-                await work(waiting)
-            else:
-                await asyncio.gather(*(work(waiting) for _ in actions[:CALLS_AT_ONCE]))
-
-        async def create_pods() -> None:
-            # One goes ahead, so a job whose pods hang leaves room for its namespace's other jobs.
-            await send_all(pods[:1])
-            await send_all(pods[1:])
-
-        pods = [each for each in enumerate(stage) if _creates_pod(each[1])]
-        if len(pods) > 1:
-            others = [each for each in enumerate(stage) if not _creates_pod(each[1])]
-            await asyncio.gather(send_all(others), create_pods())
-        else:
-            await send_all(list(enumerate(stage)))
+        await asyncio.gather(*(work() for _ in range(min(len(stage), CALLS_AT_ONCE))))
         if errors:
             # The same situation must give the same message, whichever reply came first.
             raise errors[min(errors)]
@@ -179,6 +169,8 @@ class Writer:
                 await self._delete(action, path)
             case WriteTable():
                 await self._write_table(action)
+            case Read():
+                await self._cache.read(action.resource, action.key)
 
     async def _create(self, action: Create) -> Json:
         resource, path = action.resource, action.resource.path(action.key.namespace)
@@ -255,6 +247,11 @@ def _flow(action: Action, plan: Plan) -> Flow:
     priority = Priority.RECOVERY if plan.is_recovery else Priority.ORDINARY
     verb, kind = type(action).__name__.lower(), action.resource.kind
     return Flow(Priority.URGENT if plan.is_urgent else priority, action.key.namespace, verb, kind)
+
+
+def _would_recur(error: RefusedError, action: Action) -> bool:
+    """A quota or a hung webhook that stops one pod would stop the next thousand too."""
+    return isinstance(action, Create) or error.timed_out
 
 
 def _creates_pod(action: Action) -> bool:

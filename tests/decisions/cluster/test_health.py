@@ -275,7 +275,7 @@ def test_only_a_report_that_repeats_the_last_is_renewed():
         raw = objects.device_report("n0", **lists)
         uid = world.cache.reports_of("n0")[0].meta.uid
         raw["metadata"] |= {"uid": uid, "resourceVersion": version}
-        return world.cache_writer.renew_report(raw, world.now + 60)
+        return world.cache_writer.renew(CONFIG_MAP, raw, world.now + 60)
 
     assert not renewed("98", unhealthy=[3])
     assert not world.cache.reports_of("n0")[0].devices.unhealthy

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Generic, Literal, NamedTuple, cast
 
 from piton.api import names, resources
-from piton.api.base import Json, Key, key_of, parse_time
+from piton.api.base import Json, Key, ObjectMeta, key_of, parse_time
 from piton.api.core import NodeLease
 from piton.api.resources import Resource
 from piton.cluster.actions import Bind, WriteTable
 from piton.cluster.cache.changes import MINDCLUSTER_RECORDS, Changes, ChangeTracker, reported_node
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.unread import scaling_rule_of
 from piton.cluster.health import clusterd
 from piton.cluster.health.isolation import Isolation
 from piton.cluster.health.reports import Report, read_device_report, read_node_report
@@ -60,6 +61,7 @@ class CacheWriter:
         self._cache = cache
         self.has_write_times = release >= _FIRST_WITH_WRITE_TIMES
         self._tracker = tracker = ChangeTracker(cache)
+        self._with_unread_rule: set[Key] = set()
         self._config_maps: dict[_ConfigMapKind, _Route[Record]] = {
             "table": _route(cache.tables, records.Table.parse, tracker.on_table),
             "report": _timed_route(cache.reports, _parse_report, tracker.on_report),
@@ -101,7 +103,10 @@ class CacheWriter:
         }
 
     def take_changes(self) -> Changes:
-        return self._tracker.take_changes()
+        changes = self._tracker.take_changes()
+        changes.gangs |= self._with_unread_rule
+        self._with_unread_rule.clear()
+        return changes
 
     def tick(self, now: float) -> None:
         self._tracker.tick(now)
@@ -109,12 +114,45 @@ class CacheWriter:
     def observe(self, resource: Resource, raw: Json, now: float) -> None:
         key = key_of(raw)
         route = self._route_of(resource, key)
+        if resource == resources.CONFIG_MAP and not self._has_heard_of_later(key, _version(raw)):
+            self._cache.unread.pop(key, None)
         if route and _is_news(route, key, raw):
             self._put(route, self._parse(route, raw, now), now)
 
-    def renew_report(self, raw: Json, now: float) -> bool:
-        """Store a ConfigMap only if it repeats a node's last report. Return whether it did."""
-        route, key = self._config_maps["report"], key_of(raw)
+    def hear_of(self, raw: Json, now: float) -> None:
+        """Note a ConfigMap's version without its content, and wake the gangs that may read it."""
+        if not self.is_news(resources.CONFIG_MAP, raw):
+            return
+        key, uid = key_of(raw), raw["metadata"]["uid"]
+        route = self._config_maps[kind := _config_map_kind(key)]
+        if (old := route.store.get(key)) and old.meta.uid != uid:
+            self.forget(resources.CONFIG_MAP, key, old.meta.uid, now)
+        meta = self._cache.unread[key] = ObjectMeta(
+            name=key.name, namespace=key.namespace, uid=uid, resource_version=_version(raw)
+        )
+        if kind == "other":
+            readers = (group for group in self._cache.groups if scaling_rule_of(group) == key)
+            self._with_unread_rule.update(group.meta.key for group in readers)
+        else:
+            route.on_change(None, records.SharedConfigMap(meta, {}), now)
+
+    def is_news(self, resource: Resource, raw: Json) -> bool:
+        """Whether the cache has neither stored this version nor heard of it."""
+        key = key_of(raw)
+        if resource == resources.CONFIG_MAP and self._has_heard_of_later(key, _version(raw) - 1):
+            return False
+        return bool((route := self._route_of(resource, key)) and _is_news(route, key, raw))
+
+    def _has_heard_of_later(self, key: Key, version: int) -> bool:
+        return bool((meta := self._cache.unread.get(key)) and meta.resource_version > version)
+
+    def renew(self, resource: Resource, raw: Json, now: float) -> bool:
+        """Store a Node or its report only if it repeats the last one. Return whether it did."""
+        is_report = resource == resources.CONFIG_MAP
+        route, key = (
+            self._config_maps["report"] if is_report else self._routes[resource],
+            key_of(raw),
+        )
         old = route.store.get(key)
         if not old or not _is_news(route, key, raw):
             return False
@@ -138,6 +176,9 @@ class CacheWriter:
 
     def forget(self, resource: Resource, key: Key, uid: str, now: float) -> None:
         route = self._route_of(resource, key)
+        unread = self._cache.unread.get(key)
+        if resource == resources.CONFIG_MAP and unread and unread.uid == uid:
+            del self._cache.unread[key]
         if route and (old := route.store.remove(key, uid)):
             route.on_change(old, None, now)
 
@@ -158,13 +199,21 @@ class CacheWriter:
         record = route.store.get(key) if route else None
         return record.meta.uid if record else None
 
-    def sweep(self, resource: Resource, uids: Collection[str], version: int, now: float) -> None:
+    def sweep(
+        self,
+        resource: Resource,
+        uids: Collection[str],
+        version: int,
+        now: float,
+        covers: Callable[[Key], bool] = lambda _: True,
+    ) -> None:
         """Forget what a complete list taken at `version` lacks: a watch can miss a delete."""
         is_config_map = resource == resources.CONFIG_MAP
-        for route in self._config_maps.values() if is_config_map else [self._routes[resource]]:
-            for meta in [record.meta for record in route.store]:
-                if meta.uid not in uids and meta.resource_version <= version:
-                    self.forget(resource, meta.key, meta.uid, now)
+        routes = self._config_maps.values() if is_config_map else [self._routes[resource]]
+        known = [record.meta for route in routes for record in route.store]
+        for meta in (*known, *(self._cache.unread.values() if is_config_map else ())):
+            if meta.uid not in uids and meta.resource_version <= version and covers(meta.key):
+                self.forget(resource, meta.key, meta.uid, now)
 
     def expire_tombstones(self) -> None:
         for route in (*self._config_maps.values(), *self._routes.values()):
@@ -216,7 +265,11 @@ class CacheWriter:
 
 
 def _is_news(route: _Route[R], key: Key, raw: Json) -> bool:
-    return route.store.is_news(key, raw["metadata"]["uid"], int(raw["metadata"]["resourceVersion"]))
+    return route.store.is_news(key, raw["metadata"]["uid"], _version(raw))
+
+
+def _version(raw: Json) -> int:
+    return int(raw["metadata"]["resourceVersion"])
 
 
 def _config_map_kind(key: Key) -> _ConfigMapKind:
@@ -241,7 +294,7 @@ def _parse_report(raw: Json, now: float) -> Report:
 
 
 def _parse_scaling_rule(raw: Json) -> records.SharedConfigMap:
-    """A scaling rule can have any name, so all other ConfigMaps are kept, with only that key."""
+    """A scaling rule can have any name, so any other ConfigMap that was read keeps that key."""
     text = (raw.get("data") or {}).get(names.SCALING_RULE_KEY)
     meta = records.meta_of(raw).changed(labels={}, annotations={})
     return records.SharedConfigMap(meta, {} if text is None else {names.SCALING_RULE_KEY: text})
