@@ -82,9 +82,9 @@ def test_mindclusters_records_are_watched_whole():
 
 @pytest.mark.parametrize("kind", [POD, REPLICA_SET, CONFIG_MAP], ids=lambda kind: kind.kind)
 def test_long_annotations_are_not_kept(kind):
-    raw = {"metadata": {"annotations": {"bulk": "x" * 200_000, names.RANK_INDEX: "1"}}}
-    slim(kind, raw)
-    assert raw["metadata"]["annotations"] == {names.RANK_INDEX: "1"}
+    read = {names.RANK_INDEX: "1", names.DEVICE_CONFIGURATION: "x" * 100_000}
+    slim(kind, raw := {"metadata": {"annotations": {"bulk": "x" * 100_000, **read}}})
+    assert raw["metadata"]["annotations"] == read
 
 
 def test_a_job_is_kept_whole_only_until_it_ends():

@@ -2,11 +2,12 @@
 
 from piton.api import resources
 from piton.api.base import Json
+from piton.api.devices import CONFIGURATION_KEYS
 from piton.api.resources import Resource
 
 # Piton copies, writes back or reads long annotations of these.
 _WITH_ALL_ANNOTATIONS = (resources.ASCEND_JOB, resources.POD_GROUP, resources.GANG)
-# The longest that Piton reads elsewhere, the addresses of a pod's 16 chips, is under 2 KiB.
+# Elsewhere it reads only one that can be long: the device plugin's list of a pod's chips.
 _LONGEST_ANNOTATION = 8192
 
 
@@ -18,8 +19,11 @@ def slim(resource: Resource, raw: Json) -> None:
     elif resource in _WITH_ALL_ANNOTATIONS or not resource.namespaced:
         return
     if annotations := meta.get("annotations"):
-        short = (each for each in annotations.items() if len(each[1]) <= _LONGEST_ANNOTATION)
-        meta["annotations"] = dict(short)
+        meta["annotations"] = {
+            key: value
+            for key, value in annotations.items()
+            if len(value) <= _LONGEST_ANNOTATION or key in CONFIGURATION_KEYS
+        }
 
 
 def _has_ended(job: Json) -> bool:
