@@ -2,9 +2,7 @@
 
 import asyncio
 import logging
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Protocol
 
@@ -18,6 +16,7 @@ from piton.cluster.actions import (
     Delete,
     Patch,
     Plan,
+    Read,
     Refusal,
     Replace,
     Stage,
@@ -25,13 +24,10 @@ from piton.cluster.actions import (
 )
 from piton.kube.client import ApiError, Client, or_none, persist
 from piton.kube.files import write_table
-from piton.kube.write_limiter import CALLS_AT_ONCE, WriteLimiter
+from piton.kube.write_limiter import CALLS_AT_ONCE, Flow, NotSentError, Priority, WriteLimiter
 
 logger = logging.getLogger(__name__)
 
-# A limit for each verb and kind, so that pod creates stuck in a webhook cannot delay an eviction.
-CALLS_PER_KIND = 64
-_MOST_IN_A_SMALL_STAGE = 8
 _ADDRESS_RELEASE_SECONDS = 1
 
 
@@ -40,6 +36,7 @@ class Cache(Protocol):
 
     def observe(self, resource: Resource, raw: Json) -> None: ...
     def forget(self, resource: Resource, key: Key, uid: str) -> None: ...
+    async def read(self, resource: Resource, key: Key) -> None: ...
     def known_uid(self, resource: Resource, key: Key) -> str | None: ...
     def can_bind(self, bind: Bind) -> bool: ...
     def is_lost(self, node: str) -> bool: ...
@@ -58,6 +55,7 @@ class OutdatedError(Exception):
 class RefusedError(Exception):
     def __init__(self, verb: str, kind: str, name: str, cause: ApiError) -> None:
         self.refusal = Refusal(verb, kind, name, cause.code, str(cause)[:1000])
+        self.timed_out = cause.timed_out
         super().__init__(str(self.refusal))
 
 
@@ -73,9 +71,6 @@ class Writer:
         self._client, self._cache = client, cache
         self._table_directory = table_directory
         self._confirm, self._may_write = confirm, may_write
-        self._slots: defaultdict[object, asyncio.Semaphore] = defaultdict(
-            partial(asyncio.Semaphore, CALLS_PER_KIND)
-        )
         self.limiter = WriteLimiter()
         self._inline_status: dict[Resource, bool] = {}
 
@@ -96,44 +91,37 @@ class Writer:
     async def _run_stage(self, plan: Plan, stage: Stage, resume: Callable[[], None]) -> None:
         waiting = iter(enumerate(stage))
         errors: dict[int, Exception] = {}
-        refused: set[Resource] = set()
+        refused: set[Flow] = set()
+        # One pod goes ahead, so a job whose pods hang leaves room for its namespace's other jobs.
+        first_pod, tried_first_pod = next(filter(_creates_pod, stage), None), asyncio.Event()
 
         async def work() -> None:
             for number, action in waiting:
-                # A quota that refuses one pod would refuse the next thousand too.
-                if isinstance(action, Create) and action.resource in refused:
-                    continue
+                if _creates_pod(action) and action is not first_pod:
+                    await tried_first_pod.wait()
+                flow = _flow(action, plan)
                 try:
-                    await self._send_with_retries(action, plan, stage)
+                    if flow not in refused:
+                        await self._send_with_retries(action, plan, flow)
                     if isinstance(action, Delete):
                         resume()
                 except (OutdatedError, RefusedError) as error:
                     errors[number] = error
-                    if isinstance(error, RefusedError):
-                        refused.add(action.resource)
+                    if isinstance(error, RefusedError) and _would_recur(error, action):
+                        refused.add(flow)
+                finally:
+                    if action is first_pod:
+                        tried_first_pod.set()
 
         await asyncio.gather(*(work() for _ in range(min(len(stage), CALLS_AT_ONCE))))
         if errors:
             # The same situation must give the same message, whichever reply came first.
             raise errors[min(errors)]
 
-    @asynccontextmanager
-    async def _rate_limited(self, action: Action, plan: Plan, stage: Stage) -> AsyncIterator[None]:
-        async with self._slots[type(action), action.resource, plan.is_urgent]:
-            if plan.is_urgent:
-                yield
-            elif len(stage) > _MOST_IN_A_SMALL_STAGE:
-                # A large stage has its own limit, and would fill the lanes that small ones share.
-                await self.limiter.give_way()
-                yield
-            else:
-                async with self.limiter.lane(blocks_a_job=action not in plan.reports):
-                    yield
-
-    async def _send_with_retries(self, action: Action, plan: Plan, stage: Stage) -> None:
-        verb, kind = type(action).__name__.lower(), action.resource.kind
+    async def _send_with_retries(self, action: Action, plan: Plan, flow: Flow) -> None:
+        verb, kind = flow.verb, flow.kind
         try:
-            await persist(partial(self._attempt, action, plan, stage))
+            await persist(partial(self._attempt, action, plan, flow))
             logger.debug("%s %s %s", verb, kind, action.key)
         except ApiError as error:
             refusal = RefusedError(verb, kind, action.key.name, error)
@@ -145,9 +133,9 @@ class Writer:
             else:
                 raise refusal from error
 
-    async def _attempt(self, action: Action, plan: Plan, stage: Stage) -> None:
+    async def _attempt(self, action: Action, plan: Plan, flow: Flow) -> None:
         """A node's health may have changed since the decision, so check it before each try."""
-        async with self._rate_limited(action, plan, stage):
+        async with self.limiter.lane(flow, blocks_a_job=action not in plan.reports):
             if action.resource == GANG and not all(map(self._cache.is_lost, plan.lost_nodes)):
                 raise OutdatedError
             if isinstance(action, Bind) and not self._cache.can_bind(action):
@@ -181,6 +169,8 @@ class Writer:
                 await self._delete(action, path)
             case WriteTable():
                 await self._write_table(action)
+            case Read():
+                await self._cache.read(action.resource, action.key)
 
     async def _create(self, action: Create) -> Json:
         resource, path = action.resource, action.resource.path(action.key.namespace)
@@ -240,7 +230,7 @@ class Writer:
         stale = error.code == 409 or (error.code == 404 and not isinstance(action, Create))
         # A webhook may refuse with any code, and only the message shows that it was one.
         stale = stale and not str(error).startswith("admission webhook")
-        if not stale and not error.transient:
+        if isinstance(error, NotSentError) or not (stale or error.transient):
             return False
         known = self._cache.known_uid(action.resource, action.key)
         try:
@@ -251,6 +241,21 @@ class Writer:
             return stale and second.code == 404
         self._cache.observe(action.resource, reply)
         return stale
+
+
+def _flow(action: Action, plan: Plan) -> Flow:
+    priority = Priority.RECOVERY if plan.is_recovery else Priority.ORDINARY
+    verb, kind = type(action).__name__.lower(), action.resource.kind
+    return Flow(Priority.URGENT if plan.is_urgent else priority, action.key.namespace, verb, kind)
+
+
+def _would_recur(error: RefusedError, action: Action) -> bool:
+    """A quota or a hung webhook that stops one pod would stop the next thousand too."""
+    return isinstance(action, Create) or error.timed_out
+
+
+def _creates_pod(action: Action) -> bool:
+    return isinstance(action, Create) and action.resource == POD
 
 
 def _binding(bind: Bind) -> Json:
