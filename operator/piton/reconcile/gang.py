@@ -18,6 +18,7 @@ from piton.cluster.actions import (
     staged,
 )
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.unread import looks_absent, reads_for
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.binding import binds
 from piton.placement.history import strict_node_history
@@ -34,10 +35,14 @@ from piton.workloads.transition import Transition
 
 _PHASE_FIELDS = {"phase", "reason", "message", "since"}
 _SEATED = (Phase.BINDING, Phase.RUNNING)
+_READ_SECONDS = 0.02
 
 
 def reconcile_gang(snapshot: Snapshot, gang: GangInfo) -> Plan:
     cache, now, before = snapshot.cache, snapshot.now, gang.status
+    reads = reads_for(cache, gang.job, gang.group)
+    if any(looks_absent(cache, each.key) for each in reads):
+        return Plan(staged(reads), now + _READ_SECONDS, wants_room=wants_room(gang))
     # 1. Advance the gang through its phases, to get its new status and what to do to its pods.
     gang = blame.settle(snapshot, budgets.with_current_window(snapshot, gang))
     gang, phase_due_at, actions = _advance(snapshot, gang)
@@ -46,7 +51,7 @@ def reconcile_gang(snapshot: Snapshot, gang: GangInfo) -> Plan:
     # 3. Order the writes. The Gang goes first, so that the intent is stored before it is acted on.
     gang_write = _write_gang(cache, gang)
     _, marks_due_at, marks = pod_conditions.mark_waiting_pods(snapshot, gang)
-    stages = staged([gang_write]) + _later_stages(snapshot, gang, before, actions, marks)
+    stages = staged([gang_write, *reads]) + _later_stages(snapshot, gang, before, actions, marks)
     # 4. Work out when to decide again if no event comes first.
     needs_room = wants_room(gang)
     wake_at = earliest(
@@ -67,6 +72,7 @@ def reconcile_gang(snapshot: Snapshot, gang: GangInfo) -> Plan:
         gang=gang.status,
         wants_room=needs_room,
         is_urgent=bool(actions and new_incident and new_incident.is_open),
+        is_recovery=bool(gang.status.open_incident),
         lost_nodes=_lost_nodes(snapshot, gang.key, before) if changes_gang else frozenset(),
         unconfirmed_successes=_unconfirmed_successes(cache, gang.key, before),
     )

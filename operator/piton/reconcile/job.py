@@ -67,7 +67,8 @@ def reconcile_job(cache: ClusterCache, key: Key, now: float) -> Plan:
         missing, spec_problems = _review_accepted(cache, accepted, gang)
     if refusal and missing.actions and not missing.obstacle:
         missing = missing._replace(obstacle=refusal_notice(refusal))
-    return _report(cache, job, gang, missing, spec_problems, now)
+    plan = _report(cache, job, gang, missing, spec_problems, now)
+    return replace(plan, is_recovery=bool(gang and gang.status.open_incident))
 
 
 def _blocked(bad_keys: Sequence[BadKey]) -> tuple[MissingObjects, list[ConditionUpdate]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from piton.api import names
-from piton.api.base import Key, OwnerReference
+from piton.api.base import Key, ObjectMeta, OwnerReference
 from piton.api.gang import GangStatus
 from piton.api.resources import REPLICA_SET, STATEFUL_SET
 from piton.api.settings import Settings
@@ -58,6 +58,8 @@ class ClusterCache:
         self.shared_config_maps: Store[SharedConfigMap] = Store()
         self.scaling_rules: Store[SharedConfigMap] = Store()
         self.switch_topologies: Store[SwitchTopology] = Store()
+        self.unread: dict[Key, ObjectMeta] = {}
+        """The ConfigMaps whose newest version we have heard of and not read. See `unread.py`."""
         self.table_files: dict[Key, TableStamp] = {}
         """By job: the rank table file that we last wrote."""
         self.priority_classes: Store[records.PriorityClass] = Store()
