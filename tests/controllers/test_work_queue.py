@@ -22,6 +22,14 @@ async def test_a_busy_key_waits_its_turn_and_is_not_lost():
     assert await taken(queue) == {A}
 
 
+async def test_an_urgent_key_does_not_wait_out_the_rest_after_other_work():
+    queue = WorkQueue()
+    queue.rest(worked_seconds=60, urgent_seconds=0)
+    queue.add_all([A, B], urgent=[B])
+    assert await taken(queue) == {B}
+    assert await taken(queue) == {A}
+
+
 async def test_failing_writes_do_not_put_off_an_earlier_timer():
     queue = WorkQueue()
     for _ in range(20):

@@ -472,6 +472,13 @@ class World(Cluster):
                 self.cache.refusals[job] = Refusal("create", "Pod", action.key.name, 403, "quota")
                 self.review_all()
             return False
+        if action.resource == resources.LEASE:
+            node = action.key.name
+            renewed = START if node in self.dead else self.now // 10 * 10
+            lease = {"spec": {"renewTime": format_time(renewed)}}
+            self.cache_writer.observe_heartbeat(node, lease, self.now)
+            self.version += 1
+            return True
         self.writes.append(action)
         if isinstance(action, WriteTable):
             self.files[action.key.name] = action.text

@@ -45,7 +45,7 @@ IN_THE_CLUSTER = (
     Rule("", "events", "list"),
     Rule("", "pods/status", "patch"),
     Rule("", "configmaps", "get list watch create patch"),
-    # A node's Lease is read before the node counts as lost.
+    # A node's Lease is read before the node counts as lost, and after a job's last crash.
     Rule(resources.LEASE.group, "leases", "get"),
     Rule("storage.k8s.io", "storageclasses csinodes", "list watch"),
     Rule("apps", "replicasets statefulsets", "list watch"),

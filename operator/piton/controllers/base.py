@@ -96,7 +96,8 @@ class Controller(ABC):
     async def _until_a_cycle_may_begin(self, may_decide: asyncio.Event) -> None:
         """Keys are taken only after this wait, or one that fell due in it would lose its turn."""
         await self.work.until_due()
-        await self._writer.limiter.give_way()
+        if not self.work.has_urgent:
+            await self._writer.limiter.give_way()
         await may_decide.wait()
 
     def _decide(self, key: Key, decide: Callable[[], Plan]) -> Plan | None:

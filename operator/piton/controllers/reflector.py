@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from piton.api.base import Json, Key, key_of
-from piton.api.resources import Resource
+from piton.api.resources import LEASE, Resource
 from piton.cluster.actions import Bind, WriteTable
 from piton.cluster.cache.cache_writer import CacheWriter
 from piton.cluster.cache.changes import Changes
@@ -82,11 +82,22 @@ class Reflector:
         self._wake_controllers()
 
     async def read(self, resource: Resource, key: Key) -> None:
+        if resource == LEASE:
+            await self._read_heartbeat(key)
+            return
         heard_of = self._cache.unread.get(key)
         if raw := await or_none(self._client.call_once("GET", resource.path(*key))):
             self.observe(resource, raw)
         elif heard_of:
             self.forget(resource, key, heard_of.uid)
+
+    async def _read_heartbeat(self, key: Key) -> None:
+        lease: Json = {}
+        # A Lease only shortens a wait, so one that cannot be read must hold up nothing.
+        with suppress(ApiError):
+            lease = await self._client.call_once("GET", LEASE.path(*key))
+        self._cache_writer.observe_heartbeat(key.name, lease, time.time())
+        self._wake_controllers()
 
     async def read_config_maps(self) -> None:
         """Read ahead those that jobs use, so that no gang's first decision has to wait for one."""

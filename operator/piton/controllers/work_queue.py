@@ -75,8 +75,12 @@ class WorkQueue:
                 async with asyncio.timeout(pause if pause < math.inf else None):
                     await self._changed.wait()
 
+    @property
+    def has_urgent(self) -> bool:
+        return not self._urgent <= self._busy
+
     def _next_batch_at(self) -> float:
-        if not self._urgent <= self._busy:
+        if self.has_urgent:
             return self._urgent_rest_until
         return self._rests_until if self._is_nudged or not self._due <= self._busy else math.inf
 

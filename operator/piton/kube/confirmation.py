@@ -4,6 +4,7 @@ import asyncio
 import logging
 from functools import partial
 
+from piton.api import names
 from piton.api.resources import EVENT, LEASE, NODE
 from piton.cluster.actions import Plan
 from piton.kube.client import ApiError, Client, or_none, persist
@@ -46,7 +47,7 @@ class Confirmer:
                 return
             self._cache.observe(NODE, node)
             try:
-                if lease := await or_none(self._get(LEASE.path("kube-node-lease", name))):
+                if lease := await or_none(self._get(LEASE.path(names.NODE_LEASE_NAMESPACE, name))):
                     self._cache.observe_lease(name, lease)
             except ApiError as error:
                 if error.code != 403:

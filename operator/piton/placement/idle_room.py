@@ -193,8 +193,8 @@ class _IdleNodes:
         self._needs, self.worker, self._leader = needs, worker, leader
         self._asks = {name: amount for name, amount in _asks(worker).items() if amount}
         # A term about a pod's index selects the first worker, but not the others.
-        terms = worker.requirements.anti_affinity
-        terms = tuple(t for t in terms if all(r.key not in _INDEX_LABELS for r in t.selector or ()))
+        apart = worker.requirements.anti_affinity
+        terms = tuple(t for t in apart if all(r.key not in _INDEX_LABELS for r in t.selector or ()))
         repels = partial(term_selects, cache)
         keys = {term.topology_key for term in terms if repels(term, worker)}
         self._apart_by = min(keys - {_HOSTNAME} or keys, default="")

@@ -1,13 +1,16 @@
 """What a gang does when a process has failed and no hardware fault is known."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from piton.api import names
+from piton.api.base import Key
 from piton.api.causes import Cause
 from piton.api.gang import Notice, Remedy
 from piton.api.reasons import Reason
+from piton.api.resources import LEASE
+from piton.cluster.actions import Read, earliest
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery import blame, budgets, scope
@@ -15,8 +18,11 @@ from piton.recovery.failures import RankFailure, describe, has_restarted, how_it
 from piton.recovery.incidents import RANKS_KEPT
 from piton.recovery.responses import Fail, Response, Stay
 from piton.workloads.gang_info import GangInfo
+from piton.workloads.transition import Transition
 
 _LOWEST_SIGNAL_EXIT = 128
+# A kubelet renews its Lease every 10 s, so the third read normally shows a change.
+_LEASE_POLL_SECONDS, _LEASES_PER_PLAN = 5.25, 128
 
 
 def after_crash(
@@ -50,11 +56,14 @@ def after_crash(
     if fail:
         why = "the job has no retry left"
         # An external workload's end is up to its controller, which does not wait for us.
-        if not gang.external and _may_have_dead_node(gang, crashes):
+        ranks = {each.rank for each in crashes}
+        if not gang.external and _unheard_nodes(snapshot, gang, ranks, crashed_at):
             seconds = blame.node_notice_seconds(snapshot)
     if snapshot.now >= crashed_at + seconds:
         return fail or restart
-    message = f"{describe(crashes[:1])}. Waiting {seconds} s for a fault to explain it, as {why}."
+    message = (
+        f"{describe(crashes[:1])}. Waiting up to {seconds} s for a fault to explain it, as {why}."
+    )
     return Stay(Notice(reason=Reason.CRASH_UNEXPLAINED, message=message), crashed_at + seconds)
 
 
@@ -77,11 +86,30 @@ def crashes_to_reschedule(snapshot: Snapshot, gang: GangInfo) -> list[RankFailur
     return [each for each in crashes_in_place(snapshot, gang) if each.rank in recent]
 
 
-def _may_have_dead_node(gang: GangInfo, crashes: Sequence[RankFailure]) -> bool:
-    """A node that has reported a crash is alive. Any other may have died unnoticed."""
-    crashed = {each.rank for each in crashes}
-    alive = {seat.node for seat, _ in gang.seated if seat.rank in crashed}
-    return any(seat.node not in alive and not seat.succeeded for seat, _ in gang.seated)
+def ask_after_peers(snapshot: Snapshot, gang: GangInfo) -> Transition:
+    """While a last crash waits, read its peers' Leases: one that is renewed is no dead machine."""
+    fault, ended = gang.status.unhandled_fault, [pod for pod in gang.members() if pod.failed_at]
+    if not (fault and fault.reason == Reason.CRASH_UNEXPLAINED and ended) or gang.external:
+        return Transition(gang)
+    crashed_at = min(pod.failed_at or 0 for pod in ended)
+    nodes = _unheard_nodes(snapshot, gang, {pod.rank for pod in ended}, crashed_at)
+    read_at = {node: snapshot.cache.liveness.heartbeat(node).read_at for node in nodes}
+    due_at = {
+        node: at + _LEASE_POLL_SECONDS if at >= crashed_at else 0 for node, at in read_at.items()
+    }
+    due = [node for node, at in due_at.items() if at <= snapshot.now][:_LEASES_PER_PLAN]
+    reads = tuple(Read(LEASE, Key(names.NODE_LEASE_NAMESPACE, node)) for node in due)
+    return Transition(gang, earliest(*(at for at in due_at.values() if at > snapshot.now)), reads)
+
+
+def _unheard_nodes(
+    snapshot: Snapshot, gang: GangInfo, crashed: Container[int | None], crashed_at: float
+) -> list[str]:
+    """The nodes that may have died unnoticed. One that has reported a crash is alive."""
+    nodes = {seat.node for seat, _ in gang.seated if not seat.succeeded}
+    nodes -= {seat.node for seat, _ in gang.seated if seat.rank in crashed}
+    heartbeat = snapshot.cache.liveness.heartbeat
+    return sorted(node for node in nodes if heartbeat(node).alive_after < crashed_at)
 
 
 def _has_retry_left(gang: GangInfo) -> bool:

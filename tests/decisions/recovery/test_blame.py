@@ -193,12 +193,19 @@ LAST_RETRIES = {
 
 @pytest.mark.parametrize("options", LAST_RETRIES.values(), ids=LAST_RETRIES)
 @pytest.mark.parametrize(("peer_is_dead", "state"), [(True, "Running"), (False, "Failed")])
-def test_with_no_retry_left_a_crash_waits_for_a_dead_peer_to_show(options, peer_is_dead, state):
-    world = crash(crashed(**options).wait(100)).wait(55)
-    assert "Waiting 60 s" in world.condition("HardwareHealthy")["message"]
+def test_with_no_retry_left_a_crash_waits_for_a_silent_peer_to_show(options, peer_is_dead, state):
+    world = crashed(**options).wait(100)
+    world.dead.add("n2")
+    assert "Waiting up to 60 s" in crash(world).wait(55).condition("HardwareHealthy")["message"]
     if peer_is_dead:
         world.set_ready("n2", False)
     assert world.wait(10).state() == state
+
+
+def test_it_waits_no_longer_once_every_peer_has_renewed_its_lease():
+    world = crash(World(3).submit(pods=3, labels=FORCE))
+    assert world.wait(9).state() == "Running"
+    assert world.wait(2).state() == "Failed"
 
 
 def test_if_every_node_has_reported_a_crash_none_is_dead():

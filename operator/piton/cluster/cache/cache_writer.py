@@ -227,6 +227,12 @@ class CacheWriter:
         self._tracker.wake_gangs_on(name)
         return True
 
+    def observe_heartbeat(self, name: str, raw: Json, now: float) -> None:
+        """`raw` is the node's Lease, or empty if that could not be read."""
+        lease = NodeLease.model_validate(raw.get("spec", {}))
+        self._cache.liveness.read_lease(name, lease.renew_time, now)
+        self._tracker.wake_gangs_on(name)
+
     def observe_event(self, event: Json, now: float) -> None:
         """A kubelet's Event may show that a pod which seemed to have succeeded was stopped."""
         pods, subject = self._cache.pods, event["involvedObject"]

@@ -17,6 +17,14 @@ class _Reprieve(NamedTuple):
     until: float
 
 
+class Heartbeat(NamedTuple):
+    """What reads of a node's Lease have shown. Its clock is not ours, so only a change counts."""
+
+    renewal: float | None = None
+    read_at: float = -math.inf
+    alive_after: float = -math.inf
+
+
 class Liveness:
     """Times silence by our own clock, so a restart of the operator only lengthens the wait."""
 
@@ -28,6 +36,7 @@ class Liveness:
         self._returned_at: dict[str, float] = {}
         self._deleted_at: dict[str, float] = {}
         self._reprieves: dict[str, _Reprieve] = {}
+        self._heartbeats: dict[str, Heartbeat] = {}
         self._patient_since = -math.inf
         self.braking = False
         """So many nodes are silent that none of them counts as lost."""
@@ -64,6 +73,15 @@ class Liveness:
         self._reprieves[node.name] = _Reprieve(renewal, until=now + 2 * period)
         return True
 
+    def read_lease(self, name: str, renewal: float | None, now: float) -> None:
+        last = self.heartbeat(name)
+        is_renewed = renewal and last.renewal and renewal != last.renewal
+        alive_after = last.read_at if is_renewed else last.alive_after
+        self._heartbeats[name] = Heartbeat(renewal, now, alive_after)
+
+    def heartbeat(self, name: str) -> Heartbeat:
+        return self._heartbeats.get(name, Heartbeat())
+
     def renewed_after(self, name: str, moment: float) -> bool:
         return name in self._reprieves and self._reprieves[name].renewal > moment
 
@@ -74,6 +92,7 @@ class Liveness:
         self._present.discard(name)
         self._npu_nodes.discard(name)
         self._returned_at.pop(name, None)
+        self._heartbeats.pop(name, None)
         self._reprieves.pop(name, None)
         self._deleted_at = {n: at for n, at in self._deleted_at.items() if not self.lost(n, now)}
         self._deleted_at[name] = self._silent_since.pop(name, now)

@@ -20,6 +20,7 @@ from piton.reconcile.phases.joining import let_pods_join
 from piton.reconcile.phases.starting import seat_of
 from piton.recovery import blame, budgets, incidents, pauses, scope, signals, stalls, triage
 from piton.recovery.container_restarts import count_restarts
+from piton.recovery.crashes import ask_after_peers
 from piton.recovery.departures import release_departing_pods, vacate
 from piton.recovery.eviction import evict
 from piton.recovery.failures import RankFailure
@@ -71,7 +72,9 @@ def supervise(snapshot: Snapshot, gang: GangInfo) -> Transition:
         case Stay(notice, wake_at, reported):
             marks = tuple(signals.report_unhealthy(gang, reported))
             gang = gang.changed(unhandled_fault=notice, seats=_with_reported_causes(gang, reported))
-            so_far = so_far.then(Transition(gang, wake_at, marks))
+            so_far = so_far.then(Transition(gang, wake_at, marks)).then(
+                ask_after_peers(snapshot, gang)
+            )
     # 4. Count the containers that the kubelet has restarted, which can fail the job.
     if so_far.gang.status.incidents == incidents_before:
         if isinstance(counted := count_restarts(snapshot, so_far.gang), Fail):
