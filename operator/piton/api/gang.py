@@ -430,10 +430,15 @@ class GangStatus(Wire):
         return None if old and new and old.number == new.number else new
 
     @property
+    def is_interrupted(self) -> bool:
+        """Whether the gang has yet to run again after an incident other than a preemption."""
+        last = self.open_incident
+        return last is not None and CAUSES[last.cause].skips_queue
+
+    @property
     def is_recovering(self) -> bool:
         """Whether the gang is restarting on chips that it had, and so skips the queue."""
-        last = self.open_incident
-        if not last or not CAUSES[last.cause].skips_queue:
+        if not self.is_interrupted:
             return False
         return self.phase is not Phase.WAITING or bool(self.seats) or not self.waiting_since
 

@@ -84,7 +84,7 @@ class Controller(ABC):
             if plan := self._decide(key, decide):
                 self.work.started(key)
                 self.started(key, plan)
-                tasks.create_task(self._await_writes(key, self._writer.carry_out(plan)))
+                tasks.create_task(self._await_writes(key, plan, self._writer.carry_out(plan)))
             # The time limit leaves out the first decision, which derives what all share.
             first_done_at = min(first_done_at, time.monotonic())
             urgent_until = time.monotonic() if key in batch.urgent else urgent_until
@@ -109,7 +109,9 @@ class Controller(ABC):
             self.work.failed(key)
             return None
         due = self._deferring_reports(key, plan)
-        self.work.add_at(key, due.wake_at)
+        # A seated gang's alarm is mostly a deadline, such as that of a silent node.
+        is_deadline = due is plan and bool(plan.gang and plan.gang.seats)
+        self.work.add_at(key, due.wake_at, is_urgent=plan.is_recovery or is_deadline)
         if plan.stages:
             return due if due.stages else None
         self.work.succeeded(key)
@@ -127,12 +129,12 @@ class Controller(ABC):
         self._silent_since.pop(key, None)
         return plan
 
-    async def _await_writes(self, key: Key, writes: Awaitable[None]) -> None:
+    async def _await_writes(self, key: Key, plan: Plan, writes: Awaitable[None]) -> None:
         changed = False
         try:
             await writes
         except OutdatedError:
-            self.work.failed(key)
+            self.work.failed(key, is_urgent=plan.is_recovery)
         except RefusedError as error:
             if changed := self._set_refusal(key, error.refusal):
                 logger.warning("%s: %s", key, error, extra=self.about(key))

@@ -56,7 +56,8 @@ class GangController(Controller):
             self.work.nudge()
 
     def review_all(self) -> None:
-        self.work.add_all(self._scheduler.wakeups.to_review())
+        self._scheduler.wakeups.count_afresh()
+        self._wake(self._scheduler.wakeups.to_review(), Changes())
 
     def take(self) -> Batch:
         batch = self.work.take()

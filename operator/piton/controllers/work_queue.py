@@ -60,13 +60,15 @@ class WorkQueue:
             return 0
         return time.monotonic() - self._due_since
 
-    def add_at(self, key: Key, when: float | None) -> None:
+    def add_at(self, key: Key, when: float | None, *, is_urgent: bool = False) -> None:
         """Set the key's one timer, replacing any earlier one. None only cancels it."""
         if timer := self._timers.pop(key, None):
             timer.cancel()
         if when is not None:
             delay = max(when - time.time(), 0.001)
-            self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
+            self._timers[key] = asyncio.get_running_loop().call_later(
+                delay, self.add_all, [key], [key] if is_urgent else []
+            )
 
     async def until_due(self) -> None:
         while (pause := self._next_batch_at() - time.monotonic()) > 0:
@@ -111,14 +113,14 @@ class WorkQueue:
         self._busy.discard(key)
         self._changed.set()
 
-    def failed(self, key: Key) -> None:
+    def failed(self, key: Key, *, is_urgent: bool = False) -> None:
         """Retry the key with exponential backoff. An event may still add it sooner."""
         failures = self._failures[key] = self._failures.get(key, 0) + 1
         delay = min(_FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 16), _LONGEST_RETRY_SECONDS)
         timer = self._timers.get(key)
         # Keep an earlier timer, such as a lost node's deadline: failing writes must not delay it.
         if not timer or not 0 < timer.when() - asyncio.get_running_loop().time() < delay:
-            self.add_at(key, time.time() + delay)
+            self.add_at(key, time.time() + delay, is_urgent=is_urgent)
         self._busy.discard(key)
         self._changed.set()
 

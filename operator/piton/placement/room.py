@@ -14,6 +14,7 @@ from piton.cluster.cache.memo import Memos
 from piton.cluster.objects.node import Node, selects
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.requirements import PodRequirements
+from piton.cluster.snapshot.capacity import NodeCapacity
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.constraints.node_rules import preference_penalty
 from piton.placement.fit import fit, usable_chips
@@ -144,15 +145,23 @@ def _room_on(snapshot: Snapshot, node: Node, shape: PodShape) -> _NodeRoom | Non
     requirements, needs = shape
     if any(amount > node.allocatable.get(name, 0) for name, amount in requirements.requests):
         return None
-    capacity = snapshot.capacity(node, _NEWCOMER)
-    if isinstance(answer := fit(requirements, needs, capacity), FilterFailure):
+    pods, order = pods_that_fit(requirements, needs, snapshot.capacity(node, _NEWCOMER))
+    if not pods:
         return None
+    return _NodeRoom(order, preference_penalty(requirements, node), node.name, pods)
+
+
+def pods_that_fit(
+    requirements: PodRequirements, needs: Needs, capacity: NodeCapacity
+) -> tuple[int, tuple[int, ...]]:
+    """The most such pods that the node could take, and how good a place it is for the first."""
+    if isinstance(answer := fit(requirements, needs, capacity), FilterFailure):
+        return 0, ()
     bounds = [
-        (node.allocatable.get(resource, 0) - capacity.requested[resource]) // amount
+        (capacity.node.allocatable.get(resource, 0) - capacity.requested[resource]) // amount
         for resource, amount in (*requirements.requests, ("pods", UNIT))
         if amount > 0
     ]
     if requirements.chips:
         bounds.append(len(usable_chips(needs, capacity)) // requirements.chips)
-    pods = 1 if requirements.ports else min(bounds)
-    return _NodeRoom(answer.order, preference_penalty(requirements, node), node.name, pods)
+    return 1 if requirements.ports else min(bounds), answer.order

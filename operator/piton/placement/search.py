@@ -10,7 +10,6 @@ from piton.api.gang import Seat
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.placement.fit import usable_chips
 from piton.placement.full_nodes import FullNodeCache
 from piton.placement.greedy import GreedyTrial, NewTrial, NodePreferences
 from piton.placement.history import pinned, preferences_of
@@ -18,6 +17,7 @@ from piton.placement.needs import Needs, needs_of
 from piton.placement.network.plan import lay_out
 from piton.placement.network.uplinks import crossing_obstacle, scopes_without_crossing
 from piton.placement.ranking import EXTRA_NODES, likeliest_nodes
+from piton.placement.room import local_part, pods_that_fit
 from piton.placement.selection import selected_among
 from piton.placement.single_kind import by_kind, mixing_obstacle
 from piton.placement.tentative import Place
@@ -25,7 +25,7 @@ from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.workloads.gang_info import GangInfo
 
 _MOST_CLASS_ORDERS = 6
-_MOST_SCOPES = 128
+_MOST_DOMAINS = 128
 _MOST_NODES_FOR_LONE_POD = 16
 
 
@@ -102,7 +102,7 @@ def _seat_among(
         if layout:
             return lay_out(gang, layout, partial(new_trial, scope), preferences)
         best = _best_trial(partial(new_trial, scope), preferences)
-        narrower = () if best.complete else islice(_narrower_scopes(best), _MOST_SCOPES)
+        narrower = () if best.complete else _narrower_scopes(best)
         retries = (_best_trial(partial(new_trial, *each), preferences) for each in narrower)
         return next((trial for trial in retries if trial.complete and honours_pins(trial)), best)
 
@@ -183,32 +183,31 @@ def _with_lone_pod_pinned(
     return None
 
 
-def _resources_left(trial: GreedyTrial, nodes: Sequence[Node]) -> Counter[str]:
-    """What the nodes had free in all, before the trial seated any pod."""
-    left = Counter[str]()
-    for node in nodes:
-        requested = trial.snapshot.capacity(node, trial.gang, trial.leaving).requested
-        left.update(Counter(node.allocatable) - requested)
-    return left
+def _roomy_domains(failed: GreedyTrial) -> list[list[Node]]:
+    """The domains of the gang's pod affinity that have room for it. Of very many, the largest."""
+    keys = sorted({term.topology_key for pod in failed.pods for term in pod.requirements.affinity})
+    wanted = Counter(local_part(pod.requirements) for pod in failed.pods) if keys else {}
+    domains: dict[object, list[Node]] = {}
+    for _, capacity in sorted(failed.capacities.items()) if keys else ():
+        domains.setdefault(tuple(map(capacity.node.labels.get, keys)), []).append(capacity.node)
+    roomy = []
+    for nodes in domains.values():
+        fresh = [failed.snapshot.capacity(node, failed.gang, failed.leaving) for node in nodes]
+        room = {r: [pods_that_fit(r, failed.needs, each)[0] for each in fresh] for r in wanted}
+        if all(sum(room[r]) >= number for r, number in wanted.items()):
+            roomy.append((sum(map(any, zip(*room.values(), strict=True))), nodes))
+    if len(roomy) > _MOST_DOMAINS:
+        roomy.sort(key=lambda each: -each[0])
+    return [nodes for _, nodes in roomy[:_MOST_DOMAINS]]
 
 
 def _narrower_scopes(failed: GreedyTrial) -> Iterator[tuple[list[Node], Needs]]:
     """Subsets of the nodes in which a gang that failed on all of them might fit after all."""
     needs, chips = failed.needs, sum(pod.requirements.chips for pod in failed.pods)
     nodes = [capacity.node for _, capacity in sorted(failed.capacities.items())]
-    taken = Counter(seat.node for seat in failed.seats.values() for _ in seat.chips)
-
-    asked = sum((Counter(dict(pod.requirements.requests)) for pod in failed.pods), Counter[str]())
 
     # Under pod affinity the first pod picks the domain for all, and may pick one too small.
-    keys = sorted({term.topology_key for pod in failed.pods for term in pod.requirements.affinity})
-    domains: dict[object, list[Node]] = {}
-    for node in nodes if keys else ():
-        domains.setdefault(tuple(map(node.labels.get, keys)), []).append(node)
-    for domain in domains.values():
-        free = (len(usable_chips(needs, failed.capacities[n.name])) + taken[n.name] for n in domain)
-        if sum(free) >= chips and asked <= _resources_left(failed, domain):
-            yield domain, needs
+    yield from ((domain, needs) for domain in _roomy_domains(failed))
 
     # Chips that all sit in one node do not need addresses.
     for node in nodes if needs.spans_nodes and needs.may_share_one_node else ():

@@ -4,6 +4,7 @@ from collections.abc import Set
 from dataclasses import replace
 
 from piton.api.base import Key
+from piton.api.reasons import Reason
 from piton.cluster.actions import Plan
 from piton.cluster.cache.changes import Changes
 from piton.cluster.cache.cluster_cache import ClusterCache
@@ -81,6 +82,8 @@ class Wakeups:
 
     def deciding(self, snapshot: Snapshot, gang: GangInfo) -> None:
         """Tell the gang's decision, through the snapshot, which work it can leave out."""
+        if self._leads_its_queue(gang):
+            return
         if self._rewording.must_wait(gang.key):
             snapshot.muted.add(gang.key)
         if self._rewording.is_rationed and self._parked.park(snapshot, gang):
@@ -96,9 +99,22 @@ class Wakeups:
         (self._recovering.add if status.is_recovering else self._recovering.discard)(key)
         self._parked.unpark(key)
         may_park = plan.wants_room and self._rewording.is_rationed
-        is_parked = may_park and self._parked.park(snapshot, replace(gang, status=status))
+        after = replace(gang, status=status)
+        is_parked = (
+            may_park and not self._leads_its_queue(after) and self._parked.park(snapshot, after)
+        )
         waits = plan.wants_room and not is_parked
         (self._wanting_room.add if waits else self._wanting_room.discard)(key)
+
+    def _leads_its_queue(self, gang: GangInfo) -> bool:
+        """In a fifo Queue, all the rest depend on whether such a gang could ever fit."""
+        in_order = self._cache.rules_of(gang.group).in_strict_order
+        return in_order and gang.status.reason != Reason.QUEUE_ORDER
+
+    def count_afresh(self) -> None:
+        """A safety net, in case a change of room was missed."""
+        self.lasting.clear()
+        self._room_changed = True
 
     def forget(self, key: Key) -> None:
         self._recovering.discard(key)

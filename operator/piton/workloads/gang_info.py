@@ -220,7 +220,7 @@ class GangInfo:
     def is_newcomer(self) -> bool:
         """No node is kept for this gang, and it is exempt from no other gang's reservation."""
         status, revision = self.status, self.external.revision if self.external else 0
-        favoured = status.claims or status.earmarks or status.is_recovering or status.rolling
+        favoured = status.claims or status.earmarks or status.is_interrupted or status.rolling
         return not favoured and revision <= 1
 
     @property

@@ -11,7 +11,8 @@ from piton.cluster.actions import Delete, Read
 from piton.cluster.cache.changes import MINDCLUSTER_RECORDS
 from piton.cluster.cache.slimming import slim
 from piton.kube.sources import SYSTEM_NAMESPACES
-from piton.reconcile.cycle import every_gang, plan_once
+from piton.reconcile.cycle import plan_once
+from piton.reconcile.wakeups import every_gang
 from tests.simulation.world import World
 from tests.support.objects import FORCE, config_map, job
 

@@ -105,3 +105,12 @@ def test_two_greedy_jobs_never_list_one_node_and_each_holds_its_own_size():
     theirs, ours = world.gang("other")["spares"], world.gang()["spares"]
     assert len({seat["node"] for seat in (*ours, *theirs)}) == len(ours) + len(theirs) == 4
     assert [sum(bool(seat["chips"]) for seat in each) for each in (ours, theirs)] == [1, 1]
+
+
+def test_a_recovery_that_has_lost_its_nodes_and_had_to_wait_still_beats_a_spare():
+    world = World(5).submit("other", labels=FORCE).submit("short", 1)
+    world.submit(pods=1, annotations=ONE)
+    for node in world.nodes("other"):
+        world.break_chip(node, 0)
+    world.wait(3).end_pod("short-master-0")
+    assert (sorted(world.settle().nodes("other")), spares(world)) == (["n2", "n4"], [])

@@ -10,6 +10,7 @@ from piton.api.resources import ASCEND_JOB, CONFIG_MAP, GANG, POD, POD_GROUP
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import choose_from
+from piton.placement import search
 from piton.placement.needs import Needs
 from piton.placement.tentative import TentativePlacement
 from piton.queueing.admission import NO_ROOM
@@ -129,6 +130,20 @@ def test_a_gang_that_fits_in_no_domain_does_not_read_every_pod_for_each():
     small, large = (Measured(nodes).run_job(**options) for nodes in (30, 120))
     assert "1 of 2 pods fit" in large.condition("Scheduled")["message"]
     assert large.most_lines < 4.5 * small.most_lines
+
+
+@pytest.mark.parametrize("unfit", [{"pool": "other"}, {"pool": "ours"}])
+def test_many_domains_that_will_not_do_hide_none_that_will(unfit, monkeypatch):
+    monkeypatch.setattr(search, "_MOST_DOMAINS", 3)
+    world, peers = World(), {"job-name": "train"}
+    for n in range(5):
+        world.add_node(f"a{n}", labels={"rack": f"r{n}"} | unfit)
+    for name, rack in {"m0": "small", "z0": "large", "z1": "large"}.items():
+        world.add_node(name, labels={"rack": rack, "pool": "ours"})
+    affinity = objects.together_with(objects.pod_term(peers, "rack"))
+    affinity |= objects.apart_from(objects.pod_term(peers))
+    world.submit(chips=4, nodeSelector={"pool": "ours"}, affinity=affinity)
+    assert world.nodes() == ["z0", "z1"]
 
 
 @pytest.mark.parametrize("seed", range(15))

@@ -106,6 +106,13 @@ def test_starved_jobs_take_turns_to_earmark():
         world.settle()
 
 
+def test_the_first_of_a_fifo_queue_is_not_overtaken_once_it_could_fit():
+    world = queued().add_queue("fifo", {"dequeueStrategy": "fifo"})
+    world.add("head", "fifo", nodeSelector={"zone": "a"}).wait(30)
+    world.patch(NODE, Key("", "n0"), {"metadata": {"labels": {"zone": "a"}}})
+    assert "head goes first" in world.settle().add("young", "fifo").why("young")
+
+
 def random_job(random, name):
     pods, chips = random.choice([(1, 1), (1, 4), (1, 8), (2, 8), (3, 8)])
     options = random.choice(

@@ -21,6 +21,6 @@ def reads_for(cache: ClusterCache, job: Key, group: Group | None) -> list[Read]:
 
 
 def looks_absent(cache: ClusterCache, key: Key) -> bool:
-    """An older version is no worse than a watch that lags. With none, a decision would be wrong."""
+    """Whether the cache has no version of it. A decision may use an old one, as after a lag."""
     stores = (cache.tables, cache.shared_config_maps, cache.scaling_rules)
     return not any(store.get(key) for store in stores)

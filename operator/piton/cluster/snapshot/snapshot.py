@@ -45,7 +45,7 @@ def suspect_until(incident: Incident) -> float | None:
 def takes_spares(status: GangStatus | None) -> bool:
     """Whether the gang is recovering, or has to move off slow or faulty hardware."""
     must_move = status and status.seats and (status.unhandled_fault or status.switch)
-    return bool(must_move or (status and status.is_recovering))
+    return bool(must_move or (status and status.is_interrupted))
 
 
 class Snapshot:
@@ -202,9 +202,10 @@ class Snapshot:
         return {node: len({chip for c in each for chip in c.seat.chips}) for node, each in claims}
 
     def kept_by_node(self) -> dict[str, object]:
-        """What is claimed, earmarked or reserved on each node, to compare with another snapshot."""
+        """By node, what other gangs' records take from it, to compare with another snapshot."""
         claims, reservations = self._claims_by_node(), self.reservations
-        kinds = claims, reservations.earmarked, reservations.reserved
+        suspect = dict.fromkeys(filter(None, self._blamed_for_links), True)
+        kinds = claims, reservations.earmarked, reservations.reserved, suspect
         return {node: [kind.get(node) for kind in kinds] for each in kinds for node in each}
 
     def claims_on(self, node: str) -> Sequence[SeatClaim]:
@@ -291,7 +292,8 @@ class Snapshot:
 
     @cached_property
     def _blamed_for_links(self) -> set[str | None]:
-        incidents = (each for gang in self.cache.gangs for each in gang.status.incidents[-1:])
+        gangs = filter(None, map(self.cache.gangs.get, self.cache.gangs.active))
+        incidents = (each for gang in gangs for each in gang.status.incidents[-1:])
         return {each.node for each in incidents if (suspect_until(each) or 0) > self.now}
 
     @cached_property

@@ -29,7 +29,7 @@ def enforce_quota(snapshot: Snapshot, gang: GangInfo) -> Transition:
             return _giving_back(snapshot, gang, notice.message)
         return Transition(gang.changed(**dict(NO_PODS_YET)))
     if not is_short:
-        # Until now, this has told the job controller that it is trying a quota again.
+        # The gang has its pods, so the job controller need no longer probe the quota.
         return Transition(gang.changed(quota_retry_at=None))
     refusal = snapshot.cache.refusals.get(gang.job)
     if not (refusal and refusal.is_over_quota):
