@@ -11,6 +11,7 @@ from piton.api.reasons import Reason
 from piton.api.resources import POD, POD_GROUP, SERVICE
 from piton.cluster.actions import Action, Create, Patch, Refusal, as_seen
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.memo import Memo
 from piton.placement.idle_room import pods_to_make
 from piton.queueing import resource_quota
 from piton.workloads import options
@@ -22,6 +23,7 @@ from piton.workloads.gang_info import GangInfo
 
 # Nothing else runs while a plan is made. Either limit is about a tenth of a second of work.
 _MOST_PODS_IN_A_PLAN, _MOST_ENTRIES_IN_A_PLAN = 1024, 200_000
+_WANTED_GROUP = Memo[Key, tuple[ResolvedJob, Json]]()
 _FAILURE_REASONS = {
     POD.kind: Reason.POD_CREATE_FAILED,
     SERVICE.kind: Reason.SYNC_SERVICE_FAILED,
@@ -57,7 +59,9 @@ def missing_objects(
 
 
 def _sync_group(cache: ClusterCache, resolved: ResolvedJob) -> Create | Patch | None:
-    key, wanted = resolved.job.group, manifests.pod_group(resolved)
+    key, known = resolved.job.group, cache.by_job[_WANTED_GROUP].get(resolved.job.meta.key)
+    wanted = known[1] if known and known[0] is resolved else manifests.pod_group(resolved)
+    cache.by_job[_WANTED_GROUP][resolved.job.meta.key] = resolved, wanted
     group = cache.groups.get(key)
     if not group:
         return Create(POD_GROUP, key, wanted)
@@ -71,7 +75,7 @@ def _sync_group(cache: ClusterCache, resolved: ResolvedJob) -> Create | Patch | 
     if not labels and not annotations and group.meta.controller == owner:
         return None
     # The terms change whenever the spec does. Comparing specs would loop on a CRD that prunes.
-    spec = wanted["spec"]
+    spec = dict(wanted["spec"])
     spec["minTaskMember"] = dict.fromkeys(group.spec.min_task_member) | spec["minTaskMember"]
     spec["minResources"] = dict.fromkeys(group.spec.min_resources) | spec["minResources"]
     others = [each for each in group.meta.owner_references if not each.controller]

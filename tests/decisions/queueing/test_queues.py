@@ -117,8 +117,14 @@ def test_a_queues_status_counts_its_groups_and_chips():
 def test_a_warm_spare_counts_towards_its_queue():
     world = Shared(4).add_queue("q", {"capability": {CHIP: 16}})
     world.add("a", "q", annotations={"piton.sh/spare-nodes": "2"})
-    assert len(world.gang("a")["spares"]) == 1
+    assert [len(seat["chips"]) for seat in world.gang("a")["spares"]] == [8, 0]
     assert world.add("b", "q").why("b").startswith("QueueFull")
+
+
+def test_a_job_gets_no_more_spares_than_its_queue_allows():
+    world = Shared(6).add_queue("q", {"capability": {CHIP: 24}})
+    world.add("a", "q", 2, annotations={"piton.sh/spare-nodes": "3"})
+    assert len(world.gang("a")["spares"]) == 1
 
 
 def test_a_big_gang_that_has_waited_earmarks_the_emptiest_nodes_and_others_backfill():
