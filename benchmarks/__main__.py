@@ -12,7 +12,7 @@ from piton_sandbox import Sandbox, Timing
 
 PARTS = {
     "react": "fault to first eviction, on few nodes and on all",
-    "jobs": "many one-pod jobs at once",
+    "jobs": "many one-pod jobs at once, and as many that must wait",
     "crash": "a crash against a chip fault, until the job is bound again",
     "queue": "a recovery beside a long queue, and the cost of joining it",
     "commands": "piton nodes, queues and explain, against kubectl",

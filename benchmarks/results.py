@@ -85,14 +85,13 @@ def _of_many_jobs(results, jobs, waiting):
     if results.has(many := f"{jobs} jobs"):
         yield Verdict(f"{jobs} one-pod jobs: times the floor", results.ratio(many), 1.2)
         yield Verdict("The same: calls a job", cost(many).calls / jobs, 10)
-    if results.has(queued := f"{waiting} jobs wait"):
+        for field, what in {"cpu_seconds": "CPU", "calls": "calls"}.items():
+            ratio = getattr(cost(f"{many} wait"), field) / getattr(cost(many), field)
+            yield Verdict(f"A job that must wait: times the {what} of one that starts", ratio, 1)
+    if results.has(f"{waiting} jobs wait"):
         beside, alone = cost(f"recover, {waiting} waiting"), cost("recover, none waiting")
         what = f"A recovery with {waiting:,} jobs waiting: times the CPU with none"
         yield Verdict(what, beside.cpu_seconds / alone.cpu_seconds, 2)
-    if results.has(queued) and results.has(many):
-        for field, what in {"cpu_seconds": "CPU", "calls": "calls"}.items():
-            ratio = getattr(cost(queued), field) / getattr(cost(many), field) * jobs / waiting
-            yield Verdict(f"A job that must wait: times the {what} of one that starts", ratio, 1)
 
 
 def _of_large_clusters(results, small, large, waiting):

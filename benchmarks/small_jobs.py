@@ -5,6 +5,7 @@ import time
 
 from benchmarks import peer, workload
 from benchmarks.floor import CALLS_AT_ONCE, PODS, apart, binding, unbound
+from benchmarks.long_queue import submit_waiting
 from benchmarks.rig import BATCH_JOBS, GANGS, JOBS, clear, piton, until_idle, watching
 from piton_sandbox.workers import for_each
 
@@ -63,6 +64,11 @@ async def measure(sandbox, results, count):
         seconds = await _submit(sandbox, JOBS, jobs)
         await until_idle()
         results.add(measure, "Piton", seconds, await meter.cost_since(before))
+        # Those have filled the cluster.
+        late, before = [workload.job(1, f"late-{name}") for name in names], await meter.read()
+        seconds = await submit_waiting(sandbox, late)
+        await until_idle()
+        results.add(f"{measure} wait", "Piton", seconds, await meter.cost_since(before))
     made = await made_for_jobs(sandbox)
     await clear(sandbox)
 

@@ -6,6 +6,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus
@@ -21,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 # Nothing else runs during a cycle, not even the Lease's renewal. Keys left over go in the next.
 _LONGEST_CYCLE_SECONDS = 0.1
+# Time for another incident's first eviction, unless that hangs.
+_URGENT_GIVES_WAY_SECONDS = 0.05
 _REPORT_RETRY_SECONDS, _LONGEST_SILENCE_SECONDS = 1, 5
 
 
@@ -96,8 +99,9 @@ class Controller(ABC):
     async def _until_a_cycle_may_begin(self, may_decide: asyncio.Event) -> None:
         """Keys are taken only after this wait, or one that fell due in it would lose its turn."""
         await self.work.until_due()
-        if not self.work.has_urgent:
-            await self._writer.limiter.give_way()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_URGENT_GIVES_WAY_SECONDS if self.work.has_urgent else None):
+                await self._writer.limiter.give_way()
         await may_decide.wait()
 
     def _decide(self, key: Key, decide: Callable[[], Plan]) -> Plan | None:

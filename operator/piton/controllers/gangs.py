@@ -9,7 +9,6 @@ from piton.api.gang import GangStatus
 from piton.cluster.actions import Plan
 from piton.cluster.cache.changes import Changes
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.objects.records import owning_job
 from piton.cluster.snapshot.reservations import job_name
 from piton.controllers.base import Controller
 from piton.controllers.metrics import Metrics
@@ -93,5 +92,5 @@ class GangController(Controller):
             self._metrics.gang_changed(before, stored.status)
         self._wake(self._scheduler.finished(key), Changes())
         group = self.cache.groups.get(key)
-        if refusal_changed and group and (job := owning_job(group.meta)):
-            self._wake_job(job)
+        if refusal_changed and group and group.job:
+            self._wake_job(group.job)

@@ -15,7 +15,7 @@ from piton.api.text import as_message
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.memo import Memo
 from piton.cluster.objects.pod import Pod
-from piton.cluster.objects.records import Group, owning_job
+from piton.cluster.objects.records import Group
 from piton.workloads import adoption
 from piton.workloads.options import Options
 
@@ -65,8 +65,7 @@ class GangInfo:
     def of(cls, cache: ClusterCache, key: Key) -> "GangInfo | None":
         """None unless the group belongs to an AscendJob that is still to be run."""
         group = cache.groups.get(key)
-        job_key = group and owning_job(group.meta)
-        job = cache.jobs.get(job_key) if job_key else None
+        job = cache.jobs.get(group.job) if group and group.job else None
         if not (group and group.terms and job and job.group == key):
             return None
         # The Gang gets the group's owner. If that were forged, Kubernetes would collect the Gang.

@@ -4,7 +4,6 @@ from contextlib import suppress
 
 from piton.api.base import Key
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.objects.records import owning_job
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.workloads.external.gangs import external_gang
 from piton.workloads.gang_info import KNOWN_GANGS, GangInfo
@@ -13,7 +12,7 @@ from piton.workloads.gang_info import KNOWN_GANGS, GangInfo
 def gang_of(cache: ClusterCache, key: Key, now: float) -> GangInfo | None:
     """None unless the group exists, is ours, and is still to be run."""
     group = cache.groups.get(key)
-    if not group or owning_job(group.meta):
+    if not group or group.job:
         return GangInfo.of(cache, key)
     version, known = cache.by_group[KNOWN_GANGS].get(key, (None, None))
     if version == cache.pods.version_of(key):

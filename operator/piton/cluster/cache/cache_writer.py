@@ -79,7 +79,7 @@ class CacheWriter:
         self._routes = {
             resources.POD: _timed_route(cache.pods, self._parse_pod, tracker.on_pod),
             resources.NODE: _route(cache.nodes, Node.parse, tracker.on_node),
-            resources.ASCEND_JOB: _route(cache.jobs, records.Job.parse, tracker.on_job),
+            resources.ASCEND_JOB: _route(cache.jobs, self._parse_job, tracker.on_job),
             resources.POD_GROUP: _route(cache.groups, records.Group.parse, tracker.on_pod_group),
             resources.GANG: _route(cache.gangs, records.Gang.parse, tracker.on_gang),
             resources.SERVICE: _route(cache.services, records.Service.parse, tracker.on_service),
@@ -262,6 +262,12 @@ class CacheWriter:
         if resource == resources.CONFIG_MAP:
             return self._config_maps[_config_map_kind(key)]
         return self._routes.get(resource)
+
+    def _parse_job(self, raw: Json) -> records.Job:
+        """An unchanged spec is not kept twice: what was derived from the old one refers to it."""
+        job = records.Job.parse(raw)
+        old = self._cache.jobs.get(job.meta.key)
+        return replace(job, spec=old.spec) if old and old.spec == job.spec else job
 
     def _parse_pod(self, raw: Json, now: float) -> Pod:
         pod = Pod.parse(raw, now)

@@ -26,7 +26,7 @@ from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_sets import PodSet, PodSets
 from piton.cluster.objects.queue import Queue, Rules
 from piton.cluster.objects.quotas import Quotas
-from piton.cluster.objects.records import Group, Job, SharedConfigMap, Table, owning_job
+from piton.cluster.objects.records import Group, Job, SharedConfigMap, Table
 from piton.cluster.objects.storage import Storage
 from piton.cluster.objects.store import Store
 from piton.cluster.objects.switch_topology import SwitchTopology
@@ -90,9 +90,9 @@ class ClusterCache:
 
     def should_run(self, key: Key) -> bool:
         group = self.groups.get(key)
-        if not group or not (job_key := owning_job(group.meta)):
+        if not group or not group.job:
             return bool(group and not group.meta.terminating)
-        job = self.jobs.get(job_key)
+        job = self.jobs.get(group.job)
         return bool(job and not job.finished and not job.meta.terminating)
 
     def pods_of(self, job: Job) -> list[Pod]:

@@ -99,6 +99,11 @@ class Group:
         parts = {"metadata": self.meta, "spec": self.spec, "status": self.status}
         return {name: part.to_wire() for name, part in parts.items()}
 
+    @cached_property
+    def job(self) -> Key | None:
+        """The AscendJob that owns it."""
+        return owning_job(self.meta)
+
     @property
     def queue(self) -> str:
         return self.spec.queue or names.DEFAULT_QUEUE

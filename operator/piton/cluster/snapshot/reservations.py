@@ -12,13 +12,12 @@ from piton.cluster.health.assessment import Health
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.queue import Queue, QueuePolicy
-from piton.cluster.objects.records import owning_job
 
 
 def job_name(cache: ClusterCache, gang: Key) -> str:
     """What people call the job that a gang belongs to."""
     group, status = cache.groups.get(gang), cache.gang_status(gang)
-    if job := group and owning_job(group.meta):
+    if job := group and group.job:
         return str(job)
     return str(Key(gang.namespace, (status and status.workload) or gang.name))
 
