@@ -69,13 +69,14 @@ async def _bare_queueing(sandbox, results, queue):
         results.add("queueing", "floor", await submit_waiting(sandbox, jobs))
 
 
-async def _say_why(floor, made, name, pod):
+async def _say_why(floor, made, job, pod):
+    name = job["metadata"]["name"]
     group, event = made[GROUPS][name], made[_EVENTS][name]
     pod_status = {"status": {"conditions": made[PODS][name]["status"]["conditions"]}}
     await floor.call("PATCH", f"{PODS}/{pod['metadata']['name']}/status", pod_status)
     await floor.call("PATCH", f"{GROUPS}/{group['metadata']['name']}", {"status": group["status"]})
     await floor.call("POST", _EVENTS, event | {"metadata": {"name": event["metadata"]["name"]}})
-    await floor.call("PATCH", f"{JOBS}/{name}/status", {"status": made[JOBS][name]["status"]})
+    await floor.call("PUT", f"{JOBS}/{name}/status", job | {"status": made[JOBS][name]["status"]})
 
 
 async def _report_again(sandbox, reports, nodes):
@@ -88,10 +89,10 @@ async def _report_again(sandbox, reports, nodes):
 
 
 async def _until_nothing_is_written(meter):
-    """Messages are brought up to date every 25 s, until all are right."""
-    after = (await meter.read()).writes
-    for _ in range(10):
+    """Some messages are looked at every 25 s, until all are right."""
+    after = await meter.read()
+    for _ in range(20):
         await asyncio.sleep(27)
-        before, after = after, (await meter.read()).writes
-        if before == after:
+        before, after = after, await meter.read()
+        if (before.writes, before.placements) == (after.writes, after.placements):
             return

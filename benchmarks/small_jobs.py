@@ -34,7 +34,7 @@ async def bare_operator(floor, access, made, then):
         async with slots:
             for path in _BESIDES_THE_POD:
                 await floor.call("POST", path, _copy(made[path][name], job))
-            await then(floor, made, name, await floor.call("POST", PODS, unbound(made[PODS][name])))
+            await then(floor, made, job, await floor.call("POST", PODS, unbound(made[PODS][name])))
 
     async def follow(listed):
         async for _, job in access.follow(JOBS, listed):
@@ -47,8 +47,8 @@ async def bare_operator(floor, access, made, then):
         yield await listed.wait()
 
 
-async def _bind(floor, made, name, pod):
-    await floor.call(*binding(made[PODS][name], pod["metadata"]["uid"]))
+async def _bind(floor, made, job, pod):
+    await floor.call(*binding(made[PODS][job["metadata"]["name"]], pod["metadata"]["uid"]))
 
 
 async def made_for_jobs(sandbox):

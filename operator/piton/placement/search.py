@@ -54,9 +54,11 @@ def seat_gang(
     ordinary, likeliest = is_ordinary(snapshot, gang, pods), None
     if penalties is not None:
         # The caller will take any nodes with low penalties, so the lowest few are tried first.
-        idle = list(selected_among(snapshot, idle, {pod.requirements for pod in pods}))
         ordered = sorted(idle, key=lambda node: penalties.get(node.name, 0)) if penalties else idle
-        likeliest = ordered[: 2 * len(pods) + EXTRA_NODES]
+        selected = selected_among(snapshot, ordered, {pod.requirements for pod in pods})
+        likeliest = list(islice(selected, 2 * len(pods) + EXTRA_NODES))
+        # No node is left to try if it selects no others.
+        idle = idle if next(selected, None) else likeliest
     elif ordinary and not (moving or preferences.seats or preferences.penalties):
         likeliest = likeliest_nodes(snapshot, gang, pods, needs)
     scopes = [likeliest] if likeliest and len(likeliest) < len(idle) else []

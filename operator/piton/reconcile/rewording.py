@@ -22,6 +22,7 @@ class Rewording:
         """For each waiting gang, the number of the last change that its message takes in."""
         self._pods: dict[Key, int] = {}
         self._granted: set[Key] = set()
+        self._changes_at_turn = self._rewritten_in_turn = 0
         self._due_at = math.inf
 
     @property
@@ -35,8 +36,12 @@ class Rewording:
 
     def take_turn(self, now: float) -> list[Key]:
         """The gangs whose messages may now be updated: those that are furthest behind."""
-        if now < self._due_at:
+        # On a quiet cluster whose messages prove to be right, the turns come ten times as fast.
+        is_quiet = self._changes == self._changes_at_turn and not self._granted
+        can_hurry = is_quiet and 2 * self._rewritten_in_turn < GANGS_PER_GAP
+        if now < self._due_at - (0.9 * self._gap_seconds if can_hurry else 0):
             return []
+        self._changes_at_turn, self._rewritten_in_turn = self._changes, 0
         behind = [(n, key) for key, n in self._worded_after.items() if n < self._changes]
         keys = [key for _, key in heapq.nsmallest(GANGS_PER_GAP, behind)]
         self._due_at = now + self._gap_seconds if len(behind) > len(keys) else math.inf
@@ -46,7 +51,8 @@ class Rewording:
     def must_wait(self, key: Key) -> bool:
         return self.is_rationed and key in self._worded_after and key not in self._granted
 
-    def worded(self, key: Key, pods: int) -> None:
+    def worded(self, key: Key, pods: int, *, is_rewritten: bool) -> None:
+        self._rewritten_in_turn += is_rewritten
         self._worded_after[key], self._pods[key] = self._changes, pods
         self._granted.discard(key)
 

@@ -95,7 +95,7 @@ class Wakeups:
         if not (status.waiting_since and status.is_unplaced):
             self._rewording.forget(key)
         elif status.published_at == snapshot.now or not was_quiet:
-            self._rewording.worded(key, len(gang.pods))
+            self._rewording.worded(key, len(gang.pods), is_rewritten=bool(plan.stages))
         (self._recovering.add if status.is_recovering else self._recovering.discard)(key)
         self._parked.unpark(key)
         may_park = plan.wants_room and self._rewording.is_rationed

@@ -157,3 +157,17 @@ def test_whatever_changes_no_parked_gang_could_have_started(seed):
         for key, plan in cycle.plan_once(world.cache, every_gang(world.cache), world.now).items():
             assert not (plan.gang and plan.gang.phase is Phase.BINDING), f"{key} at step {step}"
     assert len(started) > 5
+
+
+@pytest.mark.parametrize(("is_rewritten", "turns"), [(True, 1), (False, 4)])
+def test_turns_hurry_only_while_they_write_little(is_rewritten, turns):
+    rationing, taken = rewording.Rewording(gap_seconds=25), []
+    for number in range(4 * rewording.GANGS_PER_GAP):
+        rationing.worded(Key("", str(number)), 1, is_rewritten=True)
+    rationing.note_change(0)
+    for now in range(40):
+        taken.append(keys := rationing.take_turn(now))
+        for key in keys:
+            rationing.worded(key, 1, is_rewritten=is_rewritten)
+    assert not any(taken[:25])
+    assert sum(map(bool, taken)) == turns
