@@ -20,6 +20,9 @@ async def measure(sandbox, results, nodes, waiting, seconds):
     size = min(_PODS_PER_RUNNING_JOB, len(nodes))
     running = [workload.job(size, f"runs-{number}") for number in range(len(nodes) // size)]
     queue = [workload.job(1, f"waits-{number}") for number in range(waiting)]
+    for job in queue:
+        # A job that starved would earmark a node, and the cluster would no longer be idle.
+        job["metadata"]["annotations"] = {"volcano.sh/sla-waiting-time": "24h"}
     async with piton(sandbox) as meter, watching(sandbox, GANGS) as gangs:
 
         def count(holds):

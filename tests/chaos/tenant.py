@@ -11,7 +11,8 @@ from tests.support.webhook import hanging_webhook
 HOME, BEHIND_A_WEBHOOK, UNDER_A_QUOTA = "careless", "careless-webhook", "careless-quota"
 NAMESPACES = (HOME, BEHIND_A_WEBHOOK, UNDER_A_QUOTA)
 _CONFIG_MAPS, _CONFIG_MAP_BYTES = 40, 500 * 1024
-_RESUBMIT_SECONDS = 10
+# Each job comes round within the warm-up of the memory check, as the largest sets the peak.
+_RESUBMIT_SECONDS = 3
 _FORGED_LINE = "x\n\x1b[2K\u202eWarning: forged"
 
 
