@@ -316,3 +316,9 @@ def test_a_job_whose_pod_cannot_start_is_listed_with_the_pod_its_node_and_the_re
     assert [each.job for each in waiting_jobs(visible_cluster_of(world), "").jobs] == [
         "default/train"
     ]
+
+
+def test_fewer_pods_are_not_advised_where_no_pod_without_chips_could_ever_fit():
+    world = World(2).submit(pods=40, chips=0, requests={"memory": "9Ti"})
+    (advice,) = advice_in(about(explain_job, world))
+    assert advice[0].startswith("Lower the memory")

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from pydantic_core import to_json
+
 from piton.api import names
 from piton.api.base import Json, Key, ObjectMeta
 from piton.api.gang import Notice, Phase
@@ -21,8 +23,8 @@ from piton.workloads.ascendjob.leader_address import pods_with_leader_address
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.gang_info import GangInfo
 
-# Nothing else runs while a plan is made. Either limit is about a tenth of a second of work.
-_MOST_PODS_IN_A_PLAN, _MOST_ENTRIES_IN_A_PLAN = 1024, 200_000
+# Nothing else runs while a plan is made, and huge pods sent together swamp the API server.
+_MOST_PODS_IN_A_PLAN, _MOST_BYTES_IN_A_PLAN = 1024, 4 * 1024**2
 _WANTED_GROUP = Memo[Key, tuple[ResolvedJob, Json]]()
 _FAILURE_REASONS = {
     POD.kind: Reason.POD_CREATE_FAILED,
@@ -136,7 +138,7 @@ def _pods(
         fewest = resource_quota.fewest_pods(gang)
         if any(slot.rank not in filled for slot in islice(resolved.slots(wanted), fewest)):
             slots = islice(slots, fewest)
-    most = _most_at_once(cache, resolved, gang)
+    most = _most_at_once(cache, resolved, gang) if len(filled) < resolved.replicas else 0
     creates: list[Action] = []
     obstacle = None
     for slot in (each for each in slots if each.rank not in filled):
@@ -158,8 +160,8 @@ def _most_at_once(cache: ClusterCache, resolved: ResolvedJob, gang: GangInfo) ->
     if refusal and refusal.kind == POD.kind:
         # One pod shows whether the refusal still stands.
         return 1
-    entries = max(map(manifests.entries_copied, resolved.roles))
-    most = min(_MOST_PODS_IN_A_PLAN, _MOST_ENTRIES_IN_A_PLAN // max(entries, 1))
+    size = max(len(to_json(role.raw_template)) for role in resolved.roles)
+    most = min(_MOST_PODS_IN_A_PLAN, _MOST_BYTES_IN_A_PLAN // size)
     if gang.status.quota_retry_at:
         # Only a refusal shows where this quota ends, so its end is approached in small steps.
         most = min(most, len(gang.current) // 8)

@@ -223,9 +223,7 @@ def test_a_plan_builds_only_so_many_pods_and_each_once(monkeypatch):
 
 def test_a_plan_builds_fewer_pods_of_a_large_template(monkeypatch):
     monkeypatch.setattr(idle_room, "FEW_PODS", 20_000)
-    monkeypatch.setattr("piton.reconcile.job_objects._MOST_ENTRIES_IN_A_PLAN", 1000)
-    env = [{"name": f"V{number}"} for number in range(99)]
-    job = objects.job(pods=25, main={"env": env}, run_policy=policy(**UNDERSTATED))
+    job = objects.job(pods=25, main={"args": ["x" * 400_000]}, run_policy=policy(**UNDERSTATED))
     assert plans_until_all_are_made(World(), job) == [10, 10, 5]
 
 

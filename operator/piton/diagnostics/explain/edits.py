@@ -13,12 +13,16 @@ from piton.api.base import Json
 from piton.api.quantity import UNIT, format_quantity, parse_quantity
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Job
+from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, nearest
 from piton.diagnostics.explain.change import Act, Change, Step
 from piton.diagnostics.explain.job_simulator import JobSimulator, is_seated
+from piton.diagnostics.visible_cluster import Subject
+from piton.preemption.starvation import could_ever_fit
 from piton.workloads.ascendjob.acceptance import accept
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.errors import InvalidJobError
+from piton.workloads.lookup import gang_of
 
 _WORKER = "Worker"
 _VALUES_TRIED = 3
@@ -40,10 +44,16 @@ def edits_that_start(
     except InvalidJobError:
         return []
 
+    def could_fit(tried: Subject) -> bool:
+        # The operator does not ask this for a job without chips, which claims no share anyway.
+        now = simulator.visible.now
+        gang = gang_of(cache, tried.gang.meta.key, now) if tried.gang else None
+        return bool(gang and (gang.terms.resource or could_ever_fit(Snapshot(cache, now), gang)))
+
     def helps(edit: _Edit) -> bool:
         with simulator.trying(edit.job) as tried:
             waits_for_room = bool(tried.status.waiting_since and not tried.status.unplaceable)
-            return is_seated(tried.status) or (then_waits and waits_for_room)
+            return is_seated(tried.status) or (then_waits and waits_for_room and could_fit(tried))
 
     edits = [
         next(filter(helps, _other_queue(cache, job, resolved)), None),

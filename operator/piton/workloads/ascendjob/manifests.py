@@ -111,13 +111,6 @@ def pod(
     return manifest(resources.POD, key, metadata, spec=spec)
 
 
-def entries_copied(role: Role) -> int:
-    """What `pod` copies of the template, item by item. The rest is shared between the pods."""
-    meta, main, spec = role.template.metadata, role.raw_main, role.raw_template["spec"]
-    lists = (main.get("env"), main.get("ports"), spec["containers"], meta.finalizers)
-    return sum(len(each or ()) for each in (meta.labels, meta.annotations, *lists))
-
-
 def scheduler_of(resolved: ResolvedJob, role: Role) -> str:
     named = role.template.spec.scheduler_name or resolved.spec.scheduler_name
     return named or resolved.settings.scheduler_name
