@@ -29,9 +29,9 @@ def queue_warnings(cache: ClusterCache, now: float) -> dict[tuple[str, str], Cre
     events = {}
     for queue in cache.queues:
         for problem in queue.problems:
-            notice = Notice(reason=Reason.SETTING_IGNORED, message=problem)
+            notice = Notice(reason=Reason.SETTING_IGNORED, message=problem.message)
             warning = event(QUEUE, queue.meta, "Warning", notice, occasion=(), now=now)
-            events[queue.meta.uid, problem] = warning
+            events[queue.meta.uid, problem.message] = warning
     return events
 
 

@@ -6,7 +6,8 @@ from collections import Counter
 import pytest
 
 from piton.api.base import Key
-from piton.cluster.objects.queue import Queue, QueuePolicy, Rules
+from piton.api.volcano import QueueSpec
+from piton.cluster.objects.queue import Queue, QueuePolicy, Rules, queue_problems
 from piton.queueing.share_arithmetic import Claimant, Demand, Pool, divide, job_shares, queue_shares
 from piton.queueing.waiting_order import waiting_order
 from tests.simulation.teams import queue
@@ -176,4 +177,30 @@ def test_a_queues_rules(spec, marks, rules, warning):
     parsed = Queue.parse(queue("q", spec, **marks))
     assert parsed.rules == rules
     assert len(parsed.problems) == bool(warning)
-    assert warning in " ".join(parsed.problems)
+    assert warning in " ".join(problem.message for problem in parsed.problems)
+
+
+CHIP, MEANT = "huawei.com/Ascend910", "Did you mean huawei.com/Ascend910?"
+RESOURCES = {
+    "the wrong case": ({"huawei.com/ascend910": 8}, {}, "UnknownResource", MEANT),
+    "no domain": ({"Ascend910": 8}, {}, "UnknownResource", MEANT),
+    "a wrong domain": ({}, {"hauwei.com/Ascend910": 8}, "UnknownResource", MEANT),
+    "a lost letter": ({}, {"huawei.com/Asend910": 8}, "UnknownResource", MEANT),
+    "a model's name": ({"huawei.com/Ascend910B": 8}, {}, "UnknownResource", MEANT),
+    "a plural": ({"cpus": 8}, {}, "UnknownResource", "Did you mean cpu?"),
+    "guaranteed CPUs": ({}, {"cpu": 8}, "NoEffect", "only chips can be guaranteed"),
+    "a guarantee above the cap": ({CHIP: 8}, {CHIP: 16}, "ConflictingSettings", "counts as 8"),
+}
+
+
+@pytest.mark.parametrize(("cap", "guarantee", "code", "text"), RESOURCES.values(), ids=RESOURCES)
+def test_a_resource_that_does_not_act_is_a_problem(cap, guarantee, code, text):
+    spec = QueueSpec.model_validate({"capability": cap, "guarantee": {"resource": guarantee}})
+    (problem,) = queue_problems({}, spec)
+    assert (problem.code, problem.path[-1]) == (code, *(guarantee or cap))
+    assert text in problem.message
+
+
+def test_other_vendors_resources_may_be_capped():
+    others = ("nvidia.com/gpu", "huawei.com/rdma", "hugepages-2Mi", f"{CHIP}-2c", "pods", CHIP)
+    assert not queue_problems({}, QueueSpec(capability=dict.fromkeys(others, 1)))

@@ -4,12 +4,16 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Self
+from typing import NamedTuple, Self
 
 from piton.api import names, volcano
 from piton.api.base import Json, ObjectMeta
+from piton.api.paths import Path, annotation, dotted
+from piton.api.quantity import format_quantity
+from piton.cluster.hardware.families import BY_RESOURCE
+from piton.cluster.hardware.vnpu import STATIC_RESOURCES
 from piton.cluster.objects.records import meta_of
-from piton.cluster.wording import MOST_HINTS, choose_from, quoted
+from piton.cluster.wording import MOST_HINTS, NEAR_KEY, choose_from, nearest, quoted
 
 _DEFAULT_TIER = 10
 # A `spec.weight` of 1 is this much in the annotation's units.
@@ -36,6 +40,20 @@ _NUMBERS: dict[str, tuple[int | None, tuple[QueuePolicy, ...]]] = {
     names.MAX_INSTANCES: (0, (QueuePolicy.RESERVE,)),
 }
 _DEQUEUE_STRATEGIES = ("traverse", "fifo")
+_DEVICES = (*BY_RESOURCE, names.NPU_CORE, *STATIC_RESOURCES)
+_BUILT_IN = ("cpu", "memory", "ephemeral-storage", "pods")
+CAPABILITY: Path = ("spec", "capability")
+GUARANTEE: Path = ("spec", "guarantee", "resource")
+
+
+class QueueProblem(NamedTuple):
+    """A setting that is ignored."""
+
+    code: str
+    """Stable, for tools."""
+    path: Path
+    message: str
+    """It names the field, and says what applies instead."""
 
 
 @dataclass(frozen=True)
@@ -68,8 +86,7 @@ class Queue:
     spec: volcano.QueueSpec
     status: volcano.QueueStatus
     rules: Rules
-    problems: tuple[str, ...]
-    """A message for each setting that is ignored, which says what applies instead."""
+    problems: tuple[QueueProblem, ...]
     keeps_counts: bool
     """False if the CRD prunes the counts (Volcano's newest does): writing them would never end."""
 
@@ -91,29 +108,40 @@ class Queue:
         return self.status.state or "Open"
 
 
-def _read_rules(written: Mapping[str, str], spec: volcano.QueueSpec) -> tuple[Rules, list[str]]:
-    problems = list(_ignored_settings(written, spec))
+def queue_problems(annotations: Mapping[str, str], spec: volcano.QueueSpec) -> list[QueueProblem]:
+    """What is wrong with a Queue on any cluster."""
+    return _read_rules(annotations, spec)[1]
+
+
+def _read_rules(
+    written: Mapping[str, str], spec: volcano.QueueSpec
+) -> tuple[Rules, list[QueueProblem]]:
+    problems = [*_ignored_settings(written, spec), *_ignored_resources(spec)]
+
+    def report(code: str, key: str, problem: str) -> None:
+        problems.append(QueueProblem(code, annotation(key), f"Annotation {key} {problem}"))
+
     asked = written.get(names.QUEUE_POLICY, QueuePolicy.FAIR_SHARE)
     policy = next((each for each in QueuePolicy if each == asked), QueuePolicy.FAIR_SHARE)
     if policy != asked:
-        found = f"Annotation {names.QUEUE_POLICY} is {quoted(asked)}, which counts as {policy}."
-        problems.append(f"{found} {choose_from(asked, list(QueuePolicy))}")
+        found = f"is {quoted(asked)}, which counts as {policy}."
+        fix = choose_from(asked, list(QueuePolicy))
+        report("InvalidValue", names.QUEUE_POLICY, f"{found} {fix}")
     numbers: dict[str, int] = {}
     for key in (each for each in _NUMBERS if each in written):
         (least, policies), text = _NUMBERS[key], written[key].strip()
         if not re.fullmatch(r"-?[0-9]{1,9}", text) or (least is not None and int(text) < least):
             legal = "a whole number" + ("" if least is None else f" from {least} up")
-            problems.append(
-                f"Annotation {key} is {quoted(written[key])}, so its default counts. Use {legal}."
-            )
+            found = f"is {quoted(written[key])}, so its default counts."
+            report("InvalidValue", key, f"{found} Use {legal}.")
         elif policy not in policies:
-            problems.append(f"Annotation {key} does nothing under policy {policy}.")
+            report("NoEffect", key, f"does nothing under policy {policy}.")
         else:
             numbers[key] = int(text)
     instances = numbers.get(names.INSTANCES, int(policy is QueuePolicy.RESERVE))
     most = numbers.get(names.MAX_INSTANCES, instances)
     if names.INSTANCES in numbers and instances > most:
-        problems.append(f"Annotation {names.INSTANCES} loses to {names.MAX_INSTANCES}: {most}.")
+        report("ConflictingSettings", names.INSTANCES, f"loses to {names.MAX_INSTANCES}: {most}.")
     rules = Rules(
         policy=policy,
         tier=numbers.get(names.QUEUE_PRIORITY, _DEFAULT_TIER - spec.priority),
@@ -129,21 +157,61 @@ def _read_rules(written: Mapping[str, str], spec: volcano.QueueSpec) -> tuple[Ru
     return rules, problems
 
 
-def _ignored_settings(written: Mapping[str, str], spec: volcano.QueueSpec) -> Iterator[str]:
+def _ignored_settings(
+    written: Mapping[str, str], spec: volcano.QueueSpec
+) -> Iterator[QueueProblem]:
     known = (names.QUEUE_POLICY, *_NUMBERS)
     unknown = sorted(key for key in written if key.startswith("piton.sh/") and key not in known)
     for key in unknown[:MOST_HINTS]:
-        yield f"Annotation {quoted(key)} does nothing. {choose_from(key, known)}"
+        message = f"Annotation {quoted(key)} does nothing. {choose_from(key, known)}"
+        yield QueueProblem("UnknownKey", annotation(key), message)
     if spec.weight < 1:
-        yield f"spec.weight is {spec.weight}, which counts as 1."
+        yield _in_spec("InvalidValue", "weight", f"is {spec.weight}, which counts as 1.")
     if (strategy := spec.dequeue_strategy) not in ("", *_DEQUEUE_STRATEGIES):
-        found = f"spec.dequeueStrategy is {quoted(strategy)}, which counts as traverse."
-        yield f"{found} {choose_from(strategy, _DEQUEUE_STRATEGIES)}"
-    if spec.deserved:
-        yield "spec.deserved is not supported. Use spec.weight or spec.guarantee."
-    if spec.parent not in ("", "root"):
-        yield "spec.parent is not supported: queues are not nested, and each has its own limits."
-    if spec.affinity:
-        yield "spec.affinity is not supported. Give the pods a node affinity."
-    if spec.extend_clusters:
-        yield "spec.extendClusters is not supported."
+        found = f"is {quoted(strategy)}, which counts as traverse."
+        fix = choose_from(strategy, _DEQUEUE_STRATEGIES)
+        yield _in_spec("InvalidValue", "dequeueStrategy", f"{found} {fix}")
+    unsupported = (
+        ("deserved", spec.deserved, ". Use spec.weight or spec.guarantee."),
+        (
+            "parent",
+            spec.parent not in ("", "root"),
+            ": queues are not nested, and each has its own limits.",
+        ),
+        ("affinity", spec.affinity, ". Give the pods a node affinity."),
+        ("extendClusters", spec.extend_clusters, "."),
+    )
+    for field, is_set, advice in unsupported:
+        if is_set:
+            yield _in_spec("UnsupportedField", field, f"is not supported{advice}")
+
+
+def _in_spec(code: str, field: str, problem: str) -> QueueProblem:
+    return QueueProblem(code, ("spec", field), f"spec.{field} {problem}")
+
+
+def _ignored_resources(spec: volcano.QueueSpec) -> Iterator[QueueProblem]:
+    for field, amounts in ((CAPABILITY, spec.capability), (GUARANTEE, spec.guarantee.resource)):
+        for name, amount in sorted(amounts.items())[:MOST_HINTS]:
+            path, found = (*field, name), f"{dotted(field)} has {quoted(name)}"
+            if fix := _misspelling(name):
+                message = f"{found}, which Piton gives to no pod, so it does nothing. {fix}"
+                yield QueueProblem("UnknownResource", path, message)
+            elif field == GUARANTEE and amount and name not in _DEVICES:
+                message = f"{found}, which does nothing: only chips can be guaranteed."
+                yield QueueProblem("NoEffect", path, message)
+            elif field == GUARANTEE and amount > (cap := spec.capability.get(name, amount)):
+                message = f"{found} above spec.capability, so it counts as {format_quantity(cap)}."
+                yield QueueProblem("ConflictingSettings", path, message)
+
+
+def _misspelling(resource: str) -> str:
+    """The fix for a resource's name. Empty if it is right, or may be another vendor's."""
+    if resource in (*_DEVICES, *_BUILT_IN) or resource.startswith("hugepages-"):
+        return ""
+    domain, _, name = resource.lower().rpartition("/")
+    is_chip = "ascend" in name or (name.startswith("npu") and domain in ("", "huawei.com"))
+    if is_chip or (domain and nearest(resource, BY_RESOURCE, NEAR_KEY)):
+        return choose_from(names.VENDOR_PREFIX + name, (*BY_RESOURCE, names.NPU_CORE))
+    # Kubernetes gives every other resource a domain.
+    return "" if domain else choose_from(name, _BUILT_IN)
