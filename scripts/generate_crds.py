@@ -47,6 +47,7 @@ def rule_files() -> dict[Path, str]:
         "namespace": rights.IN_ITS_NAMESPACE,
         "viewer": rights.TO_VIEW,
         "job-viewer": rights.TO_VIEW_JOBS,
+        "job-editor": rights.TO_EDIT_JOBS,
     }
     return {
         CHART / "files" / f"{scope}-rules.yaml": HEADER

@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from piton_sandbox.api import Api, Json
+from piton_sandbox.credentials import ENGINEER
 from piton_sandbox.errors import SandboxError
 
 MANIFESTS = Path(__file__).with_name("manifests")
@@ -51,19 +52,28 @@ async def create_operator_account(api: Api) -> str:
     await _grant(api, RBAC, "ClusterRole", MANIFESTS / "rules/cluster-rules.yaml")
     if (rules := MANIFESTS / "rules/namespace-rules.yaml").exists():
         await _grant(api, f"{RBAC}/namespaces/{OPERATOR_NAMESPACE}", "Role", rules)
-    await _offer_viewer_roles(api)
     request = {"spec": {"expirationSeconds": TOKEN_SECONDS}}
     reply = await api.create(f"{accounts}/{OPERATOR_ACCOUNT}/token", request)
     return str(reply["status"]["token"])
 
 
-async def _offer_viewer_roles(api: Api) -> None:
-    """The chart's, for trying the piton command with fewer rights."""
-    joins_view = {"rbac.authorization.k8s.io/aggregate-to-view": "true"}
-    for name, file, labels in (("jobs", "job-viewer", joins_view), ("cluster", "viewer", {})):
-        metadata = {"name": f"piton-sandbox-view-{name}", "labels": labels}
+async def create_user_roles(api: Api) -> None:
+    """The chart's roles for people, and one person who has `edit` in namespace default."""
+    joins = "rbac.authorization.k8s.io/aggregate-to-"
+    for name, file, labels in (
+        ("view-jobs", "job-viewer", {f"{joins}view": "true"}),
+        ("edit-jobs", "job-editor", {f"{joins}edit": "true"}),
+        ("view-cluster", "viewer", {}),
+    ):
+        metadata = {"name": f"piton-sandbox-{name}", "labels": labels}
         rules = yaml.safe_load((MANIFESTS / f"rules/{file}-rules.yaml").read_text())
         await api.create(f"{RBAC}/clusterroles", {"metadata": metadata, "rules": rules})
+    binding = {
+        "metadata": {"name": f"piton-sandbox-{ENGINEER}"},
+        "subjects": [{"kind": "User", "name": ENGINEER}],
+        "roleRef": {"kind": "ClusterRole", "name": "edit"},
+    }
+    await api.create(f"{RBAC}/namespaces/default/rolebindings", binding)
 
 
 async def _grant(api: Api, scope: str, kind: str, file: Path) -> None:

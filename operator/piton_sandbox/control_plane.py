@@ -8,7 +8,7 @@ from pathlib import Path
 import aiohttp
 
 from piton_sandbox.api import Api, ApiError
-from piton_sandbox.credentials import Credentials
+from piton_sandbox.credentials import ENGINEER, Credentials
 from piton_sandbox.processes import Children, wait_until_ready
 from piton_sandbox.workspace import Workspace
 
@@ -41,10 +41,9 @@ class ControlPlane:
         self._children = children
         self._port, self._etcd_port, self._peer_port = _free_ports(3)
         self.server = f"https://127.0.0.1:{self._port}"
-        self.credentials = Credentials(workspace.pki)
-        self.credentials.write_kubeconfig(
-            workspace.kubeconfig, self.server, self.credentials.admin_token
-        )
+        keys = self.credentials = Credentials(workspace.pki)
+        others = {ENGINEER: keys.engineer_token}
+        keys.write_kubeconfig(workspace.kubeconfig, self.server, keys.admin_token, **others)
 
     def start_etcd(self, tools: Path) -> None:
         clients = f"http://127.0.0.1:{self._etcd_port}"

@@ -1,10 +1,12 @@
-"""Certificates, the administrator's token, and kubeconfigs."""
+"""Certificates, people's tokens, and kubeconfigs."""
 
 import base64
 import secrets
 from pathlib import Path
 
 import yaml
+
+ENGINEER = "engineer"
 
 
 class Credentials:
@@ -17,6 +19,7 @@ class Credentials:
         self.signing_key = directory / "service-accounts.key"
         self.token_file = directory / "tokens.csv"
         self.admin_token = secrets.token_hex(24)
+        self.engineer_token = secrets.token_hex(24)
 
         authority = trustme.CA()
         serving = authority.issue_cert(address)
@@ -24,18 +27,23 @@ class Credentials:
         self.serving_certificate.write_bytes(serving.cert_chain_pems[0].bytes())
         _write_secret(self.serving_key, serving.private_key_pem.bytes().decode())
         _write_secret(self.signing_key, trustme.CA().private_key_pem.bytes().decode())
-        _write_secret(self.token_file, f"{self.admin_token},admin,admin,system:masters\n")
+        admin = f"{self.admin_token},admin,admin,system:masters"
+        _write_secret(self.token_file, f"{admin}\n{self.engineer_token},{ENGINEER},{ENGINEER}\n")
 
-    def write_kubeconfig(self, path: Path, server: str, token: str) -> None:
+    def write_kubeconfig(self, path: Path, server: str, token: str, **others: str) -> None:
+        """`others` are the tokens of further contexts, by name."""
         name = "piton-sandbox"
+        tokens = {name: token, **others}
         authority = base64.b64encode(self.ca_file.read_bytes()).decode()
         cluster = {"server": server, "certificate-authority-data": authority}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": name, "cluster": cluster}],
-            "users": [{"name": name, "user": {"token": token}}],
-            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "users": [{"name": user, "user": {"token": each}} for user, each in tokens.items()],
+            "contexts": [
+                {"name": user, "context": {"cluster": name, "user": user}} for user in tokens
+            ],
             "current-context": name,
         }
         _write_secret(path, yaml.safe_dump(config))

@@ -91,6 +91,7 @@ class Sandbox(Fleet):
         # Before the controllers: the garbage collector is slow to notice later CRDs.
         await bootstrap.install_crds(self.api)
         await bootstrap.create_namespaces(self.api)
+        await bootstrap.create_user_roles(self.api)
         self.operator_token = await bootstrap.create_operator_account(self.api)
         plane.credentials.write_kubeconfig(
             self.operator_kubeconfig, self.server, self.operator_token

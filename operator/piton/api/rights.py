@@ -76,3 +76,8 @@ TO_VIEW_JOBS = tuple(
     for each in (resources.ASCEND_JOB, resources.POD_GROUP, resources.GANG)
 )
 """Added to Kubernetes' own roles view, edit and admin."""
+TO_EDIT_JOBS = tuple(
+    Rule(each.group, each.plural, "create update patch delete deletecollection")
+    for each in (resources.ASCEND_JOB, resources.POD_GROUP)
+)
+"""Added to edit and admin. Not Gangs, which hold a job's chips and the retries that it has left."""
