@@ -21,7 +21,7 @@ from piton.placement.room import local_part, pods_that_fit
 from piton.placement.selection import selected_among
 from piton.placement.single_kind import by_kind, mixing_obstacle
 from piton.placement.tentative import Place
-from piton.queueing.queue_limits import affordable, too_many_nodes
+from piton.queueing.queue_limits import affordable, guarantee_room, too_many_nodes
 from piton.workloads.gang_info import GangInfo
 
 _MOST_CLASS_ORDERS = 6
@@ -132,8 +132,10 @@ def _obstacle(gang: GangInfo, trial: GreedyTrial) -> str:
 def relocate(
     snapshot: Snapshot, gang: GangInfo, members: Sequence[Pod], blamed: Container[int] = ()
 ) -> list[Seat]:
-    """Where these members would go if they restarted now. A pod that fits nowhere is left out."""
-    if not members:
+    """Where these members would go if they restarted now. A pod that fits nowhere is left out,
+    and all are if the move would take what another queue is guaranteed."""
+    room = guarantee_room(snapshot, gang, members)
+    if not members or (room and sum(pod.requirements.units for pod in members) > room.total):
         return []
     needs = needs_of(gang)._replace(
         spans_nodes=gang.terms.distributed, may_share_one_node=len(members) == gang.terms.replicas

@@ -17,7 +17,7 @@ from piton.placement.needs import needs_of
 from piton.placement.network import levels, super_pods
 from piton.placement.network.uplinks import position_of, switches_of, uplinks
 from piton.placement.single_kind import mixing_obstacle
-from piton.queueing.queue_limits import affordable, too_many_nodes
+from piton.queueing.queue_limits import affordable, guarantee_room, too_many_nodes
 from piton.workloads.gang_info import GangInfo
 
 
@@ -55,6 +55,10 @@ def _within_limits(
     asked = (PodRequirements(((resource, n * UNIT),), resource, n, n) for n in sizes)
     allowed, _ = affordable(snapshot, gang, [Pod(gang.group.meta, each) for each in asked])
     new = new[:allowed]
+    # What the gang has already, such as its other spares, pays for no new one.
+    room = guarantee_room(snapshot, gang) if new else None
+    while room and sum(len(seat.chips) for seat in new) > room.more:
+        new.pop()
     while too_many_nodes(snapshot, gang, new):
         new.pop()
     return (*kept, *new)

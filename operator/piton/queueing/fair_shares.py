@@ -15,6 +15,7 @@ from piton.cluster.objects.node import Node
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing.admission import age_of, has_its_minimum, priority_of
 from piton.queueing.after_eviction import remaining
+from piton.queueing.guarantees import guarantees_of
 from piton.queueing.share_arithmetic import Claimant, Pool, job_shares, queue_shares
 from piton.queueing.waiting_order import waiting_order
 from piton.workloads.gang_info import GangInfo
@@ -99,7 +100,7 @@ class FairShares:
         for each in cache.queues:
             caps = (each.spec.capability.get(self.resource), self._process_cap(each.name))
             cap = min((amount // UNIT for amount in caps if amount is not None), default=None)
-            guarantee = each.spec.guarantee.resource.get(self.resource, 0) // UNIT
+            guarantee = self._snapshot.once(guarantees_of, self.resource).get(each.name, 0)
             pools[each.name] = Pool(each.rules, cap, guarantee, reserved[each.name])
         return pools
 

@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from piton.api.base import Key
 from piton.api.quantity import UNIT
 from piton.cluster.hardware.families import BY_RESOURCE
+from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.capacity import NodeCapacity
-from piton.cluster.snapshot.snapshot import Snapshot
+from piton.cluster.snapshot.snapshot import Snapshot, takes_spares
 from piton.workloads.gang_info import GangInfo
 
 _NEWCOMER = Key("", "")
@@ -26,7 +27,47 @@ def free_units(snapshot: Snapshot, gang: Key, resource: str) -> int:
 def free_chips(snapshot: Snapshot, gang: Key, resource: str) -> Counter[str]:
     """By node."""
     nodes = (c for c in _open_capacities(snapshot, gang, 1) if c.node.family.resource == resource)
-    return Counter({capacity.node.name: _count_free(capacity) for capacity in nodes})
+    return Counter({capacity.node.name: len(_free(capacity)) for capacity in nodes})
+
+
+def own_and_open(snapshot: Snapshot, gang: GangInfo, moving: Sequence[Pod] = ()) -> tuple[int, int]:
+    """How much is free for the gang alone, and how much more is free for any queue.
+
+    Its own are its holds, its Queue's reserved nodes, the chips of its `moving` pods, and the
+    spares that it is about to use. Only hardware that a job would be placed on counts.
+    """
+    status, resource = gang.status, gang.terms.resource
+    moving = [pod for pod in moving if pod.node and pod.uid not in snapshot.gone]
+    holds = [seat for seat in status.seats if not seat.pod_uid]
+    holds += status.spares if takes_spares(status) else ()
+    if resource not in BY_RESOURCE:
+        held = sum((seat.requests or {}).get(resource, 0) for seat in holds) // UNIT
+        others = max(free_units(snapshot, gang.key, resource) - held, 0)
+        return held + sum(pod.requirements.units for pod in moving), others
+    mine = {(seat.node, chip) for seat in holds for chip in seat.chips}
+    mine.update((pod.node, chip) for pod in moving for chip in pod.chips)
+    spoken_for = (*status.spares, *(seat for seat, _ in gang.to_bind))
+    taken = {(seat.node, chip) for seat in spoken_for for chip in seat.chips}
+    leaving, own, others = {pod.uid for pod in moving}, 0, 0
+    for node in snapshot.nodes_with_idle(1, leaving):
+        if node.family.resource != resource:
+            continue
+        is_reserved = snapshot.reservations.reserved.get(node.name) == gang.group.queue
+        for chip in _placeable_chips(snapshot.capacity(node, gang.key, leaving), gang):
+            if is_reserved or (node.name, chip) in mine:
+                own += 1
+            elif (node.name, chip) not in taken:
+                others += 1
+    return own, others
+
+
+def _placeable_chips(capacity: NodeCapacity, gang: GangInfo) -> set[int]:
+    health, free = capacity.health, _free(capacity) - capacity.withheld
+    if capacity.reservation or health.closed or capacity.node.cordoned:
+        return set()
+    if gang.options.strategy.tolerates_sub_health:
+        return free
+    return set() if health.slow else free - health.slow_chips.keys()
 
 
 def common_size(gang: GangInfo) -> int:
@@ -50,7 +91,7 @@ def surely_lacks_chips(snapshot: Snapshot, gang: GangInfo) -> bool:
 def _nodes_by_free_chips(snapshot: Snapshot) -> dict[str, Counter[int]]:
     nodes: dict[str, Counter[int]] = {}
     for capacity in _open_capacities(snapshot, _NEWCOMER, 1):
-        nodes.setdefault(capacity.node.family.resource, Counter())[_count_free(capacity)] += 1
+        nodes.setdefault(capacity.node.family.resource, Counter())[len(_free(capacity))] += 1
     return nodes
 
 
@@ -59,6 +100,6 @@ def _open_capacities(snapshot: Snapshot, gang: Key, idle_chips: int) -> Iterator
     return (each for each in capacities if not (each.reservation or each.health.closed))
 
 
-def _count_free(capacity: NodeCapacity) -> int:
+def _free(capacity: NodeCapacity) -> set[int]:
     taken = capacity.used | capacity.held | capacity.slices.keys()
-    return len(capacity.node.inventory.keys() - taken - capacity.health.unfit_chips.keys())
+    return capacity.node.inventory.keys() - taken - capacity.health.unfit_chips.keys()

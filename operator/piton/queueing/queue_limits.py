@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from piton.api import names
 from piton.api.base import Key
@@ -11,17 +12,37 @@ from piton.api.quantity import UNIT, format_quantity
 from piton.api.reasons import Reason
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.queue import Queue
-from piton.cluster.snapshot.snapshot import Snapshot
+from piton.cluster.snapshot.snapshot import Snapshot, takes_spares
 from piton.cluster.wording import count, first_few
 from piton.queueing.after_eviction import remaining
 from piton.queueing.fair_shares import fair_shares_of, use_of
-from piton.queueing.free_chips import free_units
+from piton.queueing.free_chips import free_units, own_and_open
+from piton.queueing.guarantees import guarantees_of
 from piton.workloads.gang_info import GangInfo
 
 _NOTHING = GangStatus()
 
 _Limits = Iterator[tuple[int, Reason, str]]
 """For each limit: how many of the pods it allows, and what to say if that is not all."""
+
+
+class GuaranteeRoom(NamedTuple):
+    """What other queues' guarantees leave a gang, in units of its resource."""
+
+    owed: dict[str, int]
+    """By queue: the part of its guarantee that it does not use."""
+    own: int
+    """What the gang has already, which no guarantee takes from it."""
+    open: int
+    """What else is free."""
+
+    @property
+    def more(self) -> int:
+        return max(self.open - sum(self.owed.values()), 0)
+
+    @property
+    def total(self) -> int:
+        return self.own + self.more
 
 
 def affordable(
@@ -31,17 +52,17 @@ def affordable(
 
     With `ever`, the limits that depend on other queues' demand are left out.
     """
-    queue = snapshot.cache.queues.named(gang.group.queue)
-    if not queue or not pods:
-        return len(pods), None
-    units = [pod.requirements.units for pod in pods]
-    limits = [*_capability(snapshot, gang, queue, pods), *_allotment(snapshot, gang, queue, units)]
-    # A gang that is recovering only gets back what it had.
-    if gang.terms.resource and not gang.status.is_recovering:
-        if not ever:
+    if not pods:
+        return 0, None
+    units, limits = [pod.requirements.units for pod in pods], list[tuple[int, Reason, str]]()
+    if queue := snapshot.cache.queues.named(gang.group.queue):
+        limits += _capability(snapshot, gang, queue, pods)
+        limits += _allotment(snapshot, gang, queue, units)
+        # A gang that is recovering only gets back what it had.
+        if gang.terms.resource and not (ever or gang.status.is_recovering):
             limits += _borrowing(snapshot, gang, queue, units)
             limits += _beyond_minimum(snapshot, gang, queue, units)
-        limits += _guarantees(snapshot, gang, units)
+    limits += _guarantees(snapshot, gang, units)
     allowed, reason, message = min(limits, key=lambda each: each[0], default=(len(pods), "", ""))
     return allowed, Notice(reason=reason, message=message) if allowed < len(pods) else None
 
@@ -191,25 +212,41 @@ def _beyond_minimum(snapshot: Snapshot, gang: GangInfo, queue: Queue, units: lis
         yield max(needed, _pods_within(units, left)), Reason.OVER_SHARE, message
 
 
-def _guarantees(snapshot: Snapshot, gang: GangInfo, units: list[int]) -> _Limits:
-    resource, own = gang.terms.resource, gang.group.queue
-    promised = {
-        queue.name: amount // UNIT
-        for queue in snapshot.cache.queues
-        if queue.name != own and (amount := queue.spec.guarantee.resource.get(resource, 0))
-    }
-    if not promised:
-        return
-    use, pools = use_of(snapshot, resource), fair_shares_of(snapshot, resource).pools
+def guarantee_room(
+    snapshot: Snapshot, gang: GangInfo, moving: Sequence[Pod] = ()
+) -> GuaranteeRoom | None:
+    """The one rule for every path that takes chips. None if no other queue is owed any."""
+    resource = gang.terms.resource
+    if not snapshot.once(guarantees_of, resource).keys() - {gang.group.queue}:
+        return None
+    # The snapshot shows a recovering gang the spares of others as free.
+    owed = unused_guarantees(snapshot, resource, takes_spares(snapshot.status_of(gang.key)))
+    owed.pop(gang.group.queue, None)
+    return GuaranteeRoom(owed, *own_and_open(snapshot, gang, moving)) if owed else None
+
+
+def unused_guarantees(
+    snapshot: Snapshot, resource: str, spares_are_unused: bool = False
+) -> dict[str, int]:
+    fair_shares, use = fair_shares_of(snapshot, resource), Counter(use_of(snapshot, resource))
+    for key, status in remaining(snapshot).items() if spares_are_unused else ():
+        if status.spares and (gang := fair_shares.gangs.get(key)):
+            use[gang.group.queue] -= sum(len(seat.chips) for seat in status.spares)
     # Chips on a queue's reserved nodes are out of everyone else's reach already.
-    idle = {q: n - max(use.get(q, 0), pools[q].reserved) for q, n in sorted(promised.items())}
-    if not (idle := {name: amount for name, amount in idle.items() if amount > 0}):
+    pools = sorted(fair_shares.pools.items())
+    unused = ((name, pool.guarantee - max(use[name], pool.reserved)) for name, pool in pools)
+    return {name: amount for name, amount in unused if amount > 0}
+
+
+def _guarantees(snapshot: Snapshot, gang: GangInfo, units: list[int]) -> _Limits:
+    if not (room := guarantee_room(snapshot, gang)):
         return
-    free = free_units(snapshot, gang.key, resource)
     # Where too few chips are free anyway, placement has the better explanation.
-    if sum(units[: 1 if gang.seated else gang.minimum]) <= free:
+    least = sum(units[: 1 if gang.seated or gang.external else gang.minimum])
+    if least <= free_units(snapshot, gang.key, gang.terms.resource):
         message = (
-            f"Needs {count(sum(units), 'chip')}; {free} are free, but {sum(idle.values())} are"
-            f" guaranteed to Queue {first_few(idle)}. To start it, free some nodes."
+            f"Needs {count(sum(units), 'chip')}; {room.own + room.open} are free, but"
+            f" {sum(room.owed.values())} are guaranteed to Queue {first_few(room.owed)}. To start"
+            " it, add, repair or free nodes, or lower that Queue's spec.guarantee."
         )
-        yield _pods_within(units, free - sum(idle.values())), Reason.NOT_ENOUGH_CHIPS, message
+        yield _pods_within(units, room.total), Reason.NOT_ENOUGH_CHIPS, message

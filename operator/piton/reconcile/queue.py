@@ -13,6 +13,7 @@ from piton.cluster.actions import Create, Patch, Plan, as_seen, manifest, staged
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.queue import GROUP_COUNTS, Queue
 from piton.cluster.snapshot.snapshot import Snapshot
+from piton.queueing.guarantees import problems_of
 from piton.status.events import event
 
 
@@ -26,9 +27,9 @@ def reconcile_queues(cache: ClusterCache, now: float) -> Plan:
 
 def queue_warnings(cache: ClusterCache, now: float) -> dict[tuple[str, str], Create]:
     """An Event for each problem in a Queue's spec, by the Queue's UID and the problem."""
-    events = {}
+    snapshot, events = Snapshot(cache, now), {}
     for queue in cache.queues:
-        for problem in queue.problems:
+        for problem in problems_of(snapshot, queue):
             notice = Notice(reason=Reason.SETTING_IGNORED, message=problem.message)
             warning = event(QUEUE, queue.meta, "Warning", notice, occasion=(), now=now)
             events[queue.meta.uid, problem.message] = warning

@@ -6,8 +6,11 @@ from dataclasses import replace
 from piton.api import names
 from piton.api.gang import Notice, Seat
 from piton.api.reasons import Reason
+from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
+from piton.cluster.wording import first_few
 from piton.placement.search import relocate, spare_pod_seat
+from piton.queueing.queue_limits import guarantee_room
 from piton.recovery import scope
 from piton.recovery.failures import RankFailure, describe
 from piton.recovery.responses import FORCE_GRACE_SECONDS, HotSwitch, Response, Restart, Stay
@@ -53,7 +56,8 @@ def _hot_switch(snapshot: Snapshot, gang: GangInfo, slow: Sequence[RankFailure])
         seat = spare_pod_seat(snapshot, gang, pods[failure.rank])
         if seat and _escapes([seat], [failure]):
             return HotSwitch(failure, seat, _switching(slow, failure.rank))
-    return Stay.despite(slow, "There is no spare node; it switches when one appears.")
+    why = _guaranteed(snapshot, gang, pods[slow[0].rank].requirements.units)
+    return Stay.despite(slow, f"There is no spare node; it switches when one appears.{why}")
 
 
 def _with_grace(snapshot: Snapshot, restart: Restart, *, saves: bool) -> Restart:
@@ -70,9 +74,17 @@ def _if_it_fits(snapshot: Snapshot, gang: GangInfo, restart: Restart) -> Restart
     if fits and not gang.status.replacing:
         return replace(restart, destination=seats)
     advice = "It would not fit elsewhere; it moves when it does."
+    advice += _guaranteed(snapshot, gang, sum(pod.requirements.units for pod in moving), moving)
     if gang.terms.default_strategy:
         advice += f" With label {names.SUB_HEALTHY_STRATEGY} it can leave at once, or stay."
     return Stay.despite(restart.failures, advice)
+
+
+def _guaranteed(snapshot: Snapshot, gang: GangInfo, units: int, moving: Sequence[Pod] = ()) -> str:
+    room = guarantee_room(snapshot, gang, moving)
+    if not (room and room.total < units <= room.own + room.open):
+        return ""
+    return f" The free chips are guaranteed to Queue {first_few(room.owed)}."
 
 
 def _escapes(seats: Sequence[Seat], failures: Sequence[RankFailure]) -> bool:

@@ -40,7 +40,7 @@ _NUMBERS: dict[str, tuple[int | None, tuple[QueuePolicy, ...]]] = {
     names.MAX_INSTANCES: (0, (QueuePolicy.RESERVE,)),
 }
 _DEQUEUE_STRATEGIES = ("traverse", "fifo")
-_DEVICES = (*BY_RESOURCE, names.NPU_CORE, *STATIC_RESOURCES)
+DEVICES = (*BY_RESOURCE, names.NPU_CORE, *STATIC_RESOURCES)
 _BUILT_IN = ("cpu", "memory", "ephemeral-storage", "pods")
 CAPABILITY: Path = ("spec", "capability")
 GUARANTEE: Path = ("spec", "guarantee", "resource")
@@ -197,7 +197,7 @@ def _ignored_resources(spec: volcano.QueueSpec) -> Iterator[QueueProblem]:
             if fix := _misspelling(name):
                 message = f"{found}, which Piton gives to no pod, so it does nothing. {fix}"
                 yield QueueProblem("UnknownResource", path, message)
-            elif field == GUARANTEE and amount and name not in _DEVICES:
+            elif field == GUARANTEE and amount and name not in DEVICES:
                 message = f"{found}, which does nothing: only chips can be guaranteed."
                 yield QueueProblem("NoEffect", path, message)
             elif field == GUARANTEE and amount > (cap := spec.capability.get(name, amount)):
@@ -207,7 +207,7 @@ def _ignored_resources(spec: volcano.QueueSpec) -> Iterator[QueueProblem]:
 
 def _misspelling(resource: str) -> str:
     """The fix for a resource's name. Empty if it is right, or may be another vendor's."""
-    if resource in (*_DEVICES, *_BUILT_IN) or resource.startswith("hugepages-"):
+    if resource in (*DEVICES, *_BUILT_IN) or resource.startswith("hugepages-"):
         return ""
     domain, _, name = resource.lower().rpartition("/")
     is_chip = "ascend" in name or (name.startswith("npu") and domain in ("", "huawei.com"))
