@@ -245,7 +245,8 @@ async def shortened_grace_period_is_ignored(stage):
 
 async def _seconds_to_stop(stage, name, attempt):
     await stage.live.api.delete(f"{PODS}/{name}", {"gracePeriodSeconds": stage.long_grace})
-    await stage.first(lambda pod: pod["metadata"].get("deletionGracePeriodSeconds") == 1, attempt)
+    await stage.until(lambda: stage.live.gang(stage.name)["attempt"] > attempt)
+    await stage.live.api.delete(f"{PODS}/{name}", {"gracePeriodSeconds": 1})
     killed = await stage.kubelet_writes("killed-after-grace", has_ended, attempt)
     await stage.recovers(*["PodDisrupted"] * (attempt + 1))
     seen_at = {id(change.raw): change.seen_at for change in stage.live.history}

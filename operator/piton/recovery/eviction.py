@@ -27,12 +27,12 @@ def evict(snapshot: Snapshot, gang: GangInfo) -> Transition:
         # With a node lost, the survivors' collective communication is already broken.
         limit = min(limit, settings.survivor_grace_seconds)
     if gang.options.forces and any(_is_faulty(snapshot, pod) for pod in gang.outgoing):
-        # A graceful exit from slow hardware has been overtaken by a real fault.
+        # A graceful exit has been overtaken by a real fault.
         limit = FORCE_GRACE_SECONDS
     hung = {pod.name for pod in _hung(snapshot, gang)}
     deletes, abandoned, latest = [], set(), 0.0
     for pod in gang.outgoing:
-        grace = max(min(pod.grace_seconds, limit), FORCE_GRACE_SECONDS)
+        grace = max(min(_own_grace_seconds(pod), limit), FORCE_GRACE_SECONDS)
         if pod.is_spare:
             grace = FORCE_GRACE_SECONDS
         if pod.node in lost or pod.name in hung:
@@ -75,8 +75,13 @@ def describe_outgoing(snapshot: Snapshot, gang: GangInfo) -> str:
     if first and max(deadlines, default=first) < first - _SLACK_SECONDS:
         return f"A kubelet may give the old pods until {format_time(first)}, as first asked."
     limit = gang.status.stop_grace_seconds or snapshot.settings.grace_over_time
-    longest = max((pod.grace_seconds for pod in gang.outgoing), default=0)
+    longest = max(map(_own_grace_seconds, gang.outgoing), default=0)
     return f"The old pods have up to {max(min(limit, longest), FORCE_GRACE_SECONDS)} s to exit."
+
+
+def _own_grace_seconds(pod: Pod) -> int:
+    """A drain may give a pod longer than its spec does."""
+    return max(pod.grace_seconds, pod.meta.deletion_grace_period_seconds or 0)
 
 
 def _hung(snapshot: Snapshot, gang: GangInfo) -> list[Pod]:

@@ -95,13 +95,16 @@ def _detected_at(earlier: Sequence[Incident], failures: Sequence[RankFailure], n
     return max(times)
 
 
-def reopened(gang: GangInfo, failures: Sequence[RankFailure], action: Remedy) -> GangInfo:
+def reopened(
+    gang: GangInfo, failures: Sequence[RankFailure], action: Remedy, *, checkpoint: bool
+) -> GangInfo:
     """Widen the last incident to these failures, and start its recovery again."""
     *earlier, last = gang.status.incidents
     ranks = tuple(sorted({*last.ranks, *(each.rank for each in failures)})[:RANKS_KEPT])
     unreached = dict.fromkeys(_STAGES)
     is_further_move = gang.status.free_move_until and failures[0].fault
     last = last.changed(action=action, ranks=ranks, chip_seconds_lost=None, **unreached)
+    last = last.changed(checkpoint=checkpoint or last.checkpoint)
     if is_further_move:
         last = last.changed(message=f"{last.message} Moving off it is part of this incident.")
     elif action is Remedy.RESTART_JOB:

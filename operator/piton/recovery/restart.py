@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from piton.api.causes import CAUSES
-from piton.api.gang import Phase, Remedy, Seat
+from piton.api.causes import CAUSES, Cause
+from piton.api.gang import Incident, Phase, Remedy, Seat
 from piton.api.reasons import Reason
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.search import relocate
@@ -24,14 +24,12 @@ def begin_restart(snapshot: Snapshot, gang: GangInfo, restart: Restart) -> GangI
     action = Remedy.RESTART_JOB if restart.whole else Remedy.RESTART_PODS
     ranks = {each.rank for each in (status.seats if restart.whole else restart.failures)}
     if restart.continues and status.stop_grace_seconds:
-        # Whatever shortened the incident's grace period, such as a lost node, still applies.
-        grace = min(restart.grace_seconds, status.stop_grace_seconds)
-        restart = replace(restart, grace_seconds=grace)
+        restart = _continued(restart, status.incidents[-1], status.stop_grace_seconds)
     holds = _holds(snapshot, gang, restart, ranks)
+    saves = restart.checkpoint
     if restart.continues:
-        recorded = incidents.reopened(gang, restart.failures, action)
+        recorded = incidents.reopened(gang, restart.failures, action, checkpoint=saves)
     else:
-        saves = restart.checkpoint
         recorded = incidents.opened(gang, restart.failures, action, snapshot.now, checkpoint=saves)
         recorded = recorded.changed(unsettled=blame.with_restart(snapshot, gang, restart))
     waits_anew = row.gives_up_turn and gang.terms.elastic
@@ -82,6 +80,14 @@ def suspend(snapshot: Snapshot, gang: GangInfo) -> Transition:
     )
     message = "The job gives up its pods and chips. Set spec.runPolicy.suspend to false to run it."
     return evict(snapshot, gang.entering(Phase.SUSPENDED, snapshot.now, Reason.SUSPENDED, message))
+
+
+def _continued(restart: Restart, incident: Incident, grace_seconds: int) -> Restart:
+    """An incident keeps the grace period that it began with. Only a fault shortens it."""
+    if any(each.fault for each in restart.failures):
+        return replace(restart, grace_seconds=min(restart.grace_seconds, grace_seconds))
+    is_planned = incident.cause is Cause.POD_DISRUPTED and grace_seconds > FORCE_GRACE_SECONDS
+    return replace(restart, grace_seconds=grace_seconds, checkpoint=is_planned and restart.whole)
 
 
 def _holds(

@@ -27,8 +27,18 @@ def restart(snapshot: Snapshot, gang: GangInfo, failures: Sequence[RankFailure])
     failures = list(by_rank.values())
     grace = grace_seconds(snapshot, gang, node_lost=any(each.node_lost for each in failures))
     counted = CAUSES[failures[0].cause].spends_backoff_limit
-    whole = _restarts_whole(gang, failures)
-    return as_further_move(gang, Restart(failures, grace, whole=whole, counted=counted))
+    response = Restart(failures, grace, whole=_restarts_whole(gang, failures), counted=counted)
+    if _is_planned(gang, failures[0]):
+        # The signal reaches every pod and tells it to exit, so survivors must not get it.
+        grace = snapshot.settings.grace_over_time
+        response = replace(response, grace_seconds=grace, checkpoint=response.whole)
+    return as_further_move(gang, response)
+
+
+def _is_planned(gang: GangInfo, failure: RankFailure) -> bool:
+    """A drain, eviction or delete. ClusterD asks for a delete only to recover from a fault."""
+    asked = any(pod.operator_request == "delete" for pod in gang.members({failure.rank}))
+    return failure.cause is Cause.POD_DISRUPTED and not asked
 
 
 def as_further_move(gang: GangInfo, response: Restart) -> Restart:

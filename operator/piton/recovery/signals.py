@@ -48,8 +48,7 @@ def write_reset_config(snapshot: Snapshot, gang: GangInfo) -> Patch | None:
     if driven:
         return None
     old = _reset_fields(stored.data.get("reset.json", ""))
-    leaving = bool(gang.outgoing and status.incidents and status.incidents[-1].checkpoint)
-    new = old | {"GracefulExit": int(leaving and status.incidents[-1].is_open)}
+    new = old | {"GracefulExit": int(_is_to_save(gang))}
     data: Json = {}
     if is_news:
         retry_time = old["RetryTime"] + 1 if status.replacements else 0
@@ -81,6 +80,13 @@ def switch_handshake(gang: GangInfo) -> Iterator[Patch]:
             yield _annotate(pod, {names.IN_HOT_SWITCH: None, names.BACKUP_NAME: None})
         elif pod.is_spare and not gang.retiring:
             yield _annotate(pod, {names.POD_TYPE: None, names.BACKUP_SOURCE: None})
+
+
+def _is_to_save(gang: GangInfo) -> bool:
+    if gang.status.phase is Phase.SUSPENDED:
+        return any(pod.occupies_node for pod in gang.outgoing)
+    incident = gang.status.open_incident
+    return bool(gang.outgoing and incident and incident.checkpoint)
 
 
 def _is_due(snapshot: Snapshot, gang: GangInfo, *, is_first: bool) -> bool:

@@ -390,6 +390,7 @@ class TestAShortenedGracePeriod:
         world = World(3).submit(labels=FORCE, terminationGracePeriodSeconds=300)
         world.slow_to_stop.add(WORKER)
         world.delete_pod(Key("default", WORKER))
+        world.settle().break_chip("n1", 0)
         assert ("worker-0", 1) in world.settle().graces()
         return world
 
