@@ -10,6 +10,8 @@ from piton.api.network import Layout
 
 WORKER_ROLE = "worker"
 DEFAULT_WINDOW_MINUTES = 360
+# Both are above what any valid job comes to.
+_MOST_PODS, _MOST_WINDOW_MINUTES = 50_000, 200_000_000
 
 Keys = dict[str, dict[str, str]]
 """Role annotations, by the role that they are set on, or by "" for the job."""
@@ -85,6 +87,16 @@ class Terms(Wire):
     elastic: Elasticity | None = None
     keys: Keys = Field(default_factory=dict)
     """The last valid value of each role key, which stays in force after a bad edit."""
+
+    @property
+    def is_possible(self) -> bool:
+        """Whether a job could have these terms. Its author may edit them, on the PodGroup."""
+        elastic = self.elastic or Elasticity(least=0)
+        counts = (self.replicas, elastic.least, elastic.step - 1, *(r.replicas for r in self.roles))
+        return (
+            all(0 <= each <= _MOST_PODS for each in counts)
+            and 0 <= self.window_minutes <= _MOST_WINDOW_MINUTES
+        )
 
     def role_of(self, rank: int) -> RoleTerms | None:
         for role in self.roles if rank >= 0 else ():

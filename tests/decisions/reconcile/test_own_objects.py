@@ -271,6 +271,27 @@ def test_a_pod_group_that_turns_unreadable_stops_no_recovery():
     assert ("Warning", "PodGroupUnreadable") in world.events()
 
 
+@pytest.mark.parametrize(
+    "forged",
+    [
+        {"replicas": 2**31, "elastic": {"least": 1}},
+        {"elastic": {"least": -(2**31)}},
+        {"elastic": {"least": 1, "step": 0}},
+        {"windowMinutes": 10**30},
+    ],
+)
+def test_terms_that_no_job_could_have_are_not_acted_on_and_are_put_right(forged):
+    world = World(3).submit(labels=FORCE)
+    (key,), before = world.stored[POD_GROUP], world.uids()
+    terms = world.stored[POD_GROUP][key]["metadata"]["annotations"]["piton.sh/terms"]
+    marks = {"piton.sh/terms": json.dumps(json.loads(terms) | forged)}
+    world.patch(POD_GROUP, key, {"metadata": {"annotations": marks}})
+    assert world.cache.groups.get(key).terms is None
+    world.settle()
+    assert world.stored[POD_GROUP][key]["metadata"]["annotations"]["piton.sh/terms"] == terms
+    assert (world.state(), world.uids()) == ("Running", before)
+
+
 def _largest_gang():
     """Kubernetes' most nodes, with names and UIDs that hardly compress, and every list full."""
 

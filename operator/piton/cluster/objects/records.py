@@ -93,6 +93,7 @@ class Group:
             terms = Terms.model_validate_json(meta.annotations.get(names.TERMS, ""))
         except ValidationError:
             terms = None
+        terms = terms if terms and terms.is_possible else None
         return cls(meta, spec, status, terms, tuple(_other_writers(raw)), unreadable)
 
     def to_wire(self) -> Json:
