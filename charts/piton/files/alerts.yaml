@@ -37,3 +37,25 @@ groups:
         labels: {severity: info}
         annotations:
           summary: A job in Queue {{ $labels.queue }} has waited over 6 hours for room.
+  # These are for a job's own team. Each looks back 2 minutes, so that it outlasts a failover.
+  - name: piton-jobs
+    rules:
+      - alert: PitonJobFailed
+        expr: max by (namespace, job_name, queue, reason) (max_over_time(piton_job_failed[2m]))
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.namespace }}/{{ $labels.job_name }} has failed: {{ $labels.reason }}."
+          description: Run piton timeline {{ $labels.namespace }}/{{ $labels.job_name }}
+      - alert: PitonJobKeepsRestarting
+        expr: max by (namespace, job_name, queue) (max_over_time(piton_job_recent_restarts[2m])) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: Job {{ $labels.namespace }}/{{ $labels.job_name }} has had {{ $value }} faults in an hour.
+          description: Run piton timeline {{ $labels.namespace }}/{{ $labels.job_name }}
+      - alert: PitonJobCannotStart
+        expr: max by (namespace, job_name, queue, reason) (max_over_time(piton_job_blocked[2m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.namespace }}/{{ $labels.job_name }} cannot start: {{ $labels.reason }}."
+          description: Run piton explain {{ $labels.namespace }}/{{ $labels.job_name }}

@@ -25,6 +25,8 @@ spec:
     matchLabels: {{- include "piton.selector" . | nindent 6 }}
   endpoints:
     - port: http
+      # Otherwise a job's namespace would be replaced by Piton's, and its alerts misrouted.
+      honorLabels: true
 {{- end }}
 {{- if .Values.alerts.enabled }}
 ---

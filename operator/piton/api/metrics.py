@@ -1,4 +1,4 @@
-"""The operator's metrics. No label holds a job, a pod or a node, so the series stay few."""
+"""The operator's metrics. Only a job in trouble is named in a label, so the series stay few."""
 
 from typing import NamedTuple
 
@@ -21,6 +21,19 @@ METRICS = {
     "piton_gangs": MetricRow("gauge", "queue phase", "Gangs that have not ended."),
     "piton_queue_longest_wait_seconds": MetricRow(
         "gauge", "queue", "The longest wait among the gangs that wait for room now."
+    ),
+    "piton_job_failed": MetricRow(
+        "gauge", "namespace job_name queue reason", "1 for a job that failed in the last hour."
+    ),
+    "piton_job_blocked": MetricRow(
+        "gauge",
+        "namespace job_name queue reason",
+        "1 for a job that cannot start, and does not simply wait for room.",
+    ),
+    "piton_job_recent_restarts": MetricRow(
+        "gauge",
+        "namespace job_name queue reason",
+        "A live job's faults in the last hour, if any. The reason is the latest one's cause.",
     ),
     "piton_wait_seconds": MetricRow("histogram", "", "How long each started gang waited for room."),
     "piton_recovery_seconds": MetricRow(

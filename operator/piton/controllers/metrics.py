@@ -17,6 +17,7 @@ from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.kube.client import Client
 from piton.queueing.fair_shares import fair_shares_of, use_of
+from piton.status import troubled_jobs
 from piton.status.chip_states import ChipState, chip_states
 
 _WAIT_BUCKETS = (1, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
@@ -81,6 +82,8 @@ class Metrics(Collector):
             snapshot = Snapshot(self._cache, time.time())
             yield from _node_metrics(snapshot)
             yield from _queue_metrics(snapshot)
+            for trouble, jobs in troubled_jobs.find(self._cache, snapshot.now).items():
+                yield _family(f"job_{trouble}", {tuple(job): n for job, n in jobs.items()})
 
 
 def _node_metrics(snapshot: Snapshot) -> Iterator[Metric]:
