@@ -85,7 +85,7 @@ def kubeconfig(path, server="https://127.0.0.1:1", name="only", **context):
 
 
 @pytest.mark.parametrize(
-    "command", ["explain x", "nodes", "queues", "timeline x", "doctor", "release n"]
+    "command", ["explain x", "nodes", "queues", "timeline x", "doctor", "release n", "wait x"]
 )
 def test_no_cluster_is_one_line(command, tmp_path):
     with socket.socket() as not_listening:

@@ -15,7 +15,7 @@ from piton.cli import flags
 from piton.cli.completion import job_names
 from piton.cli.configuration import load_settings
 from piton.cli.flags import SharedFlags
-from piton.cli.terminal import Screen, print_answer
+from piton.cli.terminal import print_answer
 
 _HERE = "The job's namespace. Default: the context's."
 _ANYWHERE = "Look for the job in all namespaces."
@@ -98,23 +98,25 @@ def explain(job: str | None, files: tuple[str, ...], **shared: Any) -> None:
 
 @click.command()
 @click.argument("patterns", nargs=-1, metavar="[NODE]...")
+@flags.selector
 @flags.namespace("Only the nodes on which this namespace has chips.")
 @flags.all_namespaces(_DEFAULT_ALL)
 @flags.output
 @flags.cluster
 @_config
-def nodes(patterns: tuple[str, ...], **shared: Any) -> None:
+def nodes(patterns: tuple[str, ...], selector: str | None, **shared: Any) -> None:
     """Show a map of the chips, and who has them.
 
     NODE is a name, or a pattern like 'npu-1*'.
     """
-    from piton.cli.connection import read_cluster
+    from piton.cli.connection import node_names, read_cluster
     from piton.cli.text.nodes import show
     from piton.diagnostics.nodes import KINDS, chip_map
 
     given = SharedFlags(**shared)
+    among = node_names(given, selector) if selector else None
     visible = read_cluster(given, KINDS)
-    print_answer(chip_map(visible, patterns, given.namespace_filter), show, given.output)
+    print_answer(chip_map(visible, patterns, given.namespace_filter, among), show, given.output)
 
 
 @click.command()
@@ -190,20 +192,3 @@ def doctor(**shared: Any) -> None:
     diagnosis = diagnose(visible, installation)
     print_answer(diagnosis, show, shared["output"])
     sys.exit(int(bool(diagnosis.count(Outcome.PROBLEM))))
-
-
-@click.command()
-@click.argument("node")
-@click.option("--chip", "chips", type=int, multiple=True, help="Only this chip. May be repeated.")
-@flags.cluster
-def release(node: str, chips: tuple[int, ...], **shared: Any) -> None:
-    """Lift the quarantine of a node's chips.
-
-    It also says who else still keeps any of them out.
-    """
-    from piton.cli.connection import with_connection
-    from piton.cli.release import release_chips
-
-    given = SharedFlags(**shared)
-    for line in with_connection(given, lambda cluster: release_chips(cluster, node, chips)):
-        Screen().say(line)

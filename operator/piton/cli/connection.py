@@ -9,7 +9,7 @@ import click
 
 from piton.api import names
 from piton.api.base import Json, Key, key_of
-from piton.api.resources import CONFIG_MAP, WATCHED, Resource
+from piton.api.resources import CONFIG_MAP, NODE, WATCHED, Resource
 from piton.api.settings import Settings
 from piton.cli.configuration import load_settings
 from piton.cli.flags import SharedFlags
@@ -193,6 +193,16 @@ def read_jobs(flags: SharedFlags, *, checks_leader: bool = True) -> VisibleClust
         return await cluster.read(
             JOB_KINDS, defaults, all_namespaces=flags.all_namespaces, checks_leader=checks_leader
         )
+
+    return with_connection(flags, read)
+
+
+def node_names(flags: SharedFlags, selector: str) -> set[str]:
+    """The API server reads the selector, so that it means what it means to kubectl."""
+
+    async def read(cluster: Connection) -> set[str]:
+        pages = cluster.client.pages(NODE, params={"labelSelector": selector}, only_versions=True)
+        return {key_of(raw).name async for page in pages for raw in page["items"] or ()}
 
     return with_connection(flags, read)
 

@@ -11,6 +11,7 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _FORMATS = click.Choice(["json", "yaml", "wide"])
 output = click.option("-o", "--output", type=_FORMATS, help="wide leaves nothing out.")
+selector = click.option("-l", "--selector", help="Only those with these labels, like a=b,c!=d.")
 
 
 class SharedFlags(NamedTuple):

@@ -1,5 +1,7 @@
 """Parses the argument JOB: NAME, NAMESPACE/NAME as Piton prints it, or kubectl's KIND/NAME."""
 
+import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import click
@@ -10,6 +12,8 @@ from piton.cluster.wording import first_few
 from piton.diagnostics.errors import NoAnswerError
 from piton.diagnostics.visible_cluster import Subject, VisibleCluster
 
+OTHER_WORKLOADS = "For other workloads, use kubectl rollout or kubectl wait"
+_NAME = re.compile(r"[a-z0-9][-.a-z0-9]*")
 # None means any kind of job. "jobs" is left out, as it is likelier to be a namespace.
 _IS_ASCEND_JOB = {
     **dict.fromkeys(("job", "pod", "pods", "po"), None),
@@ -48,3 +52,14 @@ def parse_job(flags: SharedFlags, job: str) -> JobArgument:
     if flags.namespace and flags.namespace != prefix:
         raise click.ClickException(f"{job} is in namespace {prefix}, and -n says {flags.namespace}")
     return JobArgument(flags._replace(namespace=prefix, all_namespaces=False), name)
+
+
+def parse_ascend_jobs(flags: SharedFlags, jobs: Iterable[str]) -> tuple[SharedFlags, list[str]]:
+    """For a command that takes only AscendJobs, all of one namespace."""
+    parsed = {job: parse_job(flags, job) for job in jobs}
+    for job, argument in parsed.items():
+        if argument.ascend_job is False or not _NAME.fullmatch(argument.name):
+            raise click.ClickException(f"{job} is not an AscendJob. {OTHER_WORKLOADS}")
+    if len(where := {each.flags for each in parsed.values()}) > 1:
+        raise click.ClickException("the jobs must be in one namespace. Choose it with -n")
+    return next(iter(where), flags), [each.name for each in parsed.values()]

@@ -1,6 +1,6 @@
 """`piton nodes`: what every chip is doing, and for whom."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from piton.api import names, resources
@@ -27,6 +27,8 @@ class Chip(Wire):
     """The jobs that use the chip, or that it is held for."""
     fault: str | None = None
     code: str | None = None
+    reason: str | None = None
+    """Why an administrator put the chip in quarantine."""
 
 
 class NodeChips(Wire):
@@ -42,8 +44,13 @@ class ChipMap(Answer):
     nodes: tuple[NodeChips, ...]
 
 
-def chip_map(visible: VisibleCluster, patterns: Sequence[str] = (), namespace: str = "") -> ChipMap:
-    """With a `namespace`, list only the nodes on which that namespace has chips."""
+def chip_map(
+    visible: VisibleCluster,
+    patterns: Sequence[str] = (),
+    namespace: str = "",
+    among: Container[str] | None = None,
+) -> ChipMap:
+    """List only the nodes `among` those named, and on which `namespace` has chips, if given."""
     cache = visible.cache
     if visible.sees(resources.NODE):
         snapshot = Snapshot(cache, visible.now)
@@ -57,6 +64,8 @@ def chip_map(visible: VisibleCluster, patterns: Sequence[str] = (), namespace: s
             raise NoAnswerError(f"you can see no node with NPUs that is named {pattern}")
     if patterns:
         nodes = [node for node in nodes if any(fnmatchcase(node.name, each) for each in patterns)]
+    if among is not None:
+        nodes = [node for node in nodes if node.name in among]
     if namespace:
         nodes = [node for node in nodes if _has_chips_on(cache, namespace, node.name)]
     return ChipMap(nodes=tuple(sorted(nodes, key=lambda n: n.name)), unseen=visible.unseen(KINDS))
@@ -100,13 +109,16 @@ def _node(visible: VisibleCluster, snapshot: Snapshot, node: Node) -> NodeChips:
     for claim in snapshot.claims_on(node.name):
         for chip in claim.seat.chips:
             jobs.setdefault(chip, {job_name(cache, claim.gang)})
-    chips = tuple(_chip(chip, states[chip], jobs.get(chip, ()), health) for chip in sorted(states))
+    chips = tuple(
+        _chip(node, chip, states[chip], jobs.get(chip, ()), health) for chip in sorted(states)
+    )
     notes = tuple(_notes(snapshot, node, sees_health=sees_health))
     return NodeChips(name=node.name, group=_group(snapshot, node), chips=chips, notes=notes)
 
 
-def _chip(number: int, state: str, jobs: Iterable[str], health: Health) -> Chip:
-    chip = Chip(id=number, state=state, jobs=tuple(sorted(jobs)))
+def _chip(node: Node, number: int, state: str, jobs: Iterable[str], health: Health) -> Chip:
+    reason = node.quarantine_reasons.get(number)
+    chip = Chip(id=number, state=state, jobs=tuple(sorted(jobs)), reason=reason)
     for faults in (health.unfit_chips, health.slow_chips, health.unlinked_chips):
         if fault := faults.get(number):
             return chip.changed(fault=fault.state, code=fault.code or None)

@@ -37,7 +37,7 @@ def count_faults(cache: ClusterCache, name: str, now: float) -> list[Action]:
     faulty = (report.devices.unhealthy - blameless) & node.inventory.keys()
     settings = cache.settings
     counts = quarantine.fault_counts(node, frozenset(faulty), now, settings)
-    if counts == (node.fault_history, node.quarantined) or node.quarantine_problem:
+    if counts == quarantine.stored(node) or node.quarantine_problem:
         return []
     if not (new := sorted(counts.quarantined - node.quarantined)):
         return [write_fault_counts(node, counts)]
@@ -53,8 +53,13 @@ def count_faults(cache: ClusterCache, name: str, now: float) -> list[Action]:
 
 def write_fault_counts(node: Node, counts: quarantine.FaultCounts) -> Patch:
     history = {node.family.chip(chip): record.to_wire() for chip, record in counts.history.items()}
+    by_reason: dict[str, list[str]] = {}
+    for chip, reason in sorted(counts.reasons.items()):
+        by_reason.setdefault(reason, []).append(str(chip))
+    reasons = "\n".join(f"{','.join(chips)}: {reason}" for reason, chips in by_reason.items())
     annotations = {
         names.QUARANTINE: node.family.chips(sorted(counts.quarantined)) or None,
+        names.QUARANTINE_REASONS: reasons or None,
         names.FAULT_HISTORY: json.dumps(history, separators=(",", ":")) if history else None,
     }
     metadata = as_seen(node.meta) | {"annotations": annotations}

@@ -23,7 +23,7 @@ def chip_states(snapshot: Snapshot, node: Node) -> dict[int, ChipState]:
     capacity, every = snapshot.capacity(node, Key("", "")), node.inventory.keys()
     health, quarantines = capacity.health, snapshot.cache.quarantines(snapshot.now)
     chips = {
-        ChipState.QUARANTINED: node.quarantined if quarantines else (),
+        ChipState.QUARANTINED: node.quarantined if quarantines else node.quarantine_reasons,
         ChipState.FAULTY: every if health.broken else health.unfit_chips,
         ChipState.SUB_HEALTHY: every if health.slow else health.slow_chips,
         ChipState.USED: capacity.used | capacity.slices.keys(),

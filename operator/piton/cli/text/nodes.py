@@ -72,6 +72,7 @@ def _node_remarks(node: NodeChips) -> Iterator[str]:
 def _chip_remarks(chip: Chip) -> Iterator[str]:
     problem = "quarantined" if chip.state == ChipState.QUARANTINED else chip.fault
     if problem:
+        problem += f" ({chip.reason})" if chip.reason else ""
         yield f"{problem} {chip.code}" if chip.code else problem
     for job in chip.jobs:
         yield f"held for {job}" if chip.state == ChipState.HELD else job

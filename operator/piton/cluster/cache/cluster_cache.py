@@ -148,10 +148,10 @@ class ClusterCache:
             health = theirs
         elif isolation := self.isolations.get(names.ISOLATED_CHIPS):
             health = isolation.applied_to(health, node)
-        return with_quarantine(health, node) if self.quarantines(now) else health
+        return with_quarantine(health, node, automatic=self.quarantines(now))
 
     def quarantines(self, now: float) -> bool:
-        """Piton's quarantine is off while ClusterD is alive, as that isolates chips by itself."""
+        """The automatic quarantine is off while ClusterD is alive, as that isolates chips too."""
         return self.settings.quarantine_faults > 0 and not self.clusterd.alive(now)
 
     def relayed(self, node: str, now: float) -> Relayed | None:

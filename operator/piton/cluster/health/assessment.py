@@ -126,15 +126,18 @@ def assess(
     )
 
 
-def with_quarantine(health: Health, node: Node) -> Health:
-    if node.quarantine_problem:
+def with_quarantine(health: Health, node: Node, *, automatic: bool) -> Health:
+    """Without `automatic`, only the chips that an administrator took out stay out."""
+    if node.quarantine_problem and (automatic or node.quarantine_reasons):
         fault = Fault(node.name, "in quarantine", detail=node.quarantine_problem)
         return replace(health, closed=health.closed or fault)
     detail = f"in quarantine until: piton release {node.name}"
     out = {
         chip: Fault(node.name, "unreliable", chip, "", detail, node.family)
-        for chip in node.quarantined
+        for chip in (node.quarantined if automatic else ())
     }
+    for chip, reason in node.quarantine_reasons.items():
+        out[chip] = Fault(node.name, "taken out", chip, "", f'"{reason}", {detail}', node.family)
     return replace(health, unfit_chips={**out, **health.unfit_chips}) if out else health
 
 

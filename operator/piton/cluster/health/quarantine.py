@@ -1,6 +1,6 @@
-"""Quarantines a chip that keeps turning faulty, even while it reports itself healthy."""
+"""Quarantines a chip that keeps turning faulty, or that an administrator takes out."""
 
-from collections.abc import Collection, Set
+from collections.abc import Collection, Mapping, Set
 from typing import NamedTuple
 
 from piton.api.devices import FaultRecord
@@ -11,6 +11,11 @@ from piton.cluster.objects.node import Node
 class FaultCounts(NamedTuple):
     history: dict[int, FaultRecord]
     quarantined: frozenset[int]
+    reasons: Mapping[int, str]
+
+
+def stored(node: Node) -> FaultCounts:
+    return FaultCounts(dict(node.fault_history), node.quarantined, node.quarantine_reasons)
 
 
 def fault_counts(node: Node, faulty: Set[int], now: float, settings: Settings) -> FaultCounts:
@@ -28,7 +33,12 @@ def fault_counts(node: Node, faulty: Set[int], now: float, settings: Settings) -
             quarantined.add(chip)
             times = []
         history[chip] = FaultRecord(faulty=chip in faulty, times=tuple(times))
-    return FaultCounts(_worth_keeping(history), frozenset(quarantined))
+    return FaultCounts(_worth_keeping(history), frozenset(quarantined), node.quarantine_reasons)
+
+
+def taken_out(node: Node, chips: Collection[int], reason: str) -> FaultCounts:
+    reasons = {**node.quarantine_reasons, **dict.fromkeys(chips, reason)}
+    return FaultCounts(dict(node.fault_history), node.quarantined.union(chips), reasons)
 
 
 def released(node: Node, chips: Collection[int]) -> FaultCounts:
@@ -37,7 +47,9 @@ def released(node: Node, chips: Collection[int]) -> FaultCounts:
         chip: FaultRecord(faulty=record.faulty) if chip in chips else record
         for chip, record in node.fault_history.items()
     }
-    return FaultCounts(_worth_keeping(history), node.quarantined.difference(chips))
+    left = node.quarantined.difference(chips)
+    reasons = {chip: text for chip, text in node.quarantine_reasons.items() if chip in left}
+    return FaultCounts(_worth_keeping(history), left, reasons)
 
 
 def _worth_keeping(history: dict[int, FaultRecord]) -> dict[int, FaultRecord]:

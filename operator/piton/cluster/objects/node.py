@@ -1,6 +1,7 @@
 """A node and its inventory of chips."""
 
 import ipaddress
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -22,6 +23,9 @@ _INVENTORY = TypeAdapter(dict[str, BaseDeviceInfo])
 _HISTORY = TypeAdapter(dict[str, FaultRecord])
 _Value = TypeVar("_Value")
 _UNKNOWN_POSITION = -2
+# `kubectl describe` cuts an annotation's line at 138 characters, and 16 chips take 39 of them.
+LONGEST_REASON = 99
+_REASON_LINE = re.compile(r"^([0-9]{1,3}(?:,[0-9]{1,3})*): (.+)$", re.MULTILINE)
 
 
 def is_usable_address(text: str) -> bool:
@@ -58,6 +62,8 @@ class Node:
     super_pod: int
     server_index: int
     quarantined: frozenset[int]
+    quarantine_reasons: Mapping[int, str]
+    """For the quarantined chips that an administrator took out."""
     quarantine_problem: str
     fault_history: Mapping[int, FaultRecord]
 
@@ -72,6 +78,10 @@ class Node:
         since = {c.status: c.last_transition_time for c in status.conditions if c.type == "Ready"}
         capacity = (name for name, amount in status.capacity.items() if amount)
         quarantined, quarantine_problem = _quarantine(annotations.get(names.QUARANTINE, ""))
+        reasons = _quarantine_reasons(annotations.get(names.QUARANTINE_REASONS, ""))
+        if not quarantine_problem:
+            # An older `piton release` leaves the reasons behind.
+            reasons = {chip: text for chip, text in reasons.items() if chip in quarantined}
         return cls(
             meta=node.metadata.changed(annotations={}),
             labels=node.metadata.labels,
@@ -91,6 +101,7 @@ class Node:
             super_pod=_position(annotations.get(names.SUPER_POD_ID, "")),
             server_index=_position(annotations.get(names.SERVER_INDEX, "")),
             quarantined=quarantined,
+            quarantine_reasons=reasons,
             quarantine_problem=quarantine_problem,
             fault_history=_fault_history(annotations.get(names.FAULT_HISTORY, "{}")),
         )
@@ -127,6 +138,11 @@ def _quarantine(text: str) -> tuple[frozenset[int], str]:
         return parse_chip_list(text), ""
     except ValueError as error:
         return frozenset(), f"annotation {names.QUARANTINE} is unreadable: {error}"
+
+
+def _quarantine_reasons(text: str) -> dict[int, str]:
+    lines = _REASON_LINE.findall(text)
+    return {int(chip): why[:LONGEST_REASON] for chips, why in lines for chip in chips.split(",")}
 
 
 def _fault_history(text: str) -> dict[int, FaultRecord]:

@@ -83,8 +83,8 @@ def would_start(snapshot: Snapshot, gang: GangInfo, suggestions: Sequence[Sugges
                 undo.enter_context(cache.nodes.supposing(changed))
             if node.meta.key in targets[Act.REPAIR]:
                 healthy = Health(super_pod=snapshot.health(node).super_pod)
-                quarantines = cache.quarantines(snapshot.now)
-                healths[node.name] = with_quarantine(healthy, changed) if quarantines else healthy
+                automatic = cache.quarantines(snapshot.now)
+                healths[node.name] = with_quarantine(healthy, changed, automatic=automatic)
         caps = {each.target.name: each.amount for each in suggestions if each.act is Act.RAISE_CAP}
         if caps and (queue := cache.queues.named(gang.group.queue)):
             spec = queue.spec.changed(capability=queue.spec.capability | caps)
@@ -125,7 +125,7 @@ def _after_fixes(node: Node, targets: dict[Act, set[Key]]) -> Node:
         taints = tuple(each for each in node.taints if not each.key.endswith("/unschedulable"))
         node = replace(node, cordoned=False, taints=taints)
     if key in targets[Act.RELEASE]:
-        node = replace(node, quarantined=frozenset(), quarantine_problem="")
+        node = replace(node, quarantined=frozenset(), quarantine_reasons={}, quarantine_problem="")
     if key in targets[Act.REPAIR] and not node.ready:
         taints = tuple(each for each in node.taints if not _is_set_by_kubernetes(each.key))
         node = replace(node, ready=True, taints=taints)
@@ -147,7 +147,9 @@ def _fixes(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
         if node.cordoned:
             yield Suggestion(Act.UNCORDON, key, f"kubectl uncordon {node.name}")
         if node.quarantined or node.quarantine_problem:
-            yield Suggestion(Act.RELEASE, key, f"piton release {node.name}")
+            reasons = first_few(sorted(set(node.quarantine_reasons.values())), "; ")
+            remark = f"  # taken out for: {reasons}" if reasons else ""
+            yield Suggestion(Act.RELEASE, key, f"piton release {node.name}{remark}")
         faults = [health.closed, None if needs.accepts_sub_health else health.slow]
         faults += () if health.blind else barred_chips(needs, node, health).values()
         if found := [str(each) for each in faults if each]:

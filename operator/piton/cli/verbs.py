@@ -1,0 +1,84 @@
+"""The commands that change the cluster or wait for it. They import their logic late, too."""
+
+import sys
+from typing import Any
+
+import click
+
+from piton.api.times import parse_duration
+from piton.cli import flags
+from piton.cli.completion import job_names
+from piton.cli.flags import SharedFlags
+from piton.cli.terminal import Screen
+
+_HERE = "The job's namespace. Default: the context's."
+
+
+def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    if (seconds := parse_duration(text.removeprefix("-"))) is None:
+        raise click.BadParameter(f"{text} is not a duration like 90s or 1h30m")
+    return None if text.startswith("-") else seconds
+
+
+@click.command()
+@click.argument("jobs", nargs=-1, metavar="JOB...", shell_complete=job_names)
+@flags.selector
+@click.option(
+    "--timeout",
+    callback=_seconds,
+    metavar="DURATION",
+    help="Give up after this long, like 90s or 1h30m. 0 looks once. Default: never.",
+)
+@flags.namespace(_HERE)
+@flags.cluster
+def wait(jobs: tuple[str, ...], selector: str | None, timeout: float | None, **shared: Any) -> None:
+    """Wait for AscendJobs to end, and show their progress.
+
+    The exit status is 0 if all succeeded, 1 if one failed or was deleted, and 124 at the timeout.
+    """
+    from piton.cli.connection import with_connection
+    from piton.cli.job_argument import parse_ascend_jobs
+    from piton.cli.wait import Waiter
+
+    if bool(jobs) == bool(selector):
+        raise click.UsageError("Give either JOB or -l.")
+    given, names = parse_ascend_jobs(SharedFlags(**shared), jobs)
+    sys.exit(with_connection(given, lambda cluster: Waiter(cluster, names, selector).run(timeout)))
+
+
+@click.command()
+@click.argument("node")
+@click.argument("chips", nargs=-1, metavar="[CHIP]...")
+@click.option("--reason", required=True, help="Shown to whoever's job waits for these chips.")
+@flags.cluster
+def quarantine(node: str, chips: tuple[str, ...], reason: str, **shared: Any) -> None:
+    """Keep new pods off a node's chips, until `piton release`.
+
+    CHIP is a number, or a name like Ascend910-3. Default: all. Running pods stay.
+    """
+    from piton.cli.connection import with_connection
+    from piton.cli.quarantine import quarantine_chips
+
+    given = SharedFlags(**shared)
+    for line in with_connection(given, lambda to: quarantine_chips(to, node, chips, reason)):
+        Screen().say(line)
+
+
+@click.command()
+@click.argument("node")
+@click.argument("chips", nargs=-1, metavar="[CHIP]...")
+@click.option("--chip", "more", multiple=True, metavar="CHIP", help="The same as CHIP.")
+@flags.cluster
+def release(node: str, chips: tuple[str, ...], more: tuple[str, ...], **shared: Any) -> None:
+    """Lift the quarantine of a node's chips.
+
+    It also says who else still keeps any of them out.
+    """
+    from piton.cli.connection import with_connection
+    from piton.cli.quarantine import release_chips
+
+    given = SharedFlags(**shared)
+    for line in with_connection(given, lambda cluster: release_chips(cluster, node, chips + more)):
+        Screen().say(line)
