@@ -667,7 +667,7 @@ spec:
               unhandledFault:
                 required: *id003
                 type: object
-                description: A fault that the job is left running on.
+                description: A fault that the job is left on.
                 properties:
                   reason:
                     type: string
@@ -865,7 +865,7 @@ spec:
                     description: The latest spells, oldest first.
                     type: array
                     items:
-                      description: A period in which the gang was Running, with all its pods at work,
+                      description: A period in which the gang was Running, with all its pods started,
                         or was Suspended.
                       required:
                       - phase
@@ -884,6 +884,13 @@ spec:
                         endedAt:
                           format: date-time
                           type: string
+                        stall:
+                          type: string
+                          description: Why the running gang did no work, such as a dead node that it was
+                            left on.
+                        idleChips:
+                          type: integer
+                          description: The chips that it held during the stall.
                   firstRanAt:
                     format: date-time
                     type: string
@@ -899,7 +906,7 @@ spec:
                       listed.
                     type: number
                   earlierChipSecondsLost:
-                    description: Chip time lost to incidents that are no longer listed.
+                    description: Chip time lost to incidents and stalls that are no longer listed.
                     format: int64
                     type: integer
               packed:

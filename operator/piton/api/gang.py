@@ -217,12 +217,16 @@ class Reclaim(Wire):
 
 
 class Spell(Wire):
-    """A period in which the gang was Running, with all its pods at work, or was Suspended."""
+    """A period in which the gang was Running, with all its pods started, or was Suspended."""
 
     phase: Phase
     attempt: int
     began_at: MicroTime
     ended_at: MicroTime | None = None
+    stall: str | None = None
+    """Why the running gang did no work, such as a dead node that it was left on."""
+    idle_chips: int | None = None
+    """The chips that it held during the stall."""
 
 
 class Logbook(Wire):
@@ -238,7 +242,7 @@ class Logbook(Wire):
     earlier_initial_suspended_seconds: float = 0
     """Time spent suspended before the first run, in spells that are no longer listed."""
     earlier_chip_seconds_lost: Int64 = 0
-    """Chip time lost to incidents that are no longer listed."""
+    """Chip time lost to incidents and stalls that are no longer listed."""
 
 
 # The fields that grow with the job or the cluster, and are compressed in a large status.
@@ -346,7 +350,7 @@ class GangStatus(Wire):
 
     # Faults and history
     unhandled_fault: Notice | None = None
-    """A fault that the job is left running on."""
+    """A fault that the job is left on."""
     incidents: tuple[Incident, ...] = ()
     """The latest incidents, oldest first."""
     unsettled: tuple[Unsettled, ...] = ()
@@ -390,6 +394,15 @@ class GangStatus(Wire):
     def stall(self) -> Notice | None:
         """Why bound pods do not run."""
         return next((each for each in self.warnings if each.reason == Reason.POD_NOT_RUNNING), None)
+
+    @property
+    def spells(self) -> tuple[Spell, ...]:
+        return self.logbook.spells if self.logbook else ()
+
+    @property
+    def stalled_by(self) -> str | None:
+        """Why the gang does no work, though it is Running."""
+        return next((each.stall for each in self.spells[-1:] if not each.ended_at), None)
 
     @property
     def is_over(self) -> bool:

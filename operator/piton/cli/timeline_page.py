@@ -62,8 +62,7 @@ def _body(timeline: Timeline) -> Iterator[str]:
     yield _tag("h1", title(timeline))
     pairs = (_tag("div", _tag("dt", name), _tag("dd", value)) for name, value in figures(timeline))
     yield _tag("dl", *pairs)
-    if timeline.outcome:
-        yield _tag("p", timeline.outcome)
+    yield from (_tag("p", each) for each in (timeline.outcome, *timeline.warnings) if each)
     if timeline.spans:
         yield _tag("h2", "Timeline")
         yield from _chart(timeline)

@@ -17,6 +17,8 @@ class Doing(StrEnum):
     WAITING = "waiting"
     """Waiting for its first start, or for a later one that no incident caused."""
     RUNNING = "running"
+    STALLED = "stalled"
+    """Holding its chips with a pod that has failed, keeps crashing or is on a dead node."""
     STOPPING = "stopping"
     """From the detection until the old pods are gone."""
     PLACING = "placing"
@@ -36,6 +38,8 @@ class Span(Wire):
     began_at: MicroTime
     ended_at: MicroTime
     attempt: int | None = None
+    why: str | None = None
+    """The cause of a stall."""
 
     @property
     def seconds(self) -> float:
@@ -75,6 +79,8 @@ class Timeline(Answer):
     running_share: float | None = None
     """The time spent running, out of the time since it first ran, less any suspension."""
     outcome: str | None = None
+    warnings: tuple[str, ...] = ()
+    """What is wrong with the job now."""
 
 
 def timeline_of(visible: VisibleCluster, subject: Subject) -> Timeline:
@@ -100,8 +106,11 @@ def timeline_of(visible: VisibleCluster, subject: Subject) -> Timeline:
     if status.adopted:
         adopted = "It ran before Piton came, and nothing is known of that time."
         timeline = timeline.changed(unseen=(*timeline.unseen, adopted))
-    lost = book.earlier_chip_seconds_lost + sum(each.chip_seconds_lost or 0 for each in incidents)
+    lost = with_totals(book, book.spells, ended_at).earlier_chip_seconds_lost
+    lost += sum(each.chip_seconds_lost or 0 for each in incidents)
+    problems = () if over_at else (status.unhandled_fault, status.stall)
     return timeline.changed(
+        warnings=tuple(each.message for each in problems if each),
         spans=tuple(_spans(status, began_at, ended_at)),
         incidents=tuple(_cost(status, each, ended_at) for each in incidents),
         incident_count=incidents[-1].number if incidents else 0,
@@ -111,7 +120,7 @@ def timeline_of(visible: VisibleCluster, subject: Subject) -> Timeline:
 
 
 def _latest_times(status: GangStatus) -> Iterator[float]:
-    for spell in status.logbook.spells[-1:] if status.logbook else ():
+    for spell in status.spells[-1:]:
         yield spell.ended_at or spell.began_at
     yield from (each.detected_at for each in status.incidents[-1:])
 
@@ -134,9 +143,12 @@ def _recovery(status: GangStatus, incident: Incident, ended_at: float) -> Iterat
     """An unfinished recovery ends at the next incident or suspension."""
     if incident.action is Remedy.IN_PLACE:
         return
+    if incident.action is Remedy.FAIL_JOB:
+        # Nothing is recovered. This is the wait for a fault that might explain a last crash.
+        yield Span(doing=Doing.STALLED, began_at=incident.detected_at, ended_at=ended_at)
+        return
     later = (each.detected_at for each in status.incidents if each.number > incident.number)
-    spells = status.logbook.spells if status.logbook else ()
-    suspensions = (s.began_at for s in spells if s.phase is Phase.SUSPENDED)
+    suspensions = (s.began_at for s in status.spells if s.phase is Phase.SUSPENDED)
     cut_at = min(at for at in (*later, *suspensions, ended_at) if at >= incident.detected_at)
     times = (incident.detected_at, incident.stopped_at, incident.rebound_at, incident.running_at)
     for doing, (began, ended) in zip(_RECOVERY, pairwise(times), strict=True):
@@ -159,10 +171,11 @@ def _spans(status: GangStatus, began_at: float, ended_at: float) -> Iterator[Spa
     book = status.logbook or Logbook()
     known = [
         Span(
-            doing=Doing(each.phase.lower()),
+            doing=Doing.STALLED if each.stall else Doing(each.phase.lower()),
             began_at=each.began_at,
             ended_at=each.ended_at or ended_at,
             attempt=each.attempt,
+            why=each.stall,
         )
         for each in book.spells
     ]

@@ -123,7 +123,7 @@ def _with_bookkeeping(snapshot: Snapshot, gang: GangInfo, before: GangStatus) ->
         workload=gang.job.name if gang.external else None,
         layout=gang.terms.layout if gang.external else None,
     )
-    return gang.changed(logbook=logbook.updated(before, gang.status, now))
+    return gang.changed(logbook=logbook.updated(snapshot, before, gang))
 
 
 def _write_gang(cache: ClusterCache, gang: GangInfo) -> Create | Replace | None:

@@ -111,7 +111,9 @@ def minor_fault(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
             patience = "as most nodes are silent, so the fault may be in the control plane."
         elif all(map(cache.liveness.is_reprieved, silent)):
             patience = "for as long as the kubelet renews its Lease."
-        message = f"Not Ready: {first_few(silent)}. The job is left in place {patience}"
+        message = f"Not Ready: {first_few(silent)}."
+        if gang.options.evicts:
+            message += f" The job is left in place {patience}"
         return Notice(reason=Reason.NODE_NOT_READY, message=message)
     nodes = ((seat, cache.nodes.named(seat.node)) for seat in seats if gang.terms.distributed)
     needs = needs_of(gang)

@@ -21,7 +21,7 @@ class Stay:
 
     @staticmethod
     def despite(failures: Sequence[RankFailure], advice: str) -> "Stay":
-        message = f"{describe(failures)}. The job is left running. {advice}"
+        message = f"{describe(failures)}. The job is left in place. {advice}"
         return Stay(Notice(reason=failures[0].cause, message=message))
 
 

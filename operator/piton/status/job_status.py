@@ -48,8 +48,7 @@ def lifecycle(gang: GangInfo | None, obstacle: Notice | None) -> ConditionUpdate
     # A hot switch stops nobody.
     recovering = incident and incident.action is not Remedy.HOT_SWITCH
     if status.phase is Phase.RUNNING and status.running_at and not (recovering or status.replacing):
-        message = f"Attempt {status.attempt} is running."
-        return ConditionUpdate(conditions.RUNNING, True, Reason.JOB_RUNNING, message)
+        return _running(status)
     if incident:
         return quiet(conditions.RESTARTING, Reason.JOB_RESTARTING, incident.message)
     if obstacle:
@@ -64,12 +63,14 @@ def details(
 ) -> Iterator[ConditionUpdate]:
     """The conditions that come before the job's state."""
     status = gang.status if gang else GangStatus()
-    if status.incidents:
-        yield _restarted(status)
+    if gang and status.incidents:
+        yield _restarted(gang)
     if gang:
         yield from filter(None, (_failure_budget(gang), _roles_sized(gang)))
     if fault := status.unhandled_fault:
-        yield problem(conditions.HARDWARE_HEALTHY, fault.reason, fault.message)
+        update = problem(conditions.HARDWARE_HEALTHY, fault.reason, fault.message)
+        # An Event would outlast this short wait, and the verdict has one of its own.
+        yield update._replace(event=None) if fault.reason == Reason.CRASH_UNEXPLAINED else update
     if stall := status.stall:
         # The gang controller sends the Event for this one.
         yield quiet(conditions.PODS_RUNNING, stall.reason, stall.message, holds=False)
@@ -93,6 +94,8 @@ def final_details(stored: Iterable[JobCondition], gang: GangInfo | None) -> list
         if old.type not in (*conditions.LIFECYCLE, *outdated)
         and old.reason not in TRANSIENT_REASONS
     }
+    if last := lasting.get(conditions.SCHEDULED):
+        lasting[last.type] = last._replace(message=f"When it ended: {last.message}")
     if budget := gang and _failure_budget(gang):
         # The job's last failure is counted only as it ends.
         lasting[budget.type] = budget._replace(event=None)
@@ -113,9 +116,23 @@ def replica_statuses(roles: Iterable[str], pods: Iterable[Pod]) -> dict[str, Rep
     }
 
 
-def _restarted(status: GangStatus) -> ConditionUpdate:
+def _running(status: GangStatus) -> ConditionUpdate:
+    doing = f"stalled: {status.stalled_by}" if status.stalled_by else "running"
+    update = quiet(conditions.RUNNING, Reason.JOB_RUNNING, f"Attempt {status.attempt} is {doing}.")
+    # A crash loop would make two Events on each turn.
+    stalls = (each.stall for each in status.spells[-2:] if each.attempt == status.attempt)
+    return update if any(stalls) else update._replace(event="Normal")
+
+
+def _restarted(gang: GangInfo) -> ConditionUpdate:
+    status, left = gang.status, []
     message = " ".join(map(describe_incident, reversed(status.incidents[-_INCIDENTS_SHOWN:])))
-    message += f" {count(status.restarts, 'restart')} counted against backoffLimit."
+    if gang.options.reschedules and (retries := gang.options.retry_times):
+        number = max(retries - status.software_restarts, 0)
+        left.append(f"{number} of {retries} retries for crashes ({names.FAULT_RETRY_TIMES})")
+    if (limit := gang.terms.backoff_limit) > 0:
+        left.append(f"{max(limit - status.restarts, 0)} of {limit} restarts (backoffLimit)")
+    message += f" Left: {', and '.join(left)}." if left else ""
     return ConditionUpdate(conditions.RESTARTED, True, status.incidents[-1].cause, message, WARNING)
 
 
@@ -186,15 +203,18 @@ def _failure_budget(gang: GangInfo) -> ConditionUpdate | None:
     if not (budget := gang.status.budget):
         return None
     roles = [(role, budget.roles.get(role.name, RoleFailures())) for role in gang.asked.roles]
+    spent, shunned = [role for role, counts in roles if is_spent(role, counts)], avoided_nodes(gang)
+    if not (spent or shunned or any(role.enforced for role, _ in roles)):
+        return None
     parts = [_describe_failures(role, counts) for role, counts in roles if role.replicas]
-    parts.append(_describe_window(budget))
-    if shunned := avoided_nodes(gang):
+    if not gang.status.is_over:
+        parts.append(_describe_window(budget))
+    if shunned:
         parts.append(f"It avoids {first_few(sorted(shunned))} in this window.")
     if budget.restart_at:
         due = format_time(math.ceil(budget.restart_at))
         failures = count(budget.short_in_a_row, "short-lived failure")
         parts.append(f"After {failures} in a row, the next restart is due at {due}.")
-    spent = [role for role, counts in roles if is_spent(role, counts)]
     if not spent:
         return quiet(FAILURE_BUDGET, Reason.WITHIN_BUDGET, " ".join(parts))
     if not any(role.enforced for role in spent) and not gang.status.is_over:
@@ -213,7 +233,7 @@ def _roles_sized(gang: GangInfo) -> ConditionUpdate | None:
 
 def _describe_failures(role: RoleTerms, counts: RoleFailures) -> str:
     left = f"{max(role.threshold - counts.failed_recently, 0)} of {role.threshold} left"
-    limit = "no limit" if not role.threshold else left if role.enforced else f"{left}, not enforced"
+    limit = left if role.threshold and role.enforced else "no limit"
     totals = {
         "in all": counts.failed,
         "at start": counts.start_failed,

@@ -22,8 +22,7 @@ def test_the_state_is_always_the_last_condition():
     world.settle()
     for pod in ("train-master-0", "train-worker-0"):
         world.end_pod(pod)
-    history = [("Restarted", "True"), ("FailureBudget", "True")]
-    ended = [*history, *details, ("Running", "False"), ("Succeeded", "True")]
+    ended = [("Restarted", "True"), *details, ("Running", "False"), ("Succeeded", "True")]
     assert condition_states(world.settle()) == ended
 
 

@@ -251,7 +251,7 @@ def test_describe_says_what_happened():
         "Attempt 0 ended: Pod train-worker-0 on node n1 exited with code 1. A later report explains"
         " that, so the retry is given back. Chip Ascend910-0 on node n2 is faulty (code 80E01801,"
         " SeparateNPU), under pod train-worker-1. Moving off it is part of this incident."
-        " 1 restart counted against backoffLimit."
+        " Left: 3 of 3 retries for crashes (fault-retry-times)."
     )
     assert ("Warning", "CardUnhealthy") in world.events()
 

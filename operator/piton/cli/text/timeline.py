@@ -12,6 +12,7 @@ from piton.diagnostics.timeline import Doing, IncidentCost, Timeline
 _GLYPHS = {
     Doing.WAITING: Painted("."),
     Doing.RUNNING: Painted("=", "green"),
+    Doing.STALLED: Painted("!", "red"),
     Doing.STOPPING: Painted("x", "red"),
     Doing.PLACING: Painted("p", "yellow"),
     Doing.STARTING: Painted("s", "blue"),
@@ -40,8 +41,12 @@ def figures(timeline: Timeline) -> Iterator[tuple[str, str]]:
     else:
         yield "Age", duration(timeline.ended_at - timeline.began_at)
     if timeline.chip_hours_lost is not None:
-        incidents = count(timeline.incident_count, "incident")
-        yield "Lost", f"{chip_hours(timeline.chip_hours_lost)} chip-hours, in {incidents}"
+        causes = [f"in {count(timeline.incident_count, 'incident')}"] * bool(
+            timeline.incident_count
+        )
+        causes += ["while stalled"] * any(each.why for each in timeline.spans)
+        lost = f"{chip_hours(timeline.chip_hours_lost)} chip-hours"
+        yield "Lost", f"{lost}, {' and '.join(causes)}" if causes else lost
 
 
 def heading_of(incident: IncidentCost) -> str:
@@ -57,6 +62,8 @@ def cost_of(incident: IncidentCost) -> str:
 def show(screen: Screen, timeline: Timeline) -> None:
     screen.heading(title(timeline))
     screen.table(list(figures(timeline)), indent=2)
+    for warning in timeline.warnings:
+        screen.say(warning, indent=2)
     if timeline.spans:
         _bar(screen, timeline)
     screen.gap()
@@ -74,6 +81,8 @@ def _entries(timeline: Timeline) -> Iterator[tuple[float, *tuple[str, ...]]]:
         length = duration(span.seconds) + (" so far" if is_ongoing else "")
         if span.doing is Doing.RUNNING:
             yield span.began_at, f"Attempt {span.attempt} runs for {length}"
+        elif span.why:
+            yield span.began_at, f"Stalled for {length}: {span.why}"
         elif span.doing is Doing.SUSPENDED:
             yield span.began_at, f"Suspended for {length}"
         elif span.doing is Doing.FORGOTTEN:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from piton.api import resources
 from piton.api.base import Json, Time, Wire, key_of
-from piton.api.gang import Phase
+from piton.api.gang import GangStatus, Phase
 from piton.api.reasons import Reason
 from piton.cluster.snapshot.reservations import holder_of
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -132,8 +132,11 @@ def _state_of(subject: Subject) -> JobState:
         if not status.backlog:
             condition = last if job.finished else scheduled
             reason, message = condition.reason, condition.message
-    if status.stall and not status.running_at:
-        state, reason, message = "Starting", status.stall.reason, status.stall.message
+    if not (job and job.finished):
+        if status.stall and not status.running_at:
+            state, reason, message = "Starting", status.stall.reason, status.stall.message
+        elif status.stalled_by and (cause := status.unhandled_fault or status.stall):
+            reason, message = cause.reason, cause.message
     return JobState(
         job=name, state=state, reason=reason, message=message, waiting_since=status.waiting_since
     )
@@ -142,6 +145,9 @@ def _state_of(subject: Subject) -> JobState:
 def _from_status(subject: Subject) -> Explanation:
     """Repeat what the operator has written on the job and its Gang."""
     state, status = _state_of(subject), subject.status
+    if subject.job and subject.job.finished:
+        # A deadline ends a job without its Gang, which goes on saying what it last knew.
+        status = GangStatus()
     notes = [each.message for each in (*status.warnings, status.unhandled_fault) if each]
     listed = subject.job.status.conditions if subject.job else ()
     notes += [c.message for c in listed if c.type in _WARNINGS and c.status == "False"]
