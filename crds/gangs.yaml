@@ -234,6 +234,28 @@ spec:
                                 description: The pod replaces one that was on the same node.
                   message:
                     type: string
+              leftovers:
+                type: array
+                items:
+                  description: A pod that has outlived a failed job, and is to be stopped for a waiting
+                    gang.
+                  required:
+                  - namespace
+                  - job
+                  - uid
+                  - until
+                  type: object
+                  properties:
+                    namespace:
+                      type: string
+                    job:
+                      type: string
+                    uid:
+                      type: string
+                    until:
+                      description: If it has not ended by then, the gang stops counting on it.
+                      format: date-time
+                      type: string
               earmarks:
                 description: Nodes that take no new pod with chips until this gang has started.
                 type: array

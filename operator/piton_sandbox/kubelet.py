@@ -15,6 +15,7 @@ from piton_sandbox.machine import Machine
 from piton_sandbox.pod import (
     EVICTIONS,
     EXIT_CODE,
+    PAST_DEADLINE,
     STOP_EXIT_CODE,
     STOP_SECONDS,
     WAITING,
@@ -219,6 +220,9 @@ class Kubelets:
         if machine is None or pod.gone:
             return None
         try:
+            if pod.holds_resources and not pod.stopping and pod.deadline <= time.monotonic():
+                await self._tell(pod, PAST_DEADLINE.reason, PAST_DEADLINE.message)
+                pod.eviction = PAST_DEADLINE
             if pod.stopping:
                 return await self._terminate(machine, pod)
             return None if self.held else await self._run(machine, pod)
@@ -235,8 +239,8 @@ class Kubelets:
         if owed := annotations_owed(pod, machine):
             patch = {"metadata": {"uid": pod.uid, "annotations": owed}}
             pod.update(await self._api.patch(pod.path, patch))
-        if pod.holds_resources and pod.next_stage_at < math.inf:
-            return pod.next_stage_at - time.monotonic()
+        if pod.holds_resources and (due_at := min(pod.next_stage_at, pod.deadline)) < math.inf:
+            return due_at - time.monotonic()
         return None
 
     def _advance(self, machine: Machine, pod: Pod, now: float) -> None:
@@ -268,7 +272,10 @@ class Kubelets:
 
     async def _terminate(self, machine: Machine, pod: Pod) -> float | None:
         now = time.monotonic()
-        grace = pod.manifest["metadata"].get("deletionGracePeriodSeconds", EVICTION_GRACE_SECONDS)
+        grace = EVICTION_GRACE_SECONDS
+        if pod.eviction is PAST_DEADLINE:
+            grace = pod.spec["terminationGracePeriodSeconds"]
+        grace = pod.manifest["metadata"].get("deletionGracePeriodSeconds", grace)
         if pod.process:
             if not pod.process.exit_code.done():
                 pod.process.stop(grace or MINIMUM_GRACE_SECONDS)

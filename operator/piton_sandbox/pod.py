@@ -1,6 +1,7 @@
 """A bound pod, as its kubelet knows it."""
 
 import math
+import time
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -61,6 +62,13 @@ EVICTIONS = {
 }
 
 
+PAST_DEADLINE = Eviction(
+    "DeadlineExceeded",
+    "Pod was active on the node longer than the specified deadline",
+    is_disruption=False,
+)
+
+
 @dataclass(frozen=True)
 class Exit:
     code: int
@@ -79,6 +87,7 @@ class Pod:
     eviction: Eviction | None = None
     ip: str = ""
     accepted_at: str = field(default_factory=timestamp)
+    accepted: float = field(default_factory=time.monotonic)
     started_at: str = ""
     restarts: int = 0
     exit: Exit | None = None
@@ -132,6 +141,11 @@ class Pod:
     @property
     def stopping(self) -> bool:
         return self.deleting or (self.eviction is not None and self.holds_resources)
+
+    @property
+    def deadline(self) -> float:
+        """On the monotonic clock. It may be set or shortened while the pod runs."""
+        return self.accepted + float(self.spec.get("activeDeadlineSeconds") or math.inf)
 
     @property
     def sidecars(self) -> list[str]:

@@ -1,7 +1,7 @@
 """The status that a kubelet writes for a pod."""
 
 from piton_sandbox.api import Json
-from piton_sandbox.pod import WAITING, Exit, Pod, Stage
+from piton_sandbox.pod import PAST_DEADLINE, WAITING, Exit, Pod, Stage
 from piton_sandbox.timing import timestamp
 
 
@@ -34,7 +34,9 @@ def pod_status(pod: Pod, host_ip: str) -> Json:
 
 def _phase(pod: Pod) -> str:
     if pod.stage is Stage.ENDED:
-        return "Succeeded" if pod.exit and pod.exit.code == 0 else "Failed"
+        # A pod that is past its deadline fails even if it exits 0.
+        in_time = pod.eviction is not PAST_DEADLINE
+        return "Succeeded" if in_time and pod.exit and pod.exit.code == 0 else "Failed"
     return "Pending" if pod.stage is Stage.CREATING else "Running"
 
 

@@ -27,6 +27,9 @@ class RealStage(scenarios.Stage):
             statuses.record(status_name, status)
         super().compare(status_name, status)
 
+    def check_log(self, pod, text):
+        assert text in self._nodes[node_of(pod)].output_of(pod)
+
     async def fill_disk(self, node):
         self._nodes[node].fill_disk()
 

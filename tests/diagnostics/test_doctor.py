@@ -122,4 +122,4 @@ def test_volcano_may_run_beside_a_piton_with_its_own_name_and_nodes():
 
 def test_what_cannot_be_seen_is_not_called_sound():
     found = complaints(visible_cluster_of(healthy(), WATCHED, "default"), Installation())
-    assert [each.partition(":")[0] for each in found] == ["unknown"] * 5
+    assert [each.partition(":")[0] for each in found] == ["unknown"] * 7

@@ -1,6 +1,10 @@
 """The two-team example of docs/sharing.md, and what is written about Queues."""
 
-from piton.api.resources import QUEUE
+import json
+import time
+
+from piton.api.base import format_time
+from piton.api.resources import POD, QUEUE
 from tests.support.objects import CHIP, ROOT
 from tests.support.waiting import until
 
@@ -47,3 +51,21 @@ async def test_a_team_gets_its_share_back(cluster, sandbox):
 
     await sandbox.kubectl("delete", "-f", EXAMPLE / "product.yaml")
     await cluster.running("ablation", attempt=1)
+
+
+async def test_a_failed_jobs_pod_is_stopped_for_a_waiting_job_and_kept(cluster, sandbox):
+    await sandbox.add_nodes(2)
+    await cluster.run("old")
+    await sandbox.end_pod("default", "old-worker-0", 1)
+    await cluster.reaches("Failed", "old")
+    await cluster.submit("new")
+    await cluster.says("Scheduled", "left by failed job default/old", "new")
+
+    long_ago = json.dumps({"status": {"completionTime": format_time(time.time() - 300)}})
+    await sandbox.kubectl(
+        "patch", "acjob/old", "--subresource=status", "--type=merge", "-p", long_ago
+    )
+    await cluster.running("new")
+    kept = await sandbox.api.get(POD.path("default", "old-master-0"))
+    assert (kept["status"]["phase"], kept["status"]["reason"]) == ("Failed", "DeadlineExceeded")
+    assert "deletionTimestamp" not in kept["metadata"]

@@ -31,6 +31,9 @@ class Stage:
     def compare(self, status_name, status):
         statuses.check(status_name, status)
 
+    def check_log(self, pod, text):
+        """Only a real kubelet runs the command."""
+
     async def fill_disk(self, node):
         raise NotImplementedError
 
@@ -254,6 +257,16 @@ async def _seconds_to_stop(stage, name, attempt):
     return seen_at[id(killed)] - seen_at[id(deleted)]
 
 
+async def deadline_stops_a_pod_and_keeps_it(stage):
+    await stage.submit(f"trap 'echo saved; exit 0' TERM; {SLEEPS}", {"stop-exit-code": 0})
+    name = (await stage.runs())["metadata"]["name"]
+    await stage.live.api.patch(f"{PODS}/{name}", {"spec": {"activeDeadlineSeconds": 1}})
+    pod = await stage.kubelet_writes("past-deadline", has_ended)
+    await stage.ends("Failed", "JobFailed")
+    assert not is_terminating(stage.versions()[-1])
+    stage.check_log(pod, "saved")
+
+
 async def node_is_drained(stage):
     await stage.submit(SAVES_ON_SIGTERM, {"stop-exit-code": 0})
     pod, api = await stage.runs(), stage.live.api
@@ -296,6 +309,7 @@ SIDE_BY_SIDE = (
     secret_is_missing,
     mount_does_not_come,
     shortened_grace_period_is_ignored,
+    deadline_stops_a_pod_and_keeps_it,
 )
 # Each spoils a node. They need three nodes, and the last leaves its disk full.
 ONE_BY_ONE = (node_is_drained, disk_fills_up)

@@ -42,6 +42,10 @@ class OperatorKilledError(Exception):
     pass
 
 
+def chips_in(status):
+    return {(s.node, chip) for s in status.claims if not s.succeeded for chip in s.chips}
+
+
 class Storm(Hosting):
     def __init__(self, seed):
         self.random = random.Random(seed)
@@ -62,7 +66,32 @@ class Storm(Hosting):
         )
         self.add_queue("y", share_weight=200).add_queue("fixed", policy="FIXED_SHARE")
         self.add_priority("high", 10)
+        self.guarantee(8 * (seed % 2))
         self.relist()
+
+    # A guarantee that its queue never uses
+
+    def guarantee(self, chips):
+        self.guaranteed = chips
+        self.add_queue("idle", {"guarantee": {"resource": {objects.CHIP: chips}}})
+
+    def planned(self, gang, plan):
+        """By what the operator knew, no plan may leave less free than is guaranteed."""
+        before, after = gang.status, plan.gang
+        # A reclaim counts on chips that its victims have yet to give up.
+        reclaims = after.reclaim or any(each.status.reclaim for each in self.cache.gangs)
+        if not self.guaranteed or reclaims or after.claims == before.claims:
+            return
+        free = set()
+        for node in self.cache.nodes:
+            if not (node.cordoned or (health := self.cache.health(node, self.now)).closed):
+                free |= {(node.name, chip) for chip in node.inventory.keys() - health.unfit_chips}
+        for key in filter(self.cache.should_run, (each.meta.key for each in self.cache.groups)):
+            if key != gang.key and (status := self.cache.gang_status(key)) and not status.is_over:
+                free -= chips_in(status)
+        had = chips_in(before) | {(p.node, chip) for p in gang.pods.values() for chip in p.chips}
+        left = len(free - chips_in(after))
+        assert left >= min(len(free - had), self.guaranteed), f"{gang.job} took a guarantee"
 
     # An unreliable link to the API server
 
@@ -330,6 +359,7 @@ class Storm(Hosting):
     def calm_down(self):
         self.calm = True
         self.hung.clear()
+        self.guarantee(0)
         self.relist()
         for node in NODES:
             self.heal(node)

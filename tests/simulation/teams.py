@@ -35,6 +35,9 @@ class Shared(World):
         self.put(QUEUE, queue(name, spec, **annotations))
         return self
 
+    def add_guarantee(self, name, chips):
+        return self.add_queue(name, {"guarantee": {"resource": {objects.CHIP: chips}}}).settle()
+
     def add_priority(self, name, value, **fields):
         self.put(PRIORITY_CLASS, {"metadata": {"name": name}, "value": value, **fields})
 
@@ -58,6 +61,14 @@ class Shared(World):
         for short in self.pods(name):
             self.end_pod(f"{name}-{short}", namespace=self.namespace_of(name))
         return self.settle()
+
+    def fail(self, name="old", pods=2, **run_policy):
+        """A job of Queue x whose first worker crashes. Its other pods run on."""
+        job = team_job(name, "x", pods)
+        job["spec"]["runPolicy"] |= run_policy
+        self.submit(job).end_pod(f"{name}-worker-0", 1)
+        assert self.wait(15).state(name) == "Failed"
+        return self
 
     def namespace_of(self, name):
         return self.job(name)["metadata"]["namespace"]

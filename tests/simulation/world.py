@@ -198,7 +198,7 @@ class World(Cluster):
         self.cache = ClusterCache(self.settings)
         self.cache_writer = CacheWriter(self.cache)
         self.cache.epochs.begin(self.now)
-        self._scheduler = Scheduler(self.cache)
+        self._scheduler = Scheduler(self.cache, self.planned)
         self._due, self._alarms, self._in_flight = defaultdict(set), {}, {}
 
     def load(self, stored, now):
@@ -343,6 +343,11 @@ class World(Cluster):
                 overdue = self.killed_at.get(meta["uid"], 0) <= self.now
                 if overdue or key.name not in self.slow_to_stop:
                     self.remove(POD, key)
+            elif pod["spec"].get("activeDeadlineSeconds") == 1 and promises.is_live(pod):
+                grace = pod["spec"].get("terminationGracePeriodSeconds", 30)
+                overdue = self.killed_at.setdefault(meta["uid"], self.now + grace) <= self.now
+                if overdue or key.name not in self.slow_to_stop:
+                    self.end_pod(key.name, 143, namespace=key.namespace, reason="DeadlineExceeded")
             elif "phase" not in pod.get("status", {}) and not self.plugins_paused:
                 self._start(key, pod)
 
@@ -399,6 +404,9 @@ class World(Cluster):
         for key in list(self._in_flight) if keys is None else keys:
             self._finish("gang", key, self._in_flight.pop(key))
             self._due["gang"] |= self._scheduler.finished(key)
+
+    def planned(self, gang, plan):
+        """A storm checks each plan."""
 
     def plan_is_slow(self):
         """Here every plan lands before the next cycle, and a storm decides by chance."""

@@ -216,6 +216,20 @@ class Reclaim(Wire):
     message: str
 
 
+class AwaitedPod(Wire):
+    """A pod that has outlived a failed job, and is to be stopped for a waiting gang."""
+
+    namespace: str
+    job: str
+    uid: str
+    until: MicroTime
+    """If it has not ended by then, the gang stops counting on it."""
+
+    @property
+    def owner(self) -> Key:
+        return Key(self.namespace, self.job)
+
+
 class Spell(Wire):
     """A period in which the gang was Running, with all its pods started, or was Suspended."""
 
@@ -248,7 +262,7 @@ class Logbook(Wire):
 # The fields that grow with the job or the cluster, and are compressed in a large status.
 _BULKY = (
     *("seats", "previous", "spares", "retiring", "replacing"),
-    *("history", "reclaim", "earmarks", "budget", "unsettled"),
+    *("history", "reclaim", "leftovers", "earmarks", "budget", "unsettled"),
 )
 
 
@@ -272,6 +286,7 @@ class GangStatus(Wire):
     unplaceable: bool | None = None
     """The gang would not fit even if all other jobs ended, so it claims no share."""
     reclaim: Reclaim | None = None
+    leftovers: tuple[AwaitedPod, ...] = ()
     earmarks: tuple[str, ...] = ()
     """Nodes that take no new pod with chips until this gang has started."""
     outlasted: bool | None = None

@@ -46,6 +46,8 @@ class Reason(StrEnum):
     """Pods beyond the job's minimum wait while another Queue is below its share."""
     RECLAIMING = "Reclaiming"
     """Other jobs are being stopped to make room for this one."""
+    LEFTOVER_STOPPED = "LeftoverStopped"
+    """A pod that outlived this failed job was stopped, as a waiting job needs its room."""
     PRIORITY_CLASS_NOT_FOUND = "PriorityClassNotFound"
     """The job's PriorityClass does not exist."""
     SCALING_RULE = "ScalingRule"

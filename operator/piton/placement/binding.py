@@ -39,7 +39,7 @@ def binds(snapshot: Snapshot, gang: GangInfo) -> list[Bind]:
         sent.add((node.name, size))
         marks = _for_plugin(pod, node, seat, gang.terms.distributed, snapshot.now) if size else {}
         marks |= seat.annotations or {}
-        marks |= gang.identity(pod)
+        marks |= gang.identity(pod) | {names.CHARGED_TO: gang.group.queue}
         if seat.in_place:
             marks[names.RESCHEDULE_IN_PLACE] = "true"
         result.append(Bind(pod.meta.key, pod.uid, node.name, seat.chips, size, marks))

@@ -9,6 +9,7 @@ from piton.cluster.snapshot.reservations import job_name
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import first_few
 from piton.placement.initial_seats import next_units
+from piton.preemption.leftovers import stoppable_now
 from piton.preemption.simulator import PreemptionSimulator
 from piton.preemption.victims import Candidate, below_due, evictable, in_order, over_budget
 from piton.queueing.fair_shares import FairShares, fair_shares_of, use_of
@@ -81,7 +82,7 @@ def reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     if not candidates:
         return None
     candidates = in_order(snapshot, fair_shares, candidates, snapshot.settings.eviction_policy)
-    simulator = PreemptionSimulator(snapshot, gang)
+    simulator = _simulator(snapshot, gang)
     chosen = simulator.fewest(candidates, lambda c: below_share(c) or over_budget(snapshot, c))
     if chosen is None and len(snapshot.cache.disruption_budgets):
         chosen = simulator.fewest(candidates, below_share)
@@ -96,8 +97,12 @@ def renew_reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     earlier = gang.status.reclaim
     if not (earlier and _can_be_met(snapshot, earlier) and snapshot.settings.preemption):
         return None
-    seats = PreemptionSimulator(snapshot, gang).seats([])
+    seats = _simulator(snapshot, gang).seats([])
     return earlier.changed(seats=tuple(as_hold(gang, seat) for seat in seats)) if seats else None
+
+
+def _simulator(snapshot: Snapshot, gang: GangInfo) -> PreemptionSimulator:
+    return PreemptionSimulator(snapshot, gang, gone=stoppable_now(snapshot, gang))
 
 
 def _can_be_met(snapshot: Snapshot, plan: Reclaim) -> bool:

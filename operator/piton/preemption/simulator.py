@@ -1,7 +1,7 @@
 """Simulates evictions with the real placement code, and finds the fewest that are enough."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence, Set
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -34,13 +34,19 @@ class PlacementGoal(NamedTuple):
 
 class PreemptionSimulator:
     def __init__(
-        self, snapshot: Snapshot, gang: GangInfo, goal: PlacementGoal | None = None
+        self,
+        snapshot: Snapshot,
+        gang: GangInfo,
+        goal: PlacementGoal | None = None,
+        gone: Set[str] = frozenset(),
     ) -> None:
-        """By default, the goal is to place a waiting gang's minimum."""
+        """By default, the goal is to place a waiting gang's minimum. `gone` pods need no victim."""
         self._gang = gang
         least = partial(minimum_seats, gang=gang)
         self._goal = goal or PlacementGoal(least, next_units(gang), common_size(gang) or 1)
-        self._snapshot = snapshot.derived(_after_departures)
+        self._snapshot = snapshot.derived(after_departures)
+        if gone:
+            self._snapshot = self._snapshot.supposing({}, gone)
         self._tried: dict[frozenset[Candidate], tuple[Seat, ...]] = {}
 
     def snapshot_without(self, victims: Sequence[Candidate]) -> Snapshot:
@@ -99,7 +105,7 @@ class PreemptionSimulator:
         return sum(chips // self._goal.step for chips in self._free.values())
 
 
-def _after_departures(snapshot: Snapshot) -> Snapshot:
+def after_departures(snapshot: Snapshot) -> Snapshot:
     """The cluster once the pods that are leaving have left. Their chips need no further victims."""
     gangs, after = snapshot.once(all_gangs), remaining(snapshot)
     changed = {key: each for key, each in after.items() if each is not snapshot.active[key]}

@@ -1,7 +1,7 @@
 """Each queue's demand, share and use in this cycle, and the order of the waiting gangs."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from piton.api.base import Key
@@ -12,6 +12,7 @@ from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.memo import Memo
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.node import Node
+from piton.cluster.snapshot.leftovers import Leftover
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing.admission import age_of, has_its_minimum, priority_of
 from piton.queueing.after_eviction import remaining
@@ -23,6 +24,8 @@ from piton.workloads.lookup import all_gangs
 
 _ACTIVE = (Phase.STOPPING, Phase.BINDING, Phase.RUNNING)
 _TRIED_WITHIN_SECONDS = 10
+# Above any PriorityClass.
+_FIRST = 2**31
 _UNTRIED = ("", Reason.WAITING_FOR_PODS)
 _CAPACITY = Memo[tuple[str, frozenset[str], frozenset[str]], int]()
 
@@ -35,22 +38,24 @@ class FairShares:
         every = snapshot.once(all_gangs).items()
         self.gangs = {key: each for key, each in every if each.terms.resource == resource}
         self.claimants = {k: self._claimant(g) for k, g in self.gangs.items() if _has_demand(g)}
+        self._leftovers = charged_leftovers(snapshot, resource)
+        self._demanding = [*self.claimants.values(), *_as_claimants(self._leftovers)]
 
     @cached_property
     def shares(self) -> dict[str, int]:
-        return queue_shares(self._capacity(), self.pools, self.claimants.values())
+        return queue_shares(self._capacity(), self.pools, self._demanding)
 
     @cached_property
     def demands(self) -> Counter[str]:
         demands = Counter[str]()
-        for each in self.claimants.values():
+        for each in self._demanding:
             demands[each.queue] += each.full
         return demands
 
     @cached_property
     def due(self) -> dict[Key, int]:
         """Each job's share, in the fair-share queues."""
-        return job_shares(self.shares, self.pools, self.claimants.values())
+        return job_shares(self.shares, self.pools, self._demanding)
 
     @cached_property
     def has_elastic_jobs(self) -> bool:
@@ -67,7 +72,7 @@ class FairShares:
     def positions(self) -> dict[Key, int]:
         """Each waiting gang's place among those of all queues, from 0 and in that order."""
         waiting = {key for key in self.claimants if self.gangs[key].status.phase not in _ACTIVE}
-        order = waiting_order(self.shares, self.pools, list(self.claimants.values()), waiting)
+        order = waiting_order(self.shares, self.pools, self._demanding, waiting)
         return {each.key: number for number, each in enumerate(order)}
 
     @cached_property
@@ -149,7 +154,8 @@ class FairShares:
 
     @cached_property
     def _our_pods(self) -> set[str]:
-        return set().union(*(self.gangs[key].pods for key in self.claimants))
+        leftovers = {each.pod.uid for each in self._leftovers}
+        return leftovers.union(*(self.gangs[key].pods for key in self.claimants))
 
     def _capacity(self) -> int:
         """What the queues divide. In a burst of jobs that must wait, it stays the same."""
@@ -201,7 +207,23 @@ def _use(snapshot: Snapshot, resource: str) -> Counter[str]:
     for key, status in remaining(snapshot).items():
         if gang := fair_shares.gangs.get(key):
             total[gang.group.queue] += fair_shares.held(key, status)
+    for each in charged_leftovers(snapshot, resource):
+        total[each.queue] += each.pod.requirements.units
     return total
+
+
+def charged_leftovers(snapshot: Snapshot, resource: str) -> list[Leftover]:
+    """Those that count in a queue's use of the resource. A terminating pod is in no share."""
+    known = (each for each in snapshot.leftovers if snapshot.cache.queues.named(each.queue))
+    return [e for e in known if e.pod.is_live and e.pod.requirements.resource == resource]
+
+
+def _as_claimants(leftovers: Iterable[Leftover]) -> list[Claimant]:
+    """What has ended cannot be preempted, so it comes first in its user's part of the share."""
+    held = Counter[tuple[Key, str]]()
+    for each in leftovers:
+        held[each.group, each.queue] += each.pod.requirements.units
+    return [Claimant(key, queue, n, n, n, priority=_FIRST) for (key, queue), n in held.items()]
 
 
 def _bound_pods(cache: ClusterCache) -> frozenset[str]:

@@ -46,8 +46,11 @@ def own_and_open(snapshot: Snapshot, gang: GangInfo, moving: Sequence[Pod] = ())
         return held + sum(pod.requirements.units for pod in moving), others
     mine = {(seat.node, chip) for seat in holds for chip in seat.chips}
     mine.update((pod.node, chip) for pod in moving for chip in pod.chips)
-    spoken_for = (*status.spares, *(seat for seat, _ in gang.to_bind))
+    # A gang that is supposed to have stopped has no seats, whatever its stored status says.
+    filled = (s for s in status.seats if s.pod_uid and s.pod_uid not in snapshot.gone)
+    spoken_for = (*status.spares, *(seat for seat in filled if not seat.succeeded))
     taken = {(seat.node, chip) for seat in spoken_for for chip in seat.chips}
+    seated = snapshot.derived(_seated_chips)
     leaving, own, others = {pod.uid for pod in moving}, 0, 0
     for node in snapshot.nodes_with_idle(1, leaving):
         if node.family.resource != resource:
@@ -56,9 +59,18 @@ def own_and_open(snapshot: Snapshot, gang: GangInfo, moving: Sequence[Pod] = ())
         for chip in _placeable_chips(snapshot.capacity(node, gang.key, leaving), gang):
             if is_reserved or (node.name, chip) in mine:
                 own += 1
-            elif (node.name, chip) not in taken:
+            elif (node.name, chip) not in taken and seated.get(
+                (node.name, chip), gang.key
+            ) == gang.key:
                 others += 1
     return own, others
+
+
+def _seated_chips(snapshot: Snapshot) -> dict[tuple[str, int], Key]:
+    """A seat whose pod has just gone looks free, but its gang is about to hold it again."""
+    seats = ((key, seat) for key, status in snapshot.active.items() for seat in status.seats)
+    filled = ((key, seat) for key, seat in seats if seat.pod_uid and not seat.succeeded)
+    return {(seat.node, chip): key for key, seat in filled for chip in seat.chips}
 
 
 def _placeable_chips(capacity: NodeCapacity, gang: GangInfo) -> set[int]:

@@ -15,7 +15,7 @@ from piton.cluster.objects.queue import Queue
 from piton.cluster.snapshot.snapshot import Snapshot, takes_spares
 from piton.cluster.wording import count, first_few
 from piton.queueing.after_eviction import remaining
-from piton.queueing.fair_shares import fair_shares_of, use_of
+from piton.queueing.fair_shares import charged_leftovers, fair_shares_of, use_of
 from piton.queueing.free_chips import free_units, own_and_open
 from piton.queueing.guarantees import guarantees_of
 from piton.workloads.gang_info import GangInfo
@@ -134,6 +134,9 @@ def _capped_use(snapshot: Snapshot) -> tuple[dict[str, Counter[str]], dict[Key, 
         if used := used + _use_of_spares(snapshot, status.spares):
             by_gang[key] = used
             totals.setdefault(group.queue, Counter()).update(used)
+    for pod, key, _, queue, _ in snapshot.leftovers:
+        if not snapshot.cache.groups.get(key):
+            totals.setdefault(queue, Counter()).update(dict(pod.requirements.requests), pods=UNIT)
     return totals, by_gang
 
 
@@ -173,7 +176,12 @@ def _allotment(snapshot: Snapshot, gang: GangInfo, queue: Queue, units: list[int
         for key, each in fair_shares.gangs.items()
         if key.namespace == user and each.group.queue == queue.name
     )
-    held = use_besides_holds(snapshot, gang, sum(theirs))
+    left = (
+        each.pod.requirements.units
+        for each in charged_leftovers(snapshot, gang.terms.resource)
+        if (each.job.namespace, each.queue) == (user, queue.name)
+    )
+    held = use_besides_holds(snapshot, gang, sum(theirs) + sum(left))
     message = (
         f"Needs {count(sum(units), 'chip')}; Queue {queue.name} allows each namespace {most}, and"
         f" {user} holds {held}. Wait for its other jobs, or raise {names.MAX_ALLOTMENT}."

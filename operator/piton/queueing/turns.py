@@ -141,6 +141,7 @@ def leave_queue(gang: GangInfo) -> GangInfo:
         reclaim=None,
         earmarks=(),
         outlasted=None,
+        leftovers=(),
     )
 
 

@@ -14,6 +14,7 @@ from piton.api.text import as_message
 from piton.cluster.actions import Action, Create, Plan, Refusal, Replace, as_seen, manifest, staged
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Job
+from piton.cluster.snapshot.leftovers import has_clean_pod_policy
 from piton.reconcile.job_cleanup import reconcile_deleted_job, reconcile_ended_job, run_policy_of
 from piton.reconcile.job_objects import MissingObjects, missing_objects, refusal_notice
 from piton.status import conditions, job_status
@@ -139,7 +140,9 @@ def _end(cache: ClusterCache, job: Job, outcome: ConditionUpdate, now: float) ->
     running = any(pod.phase == "Running" for pod in cache.pods_of(job))
     ended_by_itself = outcome.reason in (Reason.JOB_FAILED, Reason.JOB_SUCCEEDED)
     if running and ended_by_itself and run_policy_of(job).clean_pod_policy == "None":
-        kept = "Pods that still run keep their chips: delete the job, or set cleanPodPolicy."
+        yields = outcome.type == conditions.FAILED and not has_clean_pod_policy(job)
+        until = " for five minutes, and then until a job needs them" if yields else ""
+        kept = f"Pods that still run keep their chips{until}. Delete the job to free them now."
         outcome = outcome._replace(message=f"{outcome.message} {kept}")
     status = job.status.changed(completion_time=now)
     details = job_status.final_details(job.status.conditions, GangInfo.of(cache, job.group))

@@ -44,6 +44,9 @@ def _statuses(snapshot: Snapshot) -> Iterator[Patch]:
         for pod in cache.pods.of_group(group.meta.key).values():
             if pod.occupies_node:
                 allocated[group.queue].update(dict(pod.requirements.requests))
+    for pod, key, _, name, _ in snapshot.leftovers:
+        if name in allocated and not cache.groups.get(key):
+            allocated[name].update(dict(pod.requirements.requests))
     for queue in cache.queues:
         counts = {name: phases[queue.name, name] for name in GROUP_COUNTS}
         reserved = sorted(n for n, q in snapshot.reservations.reserved.items() if q == queue.name)

@@ -13,13 +13,9 @@ GRACE = FORCE | {"fault-scheduling": "grace"}
 SPARE = {"piton.sh/spare-nodes": "1"}
 
 
-def guarantee(world, chips, queue="y"):
-    return world.add_queue(queue, {"guarantee": {"resource": {CHIP: chips}}}).settle()
-
-
 def beside_a_guarantee(labels, nodes=3, **settings):
     """The job is on n0 and n1, and one node's worth is Queue y's."""
-    world = guarantee(Shared(nodes, preemption=False, **settings), 8)
+    world = Shared(nodes, preemption=False, **settings).add_guarantee("y", 8)
     return world.add("train", "x", 2, labels=labels)
 
 
@@ -62,7 +58,7 @@ def test_no_path_takes_a_guaranteed_node_until_the_guarantee_goes(labels, upset)
     for _ in range(12):
         world.wait(10)
         assert not has_n2()
-    guarantee(world, 0).wait(120)
+    world.add_guarantee("y", 0).wait(120)
     assert has_n2()
     assert world.state() == "Running"
 
@@ -108,7 +104,7 @@ def test_a_second_spare_does_not_count_the_first_as_free():
 
 
 def test_a_recovery_does_not_take_a_spare_that_is_within_a_guarantee():
-    world = guarantee(Shared(4, preemption=False), 16).add("train", "x", 2, labels=FORCE)
+    world = Shared(4, preemption=False).add_guarantee("y", 16).add("train", "x", 2, labels=FORCE)
     world.add("theirs", "y", labels=SPARE)
     broken(world)
     assert "guaranteed to Queue y" in world.wait(30).why("train")
@@ -116,7 +112,7 @@ def test_a_recovery_does_not_take_a_spare_that_is_within_a_guarantee():
 
 
 def test_an_elastic_job_grows_only_into_what_is_not_guaranteed():
-    world = guarantee(Shared(2, preemption=False), 8)
+    world = Shared(2, preemption=False).add_guarantee("y", 8)
     job = team_job("train", "x", 4, labels=FORCE, annotations={"piton.sh/elastic": "true"})
     job["spec"]["runPolicy"]["schedulingPolicy"]["minAvailable"] = 1
     assert len(world.submit(job).nodes()) == 1
@@ -128,7 +124,7 @@ def test_an_elastic_job_grows_only_into_what_is_not_guaranteed():
 
 @pytest.mark.parametrize(("guaranteed", "moves"), [(0, True), (4, False)])
 def test_defragmentation_leaves_a_guarantee_its_chips(guaranteed, moves):
-    world = guarantee(Shared(2).add_queue("z"), guaranteed, "z")
+    world = Shared(2).add_guarantee("z", guaranteed)
     world.add("a", "x", 1, 4).add("gone", "x", 1, 4).add("b", "x", 1, 4).finish("gone")
     assert ("whole" in world.add("whole", "y").wait(130).running()) == moves
     assert bool(world.evicted()) == moves
@@ -139,7 +135,7 @@ def warnings_of(world):
 
 
 def test_a_guarantee_above_the_clusters_size_stops_nobody_and_is_warned_of():
-    world = guarantee(Shared(2), 160).add("train", "x", 2)
+    world = Shared(2).add_guarantee("y", 160).add("train", "x", 2)
     assert world.running() == ["train"]
     (warning,) = warnings_of(world)
     assert "160 huawei.com/Ascend910" in warning
@@ -147,14 +143,14 @@ def test_a_guarantee_above_the_clusters_size_stops_nobody_and_is_warned_of():
 
 
 def test_of_guarantees_that_exceed_the_cluster_together_the_largest_is_ignored():
-    world = guarantee(guarantee(Shared(3), 8), 24, "x")
+    world = Shared(3).add_guarantee("y", 8).add_guarantee("x", 24)
     assert world.add("a", "default", 2).add("b", "default").running() == ["a"]
     (warning,) = warnings_of(world)
     assert "8 are guaranteed to other queues" in warning
 
 
 def test_a_fault_does_not_make_a_guarantee_impossible():
-    world = guarantee(Shared(2), 16)
+    world = Shared(2).add_guarantee("y", 16)
     broken(world)
     assert not world.add("train", "x").running()
     assert not warnings_of(world)

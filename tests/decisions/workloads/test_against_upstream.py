@@ -48,7 +48,8 @@ HARDWARE = {
 }
 # By name, the patterns of its lines: `sample: path: upstream's value -> Piton's`.
 DIFFERENCES = {
-    "a pod says its attempt, revision and table": [
+    "a pod says its attempt, revision, queue and table": [
+        "*/annotations/piton.sh/charged-to: nothing -> default",
         "*/annotations/piton.sh/attempt: nothing -> 0",
         "*/annotations/piton.sh/revision: nothing -> *",
         "vcjob-*/annotations/piton.sh/table-version: nothing -> 1800000000",

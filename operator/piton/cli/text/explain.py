@@ -1,27 +1,70 @@
 """Prints `piton explain`: for one job, for the jobs in some files, or for all that wait."""
 
+import re
 import time
 from collections.abc import Sequence
 
+from piton.api.names import VENDOR_PREFIX
 from piton.cli.terminal import Painted, Screen
 from piton.cli.text.check import show_findings
 from piton.cli.text.formats import duration, folded, natural_order, ranges
 from piton.cluster.wording import count, first_few
 from piton.diagnostics.explain.change import Change
 from piton.diagnostics.explain.explanation import Explanation, JobState, Landing, NodeVerdict, Waits
+from piton.diagnostics.explain.idle import IdleChips
 from piton.diagnostics.explain.trials import Trials
 
-_ROWS_PER_CAUSE, _NAMES_PER_ROW, _STEPS_SHOWN, _SEATS_SHOWN = 5, 4, 8, 8
+_ROWS_PER_CAUSE, _NAMES_PER_ROW, _STEPS_SHOWN, _SEATS_SHOWN, _JOBS_SHOWN = 5, 4, 8, 8, 6
 _MORE = "-o wide lists them all"
+_PLACE = re.compile(r"It is number \d+( of \d+)? waiting in ")
+_FIGURE = re.compile(r"(?<![\w./-])\d+(?![\w/-])")
 
 
 def show_waits(screen: Screen, waits: Waits) -> None:
+    if waits.idle is not None:
+        _idle(screen, waits.idle)
+    groups: dict[object, list[JobState]] = {}
     for each in waits.jobs:
-        _headline(screen, each, simulated=False)
+        groups.setdefault(_likeness(each), []).append(each)
+    for jobs in sorted(groups.values(), key=len, reverse=True):
+        if len(jobs) > 1:
+            _group(screen, jobs)
+        else:
+            _headline(screen, jobs[0], simulated=False)
     if not waits.jobs:
         where = f" in namespace {waits.namespace}. -A looks in all" if waits.namespace else ""
+        screen.gap()
         screen.say(f"No job waits{where}.")
     screen.notes(waits.unseen)
+
+
+def _idle(screen: Screen, idle: Sequence[IdleChips]) -> None:
+    total = sum(each.chips for each in idle)
+    screen.heading(f"{total or 'No'} {'chips are' if total > 1 else 'chip is'} idle")
+    is_mixed = len({each.resource for each in idle}) > 1
+    kinds = ([each.resource.removeprefix(VENDOR_PREFIX)] if is_mixed else [] for each in idle)
+    rows = [[str(each.chips), *kind, each.message] for each, kind in zip(idle, kinds, strict=True)]
+    screen.table(rows, indent=2)
+
+
+def _likeness(job: JobState) -> object:
+    """A message begins with what the job needs. Its later figures were written at any time."""
+    needs, _, rest = _PLACE.sub("", job.message).partition("; ")
+    return job.state, job.reason, needs, _FIGURE.sub("", rest)
+
+
+def _group(screen: Screen, jobs: Sequence[JobState]) -> None:
+    jobs = sorted(jobs, key=lambda job: (job.waiting_since or 0, natural_order(job.job)))
+    first, names = jobs[0], [each.job for each in jobs]
+    state = "have no status" if first.state == "Unseen" else f"are {first.state}"
+    if first.waiting_since and first.state == "Waiting":
+        state = f"have waited up to {duration(time.time() - first.waiting_since)}"
+    screen.heading(f"{len(jobs)} jobs {state}" + (f": {first.reason}" if first.reason else ""))
+    is_cut = not screen.wide and len(names) > _JOBS_SHOWN
+    listed = first_few(names, limit=_JOBS_SHOWN) + f" ({_MORE})" if is_cut else ", ".join(names)
+    screen.say(listed, indent=2)
+    # The newest job's message is the likeliest to be current.
+    screen.say(_PLACE.sub("They wait in ", jobs[-1].message), indent=2)
 
 
 def show_trials(screen: Screen, trials: Trials) -> None:

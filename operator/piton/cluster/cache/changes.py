@@ -192,6 +192,7 @@ class ChangeTracker:
             self._changes.line |= bool(old and old.status.waiting_since)
         if new and new.status.reclaim:
             self._changes.gangs.update(victim.gang for victim in new.status.reclaim.victims)
+        self._changes.jobs.update(each.owner for each in (new.status.leftovers if new else ()))
         if old and not new and old.status.workload:
             self._workload_left(Key(old.meta.namespace, old.status.workload))
 
@@ -326,7 +327,7 @@ def _gang_footprint(gang: Gang | None) -> object:
         return None
     status = gang.status
     waiting = status.wait_reason, status.unplaceable, status.earmarks, status.outlasted
-    return status.claims, status.phase, waiting, status.running_at
+    return status.claims, status.leftovers, status.phase, waiting, status.running_at
 
 
 def reported_node(key: Key) -> str:

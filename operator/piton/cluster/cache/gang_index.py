@@ -9,7 +9,8 @@ from piton.cluster.objects.store import Store
 def is_active(status: GangStatus) -> bool:
     """False for a gang that has ended, or that only waits: it holds nothing and is owed nothing."""
     favoured = status.earmarks or status.open_incident or status.rolling or status.vacated_at
-    return not status.is_over and bool(favoured or not status.is_unplaced or status.claims)
+    holds = not status.is_unplaced or status.claims or status.leftovers
+    return not status.is_over and bool(favoured or holds)
 
 
 class GangIndex(Store[Gang]):

@@ -21,6 +21,8 @@ from piton.cluster.objects.silent_stops import SilentStop, possible_stops
 
 # A pod that is still there this long after its deadline is hung, for example in the driver.
 HUNG_SECONDS = 60
+# The shortest deadline that the API server takes.
+STOP_DEADLINE_SECONDS = 1
 _FRAMEWORK_BY_LEADER_VARIABLE = {
     "MASTER_ADDR": "pytorch",
     "MS_SCHED_HOST": "mindspore",
@@ -51,6 +53,8 @@ class Pod:
     unscheduled: tuple[str, str] | None = None
     """The reason and message of its condition PodScheduled=False."""
     grace_seconds: int = 30
+    is_stopped: bool = False
+    """Its activeDeadlineSeconds tells the kubelet to stop it now. It runs until it has `ended`."""
     silent_stops: tuple[SilentStop, ...] = ()
     """For a pod that succeeded: the stops that would look the same."""
     ending: Ending = field(default_factory=Ending)
@@ -84,6 +88,7 @@ class Pod:
             table_volumes=tuple(filter(_may_hold_table, raw["spec"].get("volumes") or ())),
             unscheduled=(unbound.reason, unbound.message) if unbound else None,
             grace_seconds=spec.termination_grace_period_seconds,
+            is_stopped=raw["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE_SECONDS,
             silent_stops=possible_stops(spec, raw["spec"]) if succeeded else (),
             ending=ending,
             restarts=pod_status.read_restarts(spec, status, now),

@@ -12,6 +12,8 @@ from piton.cluster.health.assessment import Health
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.queue import Queue, QueuePolicy
+from piton.cluster.objects.records import owning_job
+from piton.cluster.snapshot.leftovers import Leftover, leftovers_in
 
 
 def job_name(cache: ClusterCache, gang: Key) -> str:
@@ -23,6 +25,8 @@ def job_name(cache: ClusterCache, gang: Key) -> str:
 
 
 def holder_of(cache: ClusterCache, pod: Pod) -> str:
+    if pod.group and not cache.should_run(pod.group) and (job := owning_job(pod.meta)):
+        return f"{job} (ended)"
     return job_name(cache, pod.group) if pod.group else f"pod {pod.meta.key}"
 
 
@@ -90,12 +94,20 @@ class NodeReservations:
                 pod = pods.get(seat.pod_uid or "")
                 if seat.chips or (pod and pod.requirements.units):
                     chips.setdefault(seat.node, Counter())[queue] += len(seat.chips) or 1
+        for pod, _, _, queue, _ in self._leftovers.values():
+            if pod.requirements.units and pod.uid not in self._gone:
+                chips.setdefault(pod.node, Counter())[queue] += len(pod.chips) or 1
         return chips
+
+    @cached_property
+    def _leftovers(self) -> dict[str, Leftover]:
+        return {each.pod.uid: each for each in leftovers_in(self._cache) if each.pod.is_live}
 
     def _queues_on(self, node: str) -> Iterator[str]:
         yield from self._chips_by_queue.get(node, ())
         for pod in self._cache.pods.on_node(node):
-            if pod.occupies_node and pod.requirements.units and pod.uid not in self._gone:
+            is_other = pod.uid not in self._gone and pod.uid not in self._leftovers
+            if pod.occupies_node and pod.requirements.units and is_other:
                 yield self._queue_of(pod.group)
 
     def _reserve_nodes(self) -> dict[str, str]:

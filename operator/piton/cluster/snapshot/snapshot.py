@@ -20,6 +20,7 @@ from piton.cluster.objects.node import Node
 from piton.cluster.objects.node_usage import NodeUsage
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.capacity import NodeCapacity
+from piton.cluster.snapshot.leftovers import Leftover, leftovers_in
 from piton.cluster.snapshot.reservations import NodeReservations, job_name
 
 _LINK_SUSPICION_SECONDS = 20
@@ -265,6 +266,11 @@ class Snapshot:
         }
 
     @property
+    def leftovers(self) -> list[Leftover]:
+        every = self._for_the_cycle.call(leftovers_in, self.cache)
+        return [each for each in every if each.pod.uid not in self.gone] if self.gone else every
+
+    @property
     def reservations(self) -> NodeReservations:
         if self._reservations is None:
             self._reservations = NodeReservations(
@@ -360,5 +366,5 @@ def _footprint(status: GangStatus | None) -> object:
     """Everything about a gang that the values in `Snapshot.derived` can depend on."""
     if not status or not is_active(status):
         return None
-    held = status.claims, status.earmarks, status.reclaim
+    held = status.claims, status.earmarks, status.reclaim, status.leftovers
     return held, status.phase, status.attempt, status.rolling, status.vacated_at

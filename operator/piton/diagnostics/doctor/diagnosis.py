@@ -1,7 +1,7 @@
 """Runs all the checks, in the order in which their problems should be fixed."""
 
 from piton.api import resources
-from piton.diagnostics.doctor import installation_checks, node_checks
+from piton.diagnostics.doctor import installation_checks, node_checks, queue_checks
 from piton.diagnostics.doctor.findings import Outcome, Result
 from piton.diagnostics.doctor.installation_checks import Installation
 from piton.diagnostics.visible_cluster import WORKLOAD_KINDS, Answer, VisibleCluster
@@ -25,6 +25,8 @@ def diagnose(visible: VisibleCluster, installation: Installation) -> Diagnosis:
         "schedulers": installation_checks.check_schedulers(visible, installation),
         "nodes": node_checks.check_nodes(visible),
         "health": node_checks.check_health(visible),
+        "queues": queue_checks.check_queues(visible),
+        "leftovers": queue_checks.check_leftovers(visible),
     }
     findings = (each.changed(check=name) for name in checks for each in checks[name])
     return Diagnosis(findings=tuple(findings), unseen=visible.uncertainties())

@@ -14,7 +14,7 @@ class Outcome(StrEnum):
 
 class Result(Wire):
     check: str = ""
-    """kubernetes, crds, rights, leader, schedulers, nodes or health."""
+    """kubernetes, crds, rights, leader, schedulers, nodes, health, queues or leftovers."""
     outcome: Outcome
     message: str
     fix: str | None = None

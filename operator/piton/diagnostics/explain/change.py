@@ -3,6 +3,8 @@
 from enum import StrEnum
 
 from piton.api.base import Wire
+from piton.api.quantity import format_quantity
+from piton.cluster.objects.queue import Queue
 
 
 class Act(StrEnum):
@@ -13,6 +15,7 @@ class Act(StrEnum):
     TOLERATE = "tolerate"
     RAISE_CAP = "raiseCapability"
     REPAIR = "repair"
+    LOWER_GUARANTEE = "lowerGuarantee"
     END_POD = "waitForPod"
     END_JOB = "waitForJob"
     EDIT_JOB = "editJob"
@@ -21,7 +24,7 @@ class Act(StrEnum):
 class Step(Wire):
     action: Act
     target: str
-    """A node, a taint, a resource, a pod or a job."""
+    """A node, a taint, a resource, a Queue, a pod or a job."""
     message: str
 
 
@@ -29,3 +32,8 @@ class Change(Wire):
     steps: tuple[Step, ...]
     then_waits: bool = False
     """After this change the job could start, but must still wait for room."""
+
+
+def describe_raise(queue: Queue, resource: str, amount: int) -> str:
+    old, new = map(format_quantity, (queue.spec.capability[resource], amount))
+    return f"Raise {resource} in spec.capability of Queue {queue.name} from {old} to {new}."

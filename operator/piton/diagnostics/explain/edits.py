@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from piton.api import names
@@ -15,7 +16,7 @@ from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Job
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, nearest
-from piton.diagnostics.explain.change import Act, Change, Step
+from piton.diagnostics.explain.change import Act, Change, Step, describe_raise
 from piton.diagnostics.explain.job_simulator import JobSimulator, is_seated
 from piton.diagnostics.visible_cluster import Subject
 from piton.preemption.starvation import could_ever_fit
@@ -64,6 +65,28 @@ def edits_that_start(
     target = str(job.meta.key)
     steps = (Step(action=Act.EDIT_JOB, target=target, message=edit.text) for edit in edits if edit)
     return [Change(steps=(step,), then_waits=then_waits) for step in steps]
+
+
+def raised_capability(simulator: JobSimulator, job: Job) -> list[Change]:
+    """For a job that is not admitted, and so has no pods to try, as it exceeds its Queue's cap."""
+    cache = simulator.visible.cache
+    group = cache.groups.get(job.group)
+    if not (group and (queue := cache.queues.named(group.queue))):
+        return []
+    asked, caps = group.spec.min_resources, queue.spec.capability
+    raised = {name: asked[name] for name, cap in caps.items() if asked.get(name, 0) > cap}
+    if not raised:
+        return []
+    steps = tuple(
+        Step(action=Act.RAISE_CAP, target=name, message=describe_raise(queue, name, amount))
+        for name, amount in raised.items()
+    )
+    roomier = replace(queue, spec=queue.spec.changed(capability=caps | raised))
+    with cache.queues.supposing(roomier), simulator.trying(_copy(job)) as tried:
+        status = tried.status
+    if is_seated(status) or (status.waiting_since and not status.unplaceable):
+        return [Change(steps=steps, then_waits=not is_seated(status))]
+    return []
 
 
 class _EditRange(NamedTuple):

@@ -12,7 +12,8 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
 from piton.diagnostics.errors import NoAnswerError
 from piton.diagnostics.explain.change import Change
-from piton.diagnostics.explain.edits import edits_that_start
+from piton.diagnostics.explain.edits import edits_that_start, raised_capability
+from piton.diagnostics.explain.idle import IdleChips, idle_chips
 from piton.diagnostics.explain.job_simulator import JobSimulator
 from piton.diagnostics.explain.suggestions import MAX_AHEAD, ahead_of, ways_to_start, would_start
 from piton.diagnostics.visible_cluster import Answer, Subject, VisibleCluster
@@ -70,6 +71,8 @@ class Explanation(JobState, Answer):
 class Waits(Answer):
     namespace: str | None = None
     """Absent for all namespaces."""
+    idle: tuple[IdleChips, ...] | None = None
+    """Only for all namespaces, and if the whole cluster can be seen."""
     jobs: tuple[JobState, ...]
 
 
@@ -78,7 +81,13 @@ def waiting_jobs(visible: VisibleCluster, namespace: str) -> Waits:
     waiting = (each for each in visible.subjects(namespace) if _is_waiting(each))
     kinds = (resources.ASCEND_JOB, resources.GANG)
     unseen = visible.unseen(k for k in kinds if not (namespace and visible.sees_in(namespace, k)))
-    return Waits(namespace=namespace or None, jobs=tuple(map(_state_of, waiting)), unseen=unseen)
+    waits = Waits(namespace=namespace or None, jobs=tuple(map(_state_of, waiting)), unseen=unseen)
+    if namespace:
+        return waits
+    if not visible.sees(*resources.WATCHED):
+        note = f"Idle chips are not counted. {visible.missing_rights()}"
+        return waits.changed(unseen=(*unseen, note))
+    return waits.changed(idle=tuple(idle_chips(Snapshot(visible.cache, visible.now))))
 
 
 def explain_job(visible: VisibleCluster, subject: Subject) -> Explanation:
@@ -187,6 +196,8 @@ def _analyse(simulator: JobSimulator, subject: Subject) -> Explanation:
     elif status.phase is not Phase.PENDING and answer.reason != Reason.QUEUE_NOT_FOUND:
         return answer
     if subject.job and not answer.seats:
+        if status.phase is Phase.PENDING:
+            changes += raised_capability(simulator, subject.job)
         pods_that_fit = fitting or sum(each.pods for each in answer.nodes)
         changes += edits_that_start(simulator, subject.job, pods_that_fit)
         # The job could never start as it is, and the cluster has no room for it today either.

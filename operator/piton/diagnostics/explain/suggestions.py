@@ -8,20 +8,21 @@ from typing import NamedTuple
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Notice, Phase
-from piton.api.quantity import UNIT, format_quantity
+from piton.api.quantity import UNIT
 from piton.cluster.health.assessment import Health, with_quarantine
 from piton.cluster.objects.node import Node, selects
+from piton.cluster.snapshot.leftovers import Leftover
 from piton.cluster.snapshot.reservations import job_name
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
-from piton.diagnostics.explain.change import Act, Change, Step
+from piton.diagnostics.explain.change import Act, Change, Step, describe_raise
 from piton.placement.constraints.node_rules import repelling_taint
 from piton.placement.fit import barred_chips
 from piton.placement.initial_seats import minimum_seats, next_pods, next_units, start_seats
 from piton.placement.needs import needs_of
 from piton.preemption.fewest import fewest_of
 from piton.queueing.fair_shares import fair_shares_of
-from piton.queueing.queue_limits import queue_use
+from piton.queueing.queue_limits import guarantee_room, queue_use
 from piton.queueing.turns import held_behind
 from piton.workloads.gang_info import GangInfo
 
@@ -34,7 +35,7 @@ MAX_AHEAD = 12
 class Suggestion(NamedTuple):
     act: Act
     target: Key
-    """A node, a taint, a resource, a pod or a gang."""
+    """A node, a taint, a resource, a Queue, a pod or a gang."""
     text: str
     amount: int = 0
 
@@ -89,6 +90,11 @@ def would_start(snapshot: Snapshot, gang: GangInfo, suggestions: Sequence[Sugges
         if caps and (queue := cache.queues.named(gang.group.queue)):
             spec = queue.spec.changed(capability=queue.spec.capability | caps)
             undo.enter_context(cache.queues.supposing(replace(queue, spec=spec)))
+        for each in (each for each in suggestions if each.act is Act.LOWER_GUARANTEE):
+            if queue := cache.queues.get(each.target):
+                amounts = queue.spec.guarantee.resource | {gang.terms.resource: each.amount}
+                spec = queue.spec.changed(guarantee=queue.spec.guarantee.changed(resource=amounts))
+                undo.enter_context(cache.queues.supposing(replace(queue, spec=spec)))
         cache.of_occupancy.clear()
         undo.callback(cache.of_occupancy.clear)
         gone = {uid for key in targets[Act.END_JOB] for uid in cache.pods.of_group(key)}
@@ -164,6 +170,7 @@ def _fixes(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
         text = f"Give the pods a toleration of taint {name}."
         yield Suggestion(Act.TOLERATE, Key("", name), text)
     yield from _raised_caps(snapshot, gang)
+    yield from _lowered_guarantees(snapshot, gang)
 
 
 def _raised_caps(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
@@ -174,17 +181,38 @@ def _raised_caps(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
         needed.update(dict(pod.requirements.requests), pods=UNIT)
     for resource, cap in queue.spec.capability.items():
         if (amount := needed[resource]) > cap:
-            text = (
-                f"Raise {resource} in spec.capability of Queue {queue.name}"
-                f" from {format_quantity(cap)} to {format_quantity(amount)}."
-            )
+            text = describe_raise(queue, resource, amount)
             yield Suggestion(Act.RAISE_CAP, Key("", resource), text, amount)
+
+
+def _lowered_guarantees(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
+    room, resource = guarantee_room(snapshot, gang), gang.terms.resource
+    if not room or next_units(gang) <= room.total:
+        return
+    short = next_units(gang) + sum(room.owed.values()) - room.own - room.open
+    for name, owed in room.owed.items():
+        old = fair_shares_of(snapshot, resource).pools[name].guarantee
+        new = old - min(owed, short)
+        text = f"Lower {resource} in spec.guarantee.resource of Queue {name} from {old} to {new}."
+        yield Suggestion(Act.LOWER_GUARANTEE, Key("", name), text, new * UNIT)
+
+
+def _leftover_advice(leftover: Leftover) -> str:
+    pod = leftover.pod
+    which = f"pod {pod.meta.key} ({count(pod.requirements.units, 'chip')})"
+    if leftover.stoppable_at:
+        return f"Wait for Piton to stop {which}, left by failed job {leftover.job}, or delete it."
+    return f"Delete {which}, left by job {leftover.job}, which has ended."
 
 
 def _waits(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
     cache, units = snapshot.cache, Counter[Key]()
+    leftovers = {each.pod.uid: each for each in snapshot.leftovers if each.pod.is_live}
     for pod in (each for each in cache.pods if each.occupies_node):
-        if pod.group and pod.group in snapshot.statuses:
+        if leftover := leftovers.get(pod.uid):
+            text = _leftover_advice(leftover)
+            yield Suggestion(Act.END_POD, pod.meta.key, text, pod.requirements.units)
+        elif pod.group and pod.group in snapshot.statuses:
             units[pod.group] += pod.requirements.units
         elif pod.requirements.units and pod.group != gang.key:
             text = f"Wait for pod {pod.meta.key} ({count(pod.requirements.units, 'chip')}) to end."

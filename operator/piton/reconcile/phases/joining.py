@@ -14,6 +14,7 @@ from piton.placement.history import strict_placement_notice
 from piton.placement.needs import needs_of
 from piton.placement.search import seat_gang
 from piton.placement.shortfall import explain_shortfall
+from piton.preemption import leftovers
 from piton.queueing import admission
 from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.queueing.turns import leave_queue, queue_figures
@@ -33,9 +34,13 @@ def let_pods_join(snapshot: Snapshot, gang: GangInfo) -> Transition:
     bound = {seat.rank for seat, pod in gang.seated if pod and pod.node}
     replacing = tuple(rank for rank in gang.status.replacing if rank not in bound)
     gang, shortfall = _seat_newcomers(snapshot, gang.changed(replacing=replacing))
+    awaited = leftovers.needed(snapshot, gang, shortfall.reason) if shortfall else ()
     if replacing:
-        return _await_replacements(snapshot, leave_queue(gang).changed(backlog=None), shortfall)
-    gang, due_at, _ = _with_backlog(snapshot, gang.changed(previous=()), shortfall)
+        gang = leave_queue(gang).changed(backlog=None, leftovers=awaited)
+        return _await_replacements(snapshot, gang, shortfall)
+    gang, due_at, _ = _with_backlog(
+        snapshot, gang.changed(previous=(), leftovers=awaited), shortfall
+    )
     gang, starves_at, _ = _make_room_for_replicas(snapshot, gang, shortfall)
     gang = gang.entering(Phase.RUNNING, snapshot.now, Reason.GANG_SCHEDULED, _describe_seats(gang))
     return Transition(gang, earliest(due_at, starves_at))
@@ -72,7 +77,9 @@ def _make_room_for_replicas(snapshot: Snapshot, gang: GangInfo, why: Notice | No
         return Transition(gang)
     is_service = any(map(is_replica, gang.candidates))
     if not (is_service and gang.status.backlog):
-        return Transition(leave_queue(gang).changed(published_at=gang.status.published_at))
+        status = gang.status
+        left = leave_queue(gang).changed(published_at=status.published_at)
+        return Transition(left.changed(leftovers=status.leftovers))
     if not why:
         return Transition(gang.changed(reclaim=None))
     gang = gang.changed(waiting_since=gang.status.waiting_since or snapshot.now)

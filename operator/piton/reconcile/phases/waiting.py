@@ -8,7 +8,7 @@ from piton.cluster.actions import earliest
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
 from piton.placement.initial_seats import start_seats
-from piton.preemption import reclaim, starvation
+from piton.preemption import leftovers, reclaim, starvation
 from piton.preemption.defragmentation import defragment
 from piton.queueing import turns
 from piton.queueing.admission import NO_ROOM
@@ -37,10 +37,11 @@ def seat_or_wait(snapshot: Snapshot, gang: GangInfo) -> Transition:
     gang = gang.changed(waiting_since=status.waiting_since or now, reason=found.reason)
     if is_news and gang.terms.resource and not status.reclaim:
         gang = gang.changed(unplaceable=not starvation.could_ever_fit(snapshot, gang) or None)
+    gang = gang.changed(leftovers=leftovers.needed(snapshot, gang, found.reason))
     gang, wake_at, _ = make_room(snapshot, gang)
     if promised := gang.status.reclaim:
         return Transition(gang.entering(Phase.WAITING, now, Reason.RECLAIMING, promised.message))
-    if not is_news and _starvation(gang.status) == _starvation(status):
+    if not is_news and _means(gang.status) == _means(status):
         return Transition(gang, earliest(wake_at, quiet_until))
     return Transition(_explained(snapshot, gang, found, status.reason), wake_at)
 
@@ -63,8 +64,9 @@ def make_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
     return Transition(gang, gang.starves_at if snapshot.now < gang.starves_at < math.inf else None)
 
 
-def _starvation(status: GangStatus) -> tuple[bool, bool]:
-    return bool(status.earmarks), bool(status.outlasted)
+def _means(status: GangStatus) -> object:
+    """What is being done for the gang. Its message says so at once."""
+    return bool(status.earmarks), bool(status.outlasted), leftovers.describe(status)
 
 
 def _reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
@@ -72,6 +74,8 @@ def _reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
         return promised
     status = gang.status
     if status.unplaceable or status.wait_reason not in (*NO_ROOM, Reason.QUEUE_FULL):
+        return None
+    if leftovers.are_coming(status, snapshot.now):
         return None
     if status.reclaim or not reclaim.may_evict(snapshot, gang):
         # A reclaim that has gone bad is withdrawn first, so that its victims count as staying.
@@ -88,9 +92,8 @@ def _explained(snapshot: Snapshot, gang: GangInfo, notice: Notice, old_reason: s
         kept = (
             "No nodes are set aside for it, as Deployments or StatefulSets would never leave them."
         )
-    message = " ".join(
-        filter(None, (notice.message, turns.describe_position(snapshot, gang), kept))
-    )
+    stopped, position = leftovers.describe(gang.status), turns.describe_position(snapshot, gang)
+    message = " ".join(filter(None, (notice.message, stopped, position, kept)))
     if not turns.shares_are_current(snapshot, gang):
         # The figures are right only in the next cycle, which this write brings.
         gang = gang.changed(published_at=None)
