@@ -9,7 +9,10 @@ from pydantic.alias_generators import to_camel
 from piton.api import names, rights
 from piton.api.crds import definitions
 from piton.api.settings import Settings
+from piton.api.strategies import SubHealthStrategy
 from piton.cluster.hardware.families import BY_RESOURCE
+from piton.workloads.ascendjob.resolved_job import LEADERS
+from piton.workloads.options import FaultScheduling
 
 ROOT = Path(__file__).parent.parent
 CRDS, CHART = ROOT / "crds", ROOT / "charts" / "piton"
@@ -65,6 +68,17 @@ def chip_annotations() -> dict[Path, str]:
     return {CHART / "files" / "chip-annotations.yaml": HEADER + yaml.safe_dump({"keys": keys})}
 
 
+def job_words() -> dict[Path, str]:
+    """What the chart's warnings about a job compare it with."""
+    choices = {
+        names.FAULT_SCHEDULING: [*map(str, FaultScheduling)],
+        names.SUB_HEALTHY_STRATEGY: [*map(str, SubHealthStrategy)],
+    }
+    keys = [*choices, names.FAULT_RETRY_TIMES, names.POD_RESCHEDULING]
+    words = {"leaders": LEADERS, "chips": [*BY_RESOURCE], "keys": keys, "choices": choices}
+    return {CHART / "files" / "job-words.yaml": HEADER + yaml.safe_dump(words)}
+
+
 def values_schema() -> str:
     schema = _schema_of(yaml.safe_load((CHART / "values.yaml").read_text()))
     settings = Settings.model_json_schema()
@@ -87,6 +101,6 @@ def _schema_of(default, name=""):
 
 
 if __name__ == "__main__":
-    for path, text in (rendered() | rule_files() | chip_annotations()).items():
+    for path, text in (rendered() | rule_files() | chip_annotations() | job_words()).items():
         path.write_text(text)
     (CHART / "values.schema.json").write_text(values_schema())

@@ -23,9 +23,18 @@ spec:
     - name: State
       type: string
       jsonPath: .status.conditions[-1:].type
-    - name: Scheduling
+    - name: Reason
       type: string
-      jsonPath: .status.conditions[?(@.type=="Scheduled")].reason
+      jsonPath: .status.reason
+    - name: Queue
+      type: string
+      jsonPath: .status.queue
+    - name: Chips
+      type: integer
+      jsonPath: .status.chips
+    - name: Restarts
+      type: integer
+      jsonPath: .status.restarts
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -157,3 +166,17 @@ spec:
               lastReconcileTime:
                 format: date-time
                 type: string
+              reason:
+                type: string
+                description: The reason of the condition that says most about the job's state.
+              queue:
+                type: string
+              chips:
+                format: int64
+                type: integer
+                description: The chips, or vNPUs, of all its pods. For an elastic job, at its present
+                  size.
+              restarts:
+                format: int32
+                type: integer
+                description: How often the job or some of its pods were restarted, for any cause.

@@ -5,7 +5,15 @@ import re
 
 from piton.api.reasons import Reason
 from piton.cli.main import main
-from scripts.generate_crds import CHART, CRDS, chip_annotations, rendered, rule_files, values_schema
+from scripts.generate_crds import (
+    CHART,
+    CRDS,
+    chip_annotations,
+    job_words,
+    rendered,
+    rule_files,
+    values_schema,
+)
 from scripts.generate_output_schema import SCHEMA, output_schema
 from scripts.generate_reference import PAGE, reference
 from tests.support.objects import ROOT
@@ -21,7 +29,7 @@ def test_crds_match_the_models():
 
 def test_the_chart_and_the_reference_match_the_code():
     wanted = rule_files() | {CHART / "values.schema.json": values_schema(), PAGE: reference()}
-    wanted |= chip_annotations() | {SCHEMA: output_schema()}
+    wanted |= chip_annotations() | job_words() | {SCHEMA: output_schema()}
     assert {path: path.read_text() for path in wanted} == wanted, "run: make generate"
 
 

@@ -25,6 +25,7 @@ from piton.cluster.actions import (
 )
 from piton.cluster.cache.cache_writer import CacheWriter
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.slimming import slim
 from piton.reconcile.cycle import Scheduler
 from piton.reconcile.job import reconcile_job
 from piton.reconcile.node import count_faults
@@ -188,7 +189,12 @@ class World(Cluster):
         if deleted:
             self.cache_writer.forget(resource, key_of(raw), raw["metadata"]["uid"], self.now)
         else:
-            self.cache_writer.observe(resource, raw, self.now)
+            self._observe(resource, raw)
+
+    def _observe(self, resource, raw):
+        """As the reflector does."""
+        slim(resource, seen := raw | {"metadata": dict(raw["metadata"])})
+        self.cache_writer.observe(resource, seen, self.now)
 
     def restart_operator(self):
         self._start_operator()
@@ -216,7 +222,7 @@ class World(Cluster):
         for resource in resources.WATCHED:
             listed = self.stored[resource].values()
             for raw in listed:
-                self.cache_writer.observe(resource, raw, self.now)
+                self._observe(resource, raw)
             uids = {raw["metadata"]["uid"] for raw in listed}
             self.cache_writer.sweep(resource, uids, self.version, self.now)
         self.cache_writer.expire_tombstones()

@@ -399,7 +399,10 @@ class Checker:
             self.report(8, f"{asked} does not say who got its chips")
 
     def see_ascendjob(self, old, job, _):
-        if old and state_of(old) in ("Succeeded", "Failed") and state_of(job) != state_of(old):
+        # A job that failed validation has had no pod, and starts once it is corrected.
+        if not old or condition(old, "Failed").get("reason") == "JobValidFailed":
+            return
+        if state_of(old) in ("Succeeded", "Failed") and state_of(job) != state_of(old):
             self.report(
                 5, f"{job['metadata']['name']} went from {state_of(old)} to {state_of(job)}"
             )

@@ -1,4 +1,4 @@
-"""AscendJob, field for field as MindCluster serves it, plus `runPolicy.suspend`.
+"""AscendJob, field for field as MindCluster serves it, plus `runPolicy.suspend` and columns.
 
 Enumerated fields are plain strings, as in MindCluster's schema, so the API server accepts a wrong
 value and Piton explains it in the job's conditions.
@@ -77,6 +77,13 @@ class AscendJobStatus(Wire):
     start_time: Time | None = None
     completion_time: Time | None = None
     last_reconcile_time: Time | None = None
+    reason: str | None = None
+    """The reason of the condition that says most about the job's state."""
+    queue: str | None = None
+    chips: Int64 | None = None
+    """The chips, or vNPUs, of all its pods. For an elastic job, at its present size."""
+    restarts: Int32 | None = None
+    """How often the job or some of its pods were restarted, for any cause."""
 
 
 class AscendJob(Wire):

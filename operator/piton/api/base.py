@@ -1,5 +1,7 @@
 """What every wire format shares: camelCase keys, times and object metadata."""
 
+import hashlib
+import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Concatenate, NamedTuple, ParamSpec, Protocol, Self, TypeVar, cast
@@ -146,6 +148,11 @@ def merged(target: Any, patch: Any) -> Any:
     kept = target if isinstance(target, dict) else {}
     edits = {key: merged(kept.get(key), value) for key, value in patch.items()}
     return {key: value for key, value in (kept | edits).items() if value is not None}
+
+
+def digest(value: object) -> str:
+    """Digests are stored, so this must give the same in every release."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
 
 
 def first_problem(error: ValidationError, root: str = "") -> str:

@@ -18,7 +18,7 @@ class Cause(StrEnum):
     POD_REJECTED = "PodRejected"
     """The kubelet refused a pod."""
     POD_DISRUPTED = "PodDisrupted"
-    """A pod was deleted, drained or evicted."""
+    """A pod was deleted, drained or evicted, or `piton restart` was run."""
     BIND_FAILED = "BindFailed"
     """Not all of the gang's pods could be bound."""
     PROCESS_EXCEPTION = "ProcessException"

@@ -20,7 +20,10 @@ _GANG_COLUMNS = {
 }
 _JOB_COLUMNS = {
     "State": ("string", ".status.conditions[-1:].type"),
-    "Scheduling": ("string", '.status.conditions[?(@.type=="Scheduled")].reason'),
+    "Reason": ("string", ".status.reason"),
+    "Queue": ("string", ".status.queue"),
+    "Chips": ("integer", ".status.chips"),
+    "Restarts": ("integer", ".status.restarts"),
 }
 _POD_GROUP_COLUMNS = {
     "Phase": ("string", ".status.phase"),

@@ -76,7 +76,7 @@ RA_BLOCK = "ra-block"
 LAST_CHECKPOINT = "piton.sh/last-checkpoint"
 """When the job last saved its state, in RFC 3339. Read under `SHRINK_BY_INVESTMENT`."""
 RESTART = "piton.sh/restart"
-"""Set by `piton restart`: the job's UID and the attempt that is to end, as `UID/ATTEMPT`."""
+"""Set by `piton restart`: the attempt that is to end, as `PODGROUP/ATTEMPT`."""
 
 # Labels or annotations of a job
 ELASTIC = "piton.sh/elastic"

@@ -87,6 +87,8 @@ class Settings(BaseSettings):
     """Minus publishSlopMs, the least time between two updates of a waiting job's numbers."""
     publish_slop_ms: int = Field(5_000, ge=0)
     """Subtracted from publishRateMs. If that leaves nothing, this value is used in its place."""
+    default_fault_scheduling: Literal["", "grace", "force"] = ""
+    """The fault-scheduling of AscendJobs that set none: grace or force. Unset, they stay put."""
     default_sub_healthy_strategy: SubHealthStrategy = SubHealthStrategy.GRACE_EXIT
     """The subHealthyStrategy of jobs that set none."""
     use_cluster_info_manager: Annotated[Literal["auto", "true", "false"], _AS_WORD] = "auto"

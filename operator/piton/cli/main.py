@@ -12,7 +12,7 @@ from piton.cli.commands import check, doctor, explain, nodes, queues, timeline
 from piton.cli.completion import completion, for_kubectl
 from piton.cli.migrate import migrate_settings
 from piton.cli.run import collect_garbage_seldom, run
-from piton.cli.verbs import quarantine, release, wait
+from piton.cli.verbs import quarantine, release, restart, wait
 from piton.diagnostics.errors import NoAnswerError
 
 _TAKES_A_VALUE = (
@@ -54,7 +54,7 @@ def main() -> None:
     atexit.register(gc.freeze)
 
 
-for each in (check, explain, nodes, queues, timeline, doctor, wait, quarantine, release):
+for each in (check, explain, nodes, queues, timeline, doctor, wait, restart, quarantine, release):
     main.add_command(each)
 for each in (run, migrate_settings, completion):
     main.add_command(each)

@@ -49,6 +49,23 @@ def wait(jobs: tuple[str, ...], selector: str | None, timeout: float | None, **s
 
 
 @click.command()
+@click.argument("job", shell_complete=job_names)
+@flags.namespace(_HERE)
+@flags.cluster
+def restart(job: str, **shared: Any) -> None:
+    """Restart a running AscendJob gracefully, which applies any edit that waits.
+
+    The job keeps its chips, and spends no retry.
+    """
+    from piton.cli.connection import with_connection
+    from piton.cli.job_argument import parse_ascend_jobs
+    from piton.cli.restart import restart_job
+
+    given, (name,) = parse_ascend_jobs(SharedFlags(**shared), [job])
+    Screen().say(with_connection(given, lambda cluster: restart_job(cluster, name)))
+
+
+@click.command()
 @click.argument("node")
 @click.argument("chips", nargs=-1, metavar="[CHIP]...")
 @click.option("--reason", required=True, help="Shown to whoever's job waits for these chips.")

@@ -20,6 +20,7 @@ from piton.kube.client import ApiError
 from piton.kube.watch import events_in
 from piton.kube.watch_health import WATCH_SECONDS
 from piton.status.conditions import FAILED, PODS_RUNNING, SCHEDULED, SUCCEEDED
+from piton.workloads.ascendjob.corrections import was_edited_since_refusal
 
 # As with timeout(1). Click takes 2 for a wrong flag.
 _TIMED_OUT = 124
@@ -116,6 +117,9 @@ class Waiter:
 
     def _see(self, job: Job) -> None:
         if (uid := job.meta.uid) not in self._pending:
+            return
+        if was_edited_since_refusal(job):
+            # The operator has yet to see the correction.
             return
         state, detail, text = _progress(job)
         # The counts in a waiting job's message change all the time, so only a new reason is news.

@@ -17,10 +17,11 @@ from piton.cluster.objects.records import Job
 from piton.cluster.snapshot.leftovers import has_clean_pod_policy
 from piton.reconcile.job_cleanup import reconcile_deleted_job, reconcile_ended_job, run_policy_of
 from piton.reconcile.job_objects import MissingObjects, missing_objects, refusal_notice
-from piton.status import conditions, job_status
+from piton.status import columns, conditions, job_status
 from piton.status.conditions import SPEC_ACCEPTED, WARNING, ConditionUpdate
 from piton.status.events import event
 from piton.workloads import adoption
+from piton.workloads.ascendjob import corrections, edits
 from piton.workloads.ascendjob.acceptance import Accepted, accept
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.ascendjob.role_keys import BadKey, unreadable
@@ -28,7 +29,7 @@ from piton.workloads.ascendjob.validation import known_roles
 from piton.workloads.errors import InvalidJobError
 from piton.workloads.gang_info import GangInfo
 
-_REAPPLY = "A failed job stays failed: delete it before you apply it again."
+_REAPPLY = "It starts once you apply the correction."
 _NO_DEADLINE = (
     "spec.runPolicy.activeDeadlineSeconds does nothing, as the job was started by MindCluster,"
     " which ignores it."
@@ -42,6 +43,8 @@ def reconcile_job(cache: ClusterCache, key: Key, now: float) -> Plan:
     job = cache.jobs.get(key)
     if not job or job.meta.terminating:
         return reconcile_deleted_job(cache, key)
+    if corrections.was_edited_since_refusal(job):
+        return Plan(staged(_publish(cache, job, AscendJobStatus(), [], conditions.EDITED, now)))
     if job.finished:
         cleanup = reconcile_ended_job(cache, job, now)
         return replace(cleanup, stages=staged(_recount(cache, job)) + cleanup.stages)
@@ -58,14 +61,15 @@ def reconcile_job(cache: ClusterCache, key: Key, now: float) -> Plan:
             raise InvalidJobError(Reason.INVALID_POD_TEMPLATE, f"{refusal}. Correct the template.")
     except InvalidJobError as error:
         if not has_run:
-            return _end(cache, job, _failed(Reason.JOB_VALID_FAILED, f"{error} {_REAPPLY}"), now)
+            return _refuse(cache, job, error, now)
         # A bad edit must not cost a healthy job its run.
-        message = f"{error.problem} Until this is fixed, its pods stay but it gets no new one."
+        message = f"{error.problem} {conditions.KEEPS_ITS_PODS}"
         stuck = not gang or len(gang.current) < gang.terms.replicas
         missing = MissingObjects([], Notice(reason=error.code, message=message) if stuck else None)
         spec_problems = [conditions.problem(SPEC_ACCEPTED, error.code, message)]
     else:
         missing, spec_problems = _review_accepted(cache, accepted, gang)
+        spec_problems += _waiting_edit(accepted.resolved, gang)
     if refusal and missing.actions and not missing.obstacle:
         missing = missing._replace(obstacle=refusal_notice(refusal))
     plan = _report(cache, job, gang, missing, spec_problems, now)
@@ -103,6 +107,16 @@ def _review_accepted(
     return missing, [update._replace(parts=tuple(warnings))] if update.message else []
 
 
+def _waiting_edit(resolved: ResolvedJob, gang: GangInfo | None) -> list[ConditionUpdate]:
+    if not (roles := gang and edits.outdated_roles(resolved, gang)):
+        return []
+    message = (
+        f"The pods of {' and '.join(roles)} were made before an edit, which waits for the job's"
+        f" next restart. To restart it now, run: piton restart {resolved.job.meta.key}"
+    )
+    return [conditions.problem(conditions.UP_TO_DATE, Reason.EDIT_WAITS, message)]
+
+
 def _report(
     cache: ClusterCache,
     job: Job,
@@ -134,6 +148,15 @@ def _report(
 
 def _failed(reason: str, message: str) -> ConditionUpdate:
     return ConditionUpdate(conditions.FAILED, True, reason, message, WARNING)
+
+
+def _refuse(cache: ClusterCache, job: Job, error: InvalidJobError, now: float) -> Plan:
+    outcome = _failed(Reason.JOB_VALID_FAILED, f"{error} {_REAPPLY}")
+    refusal = conditions.quiet(
+        SPEC_ACCEPTED, error.code, corrections.describe_refusal(job), holds=False
+    )
+    status = job.status.changed(completion_time=now)
+    return Plan(staged(_publish(cache, job, status, [refusal], outcome, now)))
 
 
 def _end(cache: ClusterCache, job: Job, outcome: ConditionUpdate, now: float) -> Plan:
@@ -201,7 +224,7 @@ def _publish(
         if update.event
         for message in update.parts[:_MOST_EVENTS_FOR_A_CONDITION] or [update.message]
     )
-    return [*_write_status(job, status), *events]
+    return [*_write_status(job, columns.with_columns(cache, job, status)), *events]
 
 
 def _is_news(update: ConditionUpdate, old: JobCondition | None) -> bool:
@@ -225,7 +248,7 @@ def _recount(cache: ClusterCache, job: Job) -> list[Action]:
 
 
 def _write_status(job: Job, status: AscendJobStatus) -> list[Action]:
-    if status == job.status:
+    if columns.is_stored(status, job.status):
         return []
     body = manifest(ASCEND_JOB, job.meta.key, as_seen(job.meta), status=status.to_wire())
     return [Replace(ASCEND_JOB, job.meta.key, body, status=True)]

@@ -71,7 +71,7 @@ def _sync_group(cache: ClusterCache, resolved: ResolvedJob) -> Create | Patch | 
     if names.PROCESS_RECOVER_ENABLE in group.meta.labels:
         # ClusterD steers a recovery through this label.
         labels.pop(names.PROCESS_RECOVER_ENABLE, None)
-    ours = (*options.ANNOTATIONS, names.RECOVER_STRATEGY)
+    ours = (*options.ANNOTATIONS, names.RECOVER_STRATEGY, names.RESTART)
     annotations = _edits(group.meta.annotations, wanted["metadata"]["annotations"], ours)
     owner = resolved.job.as_owner
     if not labels and not annotations and group.meta.controller == owner:

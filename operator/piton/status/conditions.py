@@ -12,14 +12,15 @@ SUSPENDED, SUCCEEDED, FAILED = "Suspended", "Succeeded", "Failed"
 SPEC_ACCEPTED, RESTARTED, SCHEDULED = "SpecAccepted", "Restarted", "Scheduled"
 RANK_TABLE_READY, HARDWARE_HEALTHY = "RankTableReady", "HardwareHealthy"
 SPARES_READY, FAILURE_BUDGET, ROLES_SIZED = "SparesReady", "FailureBudget", "RolesSized"
-PODS_RUNNING = "PodsRunning"
+PODS_RUNNING, UP_TO_DATE = "PodsRunning", "UpToDate"
 IN_ORDER_OF_EVENTS = (
     *(CREATED, SPEC_ACCEPTED, ROLES_SIZED, SUSPENDED, RESTARTING, RESTARTED, FAILURE_BUDGET),
     SCHEDULED,
-    *(RANK_TABLE_READY, RUNNING, SPARES_READY, HARDWARE_HEALTHY, SUCCEEDED, FAILED),
+    *(RANK_TABLE_READY, RUNNING, SPARES_READY, HARDWARE_HEALTHY, UP_TO_DATE, SUCCEEDED, FAILED),
 )
 LIFECYCLE = (CREATED, RUNNING, RESTARTING, SUSPENDED, SUCCEEDED, FAILED)
 WARNING = "Warning"
+KEEPS_ITS_PODS = "Until this is fixed, its pods stay but it gets no new one."
 
 
 class ConditionUpdate(NamedTuple):
@@ -36,6 +37,7 @@ class ConditionUpdate(NamedTuple):
 
 
 ACCEPTED = ConditionUpdate(CREATED, True, Reason.JOB_CREATED, "The job was accepted.")
+EDITED = ACCEPTED._replace(message="The job was edited, and is checked again.")
 
 
 def problem(kind: str, reason: str, message: str) -> ConditionUpdate:
@@ -56,7 +58,7 @@ def merged(
 ) -> tuple[JobCondition, ...]:
     """The state goes last, because MindCluster's printer column shows the last condition."""
     known = {condition.type: condition for condition in old}
-    is_invalid = state.type == FAILED and CREATED not in known
+    is_invalid = state.reason == Reason.JOB_VALID_FAILED
     earlier = [] if state.type == CREATED or is_invalid else [ACCEPTED]
     if state.type in (SUCCEEDED, FAILED) and (running := known.get(RUNNING)):
         earlier.append(ConditionUpdate(RUNNING, False, running.reason, "The job has ended."))

@@ -30,6 +30,12 @@ TRANSIENT_REASONS = (
     Reason.STOPPING,
     Reason.SUSPENDED,
 )
+_ONLY_WHILE_ACTIVE = (
+    conditions.HARDWARE_HEALTHY,
+    conditions.PODS_RUNNING,
+    conditions.SPARES_READY,
+    conditions.UP_TO_DATE,
+)
 _INCIDENTS_SHOWN = 3
 _SPARES_SHOWN = 8
 
@@ -87,11 +93,10 @@ def details(
 
 def final_details(stored: Iterable[JobCondition], gang: GangInfo | None) -> list[ConditionUpdate]:
     """The conditions that are still true of a job once it has ended."""
-    outdated = (conditions.HARDWARE_HEALTHY, conditions.PODS_RUNNING, conditions.SPARES_READY)
     lasting = {
         old.type: quiet(old.type, old.reason, old.message, holds=old.status == "True")
         for old in stored
-        if old.type not in (*conditions.LIFECYCLE, *outdated)
+        if old.type not in (*conditions.LIFECYCLE, *_ONLY_WHILE_ACTIVE)
         and old.reason not in TRANSIENT_REASONS
     }
     if last := lasting.get(conditions.SCHEDULED):

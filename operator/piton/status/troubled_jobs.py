@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from piton.api import names
 from piton.api.base import Key
 from piton.api.causes import CAUSES
 from piton.api.gang import GangStatus, Phase
@@ -57,7 +56,7 @@ def _findings(cache: ClusterCache, now: float) -> Iterator[tuple[Key, str, _Find
     for job in cache.jobs:
         gang = cache.gangs.get(job.group)
         for finding in _of_ascend_job(job, gang.status if gang else GangStatus(), now):
-            yield job.meta.key, _queue_of(job), finding
+            yield job.meta.key, job.queue, finding
     for group in cache.groups:
         if not group.job and (gang := cache.gangs.get(group.meta.key)) and gang.status.workload:
             for finding in _of_external(gang.status, now):
@@ -104,11 +103,3 @@ def _blocks(reason: str, gang: GangStatus) -> bool:
 
 def _is_recent(time: float, now: float) -> bool:
     return now - time < RECENT_SECONDS
-
-
-def _queue_of(job: Job) -> str:
-    """Read from the spec, as a job that has ended has no PodGroup."""
-    match job.spec:
-        case {"runPolicy": {"schedulingPolicy": {"queue": str(queue)}}} if queue:
-            return queue
-    return names.DEFAULT_QUEUE

@@ -115,6 +115,7 @@ READINGS = {
     "evicted-for-own-storage-exit-0": ("Failed", "PodFailed"),
     "failed-probe-exit-0": ("Failed", "PodFailed"),
     "killed-after-grace": ("Failed", "PodFailed"),
+    "past-deadline": ("Failed", "PodFailed"),
     "rejected-for-pressure": ("Running", "PodRejected"),
     "rejected-for-sysctl": ("Running", "PodRejected"),
     "config-error": ("Created", None),

@@ -52,6 +52,7 @@ DIFFERENCES = {
         "*/annotations/piton.sh/charged-to: nothing -> default",
         "*/annotations/piton.sh/attempt: nothing -> 0",
         "*/annotations/piton.sh/revision: nothing -> *",
+        "*/annotations/piton.sh/template-hash: nothing -> *",
         "vcjob-*/annotations/piton.sh/table-version: nothing -> 1800000000",
     ],
     "a pod names its group by both of Volcano's keys": [

@@ -9,7 +9,16 @@ from pydantic import ValidationError
 
 from piton.api import core, names, volcano
 from piton.api.ascendjob import AscendJobStatus
-from piton.api.base import Json, Key, ObjectMeta, OwnerReference, Wire, first_problem, parse_time
+from piton.api.base import (
+    Json,
+    Key,
+    ObjectMeta,
+    OwnerReference,
+    Wire,
+    digest,
+    first_problem,
+    parse_time,
+)
 from piton.api.devices import RankTableStatus, members_in
 from piton.api.gang import GangStatus
 from piton.api.reasons import Reason
@@ -18,6 +27,7 @@ from piton.api.terms import Terms
 from piton.cluster.objects.pod import whole_number
 from piton.cluster.objects.selectors import Selector, from_label_selector
 
+KEPT_DIGEST = "keptDigest"
 _W = TypeVar("_W", bound=Wire)
 
 
@@ -26,6 +36,10 @@ def meta_of(raw: Json) -> ObjectMeta:
     # kubectl's copy of the whole manifest: as large as the object, and of no use to us.
     meta.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
     return meta
+
+
+def digest_as_written(meta: ObjectMeta, spec: Json) -> str:
+    return digest([spec, meta.labels, meta.annotations])
 
 
 def owning_job(meta: ObjectMeta) -> Key | None:
@@ -39,11 +53,13 @@ class Job:
     spec: Json
     """Left unparsed, so that validation can say what is wrong with it."""
     status: AscendJobStatus
+    kept_digest: str = ""
+    """Taken before the bulk of a refused job was dropped."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
         status = AscendJobStatus.model_validate(raw.get("status") or {})
-        return cls(meta_of(raw), raw.get("spec") or {}, status)
+        return cls(meta_of(raw), raw.get("spec") or {}, status, raw.get(KEPT_DIGEST, ""))
 
     @cached_property
     def group(self) -> Key:
@@ -59,6 +75,14 @@ class Job:
             controller=True,
             block_owner_deletion=True,
         )
+
+    @property
+    def queue(self) -> str:
+        """Read from the spec, as a job that has ended has no PodGroup."""
+        match self.spec:
+            case {"runPolicy": {"schedulingPolicy": {"queue": str(queue)}}} if queue:
+                return queue
+        return names.DEFAULT_QUEUE
 
     @cached_property
     def waits_for_a_node(self) -> bool:

@@ -64,8 +64,4 @@ def _queue_of(cache: ClusterCache, key: Key, pod: Pod, job: Job | None) -> str:
         return group.queue
     # Pods that MindCluster or an earlier Piton bound have no annotation.
     bound_in = pod.meta.annotations.get(names.CHARGED_TO, "")
-    if not job:
-        return bound_in
-    policy = (job.spec.get("runPolicy") or {}).get("schedulingPolicy") or {}
-    named = policy.get("queue") or names.DEFAULT_QUEUE
-    return named if cache.queues.named(named) else bound_in
+    return job.queue if job and cache.queues.named(job.queue) else bound_in

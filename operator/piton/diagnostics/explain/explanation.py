@@ -27,7 +27,7 @@ from piton.status import conditions
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.lookup import gang_of
 
-_WARNINGS = (conditions.SPEC_ACCEPTED, conditions.HARDWARE_HEALTHY)
+_WARNINGS = (conditions.SPEC_ACCEPTED, conditions.HARDWARE_HEALTHY, conditions.UP_TO_DATE)
 
 
 class Landing(Wire):
@@ -158,7 +158,7 @@ def _from_status(subject: Subject) -> Explanation:
         # A deadline ends a job without its Gang, which goes on saying what it last knew.
         status = GangStatus()
     notes = [each.message for each in (*status.warnings, status.unhandled_fault) if each]
-    listed = subject.job.status.conditions if subject.job else ()
+    listed = subject.job.status.conditions if subject.job and not subject.job.finished else ()
     notes += [c.message for c in listed if c.type in _WARNINGS and c.status == "False"]
     seats = [] if status.is_over else [seat for seat in status.seats if seat.pod_uid]
     return Explanation(

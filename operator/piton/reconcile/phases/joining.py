@@ -12,6 +12,7 @@ from piton.cluster.wording import count, first_few
 from piton.placement.binding import invalid_seats
 from piton.placement.history import strict_placement_notice
 from piton.placement.needs import needs_of
+from piton.placement.network.whereabouts import describe_whereabouts
 from piton.placement.search import seat_gang
 from piton.placement.shortfall import explain_shortfall
 from piton.preemption import leftovers
@@ -42,7 +43,9 @@ def let_pods_join(snapshot: Snapshot, gang: GangInfo) -> Transition:
         snapshot, gang.changed(previous=(), leftovers=awaited), shortfall
     )
     gang, starves_at, _ = _make_room_for_replicas(snapshot, gang, shortfall)
-    gang = gang.entering(Phase.RUNNING, snapshot.now, Reason.GANG_SCHEDULED, _describe_seats(gang))
+    gang = gang.entering(
+        Phase.RUNNING, snapshot.now, Reason.GANG_SCHEDULED, _describe_seats(snapshot, gang)
+    )
     return Transition(gang, earliest(due_at, starves_at))
 
 
@@ -147,9 +150,10 @@ def _problem(snapshot: Snapshot, gang: GangInfo, placeable: Sequence[Pod]) -> No
     return gang.external.problem or closed
 
 
-def _describe_seats(gang: GangInfo) -> str:
+def _describe_seats(snapshot: Snapshot, gang: GangInfo) -> str:
     seats = sorted((seat for seat, _ in gang.seated), key=lambda seat: seat.rank)
-    nodes = first_few(dict.fromkeys(seat.node for seat in seats))
+    used = dict.fromkeys(seat.node for seat in seats)
+    nodes = first_few(used) + describe_whereabouts(snapshot, used)
     pods, chips = count(len(seats), "pod"), count(sum(len(seat.chips) for seat in seats), "chip")
     missing = gang.terms.replicas - len(seats)
     rest = f" Another {missing} will join when there is room." if missing > 0 else ""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+from piton.api import names
 from piton.api.causes import CAUSES, Cause
 from piton.api.gang import Notice, Phase, Remedy, Seat
 from piton.api.reasons import Reason
@@ -35,6 +36,7 @@ from piton.recovery.responses import (
     Succeed,
 )
 from piton.recovery.restart import begin_restart
+from piton.workloads.ascendjob.edits import restart_request
 from piton.workloads.ascendjob.leader_address import pods_with_stale_address
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.transition import Transition
@@ -116,7 +118,17 @@ def _response(snapshot: Snapshot, gang: GangInfo) -> Response:
     # The gang's own end or failure is counted before any preemption. The preemptor plans again.
     if isinstance(response, Succeed | Fail | Restart):
         return response
-    return giving_way.eviction(snapshot, gang) or response
+    return giving_way.eviction(snapshot, gang) or _requested_restart(snapshot, gang) or response
+
+
+def _requested_restart(snapshot: Snapshot, gang: GangInfo) -> Restart | None:
+    """The request names its attempt, so the write that begins the restart also uses it up."""
+    request = gang.group.meta.annotations.get(names.RESTART)
+    if gang.external or request != restart_request(gang.key, gang.status.attempt):
+        return None
+    # An older release could not open a Gang with a cause that it does not know.
+    failure = RankFailure(Cause.POD_DISRUPTED, Seat.NO_RANK, "a user ran piton restart")
+    return Restart([failure], snapshot.settings.grace_over_time, checkpoint=True)
 
 
 def _failed(snapshot: Snapshot, gang: GangInfo, fail: Fail) -> GangInfo:

@@ -88,6 +88,7 @@ def pod(
         names.TASK_SPEC: role.label,
         names.ATTEMPT: str(attempt),
         names.REVISION: terms.revision,
+        names.TEMPLATE_HASH: resolved.template_hashes[role.label],
     }
     if terms.elastic:
         annotations[names.SIZE] = str(terms.replicas)

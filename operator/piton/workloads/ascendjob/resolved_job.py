@@ -1,7 +1,5 @@
 """A valid AscendJob, with its defaults applied and its ranks laid out."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,17 +8,28 @@ from typing import NamedTuple, Self
 
 from piton.api import names
 from piton.api.ascendjob import AscendJobSpec
+from piton.api.base import digest
 from piton.api.network import Layout, Policy
 from piton.api.settings import Settings
+from piton.api.strategies import SubHealthStrategy
 from piton.api.terms import Elasticity, Keys, Placement, Terms, shape_of
 from piton.cluster.objects.records import Job
 from piton.workloads import options
 from piton.workloads.ascendjob.role import WORKER, Role, role_terms
-from piton.workloads.ascendjob.role_keys import is_elastic, window_minutes
+from piton.workloads.ascendjob.role_keys import RULES, is_elastic, window_minutes
 from piton.workloads.chip_request import ChipRequest
 from piton.workloads.options import Options
 
 LEADERS = {"pytorch": "Master", "mindspore": "Scheduler", "tensorflow": "Chief"}
+# These decide a pod's environment or its place in the network.
+_FIXED_LABELS = (
+    names.FRAMEWORK,
+    names.JOB_ID,
+    names.APP,
+    names.TOR_AFFINITY,
+    names.SUPER_POD_AFFINITY,
+)
+_FIXED_ANNOTATIONS = (names.RECOVER_STRATEGY, names.SP_BLOCK, names.AFFINITY_CONFIG)
 
 
 class Slot(NamedTuple):
@@ -145,9 +154,11 @@ class ResolvedJob:
 
     @cached_property
     def labels(self) -> dict[str, str]:
-        """The job's labels, and any option that only a pod template sets."""
+        """The job's labels, and any option that only a pod template or a setting gives."""
         templates = (role.template.metadata.labels for role in self.roles)
-        return _inherited(options.LABELS, *templates) | self.job.meta.labels
+        mode = self.settings.default_fault_scheduling
+        defaults = {names.FAULT_SCHEDULING: mode} if mode else {}
+        return defaults | _inherited(options.LABELS, *templates) | self.job.meta.labels
 
     @cached_property
     def annotations(self) -> dict[str, str]:
@@ -182,7 +193,7 @@ class ResolvedJob:
             roles=tuple(roles),
             window_minutes=window_minutes(self.keys),
             keys=self.keys,
-            revision=self._revision(),
+            revision=self.revision(self.options.sub_health),
             leader_rank=self._leader_rank(),
             backoff_limit=run_policy.backoff_limit or 0,
             suspended=run_policy.suspend,
@@ -200,7 +211,7 @@ class ResolvedJob:
             return None
         return self.replicas - 1 if self.chips and not self.leader.chips else 0
 
-    def _revision(self) -> str:
+    def revision(self, sub_health: SubHealthStrategy) -> str:
         """Waiting pods are deleted when this changes, so it must be the same in every release."""
         inputs = [
             self.job.spec["replicaSpecs"],
@@ -208,14 +219,44 @@ class ResolvedJob:
             self.spec.run_policy.scheduling_policy.to_wire(),
             [self.labels.get(key) for key in (names.FRAMEWORK, names.POD_RESCHEDULING)],
             self.annotations.get(names.RECOVER_STRATEGY),
-            self.options.sub_health,
+            sub_health,
             [self.labels.get(key) for key in (names.JOB_ID, names.APP)],
             self.layout.to_wire() if self.layout else None,
         ]
         from_keys = [(dict(r.requests), r.placement & Placement.ANTI_AFFINITY) for r in self.roles]
         if any(requests or anti_affinity for requests, anti_affinity in from_keys):
             inputs.append(from_keys)
-        return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:10]
+        return digest(inputs)
+
+    @cached_property
+    def revisions(self) -> tuple[str, ...]:
+        """Under each sub-health strategy, as a change of the operator's default is no edit."""
+        return tuple(map(self.revision, SubHealthStrategy))
+
+    @cached_property
+    def template_hashes(self) -> dict[str, str]:
+        """By role. Unlike the revision, it leaves out what applies at once, like the queue."""
+        own_strategy = names.SUB_HEALTHY_STRATEGY in self.labels
+        shared = [
+            self.spec.scheduler_name,
+            [self.labels.get(key) for key in _FIXED_LABELS],
+            [self.annotations.get(key) for key in _FIXED_ANNOTATIONS],
+            self.framework == "mindspore" and self.options.pod_rescheduling,
+            own_strategy and self.options.strategy.starts_spare,
+        ]
+        return {role.label: digest([shared, _fixed_parts(role)]) for role in self.roles}
+
+
+def _fixed_parts(role: Role) -> list[object]:
+    meta = role.template.metadata
+    return [
+        role.raw_template["spec"],
+        {k: v for k, v in meta.labels.items() if k not in options.LABELS},
+        {k: v for k, v in meta.annotations.items() if k not in (*options.ANNOTATIONS, *RULES)},
+        role.restart_policy,
+        dict(role.requests),
+        role.placement & Placement.ANTI_AFFINITY,
+    ]
 
 
 def _inherited(keys: tuple[str, ...], *templates: Mapping[str, str]) -> dict[str, str]:

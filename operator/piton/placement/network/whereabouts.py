@@ -1,0 +1,30 @@
+"""Names the super pods or switches that some nodes are in."""
+
+from collections.abc import Iterable
+
+from piton.api import names
+from piton.cluster.objects.node import Node
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.cluster.wording import first_few
+from piton.placement.network.super_pods import super_pod_of
+
+_MOST_NAMED = 8
+
+
+def switch_of(snapshot: Snapshot, node: Node) -> str | None:
+    topology = snapshot.cache.switch_topologies.get(names.SWITCH_MAP)
+    position = topology.positions.get(node.address) if topology else None
+    return position.switch if position else None
+
+
+def describe_whereabouts(snapshot: Snapshot, node_names: Iterable[str]) -> str:
+    """Like ", in super pods 1, 2". Empty on a cluster that has neither."""
+    nodes = list(filter(None, map(snapshot.cache.nodes.named, node_names)))
+    numbers = (super_pod_of(snapshot, node) for node in nodes)
+    if super_pods := sorted({each for each in numbers if each is not None}):
+        kind = "super pods" if len(super_pods) > 1 else "super pod"
+        return f", in {kind} {first_few(map(str, super_pods), limit=_MOST_NAMED)}"
+    if switches := dict.fromkeys(filter(None, (switch_of(snapshot, node) for node in nodes))):
+        kind = "switches" if len(switches) > 1 else "switch"
+        return f", under {kind} {first_few(switches, limit=_MOST_NAMED)}"
+    return ""
