@@ -11,6 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from piton.api import names
 from piton.api.causes import CAUSES, Cause, upstream_name
+from piton.api.codes import Code
 from piton.api.metrics import METRICS
 from piton.api.reasons import Reason
 from piton.api.settings import REFUSED, Settings
@@ -25,7 +26,7 @@ _OPENING = """\
 # Reference
 
 [Settings](#settings) | [Labels and annotations](#labels-and-annotations) | [Reasons](#reasons) |
-[Causes](#causes) | [Sub-health strategies](#sub-health-strategies) |
+[Codes](#codes) | [Causes](#causes) | [Sub-health strategies](#sub-health-strategies) |
 [Chip families](#chip-families) | [Metrics](#metrics)
 
 ## Settings
@@ -33,6 +34,15 @@ _OPENING = """\
 `nodeLostSeconds` in the Helm values (under `settings`) or in the file given to `piton run --config`
 is the flag `--node-lost-seconds` and the variable `PITON_NODE_LOST_SECONDS`. A flag wins over a
 variable, and that over the file. Settings are read at start.
+"""
+_CODES = """\
+## Codes
+
+Of the errors and warnings of [`piton check`](commands.md#check). Codes are stable. An error for
+which the operator would fail a job has that
+[reason](#what-is-wrong-with-a-job-in-specaccepted-or-after-jobvalidfailed) as its code, such as
+`InvalidFramework`. The reasons `OtherScheduler`, `UnsupportedConstraint` and `PodGroupUnreadable`
+are codes too. These are the others.
 """
 
 
@@ -129,6 +139,8 @@ def _parts() -> Iterator[str]:
     yield from _sections("Key", documented(names))
     yield "## Reasons\n\nOf conditions and Events. Reasons are stable, and messages are not.\n"
     yield from _sections("Reason", documented(Reason))
+    yield _CODES
+    yield from _sections("Code", documented(Code))
     yield from _causes()
     yield from _strategies()
     yield from _families()

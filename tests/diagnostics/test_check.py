@@ -1,15 +1,19 @@
 """`piton check`: where it points, how it reads a file, and whether its outlook comes true."""
 
 import json
+from itertools import combinations
 
 import pytest
 import yaml
 
 from piton.api import names
 from piton.api.base import Key, merged
+from piton.api.codes import Code
+from piton.cli.text.check import show
 from piton.diagnostics.check.documents import MAX_BYTES
+from piton.diagnostics.check.review import Reviews
 from tests.decisions.workloads.test_validation import INVALID, WARNED
-from tests.simulation.diagnosing import reviewed
+from tests.simulation.diagnosing import reviewed, shown
 from tests.simulation.world import World
 from tests.support.objects import FORCE, GRACE, ROOT, SAMPLES, job, needs_samples, role
 
@@ -30,7 +34,7 @@ def test_every_published_sample_passes():
 @pytest.mark.parametrize(("manifest", "code", "said"), INVALID.values(), ids=INVALID)
 def test_what_the_operator_fails_is_an_error_with_a_field(manifest, code, said):
     errors = [each for each in reviewed(manifest).findings if each.severity == "error"]
-    assert errors
+    assert {each.code for each in errors} in ({code}, {"WrongType"})
     assert all(each.field for each in errors)
 
 
@@ -47,7 +51,7 @@ MISTAKES = [
     ("framework: pytorch", "framework: PyTorch", "error", "Did you mean pytorch?"),
     ("fault-scheduling: force", "Fault-Scheduling: force", "warning", "mean fault-scheduling?"),
     ("fault-scheduling: force", "pod-rescheduling: on", "error", "Put it in quotes"),
-    ("fault-scheduling: force", "fault-retry-times: 3", "error", "the number 3"),
+    ("framework: pytorch", "framework: pytorch\n    fault-retry-times: 3", "error", "the number 3"),
     ("backoffLimit: 10", "backofflimit: 10", "error", "Did you mean backoffLimit?"),
     ("backoffLimit: 10", 'backoffLimit: "10"', "error", "Remove the quotes."),
     ("backoffLimit: 10", "backoffLimit: 1\n    backoffLimit: 2", "warning", "also on line 12"),
@@ -76,6 +80,81 @@ def test_a_mistake_is_found_once_on_its_line(old, new, severity, fix):
     ((found_on, found_as, message),) = findings(text)
     assert (found_on, found_as) == (line, severity)
     assert fix in message
+
+
+# Mistakes that have nothing to do with each other, with the code and the field of each.
+UNRELATED = {
+    ("name: resnet", "name: res.net"): ("InvalidName", "name"),
+    ("framework: pytorch", "framework: torch"): ("InvalidFramework", "framework"),
+    ("force\n", "force\n    pod-rescheduling: on\n"): ("WrongType", "pod-rescheduling"),
+    ("  labels:\n", "  labels:\n    tor-affinity: large\n"): ("InvalidArgument", "tor-affinity"),
+    ("metadata:\n", "metadata:\n  annotations: {yarn.memory: x}\n"): ("InvalidRoleKey", "memory"),
+    ("AllWorkers", "All"): ("InvalidSuccessPolicy", "successPolicy"),
+    ("backoffLimit", "backofLimit"): ("UnknownField", "backofLimit"),
+    ("runPolicy:\n", "runPolicy:\n    activeDeadlineSeconds: 0\n"): ("InvalidRunPolicy", "Seconds"),
+    ("1\n      template: &", "two\n      template: &"): ("WrongType", "replicas"),
+    ("Worker:", "worker:"): ("InvalidReplicaType", "worker"),
+    ("Master:\n", "Master:\n      restartPolicy: never\n"): ("InvalidReplicaSpec", "Policy"),
+    ("name: ascend", "name: main"): ("InvalidContainer", "name"),
+    ("command:", "comand:"): ("UnknownField", "comand"),
+    ("Ascend910: 8", "Ascend910: 9"): ("InvalidResourceRequest", "Ascend910"),
+    ("limits:\n", "limits:\n                  memory: 8GB\n"): ("InvalidReplicaSpec", "memory"),
+    ("name: ranktable", "name: table"): ("InvalidPodTemplate", "name"),
+}
+
+
+def with_mistakes(mistakes):
+    text = TEXT
+    for old, new in mistakes:
+        assert old in text
+        text = text.replace(old, new, 1)
+    return text
+
+
+def test_each_of_several_mistakes_gives_its_error_and_nothing_else_does():
+    for mistakes in (*combinations(UNRELATED, 1), *combinations(UNRELATED, 2), UNRELATED):
+        found = [(e.code, e.field) for e in reviewed(with_mistakes(mistakes)).findings]
+        assert len(found) == len(mistakes), (mistakes, found)
+        for code, field in map(UNRELATED.get, mistakes):
+            assert any(c == code and f.endswith(field) for c, f in found), (mistakes, found)
+
+
+MINIMUM = {"run_policy": {"schedulingPolicy": {"minAvailable": 4}}}
+BLOCKS = {"annotations": {"sp-block": "64"}, **MINIMUM}
+ONE_CAUSE = {
+    "unreadable replicas": job(roles={"Master": role(1, 16), "Worker": role("x", 16)}, **BLOCKS),
+    "quoted replicas": job(roles={"Master": role(1, 16), "Worker": role("3", 16)}, **BLOCKS),
+    "a misspelt leader": job(roles={"master": role(1, 16), "Worker": role(3, 16)}, **BLOCKS),
+    "a misspelt worker": job(roles={"Master": role(1, 16), "Workers": role(3, 16)}, **BLOCKS),
+    "no leader": job(roles={"Worker": role(3, 16)}, **BLOCKS),
+    "two leaders": job(roles={"Master": role(2, 16), "Worker": role(3, 16)}, **BLOCKS),
+    "a misspelt chip": job(
+        roles={"Master": role(1, 16, family="ascend910"), "Worker": role(3, 16)}, **BLOCKS
+    ),
+    "a bad elastic key": job(annotations={names.ELASTIC: "yes"}, **MINIMUM),
+}
+
+
+@pytest.mark.parametrize("manifest", ONE_CAUSE.values(), ids=ONE_CAUSE)
+def test_what_only_follows_from_an_error_is_not_reported(manifest):
+    assert len(findings(manifest)) == 1
+
+
+def test_warnings_come_in_the_same_run_as_errors():
+    text = with_mistakes([("framework: pytorch", "framework: torch"), (": force", ": Force")])
+    assert [each.code for each in reviewed(text).findings] == ["InvalidFramework", "InvalidValue"]
+
+
+def test_the_code_is_in_the_text_and_the_json():
+    answer = Reviews(files=(reviewed(TEXT.replace("pytorch", "torch")),))
+    assert "job.yaml:7: error: InvalidFramework: metadata.labels" in shown(show, answer)
+    (finding,) = answer.to_wire()["files"][0]["findings"]
+    assert finding.keys() == {"line", "severity", "code", "field", "message"}
+
+
+def test_every_code_is_given_somewhere():
+    source = "".join(path.read_text() for path in (ROOT / "operator" / "piton").rglob("*.py"))
+    assert [each for each in Code if f"Code.{each.name}" not in source] == []
 
 
 STORED = JOB | {"status": {"conditions": []}}

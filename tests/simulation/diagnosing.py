@@ -12,7 +12,6 @@ from piton.api.resources import WATCHED
 from piton.api.settings import Settings
 from piton.cli.terminal import Screen
 from piton.diagnostics.check.review import review_file
-from piton.diagnostics.check.verdict import Schemas
 from piton.diagnostics.visible_cluster import Gap, VisibleCluster
 from piton.kube.schemas import schema_of
 
@@ -46,6 +45,5 @@ def shown(show, answer):
 def reviewed(content, **settings):
     """Review a file, given as bytes, as text or as one object."""
     text = yaml.safe_dump(content, sort_keys=False) if isinstance(content, dict) else content
-    schemas = Schemas(schema_of("V1ObjectMeta"), schema_of("V1PodSpec"))
     data = text.encode() if isinstance(text, str) else text
-    return review_file("job.yaml", data, Settings(**settings), schemas)
+    return review_file("job.yaml", data, Settings(**settings), schema_of)

@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails
 
 from piton.api.paths import dotted
 from piton.api.text import as_message
@@ -157,7 +158,10 @@ def digest(value: object) -> str:
 
 def first_problem(error: ValidationError, root: str = "") -> str:
     """Name the first bad field as its author wrote it, such as `spec.containers[0].name`."""
-    problem = error.errors(include_url=False)[0]
+    return problem_text(error.errors(include_url=False)[0], root)
+
+
+def problem_text(problem: ErrorDetails, root: str = "") -> str:
     path = dotted((root, *problem["loc"]) if root else problem["loc"])
     text = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "string_type" and isinstance(problem["input"], bool | int | float):

@@ -92,8 +92,11 @@ def _definition(
     }
 
 
-def job_schema() -> Json:
-    schema: Json = definitions()["compat/ascendjobs.yaml"]["spec"]["versions"][0]["schema"]
+def served_schema(resource: Resource) -> Json:
+    (crd,) = (
+        each for each in definitions().values() if each["spec"]["names"]["kind"] == resource.kind
+    )
+    schema: Json = crd["spec"]["versions"][0]["schema"]
     return dict(schema["openAPIV3Schema"])
 
 

@@ -223,6 +223,8 @@ BACKUP_NAME = "backupNewPodName"
 """On the old pod: its spare."""
 
 # Labels of a node
+ACCELERATOR = "accelerator"
+"""The chip family, like `huawei-Ascend910`. A job that selects another family gets a warning."""
 ACCELERATOR_TYPE = "accelerator-type"
 """The node's hardware kind."""
 CHIP_NAME = "node.kubernetes.io/npu.chip.name"

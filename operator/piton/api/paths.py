@@ -3,10 +3,14 @@
 import re
 from typing import NamedTuple
 
+from piton.api.codes import Code
+from piton.api.reasons import Reason
+
 Path = tuple[str | int, ...]
 
 ROLES: Path = ("spec", "replicaSpecs")
 RUN_POLICY: Path = ("spec", "runPolicy")
+MIN_AVAILABLE: Path = (*RUN_POLICY, "schedulingPolicy", "minAvailable")
 _LONGEST_STEP = 64
 
 
@@ -14,6 +18,7 @@ class Remark(NamedTuple):
     path: Path
     text: str
     """A complete message, which names the field and says what would help."""
+    code: Code | Reason
 
 
 def label(key: str, owner: Path = ()) -> Path:

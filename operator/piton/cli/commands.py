@@ -32,20 +32,22 @@ _config = flags.config("The operator's settings. Default: those that it has put 
 def check(
     paths: tuple[str, ...], more: tuple[str, ...], config: Path | None, output: str | None
 ) -> None:
-    """Check AscendJobs before you apply them. It needs no cluster.
+    """Check jobs and Queues before you apply them. It needs no cluster.
 
-    FILE is YAML or JSON, a directory of such files, or - for standard input. Other kinds of object
-    are passed over, but for the values of Piton's labels and annotations on a workload.
+    FILE is YAML or JSON, a directory of such files, or - for standard input. It checks AscendJobs,
+    PodGroups, Queues and any workload whose pods name Piton's scheduler. Nodes in the files stand
+    for the cluster, whose size limits the Queues' guarantees.
     The exit status is 1 if there is an error; warnings leave it 0.
     """
     from piton.cli.manifests import STANDARD_INPUT, review_files
     from piton.cli.text.check import show
-    from piton.diagnostics.check.review import Reviews
+    from piton.diagnostics.check.review import together
 
     if not (paths or more) and sys.stdin.isatty():
         raise click.UsageError("Name a file or a directory, or - for standard input.")
-    reviews = tuple(review_files(paths + more or [STANDARD_INPUT], load_settings(config, {})))
-    print_answer(Reviews(files=reviews), show, output)
+    settings = load_settings(config, {})
+    reviews = tuple(review_files(paths + more or [STANDARD_INPUT], settings))
+    print_answer(together(reviews, settings), show, output)
     sys.exit(int(any(each.has_errors for each in reviews)))
 
 

@@ -9,7 +9,6 @@ from piton.api.settings import Settings
 from piton.cluster.wording import either
 from piton.diagnostics.check.documents import MAX_BYTES
 from piton.diagnostics.check.review import Review, file_error, review_file
-from piton.diagnostics.check.verdict import Schemas
 from piton.kube.schemas import schema_of
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -17,7 +16,6 @@ STANDARD_INPUT = "-"
 
 
 def review_files(paths: Iterable[str], settings: Settings) -> Iterator[Review]:
-    schemas = Schemas(schema_of("V1ObjectMeta"), schema_of("V1PodSpec"))
     for path in dict.fromkeys(paths):
         is_directory = path != STANDARD_INPUT and os.path.isdir(path)  # noqa: PTH112 (never raises)
         names = list(_manifests_in(path)) if is_directory else [path]
@@ -30,7 +28,7 @@ def review_files(paths: Iterable[str], settings: Settings) -> Iterator[Review]:
                 yield file_error(name, f"It cannot be read: {error.strerror}.")
                 continue
             label = "<stdin>" if name == STANDARD_INPUT else name
-            review = review_file(label, data, settings, schemas)
+            review = review_file(label, data, settings, schema_of)
             # As in kubectl, empty input is an error: a failed command leaves its pipe empty.
             if review.is_empty and not is_directory:
                 review = file_error(label, "There is no object in it.")

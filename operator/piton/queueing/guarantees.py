@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from piton.api.codes import Code
 from piton.api.quantity import UNIT
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.queue import DEVICES, GUARANTEE, Queue, QueueProblem
@@ -34,7 +35,7 @@ def problems_of(snapshot: Snapshot, queue: Queue) -> Iterator[QueueProblem]:
             f"spec.guarantee.resource asks for {amount} {resource}, but the cluster has {size}"
             f"{others if amount <= size else ''}. It is ignored until you lower it or add nodes."
         )
-        yield QueueProblem("GuaranteeTooLarge", (*GUARANTEE, resource), message)
+        yield QueueProblem(Code.GUARANTEE_TOO_LARGE, (*GUARANTEE, resource), message)
 
 
 def _asked(queue: Queue, resource: str) -> int:

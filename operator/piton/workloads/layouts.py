@@ -1,22 +1,23 @@
 """Reads a job's network policy from its labels and annotations, and checks it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
 from piton.api import names, paths
 from piton.api.network import Layout, Policy
+from piton.api.paths import Remark
 from piton.api.reasons import Reason
 from piton.api.settings import Settings
 from piton.cluster.hardware import kinds
 from piton.cluster.hardware.kinds import Kind
 from piton.cluster.objects.pod import whole_number
 from piton.cluster.wording import choose_from, count, quoted
-from piton.workloads.errors import InvalidJobError
+from piton.workloads.errors import InvalidJobError, refuse
 from piton.workloads.options import is_mindie
 
 MULTILEVEL = "multilevel"
-_SWITCH_POLICIES = (Policy.LARGE_MODEL, Policy.NORMAL)
+SWITCH_POLICIES = ("null", Policy.LARGE_MODEL, Policy.NORMAL)
 _BY_SWITCH = paths.label(names.TOR_AFFINITY)
 _BLOCK, _LEVELS = paths.annotation(names.SP_BLOCK), paths.annotation(names.AFFINITY_CONFIG)
 
@@ -45,12 +46,17 @@ def super_pod_kind(hints: NetworkHints) -> Kind | None:
     return kinds.BY_POLICY["chip2-node16-sp"] if names.SP_BLOCK in hints.annotations else None
 
 
+def switch_policy_errors(labels: Mapping[str, str]) -> Iterator[Remark]:
+    if (policy := labels.get(names.TOR_AFFINITY) or "null") not in SWITCH_POLICIES:
+        fix = choose_from(policy, SWITCH_POLICIES)
+        problem = f"label {names.TOR_AFFINITY} is {quoted(policy)}. {fix}"
+        yield Remark(_BY_SWITCH, problem, Reason.INVALID_ARGUMENT)
+
+
 def layout_of(hints: NetworkHints, settings: Settings) -> Layout | None:
     """None if the job has no network policy. Raises InvalidJobError for a bad one."""
+    refuse(switch_policy_errors(hints.labels))
     by_switch = hints.labels.get(names.TOR_AFFINITY) or "null"
-    if by_switch not in ("null", *_SWITCH_POLICIES):
-        fix = choose_from(by_switch, ("null", *_SWITCH_POLICIES))
-        raise _invalid(_BY_SWITCH, f"label {names.TOR_AFFINITY} is {quoted(by_switch)}. {fix}")
     if not hints.pods:
         return None
     layout = None

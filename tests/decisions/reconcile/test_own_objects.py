@@ -13,7 +13,6 @@ from piton.cluster.actions import Create
 from piton.cluster.objects.records import Gang
 from piton.workloads.ascendjob.limits import MOST_REPLICAS
 from tests.simulation.admitting import QUOTA, Admitting
-from tests.simulation.diagnosing import reviewed
 from tests.simulation.external import Hosting, pod, pod_group, reference, template
 from tests.simulation.world import World
 from tests.support.objects import CHIP, FORCE, chip_fault, env_of, switch_map
@@ -339,15 +338,3 @@ def test_a_job_recovers_from_a_packed_gang(monkeypatch):
     assert "seats" not in world.settle().gang()
     world.restart_operator()
     assert (world.wait(5).nodes(), world.gang()["restarts"]) == (["n0", "n2"], 1)
-
-
-def test_check_names_a_misspelt_value_in_another_controllers_workload():
-    def found(**spec):
-        made = template(labels={"fault-scheduling": "forse"}, **spec)
-        workload = {"kind": "Job", "spec": {"tasks": [{"template": made}]}}
-        return [(each.field, each.message) for each in reviewed(workload).findings]
-
-    ((field, message),) = found()
-    assert field.startswith("spec.tasks[0].template.metadata.labels")
-    assert ('"forse"' in message, "Did you mean force?" in message) == (True, True)
-    assert found(schedulerName="default-scheduler") == []

@@ -1,7 +1,10 @@
 """An invalid job fails, naming the field and the fix."""
 
+import re
+
 import pytest
 
+from piton.api.core import REQUIRED
 from piton.api.quantity import parse_quantity
 from piton.api.resources import EVENT
 from tests.simulation.world import World
@@ -167,6 +170,22 @@ def test_invalid(manifest, code, said):
     assert not world.pods(name)
 
 
+def test_the_message_names_every_error():
+    manifest = job(chips=9, labels={"framework": "jax"}, success_policy="All")
+    message = World(2).submit(manifest).condition("Failed")["message"]
+    assert re.findall(r"(Invalid\w+): ", message) == [
+        *("InvalidSuccessPolicy", "InvalidFramework"),
+        *("InvalidResourceRequest", "InvalidResourceRequest"),
+    ]
+
+
+def test_the_message_counts_the_errors_that_it_has_no_room_for():
+    wrong = resources(limits={f"{CHIP}x{number}": 1 for number in range(20)})
+    message = World(2).submit(wrong).condition("Failed")["message"]
+    assert message.count("InvalidContainer: ") == 8
+    assert "piton check lists 12 more." in message
+
+
 def test_a_bad_edit_does_not_cost_a_running_job_its_run():
     world = World(2).submit().edit({"metadata": {"labels": {"framework": "jax"}}})
     assert world.state() == "Running"
@@ -238,3 +257,33 @@ def test_quantities_are_exact(text, thousandths):
 def test_a_kind_in_capitals_is_pointed_out():
     world = World(2).submit(nodeSelector={"accelerator-type": "module-910B-8"})
     assert "Did you mean module-910b-8?" in world.condition("SpecAccepted")["message"]
+
+
+def one_of(key, *values):
+    term = {"matchExpressions": [{"key": key, "operator": "In", "values": list(values)}]}
+    return {"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}}
+
+
+def selecting(key, value):
+    return {"nodeSelector": {key: value}}
+
+
+@pytest.mark.parametrize(
+    ("family", "nodes", "other"),
+    [
+        ("Ascend310P", selecting("accelerator-type", "module-910b-8"), "Ascend910"),
+        ("Ascend310P", selecting("accelerator-type", "card-910b-2"), "Ascend910"),
+        ("Ascend910", selecting("accelerator", "huawei-Ascend310P"), "Ascend310P"),
+        ("Ascend310", selecting("servertype", "Ascend310P-8"), "Ascend310P"),
+        ("Ascend910", selecting("node.kubernetes.io/npu.chip.name", "310P3"), "Ascend310P"),
+        ("Ascend910", selecting("infer-card-type", "card-300i-duo"), "Ascend310P"),
+        ("Ascend310", one_of("accelerator-type", "module", "half"), "Ascend910"),
+        ("Ascend310", one_of("accelerator", "huawei-Ascend910", "huawei-Ascend310"), None),
+        ("Ascend310P", selecting("accelerator", "huawei-Ascend310P"), None),
+        ("Ascend310P", selecting("accelerator-type", "card"), None),
+        ("Ascend310P", selecting("servertype", "soc"), None),
+    ],
+)
+def test_nodes_of_another_chip_family_are_pointed_out(family, nodes, other):
+    said = World(2).submit(chips=2, family=family, **nodes).condition("SpecAccepted")
+    assert f"selects nodes with {other} chips" in said["message"] if other else not said

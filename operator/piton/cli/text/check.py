@@ -1,7 +1,7 @@
 """Prints `piton check`, with FILE:LINE prefixes that editors and CI systems can follow."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from piton.api import names
 from piton.cli.terminal import Painted, Screen
@@ -11,6 +11,7 @@ from piton.diagnostics.check.outlook import Outlook, RoleOutlook
 from piton.diagnostics.check.review import Review, Reviews, Severity
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow"}
+_KINDS_NAMED = 20
 
 
 def show(screen: Screen, reviews: Reviews) -> None:
@@ -25,6 +26,8 @@ def show(screen: Screen, reviews: Reviews) -> None:
                 screen.gap()
     screen.gap()
     screen.say(_summary(reviews.files))
+    for note in reviews.unseen:
+        screen.say(note)
 
 
 def show_findings(screen: Screen, review: Review) -> None:
@@ -33,7 +36,7 @@ def show_findings(screen: Screen, review: Review) -> None:
         screen.say(
             Painted(f"{review.file}:{each.line}: ", bold=True),
             Painted(f"{each.severity}: ", _COLOURS[each.severity]),
-            each.message + ("" if names_field else f" [{each.field}]"),
+            f"{each.code}: {each.message}" + ("" if names_field else f" [{each.field}]"),
             hang=4,
         )
 
@@ -72,10 +75,16 @@ def _outlook(outlook: Outlook) -> Iterator[tuple[str, str]]:
     yield "Limit", responses.limit
 
 
+def _by_kind(kinds: Iterable[str]) -> list[str]:
+    return [count(number, kind) for kind, number in sorted(Counter(kinds).items())]
+
+
 def _summary(reviews: Sequence[Review]) -> str:
-    jobs = count(sum(len(each.jobs) for each in reviews), "AscendJob")
+    checked = ["AscendJob" for each in reviews for _ in each.jobs]
+    checked += (other.kind for each in reviews for other in each.objects)
+    objects = first_few(_by_kind(checked), limit=_KINDS_NAMED) or "Nothing to check"
     found = (count(sum(each.count(level) for each in reviews), level) for level in Severity)
     others = Counter(kind for each in reviews for kind in each.passed_over)
-    kinds = first_few((f"{number} {kind}" for kind, number in sorted(others.items())), limit=8)
-    passed = f" Passed over: {kinds}." if others else ""
-    return f"{jobs} in {count(len(reviews), 'file')}: {', '.join(found)}.{passed}"
+    kinds = first_few((f"{n} {kind}" for kind, n in sorted(others.items())), limit=_KINDS_NAMED)
+    passed = f" Passed over, with no pod template for Piton: {kinds}." if others else ""
+    return f"{objects} in {count(len(reviews), 'file')}: {', '.join(found)}.{passed}"

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from piton.api import names, volcano
 from piton.api.base import Json, ObjectMeta
+from piton.api.codes import Code
 from piton.api.paths import Path, annotation, dotted
 from piton.api.quantity import format_quantity
 from piton.cluster.hardware.families import BY_RESOURCE
@@ -49,8 +50,7 @@ GUARANTEE: Path = ("spec", "guarantee", "resource")
 class QueueProblem(NamedTuple):
     """A setting that is ignored."""
 
-    code: str
-    """Stable, for tools."""
+    code: Code
     path: Path
     message: str
     """It names the field, and says what applies instead."""
@@ -118,7 +118,7 @@ def _read_rules(
 ) -> tuple[Rules, list[QueueProblem]]:
     problems = [*_ignored_settings(written, spec), *_ignored_resources(spec)]
 
-    def report(code: str, key: str, problem: str) -> None:
+    def report(code: Code, key: str, problem: str) -> None:
         problems.append(QueueProblem(code, annotation(key), f"Annotation {key} {problem}"))
 
     asked = written.get(names.QUEUE_POLICY, QueuePolicy.FAIR_SHARE)
@@ -126,22 +126,24 @@ def _read_rules(
     if policy != asked:
         found = f"is {quoted(asked)}, which counts as {policy}."
         fix = choose_from(asked, list(QueuePolicy))
-        report("InvalidValue", names.QUEUE_POLICY, f"{found} {fix}")
+        report(Code.INVALID_VALUE, names.QUEUE_POLICY, f"{found} {fix}")
     numbers: dict[str, int] = {}
     for key in (each for each in _NUMBERS if each in written):
         (least, policies), text = _NUMBERS[key], written[key].strip()
         if not re.fullmatch(r"-?[0-9]{1,9}", text) or (least is not None and int(text) < least):
             legal = "a whole number" + ("" if least is None else f" from {least} up")
             found = f"is {quoted(written[key])}, so its default counts."
-            report("InvalidValue", key, f"{found} Use {legal}.")
+            report(Code.INVALID_VALUE, key, f"{found} Use {legal}.")
         elif policy not in policies:
-            report("NoEffect", key, f"does nothing under policy {policy}.")
+            report(Code.NO_EFFECT, key, f"does nothing under policy {policy}.")
         else:
             numbers[key] = int(text)
     instances = numbers.get(names.INSTANCES, int(policy is QueuePolicy.RESERVE))
     most = numbers.get(names.MAX_INSTANCES, instances)
     if names.INSTANCES in numbers and instances > most:
-        report("ConflictingSettings", names.INSTANCES, f"loses to {names.MAX_INSTANCES}: {most}.")
+        report(
+            Code.CONFLICTING_SETTINGS, names.INSTANCES, f"loses to {names.MAX_INSTANCES}: {most}."
+        )
     rules = Rules(
         policy=policy,
         tier=numbers.get(names.QUEUE_PRIORITY, _DEFAULT_TIER - spec.priority),
@@ -164,13 +166,13 @@ def _ignored_settings(
     unknown = sorted(key for key in written if key.startswith("piton.sh/") and key not in known)
     for key in unknown[:MOST_HINTS]:
         message = f"Annotation {quoted(key)} does nothing. {choose_from(key, known)}"
-        yield QueueProblem("UnknownKey", annotation(key), message)
+        yield QueueProblem(Code.UNKNOWN_KEY, annotation(key), message)
     if spec.weight < 1:
-        yield _in_spec("InvalidValue", "weight", f"is {spec.weight}, which counts as 1.")
+        yield _in_spec(Code.INVALID_VALUE, "weight", f"is {spec.weight}, which counts as 1.")
     if (strategy := spec.dequeue_strategy) not in ("", *_DEQUEUE_STRATEGIES):
         found = f"is {quoted(strategy)}, which counts as traverse."
         fix = choose_from(strategy, _DEQUEUE_STRATEGIES)
-        yield _in_spec("InvalidValue", "dequeueStrategy", f"{found} {fix}")
+        yield _in_spec(Code.INVALID_VALUE, "dequeueStrategy", f"{found} {fix}")
     unsupported = (
         ("deserved", spec.deserved, ". Use spec.weight or spec.guarantee."),
         (
@@ -183,10 +185,10 @@ def _ignored_settings(
     )
     for field, is_set, advice in unsupported:
         if is_set:
-            yield _in_spec("UnsupportedField", field, f"is not supported{advice}")
+            yield _in_spec(Code.UNSUPPORTED_FIELD, field, f"is not supported{advice}")
 
 
-def _in_spec(code: str, field: str, problem: str) -> QueueProblem:
+def _in_spec(code: Code, field: str, problem: str) -> QueueProblem:
     return QueueProblem(code, ("spec", field), f"spec.{field} {problem}")
 
 
@@ -196,13 +198,13 @@ def _ignored_resources(spec: volcano.QueueSpec) -> Iterator[QueueProblem]:
             path, found = (*field, name), f"{dotted(field)} has {quoted(name)}"
             if fix := _misspelling(name):
                 message = f"{found}, which Piton gives to no pod, so it does nothing. {fix}"
-                yield QueueProblem("UnknownResource", path, message)
+                yield QueueProblem(Code.UNKNOWN_RESOURCE, path, message)
             elif field == GUARANTEE and amount and name not in DEVICES:
                 message = f"{found}, which does nothing: only chips can be guaranteed."
-                yield QueueProblem("NoEffect", path, message)
+                yield QueueProblem(Code.NO_EFFECT, path, message)
             elif field == GUARANTEE and amount > (cap := spec.capability.get(name, amount)):
                 message = f"{found} above spec.capability, so it counts as {format_quantity(cap)}."
-                yield QueueProblem("ConflictingSettings", path, message)
+                yield QueueProblem(Code.CONFLICTING_SETTINGS, path, message)
 
 
 def _misspelling(resource: str) -> str:

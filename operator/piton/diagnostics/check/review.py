@@ -1,22 +1,36 @@
 """Reviews the objects in one file, and finds the line of each error and warning."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
+from typing import Any
 from unicodedata import normalize
 
 from pydantic import Field
 
 from piton.api import paths
 from piton.api.base import Json, Key, Wire, key_of
+from piton.api.codes import Code
 from piton.api.paths import Path, Remark
-from piton.api.resources import ASCEND_JOB
+from piton.api.resources import ASCEND_JOB, NODE, POD_GROUP, QUEUE, Resource
 from piton.api.settings import Settings
+from piton.cluster.objects.records import Group
 from piton.cluster.wording import nearest, quoted
-from piton.diagnostics.check import external
+from piton.diagnostics.check.api_rules import name_of
 from piton.diagnostics.check.documents import Document, documents
+from piton.diagnostics.check.external import judge_workload
 from piton.diagnostics.check.outlook import Outlook
+from piton.diagnostics.check.shape import SchemaOf
 from piton.diagnostics.check.tree import Tree, UnreadableError
-from piton.diagnostics.check.verdict import Schemas, judge, name_of
+from piton.diagnostics.check.verdict import Verdict, judge
+from piton.diagnostics.check.volcano import judge_group, judge_queue, oversized_guarantees
+from piton.diagnostics.visible_cluster import Answer
+
+_ROLE = re.compile(r"\breplicaSpecs\.\w+|^role \S+")
+_NO_NODES = (
+    "Guarantees were not compared with the cluster's size."
+    " For that: kubectl get nodes,queues -o yaml | piton check - FILE"
+)
 
 
 class Severity(StrEnum):
@@ -27,6 +41,8 @@ class Severity(StrEnum):
 class Finding(Wire):
     line: int
     severity: Severity
+    code: str
+    """Stable, and listed in the reference."""
     field: str = ""
     message: str
     """What is wrong, and how to fix it."""
@@ -40,17 +56,28 @@ class JobReview(Wire):
     stored: Json | None = Field(None, exclude=True)
 
 
+class ObjectReview(Wire):
+    kind: str
+    name: str
+    line: int
+    stored: Json | None = Field(None, exclude=True)
+    tree: Any = Field(None, exclude=True)
+
+
 class Review(Wire):
     file: str
     findings: tuple[Finding, ...] = ()
     jobs: tuple[JobReview, ...] = ()
+    objects: tuple[ObjectReview, ...] = ()
+    """What else was checked: other workloads, PodGroups and Queues."""
     passed_over: tuple[str, ...] = ()
-    """The kind of each object that is not an AscendJob."""
+    """The kind of each object that was not checked."""
     others: tuple[Json, ...] = Field((), exclude=True)
+    """Every object that is not an AscendJob."""
 
     @property
     def is_empty(self) -> bool:
-        return not (self.findings or self.jobs or self.passed_over)
+        return not (self.findings or self.jobs or self.others)
 
     @property
     def has_errors(self) -> bool:
@@ -60,41 +87,118 @@ class Review(Wire):
         return sum(each.severity == severity for each in self.findings)
 
 
-class Reviews(Wire):
+class Reviews(Answer):
     files: tuple[Review, ...]
 
 
 def file_error(file: str, problem: str) -> Review:
-    return Review(file=file, findings=(Finding(line=1, severity=Severity.ERROR, message=problem),))
+    return Review(file=file, findings=(_unreadable(1, problem),))
 
 
-def review_file(file: str, data: bytes, settings: Settings, schemas: Schemas) -> Review:
-    findings, jobs, others = [], [], []
+def _unreadable(line: int, problem: str) -> Finding:
+    return Finding(line=line, severity=Severity.ERROR, code=Code.UNREADABLE, message=problem)
+
+
+def review_file(file: str, data: bytes, settings: Settings, schema_of: SchemaOf) -> Review:
+    findings, jobs, others = list[Finding](), [], list[Document]()
     for each in documents(data):
         if isinstance(each, UnreadableError):
-            findings.append(Finding(line=each.line, severity=Severity.ERROR, message=str(each)))
+            findings.append(_unreadable(each.line, str(each)))
         elif _is_meant_as_a_job(written := each.tree.value):
-            errors, warnings, outlook, stored = judge(written, settings, schemas)
-            findings += [_finding(each.tree, remark, Severity.ERROR) for remark in errors]
-            findings += [_finding(each.tree, remark, Severity.WARNING) for remark in warnings]
-            findings += _repeated_keys(each)
-            name, line = name_of(written), each.tree.line
+            verdict = judge(written, settings, schema_of)
+            findings += _findings(each, verdict)
+            name, line, (_, _, outlook, stored) = name_of(written), each.tree.line, verdict
             jobs.append(JobReview(name=name, line=line, outlook=outlook, stored=stored))
         elif isinstance(written, dict) and written.get("kind"):
-            others.append(written)
-            remarks = external.remarks(written, settings)
-            findings += [_finding(each.tree, remark, Severity.WARNING) for remark in remarks]
+            others.append(each)
         else:
             problem = "This is not a Kubernetes object. Give it apiVersion and kind, or remove it."
-            findings.append(_finding(each.tree, Remark(("kind",), problem), Severity.ERROR))
-    findings += _repeated_names(jobs)
-    # Report a mistake in a YAML anchor once, however many roles use the anchor.
-    distinct = {(each.line, each.message): each for each in reversed(findings)}
-    ordered = tuple(distinct[key] for key in sorted(distinct))
-    kinds = tuple(str(each["kind"]) for each in others)
+            remark = Remark(("kind",), problem, Code.INVALID_KIND)
+            findings.append(_finding(each.tree, remark, Severity.ERROR))
+    objects, passed_over = [], []
+    for document, judged in _judge_others(others, settings, schema_of):
+        tree, kind = document.tree, str(document.tree.value["kind"])
+        if judged:
+            findings += _findings(document, judged)
+            name, stored = name_of(tree.value), judged.stored
+            objects.append(
+                ObjectReview(kind=kind, name=name, line=tree.line, stored=stored, tree=tree)
+            )
+        else:
+            passed_over.append(kind)
     return Review(
-        file=file, findings=ordered, jobs=tuple(jobs), passed_over=kinds, others=tuple(others)
+        file=file,
+        findings=_in_order([*findings, *_repeated_names(jobs)]),
+        jobs=tuple(jobs),
+        objects=tuple(objects),
+        passed_over=tuple(passed_over),
+        others=tuple(each.tree.value for each in others),
     )
+
+
+def _judge_others(
+    others: list[Document], settings: Settings, schema_of: SchemaOf
+) -> Iterator[tuple[Document, Verdict | None]]:
+    """PodGroups are judged first, as a workload's pods may name one."""
+    of_groups = {
+        index: judge_group(each.tree.value, settings, schema_of)
+        for index, each in enumerate(others)
+        if _is_a(POD_GROUP, each.tree.value)
+    }
+    stored = (each.stored for each in of_groups.values() if each and each.stored)
+    groups = {key_of(each): Group.parse(each) for each in stored}
+    for index, each in enumerate(others):
+        if index in of_groups:
+            yield each, of_groups[index]
+        elif _is_a(QUEUE, each.tree.value):
+            yield each, judge_queue(each.tree.value, schema_of)
+        else:
+            yield each, judge_workload(each.tree.value, groups, settings, schema_of)
+
+
+def together(reviews: Sequence[Review], settings: Settings) -> Reviews:
+    """Compare the Queues' guarantees with the Nodes, if any file has some. The last Queue wins."""
+    queues = {
+        each.name: each
+        for review in reviews
+        for each in review.objects
+        if each.kind == QUEUE.kind and each.stored
+    }
+    stored = [each.stored for each in queues.values() if each.stored]
+    nodes = [raw for each in reviews for raw in each.others if _is_a(NODE, raw)]
+    oversized = list(oversized_guarantees(stored, nodes, settings)) if stored else []
+    if not nodes:
+        # In a cluster of no nodes, every guarantee that counts is too large.
+        return Reviews(files=tuple(reviews), unseen=(_NO_NODES,) if oversized else ())
+
+    def completed(review: Review) -> Review:
+        own = {id(each) for each in review.objects}
+        more = [
+            _finding(queues[name].tree, remark, Severity.WARNING)
+            for name, remark in oversized
+            if id(queues[name]) in own
+        ]
+        return review.changed(findings=_in_order([*review.findings, *more]))
+
+    return Reviews(files=tuple(map(completed, reviews)))
+
+
+def _is_a(resource: Resource, written: Json) -> bool:
+    return (written.get("apiVersion"), written["kind"]) == (resource.api_version, resource.kind)
+
+
+def _findings(document: Document, verdict: Verdict) -> Iterator[Finding]:
+    yield from (_finding(document.tree, each, Severity.ERROR) for each in verdict.errors)
+    yield from (_finding(document.tree, each, Severity.WARNING) for each in verdict.warnings)
+    yield from _repeated_keys(document)
+
+
+def _in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """A mistake in a YAML anchor is reported once, however many roles use the anchor."""
+    distinct: dict[tuple[int, str], Finding] = {}
+    for each in findings:
+        distinct.setdefault((each.line, _ROLE.sub("", each.message)), each)
+    return tuple(distinct[key] for key in sorted(distinct))
 
 
 def _is_meant_as_a_job(written: object) -> bool:
@@ -110,17 +214,19 @@ def _is_meant_as_a_job(written: object) -> bool:
 def _finding(tree: Tree, remark: Remark, severity: Severity) -> Finding:
     present = (each for each in _possible_paths(tree, remark.path) if tree.at(each)[1])
     path = next(present, remark.path)
-    line = tree.at(path)[0].line
-    return Finding(line=line, severity=severity, field=paths.dotted(path), message=remark.text)
+    line, field = tree.at(path)[0].line, paths.dotted(path)
+    return Finding(line=line, severity=severity, code=remark.code, field=field, message=remark.text)
 
 
 def _possible_paths(tree: Tree, path: Path) -> Iterator[Path]:
-    """A job may have a label or annotation from one of its templates."""
+    """A job may have a label or annotation from one of its templates, and chips in requests."""
     yield path
     if len(path) == 3 and path[0] == "metadata":
         roles, _ = tree.at(paths.ROLES)
         for role in roles.branches:
             yield *paths.template(role), *path
+    if "limits" in path:
+        yield tuple("requests" if step == "limits" else step for step in path)
 
 
 def _repeated_keys(document: Document) -> Iterator[Finding]:
@@ -128,7 +234,7 @@ def _repeated_keys(document: Document) -> Iterator[Finding]:
         is_new_object = key == "apiVersion"
         fix = "If a new object begins here, put --- above it." if is_new_object else "Keep one."
         message = f"{quoted(key)} is also on line {first_line}, which this replaces. {fix}"
-        yield Finding(line=line, severity=Severity.WARNING, field=key, message=message)
+        yield _duplicate(line, key, message)
 
 
 def _repeated_names(jobs: list[JobReview]) -> Iterator[Finding]:
@@ -139,6 +245,9 @@ def _repeated_names(jobs: list[JobReview]) -> Iterator[Finding]:
         first = first_lines.setdefault(key_of(job.stored), job.line)
         if first != job.line:
             message = f"Job {job.name} is also on line {first}, which this replaces. Rename one."
-            yield Finding(
-                line=job.line, severity=Severity.WARNING, field="metadata.name", message=message
-            )
+            yield _duplicate(job.line, "metadata.name", message)
+
+
+def _duplicate(line: int, field: str, message: str) -> Finding:
+    level, code = Severity.WARNING, Code.DUPLICATE
+    return Finding(line=line, severity=level, code=code, field=field, message=message)

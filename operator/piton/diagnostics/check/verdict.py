@@ -1,34 +1,30 @@
 """Judges one AscendJob as a cluster would: the API server, then the operator, then its pods."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from piton.api import paths
-from piton.api.base import Json
-from piton.api.crds import job_schema
-from piton.api.paths import Remark
+from piton.api import names, paths
+from piton.api.base import Json, merged
+from piton.api.codes import Code
+from piton.api.crds import served_schema
+from piton.api.paths import Path, Remark
+from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB
 from piton.api.settings import Settings
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Job
-from piton.diagnostics.check.api_rules import bad_keys, bad_name, bad_pod_spec
+from piton.diagnostics.check.api_rules import bad_keys, bad_metadata, bad_pod_spec, identity
 from piton.diagnostics.check.outlook import Outlook, outlook_of
-from piton.diagnostics.check.shape import schema_errors, without_nulls
-from piton.workloads.ascendjob.acceptance import accept
+from piton.diagnostics.check.shape import Mender, SchemaOf, object_schema, without_nulls
+from piton.workloads.ascendjob.acceptance import accept, conflicts
+from piton.workloads.ascendjob.advice import warnings
+from piton.workloads.ascendjob.limits import check_counts
 from piton.workloads.ascendjob.manifests import scheduler_of
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
-from piton.workloads.ascendjob.role_keys import unreadable
+from piton.workloads.ascendjob.role import WORKER
+from piton.workloads.ascendjob.role_keys import malformed, written_keys
+from piton.workloads.ascendjob.validation import draft
 from piton.workloads.errors import InvalidJobError, unsupported
-
-# This has the length of the suffix that the API server adds to a generateName.
-_SUFFIX = "xxxxx"
-
-
-class Schemas(NamedTuple):
-    """Kubernetes' own schemas, in the OpenAPI form that a CRD has."""
-
-    metadata: Json
-    pod_spec: Json
 
 
 class Verdict(NamedTuple):
@@ -36,98 +32,108 @@ class Verdict(NamedTuple):
     warnings: Sequence[Remark] = ()
     outlook: Outlook | None = None
     stored: Json | None = None
-    """The job as the API server would store it."""
+    """The object as the API server would store it."""
 
 
-def judge(written: Json, settings: Settings, schemas: Schemas) -> Verdict:
-    if errors := list(_refused_by_api_server(written, schemas)):
-        return Verdict(errors)
-    stored = _as_stored(written)
+def judge(written: Json, settings: Settings, schema_of: SchemaOf) -> Verdict:
+    mender = Mender("An AscendJob")
+    mended = mender.mend(written, object_schema(served_schema(ASCEND_JOB), schema_of))
+    refused = [*_wrong_kind(written), *mender.independent(bad_metadata(mended))]
+    stored = _as_stored(mended)
+    refused += _mend_templates(stored["spec"]["replicaSpecs"], mender, schema_of)
     job = Job.parse(stored)
-    if key_errors := unreadable(job):
-        return Verdict([Remark(each.path, str(each)) for each in key_errors])
-    template_errors = list(_template_errors(job, schemas))
-    try:
-        resolved, key_errors, _, advice = accept(ClusterCache(settings), job)
-    except InvalidJobError as error:
-        # A schema error under the same path is usually the cause, and has the better message.
-        related = (each.path[: len(error.path)] == error.path for each in template_errors)
-        own = [] if any(related) else [Remark(error.path, error.problem)]
-        return Verdict([*own, *template_errors])
-    errors = [Remark(each.path, str(each)) for each in key_errors]
-    errors += template_errors or _refused_pods(resolved)
-    warnings = [*advice, *_never_placed(resolved)]
+    errors, advice = _by_the_operator(job, settings, mender)
+    # Where both object to one field, the operator knows better what to do, except about a name.
+    theirs = [each for each in refused if each.path[0] != "spec"]
+    errors = [*mender.errors, *theirs, *elsewhere(mender.independent(errors), theirs)]
+    errors += elsewhere(mender.independent(refused), errors)
+    advice = elsewhere(mender.independent(advice), [e for e in errors if e not in mender.errors])
+    if any(each.path == ("metadata", "name") for each in errors):
+        advice = [each for each in advice if each.code != Code.OTHER_JOBS_NAME]
     if errors:
-        return Verdict(errors, warnings)
-    return Verdict((), warnings, outlook_of(resolved), stored)
+        return Verdict(errors, advice)
+    return Verdict((), advice, outlook_of(accept(ClusterCache(settings), job).resolved), stored)
 
 
-def _refused_by_api_server(written: Json, schemas: Schemas) -> Iterator[Remark]:
+def elsewhere(remarks: Iterable[Remark], said: Iterable[Remark]) -> list[Remark]:
+    """Those about fields of which nothing has been said. A request and its limit are one field."""
+
+    def field(remark: Remark) -> Path:
+        return tuple("limits" if step == "requests" else step for step in remark.path)
+
+    taken = set(map(field, said))
+    return [each for each in remarks if field(each) not in taken]
+
+
+def _wrong_kind(written: Json) -> Iterator[Remark]:
     for field, wanted in {"apiVersion": ASCEND_JOB.api_version, "kind": ASCEND_JOB.kind}.items():
         if written.get(field) != wanted:
-            yield Remark((field,), f"{field} must be {wanted}.")
-    schema = job_schema()
-    unread = {field: {"description": "unread"} for field in ("apiVersion", "kind", "status")}
-    fields = schema["properties"] | unread | {"metadata": schemas.metadata}
-    if problems := list(schema_errors(written, schema | {"properties": fields}, ())):
-        yield from problems
-        return
-    meta = written.get("metadata") or {}
-    if name := name_of(written):
-        yield from bad_name(name, ("metadata", "name"), dots=True)
-    else:
-        yield Remark(("metadata", "name"), "metadata lacks name. Add it.")
-    if meta.get("namespace"):
-        yield from bad_name(meta["namespace"], ("metadata", "namespace"))
-    yield from bad_keys(meta, ("metadata",))
+            yield Remark((field,), f"{field} must be {wanted}.", Code.INVALID_KIND)
 
 
-def name_of(written: Json) -> str:
-    meta = written.get("metadata")
-    meta = meta if isinstance(meta, dict) else {}
-    stem = meta.get("generateName")
-    return str(meta.get("name") or (f"{stem}{_SUFFIX}" if stem else ""))
+def _as_stored(mended: Json) -> Json:
+    spec = mended.get("spec") or {}
+    roles = {"replicaSpecs": spec.get("replicaSpecs") or {}}
+    return {"metadata": identity(mended), "spec": spec | roles}
 
 
-def _as_stored(written: Json) -> Json:
-    meta, spec = written["metadata"], without_nulls(written["spec"])
-    keys = {
-        field: {key: value or "" for key, value in (meta.get(field) or {}).items()}
-        for field in ("labels", "annotations")
-    }
-    return {
-        "metadata": {"name": name_of(written), "namespace": meta.get("namespace") or "", **keys},
-        "spec": spec | {"replicaSpecs": without_nulls(spec["replicaSpecs"])},
-    }
-
-
-def _template_errors(job: Job, schemas: Schemas) -> Iterator[Remark]:
-    for name, role in job.spec["replicaSpecs"].items():
-        template, path = role.get("template") or {}, paths.template(name)
-        meta = template.get("metadata") or {}
-        # The rest of a template's metadata reaches no pod.
-        for field in ("labels", "annotations") if isinstance(meta, dict) else ():
-            schema = schemas.metadata["properties"][field]
-            yield from schema_errors(meta.get(field) or {}, schema, (*path, "metadata", field))
+def _mend_templates(roles: Json, mender: Mender, schema_of: SchemaOf) -> list[Remark]:
+    """A job's schema takes any template. Returns why the API server would refuse the pods."""
+    refused: list[Remark] = []
+    for name, role in roles.items():
+        template, path, known = role.get("template") or {}, paths.template(name), len(mender.errors)
+        mended = {}
+        if isinstance(meta := template.get("metadata"), dict):
+            # The rest of a template's metadata reaches no pod.
+            keys = {field: meta.get(field) for field in ("labels", "annotations")}
+            own = mender.mend(keys, schema_of("V1ObjectMeta"), (*path, "metadata"))
+            mended["metadata"] = merged(meta, dict.fromkeys(keys)) | own
         if role.get("replicas") != 0 and template.get("spec"):
-            yield from schema_errors(template["spec"], schemas.pod_spec, (*path, "spec"))
+            spec = mender.mend(template["spec"], schema_of("V1PodSpec"), (*path, "spec")) or {}
+            mended["spec"] = spec
+            refused += bad_keys(mended.get("metadata") or {}, (*path, "metadata"))
+            refused += bad_pod_spec(spec, (*path, "spec"))
+        if len(mender.errors) > known:
+            role["template"] = without_nulls(template | mended)
+    return refused
 
 
-def _refused_pods(resolved: ResolvedJob) -> Iterator[Remark]:
-    for role in (each for each in resolved.roles if each.replicas):
-        path = paths.template(role.name)
-        yield from bad_keys(role.raw_template.get("metadata") or {}, (*path, "metadata"))
-        yield from bad_pod_spec(role.raw_template["spec"], (*path, "spec"))
+def _by_the_operator(
+    job: Job, settings: Settings, mender: Mender
+) -> tuple[list[Remark], list[Remark]]:
+    """Its errors and its warnings. A malformed role key counts as unset."""
+    keys = written_keys(job)
+    bad = list(malformed(keys))
+    for each in bad:
+        del keys[each.scope][each.key]
+    found, resolved, has_terms = draft(job, settings, keys)
+    if resolved and has_terms:
+        found += (each.as_error for each in conflicts(resolved))
+        try:
+            check_counts(resolved)
+        except InvalidJobError as error:
+            found += error.errors
+    if any(each.key == names.ELASTIC for each in bad):
+        mender.lose(paths.MIN_AVAILABLE)
+        mender.lose(paths.annotation(names.COMPONENT_INSTANCES, paths.template(WORKER)))
+    errors = [*(each.as_error for each in bad), *found]
+    if not resolved:
+        return errors, []
+    return errors, [*warnings(resolved, has_terms=has_terms), *_never_placed(resolved)]
 
 
 def _never_placed(resolved: ResolvedJob) -> Iterator[Remark]:
     """Why the pods would wait for ever. A live job has these in its condition Scheduled."""
     ours = resolved.settings.scheduler_name
-    for role in (each for each in resolved.roles if each.replicas):
+    for role in resolved.roles_with_pods:
         spec = (*paths.template(role.name), "spec")
         if (named := scheduler_of(resolved, role)) != ours:
             where = spec if role.template.spec.scheduler_name else ("spec",)
             text = f"The pods would wait for scheduler {named}. For Piton, use {ours}."
-            yield Remark((*where, "schedulerName"), text)
-        if role.requirements.unsupported:
-            yield Remark(spec, unsupported(role.requirements.unsupported).message)
+            yield Remark((*where, "schedulerName"), text, Reason.OTHER_SCHEDULER)
+        yield from never_honoured(role.requirements.unsupported, spec)
+
+
+def never_honoured(constraints: Sequence[str], path: Path) -> Iterator[Remark]:
+    if constraints:
+        yield Remark(path, unsupported(constraints).message, Reason.UNSUPPORTED_CONSTRAINT)

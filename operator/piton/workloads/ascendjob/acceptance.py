@@ -44,7 +44,7 @@ def accept(cache: ClusterCache, job: Job) -> Accepted:
     while True:
         if not (bad := list(malformed(keys))):
             resolved, advice = _validated(cache, job, keys)
-            if not (bad := list(_conflicts(resolved))):
+            if not (bad := list(conflicts(resolved))):
                 break
         for each in bad:
             where, earlier = (each.scope, each.key), last_good.get(each.scope, {}).get(each.key)
@@ -92,7 +92,7 @@ def _with_value(keys: Keys, bad: BadKey, value: str | None) -> Keys:
     return keys | {bad.scope: others | ({} if value is None else {bad.key: value})}
 
 
-def _conflicts(resolved: ResolvedJob) -> Iterator[BadKey]:
+def conflicts(resolved: ResolvedJob) -> Iterator[BadKey]:
     def bad(role: Role | None, key: str, fix: str) -> BadKey:
         scope = role.name if role and key in resolved.keys.get(role.name, {}) else JOB
         return BadKey(scope, key, resolved.keys[scope][key], fix)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from piton.api import names, paths
+from piton.api.codes import Code
 from piton.api.core import REQUIRED
 from piton.api.network import Policy
 from piton.api.paths import Path, Remark
-from piton.api.quantity import UNIT
 from piton.api.strategies import SubHealthStrategy
 from piton.api.times import parse_duration, parse_instant
 from piton.cluster.hardware import kinds
@@ -14,17 +14,17 @@ from piton.cluster.objects.pod import whole_number
 from piton.cluster.wording import MOST_HINTS, choose_from, first_few, quoted
 from piton.workloads import options
 from piton.workloads.ascendjob.environment import RECOVER_STRATEGIES
-from piton.workloads.ascendjob.misplaced_keys import misplaced_keys
+from piton.workloads.ascendjob.misplaced_keys import Metadata, misplaced_keys
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.ascendjob.role import Role
 from piton.workloads.ascendjob.role_keys import ignored_keys
 from piton.workloads.chip_request import ChipRequest
 from piton.workloads.layouts import MULTILEVEL
 from piton.workloads.options import FaultScheduling
+from piton.workloads.pod_advice import pod_warnings
 
 _CLEAN_POD_POLICIES = ("None", "Running", "All")
-_TOO_FEW_BYTES = 10**6
-_LABEL_VALUES: dict[str, tuple[str, ...]] = {
+LABEL_VALUES: dict[str, tuple[str, ...]] = {
     names.FAULT_SCHEDULING: tuple(FaultScheduling),
     names.SUB_HEALTHY_STRATEGY: tuple(SubHealthStrategy),
     names.POD_RESCHEDULING: ("on", "off"),
@@ -32,22 +32,25 @@ _LABEL_VALUES: dict[str, tuple[str, ...]] = {
     names.STRATEGY_310: kinds.STRATEGIES_310,
     names.PROCESS_RECOVER_ENABLE: ("on", "pause", "off"),
 }
-_ANNOTATION_VALUES: dict[str, tuple[str, ...]] = {
+ANNOTATION_VALUES: dict[str, tuple[str, ...]] = {
     names.RECOVER_POLICY_PATH: ("pod", "job", "pod,job"),
     names.SCHEDULE_POLICY: (*kinds.BY_POLICY, MULTILEVEL),
     names.SP_FIT: ("idlest", "podAffinity"),
 }
 
 
-def warnings(resolved: ResolvedJob) -> list[Remark]:
+def warnings(resolved: ResolvedJob, *, has_terms: bool = True) -> list[Remark]:
+    """Without `has_terms`, those that can be given about any invalid job."""
+    owners: dict[Path, Metadata] = {(): resolved.job.meta}
+    owners |= {paths.template(role.name): role.template.metadata for role in resolved.roles}
     found = (
-        *misplaced_keys(resolved),
+        *misplaced_keys(owners, resolved.chip_request),
         *ignored_keys(resolved.job),
         *value_warnings(resolved.chip_request),
         *_clean_pod_policy(resolved),
         *_overridden(resolved),
-        *_without_fault_scheduling(resolved),
-        *_without_effect(resolved),
+        *without_fault_scheduling(resolved.chip_request),
+        *(_without_effect(resolved) if has_terms else ()),
         *_anti_affinity_to_other_jobs(resolved),
         *_template_mistakes(resolved),
     )
@@ -62,12 +65,12 @@ def value_warnings(request: ChipRequest) -> list[Remark]:
     return [*_misspelt(request), *_unreadable_values(request)]
 
 
-def _of_label(key: str, text: str) -> Remark:
-    return Remark(paths.label(key), f"Label {key} {text}")
+def _of_label(key: str, text: str, code: Code = Code.NO_EFFECT) -> Remark:
+    return Remark(paths.label(key), f"Label {key} {text}", code)
 
 
-def _of_annotation(key: str, text: str) -> Remark:
-    return Remark(paths.annotation(key), f"Annotation {key} {text}")
+def _of_annotation(key: str, text: str, code: Code = Code.NO_EFFECT) -> Remark:
+    return Remark(paths.annotation(key), f"Annotation {key} {text}", code)
 
 
 def _counts_as(request: ChipRequest, key: str, instead: str) -> Remark:
@@ -76,30 +79,31 @@ def _counts_as(request: ChipRequest, key: str, instead: str) -> Remark:
         path, value = paths.annotation(key), request.annotations[key]
     else:
         path, value = paths.label(key), request.labels[key]
-    return Remark(path, f"{key} is {quoted(value)}, which counts as {instead}")
+    return Remark(path, f"{key} is {quoted(value)}, which counts as {instead}", Code.INVALID_VALUE)
 
 
 def _misspelt(request: ChipRequest) -> Iterator[Remark]:
     for written, values, remark in (
-        (request.labels, _LABEL_VALUES, _of_label),
-        (request.annotations, _ANNOTATION_VALUES, _of_annotation),
+        (request.labels, LABEL_VALUES, _of_label),
+        (request.annotations, ANNOTATION_VALUES, _of_annotation),
     ):
         for key, legal in values.items():
             if (value := written.get(key, legal[0])) not in legal:
-                fix = choose_from(value, legal)
-                yield remark(key, f"is {quoted(value)}, which counts as unset. {fix}")
+                text = f"is {quoted(value)}, which counts as unset. {choose_from(value, legal)}"
+                yield remark(key, text, Code.INVALID_VALUE)
     items = request.annotations.get(names.RECOVER_STRATEGY, "").split(",", MOST_HINTS)
     for item in items[:MOST_HINTS]:
         if item and item not in RECOVER_STRATEGIES:
             text = f"has {quoted(item)}, which is skipped. {choose_from(item, RECOVER_STRATEGIES)}"
-            yield _of_annotation(names.RECOVER_STRATEGY, text)
+            yield _of_annotation(names.RECOVER_STRATEGY, text, Code.INVALID_VALUE)
 
 
 def _clean_pod_policy(resolved: ResolvedJob) -> Iterator[Remark]:
     policy, path = resolved.spec.run_policy.clean_pod_policy, (*paths.RUN_POLICY, "cleanPodPolicy")
     if policy not in _CLEAN_POD_POLICIES:
         fix = choose_from(policy, _CLEAN_POD_POLICIES)
-        yield Remark(path, f"{paths.dotted(path)} is {quoted(policy)}, which counts as All. {fix}")
+        text = f"{paths.dotted(path)} is {quoted(policy)}, which counts as All. {fix}"
+        yield Remark(path, text, Code.INVALID_VALUE)
 
 
 def _unreadable_values(request: ChipRequest) -> Iterator[Remark]:
@@ -125,25 +129,26 @@ def _overridden(resolved: ResolvedJob) -> Iterator[Remark]:
         template = paths.template(role.name)
         if role.template.spec.restart_policy not in ("", role.restart_policy):
             text = f"{role.path}.restartPolicy ({role.restart_policy}) replaces the template's."
-            yield Remark((*template, "spec", "restartPolicy"), text)
+            yield Remark((*template, "spec", "restartPolicy"), text, Code.CONFLICTING_SETTINGS)
         for key in (each for each in options.LABELS if each != names.RING_CONTROLLER):
             if role.template.metadata.labels.get(key) not in (None, resolved.labels.get(key)):
                 text = f"Label {key} on {role.path}.template loses to {resolved.labels[key]}."
-                yield Remark(paths.label(key, template), text)
+                yield Remark(paths.label(key, template), text, Code.CONFLICTING_SETTINGS)
 
 
-def _without_fault_scheduling(resolved: ResolvedJob) -> Iterator[Remark]:
-    chosen = resolved.options
+def without_fault_scheduling(request: ChipRequest) -> Iterator[Remark]:
+    chosen = request.options
     if chosen.reschedules:
         return
     without = f"without {names.FAULT_SCHEDULING}. Set that label to grace or force."
     if chosen.retry_times:
         yield _of_label(names.FAULT_RETRY_TIMES, f"restarts nothing {without}")
-    if not chosen.strategy.tolerates_sub_health and not resolved.terms.default_strategy:
+    is_own = request.labels.get(names.SUB_HEALTHY_STRATEGY) == chosen.sub_health
+    if is_own and not chosen.strategy.tolerates_sub_health:
         yield _of_label(names.SUB_HEALTHY_STRATEGY, f"restarts nothing {without}")
     if chosen.pod_rescheduling:
         yield _of_label(names.POD_RESCHEDULING, f"replaces no faulty pod {without}")
-    if resolved.annotations.get(names.RECOVER_STRATEGY):
+    if request.annotations.get(names.RECOVER_STRATEGY):
         yield _of_annotation(names.RECOVER_STRATEGY, f"replaces no faulty pod {without}")
 
 
@@ -153,16 +158,17 @@ def _without_effect(resolved: ResolvedJob) -> Iterator[Remark]:
         yield _of_label(names.ELASTIC_SCHEDULING, text)
     if resolved.terms.table_volume and not resolved.settings.rank_table_directory:
         text = f"Volume {names.RANK_TABLE_VOLUME} gets no file without setting rankTableDirectory."
-        yield Remark(next(_table_volumes(resolved)), text)
+        yield Remark(next(_table_volumes(resolved)), text, Code.NO_EFFECT)
     multilevel = resolved.annotations.get(names.SCHEDULE_POLICY) == MULTILEVEL
     if names.AFFINITY_CONFIG in resolved.annotations and not multilevel:
         yield _of_annotation(names.AFFINITY_CONFIG, f"needs {names.SCHEDULE_POLICY}: {MULTILEVEL}.")
     in_blocks = resolved.layout and resolved.layout.policy is Policy.SUPER_POD
     if names.SP_BLOCK in resolved.annotations and resolved.chips and not in_blocks:
-        yield _of_annotation(names.SP_BLOCK, f"loses to {names.SCHEDULE_POLICY}.")
+        text = f"loses to {names.SCHEDULE_POLICY}."
+        yield _of_annotation(names.SP_BLOCK, text, Code.CONFLICTING_SETTINGS)
     if resolved.layout and resolved.minimum < resolved.replicas and not resolved.is_elastic:
         text = "minAvailable does nothing under a network policy: all pods start together."
-        yield Remark((*paths.RUN_POLICY, "schedulingPolicy", "minAvailable"), text)
+        yield Remark(paths.MIN_AVAILABLE, text, Code.NO_EFFECT)
 
 
 def _table_volumes(resolved: ResolvedJob) -> Iterator[Path]:
@@ -189,6 +195,7 @@ def _anti_affinity_to_other_jobs(resolved: ResolvedJob) -> Iterator[Remark]:
                 (*paths.template(role.name), "spec", "affinity", "podAntiAffinity", REQUIRED),
                 f"The podAntiAffinity names job {first_few(sorted(named))}, so it does not keep"
                 f" this job's own pods apart. Did you mean {name}?",
+                Code.OTHER_JOBS_NAME,
             )
 
 
@@ -196,15 +203,7 @@ def _template_mistakes(resolved: ResolvedJob) -> Iterator[Remark]:
     for role in resolved.roles_with_pods:
         spec = (*paths.template(role.name), "spec")
         yield from _other_jobs_config_maps(role, spec, resolved.job.meta.name)
-        kind = role.part.accelerator_type
-        if kinds.of_accelerator_type(kind.lower()) and not kinds.of_accelerator_type(kind):
-            yield Remark(
-                (*spec, "nodeSelector", names.ACCELERATOR_TYPE),
-                f"{names.ACCELERATOR_TYPE} is in lower case on nodes. Did you mean {kind.lower()}?",
-            )
-        if 0 < dict(role.requirements.requests).get("memory", 0) < _TOO_FEW_BYTES * UNIT:
-            text = "A pod asks for under a megabyte of memory: m is a thousandth of a byte."
-            yield Remark((*spec, "containers"), f"{text} Use Mi or Gi.")
+        yield from pod_warnings(role.part, spec, resolved.options)
 
 
 def _other_jobs_config_maps(role: Role, spec: Path, job: str) -> Iterator[Remark]:
@@ -215,4 +214,4 @@ def _other_jobs_config_maps(role: Role, spec: Path, job: str) -> Iterator[Remark
         alike = [(index, name) for index, name in mounted.items() if name.startswith(prefix)]
         for index, name in () if prefix + job in mounted.values() else alike[:MOST_HINTS]:
             text = f"ConfigMap {name} is another job's. Did you mean {prefix}{job}?"
-            yield Remark((*spec, "volumes", index, "configMap", "name"), text)
+            yield Remark((*spec, "volumes", index, "configMap", "name"), text, Code.OTHER_JOBS_NAME)

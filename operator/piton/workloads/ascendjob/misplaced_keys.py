@@ -5,12 +5,16 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from piton.api import names, paths
+from piton.api import names
+from piton.api.base import ObjectMeta
+from piton.api.codes import Code
+from piton.api.core import TemplateMeta
 from piton.api.paths import Path, Remark
 from piton.cluster.wording import MOST_HINTS, NEAR_KEY, nearest
 from piton.workloads import options
-from piton.workloads.ascendjob.resolved_job import ResolvedJob
+from piton.workloads.chip_request import ChipRequest
 
+Metadata = ObjectMeta | TemplateMeta
 _ONLY_ON_THE_JOB = (names.PROCESS_RECOVER_ENABLE, names.RECOVER_STRATEGY)
 
 
@@ -28,18 +32,16 @@ _ANNOTATIONS = _Place(
 _KEYS = (*_LABELS.keys, *_ANNOTATIONS.keys)
 
 
-def misplaced_keys(resolved: ResolvedJob) -> Iterator[Remark]:
-    meta = resolved.job.meta
-    yield from _in_metadata(meta.labels, meta.annotations, (), resolved)
-    for role in resolved.roles:
-        own = role.template.metadata
-        yield from _in_metadata(own.labels, own.annotations, paths.template(role.name), resolved)
+def misplaced_keys(owners: Mapping[Path, Metadata], request: ChipRequest) -> Iterator[Remark]:
+    """`owners` are the job itself, at the empty path, and its templates."""
+    for owner, meta in owners.items():
+        yield from _in_metadata(meta.labels, meta.annotations, owner, request)
 
 
 def _in_metadata(
-    labels: Mapping[str, str], annotations: Mapping[str, str], owner: Path, resolved: ResolvedJob
+    labels: Mapping[str, str], annotations: Mapping[str, str], owner: Path, request: ChipRequest
 ) -> Iterator[Remark]:
-    in_force = {_LABELS: resolved.labels, _ANNOTATIONS: resolved.annotations}
+    in_force = {_LABELS: request.labels, _ANNOTATIONS: request.annotations}
     for place, written in ((_LABELS, labels), (_ANNOTATIONS, annotations)):
         other = _ANNOTATIONS if place is _LABELS else _LABELS
         for key in sorted({*islice(written, MOST_HINTS), *(written.keys() & _KEYS)}):
@@ -55,7 +57,7 @@ def _in_metadata(
                 fixes.append(f"Make it {home.with_article}.")
             if fixes:
                 text = " ".join([f"{place.noun} {key} does nothing.", *fixes])
-                yield Remark((*owner, "metadata", place.field, key), text)
+                yield Remark((*owner, "metadata", place.field, key), text, Code.UNKNOWN_KEY)
 
 
 @lru_cache(maxsize=1024)

@@ -8,7 +8,7 @@ from piton.api import names, paths
 from piton.api.base import Json
 from piton.api.core import Container, PodTemplate
 from piton.api.terms import Placement, RoleTerms
-from piton.cluster.objects.requirements import PodRequirements, requirements_of
+from piton.cluster.objects.requirements import PodRequirements, asks_for_chips, requirements_of
 from piton.workloads.chip_request import Part
 
 WORKER = "Worker"
@@ -51,7 +51,10 @@ class Role:
 
     @cached_property
     def main_index(self) -> int:
-        return [each.name for each in self.template.spec.containers].index(names.MAIN_CONTAINER)
+        """In an invalid role that has none of that name, the likeliest to be meant."""
+        containers = self.template.spec.containers
+        likeness = [(c.name == names.MAIN_CONTAINER, asks_for_chips(c)) for c in containers]
+        return likeness.index(max(likeness))
 
     @property
     def main(self) -> Container:

@@ -6,7 +6,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from piton.api import names, paths
+from piton.api.codes import Code
 from piton.api.paths import Path, Remark
+from piton.api.reasons import Reason
 from piton.api.terms import Keys
 from piton.cluster.objects.records import Job
 from piton.cluster.wording import MOST_HINTS, NEAR_KEY, nearest, quoted
@@ -50,6 +52,10 @@ class BadKey(NamedTuple):
     @property
     def path(self) -> Path:
         return _path(self.scope, self.key)
+
+    @property
+    def as_error(self) -> Remark:
+        return Remark(self.path, str(self), Reason.INVALID_ROLE_KEY)
 
     def __str__(self) -> str:
         where = f"spec.replicaSpecs.{self.scope}.template" if self.scope else "the job"
@@ -104,13 +110,15 @@ def window_minutes(keys: Keys) -> int:
 def ignored_keys(job: Job) -> Iterator[Remark]:
     """Labels and annotations that look like role keys, and do nothing."""
     for key in sorted(job.meta.labels.keys() & RULES.keys() - {names.ELASTIC}):
-        yield Remark(paths.label(key), f"Label {key} does nothing. Make it an annotation.")
+        text = f"Label {key} does nothing. Make it an annotation."
+        yield Remark(paths.label(key), text, Code.UNKNOWN_KEY)
     for scope, written in _scopes(job):
         for key in sorted(written.keys() - RULES.keys())[:MOST_HINTS]:
             meant = nearest(key, RULES, NEAR_KEY)
             if meant or key.startswith("yarn.") or "container.failure." in key:
                 hint = f" Did you mean {meant}?" if meant else ""
-                yield Remark(_path(scope, key), f"Annotation {quoted(key)} does nothing.{hint}")
+                text = f"Annotation {quoted(key)} does nothing.{hint}"
+                yield Remark(_path(scope, key), text, Code.UNKNOWN_KEY)
 
 
 def _path(scope: str, key: str) -> Path:

@@ -1,8 +1,7 @@
 """Builds an external workload's `GangInfo`, reading its terms from the PodGroup and the pods."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from piton.api import names
@@ -11,26 +10,22 @@ from piton.api.gang import GangStatus, Notice
 from piton.api.quantity import UNIT
 from piton.api.reasons import Reason
 from piton.api.resources import POD_GROUP
-from piton.api.settings import Settings
 from piton.api.terms import Terms
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.hardware.families import BY_RESOURCE
-from piton.cluster.objects.pod import Pod, tables_in, whole_number
+from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_sets import PodSet
 from piton.cluster.objects.records import Group, owning_job
-from piton.cluster.wording import quoted
-from piton.workloads import adoption, options
-from piton.workloads.ascendjob import advice
-from piton.workloads.ascendjob.role_keys import RULES
-from piton.workloads.chip_request import ChipRequest, Part
-from piton.workloads.errors import InvalidJobError, unsupported
+from piton.workloads import adoption
+from piton.workloads.chip_request import ChipRequest
+from piton.workloads.errors import InvalidJobError, refuse, unsupported
 from piton.workloads.external import sizing
 from piton.workloads.external.ranks import is_present, leads, rank_pods
+from piton.workloads.external.request import chip_request, hard_constraints, warnings
 from piton.workloads.gang_info import ExternalWorkload, GangInfo
-from piton.workloads.hardware_checks import check_hardware
+from piton.workloads.hardware_checks import hardware_errors
 from piton.workloads.pod_limits import MOST_KINDS_OF_POD, check_count, check_pod_limits
 
-_INHERITED_LABELS = (*options.LABELS, names.APP, names.JOB_ID, names.OME_SERVICE)
 _DNS_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
 
@@ -61,7 +56,7 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
         size = size._replace(replicas=max(size.replicas, len({*seated, *status.replacing})))
     ranking = rank_pods(cache, group, pods, status, now)
     settings = adoption.settings_for(cache.settings, adopted=status.adopted)
-    request = _chip_request(settings, group, owner_set, samples, size.replicas)
+    request = chip_request(settings, group, owner_set, samples, size.replicas)
     if status.adopted and not stored:
         status = adoption.with_retries_spent(cache, key, status, request.options.retry_times)
     owner, name = _owner_and_name(group, owner_set, pods, status)
@@ -81,7 +76,7 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
         problem=problem
         or _past_limits(present, status)
         or _obstacle(group, owner_set, len(present), status),
-        advice=tuple(_advice(request, owner_set, present)),
+        advice=tuple(each.text for each in warnings(request, owner_set, present)),
     )
     leader = next((pod.rank for pod in ranking.pods.values() if leads(pod)), None)
     terms = terms.changed(leader_rank=leader)
@@ -148,34 +143,12 @@ def _owner_and_name(
     return owner, owner.name if its_only_group and is_a_name else name
 
 
-def _chip_request(
-    settings: Settings, group: Group, owner_set: PodSet | None, pods: Sequence[Pod], replicas: int
-) -> ChipRequest:
-    labels = (owner_set.meta.labels if owner_set else {}) | group.meta.labels
-    annotations = (owner_set.meta.annotations if owner_set else {}) | group.meta.annotations
-    alike = {(pod.role, pod.requirements): pod for pod in pods}
-    for pod in alike.values():
-        labels |= {k: v for k, v in pod.meta.labels.items() if k in _INHERITED_LABELS}
-        annotations |= {k: v for k, v in pod.meta.annotations.items() if k in options.ANNOTATIONS}
-    counts = Counter((pod.role, pod.requirements) for pod in pods[:replicas])
-    if pods:
-        # Pods that do not exist yet are taken to be like the newest.
-        counts[pods[-1].role, pods[-1].requirements] += max(replicas - len(pods), 0)
-    parts = []
-    for kind, pod in alike.items():
-        if counts[kind]:
-            field = f"role {pod.role}" if pod.role else "the pod template"
-            may_lack_chips = pod.meta.annotations.get(names.SKIP_PLUGIN) == "enabled"
-            parts.append(Part(field, counts[kind], pod.requirements, may_lack_chips))
-    return ChipRequest(labels, annotations, tuple(parts), settings)
-
-
 def _terms(
     request: ChipRequest, group: Group, name: str, size: sizing.Size, pods: Sequence[Pod]
 ) -> tuple[Terms, Notice | None]:
     problem = layout = None
     try:
-        check_hardware(request)
+        refuse(hardware_errors(request))
     except InvalidJobError as error:
         problem = Notice(reason=Reason.INVALID_JOB, message=str(error))
     with suppress(InvalidJobError):
@@ -213,14 +186,9 @@ def _first_excess(pods: Sequence[Pod]) -> Notice | None:
 def _obstacle(
     group: Group, owner_set: PodSet | None, pods: int, status: GangStatus
 ) -> Notice | None:
-    spec, owner = group.spec, group.meta.controller
-    hard = []
-    if spec.network_topology and spec.network_topology.get("mode", "hard") != "soft":
-        hard.append("the PodGroup's hard spec.networkTopology")
-    if spec.sub_group_policy:
-        hard.append("the PodGroup's spec.subGroupPolicy")
-    if hard:
-        return unsupported(hard)
+    owner = group.meta.controller
+    if hard := hard_constraints(group.spec):
+        return unsupported(list(hard.values()))
     if owner and owner.kind in sizing.SET_KINDS and sizing.is_automatic(group) and not owner_set:
         message = f"Waiting to see {owner.kind} {owner.name}."
         return Notice(reason=Reason.WAITING_FOR_PODS, message=message)
@@ -229,25 +197,3 @@ def _obstacle(
         message = "It has more pods than replicas just now."
         return Notice(reason=Reason.WAITING_FOR_PODS, message=message)
     return None
-
-
-def _advice(request: ChipRequest, owner_set: PodSet | None, pods: Sequence[Pod]) -> Iterator[str]:
-    yield from (each.text for each in advice.value_warnings(request))
-    strategy = request.labels.get(names.SUB_HEALTHY_STRATEGY)
-    if strategy == request.options.sub_health and request.options.strategy.starts_spare:
-        yield (
-            f"{strategy} needs an AscendJob, as only its controller makes a spare pod. This job"
-            " restarts instead, once it would fit elsewhere."
-        )
-    written = {**request.annotations, **(pods[-1].meta.annotations if pods else {})}
-    for key in sorted(written.keys() & RULES.keys()):
-        yield f"Annotation {key} does nothing, as only an AscendJob has roles."
-    for key in (each for each in sizing.MINIMUM_KEYS if each in written):
-        if not (asked := whole_number(written[key])):
-            yield f"{key} is {quoted(written[key])}, which counts as unset. Use 1 or more."
-        elif asked > 1 and owner_set and owner_set.one_at_a_time:
-            fix = "Set podManagementPolicy: Parallel."
-            yield f"{key} counts as 1, as the pods are made one by one. {fix}"
-    volumes = pods[-1].table_volumes if pods and not request.settings.rank_table_directory else ()
-    if volumes and not any(map(tables_in, volumes)):
-        yield f"Volume {names.RANK_TABLE_VOLUME} gets no file without setting rankTableDirectory."
