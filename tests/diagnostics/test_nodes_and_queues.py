@@ -73,6 +73,11 @@ def test_no_chip_is_called_free_by_one_who_cannot_see(hidden):
     assert "You may not list" in shown(nodes_text.show, chips)
 
 
+def test_one_who_sees_only_their_own_full_nodes_is_not_told_that_none_is_free():
+    visible = visible_cluster_of(World(4).submit(), (NODE, CONFIG_MAP, *NAMESPACED), "default")
+    assert shown(nodes_text.show, chip_map(visible)).startswith("2 nodes\n")
+
+
 def test_a_pattern_or_a_namespace_narrows_the_map():
     visible = visible_cluster_of(with_every_chip_state())
     assert [each.name for each in chip_map(visible, ["n[78]"]).nodes] == ["n7", "n8"]

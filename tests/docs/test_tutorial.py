@@ -1,42 +1,19 @@
-"""The tutorial's commands run, and print what it shows."""
+"""The commands of the tutorial and the recipes run, and print what those show."""
 
-import asyncio
-import re
-import shutil
-
-from tests.support.command import run
-from tests.support.objects import ROOT
-
-BLOCKS = re.findall(r"```console\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)
-STEPS = [step.split("\n", 1) for block in BLOCKS for step in re.split(r"(?m)^\$ ", block)[1:]]
-# Times, the bar that is drawn from them, and the leader's name.
-VARYING = re.compile(r"\d{4}-[-\d]+ [:\d]+|<?[\d.]+(s|%|\s+chip-hours)|\|.*\|\n.*|\S+ holds Lease")
+from tests.docs.console import follow, steps_of
 
 
-def words(text):
-    return " ".join(VARYING.sub("~", text).split())
-
-
-def shows(output, shown):
-    return all(words(part) in words(output) for part in re.split(r"(?m)^\.\.\.$", shown))
-
-
-async def test_the_tutorial(tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    where, exports = {"cwd": tmp_path, "PITON_SANDBOX_DIR": tmp_path / "sandbox"}, []
-    assert len(STEPS) > 10
-    try:
-        for command, shown in STEPS:
-            script = "\n".join(["set -eo pipefail", *exports, command])
-            deadline = asyncio.get_running_loop().time() + 40
-            while not shows((result := await run("bash", "-c", script, **where)).out, shown):
-                # A view may be asked sooner than a person could type it.
-                is_early = (
-                    command.startswith("piton ") and asyncio.get_running_loop().time() < deadline
-                )
-                assert is_early, (command, result)
-            assert result.status == 0, (command, result)
-            exports += re.findall(r"export .*", result.out)
-    finally:
-        await run("piton-sandbox", "down", **where)
+async def test_a_user_with_only_edit_follows_the_tutorial(tmp_path):
+    steps = steps_of("tutorial.md")
+    commands = [command for command, _ in steps]
+    assert commands[1] == "kubectl config use-context engineer"
+    assert len(commands) > 10
+    assert not any("context" in each for each in commands[2:])
+    await follow(steps, tmp_path)
     assert "80E01801" in (tmp_path / "resnet-timeline.html").read_text()
+
+
+async def test_the_sweep_and_the_maintenance_recipes(tmp_path):
+    steps = steps_of("recipes.md")
+    assert len(steps) > 10
+    await follow(steps, tmp_path)

@@ -113,7 +113,7 @@ async def test_a_namespaces_user_is_told_what_can_be_told(
         )
         assert "default/waits" in (await piton("queues")).out
         doctor = await piton("doctor")
-        assert (doctor.status, "5 not checked" in doctor.out) == (0, True)
+        assert (doctor.status, "7 not checked" in doctor.out) == (0, True)
         for args, said in [
             (["nodes"], "you may not list nodes"),
             (["explain", "wait"], "Did you mean waits?"),

@@ -93,7 +93,8 @@ def explain(job: str | None, files: tuple[str, ...], **shared: Any) -> None:
         visible = read_cluster(argument.flags, WATCHED)
         print_answer(explain_job(visible, argument.find(visible)), show, given.output)
     else:
-        visible = read_jobs(given)
+        # Idle chips can be counted only from the whole cluster.
+        visible = read_cluster(given, WATCHED) if given.all_namespaces else read_jobs(given)
         namespace = "" if given.all_namespaces else visible.namespace
         print_answer(waiting_jobs(visible, namespace), show_waits, given.output)
 

@@ -145,6 +145,9 @@ def _progress(job: Job) -> tuple[str, str, str]:
     state = conditions[-1]
     causes = (each for each in conditions if each.type in (SCHEDULED, PODS_RUNNING))
     cause = next((each for each in causes if each.status == "False"), None)
+    if state.type == "Created" and not cause:
+        # It has its nodes, and its pods are starting.
+        cause = next((each for each in conditions if each.type == SCHEDULED), None)
     if job.finished or not cause:
         return state.type, state.message, state.message
     said = "" if state.type == "Created" or state.message == cause.message else f"{state.message} "

@@ -39,6 +39,8 @@ class NodeChips(Wire):
     chips: tuple[Chip, ...]
     notes: tuple[str, ...] = ()
     """What is true of the whole node."""
+    is_partial: bool | None = None
+    """The node could not be read, so it may have more chips than are listed."""
 
 
 class ChipMap(Answer):
@@ -94,7 +96,7 @@ def _from_pods(cache: ClusterCache, name: str) -> NodeChips:
         else Chip(id=chip, state=UNKNOWN)
         for chip in range(max(jobs, default=-1) + 1)
     )
-    return NodeChips(name=name, chips=tuple(chips))
+    return NodeChips(name=name, chips=tuple(chips), is_partial=True)
 
 
 def _node(visible: VisibleCluster, snapshot: Snapshot, node: Node) -> NodeChips:

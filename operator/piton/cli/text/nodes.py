@@ -38,6 +38,7 @@ def show(screen: Screen, chips: ChipMap) -> None:
         for name, nodes in groups.items():
             free = sum(chip.state == ChipState.FREE for node in nodes for chip in node.chips)
             known = all(chip.state != UNKNOWN for node in nodes for chip in node.chips)
+            known = known and not any(node.is_partial for node in nodes)
             counts = count(len(nodes), "node") + (f", {count(free, 'chip')} free" if known else "")
             screen.heading(f"{name}: {counts}" if name else counts)
             screen.table(rows[name], indent=2)
