@@ -1,8 +1,8 @@
-# One trial of a sweep. docs/recipes.md fills in TRIAL and RATE.
+# One trial of a sweep. docs/recipes.md makes the others by replacing the learning rate.
 apiVersion: mindxdl.gitee.com/v1
 kind: AscendJob
 metadata:
-  name: rates-TRIAL
+  name: rates-1e-3
   labels:
     framework: pytorch
     fault-scheduling: force
@@ -21,7 +21,7 @@ spec:
           containers:
             - name: ascend
               image: example.com/resnet:1
-              command: [python, train.py, --learning-rate=RATE]
+              command: [python, train.py, --learning-rate=1e-3]
               resources:
                 limits:
                   huawei.com/Ascend910: 8

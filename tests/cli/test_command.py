@@ -24,10 +24,14 @@ def piton(*args, **options):
     return CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False, **options)
 
 
+def words(result):
+    return " ".join(result.output.split())
+
+
 def test_the_examples_pass_without_a_warning():
     result = piton("check", ROOT / "examples")
     assert result.exit_code == 0
-    assert "0 errors, 0 warnings. Passed over: 1 Deployment, 2 Queue." in result.output
+    assert "1 Deployment, 2 Queues in 7 files: 0 errors, 0 warnings." in words(result)
 
 
 def test_a_bad_file_does_not_stop_the_others(tmp_path):
@@ -35,8 +39,8 @@ def test_a_bad_file_does_not_stop_the_others(tmp_path):
     (tmp_path / ".hidden.yaml").write_text("[")
     result = piton("check", tmp_path, tmp_path / "none.yaml", "-", input=EXAMPLE.read_text())
     assert result.exit_code == 1
-    assert f'{tmp_path}/bad.yml:7: error: "\\x1b[2J" cannot be' in result.output
-    assert "none.yaml:1: error: It cannot be read" in result.output
+    assert f'{tmp_path}/bad.yml:7: error: InvalidLabel: "\\x1b[2J" cannot be' in words(result)
+    assert "none.yaml:1: error: Unreadable: It cannot be read" in words(result)
     assert "<stdin>:2: job resnet" in result.output
     assert "2 AscendJobs in 3 files: 2 errors" in result.output
 

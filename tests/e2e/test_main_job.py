@@ -29,7 +29,7 @@ async def test_a_job_starts_whole_with_its_environment_and_rank_table(cluster, s
     assert (await sandbox.kubectl("get", "acjob", "--no-headers")).split()[:3] == [
         "train",
         "Running",
-        "GangScheduled",
+        "JobRunning",
     ]
 
 

@@ -99,7 +99,8 @@ async def test_a_quarantine_by_hand_holds_under_clusterd_and_stops_no_job(cluste
     )
     assert one.out.splitlines() == [
         "Quarantined chips 3-4 on npu-0.",
-        "Job default/train keeps running there. To move it now: piton restart default/train",
+        "Job default/train keeps running there. Given room, this moves it:"
+        " piton restart default/train",
     ]
     assert whole.out == "Quarantined chips 0-7 on npu-1.\n"
     assert [each.status for each in refused] == [1, 2]

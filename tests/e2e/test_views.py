@@ -142,7 +142,9 @@ async def test_the_doctor_finds_a_missing_right_and_a_missing_leader(cluster, sa
         await sandbox.api.patch(OPERATORS_ROLE, {"rules": rules})
         await cluster.operators.stop()
     assert (result.status, "No operator leads" in nodes.json["unseen"][0]) == (1, True)
-    assert [each["message"] for each in result.json["findings"] if each["outcome"] != "ok"] == [
+    # Other tests leave their Queues behind.
+    findings = (each for each in result.json["findings"] if each["check"] != "queues")
+    assert [each["message"] for each in findings if each["outcome"] != "ok"] == [
         "ServiceAccount piton-system/piton may not patch pods/status.",
         "No replica leads, so nothing is placed or recovered.",
     ]

@@ -42,6 +42,6 @@ class Code(StrEnum):
     UNSUPPORTED_FIELD = "UnsupportedField"
     """A Queue has a field of Volcano's that Piton does not support."""
     GUARANTEE_TOO_LARGE = "GuaranteeTooLarge"
-    """The cluster is too small for a Queue's guarantee, which is therefore ignored."""
+    """The cluster is too small for a Queue's guarantee, which is therefore cut or ignored."""
     DUPLICATE = "Duplicate"
     """A key or a job is written twice, and the second replaces the first."""

@@ -11,7 +11,7 @@ from piton.api.network import Layout
 WORKER_ROLE = "worker"
 DEFAULT_WINDOW_MINUTES = 360
 # Both are above what any valid job comes to.
-_MOST_PODS, _MOST_WINDOW_MINUTES = 50_000, 200_000_000
+_MOST_PODS, _MOST_UNITS, _MOST_WINDOW_MINUTES = 50_000, 2**40, 200_000_000
 
 Keys = dict[str, dict[str, str]]
 """Role annotations, by the role that they are set on, or by "" for the job."""
@@ -93,8 +93,10 @@ class Terms(Wire):
         """Whether a job could have these terms. Its author may edit them, on the PodGroup."""
         elastic = self.elastic or Elasticity(least=0)
         counts = (self.replicas, elastic.least, elastic.step - 1, *(r.replicas for r in self.roles))
+        units = (self.units, self.least_units, *(role.units for role in self.roles))
         return (
             all(0 <= each <= _MOST_PODS for each in counts)
+            and all(0 <= each <= _MOST_UNITS for each in units)
             and 0 <= self.window_minutes <= _MOST_WINDOW_MINUTES
         )
 

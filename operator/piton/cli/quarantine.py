@@ -104,7 +104,9 @@ async def _still_running(client: Client, node: str, chips: set[int]) -> list[str
     lines = set()
     for pod in (each for each in pods if each.occupies_node and not chips.isdisjoint(each.chips)):
         if job := owning_job(pod.meta):
-            lines.add(f"Job {job} keeps running there. To move it now: piton restart {job}")
+            lines.add(
+                f"Job {job} keeps running there. Given room, this moves it: piton restart {job}"
+            )
         else:
             lines.add(f"Pod {pod.meta.key} keeps running there until it is deleted.")
     return sorted(lines)

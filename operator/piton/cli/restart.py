@@ -66,6 +66,8 @@ def _obstacle(job: Job, status: GangStatus) -> str:
         return "has ended. To run it again, delete it and apply it again"
     if status.phase is Phase.SUSPENDED:
         return "is suspended. Set spec.runPolicy.suspend to false to run it"
+    if any(seat.succeeded for seat in status.seats):
+        return "is about to end, as one of its pods has succeeded"
     if status.is_unplaced:
         return f"waits, and so gets every edit at once. Run: piton explain {job.meta.key}"
     for each in (each for each in job.status.conditions if each.type == SPEC_ACCEPTED):

@@ -55,7 +55,8 @@ def wait(jobs: tuple[str, ...], selector: str | None, timeout: float | None, **s
 def restart(job: str, **shared: Any) -> None:
     """Restart a running AscendJob gracefully, which applies any edit that waits.
 
-    The job keeps its chips, and spends no retry.
+    It spends no retry, and keeps its chips unless they are quarantined, cordoned or unfit.
+    If no others are free then, it waits.
     """
     from piton.cli.connection import with_connection
     from piton.cli.job_argument import parse_ascend_jobs

@@ -13,7 +13,7 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.diagnostics.errors import NoAnswerError
 from piton.diagnostics.visible_cluster import WORKLOAD_KINDS, Answer, VisibleCluster
 from piton.placement.network.super_pods import super_pod_of
-from piton.placement.network.whereabouts import switch_of
+from piton.placement.network.uplinks import position_of
 from piton.status.chip_states import ChipState, chip_states
 
 UNKNOWN = "unknown"
@@ -150,6 +150,6 @@ def _notes(snapshot: Snapshot, node: Node, *, sees_health: bool) -> Iterator[str
 def _group(snapshot: Snapshot, node: Node) -> str:
     if (super_pod := super_pod_of(snapshot, node)) is not None:
         return f"super pod {super_pod}"
-    if switch := switch_of(snapshot, node):
-        return f"switch {switch}"
+    if position := position_of(snapshot, node.name):
+        return f"switch {position.switch}"
     return node.labels.get(names.ACCELERATOR_TYPE) or node.family

@@ -1,5 +1,7 @@
 """A gang that has waited too long has the nodes that are nearest to empty set aside for it."""
 
+from collections.abc import Iterator
+
 from piton.api.gang import GangStatus
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -7,8 +9,13 @@ from piton.placement.initial_seats import minimum_seats, next_pods
 from piton.placement.room import fits_nowhere, has_common_room, shapes_of
 from piton.queueing.admission import NO_ROOM
 from piton.queueing.fair_shares import fair_shares_of
+from piton.queueing.free_chips import free_chips
+from piton.queueing.queue_limits import guarantee_room
 from piton.workloads.external.sizing import is_replica
 from piton.workloads.gang_info import GangInfo
+
+# Above the penalty of any busy node.
+_LAST_RESORT = 1000
 
 
 def could_ever_fit(snapshot: Snapshot, gang: GangInfo) -> bool:
@@ -31,11 +38,22 @@ def earmarks(snapshot: Snapshot, gang: GangInfo) -> tuple[str, ...] | None:
         taken = max(busy[node.name], len(snapshot.cache.pods.usage(node.name).used))
         # Between equals, the earmark stays where it is.
         busy[node.name] = 2 * taken + (node.name not in marked)
+    busy.update(dict.fromkeys(_covering_guarantees(snapshot, gang), _LAST_RESORT))
     seats = minimum_seats(snapshot.once(_drained), gang, penalties=busy)
     if not seats:
         return None
     with_devices = {pod.uid for pod in gang.candidates if pod.requirements.units}
     return tuple(sorted({seat.node for seat in seats if seat.pod_uid in with_devices}))
+
+
+def _covering_guarantees(snapshot: Snapshot, gang: GangInfo) -> Iterator[str]:
+    """The emptiest nodes, as many as hold what other queues are guaranteed and do not use."""
+    if room := guarantee_room(snapshot, gang):
+        owed, free = sum(room.owed.values()), free_chips(snapshot, gang.key, gang.terms.resource)
+        for node in sorted(+free, key=lambda name: (-free[name], name)):
+            if owed > 0:
+                yield node
+            owed -= free[node]
 
 
 def _is_starved(snapshot: Snapshot, gang: GangInfo, status: GangStatus) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from piton.api.base import Key
 from piton.api.quantity import UNIT
 from piton.cluster.hardware.families import BY_RESOURCE
+from piton.cluster.objects.node import repelling_taint
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.capacity import NodeCapacity
 from piton.cluster.snapshot.snapshot import Snapshot, takes_spares
@@ -51,18 +52,19 @@ def own_and_open(snapshot: Snapshot, gang: GangInfo, moving: Sequence[Pod] = ())
     spoken_for = (*status.spares, *(seat for seat in filled if not seat.succeeded))
     taken = {(seat.node, chip) for seat in spoken_for for chip in seat.chips}
     seated = snapshot.derived(_seated_chips)
+    kinds_of_pod = {pod.requirements for pod in gang.pods.values() if pod.requirements.units}
     leaving, own, others = {pod.uid for pod in moving}, 0, 0
     for node in snapshot.nodes_with_idle(1, leaving):
         if node.family.resource != resource:
+            continue
+        if node.taints and kinds_of_pod and all(repelling_taint(k, node) for k in kinds_of_pod):
             continue
         is_reserved = snapshot.reservations.reserved.get(node.name) == gang.group.queue
         for chip in _placeable_chips(snapshot.capacity(node, gang.key, leaving), gang):
             if is_reserved or (node.name, chip) in mine:
                 own += 1
-            elif (node.name, chip) not in taken and seated.get(
-                (node.name, chip), gang.key
-            ) == gang.key:
-                others += 1
+            elif (node.name, chip) not in taken:
+                others += seated.get((node.name, chip), gang.key) == gang.key
     return own, others
 
 

@@ -1,5 +1,6 @@
 """Which of the Queues' guarantees count. `queue_limits.guarantee_room` enforces those."""
 
+import math
 from collections.abc import Iterator
 
 from piton.api.codes import Code
@@ -10,16 +11,17 @@ from piton.cluster.snapshot.snapshot import Snapshot
 
 
 def guarantees_of(snapshot: Snapshot, resource: str) -> dict[str, int]:
-    """By queue. One that the cluster is too small for is left out, or a typo would stop everyone.
+    """By queue. One that alone exceeds the cluster is left out, or a typo would stop everyone.
 
-    The smallest go first, as the mistake is most likely in the largest.
+    If the rest exceed it together, the oldest Queues get theirs first.
     """
-    asked = sorted((n, q.name) for q in snapshot.cache.queues if (n := _asked(q, resource)))
-    left, kept = _cluster_size(snapshot, resource) if asked else 0, {}
-    for amount, name in asked:
-        if amount <= left:
-            kept[name] = amount
-            left -= amount
+    asking = [each for each in snapshot.cache.queues if _asked(each, resource)]
+    left = size = _cluster_size(snapshot, resource) if asking else 0
+    kept = {}
+    for queue in sorted(asking, key=lambda q: (q.meta.creation_timestamp or math.inf, q.name)):
+        if left and (amount := _asked(queue, resource)) <= size:
+            kept[queue.name] = min(amount, left)
+            left -= kept[queue.name]
     return kept
 
 
@@ -27,13 +29,15 @@ def problems_of(snapshot: Snapshot, queue: Queue) -> Iterator[QueueProblem]:
     """The Queue's own problems, and those that it has on this cluster."""
     yield from queue.problems
     for resource in (each for each in DEVICES if _asked(queue, each)):
-        if queue.name in (kept := snapshot.once(guarantees_of, resource)):
+        amount = _asked(queue, resource)
+        if (kept := snapshot.once(guarantees_of, resource).get(queue.name, 0)) == amount:
             continue
-        amount, size = _asked(queue, resource), _cluster_size(snapshot, resource)
-        others = f", of which {sum(kept.values())} are guaranteed to other queues"
+        size = _cluster_size(snapshot, resource)
+        older = f", of which {size - kept} are guaranteed to older Queues" if amount <= size else ""
+        effect = f"counts as {kept}" if kept else "is ignored"
         message = (
             f"spec.guarantee.resource asks for {amount} {resource}, but the cluster has {size}"
-            f"{others if amount <= size else ''}. It is ignored until you lower it or add nodes."
+            f"{older}. It {effect} until you lower it or add nodes."
         )
         yield QueueProblem(Code.GUARANTEE_TOO_LARGE, (*GUARANTEE, resource), message)
 

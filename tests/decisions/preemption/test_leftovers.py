@@ -133,3 +133,33 @@ def test_in_a_long_queue_one_job_asks_for_each_leftover():
         world.submit(team_job(f"w{number}", "y"))
     assert sum(bool(each["status"]["leftovers"]) for each in world.stored[GANG].values()) == 1
     assert world.wait(300).running() == ["busy", "w0"]
+
+
+def test_a_long_grace_period_holds_up_nobody_for_long():
+    world = Shared(3).submit(team_job("old", "x", 2, terminationGracePeriodSeconds=86400))
+    world.end_pod("old-worker-0", 1)
+    world.slow_to_stop.add("old-master-0")
+    world.wait(15).add("a", "x").add("b", "x").wait(300).add_queue("y", priority=1).add("new", "y")
+    assert "new" in world.wait(130).running()
+
+
+def test_another_jobs_claim_on_a_leftover_costs_no_running_job_its_chips():
+    world = Shared(2).fail().add("live", "x").wait(310).add_queue("y", priority=1)
+    world.slow_to_stop.add("old-master-0")
+    world.add("small", "x").add("urgent", "y").wait(60)
+    assert (world.running(), world.remedies("live")) == (["live", "urgent"], [])
+
+
+@pytest.mark.parametrize(("cap", "started"), [(8, 1), (32, 4)])
+def test_no_more_are_stopped_than_a_queue_has_room_for(cap, started):
+    world = Shared(5, preemption=False).add_queue("y", {"capability": {CHIP: cap}})
+    world.fail(pods=5).add("busy", "default").wait(310)
+    for number in range(4):
+        world.put(ASCEND_JOB, team_job(f"new-{number}", "y"))
+    assert (len(world.wait(30).running()) - 1, len(stopped(world))) == (started, started)
+
+
+def test_a_clean_pod_policy_that_is_removed_later_counts():
+    world = Shared(2, preemption=False).fail(cleanPodPolicy="None").add("new", "y", 2).wait(310)
+    world.edit({"spec": {"runPolicy": {"cleanPodPolicy": None}}}, "old")
+    assert world.wait(30).running() == ["new"]

@@ -142,11 +142,27 @@ def test_a_guarantee_above_the_clusters_size_stops_nobody_and_is_warned_of():
     assert "the cluster has 16" in warning
 
 
-def test_of_guarantees_that_exceed_the_cluster_together_the_largest_is_ignored():
-    world = Shared(3).add_guarantee("y", 8).add_guarantee("x", 24)
-    assert world.add("a", "default", 2).add("b", "default").running() == ["a"]
+def test_of_guarantees_that_exceed_the_cluster_together_the_newest_is_cut():
+    world = Shared(4).add_guarantee("y", 24).wait(5).add_guarantee("a", 16)
+    assert world.add("a1", "a").add("a2", "a").add("y1", "y", 3).running() == ["a1", "y1"]
     (warning,) = warnings_of(world)
-    assert "8 are guaranteed to other queues" in warning
+    assert "24 are guaranteed to older Queues. It counts as 8" in warning
+
+
+def test_a_starved_job_does_not_earmark_what_is_guaranteed():
+    world = Shared(3, preemption=False).add_guarantee("y", 8).add("a", "x").add("big", "x", 2)
+    for _ in range(5):
+        world.skip(200)
+    assert len(world.gang("big")["earmarks"]) == 2
+    assert world.add("theirs", "y").running() == ["a", "theirs"]
+    assert "big" in world.finish("a").running()
+
+
+def test_a_tainted_node_does_not_stand_in_for_a_guaranteed_one():
+    world = Shared(3, preemption=False).add_guarantee("y", 8).add("train", "x", 2, labels=FORCE)
+    world.patch(NODE, Key("", "n1"), {"spec": {"taints": [{"key": "a", "effect": "NoSchedule"}]}})
+    world.delete_pod(Key("default", "train-worker-0"))
+    assert world.wait(60).add("theirs", "y").running() == ["theirs"]
 
 
 def test_a_fault_does_not_make_a_guarantee_impossible():

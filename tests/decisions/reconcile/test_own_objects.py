@@ -277,6 +277,8 @@ def test_a_pod_group_that_turns_unreadable_stops_no_recovery():
         {"elastic": {"least": -(2**31)}},
         {"elastic": {"least": 1, "step": 0}},
         {"windowMinutes": 10**30},
+        {"units": -(10**6)},
+        {"leastUnits": 10**400},
     ],
 )
 def test_terms_that_no_job_could_have_are_not_acted_on_and_are_put_right(forged):

@@ -157,7 +157,9 @@ class ChangeTracker:
             self._changes.jobs.add(job.meta.key)
             if not (old and new):
                 self._changes.gangs.add(job.group)
-        if old and _is_active(old) and not _is_active(new):
+        # An ended job's runPolicy says where its leftovers count, and whether they give way.
+        was_edited = old and new and old.finished and old.spec != new.spec
+        if was_edited or (_is_active(old) and not _is_active(new)):
             self._changes.capacity = self._changes.line = True
         if old and new and old.status.start_time != new.status.start_time:
             # The gang's failure windows count from the job's start time.

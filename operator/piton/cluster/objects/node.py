@@ -199,3 +199,10 @@ def _preferred(weighted: frozenset[tuple[NodeTerm, int]]) -> tuple[Matcher, list
         matcher.mask_of(n for n, weight in enumerate(weights.values()) if weight >> power & 1)
         for power in range(max(weights.values(), default=0).bit_length())
     ]
+
+
+def repelling_taint(requirements: PodRequirements, node: Node) -> core.Taint | None:
+    for taint in node.taints:
+        if taint.effect != "PreferNoSchedule" and not requirements.tolerates(taint):
+            return taint
+    return None

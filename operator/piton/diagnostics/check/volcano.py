@@ -33,7 +33,7 @@ def judge_queue(written: Json, schema_of: SchemaOf) -> Verdict:
         volcano.QueueSpec, mended.get("spec") or {}, ("spec",), Code.WRONG_TYPE
     )
     errors += bad_metadata(mended)
-    stored = {"metadata": identity(mended) | {"namespace": ""}, "spec": spec}
+    stored = {"metadata": identity(mended) | _age(mended) | {"namespace": ""}, "spec": spec}
     try:
         problems = Queue.parse(stored).problems
     except ValueError:
@@ -60,8 +60,15 @@ def oversized_guarantees(
                 yield queue.name, _as_remark(problem)
 
 
+def _age(written: Json) -> Json:
+    match written:
+        case {"metadata": {"creationTimestamp": str(created)}}:
+            return {"creationTimestamp": created}
+    return {}
+
+
 def _as_listed(written: Json) -> Json:
-    meta = identity(written) | {"namespace": "", "resourceVersion": "1"}
+    meta = identity(written) | _age(written) | {"namespace": "", "resourceVersion": "1"}
     return {"spec": {}, **written, "metadata": meta | {"uid": meta["name"]}}
 
 

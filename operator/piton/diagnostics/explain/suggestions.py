@@ -10,13 +10,12 @@ from piton.api.base import Key
 from piton.api.gang import GangStatus, Notice, Phase
 from piton.api.quantity import UNIT
 from piton.cluster.health.assessment import Health, with_quarantine
-from piton.cluster.objects.node import Node, selects
+from piton.cluster.objects.node import Node, repelling_taint, selects
 from piton.cluster.snapshot.leftovers import Leftover
 from piton.cluster.snapshot.reservations import job_name
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
 from piton.diagnostics.explain.change import Act, Change, Step, describe_raise
-from piton.placement.constraints.node_rules import repelling_taint
 from piton.placement.fit import barred_chips
 from piton.placement.initial_seats import minimum_seats, next_pods, next_units, start_seats
 from piton.placement.needs import needs_of

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from piton.api import core
 from piton.api.quantity import UNIT, format_quantity
-from piton.cluster.objects.node import Node, liking
+from piton.cluster.objects.node import Node, liking, repelling_taint
 from piton.cluster.objects.requirements import HostPort, PodRequirements
 from piton.cluster.snapshot.capacity import NodeCapacity
 from piton.placement.needs import FREE_NODES, FilterFailure, Lack
@@ -24,13 +24,6 @@ def preference_penalty(requirements: PodRequirements, node: Node) -> int:
         if taint.effect == "PreferNoSchedule" and not requirements.tolerates(taint):
             points += _POINTS_PER_TAINT
     return points - liking(requirements, node)
-
-
-def repelling_taint(requirements: PodRequirements, node: Node) -> core.Taint | None:
-    for taint in node.taints:
-        if taint.effect != "PreferNoSchedule" and not requirements.tolerates(taint):
-            return taint
-    return None
 
 
 def filter_taints(requirements: PodRequirements, node: Node) -> FilterFailure | None:

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, cast
 
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.objects.node import Node, selects
+from piton.cluster.objects.node import Node, repelling_taint, selects
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.requirements import PodRequirements, PodTerm, Spread
 from piton.cluster.objects.selectors import matches
-from piton.placement.constraints.node_rules import repelling_taint
 from piton.placement.constraints.pod_terms import pod_terms
 from piton.placement.needs import FilterFailure
 

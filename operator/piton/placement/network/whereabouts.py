@@ -2,19 +2,12 @@
 
 from collections.abc import Iterable
 
-from piton.api import names
-from piton.cluster.objects.node import Node
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import first_few
 from piton.placement.network.super_pods import super_pod_of
+from piton.placement.network.uplinks import position_of
 
 _MOST_NAMED = 8
-
-
-def switch_of(snapshot: Snapshot, node: Node) -> str | None:
-    topology = snapshot.cache.switch_topologies.get(names.SWITCH_MAP)
-    position = topology.positions.get(node.address) if topology else None
-    return position.switch if position else None
 
 
 def describe_whereabouts(snapshot: Snapshot, node_names: Iterable[str]) -> str:
@@ -24,7 +17,8 @@ def describe_whereabouts(snapshot: Snapshot, node_names: Iterable[str]) -> str:
     if super_pods := sorted({each for each in numbers if each is not None}):
         kind = "super pods" if len(super_pods) > 1 else "super pod"
         return f", in {kind} {first_few(map(str, super_pods), limit=_MOST_NAMED)}"
-    if switches := dict.fromkeys(filter(None, (switch_of(snapshot, node) for node in nodes))):
+    positions = filter(None, (position_of(snapshot, node.name) for node in nodes))
+    if switches := dict.fromkeys(each.switch for each in positions):
         kind = "switches" if len(switches) > 1 else "switch"
         return f", under {kind} {first_few(switches, limit=_MOST_NAMED)}"
     return ""
