@@ -9,10 +9,9 @@ from pydantic.alias_generators import to_camel
 from piton.api import names, rights
 from piton.api.crds import definitions
 from piton.api.settings import Settings
-from piton.api.strategies import SubHealthStrategy
 from piton.cluster.hardware.families import BY_RESOURCE
+from piton.workloads.ascendjob.advice import LABEL_VALUES
 from piton.workloads.ascendjob.resolved_job import LEADERS
-from piton.workloads.options import FaultScheduling
 
 ROOT = Path(__file__).parent.parent
 CRDS, CHART = ROOT / "crds", ROOT / "charts" / "piton"
@@ -70,11 +69,8 @@ def chip_annotations() -> dict[Path, str]:
 
 def job_words() -> dict[Path, str]:
     """What the chart's warnings about a job compare it with."""
-    choices = {
-        names.FAULT_SCHEDULING: [*map(str, FaultScheduling)],
-        names.SUB_HEALTHY_STRATEGY: [*map(str, SubHealthStrategy)],
-    }
-    keys = [*choices, names.FAULT_RETRY_TIMES, names.POD_RESCHEDULING]
+    choices = {key: [*map(str, values)] for key, values in LABEL_VALUES.items()}
+    keys = [*choices, names.FAULT_RETRY_TIMES]
     words = {"leaders": LEADERS, "chips": [*BY_RESOURCE], "keys": keys, "choices": choices}
     return {CHART / "files" / "job-words.yaml": HEADER + yaml.safe_dump(words)}
 

@@ -89,6 +89,7 @@ def test_a_workload_has_the_labels_of_its_pod_group():
 QUEUES = {
     "sound": (queue({"weight": 2, "capability": {CHIP: 8}}), []),
     "a chip in lower case": (queue({"capability": {CHIP.lower(): 8}}), ["UnknownResource"]),
+    "memory in bytes": (queue({"capability": {"memory": 512}}), ["InvalidValue"]),
     "a misspelt field": (queue({"wieght": 2}), ["UnknownField"]),
     "a misspelt policy": (queue({}, **{"piton.sh/policy": "FAIR"}), ["InvalidValue"]),
     "a field of Volcano's": (queue({"deserved": {CHIP: 8}}), ["UnsupportedField"]),

@@ -3,7 +3,7 @@
 import pytest
 
 from piton.api.base import Key
-from piton.api.resources import NODE, POD
+from piton.api.resources import NODE, POD, QUEUE
 from piton.cli.text.explain import show_waits
 from piton.diagnostics.doctor.diagnosis import diagnose
 from piton.diagnostics.doctor.installation_checks import Installation
@@ -102,3 +102,10 @@ def test_idle_chips_are_not_guessed_from_a_part_of_the_cluster():
     waits = waiting_jobs(visible_cluster_of(idle_cluster(), hidden=[POD], only="default"), "")
     assert waits.idle is None
     assert "Idle chips are not counted" in waits.unseen[-1]
+
+
+def test_doctor_finds_running_jobs_whose_queue_was_deleted():
+    world = Shared(2).add("train", "x")
+    world.remove(QUEUE, Key("", "x"))
+    (warning,) = warnings(world.settle(), "queues")
+    assert 'Queue "x", which is missing' in warning

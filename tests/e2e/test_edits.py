@@ -20,6 +20,7 @@ MISTAKES = {
     "main container ascend": renamed(job(), '"ascend"', '"main"'),
     f"resource as {CHIP}": renamed(job(), CHIP, CHIP.lower()),
     "key as fault-scheduling": job(labels={"Fault_Scheduling": "grace"}),
+    "Use one of on, off": job(labels={"pod-rescheduling": "true"}),
     "Use one of off, grace": job(labels={"fault-scheduling": "yes-please"}),
 }
 
@@ -54,6 +55,11 @@ async def test_apply_warns_of_common_mistakes_and_of_an_edit_that_waits(cluster,
         await cluster.running()
         assert not await apply(job(labels=objects.FORCE))
         assert "piton restart default/train" in await apply(job(main={"image": "new"}))
+        resized = job(pods=3, main={"image": "new"})
+        assert "restarts the job now" in await apply(resized, "--dry-run=server")
+        await sandbox.end_pod("default", "train-worker-0", 1)
+        await cluster.reaches("Failed")
+        assert "has ended" in await apply(job())
     finally:
         await sandbox.helm("uninstall", "advice")
 
@@ -80,6 +86,8 @@ async def test_a_job_is_corrected_edited_and_restarted(cluster, sandbox, apply):
     assert heading.split() == ["NAME", "STATE", "REASON", "QUEUE", "CHIPS", "RESTARTS", "AGE"]
     assert row.split()[:-1] == ["train", "Running", "JobRunning", "default", "16", "1"]
 
+    await apply(job(main={"volumeMounts": [{"name": "absent", "mountPath": "/d"}]}))
+    assert 'Not found: "absent"' in (await piton("restart", "train")).err
     await apply(job(labels={"framework": "torch"}))
     await cluster.says("SpecAccepted", "its pods stay")
     assert "could get no new pods" in (await piton("restart", "train")).err

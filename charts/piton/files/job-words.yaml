@@ -10,16 +10,32 @@ choices:
   - force
   - external-grace
   - external-force
+  npu-310-strategy:
+  - chip
+  - card
+  pod-rescheduling:
+  - 'on'
+  - 'off'
+  process-recover-enable:
+  - 'on'
+  - pause
+  - 'off'
   subHealthyStrategy:
   - ignore
   - graceExit
   - forceExit
   - hotSwitch
+  super-pod-affinity:
+  - hard
+  - soft
 keys:
 - fault-scheduling
 - subHealthyStrategy
-- fault-retry-times
 - pod-rescheduling
+- super-pod-affinity
+- npu-310-strategy
+- process-recover-enable
+- fault-retry-times
 leaders:
   mindspore: Scheduler
   pytorch: Master

@@ -38,6 +38,10 @@ spec:
           variables.roles[role].template.spec.containers.exists(each,
             each.?resources.?limits.orValue({}).exists(name,
               name != chip && name.lowerAscii() == chip.lowerAscii()))))
+    - name: state
+      expression: >-
+        oldObject == null ? [] : oldObject.?status.?conditions.orValue([])
+          .filter(c, c.status == 'True' && c.?reason.orValue('') != 'JobValidFailed').map(c, c.type)
   validations:
     - expression: variables.framework in variables.leaders
       message: the job cannot start. Set label framework to pytorch, mindspore or tensorflow
@@ -59,9 +63,15 @@ spec:
         'label ' + variables.unknown[0] + ' has an unknown value. Use one of ' +
           variables.choices[variables.unknown[0]].join(', ')
     - expression: >-
-        oldObject == null ||
-        !oldObject.?status.?conditions.orValue([]).exists(c, c.type == 'Running' && c.status == 'True') ||
-        variables.roles.all(role,
+        !('Failed' in variables.state || 'Succeeded' in variables.state) ||
+        variables.roles == oldObject.spec.replicaSpecs
+      message: the job has ended, so this edit starts nothing. Delete it, and apply it again
+    - expression: >-
+        !('Running' in variables.state) || variables.roles.all(role,
+          variables.roles[role].?replicas.orValue(1) == oldObject.spec.replicaSpecs[role].?replicas.orValue(1))
+      message: a change of replicas restarts the job now, unless it is elastic. If it no longer fits, it waits
+    - expression: >-
+        !('Running' in variables.state) || variables.roles.all(role,
           variables.roles[role].template.spec == oldObject.spec.replicaSpecs[role].template.spec)
       messageExpression: >-
         'the running pods get this edit when the job restarts. To restart it now, run: piton restart ' +

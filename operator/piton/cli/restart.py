@@ -9,11 +9,11 @@ from piton.api import names
 from piton.api.base import Json
 from piton.api.gang import GangStatus, Phase
 from piton.api.reasons import Reason
-from piton.api.resources import ASCEND_JOB, GANG
+from piton.api.resources import ASCEND_JOB, GANG, POD
 from piton.cli.connection import Connection
 from piton.cli.job_argument import OTHER_WORKLOADS
 from piton.cluster.objects.records import Gang, Job
-from piton.kube.client import or_none
+from piton.kube.client import ApiError, or_none
 from piton.status.conditions import KEEPS_ITS_PODS, SPEC_ACCEPTED
 from piton.workloads.ascendjob.edits import restart_request
 
@@ -28,6 +28,8 @@ async def restart_job(connection: Connection, name: str) -> str:
         raise click.ClickException(f"job {name} {obstacle}")
     if status.phase is Phase.STOPPING:
         return f"Job {name} is restarting already. Attempt {attempt} will have every edit."
+    if refusal := await _refused_template(connection, job):
+        raise click.ClickException(f"job {name} could get no new pods: {refusal}")
     await _ask(connection, job, restart_request(job.group, attempt))
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
@@ -51,6 +53,24 @@ async def _read(connection: Connection, name: str) -> tuple[Job, GangStatus]:
     job = Job.parse(raw)
     gang = await or_none(client.call("GET", GANG.path(*job.group)))
     return job, Gang.parse(gang).status if gang else GangStatus()
+
+
+async def _refused_template(connection: Connection, job: Job) -> str:
+    """The operator would learn of it only after it had stopped the job."""
+    path = POD.path(job.meta.namespace)
+    for role, written in job.spec["replicaSpecs"].items():
+        match written:
+            case {"template": {"spec": dict(spec)}} if written.get("replicas") != 0:
+                pod = {"metadata": {"generateName": f"{job.meta.name}-"}, "spec": spec}
+            case _:
+                continue
+        try:
+            await connection.client.call("POST", path, pod, dryRun="All", fieldValidation="Strict")
+        except ApiError as error:
+            # A full quota says 403, but will have room once the old pods are gone.
+            if error.code in (400, 422):
+                return f"{role}: {error}"
+    return ""
 
 
 async def _ask(connection: Connection, job: Job, request: str | None) -> None:

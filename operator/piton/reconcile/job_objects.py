@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pydantic_core import to_json
 
 from piton.api import names
-from piton.api.base import Json, Key, ObjectMeta
+from piton.api.base import Json, Key, ObjectMeta, merged
 from piton.api.gang import Notice, Phase
 from piton.api.reasons import Reason
 from piton.api.resources import POD, POD_GROUP, SERVICE
@@ -18,6 +18,7 @@ from piton.placement.idle_room import pods_to_make
 from piton.queueing import resource_quota
 from piton.workloads import options
 from piton.workloads.ascendjob import manifests
+from piton.workloads.ascendjob.edits import kept_queue
 from piton.workloads.ascendjob.environment import CLUSTERD_DOMAIN, Addresses
 from piton.workloads.ascendjob.leader_address import pods_with_leader_address
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
@@ -67,11 +68,15 @@ def _sync_group(cache: ClusterCache, resolved: ResolvedJob) -> Create | Patch | 
     group = cache.groups.get(key)
     if not group:
         return Create(POD_GROUP, key, wanted)
+    if kept := kept_queue(cache, resolved.job):
+        # Taking this annotation off again is what moves the group, once the Queue exists.
+        marks = {"annotations": {names.CHARGED_TO: kept}}
+        wanted = merged(wanted, {"metadata": marks, "spec": {"queue": kept}})
     labels = _edits(group.meta.labels, wanted["metadata"]["labels"], options.LABELS)
     if names.PROCESS_RECOVER_ENABLE in group.meta.labels:
         # ClusterD steers a recovery through this label.
         labels.pop(names.PROCESS_RECOVER_ENABLE, None)
-    ours = (*options.ANNOTATIONS, names.RECOVER_STRATEGY, names.RESTART)
+    ours = (*options.ANNOTATIONS, names.RECOVER_STRATEGY, names.RESTART, names.CHARGED_TO)
     annotations = _edits(group.meta.annotations, wanted["metadata"]["annotations"], ours)
     owner = resolved.job.as_owner
     if not labels and not annotations and group.meta.controller == owner:

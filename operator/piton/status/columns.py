@@ -7,6 +7,7 @@ from piton.api.text import plain
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Job
 from piton.status import conditions
+from piton.status.conditions import KEEPS_ITS_PODS
 from piton.workloads.gang_info import GangInfo
 
 _LONGEST_NAME = 253
@@ -43,6 +44,9 @@ def _reason(status: AscendJobStatus) -> str:
         return false.get(conditions.SPEC_ACCEPTED, state.reason)
     if state.type in (conditions.SUCCEEDED, conditions.FAILED, conditions.SUSPENDED):
         return state.reason
+    for each in status.conditions:
+        if each.type == conditions.SPEC_ACCEPTED and each.message.endswith(KEEPS_ITS_PODS):
+            return each.reason
     return next((false[each] for each in _TELLING if each in false), state.reason)
 
 

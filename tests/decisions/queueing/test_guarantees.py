@@ -175,3 +175,12 @@ def test_a_fault_does_not_make_a_guarantee_impossible():
 def test_a_guarantee_counts_only_up_to_its_queues_capability():
     spec = {"guarantee": {"resource": {CHIP: 16}}, "capability": {CHIP: 8}}
     assert Shared(2).add_queue("y", spec).add("train", "x").running() == ["train"]
+
+
+def test_a_running_job_cannot_leave_its_cap_for_a_queue_that_is_missing():
+    world = Shared(3).add_queue("x", {"capability": {CHIP: 8}}).add("train", "x").add("next", "x")
+    world.edit({"spec": {"runPolicy": {"schedulingPolicy": {"queue": "xx"}}}})
+    assert world.wait(30).running() == ["train"]
+    assert "stays in Queue x." in world.condition("SpecAccepted")["message"]
+    assert world.add_queue("xx").wait(30).running() == ["next", "train"]
+    assert not world.condition("SpecAccepted")

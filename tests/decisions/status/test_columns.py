@@ -55,3 +55,8 @@ def test_scheduled_names_the_switches(switches, words):
     world = World(2)
     world.put(CONFIG_MAP, objects.switch_map(switches, 2))
     assert f", under {words}" in world.submit().condition("Scheduled")["message"]
+
+
+def test_an_invalid_edit_of_a_running_job_shows():
+    world = World(2).submit().edit({"metadata": {"labels": {"framework": "jax"}}})
+    assert row(world)[:2] == ("Running", "InvalidFramework")

@@ -225,6 +225,8 @@ class ChangeTracker:
 
     def on_queue(self, old: Queue | None, new: Queue | None, _: float) -> None:
         self._changes.queues = True
+        if new and not old:
+            self._changes.jobs.update(j.meta.key for j in self._cache.jobs if j.queue == new.name)
         before, after = (each and (each.spec, each.rules, each.state) for each in (old, new))
         if before != after:
             self._cache.of_occupancy.clear()

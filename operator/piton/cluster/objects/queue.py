@@ -10,7 +10,7 @@ from piton.api import names, volcano
 from piton.api.base import Json, ObjectMeta
 from piton.api.codes import Code
 from piton.api.paths import Path, annotation, dotted
-from piton.api.quantity import format_quantity
+from piton.api.quantity import UNIT, format_quantity
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.hardware.vnpu import STATIC_RESOURCES
 from piton.cluster.objects.records import meta_of
@@ -44,6 +44,7 @@ _DEQUEUE_STRATEGIES = ("traverse", "fifo")
 DEVICES = (*BY_RESOURCE, names.NPU_CORE, *STATIC_RESOURCES)
 _BUILT_IN = ("cpu", "memory", "ephemeral-storage", "pods")
 CAPABILITY: Path = ("spec", "capability")
+_MEBIBYTE = 2**20 * UNIT
 GUARANTEE: Path = ("spec", "guarantee", "resource")
 
 
@@ -199,6 +200,9 @@ def _ignored_resources(spec: volcano.QueueSpec) -> Iterator[QueueProblem]:
             if fix := _misspelling(name):
                 message = f"{found}, which Piton gives to no pod, so it does nothing. {fix}"
                 yield QueueProblem(Code.UNKNOWN_RESOURCE, path, message)
+            elif field == CAPABILITY and name == "memory" and 0 < amount < _MEBIBYTE:
+                message = f"{found} at under 1 MiB, as a bare number is bytes. Add a unit, like Gi."
+                yield QueueProblem(Code.INVALID_VALUE, path, message)
             elif field == GUARANTEE and amount and name not in DEVICES:
                 message = f"{found}, which does nothing: only chips can be guaranteed."
                 yield QueueProblem(Code.NO_EFFECT, path, message)

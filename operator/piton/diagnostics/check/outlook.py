@@ -100,7 +100,8 @@ def _scope(resolved: ResolvedJob, options: Options) -> str:
 
 def _left_alone(options: Options) -> str:
     if not options.reschedules:
-        return f"It is left there, with a Warning, as it has no label {names.FAULT_SCHEDULING}."
+        turned_on_by = f"label {names.FAULT_SCHEDULING} or the cluster's default"
+        return f"It is left there, with a Warning, unless {turned_on_by} moves it."
     if options.outside_platform:
         return f"It is left there, with a Warning, as it has annotation {names.OUTSIDE_PLATFORM}."
     return "The pod is marked for another controller to delete."

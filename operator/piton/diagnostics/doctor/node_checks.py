@@ -155,5 +155,5 @@ def check_health(visible: VisibleCluster) -> Iterator[Result]:
     if not found and any(node.has_npus for node in cache.our_nodes()):
         healths = map(Snapshot(cache, visible.now).health, cache.our_nodes())
         faulty = sum(bool(each.broken or each.unfit_chips) for each in healths)
-        more = f" It reports faults on {count(faulty, 'node')}: see piton nodes." if faulty else ""
+        more = f" Hardware is out on {count(faulty, 'node')}: see piton nodes." if faulty else ""
         yield ok(f"Fresh for every node.{more}")

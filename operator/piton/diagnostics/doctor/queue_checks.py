@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from piton.api import resources
 from piton.cluster.snapshot.leftovers import Leftover
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.cluster.wording import count, first_few
+from piton.cluster.wording import count, first_few, quoted
 from piton.diagnostics.doctor.findings import Result, ok, unknown, warning
 from piton.diagnostics.visible_cluster import WORKLOAD_KINDS, VisibleCluster
 from piton.queueing.guarantees import problems_of
@@ -21,6 +21,12 @@ def check_queues(visible: VisibleCluster) -> Iterator[Result]:
         for queue in sorted(visible.cache.queues, key=lambda each: each.name)
         for problem in (problems_of(snapshot, queue) if sees_nodes else queue.problems)
     ]
+    groups = (g for g in visible.cache.groups if g.meta.key in snapshot.active)
+    for name in sorted({g.queue for g in groups if not visible.cache.queues.named(g.queue)})[:10]:
+        message = (
+            f"Jobs hold chips in Queue {quoted(name)}, which is missing. No limit counts them."
+        )
+        found.append(warning(message, "Create the Queue again."))
     yield from found or [ok(f"{count(len(visible.cache.queues), 'Queue')}.")]
 
 

@@ -89,7 +89,9 @@ def _misspelt(request: ChipRequest) -> Iterator[Remark]:
     ):
         for key, legal in values.items():
             if (value := written.get(key, legal[0])) not in legal:
-                text = f"is {quoted(value)}, which counts as unset. {choose_from(value, legal)}"
+                # Unset, this one would follow the setting defaultFaultScheduling.
+                instead = FaultScheduling.OFF if key == names.FAULT_SCHEDULING else "unset"
+                text = f"is {quoted(value)}, which counts as {instead}. {choose_from(value, legal)}"
                 yield remark(key, text, Code.INVALID_VALUE)
     items = request.annotations.get(names.RECOVER_STRATEGY, "").split(",", MOST_HINTS)
     for item in items[:MOST_HINTS]:

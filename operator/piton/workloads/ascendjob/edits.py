@@ -1,9 +1,12 @@
-"""Edits that a running job's pods do not have yet, and the restart that applies them."""
+"""Edits that have not reached a running job yet, and the restart that applies them."""
 
 from piton.api import names
 from piton.api.base import Key
 from piton.api.gang import Phase
+from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.records import Job
+from piton.workloads.adoption import has_run
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.gang_info import GangInfo
 
@@ -11,6 +14,13 @@ from piton.workloads.gang_info import GangInfo
 def restart_request(group: Key, attempt: int) -> str:
     """The group's name has the job's UID in it, so a copy of the job does not restart too."""
     return f"{group.name}/{attempt}"
+
+
+def kept_queue(cache: ClusterCache, job: Job) -> str | None:
+    """A started job does not move to a Queue that is missing, where no limit would count it."""
+    group = cache.groups.get(job.group)
+    is_lost = group and group.queue != job.queue and not cache.queues.named(job.queue)
+    return group.queue if group and is_lost and has_run(cache, job) else None
 
 
 def outdated_roles(resolved: ResolvedJob, gang: GangInfo) -> list[str]:
