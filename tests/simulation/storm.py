@@ -82,15 +82,16 @@ class Storm(Hosting):
         reclaims = after.reclaim or any(each.status.reclaim for each in self.cache.gangs)
         if not self.guaranteed or reclaims or after.claims == before.claims:
             return
+        had = chips_in(before) | {(p.node, chip) for p in gang.pods.values() for chip in p.chips}
         free = set()
         for node in self.cache.nodes:
             if not (node.cordoned or (health := self.cache.health(node, self.now)).closed):
                 free |= {(node.name, chip) for chip in node.inventory.keys() - health.unfit_chips}
         for key in filter(self.cache.should_run, (each.meta.key for each in self.cache.groups)):
             if key != gang.key and (status := self.cache.gang_status(key)) and not status.is_over:
-                free -= chips_in(status)
-        had = chips_in(before) | {(p.node, chip) for p in gang.pods.values() for chip in p.chips}
-        left = len(free - chips_in(after))
+                # Another job's warm spare gives way to a guarantee that needs it.
+                free -= chips_in(status.changed(spares=())) - had
+        left = len(free - chips_in(after.changed(spares=() if before.spares else after.spares)))
         assert left >= min(len(free - had), self.guaranteed), f"{gang.job} took a guarantee"
 
     # An unreliable link to the API server
@@ -360,6 +361,9 @@ class Storm(Hosting):
         self.calm = True
         self.hung.clear()
         self.guarantee(0)
+        # A gang may be polling for its turn, behind a plan that was slow.
+        self.decide()
+        self.now += 1
         self.relist()
         for node in NODES:
             self.heal(node)
@@ -369,7 +373,9 @@ class Storm(Hosting):
         evictions = self.evictions()
         self.let_recover()
         assert self.evictions() == evictions, "evictions go on although nothing changes"
-        assert not any(self.gang(key.name)["unsettled"] for key in self.stored[ASCEND_JOB])
+        # A job that waits for a bad key to be corrected has no Gang yet.
+        gangs = filter(None, (self.cache.gangs.get(job.group) for job in self.cache.jobs))
+        assert not any(gang.status.unsettled for gang in gangs)
         self.checker.check_the_end()
         assert not self.checker.broken, self.checker.broken
 
@@ -390,7 +396,10 @@ class Storm(Hosting):
     def waiting_jobs(self):
         over = ("Running", "Succeeded", "Failed")
         return [
-            key for key, job in self.stored[ASCEND_JOB].items() if objects.state_of(job) not in over
+            key
+            for key, job in self.stored[ASCEND_JOB].items()
+            if objects.state_of(job) not in over
+            and objects.condition(job, "Scheduled").get("reason") != "InvalidRoleKey"
         ]
 
     def fits(self, key):

@@ -12,7 +12,7 @@ from piton.placement.idle_room import FEW_PODS, idle_room
 from piton.placement.needs import needs_of
 from piton.placement.search import seat_gang
 from piton.queueing.fair_shares import fair_shares_of
-from piton.queueing.queue_limits import affordable, too_many_nodes
+from piton.queueing.queue_limits import affordable, guarantee_room, too_many_nodes
 from piton.recovery.holds import as_hold
 from piton.workloads.gang_info import GangInfo
 
@@ -51,6 +51,10 @@ def seats_for(snapshot: Snapshot, sized: GangInfo | None) -> tuple[Seat, ...]:
         return ()
     pods = list(sized.pods.values())
     if affordable(snapshot, sized, [pod for pod in pods if not pod.node])[1]:
+        return ()
+    # A pod on unfit chips needs others too.
+    room = guarantee_room(snapshot, sized, pods)
+    if room and sum(pod.requirements.units for pod in pods) > room.total:
         return ()
     needs = needs_of(sized)._replace(spans_nodes=sized.terms.distributed, may_share_one_node=True)
     trial = seat_gang(snapshot, sized, pods, needs, to_explain=False)

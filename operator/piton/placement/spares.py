@@ -10,7 +10,7 @@ from piton.api.quantity import UNIT
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.requirements import PodRequirements
-from piton.cluster.snapshot.snapshot import Snapshot
+from piton.cluster.snapshot.snapshot import Snapshot, takes_spares
 from piton.placement.fit import usable_chips
 from piton.placement.greedy import GreedyTrial
 from piton.placement.needs import needs_of
@@ -26,7 +26,7 @@ def warm_spares(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...]:
     status, wanted = gang.status, gang.options.spare_nodes
     in_use = {seat.node for seat in status.claims if seat.rank != Seat.NO_RANK}
     held = [seat for seat in status.spares if seat.node not in in_use][:wanted]
-    if not wanted or not gang.is_settled:
+    if not (wanted and gang.is_settled and gang.terms.resource):
         return tuple(held)
     nodes = filter(None, (snapshot.cache.nodes.named(seat.node) for seat in held))
     firm = {seat.node for seat in held if seat.chips}
@@ -56,9 +56,13 @@ def _within_limits(
     allowed, _ = affordable(snapshot, gang, [Pod(gang.group.meta, each) for each in asked])
     new = new[:allowed]
     # What the gang has already, such as its other spares, pays for no new one.
-    room = guarantee_room(snapshot, gang) if new else None
+    room = guarantee_room(snapshot, gang) if spares else None
     while room and sum(len(seat.chips) for seat in new) > room.more:
         new.pop()
+    # A fault, or a recovery that counted on this spare, may have left a guarantee short.
+    short = sum(room.owed.values()) - room.open if room and not takes_spares(gang.status) else 0
+    while kept and short > 0:
+        short -= len(kept.pop().chips)
     while too_many_nodes(snapshot, gang, new):
         new.pop()
     return (*kept, *new)

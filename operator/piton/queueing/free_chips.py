@@ -69,10 +69,9 @@ def own_and_open(snapshot: Snapshot, gang: GangInfo, moving: Sequence[Pod] = ())
 
 
 def _seated_chips(snapshot: Snapshot) -> dict[tuple[str, int], Key]:
-    """A seat whose pod has just gone looks free, but its gang is about to hold it again."""
+    """A seat may look free, as its pod has just gone or a later revision may take it."""
     seats = ((key, seat) for key, status in snapshot.active.items() for seat in status.seats)
-    filled = ((key, seat) for key, seat in seats if seat.pod_uid and not seat.succeeded)
-    return {(seat.node, chip): key for key, seat in filled for chip in seat.chips}
+    return {(s.node, chip): key for key, s in seats if not s.succeeded for chip in s.chips}
 
 
 def _placeable_chips(capacity: NodeCapacity, gang: GangInfo) -> set[int]:

@@ -62,7 +62,7 @@ def affordable(
         if gang.terms.resource and not (ever or gang.status.is_recovering):
             limits += _borrowing(snapshot, gang, queue, units)
             limits += _beyond_minimum(snapshot, gang, queue, units)
-    limits += _guarantees(snapshot, gang, units)
+    limits += _guarantees(snapshot, gang, pods)
     allowed, reason, message = min(limits, key=lambda each: each[0], default=(len(pods), "", ""))
     return allowed, Notice(reason=reason, message=message) if allowed < len(pods) else None
 
@@ -246,9 +246,16 @@ def unused_guarantees(
     return {name: amount for name, amount in unused if amount > 0}
 
 
-def _guarantees(snapshot: Snapshot, gang: GangInfo, units: list[int]) -> _Limits:
+def _guarantees(snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod]) -> _Limits:
     if not (room := guarantee_room(snapshot, gang)):
         return
+    units = costs = [pod.requirements.units for pod in pods]
+    left = room.total
+    if gang.status.replacing and not gang.external:
+        # Replacements are seated one by one, so a hold pays only for its own rank.
+        holds = {seat.rank: len(seat.chips) for seat in gang.status.seats if not seat.pod_uid}
+        costs = [0 if pod.rank in holds else pod.requirements.units for pod in pods]
+        left = max(left - sum(holds.values()), room.more)
     # Where too few chips are free anyway, placement has the better explanation.
     least = sum(units[: 1 if gang.seated or gang.external else gang.minimum])
     if least <= free_units(snapshot, gang.key, gang.terms.resource):
@@ -257,4 +264,4 @@ def _guarantees(snapshot: Snapshot, gang: GangInfo, units: list[int]) -> _Limits
             f" {sum(room.owed.values())} are guaranteed to Queue {first_few(room.owed)}. To start"
             " it, add, repair or free nodes, or lower that Queue's spec.guarantee."
         )
-        yield _pods_within(units, room.total), Reason.NOT_ENOUGH_CHIPS, message
+        yield _pods_within(costs, left), Reason.NOT_ENOUGH_CHIPS, message

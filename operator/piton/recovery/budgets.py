@@ -17,6 +17,7 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
 from piton.recovery.failures import RankFailure, describe
 from piton.recovery.responses import Fail
+from piton.workloads.ascendjob.role import WORKER
 from piton.workloads.gang_info import GangInfo
 
 _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 10, 300
@@ -126,7 +127,9 @@ def given_back(budget: Budget | None, crash: Unsettled, *, is_last: bool) -> Bud
 def count_late_fault(gang: GangInfo, fault: RankFailure) -> Budget | None:
     """Charge the node of a fault that explains a crash. Its pod may be long gone."""
     budget = gang.status.budget
-    role = gang.terms.role_of(fault.rank) or gang.asked.role_of(fault.rank)
+    # The job may have become too small for the rank. Such a pod was a worker.
+    workers = (each for each in gang.asked.roles if each.name == WORKER.lower())
+    role = gang.terms.role_of(fault.rank) or next(workers, None)
     if not (budget and role and fault.fault):
         return budget
     charge = _Charge(role, fault, False, fault.fault.node, 0)

@@ -103,6 +103,22 @@ def test_a_second_spare_does_not_count_the_first_as_free():
     assert [seat["node"] for seat in world.gang()["spares"]] == ["n2"]
 
 
+def test_a_spare_is_given_up_once_a_recovery_has_left_a_guarantee_short():
+    world = beside_a_guarantee(FORCE, nodes=5).add("other", "x", labels=SPARE)
+    assert world.gang("other")["spares"]
+    broken(world)
+    assert (world.wait(60).state(), world.gang("other")["spares"]) == ("Running", [])
+    assert "theirs" in world.add("theirs", "y").running()
+
+
+def test_one_ranks_hold_does_not_pay_for_anothers_replacement():
+    labels = FORCE | {"pod-rescheduling": "on", "fault-retry-times": "3"}
+    world = Shared(4, preemption=False).add_guarantee("y", 8).add("train", "x", 3, labels=labels)
+    world.end_pod("train-worker-1", 1)
+    broken(world)
+    assert "worker-0" not in world.wait(10).seats()
+
+
 def test_a_recovery_does_not_take_a_spare_that_is_within_a_guarantee():
     world = Shared(4, preemption=False).add_guarantee("y", 16).add("train", "x", 2, labels=FORCE)
     world.add("theirs", "y", labels=SPARE)

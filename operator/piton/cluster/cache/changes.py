@@ -155,7 +155,7 @@ class ChangeTracker:
     def on_job(self, old: Job | None, new: Job | None, _: float) -> None:
         for job in filter(None, (old, new)):
             self._changes.jobs.add(job.meta.key)
-            if not (old and new):
+            if not (old and new) or (old.finished and not new.finished):
                 self._changes.gangs.add(job.group)
         # An ended job's runPolicy says where its leftovers count, and whether they give way.
         was_edited = old and new and old.finished and old.spec != new.spec
