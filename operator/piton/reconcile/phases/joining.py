@@ -111,7 +111,8 @@ def _seat_newcomers(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, Notic
     if gang.to_bind:
         spoiled = invalid_seats(snapshot, gang)
         return gang.changed(seats=tuple(s for s in status.seats if s.rank not in spoiled)), None
-    if gang.is_finishing:
+    # A workload that was scaled to 0 asks for nothing, so no limit would count its last pods.
+    if gang.is_finishing or not gang.terms.replicas:
         return gang, None
     ours = snapshot.settings.scheduler_name
     pods = [p for p in gang.candidates if not p.requirements.unsupported and p.scheduler == ours]
