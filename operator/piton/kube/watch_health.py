@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import aiohttp
 
@@ -16,7 +16,8 @@ _SILENCE_SECONDS = 25
 
 @dataclass
 class _Watch:
-    heard_at: float = field(default_factory=time.monotonic)
+    heard_at: float
+    open_until: float
     unbroken_since: float = math.inf
     """The watch has missed no event since then. Only a list begun later fills the gap before it."""
     listed_at: float = 0
@@ -27,7 +28,7 @@ class _Watch:
     def poll_stream(self) -> None:
         if not (stream := self.stream):
             return
-        now = time.monotonic()
+        now = self.open_until = time.monotonic()
         # Headers alone, or a stream that ends at once, prove only that something answers.
         ran_its_time = stream.is_eof() and now - self.opened_at > WATCH_SECONDS / 2
         if stream.total_bytes > self.bytes_seen or ran_its_time:
@@ -39,11 +40,19 @@ class _Watch:
 class WatchHealth:
     def __init__(self, watched: Sequence[Source], on_break: Callable[[], None]) -> None:
         self.watched, self._on_break = watched, on_break
-        self._watches = {source: _Watch() for source in watched}
+        now = time.monotonic()
+        self._watches = {source: _Watch(now, now) for source in watched}
 
     def opened(self, source: Source, stream: aiohttp.StreamReader) -> None:
-        watch, now = self._watches[source], time.monotonic()
+        watch = self._watches[source]
         watch.poll_stream()
+        now = time.monotonic()
+        if (gap := now - watch.open_until) > WATCH_SECONDS:
+            self.broken(source)
+        if watch.unbroken_since == math.inf:
+            # A list will cover the gap, and an idle watch needs its whole time to show life.
+            watch.heard_at += gap
+        watch.open_until = now
         watch.stream, watch.opened_at, watch.bytes_seen = stream, now, 0
         watch.unbroken_since = min(watch.unbroken_since, now)
 
