@@ -4,6 +4,7 @@ The numbered headings are those of the adapter's list. Run this before widening 
 """
 
 import asyncio
+import gc
 import json
 import threading
 from collections import defaultdict
@@ -11,6 +12,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 import aiohttp
+import kopf
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
@@ -418,6 +420,18 @@ async def test_kopf_calls_the_named_handler_on_the_event_loop_and_copies_nothing
     assert operator.handled == [("node_changed", "a")] * 2
     assert operator.threads == {threading.current_thread()}
     assert operator.seen_by_kopf == ["a", "a"]
+
+
+async def test_kopfs_reference_cycles_keep_no_object(operator):
+    gc.collect()
+    gc.disable()
+    try:
+        async with operator.watching(ASCEND_JOB):
+            await operator.add(ASCEND_JOB, "a")
+        assert {len(each) for each in gc.get_objects() if type(each) is kopf.Body} == {0}
+    finally:
+        gc.enable()
+    assert [job.meta.name for job in operator.cache.jobs] == ["a"]
 
 
 async def test_kopf_watches_every_kind_that_has_a_handler(operator):

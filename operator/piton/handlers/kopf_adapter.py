@@ -11,6 +11,7 @@ We rely on these facts about kopf, and tests/contract/test_kopf.py has tests for
 6. It retries a connection error, a 429 or a 5xx for as long as `error_backoffs` lasts.
    It would spin on a 401 and exit on a 404, so we turn those into connection errors.
 7. It runs an async handler on the event loop, and asks `diffbase_storage` for each object's copy.
+   It leaves the object in a reference cycle, and needs nothing from it after the handler.
 8. It runs the cleanup handler after its main tasks end and before it closes the session. It may
    leave its discovery running, and a watch's generators open.
 """
@@ -175,7 +176,10 @@ def _register(
     @kopf.on.event(resource.group, resource.version, resource.plural, registry=registry)
     async def on_event(event: kopf.RawEvent, **_: Any) -> None:
         # Async keeps the cache on one thread. No return value: kopf would write it to status.
-        handle(cast(Json, event))
+        kopfs = cast(Json, event["object"])
+        handle({"type": event["type"], "object": dict(kopfs)})
+        # Else each large job would stay in memory until the next of our rare garbage collections.
+        kopfs.clear()
 
     return handle
 

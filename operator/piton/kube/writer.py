@@ -116,7 +116,11 @@ class Writer:
         await asyncio.gather(*(work() for _ in range(min(len(stage), CALLS_AT_ONCE))))
         if errors:
             # The same situation must give the same message, whichever reply came first.
-            raise errors[min(errors)]
+            try:
+                raise errors[min(errors)]
+            finally:
+                # Their tracebacks lead back here, and that cycle would keep the whole plan.
+                errors.clear()
 
     async def _send_with_retries(self, action: Action, plan: Plan, flow: Flow) -> None:
         verb, kind = flow.verb, flow.kind
