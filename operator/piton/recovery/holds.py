@@ -16,6 +16,15 @@ def as_hold(gang: GangInfo, seat: Seat) -> Seat:
     return seat.vacated().holding(requests)
 
 
+def went_to_another(snapshot: Snapshot, gang: GangInfo, seat: Seat) -> bool:
+    """An ended pod's chips are free at once, so a gang that was decided first may have them."""
+    pod = gang.pods.get(seat.pod_uid or "")
+    if not seat.pod_uid or (pod and pod.occupies_node):
+        return False
+    others = (claim.seat for claim in snapshot.claims_on(seat.node) if claim.gang != gang.key)
+    return any(each.rank != Seat.NO_RANK and set(each.chips) & set(seat.chips) for each in others)
+
+
 def healthy_holds(snapshot: Snapshot, gang: GangInfo, holds: Iterable[Seat]) -> tuple[Seat, ...]:
     """The holds that the gang could still be bound to. A cordoned node is meant to empty."""
     needs = needs_of(gang)._replace(spans_nodes=False)

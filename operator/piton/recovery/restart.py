@@ -12,7 +12,7 @@ from piton.placement.volumes.binding import awaited_volumes
 from piton.queueing.turns import leave_queue
 from piton.recovery import blame, incidents
 from piton.recovery.eviction import describe_outgoing, evict
-from piton.recovery.holds import as_hold, healthy_holds, previous_seats
+from piton.recovery.holds import as_hold, healthy_holds, previous_seats, went_to_another
 from piton.recovery.responses import FORCE_GRACE_SECONDS, Restart
 from piton.workloads.gang_info import NO_PODS_YET, GangInfo
 from piton.workloads.transition import Transition
@@ -102,7 +102,8 @@ def _holds(
         # The old pods may take minutes to exit, and a free node may not wait that long.
         destination = relocate(snapshot, gang, gang.members(ranks), blamed)
     own = (seat for seat in gang.status.seats if seat.rank in ranks and seat.rank not in blamed)
-    by_rank = {seat.rank: as_hold(gang, seat) for seat in (*own, *(destination or ()))}
+    kept = (seat for seat in own if not went_to_another(snapshot, gang, seat))
+    by_rank = {seat.rank: as_hold(gang, seat) for seat in (*kept, *(destination or ()))}
     return healthy_holds(snapshot, gang, by_rank.values())
 
 

@@ -64,6 +64,18 @@ def test_a_hold_keeps_others_off_for_a_while_only():
     assert world.wait(2).nodes("rival") == ["n0"]
 
 
+def test_chips_that_went_to_another_job_as_the_pod_ended_are_not_held():
+    retried = FORCE | {"fault-retry-times": "3"}
+    world = World(4).submit("early", labels=FORCE).wait(1).submit(labels=retried)
+    world.break_chip("n0", 0)
+    world.wait(5).end_pod("train-master-0", 1)
+    # Both gangs are then decided in one cycle, the older first.
+    world.restart_operator()
+    world.decide()
+    assert [seat["node"] for seat in world.gang()["seats"]] == ["n3"]
+    assert (world.settle().nodes("early"), world.gang("early")["attempt"]) == (["n2", "n1"], 1)
+
+
 def test_a_cordon_releases_a_hold():
     world = World(2).submit(labels=FORCE)
     world.break_chip("n1", 0)
