@@ -211,6 +211,7 @@ class Reflector:
             self.is_current.clear()
             return
         if not self.is_current.is_set() and self.stale_seconds() > _OUTAGE_SECONDS:
+            logger.info("The cache is current again after %.0f s", self.stale_seconds())
             self._cache.liveness.start_over(time.time())
         self._current_at = time.monotonic()
         self.is_current.set()
