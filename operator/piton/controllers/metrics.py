@@ -84,6 +84,7 @@ class Metrics(Collector):
             yield from _queue_metrics(snapshot)
             for trouble, jobs in troubled_jobs.find(self._cache, snapshot.now).items():
                 yield _family(f"job_{trouble}", {tuple(job): n for job, n in jobs.items()})
+            snapshot.close()
 
 
 def _node_metrics(snapshot: Snapshot) -> Iterator[Metric]:

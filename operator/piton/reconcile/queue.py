@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 
 from piton.api import names
 from piton.api.base import Json, Key
@@ -21,7 +22,8 @@ def reconcile_queues(cache: ClusterCache, now: float) -> Plan:
     key = Key("", names.DEFAULT_QUEUE)
     default = Create(QUEUE, key, manifest(QUEUE, key, spec={"weight": 1, "reclaimable": True}))
     # Where Volcano's scheduler runs too, it writes the Queues' status.
-    statuses = _statuses(Snapshot(cache, now)) if cache.settings.replaces_volcano else ()
+    with closing(Snapshot(cache, now)) as snapshot:
+        statuses = list(_statuses(snapshot)) if cache.settings.replaces_volcano else []
     return Plan(staged([None if cache.queues.get(key) else default, *statuses]))
 
 
@@ -33,6 +35,7 @@ def queue_warnings(cache: ClusterCache, now: float) -> dict[tuple[str, str], Cre
             notice = Notice(reason=Reason.SETTING_IGNORED, message=problem.message)
             warning = event(QUEUE, queue.meta, "Warning", notice, occasion=(), now=now)
             events[queue.meta.uid, problem.message] = warning
+    snapshot.close()
     return events
 
 
