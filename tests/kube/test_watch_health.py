@@ -72,12 +72,26 @@ def test_work_goes_on_once_a_stalled_watch_opens(watch, stall, is_listed):
     assert watch.seconds_behind(WATCH_SECONDS) == 0
 
 
-@pytest.mark.parametrize("breaks", [False, True])
-def test_watches_that_open_and_never_end_are_silent_after_25_seconds(watch, breaks):
+def test_silence_does_not_add_up_over_outages(watch):
+    for _ in range(4):
+        assert watch.seconds_behind(WATCH_SECONDS - 1) == 0
+        watch.cut()
+        watch.health.broken(SOURCE)
+        watch.seconds_behind(2)
+        watch.open()
+
+
+def test_work_goes_on_after_a_stall_that_outlasts_one_watch(watch):
+    watch.seconds_behind(15)
+    watch.cut()
+    watch.seconds_behind(5)
+    watch.open()
+    assert watch.seconds_behind(WATCH_SECONDS) == 0
+
+
+def test_watches_that_open_and_never_end_are_silent_after_25_seconds(watch):
     assert watch.seconds_behind(15) == 0
     watch.cut()
-    if breaks:
-        watch.health.broken(SOURCE)
     watch.open()
     assert watch.seconds_behind(10) == 0
     assert watch.seconds_behind(5) == 5

@@ -12,6 +12,7 @@ from piton.kube.sources import Source
 WATCH_SECONDS = 10
 """The API server ends each watch after this long, so even an idle one shows that it is alive."""
 _SILENCE_SECONDS = 25
+_PROMPT_SECONDS = 1
 
 
 @dataclass
@@ -47,11 +48,13 @@ class WatchHealth:
         watch = self._watches[source]
         watch.poll_stream()
         now = time.monotonic()
-        if (gap := now - watch.open_until) > WATCH_SECONDS:
+        was_held_up = now - watch.open_until > _PROMPT_SECONDS
+        shows_life_at = now + WATCH_SECONDS + _PROMPT_SECONDS
+        if was_held_up and shows_life_at > watch.heard_at + _SILENCE_SECONDS:
             self.broken(source)
         if watch.unbroken_since == math.inf:
-            # A list will cover the gap, and an idle watch needs its whole time to show life.
-            watch.heard_at += gap
+            # The list that must follow counts as word. An idle watch has none until it ends.
+            watch.heard_at = now
         watch.open_until = now
         watch.stream, watch.opened_at, watch.bytes_seen = stream, now, 0
         watch.unbroken_since = min(watch.unbroken_since, now)
