@@ -211,7 +211,8 @@ async def _never_starts(stage, status_name, reason, *, is_named=True, **options)
     pod = await stage.kubelet_writes(status_name, waits_as(reason))
     if is_named:
         await stage.warns(pod["metadata"]["name"], node_of(pod), reason)
-    assert stage.state() == "Created"
+    # A pod can reach its kubelet before the job has its first status.
+    assert await stage.until(stage.state) == "Created"
 
 
 async def image_cannot_be_pulled(stage):
