@@ -3,6 +3,7 @@
 import collections
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from itertools import pairwise
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
@@ -79,12 +80,12 @@ class Metrics(Collector):
         yield _family("api_calls_total", self._client.calls)
         # Only the leader reports these, so that a sum over the replicas is right.
         if self._leads():
-            snapshot = Snapshot(self._cache, time.time())
-            yield from _node_metrics(snapshot)
-            yield from _queue_metrics(snapshot)
-            for trouble, jobs in troubled_jobs.find(self._cache, snapshot.now).items():
+            now = time.time()
+            with closing(Snapshot(self._cache, now)) as snapshot:
+                yield from _node_metrics(snapshot)
+                yield from _queue_metrics(snapshot)
+            for trouble, jobs in troubled_jobs.find(self._cache, now).items():
                 yield _family(f"job_{trouble}", {tuple(job): n for job, n in jobs.items()})
-            snapshot.close()
 
 
 def _node_metrics(snapshot: Snapshot) -> Iterator[Metric]:

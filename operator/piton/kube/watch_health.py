@@ -55,7 +55,6 @@ class WatchHealth:
         if watch.unbroken_since == math.inf:
             # The list that must follow counts as word. An idle watch has none until it ends.
             watch.heard_at = now
-        watch.open_until = now
         watch.stream, watch.opened_at, watch.bytes_seen = stream, now, 0
         watch.unbroken_since = min(watch.unbroken_since, now)
 

@@ -29,13 +29,13 @@ def reconcile_queues(cache: ClusterCache, now: float) -> Plan:
 
 def queue_warnings(cache: ClusterCache, now: float) -> dict[tuple[str, str], Create]:
     """An Event for each problem in a Queue's spec, by the Queue's UID and the problem."""
-    snapshot, events = Snapshot(cache, now), {}
-    for queue in cache.queues:
-        for problem in problems_of(snapshot, queue):
-            notice = Notice(reason=Reason.SETTING_IGNORED, message=problem.message)
-            warning = event(QUEUE, queue.meta, "Warning", notice, occasion=(), now=now)
-            events[queue.meta.uid, problem.message] = warning
-    snapshot.close()
+    events = {}
+    with closing(Snapshot(cache, now)) as snapshot:
+        for queue in cache.queues:
+            for problem in problems_of(snapshot, queue):
+                notice = Notice(reason=Reason.SETTING_IGNORED, message=problem.message)
+                warning = event(QUEUE, queue.meta, "Warning", notice, occasion=(), now=now)
+                events[queue.meta.uid, problem.message] = warning
     return events
 
 

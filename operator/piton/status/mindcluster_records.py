@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from datetime import UTC, datetime
 
 from piton.api import names
@@ -33,10 +34,12 @@ def reconcile_records(cache: ClusterCache, faulty_nodes: Iterable[str], now: flo
         adoption.RETRIES[1]: _text(dict(_remaining_retries(cache, now))),
         "fault-node": _text(_fault_nodes(cache, nodes, now)),
     }
+    with closing(Snapshot(cache, now)) as snapshot:
+        sharing = _switch_sharing(snapshot)
     maps = {
         names.RESCHEDULE_REASONS: {adoption.RESTARTS[1]: _reschedule_records(cache)},
         names.FAULT_SUMMARY: summary,
-        names.SWITCH_SHARING: {"global-tor-info": _text(_switch_sharing(Snapshot(cache, now)))},
+        names.SWITCH_SHARING: {"global-tor-info": _text(sharing)},
     }
     return Plan(staged(_write(cache, key, data) for key, data in maps.items()))
 
