@@ -167,7 +167,7 @@ class Api:
         if response.status >= 400:
             raise ApiError.from_reply(response.status, reply)
         if response.content_type != "application/json":
-            return {"text": reply.decode()}  # /readyz and /metrics
+            return {"text": reply.decode(errors="replace")}  # /readyz, /metrics and logs
         parsed: Json = json.loads(reply)
         return parsed
 

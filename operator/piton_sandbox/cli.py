@@ -213,6 +213,21 @@ def fault_switch(workspace: Workspace, node: str, code: str, level: str) -> None
     click.echo(f"The switch of {node} is {faults.SWITCH_STATUS[level]}.")
 
 
+@fault.command("silent")
+@click.argument("node")
+@click.option("--crash", is_flag=True, help="Its pods exit with code 1. This is the default.")
+@click.option("--hang", is_flag=True, help="Its pods and their peers stop, but do not end.")
+@click.option("--slow", is_flag=True, help="Its pods take three times as long.")
+@in_workspace
+def fault_silent(workspace: Workspace, node: str, **flags: bool) -> None:
+    """Break every pod on a node, with no report of a fault."""
+    how, *others = [how for how in faults.SILENT_FAULTS if flags[how]] or ["crash"]
+    if others:
+        raise SandboxError("Choose one of --crash, --hang and --slow.")
+    ask(workspace, "fault_silent", node=node, how=how)
+    click.echo(f"Pods on {node} {'are slow' if how == 'slow' else how}, and nothing reports it.")
+
+
 @fault.command("machine")
 @click.argument("node")
 @in_workspace

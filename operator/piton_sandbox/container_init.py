@@ -2,7 +2,7 @@
 
 SIGTERM goes to COMMAND alone. When COMMAND ends, everything that it started ends with it, even
 what has left its process group. SIGUSR1 and the parent's death both kill the lot: after a SIGKILL
-of this process nobody would be left to do that.
+of this process nobody would be left to do that. SIGRTMIN stops the lot, and the next continues it.
 """
 
 import ctypes
@@ -15,22 +15,50 @@ from pathlib import Path
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
 KILL_ALL = signal.SIGUSR1
+# Real-time signals queue, so no turn is lost.
+PAUSE_OR_RESUME = signal.SIGRTMIN
 EXIT_ON_START_ERROR = 128
 
 
-def children() -> list[int]:
-    found = []
+def parents() -> dict[int, int]:
+    found = {}
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError, IndexError):
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(stat.parent.name))
+            found[int(stat.parent.name)] = int(stat.read_bytes().rpartition(b")")[2].split()[1])
     return found
 
 
+def children() -> list[int]:
+    return [pid for pid, parent in parents().items() if parent == os.getpid()]
+
+
+def descendants() -> set[int]:
+    parent_of, family = parents(), {os.getpid()}
+    while more := {pid for pid, parent in parent_of.items() if parent in family} - family:
+        family |= more
+    return family - {os.getpid()}
+
+
+def signal_all(number: int) -> None:
+    signalled: set[int] = set()
+    # A process can fork between the look and its SIGSTOP.
+    while missed := descendants() - signalled:
+        for pid in missed:
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+        if number != signal.SIGSTOP:
+            return
+        signalled |= missed
+
+
 def supervise(main: int, signals: set[signal.Signals]) -> int:
+    paused = False
     while True:
         number = signal.sigwait(signals)
-        if number != signal.SIGCHLD:
+        if number == PAUSE_OR_RESUME:
+            paused = not paused
+            signal_all(signal.SIGSTOP if paused else signal.SIGCONT)
+        elif number != signal.SIGCHLD:
             os.kill(main, signal.SIGKILL if number == KILL_ALL else number)
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == main:
@@ -39,7 +67,7 @@ def supervise(main: int, signals: set[signal.Signals]) -> int:
 
 
 def run(parent: int, command: list[str]) -> int:
-    signals = {signal.SIGTERM, signal.SIGCHLD, KILL_ALL}
+    signals = {signal.SIGTERM, signal.SIGCHLD, KILL_ALL, PAUSE_OR_RESUME}
     signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     libc = ctypes.CDLL(None)
     libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

@@ -23,6 +23,7 @@ async def serving(workspace: Workspace, fleet: Fleet) -> AsyncIterator[None]:
         "fault_chip": fleet.fault_chip,
         "fault_node": fleet.fault_node,
         "fault_switch": fleet.fault_switch,
+        "fault_silent": fleet.fault_silent,
         "public_fault": fleet.public_fault,
         "kill_machine": fleet.kill_machine,
         "heal": fleet.heal,

@@ -9,6 +9,7 @@ import aiohttp
 
 from piton_sandbox.api import Api, ApiError
 from piton_sandbox.credentials import ENGINEER, Credentials
+from piton_sandbox.network import KUBELET_ADDRESS_TYPE
 from piton_sandbox.processes import Children, wait_until_ready
 from piton_sandbox.workspace import Workspace
 
@@ -87,8 +88,11 @@ class ControlPlane:
                 f"--service-account-signing-key-file={keys.signing_key}",
                 f"--service-cluster-ip-range={service_range}",
                 "--allow-privileged",
-                # Node addresses are only data: `kubectl logs` must find nothing to dial.
-                "--kubelet-preferred-address-types=ExternalDNS",
+                # A node's InternalIP is only data, and must never be dialled.
+                f"--kubelet-preferred-address-types={KUBELET_ADDRESS_TYPE}",
+                f"--kubelet-certificate-authority={keys.ca_file}",
+                f"--kubelet-client-certificate={keys.serving_certificate}",
+                f"--kubelet-client-key={keys.serving_key}",
                 # Nodes are born Ready. The controller still taints those that stop being so.
                 "--disable-admission-plugins=TaintNodesByCondition",
             ],

@@ -2,6 +2,7 @@
 
 import base64
 import secrets
+import ssl
 from pathlib import Path
 
 import yaml
@@ -29,6 +30,13 @@ class Credentials:
         _write_secret(self.signing_key, trustme.CA().private_key_pem.bytes().decode())
         admin = f"{self.admin_token},admin,admin,system:masters"
         _write_secret(self.token_file, f"{admin}\n{self.engineer_token},{ENGINEER},{ENGINEER}\n")
+
+    def kubelet_tls(self) -> ssl.SSLContext:
+        """The kubelets share the API server's certificate, and answer only to its holder."""
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=self.ca_file)
+        tls.load_cert_chain(self.serving_certificate, self.serving_key)
+        tls.verify_mode = ssl.CERT_REQUIRED
+        return tls
 
     def write_kubeconfig(self, path: Path, server: str, token: str, **others: str) -> None:
         """`others` are the tokens of further contexts, by name."""

@@ -33,6 +33,8 @@ SWITCH_STATUS = {
     "Separate": "UnHealthy",
 }
 PUBLIC_LEVELS = ("NotHandleFault", "SubHealthFault", "PreSeparateNPU", "SeparateNPU", MANUAL)
+SILENT_FAULTS = ("crash", "hang", "slow")
+LOG_FAILURES = ("drop", "stall", "runtime")
 
 DEFAULT_CHIP_CODE = "80E01801"
 DEFAULT_NETWORK_CODE = "81078603"
@@ -82,6 +84,12 @@ def checked_level(level: str, levels: Iterable[str], what: str) -> str:
     if level not in levels:
         raise SandboxError(f"Unknown {what} level {level!r}. Choose from: {', '.join(levels)}.")
     return level
+
+
+def checked_manner(how: str, manners: Iterable[str]) -> str:
+    if how not in manners:
+        raise SandboxError(f"Unknown way to fail {how!r}. Choose from: {', '.join(manners)}.")
+    return how
 
 
 def checked_code(code: str) -> str:

@@ -2,7 +2,9 @@
 
 import asyncio
 import itertools
+import ssl
 import time
+import uuid
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -13,6 +15,7 @@ from piton_sandbox.api import Api, Json
 from piton_sandbox.errors import SandboxError
 from piton_sandbox.hardware import DEFAULT_KIND, kind_named
 from piton_sandbox.kubelet import Kubelets
+from piton_sandbox.log_server import LogServer
 from piton_sandbox.machine import Machine
 from piton_sandbox.network import Network
 from piton_sandbox.node_objects import new_node
@@ -37,7 +40,7 @@ class Fleet:
 
     @asynccontextmanager
     async def _simulating(
-        self, connect: Callable[[int], Api], runtime: Runtime | None
+        self, connect: Callable[[int], Api], runtime: Runtime | None, kubelet_tls: ssl.SSLContext
     ) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             self._writes = await stack.enter_async_context(connect(16))
@@ -55,6 +58,8 @@ class Fleet:
             if runtime:
                 await stack.enter_async_context(self._running_processes(watches, runtime))
             stack.push_async_callback(self._kubelets.close)
+            logs = LogServer(self._machines, self._kubelets.find)
+            self._kubelet_port = await stack.enter_async_context(logs.listening(kubelet_tls))
             pods = watches.follow("/api/v1/pods", fieldSelector="spec.nodeName!=")
             stack.push_async_callback(
                 cancel,
@@ -105,7 +110,8 @@ class Fleet:
             self._topology.place(machine, super_pod, switch)
             self._machines[name] = machine
             try:
-                await self._publisher.register(machine, new_node(machine, labels or {}))
+                node = new_node(machine, labels or {}, self._kubelet_port)
+                await self._publisher.register(machine, node)
             finally:
                 if not machine.node:
                     del self._machines[name]
@@ -183,6 +189,16 @@ class Fleet:
         machine.switch_faults = {**(machine.switch_faults or {}), code: fault}
         await self._publisher.publish(machine)
 
+    async def fault_silent(self, node: str, how: str = "crash") -> None:
+        """Until it is healed, the node's pods `crash`, `hang` or are `slow`. Nothing says so."""
+        machine = self._machine(node)
+        machine.silent_fault = faults.checked_manner(how, faults.SILENT_FAULTS)
+        self._kubelets.silent_faults.apply_to_node(machine)
+
+    async def fail_logs(self, node: str, how: str = "drop") -> None:
+        """Until the node is healed, reads of its logs `drop`, `stall` or fail in the `runtime`."""
+        self._machine(node).log_failure = faults.checked_manner(how, faults.LOG_FAILURES)
+
     async def start_clusterd(
         self, *, nodes_per_shard: int | None = None, hot_switch_seconds: float | None = None
     ) -> None:
@@ -256,6 +272,8 @@ class Fleet:
             if machine.switch_faults:
                 machine.switch_faults = {}
             machine.node_faults = {}
+            machine.silent_fault = machine.log_failure = None
+            self._kubelets.silent_faults.apply_to_node(machine)
             self._kubelets.full_disks.discard(machine)
             await self.revive_machine(node)
         else:
@@ -271,9 +289,14 @@ class Fleet:
         machine = self._machine(node)
         if not machine.alive:
             self._kubelets.reboot(machine)
-            machine.alive = True
+            machine.alive, machine.boot_id = True, uuid.uuid4()
             await self._publisher.boot(machine)
             self._kubelets.resume(machine)
+
+    async def reboot_machine(self, node: str) -> None:
+        """So fast that the node stays Ready. Only its boot ID and its containers show it."""
+        await self.kill_machine(node, at_once=False)
+        await self.revive_machine(node)
 
     async def set_chip_address(self, node: str, chip: int, ip: str) -> None:
         """An empty address is one that the driver cannot read."""
@@ -284,6 +307,14 @@ class Fleet:
     async def end_pod(self, namespace: str, name: str, exit_code: int = 0) -> None:
         """Make a pod's main process exit, once it has started."""
         await self._kubelets.end_pod(namespace, name, exit_code)
+
+    async def log(self, namespace: str, name: str, line: str) -> None:
+        """Make a pod's main container print a line, once it has started."""
+        (await self._kubelets.main_log(namespace, name)).write(f"{line}\n".encode())
+
+    async def rotate_log(self, namespace: str, name: str) -> None:
+        """What the pod's main container has printed so far can no longer be read."""
+        (await self._kubelets.main_log(namespace, name)).rotate()
 
     async def evict_pod(self, namespace: str, name: str, cause: str = "pressure") -> None:
         """Have the kubelet stop a pod: for `pressure`, a `shutdown`, or the pod's own `storage`."""

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping
 
 from piton_sandbox import admission
 from piton_sandbox.api import Api, ApiError, Json
+from piton_sandbox.container_log import ContainerLog
 from piton_sandbox.device_plugin import AllocateError, DevicePlugin, annotations_owed, chip_limit
 from piton_sandbox.errors import SandboxError
 from piton_sandbox.machine import Machine
 from piton_sandbox.pod import (
     EVICTIONS,
-    EXIT_CODE,
     PAST_DEADLINE,
     STOP_EXIT_CODE,
     STOP_SECONDS,
@@ -27,6 +27,7 @@ from piton_sandbox.pod_process import EXIT_ON_SIGKILL
 from piton_sandbox.pod_status import pod_status
 from piton_sandbox.publisher import Publisher
 from piton_sandbox.runtime import MINIMUM_GRACE_SECONDS, Runtime, has_command
+from piton_sandbox.silent_faults import SilentFaults
 from piton_sandbox.timing import Timing, timestamp
 from piton_sandbox.workers import Workers
 
@@ -59,6 +60,7 @@ class Kubelets:
         # Not kept on machines alone: a pod can be bound to a node that has yet to join.
         self.pods_by_node: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
         self.full_disks: set[Machine] = set()
+        self.silent_faults = SilentFaults(machines, self._syncs.wake)
         self.held = False
 
     async def close(self) -> None:
@@ -78,8 +80,11 @@ class Kubelets:
             del pods[uid]
             if self._runtime:
                 self._runtime.release(pod)
+            if not pod.process:
+                pod.close_logs()
             if self._by_name.get(pod.key) is pod:
                 del self._by_name[pod.key]
+        self.silent_faults.apply(pod)
         if machine := self._machines.get(node):
             self._wake(machine, pod)
 
@@ -87,10 +92,19 @@ class Kubelets:
         for pod in machine.pods.values():
             self._wake(machine, pod)
 
+    def find(self, namespace: str, name: str) -> Pod | None:
+        return self._by_name.get((namespace, name))
+
+    async def main_log(self, namespace: str, name: str) -> ContainerLog:
+        _, pod = await self._running(namespace, name)
+        assert pod.run
+        return pod.run.logs[pod.main_container]
+
     def reachable_pods(self) -> Iterator[Pod]:
         return (pod for pod in self._by_name.values() if self._live_machine(pod))
 
     async def power_off(self, machine: Machine) -> None:
+        self.silent_faults.apply_to_node(machine)
         if self._runtime:
             await self._runtime.kill(machine.name)
 
@@ -102,7 +116,7 @@ class Kubelets:
                 pod.end(EXIT_ON_REBOOT, time.monotonic(), self._timing.restart_seconds, "Unknown")
 
     def mounted_chips(self, namespace: str, name: str) -> list[int]:
-        pod = self._by_name.get((namespace, name))
+        pod = self.find(namespace, name)
         return sorted(pod.mounted_chips) if pod else []
 
     async def end_pod(self, namespace: str, name: str, exit_code: int) -> None:
@@ -160,7 +174,7 @@ class Kubelets:
         manifest = await self._api.get(f"/api/v1/namespaces/{namespace}/pods/{name}")
         deadline = time.monotonic() + END_POD_SECONDS
         while True:
-            pod = self._by_name.get((namespace, name))
+            pod = self.find(namespace, name)
             if pod and pod.uid == manifest["metadata"]["uid"]:
                 machine = self._live_machine(pod)
                 if machine and pod.stage is Stage.RUNNING:
@@ -168,7 +182,7 @@ class Kubelets:
                 if not machine or pod.stage in (Stage.ONLY_SIDECARS, Stage.ENDED):
                     deadline = 0
             if time.monotonic() > deadline:
-                raise SandboxError(f"Pod {namespace}/{name} has no running process to end.")
+                raise SandboxError(f"Pod {namespace}/{name} has no running process.")
             await asyncio.sleep(0.01)
 
     def _live_machine(self, pod: Pod) -> Machine | None:
@@ -252,12 +266,13 @@ class Kubelets:
             pod.stage = Stage.CREATING
             pod.next_stage_at = now + self._timing.start_seconds
         elif pod.process and pod.process.exit_code.done():
-            pod.end(pod.process.exit_code.result(), now, self._timing.restart_seconds)
+            pod.finish(now, self._timing.restart_seconds)
         elif now >= pod.next_stage_at:
             if pod.stage in (Stage.CREATING, Stage.BACKING_OFF):
                 self._start(machine, pod, now)
+                self.silent_faults.apply(pod)
             elif pod.stage is Stage.RUNNING:
-                pod.end(int(pod.number(EXIT_CODE, 0)), now, self._timing.restart_seconds)
+                pod.finish(now, self._timing.restart_seconds)
 
     def _start(self, machine: Machine, pod: Pod, now: float) -> None:
         if WAITING in pod.annotations and not pod.started_at:
@@ -287,7 +302,7 @@ class Kubelets:
                 pod.stops_at = now + pod.number(STOP_SECONDS, self._timing.stop_seconds)
                 pod.killed_at = now + grace
             ends_at, code = min(
-                (pod.next_stage_at, int(pod.number(EXIT_CODE, 0))),
+                (pod.next_stage_at, pod.own_exit_code),
                 (pod.stops_at, int(pod.number(STOP_EXIT_CODE, EXIT_ON_SIGTERM))),
                 (pod.killed_at, EXIT_ON_SIGKILL),
             )

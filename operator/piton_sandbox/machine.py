@@ -1,6 +1,7 @@
 """One simulated server: its chips, its faults and its pods."""
 
 import asyncio
+import uuid
 from dataclasses import dataclass, field
 from functools import cached_property
 from ipaddress import IPv4Address
@@ -40,7 +41,11 @@ class Machine:
     # The Node as the API server last showed it; empty once it has been deleted.
     node: Json = field(default_factory=dict)
     alive: bool = True
+    boot_id: uuid.UUID = field(default_factory=uuid.uuid4)
     frozen: bool = False
+    # Neither is published.
+    silent_fault: str | None = None
+    log_failure: str | None = None
     chip_faults: list[ChipFault] = field(default_factory=list)
     node_faults: dict[str, str] = field(default_factory=dict)  # code -> level
     # By code. None until the first, except on A3: no other server has a switch report of its own.

@@ -4,6 +4,10 @@ import random
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 
+# Every node's kubelet is here, under the only type of address that the API server may dial.
+KUBELET_ADDRESS = "127.0.0.1"
+KUBELET_ADDRESS_TYPE = "ExternalDNS"
+
 
 @dataclass(frozen=True)
 class Network:

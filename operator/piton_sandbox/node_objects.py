@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from piton_sandbox.api import Json
 from piton_sandbox.machine import SLICE_ADDRESS, Machine
+from piton_sandbox.network import KUBELET_ADDRESS, KUBELET_ADDRESS_TYPE
 from piton_sandbox.reports import go_json
 from piton_sandbox.timing import micro_timestamp, timestamp
 
@@ -18,7 +19,7 @@ HEALTHY_CONDITIONS = (
 SILENT_REASON = "NodeStatusUnknown"
 
 
-def new_node(machine: Machine, labels: Mapping[str, str]) -> Json:
+def new_node(machine: Machine, labels: Mapping[str, str], kubelet_port: int = 0) -> Json:
     architecture = "amd64" if machine.kind.x86 else "arm64"
     resources = CAPACITY | machine.allocatable()
     return {
@@ -45,10 +46,15 @@ def new_node(machine: Machine, labels: Mapping[str, str]) -> Json:
             "capacity": resources,
             "allocatable": resources,
             # No Hostname address: the API server would look that name up.
-            "addresses": [{"type": "InternalIP", "address": machine.ip}],
+            "addresses": [
+                {"type": "InternalIP", "address": machine.ip},
+                {"type": KUBELET_ADDRESS_TYPE, "address": KUBELET_ADDRESS},
+            ],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
             "conditions": healthy_conditions(),
             "nodeInfo": {
                 "architecture": architecture,
+                "bootID": str(machine.boot_id),
                 "operatingSystem": "linux",
                 "kubeletVersion": "v1.34.3",
                 "osImage": "Piton sandbox",

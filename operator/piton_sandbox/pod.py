@@ -1,12 +1,15 @@
 """A bound pod, as its kubelet knows it."""
 
+import json
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from piton_sandbox.api import Json
 from piton_sandbox.pod_process import PodProcess
+from piton_sandbox.run import Run
 from piton_sandbox.slices import Slice
 from piton_sandbox.timing import timestamp
 
@@ -14,10 +17,13 @@ STOP_SECONDS = "sandbox.piton.sh/stop-seconds"
 RUN_SECONDS = "sandbox.piton.sh/run-seconds"
 EXIT_CODE = "sandbox.piton.sh/exit-code"
 STOP_EXIT_CODE = "sandbox.piton.sh/stop-exit-code"
+LOG_SECONDS = "sandbox.piton.sh/log-seconds"
 SIDECARS = "sandbox.piton.sh/sidecars"
 WAITING = "sandbox.piton.sh/waiting"
 ASCEND_REAL = "huawei.com/AscendReal"
+MAIN_CONTAINER = "ascend"
 MAX_BACK_OFF_SECONDS = 300
+EXIT_ON_CRASH = 1
 
 
 class Stage(Enum):
@@ -75,6 +81,8 @@ class Exit:
     reason: str
     started_at: str
     finished_at: str
+    # Termination messages, by container.
+    messages: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(eq=False, repr=False)
@@ -92,6 +100,8 @@ class Pod:
     restarts: int = 0
     exit: Exit | None = None
     previous_exit: Exit | None = None
+    run: Run | None = None
+    previous_run: Run | None = None
     # The kubelet's own choice of devices, and what the device plugin mounted in their place.
     kubelet_devices: list[str] = field(default_factory=list)
     mounted_chips: list[int] = field(default_factory=list)
@@ -153,6 +163,22 @@ class Pod:
         return [each["name"] for each in self.spec["containers"] if each["name"] in named]
 
     @property
+    def main_container(self) -> str:
+        names: list[str] = [each["name"] for each in self.spec["containers"]]
+        sidecars = self.sidecars
+        return min(names, key=lambda name: (name != MAIN_CONTAINER, name in sidecars))
+
+    @property
+    def own_exit_code(self) -> int:
+        """The code that it ends with if nothing stops it."""
+        crash = EXIT_ON_CRASH if self.run and self.run.crashing else 0
+        if self.process:
+            return (
+                self.process.exit_code.result() if self.process.exit_code.done() else 0
+            ) or crash
+        return crash or int(self.number(EXIT_CODE, 0))
+
+    @property
     def holds_resources(self) -> bool:
         return self.stage not in (Stage.ARRIVED, Stage.ENDED)
 
@@ -168,7 +194,10 @@ class Pod:
             # Whoever wrote it, a terminal phase is final.
             self.stage = Stage.ENDED
             self.reported = (self.stage, self.restarts)
-            self._kill_process()
+            self._stop_running()
+
+    def container_id(self, container: str) -> str:
+        return f"sandbox://{self.uid}-{container}-{self.restarts}"
 
     def number(self, annotation: str, default: float) -> float:
         try:
@@ -184,7 +213,21 @@ class Pod:
         self.stage = Stage.RUNNING
         self.started_at = timestamp()
         self.process = process
-        self.next_stage_at = math.inf if process else now + self.number(RUN_SECONDS, math.inf)
+        self.previous_run = self.run
+        if process:
+            self.run = Run(now, math.inf, process.logs, process.messages)
+        else:
+            self.run = Run(now, self.number(RUN_SECONDS, math.inf))
+        self.next_stage_at = self.run.ends_at
+
+    def finish(self, now: float, back_off_seconds: float) -> None:
+        """End by itself."""
+        code = self.own_exit_code
+        if self.run and not self.process and code == 0:
+            # By the plan and not the clock, so that a busy machine makes no node look slow.
+            seconds = round(self.run.ends_at - self.run.started, 3)
+            self.run.messages[self.main_container] = json.dumps({"seconds": seconds}).encode()
+        self.end(code, now, back_off_seconds)
 
     def end(
         self,
@@ -195,9 +238,9 @@ class Pod:
         *,
         failed_probe: bool = False,
     ) -> None:
-        self._kill_process()
+        self._stop_running()
         reason = reason or ("Error" if code else "Completed")
-        self.exit = Exit(code, reason, self.started_at, timestamp())
+        self.exit = Exit(code, reason, self.started_at, timestamp(), self._messages(code))
         policy = self.spec["restartPolicy"]
         failed = code or failed_probe
         if not self.stopping and (policy == "Always" or (policy == "OnFailure" and failed)):
@@ -209,10 +252,21 @@ class Pod:
         else:
             self.stage = Stage.ENDED
 
-    def _kill_process(self) -> None:
+    def close_logs(self) -> None:
+        if self.run:
+            for container in (*self.spec.get("initContainers", []), *self.spec["containers"]):
+                self.run.logs[container["name"]].close()
+
+    def _messages(self, code: int) -> dict[str, str]:
+        if not (run := self.run):
+            return {}
+        return {c["name"]: run.termination_message(c, code) for c in self.spec["containers"]}
+
+    def _stop_running(self) -> None:
         if self.process:
             self.process.kill()
             self.process = None
+        self.close_logs()
 
 
 def pod_path(manifest: Json) -> str:

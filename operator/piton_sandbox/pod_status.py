@@ -67,28 +67,28 @@ def _conditions(pod: Pod) -> list[Json]:
 def _container(pod: Pod, container: Json) -> Json:
     runs_on = container["name"] in pod.sidecars and pod.started_at and pod.stage is not Stage.ENDED
     running = bool(runs_on) or pod.stage is Stage.RUNNING
-    last = pod.previous_exit
+    name, last = container["name"], pod.previous_exit
     state: Json
     if running:
         state = {"running": {"startedAt": pod.started_at}}
     elif pod.stage is Stage.BACKING_OFF:
         state, last = {"waiting": {"reason": "CrashLoopBackOff"}}, pod.exit
     elif pod.exit:
-        state = _terminated(pod.exit)
+        state = _terminated(pod.exit, name)
     else:
         state = {"waiting": {"reason": pod.annotations.get(WAITING, "ContainerCreating")}}
     status = {
-        "name": container["name"],
+        "name": name,
         "image": container["image"],
         "imageID": "",
         "ready": running,
         "started": running,
         "restartCount": pod.restarts,
         "state": state,
-        "lastState": _terminated(last) if last else {},
+        "lastState": _terminated(last, name) if last else {},
     }
     if pod.started_at:
-        status["containerID"] = f"sandbox://{pod.uid}-{container['name']}-{pod.restarts}"
+        status["containerID"] = pod.container_id(name)
     return status
 
 
@@ -96,7 +96,7 @@ def _init_container(pod: Pod, container: Json) -> Json:
     status = _container(pod, container)
     if container.get("restartPolicy") == "Always" or not pod.started_at:
         return status
-    done = _terminated(Exit(0, "Completed", pod.accepted_at, pod.accepted_at))
+    done = _terminated(Exit(0, "Completed", pod.accepted_at, pod.accepted_at), container["name"])
     return status | {
         "ready": True,
         "started": False,
@@ -106,11 +106,12 @@ def _init_container(pod: Pod, container: Json) -> Json:
     }
 
 
-def _terminated(end: Exit) -> Json:
+def _terminated(end: Exit, container: str) -> Json:
     return {
         "terminated": {
             "exitCode": end.code,
             "reason": end.reason,
+            "message": end.messages.get(container) or None,
             "startedAt": end.started_at or None,
             "finishedAt": end.finished_at,
         }

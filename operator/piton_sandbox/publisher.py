@@ -62,7 +62,12 @@ class Publisher:
         machine.refresh_at = 0
         await self._renew_lease(machine)
         await self.publish(machine)
-        await self._set_conditions(machine, node_objects.healthy_conditions())
+        # In one write, so that nobody sees the node Ready with its old boot ID.
+        status = {
+            "conditions": node_objects.healthy_conditions(),
+            "nodeInfo": {"bootID": str(machine.boot_id)},
+        }
+        await self._patch_node(f"{machine.path}/status", {"status": status})
         self._leases.wake(machine, self._timing.lease_seconds)
 
     def publish_soon(self, machine: Machine) -> None:

@@ -104,9 +104,15 @@ class Runtime:
 
         def resolve(container: Json) -> Invocation:
             config_maps = self._config_maps[pod.key[0]]
-            own = invocation(manifest, container, config_maps, volumes.mounts(container))
+            name, mounts = container["name"], volumes.mounts(container)
+            # No volume's name has a dot.
+            message = volumes.directory / f"{name}.termination-log"
+            message.write_bytes(b"")
+            mounts[container["terminationMessagePath"]] = str(message)
+            own = invocation(manifest, container, config_maps, mounts)
             directory = own.directory or str(volumes.directory)
-            return replace(own, env=image_env | own.env, directory=directory)
+            env = image_env | own.env
+            return replace(own, env=env, directory=directory, name=name, termination_log=message)
 
         init = [each for each in pod.spec.get("initContainers", []) if "restartPolicy" not in each]
         steps = [*([each] for each in init), pod.spec["containers"]]

@@ -104,7 +104,8 @@ class Sandbox(Fleet):
         def connect(limit: int) -> Api:
             return Api(self.server, self.ca_file, admin, connections=limit)
 
-        await stack.enter_async_context(self._simulating(connect, self._runtime))
+        tls = plane.credentials.kubelet_tls()
+        await stack.enter_async_context(self._simulating(connect, self._runtime, tls))
 
     async def restart_api_server(self, down_seconds: float = 0) -> None:
         """Kill it, start it again on the same port and etcd, and return once it is ready."""
@@ -115,7 +116,7 @@ class Sandbox(Fleet):
     def pod_log(self, namespace: str, name: str) -> str:
         """The output so far of every pod that has had this name."""
         if not self._runtime:
-            raise SandboxError("Pods have output only in process mode: Sandbox(processes=True).")
+            raise SandboxError("pod_log needs Sandbox(processes=True). Use kubectl logs.")
         log = self._runtime.log(namespace, name)
         return log.read_text(errors="replace") if log.exists() else ""
 

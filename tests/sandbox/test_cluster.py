@@ -13,7 +13,15 @@ import pytest
 from piton_sandbox import ApiError, Sandbox, SandboxError, Timing
 from piton_sandbox.api import Json
 from piton_sandbox.device_plugin import CONFIGURATION, CONSUMED
-from piton_sandbox.pod import ASCEND_REAL, EXIT_CODE, RUN_SECONDS, STOP_SECONDS
+from piton_sandbox.pod import (
+    ASCEND_REAL,
+    EXIT_CODE,
+    LOG_SECONDS,
+    RUN_SECONDS,
+    STOP_SECONDS,
+    WAITING,
+)
+from piton_sandbox.silent_faults import ATTEMPT, GROUP_NAME
 from tests.support.waiting import until
 
 CHIPS = "huawei.com/Ascend910"
@@ -317,3 +325,151 @@ async def test_nodes_and_watches_carry_on_after_the_api_server_restarts(cluster:
     await bind(cluster, "after", (1,))
     await phase(cluster, "after", "Running")
     await cluster.remove_nodes()
+
+
+async def logs(sb: Sandbox, name: str, **options: object) -> str:
+    return (await sb.api.get(f"{PODS}/{name}/log", **options))["text"]
+
+
+async def prints_more(sb: Sandbox, name: str, steps: int = 1) -> None:
+    """Also the clock by which other pods are found to be silent."""
+    size = len(await logs(sb, name)) + steps * len("step 1\n")
+    async with asyncio.timeout(20):
+        assert len(await logs(sb, name, follow=True, limitBytes=size)) == size
+
+
+async def annotate(sb: Sandbox, name: str, key: str, value: str | None) -> None:
+    await sb.api.patch(f"{PODS}/{name}", {"metadata": {"annotations": {key: value}}})
+
+
+async def test_kubectl_reads_a_simulated_pods_log(sb: Sandbox) -> None:
+    await bind(sb, "a")
+    for line in ("one", "two"):
+        await sb.log("default", "a", line)
+    assert await sb.kubectl("logs", "a", "--since=1h") == "one\ntwo\n"
+    assert await logs(sb, "a", sinceTime="2999-01-01T00:00:00Z") == ""
+    assert (await logs(sb, "a", timestamps=True, tailLines=1, limitBytes=33)).endswith("Z tw")
+    await sb.rotate_log("default", "a")
+    await annotate(sb, "a", LOG_SECONDS, "0.01")
+    await prints_more(sb, "a")
+
+    await annotate(sb, "a", LOG_SECONDS, None)
+    # One watch brings both changes, so `a` is silent by the time that this runs.
+    await bind(sb, "clock", (), {LOG_SECONDS: "0.01"})
+    await phase(sb, "clock", "Running")
+    before = await logs(sb, "a")
+    await prints_more(sb, "clock", 3)
+    following = asyncio.create_task(logs(sb, "a", follow=True))
+    await sb.end_pod("default", "a")
+    assert before.startswith("step 1\n")
+    assert await following == before
+
+    await deleted(sb, f"{PODS}/a", 1)
+    await bind(sb, "a")
+    await phase(sb, "a", "Running")
+    assert await logs(sb, "a") == ""
+
+
+async def test_logs_follow_the_containers_state(sb: Sandbox) -> None:
+    path = await bind(sb, "a", (), {WAITING: "ImagePullBackOff"}, restartPolicy="Always")
+    await until(sb, path, container)
+    for options, refusal in (
+        ({}, "is waiting to start: trying and failing to pull image"),
+        ({"previous": True}, 'previous terminated container "main" in pod "a" not found'),
+        ({"container": "other"}, "other is not valid"),
+    ):
+        with pytest.raises(ApiError, match=f"400 .*{refusal}"):
+            await logs(sb, "a", **options)
+    await annotate(sb, "a", WAITING, None)
+    await sb.log("default", "a", "first")
+    await sb.end_pod("default", "a", 1)
+    await sb.log("default", "a", "second")
+    assert [await logs(sb, "a", previous=each) for each in (True, False)] == ["first\n", "second\n"]
+
+
+async def test_reads_fail_with_their_node(sb: Sandbox) -> None:
+    await bind(sb, "a")
+    await sb.log("default", "a", "kept")
+    await sb.fail_logs("npu-0", "runtime")
+    assert (await logs(sb, "a", timestamps=True)).startswith("unable to retrieve container logs")
+    await sb.fail_logs("npu-0", "stall")
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(logs(sb, "a"), 0.1)
+    for fail in (sb.fail_logs, sb.kill_machine):
+        await fail("npu-0")
+        with pytest.raises(ApiError, match=r"500 .*https://127\.0\.0\.1:"):
+            await logs(sb, "a")
+        await sb.heal("npu-0")
+        assert await logs(sb, "a") == "kept\n"
+
+
+async def test_the_api_server_never_dials_a_nodes_own_address(sb: Sandbox) -> None:
+    await bind(sb, "a")
+    # On loopback, so that nothing leaves the machine even if this test fails.
+    addresses = [{"type": kind, "address": "127.0.0.1"} for kind in ("InternalIP", "ExternalIP")]
+    await sb.api.patch(f"{NODE}/status", {"status": {"addresses": addresses}})
+    with pytest.raises(ApiError, match="no preferred addresses found"):
+        await logs(sb, "a")
+    status = (await sb.api.get("/api/v1/nodes/npu-1"))["status"]
+    assert status["addresses"][1:] == [{"type": "ExternalDNS", "address": "127.0.0.1"}]
+
+
+async def test_a_silent_crash(sb: Sandbox) -> None:
+    main = {"name": "main", "image": "none", "terminationMessagePolicy": "FallbackToLogsOnError"}
+    await bind(sb, "running", containers=[main])
+    await sb.log("default", "running", "last words")
+    await sb.fault_silent("npu-0")
+    await bind(sb, "short", (), {RUN_SECONDS: "0.1"})
+    assert exit_code(await phase(sb, "short", "Failed")) == 1
+    ended = container(await phase(sb, "running", "Failed"))["state"]["terminated"]
+    assert (ended["exitCode"], ended["message"]) == (1, "last words\n")
+
+
+async def test_a_slow_node_shows_in_the_termination_message(sb: Sandbox) -> None:
+    await sb.fault_silent("npu-0", "slow")
+    for node, seconds in (("npu-0", 0.3), ("npu-1", 0.1)):
+        await bind(sb, node, (), {RUN_SECONDS: "0.1"}, nodeName=node)
+        message = container(await phase(sb, node, "Succeeded"))["state"]["terminated"]["message"]
+        assert json.loads(message) == {"seconds": seconds}
+
+
+async def test_a_hang_stops_the_peers_of_its_attempt_until_healed(sb: Sandbox) -> None:
+    job = {GROUP_NAME: "job", ATTEMPT: "0", LOG_SECONDS: "0.01"}
+    await bind(sb, "peer", (), job, nodeName="npu-1")
+    await phase(sb, "peer", "Running")
+    await prints_more(sb, "peer")
+    await sb.fault_silent("npu-0", "hang")
+    await bind(sb, "hung", (), job | {RUN_SECONDS: "0.02"})
+    await bind(sb, "late", (), job | {RUN_SECONDS: "0.02"}, nodeName="npu-1")
+    await bind(sb, "next", (), job | {ATTEMPT: "1"}, nodeName="npu-1")
+    await phase(sb, "next", "Running")
+    before = await logs(sb, "peer")
+    await prints_more(sb, "next", 10)
+    for name, printed in {"peer": before, "hung": "", "late": ""}.items():
+        await phase(sb, name, "Running")
+        assert await logs(sb, name) == printed
+    await sb.heal("npu-0")
+    await prints_more(sb, "peer")
+    for name in ("hung", "late"):
+        await phase(sb, name, "Succeeded")
+
+
+async def test_a_boot_changes_the_boot_id_and_keeps_others_conditions(sb: Sandbox) -> None:
+    deadlock = {"type": "KernelDeadlock", "status": "True"}
+    patch = {"status": {"conditions": [deadlock]}}
+    nodes = [await sb.api.patch(f"{NODE}/status", patch, strategic=True)]
+    await sb.reboot_machine("npu-0")
+    nodes.append(await sb.api.get(NODE))
+    await sb.kill_machine("npu-0")
+    await sb.heal("npu-0")
+    nodes.append(await sb.api.get(NODE))
+    assert len({node["status"]["nodeInfo"]["bootID"] for node in nodes}) == 3
+    assert any(each.items() >= deadlock.items() for each in nodes[-1]["status"]["conditions"])
+
+
+async def test_the_hang_code_joins_a_chips_others_and_leaves_it_healthy(sb: Sandbox) -> None:
+    for code in ("81AFAA06", "200001002"):
+        await sb.fault_chip("npu-0", 3, code=code, level="NotHandleFault")
+    report = lists(await sb.api.get(DEVICES))
+    [fault] = json.loads(report[f"{CHIPS}-Fault"])
+    assert (fault["fault_code"], report[f"{CHIPS}-Unhealthy"]) == ("200001002,81AFAA06", "")

@@ -87,6 +87,7 @@ def test_a_whole_session(command: Command) -> None:
 
     command.succeeds("fault", "chip", "npu-1", "3")
     command.succeeds("fault", "node", "npu-1")
+    assert "hang" in command.succeeds("fault", "silent", "npu-1", "--hang")
     command.succeeds("fault", "machine", "npu-1")
     assert node() == "7 Unknown"
     command.succeeds("heal", "machine", "npu-1")
@@ -139,5 +140,6 @@ def test_children_die_with_a_killed_supervisor(command: Command) -> None:
 def test_mistakes_need_no_sandbox(command: Command) -> None:
     assert "module-910b-8" in command.fails("up", "--kind", "gpu")
     assert "piton-sandbox up" in command.fails("fault", "machine", "npu-0")
+    assert "Choose one" in command.fails("fault", "silent", "npu-0", "--hang", "--slow")
     without_extra = f"import sys; sys.modules['rattler'] = None; {MAIN}"
     assert "piton-operator[sandbox]" in command.fails("up", main=without_extra)

@@ -133,3 +133,60 @@ async def test_a_service_reaches_its_pod(sb: Sandbox) -> None:
     writer.write_eof()
     assert await asyncio.wait_for(reader.read(), 20) == b"HELLO"
     writer.close()
+
+
+async def logs(sb: Sandbox, name: str, **options: object) -> str:
+    return (await sb.api.get(f"{DEFAULT}/pods/{name}/log", **options))["text"]
+
+
+async def has_status(process: psutil.Process, *, stopped: bool) -> None:
+    async with asyncio.timeout(20):
+        while (process.status() == psutil.STATUS_STOPPED) != stopped:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+
+
+async def test_each_container_has_its_own_log(sb: Sandbox) -> None:
+    init = {"name": "init", "image": "none", "command": ["echo", "prepared"]}
+    await run(sb, "talker", "echo out; echo err >&2; printf half; sleep 60", initContainers=[init])
+    await output(sb, "talker", "half")
+    assert await logs(sb, "talker", container="init") == "prepared\n"
+    assert await logs(sb, "talker") == "out\nerr\n"
+    await sb.end_pod("default", "talker")
+    assert await logs(sb, "talker", follow=True) == "out\nerr\nhalf"
+
+
+MESSAGES = {
+    "written": ("echo log; printf own >/dev/termination-log; exit 1", "own"),
+    "fallback": ("echo log; exit 1", "log\n"),
+    "success": ("echo log", None),
+}
+
+
+@pytest.mark.parametrize("name", MESSAGES)
+async def test_termination_messages(sb: Sandbox, name: str) -> None:
+    script, want = MESSAGES[name]
+    await run(sb, name, script, {"terminationMessagePolicy": "FallbackToLogsOnError"})
+    await exit_code(sb, name)
+    [status] = (await sb.api.get(f"{DEFAULT}/pods/{name}"))["status"]["containerStatuses"]
+    assert status["state"]["terminated"].get("message") == want
+
+
+async def test_silent_faults_reach_real_processes(sb: Sandbox) -> None:
+    await run(sb, "stuck", "setsid sleep 60 & echo pid $!; wait", nodeName="npu-1")
+    daemon = await process_of(sb, "stuck")
+    await sb.fault_silent("npu-1", "slow")
+    for stopped in (True, False):
+        await has_status(daemon, stopped=stopped)
+    await sb.fault_silent("npu-1", "hang")
+    await has_status(daemon, stopped=True)
+    await sb.heal("npu-1")
+    await has_status(daemon, stopped=False)
+    await sb.fault_silent("npu-1", "hang")
+    await has_status(daemon, stopped=True)
+    assert await exit_code(sb, "stuck", 1) in (137, 143)
+    assert not daemon.is_running()
+
+    await sb.fault_silent("npu-1", "crash")
+    await run(sb, "quick", "true", nodeName="npu-1")
+    assert await exit_code(sb, "quick") == 1
+    await sb.heal("npu-1")
