@@ -9,9 +9,11 @@ from pathlib import Path
 
 import psutil
 import pytest
+import yaml
 
 from piton_sandbox import Sandbox
 from piton_sandbox.api import Json
+from tests.support.objects import ROOT
 
 DEFAULT = "/api/v1/namespaces/default"
 IDLE = "echo pid $$$$; while :; do sleep 0.05; done"
@@ -190,3 +192,32 @@ async def test_silent_faults_reach_real_processes(sb: Sandbox) -> None:
     await run(sb, "quick", "true", nodeName="npu-1")
     assert await exit_code(sb, "quick") == 1
     await sb.heal("npu-1")
+
+
+async def test_the_example_turns_changed_files_into_lines(sb: Sandbox, tmp_path: Path) -> None:
+    job = yaml.safe_load((ROOT / "examples/progress-from-files.yaml").read_text())
+    [main] = job["spec"]["replicaSpecs"]["Master"]["template"]["spec"]["containers"]
+    main["env"][0]["value"] = "0.01"
+    # Like torch_npu in a hang, it rewrites the files with what they held.
+    (tmp_path / "train.sh").write_text("""
+        hold() {
+          for _ in 1 2 3 4 5 6 7 8 9 10; do
+            { sleep 0.01; echo "$2"; } >"$1"
+            sleep 0.01
+          done
+          until [ -e "seen-$3" ]; do sleep 0.01; done
+        }
+        status=$TORCH_HCCL_STATUS_SAVE_PATH/torch_hccl_status-0_1.log
+        hold "$HEARTBEAT_FILE" 7 0
+        hold "$status" '{"last_comm_op":[{"pg_id":"0","seq":12},{"pg_id":"1","seq":3}]}' 1
+        hold "$status" '{"last_comm_op":[{"pg_id":"0","seq":13},{"pg_id":"1","seq":3}]}' 2
+    """)
+    container = main | {"resources": {}, "workingDir": str(tmp_path)}
+    await run(sb, "progress", "", container, volumes=[{"name": "progress", "emptyDir": {}}])
+    text = job["metadata"]["annotations"]["piton.sh/progress-text"]
+    want = [f"{text} heartbeat 7, seq {seqs}" for seqs in ("none", "12 3", "13 3")]
+    for number, line in enumerate(want):
+        await output(sb, "progress", line)
+        (tmp_path / f"seen-{number}").touch()
+    assert await exit_code(sb, "progress") == 0
+    assert [line.strip() for line in (await logs(sb, "progress")).splitlines()] == want
