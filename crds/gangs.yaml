@@ -133,6 +133,7 @@ spec:
                           - RelationFaultSeparate
                           - SubHealthFault
                           - PodFailed
+                          - Hung
                           - PodRejected
                           - PodDisrupted
                           - BindFailed
@@ -764,6 +765,10 @@ spec:
                     checkpoint:
                       type: boolean
                       description: The training processes were asked to save their state.
+                    unexplained:
+                      type: boolean
+                      description: Neither a reported fault nor a limit of the job's own explains this
+                        crash or hang.
                     chips:
                       description: How many chips the job had at the time.
                       type: integer
@@ -931,6 +936,110 @@ spec:
                     description: Chip time lost to incidents and stalls that are no longer listed.
                     format: int64
                     type: integer
+              progress:
+                description: The clocks stay in the leader's memory, so a new leader can only be late.
+                required:
+                - attempt
+                type: object
+                properties:
+                  attempt:
+                    type: integer
+                  armed:
+                    description: The signals that have shown progress in this attempt.
+                    type: array
+                    items:
+                      enum: &id005
+                      - ProgressText
+                      - Heartbeat
+                      - Output
+                      - Chips
+                      type: string
+                  hang:
+                    description: A signal has been silent for longer than the job's limit.
+                    required:
+                    - signal
+                    - since
+                    - message
+                    type: object
+                    properties:
+                      signal:
+                        enum: *id005
+                        type: string
+                      since:
+                        format: date-time
+                        type: string
+                      message:
+                        type: string
+                      doubt:
+                        description: Why the silence is no safe ground for a restart.
+                        type: string
+                  unwatched:
+                    type: string
+                    description: Why a hang would go unnoticed, in a job that asks to be restarted for
+                      one.
+                  longestSilenceSeconds:
+                    type: integer
+                    description: The longest that was taken for a hang and then ended by itself, in any
+                      attempt.
+              suspicions:
+                description: The latest points that the job has given to nodes, oldest first.
+                type: array
+                items:
+                  description: The one point of a crash or hang that no hardware fault explains.
+                  required:
+                  - incident
+                  - attempt
+                  - cause
+                  - time
+                  - nodes
+                  type: object
+                  properties:
+                    incident:
+                      type: integer
+                    attempt:
+                      type: integer
+                    cause:
+                      enum: *id002
+                      type: string
+                    time:
+                      format: date-time
+                      type: string
+                    nodes:
+                      description: They share the point.
+                      type: array
+                      items:
+                        type: string
+                    rank:
+                      type: integer
+                      description: The rank that failed first, if one clearly did.
+              followsRank:
+                type: boolean
+                description: One rank failed first on two nodes, so the job's points are withdrawn for
+                  good.
+              check:
+                description: A check of the nodes on which the gang is about to start.
+                required:
+                - since
+                type: object
+                properties:
+                  nodes:
+                    description: Empty once the wait is over.
+                    type: array
+                    items:
+                      type: string
+                  since:
+                    format: date-time
+                    type: string
+                  endedAt:
+                    format: date-time
+                    type: string
+                  setsLeft:
+                    description: How many more sets of nodes are checked before the job starts regardless.
+                    type: integer
+              checkedAt:
+                format: date-time
+                type: string
+                description: When the gang last asked for a check because it kept failing.
               packed:
                 type: string
                 description: 'In a status over 1 MiB: the seats and other long fields, as xz-compressed

@@ -82,6 +82,8 @@ def values_schema() -> str:
     # Helm reads these as a boolean and a number, and the operator takes them so.
     fields["useClusterInfoManager"] = {"enum": ["auto", "true", "false", True, False]}
     fields["nslbVersion"] = {"enum": ["1.0", "2.0", 1, 2]}
+    for name in ("faultyNodeConditions", "closedNodeConditions"):
+        fields[name] |= {"type": ["array", "string"]}
     schema["properties"]["settings"] |= {"properties": fields}
     schema["properties"]["global"] = {"type": "object"}
     text = json.dumps(schema | {"definitions": settings["$defs"]}, indent=1)

@@ -31,7 +31,7 @@ def words(result):
 def test_the_examples_pass_without_a_warning():
     result = piton("check", ROOT / "examples")
     assert result.exit_code == 0
-    assert "1 Deployment, 2 Queues in 7 files: 0 errors, 0 warnings." in words(result)
+    assert "1 Deployment, 2 Queues in 10 files: 0 errors, 0 warnings." in words(result)
 
 
 def test_a_bad_file_does_not_stop_the_others(tmp_path):

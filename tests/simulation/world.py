@@ -6,6 +6,7 @@ It says nothing about whether a write is one that Kubernetes accepts. tests/e2e 
 import copy
 import json
 from collections import defaultdict
+from contextlib import suppress
 from itertools import count
 
 from piton.api import resources
@@ -16,25 +17,28 @@ from piton.cluster.actions import (
     Bind,
     Create,
     Delete,
+    KeepEvidence,
     Patch,
-    Plan,
     Refusal,
     Replace,
     WriteTable,
-    staged,
 )
 from piton.cluster.cache.cache_writer import CacheWriter
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.slimming import slim
+from piton.progress.monitor import ProgressMonitor
 from piton.reconcile.cycle import Scheduler
 from piton.reconcile.job import reconcile_job
-from piton.reconcile.node import count_faults
+from piton.reconcile.node import reconcile_node
+from piton.reconcile.node_checks import reconcile_checks
 from piton.reconcile.queue import reconcile_queues
 from tests.simulation import trace
+from tests.simulation.logs import Logs, keep_evidence
 from tests.support import objects, promises
 
 START = 1_800_000_000.0
 _CHECKED = {"Pod", "Node", "ConfigMap", "Gang", "AscendJob"}
+_CHECKS = Key("chore", "checks")
 
 
 class Cluster:
@@ -164,6 +168,7 @@ class World(Cluster):
         super().__init__(reaction_seconds)
         self.settings = Settings(**settings)
         self._start_operator()
+        self.logs = Logs(self)
         self.writes = []
         self.files = {}
         self._constants = {}
@@ -205,6 +210,9 @@ class World(Cluster):
         self.cache_writer = CacheWriter(self.cache)
         self.cache.epochs.begin(self.now)
         self._scheduler = Scheduler(self.cache, self.planned)
+        self._monitor = ProgressMonitor(
+            self.cache, lambda: self.now, self.cache_writer.observe_progress
+        )
         self._due, self._alarms, self._in_flight = defaultdict(set), {}, {}
 
     def load(self, stored, now):
@@ -359,6 +367,7 @@ class World(Cluster):
 
     def _start(self, key, pod):
         number = next(self._addresses)
+        self.logs.started(pod)
         patch = {"status": {"phase": "Running", "podIP": f"172.16.{number // 256}.{number % 256}"}}
         marks = pod["metadata"].get("annotations", {})
         node_size = len(self._constants.get(promises.node_of(pod), {}).get("free", ()))
@@ -373,15 +382,28 @@ class World(Cluster):
         self._wake()
         self.carry_out(reconcile_queues(self.cache, self.now))
         for node in self._take("node"):
-            self.carry_out(Plan(staged(count_faults(self.cache, node.name, self.now))))
+            self._run("node", node, reconcile_node(self.cache, node.name, self.now))
+        for key in self._take("checks"):
+            self._run("checks", key, reconcile_checks(self.cache, self.now))
         for key in () if self.job_controller_lags() else self._take("job"):
-            plan = reconcile_job(self.cache, key, self.now)
-            self._set_alarm("job", key, plan)
-            self._finish("job", key, plan)
+            self._run("job", key, reconcile_job(self.cache, key, self.now))
         self._wake()
         self._run_cycle()
         self.land([key for key in self._in_flight if not self.plan_is_slow()])
         self._wake()
+
+    def _run(self, controller, key, plan):
+        self._set_alarm(controller, key, plan)
+        self._finish(controller, key, plan)
+
+    def look(self):
+        """As the log poller does. Reads take no time."""
+        self._wake()
+        while found := self._monitor.next_look():
+            with suppress(StopIteration):
+                reads = next(look := found[1])
+                while True:
+                    reads = look.send([self.logs.read(each) for each in reads])
 
     def _run_cycle(self):
         """As the gang controller does: no key is decided while its last plan is in flight."""
@@ -426,6 +448,7 @@ class World(Cluster):
         for controller, store in {"node": self.cache.nodes, "job": self.cache.jobs}.items():
             self._due[controller].update(record.meta.key for record in store)
         self._due["gang"] |= self._scheduler.wakeups.to_review()
+        self._due["checks"].add(_CHECKS)
 
     @property
     def wake_at(self):
@@ -435,6 +458,9 @@ class World(Cluster):
         self.cache_writer.tick(self.now)
         changes = self.cache_writer.take_changes()
         self._due["node"].update(Key("", node) for node in changes.nodes)
+        self._monitor.notice(changes.gangs)
+        if changes.checks and self.settings.node_check_template:
+            self._due["checks"].add(_CHECKS)
         self._due["job"] |= changes.jobs
         self._due["gang"] |= (woken := self._scheduler.wakeups.woken_by(changes, self.now))
         self._due["urgent"] |= self._scheduler.wakeups.urgent(woken, changes)
@@ -494,6 +520,9 @@ class World(Cluster):
             self.version += 1
             return True
         self.writes.append(action)
+        if isinstance(action, KeepEvidence):
+            keep_evidence(self, action)
+            return True
         if isinstance(action, WriteTable):
             self.files[action.key.name] = action.text
             self.cache_writer.wrote(action)
@@ -523,13 +552,15 @@ class World(Cluster):
                 return self
         raise AssertionError(f"promise 9: the operator keeps writing: {self.writes[-3:]}")
 
-    def wait(self, seconds):
+    def wait(self, seconds, step=1):
         """Let time pass. The operator looks again only when it asked to, or something changes."""
-        self.settle()
+        self.settle().look()
         end = self.now + seconds
         while self.now < end:
-            self.now = min(self.now + 1, end, self.wake_at or end)
+            looks_at = max(self._monitor.due_at, self.now + 0.2)
+            self.now = min(self.now + step, end, self.wake_at or end, looks_at)
             self.run_kubelets()
+            self.look()
             self._wake()
             if any(self._due.values()) or self._scheduler.wakeups.may_unpark:
                 self.settle()

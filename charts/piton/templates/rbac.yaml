@@ -10,7 +10,13 @@ kind: ClusterRole
 metadata:
   name: {{ .Release.Name }}
   labels: {{- include "piton.labels" . | nindent 4 }}
-rules: {{- .Files.Get "files/cluster-rules.yaml" | nindent 2 }}
+rules:
+  {{- $unused := dict "pods/log get" (eq (toString .Values.settings.readPodLogs) "false") "ascendjobs create" (not .Values.settings.nodeCheckTemplate) }}
+  {{- range .Files.Get "files/cluster-rules.yaml" | fromYamlArray }}
+  {{- if not (get $unused (concat .resources .verbs | join " ")) }}
+  - {{ toJson . }}
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

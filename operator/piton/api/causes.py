@@ -15,6 +15,8 @@ class Cause(StrEnum):
     """A chip or node works, but slowly."""
     POD_FAILED = "PodFailed"
     """A process failed, and no hardware fault explains it."""
+    HUNG = "Hung"
+    """The job stopped making progress. Also the reason of condition `Progressing`."""
     POD_REJECTED = "PodRejected"
     """The kubelet refused a pod."""
     POD_DISRUPTED = "PodDisrupted"
@@ -85,6 +87,7 @@ CAUSES = {
     Cause.RELATION_FAULT: _HARDWARE,
     Cause.SUB_HEALTH: _HARDWARE._replace(only_slows=True),
     Cause.POD_FAILED: _SOFTWARE._replace(upstream_name="pod-failed", is_crash=True),
+    Cause.HUNG: _SOFTWARE._replace(upstream_name="pod-failed", is_crash=True),
     Cause.POD_REJECTED: _HARDWARE._replace(upstream_name="pod-failed", pauses=True),
     Cause.POD_DISRUPTED: _BLAMELESS._replace(upstream_name="pod-failed"),
     Cause.BIND_FAILED: _BLAMELESS._replace(avoids_node=True, pauses=True),

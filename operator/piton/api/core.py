@@ -161,6 +161,7 @@ class Condition(Wire):
 class Terminated(Wire):
     exit_code: int
     reason: str = ""
+    termination_message: str = Field("", alias="message")
     started_at: Time | None = None
     finished_at: Time | None = None
 
@@ -170,7 +171,12 @@ class Waiting(Wire):
     message: str = ""
 
 
+class Running(Wire):
+    started_at: Time | None = None
+
+
 class ContainerState(Wire):
+    running: Running | None = None
     waiting: Waiting | None = None
     terminated: Terminated | None = None
 
@@ -204,7 +210,12 @@ class NodeAddress(Wire):
     address: str
 
 
+class NodeInfo(Wire):
+    boot_id: str = Field("", alias="bootID")
+
+
 class NodeStatus(Wire):
+    node_info: NodeInfo = NodeInfo()
     capacity: dict[str, Quantity] = Field(default_factory=dict)
     allocatable: dict[str, Quantity] = Field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()

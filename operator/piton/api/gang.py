@@ -10,6 +10,9 @@ from piton.api import packing
 from piton.api.base import Int64, Json, Key, MicroTime, Wire, takes_fields_of
 from piton.api.causes import CAUSES, Cause
 from piton.api.network import Layout
+from piton.api.node_check import CheckRequest
+from piton.api.node_record import Suspicion
+from piton.api.progress import Progress
 from piton.api.quantity import Quantity
 from piton.api.reasons import Reason
 from piton.api.terms import DEFAULT_WINDOW_MINUTES
@@ -113,6 +116,8 @@ class Incident(Wire):
     """An earlier incident that turned out to have the same fault. Only that one counts."""
     checkpoint: bool | None = None
     """The training processes were asked to save their state."""
+    unexplained: bool | None = None
+    """Neither a reported fault nor a limit of the job's own explains this crash or hang."""
     chips: int = 0
     """How many chips the job had at the time."""
     detected_at: MicroTime
@@ -262,7 +267,7 @@ class Logbook(Wire):
 # The fields that grow with the job or the cluster, and are compressed in a large status.
 _BULKY = (
     *("seats", "previous", "spares", "retiring", "replacing"),
-    *("history", "reclaim", "leftovers", "earmarks", "budget", "unsettled"),
+    *("history", "reclaim", "leftovers", "earmarks", "budget", "unsettled", "check"),
 )
 
 
@@ -374,6 +379,17 @@ class GangStatus(Wire):
     """Until then, one restart that leaves the last incident's node is part of that incident."""
     logbook: Logbook | None = None
 
+    # Hangs and silent faults
+    progress: Progress | None = None
+    suspicions: tuple[Suspicion, ...] = ()
+    """The latest points that the job has given to nodes, oldest first."""
+    follows_rank: bool | None = None
+    """One rank failed first on two nodes, so the job's points are withdrawn for good."""
+    check: CheckRequest | None = None
+    """A check of the nodes on which the gang is about to start."""
+    checked_at: MicroTime | None = None
+    """When the gang last asked for a check because it kept failing."""
+
     # Compression
     packed: str | None = None
     """In a status over 1 MiB: the seats and other long fields, as xz-compressed JSON in base64."""
@@ -464,10 +480,15 @@ class GangStatus(Wire):
         return last is not None and CAUSES[last.cause].skips_queue
 
     @property
+    def is_checking(self) -> bool:
+        """Whether the gang holds its seats while their nodes are checked."""
+        return self.reason == Reason.CHECKING_NODES
+
+    @property
     def is_recovering(self) -> bool:
-        """Whether the gang is restarting on chips that it had, and so skips the queue."""
+        """Whether the gang is to start on chips that it had, and so skips the queue."""
         if not self.is_interrupted:
-            return False
+            return self.is_checking
         return self.phase is not Phase.WAITING or bool(self.seats) or not self.waiting_since
 
 

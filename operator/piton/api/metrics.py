@@ -28,7 +28,7 @@ METRICS = {
     "piton_job_blocked": MetricRow(
         "gauge",
         "namespace job_name queue reason",
-        "1 for a job that cannot start, and does not simply wait for room.",
+        "1 for a job that hangs, or that cannot start and does not simply wait for room.",
     ),
     "piton_job_recent_restarts": MetricRow(
         "gauge",

@@ -82,6 +82,8 @@ class Reason(StrEnum):
     """The job has seats, and its pods are being bound."""
     GANG_SCHEDULED = "GangScheduled"
     """The job's pods are bound. The message says where."""
+    CHECKING_NODES = "CheckingNodes"
+    """The job holds its seats while their nodes are checked in pairs."""
     STOPPING = "Stopping"
     """The pods of the last attempt are exiting."""
     REPLACING_PODS = "ReplacingPods"
@@ -179,6 +181,12 @@ class Reason(StrEnum):
     POD_NOT_RUNNING = "PodNotRunning"
     """A bound pod cannot start, is slow to, or keeps crashing."""
 
+    # `Progressing`, besides the cause `Hung`
+    PROGRESS_SEEN = "ProgressSeen"
+    """The job has shown progress, so a hang would be noticed."""
+    NO_PROGRESS_SIGNAL = "NoProgressSignal"
+    """The job asks to be restarted when it hangs, but nothing would show that it does."""
+
     # `FailureBudget`, `RolesSized` and `SparesReady`
     WITHIN_BUDGET = "WithinBudget"
     """No role has passed its failure threshold."""
@@ -198,6 +206,16 @@ class Reason(StrEnum):
     """Condition `DisruptionTarget` of a pod: the pod is evicted to make room for another job."""
     CHIP_QUARANTINED = "ChipQuarantined"
     """Event on a Node: a chip has failed too often."""
+    NODE_SUSPECTED = "NodeSuspected"
+    """Event on a Node: jobs keep failing on it, so it is used last."""
+    NODE_CHECK_PASSED = "NodeCheckPassed"
+    """Event on a Node: a suspect, or a node that has returned, passed the pair check."""
+    NODE_CHECK_FAILED = "NodeCheckFailed"
+    """Event on a Node: it failed the pair check twice, and takes no pods until `piton release`."""
+    NODE_CHECK_INCONCLUSIVE = "NodeCheckInconclusive"
+    """Event on a Node: the pair check could not judge it, so it stays in use."""
+    NODE_CONDITION_IGNORED = "NodeConditionIgnored"
+    """Event on a Node: most nodes have the same chosen condition, so it counts on none."""
     HEALTH_DATA_UNREADABLE = "HealthDataUnreadable"
     """Event on a Node: a health ConfigMap cannot be read."""
     HEALTH_CHECK_CODE_WRONG = "HealthCheckCodeWrong"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from piton.api import names, resources
 from piton.api.base import Json
+from piton.api.settings import Settings
 
 
 class Right(NamedTuple):
@@ -35,6 +36,9 @@ class Rule(NamedTuple):
 
 _JOBS, _VOLCANO = resources.ASCEND_JOB.group, resources.POD_GROUP.group
 
+# The chart leaves these two out where the settings do not call for them.
+_TO_READ_LOGS, _TO_CHECK_NODES = Rule("", "pods/log", "get"), Rule(_JOBS, "ascendjobs", "create")
+
 # The operator's rules
 IN_THE_CLUSTER = (
     Rule("", "namespaces resourcequotas", "list watch"),
@@ -61,6 +65,8 @@ IN_THE_CLUSTER = (
     Rule(resources.GANG.group, "gangs", "get list watch create update"),
     # Helm never upgrades a CRD, so the operator applies its own.
     Rule("apiextensions.k8s.io", "customresourcedefinitions", "get create patch", "gangs.piton.sh"),
+    _TO_READ_LOGS,
+    _TO_CHECK_NODES,
 )
 IN_ITS_NAMESPACE = (
     Rule(resources.LEASE.group, "leases", "create"),
@@ -81,3 +87,8 @@ TO_EDIT_JOBS = tuple(
     for each in (resources.ASCEND_JOB, resources.POD_GROUP)
 )
 """Added to edit and admin. Not Gangs, which hold a job's chips and the retries that it has left."""
+
+
+def needed_in_the_cluster(settings: Settings) -> list[Rule]:
+    is_used = {_TO_READ_LOGS: settings.read_pod_logs, _TO_CHECK_NODES: settings.node_check_template}
+    return [rule for rule in IN_THE_CLUSTER if is_used.get(rule, True)]

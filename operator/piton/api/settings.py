@@ -1,6 +1,7 @@
 """The operator's settings, which flags, the environment, a config file or Helm values can set."""
 
 import json
+import re
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
@@ -9,7 +10,9 @@ from pydantic.alias_generators import to_camel
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from piton.api import names
+from piton.api.base import Key
 from piton.api.network import Level
+from piton.api.progress import OnHang
 from piton.api.strategies import SubHealthStrategy
 
 REFUSED = {
@@ -46,6 +49,27 @@ def _from_pairs(value: object) -> object:
     return {key: label for key, _, label in pairs}
 
 
+def _from_commas(value: object) -> object:
+    return [p.strip() for p in value.split(",") if p.strip()] if isinstance(value, str) else value
+
+
+def _bad_when_true(types: tuple[str, ...]) -> tuple[str, ...]:
+    if "Ready" in types:
+        raise ValueError("Ready is True on a healthy node. See nodeLostSeconds")
+    if not all(re.fullmatch(r"[\w./-]{1,316}", each) for each in types):
+        raise ValueError("write it like KernelDeadlock,ReadonlyFilesystem")
+    return types
+
+
+def _namespaced(text: str) -> str:
+    if text and not re.fullmatch(r"[a-z0-9-]{1,63}/[a-z0-9.-]{1,253}", text):
+        raise ValueError("write it like piton-checks/node-check")
+    return text
+
+
+ConditionTypes = Annotated[
+    tuple[str, ...], NoDecode, BeforeValidator(_from_commas), AfterValidator(_bad_when_true)
+]
 Trees = dict[str, Annotated[dict[str, Level], AfterValidator(_without_gaps)]]
 
 
@@ -121,6 +145,32 @@ class Settings(BaseSettings):
     """A chip that turns faulty this often within the window is quarantined. 0 turns that off."""
     quarantine_window_hours: int = Field(24, gt=0)
     """The window in which a chip's faults are counted."""
+    default_on_hang: OnHang = OnHang.WARN
+    """The piton.sh/on-hang of AscendJobs that set none, MindIE's aside: ignore, warn, restart."""
+    hang_seconds: int = Field(600, gt=0)
+    """The silence that counts as a hang."""
+    hang_pause_seconds: int = Field(1800, gt=0)
+    """The silence that counts as a hang during start-up, or a pause such as a checkpoint."""
+    read_pod_logs: bool = True
+    """Whether Piton reads pods' logs, to notice hangs and to keep evidence."""
+    suspect_points: int = Field(2, ge=0, le=10)
+    """The points that make a node a suspect, which is used last. 0 turns the node record off."""
+    suspect_window_hours: int = Field(168, gt=0)
+    """The window in which a node's points are counted."""
+    node_check_template: Annotated[str, AfterValidator(_namespaced)] = ""
+    """The ConfigMap with the pair check's pod.yaml, as namespace/name. Default: no checks."""
+    node_check_seconds: int = Field(300, gt=0)
+    """The most that one round of a pair check runs."""
+    node_check_min_nodes: int = Field(16, ge=0)
+    """A job on this many nodes has them checked before it starts. 0 is never."""
+    node_check_valid_hours: int = Field(24, gt=0)
+    """How long a pass lasts, unless the node reboots, faults or gets a point."""
+    node_check_max_percent: int = Field(5, ge=0, le=100)
+    """The most NPU nodes that pair checks may keep out. One is always allowed."""
+    faulty_node_conditions: ConditionTypes = ()
+    """Node conditions that move jobs off a node while True, like KernelDeadlock,XfsShutdown."""
+    closed_node_conditions: ConditionTypes = ()
+    """Node conditions that keep new pods off a node while True."""
     preset_virtual_device: bool = True
     """Whether vNPUs are cut beforehand, as in the device plugin. False allows npu-core."""
     super_pod_size: int = Field(48, gt=0)
@@ -156,6 +206,19 @@ class Settings(BaseSettings):
         """Ignores the environment and the keys of later releases. Raises ValueError."""
         written, fields = _PUBLISHED.validate_json(text), cls.model_fields.items()
         return cls(**{name: written.get(to_camel(name), field.default) for name, field in fields})
+
+    @property
+    def check_template(self) -> Key | None:
+        return Key(*self.node_check_template.split("/")) if self.node_check_template else None
+
+    @property
+    def suspect_window_seconds(self) -> int:
+        return self.suspect_window_hours * 3600
+
+    def is_check(self, namespace: str, labels: dict[str, str]) -> bool:
+        """Whether this is a pair check's job or PodGroup. A tenant's label must gain it nothing."""
+        template = self.check_template if names.NODE_CHECK in labels else None
+        return template is not None and template.namespace == namespace
 
     @property
     def tick_seconds(self) -> float:

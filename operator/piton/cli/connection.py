@@ -48,7 +48,7 @@ class Connection(NamedTuple):
         """Without `settings`, use those that the leader has published on its Lease."""
         needs_leases = checks_leader or not settings
         leases = await installation.visible_leases(self.client) if needs_leases else None
-        settings, caveat = (settings, "") if settings else _published_settings(leases)
+        settings, caveat = (settings, "") if settings else published_settings(leases)
         visible = VisibleCluster(settings, self.release, self.namespace, time.time())
         visible.settings_caveat = caveat
         try:
@@ -138,7 +138,7 @@ class Connection(NamedTuple):
         yield await self.client.call("GET", path, fieldSelector=f"metadata.name={name}")
 
 
-def _published_settings(leases: list[Json] | None) -> tuple[Settings, str]:
+def published_settings(leases: list[Json] | None) -> tuple[Settings, str]:
     defaults = Settings.from_published("{}")
     if not leases:
         why = "You may not read the operator's settings" if leases is None else "No operator ran"

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from piton.api import names
 from piton.api.base import Json, key_of
 from piton.api.resources import Resource
-from piton.cli.connection import Connection, given_settings, with_connection
+from piton.cli.connection import Connection, given_settings, published_settings, with_connection
 from piton.cli.flags import SharedFlags
 from piton.diagnostics.doctor.installation_checks import Installation, Leader
 from piton.diagnostics.visible_cluster import VisibleCluster
@@ -33,7 +33,10 @@ async def _installation(client: Client) -> Installation:
     denied = None
     if accounts:
         account = accounts[0]
-        denied = await installation.denied_rights(client, account, home or account.namespace)
+        settings, _ = published_settings(leases)
+        denied = await installation.denied_rights(
+            client, account, home or account.namespace, settings
+        )
     return Installation(
         leaders=None if leases is None else leaders,
         gang_definition=await installation.gang_definition(client),

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from piton.api.base import Json, Key, ObjectMeta
+from piton.api.base import Json, Key, ObjectMeta, OwnerReference
+from piton.api.evidence import Evidence
 from piton.api.gang import GangStatus
-from piton.api.resources import POD, TABLE_FILE, Resource
+from piton.api.logs import LogRead
+from piton.api.resources import CONFIG_MAP, POD, TABLE_FILE, Resource
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,21 @@ class Read:
     key: Key
 
 
-Action = Create | Replace | Patch | Delete | Bind | WriteTable | Read
+@dataclass(frozen=True)
+class KeepEvidence:
+    """Store some logs with the facts. It never fails its plan, or holds it up beyond `seconds`."""
+
+    key: Key
+    owner: OwnerReference
+    evidence: Evidence
+    table: str
+    logs: Mapping[int, LogRead]
+    """By rank."""
+    seconds: float
+    resource: Resource = CONFIG_MAP
+
+
+Action = Create | Replace | Patch | Delete | Bind | WriteTable | Read | KeepEvidence
 Stage = tuple[Action, ...]
 
 

@@ -1,6 +1,7 @@
-"""The controller for what belongs to no job: nodes, Queues, and MindCluster's records."""
+"""The controller for what belongs to no job: nodes, checks, Queues and MindCluster's records."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from piton.api.base import Key
@@ -12,12 +13,13 @@ from piton.controllers.base import Controller
 from piton.controllers.work_queue import Batch
 from piton.kube.writer import Writer
 from piton.reconcile.cycle import Decision
-from piton.reconcile.node import count_faults, node_warnings
+from piton.reconcile.node import node_warnings, reconcile_node
+from piton.reconcile.node_checks import reconcile_checks
 from piton.reconcile.queue import queue_warnings, reconcile_queues
 from piton.status.mindcluster_records import fault_node, reconcile_records
 
 # No node has a namespace, so these keys cannot clash with a node's.
-_QUEUES, _RECORDS = Key("chore", "queues"), Key("chore", "records")
+_QUEUES, _RECORDS, _CHECKS = (Key("chore", name) for name in ("queues", "records", "checks"))
 # Each chore covers the whole cluster, and nobody waits for it.
 _CHORE_PERIOD_SECONDS, _CHORE_PERIOD_IN_A_JAM_SECONDS = 0.25, 2
 
@@ -38,9 +40,11 @@ class ClusterController(Controller):
             self.work.add(_QUEUES)
         if changes.records:
             self.work.add(_RECORDS)
+        if changes.checks and self.cache.settings.node_check_template:
+            self.work.add(_CHECKS)
 
     def review_all(self) -> None:
-        self.work.add(_QUEUES, _RECORDS, *(node.meta.key for node in self.cache.nodes))
+        self.work.add(_QUEUES, _RECORDS, _CHECKS, *(node.meta.key for node in self.cache.nodes))
 
     def decisions(self, batch: Batch, now: float) -> Iterator[Decision]:
         for key in sorted(batch.keys):
@@ -58,7 +62,8 @@ class ClusterController(Controller):
         if warnings:
             self._node_warnings[name] = set(warnings)
         news = (event for notice, event in warnings.items() if notice not in sent)
-        return Plan(staged([*news, *count_faults(self.cache, name, now)]))
+        plan = reconcile_node(self.cache, name, now)
+        return replace(plan, stages=staged(news) + plan.stages)
 
     def _chore(self, key: Key, now: float) -> Plan:
         is_jammed = self._writer.limiter.is_jammed
@@ -66,6 +71,8 @@ class ClusterController(Controller):
         if now < (due_at := self._done_at.get(key, 0) + period):
             return Plan(wake_at=due_at)
         self._done_at[key] = now
+        if key == _CHECKS:
+            return reconcile_checks(self.cache, now)
         if key == _RECORDS:
             return reconcile_records(self.cache, self._faulty_nodes, now)
         warnings, sent = queue_warnings(self.cache, now), self._queue_warnings

@@ -16,6 +16,7 @@ from piton.cluster.cache.changes import Changes
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.slimming import slim
 from piton.cluster.cache.unread import reads_for
+from piton.cluster.objects.progress_report import ProgressReport
 from piton.kube.client import ApiError, Client, or_none
 from piton.kube.sources import Source, sources_of
 from piton.kube.watch_health import WatchHealth
@@ -150,6 +151,10 @@ class Reflector:
 
     def observe_event(self, event: Json) -> None:
         self._cache_writer.observe_event(event, time.time())
+        self._wake_controllers()
+
+    def observe_progress(self, gang: Key, report: ProgressReport | None) -> None:
+        self._cache_writer.observe_progress(gang, report)
         self._wake_controllers()
 
     def has_succeeded(self, pod_uid: str) -> bool:

@@ -10,6 +10,7 @@ from piton.controllers.cluster import ClusterController
 from piton.controllers.dry_run import run_dry
 from piton.controllers.gangs import GangController
 from piton.controllers.jobs import JobController
+from piton.controllers.log_poller import LogPoller
 from piton.controllers.metrics import Metrics
 from piton.controllers.reflector import Reflector
 from piton.kube.client import ApiError, Client
@@ -76,6 +77,9 @@ class Replica:
             await reflector.is_current.wait()
             self._begin_term()
             tasks.create_task(reflector.keep_time())
+            poller = LogPoller(self._client, cache, reflector)
+            reflector.listeners.append(poller.notice)
+            tasks.create_task(poller.run())
             for controller in self._controllers:
                 timed = self.metrics.cycle_seconds.labels(controller.component).observe
                 tasks.create_task(controller.run(reflector.is_current, timed))
@@ -116,6 +120,7 @@ class Replica:
         self._controllers, self._reflector.listeners = (), []
         self._cache.in_flight.clear()
         self._cache.refusals.clear()
+        self._cache.progress.clear()
         self._cache.table_files.clear()
 
     async def _resync(self) -> None:

@@ -183,6 +183,9 @@ class Client:
         headers, read = {"Content-Type": content_type}, aiohttp.ClientResponse.read
         return _json(await self._exchange(method, path, headers, read, params=params, data=data))
 
+    async def get_bytes(self, path: str, params: dict[str, str]) -> bytes:
+        return await self._exchange("GET", path, {}, aiohttp.ClientResponse.read, params=params)
+
     async def watch(
         self,
         path: str,
@@ -207,7 +210,9 @@ class Client:
     ) -> _T:
         if "watch" not in options["params"]:
             found = _RESOURCE_IN_PATH.match(path)
-            self.calls[method, found[1] if found else ""] += 1
+            resource = found[1] if found else ""
+            is_log = resource == "pods" and path.endswith("/log") and path.count("/") == 7
+            self.calls[method, "pods/log" if is_log else resource] += 1
         try:
             async with self._session.request(
                 method,

@@ -5,6 +5,7 @@ import asyncio
 from piton.api import names, resources, rights
 from piton.api.base import Json, Key, key_of
 from piton.api.rights import Right
+from piton.api.settings import Settings
 from piton.kube.client import Client, or_none
 from piton.kube.election import leases
 
@@ -37,9 +38,11 @@ async def operator_accounts(client: Client, namespace: str) -> list[Key] | None:
     return sorted(found, key=lambda each: each.namespace != namespace)
 
 
-async def denied_rights(client: Client, account: Key, lease_namespace: str) -> list[Right] | None:
+async def denied_rights(
+    client: Client, account: Key, lease_namespace: str, settings: Settings
+) -> list[Right] | None:
     """The rights that the account lacks. A SubjectAccessReview is a POST, but stores nothing."""
-    places = {"": rights.IN_THE_CLUSTER, lease_namespace: rights.IN_ITS_NAMESPACE}
+    places = {"": rights.needed_in_the_cluster(settings), lease_namespace: rights.IN_ITS_NAMESPACE}
     needed = [(r, place) for place in places for rule in places[place] for r in rule.rights()]
     slots, everyone = asyncio.Semaphore(_REVIEWS_AT_ONCE), "system:serviceaccounts"
     who = {

@@ -14,6 +14,7 @@ from piton.cluster.actions import (
     Bind,
     Create,
     Delete,
+    KeepEvidence,
     Patch,
     Plan,
     Read,
@@ -24,6 +25,7 @@ from piton.cluster.actions import (
 )
 from piton.kube.client import ApiError, Client, or_none, persist
 from piton.kube.files import write_table
+from piton.kube.logs import keep_evidence
 from piton.kube.write_limiter import CALLS_AT_ONCE, Flow, NotSentError, Priority, WriteLimiter
 
 logger = logging.getLogger(__name__)
@@ -73,6 +75,7 @@ class Writer:
         self._confirm, self._may_write = confirm, may_write
         self.limiter = WriteLimiter()
         self._inline_status: dict[Resource, bool] = {}
+        self._late_evidence: set[asyncio.Task[None]] = set()
 
     def carry_out(self, plan: Plan) -> Awaitable[None]:
         """If the plan is urgent, other writes pause from this call until its first delete."""
@@ -124,6 +127,13 @@ class Writer:
 
     async def _send_with_retries(self, action: Action, plan: Plan, flow: Flow) -> None:
         verb, kind = flow.verb, flow.kind
+        if isinstance(action, KeepEvidence):
+            task = asyncio.create_task(self._keep_evidence(action, flow))
+            self._late_evidence.add(task)
+            task.add_done_callback(self._late_evidence.discard)
+            # The plan then goes on, and so does the write of whatever has been read.
+            await asyncio.wait([task], timeout=action.seconds)
+            return
         try:
             await persist(partial(self._attempt, action, plan, flow))
             logger.debug("%s %s %s", verb, kind, action.key)
@@ -136,6 +146,18 @@ class Writer:
                 raise OutdatedError from error
             else:
                 raise refusal from error
+
+    async def _keep_evidence(self, action: KeepEvidence, flow: Flow) -> None:
+        async def write(method: str, path: str, body: Json) -> None:
+            async with self.limiter.lane(flow):
+                await self._write(method, path, body)
+
+        try:
+            await keep_evidence(self._client, action, write)
+        except (ApiError, OutdatedError) as error:
+            # A webhook's refusal may quote the logs that it was sent.
+            why = f"status {error.code}" if isinstance(error, ApiError) else "no longer the leader"
+            logger.warning("Could not keep the evidence in ConfigMap %s: %s", action.key, why)
 
     async def _attempt(self, action: Action, plan: Plan, flow: Flow) -> None:
         """A node's health may have changed since the decision, so check it before each try."""

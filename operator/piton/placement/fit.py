@@ -17,6 +17,7 @@ from piton.placement.vnpu import fit_vnpu
 
 NOT_SELECTED = FilterFailure("outside the node selector or affinity", "", "")
 _REPAIR = "repair the hardware named"
+_LAST = 2**31
 
 
 def fit(
@@ -30,7 +31,10 @@ def fit(
     answer = _fit_devices(requirements, needs, capacity, only)
     if isinstance(answer, FilterFailure):
         return answer
-    return filter_resources(requirements, capacity) or answer
+    if failure := filter_resources(requirements, capacity):
+        return failure
+    # A suspect comes after every other node, whose orders begin with a small number.
+    return answer._replace(order=(_LAST, *answer.order)) if capacity.health.is_suspect else answer
 
 
 def uses_ports(needs: Needs, node: Node) -> bool:

@@ -7,6 +7,7 @@ from piton.api.causes import CAUSES, Cause
 from piton.api.gang import GangStatus, Incident, Notice, Seat
 from piton.api.reasons import Reason
 from piton.api.terms import Placement
+from piton.cluster.cache.node_records import is_becoming_suspect
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot, takes_spares
 from piton.placement.greedy import GreedyTrial, NodePreferences
@@ -16,7 +17,7 @@ from piton.workloads.gang_info import GangInfo
 
 def preferences_of(snapshot: Snapshot, gang: GangInfo, blamed: Container[int]) -> NodePreferences:
     """A `blamed` rank would rather be on any other node than on its own."""
-    status, shunned = gang.status, avoided_nodes(gang)
+    status, shunned = gang.status, avoided_nodes(gang) | _suspects_it_ran_on(snapshot, gang)
     avoid = {seat.node for seat in status.seats if seat.rank in blamed}
     if status.switch_failed_on:
         avoid.add(status.switch_failed_on)
@@ -32,7 +33,8 @@ def preferences_of(snapshot: Snapshot, gang: GangInfo, blamed: Container[int]) -
     # Under a network policy, a healthy block keeps its nodes whatever the setting says.
     goes_back = snapshot.settings.prefer_previous_node or gang.terms.layout
     own = (s for s in (*previous, *status.seats) if goes_back and _is_remembered(gang, s))
-    promised = status.reclaim.seats if status.reclaim else ()
+    checked = status.seats if status.check else ()
+    promised = status.reclaim.seats if status.reclaim else checked
     seats = (s for s in (*own, *promised) if s.rank not in blamed and s.node not in shunned)
     reserved = (node for node, q in snapshot.reservations.reserved.items() if q == gang.group.queue)
     kept = (*reserved, *status.earmarks, *(seat.node for seat in status.spares))
@@ -45,6 +47,19 @@ def preferences_of(snapshot: Snapshot, gang: GangInfo, blamed: Container[int]) -
         | dict.fromkeys(shunned, 2)
     )
     return NodePreferences({seat.rank: seat for seat in seats}, penalties)
+
+
+def _suspects_it_ran_on(snapshot: Snapshot, gang: GangInfo) -> set[str]:
+    """No rank is drawn back to one. The gang's own last point counts before it is settled."""
+    status, cache = gang.status, snapshot.cache
+    names = {seat.node for seat in (*status.previous, *status.seats)}
+    own = {node for each in status.suspicions for node in each.nodes}
+    return {
+        node.name
+        for node in filter(None, map(cache.nodes.named, names))
+        if snapshot.health(node).is_suspect
+        or (node.name in own and is_becoming_suspect(cache, node, snapshot.now))
+    }
 
 
 def strict_node_history(gang: GangInfo) -> dict[str, str] | None:

@@ -66,7 +66,7 @@ def refusal(cache: ClusterCache, gang: GangInfo) -> Notice | None:
     """Closing a queue or deleting a class does not stop a job that is only recovering."""
     last = gang.status.open_incident
     recovers = last and not CAUSES[last.cause].gives_up_turn
-    return None if recovers else queue_refusal(cache, gang)
+    return None if recovers or gang.group.is_check else queue_refusal(cache, gang)
 
 
 def queue_refusal(cache: ClusterCache, gang: GangInfo) -> Notice | None:

@@ -155,7 +155,9 @@ class FairShares:
     @cached_property
     def _our_pods(self) -> set[str]:
         leftovers = {each.pod.uid for each in self._leftovers}
-        return leftovers.union(*(self.gangs[key].pods for key in self.claimants))
+        # A check is brief, and must not shrink the shares, which could evict a job.
+        checks = (key for key, gang in self.gangs.items() if gang.group.is_check)
+        return leftovers.union(*(self.gangs[key].pods for key in (*self.claimants, *checks)))
 
     def _capacity(self) -> int:
         """What the queues divide. In a burst of jobs that must wait, it stays the same."""
@@ -233,9 +235,11 @@ def _bound_pods(cache: ClusterCache) -> frozenset[str]:
 def _has_demand(gang: GangInfo) -> bool:
     """A group with no pods claims nothing, unless it is elastic or between two attempts."""
     status = gang.status
-    if gang.terms.suspended:
+    if gang.terms.suspended or gang.group.is_check:
         return False
     if status.phase is Phase.WAITING:
+        if status.is_checking:
+            return True
         if status.waiting_since:
             return not status.unplaceable
         if status.open_incident and status.reason in (*_UNTRIED, Reason.BACK_OFF):

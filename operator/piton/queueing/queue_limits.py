@@ -52,8 +52,8 @@ def affordable(
 
     With `ever`, the limits that depend on other queues' demand are left out.
     """
-    if not pods:
-        return 0, None
+    if not pods or gang.group.is_check:
+        return len(pods), None
     units, limits = [pod.requirements.units for pod in pods], list[tuple[int, Reason, str]]()
     if queue := snapshot.cache.queues.named(gang.group.queue):
         limits += _capability(snapshot, gang, queue, pods)

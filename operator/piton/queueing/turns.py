@@ -31,7 +31,7 @@ def turn_of(snapshot: Snapshot, gang: GangInfo) -> tuple[int, float, tuple[objec
         # A job that waits has a better use for a node than one that wants it as a spare.
         wants_spares = len(status.spares) < gang.options.spare_nodes
         return (_WANTS_SPARES if wants_spares else _NOT_QUEUED), 0, order
-    if not status.is_unplaced or status.is_recovering:
+    if not status.is_unplaced or status.is_recovering or gang.group.is_check:
         return _NOT_QUEUED, 0, order
     if status.reclaim or status.earmarks:
         return _FAVOURED, 0, order

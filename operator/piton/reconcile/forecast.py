@@ -9,7 +9,7 @@ from typing import NamedTuple
 from piton.api.base import Key, merged
 from piton.api.gang import Phase
 from piton.api.resources import ASCEND_JOB, EVENT, POD, POD_GROUP
-from piton.cluster.actions import Action, Create, Delete, Patch, Plan, Replace
+from piton.cluster.actions import Action, Create, Delete, KeepEvidence, Patch, Plan, Replace
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.queue import Queue
 from piton.cluster.objects.records import Group
@@ -93,5 +93,6 @@ def _spec_problems(plan: Plan) -> Iterator[str]:
 
 
 def _verb(action: Action) -> str:
-    verb = "update" if isinstance(action, Patch | Replace) else type(action).__name__.lower()
+    updates = Patch | Replace | KeepEvidence
+    verb = "update" if isinstance(action, updates) else type(action).__name__.lower()
     return verb.removesuffix("table")

@@ -26,7 +26,9 @@ from piton.placement.volumes.binding import volume_writes
 from piton.ranktable import delivery
 from piton.reconcile import pod_group
 from piton.reconcile.phases import running, starting
-from piton.recovery import blame, budgets, departures, incidents, restart, signals, stalls
+from piton.recovery import blame, budgets, departures, hangs, incidents, restart, signals, stalls
+from piton.recovery.evidence import evidence_of
+from piton.recovery.suspicion import with_point
 from piton.status import events, logbook, pod_conditions
 from piton.status.group_status import write_group_status
 from piton.workloads.external.gangs import gang_owner
@@ -44,14 +46,16 @@ def reconcile_gang(snapshot: Snapshot, gang: GangInfo) -> Plan:
     if any(looks_absent(cache, each.key) for each in reads):
         return Plan(staged(reads), now + _READ_SECONDS, wants_room=wants_room(gang))
     # 1. Advance the gang through its phases, to get its new status and what to do to its pods.
-    gang = blame.settle(snapshot, budgets.with_current_window(snapshot, gang))
-    gang, phase_due_at, actions = _advance(snapshot, gang)
+    was = blame.settle(snapshot, budgets.with_current_window(snapshot, gang))
+    gang, phase_due_at, actions = _advance(snapshot, was)
     # 2. Update the parts of the status that belong to no phase.
-    gang = _with_bookkeeping(snapshot, gang, before)
+    gang = _with_bookkeeping(snapshot, with_point(snapshot, was, gang), before)
     # 3. Order the writes. The Gang goes first, so that the intent is stored before it is acted on.
-    gang_write = _write_gang(cache, gang)
+    # Only evidence precedes it, since nothing would call for that again once the Gang is stored.
+    gang_write, evidence = _write_gang(cache, gang), evidence_of(snapshot, was, gang.status)
     _, marks_due_at, marks = pod_conditions.mark_waiting_pods(snapshot, gang)
-    stages = staged([gang_write, *reads]) + _later_stages(snapshot, gang, before, actions, marks)
+    stages = staged([evidence], [gang_write, *reads])
+    stages += _later_stages(snapshot, gang, before, actions, marks)
     # 4. Work out when to decide again if no event comes first.
     needs_room = wants_room(gang)
     wake_at = earliest(
@@ -112,8 +116,9 @@ def _run_phase(snapshot: Snapshot, gang: GangInfo) -> Transition:
 
 def _with_bookkeeping(snapshot: Snapshot, gang: GangInfo, before: GangStatus) -> GangInfo:
     gang, now = budgets.with_current_window(snapshot, gang), snapshot.now
+    gang = gang.changed(incidents=incidents.with_progress(gang, now))
+    gang = gang.changed(progress=hangs.progress_of(snapshot, gang))
     gang = gang.changed(
-        incidents=incidents.with_progress(gang, now),
         arrived_at=gang.status.arrived_at or now,
         size=gang.terms.replicas if gang.terms.elastic else None,
         history=strict_node_history(gang),

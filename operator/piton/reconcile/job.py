@@ -232,7 +232,7 @@ def _publish(
 
 
 def _is_news(update: ConditionUpdate, old: JobCondition | None) -> bool:
-    if not old or (old.status, old.reason) != (str(update.holds), update.reason):
+    if not old or (old.status, old.reason) != (update.status, update.reason):
         return True
     # The counts in a wait change all the time. The condition keeps up with them; Events need not.
     return (

@@ -1,4 +1,4 @@
-"""What is written about one node: warnings on its health data, and its quarantine."""
+"""What is written about one node: warnings on its health data, its quarantine and its record."""
 
 import json
 from collections.abc import Iterator
@@ -7,10 +7,11 @@ from piton.api import names
 from piton.api.gang import Notice
 from piton.api.reasons import Reason
 from piton.api.resources import NODE
-from piton.cluster.actions import Action, Create, Patch, as_seen
+from piton.cluster.actions import Action, Create, Patch, Plan, staged
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.health import quarantine
 from piton.cluster.objects.node import Node
+from piton.reconcile.node_record import annotate, reconcile_record
 from piton.status.events import event
 
 
@@ -22,8 +23,14 @@ def node_warnings(cache: ClusterCache, name: str, now: float) -> dict[Notice, Cr
     versions = [report.meta.resource_version for report in cache.reports_of(name) if report]
     return {
         notice: event(NODE, node.meta, "Warning", notice, occasion=versions, now=now)
-        for notice in _data_problems(cache, name, now)
+        for notice in _data_problems(cache, node, now)
     }
+
+
+def reconcile_node(cache: ClusterCache, name: str, now: float) -> Plan:
+    """One write to the Node at a time. Each wakes it for the next."""
+    counts = count_faults(cache, name, now)
+    return Plan(staged(counts)) if counts else reconcile_record(cache, name, now)
 
 
 def count_faults(cache: ClusterCache, name: str, now: float) -> list[Action]:
@@ -32,9 +39,10 @@ def count_faults(cache: ClusterCache, name: str, now: float) -> list[Action]:
         return []
     if not cache.is_ours(node):
         return []
-    # A chip that an administrator took out has not failed, nor one that is reset with its ring.
-    blameless = report.devices.isolated_by_hand | report.devices.bystanders
-    faulty = (report.devices.unhealthy - blameless) & node.inventory.keys()
+    # A chip has not failed if it was taken out by hand, is reset with its ring, or its job hangs.
+    devices = report.devices
+    blameless = devices.isolated_by_hand | devices.bystanders | devices.only_idle
+    faulty = (devices.unhealthy - blameless) & node.inventory.keys()
     settings = cache.settings
     counts = quarantine.fault_counts(node, frozenset(faulty), now, settings)
     if counts == quarantine.stored(node) or node.quarantine_problem:
@@ -62,11 +70,17 @@ def write_fault_counts(node: Node, counts: quarantine.FaultCounts) -> Patch:
         names.QUARANTINE_REASONS: reasons or None,
         names.FAULT_HISTORY: json.dumps(history, separators=(",", ":")) if history else None,
     }
-    metadata = as_seen(node.meta) | {"annotations": annotations}
-    return Patch(NODE, node.meta.key, {"metadata": metadata})
+    return annotate(node, annotations)
 
 
-def _data_problems(cache: ClusterCache, name: str, now: float) -> Iterator[Notice]:
+def _data_problems(cache: ClusterCache, node: Node, now: float) -> Iterator[Notice]:
+    name = node.name
+    for kind in cache.conditions.ignored_on(node):
+        message = (
+            f"Condition {kind} is True on most NPU nodes, so its source is the likelier fault."
+            " No job is moved for it, and the node is used last."
+        )
+        yield Notice(reason=Reason.NODE_CONDITION_IGNORED, message=message)
     for report in filter(None, (*cache.reports_of(name), *(cache.relayed(name, now) or ()))):
         subject = f"ConfigMap {report.meta.key}"
         if report.unreadable:

@@ -130,5 +130,6 @@ def _given_back(
         software_restarts=status.software_restarts - was_crash,
         budget=budgets.given_back(status.budget, crash, is_last=is_last),
         free_move_until=now + _MOVE_SECONDS if is_last else None,
+        suspicions=tuple(each for each in status.suspicions if each.incident != old.number),
     )
     return gang if new.part_of else gang.changed(budget=budgets.count_late_fault(gang, faults[0]))

@@ -11,7 +11,6 @@ from piton.api.causes import CAUSES, Cause
 from piton.api.gang import Budget, Charge, Incident, Notice, Remedy, RoleFailures, Unsettled
 from piton.api.reasons import Reason
 from piton.api.terms import DEFAULT_WINDOW_MINUTES, RoleTerms
-from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_status import Ending
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
@@ -165,7 +164,7 @@ def _charge_for(gang: GangInfo, failures: Sequence[RankFailure], now: float) -> 
 
     def ended_first(failure: RankFailure) -> tuple[float, int, int]:
         pod, role = members[failure.rank][1], gang.terms.role_of(failure.rank)
-        at = (_ending(pod).finished_at or pod.failed_at) if pod else None
+        at = (pod.last_exit.finished_at or pod.failed_at) if pod else None
         return at or now, role.priority if role else 0, failure.rank
 
     crashed = CAUSES[cause].is_crash
@@ -173,19 +172,17 @@ def _charge_for(gang: GangInfo, failures: Sequence[RankFailure], now: float) -> 
     if not first or not (role := gang.terms.role_of(first.rank)):
         return None
     node, pod = members[first.rank]
-    ending = _ending(pod) if pod else Ending()
+    ending = pod.last_exit if pod else Ending()
     ran = (first.since or now) - (gang.status.running_at or now)
     life = ending.life_seconds if crashed and ending.life_seconds is not None else max(ran, 0)
     if crashed or ending.over_storage_limit:
         over_own_limit = ending.over_storage_limit or ending.exit_reason == "OOMKilled"
-        return _Charge(role, first, True, None if over_own_limit else node, life)
+        # A hang does not show which of the nodes is at fault.
+        blames_node = not over_own_limit and cause is not Cause.HUNG
+        return _Charge(role, first, True, node if blames_node else None, life)
     under_pressure = cause is Cause.POD_DISRUPTED and ending.evicted_by_node
     blames_node = CAUSES[cause].charges_node or under_pressure
     return _Charge(role, first, False, node if blames_node else None, life)
-
-
-def _ending(pod: Pod) -> Ending:
-    return pod.ending if pod.outcome else pod.restarts.last
 
 
 def _charged(counts: RoleFailures, charge: _Charge) -> RoleFailures:

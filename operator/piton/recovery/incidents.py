@@ -82,6 +82,7 @@ def put_down_to(gang: GangInfo, incident: Incident, faults: Sequence[RankFailure
         chip=fault.chip_name if fault else None,
         code=(fault.code or None) if fault else None,
         pods=(*casualties.values(), *crashed)[:_PODS_KEPT],
+        unexplained=None,
     )
 
 

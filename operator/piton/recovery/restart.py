@@ -75,7 +75,7 @@ def stop_outgoing(snapshot: Snapshot, gang: GangInfo) -> Transition:
 def suspend(snapshot: Snapshot, gang: GangInfo) -> Transition:
     if gang.current:
         gang = _next_attempt(gang).changed(stop_grace_seconds=None)
-    gang = leave_queue(gang).changed(
+    gang = leave_queue(gang.changed(check=None)).changed(
         seats=(), previous=previous_seats(gang.status), spares=(), switch=None, unhandled_fault=None
     )
     message = "The job gives up its pods and chips. Set spec.runPolicy.suspend to false to run it."

@@ -16,6 +16,7 @@ _TELLING = (
     conditions.SCHEDULED,
     conditions.PODS_RUNNING,
     conditions.HARDWARE_HEALTHY,
+    conditions.PROGRESSING,
     conditions.UP_TO_DATE,
 )
 

@@ -12,7 +12,7 @@ SUSPENDED, SUCCEEDED, FAILED = "Suspended", "Succeeded", "Failed"
 SPEC_ACCEPTED, RESTARTED, SCHEDULED = "SpecAccepted", "Restarted", "Scheduled"
 RANK_TABLE_READY, HARDWARE_HEALTHY = "RankTableReady", "HardwareHealthy"
 SPARES_READY, FAILURE_BUDGET, ROLES_SIZED = "SparesReady", "FailureBudget", "RolesSized"
-PODS_RUNNING, UP_TO_DATE = "PodsRunning", "UpToDate"
+PODS_RUNNING, PROGRESSING, UP_TO_DATE = "PodsRunning", "Progressing", "UpToDate"
 IN_ORDER_OF_EVENTS = (
     *(CREATED, SPEC_ACCEPTED, ROLES_SIZED, SUSPENDED, RESTARTING, RESTARTED, FAILURE_BUDGET),
     SCHEDULED,
@@ -27,13 +27,18 @@ class ConditionUpdate(NamedTuple):
     """A condition, before it has times."""
 
     type: str
-    holds: bool
+    holds: bool | None
+    """None is Unknown."""
     reason: str
     message: str
     event: str | None = "Normal"
     """The type of the Event that announces it, or None for no Event."""
     parts: tuple[str, ...] = ()
     """The parts of the message, if each is to have an Event of its own."""
+
+    @property
+    def status(self) -> str:
+        return "Unknown" if self.holds is None else str(self.holds)
 
 
 ACCEPTED = ConditionUpdate(CREATED, True, Reason.JOB_CREATED, "The job was accepted.")
@@ -45,7 +50,7 @@ def problem(kind: str, reason: str, message: str) -> ConditionUpdate:
     return ConditionUpdate(kind, False, reason, message, WARNING)
 
 
-def quiet(kind: str, reason: str, message: str, *, holds: bool = True) -> ConditionUpdate:
+def quiet(kind: str, reason: str, message: str, *, holds: bool | None = True) -> ConditionUpdate:
     """A condition that no Event announces."""
     return ConditionUpdate(kind, holds, reason, message, event=None)
 
@@ -66,7 +71,7 @@ def merged(
 
 
 def _dated(update: ConditionUpdate, old: JobCondition | None, now: float) -> JobCondition:
-    status, message = str(update.holds), as_message(update.message)
+    status, message = update.status, as_message(update.message)
     if old and (old.status, old.reason, old.message) == (status, update.reason, message):
         return old
     return JobCondition(

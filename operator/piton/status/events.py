@@ -9,6 +9,7 @@ from piton.api.reasons import Reason
 from piton.api.resources import EVENT, POD_GROUP, Resource
 from piton.cluster.actions import Create, manifest
 from piton.queueing.admission import unreadable_group
+from piton.recovery import hangs
 from piton.recovery.stalls import stall_warning
 from piton.status.conditions import WARNING
 from piton.status.job_status import TRANSIENT_REASONS, describe_incident
@@ -72,7 +73,8 @@ def warnings(gang: GangInfo, now: float) -> tuple[Notice, ...]:
     # A gang that has not started already gives an unreadable PodGroup as the reason for its wait.
     unreadable = None if status.is_unplaced else unreadable_group(gang)
     ignored = Notice(reason=Reason.SETTING_IGNORED, message=advice) if advice else None
-    return tuple(filter(None, (rival, ignored, unreadable, stall_warning(gang, now))))
+    found = rival, ignored, unreadable, stall_warning(gang, now), hangs.warning(gang, now)
+    return tuple(filter(None, found))
 
 
 def gang_events(before: GangStatus, gang: GangInfo, now: float) -> Iterator[Create]:

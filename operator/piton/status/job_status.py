@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from piton.api import names
 from piton.api.ascendjob import JobCondition, ReplicaStatus
 from piton.api.base import format_time
+from piton.api.causes import Cause
 from piton.api.gang import Budget, GangStatus, Incident, Notice, Phase, Remedy, RoleFailures
 from piton.api.reasons import Reason
 from piton.api.resources import GANG, TABLE_FILE
@@ -18,6 +19,7 @@ from piton.cluster.wording import count, first_few
 from piton.placement.history import avoided_nodes
 from piton.ranktable import hccl
 from piton.recovery.budgets import is_spent
+from piton.recovery.hangs import describe_armed
 from piton.status import conditions
 from piton.status.conditions import FAILURE_BUDGET, WARNING, ConditionUpdate, problem, quiet
 from piton.workloads.gang_info import GangInfo
@@ -27,12 +29,14 @@ TRANSIENT_REASONS = (
     Reason.WAITING_FOR_PODS,
     Reason.REPLACING_PODS,
     Reason.BINDING,
+    Reason.CHECKING_NODES,
     Reason.STOPPING,
     Reason.SUSPENDED,
 )
 _ONLY_WHILE_ACTIVE = (
     conditions.HARDWARE_HEALTHY,
     conditions.PODS_RUNNING,
+    conditions.PROGRESSING,
     conditions.SPARES_READY,
     conditions.UP_TO_DATE,
 )
@@ -80,6 +84,7 @@ def details(
     if stall := status.stall:
         # The gang controller sends the Event for this one.
         yield quiet(conditions.PODS_RUNNING, stall.reason, stall.message, holds=False)
+    yield from _progressing(status)
     refusal = cache.refusals.get(gang.key) if gang else None
     if obstacle:
         yield problem(conditions.SCHEDULED, obstacle.reason, obstacle.message)
@@ -127,6 +132,17 @@ def _running(status: GangStatus) -> ConditionUpdate:
     # A crash loop would make two Events on each turn.
     stalls = (each.stall for each in status.spells[-2:] if each.attempt == status.attempt)
     return update if any(stalls) else update._replace(event="Normal")
+
+
+def _progressing(status: GangStatus) -> Iterator[ConditionUpdate]:
+    """The gang controller sends the Events for this one."""
+    holds: dict[str, bool | None] = {Cause.HUNG: False, Reason.NO_PROGRESS_SIGNAL: None}
+    if warning := next((each for each in status.warnings if each.reason in holds), None):
+        yield quiet(
+            conditions.PROGRESSING, warning.reason, warning.message, holds=holds[warning.reason]
+        )
+    elif status.progress and status.progress.armed:
+        yield quiet(conditions.PROGRESSING, Reason.PROGRESS_SEEN, describe_armed(status.progress))
 
 
 def _restarted(gang: GangInfo) -> ConditionUpdate:

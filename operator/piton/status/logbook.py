@@ -75,6 +75,8 @@ def _spells(snapshot: Snapshot, gang: GangInfo) -> tuple[Spell, ...]:
 
 def _stall(snapshot: Snapshot, gang: GangInfo) -> tuple[str, float] | None:
     """Why a started gang does no work, and since when. A service works while any replica does."""
+    if (progress := gang.status.progress) and progress.hang:
+        return "it makes no progress", progress.hang.since
     members = ((seat, pod) for seat, pod in gang.seated if pod and not seat.succeeded)
     stalls = [_stall_of(snapshot, gang.status, seat, pod) for seat, pod in members]
     if gang.external and gang.external.flexible and not all(stalls):

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from piton.api.base import Key
-from piton.api.causes import CAUSES
+from piton.api.causes import CAUSES, Cause
 from piton.api.gang import GangStatus, Phase
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Job
@@ -87,6 +87,8 @@ def _of_external(gang: GangStatus, now: float) -> Iterator[_Finding]:
 def _of_bound_pods(gang: GangStatus, now: float) -> Iterator[_Finding]:
     if gang.stall:
         yield _Finding(Trouble.BLOCKED, gang.stall.reason, gang.since)
+    elif gang.progress and gang.progress.hang:
+        yield _Finding(Trouble.BLOCKED, Cause.HUNG, gang.progress.hang.since)
     faults = [
         each
         for each in gang.incidents

@@ -11,10 +11,13 @@ from piton.api.strategies import STRATEGIES, StrategyRow, SubHealthStrategy
 from piton.api.times import parse_duration, parse_instant
 from piton.cluster.hardware.families import BY_RING_CONTROLLER, Family
 from piton.cluster.objects.pod import whole_number
+from piton.workloads.hang_options import HangOptions
 
 _SHARING = (names.PREEMPTABLE, names.COOLDOWN_TIME, names.SLA_WAITING_TIME)
+_GOODPUT = (names.ON_HANG, names.HANG_SECONDS, names.PAUSE_SECONDS, names.CHECK_NODES)
 LABELS = (
     *_SHARING,
+    *_GOODPUT,
     names.FAULT_SCHEDULING,
     names.FAULT_RETRY_TIMES,
     names.SUB_HEALTHY_STRATEGY,
@@ -30,6 +33,9 @@ LABELS = (
 )
 ANNOTATIONS = (
     *_SHARING,
+    *_GOODPUT,
+    names.PROGRESS_TEXT,
+    names.PAUSE_TEXT,
     names.LAST_CHECKPOINT,
     names.SCHEDULE_POLICY,
     names.SP_BLOCK,
@@ -78,6 +84,9 @@ class Options:
     """How long the job runs before it may be evicted for sharing."""
     starvation_seconds: float
     checkpoint_at: float | None
+    hang: HangOptions
+    checks_nodes: bool | None
+    """None leaves it to the job's size."""
 
     @classmethod
     def read(
@@ -95,6 +104,8 @@ class Options:
             cooldown_seconds=parse_duration(either.get(names.COOLDOWN_TIME, "")) or 0,
             starvation_seconds=starvation or settings.starvation_seconds,
             checkpoint_at=parse_instant(annotations.get(names.LAST_CHECKPOINT, "")),
+            hang=HangOptions.read(either, settings, may_idle=is_mindie(labels)),
+            checks_nodes={"true": True, "false": False}.get(either.get(names.CHECK_NODES, "")),
             fault_scheduling=_choice(labels.get(names.FAULT_SCHEDULING), FaultScheduling.OFF),
             retry_times=whole_number(labels.get(names.FAULT_RETRY_TIMES, "")) or 0,
             sub_health=_choice(

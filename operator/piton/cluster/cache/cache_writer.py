@@ -20,6 +20,7 @@ from piton.cluster.objects import records
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_sets import PodSet
+from piton.cluster.objects.progress_report import ProgressReport
 from piton.cluster.objects.queue import Queue
 from piton.cluster.objects.quotas import Quota
 from piton.cluster.objects.silent_stops import ending_from_event
@@ -31,7 +32,9 @@ from piton.cluster.objects.switch_topology import SwitchTopology
 _FIRST_WITH_WRITE_TIMES = (1, 25)
 
 _OnChange = Callable[[R | None, R | None, float], None]
-_ConfigMapKind = Literal["table", "report", "shard", "isolation", "shared", "switches", "other"]
+_ConfigMapKind = Literal[
+    "table", "report", "shard", "isolation", "shared", "switches", "check", "other"
+]
 
 
 class _Route(NamedTuple, Generic[R]):
@@ -61,6 +64,7 @@ class CacheWriter:
         self._cache = cache
         self.has_write_times = release >= _FIRST_WITH_WRITE_TIMES
         self._tracker = tracker = ChangeTracker(cache)
+        self._check_template = cache.settings.check_template
         self._with_unread_rule: set[Key] = set()
         self._config_maps: dict[_ConfigMapKind, _Route[Record]] = {
             "table": _route(cache.tables, records.Table.parse, tracker.on_table),
@@ -73,6 +77,9 @@ class CacheWriter:
                 tracker.on_shared_config_map,
             ),
             "switches": _route(cache.switch_topologies, SwitchTopology.parse, tracker.on_rules),
+            "check": _route(
+                cache.check_templates, records.SharedConfigMap.parse, tracker.on_check_template
+            ),
             "other": _route(cache.scaling_rules, _parse_scaling_rule, tracker.on_scaling_rule),
         }
         storage = cache.storage
@@ -80,7 +87,7 @@ class CacheWriter:
             resources.POD: _timed_route(cache.pods, self._parse_pod, tracker.on_pod),
             resources.NODE: _route(cache.nodes, Node.parse, tracker.on_node),
             resources.ASCEND_JOB: _route(cache.jobs, self._parse_job, tracker.on_job),
-            resources.POD_GROUP: _route(cache.groups, records.Group.parse, tracker.on_pod_group),
+            resources.POD_GROUP: _route(cache.groups, self._parse_group, tracker.on_pod_group),
             resources.GANG: _route(cache.gangs, records.Gang.parse, tracker.on_gang),
             resources.SERVICE: _route(cache.services, records.Service.parse, tracker.on_service),
             resources.RESOURCE_QUOTA: _route(cache.quotas, Quota.parse, tracker.on_quota),
@@ -124,7 +131,7 @@ class CacheWriter:
         if not self.is_news(resources.CONFIG_MAP, raw):
             return
         key, uid = key_of(raw), raw["metadata"]["uid"]
-        route = self._config_maps[kind := _config_map_kind(key)]
+        route = self._config_maps[kind := self._kind_of(key)]
         if (old := route.store.get(key)) and old.meta.uid != uid:
             self.forget(resources.CONFIG_MAP, key, old.meta.uid, now)
         meta = self._cache.unread[key] = ObjectMeta(
@@ -258,9 +265,19 @@ class CacheWriter:
             self._cache.table_files[action.key] = action.stamp
         self._tracker.wake_job(action.key)
 
+    def observe_progress(self, gang: Key, report: ProgressReport | None) -> None:
+        old = self._cache.progress.pop(gang, None)
+        if report:
+            self._cache.progress[gang] = report
+            if report != old:
+                self._tracker.wake_gang(gang, is_at_risk=report.progress.hang is not None)
+
+    def _kind_of(self, key: Key) -> _ConfigMapKind:
+        return "check" if key == self._check_template else _config_map_kind(key)
+
     def _route_of(self, resource: Resource, key: Key) -> _Route[Record] | None:
         if resource == resources.CONFIG_MAP:
-            return self._config_maps[_config_map_kind(key)]
+            return self._config_maps[self._kind_of(key)]
         return self._routes.get(resource)
 
     def _parse_job(self, raw: Json) -> records.Job:
@@ -268,6 +285,11 @@ class CacheWriter:
         job = records.Job.parse(raw)
         old = self._cache.jobs.get(job.meta.key)
         return replace(job, spec=old.spec) if old and old.spec == job.spec else job
+
+    def _parse_group(self, raw: Json) -> records.Group:
+        group = records.Group.parse(raw)
+        is_check = self._cache.settings.is_check(group.meta.namespace, group.meta.labels)
+        return replace(group, is_check=True) if is_check else group
 
     def _parse_pod(self, raw: Json, now: float) -> Pod:
         pod = Pod.parse(raw, now)

@@ -7,6 +7,7 @@ from piton.api import names
 from piton.api.base import Key
 from piton.cluster.actions import TableStamp
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.gang_index import suspected_nodes
 from piton.cluster.health.clusterd import Shard
 from piton.cluster.health.isolation import Isolation
 from piton.cluster.health.reports import Report
@@ -44,6 +45,8 @@ class Changes:
     """A Queue, or what its status counts, has changed."""
     records: bool = False
     """The ConfigMaps that we keep for MindCluster's tools may be out of date."""
+    checks: bool = False
+    """A pair check may be due, or may have come further."""
 
 
 class ChangeTracker:
@@ -74,6 +77,7 @@ class ChangeTracker:
         if now >= cache.epochs.stable_at:
             silent_before = now - settings.node_stability_seconds
             self._changes.capacity |= cache.liveness.write_off(silent_before)
+        self._reassess(cache.conditions.tick(now))
         self._reassess(cache.clusterd.drop_unlisted(now))
         self._review_clusterd(now)
 
@@ -102,7 +106,7 @@ class ChangeTracker:
         if _pod_footprint(old) != _pod_footprint(new):
             self._cache.of_occupancy.clear()
             self._changes.occupied.add(_latest(old, new).node)
-            self._changes.capacity = self._changes.queues = True
+            self._changes.capacity = self._changes.queues = self._changes.checks = True
         if old and old.group and old.node and (not new or new.outcome or not new.is_live):
             self._changes.at_risk.add(old.group)
 
@@ -111,6 +115,9 @@ class ChangeTracker:
             return
         liveness = self._cache.liveness
         was_braking = liveness.braking
+        self._reassess(self._cache.conditions.saw(_latest(old, new).name, new, now))
+        if (old and old.check) != (new and new.check):
+            self._changes.gangs |= self._cache.gangs.checking
         if new:
             liveness.saw(new, now)
             self._changes.jobs.update(j.meta.key for j in self._cache.jobs if j.waits_for_a_node)
@@ -157,6 +164,7 @@ class ChangeTracker:
             self._changes.jobs.add(job.meta.key)
             if not (old and new) or (old.finished and not new.finished):
                 self._changes.gangs.add(job.group)
+            self._changes.checks |= names.NODE_CHECK in job.meta.labels
         # An ended job's runPolicy says where its leftovers count, and whether they give way.
         was_edited = old and new and old.finished and old.spec != new.spec
         if was_edited or (_is_active(old) and not _is_active(new)):
@@ -189,8 +197,11 @@ class ChangeTracker:
         self._unsettled.discard(_latest(old, new).meta.key)
         if new and new.status.unsettled:
             self._unsettled.add(new.meta.key)
+        if _points(old) != _points(new):
+            self._changes.nodes |= suspected_nodes(old) | suspected_nodes(new)
+        self._changes.checks |= (old and old.status.check) != (new and new.status.check)
         if _gang_footprint(old) != _gang_footprint(new):
-            self._changes.capacity = self._changes.queues = True
+            self._changes.capacity = self._changes.queues = self._changes.checks = True
             self._changes.line |= bool(old and old.status.waiting_since)
         if new and new.status.reclaim:
             self._changes.gangs.update(victim.gang for victim in new.status.reclaim.victims)
@@ -257,6 +268,9 @@ class ChangeTracker:
     ) -> None:
         self._changes.capacity |= (old.data if old else {}) != (new.data if new else {})
 
+    def on_check_template(self, old: Record | None, new: Record | None, _: float) -> None:
+        self._changes.checks = True
+
     def _wake_named_job(self, key: Key, prefix: str) -> None:
         workload = Key(key.namespace, key.name.removeprefix(prefix))
         if job := self._cache.jobs.get(workload):
@@ -292,12 +306,17 @@ class ChangeTracker:
         self._cache.of_occupancy.clear()
         self._changes.nodes.add(node)
         self.wake_gangs_on(node)
-        self._changes.capacity = self._changes.queues = True
+        self._changes.capacity = self._changes.queues = self._changes.checks = True
 
     def wake_gangs_on(self, node: str) -> None:
         gangs = {pod.group for pod in self._cache.pods.on_node(node) if pod.group}
         self._changes.gangs |= gangs | self._unsettled
         self._changes.at_risk |= gangs
+
+    def wake_gang(self, gang: Key, *, is_at_risk: bool) -> None:
+        self._changes.gangs.add(gang)
+        if is_at_risk:
+            self._changes.at_risk.add(gang)
 
     def wake_job(self, job: Key) -> None:
         self._changes.jobs.add(job)
@@ -323,6 +342,13 @@ def _is_active(job: Job | None) -> bool:
 
 def _requested(group: Group | None) -> object:
     return group and (group.spec, group.meta.labels, group.meta.annotations, group.meta.terminating)
+
+
+def _points(gang: Gang | None) -> object:
+    """Everything about a gang that a node's record depends on."""
+    if not (gang and (status := gang.status).suspicions):
+        return None
+    return status.suspicions, status.follows_rank, [each.incident for each in status.unsettled]
 
 
 def _gang_footprint(gang: Gang | None) -> object:

@@ -17,13 +17,16 @@ from piton.cluster.cache.pod_index import PodIndex
 from piton.cluster.health.assessment import Health, assess, combined, expiries, with_quarantine
 from piton.cluster.health.clusterd import ClusterD, Relayed
 from piton.cluster.health.clusterd_lag import hiding_seconds
+from piton.cluster.health.conditions import NodeConditions
 from piton.cluster.health.isolation import Isolation
 from piton.cluster.health.liveness import Liveness
 from piton.cluster.health.reports import Report
+from piton.cluster.health.standing import with_standing
 from piton.cluster.objects import records
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_sets import PodSet, PodSets
+from piton.cluster.objects.progress_report import ProgressReport
 from piton.cluster.objects.queue import Queue, Rules
 from piton.cluster.objects.quotas import Quotas
 from piton.cluster.objects.records import Group, Job, SharedConfigMap, Table
@@ -48,6 +51,7 @@ class ClusterCache:
         self.clusterd = ClusterD(self.reports_of, self._hiding_seconds_on)
         self.isolations: Store[Isolation] = Store()
         self.liveness = Liveness(settings.node_lost_seconds)
+        self.conditions = NodeConditions(settings)
         self.pods = PodIndex()
         self.jobs: Store[Job] = Store()
         self.groups: Store[Group] = Store()
@@ -57,6 +61,7 @@ class ClusterCache:
         self.tables: Store[Table] = Store()
         self.shared_config_maps: Store[SharedConfigMap] = Store()
         self.scaling_rules: Store[SharedConfigMap] = Store()
+        self.check_templates: Store[SharedConfigMap] = Store()
         self.switch_topologies: Store[SwitchTopology] = Store()
         self.unread: dict[Key, ObjectMeta] = {}
         """The ConfigMaps whose newest version we have heard of and not read. See `unread.py`."""
@@ -80,6 +85,8 @@ class ClusterCache:
         """Gang plans that are being carried out."""
         self.refusals: dict[Key, Refusal] = {}
         """Why the last plan of a job, or of a gang, stopped."""
+        self.progress: dict[Key, ProgressReport] = {}
+        """By gang."""
 
     def our_nodes(self) -> list[Node]:
         """The nodes that Piton may place pods on. Another scheduler may have the rest."""
@@ -132,7 +139,9 @@ class ClusterCache:
     def report_expiry_times(self, node: str, now: float) -> Iterator[float]:
         """The times at which the node's health may change with no new report."""
         reports = (*self.reports_of(node), *(self.relayed(node, now) or ()))
-        return expiries(filter(None, reports), self.settings.health_stale_seconds)
+        yield from expiries(filter(None, reports), self.settings.health_stale_seconds)
+        if known := self.nodes.named(node):
+            yield from (each.time + self.settings.suspect_window_seconds for each in known.record)
 
     def forget_health(self, node: str) -> None:
         self._health.pop(node, None)
@@ -148,6 +157,7 @@ class ClusterCache:
             health = theirs
         elif isolation := self.isolations.get(names.ISOLATED_CHIPS):
             health = isolation.applied_to(health, node)
+        health = with_standing(self.conditions.applied_to(health, node), node, self.settings, now)
         return with_quarantine(health, node, automatic=self.quarantines(now))
 
     def quarantines(self, now: float) -> bool:

@@ -1,9 +1,11 @@
 """All Gangs, and which of them matter to other gangs, so that a cycle need not read the rest."""
 
+from collections.abc import Collection
+
 from piton.api.base import Key
 from piton.api.gang import GangStatus
 from piton.cluster.objects.records import Gang
-from piton.cluster.objects.store import Store
+from piton.cluster.objects.store import Store, discard
 
 
 def is_active(status: GangStatus) -> bool:
@@ -17,12 +19,35 @@ class GangIndex(Store[Gang]):
     def __init__(self) -> None:
         super().__init__()
         self.active: set[Key] = set()
+        self.checking: set[Key] = set()
+        self._suspecting: dict[str, dict[str, Gang]] = {}
+
+    def suspecting(self, node: str) -> Collection[Gang]:
+        """The gangs that have given the node a point."""
+        return self._suspecting.get(node, {}).values()
 
     def put(self, record: Gang) -> Gang | None:
-        (self.active.add if is_active(record.status) else self.active.discard)(record.meta.key)
-        return super().put(record)
+        if old := super().put(record):
+            self._unindex(old)
+        if is_active(record.status):
+            self.active.add(record.meta.key)
+        if record.status.is_checking:
+            self.checking.add(record.meta.key)
+        for node in suspected_nodes(record):
+            self._suspecting.setdefault(node, {})[record.meta.uid] = record
+        return old
 
     def remove(self, key: Key, uid: str) -> Gang | None:
         if old := super().remove(key, uid):
-            self.active.discard(key)
+            self._unindex(old)
         return old
+
+    def _unindex(self, gang: Gang) -> None:
+        self.active.discard(gang.meta.key)
+        self.checking.discard(gang.meta.key)
+        for node in suspected_nodes(gang):
+            discard(self._suspecting, node, gang.meta.uid)
+
+
+def suspected_nodes(gang: Gang | None) -> set[str]:
+    return {node for each in gang.status.suspicions for node in each.nodes} if gang else set()

@@ -14,7 +14,7 @@ UNREADABLE = "sending unreadable health data"
 # NodeD repeats an ongoing fault only this often.
 _NODE_REPORT_PERIOD_SECONDS = 1800
 _LINK_DOWN = "81078603"
-ISOLATED, BEING_RESET = "isolated", "being reset"
+ISOLATED, BEING_RESET, DUE_TO_BE_ISOLATED = "isolated", "being reset", "due to be isolated"
 
 
 class Fault(NamedTuple):
@@ -68,6 +68,8 @@ class Health:
     """Chips whose network port is faulty. No pod of a distributed job gets one."""
     flickering_chips: ChipFaults = field(default_factory=dict)
     """Chips whose link is down, but not yet for long enough that the plugin calls it a fault."""
+    is_suspect: bool = False
+    """The node is used last."""
     listed_free: frozenset[int] | None = None
     super_pod: int | None = None
 
@@ -80,6 +82,8 @@ class Health:
     isolated_ports: ChipFaults = field(default_factory=dict)
     """Like `faulty_chips`, but only for a job that uses the network ports."""
     sub_healthy_ports: ChipFaults = field(default_factory=dict)
+    idle_chips: frozenset[int] = frozenset()
+    """Those that have the device plugin's code for a hang."""
     unfiltered: "Health | None" = None
     """If ClusterD's data is used: the health by the node's own reports alone."""
 
@@ -121,6 +125,7 @@ def assess(
         sub_healthy=slow,
         faulty_chips=faulty,
         sub_healthy_chips=slow_chips,
+        idle_chips=devices.idle,
         isolated_ports=chips.isolated(devices.isolated_ports, network=True),
         sub_healthy_ports=chips.at_level("sub-healthy", "SubHealthFault", network=True),
     )
@@ -183,9 +188,9 @@ def _closed_to_new_pods(node: str, switch: NodeFault, noded: Report | None) -> F
     if noded and noded.verdict.status != "Healthy":
         # An older NodeD says SubHealthy where today's says PreSeparate.
         stale_fault = noded.verdict.status == "UnHealthy"
-        return _fault(node, "unhealthy" if stale_fault else "due to be isolated", noded.verdict)
+        return _fault(node, "unhealthy" if stale_fault else DUE_TO_BE_ISOLATED, noded.verdict)
     if switch.status == "PreSeparate":
-        return _fault(node, "due to be isolated", switch)
+        return _fault(node, DUE_TO_BE_ISOLATED, switch)
     return None
 
 
@@ -224,7 +229,7 @@ class _ChipAssessor(NamedTuple):
     def draining(self) -> dict[int, Fault]:
         """At these levels the plugin calls a chip healthy for as long as a pod has it."""
         due_for_reset = self.at_level("due to be reset", "FreeRestartNPU")
-        return due_for_reset | self.at_level("due to be isolated", "PreSeparateNPU")
+        return due_for_reset | self.at_level(DUE_TO_BE_ISOLATED, "PreSeparateNPU")
 
     def flickering(self) -> dict[int, Fault]:
         return {

@@ -11,6 +11,10 @@ _BRAKE_SHARE = 0.55
 _BRAKE_NODES = 3
 
 
+def is_too_many(affected: int, npu_nodes: int) -> bool:
+    return affected >= _BRAKE_NODES and affected > _BRAKE_SHARE * npu_nodes
+
+
 class _Reprieve(NamedTuple):
     renewal: float
     """By the node's own clock."""
@@ -134,7 +138,7 @@ class Liveness:
 
     def _review_brake(self, now: float) -> None:
         silent = len(self._silent_since.keys() & self._npu_nodes) if self._silent_since else 0
-        braking = silent >= _BRAKE_NODES and silent > _BRAKE_SHARE * len(self._npu_nodes)
+        braking = is_too_many(silent, len(self._npu_nodes))
         if self.braking and not braking:
             self.start_over(now)
         self.braking = braking

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from piton.api import health as wire
 from piton.api.base import Json, ObjectMeta, first_problem
+from piton.api.progress import HANG_CODE
 from piton.cluster.hardware.chips import family_in, parse_chip_list, physical_chip, whole_chip
 from piton.cluster.hardware.families import Family
 from piton.cluster.wording import first_few
@@ -78,6 +79,17 @@ class Devices:
         """Healthy chips that are in ManuallySeparateNPU because their link keeps going down."""
         unlinked = self.isolated_by_hand & (self.network_unhealthy or frozenset())
         return unlinked - self.unhealthy
+
+    @property
+    def idle(self) -> frozenset[int]:
+        """Chips whose process, by the plugin's own test, has hung."""
+        return frozenset(each.chip for each in self.faults if HANG_CODE in each.code.split(","))
+
+    @property
+    def only_idle(self) -> frozenset[int]:
+        """A site may raise the hang code's level. Such a chip is unhealthy for its user's bug."""
+        others = (each for each in self.faults if each.is_serious and each.code != HANG_CODE)
+        return self.idle.difference(each.chip for each in others if not each.network)
 
     @property
     def bystanders(self) -> frozenset[int]:

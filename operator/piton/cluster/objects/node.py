@@ -12,6 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 from piton.api import core, names
 from piton.api.base import Json, ObjectMeta, first_problem
 from piton.api.devices import BaseDeviceInfo, FaultRecord
+from piton.api.node_check import CheckResult
+from piton.api.node_record import Entry, read_record
 from piton.cluster.hardware.chips import family_in, parse_chip_list, static_slices_in, whole_chip
 from piton.cluster.hardware.families import Family
 from piton.cluster.hardware.kinds import Kind, kind_of_node
@@ -66,6 +68,11 @@ class Node:
     """For the quarantined chips that an administrator took out."""
     quarantine_problem: str
     fault_history: Mapping[int, FaultRecord]
+    conditions: frozenset[str]
+    """The types that are True."""
+    boot_id: str
+    record: tuple[Entry, ...]
+    check: CheckResult
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -104,6 +111,10 @@ class Node:
             quarantine_reasons=reasons,
             quarantine_problem=quarantine_problem,
             fault_history=_fault_history(annotations.get(names.FAULT_HISTORY, "{}")),
+            conditions=frozenset(c.type for c in status.conditions if c.status == "True"),
+            boot_id=status.node_info.boot_id,
+            record=read_record(annotations.get(names.SUSPICION)),
+            check=CheckResult.read(annotations.get(names.CHECK_RESULT)),
         )
 
     @cached_property

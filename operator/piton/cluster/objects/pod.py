@@ -36,6 +36,9 @@ class Pod:
     requirements: PodRequirements = field(default_factory=PodRequirements)
     node: str = ""
     bound_at: float | None = None
+    main_container: str = ""
+    started_at: float | None = None
+    """When the main container did, by the node's clock, if it runs."""
     phase: str = "Pending"
     """The kubelet's phase. Use `outcome` to learn how the pod ended."""
     ip: str = ""
@@ -70,12 +73,15 @@ class Pod:
         spec, requirements = read_spec(raw, meta)
         ending = pod_status.read_ending(spec, status, deleted=meta.terminating)
         succeeded = ending.outcome is Outcome.SUCCEEDED
+        main = next((each.name for each in pod_status.main_containers(spec)), "")
         bound, unbound = _pod_scheduled(status, "True"), _pod_scheduled(status, "False")
         return cls(
             meta=meta,
             requirements=requirements,
             node=raw["spec"].get("nodeName") or "",
             bound_at=bound.last_transition_time if bound else None,
+            main_container=main,
+            started_at=pod_status.started_at(status, main),
             phase=status.phase,
             ip=status.pod_ip,
             scheduler=spec.scheduler_name,
@@ -135,6 +141,11 @@ class Pod:
     @property
     def outcome(self) -> Outcome | None:
         return self.ending.outcome
+
+    @property
+    def last_exit(self) -> Ending:
+        """How the pod ended or, if the kubelet restarted a container instead, how that did."""
+        return self.ending if self.outcome else self.restarts.last
 
     @property
     def succeeded(self) -> bool:

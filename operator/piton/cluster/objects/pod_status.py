@@ -44,6 +44,10 @@ class Ending(NamedTuple):
     finished_at: float | None = None
     life_seconds: float | None = None
     """How long the main container ran, if that is known."""
+    container: str = ""
+    """The one that failed."""
+    termination_message: str = ""
+    """The container's own words, which may hold a secret. They go into the evidence alone."""
 
     @property
     def over_storage_limit(self) -> bool:
@@ -102,15 +106,17 @@ def read_ending(spec: core.PodSpec, status: core.PodStatus, *, deleted: bool) ->
     disruption, exits = next(disruptions, ""), _main_exits(spec, status)
     if status.phase not in ("Succeeded", "Failed") and not _only_sidecars_run(spec, status, exits):
         return Ending(disruption=disruption)
-    every = (each.state.terminated for each in _vital_statuses(spec, status))
-    failure = next((exit for exit in every if exit and exit.exit_code), None)
+    every = ((each.name, each.state.terminated) for each in _vital_statuses(spec, status))
+    failure = next(((name, exit) for name, exit in every if exit and exit.exit_code), None)
     ending = Ending(
         reason=status.reason, message=status.message[:MESSAGE_LENGTH], disruption=disruption
     )
     if failure:
-        ending = _exited(failure, ending)
+        ending = _exited(*failure, ending)
         # An init container failed, so the main one never ran.
         ending = ending if exits else ending._replace(life_seconds=0)
+    elif exits:
+        ending = ending._replace(termination_message=exits[0].termination_message)
     ended_well = status.phase == "Succeeded" or bool(exits and not failure)
     return ending._replace(outcome=_outcome(ending, ended_well=ended_well, deleted=deleted))
 
@@ -123,9 +129,15 @@ def read_restarts(spec: core.PodSpec, status: core.PodStatus, now: float) -> Res
     )
     if not total:
         return Restarts()
-    exits = (each.last_state.terminated for each in containers)
-    last = max(filter(None, exits), key=lambda each: each.finished_at or 0, default=None)
-    return Restarts(total, _exited(last, Ending()) if last else Ending(), now)
+    exits = (
+        _exited(c.name, exit, Ending()) for c in containers if (exit := c.last_state.terminated)
+    )
+    return Restarts(total, max(exits, key=lambda e: e.finished_at or 0, default=Ending()), now)
+
+
+def started_at(status: core.PodStatus, container: str) -> float | None:
+    states = (each.state for each in status.container_statuses if each.name == container)
+    return next((each.running.started_at for each in states if each.running), None)
 
 
 def _outcome(ending: Ending, *, ended_well: bool, deleted: bool) -> Outcome:
@@ -160,12 +172,14 @@ def _only_sidecars_run(
     return spec.restart_policy == "Never" or (spec.restart_policy == "OnFailure" and not failed)
 
 
-def _exited(exit: core.Terminated, ending: Ending) -> Ending:
+def _exited(container: str, exit: core.Terminated, ending: Ending) -> Ending:
     life = exit.finished_at - exit.started_at if exit.finished_at and exit.started_at else None
     return ending._replace(
         exit_code=exit.exit_code,
         exit_reason=exit.reason,
         finished_at=exit.finished_at,
+        container=container,
+        termination_message=exit.termination_message,
         life_seconds=0 if exit.reason == "StartError" else life,
     )
 

@@ -106,6 +106,8 @@ class Group:
     """The other field managers that wrote a scheduler's status fields, and when."""
     unreadable: str = ""
     """The first field of its spec that cannot be read, and why. Such a field counts as unset."""
+    is_check: bool = False
+    """It is a pair check's, and so in no Queue."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -131,7 +133,7 @@ class Group:
 
     @property
     def queue(self) -> str:
-        return self.spec.queue or names.DEFAULT_QUEUE
+        return "" if self.is_check else self.spec.queue or names.DEFAULT_QUEUE
 
 
 def _readable_part(model: type[_W], written: Json) -> tuple[_W, str]:

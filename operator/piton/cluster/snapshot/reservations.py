@@ -9,6 +9,7 @@ from piton.api.gang import GangStatus
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.health.assessment import Health
+from piton.cluster.health.standing import awaits_check
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.queue import Queue, QueuePolicy
@@ -47,6 +48,8 @@ class NodeReservations:
 
     def obstacle(self, node: Node, gang: Key) -> str:
         """Why the gang may not use the node, to complete "3 nodes ...". Empty if it may."""
+        if self.is_check(gang):
+            return ""
         if reservation := self.blocked_reason(node, gang):
             return reservation
         queue = self._queue_of(gang) if self._reserving else ""
@@ -56,6 +59,8 @@ class NodeReservations:
 
     def blocked_reason(self, node: Node, gang: Key) -> str:
         """Like `obstacle`, but only for the reservations that no eviction would lift."""
+        if awaits_check(node, self._cache.settings):
+            return "closed until a node check ends"
         if (starved := self.earmarked.get(node.name, gang)) != gang:
             status = self._statuses.get(gang)
             # Otherwise one broken chip, or an update, would stop a job that had all it needed.
@@ -64,6 +69,11 @@ class NodeReservations:
         if (holder := self.reserved.get(node.name)) and holder != self._queue_of(gang):
             return f"reserved for Queue {holder}"
         return ""
+
+    def is_check(self, gang: Key) -> bool:
+        """A pair check is brief, and may use an idle node whoever it is kept for."""
+        group = self._cache.groups.get(gang) if self._cache.settings.node_check_template else None
+        return group is not None and group.is_check
 
     def takes_whole_nodes(self, queue: str) -> bool:
         return queue in self._reserving

@@ -279,10 +279,12 @@ class Snapshot:
         return self._reservations
 
     def _is_for(self, claim: SeatClaim, gang: Key) -> bool:
-        """Whether the gang may use the seat: its own, or one left by another of its revisions."""
+        """Whether the gang may use the seat: its own, another revision's, or one lent to checks."""
         if claim.gang == gang:
             return True
         theirs = self.active.get(claim.gang)
+        if theirs and theirs.is_checking:
+            return self.reservations.is_check(gang)
         if claim.pod or not theirs or not theirs.vacated_at:
             return False
         own = self.status_of(gang) if claim.gang.namespace == gang.namespace else None

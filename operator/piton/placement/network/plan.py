@@ -86,7 +86,8 @@ def _requests(
     def best_first(name: str) -> tuple[object, ...]:
         health, suits_leader = trial.capacities[name].health, name in suitable[0]
         slow = bool(health.slow or health.slow_chips)
-        return not suits_leader, preferences.penalties.get(name, 0), slow, name not in ours, name
+        penalty = preferences.penalties.get(name, 0), health.is_suspect
+        return not suits_leader, penalty, slow, name not in ours, name
 
     for_all, for_any = set.intersection(*suitable), set.union(*suitable)
     free = {name: len(usable_chips(trial.needs, trial.capacities[name])) for name in for_any}

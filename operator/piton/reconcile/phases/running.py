@@ -19,7 +19,7 @@ from piton.placement.volumes.binding import awaited_volumes
 from piton.preemption import giving_way
 from piton.reconcile.phases.joining import let_pods_join
 from piton.reconcile.phases.starting import seat_of
-from piton.recovery import blame, budgets, incidents, pauses, scope, signals, stalls, triage
+from piton.recovery import blame, budgets, hangs, incidents, pauses, scope, signals, stalls, triage
 from piton.recovery.container_restarts import count_restarts
 from piton.recovery.crashes import ask_after_peers
 from piton.recovery.departures import release_departing_pods, vacate
@@ -118,7 +118,8 @@ def _response(snapshot: Snapshot, gang: GangInfo) -> Response:
     # The gang's own end or failure is counted before any preemption. The preemptor plans again.
     if isinstance(response, Succeed | Fail | Restart):
         return response
-    return giving_way.eviction(snapshot, gang) or _requested_restart(snapshot, gang) or response
+    planned = giving_way.eviction(snapshot, gang) or _requested_restart(snapshot, gang)
+    return planned or hangs.restart_for_hang(snapshot, gang) or response
 
 
 def _requested_restart(snapshot: Snapshot, gang: GangInfo) -> Restart | None:

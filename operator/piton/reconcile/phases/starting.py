@@ -12,6 +12,7 @@ from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot, suspect_until
 from piton.cluster.wording import count, first_few
 from piton.elastic.resizing import choose_size
+from piton.node_check import gate
 from piton.placement.idle_room import never_fits, pods_to_make
 from piton.queueing import admission, mindie_scaling, resource_quota
 from piton.queueing.turns import leave_queue
@@ -74,13 +75,16 @@ def _find_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
         return Transition(gang, wake_at).then(_unplaceable(snapshot, gang, why))
     if obstacle := _obstacle(snapshot, gang):
         return Transition(_waiting(snapshot, gang, obstacle), wake_at)
-    return Transition(gang, wake_at).then(seat_or_wait(snapshot, gang))
+    if (checking := gate.wait_for_check(snapshot, gang)).wake_at:
+        return checking
+    return Transition(gang, wake_at).then(seat_or_wait(snapshot, checking.gang))
 
 
 def _keep_holds(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, float | None]:
     """Keep the holds that are healthy, but not for ever: others could be running on them."""
     status = gang.status
-    since = max(status.since, (status.budget and status.budget.paused_until) or 0)
+    checked_by = gate.deadline(status.check, snapshot.settings) if status.check else 0
+    since = max(status.since, (status.budget and status.budget.paused_until) or 0, checked_by)
     until = successor_due_at(gang) or since + snapshot.settings.restart_hold_seconds
     if not gang.terms.replicas and not (gang.external and gang.external.has_successor):
         # The workload's controller wants no pods any more.

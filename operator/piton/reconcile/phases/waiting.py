@@ -7,6 +7,7 @@ from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
+from piton.node_check.gate import before_start
 from piton.placement.initial_seats import start_seats
 from piton.preemption import leftovers, reclaim, starvation
 from piton.preemption.defragmentation import defragment
@@ -30,9 +31,10 @@ def seat_or_wait(snapshot: Snapshot, gang: GangInfo) -> Transition:
         found = Notice(reason=status.reason, message="")
     found = found or start_seats(snapshot, gang)
     if not isinstance(found, Notice):
-        gang = turns.take_seats(snapshot, gang, found)
-        message = f"Binding {count(len(found), 'pod')}."
-        return Transition(gang.entering(Phase.BINDING, now, Reason.BINDING, message))
+        return before_start(snapshot, gang, found) or _binding(snapshot, gang, found)
+    if gang.group.is_check:
+        # It is in no queue, and nothing is stopped or set aside for it.
+        return Transition(gang.entering(Phase.WAITING, now, found.reason, found.message))
     is_news = not is_quiet or found.reason != status.reason or not status.waiting_since
     gang = gang.changed(waiting_since=status.waiting_since or now, reason=found.reason)
     if is_news and gang.terms.resource and not status.reclaim:
@@ -44,6 +46,12 @@ def seat_or_wait(snapshot: Snapshot, gang: GangInfo) -> Transition:
     if not is_news and _means(gang.status) == _means(status):
         return Transition(gang, earliest(wake_at, quiet_until))
     return Transition(_explained(snapshot, gang, found, status.reason), wake_at)
+
+
+def _binding(snapshot: Snapshot, gang: GangInfo, seats: tuple[Seat, ...]) -> Transition:
+    gang = turns.take_seats(snapshot, gang, seats).changed(check=None)
+    message = f"Binding {count(len(seats), 'pod')}."
+    return Transition(gang.entering(Phase.BINDING, snapshot.now, Reason.BINDING, message))
 
 
 def _surely_waits_on(snapshot: Snapshot, gang: GangInfo) -> bool:

@@ -7,6 +7,7 @@ from piton.api.codes import Code
 from piton.api.core import REQUIRED
 from piton.api.network import Policy
 from piton.api.paths import Path, Remark
+from piton.api.progress import OnHang
 from piton.api.strategies import SubHealthStrategy
 from piton.api.times import parse_duration, parse_instant
 from piton.cluster.hardware import kinds
@@ -19,6 +20,7 @@ from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.ascendjob.role import Role
 from piton.workloads.ascendjob.role_keys import ignored_keys
 from piton.workloads.chip_request import ChipRequest
+from piton.workloads.hang_options import LEAST_HANG_SECONDS, LONGEST_TEXT
 from piton.workloads.layouts import MULTILEVEL
 from piton.workloads.options import FaultScheduling
 from piton.workloads.pod_advice import pod_warnings
@@ -62,7 +64,7 @@ def warnings(resolved: ResolvedJob, *, has_terms: bool = True) -> list[Remark]:
 
 
 def value_warnings(request: ChipRequest) -> list[Remark]:
-    return [*_misspelt(request), *_unreadable_values(request)]
+    return [*_misspelt(request), *_unreadable_values(request), *_hang_keys(request)]
 
 
 def _of_label(key: str, text: str, code: Code = Code.NO_EFFECT) -> Remark:
@@ -124,6 +126,36 @@ def _unreadable_values(request: ChipRequest) -> Iterator[Remark]:
     if (checkpoint := given.get(names.LAST_CHECKPOINT, "")) and parse_instant(checkpoint) is None:
         instead = "unset. Write it like 2026-01-31T12:00:00Z."
         yield _counts_as(request, names.LAST_CHECKPOINT, instead)
+
+
+def _hang_keys(request: ChipRequest) -> Iterator[Remark]:
+    given, chosen = {**request.labels, **request.annotations}, request.options
+    if (value := given.get(names.ON_HANG, OnHang.WARN)) not in tuple(OnHang):
+        yield _counts_as(request, names.ON_HANG, f"warn. {choose_from(value, tuple(OnHang))}")
+    if given.get(names.CHECK_NODES, "true") not in ("true", "false"):
+        yield _counts_as(request, names.CHECK_NODES, "unset. Use true or false.")
+    for key in (each for each in (names.HANG_SECONDS, names.PAUSE_SECONDS) if each in given):
+        if not (seconds := whole_number(given[key])):
+            yield _counts_as(request, key, "unset. Use a whole number of seconds, like 900.")
+        elif key == names.HANG_SECONDS and seconds < LEAST_HANG_SECONDS:
+            yield _counts_as(request, key, f"{LEAST_HANG_SECONDS}, the least.")
+    for key in (each for each in (names.PROGRESS_TEXT, names.PAUSE_TEXT) if each in given):
+        if len(text := given[key].strip("\n")) > LONGEST_TEXT or "\n" in text:
+            yield _counts_as(
+                request, key, f"unset. Use one line of up to {LONGEST_TEXT} characters."
+            )
+        elif not request.settings.read_pod_logs:
+            yield _of_annotation(key, "does nothing, as setting readPodLogs is false.")
+    if chosen.checks_nodes and not request.settings.node_check_template:
+        text = "checks nothing without setting nodeCheckTemplate."
+        yield _remark_on(request, names.CHECK_NODES, text)
+    if value == OnHang.RESTART and not (chosen.evicts and chosen.retry_times):
+        needed = f"labels {names.FAULT_SCHEDULING} (grace or force) and {names.FAULT_RETRY_TIMES}"
+        yield _remark_on(request, names.ON_HANG, f"only warns without {needed}.")
+
+
+def _remark_on(request: ChipRequest, key: str, text: str) -> Remark:
+    return (_of_annotation if key in request.annotations else _of_label)(key, text)
 
 
 def _overridden(resolved: ResolvedJob) -> Iterator[Remark]:

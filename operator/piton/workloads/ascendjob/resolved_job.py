@@ -163,7 +163,10 @@ class ResolvedJob:
     @cached_property
     def annotations(self) -> dict[str, str]:
         templates = (role.template.metadata.annotations for role in self.roles)
-        return _inherited(options.ANNOTATIONS, *templates) | self.job.meta.annotations
+        written = _inherited(options.ANNOTATIONS, *templates) | self.job.meta.annotations
+        # Otherwise each beat would be copied to the PodGroup.
+        written.pop(names.HEARTBEAT, None)
+        return written
 
     @cached_property
     def chip_request(self) -> ChipRequest:

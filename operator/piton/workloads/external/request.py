@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from piton.api import names, paths
 from piton.api.codes import Code
 from piton.api.paths import Remark
+from piton.api.progress import OnHang
 from piton.api.settings import Settings
 from piton.api.volcano import PodGroupSpec
 from piton.cluster.objects.pod import Pod, tables_in, whole_number
@@ -25,7 +26,9 @@ _INHERITED_LABELS = (*options.LABELS, names.APP, names.JOB_ID, names.OME_SERVICE
 def chip_request(
     settings: Settings, group: Group, owner_set: PodSet | None, pods: Sequence[Pod], replicas: int
 ) -> ChipRequest:
-    labels = (owner_set.meta.labels if owner_set else {}) | group.meta.labels
+    # An idle server looks hung, so another controller's workload is watched only if it asks.
+    labels: dict[str, str] = {names.ON_HANG: OnHang.IGNORE}
+    labels |= (owner_set.meta.labels if owner_set else {}) | group.meta.labels
     annotations = (owner_set.meta.annotations if owner_set else {}) | group.meta.annotations
     alike = {(pod.role, pod.requirements): pod for pod in pods}
     for pod in alike.values():

@@ -1,0 +1,121 @@
+"""Who is paired with whom in each round, and what the results say of each node.
+
+A node is blamed only if it failed twice, and one of those partners passed with another node in the
+same check. So neither a bad template nor a broken network can take a node out.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from statistics import median
+
+from piton.api.node_check import MOST_ROUNDS, Check, Pair, Verdict
+
+_FEWEST_PAIRS_TO_TIME, _FEWEST_PAIRS_TO_SPOIL = 4, 3
+_FAILURES_TO_BLAME = 2
+
+
+def verdict_on(check: Check, node: str) -> Verdict:
+    if _has_passed(check, node):
+        return Verdict.PASSED
+    failures = _failures(check, node)
+    has_witness = any(_has_passed(check, each) for pair in failures for each in pair.nodes)
+    is_blamed = len(failures) >= _FAILURES_TO_BLAME and has_witness and not check.spoiled
+    return Verdict.FAILED if is_blamed else Verdict.INCONCLUSIVE
+
+
+def with_results(check: Check, results: Sequence[Pair]) -> Check:
+    """The check once the pairs of its current round have these results."""
+    pairs = (*(pair for pair in check.pairs if pair.verdict), *results)
+    times = [pair.seconds for pair in pairs if pair.seconds]
+    usual = median(times) if len(times) >= _FEWEST_PAIRS_TO_TIME else None
+    judged = [_timed(pair, usual) if pair in results else pair for pair in pairs]
+    failed = sum(pair.verdict is Verdict.FAILED for pair in judged)
+    if check.round == 1 and len(pairs) >= _FEWEST_PAIRS_TO_SPOIL and 2 * failed > len(pairs):
+        why = f"{failed} of {len(pairs)} pairs failed, so the template or the network is at fault"
+        check = check.changed(spoiled=why)
+    return check.changed(pairs=tuple(judged))
+
+
+def next_pairs(check: Check, available: Mapping[str, str], spare: Mapping[str, str]) -> list[Pair]:
+    """None if the check is over. Both maps give each node's neighbourhood, the best spare first."""
+    is_open = (
+        verdict_on(check, n) is Verdict.INCONCLUSIVE
+        for n in check.nodes
+        if not _gave_no_result(check, n)
+    )
+    if check.spoiled or check.round >= MOST_ROUNDS or not any(is_open):
+        return []
+    waiting = [node for node in sorted(available) if _needs_a_try(check, node)]
+    found = [] if check.pairs else _neighbours(waiting, available)
+    paired = {node for pair in found for node in pair}
+    good = [node for node in sorted(available) if _has_passed(check, node)]
+    places = {**spare, **available}
+    # Nodes that await the verdict choose first. Two that have both failed are a last resort.
+    for node in sorted(waiting, key=lambda each: each not in check.nodes):
+        if node in paired:
+            continue
+        met = {node, *paired, *(each for pair in check.pairs_of(node) for each in pair.nodes)}
+        for pool in (good, spare, waiting):
+            free = (each for each in pool if each not in met)
+            if partner := min(free, key=lambda each: places[each] != places[node], default=None):
+                found.append((node, partner))
+                paired.update((node, partner))
+                break
+    return [Pair(round=check.round + 1, nodes=nodes) for nodes in found]
+
+
+def describe(check: Check, node: str) -> str:
+    failures = [_describe_failure(check, pair, node) for pair in _failures(check, node)]
+    failed = f"Failed with {' and with '.join(failures)}." if failures else ""
+    match check.verdicts[node]:
+        case Verdict.PASSED:
+            return f"Passed with {', '.join(partners_of(check, node, Verdict.PASSED))}."
+        case Verdict.FAILED:
+            return f"{failed} It takes no pods. Repair it, then run piton release {node}."
+    unrun = (p.detail for p in check.pairs_of(node) if p.verdict is Verdict.INCONCLUSIVE)
+    lack = "no partner that passed could be found" if failures else "it, or a partner, was not free"
+    return f"{failed} It stays in use, as {check.spoiled or next(unrun, lack)}.".lstrip()
+
+
+def partners_of(check: Check, node: str, verdict: Verdict | None = None) -> list[str]:
+    pairs = (pair for pair in check.pairs_of(node) if verdict in (None, pair.verdict))
+    return [each for pair in pairs for each in pair.nodes if each != node]
+
+
+def _describe_failure(check: Check, pair: Pair, node: str) -> str:
+    (partner,) = (each for each in pair.nodes if each != node)
+    return f"{partner} ({pair.detail}{'; it passed with another' * _has_passed(check, partner)})"
+
+
+def _timed(pair: Pair, usual: float | None) -> Pair:
+    if not (usual and pair.seconds and pair.seconds > 2 * usual):
+        return pair
+    detail = f"{pair.seconds:g} s against a median of {usual:g} s"
+    return pair.changed(verdict=Verdict.FAILED, detail=detail)
+
+
+def _neighbours(nodes: Sequence[str], places: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Each neighbourhood's odd node is paired with another's."""
+    ordered, odd = list[str](), []
+    for _, together in groupby(sorted(nodes, key=places.__getitem__), places.__getitem__):
+        ordered += together
+        odd += [ordered.pop()] if len(ordered) % 2 else []
+    ordered += odd
+    return list(zip(ordered[::2], ordered[1::2], strict=False))
+
+
+def _needs_a_try(check: Check, node: str) -> bool:
+    is_settled = _has_passed(check, node) or _gave_no_result(check, node)
+    return not is_settled and len(_failures(check, node)) < _FAILURES_TO_BLAME
+
+
+def _has_passed(check: Check, node: str) -> bool:
+    return any(pair.verdict is Verdict.PASSED for pair in check.pairs_of(node))
+
+
+def _gave_no_result(check: Check, node: str) -> bool:
+    return any(pair.verdict is Verdict.INCONCLUSIVE for pair in check.pairs_of(node))
+
+
+def _failures(check: Check, node: str) -> list[Pair]:
+    return [pair for pair in check.pairs_of(node) if pair.verdict is Verdict.FAILED]
