@@ -14,6 +14,7 @@ CONSUMED = str(2**64 - 1)
 GROUP_NAME, RANK = "scheduling.k8s.io/group-name", "hccl/rankIndex"
 HUNG_SECONDS = 59
 HARDWARE_CAUSES = ("CardUnhealthy", "NodeUnhealthy")
+SOFTWARE_CAUSES = ("PodFailed", "Hung")
 DEVICE_INFO, NODE_INFO = "mindx-dl-deviceinfo-", "mindx-dl-nodeinfo-"
 
 
@@ -381,12 +382,12 @@ class Checker:
             return sum(role["failed"] + role["nodeFailed"] for role in roles)
 
         retries = after.get("softwareRestarts", 0) - before.get("softwareRestarts", 0)
-        retries += sum(cause == "PodFailed" for cause, _ in amended)
-        if not 0 <= retries <= sum(each["cause"] == "PodFailed" for each in new):
+        retries += sum(cause in SOFTWARE_CAUSES for cause, _ in amended)
+        if not 0 <= retries <= sum(each["cause"] in SOFTWARE_CAUSES for each in new):
             self.report(5, f"{name} spent {retries} retries on {len(new)} incidents")
         merged = sum("partOf" in each for _, each in amended) if "budget" in after else 0
         charged = total(after) - total(before) + merged
-        due = sum(each["cause"] in (*HARDWARE_CAUSES, "PodFailed") for each in new)
+        due = sum(each["cause"] in (*HARDWARE_CAUSES, *SOFTWARE_CAUSES) for each in new)
         if not (due if "workload" not in after else 0) <= charged <= len(new):
             self.report(5, f"{name} had {len(new)} incidents and counted {charged} failures")
 
