@@ -26,7 +26,10 @@ class Logs:
         """The time and the `LogRead` of each."""
 
     def started(self, pod):
+        """Return the state of its main container."""
         self.on_start(pod)
+        error = self.clock_errors.get(node_of(pod), 0)
+        return {"running": {"startedAt": format_time(self._world.now + error)}}
 
     def print(self, pod, *texts):
         self._catch_up(pod).extend((self._world.now, text) for text in texts)

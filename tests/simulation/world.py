@@ -367,8 +367,9 @@ class World(Cluster):
 
     def _start(self, key, pod):
         number = next(self._addresses)
-        self.logs.started(pod)
         patch = {"status": {"phase": "Running", "podIP": f"172.16.{number // 256}.{number % 256}"}}
+        main = {"name": pod["spec"]["containers"][0]["name"], "state": self.logs.started(pod)}
+        patch["status"]["containerStatuses"] = [main]
         marks = pod["metadata"].get("annotations", {})
         node_size = len(self._constants.get(promises.node_of(pod), {}).get("free", ()))
         if "predicate-time" in marks and len(objects.chips_of(pod)) != node_size:

@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError
 from piton.api.base import MicroTime, Wire
 
 MOST_ROUNDS = 3
-"""The third is only for a node that lacked a partner in an earlier one."""
+"""The third is only for a node that lacked a partner, or whose first partner seems bad too."""
 
 
 class Verdict(StrEnum):

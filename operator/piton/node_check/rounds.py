@@ -1,7 +1,7 @@
 """Who is paired with whom in each round, and what the results say of each node.
 
-A node is blamed only if it failed twice, and one of those partners passed with another node in the
-same check. So neither a bad template nor a broken network can take a node out.
+A node is blamed only if it failed twice, and its partner passed with another node in the same
+check. So neither a bad template nor a broken network can take a node out.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,10 +17,13 @@ _FAILURES_TO_BLAME = 2
 def verdict_on(check: Check, node: str) -> Verdict:
     if _has_passed(check, node):
         return Verdict.PASSED
-    failures = _failures(check, node)
-    has_witness = any(_has_passed(check, each) for pair in failures for each in pair.nodes)
-    is_blamed = len(failures) >= _FAILURES_TO_BLAME and has_witness and not check.spoiled
-    return Verdict.FAILED if is_blamed else Verdict.INCONCLUSIVE
+    partners = partners_of(check, node, Verdict.FAILED)
+    # If its first partner is bad too, that explains one failure, and two more are needed.
+    witnesses = partners[:1] if len(partners) == _FAILURES_TO_BLAME else partners
+    is_blamed = len(partners) >= _FAILURES_TO_BLAME and any(
+        _has_passed(check, n) for n in witnesses
+    )
+    return Verdict.FAILED if is_blamed and not check.spoiled else Verdict.INCONCLUSIVE
 
 
 def with_results(check: Check, results: Sequence[Pair]) -> Check:
@@ -38,24 +41,20 @@ def with_results(check: Check, results: Sequence[Pair]) -> Check:
 
 def next_pairs(check: Check, available: Mapping[str, str], spare: Mapping[str, str]) -> list[Pair]:
     """None if the check is over. Both maps give each node's neighbourhood, the best spare first."""
-    is_open = (
-        verdict_on(check, n) is Verdict.INCONCLUSIVE
-        for n in check.nodes
-        if not _gave_no_result(check, n)
-    )
-    if check.spoiled or check.round >= MOST_ROUNDS or not any(is_open):
+    is_open = any(_needs_a_try(check, node) for node in check.nodes)
+    if check.spoiled or check.round >= MOST_ROUNDS or not is_open:
         return []
     waiting = [node for node in sorted(available) if _needs_a_try(check, node)]
     found = [] if check.pairs else _neighbours(waiting, available)
     paired = {node for pair in found for node in pair}
     good = [node for node in sorted(available) if _has_passed(check, node)]
     places = {**spare, **available}
-    # Nodes that await the verdict choose first. Two that have both failed are a last resort.
-    for node in sorted(waiting, key=lambda each: each not in check.nodes):
+    # Those with the fewest failures choose first, as their passes are what convicts the others.
+    for node in sorted(waiting, key=lambda n: (len(_failures(check, n)), n not in check.nodes)):
         if node in paired:
             continue
         met = {node, *paired, *(each for pair in check.pairs_of(node) for each in pair.nodes)}
-        for pool in (good, spare, waiting):
+        for pool in (good, spare, sorted(waiting, key=lambda n: len(_failures(check, n)))):
             free = (each for each in pool if each not in met)
             if partner := min(free, key=lambda each: places[each] != places[node], default=None):
                 found.append((node, partner))
@@ -105,8 +104,7 @@ def _neighbours(nodes: Sequence[str], places: Mapping[str, str]) -> list[tuple[s
 
 
 def _needs_a_try(check: Check, node: str) -> bool:
-    is_settled = _has_passed(check, node) or _gave_no_result(check, node)
-    return not is_settled and len(_failures(check, node)) < _FAILURES_TO_BLAME
+    return verdict_on(check, node) is Verdict.INCONCLUSIVE and not _gave_no_result(check, node)
 
 
 def _has_passed(check: Check, node: str) -> bool:

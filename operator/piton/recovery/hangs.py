@@ -30,7 +30,7 @@ def why_not_restarted(gang: GangInfo, now: float) -> str:
     if not (options.evicts and options.retry_times):
         needed = f"{names.FAULT_SCHEDULING} (grace or force) and {names.FAULT_RETRY_TIMES}"
         return f"It is left running, as a restart needs labels {needed}."
-    failures = [_failure(gang, "", now)]
+    failures = [_failure(gang, "it hangs", now)]
     is_spent = scope.over_limit(gang, failures) or budgets.over_threshold(gang, failures, now)
     if is_spent or gang.status.software_restarts >= options.retry_times:
         return "It is left running, as it has no retry left."

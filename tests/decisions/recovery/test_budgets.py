@@ -144,7 +144,7 @@ def test_describe_shows_what_is_left_the_window_and_the_next_restart():
 
 
 def test_without_a_key_failures_are_only_counted_and_one_warning_comes_in_each_window():
-    job = Job({}, suspect_points=0)
+    job = Job({}, settings={"suspect_points": 0})
     assert not job.condition("FailureBudget")
     for _ in range(8):
         assert job.crash(life=1).nodes() == ["n0", "n1"]
