@@ -26,6 +26,7 @@ CASES = {
     "blind": ({"piton_view_current": "0+0x5"}, 5, 'alertname="PitonIsBlind"'),
     "failed": ({f"piton_job_failed{{{JOB}}}": "1"}, 0, f'alertname="PitonJobFailed",{JOB}'),
     "failed, then deleted": ({f"piton_job_failed{{{JOB}}}": "1 stale"}, 3, None),
+    "hung": ({f"piton_job_hung{{{JOB}}}": "1"}, 0, f'alertname="PitonJobHangs",{JOB}'),
     "two faults": ({f"piton_job_recent_restarts{{{JOB}}}": "1 2"}, 1, None),
     "three faults": (
         {f"piton_job_recent_restarts{{{JOB}}}": "1 2 3"},

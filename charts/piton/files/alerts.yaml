@@ -52,6 +52,12 @@ groups:
         annotations:
           summary: Job {{ $labels.namespace }}/{{ $labels.job_name }} has had {{ $value }} faults in an hour.
           description: Run piton timeline {{ $labels.namespace }}/{{ $labels.job_name }}
+      - alert: PitonJobHangs
+        expr: max by (namespace, job_name, queue) (max_over_time(piton_job_hung[2m]))
+        labels: {severity: warning}
+        annotations:
+          summary: Job {{ $labels.namespace }}/{{ $labels.job_name }} hangs, and keeps its chips.
+          description: Run piton timeline {{ $labels.namespace }}/{{ $labels.job_name }}
       - alert: PitonJobCannotStart
         expr: max by (namespace, job_name, queue, reason) (max_over_time(piton_job_blocked[2m]))
         for: 15m

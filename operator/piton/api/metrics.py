@@ -28,7 +28,10 @@ METRICS = {
     "piton_job_blocked": MetricRow(
         "gauge",
         "namespace job_name queue reason",
-        "1 for a job that hangs, or that cannot start and does not simply wait for room.",
+        "1 for a job that cannot start, and does not simply wait for room.",
+    ),
+    "piton_job_hung": MetricRow(
+        "gauge", "namespace job_name queue reason", "1 for a job that hangs, and is left running."
     ),
     "piton_job_recent_restarts": MetricRow(
         "gauge",

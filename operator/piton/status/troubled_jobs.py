@@ -1,4 +1,4 @@
-"""The jobs that their teams should be alerted to: failed, blocked, or restarting."""
+"""The jobs that their teams should be alerted to: failed, blocked, hung or restarting."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ MOST_IN_A_NAMESPACE = 20
 class Trouble(StrEnum):
     FAILED = "failed"
     BLOCKED = "blocked"
+    HUNG = "hung"
     RESTARTS = "recent_restarts"
 
 
@@ -87,8 +88,8 @@ def _of_external(gang: GangStatus, now: float) -> Iterator[_Finding]:
 def _of_bound_pods(gang: GangStatus, now: float) -> Iterator[_Finding]:
     if gang.stall:
         yield _Finding(Trouble.BLOCKED, gang.stall.reason, gang.since)
-    elif gang.progress and gang.progress.hang:
-        yield _Finding(Trouble.BLOCKED, Cause.HUNG, gang.progress.hang.since)
+    if gang.progress and gang.progress.hang:
+        yield _Finding(Trouble.HUNG, Cause.HUNG, gang.progress.hang.since)
     faults = [
         each
         for each in gang.incidents

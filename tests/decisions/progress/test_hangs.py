@@ -3,6 +3,7 @@
 import pytest
 
 from piton.api.resources import ASCEND_JOB
+from piton.status import troubled_jobs
 from tests.simulation.training import RESTART, RETRIES, STEP, Training
 
 HUNG, FINE = ("False", "Hung"), ("True", "ProgressSeen")
@@ -26,6 +27,7 @@ def test_by_default_a_job_whose_output_stops_gets_one_warning_and_runs_on():
     assert "ConfigMap piton-evidence-train. Set piton.sh/on-hang: restart" in message
     assert (world.attempt(), world.job()["status"]["reason"]) == (0, "Hung")
     assert "stalled: it makes no progress" in world.condition("Running")["message"]
+    assert [job.name for job in troubled_jobs.find(world.cache, world.now)["hung"]] == ["train"]
 
 
 def test_a_hang_restarts_a_job_that_asks_and_costs_what_a_crash_does():
