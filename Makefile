@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PURE := tests/decisions tests/diagnostics
 
-.PHONY: demo demo-training test test-quick test-e2e test-rest test-cluster chaos bundle lint bench bench-others generate
+.PHONY: demo demo-training test test-quick test-e2e test-rest test-cluster chaos bundle lint bench bench-others bench-goodput generate
 
 demo: $(INSTALLED)
 	@$(BIN)/python -m scripts.demo
@@ -57,6 +57,9 @@ bench-others: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.decisions
 	@$(BIN)/python -m benchmarks.failover
 	@$(BIN)/python -m benchmarks.sharing
+
+bench-goodput: $(INSTALLED)
+	@$(BIN)/python -m benchmarks.goodput $(ARGS)
 
 generate: $(INSTALLED)
 	$(BIN)/python scripts/generate_crds.py
