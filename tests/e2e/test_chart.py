@@ -74,6 +74,32 @@ async def test_the_optional_objects_render(sandbox):
     assert "r.example/piton:20261225" in text
 
 
+async def rendered(sandbox, kind, *flags):
+    documents = yaml.safe_load_all(await sandbox.helm("template", "piton", CHART, *flags))
+    named = (each for each in documents if each and each["metadata"]["name"] == "piton")
+    return next(each for each in named if each["kind"] == kind)
+
+
+async def test_two_rights_are_given_only_where_the_settings_use_them(sandbox):
+    async def rights(*flags):
+        rules = (await rendered(sandbox, "ClusterRole", *flags))["rules"]
+        return {(v, r) for rule in rules for r in rule["resources"] for v in rule["verbs"]}
+
+    logs, jobs, usual = ("get", "pods/log"), ("create", "ascendjobs"), await rights()
+    assert usual & {logs, jobs} == {logs}
+    assert await rights("--set", "settings.readPodLogs=false") == usual - {logs}
+    assert await rights("--set", "settings.nodeCheckTemplate=checks/pod") == usual | {jobs}
+
+
+async def test_a_list_is_written_with_commas_or_as_a_list(sandbox, tmp_path):
+    values = r"settings.faultyNodeConditions=A\,B,settings.closedNodeConditions={C,D}"
+    stored = await rendered(sandbox, "ConfigMap", "--set", values)
+    (config := tmp_path / "settings.yaml").write_text(stored["data"]["settings.yaml"])
+    settings = load_settings(config, {})
+    assert settings.faulty_node_conditions == ("A", "B")
+    assert settings.closed_node_conditions == ("C", "D")
+
+
 @pytest.mark.parametrize(
     "value",
     [

@@ -79,6 +79,10 @@ class Operators:
             self._started_with = (args, env)
         return self.current
 
+    async def kill(self):
+        await self.current.kill()
+        await self.stop()
+
     async def stop(self):
         if self.current:
             await self.current.stop()
@@ -236,6 +240,14 @@ class LiveCluster:
 
     def table(self, name="train", namespace="default"):
         return promises.table_in({"data": self.table_data(name, namespace)})
+
+    def evidence(self, name="train"):
+        return self.seen["ConfigMap"].get(("default", f"piton-evidence-{name}"), {}).get("data", {})
+
+    def reasons_about(self, raw, kind="Warning"):
+        """Of Piton's Events of that type, with one entry for each time that it was sent."""
+        events = (each for each in self.events_about(raw) if each["type"] == kind)
+        return sorted(each["reason"] for each in events for _ in range(each.get("count", 1)))
 
     def events_about(self, raw):
         about = (

@@ -15,6 +15,7 @@ GROUP_NAME, RANK = "scheduling.k8s.io/group-name", "hccl/rankIndex"
 HUNG_SECONDS = 59
 HARDWARE_CAUSES = ("CardUnhealthy", "NodeUnhealthy")
 SOFTWARE_CAUSES = ("PodFailed", "Hung")
+KUBELET_CONDITIONS = ("Ready", "MemoryPressure", "DiskPressure", "PIDPressure")
 DEVICE_INFO, NODE_INFO = "mindx-dl-deviceinfo-", "mindx-dl-nodeinfo-"
 
 
@@ -94,6 +95,17 @@ def is_ready(node):
     return any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
 
 
+def has_problem_condition(node):
+    conditions = node.get("status", {}).get("conditions", [])
+    return any(c["status"] == "True" and c["type"] not in KUBELET_CONDITIONS for c in conditions)
+
+
+def check_result(node):
+    with suppress(ValueError):
+        return json.loads(annotation(node, "piton.sh/check-result") or "{}")
+    return {}
+
+
 def table_in(config_map):
     with suppress(ValueError, KeyError):
         return json.loads(config_map["data"]["hccl.json"])
@@ -137,6 +149,10 @@ class Checker:
         self.note_unfit(
             name, "node", {None} if deleted or isolated or not is_ready(node) else set()
         )
+        is_out = check_result(node).get("verdict") == "Failed"
+        self.note_unfit(name, "check", {None} if is_out else set(), is_fault=False)
+        if has_problem_condition(node):
+            self.ever_faulty.add(name)
 
     def see_configmap(self, old, config_map, deleted):
         namespace, name = config_map["metadata"]["namespace"], config_map["metadata"]["name"]

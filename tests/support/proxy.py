@@ -36,6 +36,7 @@ class Proxy:
         self.writes = []
         self.killed = asyncio.Event()
         self._lists, self._upsets = asyncio.Queue(), asyncio.Queue()
+        self._log_reads = asyncio.Queue()
         self._upset, self._watches = None, []
         self._holds = []
         self.missing = None
@@ -81,6 +82,12 @@ class Proxy:
         for _ in range(times):
             while not (await self._lists.get()).endswith(plural):
                 pass
+
+    async def until_logs_read(self, times):
+        """Counting from now, and only those that were answered."""
+        self._log_reads = asyncio.Queue()
+        for _ in range(times):
+            await self._log_reads.get()
 
     async def handle(self, request):
         if self.missing and request.path.startswith(self.missing):
@@ -144,6 +151,8 @@ class Proxy:
         async with self._upstream(request, body) as reply:
             if "watch" not in request.query:
                 self.passes(payload := await reply.read())
+                if request.path.endswith("/log"):
+                    self._log_reads.put_nowait(request.path)
                 return web.Response(
                     status=reply.status, body=payload, content_type=reply.content_type
                 )
