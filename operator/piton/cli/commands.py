@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from piton.api.resources import WATCHED
+from piton.api.resources import NODE, WATCHED
 from piton.cli import flags
 from piton.cli.completion import job_names
 from piton.cli.configuration import load_settings
@@ -101,25 +101,34 @@ def explain(job: str | None, files: tuple[str, ...], **shared: Any) -> None:
 
 @click.command()
 @click.argument("patterns", nargs=-1, metavar="[NODE]...")
+@click.option(
+    "--failing", is_flag=True, help="Only the nodes with failures or faults on record, worst first."
+)
 @flags.selector
 @flags.namespace("Only the nodes on which this namespace has chips.")
 @flags.all_namespaces(_DEFAULT_ALL)
 @flags.output
 @flags.cluster
 @_config
-def nodes(patterns: tuple[str, ...], selector: str | None, **shared: Any) -> None:
+def nodes(patterns: tuple[str, ...], selector: str | None, *, failing: bool, **shared: Any) -> None:
     """Show a map of the chips, and who has them.
 
-    NODE is a name, or a pattern like 'npu-1*'.
+    NODE is a name, or a pattern like 'npu-1*'. A name also shows the node's record.
     """
     from piton.cli.connection import node_names, read_cluster
+    from piton.cli.text.node_records import show_failing
     from piton.cli.text.nodes import show
-    from piton.diagnostics.nodes import KINDS, chip_map
+    from piton.diagnostics.nodes import KINDS, chip_map, worst_first
 
     given = SharedFlags(**shared)
     among = node_names(given, selector) if selector else None
     visible = read_cluster(given, KINDS)
-    print_answer(chip_map(visible, patterns, given.namespace_filter, among), show, given.output)
+    chips = chip_map(visible, patterns, given.namespace_filter, among)
+    if failing:
+        visible.require(NODE)
+        print_answer(worst_first(chips), show_failing, given.output)
+    else:
+        print_answer(chips, partial(show, named=patterns), given.output)
 
 
 @click.command()
@@ -154,12 +163,15 @@ def queues(names: tuple[str, ...], **shared: Any) -> None:
 @flags.output
 @flags.cluster
 def timeline(job: str | None, html: str | None, **shared: Any) -> None:
-    """Show a job's attempts and incidents, and what they cost."""
-    from piton.cli.connection import read_jobs
+    """Show a job's attempts and incidents, and what they cost.
+
+    Beside a crash or a hang it shows the evidence that was kept: exit codes and last log lines.
+    """
+    from piton.cli.connection import read_job_and_evidence
     from piton.cli.job_argument import parse_job
     from piton.cli.text.timeline import show
     from piton.cli.timeline_page import write_page
-    from piton.diagnostics.timeline import timeline_of
+    from piton.diagnostics.timeline import timeline_of, with_evidence
 
     if not job and html and html != "-" and not html.endswith((".html", ".htm")):
         # In `--html JOB`, the flag has taken the job for its file.
@@ -169,8 +181,8 @@ def timeline(job: str | None, html: str | None, **shared: Any) -> None:
     if html is not None and shared["output"]:
         raise click.UsageError("Give --html or -o, not both.")
     argument = parse_job(SharedFlags(**shared), job)
-    visible = read_jobs(argument.flags)
-    answer = timeline_of(visible, argument.find(visible))
+    visible, subject, evidence = read_job_and_evidence(argument.flags, argument.find)
+    answer = with_evidence(timeline_of(visible, subject), subject, evidence)
     if html is None:
         print_answer(answer, show, shared["output"])
     else:

@@ -13,9 +13,9 @@ from piton.api.resources import CONFIG_MAP, NODE, WATCHED, Resource
 from piton.api.settings import Settings
 from piton.cli.configuration import load_settings
 from piton.cli.flags import SharedFlags
-from piton.diagnostics.visible_cluster import JOB_KINDS, Gap, VisibleCluster
+from piton.diagnostics.visible_cluster import JOB_KINDS, Gap, Subject, VisibleCluster
 from piton.kube import installation
-from piton.kube.client import ApiError, Client, connect
+from piton.kube.client import ApiError, Client, connect, or_none
 from piton.kube.credentials import NoClusterError, Target
 from piton.kube.election import is_held
 
@@ -70,6 +70,18 @@ class Connection(NamedTuple):
         """By name, as a tenant's other ConfigMaps can be many and large."""
         for namespace, name in sorted(set(keys)):
             await self._list_in(visible, CONFIG_MAP, namespace, name=name)
+
+    async def config_map(self, key: Key) -> Json | None:
+        """Empty if there is none, and None if the user may neither get nor list it."""
+        listed = await or_none(anext(self._named(CONFIG_MAP, *key)), (403,))
+        if listed is not None:
+            return next(iter(listed["items"] or ()), {})
+        try:
+            return await or_none(self.client.call("GET", CONFIG_MAP.path(*key))) or {}
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            return None
 
     async def _check_leader(self, visible: VisibleCluster, leases: list[Json]) -> None:
         if not (leases and await is_held(self.client, leases[0])):
@@ -193,6 +205,21 @@ def read_jobs(flags: SharedFlags, *, checks_leader: bool = True) -> VisibleClust
         return await cluster.read(
             JOB_KINDS, defaults, all_namespaces=flags.all_namespaces, checks_leader=checks_leader
         )
+
+    return with_connection(flags, read)
+
+
+def read_job_and_evidence(
+    flags: SharedFlags, find: Callable[[VisibleCluster], Subject]
+) -> tuple[VisibleCluster, Subject, dict[str, str] | None]:
+    """The evidence is the data of its ConfigMap, or None if the user may not read that."""
+    defaults = Settings.from_published("{}")
+
+    async def read(cluster: Connection) -> tuple[VisibleCluster, Subject, dict[str, str] | None]:
+        visible = await cluster.read(JOB_KINDS, defaults, all_namespaces=flags.all_namespaces)
+        subject = find(visible)
+        stored = await cluster.config_map(subject.evidence_key)
+        return visible, subject, None if stored is None else stored.get("data") or {}
 
     return with_connection(flags, read)
 

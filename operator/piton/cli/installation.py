@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from piton.api import names
 from piton.api.base import Json, key_of
-from piton.api.resources import Resource
+from piton.api.resources import CONFIG_MAP, Resource
 from piton.cli.connection import Connection, given_settings, published_settings, with_connection
 from piton.cli.flags import SharedFlags
 from piton.diagnostics.doctor.installation_checks import Installation, Leader
@@ -20,7 +20,11 @@ def read_installation(
 ) -> tuple[VisibleCluster, Installation]:
     async def read(cluster: Connection) -> tuple[VisibleCluster, Installation]:
         installed = await _installation(cluster.client)
-        return await cluster.read(kinds, given_settings(flags), checks_leader=False), installed
+        visible = await cluster.read(kinds, given_settings(flags), checks_leader=False)
+        key = visible.cache.settings.check_template
+        if template := await cluster.config_map(key) if key else {}:
+            visible.add(CONFIG_MAP, [template])
+        return visible, installed._replace(sees_template=template is not None)
 
     return with_connection(flags, read)
 

@@ -8,7 +8,9 @@ import click
 from piton.api import names
 from piton.api.resources import CONFIG_MAP, NODE, POD
 from piton.cli.connection import Connection
+from piton.cli.node_release import node_release
 from piton.cli.text.formats import ranges
+from piton.cluster.actions import Patch
 from piton.cluster.cache.cache_writer import CacheWriter
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.health import quarantine
@@ -19,6 +21,7 @@ from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import owning_job
 from piton.kube.client import ApiError, Client
 from piton.reconcile.node import write_fault_counts
+from piton.reconcile.node_record import annotate
 
 _TRIES = 5
 
@@ -30,13 +33,13 @@ async def quarantine_chips(
     if not (0 < len(reason := reason.strip()) <= LONGEST_REASON and reason.isprintable()):
         raise click.UsageError(f"--reason takes one line of 1 to {LONGEST_REASON} characters.")
 
-    def take_out(node: Node) -> FaultCounts:
+    def take_out(node: Node) -> Patch | None:
         if node.quarantine_problem:
             problem = f"on node {name}, {node.quarantine_problem}"
             raise click.ClickException(f"{problem}. Clear it with: piton release {name}")
         if not (chips := _chips(node, asked) or _every_chip(node)):
             raise click.ClickException(f"node {name} lists no chips. Use: kubectl cordon {name}")
-        return quarantine.taken_out(node, chips, reason)
+        return _with_counts(node, quarantine.taken_out(node, chips, reason))
 
     _, node = await _change(connection.client, name, take_out)
     chips = _chips(node, asked) or _every_chip(node)
@@ -47,17 +50,27 @@ async def quarantine_chips(
         return [said, f"Any pod that runs there stays. Could not see whether one does: {error}"]
 
 
-async def release_chips(connection: Connection, name: str, asked: Sequence[str]) -> list[str]:
-    """Release the chips that were `asked` for, or else all, and return the lines to print."""
-
-    def release(node: Node) -> FaultCounts:
-        return quarantine.released(node, _chips(node, asked) or node.quarantined)
-
+async def release(
+    connection: Connection, name: str, asked: Sequence[str], *, force: bool
+) -> list[str]:
+    """Release the chips that were `asked` for, or else all and the node. Return what to print."""
     visible = await connection.read(kinds=(), settings=None)
     cache, client = visible.cache, connection.client
-    before, node = await _change(client, name, release)
+
+    def release_chips(node: Node) -> Patch | None:
+        counts = quarantine.released(node, _chips(node, asked) or node.quarantined)
+        return _with_counts(node, counts)
+
+    def release_node(node: Node) -> Patch | None:
+        found = node_release(visible, node, force=force)
+        return annotate(node, {names.CHECK_RESULT: found[0].text}) if found else None
+
+    before, node = await _change(client, name, release_chips)
     lifted = sorted(before.quarantined - node.quarantined)
     lines = [f"Released {node.family.chip(chip)} on {name}." for chip in lifted]
+    if not asked and release_node(node):
+        held, node = await _change(client, name, release_node)
+        lines += [found[1]] if (found := node_release(visible, held, force=force)) else []
     lines = lines or [f"Piton has no {'such ' if asked else ''}chip of {name} in quarantine."]
     try:
         await _read_health(client, visible.cache_writer, name)
@@ -80,19 +93,22 @@ def _chips(node: Node, asked: Sequence[str]) -> set[int]:
     return {by_word[word] for word in asked}
 
 
+def _with_counts(node: Node, counts: FaultCounts) -> Patch | None:
+    is_news = counts != quarantine.stored(node) or node.quarantine_problem
+    return write_fault_counts(node, counts) if is_news else None
+
+
 async def _change(
-    client: Client, name: str, change: Callable[[Node], FaultCounts]
+    client: Client, name: str, change: Callable[[Node], Patch | None]
 ) -> tuple[Node, Node]:
     """Return the node before and after. The operator writes the same annotations."""
     tries_left = _TRIES
     while True:
         node = Node.parse(await client.call("GET", NODE.path(name=name)))
-        counts = change(node)
-        if counts == quarantine.stored(node) and not node.quarantine_problem:
+        if not (patch := change(node)):
             return node, node
         try:
-            body = write_fault_counts(node, counts).body
-            return node, Node.parse(await client.call("PATCH", NODE.path(name=name), body))
+            return node, Node.parse(await client.call("PATCH", NODE.path(name=name), patch.body))
         except ApiError as error:
             if error.code != 409 or not (tries_left := tries_left - 1):
                 raise

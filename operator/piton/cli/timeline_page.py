@@ -8,8 +8,10 @@ from pathlib import Path
 import click
 
 from piton.api.text import plain
+from piton.cli.text.evidence import describe_pod, most_suspect, texts_of
 from piton.cli.text.formats import duration, moment
-from piton.cli.text.timeline import cost_of, figures, heading_of, title
+from piton.cli.text.timeline import cost_of, figures, heading_of, length_of, title
+from piton.diagnostics.evidence import Traces
 from piton.diagnostics.timeline import Doing, IncidentCost, Span, Timeline
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -70,6 +72,9 @@ def _body(timeline: Timeline) -> Iterator[str]:
         yield _tag("h2", "Incidents")
         longest = max(sum(each.seconds.values()) for each in timeline.incidents)
         yield from (_incident(each, longest) for each in timeline.incidents)
+    if hangs := [each for each in timeline.spans if each.evidence]:
+        yield _tag("h2", "Hangs that were only warned of")
+        yield from (_stall(timeline, each) for each in hangs)
     yield from (_tag("p", f"Note: {each}", class_="quiet") for each in timeline.unseen)
 
 
@@ -138,5 +143,29 @@ def _incident(incident: IncidentCost, longest: float) -> str:
         _tag("p", incident.message),
         _tag("div", *blocks, class_="phases"),
         _tag("p", cost_of(incident)),
+        *_evidence(incident.evidence),
         id=f"i{incident.number}",
     )
+
+
+def _stall(timeline: Timeline, span: Span) -> str:
+    return _tag(
+        "section",
+        _tag("h3", f"Stalled for {length_of(timeline, span)}: {span.why}"),
+        _tag("p", f"{moment(span.began_at)} UTC, in attempt {span.attempt}", class_="quiet"),
+        *_evidence(span.evidence),
+    )
+
+
+def _evidence(traces: Traces | None) -> Iterator[str]:
+    if not traces:
+        return
+    for pod in traces.pods:
+        yield _tag("p", describe_pod(traces, pod))
+        state = {"open": ""} if pod is most_suspect(traces) else {}
+        for name, lines in texts_of(pod):
+            text = _Markup("\n".join(map(_escape, lines)))
+            yield _tag("details", _tag("summary", name), _tag("pre", text), **state)
+    if traces.ranks:
+        rows = (_tag("tr", *(_tag("td", cell) for cell in row)) for row in traces.ranks)
+        yield _tag("details", _tag("summary", "All ranks"), _tag("table", *rows))

@@ -88,15 +88,21 @@ def quarantine(node: str, chips: tuple[str, ...], reason: str, **shared: Any) ->
 @click.argument("node")
 @click.argument("chips", nargs=-1, metavar="[CHIP]...")
 @click.option("--chip", "more", multiple=True, metavar="CHIP", help="The same as CHIP.")
+@click.option("--force", is_flag=True, help="Put the node back in use without a new check.")
 @flags.cluster
-def release(node: str, chips: tuple[str, ...], more: tuple[str, ...], **shared: Any) -> None:
-    """Lift the quarantine of a node's chips.
+def release(
+    node: str, chips: tuple[str, ...], more: tuple[str, ...], *, force: bool, **shared: Any
+) -> None:
+    """Lift the quarantine of a node's chips, and release the node.
 
-    It also says who else still keeps any of them out.
+    Without CHIP, a node that is out after a failed check is checked again, and a suspect's points
+    are forgotten. It also says who else still keeps any chip out.
     """
     from piton.cli.connection import with_connection
-    from piton.cli.quarantine import release_chips
+    from piton.cli.quarantine import release as lift
 
+    if force and (chips or more):
+        raise click.UsageError("--force is for a whole node. Give it without CHIP.")
     given = SharedFlags(**shared)
-    for line in with_connection(given, lambda cluster: release_chips(cluster, node, chips + more)):
+    for line in with_connection(given, lambda to: lift(to, node, chips + more, force=force)):
         Screen().say(line)

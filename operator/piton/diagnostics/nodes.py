@@ -6,11 +6,13 @@ from fnmatch import fnmatchcase
 from piton.api import names, resources
 from piton.api.base import Key, Wire
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.health import standing
 from piton.cluster.health.assessment import Health
 from piton.cluster.objects.node import Node
 from piton.cluster.snapshot.reservations import holder_of, job_name
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.diagnostics.errors import NoAnswerError
+from piton.diagnostics.node_records import NodeRecord, describe_points, record_of
 from piton.diagnostics.visible_cluster import WORKLOAD_KINDS, Answer, VisibleCluster
 from piton.placement.network.super_pods import super_pod_of
 from piton.placement.network.uplinks import position_of
@@ -41,6 +43,8 @@ class NodeChips(Wire):
     """What is true of the whole node."""
     is_partial: bool | None = None
     """The node could not be read, so it may have more chips than are listed."""
+    record: NodeRecord | None = None
+    """Absent if nothing has failed on it, and it has not been checked."""
 
 
 class ChipMap(Answer):
@@ -72,6 +76,13 @@ def chip_map(
     if namespace:
         nodes = [node for node in nodes if _has_chips_on(cache, namespace, node.name)]
     return ChipMap(nodes=tuple(sorted(nodes, key=lambda n: n.name)), unseen=visible.unseen(KINDS))
+
+
+def worst_first(chips: ChipMap) -> ChipMap:
+    """Only the nodes that are out, or have a failure or a fault on record."""
+    badness = {n.name: n.record.badness for n in chips.nodes if n.record and any(n.record.badness)}
+    nodes = (node for node in chips.nodes if node.name in badness)
+    return chips.changed(nodes=tuple(sorted(nodes, key=lambda n: badness[n.name], reverse=True)))
 
 
 def _has_chips_on(cache: ClusterCache, namespace: str, node: str) -> bool:
@@ -116,7 +127,10 @@ def _node(visible: VisibleCluster, snapshot: Snapshot, node: Node) -> NodeChips:
         _chip(node, chip, states[chip], jobs.get(chip, ()), health) for chip in sorted(states)
     )
     notes = tuple(_notes(snapshot, node, sees_health=sees_health))
-    return NodeChips(name=node.name, group=_group(snapshot, node), chips=chips, notes=notes)
+    record, group = record_of(node, cache.settings, visible.now), _group(snapshot, node)
+    if record and record.is_suspect:
+        notes += (f"suspect ({describe_points(record.points)})",)
+    return NodeChips(name=node.name, group=group, chips=chips, notes=notes, record=record)
 
 
 def _chip(node: Node, number: int, state: str, jobs: Iterable[str], health: Health) -> Chip:
@@ -133,6 +147,8 @@ def _notes(snapshot: Snapshot, node: Node, *, sees_health: bool) -> Iterator[str
     for fault in (health.closed, health.slow):
         if fault and (sees_health or not health.blind):
             yield fault.state_with_evidence if fault.chip is None else str(fault)
+    if standing.is_out(node) and health.closed and health.closed.state != standing.OUT:
+        yield standing.OUT
     if node.cordoned:
         yield "cordoned"
     # Kubernetes' own taints only repeat the node's state.

@@ -109,6 +109,8 @@ def _account(snapshot: Snapshot, queue: Queue, resource: str, *, sees_all: bool)
 
 
 def _is_waiting(gang: GangInfo) -> bool:
+    if gang.group.is_check:
+        return False
     has_pods_to_place = gang.unseated or not gang.external
     return bool((gang.status.is_unplaced or gang.status.backlog) and has_pods_to_place)
 

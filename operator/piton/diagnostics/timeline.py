@@ -1,11 +1,14 @@
 """`piton timeline`: how a job has spent its time, and what each incident cost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from itertools import groupby, pairwise
 
 from piton.api.base import MicroTime, Wire
+from piton.api.causes import CAUSES, Cause
+from piton.api.evidence import stored_in
 from piton.api.gang import GangStatus, Incident, Logbook, Phase, Remedy
+from piton.diagnostics.evidence import Traces, traces_of
 from piton.diagnostics.visible_cluster import JOB_KINDS, Answer, Subject, VisibleCluster
 from piton.recovery.incidents import closed
 from piton.status.logbook import halts, with_totals
@@ -18,7 +21,8 @@ class Doing(StrEnum):
     """Waiting for its first start, or for a later one that no incident caused."""
     RUNNING = "running"
     STALLED = "stalled"
-    """Holding its chips with a pod that has failed, keeps crashing or is on a dead node."""
+    """Holding its chips while hung, or while a pod has failed, keeps crashing or is on a dead
+    node."""
     STOPPING = "stopping"
     """From the detection until the old pods are gone."""
     PLACING = "placing"
@@ -40,6 +44,8 @@ class Span(Wire):
     attempt: int | None = None
     why: str | None = None
     """The cause of a stall."""
+    evidence: Traces | None = None
+    """Of a hang that was only warned of."""
 
     @property
     def seconds(self) -> float:
@@ -60,6 +66,7 @@ class IncidentCost(Wire):
     """The length of each phase of the recovery that has begun."""
     is_over: bool
     chip_hours_lost: float
+    evidence: Traces | None = None
 
 
 class Timeline(Answer):
@@ -108,7 +115,7 @@ def timeline_of(visible: VisibleCluster, subject: Subject) -> Timeline:
         timeline = timeline.changed(unseen=(*timeline.unseen, adopted))
     lost = with_totals(book, book.spells, ended_at).earlier_chip_seconds_lost
     lost += sum(each.chip_seconds_lost or 0 for each in incidents)
-    problems = () if over_at else (status.unhandled_fault, status.stall)
+    problems = () if over_at else (status.unhandled_fault, status.stall, subject.hang)
     return timeline.changed(
         warnings=tuple(each.message for each in problems if each),
         spans=tuple(_spans(status, began_at, ended_at)),
@@ -117,6 +124,32 @@ def timeline_of(visible: VisibleCluster, subject: Subject) -> Timeline:
         chip_hours_lost=round(lost / _HOUR, 4),
         **_running_figures(book, began_at, ended_at),
     )
+
+
+def with_evidence(timeline: Timeline, subject: Subject, data: Mapping[str, str] | None) -> Timeline:
+    """`data` is that of the job's evidence ConfigMap, or None if the user may not read it."""
+    spans, incidents = list(timeline.spans), {each.number: each for each in timeline.incidents}
+    # An earlier job of this name may have left its own.
+    found = [each for each in stored_in(data or {}) if each.time >= timeline.began_at]
+    for each in found:
+        traces = traces_of(each, data or {})
+        if each.incident in incidents:
+            incidents[each.incident] = incidents[each.incident].changed(evidence=traces)
+        elif each.cause is Cause.HUNG:
+            stalls = (n for n, s in enumerate(spans) if s.why and s.attempt == each.attempt)
+            for n in [n for n in stalls if spans[n].began_at <= each.time][-1:]:
+                spans[n] = spans[n].changed(evidence=traces)
+    unseen = timeline.unseen
+    if not found and _should_have_evidence(subject):
+        where = f"ConfigMap {subject.evidence_key}"
+        refused = f"You may not read {where}, which has the evidence of crashes and hangs."
+        unseen += (refused if data is None else f"No evidence was found in {where}.",)
+    return timeline.changed(spans=tuple(spans), incidents=tuple(incidents.values()), unseen=unseen)
+
+
+def _should_have_evidence(subject: Subject) -> bool:
+    stops = (each for each in subject.status.incidents if each.action is not Remedy.IN_PLACE)
+    return bool(subject.hang) or any(CAUSES[each.cause].is_crash for each in stops)
 
 
 def _latest_times(status: GangStatus) -> Iterator[float]:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from piton.api import names, resources
 from piton.api.base import Json, Key, Wire, key_of, parse_time
-from piton.api.gang import GangStatus
+from piton.api.causes import Cause
+from piton.api.evidence import evidence_key
+from piton.api.gang import GangStatus, Notice
 from piton.api.resources import Resource
 from piton.api.settings import Settings
 from piton.cluster.cache.cache_writer import CacheWriter
@@ -44,6 +46,14 @@ class Subject(NamedTuple):
     @property
     def status(self) -> GangStatus:
         return self.gang.status if self.gang else GangStatus()
+
+    @property
+    def hang(self) -> Notice | None:
+        return next((each for each in self.status.warnings if each.reason == Cause.HUNG), None)
+
+    @property
+    def evidence_key(self) -> Key:
+        return evidence_key(Key(self.key.namespace, self.status.workload or self.key.name))
 
 
 class VisibleCluster:

@@ -71,6 +71,7 @@ def _outlook(outlook: Outlook) -> Iterator[tuple[str, str]]:
     yield "Chip or node fails", responses.chip_or_node_fault
     yield "Hardware slows", responses.sub_health
     yield "Process crashes", responses.crash
+    yield "Job hangs", responses.hang
     yield "Pod is deleted", responses.deleted_pod
     yield "Limit", responses.limit
 

@@ -7,7 +7,7 @@ from piton.diagnostics.doctor.diagnosis import Diagnosis
 from piton.diagnostics.doctor.findings import Outcome
 
 _COLOURS = {Outcome.OK: "green", Outcome.WARNING: "yellow", Outcome.PROBLEM: "red"}
-_TITLES = {"crds": "CRDs", "health": "Health data"}
+_TITLES = {"crds": "CRDs", "health": "Health data", "checks": "Node checks"}
 _NAMES_SHOWN = 6
 
 

@@ -1,11 +1,12 @@
 """Prints `piton nodes`: a letter for each chip, or on a large cluster for each node."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from piton.cli.terminal import Cell, Painted, Screen
 from piton.cli.text.formats import folded, natural_order, ranges
+from piton.cli.text.node_records import show_record
 from piton.cluster.wording import count, first_few
 from piton.diagnostics.nodes import UNKNOWN, Chip, ChipMap, NodeChips
 from piton.status.chip_states import ChipState
@@ -27,7 +28,8 @@ _MAX_ROWS, _NOTABLE_SHOWN, _JOBS_SHOWN = 70, 20, 10
 _Groups = dict[str, list[NodeChips]]
 
 
-def show(screen: Screen, chips: ChipMap) -> None:
+def show(screen: Screen, chips: ChipMap, named: Container[str] = ()) -> None:
+    """The nodes that the user has `named` also get their record."""
     groups: _Groups = {}
     for node in sorted(chips.nodes, key=lambda n: (natural_order(n.group), natural_order(n.name))):
         groups.setdefault(node.group, []).append(node)
@@ -45,7 +47,21 @@ def show(screen: Screen, chips: ChipMap) -> None:
     else:
         _overview(screen, groups)
     _legend(screen, chips.nodes)
+    _records(screen, chips.nodes, named)
     screen.notes(chips.unseen)
+
+
+def _records(screen: Screen, nodes: Sequence[NodeChips], named: Container[str]) -> None:
+    with_a_past = 0
+    for node in nodes:
+        if node.record and (screen.wide or node.name in named):
+            show_record(screen, node.name, node.record)
+        elif node.record:
+            # A fault that lasts is on the map already.
+            with_a_past += any(each.job or each.ended_at for each in node.record.entries)
+    if with_a_past:
+        screen.gap()
+        screen.say(f"Earlier failures on {count(with_a_past, 'node')}: piton nodes --failing")
 
 
 def _rows(nodes: Sequence[NodeChips], *, fold: bool) -> list[list[Cell]]:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from piton.api.gang import Remedy
 from piton.cli.terminal import Painted, Screen
+from piton.cli.text.evidence import show_traces
 from piton.cli.text.formats import chip_hours, duration, moment, percent
 from piton.cluster.wording import count
-from piton.diagnostics.timeline import Doing, IncidentCost, Timeline
+from piton.diagnostics.evidence import Traces
+from piton.diagnostics.timeline import Doing, IncidentCost, Span, Timeline
 
 _GLYPHS = {
     Doing.WAITING: Painted("."),
@@ -30,7 +32,13 @@ _RESPONSES = {
 
 def title(timeline: Timeline) -> str:
     attempt = "" if timeline.attempt is None else f", in attempt {timeline.attempt}"
-    return f"{timeline.job}: {timeline.state}{attempt}"
+    is_stalled = not timeline.outcome and any(each.why for each in timeline.spans[-1:])
+    return f"{timeline.job}: {timeline.state}{' but stalled' * is_stalled}{attempt}"
+
+
+def length_of(timeline: Timeline, span: Span) -> str:
+    is_ongoing = span.ended_at == timeline.ended_at and not timeline.outcome
+    return duration(span.seconds) + (" so far" if is_ongoing else "")
 
 
 def figures(timeline: Timeline) -> Iterator[tuple[str, str]]:
@@ -67,28 +75,34 @@ def show(screen: Screen, timeline: Timeline) -> None:
     if timeline.spans:
         _bar(screen, timeline)
     screen.gap()
-    for at, *lines in sorted(_entries(timeline), key=lambda each: each[0]):
-        screen.say(f"{moment(at)}  ", lines[0])
-        for line in lines[1:]:
-            screen.say(line, indent=len(moment(at)) + 2)
+    for at, headline, *details in sorted(_entries(timeline), key=lambda each: each[0]):
+        screen.say(f"{moment(at)}  ", headline)
+        for each in filter(None, details):
+            if isinstance(each, Traces):
+                show_traces(screen, each, indent=len(moment(at)) + 2)
+            else:
+                screen.say(each, indent=len(moment(at)) + 2)
+    kept = [s.evidence for s in timeline.spans] + [i.evidence for i in timeline.incidents]
+    if any(kept) and not screen.wide:
+        screen.gap()
+        screen.say("-o wide shows all the evidence that was kept.")
     screen.notes(timeline.unseen)
 
 
-def _entries(timeline: Timeline) -> Iterator[tuple[float, *tuple[str, ...]]]:
+def _entries(timeline: Timeline) -> Iterator[tuple[float, str, *tuple[str | Traces | None, ...]]]:
     yield timeline.began_at, "Created (times are in UTC)"
     for span in timeline.spans:
-        is_ongoing = span.ended_at == timeline.ended_at and not timeline.outcome
-        length = duration(span.seconds) + (" so far" if is_ongoing else "")
+        length = length_of(timeline, span)
         if span.doing is Doing.RUNNING:
             yield span.began_at, f"Attempt {span.attempt} runs for {length}"
         elif span.why:
-            yield span.began_at, f"Stalled for {length}: {span.why}"
+            yield span.began_at, f"Stalled for {length}: {span.why}", span.evidence
         elif span.doing is Doing.SUSPENDED:
             yield span.began_at, f"Suspended for {length}"
         elif span.doing is Doing.FORGOTTEN:
             yield span.began_at, f"Of the next {length}, only the totals are kept"
     for each in timeline.incidents:
-        yield each.detected_at, heading_of(each), each.message, cost_of(each)
+        yield each.detected_at, heading_of(each), each.message, cost_of(each), each.evidence
     if timeline.outcome:
         yield timeline.ended_at, timeline.state, timeline.outcome
 

@@ -3,6 +3,7 @@
 from piton.api import names
 from piton.api.base import Wire
 from piton.api.network import Policy
+from piton.api.progress import OnHang
 from piton.cluster.wording import count
 from piton.workloads.ascendjob.manifests import group_labels
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
@@ -20,6 +21,7 @@ class Responses(Wire):
     chip_or_node_fault: str
     sub_health: str
     crash: str
+    hang: str
     deleted_pod: str
     limit: str
 
@@ -85,6 +87,7 @@ def _responses(resolved: ResolvedJob) -> Responses:
         chip_or_node_fault=fault,
         sub_health=_sub_health(resolved, options),
         crash=_crash(resolved, options, scope),
+        hang=_hang(resolved, options),
         deleted_pod=f"{scope}. That counts against no limit.",
         limit=_limit(resolved),
     )
@@ -139,6 +142,15 @@ def _crash(resolved: ResolvedJob, options: Options, scope: str) -> str:
     if len(kinds := set(by_role.values())) == 1:
         return kinds.pop()
     return " ".join(f"{name}: {text}" for name, text in by_role.items())
+
+
+def _hang(resolved: ResolvedJob, options: Options) -> str:
+    if options.hang.on_hang is OnHang.IGNORE:
+        return "It is not watched for that."
+    after = f"after {options.hang.hang_seconds or resolved.settings.hang_seconds} s of silence"
+    if options.hang.on_hang is OnHang.RESTART and options.evicts and options.retry_times:
+        return f"The whole job restarts {after}, while it has a retry left."
+    return f"It is left running, with a Warning {after}."
 
 
 def _limit(resolved: ResolvedJob) -> str:

@@ -25,6 +25,7 @@ def diagnose(visible: VisibleCluster, installation: Installation) -> Diagnosis:
         "schedulers": installation_checks.check_schedulers(visible, installation),
         "nodes": node_checks.check_nodes(visible),
         "health": node_checks.check_health(visible),
+        "checks": node_checks.check_pair_checks(visible, sees_template=installation.sees_template),
         "queues": queue_checks.check_queues(visible),
         "leftovers": queue_checks.check_leftovers(visible),
     }

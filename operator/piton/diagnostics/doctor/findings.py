@@ -14,7 +14,7 @@ class Outcome(StrEnum):
 
 class Result(Wire):
     check: str = ""
-    """kubernetes, crds, rights, leader, schedulers, nodes, health, queues or leftovers."""
+    """kubernetes, crds, rights, leader, schedulers, nodes, health, checks, queues or leftovers."""
     outcome: Outcome
     message: str
     fix: str | None = None

@@ -39,6 +39,8 @@ class Installation(NamedTuple):
     account: str | None = None
     """The operator's ServiceAccount. Empty if there is none."""
     denied: Sequence[Right] | None = None
+    sees_template: bool = True
+    """Whether the user may read the ConfigMap of setting nodeCheckTemplate."""
 
     @property
     def is_on_standby(self) -> bool:
@@ -87,9 +89,11 @@ def check_rights(installation: Installation) -> Iterator[Result]:
     elif denied is None:
         yield unknown("create subjectaccessreviews")
     elif denied:
+        lacks_logs = any(each.resource == "pods/log" for each in denied)
+        logs = " Without logs it misses most hangs. To accept that, set readPodLogs to false."
         yield problem(
             f"ServiceAccount {account} may not {first_few(map(str, denied), limit=8)}.",
-            "Run helm upgrade, or give it the rules in charts/piton/files/.",
+            "Run helm upgrade, or give it the rules in charts/piton/files/." + logs * lacks_logs,
         )
     else:
         yield ok(f"ServiceAccount {account} has all that the operator needs.")

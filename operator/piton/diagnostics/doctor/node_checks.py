@@ -6,11 +6,13 @@ from typing import NamedTuple
 from piton.api import names, resources
 from piton.cluster.hardware.families import FAMILIES
 from piton.cluster.health.assessment import NO_DATA, STALE, UNREADABLE
+from piton.cluster.health.standing import OUT, is_out
 from piton.cluster.objects.node import Node, is_usable_address
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
 from piton.diagnostics.doctor.findings import Outcome, Result, ok, problem, unknown, warning
 from piton.diagnostics.visible_cluster import VisibleCluster
+from piton.node_check.template import template_of
 
 
 class _NodeProblem(NamedTuple):
@@ -109,6 +111,12 @@ _HEALTH_PROBLEMS = (
         _is_missing_from_switch_map,
     ),
 )
+_OUT = _NodeProblem(
+    Outcome.WARNING,
+    OUT,
+    "piton nodes NODE says why. Repair it, then: piton release NODE",
+    lambda _, node: is_out(node),
+)
 
 
 def _find(visible: VisibleCluster, node_problems: Sequence[_NodeProblem]) -> Iterator[Result]:
@@ -157,3 +165,17 @@ def check_health(visible: VisibleCluster) -> Iterator[Result]:
         faulty = sum(bool(each.broken or each.unfit_chips) for each in healths)
         more = f" Hardware is out on {count(faulty, 'node')}: see piton nodes." if faulty else ""
         yield ok(f"Fresh for every node.{more}")
+
+
+def check_pair_checks(visible: VisibleCluster, *, sees_template: bool) -> Iterator[Result]:
+    """A node stays out even after checks are turned off."""
+    yield from _find(visible, [_OUT])
+    if not (key := visible.cache.settings.check_template):
+        return
+    if not sees_template:
+        yield unknown(f"read ConfigMap {key} (setting nodeCheckTemplate)")
+    elif isinstance(why := template_of(visible.cache), str):
+        fix = f"Put a pod template in its key {names.CHECK_TEMPLATE_KEY}, as in docs/bad-nodes.md."
+        yield problem(f"No node can be checked, as {why}.", fix)
+    else:
+        yield ok(f"ConfigMap {key} has a pod template.")

@@ -21,7 +21,7 @@ def check_queues(visible: VisibleCluster) -> Iterator[Result]:
         for queue in sorted(visible.cache.queues, key=lambda each: each.name)
         for problem in (problems_of(snapshot, queue) if sees_nodes else queue.problems)
     ]
-    groups = (g for g in visible.cache.groups if g.meta.key in snapshot.active)
+    groups = (g for g in visible.cache.groups if g.meta.key in snapshot.active and not g.is_check)
     for name in sorted({g.queue for g in groups if not visible.cache.queues.named(g.queue)})[:10]:
         message = (
             f"Jobs hold chips in Queue {quoted(name)}, which is missing. No limit counts them."

@@ -16,6 +16,7 @@ class Act(StrEnum):
     RAISE_CAP = "raiseCapability"
     REPAIR = "repair"
     LOWER_GUARANTEE = "lowerGuarantee"
+    END_CHECK = "waitForCheck"
     END_POD = "waitForPod"
     END_JOB = "waitForJob"
     EDIT_JOB = "editJob"

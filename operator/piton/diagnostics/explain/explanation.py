@@ -110,6 +110,8 @@ def explain_simulated(simulator: JobSimulator, job: Json) -> Explanation:
     if replaces:
         note = f"Job {answer.job} exists. This is as if it had been deleted first."
         answer = answer.changed(notes=(note, *answer.notes))
+    if (status := subject.status).reason == Reason.CHECKING_NODES:
+        return answer.changed(state=Phase.WAITING, reason=status.reason, message=status.message)
     return answer.changed(state="Placed", reason="", message="") if answer.seats else answer
 
 
@@ -144,7 +146,9 @@ def _state_of(subject: Subject) -> JobState:
     if not (job and job.finished):
         if status.stall and not status.running_at:
             state, reason, message = "Starting", status.stall.reason, status.stall.message
-        elif status.stalled_by and (cause := status.unhandled_fault or status.stall):
+        elif status.stalled_by and (
+            cause := status.unhandled_fault or status.stall or subject.hang
+        ):
             reason, message = cause.reason, cause.message
     return JobState(
         job=name, state=state, reason=reason, message=message, waiting_since=status.waiting_since
@@ -160,7 +164,9 @@ def _from_status(subject: Subject) -> Explanation:
     notes = [each.message for each in (*status.warnings, status.unhandled_fault) if each]
     listed = subject.job.status.conditions if subject.job and not subject.job.finished else ()
     notes += [c.message for c in listed if c.type in _WARNINGS and c.status == "False"]
-    seats = [] if status.is_over else [seat for seat in status.seats if seat.pod_uid]
+    if is_checking := status.reason == Reason.CHECKING_NODES:
+        notes.append("It holds these chips meanwhile. A node that fails is replaced.")
+    seats = [] if status.is_over else [s for s in status.seats if s.pod_uid or is_checking]
     return Explanation(
         **dict(state),
         notes=tuple(each for each in dict.fromkeys(notes) if each not in state.message),
@@ -172,7 +178,12 @@ def _analyse(simulator: JobSimulator, subject: Subject) -> Explanation:
     """Add to a waiting job's status a verdict on each node, and the changes that would help."""
     visible, status = simulator.visible, subject.status
     answer = _from_status(subject).changed(unseen=visible.unseen())
-    if not _is_waiting(subject) or not subject.gang:
+    if subject.job and visible.cache.settings.is_check(
+        subject.key.namespace, subject.job.meta.labels
+    ):
+        note = "It is a node check, which Piton made and will remove. See: piton nodes NODE"
+        return answer.changed(notes=(*answer.notes, note))
+    if not _is_waiting(subject) or not subject.gang or status.reason == Reason.CHECKING_NODES:
         return answer
     snapshot = Snapshot(visible.cache, visible.now)
     gang = gang_of(visible.cache, subject.gang.meta.key, visible.now)

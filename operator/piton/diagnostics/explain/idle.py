@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from piton.api.base import Key, Wire
 from piton.api.reasons import Reason
 from piton.cluster.hardware.families import Family
+from piton.cluster.health.standing import OUT, is_out
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import first_few
 from piton.queueing.queue_limits import unused_guarantees
@@ -52,7 +53,8 @@ def _by_cause(snapshot: Snapshot, family: Family) -> Counter[tuple[str, str]]:
             elif state is ChipState.HELD and capacity.reservation:
                 idle[state, capacity.reservation] += 1
             elif chip not in capacity.used and chip not in capacity.slices:
-                idle[state, _DESCRIPTIONS[state]] += 1
+                is_kept_out = state is ChipState.UNAVAILABLE and is_out(node)
+                idle[state, OUT if is_kept_out else _DESCRIPTIONS[state]] += 1
     for queue, unused in unused_guarantees(snapshot, family.resource).items() if free else ():
         idle["guaranteed", f"guaranteed to Queue {queue}"] = (chips := min(unused, free))
         free -= chips

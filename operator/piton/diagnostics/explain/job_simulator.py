@@ -6,6 +6,7 @@ from itertools import count
 
 from piton.api.base import Json, Key, ObjectMeta, format_time, key_of, merged
 from piton.api.gang import GangStatus
+from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB, GANG, POD, POD_GROUP, QUEUE, SERVICE, Resource
 from piton.cluster.actions import Create, Patch, Plan, Replace
 from piton.diagnostics.visible_cluster import Subject, VisibleCluster
@@ -24,7 +25,9 @@ _SERVICE_ADDRESS = "192.0.2.1"
 
 
 def is_seated(status: GangStatus | None) -> bool:
-    return bool(status and any(seat.pod_uid for seat in status.seats))
+    """A gang that waits only for a node check has found its room."""
+    is_checking = status and status.reason == Reason.CHECKING_NODES
+    return bool(status and any(seat.pod_uid or is_checking for seat in status.seats))
 
 
 class JobSimulator:

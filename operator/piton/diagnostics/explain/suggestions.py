@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Notice, Phase
+from piton.api.node_check import CheckResult
 from piton.api.quantity import UNIT
 from piton.cluster.health.assessment import Health, with_quarantine
+from piton.cluster.health.standing import awaits_check
 from piton.cluster.objects.node import Node, repelling_taint, selects
 from piton.cluster.snapshot.leftovers import Leftover
 from piton.cluster.snapshot.reservations import job_name
@@ -134,6 +136,8 @@ def _after_fixes(node: Node, targets: dict[Act, set[Key]]) -> Node:
     if key in targets[Act.REPAIR] and not node.ready:
         taints = tuple(each for each in node.taints if not _is_set_by_kubernetes(each.key))
         node = replace(node, ready=True, taints=taints)
+    if key in targets[Act.REPAIR] or key in targets[Act.END_CHECK]:
+        node = replace(node, check=CheckResult())
     kept = tuple(each for each in node.taints if Key("", each.key) not in targets[Act.TOLERATE])
     return node if kept == node.taints else replace(node, taints=kept)
 
@@ -216,6 +220,10 @@ def _waits(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
         elif pod.requirements.units and pod.group != gang.key:
             text = f"Wait for pod {pod.meta.key} ({count(pod.requirements.units, 'chip')}) to end."
             yield Suggestion(Act.END_POD, pod.meta.key, text, pod.requirements.units)
+    for node in cache.our_nodes():
+        if awaits_check(node, cache.settings) and not snapshot.health(node).closed:
+            text = f"Wait for the check of node {node.name} to end."
+            yield Suggestion(Act.END_CHECK, node.meta.key, text, len(node.inventory))
     is_behind = held_behind(snapshot, gang)
     ahead = {each.key for each in _simulated_ahead(snapshot, gang)}
     for key, status in snapshot.statuses.items():
