@@ -1036,6 +1036,11 @@ spec:
                   setsLeft:
                     description: How many more sets of nodes are checked before the job starts regardless.
                     type: integer
+                  waitingSince:
+                    format: date-time
+                    type: string
+                    description: The gang's place in the queue, which it gets back if it must then wait
+                      for another node.
               checkedAt:
                 format: date-time
                 type: string

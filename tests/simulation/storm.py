@@ -47,7 +47,7 @@ def chips_in(status):
 
 
 class Storm(Hosting):
-    def __init__(self, seed):
+    def __init__(self, seed, **settings):
         self.random = random.Random(seed)
         self.calm = False
         self.undelivered = defaultdict(deque)
@@ -63,6 +63,7 @@ class Storm(Hosting):
             preemption=True,
             eviction_policy=self.random.choice(["SHRINK_BY_MACHINE", "SHRINK_BY_INVESTMENT"]),
             starvation_seconds=120,
+            **settings,
         )
         self.add_queue("y", share_weight=200).add_queue("fixed", policy="FIXED_SHARE")
         self.add_priority("high", 10)
@@ -417,8 +418,8 @@ class Storm(Hosting):
         return sum(chips // size for chips in free.values()) >= self.checker.minimum(job)
 
 
-def weather(seed, steps=10_000):
-    storm = Storm(seed)
+def weather(seed, steps=10_000, kind=Storm):
+    storm = kind(seed)
     storm.rage(steps)
     storm.calm_down()
     storm.delete_deployment()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.simulation.checked_storm import CheckedStorm
 from tests.simulation.rush import rush
 from tests.simulation.storm import weather
 
@@ -18,6 +19,12 @@ def test_three_seeds_of_ten_thousand_steps():
     assert {each["cause"] for each in incidents} >= {"Preempted", "Shrunk", "Resized"}
     late = {each["cause"] for each in incidents if "later report" in each["message"]}
     assert late >= {"CardUnhealthy", "NodeUnhealthy"}
+
+
+def test_a_storm_with_checks_and_hangs_takes_out_only_the_bad_node():
+    storm = weather(0, kind=CheckedStorm)
+    assert storm.verdicts == {"Passed", "Failed", "Inconclusive"}
+    assert "Hung" in {each["cause"] for each in storm.incidents_seen.values()}
 
 
 def test_in_a_rush_nobody_starves_and_no_eviction_loops():

@@ -460,7 +460,7 @@ class World(Cluster):
         changes = self.cache_writer.take_changes()
         self._due["node"].update(Key("", node) for node in changes.nodes)
         self._monitor.notice(changes.gangs)
-        if changes.checks and self.settings.node_check_template:
+        if changes.checks:
             self._due["checks"].add(_CHECKS)
         self._due["job"] |= changes.jobs
         self._due["gang"] |= (woken := self._scheduler.wakeups.woken_by(changes, self.now))

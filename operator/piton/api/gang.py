@@ -486,9 +486,9 @@ class GangStatus(Wire):
 
     @property
     def is_recovering(self) -> bool:
-        """Whether the gang is to start on chips that it had, and so skips the queue."""
+        """Whether the gang is restarting on chips that it had, and so skips the queue."""
         if not self.is_interrupted:
-            return self.is_checking
+            return False
         return self.phase is not Phase.WAITING or bool(self.seats) or not self.waiting_since
 
 

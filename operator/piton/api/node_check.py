@@ -25,11 +25,15 @@ class CheckRequest(Wire):
     ended_at: MicroTime | None = None
     sets_left: int = 0
     """How many more sets of nodes are checked before the job starts regardless."""
+    waiting_since: MicroTime | None = None
+    """The gang's place in the queue, which it gets back if it must then wait for another node."""
 
 
 class Pair(Wire):
     round: int
     nodes: tuple[str, ...]
+    is_far: bool = False
+    """Its nodes are in different super pods or under different switches, so it is not timed."""
     verdict: Verdict | None = None
     """None while its job runs."""
     detail: str = ""

@@ -40,7 +40,7 @@ class ClusterController(Controller):
             self.work.add(_QUEUES)
         if changes.records:
             self.work.add(_RECORDS)
-        if changes.checks and self.cache.settings.node_check_template:
+        if changes.checks:
             self.work.add(_CHECKS)
 
     def review_all(self) -> None:

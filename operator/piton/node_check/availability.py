@@ -1,9 +1,5 @@
 """Which nodes a check may run on now, and which of them make a pair."""
 
-from collections.abc import Container
-
-from piton.api.base import Key
-from piton.cluster.health.standing import awaits_check, has_valid_pass
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -48,27 +44,3 @@ def is_available(snapshot: Snapshot, node: Node, lender: str = "") -> bool:
     if any(str(each) != lender and not snapshot.reservations.is_check(each) for each in holders):
         return False
     return not node.cordoned and is_sound(snapshot, node)
-
-
-def partners_to_borrow(
-    snapshot: Snapshot, like: Node, lender: str, taken: Container[str]
-) -> list[Node]:
-    """The lender's other nodes come first, as they idle anyway, and then those that have passed."""
-    settings = snapshot.settings
-
-    def is_lent(node: Node) -> bool:
-        return any(str(claim.gang) == lender for claim in snapshot.claims_on(node.name))
-
-    def suits(node: Node) -> bool:
-        is_alike = node.name not in taken and node is not like and likeness(node) == likeness(like)
-        if not is_alike or not is_available(snapshot, node, lender):
-            return False
-        is_doubtful = snapshot.health(node).is_suspect or awaits_check(node, settings)
-        is_kept = snapshot.reservations.blocked_reason(node, Key("", "")) and not is_lent(node)
-        # A template need not tolerate a taint that only some nodes have.
-        return not (is_doubtful or is_kept) and set(node.taints) <= set(like.taints)
-
-    nodes = filter(suits, snapshot.nodes_with_idle(len(like.inventory)))
-    return sorted(
-        nodes, key=lambda n: (not is_lent(n), not has_valid_pass(n, settings, snapshot.now))
-    )

@@ -37,6 +37,7 @@ def before_start(snapshot: Snapshot, gang: GangInfo, seats: Sequence[Seat]) -> T
         return None
     held = take_seats(snapshot, gang, tuple(as_hold(gang, seat) for seat in seats))
     request = CheckRequest(nodes=nodes, since=snapshot.now, sets_left=sets_left - 1)
+    request = request.changed(waiting_since=gang.status.waiting_since)
     return _waiting(snapshot, held.changed(check=request), request)
 
 
@@ -56,7 +57,7 @@ def wait_for_check(snapshot: Snapshot, gang: GangInfo) -> Transition:
     is_unsure = pending or any(node.check.verdict is Verdict.INCONCLUSIVE for node in nodes)
     sets_left = 0 if is_unsure else request.sets_left
     over = request.changed(nodes=(), ended_at=snapshot.now, sets_left=sets_left)
-    return Transition(gang.changed(check=over))
+    return Transition(gang.changed(check=over, waiting_since=request.waiting_since))
 
 
 def is_pending(node: Node, request: CheckRequest) -> bool:
@@ -65,10 +66,8 @@ def is_pending(node: Node, request: CheckRequest) -> bool:
 
 def deadline(request: CheckRequest, settings: Settings) -> float:
     """Whatever becomes of the check, the gang goes on by then."""
-    return (
-        request.ended_at
-        or request.since + MOST_ROUNDS * settings.node_check_seconds + _SLACK_SECONDS
-    )
+    longest = MOST_ROUNDS * settings.node_check_seconds + _SLACK_SECONDS
+    return request.ended_at or request.since + longest
 
 
 def _may_ask(snapshot: Snapshot, gang: GangInfo) -> bool:
@@ -92,17 +91,12 @@ def _after_failures(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
 
 def _keeps_failing(status: GangStatus) -> bool:
     last = status.open_incident
-    if (
-        not (last and last.unexplained)
-        or status.follows_rank
-        or (status.checked_at or 0) > last.detected_at
-    ):
+    if not (last and last.unexplained) or status.follows_rank:
         return False
     # A hang is dated from its silence, so the hour counts from when the job ran again.
-    earlier = (
-        each.running_at or each.detected_at for each in status.incidents[:-1] if each.unexplained
-    )
-    return any(last.detected_at - at < _REPEAT_SECONDS for at in earlier)
+    earlier = (each for each in status.incidents[:-1] if each.unexplained)
+    ran_at = max((each.running_at or each.detected_at for each in earlier), default=0)
+    return (status.checked_at or 0) < last.detected_at < ran_at + _REPEAT_SECONDS
 
 
 def _whole_nodes(snapshot: Snapshot, seats: Iterable[Seat]) -> list[Node]:
@@ -125,10 +119,8 @@ def _waiting(snapshot: Snapshot, gang: GangInfo, request: CheckRequest) -> Trans
 
 def _describe(request: CheckRequest, checks: Sequence[Check], *, after_failures: bool) -> str:
     when = "after repeated failures" if after_failures else "before the start"
-    checking, latest = (
-        f"Checking {count(len(request.nodes), 'node')} {when}",
-        max((c.round for c in checks), default=0),
-    )
+    checking = f"Checking {count(len(request.nodes), 'node')} {when}"
+    latest = max((each.round for each in checks), default=0)
     if latest < 2:
         return f"{checking}."
     first = [pair for check in checks for pair in check.pairs if pair.round == 1 and pair.verdict]
@@ -136,4 +128,4 @@ def _describe(request: CheckRequest, checks: Sequence[Check], *, after_failures:
     tried = (node for pair in first if pair.verdict is Verdict.FAILED for node in pair.nodes)
     again = f"; trying {names} with others" if (names := first_few(tried)) else ""
     so_far = f"{passed} of {count(len(first), 'pair')} passed{again}"
-    return f"{checking}, round {latest} of {latest}. {so_far}."
+    return f"{checking}, {'round 2 of 2' if latest == 2 else 'in an extra round'}. {so_far}."

@@ -3,7 +3,7 @@
 from pydantic import Field, ValidationError
 
 from piton.api.base import Key, Wire
-from piton.api.gang import GangStatus, Phase
+from piton.api.gang import GangStatus
 from piton.api.node_check import Pair, Verdict
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_status import CREATING, Outcome
@@ -22,18 +22,20 @@ def result_of(snapshot: Snapshot, pair: Pair, key: Key, deadline: float) -> Pair
     cache, job = snapshot.cache, snapshot.cache.jobs.get(key)
     gang, pods = (cache.gangs.get(job.group), cache.pods_of(job)) if job else (None, [])
     status, is_late = gang.status if gang else GangStatus(), snapshot.now >= deadline
-    if status.phase is Phase.SUCCEEDED and not status.attempt:
+    # The pods are asked and not the Gang, which may lag behind them after an outage.
+    if sum(pod.succeeded for pod in pods) == len(pair.nodes):
         seconds = max(filter(None, map(_seconds, pods)), default=None)
         return pair.changed(verdict=Verdict.PASSED, seconds=seconds)
     if obstacle := _obstacle(snapshot, pair, status, pods):
         return pair.changed(verdict=Verdict.INCONCLUSIVE, detail=obstacle)
-    if status.phase is Phase.FAILED and status.running_at:
-        crashed = (pod for pod in pods if pod.outcome is Outcome.CRASHED)
-        codes = (f"exit code {pod.ending.exit_code} on {pod.node}" for pod in crashed)
-        return pair.changed(verdict=Verdict.FAILED, detail=next(codes, "its job failed"))
+    crashed = next((pod for pod in pods if pod.outcome is Outcome.CRASHED), None)
+    if crashed and status.running_at:
+        detail = f"exit code {crashed.ending.exit_code} on {crashed.node}"
+        return pair.changed(verdict=Verdict.FAILED, detail=detail)
     # A check that was slow to start has not had its time.
     limit = snapshot.settings.node_check_seconds
-    if is_late and status.running_at and status.running_at <= deadline - limit / 2:
+    still_runs = any(pod.is_working for pod in pods)
+    if is_late and still_runs and status.running_at and status.running_at <= deadline - limit / 2:
         return pair.changed(verdict=Verdict.FAILED, detail=f"no end within {limit} s")
     if not (is_late or (job and job.finished)):
         return pair

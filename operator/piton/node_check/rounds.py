@@ -26,10 +26,14 @@ def verdict_on(check: Check, node: str) -> Verdict:
     return Verdict.FAILED if is_blamed and not check.spoiled else Verdict.INCONCLUSIVE
 
 
+def needs_a_try(check: Check, node: str) -> bool:
+    return verdict_on(check, node) is Verdict.INCONCLUSIVE and not _gave_no_result(check, node)
+
+
 def with_results(check: Check, results: Sequence[Pair]) -> Check:
     """The check once the pairs of its current round have these results."""
     pairs = (*(pair for pair in check.pairs if pair.verdict), *results)
-    times = [pair.seconds for pair in pairs if pair.seconds]
+    times = [pair.seconds for pair in pairs if pair.seconds and not pair.is_far]
     usual = median(times) if len(times) >= _FEWEST_PAIRS_TO_TIME else None
     judged = [_timed(pair, usual) if pair in results else pair for pair in pairs]
     failed = sum(pair.verdict is Verdict.FAILED for pair in judged)
@@ -41,10 +45,10 @@ def with_results(check: Check, results: Sequence[Pair]) -> Check:
 
 def next_pairs(check: Check, available: Mapping[str, str], spare: Mapping[str, str]) -> list[Pair]:
     """None if the check is over. Both maps give each node's neighbourhood, the best spare first."""
-    is_open = any(_needs_a_try(check, node) for node in check.nodes)
+    is_open = any(needs_a_try(check, node) for node in check.nodes)
     if check.spoiled or check.round >= MOST_ROUNDS or not is_open:
         return []
-    waiting = [node for node in sorted(available) if _needs_a_try(check, node)]
+    waiting = [node for node in sorted(available) if needs_a_try(check, node)]
     found = [] if check.pairs else _neighbours(waiting, available)
     paired = {node for pair in found for node in pair}
     good = [node for node in sorted(available) if _has_passed(check, node)]
@@ -54,13 +58,16 @@ def next_pairs(check: Check, available: Mapping[str, str], spare: Mapping[str, s
         if node in paired:
             continue
         met = {node, *paired, *(each for pair in check.pairs_of(node) for each in pair.nodes)}
-        for pool in (good, spare, sorted(waiting, key=lambda n: len(_failures(check, n)))):
-            free = (each for each in pool if each not in met)
-            if partner := min(free, key=lambda each: places[each] != places[node], default=None):
-                found.append((node, partner))
-                paired.update((node, partner))
-                break
-    return [Pair(round=check.round + 1, nodes=nodes) for nodes in found]
+        trusted = (each for each in (*good, *spare) if each not in met)
+        others = (each for each in waiting if each not in met)
+        nearest = min(trusted, key=lambda each: places[each] != places[node], default=None)
+        if partner := nearest or min(others, key=lambda n: len(_failures(check, n)), default=None):
+            found.append((node, partner))
+            paired.update((node, partner))
+    return [
+        Pair(round=check.round + 1, nodes=(one, other), is_far=places[one] != places[other])
+        for one, other in found
+    ]
 
 
 def describe(check: Check, node: str) -> str:
@@ -87,7 +94,7 @@ def _describe_failure(check: Check, pair: Pair, node: str) -> str:
 
 
 def _timed(pair: Pair, usual: float | None) -> Pair:
-    if not (usual and pair.seconds and pair.seconds > 2 * usual):
+    if pair.is_far or not (usual and pair.seconds and pair.seconds > 2 * usual):
         return pair
     detail = f"{pair.seconds:g} s against a median of {usual:g} s"
     return pair.changed(verdict=Verdict.FAILED, detail=detail)
@@ -101,10 +108,6 @@ def _neighbours(nodes: Sequence[str], places: Mapping[str, str]) -> list[tuple[s
         odd += [ordered.pop()] if len(ordered) % 2 else []
     ordered += odd
     return list(zip(ordered[::2], ordered[1::2], strict=False))
-
-
-def _needs_a_try(check: Check, node: str) -> bool:
-    return verdict_on(check, node) is Verdict.INCONCLUSIVE and not _gave_no_result(check, node)
 
 
 def _has_passed(check: Check, node: str) -> bool:

@@ -100,6 +100,7 @@ def _asked(requirements: PodRequirements) -> PodRequirements:
 def _reservations_key(snapshot: Snapshot) -> object:
     """Everything about other gangs that can change a full node's answer."""
     active, reservations = snapshot.active.items(), snapshot.reservations
-    promised = ((k, s.node, s.chips) for k, each in active if each.reclaim for s in each.claims)
+    promising = ((key, each) for key, each in active if each.reclaim or each.check)
+    promised = ((key, seat.node, seat.chips) for key, each in promising for seat in each.claims)
     earmarked, reserved = reservations.earmarked.items(), reservations.reserved.items()
     return frozenset(earmarked), frozenset(reserved), frozenset(promised)

@@ -24,6 +24,7 @@ class NewLines(NamedTuple):
 
 class LogReader:
     def __init__(self) -> None:
+        self.deep_reads = 0
         self._last: dict[str, tuple[str, int] | None] = {}
         """By pod UID: the stamp and hash of its last line. Only ever compared, as clocks differ."""
 
@@ -44,6 +45,7 @@ class LogReader:
             if tail and (tail.is_cut or self._may_hide(wanted_text, pods[number], tail))
         }
         if deeper:
+            self.deep_reads += len(deeper)
             answers = yield list(deeper.values())
             for (number, read), answer in zip(deeper.items(), answers, strict=True):
                 reads[number], tails[number] = read, Tail.parse(read, answer)

@@ -65,13 +65,16 @@ class ProgressMonitor:
         reads = len(watch.observer.watched(watch.gang)) if self._cache.settings.read_pod_logs else 0
         self._rests_until = now + reads / READS_PER_SECOND
         self._looking.add(key)
-        return key, self._look(key, watch)
+        return key, self._look(key, watch, reads)
 
-    def _look(self, key: Key, watch: Watch) -> Reading[None]:
+    def _look(self, key: Key, watch: Watch, reads: int) -> Reading[None]:
+        deep_reads = watch.observer.logs.deep_reads
         try:
             yield from watch.look(self._snapshot, partial(self._company_of, watch))
         finally:
             self._looking.discard(key)
+            more = min(watch.observer.logs.deep_reads - deep_reads, reads)
+            self._rests_until += more / READS_PER_SECOND
         if self._watches.get(key) is watch:
             self._publish(key, watch.report)
 
@@ -82,8 +85,11 @@ class ProgressMonitor:
         return snapshot
 
     def _company_of(self, watch: Watch, silent: Clock) -> Company:
-        every = filter(None, (each.most_silent for each in self._watches.values()))
-        return company_of(silent, every, self._now(), watch.gang.options.hang.pause_seconds)
+        # A job that may be silent for hours, and is read as rarely, says nothing of a stall.
+        horizon = max(watch.gang.options.hang.pause_seconds, watch.hang_seconds)
+        telling = (each for each in self._watches.values() if each.hang_seconds <= horizon)
+        every = filter(None, (each.most_silent for each in telling))
+        return company_of(silent, every, self._now(), horizon)
 
     def _follow(self, key: Key) -> None:
         stored, watch = self._cache.gangs.get(key), self._watches.get(key)

@@ -40,7 +40,11 @@ class Watch:
         self._signals = Signals(now, self._began_at, armed)
         self._signals.has_text = bool(gang.options.hang.progress_text)
         self.observer = Observer(self._signals, clock, has_old_lines=has_old_lines)
-        self._sweep_at = self._stalled_at = -math.inf
+        self.hang_seconds = 0
+        """The usual limit, at the last look."""
+        self._sweep_at = self._rests_until = self._stalled_at = -math.inf
+        self._lesson: tuple[int, float] | None = None
+        """A silence and its end. Dying words end one too, so it counts only if the job goes on."""
         self._silent_since = now
         """The `heard_at` of the signal that the verdict is about."""
         self._teaches = False
@@ -81,6 +85,7 @@ class Watch:
     ) -> Reading[None]:
         """The cluster changes while reads are out, so `snapshot` is called afresh after each."""
         limits = self._limits(snapshot())
+        self.hang_seconds = limits.hang_seconds
         self.due_at = self._now() + limits.hang_seconds / _LOOKS_PER_LIMIT
         if not _is_steady(snapshot(), self.gang):
             self.observer.stand_still()
@@ -88,18 +93,22 @@ class Watch:
         yield from self.observer.look(snapshot, self.gang, limits)
         self._review_verdict(limits)
         if (silent := self._overdue(limits)) and self._may_sweep(silent, company_of):
+            # However often the job is edited, it is swept once in a period at most.
+            self._rests_until = self.due_at
             reads_logs = snapshot().settings.read_pod_logs
             is_complete = (yield from self.observer.sweep(self.gang)) if reads_logs else True
             self._review_verdict(limits)
             if (silent := self._overdue(limits)) and _is_steady(snapshot(), self.gang):
                 self._give_verdict(snapshot(), silent, limits, is_complete=is_complete)
         self._unwatched = self._why_unwatched(snapshot(), limits)
+        self._learn()
         if not self.observer.blind_since:
             left = (each for each in self._signals.seconds_left(limits).values() if each > 0)
             self.due_at = min(self.due_at, self._now() + min(left, default=math.inf))
 
     def _limits(self, snapshot: Snapshot) -> Limits:
-        options, learnt = self.gang.options.hang, 2 * (self._longest_silence or 0)
+        options = self.gang.options.hang
+        learnt = 2 * max(self._longest_silence or 0, self._lesson[0] if self._lesson else 0)
         return Limits(
             hang_seconds=options.hang_seconds or max(snapshot.settings.hang_seconds, learnt),
             pause_seconds=options.pause_seconds,
@@ -117,7 +126,8 @@ class Watch:
             return False
         company = company_of(self._signals.clocks[silent])
         self._stalled_at = now if company is Company.STALL else self._stalled_at
-        return now >= self._sweep_at and not (restarts and company is Company.UNKNOWN)
+        is_due = now >= max(self._sweep_at, self._rests_until)
+        return is_due and not (restarts and company is Company.UNKNOWN)
 
     def _give_verdict(
         self, snapshot: Snapshot, silent: Signal, limits: Limits, *, is_complete: bool
@@ -130,7 +140,9 @@ class Watch:
         elif not is_complete:
             doubt = wording.MISSED
         elif not (clock.has_progressed or silent is Signal.CHIPS):
-            still_logs = clocks[Signal.OUTPUT].silence < limits.hang_seconds
+            still_logs = clocks[Signal.OUTPUT].silence < self._signals.limit_of(
+                Signal.OUTPUT, limits
+            )
             is_read = snapshot.settings.read_pod_logs
             doubt = wording.never_progressed(silent) if still_logs and is_read else ""
         if not self._hang:
@@ -156,10 +168,13 @@ class Watch:
         if not (has_ended or is_excused or hang.signal not in self._signals.judges):
             return
         if has_ended and self._teaches and not hang.doubt:
-            self._longest_silence = max(
-                self._longest_silence or 0, math.ceil(heard_at - hang.since)
-            )
+            self._lesson = math.ceil(heard_at - hang.since), heard_at
         self._hang, self._swept_at, self._sweep_at = None, None, -math.inf
+
+    def _learn(self) -> None:
+        if self._lesson and (clock := self.most_silent) and clock.not_before > self._lesson[1]:
+            self._longest_silence = max(self._longest_silence or 0, self._lesson[0])
+            self._lesson = None
 
     def _why_unwatched(self, snapshot: Snapshot, limits: Limits) -> str | None:
         signals, now = self._signals, self._now()

@@ -59,7 +59,7 @@ def affordable(
         limits += _capability(snapshot, gang, queue, pods)
         limits += _allotment(snapshot, gang, queue, units)
         # A gang that is recovering only gets back what it had.
-        if gang.terms.resource and not (ever or gang.status.is_recovering):
+        if gang.terms.resource and not (ever or gang.has_had_its_turn):
             limits += _borrowing(snapshot, gang, queue, units)
             limits += _beyond_minimum(snapshot, gang, queue, units)
     limits += _guarantees(snapshot, gang, pods)

@@ -31,7 +31,7 @@ def turn_of(snapshot: Snapshot, gang: GangInfo) -> tuple[int, float, tuple[objec
         # A job that waits has a better use for a node than one that wants it as a spare.
         wants_spares = len(status.spares) < gang.options.spare_nodes
         return (_WANTS_SPARES if wants_spares else _NOT_QUEUED), 0, order
-    if not status.is_unplaced or status.is_recovering or gang.group.is_check:
+    if not status.is_unplaced or gang.has_had_its_turn or gang.group.is_check:
         return _NOT_QUEUED, 0, order
     if status.reclaim or status.earmarks:
         return _FAVOURED, 0, order
@@ -48,7 +48,7 @@ def held_behind(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     """Says which earlier gang of its Queue this one may not overtake, if any. Overtaking is barred
     in a fifo Queue, and past a gang that the Queue's own limits have starved."""
     cache, queue = snapshot.cache, snapshot.cache.queues.named(gang.group.queue)
-    if not queue or not gang.terms.resource or gang.status.is_recovering:
+    if not queue or not gang.terms.resource or gang.has_had_its_turn:
         return None
     rules = queue.rules
     capped = queue.spec.capability or (rules.max_processes, rules.max_instances) != (None, None)

@@ -147,7 +147,7 @@ def _skips_queue(snapshot: Snapshot, key: Key, *, is_at_risk: bool) -> bool:
     # One that trips a bug is left for its own decision to report.
     with suppress(Exception):
         gang = gang_of(snapshot.cache, key, snapshot.now)
-        if not gang or gang.status.is_recovering or not wants_room(gang):
+        if not gang or gang.has_had_its_turn or not wants_room(gang):
             return bool(gang)
         # A gang that wants to grow, or wants spares, must not queue in order to stop for a fault.
         return (

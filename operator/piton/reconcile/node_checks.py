@@ -6,6 +6,7 @@ and deleted to match what is stored. So the operator can be killed at any point.
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import islice
 
 from piton.api import names
 from piton.api.base import Json, Key
@@ -34,6 +35,8 @@ from piton.node_check.template import job_key, pair_job, template_of
 from piton.reconcile.node_record import annotate
 from piton.status.events import event
 
+# Nothing else runs while they are built. Each wakes this again for the rest.
+_MOST_JOBS_IN_A_PLAN = 64
 _EVENTS = {
     Verdict.PASSED: ("Normal", Reason.NODE_CHECK_PASSED),
     Verdict.FAILED: ("Warning", Reason.NODE_CHECK_FAILED),
@@ -58,7 +61,8 @@ def reconcile_checks(cache: ClusterCache, now: float) -> Plan:
                 actions.append(_write(host, host.check.changed(check=later)))
         actions += (_write(host, host.check.changed(check=new)) for host, new in planner.begun())
     if key and not isinstance(template, str):
-        actions += _jobs(cache, key.namespace, template, (check for _, check in stored))
+        jobs = _jobs(cache, key.namespace, template, (check for _, check in stored))
+        actions += islice(jobs, _MOST_JOBS_IN_A_PLAN)
     return Plan(staged(actions), earliest(*(at for at in planner.deadlines if at > now)))
 
 

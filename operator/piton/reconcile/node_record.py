@@ -56,7 +56,10 @@ def _with_due_check(cache: ClusterCache, node: Node, now: float) -> CheckResult:
         return result.changed(due=result.due or "a node fault", due_since=None)
     if standing.has_rebooted(node):
         result = result.changed(due="a reboot", due_since=None)
-    if result.due and not result.due_since and not cache.health(node, now).closed:
+    if node.cordoned:
+        # Its wait for a partner would run out before the repair is over.
+        result = result.changed(due_since=None)
+    elif result.due and not result.due_since and not cache.health(node, now).closed:
         result = result.changed(due_since=now)
     return result.changed(boot_id=node.boot_id or result.boot_id)
 

@@ -216,6 +216,14 @@ class GangInfo:
         return not takes_more and any(seat.succeeded for seat in self.status.seats)
 
     @property
+    def has_had_its_turn(self) -> bool:
+        """The gang recovers, or holds all the chips that it needs while their nodes are checked."""
+        status = self.status
+        if not status.is_checking or status.is_recovering:
+            return status.is_recovering
+        return sum(len(seat.chips) for seat in status.seats) >= self.terms.units
+
+    @property
     def is_newcomer(self) -> bool:
         """No node is kept for this gang, and it is exempt from no other gang's reservation."""
         status, revision = self.status, self.external.revision if self.external else 0

@@ -274,6 +274,62 @@ def test_a_fault_that_is_reported_during_a_check_blames_nobody():
     assert (world.wait(100).state(), world.verdicts("Failed")) == ("Running", [])
 
 
+def test_an_elastic_job_keeps_its_size_through_a_check():
+    policy = {"schedulingPolicy": {"minAvailable": 2}}
+    world = Checked(4).start(pods=6, keys=CHECK | {"piton.sh/elastic": "true"}, run_policy=policy)
+    assert (len(world.wait(30).nodes()), len(world.tried)) == (4, 2)
+
+
+def test_an_edit_during_a_check_does_not_escape_the_queues_limits():
+    world = Checked(4).start(keys=CHECK, run_policy={"schedulingPolicy": {"queue": "default"}})
+    marks = {"annotations": {"piton.sh/borrowing-limit": "0", "piton.sh/share-weight": "1"}}
+    world.patch(QUEUE, Key("", "default"), {"metadata": marks})
+    world.put(QUEUE, {"metadata": {"name": "team", "annotations": {"piton.sh/share-weight": "1"}}})
+    world.wait(5).submit("rival", 4, run_policy={"schedulingPolicy": {"queue": "team"}})
+    world.edit({"spec": {"replicaSpecs": {"Worker": {"replicas": 3}}}})
+    assert not world.wait(100).nodes()
+
+
+def test_a_job_whose_check_finds_a_bad_node_keeps_its_place_in_the_queue():
+    world = Checked(4, ["n1"]).submit("first", 1).start(pods=4, keys=CHECK)
+    since = world.gang()["waitingSince"]
+    world.wait(50).remove(ASCEND_JOB, Key("default", "first"))
+    assert world.wait(100).verdicts("Failed") == ["n1"]
+    assert world.gang()["waitingSince"] == since
+
+
+def test_a_borrowed_node_is_given_up_to_another_jobs_recovery():
+    world = Checked(4).submit("running", labels=RETRIES)
+    world.bad = {"n2": "hang"}
+    world.start(pods=1, keys=CHECK).wait(5).break_chip("n1", 0)
+    assert world.wait(5).nodes("running") == ["n0", "n3"]
+    assert (world.state(), world.verdicts("Failed")) == ("Running", [])
+
+
+def test_pairs_that_passed_while_the_operator_was_away_have_passed():
+    world = Checked(6).start(pods=6, keys=CHECK).wait(5)
+    world.now += 400
+    world.run_kubelets()
+    world.restart_operator()
+    assert len(world.wait(5).verdicts("Passed")) == 6
+
+
+def test_a_node_that_is_released_while_cordoned_is_checked_when_it_is_uncordoned():
+    world = started(5, 2, ["n0"])
+    world.patch(NODE, Key("", "n0"), {"spec": {"unschedulable": True}})
+    release(world)
+    world.run(400).patch(NODE, Key("", "n0"), {"spec": {"unschedulable": False}})
+    assert world.wait(100).verdicts("Failed") == ["n0"]
+
+
+def test_a_check_that_is_under_way_when_checks_are_turned_off_ends():
+    world = Checked(4).start(pods=4, keys=CHECK).wait(5)
+    world.settings = world.settings.model_copy(update={"node_check_template": ""})
+    world.restart_operator()
+    assert world.wait(30).state() == "Running"
+    assert not any("check" in world.result(node) for node in world.nodes())
+
+
 @pytest.mark.parametrize("rank", ["fixed", "random"])
 def test_a_hundred_jobs_that_always_crash_leave_no_node_out_and_no_job_waiting(rank):
     chance, world = (

@@ -201,3 +201,19 @@ def test_the_hang_code_raised_to_a_fault_counts_against_no_chip_or_node():
         world.wait(1)
     assert not [each for each in world.writes if each.resource.kind == "Node"]
     assert len(world.start().stored[POD]) == len(world.nodes()) == 2
+
+
+def test_two_points_of_one_instant_do_not_keep_displacing_each_other():
+    world = Training(2, suspect_points=10)
+    for names in (["x", "y"], *([f"j{number}"] for number in range(9))):
+        for name in names:
+            own = objects.apart_from(objects.pod_term({"job-name": name}))
+            world.start(name, labels={}, chips=1, affinity=own)
+        for name in names:
+            on_n1 = next(pod for pod, seat in world.seats(name).items() if seat[0] == "n1")
+            world.end_pod(f"{name}-{on_n1}", 1)
+        world.wait(5)
+        for name in names if len(names) == 1 else ():
+            world.remove(ASCEND_JOB, Key("default", name))
+        world.collect_garbage()
+    assert len(world.settle().record("n1")) == 10

@@ -77,3 +77,12 @@ def test_among_four_pairs_twice_the_median_is_a_failure(seconds, slow):
     )
     judged = rounds.with_results(check.changed(pairs=tuple(pairs)), list(timed)).pairs
     assert [number for number, p in enumerate(judged) if p.verdict is Verdict.FAILED] == slow
+
+
+def test_a_pair_across_super_pods_is_not_held_to_the_time_of_one_within():
+    places = dict(zip("abcdefghij", "1111111112", strict=True))
+    check = Check(nodes=tuple(places), began_at=0, round_began_at=0)
+    pairs = rounds.next_pairs(check, places, {})
+    timed = [p.changed(verdict=Verdict.PASSED, seconds=50 if "j" in p.nodes else 9) for p in pairs]
+    judged = rounds.with_results(check.changed(pairs=tuple(pairs)), timed).pairs
+    assert {pair.verdict for pair in judged} == {Verdict.PASSED}

@@ -67,6 +67,8 @@ def test_a_progress_text_with_a_typo_only_warns():
     world = Training(2).start(keys=RESTART | {"piton.sh/progress-text": "stpe"}).talk().run(7200)
     assert world.attempt() == 0
     assert "Check piton.sh/progress-text." in world.condition("Progressing")["message"]
+    world.freeze().logs.print(world.pods()["master-0"], "saving checkpoint")
+    assert world.run(1700).attempt() == 0
 
 
 def test_an_edit_of_the_progress_text_starts_afresh():
@@ -190,6 +192,11 @@ def test_two_hangs_among_five_jobs_are_no_stall():
     world, jobs = many([600] * 5)
     world.freeze("j0").freeze("j1").run(730)
     assert [world.attempt(job) for job in jobs] == [1, 1, 0, 0, 0]
+
+
+def test_jobs_that_are_rarely_read_do_not_put_off_anothers_verdict():
+    world, _ = many([600, 86400, 86400, 86400])
+    assert world.run(40_000).freeze("j0").run(730).attempt("j0") == 1
 
 
 def test_jobs_that_hung_long_ago_do_not_shield_a_new_hang():

@@ -119,9 +119,16 @@ def test_a_silence_that_ends_by_itself_doubles_into_the_limit_of_a_job_that_set_
         world = frozen(keys=STEP | own).run(1000)
         assert world.progressing() == HUNG
         assert world.talk().run(130).progressing() == FINE
-        world.restart_operator()
-        assert world.run(300).freeze().run(1500).progressing() == then
-        assert world.run(1000).progressing() == HUNG
+        world.run(1200).restart_operator()
+        assert world.run(500).freeze().run(1500).progressing() == then
+        assert world.run(1300).progressing() == HUNG
+
+
+def test_the_last_words_of_a_job_that_times_out_teach_nothing():
+    world = frozen(keys={}, after=2400).run(1836)
+    world.logs.print(world.pods()["master-0"], "HCCL timeout")
+    world.run(130).crash()
+    assert world.talk().run(2400).freeze().run(730).progressing() == HUNG
 
 
 def test_a_hang_is_caught_across_a_rotation_that_leaves_the_log_empty():

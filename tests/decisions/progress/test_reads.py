@@ -52,3 +52,18 @@ def test_routine_reads_are_capped_and_a_namespace_with_many_jobs_starves_no_othe
     assert len(times) > 90
     assert all(later - at >= 0.99 for at, later in zip(times, times[5:], strict=False))
     assert sum(read.pod.namespace == "default" for _, read in world.logs.reads) >= 15
+
+
+def test_deeper_reads_count_against_the_cap():
+    world = Training(2, hang_seconds=5)
+    for name in "abcdefgh":
+        world.start(name, 1, STEP, chips=1).talk(name=name, seconds=0.01, text="noise")
+    assert 80 < len(world.wait(20).logs.reads) <= 102
+
+
+def test_edits_do_not_force_sweep_after_sweep():
+    world = Training(3).start(pods=3, keys=STEP).talk().run(100).freeze().run(730)
+    before = len(world.logs.reads)
+    for number in range(10):
+        world.edit({"metadata": {"annotations": {"piton.sh/pause-text": f"x{number}"}}}).wait(1)
+    assert sum(read.pod.name == "train-worker-0" for _, read in world.logs.reads[before:]) <= 1

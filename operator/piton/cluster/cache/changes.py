@@ -47,6 +47,8 @@ class Changes:
     """The ConfigMaps that we keep for MindCluster's tools may be out of date."""
     checks: bool = False
     """A pair check may be due, or may have come further."""
+    check_results: bool = False
+    """A node's stored check has changed. One that is under way ends even if checks are off."""
 
 
 class ChangeTracker:
@@ -63,6 +65,7 @@ class ChangeTracker:
 
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
+        changes.checks &= bool(self._cache.settings.node_check_template or changes.check_results)
         self._changed_in_epoch |= bool(changes.gangs or changes.jobs or changes.capacity)
         return changes
 
@@ -118,6 +121,7 @@ class ChangeTracker:
         self._reassess(self._cache.conditions.saw(_latest(old, new).name, new, now))
         if (old and old.check) != (new and new.check):
             self._changes.gangs |= self._cache.gangs.checking
+            self._changes.check_results = True
         if new:
             liveness.saw(new, now)
             self._changes.jobs.update(j.meta.key for j in self._cache.jobs if j.waits_for_a_node)

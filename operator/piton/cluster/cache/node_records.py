@@ -66,7 +66,8 @@ def _points(cache: ClusterCache, node: Node, now: float, *, settled_only: bool) 
                     rank=each.rank,
                 )
     kept = (each for each in points.values() if each.time > node.check.cleared_at)
-    return sorted(kept, key=lambda each: each.time)[-ENTRIES_KEPT:]
+    # Ties must break the same way each time, or two entries would keep displacing each other.
+    return sorted(kept, key=lambda each: (each.time, each.job_uid or ""))[-ENTRIES_KEPT:]
 
 
 def _faults(cache: ClusterCache, node: Node, now: float) -> list[Entry]:

@@ -56,7 +56,7 @@ def released(node: Node, now: float, *, checks_again: bool) -> CheckResult:
     """After `piton release`: its points are forgotten, and it is no longer out."""
     result = node.check.changed(cleared_at=now, acquitted_at=0)
     if is_out(node):
-        result = result.changed(verdict=None, time=now, partners=(), message="", due="a release")
+        result = result.changed(verdict=None, partners=(), message="", due="a release")
     return result if checks_again else result.changed(due="", due_since=None)
 
 

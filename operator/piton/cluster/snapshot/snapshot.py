@@ -333,7 +333,7 @@ class Snapshot:
         pods = self.cache.pods.of_group(gang)
         for seat in status.claims:
             if seat.pod_uid is None:
-                yield SeatClaim(gang, seat, None, promised=status.reclaim is not None)
+                yield SeatClaim(gang, seat, None, promised=bool(status.reclaim or status.check))
             elif (pod := pods.get(seat.pod_uid)) and not pod.node:
                 yield SeatClaim(gang, seat, pod)
         for victim in status.reclaim.victims if status.reclaim else ():

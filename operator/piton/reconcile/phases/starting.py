@@ -66,7 +66,8 @@ def _find_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
     if (retry_at := pauses.retry_at(gang.status)) > snapshot.now:
         paused = _waiting(snapshot, gang, pauses.pause_notice(gang.status))
         return Transition(paused, earliest(wake_at, retry_at))
-    if gang.terms.elastic and not admission.refusal(snapshot.cache, gang):
+    is_to_be_sized = gang.terms.elastic and not gang.status.is_checking
+    if is_to_be_sized and not admission.refusal(snapshot.cache, gang):
         gang, resize_at, _ = choose_size(snapshot, gang)
         wake_at = earliest(wake_at, resize_at)
         if gang.outgoing:
