@@ -114,3 +114,22 @@ async def test_a_quarantine_by_hand_holds_under_clusterd_and_stops_no_job(cluste
     assert (await piton("release", "npu-1")).status == 0
     await cluster.running("next")
     assert cluster.pods() == pods
+
+
+async def test_a_node_that_is_out_is_listed_and_released_only_as_a_whole(cluster, sandbox, piton):
+    await sandbox.add_nodes(1)
+    await sandbox.kubectl("annotate", "node", "npu-0", 'piton.sh/check-result={"verdict":"Failed"}')
+    await cluster.submit(pods=1)
+    await cluster.says("Scheduled", "out after a failed check")
+    failing, chip, refused = await asyncio.gather(
+        piton("nodes", "--failing"),
+        piton("release", "npu-0", "--chip", "3"),
+        piton("release", "npu-0", "3", "--force"),
+    )
+    assert "out, check failed" in failing.out
+    assert ("Still closed: node npu-0 is out" in chip.out, refused.status) == (True, 2)
+    assert (await piton("release", "npu-0")).out == (
+        "Released npu-0, which was out after a failed check. It goes back in use without a check,"
+        " as setting nodeCheckTemplate is not set.\n"
+    )
+    await cluster.running()

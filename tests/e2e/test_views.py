@@ -20,8 +20,8 @@ OPERATORS_ROLE = f"{RBAC}/clusterroles/piton-sandbox-operator"
 
 
 @asynccontextmanager
-async def user(sandbox, tmp_path, role, *, in_namespace):
-    """With one of the chart's roles. Yields a function that runs piton."""
+async def user(sandbox, tmp_path, role, *, in_namespace, more=()):
+    """With one of the chart's roles, and `more` rules. Yields a function that runs piton."""
     chart = await sandbox.helm(
         "template", "t", ROOT / "charts/piton", "-s", "templates/viewers.yaml"
     )
@@ -33,7 +33,7 @@ async def user(sandbox, tmp_path, role, *, in_namespace):
     subjects = [{"kind": "ServiceAccount", "namespace": "default", **meta}]
     made = {
         accounts: {},
-        f"{RBAC}/clusterroles": {"rules": rules},
+        f"{RBAC}/clusterroles": {"rules": [*rules, *more]},
         f"{RBAC}/{bindings}": {"subjects": subjects, "roleRef": {"kind": "ClusterRole", **meta}},
     }
     for path, body in made.items():
@@ -123,6 +123,32 @@ async def test_a_namespaces_user_is_told_what_can_be_told(
             result = await piton(*args)
             assert (result.status, result.out, result.err.count("\n")) == (1, "", 1)
             assert said in result.err
+
+
+async def test_the_evidence_is_read_with_the_users_own_rights(cluster, sandbox, tmp_path):
+    await sandbox.add_nodes(1)
+    await cluster.run(pods=1)
+    await sandbox.log("default", "train-master-0", "ValueError: no data")
+    await sandbox.end_pod("default", "train-master-0", 3)
+    await cluster.reaches("Failed")
+    await cluster.until(cluster.evidence)
+    said = "| ValueError: no data"
+    assert said in (await run("piton", "timeline", "train", KUBECONFIG=sandbox.kubeconfig)).out
+    to_get = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}
+    for more, told in (([to_get], said), ([], "Note: You may not read ConfigMap default/piton-")):
+        async with user(sandbox, tmp_path, "view-jobs", in_namespace=True, more=more) as piton:
+            result = await piton("timeline", "train")
+            assert (result.status, told in result.out) == (0, True), result
+
+
+async def test_the_doctor_reads_the_checks_template(sandbox, tmp_path):
+    (config := tmp_path / "settings.yaml").write_text("nodeCheckTemplate: default/pair")
+    await sandbox.api.create(CONFIG_MAPS, {"metadata": {"name": "pair"}})
+    try:
+        result = await run("piton", "doctor", "--config", config, KUBECONFIG=sandbox.kubeconfig)
+    finally:
+        await sandbox.api.discard(f"{CONFIG_MAPS}/pair")
+    assert (result.status, "default/pair has no key pod.yaml" in result.out) == (1, True)
 
 
 async def test_the_doctor_finds_a_missing_right_and_a_missing_leader(cluster, sandbox):
