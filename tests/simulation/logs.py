@@ -73,5 +73,4 @@ def keep_evidence(world, action):
     data = evidence.entries(action.evidence, action.table, {r: t for r, t in read.items() if t})
     owners = {"ownerReferences": [action.owner.to_wire()]}
     old = world.stored[CONFIG_MAP].get(action.key) or manifest(CONFIG_MAP, action.key, owners)
-    outdated = dict.fromkeys(evidence.outdated_keys(old.get("data", {}), action.evidence))
-    world.put(CONFIG_MAP, merged(old, {"data": outdated | data}))
+    world.put(CONFIG_MAP, merged(old, {"data": evidence.as_patch(old.get("data", {}), data)}))

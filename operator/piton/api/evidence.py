@@ -83,9 +83,11 @@ def stored_in(data: Mapping[str, str]) -> list[Evidence]:
     return sorted(found, key=lambda each: each.time)
 
 
-def outdated_keys(data: Mapping[str, str], new: Evidence) -> list[str]:
-    kept = [each.name for each in stored_in(data) if each.name != new.name][1 - INCIDENTS_KEPT :]
-    return [key for key in data if key.partition(".")[0] not in kept]
+def as_patch(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str | None]:
+    """A merge patch that adds one incident's `entries`, and drops all but the two before it."""
+    (added,) = stored_in(new)
+    kept = [each.name for each in stored_in(old) if each.name != added.name][1 - INCIDENTS_KEPT :]
+    return {**{key: None for key in old if key.partition(".")[0] not in kept}, **new}
 
 
 def _last_lines(lines: list[str], most_bytes: int) -> str:

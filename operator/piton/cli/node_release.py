@@ -20,9 +20,6 @@ def node_release(
     # Our clock may be behind the operator's.
     now = max([visible.now, *(each.time for each in node.record)])
     result = standing.released(node, now, checks_again=may_check and not force)
-    if force:
-        # A repair often ends with a reboot, which would call for a check of its own.
-        result = result.changed(boot_id=node.boot_id)
     if standing.is_out(node):
         was = standing.OUT
     elif force and (node.check.due or standing.awaits_check(node, settings)):

@@ -24,8 +24,8 @@ from piton.cluster.actions import (
     WriteTable,
 )
 from piton.kube.client import ApiError, Client, or_none, persist
+from piton.kube.evidence import keep_evidence
 from piton.kube.files import write_table
-from piton.kube.logs import keep_evidence
 from piton.kube.write_limiter import CALLS_AT_ONCE, Flow, NotSentError, Priority, WriteLimiter
 
 logger = logging.getLogger(__name__)

@@ -30,8 +30,8 @@ def result_of(snapshot: Snapshot, pair: Pair, key: Key, deadline: float) -> Pair
         return pair.changed(verdict=Verdict.INCONCLUSIVE, detail=obstacle)
     crashed = next((pod for pod in pods if pod.outcome is Outcome.CRASHED), None)
     if crashed and status.running_at:
-        detail = f"exit code {crashed.ending.exit_code} on {crashed.node}"
-        return pair.changed(verdict=Verdict.FAILED, detail=detail)
+        # The pod that fails first need not be on the bad node, so its node is not named.
+        return pair.changed(verdict=Verdict.FAILED, detail=f"exit code {crashed.ending.exit_code}")
     # A check that was slow to start has not had its time.
     limit = snapshot.settings.node_check_seconds
     still_runs = any(pod.is_working for pod in pods)

@@ -77,13 +77,18 @@ def _emptied(snapshot: Snapshot) -> Snapshot:
     """As if every job had ended. What other schedulers run without chips, such as agents, stays."""
     statuses = dict.fromkeys(snapshot.active, GangStatus())
     ending = {pod.uid for pod in _job_pods(snapshot)}
-    return snapshot.supposing(statuses, ending, reserving_anew=True)
+    return _much_later(snapshot.supposing(statuses, ending, reserving_anew=True))
 
 
 def _drained(snapshot: Snapshot) -> Snapshot:
     """The cluster after a long enough wait. The replicas of a service never end."""
     ending = {pod.uid for pod in _job_pods(snapshot) if not (is_replica(pod) and pod.is_live)}
-    return snapshot.supposing(dict.fromkeys(snapshot.active, GangStatus()), ending)
+    return _much_later(snapshot.supposing(dict.fromkeys(snapshot.active, GangStatus()), ending))
+
+
+def _much_later(supposed: Snapshot) -> Snapshot:
+    supposed.after_checks = True
+    return supposed
 
 
 def _job_pods(snapshot: Snapshot) -> list[Pod]:

@@ -139,7 +139,9 @@ def _failure_message(
     gang: GangInfo, crashes: Sequence[RankFailure], faults: Sequence[RankFailure]
 ) -> str:
     options, mode, retries = gang.options, names.FAULT_SCHEDULING, names.FAULT_RETRY_TIMES
-    if faults:
+    if gang.group.is_check:
+        advice = "This is a pair check. For its verdict, see piton nodes."
+    elif faults:
         advice = f"{describe(faults)}. Label {mode} would have moved the job."
     elif options.reschedules and options.retry_times:
         advice = f"All {options.retry_times} of its {retries} are used."

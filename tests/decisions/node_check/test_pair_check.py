@@ -44,9 +44,8 @@ def test_one_bad_node_is_found_in_two_rounds_and_its_replacement_is_checked():
     assert world.said("NodeCheckFailed", "Node") == [
         (
             "n1",
-            "Failed with n0 (exit code 1 on n0; it passed with another) and with n3 (exit code 1"
-            " on n1; it passed with another). It takes no pods. Repair it, then run piton release"
-            " n1.",
+            "Failed with n0 (exit code 1; it passed with another) and with n3 (exit code 1; it"
+            " passed with another). It takes no pods. Repair it, then run piton release n1.",
         )
     ]
     assert (world.nodes(), world.attempt()) == (["n0", "n4", "n2", "n3"], 0)
@@ -211,6 +210,7 @@ def test_a_node_that_returns_is_closed_until_it_has_been_checked(come_back, is_b
     world.submit("pinned", 1, nodeSelector={"kubernetes.io/hostname": "n0"})
     assert not world.wait(10).nodes("pinned")
     assert "closed until a node check ends" in world.condition("Scheduled", "pinned")["message"]
+    assert not world.gang("pinned").get("unplaceable")
     assert world.wait(60).nodes("pinned") == ["n0"] * (not is_bad)
     assert world.verdicts("Failed") == ["n0"] * is_bad
 

@@ -57,7 +57,8 @@ def released(node: Node, now: float, *, checks_again: bool) -> CheckResult:
     result = node.check.changed(cleared_at=now, acquitted_at=0)
     if is_out(node):
         result = result.changed(verdict=None, partners=(), message="", due="a release")
-    return result if checks_again else result.changed(due="", due_since=None)
+    # A repair often ends with a reboot, which would call for a check of its own.
+    return result if checks_again else result.changed(due="", due_since=None, boot_id=node.boot_id)
 
 
 def with_standing(health: Health, node: Node, settings: Settings, now: float) -> Health:

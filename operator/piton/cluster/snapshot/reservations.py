@@ -39,7 +39,10 @@ class NodeReservations:
         health: Callable[[Node], Health],
         gone: Set[str],
         reserved: Mapping[str, str] | None = None,
+        *,
+        after_checks: bool = False,
     ) -> None:
+        self._after_checks = after_checks
         self._cache, self._statuses, self._health, self._gone = cache, statuses, health, gone
         self.earmarked = {node: key for key, each in statuses.items() for node in each.earmarks}
         self.reserved = self._reserve_nodes() if reserved is None else reserved
@@ -59,7 +62,7 @@ class NodeReservations:
 
     def blocked_reason(self, node: Node, gang: Key) -> str:
         """Like `obstacle`, but only for the reservations that no eviction would lift."""
-        if awaits_check(node, self._cache.settings):
+        if not self._after_checks and awaits_check(node, self._cache.settings):
             return "closed until a node check ends"
         if (starved := self.earmarked.get(node.name, gang)) != gang:
             status = self._statuses.get(gang)

@@ -69,6 +69,8 @@ class Snapshot:
         """In a snapshot from `supposing`: the snapshot of the real cluster."""
         self.gone: Set[str] = frozenset()
         """In a snapshot from `supposing`: the UIDs of the pods that count as gone."""
+        self.after_checks = False
+        """In a snapshot of the far future: no node is closed for a check any more."""
         self.valid_until: float | None = None
         """The first time at which a capacity that was read will change without an event."""
         self.lasting = lasting or Memos()
@@ -274,7 +276,12 @@ class Snapshot:
     def reservations(self) -> NodeReservations:
         if self._reservations is None:
             self._reservations = NodeReservations(
-                self.cache, self.active, self.health, self.gone, self._reserved
+                self.cache,
+                self.active,
+                self.health,
+                self.gone,
+                self._reserved,
+                after_checks=self.after_checks,
             )
         return self._reservations
 
