@@ -7,7 +7,7 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
-from benchmarks.goodput import log_reads, pair_check
+from benchmarks.goodput import cross_check, log_reads, pair_check
 from benchmarks.goodput.assumptions import Assumptions
 from benchmarks.goodput.chart import chart
 from benchmarks.goodput.study import make_study
@@ -19,6 +19,7 @@ PARTS = {
     "model": "seeded incidents, replayed in simulated time",
     "reads": "the rate and CPU of log reads, on the sandbox",
     "check": "one pair check before a large job, on the sandbox",
+    "training": "the model against 10 minutes of the training example, on the sandbox",
 }
 # On two cores, the nodes' leases would be much of the load.
 _TIMING = Timing(lease_seconds=600)
@@ -37,7 +38,7 @@ def _arguments():
     add("--variant-seeds", type=_within(int, 0), default=1, help="of those, for each variant")
     add("--chart", type=Path, help="write an SVG of the lost time here")
     add("--nodes", type=_within(int, 16), default=1000, help="of the sandbox, with one pod each")
-    add("--sample-seconds", type=_within(int, 1), default=120, help="for which reads are counted")
+    add("--sample-seconds", type=_within(int, 1), default=60, help="for which reads are counted")
     group = parser.add_argument_group("the model's assumptions")
     for each in fields(Assumptions):
         group.add_argument(
@@ -98,6 +99,8 @@ def main():
     targets = _model(args) if "model" in args.parts else []
     if {"reads", "check"}.intersection(args.parts):
         targets += asyncio.run(_on_the_sandbox(args))
+    if "training" in args.parts:
+        targets += asyncio.run(cross_check.measure())
     print("", "| Measure | Reached | At most | Holds |", "|---|---|---|---|", *targets, sep="\n")
     for each in (each for each in targets if not each.holds):
         print(f"Missed: {each.measure}.")

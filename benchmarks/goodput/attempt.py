@@ -6,7 +6,6 @@ from collections import Counter
 from benchmarks.goodput.outcome import Use
 
 STEP_TEXT = "iteration"
-_STEP_SECONDS = 20
 _SLOWER = 0.3
 
 
@@ -41,7 +40,7 @@ class Attempt:
         if rank == 0:
             text, offsets = "saving checkpoint", [given.checkpoint_seconds]
         elif rank == given.job_nodes - 1:
-            text, offsets = STEP_TEXT, range(given.checkpoint_seconds, 0, -_STEP_SECONDS)
+            text, offsets = STEP_TEXT, range(given.checkpoint_seconds, 0, -given.step_seconds)
         else:
             return lines
         until = min(now, self.struck_at)

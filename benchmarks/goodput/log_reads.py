@@ -14,7 +14,7 @@ from piton_sandbox.workers import for_each
 _LOGS, _LOG_SECONDS = "pods/log", "sandbox.piton.sh/log-seconds"
 # A resync would fall into one sample and not the other.
 _FLAGS = ("--resync-seconds", "86400")
-_SHORT_HANG_SECONDS = 20
+_LOOK_SECONDS, _SHORT_HANG_SECONDS = 120, 20
 
 
 class Load(NamedTuple):
@@ -37,7 +37,9 @@ async def measure(sandbox, pods, seconds):
     targets = await _routine(sandbox, f"{pods:,} jobs of one pod", many, seconds)
     await clear(sandbox)
     one = [_talking(pods, workload.NAME)]
-    targets += await _routine(sandbox, f"One job of {pods:,} pods", one, seconds)
+    targets += await _routine(
+        sandbox, f"One job of {pods:,} pods", one, max(seconds, _LOOK_SECONDS)
+    )
     await _verdict(sandbox)
     await clear(sandbox)
     return targets

@@ -10,7 +10,7 @@ import yaml
 from benchmarks import workload
 from benchmarks.goodput.meter import piton_with
 from benchmarks.goodput.targets import Target
-from benchmarks.rig import GANGS, JOBS, until_idle, watching
+from benchmarks.rig import JOBS, until_idle, watching
 
 _EXAMPLE = Path(__file__).parents[2] / "examples" / "node-check" / "gloo.yaml"
 _RUN_SECONDS = 1
@@ -20,16 +20,12 @@ async def measure(sandbox, nodes):
     template = await _install_template(sandbox)
     async with (
         piton_with(sandbox, "--node-check-template", template) as meter,
-        watching(sandbox, GANGS) as seen,
         watching(sandbox) as pods,
     ):
         await until_idle()
         before, cpu, began = await meter.calls(), meter.cpu_seconds(), time.monotonic()
         await sandbox.api.create(JOBS, workload.job(nodes))
-        gangs = seen.objects.values()
-        checked_at = await seen.until(
-            lambda: any("endedAt" in each["status"].get("check", {}) for each in gangs)
-        )
+        checked_at = await pods.until_bound(1)
         bound_at = await pods.until_bound(nodes)
         cpu, calls = meter.cpu_seconds() - cpu, await meter.calls() - before
     verdicts = await _verdicts(sandbox)

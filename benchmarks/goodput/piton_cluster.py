@@ -36,11 +36,11 @@ class ScriptLogs(Logs):
 
 
 class PitonCluster(World):
-    def __init__(self, given, *, hangs, nodes, skips_looks=True):
-        """`hangs` and `nodes` turn the two features on. Their limits are the defaults."""
+    def __init__(self, given, *, hangs, nodes, skips_looks=True, **settings):
+        """`hangs` and `nodes` turn the two features on."""
         checks = {"node_check_template": f"{_CHECKS}/pair"} if nodes else {"suspect_points": 0}
         # Reports that repeat themselves would be most of the work.
-        super().__init__(health_stale_seconds=_NEVER, **checks)
+        super().__init__(health_stale_seconds=_NEVER, **checks, **settings)
         self._given, self._skips_looks, self.logs = given, skips_looks, ScriptLogs(self)
         self.investigated, self.fails_check, self.script = set(), {}, None
         self._kubelets_due, self._faults, self._idle = {}, {}, []

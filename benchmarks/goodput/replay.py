@@ -16,7 +16,7 @@ from benchmarks.goodput.attempt import Attempt
 from benchmarks.goodput.incidents import Kind
 from benchmarks.goodput.outcome import Count, Outcome, Use
 
-_NOT_READY_SECONDS, _HANG_CODE_SECONDS = 45, 300
+_HANG_CODE_SECONDS = 300
 # Times since 1970 are rounded when they are added.
 _INSTANT = 1e-3
 
@@ -129,7 +129,7 @@ class Replay:
             self._fail(node, Kind.OTHER_CRASH, dice)
         elif kind is Kind.LOST_NODE:
             self._attempt.struck_at = cluster.now
-            self._later(_NOT_READY_SECONDS, cluster.lose, node)
+            self._later(given.not_ready_seconds, cluster.lose, node)
             self._later(given.reboot_seconds, cluster.regain, node)
         elif kind.recurs:
             if node not in self._bad:
