@@ -1,4 +1,4 @@
-"""Train a real model twice on the sandbox, once through four faults, and compare the weights.
+"""Train a real model twice on the sandbox, once through five faults, and compare the weights.
 
 Then train it as an elastic job, through the death and return of a node.
 """
@@ -10,8 +10,10 @@ import re
 import signal
 import sys
 import tempfile
+import textwrap
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +28,7 @@ PACKAGES = ("python=3.12", "pytorch-cpu=2.8", "numpy")
 JOB = "training"
 RANKS = (0, 1, 2)
 STEPS, CHECKPOINT_STEPS, STEP_SECONDS = 400, 25, 0.05
-WAIT_SECONDS = 120
+WAIT_SECONDS, HANG_SECONDS = 120, 5
 
 
 class DemoError(Exception):
@@ -62,7 +64,7 @@ class Run:
     async def submit(self, programs: Path, step_seconds: float, *, elastic: bool = False) -> None:
         job = yaml.safe_load((EXAMPLE / "job.yaml").read_text())
         if elastic:
-            job["metadata"]["annotations"] = {"piton.sh/elastic": "true"}
+            job["metadata"]["annotations"]["piton.sh/elastic"] = "true"
         pod = job["spec"]["replicaSpecs"]["Master"]["template"]["spec"]  # the workers' too
         pod["volumes"][-1]["hostPath"]["path"] = str(self.checkpoints)
         changes = {
@@ -106,6 +108,22 @@ class Run:
     async def state(self) -> str:
         [job] = await self._list("/apis/mindxdl.gitee.com/v1", "ascendjobs")
         return job.get("status", {}).get("conditions", [{"type": ""}])[-1]["type"]
+
+    async def warnings(self, reason: str) -> list[Json]:
+        """It waits for the first, as an Event may come after its condition."""
+        path = f"/api/v1/namespaces/{self.namespace}/events"
+        wanted = f"involvedObject.kind=AscendJob,type=Warning,reason={reason}"
+        events = self.sandbox.api.follow(path, fieldSelector=wanted)
+        async with asyncio.timeout(WAIT_SECONDS), aclosing(events):
+            await anext(events)
+        return (await self.sandbox.api.get(path, fieldSelector=wanted))["items"]
+
+    async def evidence(self, key: str) -> str:
+        stored = await self.kubectl("get", "configmap", f"piton-evidence-{JOB}", "--output=yaml")
+        return yaml.safe_load(stored)["data"][key]
+
+    def process_of(self, member: Member) -> int:
+        return self.logged(r"is process (\d+)", member.name)[-1]
 
     def logged(self, pattern: str, pod: str = f"{JOB}-master-0") -> list[int]:
         return [int(n) for n in re.findall(pattern, self.sandbox.pod_log(self.namespace, pod))]
@@ -155,7 +173,7 @@ async def break_chip(run: Run, victim: Member) -> None:
     """A broken chip takes its process down before anyone has reported it."""
     [chip] = run.sandbox.mounted_chips(run.namespace, victim.name)
     print(f"    step {run.step()}: chip {chip} of {victim.node} breaks under {victim.name}")
-    os.kill(run.logged(r"is process (\d+)", victim.name)[-1], signal.SIGKILL)
+    os.kill(run.process_of(victim), signal.SIGKILL)
     await run.sandbox.fault_chip(victim.node, chip)
 
 
@@ -165,7 +183,31 @@ async def slow_chip(run: Run, victim: Member) -> None:
     await run.sandbox.fault_chip(victim.node, chip, level="SubHealthFault")
 
 
-async def disturb(run: Run, rank: int, fault: Callable[[Run, Member], Awaitable[None]]) -> Outcome:
+async def freeze(run: Run, victim: Member) -> None:
+    """Its peers wait for it, so no process ends and no hardware reports anything."""
+    print(f"    step {run.step()}: the process of {victim.name} freezes", flush=True)
+    os.kill(run.process_of(victim), signal.SIGSTOP)
+    actions, hung = await run.actions(), "--for=condition=Progressing=False"
+    await run.kubectl("wait", hung, f"acjob/{JOB}", f"--timeout={WAIT_SECONDS}s")
+    shown = "{range .status.conditions[?(@.type=='Progressing')]}{.status} {.reason}: {.message}"
+    said = await run.kubectl("get", "acjob", JOB, f"--output=jsonpath={shown}{{end}}")
+    print(textwrap.indent(textwrap.fill(f"Progressing {said}", 90), " " * 6))
+    expect(len(await run.warnings("Hung")) == 1, "the job has one Warning")
+    expect(await run.actions() == actions, "it is left running")
+    await run.label("piton.sh/on-hang=restart")
+
+
+async def show_evidence(run: Run, outcome: Outcome) -> None:
+    print(f"    from ConfigMap piton-evidence-{JOB}, the last line of each rank:")
+    name = f"hang-{outcome.successor.attempt - 1}"
+    lines = [(await run.evidence(f"{name}.rank-{rank}.log")).splitlines()[-1] for rank in RANKS]
+    print(*(f"      {rank}: {line}" for rank, line in zip(RANKS, lines, strict=True)), sep="\n")
+    expect(f"step {outcome.stopped_at} loss" in lines[0], "the evidence shows where it stopped")
+
+
+async def disturb(
+    run: Run, rank: int, fault: Callable[[Run, Member], Awaitable[None]], *, moves: bool = True
+) -> Outcome:
     def between_checkpoints(_: str) -> bool:
         past_one = (
             run.starts() and run.step() // CHECKPOINT_STEPS > run.starts()[-1] // CHECKPOINT_STEPS
@@ -192,7 +234,8 @@ async def disturb(run: Run, rank: int, fault: Callable[[Run, Member], Awaitable[
         f"    {time.monotonic() - began:.1f} s later: stopped at step {outcome.stopped_at}, "
         f"resumed after step {outcome.resumed_after}"
     )
-    expect(after[rank].node != before[rank].node, f"rank {rank} moved, to {after[rank].node}")
+    if moves:
+        expect(after[rank].node != before[rank].node, f"rank {rank} moved, to {after[rank].node}")
     return outcome
 
 
@@ -225,7 +268,7 @@ def expect_no_loss(run: Run, outcome: Outcome) -> None:
     )
 
 
-async def suffer_four_faults(run: Run) -> None:
+async def suffer_five_faults(run: Run) -> None:
     heading("1. A chip fault restarts the job")
     outcome = await disturb(run, 1, break_chip)
     expect_whole_restart(outcome)
@@ -248,6 +291,15 @@ async def suffer_four_faults(run: Run) -> None:
     expect_one_replaced(outcome, 1, "HotSwitch")
     expect("-hot-" in outcome.successor.name, f"the spare, {outcome.successor.name}, has rank 1")
     expect_no_loss(run, outcome)
+
+    heading(f"5. A frozen rank is noticed after {HANG_SECONDS} s without a step")
+    await run.label("piton.sh/on-hang=warn")
+    # Until Piton has seen a step, the longer limit of a start applies.
+    await run.kubectl("wait", "--for=condition=Progressing", f"acjob/{JOB}")
+    outcome = await disturb(run, 2, freeze, moves=False)
+    expect_whole_restart(outcome)
+    expect_rollback(outcome)
+    await show_evidence(run, outcome)
 
 
 async def shrink_and_grow(run: Run) -> None:
@@ -277,7 +329,7 @@ async def demo(storage: Path) -> None:
     async with sandbox:
         programs = await sandbox.install(*PACKAGES)
         await sandbox.add_nodes(7)
-        await sandbox.start_operator("--growth-seconds", "2")
+        await sandbox.start_operator("--growth-seconds", "2", "--hang-seconds", str(HANG_SECONDS))
 
         heading(f"Training for {STEPS} steps, undisturbed")
         calm = Run(sandbox, "undisturbed", storage)
@@ -285,14 +337,14 @@ async def demo(storage: Path) -> None:
         reference = await calm.weights()
         expect(calm.starts() == [0], "it started once")
 
-        heading("Training again, more slowly, through four faults")
+        heading("Training again, more slowly, through five faults")
         rough = Run(sandbox, "disturbed", storage)
         await rough.submit(programs, STEP_SECONDS)
-        await suffer_four_faults(rough)
+        await suffer_five_faults(rough)
 
         heading("Finishing")
         weights = await rough.weights()
-        expect(len(rough.starts()) == 5, "it resumed four times")
+        expect(len(rough.starts()) == 6, "it resumed five times")
         expect(weights == reference, f"all {len(weights)} bytes of the weights are the same")
 
         heading("Training as an elastic job, on three nodes")

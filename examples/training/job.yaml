@@ -6,7 +6,12 @@ metadata:
   labels:
     framework: pytorch
     fault-scheduling: force
+    fault-retry-times: "3"
     subHealthyStrategy: graceExit
+    piton.sh/on-hang: restart
+  annotations:
+    # Only a finished step prints this.
+    piton.sh/progress-text: loss
 spec:
   successPolicy: AllWorkers
   runPolicy:
