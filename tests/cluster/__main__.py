@@ -23,14 +23,15 @@ from tests.cluster import isolation, supplies
     help="An archive from `make bundle`. Default: make one of this checkout.",
 )
 @click.option("--record", is_flag=True, help="Keep the kubelets' statuses in tests/endings.")
-def main(bundle, record):
+@click.option("--only-hangs", is_flag=True, help="Play only the hang across a log rotation.")
+def main(bundle, record, only_hangs):
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         isolation.check_machine()
         with tempfile.TemporaryDirectory(prefix="piton-cluster-") as directory:
             work = Path(directory)
             asyncio.run(supplies.gather(work, bundle))
-            flags = ["--record"] if record else []
+            flags = ["--record"] * record + ["--only-hangs"] * only_hangs
             if isolation.run_isolated(sys.executable, "-m", "tests.cluster.inside", work, *flags):
                 kept = tempfile.mkdtemp(prefix="piton-cluster-logs-")
                 shutil.copytree(work / "cluster/logs", kept, symlinks=True, dirs_exist_ok=True)

@@ -6,6 +6,8 @@ The sandbox's is on a loopback port, has no scheduler, and runs only some of the
 import os
 import secrets
 
+import trustme
+
 from piton_sandbox.api import Api
 from piton_sandbox.control_plane import answers
 from piton_sandbox.credentials import Credentials
@@ -31,6 +33,14 @@ class ControlPlane:
                 tokens.write(f"{token},system:node:{name},{name},system:nodes\n")
             keys.write_kubeconfig(self.kubeconfig_of(name), SERVER, token)
         self.api = self.client(keys.admin_token)
+        self.kubelet_client_ca = workspace.pki / "kubelet-client-ca.crt"
+        self._kubelet_client = workspace.pki / "kubelet-client.pem"
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(self.kubelet_client_ca)
+        client = authority.issue_cert(
+            ADDRESS, common_name="api-server", organization_name="system:masters"
+        )
+        client.private_key_and_cert_chain_pem.write_to_path(self._kubelet_client)
 
     def kubeconfig_of(self, node_name):
         return self._workspace.pki / f"{node_name}.kubeconfig"
@@ -62,6 +72,9 @@ class ControlPlane:
             f"--service-account-key-file={keys.signing_key}",
             f"--service-account-signing-key-file={keys.signing_key}",
             f"--service-cluster-ip-range={SERVICES}",
+            f"--kubelet-client-certificate={self._kubelet_client}",
+            f"--kubelet-client-key={self._kubelet_client}",
+            "--kubelet-preferred-address-types=InternalIP",
         )
         await wait_until_ready(lambda: answers(self.api, "/readyz"), api_server, etcd)
         alone = (

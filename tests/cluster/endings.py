@@ -7,6 +7,7 @@ from functools import partial
 
 from piton_sandbox.workers import cancel
 from tests.cluster.progress import say
+from tests.cluster.release import delete_jobs
 from tests.endings import scenarios, statuses
 from tests.support.live import IMPATIENT, LiveCluster
 from tests.support.promises import broken_promises, node_of
@@ -47,7 +48,7 @@ async def play_endings(live, nodes, children, kubeconfig, *, record):
     command = [sys.executable, "-m", "piton", "run", *IMPATIENT]
     children.start("operator", command, {"KUBECONFIG": str(kubeconfig)})
     # The checker would take pods that are listed already bound for binds out of order.
-    await _delete_jobs(LiveCluster(live.sandbox, live.operators))
+    await delete_jobs(LiveCluster(live.sandbox, live.operators))
     recording = asyncio.create_task(live.record())
     await live.listed()
     play = partial(_passes, make_stage=partial(RealStage, live, nodes, record))
@@ -58,15 +59,6 @@ async def play_endings(live, nodes, children, kubeconfig, *, record):
     broken = broken_promises(live.history)
     assert not broken, broken
     say("Passed: the kubelets wrote what is recorded, and Piton read it right")
-
-
-async def _delete_jobs(live):
-    recording = asyncio.create_task(live.record())
-    await live.listed()
-    await live.delete_jobs()
-    await live.until(lambda: not any(namespace == "default" for namespace, _ in live.seen["Pod"]))
-    await live.until(lambda: not live.seen["Gang"])
-    await cancel(recording)
 
 
 async def _passes(scenario, make_stage):

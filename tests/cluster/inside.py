@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -16,6 +17,7 @@ from tests.cluster import isolation
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.device_plugin import RIGHTS, DevicePlugin
 from tests.cluster.endings import play_endings
+from tests.cluster.hangs import catch_a_hang
 from tests.cluster.images import build_images
 from tests.cluster.node import Node
 from tests.cluster.progress import say
@@ -26,7 +28,7 @@ from tests.support.live import LiveCluster, Operators
 NODES = ("npu-0", "npu-1", "npu-2")
 
 
-async def run_story(workspace, supplies, *, record):
+async def run_story(workspace, supplies, *, record, only_hangs):
     [chart] = supplies.bundle.glob("piton-*.tgz")
     version = yaml.safe_load(await host("tar", "-xzOf", chart, "piton/Chart.yaml"))["appVersion"]
     say("Building the image from the bundle, with no network")
@@ -45,7 +47,10 @@ async def run_story(workspace, supplies, *, record):
         await plane.start()
         stack.push_async_callback(save_state, plane, workspace.logs)
         await asyncio.gather(
-            *(node.start(plane.kubeconfig_of(name), images) for name, node in nodes.items())
+            *(
+                node.start(plane.kubeconfig_of(name), plane.kubelet_client_ca, images)
+                for name, node in nodes.items()
+            )
         )
         for name in NODES:
             await plane.command("kubectl", "wait", "--for=create", f"node/{name}")
@@ -59,10 +64,12 @@ async def run_story(workspace, supplies, *, record):
         # In a group, so that a plugin's failure ends the story at once.
         async with asyncio.TaskGroup() as group:
             serving = [group.create_task(plugin.serve()) for plugin in plugins.values()]
-            live = LiveCluster(plane, Operators(plane))
-            await Story(plane, live, nodes, plugins, chart, version).tell()
-            live = LiveCluster(plane, Operators(plane))
-            await play_endings(live, nodes, children, workspace.kubeconfig, record=record)
+            live = partial(LiveCluster, plane, Operators(plane))
+            if not only_hangs:
+                await Story(plane, live(), nodes, plugins, chart, version).tell()
+            await catch_a_hang(plane, live(), nodes, chart)
+            if not only_hangs:
+                await play_endings(live(), nodes, children, workspace.kubeconfig, record=record)
             await cancel(*serving)
 
 
@@ -75,4 +82,5 @@ if __name__ == "__main__":
     work = Path(sys.argv[1])
     isolation.furnish()
     with (space := Workspace(work)).claimed():
-        asyncio.run(run_story(space, Supplies(work), record="--record" in sys.argv))
+        record, only_hangs = ("--record" in sys.argv), ("--only-hangs" in sys.argv)
+        asyncio.run(run_story(space, Supplies(work), record=record, only_hangs=only_hangs))

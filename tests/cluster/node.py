@@ -11,7 +11,7 @@ from tests.cluster.images import BUSYBOX
 from tests.cluster.isolation import add_address, add_disk
 
 SOCKET = "run/containerd/containerd.sock"
-DISK_BYTES = 64 * 2**20
+DISK_BYTES, LOG_BYTES = 64 * 2**20, 64 * 2**10
 CONTAINERD = """
 version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt"]
@@ -29,9 +29,11 @@ KUBELET = {
     "cgroupDriver": "cgroupfs",
     "volumePluginDir": "/var/lib/volume-plugins",
     "resolvConf": "",
-    # The nodes share one network, and nothing calls them.
-    "enableServer": False,
+    # The nodes share one network.
     "healthzPort": 0,
+    # So that a test can outgrow a log file in seconds.
+    "containerLogMaxSize": str(LOG_BYTES),
+    "containerLogMonitorInterval": "3s",
     # Its disk is a small one of its own, and it is to notice soon when that fills.
     "evictionHard": {"nodefs.available": "10%"},
     "volumeStatsAggPeriod": "2s",
@@ -67,7 +69,7 @@ class Node:
         self._disk = self._root / "lib/kubelet"
         self.plugin_directory = self._disk / "device-plugins"
 
-    async def start(self, kubeconfig, images):
+    async def start(self, kubeconfig, client_ca, images):
         name = self.machine.name
         add_address(self.machine.ip)
         self._write_files()
@@ -90,6 +92,8 @@ class Node:
                 f"--kubeconfig={kubeconfig}",
                 f"--hostname-override={name}",
                 f"--node-ip={self.machine.ip}",
+                f"--address={self.machine.ip}",
+                f"--client-ca-file={client_ca}",
             ),
             self._environment,
         )
@@ -110,6 +114,11 @@ class Node:
         lines = (line for log in logs for line in log.read_text().splitlines())
         # Each line begins with a time, a stream and a flag.
         return [line.split(" ", 3)[3] for line in lines]
+
+    def rotations_of(self, pod):
+        """The times in the names of the rotated files that the kubelet still keeps."""
+        rotated = self._logs.glob(f"pods/*_{pod['metadata']['uid']}/*/*.log.*")
+        return {each.name.split(".")[2] for each in rotated}
 
     def _on_node(self, *command):
         target = f"--target={self._containerd.process.pid}"

@@ -8,12 +8,11 @@ from piton_sandbox.workers import cancel
 from tests.cluster.device_plugin import ALLOCATED
 from tests.cluster.images import BUSYBOX, REGISTRY
 from tests.cluster.progress import say
+from tests.cluster.release import RELEASE, install, replicas, uninstall
 from tests.support import objects
 from tests.support.live import JOBS, LEASE
 from tests.support.promises import annotation, broken_promises, node_of
 
-NAMESPACE = "piton-system"
-RELEASE = ("piton", f"--namespace={NAMESPACE}")
 BROKEN_CHIP = 3
 PATIENCE_SECONDS = 120
 # As a trainer does, it waits for the rank table in its volume.
@@ -82,11 +81,7 @@ class Story:
 
     async def install(self):
         say("Installing the chart, at the restricted pod security level")
-        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
-        namespace = {"metadata": {"name": NAMESPACE, "labels": labels}}
-        await self._plane.api.create("/api/v1/namespaces", namespace)
-        values = f"--set=image.registry={REGISTRY},image.pullPolicy=Never"
-        await self._plane.command("helm", "install", *RELEASE, self._chart, values)
+        await install(self._plane, self._chart)
 
     async def run_job(self):
         say("Running a job of two pods")
@@ -127,8 +122,7 @@ class Story:
 
     async def uninstall(self):
         say("Uninstalling")
-        await self._plane.command("helm", "uninstall", *RELEASE)
-        await self._live.until(lambda: not self._replicas())
+        await uninstall(self._plane, self._live)
         survivor = await self._plane.api.get(f"{JOBS}/train")
         assert objects.state_of(survivor) == "Running"
         assert "deletionTimestamp" not in survivor["metadata"]
@@ -169,8 +163,7 @@ class Story:
             assert {json.loads(line)["level"] for line in output} <= {"info", "warning"}, output
 
     def _replicas(self):
-        seen = self._live.seen["Pod"]
-        return {name: pod for (namespace, name), pod in seen.items() if namespace == NAMESPACE}
+        return replicas(self._live)
 
     def _training(self):
         return processes(self._live.pods()), self._live.table_data(), self._live.gang()["attempt"]
