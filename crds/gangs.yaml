@@ -1014,8 +1014,7 @@ spec:
                       description: The rank that failed first, if one clearly did.
               followsRank:
                 type: boolean
-                description: One rank failed first on two nodes, so the job's points are withdrawn for
-                  good.
+                description: One rank failed first on two nodes, so the job's points are withdrawn.
               check:
                 description: A check of the nodes on which the gang is about to start.
                 required:
@@ -1044,7 +1043,8 @@ spec:
               checkedAt:
                 format: date-time
                 type: string
-                description: When the gang last asked for a check because it kept failing.
+                description: When the gang last asked for a check because it kept failing, unless that
+                  found a node.
               packed:
                 type: string
                 description: 'In a status over 1 MiB: the seats and other long fields, as xz-compressed

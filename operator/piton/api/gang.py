@@ -384,11 +384,11 @@ class GangStatus(Wire):
     suspicions: tuple[Suspicion, ...] = ()
     """The latest points that the job has given to nodes, oldest first."""
     follows_rank: bool | None = None
-    """One rank failed first on two nodes, so the job's points are withdrawn for good."""
+    """One rank failed first on two nodes, so the job's points are withdrawn."""
     check: CheckRequest | None = None
     """A check of the nodes on which the gang is about to start."""
     checked_at: MicroTime | None = None
-    """When the gang last asked for a check because it kept failing."""
+    """When the gang last asked for a check because it kept failing, unless that found a node."""
 
     # Compression
     packed: str | None = None
