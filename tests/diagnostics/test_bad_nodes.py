@@ -191,6 +191,12 @@ def test_the_doctor_finds_a_bad_template(pod_yaml, said):
     assert said in found
 
 
+def test_the_doctor_finds_a_template_whose_pods_do_not_start():
+    world = Checked(2, dict.fromkeys(("n0", "n1"), "ImagePullBackOff"), node_check_min_nodes=2)
+    (found,) = findings(world.start().wait(1000, step=10), "checks")
+    assert found.startswith("warning: The latest check, of n0, was inconclusive")
+
+
 def test_the_doctor_on_checks_and_logs():
     assert not findings(Training(2), "checks")
     assert all(each.startswith("ok") for each in findings(checking(), "checks", "queues"))

@@ -17,6 +17,8 @@ class LogRead(NamedTuple):
     lines: int = TAIL_LINES
     limit_bytes: int = 65536
     previous: bool = False
+    takes_unfinished_line: bool = False
+    """As progress it is of no use: it keeps its time stamp while it grows."""
 
     @property
     def path(self) -> str:
@@ -50,7 +52,8 @@ class Tail(NamedTuple):
         """None if the read failed. A kubelet may also send an error as if it were the log."""
         if payload is None:
             return None
-        lines = list(map(Line._make, _STAMPED.findall(payload.decode(errors="replace"))))
-        is_cut = len(payload) >= read.limit_bytes
+        text, is_cut = payload.decode(errors="replace"), len(payload) >= read.limit_bytes
+        text += "\n" if read.takes_unfinished_line and not is_cut else ""
+        lines = list(map(Line._make, _STAMPED.findall(text)))
         is_log = lines or is_cut or not payload or payload[:4].isdigit()
         return cls(lines, is_cut) if is_log else None

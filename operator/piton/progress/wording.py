@@ -16,6 +16,7 @@ STALL = (
     "It is left running, as most jobs fell silent together: look at the storage and the network."
 )
 MISSED = "It is left running, as not every pod's log could be read."
+_EMPTY = "The logs have no whole line: buffered output, or a bar with no newline, is not seen."
 UNREADABLE = (
     "A hang would go unnoticed, as the log of its first or last rank cannot be read. Try kubectl"
     " logs, and piton doctor."
@@ -51,10 +52,12 @@ def describe_hang(
     spoke = [pod for pod in gang.members() if pod.uid in last_stamps]
     last = max(spoke, key=lambda pod: parse_instant(last_stamps[pod.uid]) or 0, default=None)
     who = f"; the last was {last.name} on {last.node}" if last and signal is Signal.OUTPUT else ""
-    kept = "Last lines are" if snapshot.settings.read_pod_logs else "More is"
+    is_empty = snapshot.settings.read_pod_logs and not spoke
+    kept = "Last lines are" if snapshot.settings.read_pod_logs and not is_empty else "More is"
     parts = (
         f"{silence} since {format_time(since)} (limit {limit} s{who}).",
         _describe_chips(snapshot, gang),
+        _EMPTY if is_empty and signal is Signal.TEXT else "",
         f"{kept} in ConfigMap {evidence_key(gang.job).name}.",
     )
     return " ".join(filter(None, parts))

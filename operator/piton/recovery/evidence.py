@@ -87,7 +87,8 @@ def _facts(seat: Seat, pod: Pod, *, has_crashed: bool) -> PodEvidence:
 
 def _log_of(pod: Pod, *, has_crashed: bool) -> LogRead:
     container = (has_crashed and pod.last_exit.container) or pod.main_container
-    return LogRead(pod.meta.key, container, previous=has_crashed and not pod.outcome)
+    previous = has_crashed and not pod.outcome
+    return LogRead(pod.meta.key, container, previous=previous, takes_unfinished_line=True)
 
 
 def _table(snapshot: Snapshot, members: Sequence[_Member], last_lines: Mapping[str, str]) -> str:

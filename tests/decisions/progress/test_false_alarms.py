@@ -17,7 +17,8 @@ def test_a_slow_start():
 
 
 def test_a_start_that_never_ends_is_a_hang():
-    assert Training(2).start().run(1930).attempt() == 1
+    (incident,) = Training(2).start().run(1930).gang()["incidents"]
+    assert "The logs have no whole line" in incident["message"]
 
 
 def test_the_slow_start_of_a_replacement_beside_a_survivors_old_lines():

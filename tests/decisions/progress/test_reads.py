@@ -27,6 +27,12 @@ def test_a_kubelets_answer(payload, texts, is_cut):
     assert all(line.time for line in tail.lines)
 
 
+def test_evidence_has_a_last_line_that_lacks_its_newline():
+    read = LogRead(Key("a", "b"), "ascend", takes_unfinished_line=True)
+    for name, texts in (("an unfinished line", ["a", "b"]), ("a progress bar", ["1%\r2%\r"])):
+        assert [line.text for line in Tail.parse(read, ANSWERS[name][0]).lines] == texts
+
+
 def test_an_error_that_comes_as_a_log_is_a_failed_read():
     answer = b"unable to retrieve container logs for containerd://1f"
     assert Tail.parse(LogRead(Key("a", "b"), "ascend"), answer) is None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from piton.api import names, resources
+from piton.api.node_check import Verdict
 from piton.cluster.hardware.families import FAMILIES
 from piton.cluster.health.assessment import NO_DATA, STALE, UNREADABLE
 from piton.cluster.health.standing import OUT, is_out
@@ -177,5 +178,17 @@ def check_pair_checks(visible: VisibleCluster, *, sees_template: bool) -> Iterat
     elif isinstance(why := template_of(visible.cache), str):
         fix = f"Put a pod template in its key {names.CHECK_TEMPLATE_KEY}, as in docs/bad-nodes.md."
         yield problem(f"No node can be checked, as {why}.", fix)
+    elif node := _last_checked_in_vain(visible):
+        fix = (
+            f"Look at the check jobs in namespace {key.namespace}. Jobs start unchecked meanwhile."
+        )
+        yield warning(
+            f"The latest check, of {node.name}, was inconclusive: {node.check.message}", fix
+        )
     else:
         yield ok(f"ConfigMap {key} has a pod template.")
+
+
+def _last_checked_in_vain(visible: VisibleCluster) -> Node | None:
+    latest = max(visible.cache.nodes, key=lambda node: node.check.time, default=None)
+    return latest if latest and latest.check.verdict is Verdict.INCONCLUSIVE else None
