@@ -47,6 +47,8 @@ ASCEND_JOB = Resource("mindxdl.gitee.com", "v1", "AscendJob", "ascendjobs")
 POD_GROUP = Resource("scheduling.volcano.sh", "v1beta1", "PodGroup", "podgroups")
 QUEUE = Resource("scheduling.volcano.sh", "v1beta1", "Queue", "queues", namespaced=False)
 GANG = Resource("piton.sh", "v1alpha1", "Gang", "gangs")
+JOB_RECORD = Resource("piton.sh", "v1alpha1", "JobRecord", "jobrecords")
+DAILY_USAGE = Resource("piton.sh", "v1alpha1", "DailyUsage", "dailyusages", namespaced=False)
 DEFINITION = Resource(
     "apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions", False
 )

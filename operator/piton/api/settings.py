@@ -171,6 +171,12 @@ class Settings(BaseSettings):
     """Node conditions that move jobs off a node while True, like KernelDeadlock,XfsShutdown."""
     closed_node_conditions: ConditionTypes = ()
     """Node conditions that keep new pods off a node while True."""
+    history_days: int = Field(30, ge=0)
+    """How long an ended job's record is kept. 0 turns the history and the accounting off."""
+    history_records: int = Field(50_000, gt=0)
+    """The most records of ended jobs. Beyond it, the namespace with the most loses its oldest."""
+    usage_days: int = Field(400, gt=0)
+    """How many days' totals of chip time are kept."""
     preset_virtual_device: bool = True
     """Whether vNPUs are cut beforehand, as in the device plugin. False allows npu-core."""
     super_pod_size: int = Field(48, gt=0)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Self
 
+from piton.api.times import parse_duration
 from piton.api import names, volcano
 from piton.api.base import Json, ObjectMeta
 from piton.api.codes import Code
@@ -40,6 +41,7 @@ _NUMBERS: dict[str, tuple[int | None, tuple[QueuePolicy, ...]]] = {
     names.INSTANCES: (0, (QueuePolicy.RESERVE,)),
     names.MAX_INSTANCES: (0, (QueuePolicy.RESERVE,)),
 }
+_DURATIONS = (names.DEFAULT_TIME_LIMIT, names.MAX_TIME_LIMIT)
 _DEQUEUE_STRATEGIES = ("traverse", "fifo")
 DEVICES = (*BY_RESOURCE, names.NPU_CORE, *STATIC_RESOURCES)
 _BUILT_IN = ("cpu", "memory", "ephemeral-storage", "pods")
@@ -70,6 +72,9 @@ class Rules:
     max_processes: int | None = None
     max_allotment: int | None = None
     borrowing_limit: int | None = None
+    default_time_limit: float | None = None
+    max_time_limit: float | None = None
+    """Both are in seconds."""
 
     @property
     def is_fair(self) -> bool:
@@ -145,6 +150,10 @@ def _read_rules(
         report(
             Code.CONFLICTING_SETTINGS, names.INSTANCES, f"loses to {names.MAX_INSTANCES}: {most}."
         )
+    durations = {key: parse_duration(written[key].strip()) for key in _DURATIONS if key in written}
+    for key in (key for key, seconds in durations.items() if not seconds):
+        found = f"is {quoted(written[key])}, which counts as unset."
+        report(Code.INVALID_VALUE, key, f"{found} Write it like 90m or 48h.")
     rules = Rules(
         policy=policy,
         tier=numbers.get(names.QUEUE_PRIORITY, _DEFAULT_TIER - spec.priority),
@@ -156,6 +165,8 @@ def _read_rules(
         max_processes=numbers.get(names.MAX_PROCESSES),
         max_allotment=numbers.get(names.MAX_ALLOTMENT),
         borrowing_limit=numbers.get(names.BORROWING_LIMIT),
+        default_time_limit=durations.get(names.DEFAULT_TIME_LIMIT) or None,
+        max_time_limit=durations.get(names.MAX_TIME_LIMIT) or None,
     )
     return rules, problems
 
@@ -163,7 +174,7 @@ def _read_rules(
 def _ignored_settings(
     written: Mapping[str, str], spec: volcano.QueueSpec
 ) -> Iterator[QueueProblem]:
-    known = (names.QUEUE_POLICY, *_NUMBERS)
+    known = (names.QUEUE_POLICY, *_NUMBERS, *_DURATIONS)
     unknown = sorted(key for key in written if key.startswith("piton.sh/") and key not in known)
     for key in unknown[:MOST_HINTS]:
         message = f"Annotation {quoted(key)} does nothing. {choose_from(key, known)}"
