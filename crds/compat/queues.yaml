@@ -52,10 +52,13 @@ spec:
                     additionalProperties:
                       x-kubernetes-int-or-string: true
               deserved:
+                description: The chips that this queue gets first, if it wants them. They are lent while
+                  idle.
                 type: object
                 additionalProperties:
                   x-kubernetes-int-or-string: true
               parent:
+                description: The Queue above this one. Empty or `root` for the top level.
                 type: string
               priority:
                 format: int32

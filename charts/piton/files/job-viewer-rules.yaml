@@ -8,3 +8,6 @@
 - apiGroups: [piton.sh]
   resources: [gangs]
   verbs: [get, list, watch]
+- apiGroups: [piton.sh]
+  resources: [jobrecords]
+  verbs: [get, list, watch]

@@ -1,7 +1,7 @@
 """What stays of jobs: a JobRecord for each, and a DailyUsage for each day in UTC.
 
-The totals cover all time up to one instant, the `until` of the latest day. What a job has used since
-is in its record. So adding to the totals is one write, and nothing can be counted twice.
+The totals cover all time up to one instant, the `until` of the latest day. What a job has used
+since is in its record. So adding to the totals is one write, and nothing can be counted twice.
 """
 
 from enum import StrEnum

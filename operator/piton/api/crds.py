@@ -4,10 +4,19 @@ from functools import cache
 
 from pydantic import BaseModel
 
+from piton.api.accounting import DailyUsage, JobRecord
 from piton.api.ascendjob import AscendJob
 from piton.api.base import Json
 from piton.api.gang import Gang
-from piton.api.resources import ASCEND_JOB, GANG, POD_GROUP, QUEUE, Resource
+from piton.api.resources import (
+    ASCEND_JOB,
+    DAILY_USAGE,
+    GANG,
+    JOB_RECORD,
+    POD_GROUP,
+    QUEUE,
+    Resource,
+)
 from piton.api.volcano import PodGroup, Queue
 
 _KEPT_KEYS = {"type", "format", "enum", "required", "description", "x-kubernetes-int-or-string"}
@@ -17,6 +26,12 @@ _GANG_COLUMNS = {
     "Phase": ("string", ".status.phase"),
     "Attempt": ("integer", ".status.attempt"),
     "Reason": ("string", ".status.reason"),
+}
+_RECORD_COLUMNS = {
+    "Job": ("string", ".status.job"),
+    "State": ("string", ".status.state"),
+    "Queue": ("string", ".status.queue"),
+    "Chips": ("integer", ".status.chips"),
 }
 _JOB_COLUMNS = {
     "State": ("string", ".status.conditions[-1:].type"),
@@ -105,6 +120,8 @@ def definitions() -> dict[str, Json]:
     """Every CRD, by its path under `crds/`."""
     return {
         "gangs.yaml": _definition(GANG, Gang, _GANG_COLUMNS),
+        "jobrecords.yaml": _definition(JOB_RECORD, JobRecord, _RECORD_COLUMNS),
+        "dailyusages.yaml": _definition(DAILY_USAGE, DailyUsage, {}),
         "compat/ascendjobs.yaml": _definition(
             ASCEND_JOB, AscendJob, _JOB_COLUMNS, "acjob", has_status=True
         ),

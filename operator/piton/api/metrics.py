@@ -48,6 +48,12 @@ METRICS = {
     "piton_chip_seconds_lost_total": MetricRow(
         "counter", "cause", "Chip time lost to incidents, added when the job runs again."
     ),
+    "piton_usage_chip_seconds_total": MetricRow(
+        "counter", "namespace queue resource", "Chip time that bound pods have held."
+    ),
+    "piton_usage_lost_chip_seconds_total": MetricRow(
+        "counter", "namespace queue resource", "Chip time lost to incidents and stalls."
+    ),
     "piton_health_data_age_seconds": MetricRow(
         "gauge", "", "The age of the oldest device report of a Ready node."
     ),

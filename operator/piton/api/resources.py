@@ -19,6 +19,10 @@ class Resource:
     def root(self) -> str:
         return f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
 
+    @property
+    def crd_name(self) -> str:
+        return f"{self.plural}.{self.group}"
+
     def path(self, namespace: str = "", name: str = "") -> str:
         scope = f"/namespaces/{namespace}" if namespace else ""
         return f"{self.root}{scope}/{self.plural}" + (f"/{name}" if name else "")
@@ -55,6 +59,7 @@ DEFINITION = Resource(
 # A file, not an API resource. Its kind completes "Could not ... <kind> <job>".
 TABLE_FILE = Resource("", "", "the rank table file of", "")
 
+OURS = (GANG, JOB_RECORD, DAILY_USAGE)
 WATCHED = (
     NODE,
     NAMESPACE,

@@ -63,8 +63,12 @@ IN_THE_CLUSTER = (
     Rule(_VOLCANO, "podgroups/status queues/status", "patch"),
     Rule(_VOLCANO, "queues", "get list watch create"),
     Rule(resources.GANG.group, "gangs", "get list watch create update"),
+    Rule(resources.GANG.group, "jobrecords dailyusages", "get list create patch delete"),
     # Helm never upgrades a CRD, so the operator applies its own.
-    Rule("apiextensions.k8s.io", "customresourcedefinitions", "get create patch", "gangs.piton.sh"),
+    *(
+        Rule("apiextensions.k8s.io", "customresourcedefinitions", "get create patch", each.crd_name)
+        for each in resources.OURS
+    ),
     _TO_READ_LOGS,
     _TO_CHECK_NODES,
 )
@@ -74,12 +78,13 @@ IN_ITS_NAMESPACE = (
 )
 TO_VIEW = (
     *(Rule(each.group, each.plural, "list") for each in resources.WATCHED),
+    Rule(resources.GANG.group, "jobrecords dailyusages", "get list"),
     Rule(resources.LEASE.group, "leases", "get list", names.LEASE),
 )
 """What a user needs for the `piton` command to see the whole cluster."""
 TO_VIEW_JOBS = tuple(
     Rule(each.group, each.plural, "get list watch")
-    for each in (resources.ASCEND_JOB, resources.POD_GROUP, resources.GANG)
+    for each in (resources.ASCEND_JOB, resources.POD_GROUP, resources.GANG, resources.JOB_RECORD)
 )
 """Added to Kubernetes' own roles view, edit and admin."""
 TO_EDIT_JOBS = tuple(

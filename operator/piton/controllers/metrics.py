@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, Pro
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from piton.accounting.ledger import Ledger
 from piton.api.causes import Cause
 from piton.api.gang import GangStatus, Incident, Phase
 from piton.api.metrics import METRICS
@@ -38,6 +39,7 @@ class Metrics(Collector):
     ) -> None:
         self._cache, self._client = cache, client
         self._leads, self._is_current = leads, is_current
+        self.ledger: Callable[[], Ledger | None] = lambda: None
         self.registry = registry = CollectorRegistry(auto_describe=False)
         ProcessCollector(registry=registry)
         registry.register(self)
@@ -86,6 +88,10 @@ class Metrics(Collector):
                 yield from _queue_metrics(snapshot)
             for trouble, jobs in troubled_jobs.find(self._cache, now).items():
                 yield _family(f"job_{trouble}", {tuple(job): n for job, n in jobs.items()})
+            if ledger := self.ledger():
+                used, lost = ledger.meters.read(now)
+                yield _family("usage_chip_seconds_total", used)
+                yield _family("usage_lost_chip_seconds_total", lost)
 
 
 def _node_metrics(snapshot: Snapshot) -> Iterator[Metric]:

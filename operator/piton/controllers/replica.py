@@ -5,6 +5,7 @@ import logging
 import time
 
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.controllers.accountant import Accountant
 from piton.controllers.base import Controller
 from piton.controllers.cluster import ClusterController
 from piton.controllers.dry_run import run_dry
@@ -75,11 +76,16 @@ class Replica:
             while not await self._prepare_to_lead():  # noqa: ASYNC110
                 await asyncio.sleep(_RELIST_PAUSE_SECONDS)
             await reflector.is_current.wait()
-            self._begin_term()
+            writer = self._begin_term()
             tasks.create_task(reflector.keep_time())
             poller = LogPoller(self._client, cache, reflector)
             reflector.listeners.append(poller.notice)
             tasks.create_task(poller.run())
+            if cache.settings.history_days:
+                accountant = Accountant(self._client, cache, writer, reflector.is_current)
+                reflector.listeners.append(accountant.notice)
+                self.metrics.ledger = lambda: accountant.ledger
+                tasks.create_task(accountant.run(self._election.unled_since))
             for controller in self._controllers:
                 timed = self.metrics.cycle_seconds.labels(controller.component).observe
                 tasks.create_task(controller.run(reflector.is_current, timed))
@@ -90,14 +96,14 @@ class Replica:
         try:
             await apply_definition(self._client, overwrite=True)
         except ApiError as error:
-            logger.warning("Could not apply the Gang CRD yet: %s", error)
+            logger.warning("Could not apply Piton's CRDs yet: %s", error)
             return False
         # The first lists may still be running, and this one would repeat them.
         await self._reflector.is_current.wait()
         # Listed after winning, so that the cache has every write of the previous leader.
         return await self._reflector.relist()
 
-    def _begin_term(self) -> None:
+    def _begin_term(self) -> Writer:
         client, cache, reflector = self._client, self._cache, self._reflector
 
         def may_write() -> bool:
@@ -114,6 +120,7 @@ class Replica:
         controllers = self._controllers = (gangs, jobs, ClusterController(cache, writer))
         reflector.listeners = [controller.notice for controller in controllers]
         cache.epochs.begin(time.time())
+        return writer
 
     def _end_term(self) -> None:
         """Forget our own plans and writes, as another replica may act before we lead again."""
@@ -121,6 +128,7 @@ class Replica:
         self._cache.in_flight.clear()
         self._cache.refusals.clear()
         self._cache.progress.clear()
+        self.metrics.ledger = lambda: None
         self._cache.table_files.clear()
 
     async def _resync(self) -> None:

@@ -1,20 +1,24 @@
-"""Applies the Gang CRD. Helm never upgrades a CRD, and an old one would drop our new fields."""
+"""Applies Piton's own CRDs. Helm never upgrades one, and an old one would drop our new fields."""
 
 import logging
 
 from piton.api import names
 from piton.api.crds import definitions
-from piton.api.resources import DEFINITION
+from piton.api.resources import DEFINITION, OURS, Resource
 from piton.kube.client import ApiError, Client, or_none, retrying
 
 logger = logging.getLogger(__name__)
 
 
 async def apply_definition(client: Client, *, overwrite: bool) -> None:
-    """Only a leader overwrites it, so that an older standby cannot undo an upgrade."""
-    definition = definitions()["gangs.yaml"]
-    path = DEFINITION.path(name=definition["metadata"]["name"])
-    versions = definition["spec"]["versions"]
+    """Only a leader overwrites them, so that an older standby cannot undo an upgrade."""
+    for resource in OURS:
+        await _apply(client, resource, overwrite=overwrite)
+
+
+async def _apply(client: Client, resource: Resource, *, overwrite: bool) -> None:
+    definition = definitions()[f"{resource.plural}.yaml"]
+    path, versions = DEFINITION.path(name=resource.crd_name), definition["spec"]["versions"]
     try:
         stored = await or_none(client.call("GET", path))
         if stored and (not overwrite or stored["spec"]["versions"] == versions):
@@ -25,4 +29,5 @@ async def apply_definition(client: Client, *, overwrite: bool) -> None:
     except ApiError as error:
         if error.transient:
             raise
-        logger.warning("Could not apply the Gang CRD, so apply crds/ after each upgrade: %s", error)
+        advice = "so apply crds/ after each upgrade"
+        logger.warning("Could not apply the %s CRD, %s: %s", resource.kind, advice, error)

@@ -85,6 +85,8 @@ class Election:
         """The last holder seen. It is kept if the Lease is deleted, as that stops no leader."""
         self._seen_at = 0.0
         self._leads_until = 0.0
+        self.unled_since = 0.0
+        """When the last leader was last heard of, as far as the Lease told on our winning it."""
 
     def leads(self) -> bool:
         return time.monotonic() < self._leads_until
@@ -134,6 +136,11 @@ class Election:
                 if held_by_other or is_on_standby(self._lease):
                     self._leads_until = 0
                     return False
+                if not self.leads():
+                    age = _age(self._lease or {})
+                    self.unled_since = time.time() - (
+                        age if 0 <= age < math.inf else _LEASE_SECONDS
+                    )
                 renewed = format_time(time.time(), "microseconds")
                 await self._write({"holderIdentity": self._identity, "renewTime": renewed})
         except (ApiError, TimeoutError) as error:

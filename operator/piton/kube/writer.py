@@ -83,6 +83,15 @@ class Writer:
             plan, self.limiter.pause_others() if plan.is_urgent else lambda: None
         )
 
+    async def keep_books(self, resource: Resource, key: Key, body: Json | None) -> None:
+        """Store an object that only we write and nobody waits for, or with no body, delete it."""
+        flow = Flow(Priority.ORDINARY, key.namespace, "apply" if body else "delete", resource.kind)
+        async with self.limiter.lane(flow, blocks_a_job=False):
+            if body:
+                await self._write("PATCH", resource.path(*key), body, "apply", force="true")
+            else:
+                await or_none(self._write("DELETE", resource.path(*key), {}))
+
     async def _run_stages(self, plan: Plan, resume: Callable[[], None]) -> None:
         try:
             await self._confirm(plan)

@@ -116,7 +116,8 @@ def read_ending(spec: core.PodSpec, status: core.PodStatus, *, deleted: bool) ->
         # An init container failed, so the main one never ran.
         ending = ending if exits else ending._replace(life_seconds=0)
     elif exits:
-        ending = ending._replace(termination_message=exits[0].termination_message)
+        said, at = exits[0].termination_message, exits[0].finished_at
+        ending = ending._replace(termination_message=said, finished_at=at)
     ended_well = status.phase == "Succeeded" or bool(exits and not failure)
     return ending._replace(outcome=_outcome(ending, ended_well=ended_well, deleted=deleted))
 

@@ -1,0 +1,1 @@
+"""History and accounting: a record of each job, and daily totals. Start at `ledger.py`."""
