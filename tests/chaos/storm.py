@@ -10,7 +10,7 @@ from random import Random
 
 from piton_sandbox import Sandbox
 from piton_sandbox.workers import cancel
-from tests.chaos import tenant
+from tests.chaos import tenant, usage
 from tests.chaos.clock import ClearClock
 from tests.chaos.disturbances import Disturbances
 from tests.chaos.hardware import Hardware
@@ -47,6 +47,11 @@ class Plan:
     def judges_memory(self):
         return self.minutes * 60 * SPARED_SHARE > LONG_ENOUGH_SECONDS
 
+    @property
+    def judges_usage(self):
+        """A job that vanishes in an outage is charged by a guess, which evens out only in time."""
+        return self.minutes >= 5
+
     def random(self, stream):
         return Random(f"{self.seed} {stream}")
 
@@ -68,6 +73,8 @@ class Record:
     clock: ClearClock = field(default_factory=ClearClock)
     outcomes: dict = field(default_factory=dict)
     memory: Memory = field(default_factory=Memory)
+    chip_seconds: float = 0
+    """By `piton usage`."""
     logs: list = field(default_factory=list)
     errors: list = field(default_factory=list)
     """Why the run did not come to its end."""
@@ -129,6 +136,9 @@ class _Storm:
             await asyncio.wait([tasks.create_task(each) for each in self._weather()])
             # A job that has not ended by then is reported as such.
             await asyncio.wait(working, timeout=_PATIENCE_SECONDS)
+            if None not in self.record.outcomes.values():
+                sandbox = self._cluster.sandbox
+                self.record.chip_seconds = await usage.reported_seconds(sandbox, _PATIENCE_SECONDS)
             await cancel(*working, *lasting)
 
     def _weather(self):

@@ -6,7 +6,9 @@ from dataclasses import replace
 import pytest
 
 from tests.chaos.disturbances import OF_CONNECTIONS, OF_PROCESSES
+from tests.chaos.recording import in_order
 from tests.chaos.storm import Plan, run
+from tests.chaos.usage import watched_seconds
 from tests.chaos.verdict import UNDELAYED, Verdict
 from tests.support.objects import chips_of
 from tests.support.promises import is_live
@@ -34,9 +36,14 @@ def test_every_job_survives_every_kind_of_disturbance(record):
 
 
 def test_a_long_run_needs_its_faults_and_a_long_lived_leader(record):
-    problems = failed(replace(record, plan=Plan(seed=1, minutes=600)))
+    long_run = replace(record, plan=Plan(seed=1, minutes=600))
+    watched = watched_seconds(in_order(record.history))
+
+    problems = failed(replace(long_run, chip_seconds=watched * 1.009))
 
     assert problems.keys() == {"enough faults", "memory flat", UNDELAYED}
+    assert "usage counted right" in failed(replace(long_run, chip_seconds=watched * 1.011))
+    assert record.chip_seconds > 0
 
 
 def test_a_slow_recovery_breaks_the_tenth_promise(record):

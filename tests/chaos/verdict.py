@@ -10,6 +10,7 @@ from tests.chaos.delays import TO_BIND, TO_EVICT, delays
 from tests.chaos.hardware import FULL_DISK, OF_A_POD
 from tests.chaos.memory import LONG_ENOUGH_SECONDS
 from tests.chaos.recording import gaps, in_order
+from tests.chaos.usage import TOLERANCE, watched_seconds
 from tests.support.promises import broken_promises
 
 LEAST_FAULTS_PER_MINUTE = 20
@@ -31,6 +32,7 @@ class Verdict:
         self._hardware = [each for each in record.faults if each.kind in OF_HARDWARE]
         self.causes = Causes(history, faults, reaction_seconds)
         self._delays = delays(in_order(record.history), record.faults, record.disturbed)
+        self._watched = watched_seconds(in_order(record.history))
         self.problems = {
             "the run came to its end": record.errors,
             "enough faults": list(self._too_few_faults()),
@@ -45,9 +47,12 @@ class Verdict:
             "no restart without a cause": self.causes.unexplained,
             "no traceback": [log.name for log in record.logs if "Traceback" in log.read_text()],
             "memory flat": list(self._growth()),
+            "usage counted right": list(self._miscount()),
         }
         if not record.plan.judges_memory:
             del self.problems["memory flat"]
+        if not record.plan.judges_usage:
+            del self.problems["usage counted right"]
 
     @property
     def failed(self):
@@ -71,6 +76,15 @@ class Verdict:
 
     def _seconds(self, stage):
         return [each.seconds for each in self._delays if each.stage == stage]
+
+    def _miscount(self):
+        if abs(self._record.chip_seconds - self._watched) > TOLERANCE * self._watched:
+            yield self._usage()
+
+    def _usage(self):
+        reported, watched = self._record.chip_seconds, self._watched
+        off = f"{reported / watched - 1:+.2%}" if watched else "none"
+        return f"{reported:,.0f} chip-seconds by piton usage, {watched:,.0f} by the watch ({off})"
 
     def _growth(self):
         if not (trend := self._record.memory.trend()):
@@ -110,6 +124,7 @@ class Verdict:
             if waits := self._seconds(stage):
                 figures = f"median {median(waits):.2f} s, longest {max(waits):.2f} s"
                 yield subject, f"{len(waits)} waits {stage}: {figures}"
+        yield "Usage", self._usage()
         yield "Quarantines", f"{record.releases} released"
         yield "Disturbances", _tally(record.disturbances)
         yield "Operators", f"{len(record.logs)} started, {len(record.memory.samples)} led"
