@@ -53,7 +53,9 @@ class QueueSpec(Wire):
     reclaimable: bool = True
     guarantee: Guarantee = Guarantee()
     deserved: dict[str, Quantity] = Field(default_factory=dict)
+    """The chips that this queue gets first, if it wants them. They are lent while idle."""
     parent: str = ""
+    """The Queue above this one. Empty or `root` for the top level."""
     priority: Int32 = 0
     dequeue_strategy: str = ""
     affinity: Json | None = None

@@ -10,15 +10,18 @@ from piton.api.gang import Notice
 from piton.api.quantity import UNIT, format_quantity
 from piton.api.reasons import Reason
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.gang_index import is_active
+from piton.cluster.cache.queue_choice import default_queue, queue_for
 from piton.cluster.hardware.families import Family
 from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.queue import ROOT
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
 from piton.workloads.errors import unsupported
 from piton.workloads.external.sizing import is_automatic, short_roles
 from piton.workloads.gang_info import GangInfo
 
-NOT_ADMITTED = (Reason.QUEUE_NOT_FOUND, Reason.QUEUE_CLOSED)
+NOT_ADMITTED = (Reason.QUEUE_NOT_FOUND, Reason.QUEUE_CLOSED, Reason.QUEUE_NOT_ALLOWED)
 NO_ROOM = (
     Reason.NOT_ENOUGH_CHIPS,
     Reason.NO_NODE_FITS,
@@ -79,13 +82,17 @@ def queue_refusal(cache: ClusterCache, gang: GangInfo) -> Notice | None:
         return Notice(
             reason=Reason.QUEUE_NOT_FOUND,
             message=f"Queue {group.queue} does not exist (there are: {known}). Create it, or"
-            f" change {queue_field}.",
+            f" change {queue_field}.{_origin(cache, gang)}",
         )
-    if queue.state != "Open":
-        message = f"Queue {group.queue} is {queue.state}. Open it, or use another queue."
-        return Notice(reason=Reason.QUEUE_CLOSED, message=message)
-    if queue.spec.requires_node_groups:
-        return unsupported([f"the required affinity of Queue {group.queue}"])
+    if why := _not_allowed(cache, gang):
+        message = f"{why} {_open_queues(cache, gang, queue_field)}{_origin(cache, gang)}"
+        return Notice(reason=Reason.QUEUE_NOT_ALLOWED, message=message)
+    for each in cache.queues.chain(queue.name):
+        if each.state != "Open":
+            message = f"Queue {each.name} is {each.state}. Open it, or use another queue."
+            return Notice(reason=Reason.QUEUE_CLOSED, message=message)
+        if each.spec.requires_node_groups:
+            return unsupported([f"the required affinity of Queue {each.name}"])
     name = group.spec.priority_class_name
     if name and not cache.priority_classes.named(name):
         return Notice(
@@ -93,6 +100,39 @@ def queue_refusal(cache: ClusterCache, gang: GangInfo) -> Notice | None:
             message=f"PriorityClass {name} does not exist. Create it, or change {class_field}.",
         )
     return None
+
+
+def _not_allowed(cache: ClusterCache, gang: GangInfo) -> str:
+    name, namespace = gang.group.queue, gang.key.namespace
+    if barring := cache.queues.barring(name, namespace):
+        above = "" if barring.name == name else f", which is above Queue {name},"
+        return (
+            f"Queue {barring.name}{above} does not admit namespace {namespace}. An administrator"
+            f" can add that to its annotation {names.NAMESPACES}."
+        )
+    # A gang that was at work before its Queue became a parent may go on replacing its pods.
+    if cache.queues.children(name) and not is_active(gang.status):
+        return f"Queue {name} has child Queues, and so takes no jobs."
+    return ""
+
+
+def _open_queues(cache: ClusterCache, gang: GangInfo, field: str) -> str:
+    """Advice on where the gang could go instead, with the children of its own Queue first."""
+    queues, own, usable = cache.queues, gang.group.queue, []
+    for name in (each.name for each in queues if not queues.children(each.name)):
+        is_open = all(each.state == "Open" for each in queues.chain(name))
+        is_reachable = name != ROOT and queue_for(cache, gang.key, name) == name
+        if is_open and is_reachable and not queues.barring(name, gang.key.namespace):
+            usable.append((own not in queues.lineage(name), name))
+    if not usable:
+        return "No other Queue admits the job."
+    return f"In {field}, the job can name {first_few(name for _, name in sorted(usable))}."
+
+
+def _origin(cache: ClusterCache, gang: GangInfo) -> str:
+    if names.DEFAULT_QUEUE != gang.group.queue == default_queue(cache, gang.key):
+        return f" Its namespace's annotation {names.QUEUE_NAME} names this Queue."
+    return ""
 
 
 def too_big(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
@@ -106,14 +146,14 @@ def too_big(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
                 message=f"Needs {count(needed, 'chip')} and the whole cluster has {total} of type"
                 f" {family}. To start it, add nodes or lower replicas.",
             )
-    queue = snapshot.cache.queues.named(gang.group.queue)
-    for resource, cap in queue.spec.capability.items() if queue else ():
-        if (needed := minimum.get(resource, 0)) > cap:
-            return Notice(
-                reason=Reason.QUEUE_FULL,
-                message=f"Needs {format_quantity(needed)} {resource}; Queue {gang.group.queue}"
-                f" allows {format_quantity(cap)}. Raise its spec.capability, or lower replicas.",
-            )
+    for queue in snapshot.cache.queues.chain(gang.group.queue):
+        for resource, cap in queue.spec.capability.items():
+            if (needed := minimum.get(resource, 0)) > cap:
+                return Notice(
+                    reason=Reason.QUEUE_FULL,
+                    message=f"Needs {format_quantity(needed)} {resource}; Queue {queue.name} allows"
+                    f" {format_quantity(cap)}. Raise its spec.capability, or lower replicas.",
+                )
     return None
 
 

@@ -18,7 +18,7 @@ from piton.placement.idle_room import pods_to_make
 from piton.queueing import resource_quota
 from piton.workloads import options
 from piton.workloads.ascendjob import manifests
-from piton.workloads.ascendjob.edits import kept_queue
+from piton.workloads.ascendjob.edits import latest
 from piton.workloads.ascendjob.environment import CLUSTERD_DOMAIN, Addresses
 from piton.workloads.ascendjob.leader_address import pods_with_leader_address
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
@@ -66,12 +66,12 @@ def _sync_group(cache: ClusterCache, resolved: ResolvedJob) -> Create | Patch | 
     wanted = known[1] if known and known[0] is resolved else manifests.pod_group(resolved)
     cache.by_job[_WANTED_GROUP][resolved.job.meta.key] = resolved, wanted
     group = cache.groups.get(key)
+    job = latest(cache, resolved.job)
+    if job.other_queue:
+        marks = {"annotations": {names.CHARGED_TO: job.queue}}
+        wanted = merged(wanted, {"metadata": marks, "spec": {"queue": job.queue}})
     if not group:
         return Create(POD_GROUP, key, wanted)
-    if kept := kept_queue(cache, resolved.job):
-        # Taking this annotation off again is what moves the group, once the Queue exists.
-        marks = {"annotations": {names.CHARGED_TO: kept}}
-        wanted = merged(wanted, {"metadata": marks, "spec": {"queue": kept}})
     labels = _edits(group.meta.labels, wanted["metadata"]["labels"], options.LABELS)
     if names.PROCESS_RECOVER_ENABLE in group.meta.labels:
         # ClusterD steers a recovery through this label.
@@ -79,7 +79,8 @@ def _sync_group(cache: ClusterCache, resolved: ResolvedJob) -> Create | Patch | 
     ours = (*options.ANNOTATIONS, names.RECOVER_STRATEGY, names.RESTART, names.CHARGED_TO)
     annotations = _edits(group.meta.annotations, wanted["metadata"]["annotations"], ours)
     owner = resolved.job.as_owner
-    if not labels and not annotations and group.meta.controller == owner:
+    is_misplaced = group.named_queue != job.queue
+    if not (labels or annotations or is_misplaced) and group.meta.controller == owner:
         return None
     # The terms change whenever the spec does. Comparing specs would loop on a CRD that prunes.
     spec = dict(wanted["spec"])

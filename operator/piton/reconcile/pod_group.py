@@ -19,6 +19,7 @@ from piton.cluster.actions import (
     staged,
 )
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.queue_choice import queue_for
 from piton.cluster.objects.pod import Pod
 from piton.status.pod_conditions import mark_unscheduled
 from piton.workloads.external.gangs import our_pods
@@ -47,7 +48,7 @@ def reconcile_missing_group(cache: ClusterCache, key: Key, now: float) -> Plan:
         return Plan()
     owner = owner.changed(controller=True, block_owner_deletion=False)
     metadata = {"ownerReferences": [owner.to_wire()], "labels": {names.AUTOMATIC: "true"}}
-    body = manifest(POD_GROUP, key, metadata, spec=_spec(cache, pods))
+    body = manifest(POD_GROUP, key, metadata, spec=_spec(cache, key, pods))
     return Plan(staged([Create(POD_GROUP, key, body)]))
 
 
@@ -61,7 +62,7 @@ def sync_automatic(cache: ClusterCache, gang: GangInfo) -> Patch | Delete | None
         return None if gang.status.claims else delete_as_seen(POD_GROUP, group.meta)
     if not (live := [pod for pod in pods if pod.is_live]):
         return None
-    spec = _spec(cache, live)
+    spec = _spec(cache, gang.key, live)
     stored = {name: format_quantity(amount) for name, amount in group.spec.min_resources.items()}
     if spec == group.spec.model_dump(by_alias=True, include=_FIELDS) | {"minResources": stored}:
         return None
@@ -69,14 +70,15 @@ def sync_automatic(cache: ClusterCache, gang: GangInfo) -> Patch | Delete | None
     return Patch(POD_GROUP, gang.key, {"metadata": as_seen(group.meta), "spec": spec})
 
 
-def _spec(cache: ClusterCache, pods: Sequence[Pod]) -> Json:
+def _spec(cache: ClusterCache, key: Key, pods: Sequence[Pod]) -> Json:
     newest = pods[-1]
     owner = cache.pod_set_of(newest.meta.namespace, newest.meta.controller)
     minimum = size_of_automatic(cache, owner, pods).minimum
     written = (owner.meta.annotations if owner else {}) | newest.meta.annotations
+    named = written.get(names.QUEUE_NAME) or names.DEFAULT_QUEUE
     return {
         "minMember": minimum,
-        "queue": written.get(names.QUEUE_NAME) or names.DEFAULT_QUEUE,
+        "queue": queue_for(cache, key, named) if named == names.DEFAULT_QUEUE else named,
         "priorityClassName": newest.priority_class,
         "minResources": {k: format_quantity(v * minimum) for k, v in newest.requirements.requests},
     }

@@ -1,13 +1,14 @@
 """Works out which jobs, gangs and nodes must be decided again after each change to the cache."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from piton.api import names
 from piton.api.base import Key
 from piton.cluster.actions import TableStamp
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.gang_index import suspected_nodes
+from piton.cluster.cache.queue_choice import queue_for
 from piton.cluster.health.clusterd import Shard
 from piton.cluster.health.isolation import Isolation
 from piton.cluster.health.reports import Report
@@ -164,6 +165,8 @@ class ChangeTracker:
             self._wake_node(node)
 
     def on_job(self, old: Job | None, new: Job | None, _: float) -> None:
+        if new:
+            self._choose_queue_of_job(new)
         for job in filter(None, (old, new)):
             self._changes.jobs.add(job.meta.key)
             if not (old and new) or (old.finished and not new.finished):
@@ -191,6 +194,7 @@ class ChangeTracker:
     def on_pod_group(self, old: Group | None, new: Group | None, _: float) -> None:
         self._wake_group(old, new)
         self._wake_owners(self._cache.gangs.get(_latest(old, new).meta.key))
+        self._choose_queue(_latest(old, new))
         self._changes.queues = True
         if _requested(old) != _requested(new):
             self._changes.capacity = True
@@ -198,6 +202,8 @@ class ChangeTracker:
 
     def on_gang(self, old: Gang | None, new: Gang | None, _: float) -> None:
         self._wake_group(old, new)
+        if _membership(old) != _membership(new):
+            self._choose_queue(_latest(old, new))
         self._unsettled.discard(_latest(old, new).meta.key)
         if new and new.status.unsettled:
             self._unsettled.add(new.meta.key)
@@ -240,12 +246,44 @@ class ChangeTracker:
 
     def on_queue(self, old: Queue | None, new: Queue | None, _: float) -> None:
         self._changes.queues = True
-        if new and not old:
-            self._changes.jobs.update(j.meta.key for j in self._cache.jobs if j.queue == new.name)
+        if _admission(old) != _admission(new):
+            self._choose_queues()
         before, after = (each and (each.spec, each.rules, each.state) for each in (old, new))
         if before != after:
             self._cache.of_occupancy.clear()
             self._changes.capacity = self._changes.rules = True
+
+    def _choose_queues(self, namespace: str = "") -> None:
+        for job in [each for each in self._cache.jobs if namespace in ("", each.meta.namespace)]:
+            self._choose_queue_of_job(job)
+        for group in [e for e in self._cache.groups if namespace in ("", e.meta.namespace)]:
+            self._choose_queue_of_group(group)
+            if namespace and not group.job:
+                # An automatic PodGroup's spec follows its namespace.
+                self._changes.gangs.add(group.meta.key)
+
+    def _choose_queue(self, changed: Group | Gang) -> None:
+        if group := self._cache.groups.get(changed.meta.key):
+            self._choose_queue_of_group(group)
+        if (owner := owning_job(changed.meta)) and (job := self._cache.jobs.get(owner)):
+            self._choose_queue_of_job(job)
+
+    def _choose_queue_of_job(self, job: Job) -> None:
+        chosen = queue_for(self._cache, job.group, job.named_queue)
+        if job.other_queue or chosen != job.queue:
+            # The reason for which it is kept from the Queue that it names may have changed too.
+            self._changes.jobs.add(job.meta.key)
+        if chosen != job.queue:
+            self._cache.jobs.put(replace(job, other_queue=_unless_named(chosen, job)))
+            self._changes.capacity = self._changes.queues = True
+
+    def _choose_queue_of_group(self, group: Group) -> None:
+        chosen = "" if group.is_check else queue_for(self._cache, group.meta.key, group.named_queue)
+        if group.other_queue or chosen != group.queue:
+            self._wake_group(group, group)
+        if chosen != group.queue:
+            self._cache.groups.put(replace(group, other_queue=_unless_named(chosen, group)))
+            self._changes.capacity = self._changes.queues = self._changes.line = True
 
     def on_service(self, old: Service | None, new: Service | None, _: float) -> None:
         self._wake_owners(old, new)
@@ -286,6 +324,8 @@ class ChangeTracker:
     def on_rules(self, old: Record | None, new: Record | None, _: float) -> None:
         """For objects that any placement may depend on, such as volumes and PriorityClasses."""
         self._changes.capacity = True
+        if isinstance(new, records.Namespace) and _default_queue(old) != new.queue:
+            self._choose_queues(new.meta.name)
         self._changes.rules |= isinstance(new or old, records.PriorityClass)
         self._changes.records |= isinstance(new or old, records.Namespace | SwitchTopology)
 
@@ -346,6 +386,23 @@ def _is_active(job: Job | None) -> bool:
 
 def _requested(group: Group | None) -> object:
     return group and (group.spec, group.meta.labels, group.meta.annotations, group.meta.terminating)
+
+
+def _unless_named(queue: str, owner: Job | Group) -> str:
+    return "" if queue == owner.named_queue else queue
+
+
+def _default_queue(namespace: Record | None) -> str:
+    return namespace.queue if isinstance(namespace, records.Namespace) else ""
+
+
+def _admission(queue: Queue | None) -> object:
+    """Everything about a Queue that a job's choice of it depends on."""
+    return queue and (queue.spec.parent, queue.rules.namespaces)
+
+
+def _membership(gang: Gang | None) -> object:
+    return gang and (gang.status.queue, gang.status.by_default, gang.status.has_run)
 
 
 def _points(gang: Gang | None) -> object:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-from piton.api.times import parse_duration
 from piton.api import names, volcano
 from piton.api.base import Json, ObjectMeta
 from piton.api.codes import Code
 from piton.api.paths import Path, annotation, dotted
 from piton.api.quantity import UNIT, format_quantity
+from piton.api.times import parse_duration
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.hardware.vnpu import STATIC_RESOURCES
 from piton.cluster.objects.records import meta_of
@@ -48,6 +48,10 @@ _BUILT_IN = ("cpu", "memory", "ephemeral-storage", "pods")
 CAPABILITY: Path = ("spec", "capability")
 _MEBIBYTE = 2**20 * UNIT
 GUARANTEE: Path = ("spec", "guarantee", "resource")
+_DESERVED: Path = ("spec", "deserved")
+ROOT = "root"
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_FOR_LEAVES = (names.MAX_ALLOTMENT, names.INSTANCES, names.MAX_INSTANCES, *_DURATIONS)
 
 
 class QueueProblem(NamedTuple):
@@ -75,6 +79,8 @@ class Rules:
     default_time_limit: float | None = None
     max_time_limit: float | None = None
     """Both are in seconds."""
+    namespaces: frozenset[str] | None = None
+    """None admits all."""
 
     @property
     def is_fair(self) -> bool:
@@ -99,10 +105,14 @@ class Queue:
     @classmethod
     def parse(cls, raw: Json) -> Self:
         meta, queue = meta_of(raw), volcano.Queue.model_validate(raw)
-        rules, problems = _read_rules(meta.annotations, queue.spec)
+        spec = queue.spec.changed(parent="") if queue.spec.parent == ROOT else queue.spec
+        if meta.name == ROOT:
+            # Volcano fills these with the whole cluster's totals, which no job is owed.
+            spec = spec.changed(parent="", deserved={}, guarantee=volcano.Guarantee())
+        rules, problems = _read_rules(meta.annotations, spec)
         written = raw.get("status") or {}
         keeps_counts = not written.get("allocated") or any(key in written for key in GROUP_COUNTS)
-        return cls(meta, queue.spec, queue.status, rules, tuple(problems), keeps_counts)
+        return cls(meta, spec, queue.status, rules, tuple(problems), keeps_counts)
 
     @property
     def name(self) -> str:
@@ -112,6 +122,20 @@ class Queue:
     def state(self) -> str:
         # Only Volcano's controller closes a queue, and it may not be installed.
         return self.status.state or "Open"
+
+    def admits(self, namespace: str) -> bool:
+        return self.rules.namespaces is None or namespace in self.rules.namespaces
+
+
+def idle_in_a_parent(queue: Queue, children: str) -> Iterator[QueueProblem]:
+    """The settings that concern a Queue's own jobs, and that its children do not inherit."""
+    keys = [key for key in _FOR_LEAVES if key in queue.meta.annotations]
+    keys += [] if queue.rules.is_fair else [names.QUEUE_POLICY]
+    problem = f"does not reach the child Queues. Set it on {children}."
+    for key in keys:
+        yield QueueProblem(Code.NO_EFFECT, annotation(key), f"Annotation {key} {problem}")
+    if queue.rules.in_strict_order:
+        yield _in_spec(Code.NO_EFFECT, "dequeueStrategy", problem)
 
 
 def queue_problems(annotations: Mapping[str, str], spec: volcano.QueueSpec) -> list[QueueProblem]:
@@ -154,6 +178,13 @@ def _read_rules(
     for key in (key for key, seconds in durations.items() if not seconds):
         found = f"is {quoted(written[key])}, which counts as unset."
         report(Code.INVALID_VALUE, key, f"{found} Write it like 90m or 48h.")
+    listed = {each.strip() for each in written.get(names.NAMESPACES, "").split(",")} - {""}
+    if bad := min((each for each in listed if not _NAMESPACE.fullmatch(each)), default=""):
+        found = f"has {quoted(bad)}, which is no namespace's name and admits nobody."
+        report(Code.INVALID_VALUE, names.NAMESPACES, f"{found} Use whole names, with commas.")
+    elif names.NAMESPACES in written and not listed:
+        found = "is empty, so the Queue admits nobody."
+        report(Code.INVALID_VALUE, names.NAMESPACES, f"{found} Remove it to admit all.")
     rules = Rules(
         policy=policy,
         tier=numbers.get(names.QUEUE_PRIORITY, _DEFAULT_TIER - spec.priority),
@@ -167,6 +198,7 @@ def _read_rules(
         borrowing_limit=numbers.get(names.BORROWING_LIMIT),
         default_time_limit=durations.get(names.DEFAULT_TIME_LIMIT) or None,
         max_time_limit=durations.get(names.MAX_TIME_LIMIT) or None,
+        namespaces=frozenset(listed) if names.NAMESPACES in written else None,
     )
     return rules, problems
 
@@ -174,7 +206,7 @@ def _read_rules(
 def _ignored_settings(
     written: Mapping[str, str], spec: volcano.QueueSpec
 ) -> Iterator[QueueProblem]:
-    known = (names.QUEUE_POLICY, *_NUMBERS, *_DURATIONS)
+    known = (names.QUEUE_POLICY, names.NAMESPACES, *_NUMBERS, *_DURATIONS)
     unknown = sorted(key for key in written if key.startswith("piton.sh/") and key not in known)
     for key in unknown[:MOST_HINTS]:
         message = f"Annotation {quoted(key)} does nothing. {choose_from(key, known)}"
@@ -186,12 +218,6 @@ def _ignored_settings(
         fix = choose_from(strategy, _DEQUEUE_STRATEGIES)
         yield _in_spec(Code.INVALID_VALUE, "dequeueStrategy", f"{found} {fix}")
     unsupported = (
-        ("deserved", spec.deserved, ". Use spec.weight or spec.guarantee."),
-        (
-            "parent",
-            spec.parent not in ("", "root"),
-            ": queues are not nested, and each has its own limits.",
-        ),
         ("affinity", spec.affinity, ". Give the pods a node affinity."),
         ("extendClusters", spec.extend_clusters, "."),
     )
@@ -205,7 +231,8 @@ def _in_spec(code: Code, field: str, problem: str) -> QueueProblem:
 
 
 def _ignored_resources(spec: volcano.QueueSpec) -> Iterator[QueueProblem]:
-    for field, amounts in ((CAPABILITY, spec.capability), (GUARANTEE, spec.guarantee.resource)):
+    promises = (GUARANTEE, spec.guarantee.resource), (_DESERVED, spec.deserved)
+    for field, amounts in ((CAPABILITY, spec.capability), *promises):
         for name, amount in sorted(amounts.items())[:MOST_HINTS]:
             path, found = (*field, name), f"{dotted(field)} has {quoted(name)}"
             if fix := _misspelling(name):
@@ -214,10 +241,11 @@ def _ignored_resources(spec: volcano.QueueSpec) -> Iterator[QueueProblem]:
             elif field == CAPABILITY and name == "memory" and 0 < amount < _MEBIBYTE:
                 message = f"{found} at under 1 MiB, as a bare number is bytes. Add a unit, like Gi."
                 yield QueueProblem(Code.INVALID_VALUE, path, message)
-            elif field == GUARANTEE and amount and name not in DEVICES:
-                message = f"{found}, which does nothing: only chips can be guaranteed."
+            elif field != CAPABILITY and amount and name not in DEVICES:
+                verb = "guaranteed" if field == GUARANTEE else "deserved"
+                message = f"{found}, which does nothing: only chips can be {verb}."
                 yield QueueProblem(Code.NO_EFFECT, path, message)
-            elif field == GUARANTEE and amount > (cap := spec.capability.get(name, amount)):
+            elif field != CAPABILITY and amount > (cap := spec.capability.get(name, amount)):
                 message = f"{found} above spec.capability, so it counts as {format_quantity(cap)}."
                 yield QueueProblem(Code.CONFLICTING_SETTINGS, path, message)
 

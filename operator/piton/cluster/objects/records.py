@@ -55,6 +55,8 @@ class Job:
     status: AscendJobStatus
     kept_digest: str = ""
     """Taken before the bulk of a refused job was dropped."""
+    other_queue: str = ""
+    """The Queue that it is in, if that is not the one that it names. See `queue_choice.py`."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -78,6 +80,10 @@ class Job:
 
     @property
     def queue(self) -> str:
+        return self.other_queue or self.named_queue
+
+    @property
+    def named_queue(self) -> str:
         """Read from the spec, as a job that has ended has no PodGroup."""
         match self.spec:
             case {"runPolicy": {"schedulingPolicy": {"queue": str(queue)}}} if queue:
@@ -108,6 +114,8 @@ class Group:
     """The first field of its spec that cannot be read, and why. Such a field counts as unset."""
     is_check: bool = False
     """It is a pair check's, and so in no Queue."""
+    other_queue: str = ""
+    """As for a `Job`."""
 
     @classmethod
     def parse(cls, raw: Json) -> Self:
@@ -133,7 +141,11 @@ class Group:
 
     @property
     def queue(self) -> str:
-        return "" if self.is_check else self.spec.queue or names.DEFAULT_QUEUE
+        return "" if self.is_check else self.other_queue or self.spec.queue or names.DEFAULT_QUEUE
+
+    @property
+    def named_queue(self) -> str:
+        return self.spec.queue or names.DEFAULT_QUEUE
 
 
 def _readable_part(model: type[_W], written: Json) -> tuple[_W, str]:
@@ -258,3 +270,8 @@ class Namespace:
     @classmethod
     def parse(cls, raw: Json) -> Self:
         return cls(meta_of(raw))
+
+    @property
+    def queue(self) -> str:
+        """Where its jobs go if they name no Queue."""
+        return self.meta.annotations.get(names.QUEUE_NAME, "").strip() or names.DEFAULT_QUEUE

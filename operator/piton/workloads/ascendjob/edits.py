@@ -4,9 +4,9 @@ from piton.api import names
 from piton.api.base import Key
 from piton.api.gang import Phase
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.queue_choice import refused_move
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import Job
-from piton.workloads.adoption import has_run
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.gang_info import GangInfo
 
@@ -16,11 +16,14 @@ def restart_request(group: Key, attempt: int) -> str:
     return f"{group.name}/{attempt}"
 
 
-def kept_queue(cache: ClusterCache, job: Job) -> str | None:
-    """A started job does not move to a Queue that is missing, where no limit would count it."""
-    group = cache.groups.get(job.group)
-    is_lost = group and group.queue != job.queue and not cache.queues.named(job.queue)
-    return group.queue if group and is_lost and has_run(cache, job) else None
+def kept_queue(cache: ClusterCache, job: Job) -> str:
+    """A warning, if the job has started and may not move to the Queue that it names."""
+    return refused_move(cache, job.group, latest(cache, job))
+
+
+def latest(cache: ClusterCache, job: Job) -> Job:
+    """A resolved job is kept until the next edit, and its Queue can change without one."""
+    return cache.jobs.get(job.meta.key) or job
 
 
 def outdated_roles(resolved: ResolvedJob, gang: GangInfo) -> list[str]:

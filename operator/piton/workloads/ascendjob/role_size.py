@@ -8,6 +8,7 @@ from piton.api.quantity import UNIT, format_quantity
 from piton.api.terms import RoleTerms
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.node import Node, selects
+from piton.workloads.ascendjob.edits import latest
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.ascendjob.role import Role
 from piton.workloads.ascendjob.role_keys import MAX
@@ -66,10 +67,9 @@ def _request(
         return format_quantity(int(value) * unit)
     nodes = _eligible(cache, resolved, role)
     amount = min((_part_of_node(cache, node, role, resource) for node in nodes), default=0)
-    queue_name = resolved.spec.run_policy.scheduling_policy.queue or names.DEFAULT_QUEUE
-    queue = cache.queues.named(queue_name)
-    if queue and resource in queue.spec.capability:
-        amount = min(amount, queue.spec.capability[resource] // resolved.most_replicas)
+    for queue in cache.queues.chain(latest(cache, resolved.job).queue):
+        if resource in queue.spec.capability:
+            amount = min(amount, queue.spec.capability[resource] // resolved.most_replicas)
     # Sidecars and overhead come out of the same part, or the pods would not fit side by side.
     amount -= dict(role.requirements.requests).get(resource, 0)
     amount -= amount % _MEBIBYTE if resource == "memory" else 0

@@ -12,6 +12,7 @@ from piton.api.reasons import Reason
 from piton.api.resources import POD_GROUP
 from piton.api.terms import Terms
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.queue_choice import refused_move
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_sets import PodSet
@@ -63,6 +64,8 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
     terms, problem = _terms(request, group, name, size, samples)
     revision = owner_set.revision if owner_set else 0
     revisions = cache.replica_sets.revisions_of(owner_set) if owner_set else ()
+    advice = tuple(each.text for each in warnings(request, owner_set, present))
+    kept = group.other_queue and refused_move(cache, key, group)
     external = ExternalWorkload(
         owner=owner,
         minimum=size.minimum,
@@ -76,7 +79,7 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
         problem=problem
         or _past_limits(present, status)
         or _obstacle(group, owner_set, len(present), status),
-        advice=tuple(each.text for each in warnings(request, owner_set, present)),
+        advice=(*advice, kept) if kept else advice,
     )
     leader = next((pod.rank for pod in ranking.pods.values() if leads(pod)), None)
     terms = terms.changed(leader_rank=leader)
