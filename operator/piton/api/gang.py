@@ -390,6 +390,12 @@ class GangStatus(Wire):
     checked_at: MicroTime | None = None
     """When the gang last asked for a check because it kept failing, unless that found a node."""
 
+    # Its Queue
+    queue: str | None = None
+    """The Queue that it counts in. Once it has started, it moves only to one that admits it."""
+    by_default: bool | None = None
+    """That Queue has been the default of its namespace, so it stays there if that changes."""
+
     # Compression
     packed: str | None = None
     """In a status over 1 MiB: the seats and other long fields, as xz-compressed JSON in base64."""

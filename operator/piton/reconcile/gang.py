@@ -18,6 +18,7 @@ from piton.cluster.actions import (
     staged,
 )
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.cache.queue_choice import came_by_default
 from piton.cluster.cache.unread import looks_absent, reads_for
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.binding import binds
@@ -38,6 +39,7 @@ from piton.workloads.transition import Transition
 _PHASE_FIELDS = {"phase", "reason", "message", "since"}
 _SEATED = (Phase.BINDING, Phase.RUNNING)
 _READ_SECONDS = 0.02
+_LONGEST_NAME = 253
 
 
 def reconcile_gang(snapshot: Snapshot, gang: GangInfo) -> Plan:
@@ -127,6 +129,8 @@ def _with_bookkeeping(snapshot: Snapshot, gang: GangInfo, before: GangStatus) ->
         rolling=(gang.external and gang.external.rolling) or None,
         workload=gang.job.name if gang.external else None,
         layout=gang.terms.layout if gang.external else None,
+        queue=gang.group.queue[:_LONGEST_NAME] or None,
+        by_default=came_by_default(snapshot.cache, gang.key, gang.group.queue) or None,
     )
     return gang.changed(logbook=logbook.updated(snapshot, before, gang))
 

@@ -15,7 +15,6 @@ from piton.cluster.actions import Action, Create, Plan, Refusal, Replace, as_see
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Job
 from piton.cluster.snapshot.leftovers import has_clean_pod_policy
-from piton.cluster.wording import quoted
 from piton.reconcile.job_cleanup import reconcile_deleted_job, reconcile_ended_job, run_policy_of
 from piton.reconcile.job_objects import MissingObjects, missing_objects, refusal_notice
 from piton.status import columns, conditions, job_status
@@ -95,8 +94,7 @@ def _review_accepted(
     if adopted and resolved.spec.run_policy.active_deadline_seconds:
         warnings.append(_NO_DEADLINE)
     if kept := edits.kept_queue(cache, resolved.job):
-        named = quoted(resolved.job.queue)
-        warnings.append(f"There is no Queue {named}, so the job stays in Queue {kept}.")
+        warnings.append(kept)
     if unmeasured:
         notice = Notice(reason=Reason.NO_NODE_TO_MEASURE, message=unmeasured)
         missing = MissingObjects([], None if gang and gang.seated else notice)

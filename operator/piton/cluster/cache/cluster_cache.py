@@ -27,7 +27,8 @@ from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.pod_sets import PodSet, PodSets
 from piton.cluster.objects.progress_report import ProgressReport
-from piton.cluster.objects.queue import Queue, Rules
+from piton.cluster.objects.queue import Rules
+from piton.cluster.objects.queue_tree import QueueTree
 from piton.cluster.objects.quotas import Quotas
 from piton.cluster.objects.records import Group, Job, SharedConfigMap, Table
 from piton.cluster.objects.storage import Storage
@@ -56,7 +57,7 @@ class ClusterCache:
         self.jobs: Store[Job] = Store()
         self.groups: Store[Group] = Store()
         self.gangs = GangIndex()
-        self.queues: Store[Queue] = Store()
+        self.queues = QueueTree()
         self.services: Store[records.Service] = Store()
         self.tables: Store[Table] = Store()
         self.shared_config_maps: Store[SharedConfigMap] = Store()
