@@ -127,7 +127,8 @@ class NodeReservations:
         reserving = (q for q in self._cache.queues if q.rules.policy is QueuePolicy.RESERVE)
         queues = sorted(reserving, key=lambda queue: (queue.rules.tier, queue.name))
         reserved = {node: q.name for q in reversed(queues) for node in self.nodes_in_use(q.name)}
-        for queue in queues:
+        # A parent takes no jobs, so nodes that it kept would stay idle.
+        for queue in (each for each in queues if not self._cache.queues.children(each.name)):
             if (short := queue.rules.instances - len(self.nodes_in_use(queue.name))) > 0:
                 open_nodes = (node for node in self._emptiest_first(queue) if node not in reserved)
                 reserved |= dict.fromkeys(list(open_nodes)[:short], queue.name)
