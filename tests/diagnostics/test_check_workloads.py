@@ -92,7 +92,7 @@ QUEUES = {
     "memory in bytes": (queue({"capability": {"memory": 512}}), ["InvalidValue"]),
     "a misspelt field": (queue({"wieght": 2}), ["UnknownField"]),
     "a misspelt policy": (queue({}, **{"piton.sh/policy": "FAIR"}), ["InvalidValue"]),
-    "a field of Volcano's": (queue({"deserved": {CHIP: 8}}), ["UnsupportedField"]),
+    "a field of Volcano's": (queue({"extendClusters": [{"name": "far"}]}), ["UnsupportedField"]),
 }
 
 

@@ -8,7 +8,7 @@ from piton.api.base import Key, key_of
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, EVENT, GANG, NODE, POD, REPLICA_SET
 from piton.cluster.actions import Bind
 from tests.simulation.external import DEPLOYMENT, Hosting
-from tests.simulation.teams import team_job
+from tests.simulation.teams import nested, team_job
 from tests.support import objects, promises
 
 NODES = [f"n{number}" for number in range(7)]
@@ -68,7 +68,28 @@ class Storm(Hosting):
         self.add_queue("y", share_weight=200).add_queue("fixed", policy="FIXED_SHARE")
         self.add_priority("high", 10)
         self.guarantee(8 * (seed % 2))
+        self.cap = None
+        if seed % 4 == 3:
+            self.plant_tree()
         self.relist()
+
+    # Nested queues
+
+    def plant_tree(self):
+        self.cap = 8 * len(NODES) - 16
+        self.add_queue("lab", nested(cap=self.cap)).add_queue("unit", nested("lab", deserved=8))
+        self.add_queue("x", nested("unit")).add_queue("fixed", nested("lab"), policy="FIXED_SHARE")
+
+    def check_cap(self, gang, plan):
+        """By what the operator knew, no plan that seats a pod takes the parent above its cap."""
+        if self.cap is None or gang.group.queue not in ("x", "fixed"):
+            return
+        seats = {seat.pod_uid for seat in plan.gang.seats} - {s.pod_uid for s in gang.status.seats}
+        if any(not gang.pods[uid].node for uid in seats - {None}):
+            groups = (g for g in self.cache.groups if g.queue in ("x", "fixed"))
+            pods = [p for g in groups for p in self.cache.pods.of_group(g.meta.key).values()]
+            used = sum(p.requirements.chips for p in pods if p.occupies_node or p.uid in seats)
+            assert used <= self.cap, f"{gang.job} took its parent to {used} chips"
 
     # A guarantee that its queue never uses
 
@@ -78,6 +99,7 @@ class Storm(Hosting):
 
     def planned(self, gang, plan):
         """By what the operator knew, no plan may leave less free than is guaranteed."""
+        self.check_cap(gang, plan)
         before, after = gang.status, plan.gang
         # A reclaim counts on chips that its victims have yet to give up.
         reclaims = after.reclaim or any(each.status.reclaim for each in self.cache.gangs)
@@ -362,6 +384,9 @@ class Storm(Hosting):
         self.calm = True
         self.hung.clear()
         self.guarantee(0)
+        if self.cap:
+            self.cap = None
+            self.add_queue("lab")
         # A gang may be polling for its turn, behind a plan that was slow.
         self.decide()
         self.now += 1

@@ -1,7 +1,7 @@
 """Queues and their jobs, for tests of sharing."""
 
 from piton.api.base import Key, format_time
-from piton.api.resources import ASCEND_JOB, PRIORITY_CLASS, QUEUE
+from piton.api.resources import ASCEND_JOB, NAMESPACE, PRIORITY_CLASS, QUEUE
 from tests.simulation.world import World
 from tests.support import objects
 
@@ -14,6 +14,26 @@ def queue(name, spec=None, **annotations):
         "kind": "Queue",
         "metadata": {"name": name, "annotations": marks},
         "spec": spec or {},
+    }
+
+
+def nested(parent="", *, deserved=0, guarantee=0, cap=None, **more):
+    """A Queue's spec, with amounts in chips."""
+    return {
+        "parent": parent,
+        "deserved": {objects.CHIP: deserved} if deserved else {},
+        "guarantee": {"resource": {objects.CHIP: guarantee} if guarantee else {}},
+        "capability": {} if cap is None else {objects.CHIP: cap},
+        **more,
+    }
+
+
+def namespace(name, queue=None):
+    marks = {"scheduling.volcano.sh/queue-name": queue} if queue else {}
+    return {
+        "apiVersion": "v1",
+        "kind": "Namespace",
+        "metadata": {"name": name, "annotations": marks},
     }
 
 
@@ -37,6 +57,10 @@ class Shared(World):
 
     def add_guarantee(self, name, chips):
         return self.add_queue(name, {"guarantee": {"resource": {objects.CHIP: chips}}}).settle()
+
+    def default_to(self, queue):
+        self.put(NAMESPACE, namespace("default", queue))
+        return self.settle()
 
     def add_priority(self, name, value, **fields):
         self.put(PRIORITY_CLASS, {"metadata": {"name": name}, "value": value, **fields})
@@ -84,6 +108,10 @@ class Shared(World):
     def why(self, name):
         found = self.condition("Scheduled", name)
         return f"{found['reason']}: {found['message']}"
+
+    def allocated(self, *names):
+        amounts = (self.queue_status(name)["allocated"] for name in names)
+        return [int(each.get(objects.CHIP, 0)) for each in amounts]
 
     def queue_status(self, name):
         return self.stored[QUEUE][Key("", name)]["status"]

@@ -32,12 +32,15 @@ class Account(Wire):
     """One queue's part of one resource. What could not be worked out is absent."""
 
     queue: str
+    parent: str | None = None
+    """Absent at the top level. A parent's figures include its children's."""
     resource: str
     state: str
     policy: str
     tier: int
     weight: int | None = None
     cap: int | None = None
+    deserved: int | None = None
     used: int
     share: int | None = None
     demand: int | None = None
@@ -61,7 +64,7 @@ class Queues(Answer):
 
 
 def queue_report(visible: VisibleCluster, namespace: str = "", names: Sequence[str] = ()) -> Queues:
-    """With a `namespace`, only its jobs are listed as waiting."""
+    """With a `namespace`, only its jobs are listed as waiting. A name includes its children."""
     cache = visible.cache
     if not visible.sees_in(namespace, resources.GANG):
         visible.require(resources.QUEUE)
@@ -73,16 +76,23 @@ def queue_report(visible: VisibleCluster, namespace: str = "", names: Sequence[s
     asked = {each.terms.resource for each in gangs if each.terms.resource}
     offered = {family.resource for family, total in snapshot.total_chips.items() if total}
     held = {each for q in cache.queues for each in q.status.allocated if each in BY_RESOURCE}
+
+    def is_asked_for(queue: str) -> bool:
+        return not names or any(each in names for each in cache.queues.lineage(queue))
+
+    def place_in_tree(queue: Queue) -> list[tuple[object, ...]]:
+        return [(q.rules.serving_order, q.name) for q in reversed(cache.queues.chain(queue.name))]
+
     accounts = tuple(
         _account(snapshot, queue, resource, sees_all=sees_all)
         for resource in sorted(asked | offered | held) or [Family.ASCEND_910.resource]
-        for queue in sorted(cache.queues, key=lambda each: (each.rules.serving_order, each.name))
-        if not names or queue.name in names
+        for queue in sorted(cache.queues, key=place_in_tree)
+        if is_asked_for(queue.name)
     )
     waiting = [
         _waiter(snapshot, gang, sees_all=sees_all)
         for gang in filter(_is_waiting, gangs)
-        if namespace in ("", gang.key.namespace) and (not names or gang.group.queue in names)
+        if namespace in ("", gang.key.namespace) and is_asked_for(gang.group.queue)
     ]
     waiting.sort(key=lambda each: (each.queue, each.place or math.inf, each.since, each.job))
     return Queues(accounts=accounts, waiting=tuple(waiting), unseen=visible.unseen(KINDS))
@@ -92,12 +102,14 @@ def _account(snapshot: Snapshot, queue: Queue, resource: str, *, sees_all: bool)
     cap, rules = queue.spec.capability.get(resource), queue.rules
     account = Account(
         queue=queue.name,
+        parent=next(iter(snapshot.cache.queues.lineage(queue.name)[1:]), None),
         resource=resource,
         state=queue.state,
         policy=rules.policy,
         tier=rules.tier,
         weight=rules.weight if rules.is_fair else None,
         cap=None if cap is None else cap // UNIT,
+        deserved=queue.spec.deserved.get(resource, 0) // UNIT or None,
         used=queue.status.allocated.get(resource, 0) // UNIT,
     )
     if not sees_all:

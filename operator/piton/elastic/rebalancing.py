@@ -22,7 +22,7 @@ def take_pods(snapshot: Snapshot, gang: GangInfo, fits_already: int) -> Reclaim 
     candidates = evictable(snapshot, fair_shares, gang) if sizes else ()
     pods = [each for each in candidates if each.ranks and each.key != gang.key]
     pods = [each for each in pods if not below_due(fair_shares, [each])]
-    pods = in_order(snapshot, fair_shares, pods, snapshot.settings.eviction_policy)
+    pods = in_order(snapshot, fair_shares, pods, snapshot.settings.eviction_policy, gang)
 
     def veto(chosen: Sequence[Candidate]) -> list[Candidate]:
         return below_due(fair_shares, chosen) or over_budget(snapshot, chosen)

@@ -47,8 +47,8 @@ class IdleRoom(NamedTuple):
     """What keeps out the next pod, and what would help."""
 
 
-_Cap = tuple[str, int, str]
-"""A resource, how much of it the Queue allows, and the field that says so."""
+_Cap = tuple[str, str, int, str]
+"""A Queue, a resource, how much of it the Queue allows, and the field that says so."""
 _Known = Memo[Key, tuple[object, IdleRoom | None]]
 _BY_TEMPLATES, _BY_PODS = _Known(), _Known()
 
@@ -137,13 +137,14 @@ class _SeenNodes:
 
 
 def _caps(cache: ClusterCache, gang: GangInfo) -> list[_Cap]:
-    if not (queue := cache.queues.named(gang.group.queue)):
-        return []
-    caps = [(name, cap, "spec.capability") for name, cap in queue.spec.capability.items()]
-    if (pods := queue.rules.max_processes) is not None:
-        caps.append(("pods", pods * UNIT, names.MAX_PROCESSES))
-    if (units := queue.rules.max_allotment) is not None:
-        caps.append((gang.asked.resource, units * UNIT, names.MAX_ALLOTMENT))
+    caps: list[_Cap] = []
+    for queue in cache.queues.chain(gang.group.queue):
+        capability = queue.spec.capability.items()
+        caps += [(queue.name, name, cap, "spec.capability") for name, cap in capability]
+        if (pods := queue.rules.max_processes) is not None:
+            caps.append((queue.name, "pods", pods * UNIT, names.MAX_PROCESSES))
+    if (units := cache.rules_of(gang.group).max_allotment) is not None:
+        caps.append((gang.group.queue, gang.asked.resource, units * UNIT, names.MAX_ALLOTMENT))
     return caps
 
 
@@ -164,7 +165,7 @@ def _count(
     leader = next((models.get(name) for name in first if name != WORKER_ROLE), None)
     needs = needs_of(gang)._replace(spans_nodes=False, distributed=terms.distributed)
     idle = _IdleNodes(cache, needs, models[WORKER_ROLE], leader)
-    rooms = (idle.room(nodes, workers.replicas), *_in_queue(gang, idle.worker, leader, caps))
+    rooms = (idle.room(nodes, workers.replicas), *_in_queue(idle.worker, leader, caps))
     room = min(rooms, key=lambda each: each.pods)
     return room if room.pods < workers.replicas + bool(leader) else IdleRoom(terms.replicas)
 
@@ -173,14 +174,12 @@ def _asks(pod: Pod | None) -> dict[str, int]:
     return dict(pod.requirements.requests, pods=UNIT) if pod else {}
 
 
-def _in_queue(
-    gang: GangInfo, worker: Pod, leader: Pod | None, caps: Sequence[_Cap]
-) -> Iterator[IdleRoom]:
+def _in_queue(worker: Pod, leader: Pod | None, caps: Sequence[_Cap]) -> Iterator[IdleRoom]:
     each, first = _asks(worker), _asks(leader)
-    for resource, cap, field in (cap for cap in caps if each.get(cap[0])):
+    for queue, resource, cap, field in (cap for cap in caps if each.get(cap[1])):
         left = cap - first.get(resource, 0)
         why = (
-            f"Queue {gang.group.queue} allows {format_quantity(cap)} {resource}."
+            f"Queue {queue} allows {format_quantity(cap)} {resource}."
             f" Raise its {field}, or ask for fewer pods."
         )
         yield IdleRoom(

@@ -9,7 +9,7 @@ from piton.placement.initial_seats import next_units
 from piton.placement.search import relocate
 from piton.preemption.reclaim import build_reclaim, is_within_share
 from piton.preemption.simulator import PreemptionSimulator
-from piton.preemption.victims import Candidate, evictable, in_order, over_budget
+from piton.preemption.victims import Candidate, evictable, in_order, over_budget, rivals
 from piton.queueing.fair_shares import fair_shares_of
 from piton.queueing.free_chips import free_units
 from piton.recovery.holds import as_hold
@@ -26,12 +26,12 @@ def defragment(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     if free_units(snapshot, gang.key, resource) < next_units(gang):
         return None
     fair_shares, simulator = fair_shares_of(snapshot, resource), PreemptionSimulator(snapshot, gang)
-    tier = fair_shares.pools[gang.group.queue].rules.tier
-    movable = [
-        each
-        for each in evictable(snapshot, fair_shares, gang)
-        if fair_shares.pools[each.queue].rules.tier >= tier and _can_move(snapshot, each)
-    ]
+
+    def may_move(each: Candidate) -> bool:
+        ours, theirs = rivals(fair_shares.pools, gang.group.queue, each.queue)
+        return theirs.tier >= ours.tier and _can_move(snapshot, each)
+
+    movable = list(filter(may_move, evictable(snapshot, fair_shares, gang)))
     destinations: dict[Candidate, tuple[Seat, ...]] = {}
 
     def stranded(chosen: Sequence[Candidate]) -> list[Candidate]:
@@ -47,7 +47,7 @@ def defragment(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
             after = after.supposing({each.key: moved}, set())
         return []
 
-    movable = in_order(snapshot, fair_shares, movable, EvictionPolicy.BY_INVESTMENT)
+    movable = in_order(snapshot, fair_shares, movable, EvictionPolicy.BY_INVESTMENT, gang)
     if not (chosen := simulator.fewest(movable, lambda c: over_budget(snapshot, c) or stranded(c))):
         return None
     snapshot.rebalancing = False

@@ -79,9 +79,11 @@ def _must_take_turns(snapshot: Snapshot, gang: GangInfo) -> bool:
     """A queue's limits may have room for only one of its gangs, and a stop cannot be undone."""
     if gang.status.is_recovering or are_coming(gang.status, snapshot.now):
         return False
+    lineage = snapshot.cache.queues.lineage
     for key in set(snapshot.derived(_claims).values()) - {gang.key}:
         group, status = snapshot.cache.groups.get(key), snapshot.active[key]
-        if group and group.queue == gang.group.queue and are_coming(status, snapshot.now):
+        is_relative = group and lineage(group.queue)[-1] == lineage(gang.group.queue)[-1]
+        if is_relative and are_coming(status, snapshot.now):
             snapshot.look_again_at(max(each.until for each in status.leftovers))
             return True
     return False

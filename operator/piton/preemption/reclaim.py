@@ -1,7 +1,7 @@
 """Takes chips for a waiting gang: from queues above their share, or from jobs that it outranks."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from piton.api.base import Key
 from piton.api.gang import Reclaim, Seat, Victim
@@ -14,6 +14,7 @@ from piton.preemption.simulator import PreemptionSimulator
 from piton.preemption.victims import Candidate, below_due, evictable, in_order, over_budget
 from piton.queueing.fair_shares import FairShares, fair_shares_of, use_of
 from piton.queueing.queue_limits import use_besides_holds
+from piton.queueing.share_arithmetic import branch, own_part, queue_at
 from piton.recovery.holds import as_hold
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.lookup import all_gangs
@@ -39,25 +40,36 @@ def may_evict(snapshot: Snapshot, gang: GangInfo) -> bool:
 
 def is_within_share(snapshot: Snapshot, gang: GangInfo) -> bool:
     """A gang that would itself be borrowing never evicts another queue's work."""
-    fair_shares, queue = fair_shares_of(snapshot, gang.terms.resource), gang.group.queue
-    used = use_besides_holds(snapshot, gang, use_of(snapshot, fair_shares.resource).get(queue, 0))
-    return used + next_units(gang) <= fair_shares.shares[queue]
+    return min(_share_left(snapshot, gang).values()) >= 0
+
+
+def _share_left(snapshot: Snapshot, gang: GangInfo) -> dict[str, int]:
+    """By level, from its own queue up: what would be left of the share once the gang starts."""
+    fair_shares = fair_shares_of(snapshot, gang.terms.resource)
+    use, levels = use_of(snapshot, fair_shares.resource), fair_shares.levels(gang.group.queue)
+    more = use_besides_holds(snapshot, gang, 0) + next_units(gang)
+    return {level: fair_shares.shares[level] - use.get(level, 0) - more for level in levels}
 
 
 def reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     """Choose the fewest victims whose chips let the gang start."""
     fair_shares = fair_shares_of(snapshot, gang.terms.resource)
     use, own = use_of(snapshot, fair_shares.resource), fair_shares.claimants[gang.key]
-    entitled = is_within_share(snapshot, gang)
+    pools, share_left = fair_shares.pools, _share_left(snapshot, gang)
+    entitled = share_left[own_part(pools, own.queue)] >= 0
     # Inside a queue, the shares of users and jobs move only the pods of elastic jobs.
     is_due = fair_shares.has_elastic_jobs and fair_shares.due.get(own.key, 0) >= own.minimum
 
     def must_yield(each: Candidate) -> bool:
         if each.queue != own.queue:
-            return entitled and use[each.queue] > fair_shares.shares[each.queue]
+            return entitled and is_above_share(each.queue, use)
         if is_outranked(each):
             return True
         return bool(each.ranks and is_due and not below_due(fair_shares, [each]))
+
+    def is_above_share(queue: str, used: Mapping[str, int]) -> bool:
+        levels = branch(pools, queue, own.queue)
+        return all(used.get(level, 0) > fair_shares.shares[level] for level in levels)
 
     def is_outranked(each: Candidate) -> bool:
         theirs = fair_shares.claimants[each.key]
@@ -67,10 +79,13 @@ def reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
         """Each victim's queue must be above its share just before that victim goes."""
         left, offenders = Counter(use), []
         for each in chosen:
-            if each.queue != own.queue and left[each.queue] <= fair_shares.shares[each.queue]:
+            if each.queue != own.queue and not is_above_share(each.queue, left):
                 offenders.append(each)
             else:
-                left[each.queue] -= each.frees
+                left.subtract(dict.fromkeys(fair_shares.levels(each.queue), each.frees))
+        # A parent takes from its own siblings only if its children's victims leave it in its share.
+        over = {n for n, amount in share_left.items() if amount + use.get(n, 0) - left[n] < 0}
+        offenders += [v for v in chosen if over.intersection(branch(pools, own.queue, v.queue))]
         by_job_share = [v for v in chosen if v.queue == own.queue and not is_outranked(v)]
         return offenders + below_due(fair_shares, by_job_share)
 
@@ -81,7 +96,8 @@ def reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     candidates = list(filter(must_yield, evictable(snapshot, fair_shares, gang)))
     if not candidates:
         return None
-    candidates = in_order(snapshot, fair_shares, candidates, snapshot.settings.eviction_policy)
+    policy = snapshot.settings.eviction_policy
+    candidates = in_order(snapshot, fair_shares, candidates, policy, gang)
     simulator = _simulator(snapshot, gang)
     chosen = simulator.fewest(candidates, lambda c: below_share(c) or over_budget(snapshot, c))
     if chosen is None and len(snapshot.cache.disruption_budgets):
@@ -134,9 +150,10 @@ def _why(snapshot: Snapshot, fair_shares: FairShares, gang: GangInfo, victim: Ca
         return f"{taker}, which is within its share of Queue {own.queue} as this one was not"
     if victim.queue == own.queue:
         return f"{taker}, whose priority is {own.priority} against its own {theirs.priority}"
-    used = use_of(snapshot, fair_shares.resource)[victim.queue]
-    shares = fair_shares.shares
+    ours = branch(fair_shares.pools, own.queue, victim.queue)[-1]
+    other = branch(fair_shares.pools, victim.queue, own.queue)[-1]
+    used, shares = use_of(snapshot, fair_shares.resource)[other], fair_shares.shares
     return (
-        f"{taker} of Queue {own.queue}, which is within its share of {shares[own.queue]};"
-        f" Queue {victim.queue} used {used} with a share of {shares[victim.queue]}"
+        f"{taker} of Queue {queue_at(ours)}, which is within its share of {shares[ours]};"
+        f" Queue {queue_at(other)} used {used} with a share of {shares[other]}"
     )

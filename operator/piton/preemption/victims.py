@@ -1,19 +1,21 @@
 """Who could be asked to make room for a waiting gang, in the order in which they would be."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Phase, Seat, Victim
 from piton.api.settings import EvictionPolicy
 from piton.api.terms import WORKER_ROLE
 from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.queue import Rules
 from piton.cluster.objects.selectors import matches
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing.after_eviction import remaining
 from piton.queueing.fair_shares import FairShares
+from piton.queueing.share_arithmetic import Pool, branch, rules_at
 from piton.workloads.gang_info import GangInfo
 
 
@@ -65,17 +67,13 @@ class Candidate:
 
 def evictable(snapshot: Snapshot, fair_shares: FairShares, asking: GangInfo) -> Iterator[Candidate]:
     """Every candidate that no rule protects from the asking gang. The caller looks at shares."""
-    own = fair_shares.pools[asking.group.queue].rules
+    standing = cache(partial(_standing, fair_shares.pools, asking.group.queue))
     for key, status in remaining(snapshot).items():
         gang = fair_shares.gangs.get(key)
         if not gang or key not in fair_shares.claimants:
             continue
-        rules = fair_shares.pools[gang.group.queue].rules
-        outranked = own.serving_order < rules.serving_order
-        if not rules.is_fair or status.phase not in (Phase.BINDING, Phase.RUNNING):
-            continue
-        is_foreign = gang.group.queue != asking.group.queue
-        if is_foreign and not rules.reclaimable and own.tier >= rules.tier:
+        is_open, outranked = standing(gang.group.queue)
+        if not is_open or status.phase not in (Phase.BINDING, Phase.RUNNING):
             continue
         for seat in (each for each in status.spares if each.chips):
             yield Candidate(gang, status, len(seat.chips), seat.node)
@@ -88,6 +86,22 @@ def evictable(snapshot: Snapshot, fair_shares: FairShares, asking: GangInfo) -> 
         seated = status.changed(spares=()) if status.spares else status
         if safe_until <= snapshot.now and (frees := fair_shares.held(key, seated)):
             yield Candidate(gang, status, frees)
+
+
+def rivals(pools: Mapping[str, Pool], own: str, other: str) -> tuple[Rules, Rules]:
+    """The rules of the two queues at the level where their paths part."""
+    if own == other:
+        return pools[own].rules, pools[own].rules
+    ours, theirs = branch(pools, own, other)[-1], branch(pools, other, own)[-1]
+    return rules_at(pools, ours), rules_at(pools, theirs)
+
+
+def _standing(pools: Mapping[str, Pool], own: str, other: str) -> tuple[bool, bool]:
+    """Whether the other queue's jobs can be asked at all, and whether they are outranked."""
+    ours, theirs = rivals(pools, own, other)
+    reclaimable = all(rules_at(pools, each).reclaimable for each in branch(pools, other, own))
+    is_open = pools[other].rules.is_fair and (reclaimable or ours.tier < theirs.tier)
+    return is_open, ours.serving_order < theirs.serving_order
 
 
 def _pods_above_minimum(gang: GangInfo, status: GangStatus) -> Iterator[Candidate]:
@@ -121,16 +135,26 @@ def in_order(
     fair_shares: FairShares,
     candidates: Sequence[Candidate],
     policy: EvictionPolicy,
+    asking: GangInfo,
 ) -> list[Candidate]:
-    """Sort by: idle spares, worse tier, elastic pods, lower priority, the policy's cost, newest."""
+    """Sort by: idle spares, nearest relative, worse tier, elastic pods, lower priority, the
+    policy's cost, newest."""
+    pools = fair_shares.pools
+    own = set(fair_shares.levels(asking.group.queue)[1:])
+
+    @cache
+    def of_queue(queue: str) -> tuple[int, int]:
+        levels = fair_shares.levels(queue)
+        apart = [each for each in levels if each not in own]
+        return len(apart) - len(levels), -rules_at(pools, apart[-1]).tier
 
     def order(each: Candidate) -> tuple[object, ...]:
-        claimant, tier = fair_shares.claimants[each.key], fair_shares.pools[each.queue].rules.tier
+        claimant, queue = fair_shares.claimants[each.key], of_queue(each.queue)
         by_machine = policy is EvictionPolicy.BY_MACHINE
         cost = _machine_cost(snapshot, each) if by_machine else _investment(each, snapshot.now)
         newest = -(each.status.running_at or snapshot.now), *(-part for part in claimant.age)
         last = each.key, [-rank for rank in each.ranks], each.spare or ""
-        return not each.spare, -tier, not each.ranks, claimant.priority, cost, newest, last
+        return not each.spare, queue, not each.ranks, claimant.priority, cost, newest, last
 
     return sorted(candidates, key=order)
 

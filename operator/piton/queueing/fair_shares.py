@@ -17,7 +17,14 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing.admission import age_of, has_its_minimum, priority_of
 from piton.queueing.after_eviction import remaining
 from piton.queueing.guarantees import guarantees_of
-from piton.queueing.share_arithmetic import Claimant, Pool, job_shares, queue_shares
+from piton.queueing.share_arithmetic import (
+    Claimant,
+    Pool,
+    job_shares,
+    levels,
+    queue_shares,
+    summed_up,
+)
 from piton.queueing.waiting_order import waiting_order
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.lookup import all_gangs
@@ -43,6 +50,7 @@ class FairShares:
 
     @cached_property
     def shares(self) -> dict[str, int]:
+        """A parent's includes its children's, and so do its demand and its use."""
         return queue_shares(self._capacity(), self.pools, self._demanding)
 
     @cached_property
@@ -50,7 +58,7 @@ class FairShares:
         demands = Counter[str]()
         for each in self._demanding:
             demands[each.queue] += each.full
-        return demands
+        return summed_up(self.pools, demands)
 
     @cached_property
     def due(self) -> dict[Key, int]:
@@ -106,8 +114,19 @@ class FairShares:
             caps = (each.spec.capability.get(self.resource), self._process_cap(each.name))
             cap = min((amount // UNIT for amount in caps if amount is not None), default=None)
             guarantee = self._snapshot.once(guarantees_of, self.resource).get(each.name, 0)
-            pools[each.name] = Pool(each.rules, cap, guarantee, reserved[each.name])
+            pools[each.name] = Pool(
+                each.rules,
+                cap,
+                guarantee,
+                reserved[each.name],
+                deserved=max(each.spec.deserved.get(self.resource, 0), 0) // UNIT,
+                above=cache.queues.lineage(each.name)[1:],
+                is_parent=bool(cache.queues.children(each.name)),
+            )
         return pools
+
+    def levels(self, queue: str) -> tuple[str, ...]:
+        return levels(self.pools, queue)
 
     def held(self, key: Key, status: GangStatus | None) -> int:
         """How much of the resource the gang uses, or has kept for it, with this status."""
@@ -144,7 +163,8 @@ class FairShares:
         found = self._snapshot.cache.queues.named(queue)
         if not found or (left := found.rules.max_processes) is None:
             return None
-        jobs = (self.gangs[key].asked for key, c in self.claimants.items() if c.queue == queue)
+        lineage = self._snapshot.cache.queues.lineage
+        jobs = (self.gangs[k].asked for k, c in self.claimants.items() if queue in lineage(c.queue))
         total = 0
         for terms in sorted(jobs, key=lambda each: -each.units / max(each.replicas, 1)):
             pods = min(terms.replicas, left)
@@ -211,7 +231,7 @@ def _use(snapshot: Snapshot, resource: str) -> Counter[str]:
             total[gang.group.queue] += fair_shares.held(key, status)
     for each in charged_leftovers(snapshot, resource):
         total[each.queue] += each.pod.requirements.units
-    return total
+    return summed_up(fair_shares.pools, total)
 
 
 def charged_leftovers(snapshot: Snapshot, resource: str) -> list[Leftover]:

@@ -17,7 +17,8 @@ from piton.cluster.wording import count, first_few
 from piton.queueing.after_eviction import remaining
 from piton.queueing.fair_shares import charged_leftovers, fair_shares_of, use_of
 from piton.queueing.free_chips import free_units, own_and_open
-from piton.queueing.guarantees import guarantees_of
+from piton.queueing.guarantees import guarantees_of, owed_beside
+from piton.queueing.share_arithmetic import branch, own_part, summed_up
 from piton.workloads.gang_info import GangInfo
 
 _NOTHING = GangStatus()
@@ -55,22 +56,30 @@ def affordable(
     if not pods or gang.group.is_check:
         return len(pods), None
     units, limits = [pod.requirements.units for pod in pods], list[tuple[int, Reason, str]]()
-    if queue := snapshot.cache.queues.named(gang.group.queue):
-        limits += _capability(snapshot, gang, queue, pods)
-        limits += _allotment(snapshot, gang, queue, units)
+    if chain := snapshot.cache.queues.chain(gang.group.queue):
+        for queue in chain:
+            limits += _capability(snapshot, gang, queue, pods)
+        limits += _allotment(snapshot, gang, chain[0], units)
         # A gang that is recovering only gets back what it had.
         if gang.terms.resource and not (ever or gang.has_had_its_turn):
-            limits += _borrowing(snapshot, gang, queue, units)
-            limits += _beyond_minimum(snapshot, gang, queue, units)
+            for queue in chain:
+                limits += _borrowing(snapshot, gang, queue, units)
+            limits += _beyond_minimum(snapshot, gang, chain[0], units)
     limits += _guarantees(snapshot, gang, pods)
     allowed, reason, message = min(limits, key=lambda each: each[0], default=(len(pods), "", ""))
     return allowed, Notice(reason=reason, message=message) if allowed < len(pods) else None
 
 
 def exceeds_capability(snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod]) -> bool:
-    queue = snapshot.cache.queues.named(gang.group.queue)
-    limits = _capability(snapshot, gang, queue, pods) if queue else ()
-    return any(allowed < len(pods) for allowed, *_ in limits)
+    return bool(full_queue(snapshot, gang, pods))
+
+
+def full_queue(snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod]) -> str:
+    """The nearest Queue whose cap has no room for the pods. Empty if all have."""
+    for queue in snapshot.cache.queues.chain(gang.group.queue):
+        if any(allowed < len(pods) for allowed, *_ in _capability(snapshot, gang, queue, pods)):
+            return queue.name
+    return ""
 
 
 def too_many_nodes(snapshot: Snapshot, gang: GangInfo, seats: Collection[Seat]) -> Notice | None:
@@ -97,22 +106,38 @@ def _capability(snapshot: Snapshot, gang: GangInfo, queue: Queue, pods: Sequence
     caps = [(name, cap, "spec.capability") for name, cap in queue.spec.capability.items()]
     if queue.rules.max_processes is not None:
         caps.append(("pods", queue.rules.max_processes * UNIT, names.MAX_PROCESSES))
-    used = queue_use(snapshot, gang) if caps else Counter[str]()
+    used = queue_use(snapshot, gang, queue.name) if caps else Counter[str]()
     for resource, cap, field in caps:
         amounts = [dict(pod.requirements.requests, pods=UNIT).get(resource, 0) for pod in pods]
         noun = "pod" if (resource, sum(amounts)) == ("pods", UNIT) else resource
         remedy = "Wait for its other jobs, or raise" if used[resource] else "Raise"
+        left, kept = cap - used[resource], ""
+        if owed := owed_within(snapshot, gang, queue.name, resource):
+            # As elsewhere, a guarantee takes nothing that is held for the gang.
+            held = sum(len(seat.chips) for seat in gang.status.seats if not seat.pod_uid) * UNIT
+            left = max(left - sum(owed.values()) * UNIT, min(held, left))
+            kept = f" Another {sum(owed.values())} are guaranteed to Queue {first_few(owed)}."
         message = (
             f"Needs {format_quantity(sum(amounts))} {noun}; Queue {queue.name} allows"
-            f" {format_quantity(cap)} and uses {format_quantity(used[resource])}."
+            f" {format_quantity(cap)} and uses {format_quantity(used[resource])}.{kept}"
             f" {remedy} its {field}."
         )
-        yield _pods_within(amounts, cap - used[resource]), Reason.QUEUE_FULL, message
+        yield _pods_within(amounts, left), Reason.QUEUE_FULL, message
 
 
-def queue_use(snapshot: Snapshot, asking: GangInfo) -> Counter[str]:
+def owed_within(snapshot: Snapshot, gang: GangInfo, queue: str, resource: str) -> dict[str, int]:
+    """The parts of a parent's cap that are kept for the guarantees of its other children."""
+    if resource != gang.terms.resource or not snapshot.cache.queues.children(queue):
+        return {}
+    totals, _ = snapshot.derived(_capped_use)
+    use = {name: amounts[resource] // UNIT for name, amounts in totals.items()}
+    return owed_beside(snapshot, resource, use, gang.group.queue, under=queue)
+
+
+def queue_use(snapshot: Snapshot, asking: GangInfo, queue: str) -> Counter[str]:
+    """What counts against the cap of the gang's Queue, or of one above it."""
     totals, by_gang = snapshot.derived(_capped_use)
-    others = totals.get(asking.group.queue, Counter()) - by_gang.get(asking.key, Counter())
+    others = totals.get(queue, Counter()) - by_gang.get(asking.key, Counter())
     # The gang's holds, and its spares while it recovers, are about to become the pods it asks for.
     own = _use_of_pods(snapshot, asking.key, asking.status)
     spares = () if asking.status.is_recovering else asking.status.spares
@@ -137,6 +162,9 @@ def _capped_use(snapshot: Snapshot) -> tuple[dict[str, Counter[str]], dict[Key, 
     for pod, key, _, queue, _ in snapshot.leftovers:
         if not snapshot.cache.groups.get(key):
             totals.setdefault(queue, Counter()).update(dict(pod.requirements.requests), pods=UNIT)
+    for queue, used in [(name, amounts.copy()) for name, amounts in totals.items()]:
+        for above in snapshot.cache.queues.lineage(queue)[1:]:
+            totals.setdefault(above, Counter()).update(used)
     return totals, by_gang
 
 
@@ -213,11 +241,17 @@ def _beyond_minimum(snapshot: Snapshot, gang: GangInfo, queue: Queue, units: lis
     resource = gang.terms.resource
     fair_shares, use = fair_shares_of(snapshot, resource), use_of(snapshot, resource)
     shares, wanted = fair_shares.shares, fair_shares.demands
-    below_share = {name for name in shares if use.get(name, 0) < min(shares[name], wanted[name])}
-    if short := sorted(below_share - {queue.name}):
-        left = shares[queue.name] - use_besides_holds(snapshot, gang, use.get(queue.name, 0))
-        message = f"Queue {queue.name} has had its share, and Queue {first_few(short)} has not."
-        yield max(needed, _pods_within(units, left)), Reason.OVER_SHARE, message
+    pools, left = fair_shares.pools, dict[str, int]()
+    # A parent evicts nobody: its children do.
+    for name in sorted(each for each in pools if each != queue.name and not pools[each].is_parent):
+        if use.get(name, 0) < min(shares[name], wanted[name]):
+            # That queue can evict the gang only if it is above its share at all of these levels.
+            levels = branch(pools, queue.name, name)
+            left[name] = max(shares[level] - use.get(level, 0) for level in levels)
+    if left:
+        short, most = first_few(left), min(left.values()) - use_besides_holds(snapshot, gang, 0)
+        message = f"Queue {queue.name} has had its share, and Queue {short} has not."
+        yield max(needed, _pods_within(units, most)), Reason.OVER_SHARE, message
 
 
 def guarantee_room(
@@ -228,22 +262,24 @@ def guarantee_room(
     if not snapshot.once(guarantees_of, resource).keys() - {gang.group.queue}:
         return None
     # The snapshot shows a recovering gang the spares of others as free.
-    owed = unused_guarantees(snapshot, resource, takes_spares(snapshot.status_of(gang.key)))
-    owed.pop(gang.group.queue, None)
+    spares_are_unused = takes_spares(snapshot.status_of(gang.key))
+    owed = unused_guarantees(snapshot, resource, gang.group.queue, spares_are_unused)
     return GuaranteeRoom(owed, *own_and_open(snapshot, gang, moving)) if owed else None
 
 
 def unused_guarantees(
-    snapshot: Snapshot, resource: str, spares_are_unused: bool = False
+    snapshot: Snapshot, resource: str, queue: str = "", spares_are_unused: bool = False
 ) -> dict[str, int]:
-    fair_shares, use = fair_shares_of(snapshot, resource), Counter(use_of(snapshot, resource))
+    """Those that a job of this queue must leave. With no queue, those of the top level."""
+    fair_shares, use = fair_shares_of(snapshot, resource), use_of(snapshot, resource)
+    pools = fair_shares.pools
+    own = {name: use.get(own_part(pools, name), 0) for name in pools}
     for key, status in remaining(snapshot).items() if spares_are_unused else ():
         if status.spares and (gang := fair_shares.gangs.get(key)):
-            use[gang.group.queue] -= sum(len(seat.chips) for seat in status.spares)
+            own[gang.group.queue] -= sum(len(seat.chips) for seat in status.spares)
     # Chips on a queue's reserved nodes are out of everyone else's reach already.
-    pools = sorted(fair_shares.pools.items())
-    unused = ((name, pool.guarantee - max(use[name], pool.reserved)) for name, pool in pools)
-    return {name: amount for name, amount in unused if amount > 0}
+    taken = {name: max(amount, pools[name].reserved) for name, amount in own.items()}
+    return owed_beside(snapshot, resource, summed_up(pools, taken), queue)
 
 
 def _guarantees(snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod]) -> _Limits:

@@ -1,16 +1,16 @@
-"""The arithmetic of shares, for one resource: queues, then their users, then their jobs.
+"""The arithmetic of shares, for one resource: queues down their tree, then users, then jobs.
 
 Shares follow demand and not use, so an eviction does not move them.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from piton.api.base import Key
-from piton.cluster.objects.queue import Rules
+from piton.cluster.objects.queue import QueuePolicy, Rules
 
 _Name = TypeVar("_Name")
 
@@ -48,11 +48,63 @@ class Pool(NamedTuple):
     guarantee: int = 0
     reserved: int = 0
     """How much of the resource its reserved nodes have."""
+    deserved: int = 0
+    above: tuple[str, ...] = ()
+    """The queues above it, nearest first."""
+    is_parent: bool = False
 
 
 class Demand(NamedTuple):
     weight: int
     amount: int
+
+
+class _Sibling(NamedTuple):
+    """A queue as the other children of its parent see it."""
+
+    pool: Pool
+    floor: int
+    """What is never lent or taken back."""
+    demand: int
+    jobs: Sequence[Claimant] = ()
+
+
+def own_part(pools: Mapping[str, Pool], queue: str) -> str:
+    """Where the queue's own jobs count. Those of a parent are like one more child of it."""
+    return f"{queue}/" if pools[queue].is_parent else queue
+
+
+def levels(pools: Mapping[str, Pool], queue: str) -> tuple[str, ...]:
+    """Every share that a job of the queue counts in, from the lowest to the top."""
+    pool = pools[queue]
+    return (own_part(pools, queue), queue, *pool.above) if pool.is_parent else (queue, *pool.above)
+
+
+def branch(pools: Mapping[str, Pool], queue: str, other: str) -> tuple[str, ...]:
+    """The queue's levels below the one that it has in common with the other. The last is the
+    one at which the two compete."""
+    shared = levels(pools, other)
+    return tuple(name for name in levels(pools, queue) if name not in shared)
+
+
+def rules_at(pools: Mapping[str, Pool], level: str) -> Rules:
+    """A parent's policy is only for its own jobs: among its siblings, it shares by weight."""
+    if not (pool := pools.get(level)):
+        return pools[queue_at(level)].rules
+    return replace(pool.rules, policy=QueuePolicy.FAIR_SHARE) if pool.is_parent else pool.rules
+
+
+def queue_at(level: str) -> str:
+    return level.removesuffix("/")
+
+
+def summed_up(pools: Mapping[str, Pool], amounts: Mapping[str, int]) -> Counter[str]:
+    """From each queue's own amount, the total at every level."""
+    totals = Counter[str]()
+    for queue, amount in amounts.items():
+        for name in levels(pools, queue):
+            totals[name] += amount
+    return totals
 
 
 def divide(amount: int, demands: Mapping[_Name, Demand]) -> dict[_Name, int]:
@@ -73,19 +125,27 @@ def divide(amount: int, demands: Mapping[_Name, Demand]) -> dict[_Name, int]:
 def queue_shares(
     capacity: int, pools: Mapping[str, Pool], claimants: Iterable[Claimant]
 ) -> dict[str, int]:
-    members: dict[str, list[Claimant]] = {name: [] for name in pools}
+    """By level. A parent's share includes its children's."""
+    members: dict[str, list[Claimant]] = defaultdict(list)
     for claimant in claimants:
-        members[claimant.queue].append(claimant)
-    # What is never lent or taken back is set aside before any tier is served.
-    shares = {name: _set_aside(pool, members[name]) for name, pool in pools.items()}
-    in_order = sorted(pools, key=lambda name: (pools[name].rules.serving_order, name))
-    for _, level in groupby(in_order, key=lambda name: pools[name].rules.serving_order):
-        tier = {name: pools[name] for name in level}
-        left = max(capacity - sum(shares.values()), 0)
-        if next(iter(tier.values())).rules.is_fair:
-            shares |= _by_weight(left + sum(map(shares.__getitem__, tier)), tier, members)
+        members[own_part(pools, claimant.queue)].append(claimant)
+    families: dict[str, dict[str, _Sibling]] = defaultdict(dict)
+    deepest_first = sorted(pools, key=lambda name: -len(pools[name].above))
+    # 1. Up the tree: what each queue must have, and what it could use.
+    for name in deepest_first:
+        pool, own = pools[name], own_part(pools, name)
+        if pool.is_parent:
+            rest = Pool(pool.rules, pool.cap, reserved=pool.reserved)
+            families[name][own] = _leaf(rest, members[own])
+            sibling = _parent(pool._replace(rules=rules_at(pools, name)), families[name])
         else:
-            shares |= _first_come(left, tier, members, shares)
+            sibling = _leaf(pool, members[own])
+        families[pool.above[0] if pool.above else ""][name] = sibling
+    # 2. Down the tree: each share is divided among the children.
+    shares = _among(capacity, families[""])
+    for name in reversed(deepest_first):
+        if pools[name].is_parent:
+            shares |= _among(shares[name], families[name])
     return shares
 
 
@@ -98,43 +158,80 @@ def job_shares(
         if pools[claimant.queue].rules.is_fair:
             members.setdefault(claimant.queue, []).append(claimant)
     given: dict[Key, int] = {}
+    own = {queue: shares[own_part(pools, queue)] for queue in members}
     for queue, jobs in members.items():
-        given |= _within_queue(shares[queue], jobs)
+        given |= _within_queue(own[queue], jobs)
+    held = {queue: sum(given[job.key] for job in jobs) for queue, jobs in members.items()}
+    totals = summed_up(pools, held)
+    spare = sum(max(own[q] - max(held[q], pools[q].guarantee), 0) for q in members)
 
-    def held(queue: str) -> int:
-        return sum(given[job.key] for job in members[queue])
+    def headroom(name: str) -> Iterator[int]:
+        if (cap := pools[name].cap) is not None:
+            yield cap - totals[name]
+        if (limit := pools[name].rules.borrowing_limit) is not None:
+            yield shares[name] + limit - totals[name]
 
-    spare = sum(max(shares[q] - max(held(q), pools[q].guarantee), 0) for q in members)
-    for queue in sorted(members, key=lambda name: (held(name) / max(shares[name], 1), name)):
-        before, limit = held(queue), pools[queue].rules.borrowing_limit
-        ceilings = (pools[queue].cap, None if limit is None else shares[queue] + limit)
-        loan = min([spare, *(each - before for each in ceilings if each is not None)])
-        _lend(loan, members[queue], given)
-        spare -= held(queue) - before
+    for queue in sorted(members, key=lambda name: (held[name] / max(own[name], 1), name)):
+        rooms = (room for name in (queue, *pools[queue].above) for room in headroom(name))
+        _lend(min([spare, *rooms]), members[queue], given)
+        lent = sum(given[job.key] for job in members[queue]) - held[queue]
+        totals.update(summed_up(pools, {queue: lent}))
+        spare -= lent
     return given
 
 
-def _set_aside(pool: Pool, jobs: Sequence[Claimant]) -> int:
+def _leaf(pool: Pool, jobs: Sequence[Claimant]) -> _Sibling:
     held = 0 if pool.rules.is_fair else sum(job.used for job in jobs)
-    return max(held, pool.reserved, _capped(pool, pool.guarantee))
+    floor = max(held, pool.reserved, _capped(pool, pool.guarantee))
+    return _Sibling(pool, floor, _capped(pool, sum(job.full for job in jobs)), jobs)
+
+
+def _parent(pool: Pool, children: Mapping[str, _Sibling]) -> _Sibling:
+    """A parent asks for what its children would take."""
+    floor = max(sum(each.floor for each in children.values()), _capped(pool, pool.guarantee))
+    plenty = _capped(pool, sum(each.floor + each.demand for each in children.values()))
+    return _Sibling(pool, floor, sum(_among(plenty, children).values()))
+
+
+def _among(amount: int, siblings: Mapping[str, _Sibling]) -> dict[str, int]:
+    """The floors come first, then what is deserved and wanted, and then each tier in turn."""
+    shares = {name: each.floor for name, each in siblings.items()}
+    if any(each.pool.deserved for each in siblings.values()):
+        deserved = ((n, each.pool.deserved, each.demand) for n, each in siblings.items())
+        shares = _by_weight(amount, {n: Demand(d, min(d, want)) for n, d, want in deserved}, shares)
+    in_order = sorted(siblings, key=lambda name: (siblings[name].pool.rules.serving_order, name))
+    for _, level in groupby(in_order, key=lambda name: siblings[name].pool.rules.serving_order):
+        tier = {name: siblings[name] for name in level}
+        left = max(amount - sum(shares.values()), 0)
+        if next(iter(tier.values())).pool.rules.is_fair:
+            total = left + sum(map(shares.__getitem__, tier))
+            shares |= _by_weight(total, _weighted(tier), shares)
+        else:
+            shares |= _first_come(left, tier, shares)
+    return shares
 
 
 def _capped(pool: Pool, amount: int) -> int:
     return amount if pool.cap is None else min(amount, pool.cap)
 
 
-def _by_weight(
-    amount: int, tier: Mapping[str, Pool], members: Mapping[str, Sequence[Claimant]]
-) -> dict[str, int]:
-    demands = {
-        name: Demand(pool.rules.weight, _capped(pool, sum(job.full for job in members[name])))
-        for name, pool in sorted(tier.items(), key=lambda each: (-each[1].rules.weight, each[0]))
+def _weighted(tier: Mapping[str, _Sibling]) -> dict[str, Demand]:
+    """As in Volcano, `deserved` takes the place of the weights, if all that want chips have it."""
+    all_deserve = all(each.pool.deserved for each in tier.values() if each.demand)
+    return {
+        name: Demand(each.pool.deserved if all_deserve else each.pool.rules.weight, each.demand)
+        for name, each in tier.items()
     }
-    floors = {name: _capped(pool, pool.guarantee) for name, pool in tier.items()}
-    # A queue that would get less than its guarantee is pinned there, and the rest divided again.
+
+
+def _by_weight(
+    amount: int, demands: Mapping[str, Demand], floors: Mapping[str, int]
+) -> dict[str, int]:
+    heaviest_first = sorted(demands, key=lambda name: (-demands[name].weight, name))
+    # A queue that would get less than its floor is pinned there, and the rest divided again.
     pinned: dict[str, int] = {}
     while True:
-        unpinned = {name: demand for name, demand in demands.items() if name not in pinned}
+        unpinned = {name: demands[name] for name in heaviest_first if name not in pinned}
         given = divide(amount - sum(pinned.values()), unpinned)
         if not (short := {name: floors[name] for name in given if given[name] < floors[name]}):
             return given | pinned
@@ -142,27 +239,25 @@ def _by_weight(
 
 
 def _first_come(
-    left: int,
-    tier: Mapping[str, Pool],
-    members: Mapping[str, Sequence[Claimant]],
-    set_aside: Mapping[str, int],
+    left: int, tier: Mapping[str, _Sibling], set_aside: Mapping[str, int]
 ) -> dict[str, int]:
     shares = {name: set_aside[name] for name in tier}
     taken, by_user = Counter[str](), Counter[tuple[str, str]]()
-    jobs = sorted((job for name in tier for job in members[name]), key=lambda job: job.precedence)
-    for job in jobs:
-        taken[job.queue] += job.used
-        by_user[job.queue, job.user] += job.used
-    for job in jobs:
-        pool, allotment = tier[job.queue], tier[job.queue].rules.max_allotment
+    jobs = [(name, job) for name, each in tier.items() for job in each.jobs]
+    jobs.sort(key=lambda each: each[1].precedence)
+    for name, job in jobs:
+        taken[name] += job.used
+        by_user[name, job.user] += job.used
+    for name, job in jobs:
+        pool, allotment = tier[name].pool, tier[name].pool.rules.max_allotment
         for more in (max(size - job.used, 0) for size in (job.full, job.minimum)):
-            total = taken[job.queue] + more
-            extra = max(total - shares[job.queue], 0)
-            allowed = allotment is None or by_user[job.queue, job.user] + more <= allotment
+            total = taken[name] + more
+            extra = max(total - shares[name], 0)
+            allowed = allotment is None or by_user[name, job.user] + more <= allotment
             if allowed and extra <= left and _capped(pool, total) == total:
-                taken[job.queue] = total
-                by_user[job.queue, job.user] += more
-                shares[job.queue] += extra
+                taken[name] = total
+                by_user[name, job.user] += more
+                shares[name] += extra
                 left -= extra
                 break
     return shares

@@ -6,11 +6,13 @@ from piton.api.base import Key
 from piton.api.gang import GangStatus, Notice, Phase, Seat
 from piton.api.reasons import Reason
 from piton.cluster.hardware.families import BY_RESOURCE
+from piton.cluster.objects.queue import Queue
 from piton.cluster.snapshot.reservations import job_name
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
 from piton.queueing.admission import precedence
 from piton.queueing.fair_shares import fair_shares_of, use_of
+from piton.queueing.queue_limits import full_queue
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.lookup import all_gangs
 
@@ -47,24 +49,37 @@ def turn_of(snapshot: Snapshot, gang: GangInfo) -> tuple[int, float, tuple[objec
 def held_behind(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     """Says which earlier gang of its Queue this one may not overtake, if any. Overtaking is barred
     in a fifo Queue, and past a gang that the Queue's own limits have starved."""
-    cache, queue = snapshot.cache, snapshot.cache.queues.named(gang.group.queue)
-    if not queue or not gang.terms.resource or gang.has_had_its_turn:
+    cache, resource = snapshot.cache, gang.terms.resource
+    if not resource or gang.has_had_its_turn:
         return None
-    rules = queue.rules
-    capped = queue.spec.capability or (rules.max_processes, rules.max_instances) != (None, None)
-    if not (rules.in_strict_order or capped):
-        return None
-    own = precedence(cache, gang)
-    for other in snapshot.once(_blockers).get((queue.name, gang.terms.resource), ()):
-        status = _status_now(snapshot, other)
-        if precedence(cache, other) >= own:
-            break
-        if status.is_unplaced and not status.unplaceable:
-            strict = f"Queue {queue.name} has dequeueStrategy fifo" if rules.in_strict_order else ""
-            why = strict or f"it has waited long for room in Queue {queue.name}"
-            message = f"Job {job_name(cache, other.key)} goes first: {why}."
-            return Notice(reason=Reason.QUEUE_ORDER, message=message)
+    for queue in cache.queues.chain(gang.group.queue):
+        is_own = queue.name == gang.group.queue
+        is_strict = is_own and queue.rules.in_strict_order
+        if not (is_strict or _is_capped(queue)) or (not is_own and _is_guaranteed(snapshot, gang)):
+            continue
+        own = precedence(cache, gang)
+        for other in snapshot.once(_blockers).get((queue.name, resource), ()):
+            status = _status_now(snapshot, other)
+            if precedence(cache, other) >= own:
+                break
+            if status.is_unplaced and not status.unplaceable:
+                strict = f"Queue {queue.name} has dequeueStrategy fifo" if is_strict else ""
+                why = strict or f"it has waited long for room in Queue {queue.name}"
+                message = f"Job {job_name(cache, other.key)} goes first: {why}."
+                return Notice(reason=Reason.QUEUE_ORDER, message=message)
     return None
+
+
+def _is_capped(queue: Queue) -> bool:
+    limits = queue.rules.max_processes, queue.rules.max_instances
+    return bool(queue.spec.capability) or limits != (None, None)
+
+
+def _is_guaranteed(snapshot: Snapshot, gang: GangInfo) -> bool:
+    """Whether it needs only what its Queue is guaranteed, which no sibling's job can wait for."""
+    resource, queue = gang.terms.resource, gang.group.queue
+    used = use_of(snapshot, resource).get(queue, 0) + gang.terms.least_units
+    return used <= fair_shares_of(snapshot, resource).pools[queue].guarantee
 
 
 def _blockers(snapshot: Snapshot) -> dict[tuple[str, str], list[GangInfo]]:
@@ -78,16 +93,27 @@ def _blockers(snapshot: Snapshot) -> dict[tuple[str, str], list[GangInfo]]:
         is_starved = is_capped and each.starves_at <= snapshot.now
         blocks = is_starved or cache.rules_of(each.group).in_strict_order
         if blocks and resource and each.key in fair_shares_of(snapshot, resource).claimants:
-            found.setdefault((each.group.queue, resource), []).append(each)
+            for queue in _starving(snapshot, each) if is_starved else (each.group.queue,):
+                found.setdefault((queue, resource), []).append(each)
     return found
 
 
+def _starving(snapshot: Snapshot, gang: GangInfo) -> tuple[str, ...]:
+    """The Queues up to the one whose cap stops the gang. All of them if room has just come free."""
+    lineage = snapshot.cache.queues.lineage(gang.group.queue)
+    if len(lineage) == 1 or snapshot.cache.rules_of(gang.group).max_instances is not None:
+        return lineage[:1]
+    pods = sorted(gang.candidates, key=gang.bind_order)[: gang.minimum]
+    full = full_queue(snapshot, gang, pods)
+    return lineage[: lineage.index(full) + 1] if full else lineage
+
+
 def _next_pod_is_within_share(snapshot: Snapshot, gang: GangInfo) -> bool:
-    resource, queue = gang.terms.resource, gang.group.queue
-    if not resource:
+    if not (resource := gang.terms.resource):
         return False
-    used = use_of(snapshot, resource).get(queue, 0) + gang.candidates[0].requirements.units
-    return used <= fair_shares_of(snapshot, resource).shares[queue]
+    fair_shares, use = fair_shares_of(snapshot, resource), use_of(snapshot, resource)
+    units, levels = gang.candidates[0].requirements.units, fair_shares.levels(gang.group.queue)
+    return all(use.get(level, 0) + units <= fair_shares.shares[level] for level in levels)
 
 
 def describe_position(snapshot: Snapshot, gang: GangInfo) -> str:

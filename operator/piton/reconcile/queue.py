@@ -12,6 +12,7 @@ from piton.api.reasons import Reason
 from piton.api.resources import QUEUE
 from piton.cluster.actions import Create, Patch, Plan, as_seen, manifest, staged
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.queue import GROUP_COUNTS, Queue
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing.guarantees import problems_of
@@ -42,14 +43,19 @@ def queue_warnings(cache: ClusterCache, now: float) -> dict[tuple[str, str], Cre
 def _statuses(snapshot: Snapshot) -> Iterator[Patch]:
     cache, phases = snapshot.cache, Counter[tuple[str, str]]()
     allocated = {queue.name: Counter({"cpu": 0, "memory": 0}) for queue in cache.queues}
+
+    def charge(queue: str, pod: Pod) -> None:
+        for name in cache.queues.lineage(queue):
+            allocated[name].update(dict(pod.requirements.requests))
+
     for group in (each for each in cache.groups if each.queue in allocated):
         phases[group.queue, group.status.phase.lower() or "pending"] += 1
         for pod in cache.pods.of_group(group.meta.key).values():
             if pod.occupies_node:
-                allocated[group.queue].update(dict(pod.requirements.requests))
+                charge(group.queue, pod)
     for pod, key, _, name, _ in snapshot.leftovers:
         if name in allocated and not cache.groups.get(key):
-            allocated[name].update(dict(pod.requirements.requests))
+            charge(name, pod)
     for queue in cache.queues:
         counts = {name: phases[queue.name, name] for name in GROUP_COUNTS}
         reserved = sorted(n for n, q in snapshot.reservations.reserved.items() if q == queue.name)

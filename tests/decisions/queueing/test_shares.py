@@ -167,8 +167,10 @@ RULES = {
         Rules(),
         "does nothing under policy FAIR_SHARE",
     ),
-    "nested queues": ({"parent": "lab"}, {}, Rules(), "spec.parent is not supported"),
-    "deserved": ({"deserved": {"cpu": 1}}, {}, Rules(), "spec.deserved is not supported"),
+    "namespaces": ({}, {"namespaces": " a, b ,"}, Rules(namespaces=frozenset("ab")), ""),
+    "no namespaces": ({}, {"namespaces": " "}, Rules(namespaces=frozenset()), "admits nobody"),
+    "a pattern": ({}, {"namespaces": "*"}, Rules(namespaces=frozenset("*")), "Use whole names"),
+    "deserved": ({"deserved": {"cpu": 1}}, {}, Rules(), "only chips can be deserved"),
 }
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from piton.api import names
+from piton.api.names import DEFAULT_QUEUE
 from piton.cli.terminal import Painted, Screen
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.wording import count, first_few
@@ -63,7 +64,9 @@ def _outlook(outlook: Outlook) -> Iterator[tuple[str, str]]:
     else:
         start = " All start together." if outlook.pods > 1 else ""
     suspended = " It is suspended." if outlook.suspended else ""
-    yield "Pods", f"{size}, in Queue {outlook.queue}.{start}{suspended}"
+    is_named = outlook.queue != DEFAULT_QUEUE
+    queue = f"Queue {outlook.queue}" if is_named else "its namespace's Queue"
+    yield "Pods", f"{size}, in {queue}.{start}{suspended}"
     yield "Ranks", ", ".join(map(_role, outlook.roles))
     if outlook.network:
         yield "Network", outlook.network

@@ -1,4 +1,4 @@
-"""Prints `piton queues`: a table of queues for each resource, then the jobs that wait."""
+"""Prints `piton queues`: a tree of queues for each resource, then the jobs that wait."""
 
 import time
 from itertools import groupby
@@ -9,14 +9,15 @@ from piton.cluster.wording import count
 from piton.diagnostics.queues import Account, Queues, Waiter
 
 _WAITERS_SHOWN = 10
-_QUEUE_HEADER = ("QUEUE", "POLICY", "TIER", "WEIGHT", "CAP", "SHARE", "USED", "DEMAND")
+_SETTINGS = ("tier", "weight", "cap")
+_FIGURES = ("share", "used", "demand")
 _WAITER_HEADER = ("#", "JOB", "CHIPS", "FOR", "REASON")
 
 
 def show(screen: Screen, queues: Queues) -> None:
     for resource, accounts in groupby(queues.accounts, lambda each: each.resource):
         screen.heading(resource)
-        screen.table(list(map(_account, accounts)), header=_QUEUE_HEADER, indent=2)
+        _show_accounts(screen, list(accounts))
     for queue, group in groupby(queues.waiting, lambda each: each.queue):
         waiters = list(group)
         shown = waiters if screen.wide else waiters[:_WAITERS_SHOWN]
@@ -36,11 +37,25 @@ def show(screen: Screen, queues: Queues) -> None:
     screen.notes(queues.unseen)
 
 
-def _account(each: Account) -> list[str]:
-    name = each.queue if each.state == "Open" else f"{each.queue} ({each.state})"
-    settings = ("-" if n is None else str(n) for n in (each.tier, each.weight, each.cap))
-    figures = ("?" if n is None else str(n) for n in (each.share, each.used, each.demand))
-    return [name, each.policy, *settings, *figures]
+def _show_accounts(screen: Screen, accounts: list[Account]) -> None:
+    """Parents come before their children."""
+    settings = (*_SETTINGS, "deserved") if any(each.deserved for each in accounts) else _SETTINGS
+    last_children = {each.parent: each.queue for each in accounts}
+    rows, stems = [], dict[str | None, str]()
+    for each in accounts:
+        name, stems[each.queue] = each.queue, ""
+        if (stem := stems.get(each.parent)) is not None:
+            is_last = last_children[each.parent] == each.queue
+            name = stem + ("`- " if is_last else "|- ") + name
+            stems[each.queue] = stem + ("   " if is_last else "|  ")
+        name += "" if each.state == "Open" else f" ({each.state})"
+        rows.append([name, each.policy, *_cells(each, settings, "-"), *_cells(each, _FIGURES, "?")])
+    header = tuple(map(str.upper, ("queue", "policy", *settings, *_FIGURES)))
+    screen.table(rows, header=header, indent=2)
+
+
+def _cells(account: Account, fields: tuple[str, ...], absent: str) -> list[str]:
+    return [absent if (n := getattr(account, field)) is None else str(n) for field in fields]
 
 
 def _waiter(each: Waiter) -> list[str]:

@@ -20,7 +20,8 @@ def queue_for(cache: ClusterCache, gang: Key, named: str) -> str:
     if not is_named and came_by_default(cache, gang, started_in) and cache.queues.named(started_in):
         # Only the namespace has changed, and that moves no job that has started.
         return started_in
-    return started_in if _why_no_move(cache, wanted, gang.namespace) else wanted
+    # Admission is over for a job that runs, and in a missing Queue no limit would count it.
+    return started_in if why_not_open(cache, wanted, gang.namespace) else wanted
 
 
 def default_queue(cache: ClusterCache, gang: Key) -> str:
@@ -44,12 +45,12 @@ def refused_move(cache: ClusterCache, gang: Key, owner: Job | Group) -> str:
     if wanted == names.DEFAULT_QUEUE:
         is_home = came_by_default(cache, gang, owner.queue)
         wanted = owner.queue if is_home else default_queue(cache, gang)
-    why = "" if wanted == owner.queue else _why_no_move(cache, wanted, gang.namespace)
+    why = "" if wanted == owner.queue else why_not_open(cache, wanted, gang.namespace)
     return why and f"{why}, so the job stays in Queue {owner.queue}."
 
 
-def _why_no_move(cache: ClusterCache, queue: str, namespace: str) -> str:
-    """Admission is over for a job that runs, and in a missing Queue no limit would count it."""
+def why_not_open(cache: ClusterCache, queue: str, namespace: str) -> str:
+    """Why the Queue takes no job of the namespace. Empty if it does."""
     if not cache.queues.named(queue):
         return f"There is no Queue {quoted(queue)}"
     if barring := cache.queues.barring(queue, namespace):

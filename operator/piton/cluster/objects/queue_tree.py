@@ -43,7 +43,7 @@ class _Links:
         if parent and not above:
             meant = nearest(parent, (each for each in self._parents if each != name))
             hint = f" Did you mean {meant}?" if meant else ""
-            problem = f"does not exist. This Queue is at the top level until it does.{hint}"
+            problem = f"is missing, so this Queue is at the top level.{hint}"
             self._report(name, Code.PARENT_NOT_FOUND, problem)
         elif len(above) == MOST_LEVELS:
             above = above[1:]

@@ -32,6 +32,7 @@ class Outlook(Wire):
     elastic: bool
     suspended: bool
     queue: str
+    """`default` stands for the default of its namespace, unless the files have that Namespace."""
     resource: str
     devices: int
     roles: tuple[RoleOutlook, ...]

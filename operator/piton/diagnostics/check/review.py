@@ -8,11 +8,11 @@ from unicodedata import normalize
 
 from pydantic import Field
 
-from piton.api import paths
+from piton.api import names, paths
 from piton.api.base import Json, Key, Wire, key_of
 from piton.api.codes import Code
 from piton.api.paths import Path, Remark
-from piton.api.resources import ASCEND_JOB, NODE, POD_GROUP, QUEUE, Resource
+from piton.api.resources import ASCEND_JOB, NAMESPACE, NODE, POD_GROUP, QUEUE, Resource
 from piton.api.settings import Settings
 from piton.cluster.objects.records import Group
 from piton.cluster.wording import nearest, quoted
@@ -23,7 +23,7 @@ from piton.diagnostics.check.outlook import Outlook
 from piton.diagnostics.check.shape import SchemaOf
 from piton.diagnostics.check.tree import Tree, UnreadableError
 from piton.diagnostics.check.verdict import Verdict, judge
-from piton.diagnostics.check.volcano import judge_group, judge_queue, oversized_guarantees
+from piton.diagnostics.check.volcano import joint_problems, judge_group, judge_queue
 from piton.diagnostics.visible_cluster import Answer
 
 _ROLE = re.compile(r"\breplicaSpecs\.\w+|^role \S+")
@@ -157,30 +157,47 @@ def _judge_others(
 
 
 def together(reviews: Sequence[Review], settings: Settings) -> Reviews:
-    """Compare the Queues' guarantees with the Nodes, if any file has some. The last Queue wins."""
+    """Compare Queues, Nodes, Namespaces and jobs across the files. The last Queue wins."""
     queues = {
-        each.name: each
+        name: each
         for review in reviews
         for each in review.objects
-        if each.kind == QUEUE.kind and each.stored
+        if each.kind == QUEUE.kind and each.stored and (name := key_of(each.stored).name)
     }
     stored = [each.stored for each in queues.values() if each.stored]
     nodes = [raw for each in reviews for raw in each.others if _is_a(NODE, raw)]
-    oversized = list(oversized_guarantees(stored, nodes, settings)) if stored else []
-    if not nodes:
-        # In a cluster of no nodes, every guarantee that counts is too large.
-        return Reviews(files=tuple(reviews), unseen=(_NO_NODES,) if oversized else ())
+    problems = list(joint_problems(stored, nodes, settings)) if stored else []
+    # In a cluster of no nodes, every guarantee that counts is too large.
+    sure = [each for each in problems if nodes or each[1].code != Code.GUARANTEE_TOO_LARGE]
+    namespaces = (raw for each in reviews for raw in each.others if _is_a(NAMESPACE, raw))
+    defaults = dict(filter(None, map(_default_queue, namespaces)))
 
     def completed(review: Review) -> Review:
         own = {id(each) for each in review.objects}
         more = [
             _finding(queues[name].tree, remark, Severity.WARNING)
-            for name, remark in oversized
+            for name, remark in sure
             if id(queues[name]) in own
         ]
-        return review.changed(findings=_in_order([*review.findings, *more]))
+        jobs = tuple(_in_its_queue(job, defaults) for job in review.jobs)
+        return review.changed(findings=_in_order([*review.findings, *more]), jobs=jobs)
 
-    return Reviews(files=tuple(map(completed, reviews)))
+    unseen = () if sure == problems else (_NO_NODES,)
+    return Reviews(files=tuple(map(completed, reviews)), unseen=unseen)
+
+
+def _default_queue(namespace: Json) -> tuple[str, str] | None:
+    match namespace.get("metadata"):
+        case {"name": str(name), "annotations": {names.QUEUE_NAME: str(queue)}} if queue.strip():
+            return name, queue.strip()
+    return None
+
+
+def _in_its_queue(job: JobReview, defaults: dict[str, str]) -> JobReview:
+    if not (job.stored and job.outlook and job.outlook.queue == names.DEFAULT_QUEUE):
+        return job
+    queue = defaults.get(key_of(job.stored).namespace, names.DEFAULT_QUEUE)
+    return job.changed(outlook=job.outlook.changed(queue=queue))
 
 
 def _is_a(resource: Resource, written: Json) -> bool:

@@ -46,17 +46,20 @@ def _as_remark(problem: QueueProblem) -> Remark:
     return Remark(problem.path, problem.message, problem.code)
 
 
-def oversized_guarantees(
+def joint_problems(
     queues: Iterable[Json], nodes: Iterable[Json], settings: Settings
 ) -> Iterator[tuple[str, Remark]]:
-    """With each Queue's name, in a cluster of just these Queues and Nodes."""
+    """With each Queue's name: what is wrong with it in a cluster of just these Queues and Nodes."""
     visible = VisibleCluster(settings, (), "", now=0)
     visible.add(NODE, map(_as_listed, nodes))
     visible.add(QUEUE, map(_as_listed, queues))
     snapshot = Snapshot(visible.cache, 0)
     for queue in visible.cache.queues:
         for problem in problems_of(snapshot, queue):
-            if problem not in queue.problems:
+            if problem.code is Code.PARENT_NOT_FOUND:
+                hint = f"{problem.message} If the cluster has it, ignore this."
+                yield queue.name, _as_remark(problem._replace(message=hint))
+            elif problem not in queue.problems:
                 yield queue.name, _as_remark(problem)
 
 

@@ -6,7 +6,13 @@ from piton.diagnostics.doctor.findings import Outcome, Result
 from piton.diagnostics.doctor.installation_checks import Installation
 from piton.diagnostics.visible_cluster import WORKLOAD_KINDS, Answer, VisibleCluster
 
-KINDS = (resources.NODE, resources.CONFIG_MAP, resources.QUEUE, *WORKLOAD_KINDS)
+KINDS = (
+    resources.NODE,
+    resources.CONFIG_MAP,
+    resources.QUEUE,
+    resources.NAMESPACE,
+    *WORKLOAD_KINDS,
+)
 
 
 class Diagnosis(Answer):

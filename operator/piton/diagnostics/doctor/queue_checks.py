@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from piton.api import resources
+from piton.api import names, resources
+from piton.cluster.cache.queue_choice import why_not_open
 from piton.cluster.snapshot.leftovers import Leftover
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few, quoted
@@ -16,10 +17,11 @@ def check_queues(visible: VisibleCluster) -> Iterator[Result]:
         yield unknown("list queues")
         return
     snapshot, sees_nodes = Snapshot(visible.cache, visible.now), visible.sees(resources.NODE)
+    queues = visible.cache.queues
     found = [
         warning(f"Queue {queue.name}: {problem.message}", f"kubectl edit queue {queue.name}")
-        for queue in sorted(visible.cache.queues, key=lambda each: each.name)
-        for problem in (problems_of(snapshot, queue) if sees_nodes else queue.problems)
+        for queue in sorted(queues, key=lambda each: each.name)
+        for problem in (problems_of(snapshot, queue) if sees_nodes else queues.problems_of(queue))
     ]
     groups = (g for g in visible.cache.groups if g.meta.key in snapshot.active and not g.is_check)
     for name in sorted({g.queue for g in groups if not visible.cache.queues.named(g.queue)})[:10]:
@@ -27,6 +29,11 @@ def check_queues(visible: VisibleCluster) -> Iterator[Result]:
             f"Jobs hold chips in Queue {quoted(name)}, which is missing. No limit counts them."
         )
         found.append(warning(message, "Create the Queue again."))
+    for namespace in sorted(visible.cache.namespaces, key=lambda each: each.meta.name):
+        name, written = namespace.meta.name, names.QUEUE_NAME in namespace.meta.annotations
+        if written and (why := why_not_open(visible.cache, namespace.queue, name)):
+            message = f"{why}, so the jobs of namespace {name} that name no Queue wait."
+            found.append(warning(message, f"Correct its annotation {names.QUEUE_NAME}."))
     yield from found or [ok(f"{count(len(visible.cache.queues), 'Queue')}.")]
 
 

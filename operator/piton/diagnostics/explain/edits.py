@@ -5,7 +5,7 @@ import json
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -71,21 +71,24 @@ def raised_capability(simulator: JobSimulator, job: Job) -> list[Change]:
     """For a job that is not admitted, and so has no pods to try, as it exceeds its Queue's cap."""
     cache = simulator.visible.cache
     group = cache.groups.get(job.group)
-    if not (group and (queue := cache.queues.named(group.queue))):
+    if not group:
         return []
-    asked, caps = group.spec.min_resources, queue.spec.capability
-    raised = {name: asked[name] for name, cap in caps.items() if asked.get(name, 0) > cap}
-    if not raised:
-        return []
-    steps = tuple(
-        Step(action=Act.RAISE_CAP, target=name, message=describe_raise(queue, name, amount))
-        for name, amount in raised.items()
-    )
-    roomier = replace(queue, spec=queue.spec.changed(capability=caps | raised))
-    with cache.queues.supposing(roomier), simulator.trying(_copy(job)) as tried:
-        status = tried.status
+    asked, steps = group.spec.min_resources, list[Step]()
+    with ExitStack() as undo:
+        for queue in cache.queues.chain(group.queue):
+            caps = queue.spec.capability
+            raised = {name: asked[name] for name, cap in caps.items() if asked.get(name, 0) > cap}
+            steps += (
+                Step(action=Act.RAISE_CAP, target=name, message=describe_raise(queue, name, amount))
+                for name, amount in raised.items()
+            )
+            roomier = replace(queue, spec=queue.spec.changed(capability=caps | raised))
+            undo.enter_context(cache.queues.supposing(roomier))
+        if not steps:
+            return []
+        status = undo.enter_context(simulator.trying(_copy(job))).status
     if is_seated(status) or (status.waiting_since and not status.unplaceable):
-        return [Change(steps=steps, then_waits=not is_seated(status))]
+        return [Change(steps=tuple(steps), then_waits=not is_seated(status))]
     return []
 
 

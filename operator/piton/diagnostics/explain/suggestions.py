@@ -23,7 +23,7 @@ from piton.placement.initial_seats import minimum_seats, next_pods, next_units, 
 from piton.placement.needs import needs_of
 from piton.preemption.fewest import fewest_of
 from piton.queueing.fair_shares import fair_shares_of
-from piton.queueing.queue_limits import guarantee_room, queue_use
+from piton.queueing.queue_limits import guarantee_room, owed_within, queue_use
 from piton.queueing.turns import held_behind
 from piton.workloads.gang_info import GangInfo
 
@@ -39,6 +39,8 @@ class Suggestion(NamedTuple):
     """A node, a taint, a resource, a Queue, a pod or a gang."""
     text: str
     amount: int = 0
+    queue: str = ""
+    """Whose cap to raise."""
 
 
 def ways_to_start(snapshot: Snapshot, gang: GangInfo) -> list[Change]:
@@ -87,10 +89,11 @@ def would_start(snapshot: Snapshot, gang: GangInfo, suggestions: Sequence[Sugges
                 healthy = Health(super_pod=snapshot.health(node).super_pod)
                 automatic = cache.quarantines(snapshot.now)
                 healths[node.name] = with_quarantine(healthy, changed, automatic=automatic)
-        caps = {each.target.name: each.amount for each in suggestions if each.act is Act.RAISE_CAP}
-        if caps and (queue := cache.queues.named(gang.group.queue)):
-            spec = queue.spec.changed(capability=queue.spec.capability | caps)
-            undo.enter_context(cache.queues.supposing(replace(queue, spec=spec)))
+        for each in (each for each in suggestions if each.act is Act.RAISE_CAP):
+            if queue := cache.queues.named(each.queue):
+                caps = queue.spec.capability | {each.target.name: each.amount}
+                spec = queue.spec.changed(capability=caps)
+                undo.enter_context(cache.queues.supposing(replace(queue, spec=spec)))
         for each in (each for each in suggestions if each.act is Act.LOWER_GUARANTEE):
             if queue := cache.queues.get(each.target):
                 amounts = queue.spec.guarantee.resource | {gang.terms.resource: each.amount}
@@ -177,15 +180,15 @@ def _fixes(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
 
 
 def _raised_caps(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
-    if not (queue := snapshot.cache.queues.named(gang.group.queue)) or not queue.spec.capability:
-        return
-    needed = queue_use(snapshot, gang)
-    for pod in next_pods(gang):
-        needed.update(dict(pod.requirements.requests), pods=UNIT)
-    for resource, cap in queue.spec.capability.items():
-        if (amount := needed[resource]) > cap:
-            text = describe_raise(queue, resource, amount)
-            yield Suggestion(Act.RAISE_CAP, Key("", resource), text, amount)
+    for queue in (q for q in snapshot.cache.queues.chain(gang.group.queue) if q.spec.capability):
+        needed = queue_use(snapshot, gang, queue.name)
+        for pod in next_pods(gang):
+            needed.update(dict(pod.requirements.requests), pods=UNIT)
+        for resource, cap in queue.spec.capability.items():
+            owed = sum(owed_within(snapshot, gang, queue.name, resource).values()) * UNIT
+            if (amount := needed[resource] + owed) > cap:
+                text = describe_raise(queue, resource, amount)
+                yield Suggestion(Act.RAISE_CAP, Key("", resource), text, amount, queue.name)
 
 
 def _lowered_guarantees(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
