@@ -14,7 +14,7 @@ class SchedulingPolicy(Wire):
     min_available: Int32 | None = None
     """Pods that must start together. Default: all of them."""
     queue: str = ""
-    """The Queue to run in. Default: default."""
+    """The Queue to run in. Default: its namespace's, or else default."""
     priority_class: str = ""
     """The PriorityClass that orders this job among waiting jobs."""
     min_resources: dict[str, Quantity] | None = None

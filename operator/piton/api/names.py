@@ -193,7 +193,7 @@ ATTEMPT = "piton.sh/attempt"
 """The attempt, from 0."""
 CHARGED_TO = "piton.sh/charged-to"
 """The Queue in which the pod was bound. It counts there if it outlives its job. On a PodGroup:
-the Queue that it stays in, as its job names one that is missing."""
+the Queue that Piton chose, as its job names none, or one that it may not move to."""
 REVISION = "piton.sh/revision"
 """A digest of what the pod was made from."""
 TEMPLATE_HASH = "piton.sh/template-hash"
