@@ -9,9 +9,11 @@ from piton.diagnostics.check.review import Reviews
 from piton.diagnostics.doctor.diagnosis import Diagnosis
 from piton.diagnostics.explain.explanation import Explanation, Waits
 from piton.diagnostics.explain.trials import Trials
+from piton.diagnostics.history import History
 from piton.diagnostics.nodes import ChipMap
 from piton.diagnostics.queues import Queues
 from piton.diagnostics.timeline import Timeline
+from piton.diagnostics.usage import Usage
 
 SCHEMA = Path(__file__).parent.parent / "docs" / "output.schema.json"
 OUTPUTS = {
@@ -22,6 +24,8 @@ OUTPUTS = {
     "nodes": ChipMap,
     "queues": Queues,
     "timeline": Timeline,
+    "history": History,
+    "usage": Usage,
     "doctor": Diagnosis,
 }
 

@@ -151,13 +151,7 @@ def queues(names: tuple[str, ...], **shared: Any) -> None:
 
 @click.command()
 @click.argument("job", required=False, metavar="JOB", shell_complete=job_names)
-@click.option(
-    "--html",
-    is_flag=False,
-    flag_value="",
-    metavar="[FILE]",
-    help="Write a page to FILE, or - for standard output. Default: JOB-timeline.html.",
-)
+@flags.html("JOB-timeline.html")
 @flags.namespace(_HERE)
 @flags.all_namespaces(_ANYWHERE)
 @flags.output
@@ -166,12 +160,14 @@ def timeline(job: str | None, html: str | None, **shared: Any) -> None:
     """Show a job's attempts and incidents, and what they cost.
 
     Beside a crash or a hang it shows the evidence that was kept: exit codes and last log lines.
+    A job that is gone is shown from its record.
     """
-    from piton.cli.connection import read_job_and_evidence
+    from piton.cli.books import read_timeline
+    from piton.cli.connection import with_connection
     from piton.cli.job_argument import parse_job
+    from piton.cli.page import write_page
     from piton.cli.text.timeline import show
-    from piton.cli.timeline_page import write_page
-    from piton.diagnostics.timeline import timeline_of, with_evidence
+    from piton.cli.timeline_page import page
 
     if not job and html and html != "-" and not html.endswith((".html", ".htm")):
         # In `--html JOB`, the flag has taken the job for its file.
@@ -181,12 +177,11 @@ def timeline(job: str | None, html: str | None, **shared: Any) -> None:
     if html is not None and shared["output"]:
         raise click.UsageError("Give --html or -o, not both.")
     argument = parse_job(SharedFlags(**shared), job)
-    visible, subject, evidence = read_job_and_evidence(argument.flags, argument.find)
-    answer = with_evidence(timeline_of(visible, subject), subject, evidence)
+    answer = with_connection(argument.flags, lambda cluster: read_timeline(cluster, argument))
     if html is None:
         print_answer(answer, show, shared["output"])
     else:
-        write_page(answer, html)
+        write_page(page(answer), html or f"{answer.job.rpartition('/')[2]}-timeline.html")
 
 
 @click.command()

@@ -13,7 +13,7 @@ from piton.api.resources import CONFIG_MAP, NODE, WATCHED, Resource
 from piton.api.settings import Settings
 from piton.cli.configuration import load_settings
 from piton.cli.flags import SharedFlags
-from piton.diagnostics.visible_cluster import JOB_KINDS, Gap, Subject, VisibleCluster
+from piton.diagnostics.visible_cluster import JOB_KINDS, Gap, VisibleCluster
 from piton.kube import installation
 from piton.kube.client import ApiError, Client, connect, or_none
 from piton.kube.credentials import NoClusterError, Target
@@ -99,9 +99,9 @@ class Connection(NamedTuple):
                     visible.gaps[kind] = Gap(namespace)
                 return
         # The API server answers 403 whether or not the kind exists, so ask discovery.
-        visible.gaps[kind] = Gap(is_installed=refusal == 403 and await self._is_served(kind))
+        visible.gaps[kind] = Gap(is_installed=refusal == 403 and await self.is_served(kind))
 
-    async def _is_served(self, kind: Resource) -> bool:
+    async def is_served(self, kind: Resource) -> bool:
         try:
             found = await self.client.call("GET", kind.root)
         except ApiError as error:
@@ -205,21 +205,6 @@ def read_jobs(flags: SharedFlags, *, checks_leader: bool = True) -> VisibleClust
         return await cluster.read(
             JOB_KINDS, defaults, all_namespaces=flags.all_namespaces, checks_leader=checks_leader
         )
-
-    return with_connection(flags, read)
-
-
-def read_job_and_evidence(
-    flags: SharedFlags, find: Callable[[VisibleCluster], Subject]
-) -> tuple[VisibleCluster, Subject, dict[str, str] | None]:
-    """The evidence is the data of its ConfigMap, or None if the user may not read that."""
-    defaults = Settings.from_published("{}")
-
-    async def read(cluster: Connection) -> tuple[VisibleCluster, Subject, dict[str, str] | None]:
-        visible = await cluster.read(JOB_KINDS, defaults, all_namespaces=flags.all_namespaces)
-        subject = find(visible)
-        stored = await cluster.config_map(subject.evidence_key)
-        return visible, subject, None if stored is None else stored.get("data") or {}
 
     return with_connection(flags, read)
 

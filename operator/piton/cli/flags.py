@@ -11,6 +11,9 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _FORMATS = click.Choice(["json", "yaml", "wide"])
 output = click.option("-o", "--output", type=_FORMATS, help="wide leaves nothing out.")
+output_or_csv = click.option(
+    "-o", "--output", type=click.Choice([*_FORMATS.choices, "csv"]), help="wide leaves nothing out."
+)
 selector = click.option("-l", "--selector", help="Only those with these labels, like a=b,c!=d.")
 
 
@@ -50,6 +53,11 @@ def namespace(help_text: str) -> Callable[[_Command], _Command]:
 
 def all_namespaces(help_text: str) -> Callable[[_Command], _Command]:
     return click.option("-A", "--all-namespaces", is_flag=True, help=help_text)
+
+
+def html(default: str) -> Callable[[_Command], _Command]:
+    help_text = f"Write a page to FILE, or - for standard output. Default: {default}."
+    return click.option("--html", is_flag=False, flag_value="", metavar="[FILE]", help=help_text)
 
 
 def config(help_text: str) -> Callable[[_Command], _Command]:

@@ -10,6 +10,7 @@ import click
 from piton.api.text import plain
 from piton.cli.commands import check, doctor, explain, nodes, queues, timeline
 from piton.cli.completion import completion, for_kubectl
+from piton.cli.history_commands import history, usage
 from piton.cli.migrate import migrate_settings
 from piton.cli.run import collect_garbage_seldom, run
 from piton.cli.verbs import quarantine, release, restart, wait
@@ -17,7 +18,7 @@ from piton.diagnostics.errors import NoAnswerError
 
 _TAKES_A_VALUE = (
     *("-n", "--namespace", "--context", "--kubeconfig", "-o", "--output", "--config"),
-    *("-l", "--selector", "--timeout", "--reason"),
+    *("-l", "--selector", "--timeout", "--reason", "--queue", "--node", "--since", "--by"),
 )
 
 
@@ -54,9 +55,9 @@ def main() -> None:
     atexit.register(gc.freeze)
 
 
-for each in (check, explain, nodes, queues, timeline, doctor, wait, restart, quarantine, release):
+for each in (check, explain, nodes, queues, timeline, history, usage, doctor):
     main.add_command(each)
-for each in (run, migrate_settings, completion):
+for each in (wait, restart, quarantine, release, run, migrate_settings, completion):
     main.add_command(each)
 
 

@@ -1,11 +1,14 @@
 """Prints to a terminal. All text is escaped here, so none of it can control the terminal."""
 
+import csv
+import io
 import json
 import os
+import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 import click
@@ -17,6 +20,8 @@ from piton.api.text import plain
 _Answer = TypeVar("_Answer", bound=Wire)
 _MIN_WIDTH, _WIDTH_IN_A_PIPE = 40, 80
 _COLUMN_GAP = "  "
+# In many countries a spreadsheet also starts a cell after a semicolon.
+_BEFORE_A_FORMULA = re.compile(r'(?:^|(?<=;))(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 
 
 class Painted(NamedTuple):
@@ -26,17 +31,17 @@ class Painted(NamedTuple):
 
 
 Cell = str | Painted | list[Painted]
+CsvRow = Sequence[str | float | None]
 
 
-def _pieces(cell: Cell) -> list[Painted]:
-    if isinstance(cell, str):
-        cell = Painted(cell)
-    pieces = cell if isinstance(cell, list) else [cell]
-    return [each._replace(text=plain(each.text)) for each in pieces]
+def _pieces(cell: Painted | list[Painted]) -> list[Painted]:
+    return cell if isinstance(cell, list) else [cell]
 
 
 def _length(cell: Cell) -> int:
-    return sum(len(each.text) for each in _pieces(cell))
+    if isinstance(cell, str):
+        return len(plain(cell))
+    return sum(len(plain(each.text)) for each in _pieces(cell))
 
 
 class Screen:
@@ -113,10 +118,12 @@ class Screen:
         return ["", *lines] if starts_below or not lines else [lines[0][column:], *lines[1:]]
 
     def _painted(self, cell: Cell) -> str:
+        if isinstance(cell, str):
+            return plain(cell)
         return "".join(
-            click.style(text, fg=colour, bold=bold or None)
+            click.style(plain(text), fg=colour, bold=bold or None)
             if self._colours and (colour or bold)
-            else text
+            else plain(text)
             for text, colour, bold in _pieces(cell)
         )
 
@@ -128,12 +135,28 @@ class Screen:
 
 
 def print_answer(
-    answer: _Answer, show: Callable[[Screen, _Answer], None], output: str | None
+    answer: _Answer,
+    show: Callable[[Screen, _Answer], None],
+    output: str | None,
+    as_rows: Callable[[_Answer], Iterable[CsvRow]] | None = None,
 ) -> None:
     """JSON and YAML are ASCII, with escapes, so they cannot control a terminal either."""
     if output == "json":
         click.echo(json.dumps(answer.to_wire(), indent=2))
     elif output == "yaml":
         click.echo(yaml.safe_dump(answer.to_wire(), sort_keys=False, width=100), nl=False)
+    elif output == "csv" and as_rows:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, r) for r in as_rows(answer))
+        click.echo(text.getvalue().encode(), nl=False)
+        for note in getattr(answer, "unseen", ()):
+            click.echo(plain(f"Note: {note}"), err=True)
     else:
         show(Screen(wide=output == "wide"), answer)
+
+
+def _csv_cell(value: str | float | None) -> object:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, str):
+        return _BEFORE_A_FORMULA.sub("'", plain(value))
+    return f"{value:f}".rstrip("0").rstrip(".") if isinstance(value, float) else value

@@ -1,81 +1,35 @@
-"""A job's timeline as one HTML file, with no script and nothing to fetch."""
+"""A job's timeline as an HTML page."""
 
 from collections.abc import Iterable, Iterator
-from html import escape
-from importlib.resources import files
-from pathlib import Path
 
-import click
-
-from piton.api.text import plain
+from piton.cli.page import Markup, cards, document, escaped, lane, tag
 from piton.cli.text.evidence import describe_pod, most_suspect, texts_of
 from piton.cli.text.formats import duration, moment
 from piton.cli.text.timeline import cost_of, figures, heading_of, length_of, title
 from piton.diagnostics.evidence import Traces
 from piton.diagnostics.timeline import Doing, IncidentCost, Span, Timeline
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 # As many incident markers as fit side by side.
 _MAX_MARKERS = 12
 
 
-class _Markup(str):
-    """Finished HTML. `_tag` escapes any other string."""
-
-    __slots__ = ()
-
-
-def _tag(name: str, *children: str, **attributes: str) -> _Markup:
-    attrs = "".join(f' {key.rstrip("_")}="{_escape(value)}"' for key, value in attributes.items())
-    inner = "".join(each if isinstance(each, _Markup) else _escape(each) for each in children)
-    return _Markup(f"<{name}{attrs}>{inner}</{name}>")
-
-
-def _escape(text: str) -> str:
-    return escape(plain(text))
-
-
-def write_page(timeline: Timeline, file: str) -> None:
-    """`file` is "-" for standard output, or empty for a name taken from the job."""
-    if file == "-":
-        click.echo(page(timeline).encode(), nl=False)
-        return
-    path = Path(file or f"{timeline.job.rpartition('/')[2]}-timeline.html")
-    try:
-        path.write_text(page(timeline), "utf-8")
-    except OSError as error:
-        raise click.ClickException(f"cannot write {path}: {error.strerror}") from None
-    click.echo(plain(f"Wrote {path}"))
-
-
 def page(timeline: Timeline) -> str:
-    style = files(__package__).joinpath("timeline_page.css").read_text()
-    head = (
-        '<meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
-        _tag("title", title(timeline)),
-        _tag("style", _Markup(style)),
-    )
-    return "\n".join(('<!doctype html><html lang="en">', *head, *_body(timeline), "</html>\n"))
+    return document(title(timeline), _body(timeline), timeline.unseen)
 
 
 def _body(timeline: Timeline) -> Iterator[str]:
-    yield _tag("h1", title(timeline))
-    pairs = (_tag("div", _tag("dt", name), _tag("dd", value)) for name, value in figures(timeline))
-    yield _tag("dl", *pairs)
-    yield from (_tag("p", each) for each in (timeline.outcome, *timeline.warnings) if each)
+    yield cards(figures(timeline))
+    yield from (tag("p", each) for each in (timeline.outcome, *timeline.warnings) if each)
     if timeline.spans:
-        yield _tag("h2", "Timeline")
+        yield tag("h2", "Timeline")
         yield from _chart(timeline)
     if timeline.incidents:
-        yield _tag("h2", "Incidents")
+        yield tag("h2", "Incidents")
         longest = max(sum(each.seconds.values()) for each in timeline.incidents)
         yield from (_incident(each, longest) for each in timeline.incidents)
     if hangs := [each for each in timeline.spans if each.evidence]:
-        yield _tag("h2", "Hangs that were only warned of")
+        yield tag("h2", "Hangs that were only warned of")
         yield from (_stall(timeline, each) for each in hangs)
-    yield from (_tag("p", f"Note: {each}", class_="quiet") for each in timeline.unseen)
 
 
 def _chart(timeline: Timeline) -> Iterator[str]:
@@ -87,7 +41,7 @@ def _chart(timeline: Timeline) -> Iterator[str]:
 
     def block(span: Span) -> str:
         name = f"attempt {span.attempt}" if span.doing is Doing.RUNNING else ""
-        return _tag(
+        return tag(
             "span",
             name if span.seconds > total / 8 else "",
             class_=span.doing,
@@ -98,16 +52,16 @@ def _chart(timeline: Timeline) -> Iterator[str]:
     def marker(first: IncidentCost, *others: IncidentCost) -> str:
         label = f"{first.number}-{others[-1].number}" if others else str(first.number)
         text = "; ".join(map(heading_of, (first, *others)))
-        return _tag("a", label, href=f"#i{first.number}", style=left(first.detected_at), title=text)
+        return tag("a", label, href=f"#i{first.number}", style=left(first.detected_at), title=text)
 
     markers = [marker(*each) for each in _close_together(timeline.incidents, total / _MAX_MARKERS)]
     if markers:
-        yield _lane("incidents", markers, "")
+        yield lane("incidents", markers, "")
     for doing in Doing:
         if spans := [each for each in timeline.spans if each.doing is doing]:
-            yield _lane(doing, map(block, spans), duration(sum(each.seconds for each in spans)))
-    ends = (_tag("span", f"{moment(at)} UTC") for at in (began, timeline.ended_at))
-    yield _tag("div", *ends, class_="axis quiet")
+            yield lane(doing, map(block, spans), duration(sum(each.seconds for each in spans)))
+    ends = (tag("span", f"{moment(at)} UTC") for at in (began, timeline.ended_at))
+    yield tag("div", *ends, class_="axis quiet")
 
 
 def _close_together(incidents: Iterable[IncidentCost], seconds: float) -> list[list[IncidentCost]]:
@@ -119,14 +73,9 @@ def _close_together(incidents: Iterable[IncidentCost], seconds: float) -> list[l
     return groups
 
 
-def _lane(name: str, blocks: Iterable[str], total: str) -> str:
-    track = _tag("div", *blocks, class_="track")
-    return _tag("div", _tag("span", name), track, _tag("span", total), class_="lane")
-
-
 def _incident(incident: IncidentCost, longest: float) -> str:
     blocks = (
-        _tag(
+        tag(
             "span",
             doing if seconds > longest / 7 else "",
             class_=doing,
@@ -136,23 +85,23 @@ def _incident(incident: IncidentCost, longest: float) -> str:
         for doing, seconds in incident.seconds.items()
     )
     when = f"{moment(incident.detected_at)} UTC, in attempt {incident.attempt}"
-    return _tag(
+    return tag(
         "section",
-        _tag("h3", heading_of(incident)),
-        _tag("p", when, class_="quiet"),
-        _tag("p", incident.message),
-        _tag("div", *blocks, class_="phases"),
-        _tag("p", cost_of(incident)),
+        tag("h3", heading_of(incident)),
+        tag("p", when, class_="quiet"),
+        tag("p", incident.message),
+        tag("div", *blocks, class_="phases"),
+        tag("p", cost_of(incident)),
         *_evidence(incident.evidence),
         id=f"i{incident.number}",
     )
 
 
 def _stall(timeline: Timeline, span: Span) -> str:
-    return _tag(
+    return tag(
         "section",
-        _tag("h3", f"Stalled for {length_of(timeline, span)}: {span.why}"),
-        _tag("p", f"{moment(span.began_at)} UTC, in attempt {span.attempt}", class_="quiet"),
+        tag("h3", f"Stalled for {length_of(timeline, span)}: {span.why}"),
+        tag("p", f"{moment(span.began_at)} UTC, in attempt {span.attempt}", class_="quiet"),
         *_evidence(span.evidence),
     )
 
@@ -161,11 +110,11 @@ def _evidence(traces: Traces | None) -> Iterator[str]:
     if not traces:
         return
     for pod in traces.pods:
-        yield _tag("p", describe_pod(traces, pod))
+        yield tag("p", describe_pod(traces, pod))
         state = {"open": ""} if pod is most_suspect(traces) else {}
         for name, lines in texts_of(pod):
-            text = _Markup("\n".join(map(_escape, lines)))
-            yield _tag("details", _tag("summary", name), _tag("pre", text), **state)
+            text = Markup("\n".join(map(escaped, lines)))
+            yield tag("details", tag("summary", name), tag("pre", text), **state)
     if traces.ranks:
-        rows = (_tag("tr", *(_tag("td", cell) for cell in row)) for row in traces.ranks)
-        yield _tag("details", _tag("summary", "All ranks"), _tag("table", *rows))
+        rows = (tag("tr", *(tag("td", cell) for cell in row)) for row in traces.ranks)
+        yield tag("details", tag("summary", "All ranks"), tag("table", *rows))

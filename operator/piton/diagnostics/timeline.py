@@ -109,15 +109,21 @@ def timeline_of(visible: VisibleCluster, subject: Subject) -> Timeline:
     )
     if not gang:
         return timeline
-    book, incidents = status.logbook or Logbook(), closed(status.incidents, ended_at)
     if status.adopted:
         adopted = "It ran before Piton came, and nothing is known of that time."
         timeline = timeline.changed(unseen=(*timeline.unseen, adopted))
+    problems = () if over_at else (status.unhandled_fault, status.stall, subject.hang)
+    warnings = tuple(each.message for each in problems if each)
+    return with_life(timeline.changed(warnings=warnings), status)
+
+
+def with_life(timeline: Timeline, status: GangStatus) -> Timeline:
+    """Adds the spans, the incidents and the figures."""
+    began_at, ended_at = timeline.began_at, timeline.ended_at
+    book, incidents = status.logbook or Logbook(), closed(status.incidents, ended_at)
     lost = with_totals(book, book.spells, ended_at).earlier_chip_seconds_lost
     lost += sum(each.chip_seconds_lost or 0 for each in incidents)
-    problems = () if over_at else (status.unhandled_fault, status.stall, subject.hang)
     return timeline.changed(
-        warnings=tuple(each.message for each in problems if each),
         spans=tuple(_spans(status, began_at, ended_at)),
         incidents=tuple(_cost(status, each, ended_at) for each in incidents),
         incident_count=incidents[-1].number if incidents else 0,

@@ -26,7 +26,7 @@ def moment(seconds: float) -> str:
 
 
 def chip_hours(hours: float) -> str:
-    return f"{hours:,.{0 if hours >= 100 else 2}f}" if hours >= 0.005 or not hours else "<0.01"
+    return f"{hours:,.{0 if hours >= 100 else 2}f}" if abs(hours) >= 0.005 or not hours else "<0.01"
 
 
 def percent(share: float) -> str:
