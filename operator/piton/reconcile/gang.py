@@ -5,7 +5,9 @@ from dataclasses import replace
 from piton.api.base import Json, Key
 from piton.api.causes import CAUSES
 from piton.api.gang import GangStatus, Phase
+from piton.api.reasons import Reason
 from piton.api.resources import GANG, POD_GROUP
+from piton.api.text import plain
 from piton.cluster.actions import (
     Create,
     Plan,
@@ -24,6 +26,7 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.binding import binds
 from piton.placement.history import strict_node_history
 from piton.placement.volumes.binding import volume_writes
+from piton.queueing import time_limits
 from piton.ranktable import delivery
 from piton.reconcile import pod_group
 from piton.reconcile.phases import running, starting
@@ -49,8 +52,10 @@ def reconcile_gang(snapshot: Snapshot, gang: GangInfo) -> Plan:
         return Plan(staged(reads), now + _READ_SECONDS, wants_room=wants_room(gang))
     # 1. Advance the gang through its phases, to get its new status and what to do to its pods.
     was = blame.settle(snapshot, budgets.with_current_window(snapshot, gang))
+    was = time_limits.unpinned(snapshot, was)
     gang, phase_due_at, actions = _advance(snapshot, was)
     # 2. Update the parts of the status that belong to no phase.
+    gang = gang.changed(held=time_limits.clock(snapshot, was, gang))
     gang = _with_bookkeeping(snapshot, with_point(snapshot, was, gang), before)
     # 3. Order the writes. The Gang goes first, so that the intent is stored before it is acted on.
     # Only evidence precedes it, since nothing would call for that again once the Gang is stored.
@@ -66,6 +71,7 @@ def reconcile_gang(snapshot: Snapshot, gang: GangInfo) -> Plan:
         budgets.next_change_at(gang, now),
         blame.next_look_at(snapshot, gang),
         stalls.next_stall_at(gang, now),
+        time_limits.runs_out_at(gang.status, now),
         gang.external.ranks_free_at if gang.external else None,
         snapshot.valid_until if needs_room else None,
     )
@@ -102,13 +108,19 @@ def _advance(snapshot: Snapshot, gang: GangInfo) -> Transition:
 
 
 def _run_phase(snapshot: Snapshot, gang: GangInfo) -> Transition:
-    phase = gang.status.phase
+    phase, is_spent = gang.status.phase, time_limits.is_spent(snapshot.cache, gang, snapshot.now)
     if gang.status.is_over:
-        return departures.reopen(snapshot, gang)
+        stays_over = is_spent and gang.status.reason == Reason.TIME_LIMIT_EXCEEDED
+        return Transition(gang) if stays_over else departures.reopen(snapshot, gang)
     if gang.terms.suspended:
         return restart.suspend(snapshot, gang)
     if phase in _SEATED:
-        return running.supervise(snapshot, gang)
+        supervised = running.supervise(snapshot, gang)
+        # A job that has ended by itself keeps its own outcome.
+        if not is_spent or supervised.gang.status.is_over:
+            return supervised
+    if is_spent:
+        return restart.stop_at_limit(snapshot, gang)
     if gang.outgoing or phase is Phase.STOPPING:
         return restart.stop_outgoing(snapshot, gang)
     if phase is Phase.WAITING:
@@ -120,7 +132,11 @@ def _with_bookkeeping(snapshot: Snapshot, gang: GangInfo, before: GangStatus) ->
     gang, now = budgets.with_current_window(snapshot, gang), snapshot.now
     gang = gang.changed(incidents=incidents.with_progress(gang, now))
     gang = gang.changed(progress=hangs.progress_of(snapshot, gang))
+    status = gang.status
+    earmarked_at = status.earmarked_at or (now if status.earmarks else None)
     gang = gang.changed(
+        earmarked_at=earmarked_at if status.waiting_since else None,
+        clear_at=status.clear_at if status.earmarks else None,
         arrived_at=gang.status.arrived_at or now,
         size=gang.terms.replicas if gang.terms.elastic else None,
         history=strict_node_history(gang),
@@ -129,7 +145,7 @@ def _with_bookkeeping(snapshot: Snapshot, gang: GangInfo, before: GangStatus) ->
         rolling=(gang.external and gang.external.rolling) or None,
         workload=gang.job.name if gang.external else None,
         layout=gang.terms.layout if gang.external else None,
-        queue=gang.group.queue[:_LONGEST_NAME] or None,
+        queue=plain(gang.group.queue[:_LONGEST_NAME]) or None,
         by_default=came_by_default(snapshot.cache, gang.key, gang.group.queue) or None,
     )
     return gang.changed(logbook=logbook.updated(snapshot, before, gang))
