@@ -72,6 +72,28 @@ spec:
                 format: date-time
                 type: string
                 description: When all pods of this attempt first ran.
+              held:
+                description: How long the gang has held chips, over all its attempts, and how long it
+                  may.
+                type: object
+                properties:
+                  seconds:
+                    description: Before `since`.
+                    type: number
+                  since:
+                    format: date-time
+                    type: string
+                    description: Absent while it holds none.
+                  limit:
+                    type: number
+                    description: The time limit in force, in seconds.
+                  asked:
+                    type: number
+                    description: The job's own limit when that was set. Only a change in this one changes
+                      it.
+                  backfilledFor:
+                    type: string
+                    description: The gang on whose earmarked nodes it started.
               unplaceable:
                 type: boolean
                 description: The gang would not fit even if all other jobs ended, so it claims no share.
@@ -258,10 +280,19 @@ spec:
                       format: date-time
                       type: string
               earmarks:
-                description: Nodes that take no new pod with chips until this gang has started.
+                description: Nodes that take no new pod with chips until this gang has started, backfill
+                  aside.
                 type: array
                 items:
                   type: string
+              earmarkedAt:
+                format: date-time
+                type: string
+                description: When it first had earmarks in this wait.
+              clearAt:
+                format: date-time
+                type: string
+                description: When time limits will have made room for it on those nodes, if they will.
               outlasted:
                 type: boolean
                 description: 'The gang is starved, but earmarks would not help: services that never end

@@ -103,7 +103,7 @@ spec:
                         type: integer
                         description: 'Pods that must start together. Default: all of them.'
                       queue:
-                        description: 'The Queue to run in. Default: default.'
+                        description: 'The Queue to run in. Default: its namespace''s, or else default.'
                         type: string
                       priorityClass:
                         description: The PriorityClass that orders this job among waiting jobs.

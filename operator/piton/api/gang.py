@@ -264,6 +264,24 @@ class Logbook(Wire):
     """Chip time lost to incidents and stalls that are no longer listed."""
 
 
+class TimeHeld(Wire):
+    """How long the gang has held chips, over all its attempts, and how long it may."""
+
+    seconds: float = 0
+    """Before `since`."""
+    since: MicroTime | None = None
+    """Absent while it holds none."""
+    limit: float | None = None
+    """The time limit in force, in seconds."""
+    asked: float | None = None
+    """The job's own limit when that was set. Only a change in this one changes it."""
+    backfilled_for: str | None = None
+    """The gang on whose earmarked nodes it started."""
+
+    def seconds_at(self, now: float) -> float:
+        return self.seconds + max(now - (self.since or now), 0)
+
+
 # The fields that grow with the job or the cluster, and are compressed in a large status.
 _BULKY = (
     *("seats", "previous", "spares", "retiring", "replacing"),
@@ -286,6 +304,7 @@ class GangStatus(Wire):
     """When the numbers in the waiting message were last rewritten."""
     running_at: MicroTime | None = None
     """When all pods of this attempt first ran."""
+    held: TimeHeld | None = None
 
     # Waiting for room
     unplaceable: bool | None = None
@@ -293,7 +312,11 @@ class GangStatus(Wire):
     reclaim: Reclaim | None = None
     leftovers: tuple[AwaitedPod, ...] = ()
     earmarks: tuple[str, ...] = ()
-    """Nodes that take no new pod with chips until this gang has started."""
+    """Nodes that take no new pod with chips until this gang has started, backfill aside."""
+    earmarked_at: MicroTime | None = None
+    """When it first had earmarks in this wait."""
+    clear_at: MicroTime | None = None
+    """When time limits will have made room for it on those nodes, if they will."""
     outlasted: bool | None = None
     """The gang is starved, but earmarks would not help: services that never end are in its way."""
     shielded_until: MicroTime | None = None

@@ -95,6 +95,10 @@ class Settings(BaseSettings):
     """SHRINK_BY_MACHINE evicts to empty big nodes, SHRINK_BY_INVESTMENT to lose the least work."""
     starvation_seconds: int = Field(600, gt=0)
     """How long a job waits for room before nodes are set aside for it."""
+    short_job_seconds: int = Field(300, ge=0)
+    """The longest job, with its grace period, that may backfill beside jobs with no time limit."""
+    usage_half_life_hours: float = Field(24, ge=0, le=8760)
+    """After this long, a queue's use counts half in who earmarks next. 0 goes by age alone."""
     start_timeout_seconds: int = Field(0, ge=0)
     """A job that is bound and not running after this long gives its chips back. 0 is never."""
     node_metrics_rate_ms: int = Field(60_000, gt=0)

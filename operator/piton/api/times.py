@@ -14,6 +14,13 @@ def parse_duration(text: str) -> float | None:
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
 
 
+def format_duration(seconds: float) -> str:
+    """As `parse_duration` reads it."""
+    minutes, rest = divmod(seconds, 60)
+    parts = zip((*divmod(minutes, 60), round(rest, 3)), "hms", strict=True)
+    return "".join(f"{number:.12g}{unit}" for number, unit in parts if number) or "0s"
+
+
 def parse_instant(text: str) -> float | None:
     """Unix seconds, from a time in RFC 3339, which requires a zone."""
     try:

@@ -1,21 +1,28 @@
-"""A gang that has waited too long has the nodes that are nearest to empty set aside for it."""
+"""A gang that has waited too long has the nodes that will be free first set aside for it."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from piton.api.gang import GangStatus
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.initial_seats import minimum_seats, next_pods
 from piton.placement.room import fits_nowhere, has_common_room, shapes_of
-from piton.queueing.admission import NO_ROOM
-from piton.queueing.fair_shares import fair_shares_of
+from piton.preemption.draining import sure_room
 from piton.queueing.free_chips import free_chips
 from piton.queueing.queue_limits import guarantee_room
+from piton.queueing.seniority import next_to_earmark
 from piton.workloads.external.sizing import is_replica
 from piton.workloads.gang_info import GangInfo
 
 # Above the penalty of any busy node.
 _LAST_RESORT = 1000
+
+
+class Earmarks(NamedTuple):
+    nodes: tuple[str, ...] = ()
+    clear_at: float | None = None
+    """When time limits will have made room on them, if they will."""
 
 
 def could_ever_fit(snapshot: Snapshot, gang: GangInfo) -> bool:
@@ -26,24 +33,28 @@ def could_ever_fit(snapshot: Snapshot, gang: GangInfo) -> bool:
     return bool(minimum_seats(emptied, gang, penalties={}))
 
 
-def earmarks(snapshot: Snapshot, gang: GangInfo) -> tuple[str, ...] | None:
+def earmarks(snapshot: Snapshot, gang: GangInfo) -> Earmarks | None:
     """The nodes to set aside, or None if emptying nodes would never make room.
 
     They are chosen afresh each time, so that a node which has emptied replaces a busy one.
     """
-    if not _is_starved(snapshot, gang, gang.status) or _is_outranked(snapshot, gang):
-        return ()
+    if snapshot.now < gang.starves_at:
+        return Earmarks()
+    if next_to_earmark(snapshot, gang.terms.resource, gang) != gang.key:
+        return Earmarks()
     busy, marked = snapshot.reservations.chips_given(besides=gang.key), set(gang.status.earmarks)
     for node in snapshot.cache.our_nodes():
         taken = max(busy[node.name], len(snapshot.cache.pods.usage(node.name).used))
         # Between equals, the earmark stays where it is.
         busy[node.name] = 2 * taken + (node.name not in marked)
     busy.update(dict.fromkeys(_covering_guarantees(snapshot, gang), _LAST_RESORT))
-    seats = minimum_seats(snapshot.once(_drained), gang, penalties=busy)
+    room = sure_room(snapshot, gang, busy)
+    seats = room.seats if room else minimum_seats(snapshot.once(_drained), gang, penalties=busy)
     if not seats:
         return None
     with_devices = {pod.uid for pod in gang.candidates if pod.requirements.units}
-    return tuple(sorted({seat.node for seat in seats if seat.pod_uid in with_devices}))
+    nodes = tuple(sorted({seat.node for seat in seats if seat.pod_uid in with_devices}))
+    return Earmarks(nodes, room.at if room else None)
 
 
 def _covering_guarantees(snapshot: Snapshot, gang: GangInfo) -> Iterator[str]:
@@ -54,23 +65,6 @@ def _covering_guarantees(snapshot: Snapshot, gang: GangInfo) -> Iterator[str]:
             if owed > 0:
                 yield node
             owed -= free[node]
-
-
-def _is_starved(snapshot: Snapshot, gang: GangInfo, status: GangStatus) -> bool:
-    return status.wait_reason in NO_ROOM and not status.reclaim and gang.starves_at <= snapshot.now
-
-
-def _is_outranked(snapshot: Snapshot, asking: GangInfo) -> bool:
-    """Only one gang earmarks at a time, or they would drain the cluster between them."""
-    fair_shares = fair_shares_of(snapshot, asking.terms.resource)
-    for key in fair_shares.by_seniority:
-        if key == asking.key:
-            return False
-        other = fair_shares.gangs[key]
-        status = snapshot.status_of(key) or other.status
-        if _is_starved(snapshot, other, status) and not status.outlasted:
-            return True
-    return True
 
 
 def _emptied(snapshot: Snapshot) -> Snapshot:

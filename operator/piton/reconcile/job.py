@@ -100,7 +100,9 @@ def _review_accepted(
         missing = MissingObjects([], None if gang and gang.seated else notice)
         warnings.append(unmeasured)
     else:
-        missing = missing_objects(cache, resolved, gang)
+        # A job that stops at its limit gets no new pods.
+        is_ending = gang and gang.status.reason == Reason.TIME_LIMIT_EXCEEDED
+        missing = missing_objects(cache, resolved, None if is_ending else gang)
     reason = Reason.NO_NODE_TO_MEASURE if unmeasured else Reason.SETTING_IGNORED
     if bad:
         reason = Reason.INVALID_ROLE_KEY

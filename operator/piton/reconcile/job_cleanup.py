@@ -28,6 +28,7 @@ from piton.status.events import event
 # A job that Piton cuts short must stop, even under cleanPodPolicy None.
 _CUT_SHORT = {
     Reason.DEADLINE_EXCEEDED,
+    Reason.TIME_LIMIT_EXCEEDED,
     Reason.BACKOFF_LIMIT_EXCEEDED,
     Reason.FAILURE_THRESHOLD_EXCEEDED,
 }

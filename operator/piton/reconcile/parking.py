@@ -15,8 +15,10 @@ from piton.api.reasons import Reason
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.initial_seats import next_pods
 from piton.placement.room import PodShape, has_common_room, rooms_of, shapes_of
+from piton.preemption.backfill import has_earmarked_room, may_backfill
 from piton.queueing.admission import NO_ROOM, precedence
 from piton.queueing.queue_limits import exceeds_capability
+from piton.queueing.seniority import earmarking, next_to_earmark
 from piton.workloads.gang_info import GangInfo
 
 NO_NODE = (*NO_ROOM, Reason.NO_MATCHING_NODE)
@@ -48,6 +50,8 @@ class ParkedGangs:
         self.unpark(gang.key)
         for demand in _demands(snapshot, gang):
             if self._is_unmet(snapshot, demand, gang):
+                if not demand.capped_in and may_backfill(snapshot, gang):
+                    continue
                 self.gangs[gang.key] = _Parked(gang, demand, precedence(snapshot.cache, gang))
                 self._by_demand.setdefault(demand, set()).add(gang.key)
                 self.shapes.update(shape for shape, _ in demand.pods)
@@ -66,8 +70,21 @@ class ParkedGangs:
 
     def that_may_start(self, snapshot: Snapshot) -> Iterator[Key]:
         for demand, keys in self._by_demand.items():
-            if not self._is_unmet(snapshot, demand, self.gangs[next(iter(keys))].gang):
+            sample = self.gangs[next(iter(keys))].gang
+            if not self._is_unmet(snapshot, demand, sample):
                 yield from keys
+            elif not demand.capped_in and has_earmarked_room(snapshot, sample):
+                yield from (key for key in keys if may_backfill(snapshot, self.gangs[key].gang))
+
+    def next_to_earmark(self, snapshot: Snapshot, *, line_changed: bool) -> Iterator[Key]:
+        """Any change in the queues' use can change who that is, until a gang has earmarks."""
+        if earmarking(snapshot) and not line_changed:
+            return
+        gangs = (each.gang for each in self.gangs.values())
+        resources = {gang.terms.resource for gang in gangs if gang.starves_at <= snapshot.now}
+        for resource in filter(None, resources):
+            if (key := next_to_earmark(snapshot, resource)) and key in self.gangs:
+                yield key
 
     def first_in_line(self, now: float) -> Iterator[Key]:
         """The gangs that may be next to earmark nodes, or to lead a Queue that keeps its order."""

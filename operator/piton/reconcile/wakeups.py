@@ -59,6 +59,7 @@ class Wakeups:
         snapshot = Snapshot(self._cache, now, lasting=self.lasting)
         woken = set(self._parked.that_may_start(snapshot))
         woken.update(self._parked.first_in_line(now) if self._line_changed else ())
+        woken.update(self._parked.next_to_earmark(snapshot, line_changed=self._line_changed))
         self._room_changed = self._line_changed = False
         snapshot.close()
         return woken

@@ -3,12 +3,15 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from piton.api import names
 from piton.api.causes import CAUSES, Cause
 from piton.api.gang import Incident, Phase, Remedy, Seat
 from piton.api.reasons import Reason
+from piton.api.times import format_duration
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.search import relocate
 from piton.placement.volumes.binding import awaited_volumes
+from piton.queueing.time_limits import limit_of
 from piton.queueing.turns import leave_queue
 from piton.recovery import blame, incidents
 from piton.recovery.eviction import describe_outgoing, evict
@@ -80,6 +83,27 @@ def suspend(snapshot: Snapshot, gang: GangInfo) -> Transition:
     )
     message = "The job gives up its pods and chips. Set spec.runPolicy.suspend to false to run it."
     return evict(snapshot, gang.entering(Phase.SUSPENDED, snapshot.now, Reason.SUSPENDED, message))
+
+
+def stop_at_limit(snapshot: Snapshot, gang: GangInfo) -> Transition:
+    """The gang fails only once its pods have had their grace period. It is no incident."""
+    if gang.seated:
+        named = (*gang.status.retiring, *(pod.uid for pod in gang.members()))
+        gang = _next_attempt(gang).changed(stop_grace_seconds=None)
+        gang = gang.changed(retiring=named) if gang.external else gang
+    gang = leave_queue(gang).changed(
+        seats=(), spares=(), check=None, switch=None, unhandled_fault=None
+    )
+    limit = format_duration(limit_of(snapshot.cache, gang) or 0)
+    message = f"The job has held its chips for its time limit of {limit}."
+    gang, wake_at, deletes = evict(snapshot, gang)
+    if any(pod.occupies_node for pod in gang.outgoing):
+        phase, message = Phase.STOPPING, f"{message} {describe_outgoing(snapshot, gang)}"
+    else:
+        phase, gang = Phase.FAILED, blame.closed(gang)
+        message += f" For more time, set annotation {names.TIME_LIMIT}."
+    gang = gang.entering(phase, snapshot.now, Reason.TIME_LIMIT_EXCEEDED, message)
+    return Transition(gang, wake_at, deletes)
 
 
 def _continued(restart: Restart, incident: Incident, grace_seconds: int) -> Restart:

@@ -8,6 +8,7 @@ from piton.api import names
 from piton.api.base import Json, Key
 from piton.api.causes import Cause, upstream_name
 from piton.api.gang import Phase
+from piton.api.reasons import Reason
 from piton.api.resources import CONFIG_MAP, POD
 from piton.cluster.actions import Patch, as_seen
 from piton.cluster.objects.pod import Pod
@@ -83,7 +84,7 @@ def switch_handshake(gang: GangInfo) -> Iterator[Patch]:
 
 
 def _is_to_save(gang: GangInfo) -> bool:
-    if gang.status.phase is Phase.SUSPENDED:
+    if gang.status.phase is Phase.SUSPENDED or gang.status.reason == Reason.TIME_LIMIT_EXCEEDED:
         return any(pod.occupies_node for pod in gang.outgoing)
     incident = gang.status.open_incident
     return bool(gang.outgoing and incident and incident.checkpoint)

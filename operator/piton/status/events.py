@@ -8,6 +8,7 @@ from piton.api.gang import GangStatus, Notice, Phase
 from piton.api.reasons import Reason
 from piton.api.resources import EVENT, POD_GROUP, Resource
 from piton.cluster.actions import Create, manifest
+from piton.queueing import time_limits
 from piton.queueing.admission import unreadable_group
 from piton.recovery import hangs
 from piton.recovery.stalls import stall_warning
@@ -74,7 +75,7 @@ def warnings(gang: GangInfo, now: float) -> tuple[Notice, ...]:
     unreadable = None if status.is_unplaced else unreadable_group(gang)
     ignored = Notice(reason=Reason.SETTING_IGNORED, message=advice) if advice else None
     found = rival, ignored, unreadable, stall_warning(gang, now), hangs.warning(gang, now)
-    return tuple(filter(None, found))
+    return tuple(filter(None, (*found, time_limits.warning(gang))))
 
 
 def gang_events(before: GangStatus, gang: GangInfo, now: float) -> Iterator[Create]:

@@ -54,6 +54,8 @@ def lifecycle(gang: GangInfo | None, obstacle: Notice | None) -> ConditionUpdate
             return ConditionUpdate(conditions.FAILED, True, status.reason, status.message, WARNING)
         case Phase.SUSPENDED:
             return ConditionUpdate(conditions.SUSPENDED, True, Reason.JOB_SUSPENDED, status.message)
+    if status.reason == Reason.TIME_LIMIT_EXCEEDED:
+        return quiet(conditions.RUNNING, status.reason, status.message)
     incident = status.open_incident
     # A hot switch stops nobody.
     recovering = incident and incident.action is not Remedy.HOT_SWITCH

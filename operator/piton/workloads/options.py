@@ -37,6 +37,7 @@ ANNOTATIONS = (
     names.PROGRESS_TEXT,
     names.PAUSE_TEXT,
     names.LAST_CHECKPOINT,
+    names.TIME_LIMIT,
     names.SCHEDULE_POLICY,
     names.SP_BLOCK,
     names.SP_FIT,
@@ -83,6 +84,8 @@ class Options:
     cooldown_seconds: float
     """How long the job runs before it may be evicted for sharing."""
     starvation_seconds: float
+    time_limit: float | None
+    """The job's own, in seconds."""
     checkpoint_at: float | None
     hang: HangOptions
     checks_nodes: bool | None
@@ -103,6 +106,7 @@ class Options:
             preemptable=either.get(names.PREEMPTABLE) != "false",
             cooldown_seconds=parse_duration(either.get(names.COOLDOWN_TIME, "")) or 0,
             starvation_seconds=starvation or settings.starvation_seconds,
+            time_limit=parse_duration(annotations.get(names.TIME_LIMIT, "")) or None,
             checkpoint_at=parse_instant(annotations.get(names.LAST_CHECKPOINT, "")),
             hang=HangOptions.read(either, settings, may_idle=is_mindie(labels)),
             checks_nodes={"true": True, "false": False}.get(either.get(names.CHECK_NODES, "")),

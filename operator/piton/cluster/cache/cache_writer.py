@@ -117,6 +117,8 @@ class CacheWriter:
 
     def tick(self, now: float) -> None:
         self._tracker.tick(now)
+        if self._cache.recent_use.is_due(now):
+            self._cache.recent_use.sample(self._cache.chips_held(), now)
 
     def observe(self, resource: Resource, raw: Json, now: float) -> None:
         key = key_of(raw)

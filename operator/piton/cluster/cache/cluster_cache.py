@@ -1,6 +1,7 @@
 """Everything that Piton knows about the cluster. Decisions read it; `CacheWriter` writes it."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from piton.cluster.cache.epochs import Epochs
 from piton.cluster.cache.gang_index import GangIndex
 from piton.cluster.cache.memo import Memos
 from piton.cluster.cache.pod_index import PodIndex
+from piton.cluster.cache.recent_use import RecentUse
 from piton.cluster.health.assessment import Health, assess, combined, expiries, with_quarantine
 from piton.cluster.health.clusterd import ClusterD, Relayed
 from piton.cluster.health.clusterd_lag import hiding_seconds
@@ -74,6 +76,7 @@ class ClusterCache:
         self.replica_sets, self.stateful_sets = PodSets(), PodSets()
         self.disruption_budgets: Store[records.DisruptionBudget] = Store()
         self.epochs = Epochs(settings)
+        self.recent_use = RecentUse(settings)
         self.storage = Storage()
         self._health: dict[str, _CachedHealth] = {}
         self.by_group = Memos()
@@ -192,6 +195,16 @@ class ClusterCache:
         if plan and plan.gang:
             return plan.gang
         return gang.status if gang else None
+
+    def chips_held(self) -> Counter[tuple[str, str]]:
+        """By queue and resource."""
+        held = Counter[tuple[str, str]]()
+        for key in filter(self.should_run, self.gangs.active):
+            group, gang = self.groups.get(key), self.gangs.get(key)
+            for seat in gang.status.seats if gang else ():
+                if group and not seat.succeeded and (node := self.nodes.named(seat.node)):
+                    held[group.queue, node.family.resource] += len(seat.chips)
+        return held
 
     def table_of(self, job: Key) -> Table | None:
         return self.tables.get(table_key(job))

@@ -31,6 +31,15 @@ def holder_of(cache: ClusterCache, pod: Pod) -> str:
     return job_name(cache, pod.group) if pod.group else f"pod {pod.meta.key}"
 
 
+def _passes_earmarks(status: GangStatus | None, starved: Key) -> bool:
+    """Otherwise one broken chip, or an update, would stop a job that had all it needed."""
+    if not status:
+        return False
+    # A backfilled gang had the nodes only on loan, and its clock stands still while it waits.
+    is_on_loan = status.is_unplaced and status.held and status.held.backfilled_for == str(starved)
+    return bool(status.rolling or (status.is_recovering and not is_on_loan))
+
+
 class NodeReservations:
     def __init__(
         self,
@@ -64,11 +73,9 @@ class NodeReservations:
         """Like `obstacle`, but only for the reservations that no eviction would lift."""
         if not self._after_checks and awaits_check(node, self._cache.settings):
             return "closed until a node check ends"
-        if (starved := self.earmarked.get(node.name, gang)) != gang:
-            status = self._statuses.get(gang)
-            # Otherwise one broken chip, or an update, would stop a job that had all it needed.
-            if not (status and (status.is_recovering or status.rolling)):
-                return f"earmarked for job {job_name(self._cache, starved)}"
+        starved = self.earmarked.get(node.name, gang)
+        if starved != gang and not _passes_earmarks(self._statuses.get(gang), starved):
+            return f"earmarked for job {job_name(self._cache, starved)}"
         if (holder := self.reserved.get(node.name)) and holder != self._queue_of(gang):
             return f"reserved for Queue {holder}"
         return ""

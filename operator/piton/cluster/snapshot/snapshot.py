@@ -376,4 +376,5 @@ def _footprint(status: GangStatus | None) -> object:
     if not status or not is_active(status):
         return None
     held = status.claims, status.earmarks, status.reclaim, status.leftovers
-    return held, status.phase, status.attempt, status.rolling, status.vacated_at
+    times = status.held, status.clear_at, status.earmarked_at
+    return held, times, status.phase, status.attempt, status.rolling, status.vacated_at

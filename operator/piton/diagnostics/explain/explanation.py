@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from piton.api import resources
-from piton.api.base import Json, Time, Wire, key_of
+from piton.api.base import Json, Time, Wire, format_time, key_of
 from piton.api.gang import GangStatus, Phase
 from piton.api.reasons import Reason
+from piton.api.times import format_duration
 from piton.cluster.snapshot.reservations import holder_of
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
@@ -21,6 +22,7 @@ from piton.placement.idle_room import idle_room, never_fits
 from piton.placement.initial_seats import next_trial
 from piton.placement.needs import Lack
 from piton.placement.shortfall import failures_by_node
+from piton.preemption.latest_start import describe_start, latest_start
 from piton.queueing.admission import NO_ROOM
 from piton.reconcile.gang import reconcile_gang
 from piton.status import conditions
@@ -58,6 +60,8 @@ class JobState(Wire):
 class Explanation(JobState, Answer):
     on_paper: bool = False
     """The job was simulated from a file."""
+    latest_start: Time | None = None
+    """Absent unless time limits give one. A note then says why."""
     notes: tuple[str, ...] = ()
     seats: tuple[Landing, ...] = ()
     """Where the job's pods are, or would be placed."""
@@ -164,6 +168,10 @@ def _from_status(subject: Subject) -> Explanation:
     notes = [each.message for each in (*status.warnings, status.unhandled_fault) if each]
     listed = subject.job.status.conditions if subject.job and not subject.job.finished else ()
     notes += [c.message for c in listed if c.type in _WARNINGS and c.status == "False"]
+    if (held := status.held) and held.limit and not status.is_over:
+        end = held.since and held.since + held.limit - held.seconds
+        when = f", which it reaches at {format_time(end)}" if end else ""
+        notes.append(f"Its time limit is {format_duration(held.limit)}{when}.")
     if is_checking := status.reason == Reason.CHECKING_NODES:
         notes.append("It holds these chips meanwhile. A node that fails is replaced.")
     seats = [] if status.is_over else [s for s in status.seats if s.pod_uid or is_checking]
@@ -199,6 +207,9 @@ def _analyse(simulator: JobSimulator, subject: Subject) -> Explanation:
         if would_start(snapshot, gang):
             note = "There is room for it now. If it does not start, run: piton doctor"
             return answer.changed(notes=(*answer.notes, note))
+        start = latest_start(snapshot, gang)
+        note = describe_start(snapshot, gang, start)
+        answer = answer.changed(latest_start=start.at, notes=(*answer.notes, note))
         changes = ways_to_start(snapshot, gang)
         if changes and (ahead := len(ahead_of(snapshot, gang))):
             note = f"Room that comes free is first offered to {count(ahead, 'job')} ahead."

@@ -14,7 +14,8 @@ from piton.cluster.wording import count, first_few
 from piton.elastic.resizing import choose_size
 from piton.node_check import gate
 from piton.placement.idle_room import never_fits, pods_to_make
-from piton.queueing import admission, mindie_scaling, resource_quota
+from piton.preemption.backfill import overstaying
+from piton.queueing import admission, mindie_scaling, resource_quota, time_limits
 from piton.queueing.turns import leave_queue
 from piton.reconcile.phases.quota import enforce_quota
 from piton.reconcile.phases.waiting import message_due_at, seat_or_wait
@@ -32,7 +33,7 @@ from piton.workloads.transition import Transition
 
 def admit(snapshot: Snapshot, gang: GangInfo) -> Transition:
     notice = (
-        admission.refusal(snapshot.cache, gang)
+        _refusal(snapshot, gang)
         or admission.too_big(snapshot, gang)
         or (gang.external and gang.external.problem)
         or mindie_scaling.held_back(snapshot, gang, mindie_scaling.ADMITTED)
@@ -58,6 +59,10 @@ def place(snapshot: Snapshot, gang: GangInfo) -> Transition:
     return transition.then(_find_room(snapshot, transition.gang))
 
 
+def _refusal(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
+    return admission.refusal(snapshot.cache, gang) or time_limits.too_long(snapshot.cache, gang)
+
+
 def _find_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
     gang, wake_at = _keep_holds(snapshot, gang.changed(shape=gang.terms.shape))
     if last := gang.status.last_incident:
@@ -67,12 +72,12 @@ def _find_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
         paused = _waiting(snapshot, gang, pauses.pause_notice(gang.status))
         return Transition(paused, earliest(wake_at, retry_at))
     is_to_be_sized = gang.terms.elastic and not gang.status.is_checking
-    if is_to_be_sized and not admission.refusal(snapshot.cache, gang):
+    if is_to_be_sized and not _refusal(snapshot, gang):
         gang, resize_at, _ = choose_size(snapshot, gang)
         wake_at = earliest(wake_at, resize_at)
         if gang.outgoing:
             return stop_outgoing(snapshot, gang)
-    if not admission.refusal(snapshot.cache, gang) and (why := never_fits(snapshot.cache, gang)):
+    if not _refusal(snapshot, gang) and (why := never_fits(snapshot.cache, gang)):
         return Transition(gang, wake_at).then(_unplaceable(snapshot, gang, why))
     if obstacle := _obstacle(snapshot, gang):
         return Transition(_waiting(snapshot, gang, obstacle), wake_at)
@@ -90,14 +95,16 @@ def _keep_holds(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, float | N
     if not gang.terms.replicas and not (gang.external and gang.external.has_successor):
         # The workload's controller wants no pods any more.
         until = snapshot.now
+    needed, needed_at = overstaying(snapshot, gang)
 
     def kept(holds: tuple[Seat, ...]) -> tuple[Seat, ...]:
         free = untaken(snapshot, holds) if status.vacated_at else holds
+        free = (seat for seat in free if seat.node not in needed)
         return healthy_holds(snapshot, gang, free) if snapshot.now < until else ()
 
     seats, spares = kept(status.seats), kept(status.spares)
     gang = gang.changed(seats=seats, spares=spares, previous=previous_seats(status, kept=seats))
-    return gang, until if seats or spares else None
+    return gang, earliest(until, needed_at) if seats or spares else None
 
 
 def seat_of(pod: Pod) -> Seat:
@@ -160,7 +167,7 @@ def _other_scheduler(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
 
 def _obstacle(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     return (
-        admission.refusal(snapshot.cache, gang)
+        _refusal(snapshot, gang)
         or mindie_scaling.held_back(snapshot, gang, mindie_scaling.SEATED)
         or (gang.external.problem if gang.external else None)
         or _missing_pods(snapshot, gang)

@@ -5,15 +5,18 @@ import math
 from piton.api.gang import GangStatus, Notice, Phase, Reclaim, Seat
 from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
+from piton.cluster.cache.recent_use import next_sample_at
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
 from piton.node_check.gate import before_start
 from piton.placement.initial_seats import start_seats
 from piton.preemption import leftovers, reclaim, starvation
+from piton.preemption.backfill import backfill_seats
 from piton.preemption.defragmentation import defragment
 from piton.queueing import turns
 from piton.queueing.admission import NO_ROOM
 from piton.queueing.free_chips import surely_lacks_chips
+from piton.queueing.seniority import earmarks_from, is_outranked
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.transition import Transition
 
@@ -30,6 +33,8 @@ def seat_or_wait(snapshot: Snapshot, gang: GangInfo) -> Transition:
         # A search could only reword the message, which is not due yet.
         found = Notice(reason=status.reason, message="")
     found = found or start_seats(snapshot, gang)
+    if isinstance(found, Notice) and found.reason in NO_ROOM and gang.key not in snapshot.parked:
+        found = backfill_seats(snapshot, gang) or found
     if not isinstance(found, Notice):
         return before_start(snapshot, gang, found) or _binding(snapshot, gang, found)
     if gang.group.is_check:
@@ -66,15 +71,27 @@ def make_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
     if promised := _reclaim(snapshot, gang):
         return Transition(gang.changed(reclaim=promised, earmarks=()))
     gang = gang.changed(reclaim=None)
-    marked = starvation.earmarks(snapshot, gang) if gang.terms.resource else ()
+    marked = starvation.earmarks(snapshot, gang) if gang.terms.resource else starvation.Earmarks()
+    nodes, clear_at = marked or starvation.Earmarks()
     # A flag that is off is stored as absent.
-    gang = gang.changed(earmarks=marked or (), outlasted=True if marked is None else None)
-    return Transition(gang, gang.starves_at if snapshot.now < gang.starves_at < math.inf else None)
+    gang = gang.changed(earmarks=nodes, clear_at=clear_at, outlasted=marked is None or None)
+    return Transition(gang, _next_chance_at(snapshot, gang))
+
+
+def _next_chance_at(snapshot: Snapshot, gang: GangInfo) -> float | None:
+    """When time alone may let the gang earmark. One that gives up its earmarks wakes the next."""
+    now = snapshot.now
+    if now < gang.starves_at or not gang.terms.resource:
+        return gang.starves_at if now < gang.starves_at < math.inf else None
+    if gang.status.earmarks or (due_at := earmarks_from(snapshot, gang)) <= now:
+        return None
+    return None if is_outranked(snapshot, gang) else min(due_at, next_sample_at(now))
 
 
 def _means(status: GangStatus) -> object:
     """What is being done for the gang. Its message says so at once."""
-    return bool(status.earmarks), bool(status.outlasted), leftovers.describe(status)
+    marks = status.earmarks, status.earmarks and status.clear_at, status.outlasted
+    return *map(bool, marks), leftovers.describe(status)
 
 
 def _reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
@@ -96,6 +113,8 @@ def _explained(snapshot: Snapshot, gang: GangInfo, notice: Notice, old_reason: s
         notice = again
     marked = gang.status.earmarks
     kept = f"As it has waited long, nothing new starts on {first_few(marked)}." if marked else ""
+    if marked and gang.status.clear_at:
+        kept = f"As it has waited long, only jobs that end in time start on {first_few(marked)}."
     if gang.status.outlasted:
         kept = (
             "No nodes are set aside for it, as Deployments or StatefulSets would never leave them."

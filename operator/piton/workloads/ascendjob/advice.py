@@ -121,6 +121,8 @@ def _unreadable_values(request: ChipRequest) -> Iterator[Remark]:
     for key in (names.COOLDOWN_TIME, names.SLA_WAITING_TIME):
         if key in given and parse_duration(given[key]) is None:
             yield _counts_as(request, key, "unset. Write it like 90s or 1h.")
+    if names.TIME_LIMIT in request.annotations and not request.options.time_limit:
+        yield _counts_as(request, names.TIME_LIMIT, "unset. Write it like 90m or 48h.")
     if given.get(names.PREEMPTABLE, "true") not in ("true", "false"):
         yield _counts_as(request, names.PREEMPTABLE, "true. Use true or false.")
     if (checkpoint := given.get(names.LAST_CHECKPOINT, "")) and parse_instant(checkpoint) is None:
