@@ -418,7 +418,8 @@ def _gang_footprint(gang: Gang | None) -> object:
         return None
     status = gang.status
     waiting = status.wait_reason, status.unplaceable, status.earmarks, status.outlasted
-    return status.claims, status.leftovers, status.phase, waiting, status.running_at
+    limits = status.clear_at, status.held and status.held.limit
+    return status.claims, status.leftovers, status.phase, waiting, limits, status.running_at
 
 
 def reported_node(key: Key) -> str:
