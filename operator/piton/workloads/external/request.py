@@ -72,6 +72,9 @@ def warnings(
     for key in sorted(written.keys() & RULES.keys()):
         text = f"Annotation {key} does nothing, as only an AscendJob has roles."
         yield Remark(paths.annotation(key), text, Code.NO_EFFECT)
+    if request.options.time_limit and (owner_set or any(map(sizing.is_replica, pods))):
+        text = f"Annotation {names.TIME_LIMIT} does nothing, as its replicas never end."
+        yield Remark(paths.annotation(names.TIME_LIMIT), text, Code.NO_EFFECT)
     for key in (each for each in sizing.MINIMUM_KEYS if each in written):
         if not (asked := whole_number(written[key])):
             text = f"{key} is {quoted(written[key])}, which counts as unset. Use 1 or more."
