@@ -71,6 +71,9 @@ def invalid_seats(snapshot: Snapshot, gang: GangInfo) -> dict[int, str]:
             continue
         if node.name not in capacities:
             capacities[node.name] = snapshot.capacity(node, gang.key)
+            if node.name in snapshot.reservations.earmarked:
+                # The snapshot does not know yet of a seat that backfill has just found.
+                capacities[node.name].reservation = ""
         answer = fit(pod.requirements, needs, capacities[node.name], only=seat.chips)
         if isinstance(answer, FilterFailure):
             spoiled[seat.rank] = f"its node is now {answer.cause} ({answer.example or node.name})"

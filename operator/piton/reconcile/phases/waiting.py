@@ -34,7 +34,9 @@ def seat_or_wait(snapshot: Snapshot, gang: GangInfo) -> Transition:
         found = Notice(reason=status.reason, message="")
     found = found or start_seats(snapshot, gang)
     if isinstance(found, Notice) and found.reason in NO_ROOM and gang.key not in snapshot.parked:
-        found = backfill_seats(snapshot, gang) or found
+        lent = backfill_seats(snapshot, gang)
+        # A check of the nodes would take time that its limit does not count.
+        found = lent if lent and not before_start(snapshot, gang, lent) else found
     if not isinstance(found, Notice):
         return before_start(snapshot, gang, found) or _binding(snapshot, gang, found)
     if gang.group.is_check:
