@@ -15,7 +15,7 @@ settings: {}
 
 # Install the replicas, but let none lead until the Lease's annotation piton.sh/standby is removed.
 standby: false
-# Put all four CRDs into the output of `helm template`. Only for a cluster that has none of them.
+# Put all the CRDs into the output of `helm template`. Only for a cluster that has none of them.
 templateCrds: false
 
 # One decides, and the other keeps a warm cache.
