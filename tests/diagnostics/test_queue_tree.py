@@ -51,7 +51,8 @@ def test_a_user_who_cannot_read_namespaces_sees_the_same_queue():
 def test_doctor_finds_bad_links_and_defaults():
     world = Shared(1).add_queue("x", nested("x")).default_to("gone")
     found = " ".join(each.message for each in check_queues(visible_cluster_of(world)))
-    assert "makes a loop" in found and 'There is no Queue "gone"' in found
+    assert "makes a loop" in found
+    assert 'There is no Queue "gone"' in found
 
 
 def test_check_reads_parents_and_namespaces_across_files():

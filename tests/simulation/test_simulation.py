@@ -21,6 +21,10 @@ def test_three_seeds_of_ten_thousand_steps():
     assert late >= {"CardUnhealthy", "NodeUnhealthy"}
 
 
+def test_a_storm_in_a_tree_of_queues():
+    assert weather(3).evictions()
+
+
 def test_a_storm_with_checks_and_hangs_takes_out_only_the_bad_node():
     storm = weather(0, kind=CheckedStorm)
     assert storm.verdicts == {"Passed", "Failed", "Inconclusive"}

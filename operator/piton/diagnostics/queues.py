@@ -12,6 +12,7 @@ from piton.cluster.objects.queue import Queue
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.diagnostics.errors import NoAnswerError
 from piton.diagnostics.visible_cluster import WORKLOAD_KINDS, Answer, VisibleCluster
+from piton.preemption.latest_start import latest_start
 from piton.queueing.fair_shares import fair_shares_of, use_of
 from piton.queueing.turns import places_in
 from piton.workloads.gang_info import GangInfo
@@ -56,6 +57,8 @@ class Waiter(Wire):
     devices: int
     since: Time
     reason: str
+    latest_start: Time | None = None
+    """Absent unless time limits give one. `piton explain` says why."""
 
 
 class Queues(Answer):
@@ -139,4 +142,5 @@ def _waiter(snapshot: Snapshot, gang: GangInfo, *, sees_all: bool) -> Waiter:
         devices=lacking if status.phase is Phase.RUNNING else gang.terms.units,
         since=status.waiting_since or status.since or gang.group.meta.creation_timestamp,
         reason=status.wait_reason or status.reason,
+        latest_start=latest_start(snapshot, gang).at if sees_all and status.earmarks else None,
     )

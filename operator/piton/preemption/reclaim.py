@@ -55,39 +55,24 @@ def reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     """Choose the fewest victims whose chips let the gang start."""
     fair_shares = fair_shares_of(snapshot, gang.terms.resource)
     use, own = use_of(snapshot, fair_shares.resource), fair_shares.claimants[gang.key]
-    pools, share_left = fair_shares.pools, _share_left(snapshot, gang)
-    entitled = share_left[own_part(pools, own.queue)] >= 0
+    entitled = _share_left(snapshot, gang)[own_part(fair_shares.pools, own.queue)] >= 0
     # Inside a queue, the shares of users and jobs move only the pods of elastic jobs.
     is_due = fair_shares.has_elastic_jobs and fair_shares.due.get(own.key, 0) >= own.minimum
 
     def must_yield(each: Candidate) -> bool:
         if each.queue != own.queue:
-            return entitled and is_above_share(each.queue, use)
+            return entitled and _is_above_share(fair_shares, use, each.queue, own.queue)
         if is_outranked(each):
             return True
         return bool(each.ranks and is_due and not below_due(fair_shares, [each]))
-
-    def is_above_share(queue: str, used: Mapping[str, int]) -> bool:
-        levels = branch(pools, queue, own.queue)
-        return all(used.get(level, 0) > fair_shares.shares[level] for level in levels)
 
     def is_outranked(each: Candidate) -> bool:
         theirs = fair_shares.claimants[each.key]
         return theirs.user == own.user and theirs.priority < own.priority
 
     def below_share(chosen: Sequence[Candidate]) -> list[Candidate]:
-        """Each victim's queue must be above its share just before that victim goes."""
-        left, offenders = Counter(use), []
-        for each in chosen:
-            if each.queue != own.queue and not is_above_share(each.queue, left):
-                offenders.append(each)
-            else:
-                left.subtract(dict.fromkeys(fair_shares.levels(each.queue), each.frees))
-        # A parent takes from its own siblings only if its children's victims leave it in its share.
-        over = {n for n, amount in share_left.items() if amount + use.get(n, 0) - left[n] < 0}
-        offenders += [v for v in chosen if over.intersection(branch(pools, own.queue, v.queue))]
         by_job_share = [v for v in chosen if v.queue == own.queue and not is_outranked(v)]
-        return offenders + below_due(fair_shares, by_job_share)
+        return _unjust(snapshot, gang, chosen) + below_due(fair_shares, by_job_share)
 
     above_share = any(amount > fair_shares.shares[queue] for queue, amount in use.items())
     outranks_someone = own.priority > fair_shares.lowest_priorities[own.queue, own.user]
@@ -106,6 +91,27 @@ def reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
         return None
     victims = [each.as_victim(_why(snapshot, fair_shares, gang, each)) for each in chosen]
     return build_reclaim(snapshot, gang, simulator.seats(chosen), victims)
+
+
+def _is_above_share(fair_shares: FairShares, use: Mapping[str, int], queue: str, own: str) -> bool:
+    """At every level, up to where its path parts from that of the queue `own`."""
+    levels = branch(fair_shares.pools, queue, own)
+    return all(use.get(level, 0) > fair_shares.shares[level] for level in levels)
+
+
+def _unjust(snapshot: Snapshot, gang: GangInfo, chosen: Sequence[Candidate]) -> list[Candidate]:
+    """Each victim's queue must be above its share just before that victim goes."""
+    fair_shares, own = fair_shares_of(snapshot, gang.terms.resource), gang.group.queue
+    use = use_of(snapshot, fair_shares.resource)
+    left, offenders = Counter(use), []
+    for each in chosen:
+        if _is_above_share(fair_shares, left, each.queue, own):
+            left.subtract(dict.fromkeys(fair_shares.levels(each.queue), each.frees))
+        else:
+            offenders.append(each)
+    # A parent takes from its siblings only if the nearer victims leave it within its own share.
+    over = {n for n, room in _share_left(snapshot, gang).items() if room + use.get(n, 0) < left[n]}
+    return offenders + [v for v in chosen if over & set(branch(fair_shares.pools, own, v.queue))]
 
 
 def renew_reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:

@@ -8,6 +8,8 @@ from operator import itemgetter
 from piton.api.base import Key
 from piton.queueing.share_arithmetic import Claimant, Pool, job_shares, levels, rules_at, summed_up
 
+_Lane = deque[Claimant]
+
 
 def waiting_order(
     shares: Mapping[str, int],
@@ -21,7 +23,7 @@ def waiting_order(
     """
     due = job_shares(shares, pools, claimants)
     by_queue, by_user = Counter[str](), Counter[tuple[str, str]]()
-    lanes: dict[str, dict[str, deque[Claimant]]] = {}  # By queue, then by user if they take turns.
+    lanes: dict[str, dict[str, _Lane]] = {}  # By queue, then by user if they take turns.
 
     def takes_turns(job: Claimant) -> bool:
         """Whether the queue's users take turns. If not, it is first come, first served."""
@@ -34,11 +36,6 @@ def waiting_order(
     def inside_queue(job: Claimant) -> tuple[object, ...]:
         return is_unentitled(job), by_user[job.queue, job.user], job.precedence
 
-    def among_siblings(level: str, job: Claimant) -> tuple[object, ...]:
-        rules, used, share = rules_at(pools, level), by_level[level], shares[level]
-        fullness = used / max(share, 1) if rules.is_fair else 0
-        return used + job.minimum > share, rules.serving_order, fullness, job.precedence
-
     for job in sorted(claimants, key=lambda each: (is_unentitled(each), each.precedence)):
         if job.key in waiting:
             lane = job.user if takes_turns(job) else ""
@@ -47,30 +44,44 @@ def waiting_order(
             by_queue[job.queue] += job.used
             by_user[job.queue, job.user] += job.used
 
-    by_level = summed_up(pools, by_queue)
-    # By parent and child: the lane that the child would serve next, and its rank among siblings.
-    heads: dict[str, dict[str, tuple[tuple[object, ...], deque[Claimant]]]] = defaultdict(dict)
-
-    def next_under(parent: str) -> deque[Claimant] | None:
-        return min(heads[parent].values(), key=itemgetter(0))[1] if heads[parent] else None
-
-    def nominate(queue: str) -> None:
+    def head_of(queue: str) -> _Lane | None:
         filled = filter(None, lanes[queue].values())
-        lane = min(filled, key=lambda each: inside_queue(each[0]), default=None)
-        for level, parent in pairwise((*levels(pools, queue), "")):
-            if lane:
-                heads[parent][level] = among_siblings(level, lane[0]), lane
-            else:
-                del heads[parent][level]
-            lane = next_under(parent) if parent else None
+        return min(filled, key=lambda lane: inside_queue(lane[0]), default=None)
 
+    order, contest = [], _Contest(shares, pools, by_queue)
     for queue in lanes:
-        nominate(queue)
-    order = []
-    while first := next_under(""):
+        contest.enter(queue, head_of(queue))
+    while first := contest.winner():
         order.append(job := first.popleft())
-        for level in levels(pools, job.queue):
-            by_level[level] += job.minimum
         by_user[job.queue, job.user] += job.minimum
-        nominate(job.queue)
+        contest.enter(job.queue, head_of(job.queue), taken=job.minimum)
     return order
+
+
+class _Contest:
+    """Each queue puts a lane forward, and each parent the best of its children's."""
+
+    def __init__(
+        self, shares: Mapping[str, int], pools: Mapping[str, Pool], use: Mapping[str, int]
+    ) -> None:
+        self._shares, self._pools, self._use = shares, pools, summed_up(pools, use)
+        self._entries: dict[str, dict[str, tuple[tuple[object, ...], _Lane]]] = defaultdict(dict)
+        """By parent and child: the child's rank, and its lane."""
+
+    def winner(self, parent: str = "") -> _Lane | None:
+        entries = self._entries[parent].values()
+        return min(entries, key=itemgetter(0))[1] if entries else None
+
+    def enter(self, queue: str, lane: _Lane | None, taken: int = 0) -> None:
+        for level, parent in pairwise((*levels(self._pools, queue), "")):
+            self._use[level] += taken
+            if lane:
+                self._entries[parent][level] = self._rank(level, lane[0]), lane
+            else:
+                del self._entries[parent][level]
+            lane = self.winner(parent) if parent else None
+
+    def _rank(self, level: str, job: Claimant) -> tuple[object, ...]:
+        rules, used, share = rules_at(self._pools, level), self._use[level], self._shares[level]
+        fullness = used / max(share, 1) if rules.is_fair else 0
+        return used + job.minimum > share, rules.serving_order, fullness, job.precedence

@@ -76,7 +76,7 @@ def test_no_path_passes_a_parents_cap(job):
         world.slow_chip(world.nodes()[1])
     gang = world.wait(300, 20).gang()
     assert (len(gang["seats"]), gang["spares"], gang["incidents"]) == (2, [], [])
-    gang = world.add_queue("lab").skip(1).wait(400, 20).gang()
+    gang = world.add_queue("lab").wait(400, 20).gang()
     assert gang["spares"] or gang["incidents"]
 
 

@@ -1,5 +1,7 @@
 """A namespace's default queue, and Queues that admit only some namespaces."""
 
+import json
+
 import pytest
 
 from piton.api.base import Key
@@ -61,7 +63,8 @@ def test_a_waiting_job_follows_its_namespace_and_keeps_its_pods():
 
 def test_a_missing_default_names_the_annotation():
     why = Shared(1).default_to("gone").add("train", "").why("train")
-    assert why.startswith("QueueNotFound") and "namespace's annotation" in why
+    assert why.startswith("QueueNotFound")
+    assert "namespace's annotation" in why
 
 
 @pytest.mark.parametrize("closed", ["x", "lab"])
@@ -69,7 +72,8 @@ def test_a_job_waits_until_its_namespace_is_listed(closed):
     world = Shared(1).add_queue("lab").add_queue("x", nested("lab"))
     spec = nested("lab" if closed == "x" else "")
     why = world.add_queue(closed, spec, namespaces="a, b").add("train", "x").why("train")
-    assert why.startswith(f"QueueNotAllowed: Queue {closed}") and "can name default, y." in why
+    assert why.startswith(f"QueueNotAllowed: Queue {closed}")
+    assert "can name default, y." in why
     assert not world.pods()
     assert world.add_queue(closed, spec, namespaces="a, default ").settle().running() == ["train"]
 
@@ -91,7 +95,23 @@ def test_no_edit_moves_a_running_job_where_it_is_not_admitted():
     assert queue_of(world.edit(naming("y")).add_queue("y").settle()) == "y"
 
 
-def test_nor_does_an_edit_or_a_new_copy_of_a_pod_group():
+SHAKES = {
+    "a suspension": [{"spec": {"runPolicy": {"suspend": each}}} for each in (True, False)],
+    "a resize": [{"spec": {"replicaSpecs": {"Worker": {"replicas": 2}}}}],
+    "a restart": [{"metadata": {"annotations": {"piton.sh/restart": "train-{uid}/0"}}}],
+}
+
+
+@pytest.mark.parametrize("edits", SHAKES.values(), ids=SHAKES)
+def test_no_edit_passes_a_waiting_job_off_as_one_that_recovers(edits):
+    world = Shared(3).add_queue("y", namespaces="other").add("first", "x", 3).add("train", "x", 2)
+    uid = world.edit(naming("y")).job()["metadata"]["uid"]
+    for edit in edits:
+        world.edit(json.loads(json.dumps(edit).replace("{uid}", uid))).wait(5)
+    assert world.finish("first").wait(30, 5).why("train").startswith("QueueNotAllowed")
+
+
+def test_a_running_pod_group_stays_when_it_is_edited_or_made_again():
     world = with_group(Hosting(1).add_queue("y", namespaces="other"), "x")
     world.patch(POD_GROUP, GROUP, {"spec": {"queue": "y"}})
     world.restart_operator()

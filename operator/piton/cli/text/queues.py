@@ -3,6 +3,7 @@
 import time
 from itertools import groupby
 
+from piton.api.base import format_time
 from piton.cli.terminal import Screen
 from piton.cli.text.formats import duration
 from piton.cluster.wording import count
@@ -11,7 +12,7 @@ from piton.diagnostics.queues import Account, Queues, Waiter
 _WAITERS_SHOWN = 10
 _SETTINGS = ("tier", "weight", "cap")
 _FIGURES = ("share", "used", "demand")
-_WAITER_HEADER = ("#", "JOB", "CHIPS", "FOR", "REASON")
+_WAITER_HEADER = ("#", "JOB", "CHIPS", "FOR", "REASON", "STARTS BY")
 
 
 def show(screen: Screen, queues: Queues) -> None:
@@ -60,4 +61,5 @@ def _cells(account: Account, fields: tuple[str, ...], absent: str) -> list[str]:
 
 def _waiter(each: Waiter) -> list[str]:
     waited = duration(time.time() - each.since)
-    return [str(each.place or "-"), each.job, str(each.devices), waited, each.reason]
+    starts_by = format_time(each.latest_start) if each.latest_start else "unknown"
+    return [str(each.place or "-"), each.job, str(each.devices), waited, each.reason, starts_by]
