@@ -42,7 +42,8 @@ class Books(Training):
         until = max((each.until for each in days.values()), default=0)
         records = self.records().items()
         kept = [(k.namespace, r) for k, r in records if not r.is_closed or r.counted_until >= until]
-        self.ledger = Ledger(self.cache, kept, dict(sorted(days.items())[-1:]))
+        self.ledger = Ledger(self.cache, kept, dict(sorted(days.items())))
+        self.ledger.recall_recent_use(self.now)
         self.ledger.observe(self.now, unled_since)
 
     def fail_over(self, seconds=0, meanwhile=lambda: None):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from piton.accounting import job_records
 from piton.accounting.chip_time import brought_up_to
 from piton.accounting.meters import Meters
-from piton.accounting.totals import with_entries
+from piton.accounting.totals import past_use, with_entries
 from piton.api import names
 from piton.api.accounting import DailyUsageStatus, JobRecordStatus
 from piton.api.base import Json, Key
@@ -50,7 +50,7 @@ class Ledger:
         records: Iterable[tuple[str, JobRecordStatus]],
         days: Mapping[str, DailyUsageStatus],
     ) -> None:
-        """`days` has the latest totals, and `records` those that had not ended by their `until`."""
+        """`days` has the latest totals, and `records` those not ended by the last `until`."""
         self._cache, self._days = cache, dict(days)
         self.totalled_until = max((each.until for each in days.values()), default=0)
         self._pages: dict[Key, dict[str, _Page]] = {}
@@ -117,6 +117,11 @@ class Ledger:
     def day_stored(self, day: str) -> None:
         del self._unsaved_days[day]
 
+    def recall_recent_use(self, now: float) -> None:
+        """Fair share then goes on where the last leader left it. Call before the totals move."""
+        days = self._days | self._changed_days(now)
+        self._cache.recent_use.seed(past_use(days.values()), now)
+
     def kept_from(self, now: float) -> float:
         """A record that ended later must not expire, as the stored totals may lack it."""
         ends = (page.record.counted_until for page in self._every_page() if page.record.is_closed)
@@ -147,13 +152,16 @@ class Ledger:
         waits = (p for p in self._unsaved.values() if p.write_at == math.inf or p.write_at <= now)
         if any(waits) and now < self._closing_since + _PATIENCE_SECONDS:
             return
-        until, pages = self.totalled_until, list(self._every_page())
-        records = ((page.gang.namespace, brought_up_to(page.record, until, now)) for page in pages)
-        self._unsaved_days = with_entries(self._days, records, now)
+        self._unsaved_days = self._changed_days(now)
         self._days = dict([*self._days.items(), *self._unsaved_days.items()][-1:])
         self.totalled_until, self._closing_since = now, None
-        for page in (each for each in pages if each.record.is_closed):
+        for page in [each for each in self._every_page() if each.record.is_closed]:
             self._forget(page)
+
+    def _changed_days(self, now: float) -> dict[str, DailyUsageStatus]:
+        until, pages = self.totalled_until, self._every_page()
+        records = ((page.gang.namespace, brought_up_to(page.record, until, now)) for page in pages)
+        return with_entries(self._days, records, now)
 
     def _forget(self, page: _Page) -> None:
         self._unsaved.pop(page.record.gang_uid, None)

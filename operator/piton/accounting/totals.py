@@ -1,9 +1,10 @@
 """Adds what the records have to the daily totals."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from piton.accounting.chip_time import added, day_of, midnight_before
 from piton.api.accounting import DAY_SECONDS, DailyUsageStatus, JobRecordStatus, UsageRow
+from piton.cluster.cache.recent_use import PastUse
 
 # With their names, more would not fit into one object.
 _MOST_ROWS = 3000
@@ -31,3 +32,9 @@ def with_entries(
         )
         for midnight, known in sorted(rows.items())
     }
+
+
+def past_use(days: Iterable[DailyUsageStatus]) -> Iterator[PastUse]:
+    for day in days:
+        middle = (midnight_before(day.until - 1) + day.until) / 2
+        yield from (PastUse(row.queue, row.resource, row.used, middle) for row in day.rows)

@@ -24,6 +24,7 @@ _RETRY_SECONDS, _RETRY_AFTER_REFUSAL_SECONDS = 1, 60
 _UNSAVED_SECONDS = 2
 # While jobs' own writes queue, records wait, for this long at most.
 _LONGEST_JAM_SECONDS = 5
+_DAYS_OF_RECENT_USE = 8
 
 
 class Accountant:
@@ -40,6 +41,7 @@ class Accountant:
 
     async def run(self, unled_since: float) -> None:
         ledger = self.ledger = await self._open_ledger()
+        ledger.recall_recent_use(time.time())
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._store_totals(ledger))
             tasks.create_task(self._keep_expiring(ledger))
@@ -48,7 +50,7 @@ class Accountant:
     async def _open_ledger(self) -> Ledger:
         while True:
             try:
-                latest = (await books.stored_days(self._client))[-1:]
+                latest = (await books.stored_days(self._client))[-_DAYS_OF_RECENT_USE:]
                 read = {day: await books.read_day(self._client, day) for day in latest}
                 days = {day: usage for day, usage in read.items() if usage}
                 until = max((each.until for each in days.values()), default=0)

@@ -62,6 +62,16 @@ def test_a_steady_job_costs_one_write_an_hour_and_is_split_at_midnight():
     assert used == {"2027-01-15": 16, "2027-01-16": 4}
 
 
+@pytest.mark.parametrize("hours", [0.5, 5, 40])
+def test_a_new_leader_knows_what_each_queue_has_used_lately(hours):
+    world = Books(2).submit().idle(int(hours * HOUR))
+    before = world.cache.recent_use.of("default", "huawei.com/Ascend910")
+    after = world.fail_over().cache.recent_use.of("default", "huawei.com/Ascend910")
+    assert before > 0
+    # The totals do not say when in a day the chips were used.
+    assert after == pytest.approx(before, rel=0.15)
+
+
 def test_an_idle_cluster_writes_nothing_and_remembers_no_ended_job():
     world = Books(2).submit().idle(10)
     world.delete()
