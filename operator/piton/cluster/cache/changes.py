@@ -8,7 +8,7 @@ from piton.api.base import Key
 from piton.cluster.actions import TableStamp
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.gang_index import suspected_nodes
-from piton.cluster.cache.queue_choice import queue_for
+from piton.cluster.cache.queue_choice import is_plain, queue_for
 from piton.cluster.health.clusterd import Shard
 from piton.cluster.health.isolation import Isolation
 from piton.cluster.health.reports import Report
@@ -63,6 +63,8 @@ class ChangeTracker:
         self._ages_checked_at = 0.0
         self._unsettled: set[Key] = set()
         """Gangs whose crash may be explained by a node that they have left."""
+        self._not_plain: set[Key] = set()
+        """The jobs and PodGroups whose Queue depends on more than their own spec."""
 
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
@@ -105,6 +107,9 @@ class ChangeTracker:
                 self._changes.gangs.add(pod.group)
         if (old and old.node and old.is_live) != (new and new.node and new.is_live):
             self._wake_revisions(_latest(old, new))
+        if new and not old and new.node and new.group in self._not_plain:
+            # Pods that are listed after their job show that it has started.
+            self._choose_queues((new.group, owning_job(new.meta)))
         if old and old.occupies_node and not (new and new.occupies_node):
             self._cache.pods.note_release(old, now)
         if _pod_footprint(old) != _pod_footprint(new):
@@ -165,8 +170,8 @@ class ChangeTracker:
             self._wake_node(node)
 
     def on_job(self, old: Job | None, new: Job | None, _: float) -> None:
-        if new:
-            self._choose_queue_of_job(new)
+        if not (old and new) or new.named_queue != old.named_queue or old.other_queue:
+            self._choose_queues([_latest(old, new).meta.key])
         for job in filter(None, (old, new)):
             self._changes.jobs.add(job.meta.key)
             if not (old and new) or (old.finished and not new.finished):
@@ -194,7 +199,8 @@ class ChangeTracker:
     def on_pod_group(self, old: Group | None, new: Group | None, _: float) -> None:
         self._wake_group(old, new)
         self._wake_owners(self._cache.gangs.get(_latest(old, new).meta.key))
-        self._choose_queue(_latest(old, new))
+        if not (old and new) or new.named_queue != old.named_queue or old.other_queue:
+            self._choose_queues(_with_its_job(_latest(old, new)))
         self._changes.queues = True
         if _requested(old) != _requested(new):
             self._changes.capacity = True
@@ -203,7 +209,7 @@ class ChangeTracker:
     def on_gang(self, old: Gang | None, new: Gang | None, _: float) -> None:
         self._wake_group(old, new)
         if _membership(old) != _membership(new):
-            self._choose_queue(_latest(old, new))
+            self._choose_queues(_with_its_job(_latest(old, new)))
         self._unsettled.discard(_latest(old, new).meta.key)
         if new and new.status.unsettled:
             self._unsettled.add(new.meta.key)
@@ -247,26 +253,37 @@ class ChangeTracker:
     def on_queue(self, old: Queue | None, new: Queue | None, _: float) -> None:
         self._changes.queues = True
         if _admission(old) != _admission(new):
-            self._choose_queues()
+            self._choose_queues(list(self._not_plain))
         before, after = (each and (each.spec, each.rules, each.state) for each in (old, new))
         if before != after:
             self._cache.of_occupancy.clear()
             self._changes.capacity = self._changes.rules = True
 
-    def _choose_queues(self, namespace: str = "") -> None:
-        for job in [each for each in self._cache.jobs if namespace in ("", each.meta.namespace)]:
-            self._choose_queue_of_job(job)
-        for group in [e for e in self._cache.groups if namespace in ("", e.meta.namespace)]:
-            self._choose_queue_of_group(group)
-            if namespace and not group.job:
-                # An automatic PodGroup's spec follows its namespace.
-                self._changes.gangs.add(group.meta.key)
+    def _on_namespace(self, old: Record | None, new: records.Namespace) -> None:
+        name = new.meta.name
+        before = old.queue if isinstance(old, records.Namespace) else names.DEFAULT_QUEUE
+        if before != new.queue:
+            local = {each.meta.key for each in self._cache.groups if each.meta.namespace == name}
+            # An automatic PodGroup's spec follows its namespace.
+            self._changes.gangs |= local
+            jobs = {job.meta.key for job in self._cache.jobs if job.meta.namespace == name}
+            self._choose_queues(local | jobs)
+        elif not old:
+            self._choose_queues([key for key in self._not_plain if key.namespace == name])
 
-    def _choose_queue(self, changed: Group | Gang) -> None:
-        if group := self._cache.groups.get(changed.meta.key):
-            self._choose_queue_of_group(group)
-        if (owner := owning_job(changed.meta)) and (job := self._cache.jobs.get(owner)):
-            self._choose_queue_of_job(job)
+    def _choose_queues(self, keys: Iterable[Key | None]) -> None:
+        """Each key may be that of a job, of a PodGroup, or of both."""
+        cache = self._cache
+        for key in filter(None, keys):
+            self._not_plain.discard(key)
+            if job := cache.jobs.get(key):
+                if not is_plain(cache, job.group, job.named_queue):
+                    self._not_plain.add(key)
+                self._choose_queue_of_job(job)
+            if (group := cache.groups.get(key)) and not group.is_check:
+                if not is_plain(cache, key, group.named_queue):
+                    self._not_plain.add(key)
+                self._choose_queue_of_group(group)
 
     def _choose_queue_of_job(self, job: Job) -> None:
         chosen = queue_for(self._cache, job.group, job.named_queue)
@@ -278,7 +295,7 @@ class ChangeTracker:
             self._changes.capacity = self._changes.queues = True
 
     def _choose_queue_of_group(self, group: Group) -> None:
-        chosen = "" if group.is_check else queue_for(self._cache, group.meta.key, group.named_queue)
+        chosen = queue_for(self._cache, group.meta.key, group.named_queue)
         if group.other_queue or chosen != group.queue:
             self._wake_group(group, group)
         if chosen != group.queue:
@@ -324,8 +341,8 @@ class ChangeTracker:
     def on_rules(self, old: Record | None, new: Record | None, _: float) -> None:
         """For objects that any placement may depend on, such as volumes and PriorityClasses."""
         self._changes.capacity = True
-        if isinstance(new, records.Namespace) and _default_queue(old) != new.queue:
-            self._choose_queues(new.meta.name)
+        if isinstance(new, records.Namespace):
+            self._on_namespace(old, new)
         self._changes.rules |= isinstance(new or old, records.PriorityClass)
         self._changes.records |= isinstance(new or old, records.Namespace | SwitchTopology)
 
@@ -388,12 +405,12 @@ def _requested(group: Group | None) -> object:
     return group and (group.spec, group.meta.labels, group.meta.annotations, group.meta.terminating)
 
 
+def _with_its_job(record: Group | Gang) -> tuple[Key, Key | None]:
+    return record.meta.key, owning_job(record.meta)
+
+
 def _unless_named(queue: str, owner: Job | Group) -> str:
     return "" if queue == owner.named_queue else queue
-
-
-def _default_queue(namespace: Record | None) -> str:
-    return namespace.queue if isinstance(namespace, records.Namespace) else ""
 
 
 def _admission(queue: Queue | None) -> object:

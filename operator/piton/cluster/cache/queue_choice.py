@@ -24,6 +24,12 @@ def queue_for(cache: ClusterCache, gang: Key, named: str) -> str:
     return started_in if why_not_open(cache, wanted, gang.namespace) else wanted
 
 
+def is_plain(cache: ClusterCache, gang: Key, named: str) -> bool:
+    """Whether the job is in the Queue that it names, whatever becomes of any Queue."""
+    is_redirected = named == names.DEFAULT_QUEUE != default_queue(cache, gang)
+    return not is_redirected and _started_in(cache, gang) in ("", named)
+
+
 def default_queue(cache: ClusterCache, gang: Key) -> str:
     if namespace := cache.namespaces.named(gang.namespace):
         return namespace.queue
