@@ -1,4 +1,7 @@
-"""The commands that read a whole cluster, against kubectl printing the lists that they need."""
+"""The commands that read a whole cluster, against kubectl printing the lists that they need.
+
+`python -m benchmarks.commands` measures `piton history` and `piton usage`, which need no nodes.
+"""
 
 import asyncio
 import os
@@ -7,13 +10,26 @@ import time
 from functools import partial
 
 from benchmarks import workload
+from benchmarks.results import Results, Verdict
 from benchmarks.rig import GANGS, JOBS, clear, piton, until_idle, watching
+from piton.accounting.chip_time import day_of, midnight_before
+from piton.accounting.ledger import day_manifest, record_manifest
 from piton.api import names
-from piton.api.resources import CONFIG_MAP, WATCHED
+from piton.api.accounting import DAY_SECONDS, DailyUsageStatus, JobRecordStatus, UsageRow
+from piton.api.base import Key
+from piton.api.resources import CONFIG_MAP, DAILY_USAGE, JOB_RECORD, WATCHED
 from piton.diagnostics import nodes, queues
+from piton_sandbox import Sandbox
+from piton_sandbox.workers import for_each
 
 COMMANDS = {"nodes": nodes.KINDS, "queues": queues.KINDS, "explain waits-0": WATCHED}
 _PODS_PER_RUNNING_JOB, _WAITING_JOBS = 500, 20
+_RECORDS, _DAYS, _NAMESPACES = 20_000, 365, 200
+_OVER_THE_BOOKS = {
+    "usage --by namespace --since 365d": DAILY_USAGE,
+    "history -A": JOB_RECORD,
+    "history -A -o json": JOB_RECORD,
+}
 
 
 async def measure(sandbox, results, node_count, rounds=3):
@@ -49,9 +65,12 @@ async def _compare(sandbox, results):
         plurals = (f"{k.plural}.{k.group}".rstrip(".") for k in kinds if k != CONFIG_MAP)
         lists = [(",".join(plurals), "--all-namespaces")]
         lists += [("cm", "-n", ns) for ns in (names.DEVICE_INFO_NAMESPACE, names.MINDX_NAMESPACE)]
-        get = (sandbox.tools / "kubectl", "get", "-o", "json")
-        cache = f"--cache-dir={sandbox.logs.parent / 'kubectl-cache'}"
-        results.add(measure, "kubectl", sum([await timed(*get, cache, *each) for each in lists]))
+        results.add(measure, "kubectl", sum([await _kubectl(sandbox, *each) for each in lists]))
+
+
+async def _kubectl(sandbox, *what):
+    cache = f"--cache-dir={sandbox.logs.parent / 'kubectl-cache'}"
+    return await _timed(sandbox, sandbox.tools / "kubectl", "get", "-o", "json", cache, *what)
 
 
 async def _timed(sandbox, *command):
@@ -62,3 +81,60 @@ async def _timed(sandbox, *command):
     if await process.wait():
         raise RuntimeError(f"{command} failed")
     return time.monotonic() - began
+
+
+def _day(midnight):
+    figures = {"resource": "huawei.com/Ascend910", "used": 1234567.891, "waited": 23456.789}
+    rows = (
+        UsageRow(namespace=f"team-{n}", queue=f"q{n % 20}", lost={"Hung": 9.5 * n}, **figures)
+        for n in range(_NAMESPACES)
+    )
+    until = min(midnight + DAY_SECONDS, time.time())
+    return day_manifest(day_of(midnight), DailyUsageStatus(until=until, rows=tuple(rows)))
+
+
+def _record(number):
+    """Of a two-pod job that ran for an hour. One in five had a fault."""
+    name, began = f"train-{number}", time.time() - 2 * DAY_SECONDS - number * 100
+    ended, nodes = began + 3600, [f"npu-{number % 500}", f"npu-{number % 500 + 1}"]
+    times = dict.fromkeys(("detectedAt", "stoppedAt", "reboundAt", "runningAt"), began + 60)
+    fault = {"number": 1, "attempt": 0, "cause": "CardUnhealthy", "action": "RestartJob", **times}
+    fault |= {"message": "Chip 3 is unhealthy.", "node": nodes[0], "chipSecondsLost": 320}
+    spell = {"phase": "Running", "attempt": 0, "beganAt": began, "endedAt": ended}
+    status = {
+        **{"job": name, "kind": "AscendJob", "gang": name, "gangUID": f"{number:036}"},
+        **{"queue": "default", "resource": "huawei.com/Ascend910", "pods": 2, "chips": 16},
+        **{"createdAt": began, "startedAt": began, "endedAt": ended, "countedUntil": ended},
+        **{"state": "Succeeded", "outcome": "Succeeded", "message": "All pods have succeeded."},
+        **{"nodes": nodes, "total": {"used": 57600}, "isClosed": True},
+        "entries": [{"since": began, "queue": "default", "used": 57600}],
+        "incidents": [] if number % 5 else [fault],
+        "logbook": {"spells": [spell], "firstRanAt": began},
+    }
+    return record_manifest(Key("default", name), JobRecordStatus.model_validate(status))
+
+
+async def _measure_the_books(rounds=3):
+    results = Results()
+    async with Sandbox(progress=print) as sandbox:
+        create, today = sandbox.api.create, midnight_before(time.time())
+        for age in range(_DAYS):
+            await create(DAILY_USAGE.path(), _day(today - age * DAY_SECONDS))
+        await for_each(range(_RECORDS), lambda n: create(JOB_RECORD.path("default"), _record(n)))
+        for _ in range(rounds):
+            seconds = {}
+            for command, kind in _OVER_THE_BOOKS.items():
+                seconds[kind] = seconds.get(kind) or await _kubectl(sandbox, kind.plural, "-A")
+                results.add(command, "kubectl", seconds[kind])
+                ours = await _timed(sandbox, sys.executable, "-m", "piton", *command.split())
+                results.add(command, "Piton", ours)
+    return [
+        Verdict(f"piton {each}: times kubectl", results.ratio(each, "kubectl"), 1.5)
+        for each in _OVER_THE_BOOKS
+    ]
+
+
+if __name__ == "__main__":
+    judged = asyncio.run(_measure_the_books())
+    print("", "| Measure | Reached | At most | Holds |", "|---|---|---|---|", *judged, sep="\n")
+    sys.exit(int(not all(each.holds for each in judged)))
