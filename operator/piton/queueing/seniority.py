@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus
+from piton.cluster.cache.recent_use import next_sample_at
 from piton.cluster.objects.queue import Rules
 from piton.cluster.objects.queue_tree import MOST_LEVELS
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -21,6 +22,8 @@ from piton.workloads.gang_info import GangInfo
 _MOST_EXCESS = 0.1
 # A gang of this part of all chips gets no delay, as it has no other way to start.
 _HUGE = 0.5
+# A queue with a job this young is likely to bring more, even if none of its jobs waits now.
+_ASKING_SECONDS = 3600
 
 
 class _Place(NamedTuple):
@@ -106,22 +109,24 @@ def _delay(snapshot: Snapshot, gang: GangInfo) -> float:
 
 def _excesses(snapshot: Snapshot, resource: str) -> tuple[dict[str, float], int]:
     """By queue, how far its use is above its part, where 0.1 is a tenth. Second, all chips held."""
-    shares, held, waiting = fair_shares_of(snapshot, resource), Counter[str](), set()
+    shares, held, asking = fair_shares_of(snapshot, resource), Counter[str](), set()
+    lately = next_sample_at(snapshot.now) - _ASKING_SECONDS
     for key, job in shares.claimants.items():
         held[job.queue] += job.used
-        if (status := shares.gangs[key].status).waiting_since and _lacks_room(status):
-            waiting.add(job.queue)
+        if job.age[0] > lately or _lacks_room(shares.gangs[key].status):
+            asking.add(job.queue)
     tiers: dict[object, list[str]] = {}
     for queue in (each for each in held if shares.pools[each].rules.is_fair):
         tiers.setdefault(_tier(shares, queue), []).append(queue)
     excess = {}
-    # A queue gives way only while another one waits too.
-    for queues in (each for each in tiers.values() if len(waiting.intersection(each)) > 1):
+    # A queue gives way only while another one asks for more too.
+    for queues in (each for each in tiers.values() if len(asking.intersection(each)) > 1):
         recent = {each: snapshot.cache.recent_use.of(each, resource) for each in queues}
         total_recent, total_held = sum(recent.values()), sum(held[each] for each in queues)
         for queue, part in _parts(shares, queues).items() if total_recent and total_held else ():
             # Recent use alone would answer too late, and the queues would take turns in excess.
-            use = (recent[queue] / total_recent + held[queue] / total_held) / 2
+            current = held[queue] / total_held
+            use = max(current, (current + recent[queue] / total_recent) / 2)
             pool = shares.pools[queue]
             part_owed = max(part, pool.guarantee / total_held, pool.deserved / total_held)
             excess[queue] = max(use / part_owed - 1, 0) if part_owed else math.inf

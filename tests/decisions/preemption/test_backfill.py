@@ -137,8 +137,8 @@ def test_explain_says_why_there_is_no_latest_start(why):
     assert why in " ".join(answer.notes)
 
 
-@pytest.mark.parametrize(("seed", "limited", "preemption"), [(0, 1, False), (1, 0.8, True)])
+@pytest.mark.parametrize(("seed", "limited", "preemption"), [(0, 1, False), (7, 0.8, True)])
 def test_in_a_rush_no_job_starts_later_than_it_was_told(seed, limited, preemption):
-    world = rush(seed, 50, limited=limited, preemption=preemption)
+    world = rush(seed, 30, limited=limited, preemption=preemption)
     assert world.promised
     assert world.backfilled

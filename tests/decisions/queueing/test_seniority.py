@@ -39,9 +39,10 @@ def test_use_is_measured_against_the_weights():
     assert earmarking(world.skip(600)) == ["from-y"]
 
 
-def test_a_queue_gives_way_only_while_another_waits():
+def test_a_queue_gives_way_only_while_another_asks_for_more():
     world = contended({"x": 64}).edit({"spec": {"runPolicy": {"suspend": True}}}, "from-y")
-    assert earmarking(world.skip(600)) == ["from-x"]
+    assert not earmarking(world.skip(600))
+    assert earmarking(world.skip(3000)) == ["from-x"]
 
 
 def test_a_gang_keeps_its_earmarks_against_all_but_a_better_priority():
