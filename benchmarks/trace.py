@@ -13,6 +13,8 @@ WEIGHTS = {"a": 2, "b": 1, "c": 1}
 OFFERED_LOAD = 1.2
 STEP_SECONDS, CHECKPOINT_SECONDS = 300, 1800
 MEDIAN_RUN_SECONDS, LONGEST_RUN_SECONDS = 3600, 8 * 3600
+# A job's time limit is between these multiples of its true length.
+LIMIT_FACTORS = 1, 3
 # Pods and chips a pod, and how often that size comes.
 SIZES = {
     (1, 1): 10, (1, 2): 10, (1, 4): 12, (1, 8): 28, (2, 8): 16,
@@ -29,6 +31,7 @@ class Job:
     chips_per_pod: int
     seconds_left: float
     arrives_at: float = 0
+    time_limit: int = 0
     first_started_at: float | None = None
     started_at: float | None = None
 
@@ -46,6 +49,8 @@ def make_trace(size, seed):
     span = sum(job.chips * job.seconds_left for job in jobs) / CAPACITY / OFFERED_LOAD
     for job, at in zip(jobs, sorted(rng.uniform(0, span) for _ in jobs), strict=True):
         job.arrives_at = at // STEP_SECONDS * STEP_SECONDS
+    for job in jobs:
+        job.time_limit = math.ceil(job.seconds_left * rng.uniform(*LIMIT_FACTORS))
     return jobs
 
 
@@ -59,7 +64,11 @@ def fair_shares(demands):
 
 
 def replay(scheduler, jobs):
-    """`scheduler.step` gets what arrived and what ended, and returns the names that run."""
+    """`scheduler.step` gets what arrived and what ended, and returns the names that run.
+
+    The scheduler lists the jobs that it has stopped for good in `timed_out`. `estimates` has the
+    earliest of the latest starts that it gave in each wait, and `in_time` the waits that kept it.
+    """
     coming, present, now = list(reversed(jobs)), {}, 0
     use, distance, lost = [], [], 0
     while coming or present:
@@ -76,6 +85,7 @@ def replay(scheduler, jobs):
         present |= {job.name: job for job in arrived}
         running = scheduler.step(now, arrived, ended)
         lost += sum(_follow(job, running.get(job.name), now) for job in present.values())
+        present = {name: job for name, job in present.items() if name not in scheduler.timed_out}
         used, wanted = Counter(), Counter()
         for job in present.values():
             wanted[job.queue] += job.chips
@@ -88,7 +98,11 @@ def replay(scheduler, jobs):
         now += STEP_SECONDS
         if now > 10 * jobs[-1].arrives_at:
             break
-    return _figures(jobs, use, distance, lost)
+    return _figures(jobs, use, distance, lost) | {
+        "timed out": len(scheduler.timed_out),
+        "estimates": len(scheduler.estimates),
+        "late": len(scheduler.estimates.keys() - scheduler.in_time),
+    }
 
 
 def _follow(job, is_fresh_start, now):
