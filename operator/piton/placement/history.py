@@ -45,6 +45,8 @@ def preferences_of(snapshot: Snapshot, gang: GangInfo, blamed: Container[int]) -
         | dict.fromkeys(kept, -1)
         | dict.fromkeys(avoid, 1)
         | dict.fromkeys(shunned, 2)
+        # On one of these an elastic job would go back to its smallest size, and then grow again.
+        | dict.fromkeys(avoided_nodes(gang) if gang.terms.elastic else (), 3)
     )
     return NodePreferences({seat.rank: seat for seat in seats}, penalties)
 
