@@ -94,6 +94,9 @@ spec:
                   backfilledFor:
                     type: string
                     description: The gang on whose earmarked nodes it started.
+                  graceSeconds:
+                    type: integer
+                    description: Its pods' grace period at that start.
               unplaceable:
                 type: boolean
                 description: The gang would not fit even if all other jobs ended, so it claims no share.

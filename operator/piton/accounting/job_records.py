@@ -7,6 +7,7 @@ from piton.accounting import chip_time, gaps
 from piton.api.accounting import STALLED, JobRecordStatus, Outcome
 from piton.api.base import Key, digest
 from piton.api.gang import GangStatus, Incident, Logbook, Phase
+from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB
 from piton.api.text import plain
 from piton.cluster.cache.cluster_cache import ClusterCache
@@ -17,6 +18,7 @@ from piton.status.logbook import with_totals
 from piton.workloads.lookup import gang_of
 
 _MOST_NODES, _LONGEST_MESSAGE, _RANKS_KEPT, _LONGEST_NAME = 2000, 300, 3, 253
+_MISSING_QUEUE = "(missing)"
 
 
 def record_key(gang: Key, record: JobRecordStatus) -> Key:
@@ -44,7 +46,7 @@ def opened(cache: ClusterCache, gang: Gang, since: float, now: float) -> JobReco
         kind=plain((kind or ASCEND_JOB.kind)[:_LONGEST_NAME]),
         gang=gang.meta.name,
         gang_uid=gang.meta.uid,
-        queue=plain((info.group.queue if info else job.queue if job else "")[:_LONGEST_NAME]),
+        queue=_account(cache, info.group.queue if info else job.queue if job else ""),
         resource=info.terms.resource if info else "",
         created_at=(job or gang).meta.creation_timestamp,
         started_at=status.logbook.first_ran_at if status.logbook else None,
@@ -83,6 +85,11 @@ def updated(
     return _with_pods(new, pods, began_at)
 
 
+def _account(cache: ClusterCache, queue: str) -> str:
+    """Anyone can name a queue, and each name would take a row of the totals."""
+    return queue if cache.queues.named(queue) else _MISSING_QUEUE
+
+
 def _job_of(cache: ClusterCache, gang: Gang) -> Job | None:
     job = cache.jobs.get(key) if (key := owning_job(gang.meta)) else None
     return job if job and gang.meta.controlled_by(job.meta.uid) else None
@@ -95,9 +102,12 @@ def _with_request(
         return record.changed(chips_awaited=0)
     status, terms = gang.status, info.terms
     # A wait after an incident is lost time, and is counted as that.
-    waits = status.is_unplaced and not status.open_incident
+    is_empty = info.external and status.reason == Reason.WAITING_FOR_PODS
+    waits = status.is_unplaced and not status.open_incident and not is_empty
     return record.changed(
-        queue=plain(info.group.queue[:_LONGEST_NAME]),
+        queue=record.queue
+        if info.group.queue == record.queue
+        else _account(cache, info.group.queue),
         # A Deployment that is scaled to 0 keeps what it had.
         resource=terms.resource or record.resource,
         pods=terms.replicas or record.pods,

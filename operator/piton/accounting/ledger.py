@@ -85,6 +85,10 @@ class Ledger:
                 self._pages.setdefault(key, {})[gang.meta.uid] = new
         for uid, page in self._pages.get(key, {}).items():
             old, gap = page.record, page.record.counted_until if page is new else unseen_since
+            # A leader that kept the books would have written totals by then.
+            gap = gap and min(
+                gap, max(self.totalled_until, old.counted_until) + TOTALS_PERIOD_SECONDS
+            )
             page.record = job_records.updated(self._cache, key, old, self.totalled_until, gap, now)
             self.meters.note(key.namespace, old, page.record, now)
             if page.is_unsaved:

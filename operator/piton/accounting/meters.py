@@ -35,9 +35,7 @@ class Meters:
             held[0].add(-held[1], now)
         if not (new.resource and new.nodes):
             return
-        # Anyone can name a queue, but only those that exist become a label.
-        queue = new.queue if self._cache.queues.named(new.queue) else ""
-        if (account := (namespace, queue, new.resource)) not in self._meters:
+        if (account := (namespace, new.queue, new.resource)) not in self._meters:
             self._forget_deleted_namespaces()
         meter = self._meters.setdefault(account, _Meter(now))
         meter.add(new.chips_held, now)

@@ -277,6 +277,8 @@ class TimeHeld(Wire):
     """The job's own limit when that was set. Only a change in this one changes it."""
     backfilled_for: str | None = None
     """The gang on whose earmarked nodes it started."""
+    grace_seconds: int | None = None
+    """Its pods' grace period at that start."""
 
     def seconds_at(self, now: float) -> float:
         return self.seconds + max(now - (self.since or now), 0)

@@ -5,6 +5,7 @@ from datetime import datetime
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _PART = rf"([0-9]{{1,9}}(?:\.[0-9]{{1,9}})?)({'|'.join(_SECONDS)})"
+_CENTURY_SECONDS = 100 * 365 * 24 * 3600
 
 
 def parse_duration(text: str) -> float | None:
@@ -12,6 +13,11 @@ def parse_duration(text: str) -> float | None:
     if not re.fullmatch(f"(?:{_PART}){{1,6}}", text):
         return 0 if text == "0" else None
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
+
+
+def parse_time_limit(text: str) -> float | None:
+    """People write 99999999h for "never", and no date could hold its end."""
+    return min(parse_duration(text) or 0, _CENTURY_SECONDS) or None
 
 
 def format_duration(seconds: float) -> str:

@@ -44,7 +44,9 @@ def describe_start(snapshot: Snapshot, gang: GangInfo, start: LatestStart) -> st
     """Costs a search for seats if the gang has no earmarks."""
     if start.at:
         when = format_time(start.at)
-        return f"It starts by {when}, unless a fault or a better priority comes first."
+        return (
+            f"It starts by {when}, unless a fault, a better priority or a raised limit delays it."
+        )
     text, status = f"It has no latest start, as {start.why_not}.", gang.status
     is_in_line = status.wait_reason in NO_ROOM and not (status.earmarks or status.reclaim)
     room = sure_room(snapshot, gang, {}) if is_in_line else None

@@ -26,7 +26,7 @@ def limit_of(cache: ClusterCache, gang: GangInfo) -> float | None:
     default, most = _of_queue(cache, gang)
     if not held:
         # Pods that ran before Piton kept a clock were never told of the Queue's limits.
-        was_running = any(pod.node for pod in gang.pods.values())
+        was_running = any(pod.occupies_node for pod in gang.pods.values())
         return own if own or was_running else _finite(min(default, most))
     old = held.limit or math.inf
     new = min(own, max(most, old)) if own else max(min(default, most), old)
@@ -51,8 +51,14 @@ def runs_out_at(status: GangStatus, now: float) -> float | None:
 
 def grace_seconds(cache: ClusterCache, gang: GangInfo) -> int:
     """How long its pods may take to exit at the limit."""
-    most = cache.settings.grace_over_time
+    most = promised_grace_seconds(gang) or cache.settings.grace_over_time
     return min(max((pod.grace_seconds for pod in gang.pods.values()), default=most), most)
+
+
+def promised_grace_seconds(gang: GangInfo) -> int | None:
+    """A backfilled gang's new pods get no more than those did with which it was let in."""
+    held = gang.status.held
+    return max(held.grace_seconds or 0, 1) if held and held.backfilled_for else None
 
 
 def too_long(cache: ClusterCache, gang: GangInfo) -> Notice | None:
@@ -96,6 +102,9 @@ def unpinned(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
 def clock(snapshot: Snapshot, was: GangInfo, gang: GangInfo) -> TimeHeld | None:
     """The time that the gang has held chips, after a decision that led from `was` to `gang`."""
     status, now, old = gang.status, snapshot.now, was.status.held
+    if gang.external and gang.pods and all(pod.succeeded for pod in gang.pods.values()):
+        # The next pods of a standing PodGroup are a new run.
+        return None
     holds = status.phase in (Phase.BINDING, Phase.RUNNING) or (
         not status.is_over and any(pod.occupies_node for pod in gang.outgoing)
     )
@@ -108,7 +117,8 @@ def clock(snapshot: Snapshot, was: GangInfo, gang: GangInfo) -> TimeHeld | None:
     if holds and not held.since:
         starved = _earmarked_for(snapshot, gang) if not status.is_interrupted else None
         kept = held.backfilled_for if status.is_interrupted else None
-        return held.changed(since=now, backfilled_for=starved or kept)
+        grace = grace_seconds(snapshot.cache, gang) if starved or kept else None
+        return held.changed(since=now, backfilled_for=starved or kept, grace_seconds=grace)
     if held.since and not holds:
         return held.changed(seconds=round(held.seconds_at(now), 3), since=None)
     return held
@@ -128,8 +138,9 @@ def _is_service(gang: GangInfo) -> bool:
 
 
 def _of_queue(cache: ClusterCache, gang: GangInfo) -> tuple[float, float]:
-    """The default and the maximum, or infinity. A MindIE service has neither."""
-    rules = Rules() if gang.options.mindie else cache.rules_of(gang.group)
+    """The default and the maximum, or infinity. MindIE and jobs without chips have neither."""
+    is_exempt = gang.options.mindie or not gang.terms.resource
+    rules = Rules() if is_exempt else cache.rules_of(gang.group)
     return rules.default_time_limit or math.inf, rules.max_time_limit or math.inf
 
 

@@ -11,7 +11,7 @@ from piton.api.times import format_duration
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.search import relocate
 from piton.placement.volumes.binding import awaited_volumes
-from piton.queueing.time_limits import limit_of
+from piton.queueing.time_limits import limit_of, promised_grace_seconds
 from piton.queueing.turns import leave_queue
 from piton.recovery import blame, incidents
 from piton.recovery.eviction import describe_outgoing, evict
@@ -89,7 +89,7 @@ def stop_at_limit(snapshot: Snapshot, gang: GangInfo) -> Transition:
     """The gang fails only once its pods have had their grace period. It is no incident."""
     if gang.seated:
         named = (*gang.status.retiring, *(pod.uid for pod in gang.members()))
-        gang = _next_attempt(gang).changed(stop_grace_seconds=None)
+        gang = _next_attempt(gang).changed(stop_grace_seconds=promised_grace_seconds(gang))
         gang = gang.changed(retiring=named) if gang.external else gang
     gang = leave_queue(gang).changed(
         seats=(), spares=(), check=None, switch=None, unhandled_fault=None

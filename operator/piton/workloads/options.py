@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 from piton.api import names
 from piton.api.settings import Settings
 from piton.api.strategies import STRATEGIES, StrategyRow, SubHealthStrategy
-from piton.api.times import parse_duration, parse_instant
+from piton.api.times import parse_duration, parse_instant, parse_time_limit
 from piton.cluster.hardware.families import BY_RING_CONTROLLER, Family
 from piton.cluster.objects.pod import whole_number
 from piton.workloads.hang_options import HangOptions
@@ -106,7 +106,7 @@ class Options:
             preemptable=either.get(names.PREEMPTABLE) != "false",
             cooldown_seconds=parse_duration(either.get(names.COOLDOWN_TIME, "")) or 0,
             starvation_seconds=starvation or settings.starvation_seconds,
-            time_limit=parse_duration(annotations.get(names.TIME_LIMIT, "")) or None,
+            time_limit=parse_time_limit(annotations.get(names.TIME_LIMIT, "")),
             checkpoint_at=parse_instant(annotations.get(names.LAST_CHECKPOINT, "")),
             hang=HangOptions.read(either, settings, may_idle=is_mindie(labels)),
             checks_nodes={"true": True, "false": False}.get(either.get(names.CHECK_NODES, "")),

@@ -6,11 +6,13 @@ import pytest
 
 from piton.accounting.retention import expired_days, surplus_records
 from piton.api.base import Key, format_time
-from piton.api.resources import JOB_RECORD, NAMESPACE
+from piton.api.resources import JOB_RECORD, NAMESPACE, POD_GROUP
 from piton.api.settings import Settings
 from tests.simulation.books import Books
+from tests.simulation.external import pod_group
 from tests.simulation.training import RETRIES, STEP
 from tests.simulation.world import START
+from tests.support.objects import CHIP
 
 HOUR = 3600
 
@@ -111,6 +113,22 @@ def test_a_job_that_is_deleted_while_the_operator_is_down_is_counted():
     world = Books(2).submit().idle(1000)
     record = world.fail_over(20, world.delete).record()
     assert (record.outcome, record.total.used) == ("Deleted", 16 * 1010)
+
+
+def test_a_week_in_which_a_leader_kept_no_books_is_not_charged_to_a_job_that_vanished_in_it():
+    world = Books(2).submit().idle(600)
+    world.delete()
+    world.now += 7 * 24 * HOUR
+    assert world.fail_over(10).total("used") == 16 * (HOUR + 300)
+
+
+def test_the_names_of_missing_queues_take_one_row_and_a_group_without_pods_none():
+    world = Books(1)
+    world.put(POD_GROUP, pod_group("empty", {"minMember": 1, "minResources": {CHIP: "8"}}))
+    for name in "ab":
+        world.submit(name, pods=1, run_policy={"schedulingPolicy": {"queue": f"no-{name}"}})
+    (day,) = world.idle(2 * HOUR).usage().values()
+    assert [(row.queue, row.waited) for row in day.rows] == [("(missing)", 16 * 2 * HOUR)]
 
 
 def test_a_long_outage_is_not_charged_to_a_job_that_vanished_in_it():

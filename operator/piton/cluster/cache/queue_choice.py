@@ -3,8 +3,11 @@
 `ChangeTracker` keeps the answer in `Job.queue` and `Group.queue`, so that all their readers agree.
 """
 
+import math
+
 from piton.api import names
 from piton.api.base import Key
+from piton.api.times import format_duration
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.objects.records import Group, Job
 from piton.cluster.wording import quoted
@@ -17,11 +20,13 @@ def queue_for(cache: ClusterCache, gang: Key, named: str) -> str:
     started_in = _started_in(cache, gang)
     if started_in in ("", wanted):
         return wanted
-    if not is_named and came_by_default(cache, gang, started_in) and cache.queues.named(started_in):
-        # Only the namespace has changed, and that moves no job that has started.
-        return started_in
-    # Admission is over for a job that runs, and in a missing Queue no limit would count it.
-    return started_in if why_not_open(cache, wanted, gang.namespace) else wanted
+    if not is_named and came_by_default(cache, gang, started_in):
+        # Only the namespace has changed, and that moves no job that can go on where it started.
+        can_move = _must_leave(cache, gang, started_in) and not why_not_open(
+            cache, wanted, gang.namespace
+        )
+        return wanted if can_move else started_in
+    return started_in if _why_not_moved(cache, gang, wanted) else wanted
 
 
 def is_plain(cache: ClusterCache, gang: Key, named: str) -> bool:
@@ -51,7 +56,7 @@ def refused_move(cache: ClusterCache, gang: Key, owner: Job | Group) -> str:
     if wanted == names.DEFAULT_QUEUE:
         is_home = came_by_default(cache, gang, owner.queue)
         wanted = owner.queue if is_home else default_queue(cache, gang)
-    why = "" if wanted == owner.queue else why_not_open(cache, wanted, gang.namespace)
+    why = "" if wanted == owner.queue else _why_not_moved(cache, gang, wanted)
     return why and f"{why}, so the job stays in Queue {owner.queue}."
 
 
@@ -62,6 +67,27 @@ def why_not_open(cache: ClusterCache, queue: str, namespace: str) -> str:
     if barring := cache.queues.barring(queue, namespace):
         return f"Queue {barring.name} does not admit namespace {namespace}"
     return f"Queue {queue} has child Queues" if cache.queues.children(queue) else ""
+
+
+def _must_leave(cache: ClusterCache, gang: Key, queue: str) -> bool:
+    """An external workload's new pods would wait for ever in a Queue that bars them."""
+    is_external = (stored := cache.gangs.get(gang)) and stored.status.workload
+    is_barred = is_external and cache.queues.barring(queue, gang.namespace)
+    return bool(is_barred) or not cache.queues.named(queue)
+
+
+def _why_not_moved(cache: ClusterCache, gang: Key, queue: str) -> str:
+    """Admission is over for a job that runs, so a move must not get round it."""
+    if why := why_not_open(cache, queue, gang.namespace):
+        return why
+    chain = cache.queues.chain(queue)
+    if closed := next((each for each in chain if each.state != "Open"), None):
+        return f"Queue {closed.name} is {closed.state}"
+    held = stored.status.held if (stored := cache.gangs.get(gang)) else None
+    most = chain[0].rules.max_time_limit
+    if most and held and (held.limit or math.inf) > most:
+        return f"Queue {queue} allows a time limit of {format_duration(most)} at most"
+    return ""
 
 
 def _started_in(cache: ClusterCache, gang: Key) -> str:
