@@ -9,6 +9,7 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.initial_seats import minimum_seats, next_pods
 from piton.placement.room import fits_nowhere, has_common_room, shapes_of
 from piton.preemption.draining import sure_room
+from piton.queueing.admission import NO_ROOM
 from piton.queueing.free_chips import free_chips
 from piton.queueing.queue_limits import guarantee_room
 from piton.queueing.seniority import next_to_earmark
@@ -41,6 +42,10 @@ def earmarks(snapshot: Snapshot, gang: GangInfo) -> Earmarks | None:
     if snapshot.now < gang.starves_at:
         return Earmarks()
     if next_to_earmark(snapshot, gang.terms.resource, gang) != gang.key:
+        # The gang that got the earmarks in its place does not change why it has none.
+        was_outlasted = gang.status.outlasted and gang.status.wait_reason in NO_ROOM
+        if was_outlasted and not minimum_seats(snapshot.once(_drained), gang, penalties={}):
+            return None
         return Earmarks()
     busy, marked = snapshot.reservations.chips_given(besides=gang.key), set(gang.status.earmarks)
     for node in snapshot.cache.our_nodes():
