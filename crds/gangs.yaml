@@ -1079,6 +1079,14 @@ spec:
                 type: string
                 description: When the gang last asked for a check because it kept failing, unless that
                   found a node.
+              queue:
+                type: string
+                description: The Queue that it counts in. Once it has started, it moves only to one that
+                  admits it.
+              byDefault:
+                type: boolean
+                description: That Queue has been the default of its namespace, so it stays there if that
+                  changes.
               packed:
                 type: string
                 description: 'In a status over 1 MiB: the seats and other long fields, as xz-compressed

@@ -70,13 +70,6 @@ class FairShares:
         return any(each.step for each in self.claimants.values())
 
     @cached_property
-    def by_seniority(self) -> list[Key]:
-        """The waiting gangs by tier, priority and age, whatever their queues' shares."""
-        waiting = [c for c in self.claimants.values() if self.gangs[c.key].status.waiting_since]
-        waiting.sort(key=lambda each: (self.pools[each.queue].rules.serving_order, each.precedence))
-        return [each.key for each in waiting]
-
-    @cached_property
     def positions(self) -> dict[Key, int]:
         """Each waiting gang's place among those of all queues, from 0 and in that order."""
         waiting = {key for key in self.claimants if self.gangs[key].status.phase not in _ACTIVE}
