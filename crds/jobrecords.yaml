@@ -61,6 +61,8 @@ spec:
                 type: string
               queue:
                 type: string
+              isQueueMissing:
+                type: boolean
               resource:
                 description: Empty for a job without chips.
                 type: string

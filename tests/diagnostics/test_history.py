@@ -107,6 +107,14 @@ async def test_history_lists_each_job_once_and_runs_on_to_now():
     assert (running.state, running.outcome, hours(running)) == ("Running", None, (480, 0, 32))
 
 
+async def test_history_has_a_live_jobs_phase_and_the_queue_that_a_job_named():
+    world = Books(2).submit().submit("typo", run_policy={"schedulingPolicy": {"queue": "no"}})
+    for raw in world.idle(10).stored[JOB_RECORD].values():
+        raw["status"]["state"] = "Binding"
+    found = {(each.name, each.state, each.queue) for each in await history(world)}
+    assert found == {("train", "Running", "default"), ("typo", "Pending", "no")}
+
+
 CHOICES = {
     "another namespace": ({"namespace": "other"}, []),
     "another queue": ({"queue": "other"}, []),

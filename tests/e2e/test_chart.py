@@ -59,7 +59,7 @@ async def test_a_template_has_the_crds_only_if_it_is_asked_for_them(sandbox):
     # Not as hooks, which other tools delete before they make them.
     assert await crds("--set", "templateCrds=true") == {
         kind: {"helm.sh/resource-policy": "keep"}
-        for kind in ("AscendJob", "PodGroup", "Queue", "Gang")
+        for kind in ("AscendJob", "PodGroup", "Queue", "Gang", "JobRecord", "DailyUsage")
     }
 
 

@@ -55,10 +55,10 @@ def counted(
     total = added(record.total, ChipSeconds(lost=dict(lost)))
     entries = {(e.since, e.queue): e for e in record.entries if e.since >= totalled_until}
     since = max(midnight_before(now), totalled_until)
-    news = [Entry(since=since, queue=record.queue, lost=dict(lost))] if lost else []
+    news = [Entry(since=since, queue=record.account, lost=dict(lost))] if lost else []
     for span in spans:
         total = added(total, _chip_seconds(span, span.after(0)))
-        news += _by_day(span, record.queue, totalled_until)
+        news += _by_day(span, record.account, totalled_until)
     for new in news:
         old = entries.get((new.since, new.queue))
         entries[new.since, new.queue] = added(old, new) if old else new

@@ -18,7 +18,6 @@ from piton.status.logbook import with_totals
 from piton.workloads.lookup import gang_of
 
 _MOST_NODES, _LONGEST_MESSAGE, _RANKS_KEPT, _LONGEST_NAME = 2000, 300, 3, 253
-_MISSING_QUEUE = "(missing)"
 
 
 def record_key(gang: Key, record: JobRecordStatus) -> Key:
@@ -41,12 +40,14 @@ def opened(cache: ClusterCache, gang: Gang, since: float, now: float) -> JobReco
     is_older = since > gang.meta.creation_timestamp
     info = gang_of(cache, gang.meta.key, now)
     kind = info.external.owner.kind if info and info.external else owner and owner.kind
+    queue = info.group.queue if info else job.queue if job else ""
     return JobRecordStatus(
         job=plain((status.workload or (owner or gang.meta).name)[:_LONGEST_NAME]),
         kind=plain((kind or ASCEND_JOB.kind)[:_LONGEST_NAME]),
         gang=gang.meta.name,
         gang_uid=gang.meta.uid,
-        queue=_account(cache, info.group.queue if info else job.queue if job else ""),
+        queue=plain(queue[:_LONGEST_NAME]),
+        is_queue_missing=not cache.queues.named(queue),
         resource=info.terms.resource if info else "",
         created_at=(job or gang).meta.creation_timestamp,
         started_at=status.logbook.first_ran_at if status.logbook else None,
@@ -85,11 +86,6 @@ def updated(
     return _with_pods(new, pods, began_at)
 
 
-def _account(cache: ClusterCache, queue: str) -> str:
-    """Anyone can name a queue, and each name would take a row of the totals."""
-    return queue if cache.queues.named(queue) else _MISSING_QUEUE
-
-
 def _job_of(cache: ClusterCache, gang: Gang) -> Job | None:
     job = cache.jobs.get(key) if (key := owning_job(gang.meta)) else None
     return job if job and gang.meta.controlled_by(job.meta.uid) else None
@@ -101,13 +97,14 @@ def _with_request(
     if not (info := gang_of(cache, gang.meta.key, now)):
         return record.changed(chips_awaited=0)
     status, terms = gang.status, info.terms
+    queue = plain(info.group.queue[:_LONGEST_NAME])
+    was_there = queue == record.queue and not record.is_queue_missing
     # A wait after an incident is lost time, and is counted as that.
     is_empty = info.external and status.reason == Reason.WAITING_FOR_PODS
     waits = status.is_unplaced and not status.open_incident and not is_empty
     return record.changed(
-        queue=record.queue
-        if info.group.queue == record.queue
-        else _account(cache, info.group.queue),
+        queue=queue,
+        is_queue_missing=not (was_there or cache.queues.named(queue)),
         # A Deployment that is scaled to 0 keeps what it had.
         resource=terms.resource or record.resource,
         pods=terms.replicas or record.pods,

@@ -183,7 +183,7 @@ def _essence(record: JobRecordStatus) -> object:
     stalls = (
         [each.began_at for each in record.logbook.spells if each.stall] if record.logbook else []
     )
-    holding = record.chips_held, record.chips_awaited, record.queue
+    holding = record.chips_held, record.chips_awaited, record.account
     return holding, record.outcome, record.is_closed, incidents, stalls
 
 

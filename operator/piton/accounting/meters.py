@@ -35,7 +35,7 @@ class Meters:
             held[0].add(-held[1], now)
         if not (new.resource and new.nodes):
             return
-        if (account := (namespace, new.queue, new.resource)) not in self._meters:
+        if (account := (namespace, new.account, new.resource)) not in self._meters:
             self._forget_deleted_namespaces()
         meter = self._meters.setdefault(account, _Meter(now))
         meter.add(new.chips_held, now)

@@ -46,6 +46,7 @@ class JobRecordStatus(Wire):
     gang: str
     gang_uid: str = Field(alias="gangUID")
     queue: str
+    is_queue_missing: bool = False
     resource: str = ""
     """Empty for a job without chips."""
     pods: int = 0
@@ -78,6 +79,11 @@ class JobRecordStatus(Wire):
     """What the daily totals may not have yet, up to `countedUntil`."""
     is_closed: bool = False
     """The job is over, and so are its pods."""
+
+    @property
+    def account(self) -> str:
+        """Its queue in the totals. Anyone can make up a name, and each would take a row."""
+        return "(missing)" if self.is_queue_missing else self.queue
 
 
 class JobRecord(Wire):

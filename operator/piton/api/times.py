@@ -15,9 +15,15 @@ def parse_duration(text: str) -> float | None:
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
 
 
+def parse_long_duration(text: str) -> float | None:
+    """It may begin with days, like 2d12h."""
+    hours = re.sub(r"^([0-9]{1,7}(?:\.[0-9]+)?)d", lambda m: f"{float(m[1]) * 24:f}h", text)
+    return parse_duration(hours)
+
+
 def parse_time_limit(text: str) -> float | None:
     """People write 99999999h for "never", and no date could hold its end."""
-    return min(parse_duration(text) or 0, _CENTURY_SECONDS) or None
+    return min(parse_long_duration(text) or 0, _CENTURY_SECONDS) or None
 
 
 def format_duration(seconds: float) -> str:

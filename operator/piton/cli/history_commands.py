@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import click
 
-from piton.api.times import parse_duration, parse_instant
+from piton.api.times import parse_instant, parse_long_duration
 from piton.cli import flags
 from piton.cli.flags import SharedFlags
 from piton.cli.terminal import print_answer
@@ -21,8 +21,7 @@ def parse_since(text: str, now: float) -> float | None:
     if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", text):
         with suppress(ValueError):
             return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
-    as_hours = re.sub(r"^([0-9]{1,7}(?:\.[0-9]+)?)d", lambda m: f"{float(m[1]) * 24:f}h", text)
-    seconds = parse_duration(as_hours)
+    seconds = parse_long_duration(text)
     return parse_instant(text.upper()) if seconds is None else now - seconds
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from piton.accounting import job_records
 from piton.api.accounting import JobRecordStatus
-from piton.api.base import MicroTime, Wire
+from piton.api.base import Key, MicroTime, Wire
 from piton.api.gang import Incident
 from piton.diagnostics.books import VisibleBooks, hours, losses_after
 from piton.diagnostics.visible_cluster import JOB_KINDS, Answer, VisibleCluster
@@ -74,7 +74,7 @@ class Choice(NamedTuple):
 def history_of(visible: VisibleCluster, books: VisibleBooks, choice: Choice) -> History:
     now, stored = visible.now, books.records.items()
     jobs = [
-        _past_job(key.namespace, record, _figures(record, now))
+        _past_job(key.namespace, _current(visible, key.namespace, record), _figures(record, now))
         for key, record in stored
         if choice.takes(key.namespace, record)
     ]
@@ -91,6 +91,15 @@ def history_of(visible: VisibleCluster, books: VisibleBooks, choice: Choice) -> 
 
 def notes_on(visible: VisibleCluster, books: VisibleBooks) -> tuple[str, ...]:
     return books.notes() + (() if visible.cache.settings.history_days else (_TURNED_OFF,))
+
+
+def _current(visible: VisibleCluster, namespace: str, record: JobRecordStatus) -> JobRecordStatus:
+    """A record is not written for a new phase alone."""
+    gang = None if record.outcome else visible.cache.gangs.get(Key(namespace, record.gang))
+    if not gang or gang.meta.uid != record.gang_uid:
+        return record
+    status = gang.status
+    return record.changed(state=status.phase.value, reason=status.reason, message=status.message)
 
 
 def _unrecorded(

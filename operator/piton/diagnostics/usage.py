@@ -96,7 +96,7 @@ def _empty_row(namespace: str, queue: str, record: JobRecordStatus) -> UsageRow:
 
 def _spread(namespace: str, record: JobRecordStatus, since: float, now: float) -> _Rows:
     """A record does not say on which days its chip time fell."""
-    total, row = _up_to(record, since, now).total, _empty_row(namespace, record.queue, record)
+    total, row = _up_to(record, since, now).total, _empty_row(namespace, record.account, record)
     lost = added(record.total, ChipSeconds(lost=losses_after(record, 0, now))).lost
     ended_at = record.counted_until if record.is_closed else now
     started_at = record.started_at or ended_at

@@ -71,7 +71,8 @@ QUEUES = {
     "the default": (None, {"default_time_limit": "2m", "max_time_limit": "5m"}, 120),
     "the maximum": (None, {"max_time_limit": "5m"}, 300),
     "no more than the maximum": (None, {"default_time_limit": "9m", "max_time_limit": "5m"}, 300),
-    "a bad value is unset": ("2d", {"default_time_limit": "2m"}, 120),
+    "a bad value is unset": ("1:30:00", {"default_time_limit": "2m"}, 120),
+    "days": ("0d2m", {"max_time_limit": "2d"}, 120),
 }
 
 
@@ -112,7 +113,7 @@ def test_a_job_above_the_maximum_waits_without_pods():
     assert set_limit(world, "1h").state() == "Running"
 
 
-@pytest.mark.parametrize("value", ["0", "90", "-1h", "2d", ""])
+@pytest.mark.parametrize("value", ["0", "90", "-1h", "d", ""])
 def test_a_bad_value_gets_a_warning(value):
     world = Shared(1).submit(team_job("train", "x", annotations={TIME_LIMIT: value}))
     assert "counts as unset. Write it like 90m" in world.condition("SpecAccepted")["message"]

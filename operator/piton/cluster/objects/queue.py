@@ -11,7 +11,7 @@ from piton.api.base import Json, ObjectMeta
 from piton.api.codes import Code
 from piton.api.paths import Path, annotation, dotted
 from piton.api.quantity import UNIT, format_quantity
-from piton.api.times import parse_duration, parse_time_limit
+from piton.api.times import parse_time_limit
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.hardware.vnpu import STATIC_RESOURCES
 from piton.cluster.objects.records import meta_of
@@ -174,7 +174,9 @@ def _read_rules(
         report(
             Code.CONFLICTING_SETTINGS, names.INSTANCES, f"loses to {names.MAX_INSTANCES}: {most}."
         )
-    durations = {key: parse_duration(written[key].strip()) for key in _DURATIONS if key in written}
+    durations = {
+        key: parse_time_limit(written[key].strip()) for key in _DURATIONS if key in written
+    }
     for key in (key for key, seconds in durations.items() if not seconds):
         found = f"is {quoted(written[key])}, which counts as unset."
         report(Code.INVALID_VALUE, key, f"{found} Write it like 90m or 48h.")
@@ -196,8 +198,8 @@ def _read_rules(
         max_processes=numbers.get(names.MAX_PROCESSES),
         max_allotment=numbers.get(names.MAX_ALLOTMENT),
         borrowing_limit=numbers.get(names.BORROWING_LIMIT),
-        default_time_limit=parse_time_limit(written.get(names.DEFAULT_TIME_LIMIT, "").strip()),
-        max_time_limit=parse_time_limit(written.get(names.MAX_TIME_LIMIT, "").strip()),
+        default_time_limit=durations.get(names.DEFAULT_TIME_LIMIT),
+        max_time_limit=durations.get(names.MAX_TIME_LIMIT),
         namespaces=frozenset(listed) if names.NAMESPACES in written else None,
     )
     return rules, problems
