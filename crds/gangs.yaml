@@ -1048,7 +1048,8 @@ spec:
                       description: The rank that failed first, if one clearly did.
               followsRank:
                 type: boolean
-                description: One rank failed first on two nodes, so the job's points are withdrawn.
+                description: One rank failed first on two nodes, so the job's points are withdrawn for
+                  good.
               check:
                 description: A check of the nodes on which the gang is about to start.
                 required:
@@ -1077,8 +1078,7 @@ spec:
               checkedAt:
                 format: date-time
                 type: string
-                description: When the gang last asked for a check because it kept failing, unless that
-                  found a node.
+                description: When the gang last asked for a check because it kept failing.
               queue:
                 type: string
                 description: The Queue that it counts in. Once it has started, it moves only to one that

@@ -409,11 +409,11 @@ class GangStatus(Wire):
     suspicions: tuple[Suspicion, ...] = ()
     """The latest points that the job has given to nodes, oldest first."""
     follows_rank: bool | None = None
-    """One rank failed first on two nodes, so the job's points are withdrawn."""
+    """One rank failed first on two nodes, so the job's points are withdrawn for good."""
     check: CheckRequest | None = None
     """A check of the nodes on which the gang is about to start."""
     checked_at: MicroTime | None = None
-    """When the gang last asked for a check because it kept failing, unless that found a node."""
+    """When the gang last asked for a check because it kept failing."""
 
     # Its Queue
     queue: str | None = None

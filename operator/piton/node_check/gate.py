@@ -57,9 +57,6 @@ def wait_for_check(snapshot: Snapshot, gang: GangInfo) -> Transition:
     is_unsure = pending or any(node.check.verdict is Verdict.INCONCLUSIVE for node in nodes)
     sets_left = 0 if is_unsure else request.sets_left
     over = request.changed(nodes=(), ended_at=snapshot.now, sets_left=sets_left)
-    # The rest between checks is for jobs that fail by their own fault, and this one did not.
-    if any(node.check.verdict is Verdict.FAILED for node in nodes):
-        gang = gang.changed(checked_at=None)
     return Transition(gang.changed(check=over, waiting_since=request.waiting_since))
 
 
@@ -83,7 +80,7 @@ def _after_failures(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
     """After a second unexplained failure within the hour, ask for a check of the held nodes."""
     status, now = gang.status, snapshot.now
     is_rested = now >= (status.checked_at or 0) + _REST_SECONDS
-    if status.check or not (_may_ask(snapshot, gang) and _keeps_failing(status) and is_rested):
+    if not (_may_ask(snapshot, gang) and _keeps_failing(status) and is_rested):
         return gang
     whole = _whole_nodes(snapshot, status.seats)
     suspects = [node for node in whole if is_becoming_suspect(snapshot.cache, node, now)]

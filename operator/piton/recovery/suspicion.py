@@ -49,18 +49,11 @@ def with_point(snapshot: Snapshot, was: GangInfo, gang: GangInfo) -> GangInfo:
         return gang
     gang = gang.changed(incidents=(*status.incidents[:-1], incident.changed(unexplained=True)))
     every = sorted({seat.node for seat, _ in was.seated})
-    if len(every) < 2 or not snapshot.settings.suspect_points:
+    if len(every) < 2 or status.follows_rank or not snapshot.settings.suspect_points:
         return gang
     first = None if incident.cause is Cause.HUNG else failed_first(crashed_members(was))
     last = next((each for each in reversed(status.suspicions) if each.rank is not None), None)
-    if status.follows_rank:
-        # In a long run, one rank comes up twice in a row by chance.
-        is_old = last and last.time <= snapshot.now - _DAY_SECONDS
-        if not (first and last and is_old and last.rank != first.rank):
-            return gang
-        gang = gang.changed(follows_rank=None, suspicions=())
-        status = gang.status
-    elif first and last and last.rank == first.rank and last.nodes != (first.node,):
+    if first and last and last.rank == first.rank and last.nodes != (first.node,):
         return gang.changed(follows_rank=True)
     busy = busy_nodes(snapshot, was)[0] if incident.cause is Cause.HUNG else []
     nodes = [first.node] if first else busy or every

@@ -148,8 +148,6 @@ def test_a_job_restarts_at_once_after_one_failure_and_after_a_check_of_its_suspe
     )
     assert (world.wait(60).verdicts("Failed"), world.nodes()) == (["n1"], ["n0", "n3", "n2"])
     assert world.gang()["softwareRestarts"] == 2
-    tried = len(world.tried)
-    assert len(world.crash("master-0").tried) > tried, "a check that finds a node earns no rest"
 
 
 def test_with_no_suspect_all_its_nodes_are_checked_once_in_six_hours():

@@ -126,14 +126,12 @@ def test_no_point_for(fail):
     assert not any("share" in str(each) for each in world.writes if each.resource.kind == "Node")
 
 
-def test_a_fault_that_follows_the_rank_withdraws_the_jobs_points():
-    world = crash_in_own_job(Training(3), "other").start(keys={}, labels=RETRIES)
+def test_a_fault_that_follows_the_rank_withdraws_the_jobs_points_for_good():
+    world = crash_in_own_job(Training(3), "other").start()
     assert world.crash().points() == {"n1": 2}
     assert world.nodes() == ["n0", "n2"]
     assert world.crash().points() == {"n1": 1}
     assert world.crash("master-0").crash().points() == {"n1": 1}
-    assert world.run(24 * 3600).crash().points() == {"n1": 1}
-    assert world.crash("master-0").points() == {"n0": 1, "n1": 1}
 
 
 def test_a_job_gives_four_points_a_day():
