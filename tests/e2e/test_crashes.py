@@ -72,6 +72,8 @@ async def test_an_unchanged_cluster_causes_no_writes(cluster, sandbox, proxy):
     await cluster.run(labels=FORCE)
     await cluster.submit("waits")
     await cluster.says("Scheduled", "NotEnoughChips", "waits")
+    await cluster.recorded("train", lambda record: record["chipsHeld"] == 16)
+    await cluster.recorded("waits", lambda record: record["chipsAwaited"] == 16)
     await cluster.quiet()
 
     await start_behind(proxy, cluster, "--resync-seconds", "1")

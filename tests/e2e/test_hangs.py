@@ -35,6 +35,7 @@ async def test_a_silent_job_is_reported_once_and_restarted_when_it_asks(cluster,
     await cluster.until(lambda: cluster.reasons_about(cluster.job()) and cluster.evidence())
     assert "waiting in all_reduce" in cluster.evidence()["hang-0.rank-1.log"]
 
+    await cluster.recorded("train", lambda record: "'stall'" in str(record.get("logbook")))
     await cluster.operators.kill()
     await start_behind(proxy, cluster, *SETTINGS)
     proxy.writes.clear()

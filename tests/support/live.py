@@ -5,7 +5,7 @@ import os
 import signal
 import time
 from collections import defaultdict
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 
 from piton_sandbox import ApiError, Sandbox
 from tests.support import objects, promises
@@ -28,6 +28,7 @@ _ALSO_SEEN = {
     "Service": "/api/v1/services",
     "PodGroup": "/apis/scheduling.volcano.sh/v1beta1/podgroups",
 }
+_RECORDS = "/apis/piton.sh/v1alpha1/namespaces/default/jobrecords"
 APPS = "/apis/apps/v1/namespaces/default"
 _WORKLOADS = [f"{APPS}/{kind}" for kind in ("deployments", "replicasets", "statefulsets")]
 _PATIENCE_SECONDS = 40
@@ -256,6 +257,14 @@ class LiveCluster:
             if each["source"].get("component") == "piton"
         )
         return [each for each in about if each["involvedObject"]["uid"] == raw["metadata"]["uid"]]
+
+    async def recorded(self, name, holds):
+        """Wait for the live job's record, which is written a moment after its Gang."""
+        gang = self.seen["Gang"]["default", f"{name}-{self.job(name)['metadata']['uid']}"]
+        async with asyncio.timeout(_PATIENCE_SECONDS), aclosing(self.api.follow(_RECORDS)) as seen:
+            async for _, raw in seen:
+                if raw["status"]["gangUID"] == gang["metadata"]["uid"] and holds(raw["status"]):
+                    return
 
     async def delete_jobs(self):
         for namespace, name in list(self.seen["AscendJob"]):

@@ -81,7 +81,7 @@ def warning(gang: GangInfo) -> Notice | None:
         return None
     why = "its Queue allows no more"
     if held.backfilled_for and held.asked != own:
-        why = "it runs on nodes that were earmarked. It is raised then, unless they still are"
+        why = "it backfills. The rest is granted at that limit, if no job waits for its nodes then"
     limit = format_duration(held.limit)
     message = f"Annotation {names.TIME_LIMIT} counts as {limit}, as {why}."
     return Notice(reason=Reason.SETTING_IGNORED, message=message)

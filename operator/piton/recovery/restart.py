@@ -101,7 +101,8 @@ def stop_at_limit(snapshot: Snapshot, gang: GangInfo) -> Transition:
         phase, message = Phase.STOPPING, f"{message} {describe_outgoing(snapshot, gang)}"
     else:
         phase, gang = Phase.FAILED, blame.closed(gang)
-        message += f" For more time, set annotation {names.TIME_LIMIT}."
+        fix = "raise" if gang.external else "submit it again with a longer"
+        message += f" For more time, {fix} {names.TIME_LIMIT}, as far as its Queue allows."
     gang = gang.entering(phase, snapshot.now, Reason.TIME_LIMIT_EXCEEDED, message)
     return Transition(gang, wake_at, deletes)
 

@@ -104,6 +104,7 @@ def test_a_latest_start_is_shown_and_kept_and_costs_no_write():
     at, ends_at = latest_start_of(world, "big").at, world.now - 601 + 3600
     assert ends_at + 30 < at < ends_at + 180
     assert f"It starts by {format_time(at)}" in shown(show, about(explain_job, world, "big"))
+    assert "Time limits free them by" in world.why("big")
     world.writes.clear()
     assert latest_start_of(world.wait(200, 20), "big").at == at
     assert not world.writes

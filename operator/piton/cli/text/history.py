@@ -25,7 +25,7 @@ def show(screen: Screen, history: History) -> None:
         screen.gap()
         screen.say("ELAPSED is from the first start. USED and LOST are chip-hours.")
     else:
-        screen.say("No jobs were found.")
+        screen.say("No jobs were found. Without -A, only one namespace is searched.")
     screen.notes(history.unseen)
 
 

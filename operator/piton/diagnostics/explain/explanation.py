@@ -211,7 +211,7 @@ def _analyse(simulator: JobSimulator, subject: Subject) -> Explanation:
         note = describe_start(snapshot, gang, start)
         answer = answer.changed(latest_start=start.at, notes=(*answer.notes, note))
         changes = ways_to_start(snapshot, gang)
-        if changes and (ahead := len(ahead_of(snapshot, gang))):
+        if changes and not gang.status.earmarks and (ahead := len(ahead_of(snapshot, gang))):
             note = f"Room that comes free is first offered to {count(ahead, 'job')} ahead."
             left_out = ahead if ahead > MAX_AHEAD else None
             answer = answer.changed(notes=(*answer.notes, note), jobs_ahead_left_out=left_out)

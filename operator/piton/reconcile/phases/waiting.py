@@ -2,6 +2,7 @@
 
 import math
 
+from piton.api.base import format_time
 from piton.api.gang import GangStatus, Notice, Phase, Reclaim, Seat
 from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
@@ -92,8 +93,8 @@ def _next_chance_at(snapshot: Snapshot, gang: GangInfo) -> float | None:
 
 def _means(status: GangStatus) -> object:
     """What is being done for the gang. Its message says so at once."""
-    marks = status.earmarks, status.earmarks and status.clear_at, status.outlasted
-    return *map(bool, marks), leftovers.describe(status)
+    clear_at = status.clear_at if status.earmarks else None
+    return bool(status.earmarks), clear_at, bool(status.outlasted), leftovers.describe(status)
 
 
 def _reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
@@ -117,6 +118,7 @@ def _explained(snapshot: Snapshot, gang: GangInfo, notice: Notice, old_reason: s
     kept = f"As it has waited long, nothing new starts on {first_few(marked)}." if marked else ""
     if marked and gang.status.clear_at:
         kept = f"As it has waited long, only jobs that end in time start on {first_few(marked)}."
+        kept += f" Time limits free them by {format_time(gang.status.clear_at)}."
     if gang.status.outlasted:
         kept = (
             "No nodes are set aside for it, as Deployments or StatefulSets would never leave them."
