@@ -70,10 +70,11 @@ def updated(
     is_replaced = gang is not None and gang.meta.uid != record.gang_uid
     if record.is_closed and (is_replaced or not gang or ended_at(cache, gang)):
         return record
-    pods = () if is_replaced else every
-    spans = [chip_time.steady_span(record, now)]
-    if unseen_since is not None:
-        spans = gaps.spans_across_gap(record, pods, unseen_since, now)
+    pods, departures = ((), {}) if is_replaced else (every, cache.departures.of_group(key))
+    if unseen_since is None:
+        spans = [chip_time.steady_span(record, now), *gaps.refunds(record, departures.values())]
+    else:
+        spans = gaps.spans_across_gap(record, pods, departures, unseen_since, now)
     if gang and not is_replaced:
         new = _with_status(cache, _with_request(cache, record, gang, now), gang, now)
     else:
@@ -82,7 +83,7 @@ def updated(
     lost = _losses_since(record, new, now)
     timed = chip_time.counted(record, spans, lost, totalled_until, now)
     new = new.changed(total=timed.total, entries=timed.entries, counted_until=timed.counted_until)
-    began_at = min((each.began_at for each in spans if each.held), default=now)
+    began_at = min((each.began_at for each in spans if each.held > 0), default=now)
     return _with_pods(new, pods, began_at)
 
 

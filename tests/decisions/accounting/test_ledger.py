@@ -6,7 +6,7 @@ import pytest
 
 from piton.accounting.retention import expired_days, surplus_records
 from piton.api.base import Key, format_time
-from piton.api.resources import JOB_RECORD, NAMESPACE, POD_GROUP
+from piton.api.resources import JOB_RECORD, NAMESPACE, POD, POD_GROUP
 from piton.api.settings import Settings
 from tests.simulation.books import Books
 from tests.simulation.external import pod_group
@@ -143,6 +143,31 @@ def test_a_pod_that_ended_while_the_operator_was_down_says_when():
         world.end_pod("train-master-0", life=1)
 
     assert world.fail_over(2 * HOUR, end).total("used") == pytest.approx(8 * (100 + HOUR), abs=8)
+
+
+def end_and_be_heard_later(world, seconds):
+    """The API server has the pod's end, and the watch brings it that much later."""
+    written = [{"subresource": "status", "time": format_time(world.now)}]
+    ending = {"metadata": {"managedFields": written}, "status": {"phase": "Succeeded"}}
+    world.now += seconds
+    world.patch(POD, Key("default", "train-master-0"), ending)
+
+
+def test_the_time_by_which_a_watch_lagged_is_not_charged():
+    world = Books(1).submit(pods=1).idle(100)
+    end_and_be_heard_later(world, 9)
+    assert world.settle().total("used") == world.record().total.used == 8 * 100.5
+
+
+def test_a_standby_knows_when_a_pod_went_while_nobody_led():
+    world = Books(1).submit(pods=1).idle(100)
+    died_at = world.now
+    world.now += 2
+    end_and_be_heard_later(world, 0)
+    world.remove(POD, Key("default", "train-master-0"))
+    world.now += 20
+    world.open_ledger(died_at)
+    assert world.settle().total("used") == 8 * 102
 
 
 def test_what_a_deleted_namespace_used_stays_in_the_totals():

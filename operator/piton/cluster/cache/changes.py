@@ -112,6 +112,7 @@ class ChangeTracker:
             self._choose_queues((new.group, owning_job(new.meta)))
         if old and old.occupies_node and not (new and new.occupies_node):
             self._cache.pods.note_release(old, now)
+            self._cache.departures.note(new or old, now)
         if _pod_footprint(old) != _pod_footprint(new):
             self._cache.of_occupancy.clear()
             self._changes.occupied.add(_latest(old, new).node)

@@ -11,6 +11,7 @@ from piton.api.gang import GangStatus
 from piton.api.resources import REPLICA_SET, STATEFUL_SET
 from piton.api.settings import Settings
 from piton.cluster.actions import Plan, Refusal, TableStamp
+from piton.cluster.cache.departures import Departures
 from piton.cluster.cache.epochs import Epochs
 from piton.cluster.cache.gang_index import GangIndex
 from piton.cluster.cache.memo import Memos
@@ -77,6 +78,7 @@ class ClusterCache:
         self.disruption_budgets: Store[records.DisruptionBudget] = Store()
         self.epochs = Epochs(settings)
         self.recent_use = RecentUse(settings)
+        self.departures = Departures()
         self.storage = Storage()
         self._health: dict[str, _CachedHealth] = {}
         self.by_group = Memos()

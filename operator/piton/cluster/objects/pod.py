@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from typing import Self
 
 from piton.api import core, names
-from piton.api.base import Json, Key, ObjectMeta
+from piton.api.base import Json, Key, ObjectMeta, parse_time
 from piton.api.devices import configuration_in
 from piton.api.gang import GangStatus
 from piton.cluster.actions import earliest
@@ -23,6 +23,7 @@ from piton.cluster.objects.silent_stops import SilentStop, possible_stops
 HUNG_SECONDS = 60
 # The shortest deadline that the API server takes.
 STOP_DEADLINE_SECONDS = 1
+_ENDED = ("Succeeded", "Failed")
 _FRAMEWORK_BY_LEADER_VARIABLE = {
     "MASTER_ADDR": "pytorch",
     "MS_SCHED_HOST": "mindspore",
@@ -65,6 +66,8 @@ class Pod:
     stall: Stall | None = None
     failed_at: float | None = None
     """When we first saw that the pod had ended badly. The node's own clock is not trusted."""
+    ended_at: float | None = None
+    """When the API server was told that the pod had ended, if it noted that."""
 
     @classmethod
     def parse(cls, raw: Json, now: float) -> Self:
@@ -100,6 +103,7 @@ class Pod:
             restarts=pod_status.read_restarts(spec, status, now),
             stall=pod_status.read_stall(spec, status),
             failed_at=now if ending.outcome and not succeeded else None,
+            ended_at=_status_written_at(raw) if status.phase in _ENDED else None,
         )
 
     def after(self, old: Self) -> Self:
@@ -164,7 +168,7 @@ class Pod:
     @property
     def ended(self) -> bool:
         """Whether all containers have ended, so that the kubelet has the chips back."""
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in _ENDED
 
     @cached_property
     def occupies_node(self) -> bool:
@@ -310,3 +314,11 @@ def hung_at(pod: Pod, status: GangStatus | None) -> float | None:
         return None
     first = status.first_deadline if status and pod.occupies_node else None
     return max(deadline, first or 0) + HUNG_SECONDS
+
+
+def _status_written_at(raw: Json) -> float | None:
+    writers = raw["metadata"].get("managedFields", ())
+    times = (
+        parse_time(each.get("time")) for each in writers if each.get("subresource") == "status"
+    )
+    return max((time for time in times if isinstance(time, float)), default=None)
