@@ -25,10 +25,11 @@ from piton_sandbox.workers import for_each
 COMMANDS = {"nodes": nodes.KINDS, "queues": queues.KINDS, "explain waits-0": WATCHED}
 _PODS_PER_RUNNING_JOB, _WAITING_JOBS = 500, 20
 _RECORDS, _DAYS, _NAMESPACES = 20_000, 365, 200
+_USAGE = "usage --by namespace --since 365d"
 _OVER_THE_BOOKS = {
-    "usage --by namespace --since 365d": DAILY_USAGE,
-    "history -A": JOB_RECORD,
-    "history -A -o json": JOB_RECORD,
+    "usage, with totals alone": (_USAGE, DAILY_USAGE),
+    "usage, beside the records": (_USAGE, DAILY_USAGE),
+    "history": ("history -A", JOB_RECORD),
 }
 
 
@@ -120,14 +121,13 @@ async def _measure_the_books(rounds=3):
         create, today = sandbox.api.create, midnight_before(time.time())
         for age in range(_DAYS):
             await create(DAILY_USAGE.path(), _day(today - age * DAY_SECONDS))
-        await for_each(range(_RECORDS), lambda n: create(JOB_RECORD.path("default"), _record(n)))
-        for _ in range(rounds):
-            seconds = {}
-            for command, kind in _OVER_THE_BOOKS.items():
-                seconds[kind] = seconds.get(kind) or await _kubectl(sandbox, kind.plural, "-A")
-                results.add(command, "kubectl", seconds[kind])
+        for number, (measure, (command, kind)) in enumerate(_OVER_THE_BOOKS.items()):
+            records = range(_RECORDS if number == 1 else 0)
+            await for_each(records, lambda n: create(JOB_RECORD.path("default"), _record(n)))
+            for _ in range(rounds):
+                results.add(measure, "kubectl", await _kubectl(sandbox, kind.plural, "-A"))
                 ours = await _timed(sandbox, sys.executable, "-m", "piton", *command.split())
-                results.add(command, "Piton", ours)
+                results.add(measure, "Piton", ours)
     return [
         Verdict(f"piton {each}: times kubectl", results.ratio(each, "kubectl"), 1.5)
         for each in _OVER_THE_BOOKS

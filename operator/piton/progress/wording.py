@@ -16,7 +16,7 @@ STALL = (
     "It is left running, as most jobs fell silent together: look at the storage and the network."
 )
 MISSED = "It is left running, as not every pod's log could be read."
-_EMPTY = "The logs have no whole line: buffered output, or a bar with no newline, is not seen."
+_EMPTY = "The logs have no whole line: they were rotated, or output is buffered or lacks newlines."
 UNREADABLE = (
     "A hang would go unnoticed, as the log of its first or last rank cannot be read. Try kubectl"
     " logs, and piton doctor."
