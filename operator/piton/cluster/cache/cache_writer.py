@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Generic, Literal, NamedTuple, cast
 
 from piton.api import names, resources
-from piton.api.base import Json, Key, ObjectMeta, key_of, parse_time
+from piton.api.base import Json, Key, ObjectMeta, key_of
 from piton.api.core import NodeLease
 from piton.api.resources import Resource
 from piton.cluster.actions import Bind, WriteTable
@@ -27,6 +27,7 @@ from piton.cluster.objects.silent_stops import ending_from_event
 from piton.cluster.objects.storage import CsiNode, StorageClass, Volume, VolumeClaim
 from piton.cluster.objects.store import R, Record, Store
 from piton.cluster.objects.switch_topology import SwitchTopology
+from piton.cluster.objects.write_times import last_write
 
 # Before this release, the time in managedFields stays the same when a writer changes only values.
 _FIRST_WITH_WRITE_TIMES = (1, 25)
@@ -342,8 +343,5 @@ def _parse_shard(raw: Json, now: float) -> clusterd.Shard:
 
 def _written_at(raw: Json, now: float) -> float:
     """When the data last changed, by the API server's clock. The node's own is not trusted."""
-    writers = raw["metadata"].get("managedFields", ())
-    times = (
-        parse_time(each.get("time")) for each in writers if "f:data" in each.get("fieldsV1", ())
-    )
-    return max((time for time in times if isinstance(time, float)), default=now)
+    at = last_write(raw, lambda each: "f:data" in each.get("fieldsV1", ()))
+    return now if at is None else at

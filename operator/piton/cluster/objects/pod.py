@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from typing import Self
 
 from piton.api import core, names
-from piton.api.base import Json, Key, ObjectMeta, parse_time
+from piton.api.base import Json, Key, ObjectMeta
 from piton.api.devices import configuration_in
 from piton.api.gang import GangStatus
 from piton.cluster.actions import earliest
@@ -18,6 +18,7 @@ from piton.cluster.objects import pod_status
 from piton.cluster.objects.pod_status import Ending, Outcome, Restarts, Stall
 from piton.cluster.objects.requirements import PodRequirements, read_spec
 from piton.cluster.objects.silent_stops import SilentStop, possible_stops
+from piton.cluster.objects.write_times import last_write
 
 # A pod that is still there this long after its deadline is hung, for example in the driver.
 HUNG_SECONDS = 60
@@ -317,8 +318,4 @@ def hung_at(pod: Pod, status: GangStatus | None) -> float | None:
 
 
 def _status_written_at(raw: Json) -> float | None:
-    writers = raw["metadata"].get("managedFields", ())
-    times = (
-        parse_time(each.get("time")) for each in writers if each.get("subresource") == "status"
-    )
-    return max((time for time in times if isinstance(time, float)), default=None)
+    return last_write(raw, lambda each: each.get("subresource") == "status")
