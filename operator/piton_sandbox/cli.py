@@ -12,7 +12,7 @@ from piton_sandbox import faults
 from piton_sandbox.bootstrap import OPERATOR_NAMESPACE
 from piton_sandbox.control import ask
 from piton_sandbox.errors import SandboxError, require_extra, require_linux
-from piton_sandbox.hardware import DEFAULT_KIND, KINDS, kind_named
+from piton_sandbox.hardware import DEFAULT_KIND, KINDS, check_form, kind_named
 from piton_sandbox.lifecycle import Ready, Request, supervised, take_down
 from piton_sandbox.slices import checked_slicing
 from piton_sandbox.tools import NEWEST, SERVERS
@@ -60,7 +60,7 @@ def main() -> None:
 @click.option("--kind", default=DEFAULT_KIND, show_default=True, help=", ".join(KINDS))
 @click.option("--super-pod-size", type=click.IntRange(min=1), help="Nodes in each super pod.")
 @click.option("--switch-size", type=click.IntRange(min=1), help="Nodes under each ToR switch.")
-@click.option("--slices", help="Offer vNPUs: dynamic, or a static size such as 2c.")
+@click.option("--slices", help="Share chips: soft, dynamic vNPUs, or a static size such as 2c.")
 @click.option("--kubernetes", type=click.Choice(list(SERVERS)), default=NEWEST, show_default=True)
 @click.option("--no-operator", is_flag=True, help="Leave `piton run` to you.")
 @click.option("--clusterd", is_flag=True, help="Simulate ClusterD too.")
@@ -86,6 +86,7 @@ def up(
     if settings and no_operator:
         raise click.UsageError("--no-operator leaves nothing to give the flags after -- to.")
     checked_slicing(kind_named(kind), slices)
+    check_form(kind_named(kind), in_super_pod=super_pod_size is not None)
     hardware = (super_pod_size, switch_size, slices)
     request = Request(
         nodes, kind, not no_operator, clusterd, processes, *hardware, settings, kubernetes
@@ -93,7 +94,7 @@ def up(
     try:
         with supervised(workspace, request) as supervisor:
             ready = supervisor.wait_until_ready(functools.partial(click.echo, err=True))
-            click.echo(_instructions(workspace, ready))
+            click.echo(_instructions(workspace, ready, kind_named(kind).physical_ids()[3]))
             if processes:
                 click.echo(f"\nThe output of pods is in {workspace.logs / 'pods'}")
             if foreground:
@@ -106,7 +107,7 @@ def up(
         raise SystemExit(EXIT_INTERRUPTED) from None
 
 
-def _instructions(workspace: Workspace, ready: Ready) -> str:
+def _instructions(workspace: Workspace, ready: Ready, chip: int) -> str:
     exports = [
         f"KUBECONFIG={shlex.quote(str(workspace.kubeconfig))}",
         f"KUBECACHEDIR={shlex.quote(str(workspace.caches / 'kubectl'))}",
@@ -131,8 +132,8 @@ def _instructions(workspace: Workspace, ready: Ready) -> str:
             "Next:",
             "",
             "  kubectl get nodes",
-            "  piton-sandbox fault chip npu-0 3",
-            "  piton-sandbox heal chip npu-0 3",
+            f"  piton-sandbox fault chip npu-0 {chip}",
+            f"  piton-sandbox heal chip npu-0 {chip}",
             "  piton-sandbox down",
         ]
     )
@@ -155,7 +156,8 @@ def fault() -> None:
 @click.argument("chip", type=int)
 @click.option(
     "--code",
-    help=f"By default {faults.DEFAULT_CHIP_CODE}, or {faults.DEFAULT_NETWORK_CODE} with --network.",
+    help=f"By default {faults.DEFAULT_CHIP_CODE}. With --network, {faults.DEFAULT_NETWORK_CODE}, "
+    f"or {faults.DEFAULT_UBOE_CODE} on Ascend 950.",
 )
 @click.option(
     "--level", default="SeparateNPU", show_default=True, help=", ".join(faults.CHIP_LEVELS)
@@ -174,7 +176,7 @@ def fault_chip(
     reset_ring: bool,
     public: bool,
 ) -> None:
-    """Have the device plugin, or ClusterD, report a fault on one chip."""
+    """Have the device plugin, or ClusterD, report a fault on one chip, by its physical id."""
     if public:
         if network or reset_ring:
             other = "--network" if network else "--reset-ring"

@@ -1,22 +1,24 @@
-"""The device plugin's side of the handshake: Allocate, and the annotations it writes back."""
+"""The device plugin's side of the handshake: Allocate."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from piton_sandbox.admission import amount
 from piton_sandbox.api import Api, ApiError, Json
-from piton_sandbox.machine import SLICE_ADDRESS, Machine
-from piton_sandbox.pod import ASCEND_REAL, Pod, Stage, is_finished, pod_path
-from piton_sandbox.reports import go_json
+from piton_sandbox.fabric import TOPOLOGY_FILES
+from piton_sandbox.machine import Machine
+from piton_sandbox.pod import Pod, is_finished, pod_path
 from piton_sandbox.slices import CORES, CoreOrder, DoesNotFitError, cut, parse_order
+from piton_sandbox.soft_sharing import CORE_QUOTA, quota
 from piton_sandbox.timing import Timing
 
 PREDICATE_TIME = "predicate-time"
 CONSUMED = str(2**64 - 1)
-KUBELET_DEVICES = "huawei.com/kltDev"
-CONFIGURATION = "ascend.kubectl.kubernetes.io/ascend-910-configuration"
+VISIBLE_DEVICES = "ASCEND_VISIBLE_DEVICES"
 RPC_ERROR = "rpc error: code = Unknown desc ="
 NO_POD = f"{RPC_ERROR} not get valid pod"
+# How many devices a pod seems to ask for, by its annotations.
+Measure = Callable[[Mapping[str, str]], int | None]
 
 
 class AllocateError(Exception):
@@ -27,18 +29,15 @@ def chip_limit(container: Json, resource: str) -> int:
     return amount(resource, container.get("resources", {}).get("limits", {}).get(resource, "0"))
 
 
-def _count_names(annotation: str) -> int:
-    return len(annotation.split(","))
-
-
 def choose(
-    pods: Iterable[Json], resource: str, count: int, measure: Callable[[str], int] = _count_names
+    pods: Iterable[Json], resource: str, count: int, measure: Measure | None = None
 ) -> Json | None:
     """Allocate is told a number of devices, never a pod. This is its guess at the pod."""
+    measure = measure or (lambda annotations: len(annotations[resource].split(",")))
     candidates = (
         pod
         for pod in pods
-        if _is_waiting(pod, resource) and measure(pod["metadata"]["annotations"][resource]) == count
+        if _is_waiting(pod, resource) and measure(pod["metadata"]["annotations"]) == count
     )
     return min(candidates, key=_predicate_time, default=None)
 
@@ -64,48 +63,15 @@ def _predicate_time(pod: Json) -> int:
     return min(int(text), 2**64) if well_formed else 2**64
 
 
-def annotations_owed(pod: Pod, machine: Machine) -> dict[str, str]:
-    owed = {}
-    if pod.consumed and pod.annotations.get(PREDICATE_TIME) != CONSUMED:
-        owed[PREDICATE_TIME] = CONSUMED
-    # The whole-node shortcut records no swap, so the plugin has nothing to say of such a pod.
-    if not pod.traceable or pod.stage is not Stage.RUNNING or ASCEND_REAL in pod.annotations:
-        return owed
-    kind, is_static = machine.kind, bool(pod.slices and machine.static_slices)
-    if not is_static:
-        owed[KUBELET_DEVICES] = ",".join(sorted(pod.kubelet_devices))
-        slices = ",".join(sorted(each.name for each in pod.slices))
-        owed[ASCEND_REAL] = slices or kind.chip_list(pod.mounted_chips)
-    if kind.is_for_training or (kind.duo and not is_static):
-        configuration = _configuration(pod, machine, is_static=is_static)
-        if pod.annotations.get(CONFIGURATION) != configuration:
-            owed[CONFIGURATION] = configuration
-    return owed
+def _core_quota(annotations: Mapping[str, str]) -> int | None:
+    return quota(annotations, CORE_QUOTA)
 
 
-def _configuration(pod: Pod, machine: Machine, *, is_static: bool) -> str:
-    devices = [
-        {"device_id": str(chip), "device_ip": SLICE_ADDRESS}
-        if is_static
-        else {
-            "device_id": str(chip),
-            "device_ip": machine.chip_address(chip) or "-1",
-            "super_device_id": str(machine.super_device_id(chip)),
-        }
-        for chip in sorted(pod.mounted_chips)
-    ]
-    return go_json(
-        {
-            "pod_name": pod.key[1],
-            "server_id": pod.uid,
-            "host_ip": machine.ip,
-            "super_pod_id": machine.super_pod,
-            "devices": devices,
-            "rack_id": 0,
-            "server_index": str(machine.server_index),
-            "server_ip": machine.ip,
-        }
-    )
+def _variables(machine: Machine, chips: Iterable[int]) -> dict[str, str]:
+    variables = {VISIBLE_DEVICES: ",".join(str(machine.logic_id(chip)) for chip in chips)}
+    if machine.kind.form:
+        variables["HCCL_TOPO_FILE_PATH"] = TOPOLOGY_FILES[machine.kind.form]
+    return variables
 
 
 class DevicePlugin:
@@ -113,13 +79,18 @@ class DevicePlugin:
         self._api = api
         self._timing = timing
 
-    async def allocate(self, machine: Machine, pod: Pod, resource: str, chosen: list[str]) -> None:
-        """Mount devices for `pod`: the kubelet's `chosen` ones, or a scheduler's in their place."""
+    async def allocate(
+        self, machine: Machine, pod: Pod, resource: str, chosen: list[str]
+    ) -> dict[str, str]:
+        """Mount devices for `pod`: the kubelet's `chosen` ones, or a scheduler's in their place.
+
+        Returns variables for the container, except for vNPUs.
+        """
         kind, offered = machine.kind, machine.devices[resource]
         if resource == CORES:
 
-            def cores(annotation: str) -> int:
-                order = parse_order(annotation, kind)
+            def cores(annotations: Mapping[str, str]) -> int:
+                order = parse_order(annotations[CORES], kind)
                 return order.cores if order else 0
 
             order = parse_order(await self._consume(machine, CORES, len(chosen), cores), kind)
@@ -128,19 +99,29 @@ class DevicePlugin:
         elif resource == machine.static_resource:
             pod.slices += [each for each in machine.static_slices if each.name in chosen]
             pod.mounted_chips = sorted({*pod.mounted_chips, *(offered[name] for name in chosen)})
-        elif len(chosen) == kind.chips:
-            pod.mounted_chips += machine.chips
-            return
         else:
-            # Neither health nor use is checked: whatever the scheduler named is mounted.
-            names = await self._consume(machine, resource, len(chosen), _count_names)
-            if not offered.keys() >= set(names.split(",")):
-                raise AllocateError(f"{RPC_ERROR} unknown device in {names}")
-            pod.mounted_chips += [offered[name] for name in names.split(",")]
+            if len(chosen) == kind.chips and not machine.is_shared:
+                chips = [offered[name] for name in chosen]
+            else:
+                chips = await self._scheduled_chips(machine, len(chosen))
+                pod.traceable = True
+            pod.mounted_chips += chips
+            return _variables(machine, chips)
         pod.traceable = True
+        return {}
+
+    async def _scheduled_chips(self, machine: Machine, count: int) -> list[int]:
+        """Neither health, use nor quota is checked: whatever the scheduler named is mounted."""
+        measure = _core_quota if machine.is_shared else None
+        names = await self._consume(machine, machine.kind.resource, count, measure)
+        known = machine.chips_by_logic_name
+        # The real plugin passes such a number on, and the container then fails to start.
+        if not known.keys() >= set(names.split(",")):
+            raise AllocateError(f"{RPC_ERROR} unknown device in {names}")
+        return [known[name] for name in names.split(",")]
 
     async def _consume(
-        self, machine: Machine, resource: str, count: int, measure: Callable[[str], int]
+        self, machine: Machine, resource: str, count: int, measure: Measure | None
     ) -> str:
         """Mark the pod that seems to be meant, and return what its scheduler chose."""
         winner = await self._find_pod(machine, lambda pods: choose(pods, resource, count, measure))

@@ -13,7 +13,7 @@ from dataclasses import replace
 from piton_sandbox import clusterd, faults
 from piton_sandbox.api import Api, Json
 from piton_sandbox.errors import SandboxError
-from piton_sandbox.hardware import DEFAULT_KIND, kind_named
+from piton_sandbox.hardware import DEFAULT_KIND, check_form, kind_named
 from piton_sandbox.kubelet import Kubelets
 from piton_sandbox.log_server import LogServer
 from piton_sandbox.machine import Machine
@@ -91,6 +91,7 @@ class Fleet:
         prefix: str = "npu",
         labels: Mapping[str, str] | None = None,
         super_pod: int | None = None,
+        rack: int | None = None,
         switch: str | None = None,
         slices: str | None = None,
     ) -> list[str]:
@@ -98,6 +99,8 @@ class Fleet:
         hardware = kind_named(kind)
         slicing = checked_slicing(hardware, slices)
         check_place(super_pod, switch)
+        check_form(hardware, in_super_pod=super_pod is not None, rack=rack)
+        self._topology.check_room(count, hardware, super_pod, rack)
         if count < 0:
             raise SandboxError(f"Cannot add {count} nodes.")
         first = self._numbered[prefix]
@@ -107,7 +110,7 @@ class Fleet:
         async def join(name: str) -> None:
             pods = self._kubelets.pods_by_node[name]
             machine = Machine(name, hardware, next(self._serials), pods, self._network, slicing)
-            self._topology.place(machine, super_pod, switch)
+            self._topology.place(machine, super_pod, switch, rack)
             self._machines[name] = machine
             try:
                 node = new_node(machine, labels or {}, self._kubelet_port)
@@ -149,21 +152,22 @@ class Fleet:
         network: bool = False,
         reset_ring: bool = False,
     ) -> None:
-        """Faults add up. Repeating a code changes its level.
+        """`chip` is a physical id. Faults add up. Repeating a code changes its level.
 
         With `reset_ring`, the chip's ring is reported as in a hot reset until the fault heals.
         """
         machine = self._machine(node)
-        if reset_ring and not machine.kind.is_for_training:
+        if reset_ring and not machine.kind.has_ports:
             raise SandboxError(f"{node} is a {machine.kind.name}, which has no rings.")
         if network:
-            if not machine.kind.is_for_training:
+            if not machine.kind.has_ports:
                 raise SandboxError(f"{node} is a {machine.kind.name}, which has no network faults.")
             faults.checked_level(level, faults.NETWORK_LEVELS, "network fault")
         else:
             faults.checked_level(level, faults.CHIP_LEVELS, "chip fault")
         if code is None:
-            code = faults.DEFAULT_NETWORK_CODE if network else faults.DEFAULT_CHIP_CODE
+            port = faults.DEFAULT_UBOE_CODE if machine.kind.is_950 else faults.DEFAULT_NETWORK_CODE
+            code = port if network else faults.DEFAULT_CHIP_CODE
         code = faults.checked_code(code)
         machine.checked_chip(chip)
         fault = faults.ChipFault(chip, network, code, level, _unix_ms(), reset_ring)
@@ -301,6 +305,8 @@ class Fleet:
     async def set_chip_address(self, node: str, chip: int, ip: str) -> None:
         """An empty address is one that the driver cannot read."""
         machine = self._machine(node)
+        if machine.kind.is_950:
+            raise SandboxError(f"The chips of {node} have no IP, only the addresses in levelList.")
         machine.changed_addresses[machine.checked_chip(chip)] = ip
         await self._publisher.publish(machine)
 
@@ -329,8 +335,12 @@ class Fleet:
         await self._kubelets.fill_disk(self._machine(node))
 
     def mounted_chips(self, namespace: str, name: str) -> list[int]:
-        """What Allocate handed the pod, whatever its annotations say. Empty before that."""
+        """The physical ids that Allocate mounted, whatever the pod says. Empty before that."""
         return self._kubelets.mounted_chips(namespace, name)
+
+    def allocated_env(self, namespace: str, name: str) -> dict[str, str]:
+        """The variables that Allocate gave the main container. The pod's own override them."""
+        return self._kubelets.allocated_env(namespace, name)
 
     def freeze_reports(self, node: str) -> None:
         self._machine(node).frozen = True

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from piton_sandbox import admission
 from piton_sandbox.api import Api, ApiError, Json
 from piton_sandbox.container_log import ContainerLog
-from piton_sandbox.device_plugin import AllocateError, DevicePlugin, annotations_owed, chip_limit
+from piton_sandbox.device_plugin import AllocateError, DevicePlugin, chip_limit
 from piton_sandbox.errors import SandboxError
 from piton_sandbox.machine import Machine
 from piton_sandbox.pod import (
@@ -30,6 +30,7 @@ from piton_sandbox.runtime import MINIMUM_GRACE_SECONDS, Runtime, has_command
 from piton_sandbox.silent_faults import SilentFaults
 from piton_sandbox.timing import Timing, timestamp
 from piton_sandbox.workers import Workers
+from piton_sandbox.write_back import annotations_owed
 
 EXIT_ON_SIGTERM = 143
 EXIT_ON_REBOOT = 255
@@ -118,6 +119,10 @@ class Kubelets:
     def mounted_chips(self, namespace: str, name: str) -> list[int]:
         pod = self.find(namespace, name)
         return sorted(pod.mounted_chips) if pod else []
+
+    def allocated_env(self, namespace: str, name: str) -> dict[str, str]:
+        pod = self.find(namespace, name)
+        return dict(pod.allocated_env.get(pod.main_container, {})) if pod else {}
 
     async def end_pod(self, namespace: str, name: str, exit_code: int) -> None:
         machine, pod = await self._running(namespace, name)
@@ -214,6 +219,7 @@ class Kubelets:
     async def _admit(self, machine: Machine, pod: Pod) -> Rejection | None:
         node = machine.node
         pod.kubelet_devices, pod.mounted_chips, pod.slices = [], [], []
+        pod.allocated_env = {}
         if machine in self.full_disks:
             return Rejection("Evicted", "The node had condition: [DiskPressure]. ")
         # As in a real kubelet, devices are allocated before the rest is checked.
@@ -221,7 +227,8 @@ class Kubelets:
             for container, resource in itertools.product(pod.spec["containers"], machine.devices):
                 if count := chip_limit(container, resource):
                     chosen = _choose_devices(machine, pod, resource, count)
-                    await self._plugin.allocate(machine, pod, resource, chosen)
+                    variables = await self._plugin.allocate(machine, pod, resource, chosen)
+                    pod.allocated_env.setdefault(container["name"], {}).update(variables)
                     pod.kubelet_devices += chosen
         except AllocateError as error:
             message = f"Allocate failed due to {error}, which is unexpected"
@@ -335,7 +342,10 @@ def _choose_devices(machine: Machine, pod: Pod, resource: str, count: int) -> li
     taken = {name for holder in holders for name in holder.kubelet_devices}
     free = [name for name in reversed(offered) if name not in taken]
     lost = machine.unhealthy_chips()
-    if resource != machine.static_resource:
+    if machine.is_shared:
+        # A broken chip's own ids are lost, though its pods may hold the ids of another chip.
+        free, lost = [name for name in free if offered[name] not in lost], set()
+    elif resource != machine.static_resource:
         # A broken chip that is in use is already counted, as its holder's devices.
         lost -= {chip for holder in holders for chip in holder.mounted_chips}
     available = max(0, len(free) - sum(chip in lost for chip in offered.values()))

@@ -1,6 +1,7 @@
 """One simulated server: its chips, its faults and its pods."""
 
 import asyncio
+import itertools
 import uuid
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,10 +17,11 @@ from piton_sandbox.faults import (
     is_unhealthy,
     worst_level,
 )
-from piton_sandbox.hardware import Kind
+from piton_sandbox.hardware import RACK_NODES, Form, Kind
 from piton_sandbox.network import SIMULATED, Network
 from piton_sandbox.pod import ASCEND_REAL, Pod, Stage
 from piton_sandbox.slices import CORES, DYNAMIC, Slice, static_slices
+from piton_sandbox.soft_sharing import SHARES, SOFT, full_chips
 
 # Only data, in process mode too: there is no chip to answer.
 CHIP_NETWORK = IPv4Address("172.16.0.1")
@@ -34,7 +36,7 @@ class Machine:
     serial: int
     pods: dict[str, Pod]
     network: Network = SIMULATED
-    # DYNAMIC, or the size that the last chip is cut into.
+    # DYNAMIC, SOFT, or the size that the last chip is cut into.
     slicing: str | None = None
     super_pod: int = NO_SUPER_POD
     server_index: int = NO_SUPER_POD
@@ -79,11 +81,32 @@ class Machine:
 
     @property
     def chips(self) -> range:
-        return range(self.kind.chips)
+        """Physical ids, which the sandbox goes by wherever it does not say otherwise."""
+        return self.kind.physical_ids(self.server_index)
+
+    @property
+    def rack(self) -> int | None:
+        return self.server_index // RACK_NODES if self.kind.form is Form.RACK else None
+
+    @property
+    def is_shared(self) -> bool:
+        return self.slicing == SOFT
+
+    def logic_id(self, chip: int) -> int:
+        """The number that the host's driver gives a chip."""
+        if self.kind.is_950 and self.kind.chips == 16:
+            # Both kinds of id run from 0 to 15 here, so only their order can differ.
+            return (chip + 8) % 16
+        return self.chips.index(chip)
+
+    @property
+    def chips_by_logic_name(self) -> dict[str, int]:
+        """The chips, by the names that a scheduler gives them in a pod's annotation."""
+        return {self.kind.chip_name(self.logic_id(chip)): chip for chip in self.uncut_chips}
 
     @cached_property
     def static_slices(self) -> list[Slice]:
-        if self.slicing is None or self.slicing == DYNAMIC:
+        if self.slicing is None or self.slicing in (DYNAMIC, SOFT):
             return []
         return static_slices(self.kind, self.slicing)
 
@@ -108,6 +131,9 @@ class Machine:
         if self.slicing == DYNAMIC:
             cores = range(kind.chips * kind.cores)
             return {CORES: {f"npu-core-{core}": core // kind.cores for core in cores}}
+        if self.is_shared:
+            shares = itertools.product(self.chips, range(SHARES))
+            return {kind.resource: {f"{kind.chip_name(chip)}-{n}": chip for chip, n in shares}}
         offered = {kind.resource: {kind.chip_name(chip): chip for chip in self.uncut_chips}}
         if self.static_resource:
             offered[self.static_resource] = {each.name: each.chip for each in self.static_slices}
@@ -124,15 +150,19 @@ class Machine:
         return [pod for pod in self.pods.values() if pod.holds_resources or pod is admitting]
 
     def super_device_id(self, chip: int) -> int:
-        """Bit fields, from the top: server, package, die and chip."""
+        if self.kind.is_950 and self.server_index >= 0:
+            return self.server_index * self.kind.chips + self.chips.index(chip)
         if not self.kind.is_a3:
             return 0
+        # Bit fields, from the top: server, package, die and chip.
         package, die = divmod(chip, 2)
         return max(self.server_index, 0) % 1024 << 22 | package << 18 | die << 16 | chip
 
     def checked_chip(self, chip: int) -> int:
         if chip not in self.chips:
-            raise SandboxError(f"{self.name} has chips 0 to {self.chips[-1]}, not {chip}.")
+            known = f"chips {self.chips[0]} to {self.chips[-1]}"
+            hint = " Give the physical id, as in baseDeviceInfos." if self.kind.is_950 else ""
+            raise SandboxError(f"{self.name} has {known}, not {chip}.{hint}")
         return chip
 
     def chip_address(self, chip: int) -> str:
@@ -140,12 +170,27 @@ class Machine:
 
     def chips_in_use(self) -> set[int]:
         """The device plugin believes a pod's annotation over what it mounted."""
+        if self.kind.is_950 or self.is_shared:
+            # No fallback here: it would hide the harm of a missing or wrong annotation.
+            return self._named({name for claim, _ in self._claims() for name in claim.split(",")})
         used: set[int] = set()
         for pod in self.pods.values():
             if pod.stage is not Stage.ENDED:
                 claimed = self.kind.parse_chips(pod.annotations.get(ASCEND_REAL, ""))
                 used.update(claimed or pod.mounted_chips)
         return used
+
+    def chips_without_room(self) -> set[int]:
+        if self.is_shared:
+            return self._named(full_chips(self._claims(), self.kind.memory_mib))
+        return self.chips_in_use()
+
+    def _claims(self) -> list[tuple[str, dict[str, str]]]:
+        live = (pod.annotations for pod in self.pods.values() if pod.stage is not Stage.ENDED)
+        return [(annotations.get(ASCEND_REAL, ""), annotations) for annotations in live]
+
+    def _named(self, names: set[str]) -> set[int]:
+        return {chip for chip in self.chips if self.kind.chip_name(chip) in names}
 
     def grouped_faults(self) -> dict[tuple[int, bool], list[ChipFault]]:
         """By chip, and by whether it is the chip's network port that is at fault."""

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 
 from piton_sandbox.api import Json
+from piton_sandbox.fabric import level_list
+from piton_sandbox.hardware import Form
 from piton_sandbox.machine import SLICE_ADDRESS, Machine
 from piton_sandbox.network import KUBELET_ADDRESS, KUBELET_ADDRESS_TYPE
 from piton_sandbox.reports import go_json
+from piton_sandbox.soft_sharing import ENABLE_LABEL
 from piton_sandbox.timing import micro_timestamp, timestamp
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
@@ -17,6 +20,7 @@ HEALTHY_CONDITIONS = (
     ("Ready", "True", "KubeletReady"),
 )
 SILENT_REASON = "NodeStatusUnknown"
+CARD_TYPES = {Form.CARDS: "300I-Atlas350", Form.MESHES: "300I-Atlas350-4p"}
 
 
 def new_node(machine: Machine, labels: Mapping[str, str], kubelet_port: int = 0) -> Json:
@@ -35,12 +39,7 @@ def new_node(machine: Machine, labels: Mapping[str, str], kubelet_port: int = 0)
                 "nodeDEnable": "on",
                 **labels,
             },
-            "annotations": {
-                "baseDeviceInfos": inventory(machine),
-                "superPodID": str(machine.super_pod),
-                "serverIndex": str(machine.server_index),
-                "serverType": "A3" if machine.kind.is_a3 else "",
-            },
+            "annotations": _hardware_annotations(machine),
         },
         "status": {
             "capacity": resources,
@@ -78,21 +77,48 @@ def _hardware_labels(machine: Machine) -> dict[str, str]:
         labels["infer-card-type"] = "card-300i-duo"
     if machine.super_pod >= 0:
         labels["huawei.com/topotree.superpodid"] = str(machine.super_pod)
+    if kind.is_950 and machine.server_index >= 0:
+        labels["huawei.com/topotree.serverid"] = str(machine.server_index)
+    if machine.rack is not None:
+        labels["huawei.com/topotree.rackid"] = str(machine.rack)
+    if machine.is_shared:
+        labels[ENABLE_LABEL] = "true"
     return labels
 
 
-def inventory(machine: Machine) -> str:
-    chips = {
-        machine.kind.chip_name(chip): {
-            "IP": machine.chip_address(chip),
-            "SuperDeviceID": machine.super_device_id(chip),
-        }
-        for chip in machine.uncut_chips
+def _hardware_annotations(machine: Machine) -> dict[str, str]:
+    kind = machine.kind
+    annotations = {
+        "baseDeviceInfos": inventory(machine),
+        "superPodID": str(machine.super_pod),
+        "serverIndex": str(machine.server_index),
+        "serverType": "npu" if kind.is_950 else "A3" if kind.is_a3 else "",
     }
+    if machine.rack is not None:
+        annotations["rackID"] = str(machine.rack)
+    if kind.form in CARD_TYPES:
+        annotations["cardType"] = CARD_TYPES[kind.form]
+    return annotations
+
+
+def inventory(machine: Machine) -> str:
+    chips = {machine.kind.chip_name(chip): _entry(machine, chip) for chip in machine.uncut_chips}
     slices = {
         each.name: {"IP": SLICE_ADDRESS, "SuperDeviceID": 0} for each in machine.static_slices
     }
-    return go_json(chips | slices)
+    # In Go's order for map keys, where chip 10 comes before chip 9.
+    return go_json(dict(sorted((chips | slices).items())))
+
+
+def _entry(machine: Machine, chip: int) -> Json:
+    if not machine.kind.is_950:
+        return {"IP": machine.chip_address(chip), "SuperDeviceID": machine.super_device_id(chip)}
+    return {
+        "DeviceID": machine.logic_id(chip),
+        "IP": "",
+        "SuperDeviceID": machine.super_device_id(chip),
+        "levelList": level_list(machine, chip),
+    }
 
 
 def healthy_conditions() -> list[Json]:

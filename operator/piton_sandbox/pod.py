@@ -105,6 +105,8 @@ class Pod:
     # The kubelet's own choice of devices, and what the device plugin mounted in their place.
     kubelet_devices: list[str] = field(default_factory=list)
     mounted_chips: list[int] = field(default_factory=list)
+    # The variables that Allocate returned, by container.
+    allocated_env: dict[str, dict[str, str]] = field(default_factory=dict)
     # When there are any, `mounted_chips` are the chips that they are on.
     slices: list[Slice] = field(default_factory=list)
     # Whether the device plugin can tell what it mounted, and so has something to write back.

@@ -17,6 +17,14 @@ from piton_sandbox.faults import (
 from piton_sandbox.machine import Machine
 
 FAULT_TYPES = {False: "CardUnhealthy", True: "CardNetworkUnhealthy"}
+# Go's zero values, which an Ascend 950 node reports for want of a switch.
+NO_SWITCH = {
+    "FaultCode": None,
+    "FaultLevel": "",
+    "UpdateTime": 0,
+    "NodeStatus": "",
+    "FaultTimeAndLevelMap": None,
+}
 GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
 
@@ -36,13 +44,13 @@ def device_list(machine: Machine) -> dict[str, str]:
         for (chip, network), faults in machine.grouped_faults().items()
         for name in machine.device_names(chip)
     ]
-    free = set(machine.uncut_chips) - unhealthy - machine.chips_in_use()
+    free = set(machine.uncut_chips) - unhealthy - machine.chips_without_room()
     lists = {
         kind.resource: kind.chip_list(free),
         f"{kind.resource}-Fault": go_json(faults),
         f"{kind.resource}-Unhealthy": kind.chip_list(unhealthy),
     }
-    if kind.is_for_training:
+    if kind.has_ports:
         cut_off = machine.network_unhealthy_chips()
         lists[f"{kind.resource}-NetworkUnhealthy"] = kind.chip_list(cut_off)
         lists[f"{kind.resource}-Recovering"] = kind.chip_list(machine.resetting_chips())
@@ -65,13 +73,16 @@ def device_info(machine: Machine, unix_seconds: int) -> dict[str, str]:
                 "SuperPodID": machine.super_pod,
                 "ServerIndex": machine.server_index,
                 "CheckCode": check_code(info),
+                **({} if machine.rack is None else {"RackID": machine.rack}),
             }
         ),
         "ManuallySeparateNPU": machine.kind.chip_list(machine.separated_chips()),
         "UpgradeFaultReason": "{}",
         "Description": "Simulated by piton-sandbox.",
     }
-    if machine.switch_faults is not None:
+    if machine.kind.is_950 and not machine.switch_faults:
+        data["SwitchInfoCfg"] = go_json(NO_SWITCH)
+    elif machine.switch_faults is not None:
         data["SwitchInfoCfg"] = switch_info(machine.switch_faults, unix_seconds)
     return data
 

@@ -111,7 +111,7 @@ class Runtime:
             mounts[container["terminationMessagePath"]] = str(message)
             own = invocation(manifest, container, config_maps, mounts)
             directory = own.directory or str(volumes.directory)
-            env = image_env | own.env
+            env = image_env | pod.allocated_env.get(name, {}) | own.env
             return replace(own, env=env, directory=directory, name=name, termination_log=message)
 
         init = [each for each in pod.spec.get("initContainers", []) if "restartPolicy" not in each]

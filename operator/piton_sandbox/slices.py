@@ -9,6 +9,7 @@ from enum import Enum, auto
 
 from piton_sandbox.errors import SandboxError
 from piton_sandbox.hardware import KINDS, Kind
+from piton_sandbox.soft_sharing import SOFT
 
 CORES = "huawei.com/npu-core"
 DYNAMIC = "dynamic"
@@ -105,6 +106,11 @@ def physical_name(device: str) -> str:
 def checked_slicing(kind: Kind, slices: str | None) -> str | None:
     if slices is None:
         return None
+    if slices == SOFT:
+        if not kind.can_share:
+            able = ", ".join(name for name, each in KINDS.items() if each.can_share)
+            raise SandboxError(f"Kind {kind.name} has no soft sharing. These have: {able}.")
+        return slices
     if kind.chip_model not in MODELS:
         able = ", ".join(name for name, each in KINDS.items() if each.chip_model in MODELS)
         raise SandboxError(f"Kind {kind.name} has no slices. These have: {able}.")

@@ -1,14 +1,15 @@
-"""Where nodes stand: in a super pod, and under a top-of-rack switch."""
+"""Where nodes stand: in a super pod and its racks, and under a top-of-rack switch."""
 
 import asyncio
 import itertools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from ipaddress import IPv4Address, ip_address
 from typing import Generic, TypeVar
 
 from piton_sandbox.api import Api, ApiError, Json
 from piton_sandbox.errors import SandboxError
+from piton_sandbox.hardware import MOST_RACKS, RACK_NODES, Form, Kind
 from piton_sandbox.machine import Machine
 
 CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
@@ -24,9 +25,9 @@ class Positions(Generic[Domain]):
         self.occupants: dict[Domain, dict[int, Machine]] = {}
         self._held: dict[Machine, tuple[Domain, int]] = {}
 
-    def take(self, domain: Domain, machine: Machine) -> int:
+    def take(self, domain: Domain, machine: Machine, among: Iterable[int] | None = None) -> int:
         occupants = self.occupants.setdefault(domain, {})
-        position = next(n for n in itertools.count() if n not in occupants)
+        position = next(n for n in among or itertools.count() if n not in occupants)
         occupants[position] = machine
         self._held[machine] = (domain, position)
         return position
@@ -46,10 +47,24 @@ class Topology:
         self._switches_changed = False
         self._writing = asyncio.Lock()
 
-    def place(self, machine: Machine, super_pod: int | None, switch: str | None) -> None:
+    def check_room(self, count: int, kind: Kind, super_pod: int | None, rack: int | None) -> None:
+        if indexes := _server_indexes(kind, rack):
+            taken = self._super_pods.occupants.get(super_pod or 0, {})
+            if count > (room := len(set(indexes) - taken.keys())):
+                where = "Super pod" if rack is None else f"Rack {rack} of super pod"
+                raise SandboxError(
+                    f"{where} {super_pod or 0} has room for {room} more nodes, not {count}."
+                )
+
+    def place(
+        self, machine: Machine, super_pod: int | None, switch: str | None, rack: int | None = None
+    ) -> None:
+        if machine.kind.form in (Form.SUPER_POD, Form.RACK):
+            super_pod = super_pod or 0
         if super_pod is not None:
             machine.super_pod = super_pod
-            machine.server_index = self._super_pods.take(super_pod, machine)
+            among = _server_indexes(machine.kind, rack)
+            machine.server_index = self._super_pods.take(super_pod, machine, among)
         if switch is not None:
             self._switches.take(switch, machine)
             self._switches_changed = True
@@ -79,6 +94,14 @@ class Topology:
         self._switches_changed = False
         async with self._writing:
             await self._api.discard(f"{CONFIG_MAPS}/{SWITCH_MAP}")
+
+
+def _server_indexes(kind: Kind, rack: int | None) -> range | None:
+    """Those that a node may take, if they are limited. A rack is eight in a row."""
+    if kind.form is not Form.RACK:
+        return None
+    first, last = (0, MOST_RACKS - 1) if rack is None else (rack, rack)
+    return range(first * RACK_NODES, (last + 1) * RACK_NODES)
 
 
 def tor_info(switches: Mapping[str, Mapping[int, Machine]]) -> Json:

@@ -12,7 +12,7 @@ import pytest
 
 from piton_sandbox import ApiError, Sandbox, SandboxError, Timing
 from piton_sandbox.api import Json
-from piton_sandbox.device_plugin import CONFIGURATION, CONSUMED
+from piton_sandbox.device_plugin import CONSUMED
 from piton_sandbox.pod import (
     ASCEND_REAL,
     EXIT_CODE,
@@ -22,6 +22,7 @@ from piton_sandbox.pod import (
     WAITING,
 )
 from piton_sandbox.silent_faults import ATTEMPT, GROUP_NAME
+from piton_sandbox.write_back import CONFIGURATION
 from tests.support.waiting import until
 
 CHIPS = "huawei.com/Ascend910"

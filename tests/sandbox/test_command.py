@@ -113,6 +113,13 @@ def test_a_whole_session(command: Command) -> None:
     assert [path.name for path in command.directory.iterdir()] == ["notes.txt"]
 
 
+def test_the_suggested_fault_names_a_chip_that_exists(command: Command) -> None:
+    started = command.succeeds(*UP, "--kind", "atlas-350-8", "--slices", "soft")
+    [suggested] = [line for line in started.splitlines() if "fault chip" in line]
+    assert "Chip 11 of npu-0" in command.succeeds(*suggested.split()[1:])
+    assert "physical id" in command.fails("fault", "chip", "npu-0", "3")
+
+
 @pytest.mark.parametrize("moment", ["Starting kube-controller-manager", "Press Ctrl-C"])
 def test_ctrl_c_leaves_nothing(command: Command, moment: str) -> None:
     with command.start(*UP, "--foreground") as up:
@@ -139,6 +146,8 @@ def test_children_die_with_a_killed_supervisor(command: Command) -> None:
 
 def test_mistakes_need_no_sandbox(command: Command) -> None:
     assert "module-910b-8" in command.fails("up", "--kind", "gpu")
+    assert "no soft sharing" in command.fails("up", "--kind", "atlas-950", "--slices", "soft")
+    assert "no super pod" in command.fails("up", "--kind", "atlas-850", "--super-pod-size", "2")
     assert "piton-sandbox up" in command.fails("fault", "machine", "npu-0")
     assert "Choose one" in command.fails("fault", "silent", "npu-0", "--hang", "--slow")
     without_extra = f"import sys; sys.modules['rattler'] = None; {MAIN}"

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from piton_sandbox import SandboxError, aggregates, reports
-from piton_sandbox.device_plugin import CONFIGURATION, annotations_owed
 from piton_sandbox.faults import ChipFault
 from piton_sandbox.hardware import KINDS
 from piton_sandbox.machine import Machine
@@ -13,6 +12,7 @@ from piton_sandbox.node_objects import new_node
 from piton_sandbox.pod import ASCEND_REAL, Pod, Stage
 from piton_sandbox.slices import MODELS, cut
 from piton_sandbox.topology import Positions, check_place, consecutive_runs, tor_info
+from piton_sandbox.write_back import CONFIGURATION, annotations_owed
 
 
 def machine(kind: str, serial: int = 0, slicing: str | None = None) -> Machine:

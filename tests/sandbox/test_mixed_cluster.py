@@ -9,9 +9,10 @@ import pytest
 
 from piton_sandbox import ApiError, Sandbox, SandboxError
 from piton_sandbox.api import Json
-from piton_sandbox.device_plugin import CONFIGURATION, CONSUMED
+from piton_sandbox.device_plugin import CONSUMED
 from piton_sandbox.pod import ASCEND_REAL
 from piton_sandbox.slices import CORES
+from piton_sandbox.write_back import CONFIGURATION
 
 PODS = "/api/v1/namespaces/default/pods"
 SWITCHES = "/api/v1/namespaces/kube-system/configmaps/basic-tor-node-cm"
