@@ -38,7 +38,7 @@ spec:
             type: object
             properties:
               phase:
-                enum: &id004
+                enum: &id006
                 - Pending
                 - Waiting
                 - Binding
@@ -132,6 +132,26 @@ spec:
                         template:
                           type: string
                           description: The template of the vNPU that is cut from the chip.
+                        share:
+                          required: &id002
+                          - cores
+                          - memory
+                          - policy
+                          type: object
+                          description: What is booked on the chip, if other pods may have it too.
+                          properties:
+                            cores:
+                              description: Per cent of the AI cores' time.
+                              type: integer
+                            memory:
+                              description: MiB of the chip's memory.
+                              type: integer
+                            policy:
+                              enum: &id003
+                              - fixed-share
+                              - elastic
+                              - best-effort
+                              type: string
                         annotations:
                           type: object
                           description: The annotations that the network policy gives the pod.
@@ -152,7 +172,7 @@ spec:
                           type: boolean
                           description: The pod succeeded, so its deletion is not a failure.
                         reported:
-                          enum: &id002
+                          enum: &id004
                           - NodeUnhealthy
                           - CardUnhealthy
                           - RelationFaultSeparate
@@ -229,6 +249,20 @@ spec:
                               template:
                                 type: string
                                 description: The template of the vNPU that is cut from the chip.
+                              share:
+                                required: *id002
+                                type: object
+                                description: What is booked on the chip, if other pods may have it too.
+                                properties:
+                                  cores:
+                                    description: Per cent of the AI cores' time.
+                                    type: integer
+                                  memory:
+                                    description: MiB of the chip's memory.
+                                    type: integer
+                                  policy:
+                                    enum: *id003
+                                    type: string
                               annotations:
                                 type: object
                                 description: The annotations that the network policy gives the pod.
@@ -249,7 +283,7 @@ spec:
                                 type: boolean
                                 description: The pod succeeded, so its deletion is not a failure.
                               reported:
-                                enum: *id002
+                                enum: *id004
                                 type: string
                                 description: Why the pod was marked for another controller to delete.
                               restarts:
@@ -392,7 +426,7 @@ spec:
                 additionalProperties:
                   type: string
               backlog:
-                required: &id003
+                required: &id005
                 - reason
                 - message
                 type: object
@@ -405,7 +439,7 @@ spec:
               warnings:
                 type: array
                 items:
-                  required: *id003
+                  required: *id005
                   type: object
                   properties:
                     reason:
@@ -425,6 +459,7 @@ spec:
                   policy:
                     enum:
                     - superPod
+                    - racks
                     - multilevel
                     - large-model-schema
                     - normal-schema
@@ -439,6 +474,9 @@ spec:
                       type: integer
                   soft:
                     type: boolean
+                  inRackGroup:
+                    type: boolean
+                    description: All of the pods must be in one group of 16 racks.
               rolling:
                 type: boolean
                 description: 'For an external workload: its pods replace another revision''s, in a rolling
@@ -479,6 +517,20 @@ spec:
                     template:
                       type: string
                       description: The template of the vNPU that is cut from the chip.
+                    share:
+                      required: *id002
+                      type: object
+                      description: What is booked on the chip, if other pods may have it too.
+                      properties:
+                        cores:
+                          description: Per cent of the AI cores' time.
+                          type: integer
+                        memory:
+                          description: MiB of the chip's memory.
+                          type: integer
+                        policy:
+                          enum: *id003
+                          type: string
                     annotations:
                       type: object
                       description: The annotations that the network policy gives the pod.
@@ -499,7 +551,7 @@ spec:
                       type: boolean
                       description: The pod succeeded, so its deletion is not a failure.
                     reported:
-                      enum: *id002
+                      enum: *id004
                       type: string
                       description: Why the pod was marked for another controller to delete.
                     restarts:
@@ -532,6 +584,20 @@ spec:
                     template:
                       type: string
                       description: The template of the vNPU that is cut from the chip.
+                    share:
+                      required: *id002
+                      type: object
+                      description: What is booked on the chip, if other pods may have it too.
+                      properties:
+                        cores:
+                          description: Per cent of the AI cores' time.
+                          type: integer
+                        memory:
+                          description: MiB of the chip's memory.
+                          type: integer
+                        policy:
+                          enum: *id003
+                          type: string
                     annotations:
                       type: object
                       description: The annotations that the network policy gives the pod.
@@ -552,7 +618,7 @@ spec:
                       type: boolean
                       description: The pod succeeded, so its deletion is not a failure.
                     reported:
-                      enum: *id002
+                      enum: *id004
                       type: string
                       description: Why the pod was marked for another controller to delete.
                     restarts:
@@ -585,6 +651,20 @@ spec:
                     template:
                       type: string
                       description: The template of the vNPU that is cut from the chip.
+                    share:
+                      required: *id002
+                      type: object
+                      description: What is booked on the chip, if other pods may have it too.
+                      properties:
+                        cores:
+                          description: Per cent of the AI cores' time.
+                          type: integer
+                        memory:
+                          description: MiB of the chip's memory.
+                          type: integer
+                        policy:
+                          enum: *id003
+                          type: string
                     annotations:
                       type: object
                       description: The annotations that the network policy gives the pod.
@@ -605,7 +685,7 @@ spec:
                       type: boolean
                       description: The pod succeeded, so its deletion is not a failure.
                     reported:
-                      enum: *id002
+                      enum: *id004
                       type: string
                       description: Why the pod was marked for another controller to delete.
                     restarts:
@@ -666,6 +746,20 @@ spec:
                       template:
                         type: string
                         description: The template of the vNPU that is cut from the chip.
+                      share:
+                        required: *id002
+                        type: object
+                        description: What is booked on the chip, if other pods may have it too.
+                        properties:
+                          cores:
+                            description: Per cent of the AI cores' time.
+                            type: integer
+                          memory:
+                            description: MiB of the chip's memory.
+                            type: integer
+                          policy:
+                            enum: *id003
+                            type: string
                       annotations:
                         type: object
                         description: The annotations that the network policy gives the pod.
@@ -686,7 +780,7 @@ spec:
                         type: boolean
                         description: The pod succeeded, so its deletion is not a failure.
                       reported:
-                        enum: *id002
+                        enum: *id004
                         type: string
                         description: Why the pod was marked for another controller to delete.
                       restarts:
@@ -722,7 +816,7 @@ spec:
                 description: Attempts in a row that never ran. Each doubles the pause before the next.
                 type: integer
               unhandledFault:
-                required: *id003
+                required: *id005
                 type: object
                 description: A fault that the job is left on.
                 properties:
@@ -749,7 +843,7 @@ spec:
                     attempt:
                       type: integer
                     cause:
-                      enum: *id002
+                      enum: *id004
                       type: string
                     action:
                       enum:
@@ -790,7 +884,7 @@ spec:
                           node:
                             type: string
                           cause:
-                            enum: *id002
+                            enum: *id004
                             type: string
                     partOf:
                       type: integer
@@ -805,7 +899,7 @@ spec:
                         crash or hang.
                     chips:
                       description: How many chips the job had at the time.
-                      type: integer
+                      type: number
                     detectedAt:
                       format: date-time
                       type: string
@@ -869,6 +963,20 @@ spec:
                           template:
                             type: string
                             description: The template of the vNPU that is cut from the chip.
+                          share:
+                            required: *id002
+                            type: object
+                            description: What is booked on the chip, if other pods may have it too.
+                            properties:
+                              cores:
+                                description: Per cent of the AI cores' time.
+                                type: integer
+                              memory:
+                                description: MiB of the chip's memory.
+                                type: integer
+                              policy:
+                                enum: *id003
+                                type: string
                           annotations:
                             type: object
                             description: The annotations that the network policy gives the pod.
@@ -889,7 +997,7 @@ spec:
                             type: boolean
                             description: The pod succeeded, so its deletion is not a failure.
                           reported:
-                            enum: *id002
+                            enum: *id004
                             type: string
                             description: Why the pod was marked for another controller to delete.
                           restarts:
@@ -935,7 +1043,7 @@ spec:
                       type: object
                       properties:
                         phase:
-                          enum: *id004
+                          enum: *id006
                           type: string
                         attempt:
                           type: integer
@@ -950,7 +1058,7 @@ spec:
                           description: Why the running gang did no work, such as a dead node that it was
                             left on.
                         idleChips:
-                          type: integer
+                          type: number
                           description: The chips that it held during the stall.
                   firstRanAt:
                     format: date-time
@@ -982,7 +1090,7 @@ spec:
                     description: The signals that have shown progress in this attempt.
                     type: array
                     items:
-                      enum: &id005
+                      enum: &id007
                       - ProgressText
                       - Heartbeat
                       - Output
@@ -997,7 +1105,7 @@ spec:
                     type: object
                     properties:
                       signal:
-                        enum: *id005
+                        enum: *id007
                         type: string
                       since:
                         format: date-time
@@ -1033,7 +1141,7 @@ spec:
                     attempt:
                       type: integer
                     cause:
-                      enum: *id002
+                      enum: *id004
                       type: string
                     time:
                       format: date-time

@@ -27,7 +27,7 @@ spec:
       type: string
       jsonPath: .status.queue
     - name: Chips
-      type: integer
+      type: number
       jsonPath: .status.chips
     - name: Age
       type: date
@@ -70,7 +70,7 @@ spec:
                 type: integer
               chips:
                 description: How many it asks for.
-                type: integer
+                type: number
               nodes:
                 description: Those that it has run on, at most 2,000.
                 type: array
@@ -191,7 +191,7 @@ spec:
                         crash or hang.
                     chips:
                       description: How many chips the job had at the time.
-                      type: integer
+                      type: number
                     detectedAt:
                       format: date-time
                       type: string
@@ -248,7 +248,7 @@ spec:
                           description: Why the running gang did no work, such as a dead node that it was
                             left on.
                         idleChips:
-                          type: integer
+                          type: number
                           description: The chips that it held during the stall.
                   firstRanAt:
                     format: date-time
@@ -287,10 +287,10 @@ spec:
                 format: date-time
                 type: string
               chipsHeld:
-                type: integer
+                type: number
               chipsAwaited:
                 description: Both hold from `countedUntil` on, so a steady job's record need not be written.
-                type: integer
+                type: number
               entries:
                 description: What the daily totals may not have yet, up to `countedUntil`.
                 type: array

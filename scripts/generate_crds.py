@@ -8,7 +8,9 @@ from pydantic.alias_generators import to_camel
 
 from piton.api import names, rights
 from piton.api.crds import definitions
+from piton.api.devices import CONFIGURATION_KEYS
 from piton.api.settings import Settings
+from piton.api.share import SHARE_KEYS
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.workloads.ascendjob.advice import LABEL_VALUES
 from piton.workloads.ascendjob.resolved_job import LEADERS
@@ -63,7 +65,7 @@ def rule_files() -> dict[Path, str]:
 def chip_annotations() -> dict[Path, str]:
     """The annotations that the chart's admission policy lets no user set."""
     keys = [*BY_RESOURCE, names.NPU_CORE, names.ASCEND_REAL, "huawei.com/kltDev"]
-    keys += [names.PREDICATE_TIME, names.DEVICE_CONFIGURATION]
+    keys += [names.PREDICATE_TIME, *CONFIGURATION_KEYS, *SHARE_KEYS.values()]
     return {CHART / "files" / "chip-annotations.yaml": HEADER + yaml.safe_dump({"keys": keys})}
 
 

@@ -30,7 +30,7 @@ spec:
       type: string
       jsonPath: .status.queue
     - name: Chips
-      type: integer
+      type: number
       jsonPath: .status.chips
     - name: Restarts
       type: integer
@@ -172,8 +172,7 @@ spec:
               queue:
                 type: string
               chips:
-                format: int64
-                type: integer
+                type: number
                 description: The chips, or vNPUs, of all its pods. For an elastic job, at its present
                   size.
               restarts:

@@ -34,7 +34,7 @@ from piton.reconcile.node_checks import reconcile_checks
 from piton.reconcile.queue import reconcile_queues
 from tests.simulation import trace
 from tests.simulation.logs import Logs, keep_evidence
-from tests.support import objects, promises
+from tests.support import atlas, objects, promises
 
 START = 1_800_000_000.0
 _CHECKED = {"Pod", "Node", "ConfigMap", "Gang", "AscendJob"}
@@ -249,11 +249,31 @@ class World(Cluster):
             self._constants[name] = {"free": range(chips), "family": family, "super_pod": super_pod}
             self.report(name)
 
+    def add_atlas(self, name, form="950", *, ids=range(8, 16), super_pod=-1, rack=None, **options):
+        """An Ascend 950 node. Its physical ids are not its logic ids, so that a mix-up shows."""
+        at = {"super_pod": super_pod, "rack": rack}
+        number = len(self.stored[NODE]) + 1
+        self.put(NODE, atlas.node(name, form, ids, number=number, **at, **options))
+        self._constants[name] = {"free": ids, "family": "npu", **at}
+        self.report(name)
+
+    def add_racks(self, *super_pods):
+        """Each super pod lists the nodes of each of its racks. A node is named like s1r0n2."""
+        for number, racks in enumerate(super_pods, start=1):
+            for rack, nodes in enumerate(racks):
+                for at in range(nodes):
+                    ids = range(at * 8, at * 8 + 8)
+                    self.add_atlas(f"s{number}r{rack}n{at}", ids=ids, super_pod=number, rack=rack)
+        return self
+
     def report(self, node, **lists):
         self.put(CONFIG_MAP, objects.device_report(node, **self._constants.get(node, {}) | lists))
 
     def break_chip(self, node, chip):
-        self.report(node, unhealthy=[chip], faults=[objects.chip_fault(chip)])
+        fault = objects.chip_fault(
+            chip, family=self._constants.get(node, {}).get("family", "Ascend910")
+        )
+        self.report(node, unhealthy=[chip], faults=[fault])
 
     def slow_chip(self, node, chip=0):
         self.report(node, faults=[objects.chip_fault(chip, "SubHealthFault", "80CD8008")])

@@ -126,10 +126,10 @@ def node(
     }
 
 
-def chip_fault(chip, level="SeparateNPU", code="80E01801", *, network=False):
+def chip_fault(chip, level="SeparateNPU", code="80E01801", *, network=False, family="Ascend910"):
     return {
         "fault_type": "CardNetworkUnhealthy" if network else "CardUnhealthy",
-        "npu_name": f"Ascend910-{chip}",
+        "npu_name": f"{family}-{chip}",
         "fault_handling": level,
         "fault_code": code,
     }
@@ -156,8 +156,11 @@ def device_lists(
     return lists | links
 
 
-def device_report(node_name, *, switch=None, isolated=(), data=None, super_pod=None, **lists):
+def device_report(
+    node_name, *, switch=None, isolated=(), data=None, super_pod=None, rack=None, **lists
+):
     position = {} if super_pod is None else {"SuperPodID": super_pod}
+    position |= {} if rack is None else {"RackID": rack}
     written = {
         "DeviceInfoCfg": _checked("DeviceInfo", {"DeviceList": device_lists(**lists)}, **position),
         "ManuallySeparateNPU": chip_names(isolated),

@@ -4,10 +4,12 @@ It reads raw objects and shares no code with the operator, so the two can disagr
 """
 
 import json
+import re
 from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
+from tests.support.atlas import CORES, MEMORY, NPU, SHARE_POLICY
 from tests.support.objects import attempt_of, chips_of, condition, env_of, state_of
 
 CONSUMED = str(2**64 - 1)
@@ -112,6 +114,22 @@ def table_in(config_map):
     return {}
 
 
+def lists_members(table):
+    return table.get("server_list") or table.get("rank_list")
+
+
+def share_of(pod):
+    """Its cores, memory and policy, as the device plugin reads them."""
+    if cores := annotation(pod, CORES):
+        return int(cores), int(annotation(pod, MEMORY)), annotation(pod, SHARE_POLICY)
+    return None
+
+
+def ids_asked_for(pod):
+    """How many device ids the kubelet asks the plugin for."""
+    return share[0] if (share := share_of(pod)) else len(chips_of(pod))
+
+
 class Checker:
     def __init__(self, reaction_seconds):
         self.broken = []
@@ -164,9 +182,9 @@ class Checker:
             self.note_unfit(name.removeprefix(NODE_INFO), "noded", {None} if unhealthy else set())
         elif namespace == "mindx-dl" and name.startswith("cluster-info-device-"):
             for key, entry in json.loads(data.get(name) or "{}").items():
-                if '-Unhealthy": "Ascend' in json.dumps(entry):
+                if re.search('-Unhealthy": "(Ascend|npu)', json.dumps(entry)):
                     self.ever_faulty.add(key.removeprefix(DEVICE_INFO))
-        elif name.startswith("rings-config-") and table_in({"data": data}).get("server_list"):
+        elif name.startswith("rings-config-") and lists_members(table_in({"data": data})):
             changed = not old or old.get("data") != data
             if changed and "attempt" in data:
                 self.check_table(old, config_map)
@@ -227,11 +245,37 @@ class Checker:
         name, node, chips = pod["metadata"]["name"], node_of(pod), set(chips_of(pod))
         for other in filter(is_live, self.pods_on[node].values()):
             other_name = other["metadata"]["name"]
-            if shared := chips.intersection(chips_of(other)):
+            shared = chips.intersection(chips_of(other))
+            if shared and not (share_of(pod) and share_of(other)):
                 self.report(1, f"{name} and {other_name} both hold {sorted(shared)} on {node}")
             unconsumed = annotation(other, "predicate-time") not in (None, CONSUMED)
-            if chips and len(chips) == len(chips_of(other)) and unconsumed:
+            if chips and ids_asked_for(pod) == ids_asked_for(other) and unconsumed:
                 self.report(1, f"{name} and {other_name} could be given each other's chips")
+        if chips and (raw_node := self.objects["Node"].get(("", node))):
+            self.check_shares(pod, raw_node)
+            self.check_logic_ids(pod, raw_node)
+
+    def check_shares(self, pod, node):
+        name, where = pod["metadata"]["name"], f"{chips_of(pod)} on {node_of(pod)}"
+        labels = node["metadata"].get("labels", {})
+        is_shared = labels.get("huawei.com/scheduler.chip1softsharedev.enable") == "true"
+        if is_shared != bool(share_of(pod)):
+            self.report(1, f"{name} and node {node_of(pod)} disagree about sharing")
+        elif is_shared:
+            live = filter(is_live, self.pods_on[node_of(pod)].values())
+            sharers = (p for p in (pod, *live) if chips_of(p) == chips_of(pod) and share_of(p))
+            cores, memory, policies = zip(*map(share_of, sharers), strict=True)
+            mebibytes = int(labels["mind-cluster/npu-chip-memory"].removesuffix("G")) * 1024
+            if sum(cores) > 100 or sum(memory) > mebibytes or len(set(policies)) > 1:
+                self.report(1, f"{name} overbooks chip {where}: {cores}, {memory}, {policies}")
+
+    def check_logic_ids(self, pod, node):
+        """A container gets the chips of its logic ids, whatever the books say."""
+        if (mounted := annotation(pod, NPU)) and annotation(pod, "piton.sh/charged-to") is not None:
+            listed = json.loads(annotation(node, "baseDeviceInfos"))
+            booked = {listed.get(f"npu-{chip}", {}).get("DeviceID") for chip in chips_of(pod)}
+            if booked != chips_in(mounted):
+                self.report(1, f"{pod['metadata']['name']} mounts {mounted}, but has {booked}")
 
     def check_fitness(self, pod):
         name, node = pod["metadata"]["name"], node_of(pod)
@@ -298,7 +342,8 @@ class Checker:
             return
         if old and int(config_map["data"]["version"]) <= int(old.get("data", {}).get("version", 0)):
             self.report(4, f"{name} was completed without a larger version")
-        uid, servers = job["metadata"]["uid"], table_in(config_map)["server_list"]
+        uid, table = job["metadata"]["uid"], table_in(config_map)
+        servers = table.get("server_list", [{"device": table.get("rank_list")}])
         ranks = [int(device["rank_id"]) for server in servers for device in server["device"]]
         if ranks != list(range(len(ranks))):
             self.report(4, f"{name} has ranks {ranks}")
@@ -308,6 +353,11 @@ class Checker:
         just_left = [
             p for at, p in self.left[uid].values() if self.now - at <= self.reaction_seconds
         ]
+        attempt = int(config_map["data"]["attempt"])
+        if "rank_list" in table:
+            pods = [pod for pod in (*present, *just_left) if attempt_of(pod) == attempt]
+            self.check_fabric_table(name, table["rank_list"], pods)
+            return
         members = {
             (
                 annotation(pod, "hccl/rankIndex"),
@@ -315,7 +365,7 @@ class Checker:
                 self.devices_of(pod),
             )
             for pod in (*present, *just_left)
-            if attempt_of(pod) == int(config_map["data"]["attempt"]) and self.devices_of(pod)
+            if attempt_of(pod) == attempt and self.devices_of(pod)
         }
         listed = [
             (
@@ -327,6 +377,32 @@ class Checker:
         ]
         if not members.issuperset(listed) or len(listed) < len({rank for rank, *_ in members}):
             self.report(4, f"{name} is completed with {listed}, but the members are {members}")
+
+    def check_fabric_table(self, name, entries, pods):
+        """Version 2.0 names no pod, so each rank's chips are told by their nodes' addresses."""
+        by_rank = defaultdict(list)
+        for pod in filter(chips_of, pods):
+            by_rank[int(annotation(pod, RANK))].append(pod)
+        left = list(entries)
+        for rank, candidates in sorted(by_rank.items()):
+            own, left = left[: len(chips_of(candidates[0]))], left[len(chips_of(candidates[0])) :]
+            if not any(self.are_chips_of(own, pod) for pod in candidates):
+                self.report(4, f"{name} does not list the chips of rank {rank}")
+        if left:
+            self.report(4, f"{name} lists {len(left)} chips that no member has")
+
+    def are_chips_of(self, entries, pod):
+        if tuple(each["device_id"] for each in entries) != chips_of(pod):
+            return False
+        if not (node := self.objects["Node"].get(("", node_of(pod)))):
+            return True
+        listed = json.loads(annotation(node, "baseDeviceInfos"))
+        for entry in entries:
+            levels = listed[f"npu-{entry['device_id']}"].get("levelList", ())
+            known = [element for level in levels for element in level["info"].values()]
+            if any(e["rank_addr_list"] and e not in known for e in entry.get("level_list", ())):
+                return False
+        return True
 
     def see_gang(self, old, gang, deleted):
         for victim in gang["status"].get("reclaim", {}).get("victims", ()):

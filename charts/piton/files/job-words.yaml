@@ -3,6 +3,7 @@ chips:
 - huawei.com/Ascend910
 - huawei.com/Ascend310P
 - huawei.com/Ascend310
+- huawei.com/npu
 choices:
   fault-scheduling:
   - 'off'

@@ -13,8 +13,8 @@ _Sum = TypeVar("_Sum", bound=ChipSeconds)
 class Span(NamedTuple):
     began_at: float
     ended_at: float
-    held: int
-    awaited: int = 0
+    held: float
+    awaited: float = 0
 
     def after(self, moment: float) -> float:
         """Its seconds after that moment."""

@@ -7,6 +7,7 @@ from piton.accounting import chip_time, gaps
 from piton.api.accounting import STALLED, JobRecordStatus, Outcome
 from piton.api.base import Key, digest
 from piton.api.gang import GangStatus, Incident, Logbook, Phase
+from piton.api.quantity import tidy
 from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB
 from piton.api.text import plain
@@ -145,7 +146,7 @@ def _deleted(record: JobRecordStatus, at: float) -> JobRecordStatus:
 
 def _with_pods(record: JobRecordStatus, pods: Collection[Pod], began_at: float) -> JobRecordStatus:
     bound = [pod for pod in pods if pod.node]
-    held = sum(pod.requirements.units for pod in bound if pod.occupies_node)
+    held = tidy(sum(pod.requirements.units for pod in bound if pod.occupies_node))
     nodes = dict.fromkeys((*record.nodes, *sorted(pod.node for pod in bound)))
     return record.changed(
         chips_held=held,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from piton.api.accounting import JobRecordStatus
+from piton.api.quantity import tidy
 from piton.cluster.cache.cluster_cache import ClusterCache
 
 _Account = tuple[str, ...]
@@ -12,22 +13,22 @@ _Account = tuple[str, ...]
 @dataclass
 class _Meter:
     since: float
-    chips: int = 0
+    chips: float = 0
     used: float = 0
     lost: float = 0
     most_lost: float = 0
     """A loss can be taken back, but a counter must never go down."""
 
-    def add(self, chips: int, now: float) -> None:
+    def add(self, chips: float, now: float) -> None:
         self.used += self.chips * max(now - self.since, 0)
-        self.since, self.chips = max(now, self.since), self.chips + chips
+        self.since, self.chips = max(now, self.since), tidy(self.chips + chips)
 
 
 class Meters:
     def __init__(self, cache: ClusterCache) -> None:
         self._cache = cache
         self._meters: dict[_Account, _Meter] = {}
-        self._holding: dict[str, tuple[_Meter, int]] = {}
+        self._holding: dict[str, tuple[_Meter, float]] = {}
         """By the Gang's UID."""
 
     def note(self, namespace: str, old: JobRecordStatus, new: JobRecordStatus, now: float) -> None:

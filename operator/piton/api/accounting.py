@@ -10,6 +10,7 @@ from pydantic import Field
 
 from piton.api.base import MicroTime, Wire
 from piton.api.gang import Incident, Logbook
+from piton.api.quantity import Amount
 
 DAY_SECONDS = 24 * 3600
 STALLED = "Stalled"
@@ -50,7 +51,7 @@ class JobRecordStatus(Wire):
     resource: str = ""
     """Empty for a job without chips."""
     pods: int = 0
-    chips: int = 0
+    chips: Amount = 0
     """How many it asks for."""
     nodes: tuple[str, ...] = ()
     """Those that it has run on, at most 2,000."""
@@ -72,8 +73,8 @@ class JobRecordStatus(Wire):
     total: ChipSeconds = ChipSeconds()
     """Over its whole life, up to `countedUntil`."""
     counted_until: MicroTime
-    chips_held: int = 0
-    chips_awaited: int = 0
+    chips_held: Amount = 0
+    chips_awaited: Amount = 0
     """Both hold from `countedUntil` on, so a steady job's record need not be written."""
     entries: tuple[Entry, ...] = ()
     """What the daily totals may not have yet, up to `countedUntil`."""

@@ -7,7 +7,7 @@ value and Piton explains it in the job's conditions.
 from pydantic import Field
 
 from piton.api.base import Int32, Int64, Json, Time, Wire
-from piton.api.quantity import Quantity
+from piton.api.quantity import Amount, Quantity
 
 
 class SchedulingPolicy(Wire):
@@ -80,7 +80,7 @@ class AscendJobStatus(Wire):
     reason: str | None = None
     """The reason of the condition that says most about the job's state."""
     queue: str | None = None
-    chips: Int64 | None = None
+    chips: Amount | None = None
     """The chips, or vNPUs, of all its pods. For an elastic job, at its present size."""
     restarts: Int32 | None = None
     """How often the job or some of its pods were restarted, for any cause."""

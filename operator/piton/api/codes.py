@@ -37,6 +37,8 @@ class Code(StrEnum):
     """A ConfigMap or an anti-affinity names another job, as in a copied manifest."""
     OTHER_CHIP_FAMILY = "OtherChipFamily"
     """The pods select nodes of one chip family, and ask for chips of another."""
+    RANK_TABLE_OVERFLOW = "RankTableOverflow"
+    """The pods mount a ConfigMap that an Ascend 950 job of this size would overflow."""
     UNKNOWN_RESOURCE = "UnknownResource"
     """A Queue names a resource that no pod gets, such as a chip's name in the wrong case."""
     UNSUPPORTED_FIELD = "UnsupportedField"

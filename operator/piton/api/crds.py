@@ -31,13 +31,13 @@ _RECORD_COLUMNS = {
     "Job": ("string", ".status.job"),
     "State": ("string", ".status.state"),
     "Queue": ("string", ".status.queue"),
-    "Chips": ("integer", ".status.chips"),
+    "Chips": ("number", ".status.chips"),
 }
 _JOB_COLUMNS = {
     "State": ("string", ".status.conditions[-1:].type"),
     "Reason": ("string", ".status.reason"),
     "Queue": ("string", ".status.queue"),
-    "Chips": ("integer", ".status.chips"),
+    "Chips": ("number", ".status.chips"),
     "Restarts": ("integer", ".status.restarts"),
 }
 _POD_GROUP_COLUMNS = {

@@ -4,21 +4,33 @@ The order of the fields is their order in the JSON that Piton writes.
 """
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
 from piton.api import names
-from piton.api.base import Wire
+from piton.api.base import Json, Wire, digest
 
 # A device plugin that names its chips npu writes the second key. The first wins, as in MindCluster.
-CONFIGURATION_KEYS = (
-    names.DEVICE_CONFIGURATION,
-    "ascend.kubectl.kubernetes.io/ascend-npu-configuration",
-)
+CONFIGURATION_KEYS = (names.DEVICE_CONFIGURATION, names.NPU_CONFIGURATION)
 # The address that the device plugin gives a static vNPU.
 SLICE_ADDRESS = "127.0.0.1"
+
+
+class FabricLevel(BaseModel):
+    """A chip's addresses at one level of Ascend 950's fabric."""
+
+    level: int
+    info: dict[str, Json]
+    """By kind of network, such as UB or ROCE: what goes into the rank table, unchanged."""
+
+
+_LEVELS = TypeAdapter(tuple[FabricLevel, ...])
+
+
+def _as_json(levels: object) -> bytes:
+    return _LEVELS.dump_json(_LEVELS.validate_python(levels)) if levels else b""
 
 
 # Not a `Wire` model, which is five times the size: there is one for each chip in the cluster.
@@ -28,6 +40,10 @@ class BaseDeviceInfo:
 
     ip: Annotated[str, Field(alias="IP")] = ""
     super_device_id: Annotated[int, Field(alias="SuperDeviceID")] = 0
+    device_id: Annotated[int | None, Field(alias="DeviceID", ge=0, le=999)] = None
+    """The chip's logic id. The entry's key has its physical id."""
+    levels: Annotated[bytes, Field(alias="levelList"), BeforeValidator(_as_json)] = b""
+    """As JSON, which takes a tenth of the memory."""
 
 
 class FaultRecord(Wire):
@@ -42,6 +58,10 @@ class PodDevice(BaseModel):
     device_id: str
     device_ip: str = ""
     super_device_id: str = ""
+    levels: tuple[FabricLevel, ...] | None = Field(None, alias="levelList")
+
+    def with_levels(self, text: bytes) -> Self:
+        return self.model_copy(update={"levels": _LEVELS.validate_json(text)}) if text else self
 
 
 class DeviceConfiguration(BaseModel):
@@ -55,6 +75,9 @@ class DeviceConfiguration(BaseModel):
     rack_id: int = 0
     devices: tuple[PodDevice, ...]
     server_index: str = ""
+
+    def as_text(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_none=True)
 
 
 def configuration_text(annotations: Mapping[str, str]) -> str:
@@ -100,16 +123,39 @@ class RankTable(BaseModel):
     super_pod_list: tuple[SuperPod, ...] | None = None
 
 
+class FabricRank(BaseModel):
+    rank_id: int
+    local_id: int
+    device_id: int
+    level_list: tuple[Json, ...] | None = None
+
+
+class FabricTable(BaseModel):
+    status: Literal["completed"] = "completed"
+    version: Literal["2.0"] = "2.0"
+    rank_list: tuple[FabricRank, ...]
+    rank_count: int
+
+
+_ANY_TABLE = TypeAdapter[RankTable | FabricTable](RankTable | FabricTable)
+
+
 class RankTableStatus(BaseModel):
     status: str
 
 
 def members_in(text: str | bytes) -> frozenset[tuple[str, str]] | None:
-    """The (pod address, chip) pairs of a completed rank table, whatever their ranks."""
+    """The (address, chip) pairs of a completed rank table, whatever their ranks."""
     try:
-        servers = RankTable.model_validate_json(text).server_list
+        table = _ANY_TABLE.validate_json(text)
     except ValidationError:
         return None
+    if isinstance(table, FabricTable):
+        ranks = table.rank_list
+        return frozenset(
+            (digest(list(each.level_list or ())), str(each.device_id)) for each in ranks
+        )
+    servers = table.server_list
     return frozenset(
         (server.container_ip, each.device_id) for server in servers for each in server.device
     )
@@ -118,3 +164,7 @@ def members_in(text: str | bytes) -> frozenset[tuple[str, str]] | None:
 INITIALIZING_TABLE = '{"status":"initializing"}'
 # Not "completed": a reader that knows nothing of gzip must not take it for a table of no servers.
 COMPRESSED_TABLE = '{"status":"compressed"}'
+# Too large even for that. Only the file has it.
+OMITTED_TABLE = '{"status":"omitted"}'
+# A ConfigMap holds 1 MiB, other keys included.
+MOST_TABLE_BYTES = 2**20 - 4096

@@ -13,8 +13,9 @@ from piton.api.network import Layout
 from piton.api.node_check import CheckRequest
 from piton.api.node_record import Suspicion
 from piton.api.progress import Progress
-from piton.api.quantity import Quantity
+from piton.api.quantity import Amount, Quantity, tidy
 from piton.api.reasons import Reason
+from piton.api.share import Share
 from piton.api.terms import DEFAULT_WINDOW_MINUTES
 
 
@@ -54,6 +55,8 @@ class Seat(Wire):
     """The pod that has the seat. Without one, the seat is held for the rank's next pod."""
     template: str | None = None
     """The template of the vNPU that is cut from the chip."""
+    share: Share | None = None
+    """What is booked on the chip, if other pods may have it too."""
     annotations: dict[str, str] | None = None
     """The annotations that the network policy gives the pod."""
     volumes: dict[str, str] | None = None
@@ -69,6 +72,11 @@ class Seat(Wire):
     in_place: bool | None = None
     """The pod replaces one that was on the same node."""
 
+    @property
+    def amount(self) -> float:
+        """How many chips it counts as."""
+        return self.share.fraction if self.share else len(self.chips)
+
     def holding(self, requests: Iterable[tuple[str, int]]) -> Self:
         # The constructor would parse these thousandths again, as whole units.
         return self.changed(requests=dict(requests))
@@ -76,6 +84,10 @@ class Seat(Wire):
     def vacated(self) -> Self:
         """The same node and chips, with nothing about the pod that had them."""
         return self.changed(**dict.fromkeys(_ABOUT_THE_POD))
+
+
+def chips_in(seats: Iterable[Seat]) -> float:
+    return tidy(sum(seat.amount for seat in seats))
 
 
 class Switch(Wire):
@@ -118,7 +130,7 @@ class Incident(Wire):
     """The training processes were asked to save their state."""
     unexplained: bool | None = None
     """Neither a reported fault nor a limit of the job's own explains this crash or hang."""
-    chips: int = 0
+    chips: Amount = 0
     """How many chips the job had at the time."""
     detected_at: MicroTime
     stopped_at: MicroTime | None = None
@@ -244,7 +256,7 @@ class Spell(Wire):
     ended_at: MicroTime | None = None
     stall: str | None = None
     """Why the running gang did no work, such as a dead node that it was left on."""
-    idle_chips: int | None = None
+    idle_chips: Amount | None = None
     """The chips that it held during the stall."""
 
 

@@ -22,12 +22,14 @@ def check_code(parsed: object) -> str:
 class DeviceInfo(Wire):
     device_list: dict[str, str] = Field(alias="DeviceList")
     super_pod_id: int | None = Field(None, alias="SuperPodID")
-    """Set only in ClusterD's entries, which have no enclosing `DeviceInfoCfg`."""
+    """This and the rack are set only in ClusterD's entries, which have no `DeviceInfoCfg`."""
+    rack_id: int | None = Field(None, alias="RackID")
 
 
 class DeviceInfoCfg(Wire):
     device_info: DeviceInfo = Field(alias="DeviceInfo")
     super_pod_id: int | None = Field(None, alias="SuperPodID")
+    rack_id: int | None = Field(None, alias="RackID")
     check_code: str = Field("", alias="CheckCode")
 
 

@@ -6,6 +6,10 @@ from pydantic import Field
 
 from piton.api.base import Wire
 
+NODES_PER_RACK = 8
+RACKS_PER_GROUP = 16
+"""The racks of an Atlas 950 super pod whose chips can reach each other's memory."""
+
 
 class TorServer(Wire):
     server_ip: str = Field(alias="server_ip")
@@ -32,6 +36,7 @@ class Level(Wire):
 
 class Policy(StrEnum):
     SUPER_POD = "superPod"
+    RACKS = "racks"
     LEVELS = "multilevel"
     LARGE_MODEL = "large-model-schema"
     NORMAL = "normal-schema"
@@ -45,6 +50,18 @@ class Layout(Wire):
     runs: tuple[int, ...] = ()
     """From the smallest level up: each aligned run of this many ranks shares a domain."""
     soft: bool = False
+    in_rack_group: bool | None = None
+    """All of the pods must be in one group of 16 racks."""
+
+    @property
+    def has_blocks(self) -> bool:
+        """Whether its largest runs are those of sp-block."""
+        return self.policy in (Policy.SUPER_POD, Policy.RACKS)
+
+    @property
+    def block(self) -> int:
+        """How many consecutive ranks HCCL takes for one super pod."""
+        return self.runs[-1 if self.has_blocks else 0]
 
     @property
     def by_switch(self) -> bool:

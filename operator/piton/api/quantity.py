@@ -4,13 +4,17 @@ import math
 import re
 from fractions import Fraction
 from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
 
 UNIT = 1000
 """Quantities are held in thousandths, the finest step that Kubernetes schedules by."""
 
+Amount = Annotated[int | float, WithJsonSchema({"type": "number"})]
+"""Of chips or other devices. It is whole, unless shares of chips are counted in it."""
+
+_Key = TypeVar("_Key")
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", start=1)}
 _DECIMAL = {
     letter: Fraction(1000) ** power
@@ -45,3 +49,19 @@ Quantity = Annotated[
     PlainSerializer(format_quantity),
     WithJsonSchema({"x-kubernetes-int-or-string": True}),
 ]
+
+
+class Tally(dict[_Key, float]):
+    """Like a Counter, for amounts that may be fractions."""
+
+    def __missing__(self, _: _Key) -> float:
+        return 0
+
+    def total(self) -> float:
+        return tidy(sum(self.values()))
+
+
+def tidy(amount: float) -> float:
+    """A sum of shares, without the error that adding hundredths leaves. 8.0 becomes 8."""
+    rounded = round(amount, 2)
+    return int(rounded) if rounded % 1 == 0 else rounded

@@ -157,7 +157,7 @@ class Reason(StrEnum):
     LIMIT_EXCEEDED = "LimitExceeded"
     """The job is larger, or nested deeper, than Piton reads."""
     NOT_SUPPORTED = "NotSupported"
-    """The job asks for Ascend 950 or soft sharing."""
+    """The job has `ra-block` without Ascend 950, or is elastic and asks for shares of chips."""
     NOT_SUPPORT_POLICY = "NotSupportPolicy"
     """The job asks for a vNPU in a way that the settings or its labels do not allow."""
 
@@ -166,6 +166,8 @@ class Reason(StrEnum):
     """The table lists the current members."""
     RANK_TABLE_COMPRESSED = "RankTableCompressed"
     """The table lists the current members, and is gzipped because it is over 1 MiB."""
+    RANK_TABLE_TOO_LARGE = "RankTableTooLarge"
+    """The table does not fit its ConfigMap. An Ascend 950 job that mounts that does not start."""
     CHIP_WITHOUT_ADDRESS = "ChipWithoutAddress"
     """A member's chip has no address to list."""
     DEVICES_UNKNOWN = "DevicesUnknown"

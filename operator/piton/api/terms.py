@@ -7,6 +7,7 @@ from pydantic import Field
 
 from piton.api.base import Wire
 from piton.api.network import Layout
+from piton.api.quantity import Amount
 
 WORKER_ROLE = "worker"
 DEFAULT_WINDOW_MINUTES = 360
@@ -26,7 +27,7 @@ class Placement(IntFlag):
 class RoleTerms(Wire):
     name: str
     replicas: int
-    units: int
+    units: Amount
     priority: int = 1
     """The lowest role is created, placed and bound first."""
     placement: int = 0
@@ -60,10 +61,12 @@ class Terms(Wire):
     """Digest of all that goes into the pods. Waiting pods are replaced when this changes."""
     resource: str = ""
     """The Ascend resource that the job asks for, if any."""
-    units: int = 0
+    units: Amount = 0
     """How much of that resource all pods ask for together."""
-    least_units: int = 0
+    least_units: Amount = 0
     """How much of that resource the job's minimum asks for."""
+    shares_chips: bool | None = None
+    """Each pod asks for a share of one chip, and so the units are fractions."""
     distributed: bool = False
     """More than one pod has chips."""
     kind: str | None = None
@@ -118,7 +121,7 @@ class Terms(Wire):
     def step_units(self) -> int:
         """The units that an elastic job gains or loses in one step."""
         worker = next((role for role in self.roles if role.name == WORKER_ROLE), None)
-        return worker.units * self.elastic.step if self.elastic and worker else 0
+        return int(worker.units) * self.elastic.step if self.elastic and worker else 0
 
     def at_size(self, size: int | None) -> Self:
         """The terms of an elastic job when it runs with `size` pods."""
@@ -131,7 +134,9 @@ class Terms(Wire):
             for role in self.roles
         ]
         with_devices = sum(role.replicas for role in roles if role.units)
-        runs = {"runs": (with_devices,)} if self.elastic.one_block else {}
+        runs = {}
+        if self.layout and self.elastic.one_block:
+            runs = {"runs": (*self.layout.runs[:-1], with_devices)}
         return self.changed(
             replicas=size,
             roles=tuple(roles),

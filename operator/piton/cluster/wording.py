@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice, pairwise
 
+from piton.api.quantity import tidy
+
 NAMED = 3
 NEAR_KEY = 0.88
 """How alike a key must be to count as a typo. High, as a job carries other tools' keys too."""
@@ -15,8 +17,8 @@ _MOST_CANDIDATES = 64
 _MOST_CHOICES = 24
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}" + ("" if number == 1 else "s")
+def count(number: float, noun: str) -> str:
+    return f"{tidy(number)} {noun}" + ("" if number == 1 else "s")
 
 
 def first_few(

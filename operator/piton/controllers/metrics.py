@@ -14,13 +14,14 @@ from piton.accounting.ledger import Ledger
 from piton.api.causes import Cause
 from piton.api.gang import GangStatus, Incident, Phase
 from piton.api.metrics import METRICS
+from piton.api.quantity import Tally, tidy
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.kube.client import Client
 from piton.queueing.fair_shares import fair_shares_of, use_of
 from piton.status import troubled_jobs
-from piton.status.chip_states import ChipState, chip_states
+from piton.status.chip_states import chips_by_state
 
 _WAIT_BUCKETS = (1, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 _RECOVERY_BUCKETS = (0.5, 1, 2, 5, 10, 30, 60, 120, 300, 900, 3600)
@@ -95,12 +96,11 @@ class Metrics(Collector):
 
 
 def _node_metrics(snapshot: Snapshot) -> Iterator[Metric]:
-    cache, chips = snapshot.cache, collections.Counter[tuple[str, ...]]()
+    cache, chips = snapshot.cache, Tally[tuple[str, ...]]()
     nodes = [node for node in cache.our_nodes() if node.inventory]
     for node in nodes:
-        chips.update({(node.family.resource, state): 0 for state in ChipState})
-        states = chip_states(snapshot, node).values()
-        chips.update((node.family.resource, state) for state in states)
+        for state, amount in chips_by_state(snapshot, node).items():
+            chips[node.family.resource, state] = tidy(chips[node.family.resource, state] + amount)
     yield _family("chips", chips)
     reports = (cache.reports_of(node.name)[0] for node in nodes if node.ready)
     oldest = min((report.written_at for report in reports if report), default=snapshot.now)

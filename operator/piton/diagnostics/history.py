@@ -6,7 +6,8 @@ from typing import NamedTuple
 from piton.accounting import job_records
 from piton.api.accounting import JobRecordStatus
 from piton.api.base import Key, MicroTime, Wire
-from piton.api.gang import Incident
+from piton.api.gang import Incident, chips_in
+from piton.api.quantity import Amount
 from piton.diagnostics.books import VisibleBooks, hours, losses_after
 from piton.diagnostics.visible_cluster import JOB_KINDS, Answer, VisibleCluster
 
@@ -32,7 +33,7 @@ class PastJob(Wire):
     message: str
     resource: str
     pods: int
-    chips: int
+    chips: Amount
     nodes: tuple[str, ...]
     created_at: MicroTime
     started_at: MicroTime | None = None
@@ -112,7 +113,7 @@ def _unrecorded(
         record = job_records.updated(cache, gang.meta.key, record, visible.now, None, visible.now)
         seated = record.changed(
             pods=len(seats),
-            chips=sum(len(each.chips) for each in seats),
+            chips=chips_in(seats),
             nodes=tuple(sorted({each.node for each in seats})),
             counted_until=record.created_at,
         )

@@ -5,7 +5,10 @@ from fnmatch import fnmatchcase
 
 from piton.api import names, resources
 from piton.api.base import Key, Wire
+from piton.api.share import Share, SharePolicy
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.cluster.hardware.families import FAMILIES
+from piton.cluster.hardware.shares import cores_of, memory_of
 from piton.cluster.health import standing
 from piton.cluster.health.assessment import Health
 from piton.cluster.objects.node import Node
@@ -14,16 +17,30 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.diagnostics.errors import NoAnswerError
 from piton.diagnostics.node_records import NodeRecord, describe_points, record_of
 from piton.diagnostics.visible_cluster import WORKLOAD_KINDS, Answer, VisibleCluster
+from piton.placement.network.racks import rack_of
 from piton.placement.network.super_pods import super_pod_of
 from piton.placement.network.uplinks import position_of
 from piton.status.chip_states import ChipState, chip_states
 
 UNKNOWN = "unknown"
+SHARED = "shared"
 KINDS = (resources.NODE, resources.CONFIG_MAP, resources.QUEUE, *WORKLOAD_KINDS)
+
+
+class Fullness(Wire):
+    """What is booked on a shared chip."""
+
+    cores: int
+    """Per cent."""
+    memory: int
+    """MiB."""
+    all_memory: int | None = None
+    policy: SharePolicy
 
 
 class Chip(Wire):
     id: int
+    """The physical id."""
     state: str
     """A state of the metric piton_chips, or unknown."""
     jobs: tuple[str, ...] = ()
@@ -32,12 +49,13 @@ class Chip(Wire):
     code: str | None = None
     reason: str | None = None
     """Why an administrator put the chip in quarantine."""
+    shared: Fullness | None = None
 
 
 class NodeChips(Wire):
     name: str
     group: str = ""
-    """The node's super pod, or else its switch, or else its kind."""
+    """The node's super pod and rack, or else its switch, or else its kind."""
     chips: tuple[Chip, ...]
     notes: tuple[str, ...] = ()
     """What is true of the whole node."""
@@ -100,12 +118,21 @@ def _jobs_by_chip(cache: ClusterCache, node: str) -> dict[int, set[str]]:
 
 def _from_pods(cache: ClusterCache, name: str) -> NodeChips:
     """For a user who may list pods but not nodes."""
-    jobs = _jobs_by_chip(cache, name)
+    jobs, booked = _jobs_by_chip(cache, name), cache.pods.usage(name).shares
+    # Physical ids need not start at 0, but a node's first one is a multiple of 8.
+    families = {pod.requirements.family for pod in cache.pods.usage(name).pods}
+    has_offset = any(family and FAMILIES[family].has_logic_ids for family in families)
+    first = min(jobs, default=0) // 8 * 8 if has_offset else 0
     chips = (
-        Chip(id=chip, state=ChipState.USED, jobs=tuple(sorted(jobs[chip])))
+        Chip(
+            id=chip,
+            state=ChipState.USED,
+            jobs=tuple(sorted(jobs[chip])),
+            shared=_fullness(booked.get(chip)),
+        )
         if chip in jobs
         else Chip(id=chip, state=UNKNOWN)
-        for chip in range(max(jobs, default=-1) + 1)
+        for chip in range(first, max(jobs, default=-1) + 1)
     )
     return NodeChips(name=name, chips=tuple(chips), is_partial=True)
 
@@ -123,14 +150,25 @@ def _node(visible: VisibleCluster, snapshot: Snapshot, node: Node) -> NodeChips:
     for claim in snapshot.claims_on(node.name):
         for chip in claim.seat.chips:
             jobs.setdefault(chip, {job_name(cache, claim.gang)})
+    booked = snapshot.capacity(node, Key("", "")).shares if node.is_shared else {}
     chips = tuple(
-        _chip(node, chip, states[chip], jobs.get(chip, ()), health) for chip in sorted(states)
+        _chip(node, chip, states[chip], jobs.get(chip, ()), health).changed(
+            shared=_fullness(booked.get(chip), node.chip_memory)
+        )
+        for chip in sorted(states)
     )
     notes = tuple(_notes(snapshot, node, sees_health=sees_health))
     record, group = record_of(node, cache.settings, visible.now), _group(snapshot, node)
     if record and record.is_suspect:
         notes += (f"suspect ({describe_points(record.points)})",)
     return NodeChips(name=node.name, group=group, chips=chips, notes=notes, record=record)
+
+
+def _fullness(booked: Sequence[Share] | None, memory: int = 0) -> Fullness | None:
+    if not booked:
+        return None
+    cores, policy = cores_of(booked), booked[0].policy
+    return Fullness(cores=cores, memory=memory_of(booked), all_memory=memory or None, policy=policy)
 
 
 def _chip(node: Node, number: int, state: str, jobs: Iterable[str], health: Health) -> Chip:
@@ -149,6 +187,8 @@ def _notes(snapshot: Snapshot, node: Node, *, sees_health: bool) -> Iterator[str
             yield fault.state_with_evidence if fault.chip is None else str(fault)
     if standing.is_out(node) and health.closed and health.closed.state != standing.OUT:
         yield standing.OUT
+    if node.is_shared:
+        yield f"half set up for sharing: {node.sharing_problem}" if node.sharing_problem else SHARED
     if node.cordoned:
         yield "cordoned"
     # Kubernetes' own taints only repeat the node's state.
@@ -165,7 +205,9 @@ def _notes(snapshot: Snapshot, node: Node, *, sees_health: bool) -> Iterator[str
 
 def _group(snapshot: Snapshot, node: Node) -> str:
     if (super_pod := super_pod_of(snapshot, node)) is not None:
-        return f"super pod {super_pod}"
+        rack = rack_of(snapshot, node)
+        return f"super pod {super_pod}" + ("" if rack is None else f", rack {rack}")
     if position := position_of(snapshot, node.name):
         return f"switch {position.switch}"
-    return node.labels.get(names.ACCELERATOR_TYPE) or node.family
+    by_form = node.kind.name if node.kind and node.kind.form is not None else ""
+    return by_form or node.labels.get(names.ACCELERATOR_TYPE) or node.family.model

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from piton.api import resources
 from piton.api.base import Time, Wire
 from piton.api.gang import Phase
-from piton.api.quantity import UNIT
+from piton.api.quantity import UNIT, Amount, tidy
 from piton.cluster.hardware.families import BY_RESOURCE, Family
 from piton.cluster.objects.queue import Queue
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -42,9 +42,9 @@ class Account(Wire):
     weight: int | None = None
     cap: int | None = None
     deserved: int | None = None
-    used: int
+    used: Amount
     share: int | None = None
-    demand: int | None = None
+    demand: Amount | None = None
     """What the queue's jobs ask for, whether they run or wait."""
 
 
@@ -54,7 +54,7 @@ class Waiter(Wire):
     place: int | None = None
     """Its position in the queue. Absent if it could not start even on an idle cluster."""
     resource: str
-    devices: int
+    devices: Amount
     since: Time
     reason: str
     latest_start: Time | None = None
@@ -113,7 +113,7 @@ def _account(snapshot: Snapshot, queue: Queue, resource: str, *, sees_all: bool)
         weight=rules.weight if rules.is_fair else None,
         cap=None if cap is None else cap // UNIT,
         deserved=queue.spec.deserved.get(resource, 0) // UNIT or None,
-        used=queue.status.allocated.get(resource, 0) // UNIT,
+        used=tidy(queue.status.allocated.get(resource, 0) / UNIT),
     )
     if not sees_all:
         return account
@@ -133,7 +133,7 @@ def _is_waiting(gang: GangInfo) -> bool:
 def _waiter(snapshot: Snapshot, gang: GangInfo, *, sees_all: bool) -> Waiter:
     status, queue, resource = gang.status, gang.group.queue, gang.terms.resource
     places = snapshot.derived(places_in, queue, resource) if sees_all and resource else {}
-    lacking = sum(pod.requirements.units for pod in gang.unseated)
+    lacking = tidy(sum(pod.requirements.units for pod in gang.unseated))
     return Waiter(
         job=str(gang.job),
         queue=queue,

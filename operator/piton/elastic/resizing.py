@@ -113,7 +113,7 @@ def _is_stable(snapshot: Snapshot, gang: GangInfo) -> bool:
 
 def _larger_fit(snapshot: Snapshot, gang: GangInfo) -> Fit | None:
     terms = gang.terms
-    if terms.step_units and free_units(snapshot, gang.key, terms.resource) < terms.step_units:
+    if terms.step_units and free_units(snapshot, gang) < terms.step_units:
         return None
     return largest_fit(snapshot, gang, above=terms.replicas, most=fair_size(snapshot, gang))
 

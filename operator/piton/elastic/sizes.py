@@ -70,7 +70,7 @@ def fair_size(snapshot: Snapshot, gang: GangInfo) -> int:
     return terms.replicas if due is None else size_within(terms, due)
 
 
-def size_within(terms: Terms, units: int) -> int:
+def size_within(terms: Terms, units: float) -> int:
     """The largest size that needs no more than `units`, or else the smallest size."""
-    steps = max(units - terms.least_units, 0) // terms.step_units if terms.step_units else 0
+    steps = int(max(units - terms.least_units, 0)) // terms.step_units if terms.step_units else 0
     return terms.sizes[min(steps, len(terms.sizes) - 1)]

@@ -9,7 +9,7 @@ from piton.placement.network.uplinks import position_of
 
 def can_be_paired(node: Node) -> bool:
     """Only chips that have a network of their own can talk to another node's."""
-    return bool(node.inventory and node.kind and node.kind.networked)
+    return bool(node.inventory and node.kind and node.kind.networked and not node.is_shared)
 
 
 def likeness(node: Node) -> tuple[str, int]:

@@ -2,7 +2,8 @@
 
 The kubelet tells the plugin only how many chips a container wants. The plugin then picks the
 oldest pod on the node that wants that many and that it has not marked consumed. Two such pods
-could be handed each other's chips, so there is never more than one.
+could be handed each other's chips, so there is never more than one. The same goes for two shares
+with one quota of cores.
 """
 
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from piton.api import names
 from piton.api.devices import SLICE_ADDRESS, BaseDeviceInfo, DeviceConfiguration, PodDevice
 from piton.api.gang import Seat
 from piton.cluster.actions import Bind
+from piton.cluster.hardware.chips import logic_names
 from piton.cluster.hardware.families import FAMILIES
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
@@ -32,7 +34,7 @@ def binds(snapshot: Snapshot, gang: GangInfo) -> list[Bind]:
     result = []
     sent: set[tuple[str, int]] = set()
     for seat, pod in gang.to_bind:
-        node, size = snapshot.cache.nodes.named(seat.node), _size_class(seat, pod)
+        node, size = snapshot.cache.nodes.named(seat.node), _size_class(pod)
         must_wait = (seat.node, size) in sent or snapshot.bind_in_flight(seat.node, size)
         if not node or (size and must_wait) or _blocker(snapshot, node, size):
             continue
@@ -51,7 +53,7 @@ def blocked_seats(snapshot: Snapshot, gang: GangInfo) -> dict[int, str]:
     refusal, blocked = snapshot.cache.refusals.get(gang.key), {}
     for seat, pod in gang.to_bind:
         node = snapshot.cache.nodes.named(seat.node)
-        if node and (blocker := _blocker(snapshot, node, _size_class(seat, pod))):
+        if node and (blocker := _blocker(snapshot, node, _size_class(pod))):
             blocked[seat.rank] = blocker
         elif refusal:
             blocked[seat.rank] = str(refusal)
@@ -96,32 +98,44 @@ def _for_plugin(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float)
             return marks
     else:
         # For a whole-node pod the plugin adds no AscendReal and no configuration.
-        marks[pod.requirements.resource] = marks[names.ASCEND_REAL] = node.family.chips(seat.chips)
-    configuration = device_configuration(pod, node, seat.chips)
-    return marks | {names.DEVICE_CONFIGURATION: configuration.model_dump_json()}
+        # Where the two kinds of id differ, it would get one of those wrong.
+        marks[pod.requirements.resource] = logic_names(node.family, map(node.logic_id, seat.chips))
+        marks[names.ASCEND_REAL] = node.family.chips(seat.chips)
+        marks |= seat.share.as_keys() if seat.share else {}
+    has_levels = FAMILIES[node.family].has_fabric_levels
+    key = names.NPU_CONFIGURATION if has_levels else names.DEVICE_CONFIGURATION
+    return marks | {key: device_configuration(pod, node, seat.chips).as_text()}
 
 
-def device_configuration(pod: Pod, node: Node, chips: Iterable[int]) -> DeviceConfiguration:
-    """What the plugin would write. A chip that is not in the inventory is cut into static vNPUs."""
+def devices_of(node: Node, chips: Iterable[int]) -> tuple[PodDevice, ...]:
+    """A chip that is not in the inventory is cut into static vNPUs."""
     cut, devices = BaseDeviceInfo(ip=SLICE_ADDRESS), []
     for chip in sorted(chips):
         info = node.inventory.get(chip, cut)
         super_id = str(info.super_device_id)
-        devices.append(PodDevice(device_id=str(chip), device_ip=info.ip, super_device_id=super_id))
+        device = PodDevice(device_id=str(chip), device_ip=info.ip, super_device_id=super_id)
+        devices.append(device.with_levels(info.levels))
+    return tuple(devices)
+
+
+def device_configuration(pod: Pod, node: Node, chips: Iterable[int]) -> DeviceConfiguration:
+    """What the plugin would write."""
     return DeviceConfiguration(
         pod_name=pod.name,
         server_id=pod.uid,
         server_ip=node.address,
         host_ip=node.address,
         super_pod_id=node.super_pod,
+        rack_id=node.rack or 0,
         server_index=str(node.server_index),
-        devices=tuple(devices),
+        devices=devices_of(node, chips),
     )
 
 
-def _size_class(seat: Seat, pod: Pod) -> int:
+def _size_class(pod: Pod) -> int:
     """A node's pods of one size class are bound one at a time, except in class 0: no chips."""
-    return _ANY_VNPU if pod.requirements.vnpu else len(seat.chips)
+    asked = pod.requirements
+    return _ANY_VNPU if asked.vnpu else asked.share.cores if asked.share else asked.chips
 
 
 def _blocker(snapshot: Snapshot, node: Node, size: int) -> str:
@@ -129,7 +143,6 @@ def _blocker(snapshot: Snapshot, node: Node, size: int) -> str:
         return str(closed)
     for pod in snapshot.cache.pods.on_node(node.name) if size else ():
         uncut = pod.occupies_node and pod.slice is not None and not pod.slice.cut
-        same_size = size == (_ANY_VNPU if pod.requirements.vnpu else pod.requirements.chips)
-        if same_size and (pod.awaits_device_plugin or uncut):
+        if size == _size_class(pod) and (pod.awaits_device_plugin or uncut):
             return f"the device plugin on node {node.name} did not take up pod {pod.name}"
     return ""

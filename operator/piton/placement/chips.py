@@ -1,5 +1,6 @@
 """Which of a node's free chips a pod gets."""
 
+from collections import Counter
 from collections.abc import Set
 from itertools import groupby
 from typing import NamedTuple
@@ -32,6 +33,15 @@ def choose_chips(kind: Kind, size: int, free: Set[int], *, distributed: bool) ->
             return Choice(tuple(sorted(fewest_free_first[:size])))
         case ChipRule.HALF_OF_EACH:
             return _half_of_each(kind, size, groups, mirrored=not distributed)
+
+
+def groups_to_spare(kind: Kind, size: int, free: Set[int]) -> int:
+    """How many more groups would suit the pod than it needs. 0 if any chips will do."""
+    if kind.rules[size] is ChipRule.ANY:
+        return 0
+    by_group = Counter(chip // kind.group_size for chip in free)
+    suitable = sum(chips >= min(size, kind.group_size) for chips in by_group.values())
+    return suitable - max(size // kind.group_size, 1)
 
 
 def _in_one_group(kind: Kind, size: int, groups: _Groups) -> Choice | None:

@@ -4,15 +4,17 @@ from collections.abc import Callable
 from functools import partial
 
 from piton.api import names
+from piton.api.share import Share
 from piton.cluster.hardware.kinds import Criterion, Kind
 from piton.cluster.health.assessment import Fault, Health
 from piton.cluster.objects.node import Node, selects
 from piton.cluster.objects.requirements import PodRequirements
 from piton.cluster.snapshot.capacity import NodeCapacity
 from piton.cluster.wording import first_few
-from piton.placement.chips import Choice, choose_chips
+from piton.placement.chips import Choice, choose_chips, groups_to_spare
 from piton.placement.constraints.node_rules import filter_resources, filter_taints
 from piton.placement.needs import FREE_NODES, Chips, FilterFailure, Lack, Needs, NodeFit
+from piton.placement.shares import filter_sharing, fit_share
 from piton.placement.vnpu import fit_vnpu
 
 NOT_SELECTED = FilterFailure("outside the node selector or affinity", "", "")
@@ -40,7 +42,8 @@ def fit(
 def uses_ports(needs: Needs, node: Node) -> bool:
     """Whether the gang's traffic would go through the chips' network ports."""
     kind = needs.kind or node.kind
-    return kind is not None and kind.networked and not needs.one_super_pod
+    is_networked = kind is not None and kind.networked and not node.is_shared
+    return is_networked and not needs.one_super_pod
 
 
 def barred_chips(needs: Needs, node: Node, health: Health) -> dict[int, Fault]:
@@ -58,7 +61,7 @@ def barred_chips(needs: Needs, node: Node, health: Health) -> dict[int, Fault]:
 
 
 def usable_chips(needs: Needs, capacity: NodeCapacity) -> set[int]:
-    taken = capacity.used | capacity.held | capacity.withheld | capacity.slices.keys()
+    taken = capacity.used | capacity.held | capacity.withheld | capacity.divided
     barred = barred_chips(needs, capacity.node, capacity.health)
     return capacity.node.inventory.keys() - taken - barred.keys()
 
@@ -76,7 +79,9 @@ def _fit_devices(
     node = capacity.node
     if capacity.reservation and requirements.units:
         return FilterFailure(capacity.reservation, node.name, "wait", Lack.USABLE_CHIPS)
-    if not requirements.chips and not requirements.vnpu:
+    if failure := filter_sharing(requirements, node):
+        return failure
+    if not (requirements.chips or requirements.vnpu or requirements.share):
         # The kubelet picks a healthy static vNPU itself, but its count of them lags a fault.
         if cut_from := node.static_slices.get(requirements.resource):
             barred = capacity.health.unfit_chips
@@ -92,14 +97,35 @@ def _fit_devices(
         cause = "whose device plugin has not taken up a pod"
         remedy = "check that the device plugin runs with -volcanoType=true"
         return FilterFailure(cause, f"{node.name}: pod {stuck}", remedy)
-    if not requirements.vnpu:
-        return _fit_whole_chips(requirements, needs, capacity, only)
-    # The plugin's free list is about whole chips, so `capacity.withheld` does not apply here.
-    barred = barred_chips(needs, node, capacity.health)
-    chips = node.inventory.keys() - capacity.used - capacity.held - barred.keys()
-    if only is not None:
-        chips.intersection_update(only)
-    return fit_vnpu(requirements.vnpu, needs.slice_family, capacity, chips)
+    if requirements.share:
+        return _fit_shared_chip(requirements.share, needs, capacity, only)
+    if requirements.vnpu:
+        chips = divisible_chips(needs, capacity, only)
+        return fit_vnpu(requirements.vnpu, needs.slice_family, capacity, chips)
+    return _fit_whole_chips(requirements, needs, capacity, only)
+
+
+def divisible_chips(needs: Needs, capacity: NodeCapacity, only: Chips | None = None) -> set[int]:
+    """The plugin's free list is about whole chips, so `capacity.withheld` does not apply here."""
+    barred = barred_chips(needs, capacity.node, capacity.health)
+    chips = capacity.node.inventory.keys() - capacity.used - capacity.held - barred.keys()
+    return chips if only is None else chips.intersection(only)
+
+
+def _fit_shared_chip(
+    share: Share, needs: Needs, capacity: NodeCapacity, only: Chips | None
+) -> NodeFit | FilterFailure:
+    chips, degraded = divisible_chips(needs, capacity, only), capacity.health.slow_chips.keys()
+    if degraded and isinstance(answer := fit_share(share, capacity, chips - degraded), NodeFit):
+        return answer
+    if isinstance(answer := fit_share(share, capacity, chips), NodeFit):
+        return answer
+    barred = barred_chips(needs, capacity.node, capacity.health)
+    unfit = barred.keys() & (only or capacity.node.inventory)
+    if isinstance(lost := fit_share(share, capacity, unfit), NodeFit):
+        example = barred[lost.chips[0]].place
+        return FilterFailure("with unfit chips", example, _REPAIR, Lack.USABLE_CHIPS)
+    return answer
 
 
 def _fit_whole_chips(
@@ -124,6 +150,9 @@ def _fit_whole_chips(
         Criterion.DAMAGE_PLUS_COST: damage + choice.cost,
         Criterion.FREE: len(usable),
     }
+    if Criterion.GROUPS_THEN_FREE in kind.order:
+        spare = groups_to_spare(kind, requirements.chips, usable)
+        measures[Criterion.GROUPS_THEN_FREE] = kind.node_size * spare + len(usable)
     # Padded to one length, so that nodes of different kinds can be compared.
     order = [0] * (len(Criterion) - len(kind.order)) + [measures[each] for each in kind.order]
     slow = capacity.health.slow is not None or not degraded.isdisjoint(choice.chips)
@@ -133,11 +162,16 @@ def _fit_whole_chips(
 def _usable_kind(requirements: PodRequirements, needs: Needs, node: Node) -> Kind | FilterFailure:
     kind = needs.kind or node.kind
     if not node.inventory or node.family is not requirements.family:
-        return FilterFailure(f"without {requirements.family} chips", "", "add nodes")
+        return FilterFailure(f"without {requirements.model} chips", "", "add nodes")
     if kind is None or len(node.inventory) > kind.node_size:
         named = node.labels.get(names.ACCELERATOR_TYPE) or f"{len(node.inventory)} chips"
         cause = f"larger than kind {kind.name}" if kind else "of an unknown kind"
         return FilterFailure(cause, f"{node.name} [{named}]", "add nodes")
+    if node.kind and not node.suits(kind):
+        policy = node.kind.policies[:1]
+        remedy = f"use policy {policy[0]}" if policy else f"remove {names.SCHEDULE_POLICY}"
+        cause = f"of kind {node.kind.name}, which the job's policy for {kind.name} does not suit"
+        return FilterFailure(cause, node.name, remedy)
     for key, value in kind.node_labels.items():
         if node.labels.get(key) != value:
             return FilterFailure(f"without label {key}={value}", node.name, "add nodes")
@@ -153,7 +187,7 @@ def _why_no_chips(
 ) -> FilterFailure:
     """Apply the restrictions one at a time, and name the first that leaves no choice of chips."""
     name = capacity.node.name
-    idle = capacity.node.inventory.keys() - capacity.used - capacity.slices.keys()
+    idle = capacity.node.inventory.keys() - capacity.used - capacity.divided
     if (total := len(capacity.node.inventory)) < size:
         return FilterFailure(f"with only {total} chips", name, "ask for fewer chips a pod")
     if len(idle) < size:

@@ -108,7 +108,7 @@ class GreedyTrial(TentativePlacement):
             return
         first = waiting[-1]
         affinity, rules = self._affinity.domains_for(first), self._topology.rules_for(first)
-        ours = set() if first.requirements.chips else {seat.node for seat in self.seats.values()}
+        ours = set() if first.requirements.units else {seat.node for seat in self.seats.values()}
         candidates = self._nodes_to_score(
             first, affinity, may_sample=len(waiting) == 1 and not rules.limits
         )

@@ -249,7 +249,8 @@ class _IdleNodes:
         idle = NodeCapacity(node, _HEALTHY)
         failure = filter_taints(asked, node) or filter_resources(asked, idle)
         # Choosing chips is slow, so one node that has them speaks for all that are like it.
-        alike = pod.name, node.family, node.kind and node.kind.name, len(node.inventory)
+        sharing = node.is_shared, node.sharing_problem, node.chip_memory
+        alike = pod.name, node.family, node.kind and node.kind.name, len(node.inventory), sharing
         if alike not in self._devices_fit:
             answer = fit(asked, self._needs, idle)
             if isinstance(answer, FilterFailure) and answer != filter_resources(asked, idle):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from piton.api.gang import Notice, Seat
+from piton.api.quantity import tidy
 from piton.api.reasons import Reason
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -83,8 +84,8 @@ def next_trial(snapshot: Snapshot, gang: GangInfo) -> GreedyTrial:
     return seat_gang(snapshot, gang, pods, _needs(gang, len(pods))).for_explaining()
 
 
-def next_units(gang: GangInfo) -> int:
-    return sum(pod.requirements.units for pod in next_pods(gang))
+def next_units(gang: GangInfo) -> float:
+    return tidy(sum(pod.requirements.units for pod in next_pods(gang)))
 
 
 def next_pods(gang: GangInfo) -> list[Pod]:

@@ -17,9 +17,10 @@ from piton.cluster.objects.requirements import PodRequirements
 from piton.cluster.snapshot.capacity import NodeCapacity
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.constraints.node_rules import preference_penalty
-from piton.placement.fit import fit, usable_chips
+from piton.placement.fit import divisible_chips, fit, usable_chips
 from piton.placement.needs import FilterFailure, Needs, needs_of
 from piton.placement.selection import selected_among
+from piton.placement.shares import places_by_chip
 from piton.workloads.gang_info import GangInfo
 
 _NEWCOMER = Key("", "")
@@ -164,4 +165,7 @@ def pods_that_fit(
     ]
     if requirements.chips:
         bounds.append(len(usable_chips(needs, capacity)) // requirements.chips)
+    if requirements.share:
+        places = places_by_chip(requirements.share, capacity, divisible_chips(needs, capacity))
+        bounds.append(sum(places.values()))
     return 1 if requirements.ports else min(bounds), answer.order

@@ -1,7 +1,7 @@
 """Finds seats for a whole gang: one greedy trial, and more for the known cases where it fails."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice, permutations, product
@@ -19,7 +19,7 @@ from piton.placement.network.uplinks import crossing_obstacle, scopes_without_cr
 from piton.placement.ranking import EXTRA_NODES, likeliest_nodes
 from piton.placement.room import local_part, pods_that_fit
 from piton.placement.selection import selected_among
-from piton.placement.single_kind import by_kind, mixing_obstacle
+from piton.placement.single_kind import alike, mixing_obstacle
 from piton.placement.tentative import Place
 from piton.queueing.queue_limits import affordable, guarantee_room, too_many_nodes
 from piton.workloads.gang_info import GangInfo
@@ -104,6 +104,8 @@ def _seat_among(
         if layout:
             return lay_out(gang, layout, partial(new_trial, scope), preferences)
         best = _best_trial(partial(new_trial, scope), preferences)
+        if not pins and (together := _shares_on_one_node(gang, best, new_trial, preferences)):
+            return together
         narrower = () if best.complete else _narrower_scopes(best)
         retries = (_best_trial(partial(new_trial, *each), preferences) for each in narrower)
         return next((trial for trial in retries if trial.complete and honours_pins(trial)), best)
@@ -114,13 +116,37 @@ def _seat_among(
     if not (obstacle := _obstacle(gang, best)):
         return best
     for allowed in (nodes, *scopes_without_crossing(snapshot, gang)):
-        for trial in map(seat_within, by_kind(allowed)):
+        for trial in map(seat_within, alike(gang, allowed)):
             if trial.complete and not _obstacle(gang, trial) and honours_pins(trial):
                 return trial
     blocked = new_trial(nodes)
     blocked.obstacle = obstacle
     blocked.ignoring_obstacle = None if best.complete else best
     return blocked
+
+
+def _shares_on_one_node(
+    gang: GangInfo,
+    spread: GreedyTrial,
+    new_trial: Callable[[Sequence[Node]], GreedyTrial],
+    preferences: NodePreferences,
+) -> GreedyTrial | None:
+    """A new gang's shares go to the fullest node that has room for them all, if there is one."""
+    asked = [pod.requirements for pod in spread.pods if pod.requirements.share]
+    used = {seat.node for seat in spread.seats.values() if seat.share}
+    if len(used) < 2 or gang.seated or preferences.seats:
+        return None
+    snapshot, roomy = spread.snapshot, []
+    for node in (each for each in spread.nodes if each.is_shared):
+        capacity = snapshot.capacity(node, gang.key, spread.leaving)
+        pods, order = pods_that_fit(asked[0], spread.needs, capacity)
+        if pods >= len(asked):
+            roomy.append((preferences.penalties.get(node.name, 0), order, node.name, node))
+    # A pod without chips may need another node.
+    others = [each for each in spread.nodes if not each.is_shared and len(asked) < len(spread.pods)]
+    scopes = ([node, *others] for *_, node in sorted(roomy)[:_MOST_NODES_FOR_LONE_POD])
+    trials = (_best_trial(partial(new_trial, scope), preferences) for scope in scopes)
+    return next((trial for trial in trials if trial.complete), None)
 
 
 def _obstacle(gang: GangInfo, trial: GreedyTrial) -> str:

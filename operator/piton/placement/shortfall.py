@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from piton.api.gang import Notice
+from piton.api.quantity import tidy
 from piton.api.reasons import Reason
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
@@ -40,8 +41,9 @@ def explain_shortfall(trial: GreedyTrial, size_field: str = "replicas") -> Notic
         return Notice(reason=Reason.NETWORK_TOPOLOGY, message=message)
     fewer = [f"lower {size_field}"] if trial.seats else []
     remedy = either([*(remedies or ["add nodes"]), *fewer])
-    needed = sum(each.requirements.chips for each in trial.pods)
-    found = sum(each.requirements.chips for each in trial.pods if each.uid in trial.seats)
+    with_chips = [each for each in trial.pods if each.requirements.family]
+    needed = sum(each.requirements.units for each in with_chips)
+    found = tidy(sum(each.requirements.units for each in with_chips if each.uid in trial.seats))
     chips = f"Needs {count(needed, 'chip')} and has room for {found}; " if needed else ""
     lacks_chips = pod.requirements.units and (
         not summary or any(group.first.lack is not Lack.OTHER for group in groups)

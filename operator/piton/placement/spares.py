@@ -14,7 +14,7 @@ from piton.cluster.snapshot.snapshot import Snapshot, takes_spares
 from piton.placement.fit import usable_chips
 from piton.placement.greedy import GreedyTrial
 from piton.placement.needs import needs_of
-from piton.placement.network import levels, super_pods
+from piton.placement.network import levels, racks, super_pods
 from piton.placement.network.uplinks import position_of, switches_of, uplinks
 from piton.placement.single_kind import mixing_obstacle
 from piton.queueing.queue_limits import affordable, guarantee_room, too_many_nodes
@@ -106,6 +106,10 @@ def _domain_finder(snapshot: Snapshot, gang: GangInfo, layout: Layout) -> Callab
     cache = snapshot.cache
     if layout.policy is Policy.SUPER_POD:
         return lambda name: super_pods.domain_of(snapshot, cache.nodes.named(name))
+    if layout.policy is Policy.RACKS:
+        # A run of one node may move to another rack of its super pod.
+        find = racks.domain_of if layout.runs[0] > 1 else super_pods.domain_of
+        return lambda name: find(snapshot, cache.nodes.named(name))
     if layout.policy is Policy.LEVELS:
         return lambda name: levels.domain_of(snapshot, cache.nodes.named(name), len(layout.runs))
     ours, crossed = switches_of(snapshot, gang.status), uplinks(snapshot, gang.key)

@@ -119,6 +119,7 @@ class TentativePlacement:
             node=place.node,
             chips=node_fit.chips,
             template=node_fit.template,
+            share=pod.requirements.share,
             annotations=place.annotations,
             volumes=volumes if volumes and isinstance(volumes, dict) else None,
             pod_uid=pod.uid,

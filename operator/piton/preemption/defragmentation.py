@@ -23,7 +23,7 @@ def defragment(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     resource = gang.terms.resource
     if not snapshot.rebalancing or not is_within_share(snapshot, gang):
         return None
-    if free_units(snapshot, gang.key, resource) < next_units(gang):
+    if free_units(snapshot, gang) < next_units(gang):
         return None
     fair_shares, simulator = fair_shares_of(snapshot, resource), PreemptionSimulator(snapshot, gang)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from piton.api.base import Key
 from piton.api.gang import Reclaim, Seat, Victim
+from piton.api.quantity import Tally, tidy
 from piton.cluster.snapshot.reservations import job_name
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import first_few
@@ -22,7 +23,7 @@ from piton.workloads.lookup import all_gangs
 
 def may_evict(snapshot: Snapshot, gang: GangInfo) -> bool:
     cache = snapshot.cache
-    if not cache.settings.preemption or not gang.terms.resource:
+    if not cache.settings.preemption or not gang.terms.resource or gang.terms.shares_chips:
         return False
     if gang.external and gang.external.rolling:
         # The revision that it replaces is about to give back as many chips.
@@ -43,12 +44,12 @@ def is_within_share(snapshot: Snapshot, gang: GangInfo) -> bool:
     return min(_share_left(snapshot, gang).values()) >= 0
 
 
-def _share_left(snapshot: Snapshot, gang: GangInfo) -> dict[str, int]:
+def _share_left(snapshot: Snapshot, gang: GangInfo) -> dict[str, float]:
     """By level, from its own queue up: what would be left of the share once the gang starts."""
     fair_shares = fair_shares_of(snapshot, gang.terms.resource)
     use, levels = use_of(snapshot, fair_shares.resource), fair_shares.levels(gang.group.queue)
     more = use_besides_holds(snapshot, gang, 0) + next_units(gang)
-    return {level: fair_shares.shares[level] - use.get(level, 0) - more for level in levels}
+    return {level: tidy(fair_shares.shares[level] - use.get(level, 0) - more) for level in levels}
 
 
 def reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
@@ -93,7 +94,9 @@ def reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     return build_reclaim(snapshot, gang, simulator.seats(chosen), victims)
 
 
-def _is_above_share(fair_shares: FairShares, use: Mapping[str, int], queue: str, own: str) -> bool:
+def _is_above_share(
+    fair_shares: FairShares, use: Mapping[str, float], queue: str, own: str
+) -> bool:
     """At every level, up to where its path parts from that of the queue `own`."""
     levels = branch(fair_shares.pools, queue, own)
     return all(use.get(level, 0) > fair_shares.shares[level] for level in levels)
@@ -103,10 +106,10 @@ def _unjust(snapshot: Snapshot, gang: GangInfo, chosen: Sequence[Candidate]) -> 
     """Each victim's queue must be above its share just before that victim goes."""
     fair_shares, own = fair_shares_of(snapshot, gang.terms.resource), gang.group.queue
     use = use_of(snapshot, fair_shares.resource)
-    left, offenders = Counter(use), []
+    left, offenders = Tally(use), []
     for each in chosen:
         if _is_above_share(fair_shares, left, each.queue, own):
-            left.subtract(dict.fromkeys(fair_shares.levels(each.queue), each.frees))
+            left |= {n: tidy(left[n] - each.frees) for n in fair_shares.levels(each.queue)}
         else:
             offenders.append(each)
     # A parent takes from its siblings only if the nearer victims leave it within its own share.

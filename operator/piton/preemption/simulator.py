@@ -26,7 +26,7 @@ Veto = Callable[[Sequence[Candidate]], Collection[Candidate]]
 
 class PlacementGoal(NamedTuple):
     place: Callable[[Snapshot], tuple[Seat, ...]]
-    units: int
+    units: float
     """How many chips must be free for `place` to have a chance."""
     step: int
     """Each pod takes a multiple of this many chips from one node."""

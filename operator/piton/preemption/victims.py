@@ -25,7 +25,7 @@ class Candidate:
 
     gang: GangInfo
     status: GangStatus
-    frees: int
+    frees: float
     spare: str | None = None
     ranks: tuple[int, ...] = ()
 
@@ -70,7 +70,8 @@ def evictable(snapshot: Snapshot, fair_shares: FairShares, asking: GangInfo) -> 
     standing = cache(partial(_standing, fair_shares.pools, asking.group.queue))
     for key, status in remaining(snapshot).items():
         gang = fair_shares.gangs.get(key)
-        if not gang or key not in fair_shares.claimants:
+        # A shared node is of no use to a job that may evict.
+        if not gang or key not in fair_shares.claimants or gang.terms.shares_chips:
             continue
         is_open, outranked = standing(gang.group.queue)
         if not is_open or status.phase not in (Phase.BINDING, Phase.RUNNING):

@@ -137,14 +137,14 @@ def _origin(cache: ClusterCache, gang: GangInfo) -> str:
 
 def too_big(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     """A job that exceeds the cluster or its queue gets no pods, which would wait for nothing."""
-    minimum = gang.group.spec.min_resources
+    minimum = gang.group.least_resources(in_shares=bool(gang.terms.shares_chips))
     for family in Family:
-        needed, total = minimum.get(family.resource, 0) // UNIT, snapshot.total_chips[family]
+        needed, total = minimum.get(family.resource, 0) / UNIT, snapshot.total_chips[family]
         if needed > total:
             return Notice(
                 reason=Reason.NOT_ENOUGH_CHIPS,
                 message=f"Needs {count(needed, 'chip')} and the whole cluster has {total} of type"
-                f" {family}. To start it, add nodes or lower replicas.",
+                f" {family.model}. To start it, add nodes or lower replicas.",
             )
     for queue in snapshot.cache.queues.chain(gang.group.queue):
         for resource, cap in queue.spec.capability.items():

@@ -1,12 +1,13 @@
 """Each queue's demand, share and use in this cycle, and the order of the waiting gangs."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from piton.api.base import Key
-from piton.api.gang import GangStatus, Phase
-from piton.api.quantity import UNIT
+from piton.api.gang import GangStatus, Phase, chips_in
+from piton.api.quantity import UNIT, Tally, tidy
 from piton.api.reasons import Reason
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.memo import Memo
@@ -54,14 +55,14 @@ class FairShares:
         return queue_shares(self._capacity(), self.pools, self._demanding)
 
     @cached_property
-    def demands(self) -> Counter[str]:
-        demands = Counter[str]()
+    def demands(self) -> Tally[str]:
+        demands = Tally[str]()
         for each in self._demanding:
             demands[each.queue] += each.full
         return summed_up(self.pools, demands)
 
     @cached_property
-    def due(self) -> dict[Key, int]:
+    def due(self) -> dict[Key, float]:
         """Each job's share, in the fair-share queues."""
         return job_shares(self.shares, self.pools, self._demanding)
 
@@ -121,12 +122,14 @@ class FairShares:
     def levels(self, queue: str) -> tuple[str, ...]:
         return levels(self.pools, queue)
 
-    def held(self, key: Key, status: GangStatus | None) -> int:
+    def held(self, key: Key, status: GangStatus | None) -> float:
         """How much of the resource the gang uses, or has kept for it, with this status."""
         gang, written_off = self.gangs.get(key), self._snapshot.cache.liveness.written_off
         if not gang or not status:
             return 0
         seats = [s for s in status.claims if not s.succeeded and s.node not in written_off]
+        if gang.terms.shares_chips:
+            return chips_in(seats)
         if self.resource in BY_RESOURCE and not status.reclaim and not status.switch:
             return sum(len(seat.chips) for seat in seats)
         if self.resource in BY_RESOURCE:
@@ -158,12 +161,12 @@ class FairShares:
             return None
         lineage = self._snapshot.cache.queues.lineage
         jobs = (self.gangs[k].asked for k, c in self.claimants.items() if queue in lineage(c.queue))
-        total = 0
+        total: float = 0
         for terms in sorted(jobs, key=lambda each: -each.units / max(each.replicas, 1)):
             pods = min(terms.replicas, left)
-            total += terms.units * pods // max(terms.replicas, 1)
+            total += terms.units * pods / max(terms.replicas, 1)
             left -= pods
-        return total * UNIT
+        return math.ceil(tidy(total)) * UNIT
 
     @cached_property
     def _our_pods(self) -> set[str]:
@@ -202,7 +205,7 @@ class FairShares:
             allocatable = node.allocatable.get(self.resource, 0) // UNIT if is_open else 0
             asked = (pod.requirements for pod in others)
             taken = sum(each.units for each in asked if each.resource == self.resource)
-            return max(allocatable - taken, 0)
+            return max(allocatable - int(taken), 0)
         chips = node.inventory.keys() - health.unfit_chips.keys() if is_open else set()
         chips.update(chip for pod in usage.pods if pod.uid in ours for chip in pod.chips)
         return len(chips.difference(*(pod.chips for pod in others)))
@@ -212,13 +215,13 @@ def fair_shares_of(snapshot: Snapshot, resource: str) -> FairShares:
     return snapshot.once(FairShares, resource)
 
 
-def use_of(snapshot: Snapshot, resource: str) -> Mapping[str, int]:
+def use_of(snapshot: Snapshot, resource: str) -> Mapping[str, float]:
     """Each queue's use after the cycle's decisions so far, less what victims are giving up."""
     return snapshot.derived(_use, resource)
 
 
-def _use(snapshot: Snapshot, resource: str) -> Counter[str]:
-    fair_shares, total = fair_shares_of(snapshot, resource), Counter[str]()
+def _use(snapshot: Snapshot, resource: str) -> Tally[str]:
+    fair_shares, total = fair_shares_of(snapshot, resource), Tally[str]()
     for key, status in remaining(snapshot).items():
         if gang := fair_shares.gangs.get(key):
             total[gang.group.queue] += fair_shares.held(key, status)
@@ -235,7 +238,7 @@ def charged_leftovers(snapshot: Snapshot, resource: str) -> list[Leftover]:
 
 def _as_claimants(leftovers: Iterable[Leftover]) -> list[Claimant]:
     """What has ended cannot be preempted, so it comes first in its user's part of the share."""
-    held = Counter[tuple[Key, str]]()
+    held = Tally[tuple[Key, str]]()
     for each in leftovers:
         held[each.group, each.queue] += each.pod.requirements.units
     return [Claimant(key, queue, n, n, n, priority=_FIRST) for (key, queue), n in held.items()]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from piton.api.base import Key
-from piton.api.quantity import UNIT
+from piton.api.quantity import UNIT, tidy
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.node import repelling_taint
 from piton.cluster.objects.pod import Pod
@@ -16,13 +16,15 @@ from piton.workloads.gang_info import GangInfo
 _NEWCOMER = Key("", "")
 
 
-def free_units(snapshot: Snapshot, gang: Key, resource: str) -> int:
-    """An upper bound on how much of the resource the gang could get."""
-    if resource in BY_RESOURCE:
-        return free_chips(snapshot, gang, resource).total()
-    capacities = _open_capacities(snapshot, gang, 0)
+def free_units(snapshot: Snapshot, gang: GangInfo) -> float:
+    """An upper bound on how much of its resource the gang could get."""
+    resource, shares = gang.terms.resource, gang.terms.shares_chips
+    if resource in BY_RESOURCE and not shares:
+        return free_chips(snapshot, gang.key, resource).total()
+    # For shares, whole chips elsewhere count too: they can meet another queue's guarantee.
+    capacities = _open_capacities(snapshot, gang.key, 0)
     left = (c.node.allocatable.get(resource, 0) - c.requested[resource] for c in capacities)
-    return sum(max(amount, 0) // UNIT for amount in left)
+    return tidy(sum(max(amount, 0) for amount in left) / UNIT)
 
 
 def free_chips(snapshot: Snapshot, gang: Key, resource: str) -> Counter[str]:
@@ -31,7 +33,9 @@ def free_chips(snapshot: Snapshot, gang: Key, resource: str) -> Counter[str]:
     return Counter({capacity.node.name: len(_free(capacity)) for capacity in nodes})
 
 
-def own_and_open(snapshot: Snapshot, gang: GangInfo, moving: Sequence[Pod] = ()) -> tuple[int, int]:
+def own_and_open(
+    snapshot: Snapshot, gang: GangInfo, moving: Sequence[Pod] = ()
+) -> tuple[float, float]:
     """How much is free for the gang alone, and how much more is free for any queue.
 
     Its own are its holds, its Queue's reserved nodes, the chips of its `moving` pods, and the
@@ -41,9 +45,9 @@ def own_and_open(snapshot: Snapshot, gang: GangInfo, moving: Sequence[Pod] = ())
     moving = [pod for pod in moving if pod.node and pod.uid not in snapshot.gone]
     holds = [seat for seat in status.seats if not seat.pod_uid]
     holds += status.spares if takes_spares(status) else ()
-    if resource not in BY_RESOURCE:
-        held = sum((seat.requests or {}).get(resource, 0) for seat in holds) // UNIT
-        others = max(free_units(snapshot, gang.key, resource) - held, 0)
+    if gang.terms.shares_chips or resource not in BY_RESOURCE:
+        held = tidy(sum((seat.requests or {}).get(resource, 0) for seat in holds) / UNIT)
+        others = max(tidy(free_units(snapshot, gang) - held), 0)
         return held + sum(pod.requirements.units for pod in moving), others
     mine = {(seat.node, chip) for seat in holds for chip in seat.chips}
     mine.update((pod.node, chip) for pod in moving for chip in pod.chips)
@@ -114,5 +118,5 @@ def _open_capacities(snapshot: Snapshot, gang: Key, idle_chips: int) -> Iterator
 
 
 def _free(capacity: NodeCapacity) -> set[int]:
-    taken = capacity.used | capacity.held | capacity.slices.keys()
+    taken = capacity.used | capacity.held | capacity.divided
     return capacity.node.inventory.keys() - taken - capacity.health.unfit_chips.keys()

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from piton.api.codes import Code
-from piton.api.quantity import UNIT
+from piton.api.quantity import UNIT, tidy
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.queue import DEVICES, GUARANTEE, Queue, QueueProblem
 from piton.cluster.objects.queue_tree import QueueTree
@@ -38,19 +38,19 @@ def guarantees_of(snapshot: Snapshot, resource: str) -> dict[str, int]:
 
 
 def owed_beside(
-    snapshot: Snapshot, resource: str, use: Mapping[str, int], queue: str, under: str = ""
-) -> dict[str, int]:
+    snapshot: Snapshot, resource: str, use: Mapping[str, float], queue: str, under: str = ""
+) -> dict[str, float]:
     """The unused guarantees that the queue's jobs must leave: those of its siblings, of its
     parent's siblings and so on. With `under`, only those that lie below that queue."""
     queues, guarantees = snapshot.cache.queues, snapshot.once(guarantees_of, resource)
     lineage = queues.lineage(queue)
     parents = lineage[: lineage.index(under) + 1] if under else (*lineage, "")
 
-    def owed(name: str) -> int:
+    def owed(name: str) -> float:
         own = max(guarantees.get(name, 0) - use.get(name, 0), 0)
         # With preemption, a child whose sibling has used up their parent's guarantee can reclaim.
         children = () if snapshot.settings.preemption else queues.children(name)
-        return max(own, sum(map(owed, children)))
+        return tidy(max(own, sum(map(owed, children))))
 
     beside = (n for n in sorted(guarantees) if n not in lineage and _parent(queues, n) in parents)
     return {name: amount for name in beside if (amount := owed(name))}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Notice, Phase, Seat
-from piton.api.quantity import UNIT, format_quantity
+from piton.api.quantity import UNIT, format_quantity, tidy
 from piton.api.reasons import Reason
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.queue import Queue
@@ -30,20 +30,24 @@ _Limits = Iterator[tuple[int, Reason, str]]
 class GuaranteeRoom(NamedTuple):
     """What other queues' guarantees leave a gang, in units of its resource."""
 
-    owed: dict[str, int]
+    owed: dict[str, float]
     """By queue: the part of its guarantee that it does not use."""
-    own: int
+    own: float
     """What the gang has already, which no guarantee takes from it."""
-    open: int
+    open: float
     """What else is free."""
 
     @property
-    def more(self) -> int:
-        return max(self.open - sum(self.owed.values()), 0)
+    def all_owed(self) -> float:
+        return tidy(sum(self.owed.values()))
 
     @property
-    def total(self) -> int:
-        return self.own + self.more
+    def more(self) -> float:
+        return max(tidy(self.open - self.all_owed), 0)
+
+    @property
+    def total(self) -> float:
+        return tidy(self.own + self.more)
 
 
 def affordable(
@@ -96,9 +100,11 @@ def too_many_nodes(snapshot: Snapshot, gang: GangInfo, seats: Collection[Seat]) 
     )
 
 
-def _pods_within(amounts: Sequence[int], left: int) -> int:
+def _pods_within(amounts: Sequence[float], left: float) -> int:
     """How many of the amounts, in order, fit in `left`. A 0 fits even an exceeded limit."""
-    over = (n for n, total in enumerate(accumulate(amounts)) if total > left and amounts[n])
+    over = (
+        n for n, total in enumerate(accumulate(amounts)) if tidy(total - left) > 0 and amounts[n]
+    )
     return next(over, len(amounts))
 
 
@@ -114,9 +120,9 @@ def _capability(snapshot: Snapshot, gang: GangInfo, queue: Queue, pods: Sequence
         left, kept = cap - used[resource], ""
         if owed := owed_within(snapshot, gang, queue.name, resource):
             # As elsewhere, a guarantee takes nothing that is held for the gang.
-            held = sum(len(seat.chips) for seat in gang.status.seats if not seat.pod_uid) * UNIT
-            left = max(left - sum(owed.values()) * UNIT, min(held, left))
-            kept = f" Another {sum(owed.values())} are guaranteed to Queue {first_few(owed)}."
+            held = sum(seat.amount for seat in gang.status.seats if not seat.pod_uid) * UNIT
+            left = round(max(left - sum(owed.values()) * UNIT, min(held, left)))
+            kept = f" Another {tidy(sum(owed.values()))} are guaranteed to Queue {first_few(owed)}."
         message = (
             f"Needs {format_quantity(sum(amounts))} {noun}; Queue {queue.name} allows"
             f" {format_quantity(cap)} and uses {format_quantity(used[resource])}.{kept}"
@@ -125,12 +131,12 @@ def _capability(snapshot: Snapshot, gang: GangInfo, queue: Queue, pods: Sequence
         yield _pods_within(amounts, left), Reason.QUEUE_FULL, message
 
 
-def owed_within(snapshot: Snapshot, gang: GangInfo, queue: str, resource: str) -> dict[str, int]:
+def owed_within(snapshot: Snapshot, gang: GangInfo, queue: str, resource: str) -> dict[str, float]:
     """The parts of a parent's cap that are kept for the guarantees of its other children."""
     if resource != gang.terms.resource or not snapshot.cache.queues.children(queue):
         return {}
     totals, _ = snapshot.derived(_capped_use)
-    use = {name: amounts[resource] // UNIT for name, amounts in totals.items()}
+    use = {name: tidy(amounts[resource] / UNIT) for name, amounts in totals.items()}
     return owed_beside(snapshot, resource, use, gang.group.queue, under=queue)
 
 
@@ -155,7 +161,9 @@ def _capped_use(snapshot: Snapshot) -> tuple[dict[str, Counter[str]], dict[Key, 
             used.update(seat.requests or {}, pods=UNIT)
         # A gang keeps its part of the cap through a restart, as it keeps its nodes.
         if status.is_recovering and (status.seats or status.phase is Phase.STOPPING):
-            used |= Counter(group.spec.min_resources | {"pods": group.spec.min_member * UNIT})
+            shares = any(seat.share for seat in (*status.seats, *status.previous))
+            least = group.least_resources(in_shares=shares)
+            used |= Counter(least | {"pods": group.spec.min_member * UNIT})
         if used := used + _use_of_spares(snapshot, status.spares):
             by_gang[key] = used
             totals.setdefault(group.queue, Counter()).update(used)
@@ -169,11 +177,11 @@ def _capped_use(snapshot: Snapshot) -> tuple[dict[str, Counter[str]], dict[Key, 
 
 
 def _use_of_pods(snapshot: Snapshot, gang: Key, status: GangStatus) -> Counter[str]:
-    seated, used = {seat.pod_uid for seat in status.claims}, Counter[str]()
+    seated, used = {seat.pod_uid: seat.share for seat in status.claims}, Counter[str]()
     for pod in snapshot.cache.pods.of_group(gang).values():
         placed = pod.occupies_node or (not pod.node and pod.uid in seated)
         if placed and pod.uid not in snapshot.gone:
-            used.update(dict(pod.requirements.requests), pods=UNIT)
+            used.update(dict(pod.requirements.sharing(seated.get(pod.uid)).requests), pods=UNIT)
     return used
 
 
@@ -185,17 +193,17 @@ def _use_of_spares(snapshot: Snapshot, spares: Iterable[Seat]) -> Counter[str]:
     return used
 
 
-def use_besides_holds(snapshot: Snapshot, gang: GangInfo, held_by_all: int) -> int:
+def use_besides_holds(snapshot: Snapshot, gang: GangInfo, held_by_all: float) -> float:
     """The total without what is only kept for this gang, which its new pods are about to fill."""
     fair_shares, status = fair_shares_of(snapshot, gang.terms.resource), gang.status
     seats = tuple(seat for seat in status.seats if seat.pod_uid)
     spares = () if status.is_recovering else status.spares
     filled = status.changed(seats=seats, spares=spares, reclaim=None)
     counted = fair_shares.held(gang.key, remaining(snapshot).get(gang.key))
-    return held_by_all - counted + fair_shares.held(gang.key, filled)
+    return tidy(held_by_all - counted + fair_shares.held(gang.key, filled))
 
 
-def _allotment(snapshot: Snapshot, gang: GangInfo, queue: Queue, units: list[int]) -> _Limits:
+def _allotment(snapshot: Snapshot, gang: GangInfo, queue: Queue, units: list[float]) -> _Limits:
     if (most := queue.rules.max_allotment) is None or not gang.terms.resource:
         return
     fair_shares, user = fair_shares_of(snapshot, gang.terms.resource), gang.key.namespace
@@ -217,7 +225,7 @@ def _allotment(snapshot: Snapshot, gang: GangInfo, queue: Queue, units: list[int
     yield _pods_within(units, most - held), Reason.ALLOTMENT_FULL, message
 
 
-def _borrowing(snapshot: Snapshot, gang: GangInfo, queue: Queue, units: list[int]) -> _Limits:
+def _borrowing(snapshot: Snapshot, gang: GangInfo, queue: Queue, units: list[float]) -> _Limits:
     if (limit := queue.rules.borrowing_limit) is None:
         return
     resource = gang.terms.resource
@@ -233,7 +241,9 @@ def _borrowing(snapshot: Snapshot, gang: GangInfo, queue: Queue, units: list[int
     yield _pods_within(units, share + limit - held), Reason.BORROWING_LIMIT, message
 
 
-def _beyond_minimum(snapshot: Snapshot, gang: GangInfo, queue: Queue, units: list[int]) -> _Limits:
+def _beyond_minimum(
+    snapshot: Snapshot, gang: GangInfo, queue: Queue, units: list[float]
+) -> _Limits:
     """A gang is evicted whole. If its further pods borrowed, the lender would evict it in turn."""
     needed = max(gang.minimum - len(gang.seated), 0)
     if not (snapshot.settings.preemption and queue.rules.is_fair) or needed >= len(units):
@@ -241,7 +251,7 @@ def _beyond_minimum(snapshot: Snapshot, gang: GangInfo, queue: Queue, units: lis
     resource = gang.terms.resource
     fair_shares, use = fair_shares_of(snapshot, resource), use_of(snapshot, resource)
     shares, wanted = fair_shares.shares, fair_shares.demands
-    pools, left = fair_shares.pools, dict[str, int]()
+    pools, left = fair_shares.pools, dict[str, float]()
     # A parent evicts nobody: its children do.
     for name in sorted(each for each in pools if each != queue.name and not pools[each].is_parent):
         if use.get(name, 0) < min(shares[name], wanted[name]):
@@ -269,7 +279,7 @@ def guarantee_room(
 
 def unused_guarantees(
     snapshot: Snapshot, resource: str, queue: str = "", spares_are_unused: bool = False
-) -> dict[str, int]:
+) -> dict[str, float]:
     """Those that a job of this queue must leave. With no queue, those of the top level."""
     fair_shares, use = fair_shares_of(snapshot, resource), use_of(snapshot, resource)
     pools = fair_shares.pools
@@ -289,15 +299,15 @@ def _guarantees(snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod]) -> _Lim
     left = room.total
     if gang.status.replacing and not gang.external:
         # Replacements are seated one by one, so a hold pays only for its own rank.
-        holds = {seat.rank: len(seat.chips) for seat in gang.status.seats if not seat.pod_uid}
+        holds = {seat.rank: seat.amount for seat in gang.status.seats if not seat.pod_uid}
         costs = [0 if pod.rank in holds else pod.requirements.units for pod in pods]
         left = max(left - sum(holds.values()), room.more)
     # Where too few chips are free anyway, placement has the better explanation.
     least = sum(units[: 1 if gang.seated or gang.external else gang.minimum])
-    if least <= free_units(snapshot, gang.key, gang.terms.resource):
+    if tidy(least) <= free_units(snapshot, gang):
         message = (
-            f"Needs {count(sum(units), 'chip')}; {room.own + room.open} are free, but"
-            f" {sum(room.owed.values())} are guaranteed to Queue {first_few(room.owed)}. To start"
+            f"Needs {count(sum(units), 'chip')}; {tidy(room.own + room.open)} are free, but"
+            f" {room.all_owed} are guaranteed to Queue {first_few(room.owed)}. To start"
             " it, add, repair or free nodes, or lower that Queue's spec.guarantee."
         )
         yield _pods_within(costs, left), Reason.NOT_ENOUGH_CHIPS, message

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from piton.api.gang import GangStatus, Notice, Phase
 from piton.api.quantity import UNIT, format_quantity, parse_quantity
 from piton.api.reasons import Reason
+from piton.cluster.objects.requirements import requests_of
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.workloads.ascendjob.acceptance import usable_job
 from piton.workloads.ascendjob.role import Role
@@ -82,7 +83,9 @@ def _use_by_others(snapshot: Snapshot, gang: GangInfo) -> tuple[Counter[str], Co
 def _jobs_in(snapshot: Snapshot, namespace: str) -> list[tuple[GangInfo, int]]:
     jobs = (job for job in snapshot.cache.jobs if job.meta.namespace == namespace)
     gangs = filter(None, (GangInfo.of(snapshot.cache, job.group) for job in jobs))
-    return [(each, sum(p.requirements.units for p in each.current if p.is_live)) for each in gangs]
+    return [
+        (each, sum(p.requirements.as_written for p in each.current if p.is_live)) for each in gangs
+    ]
 
 
 def _cost(snapshot: Snapshot, gang: GangInfo) -> tuple[Counter[str], Counter[str]]:
@@ -102,7 +105,7 @@ def _charges(role: Role) -> Iterator[tuple[str, int]]:
     """What one pod costs, under each name by which a quota can count it."""
     yield from (("pods", UNIT), ("count/pods", UNIT))
     added = {name: parse_quantity(amount) for name, amount in role.requests.items()}
-    for name, amount in (Counter(dict(role.requirements.requests)) | Counter(added)).items():
+    for name, amount in (Counter(requests_of(role.template.spec)) | Counter(added)).items():
         yield f"requests.{name}", amount
         if name in _NATIVE or name.startswith("hugepages-"):
             yield name, amount

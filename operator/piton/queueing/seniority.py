@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus
+from piton.api.quantity import Tally
 from piton.cluster.cache.recent_use import next_sample_at
 from piton.cluster.objects.queue import Rules
 from piton.cluster.objects.queue_tree import MOST_LEVELS
@@ -107,9 +108,9 @@ def _delay(snapshot: Snapshot, gang: GangInfo) -> float:
     return longest * min(over / _MOST_EXCESS, 1) * smallness
 
 
-def _excesses(snapshot: Snapshot, resource: str) -> tuple[dict[str, float], int]:
+def _excesses(snapshot: Snapshot, resource: str) -> tuple[dict[str, float], float]:
     """By queue, how far its use is above its part, where 0.1 is a tenth. Second, all chips held."""
-    shares, held, asking = fair_shares_of(snapshot, resource), Counter[str](), set()
+    shares, held, asking = fair_shares_of(snapshot, resource), Tally[str](), set()
     lately = next_sample_at(snapshot.now) - _ASKING_SECONDS
     for key, job in shares.claimants.items():
         held[job.queue] += job.used

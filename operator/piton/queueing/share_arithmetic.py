@@ -1,15 +1,18 @@
 """The arithmetic of shares, for one resource: queues down their tree, then users, then jobs.
 
-Shares follow demand and not use, so an eviction does not move them.
+Shares follow demand and not use, so an eviction does not move them. A job may use a fraction of a
+chip, but what a queue or a user is due is whole chips.
 """
 
-from collections import Counter, defaultdict
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from piton.api.base import Key
+from piton.api.quantity import Tally, tidy
 from piton.cluster.objects.queue import QueuePolicy, Rules
 
 _Name = TypeVar("_Name")
@@ -21,9 +24,9 @@ class Claimant:
 
     key: Key
     queue: str
-    minimum: int
-    full: int
-    used: int = 0
+    minimum: float
+    full: float
+    used: float = 0
     priority: int = 0
     age: tuple[float, ...] = ()
     """Lower is older."""
@@ -98,12 +101,12 @@ def queue_at(level: str) -> str:
     return level.removesuffix("/")
 
 
-def summed_up(pools: Mapping[str, Pool], amounts: Mapping[str, int]) -> Counter[str]:
+def summed_up(pools: Mapping[str, Pool], amounts: Mapping[str, float]) -> Tally[str]:
     """From each queue's own amount, the total at every level."""
-    totals = Counter[str]()
+    totals = Tally[str]()
     for queue, amount in amounts.items():
         for name in levels(pools, queue):
-            totals[name] += amount
+            totals[name] = tidy(totals[name] + amount)
     return totals
 
 
@@ -151,13 +154,13 @@ def queue_shares(
 
 def job_shares(
     shares: Mapping[str, int], pools: Mapping[str, Pool], claimants: Iterable[Claimant]
-) -> dict[Key, int]:
+) -> dict[Key, float]:
     """What each job of a fair-share queue should have, with what is left over lent out."""
     members: dict[str, list[Claimant]] = {}
     for claimant in sorted(claimants, key=lambda each: each.precedence):
         if pools[claimant.queue].rules.is_fair:
             members.setdefault(claimant.queue, []).append(claimant)
-    given: dict[Key, int] = {}
+    given: dict[Key, float] = {}
     own = {queue: shares[own_part(pools, queue)] for queue in members}
     for queue, jobs in members.items():
         given |= _within_queue(own[queue], jobs)
@@ -165,7 +168,7 @@ def job_shares(
     totals = summed_up(pools, held)
     spare = sum(max(own[q] - max(held[q], pools[q].guarantee), 0) for q in members)
 
-    def headroom(name: str) -> Iterator[int]:
+    def headroom(name: str) -> Iterator[float]:
         if (cap := pools[name].cap) is not None:
             yield cap - totals[name]
         if (limit := pools[name].rules.borrowing_limit) is not None:
@@ -175,15 +178,16 @@ def job_shares(
         rooms = (room for name in (queue, *pools[queue].above) for room in headroom(name))
         _lend(min([spare, *rooms]), members[queue], given)
         lent = sum(given[job.key] for job in members[queue]) - held[queue]
-        totals.update(summed_up(pools, {queue: lent}))
+        for name in levels(pools, queue):
+            totals[name] += lent
         spare -= lent
     return given
 
 
 def _leaf(pool: Pool, jobs: Sequence[Claimant]) -> _Sibling:
-    held = 0 if pool.rules.is_fair else sum(job.used for job in jobs)
+    held = 0 if pool.rules.is_fair else _whole(sum(job.used for job in jobs))
     floor = max(held, pool.reserved, _capped(pool, pool.guarantee))
-    return _Sibling(pool, floor, _capped(pool, sum(job.full for job in jobs)), jobs)
+    return _Sibling(pool, floor, _capped(pool, _whole(sum(job.full for job in jobs))), jobs)
 
 
 def _parent(pool: Pool, children: Mapping[str, _Sibling]) -> _Sibling:
@@ -209,6 +213,10 @@ def _among(amount: int, siblings: Mapping[str, _Sibling]) -> dict[str, int]:
         else:
             shares |= _first_come(left, tier, shares)
     return shares
+
+
+def _whole(amount: float) -> int:
+    return math.ceil(tidy(amount))
 
 
 def _capped(pool: Pool, amount: int) -> int:
@@ -242,7 +250,7 @@ def _first_come(
     left: int, tier: Mapping[str, _Sibling], set_aside: Mapping[str, int]
 ) -> dict[str, int]:
     shares = {name: set_aside[name] for name in tier}
-    taken, by_user = Counter[str](), Counter[tuple[str, str]]()
+    taken, by_user = Tally[str](), Tally[tuple[str, str]]()
     jobs = [(name, job) for name, each in tier.items() for job in each.jobs]
     jobs.sort(key=lambda each: each[1].precedence)
     for name, job in jobs:
@@ -251,10 +259,10 @@ def _first_come(
     for name, job in jobs:
         pool, allotment = tier[name].pool, tier[name].pool.rules.max_allotment
         for more in (max(size - job.used, 0) for size in (job.full, job.minimum)):
-            total = taken[name] + more
-            extra = max(total - shares[name], 0)
-            allowed = allotment is None or by_user[name, job.user] + more <= allotment
-            if allowed and extra <= left and _capped(pool, total) == total:
+            total = tidy(taken[name] + more)
+            extra = max(_whole(total) - shares[name], 0)
+            allowed = allotment is None or tidy(by_user[name, job.user] + more) <= allotment
+            if allowed and extra <= left and _capped(pool, _whole(total)) >= total:
                 taken[name] = total
                 by_user[name, job.user] += more
                 shares[name] += extra
@@ -263,29 +271,30 @@ def _first_come(
     return shares
 
 
-def _within_queue(share: int, jobs: Sequence[Claimant]) -> dict[Key, int]:
+def _within_queue(share: int, jobs: Sequence[Claimant]) -> dict[Key, float]:
     by_user: dict[str, list[Claimant]] = {}
     for job in jobs:
         by_user.setdefault(job.user, []).append(job)
     oldest_first = sorted(by_user, key=lambda user: (min(j.age for j in by_user[user]), user))
-    demands = {user: Demand(1, sum(job.full for job in by_user[user])) for user in oldest_first}
-    given = dict.fromkeys((job.key for job in jobs), 0)
-    for user, left in divide(share, demands).items():
+    demands = {user: Demand(1, _whole(sum(j.full for j in by_user[user]))) for user in oldest_first}
+    given: dict[Key, float] = dict.fromkeys((job.key for job in jobs), 0)
+    for user, due in divide(share, demands).items():
+        left: float = due
         for job in by_user[user]:
             if job.minimum <= left:
                 given[job.key] = job.minimum
-                left -= job.minimum
+                left = tidy(left - job.minimum)
         growing = {job.key: job for job in by_user[user] if job.step and given[job.key]}
-        growth = {key: Demand(1, job.full - job.minimum) for key, job in growing.items()}
-        for key, more in divide(left, growth).items():
+        growth = {key: Demand(1, int(job.full - job.minimum)) for key, job in growing.items()}
+        for key, more in divide(int(left), growth).items():
             given[key] += more - more % growing[key].step
     _lend(share - sum(given.values()), jobs, given)
     return given
 
 
-def _lend(spare: int, jobs: Sequence[Claimant], given: dict[Key, int]) -> None:
+def _lend(spare: float, jobs: Sequence[Claimant], given: dict[Key, float]) -> None:
     """Adds `spare` to `given`: to whole gangs first, then to elastic ones a step at a time."""
-    by_user = Counter[str]()
+    by_user = Tally[str]()
     for job in jobs:
         if not given[job.key] and job.minimum <= spare:
             given[job.key] = job.minimum

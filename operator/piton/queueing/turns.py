@@ -4,6 +4,7 @@ import math
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Notice, Phase, Seat
+from piton.api.quantity import tidy
 from piton.api.reasons import Reason
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.queue import Queue
@@ -113,7 +114,7 @@ def _next_pod_is_within_share(snapshot: Snapshot, gang: GangInfo) -> bool:
         return False
     fair_shares, use = fair_shares_of(snapshot, resource), use_of(snapshot, resource)
     units, levels = gang.candidates[0].requirements.units, fair_shares.levels(gang.group.queue)
-    return all(use.get(level, 0) + units <= fair_shares.shares[level] for level in levels)
+    return all(tidy(use.get(level, 0) + units) <= fair_shares.shares[level] for level in levels)
 
 
 def describe_position(snapshot: Snapshot, gang: GangInfo) -> str:

@@ -1,11 +1,12 @@
 """The order in which waiting gangs are tried, for one resource."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Container, Mapping, Sequence
 from itertools import pairwise
 from operator import itemgetter
 
 from piton.api.base import Key
+from piton.api.quantity import Tally
 from piton.queueing.share_arithmetic import Claimant, Pool, job_shares, levels, rules_at, summed_up
 
 _Lane = deque[Claimant]
@@ -22,7 +23,7 @@ def waiting_order(
     Two gangs are compared at the level where their queues' paths part.
     """
     due = job_shares(shares, pools, claimants)
-    by_queue, by_user = Counter[str](), Counter[tuple[str, str]]()
+    by_queue, by_user = Tally[str](), Tally[tuple[str, str]]()
     lanes: dict[str, dict[str, _Lane]] = {}  # By queue, then by user if they take turns.
 
     def takes_turns(job: Claimant) -> bool:
@@ -62,7 +63,7 @@ class _Contest:
     """Each queue puts a lane forward, and each parent the best of its children's."""
 
     def __init__(
-        self, shares: Mapping[str, int], pools: Mapping[str, Pool], use: Mapping[str, int]
+        self, shares: Mapping[str, int], pools: Mapping[str, Pool], use: Mapping[str, float]
     ) -> None:
         self._shares, self._pools, self._use = shares, pools, summed_up(pools, use)
         self._entries: dict[str, dict[str, tuple[tuple[object, ...], _Lane]]] = defaultdict(dict)
@@ -72,7 +73,7 @@ class _Contest:
         entries = self._entries[parent].values()
         return min(entries, key=itemgetter(0))[1] if entries else None
 
-    def enter(self, queue: str, lane: _Lane | None, taken: int = 0) -> None:
+    def enter(self, queue: str, lane: _Lane | None, taken: float = 0) -> None:
         for level, parent in pairwise((*levels(self._pools, queue), "")):
             self._use[level] += taken
             if lane:

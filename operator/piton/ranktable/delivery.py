@@ -5,7 +5,7 @@ import gzip
 
 from piton.api import names
 from piton.api.base import Json
-from piton.api.devices import COMPRESSED_TABLE, INITIALIZING_TABLE
+from piton.api.devices import COMPRESSED_TABLE, INITIALIZING_TABLE, MOST_TABLE_BYTES, OMITTED_TABLE
 from piton.api.gang import Phase
 from piton.api.resources import CONFIG_MAP, POD
 from piton.cluster.actions import Action, Create, Patch, WriteTable, as_seen, manifest
@@ -57,9 +57,7 @@ def _to_config_map(cache: ClusterCache, gang: GangInfo, now: float) -> Create | 
     text, gzipped, members = hccl.table_text(cache, gang), None, ""
     data: Json = {names.RANK_TABLE_KEY: INITIALIZING_TABLE, "attempt": str(attempt)}
     if isinstance(text, str):
-        if len(text) > hccl.MOST_BYTES:
-            gzipped = base64.b64encode(gzip.compress(text.encode(), mtime=0)).decode()
-        data[names.RANK_TABLE_KEY] = COMPRESSED_TABLE if gzipped else text
+        data[names.RANK_TABLE_KEY], gzipped = _as_stored(text)
         data["version"] = str(hccl.next_version(stored, now))
         members = hccl.digest(gang)
     elif stored and (stored.status, stored.attempt, stored.gang) == withdrawn:
@@ -74,6 +72,16 @@ def _to_config_map(cache: ClusterCache, gang: GangInfo, now: float) -> Create | 
     owner = gang.external.owner if gang.external else gang.group.meta.controller
     owned = {"annotations": marks, "ownerReferences": [owner.to_wire()] if owner else []}
     return Create(CONFIG_MAP, key, manifest(CONFIG_MAP, key, owned, **content))
+
+
+def _as_stored(text: str) -> tuple[str, str | None]:
+    """What the ConfigMap has under its plain key, and under its binary one."""
+    if len(text) <= MOST_TABLE_BYTES:
+        return text, None
+    packed = gzip.compress(text.encode(), compresslevel=6, mtime=0)
+    if len(packed) > MOST_TABLE_BYTES:
+        return OMITTED_TABLE, None
+    return COMPRESSED_TABLE, base64.b64encode(packed).decode()
 
 
 def _to_file(cache: ClusterCache, gang: GangInfo) -> WriteTable | None:

@@ -7,6 +7,7 @@ from itertools import count as counter
 from piton.api import names
 from piton.api.devices import (
     DeviceConfiguration,
+    FabricTable,
     RankedDevice,
     RankTable,
     Server,
@@ -21,19 +22,18 @@ from piton.api.network import Policy
 from piton.api.reasons import Reason
 from piton.cluster.actions import TableStamp
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.hardware.families import FAMILIES
+from piton.cluster.hardware.families import BY_RESOURCE, FAMILIES
 from piton.cluster.objects.node import Node, is_usable_address
 from piton.cluster.objects.pod import Pod, whole_number
 from piton.cluster.objects.records import Table
 from piton.cluster.wording import first_few
 from piton.placement.binding import device_configuration
+from piton.ranktable.fabric import fabric_table
 from piton.workloads.gang_info import GangInfo
 
 WAITING = Notice(
     reason=Reason.WAITING_FOR_PODS, message="Waiting for every pod's chips and address."
 )
-# A ConfigMap holds 1 MiB, other keys included.
-MOST_BYTES = 2**20 - 4096
 _LONGEST_NAME = 253 - len(names.RANK_TABLE_PREFIX)
 
 _Member = tuple[Pod, DeviceConfiguration]
@@ -79,10 +79,12 @@ def table_text(cache: ClusterCache, gang: GangInfo) -> str | Notice:
     members = _members(cache, gang)
     if isinstance(members, Notice):
         return members
+    if _is_of_fabric(gang):
+        return _fabric(gang, members).model_dump_json(exclude_none=True)
     groups = _super_pods(gang, members)
     # Inside one super pod, as inside one node, chips do not call each other by address.
     parts = set(groups) if groups else {pod.node for pod, _ in members}
-    if len(parts) > 1 and (unaddressed := _unaddressed(members)):
+    if len(parts) > 1 and not gang.terms.shares_chips and (unaddressed := _unaddressed(members)):
         return Notice(
             reason=Reason.CHIP_WITHOUT_ADDRESS,
             message=f"No usable address for {first_few(unaddressed)}. Set it with hccn_tool, then"
@@ -98,7 +100,8 @@ def is_inherited(cache: ClusterCache, gang: GangInfo, stored: Table | None) -> b
     members = _members(cache, gang)
     if isinstance(members, Notice):
         return False
-    return members_in(_build(members, None, mindie=False).model_dump_json()) == stored.inherited
+    ours = _fabric(gang, members) if _is_of_fabric(gang) else _build(members, None, mindie=False)
+    return members_in(ours.model_dump_json()) == stored.inherited
 
 
 def next_version(stored: Table | None, now: float) -> int:
@@ -108,8 +111,9 @@ def next_version(stored: Table | None, now: float) -> int:
 
 def digest(gang: GangInfo) -> str:
     """A hash of the members, which changes when one leaves or changes its address."""
+    lists_addresses = not _is_of_fabric(gang)
     lines = (
-        f"{seat.pod_uid} {pod.ip if pod.requirements.units else ''}"
+        f"{seat.pod_uid} {pod.ip if pod.requirements.units and lists_addresses else ''}"
         if pod and not pod.meta.terminating
         else ""
         for seat, pod in sorted(gang.seated, key=lambda member: member[0].rank)
@@ -149,7 +153,7 @@ def _members(cache: ClusterCache, gang: GangInfo) -> list[_Member] | Notice:
     if gang.status.phase is not Phase.RUNNING or gang.retiring or len(pods) < max(size, 1):
         return WAITING
     with_devices = [pod for pod in pods if pod.requirements.units]
-    if not all(pod.ip for pod in with_devices):
+    if not (_is_of_fabric(gang) or all(pod.ip for pod in with_devices)):
         return WAITING
     members = []
     for pod in sorted(with_devices, key=lambda pod: pod.rank or 0):
@@ -158,6 +162,17 @@ def _members(cache: ClusterCache, gang: GangInfo) -> list[_Member] | Notice:
             return configuration
         members.append((pod, configuration))
     return members
+
+
+def _is_of_fabric(gang: GangInfo) -> bool:
+    """Whether the table is of version 2.0, which has no pod's address in it."""
+    family = BY_RESOURCE.get(gang.terms.resource)
+    return family is not None and FAMILIES[family].has_fabric_levels
+
+
+def _fabric(gang: GangInfo, members: Sequence[_Member]) -> FabricTable:
+    devices = [each for _, configuration in members for each in configuration.devices]
+    return fabric_table(devices, gang.options.scaleout)
 
 
 def _super_pods(gang: GangInfo, members: Sequence[_Member]) -> list[int] | None:
@@ -169,7 +184,7 @@ def _super_pods(gang: GangInfo, members: Sequence[_Member]) -> list[int] | None:
         return [whole_number(pod.meta.annotations.get(key, "")) or 0 for pod, _ in members]
     if layout and layout.runs:
         return [position // layout.runs[0] for position in range(len(members))]
-    if gang.terms.kind or not members or min(physical) < 0:
+    if gang.terms.kind or gang.terms.shares_chips or not members or min(physical) < 0:
         return None
     # The job landed in super pods without asking. Its pods' environment says that it is one block.
     if gang.options.mindie:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from piton.api.causes import CAUSES
-from piton.api.gang import Casualty, GangStatus, Incident, Phase, Remedy, Seat
+from piton.api.gang import Casualty, GangStatus, Incident, Phase, Remedy, Seat, chips_in
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.recovery import budgets
 from piton.recovery.failures import RankFailure, describe, hardware_failure
@@ -44,7 +44,7 @@ def opened(
         ranks=tuple(sorted(each.rank for each in failures if each.rank in members)[:RANKS_KEPT]),
         pods=tuple(casualties),
         checkpoint=checkpoint or None,
-        chips=sum(len(seat.chips) for seat in gang.status.seats),
+        chips=chips_in(gang.status.seats),
         detected_at=detected_at,
     )
     if action is Remedy.IN_PLACE:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.causes import CAUSES, Cause
 from piton.api.gang import Notice, Phase
+from piton.api.network import Policy
 from piton.api.reasons import Reason
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
@@ -132,14 +133,18 @@ def next_escalation(snapshot: Snapshot, gang: GangInfo, *, no_room: bool) -> Esc
     if patience is None:
         return None
     options, layout, replacing = gang.options, gang.terms.layout, gang.status.replacing
-    if not (layout and no_room) or options.pods_only or options.process_recovery == "on":
+    if not (layout and no_room) or options.pods_only:
         return Escalation(patience, None)
-    step = min(settings.block_reschedule_seconds, patience)
-    for size in (each for each in layout.runs if each <= layout.pods):
+    # A rack run has the first half of its block's time. Process recovery goes no further.
+    rack_runs = layout.runs[:1] if layout.policy is Policy.RACKS and layout.runs[0] > 1 else ()
+    sizes = rack_runs if options.process_recovery == "on" else layout.runs
+    block_seconds = min(settings.block_reschedule_seconds, patience)
+    step = block_seconds // 2 if rack_runs and layout.runs[0] < layout.block else block_seconds
+    for size in (each for each in sizes if each <= layout.pods):
         runs = {rank // size for rank in replacing}
         wider = tuple(r for r in range(layout.pods) if r // size in runs and r not in replacing)
         if wider:
             return Escalation(step, None if gang.terms.leader_rank in wider else wider)
-        if size > 1:
-            patience = max(settings.pod_reschedule_seconds - step, 0)
+        if size > 1 and options.process_recovery != "on":
+            patience = max(settings.pod_reschedule_seconds - block_seconds, 0)
     return Escalation(patience, None)

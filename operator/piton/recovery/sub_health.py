@@ -80,7 +80,9 @@ def _if_it_fits(snapshot: Snapshot, gang: GangInfo, restart: Restart) -> Restart
     return Stay.despite(restart.failures, advice)
 
 
-def _guaranteed(snapshot: Snapshot, gang: GangInfo, units: int, moving: Sequence[Pod] = ()) -> str:
+def _guaranteed(
+    snapshot: Snapshot, gang: GangInfo, units: float, moving: Sequence[Pod] = ()
+) -> str:
     room = guarantee_room(snapshot, gang, moving)
     if not (room and room.total < units <= room.own + room.open):
         return ""

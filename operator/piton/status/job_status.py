@@ -211,6 +211,15 @@ def _rank_table(cache: ClusterCache, gang: GangInfo, refusal: Refusal | None) ->
     if to_file and cache.table_files.get(gang.job, hccl.file_stamp(gang, stored)).members == "":
         return _no_table(hccl.WAITING)
     message = f"ConfigMap {name} has the table of attempt {gang.status.attempt}."
+    if stored.status == "omitted":
+        if to_file:
+            message = f"The file has the table of attempt {gang.status.attempt}. No ConfigMap can."
+            return ConditionUpdate(kind, True, Reason.RANK_TABLE_COMPLETED, message)
+        message = (
+            f"It is too large for ConfigMap {name}, even gzipped. If the pods need it, set"
+            " rankTableDirectory and mount that as volume ranktable."
+        )
+        return problem(kind, Reason.RANK_TABLE_TOO_LARGE, message)
     if stored.status == "compressed":
         message = f"It is over 1 MiB, so it is gzipped into key {names.PACKED_TABLE_KEY}. {message}"
         return ConditionUpdate(kind, True, Reason.RANK_TABLE_COMPRESSED, message, WARNING)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from piton.api.gang import GangStatus, Incident, Logbook, Phase, Remedy, Seat, Spell
+from piton.api.gang import GangStatus, Incident, Logbook, Phase, Remedy, Seat, Spell, chips_in
 from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.workloads.gang_info import GangInfo
@@ -68,7 +68,7 @@ def _spells(snapshot: Snapshot, gang: GangInfo) -> tuple[Spell, ...]:
         spells = spells[:-1] if is_covered else (*spells[:-1], last.changed(ended_at=began_at))
     if not phase:
         return spells
-    chips = sum(len(seat.chips) for seat in status.seats) if stall else None
+    chips = chips_in(status.seats) if stall else None
     new = Spell(phase=phase, attempt=status.attempt, began_at=began_at, stall=stall)
     return (*spells, new.changed(idle_chips=chips))
 

@@ -9,14 +9,16 @@ from piton.api import names
 from piton.api.base import Json
 from piton.api.network import Layout
 from piton.api.paths import Path
+from piton.api.quantity import tidy
 from piton.api.settings import Settings
+from piton.api.share import Share
 from piton.api.terms import Terms
 from piton.cluster.hardware import kinds
-from piton.cluster.hardware.families import FAMILIES
+from piton.cluster.hardware.families import FAMILIES, Family
 from piton.cluster.hardware.kinds import Kind
 from piton.cluster.objects.pod import tables_in
 from piton.cluster.objects.requirements import PodRequirements
-from piton.workloads.layouts import NetworkHints, layout_of, super_pod_kind
+from piton.workloads.layouts import NetworkHints, layout_of, named_kind
 from piton.workloads.options import Options
 
 
@@ -34,8 +36,8 @@ class Part(NamedTuple):
 
     @property
     def chips(self) -> int:
-        """The devices that a pod sees. A vNPU is one, whatever its size."""
-        return self.requirements.chips or min(self.requirements.units, 1)
+        """The devices that a pod sees. A vNPU or a share is one, whatever its size."""
+        return self.requirements.chips or int(self.requirements.units > 0)
 
     @property
     def accelerator_type(self) -> str:
@@ -56,6 +58,18 @@ class ChipRequest:
         return Options.read(self.labels, self.annotations, self.settings)
 
     @property
+    def policy(self) -> str:
+        return self.annotations.get(names.SCHEDULE_POLICY, "")
+
+    @property
+    def family(self) -> Family | None:
+        return next((part.requirements.family for part in self.parts if part.chips), None)
+
+    @property
+    def share(self) -> Share | None:
+        return next((part.requirements.share for part in self.parts if part.chips), None)
+
+    @property
     def device_pods(self) -> int:
         return sum(part.replicas for part in self.parts if part.chips)
 
@@ -66,10 +80,9 @@ class ChipRequest:
     @cached_property
     def kind(self) -> Kind | None:
         """The kind that the job names. With only a node selector, each node's own kind decides."""
-        family = next((part.requirements.family for part in self.parts if part.chips), None)
+        family = self.family
         if family and FAMILIES[family].node_chooses_kind:
-            hints = self._network_hints
-            return super_pod_kind(hints) or kinds.BY_POLICY.get(hints.policy)
+            return named_kind(self._network_hints)
         return kinds.of_job_labels(family, self.labels) if family else None
 
     def terms(self, name: str, minimum: int, volumes: list[Json], layout: Layout | None) -> Terms:
@@ -83,6 +96,7 @@ class ChipRequest:
             resource=next((part.requirements.resource for part in self.parts if part.chips), ""),
             units=self._units(replicas),
             least_units=self._units(replicas if layout else minimum),
+            shares_chips=True if self.share else None,
             distributed=self.device_pods > 1,
             kind=self.kind.name if self.kind else None,
             layout=layout,
@@ -91,13 +105,13 @@ class ChipRequest:
             default_strategy=self.labels.get(names.SUB_HEALTHY_STRATEGY) != self.options.sub_health,
         )
 
-    def _units(self, pods: int) -> int:
+    def _units(self, pods: int) -> float:
         """How much of the resource the first `pods` pods ask for."""
-        total = 0
+        total: float = 0
         for part in self.parts:
             total += min(part.replicas, pods) * part.requirements.units
             pods = max(pods - part.replicas, 0)
-        return total
+        return tidy(total)
 
     @cached_property
     def _network_hints(self) -> NetworkHints:
@@ -105,4 +119,4 @@ class ChipRequest:
         selected = next((part.accelerator_type for part in parts if part.accelerator_type), "")
         sizes = frozenset(part.chips for part in parts)
         pods = sum(part.replicas for part in parts)
-        return NetworkHints(self.labels, self.annotations, selected, pods, sizes)
+        return NetworkHints(self.labels, self.annotations, selected, pods, sizes, self.family)

@@ -8,7 +8,7 @@ from typing import Self
 
 from piton.api import names
 from piton.api.base import Key, OwnerReference, takes_fields_of
-from piton.api.gang import GangStatus, Notice, Phase, Seat
+from piton.api.gang import GangStatus, Notice, Phase, Seat, chips_in
 from piton.api.reasons import Reason
 from piton.api.terms import Terms
 from piton.api.text import as_message
@@ -221,7 +221,7 @@ class GangInfo:
         status = self.status
         if not status.is_checking or status.is_recovering:
             return status.is_recovering
-        return sum(len(seat.chips) for seat in status.seats) >= self.terms.units
+        return chips_in(status.seats) >= self.terms.units
 
     @property
     def is_newcomer(self) -> bool:

@@ -4,27 +4,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from piton.api import names, paths
-from piton.api.network import Policy
 from piton.api.paths import Remark
 from piton.api.reasons import Reason
 from piton.cluster.hardware import kinds, vnpu
 from piton.cluster.hardware.families import BY_RESOURCE, BY_RING_CONTROLLER, FAMILIES, Family
-from piton.cluster.wording import NAMED, choose_from, count, either, quoted
+from piton.cluster.wording import choose_from, count, either, quoted
 from piton.workloads.chip_request import ChipRequest, Part
 from piton.workloads.errors import InvalidJobError
-from piton.workloads.layouts import switch_policy_errors
+from piton.workloads.layouts import MULTILEVEL, switch_policy_errors
+from piton.workloads.share_checks import asks_for_shares, share_errors
 
 RESOURCES = (*BY_RESOURCE, names.NPU_CORE, *vnpu.STATIC_RESOURCES)
-UNSUPPORTED_POLICIES = {
-    "chip8-node8-sp": "is for Ascend 950",
-    "chip8-node8-ra64-sp": "is for Ascend 950",
-    "chip1-softShareDev": "asks for soft sharing",
-}
 
 
 def unknown_resource(name: str) -> str:
-    if name == f"{names.VENDOR_PREFIX}npu":
-        return "That is Ascend 950, which Piton does not support."
+    if name.lower() == f"{names.VENDOR_PREFIX}ascend950":
+        return f"No device plugin offers that name; Ascend 950 is {Family.ASCEND_950.resource}."
     resource_910 = Family.ASCEND_910.resource
     if name == f"{resource_910}b":
         return f"No device plugin offers that name; 910B chips are {resource_910} too."
@@ -34,10 +29,8 @@ def unknown_resource(name: str) -> str:
 def hardware_errors(request: ChipRequest, *, is_whole: bool = True) -> list[Remark]:
     """Unless the request has all the job's pods, their network policy cannot be judged."""
     by_switch = list(switch_policy_errors(request.labels))
-    if not_supported := list(_not_supported(request)):
-        # That hardware has its own rules.
-        return not_supported + by_switch
-    errors = list(_device_errors(request))
+    errors = list(share_errors(request) if asks_for_shares(request) else _policy_errors(request))
+    errors = errors or list(_device_errors(request))
     if is_whole and not errors:
         labels = {**request.labels, names.TOR_AFFINITY: ""}
         errors += _network_errors(replace(request, labels=labels) if by_switch else request)
@@ -50,7 +43,7 @@ def _device_errors(request: ChipRequest) -> Iterator[Remark]:
         problem = f"the roles ask for {' and '.join(resources)}. Use one resource."
         yield _bad_request(parts[-1], problem)
         return
-    for part in parts:
+    for part in (each for each in parts if not each.requirements.share):
         resource, units = part.requirements.resource, part.requirements.units
         if part.requirements.chips and (family := part.requirements.family):
             yield from _whole_chip_errors(request, part, family)
@@ -68,7 +61,7 @@ def _network_errors(request: ChipRequest) -> Iterator[Remark]:
     except InvalidJobError as error:
         yield from error.errors
         return
-    in_blocks = layout and layout.policy in (Policy.SUPER_POD, Policy.LEVELS)
+    in_blocks = layout and layout.runs
     for part in request.parts if in_blocks else ():
         if not part.chips and not part.may_lack_chips:
             yield _bad_request(
@@ -86,26 +79,26 @@ def unknown_request(part: Part, resource: str) -> Remark:
     return _bad_request(part, f"{part.field} asks for {resource}. {unknown_resource(resource)}")
 
 
-def _not_supported(request: ChipRequest) -> Iterator[Remark]:
-    def error(where: paths.Path, asked: str) -> Remark:
-        problem = f"{asked}, which Piton does not support. Remove it."
-        return Remark(where, problem, Reason.NOT_SUPPORTED)
-
-    soft = [key for key in request.labels if key.startswith(names.SOFT_SHARE_PREFIX)]
-    for key in soft[:NAMED]:
-        yield error(paths.label(key), f"label {key} asks for soft sharing")
-    policy = request.annotations.get(names.SCHEDULE_POLICY, "")
-    if purpose := UNSUPPORTED_POLICIES.get(policy):
-        asked = f"annotation {names.SCHEDULE_POLICY}: {policy} {purpose}"
-        yield error(paths.annotation(names.SCHEDULE_POLICY), asked)
-    if names.RA_BLOCK in request.annotations:
-        asked = f"annotation {names.RA_BLOCK} is for Ascend 950"
-        yield error(paths.annotation(names.RA_BLOCK), asked)
+def _policy_errors(request: ChipRequest) -> Iterator[Remark]:
+    """On older chips an unknown policy is only a warning, as MindCluster ignores it there."""
+    if not (family := request.family):
+        return
+    own, policy = (*kinds.BY_POLICY[family], MULTILEVEL), request.policy
+    is_950 = FAMILIES[family].has_fabric_levels
+    needs_950 = policy in kinds.POLICIES and policy not in kinds.BY_POLICY[Family.ASCEND_910]
+    if policy and policy not in own and (is_950 or needs_950):
+        found = f"annotation {names.SCHEDULE_POLICY} is {quoted(policy)}"
+        fix = choose_from(policy, own) if kinds.BY_POLICY[family] else "Remove it."
+        problem = f"{found}, which is no policy for {family.resource}. {fix}"
+        yield Remark(paths.annotation(names.SCHEDULE_POLICY), problem, Reason.NOT_SUPPORT_POLICY)
+    elif names.RA_BLOCK in request.annotations and not is_950:
+        problem = f"annotation {names.RA_BLOCK} needs {Family.ASCEND_950.resource}. Remove it."
+        yield Remark(paths.annotation(names.RA_BLOCK), problem, Reason.NOT_SUPPORTED)
 
 
 def possible_sizes(family: Family, *, distributed: bool) -> list[int]:
     """The chips a pod that some kind allows, for a job that names no kind."""
-    of_family = (kind for kind in kinds.KINDS if kind.family is family and kind.accelerator_types)
+    of_family = (kind for kind in kinds.KINDS if kind.family is family and kind.is_of_nodes)
     return sorted({size for kind in of_family for size in kind.sizes(distributed=distributed)})
 
 

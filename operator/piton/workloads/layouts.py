@@ -5,14 +5,16 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from piton.api import names, paths
-from piton.api.network import Layout, Policy
+from piton.api.network import NODES_PER_RACK, RACKS_PER_GROUP, Layout, Policy
 from piton.api.paths import Remark
 from piton.api.reasons import Reason
 from piton.api.settings import Settings
+from piton.api.share import SHARING_POLICY
 from piton.cluster.hardware import kinds
+from piton.cluster.hardware.families import FAMILIES, Family
 from piton.cluster.hardware.kinds import Kind
 from piton.cluster.objects.pod import whole_number
-from piton.cluster.wording import choose_from, count, quoted
+from piton.cluster.wording import choose_from, count, either, quoted
 from piton.workloads.errors import InvalidJobError, refuse
 from piton.workloads.options import is_mindie
 
@@ -20,6 +22,9 @@ MULTILEVEL = "multilevel"
 SWITCH_POLICIES = ("null", Policy.LARGE_MODEL, Policy.NORMAL)
 _BY_SWITCH = paths.label(names.TOR_AFFINITY)
 _BLOCK, _LEVELS = paths.annotation(names.SP_BLOCK), paths.annotation(names.AFFINITY_CONFIG)
+_RACK_RUN = paths.annotation(names.RA_BLOCK)
+_RACK_RUNS = ("1", "2", "4", "8", "16", "32", "64")
+_MOST_NODES_IN_RACKS = 1024
 
 
 class NetworkHints(NamedTuple):
@@ -30,20 +35,39 @@ class NetworkHints(NamedTuple):
     pods: int
     """How many pods have chips."""
     chips_per_pod: frozenset[int]
+    family: Family | None
 
     @property
     def policy(self) -> str:
         return self.annotations.get(names.SCHEDULE_POLICY, "")
 
+    @property
+    def policy_family(self) -> Family:
+        """Some policies have a meaning in each of two families."""
+        return self.family if self.family and kinds.BY_POLICY[self.family] else Family.ASCEND_910
 
-def super_pod_kind(hints: NetworkHints) -> Kind | None:
-    """A known schedule policy has the last word, then sp-block, then the selector."""
-    if hints.policy in kinds.BY_POLICY or hints.policy == MULTILEVEL:
-        return kinds.BY_POLICY[hints.policy] if hints.policy.endswith("-sp") else None
+
+def _policy_in_force(hints: NetworkHints) -> str:
+    """A known schedule policy has the last word, then the selector, then the keys of blocks."""
+    family = hints.policy_family
+    if hints.policy in (*kinds.BY_POLICY[family], MULTILEVEL, SHARING_POLICY):
+        return hints.policy
+    if FAMILIES[family].has_fabric_levels:
+        if names.RA_BLOCK in hints.annotations:
+            return "chip8-node8-ra64-sp"
+        return "chip8-node8-sp" if names.SP_BLOCK in hints.annotations else ""
     selected = hints.accelerator_type
     if selected.endswith("-super-pod") and (kind := kinds.of_accelerator_type(selected)):
-        return kind
-    return kinds.BY_POLICY["chip2-node16-sp"] if names.SP_BLOCK in hints.annotations else None
+        return kind.policies[-1]
+    return "chip2-node16-sp" if names.SP_BLOCK in hints.annotations else ""
+
+
+def named_kind(hints: NetworkHints) -> Kind | None:
+    """None leaves it to each node. A bare sp-block suits both Atlas 850 and Atlas 950."""
+    policy = _policy_in_force(hints)
+    if policy == "chip8-node8-sp" != hints.policy:
+        return None
+    return kinds.BY_POLICY[hints.policy_family].get(policy)
 
 
 def switch_policy_errors(labels: Mapping[str, str]) -> Iterator[Remark]:
@@ -59,10 +83,12 @@ def layout_of(hints: NetworkHints, settings: Settings) -> Layout | None:
     by_switch = hints.labels.get(names.TOR_AFFINITY) or "null"
     if not hints.pods:
         return None
-    layout = None
-    if kind := super_pod_kind(hints):
-        layout = _blocks(hints, kind, settings)
-    elif hints.policy == MULTILEVEL:
+    layout, policy = None, _policy_in_force(hints)
+    if in_blocks := kinds.BLOCK_POLICIES.get(policy):
+        per_node = kinds.BY_POLICY[hints.policy_family][policy].node_size
+        layout = _blocks(hints, in_blocks, per_node, settings)
+        layout = _in_racks(hints, layout, per_node) if in_blocks is Policy.RACKS else layout
+    elif policy == MULTILEVEL:
         layout = _levels(hints)
     if by_switch == "null":
         return layout
@@ -72,10 +98,10 @@ def layout_of(hints: NetworkHints, settings: Settings) -> Layout | None:
     return Layout(policy=Policy(by_switch), pods=hints.pods)
 
 
-def _blocks(hints: NetworkHints, kind: Kind, settings: Settings) -> Layout:
-    per_node, pods = kind.node_size, hints.pods
+def _blocks(hints: NetworkHints, policy: Policy, per_node: int, settings: Settings) -> Layout:
+    pods = hints.pods
     if pods > 1 and hints.chips_per_pod != {per_node}:
-        problem = f"on A3 super pods, as sp-block asks, each pod must ask for {per_node} chips."
+        problem = f"in a super pod, each of several pods must ask for {per_node} chips."
         raise _invalid(_BLOCK, problem)
     total = pods * max(hints.chips_per_pod)
     written = hints.annotations.get(names.SP_BLOCK, str(total))
@@ -86,14 +112,36 @@ def _blocks(hints: NetworkHints, kind: Kind, settings: Settings) -> Layout:
         fix = f"It counts chips: use a multiple of {per_node} that divides {total}."
         raise _invalid(_BLOCK, f"{found}. {fix}")
     nodes = max(block // per_node, 1)
-    if nodes > settings.super_pod_size:
+    most, source = settings.super_pod_size, "setting superPodSize is"
+    if policy is Policy.RACKS:
+        most, source = _MOST_NODES_IN_RACKS, "Atlas 950 has at most"
+    if nodes > most:
         raise _invalid(
             _BLOCK,
-            f"a block of {count(nodes, 'node')} is larger than a super pod (setting superPodSize is"
-            f" {settings.super_pod_size}). Set a smaller {names.SP_BLOCK}.",
+            f"a block of {count(nodes, 'node')} is larger than a super pod ({source} {most})."
+            f" Set a smaller {names.SP_BLOCK}.",
         )
     soft = hints.labels.get(names.SUPER_POD_AFFINITY) == "soft" and not is_mindie(hints.labels)
-    return Layout(policy=Policy.SUPER_POD, pods=pods, runs=(nodes,), soft=soft)
+    return Layout(policy=policy, pods=pods, runs=(nodes,), soft=soft)
+
+
+def _in_racks(hints: NetworkHints, blocks: Layout, per_node: int) -> Layout:
+    written = hints.annotations.get(names.RA_BLOCK, str(per_node))
+    found = f"annotation {names.RA_BLOCK} is {quoted(written)}"
+    if written not in _RACK_RUNS:
+        raise _invalid(_RACK_RUN, f"{found}. It counts chips: use {either(_RACK_RUNS)}.")
+    run = max(int(written) // per_node, 1)
+    if blocks.block % run:
+        size = f"{count(blocks.block, 'node')} ({names.SP_BLOCK})"
+        legal = (each for each in _RACK_RUNS[3:] if blocks.block * per_node % int(each) == 0)
+        raise _invalid(
+            _RACK_RUN, f"{found}. It must divide a block of {size}: use {either(legal)}."
+        )
+    in_group = hints.annotations.get(names.UB_MEMORY) == "true" and blocks.pods > NODES_PER_RACK
+    if in_group and blocks.pods > (most := RACKS_PER_GROUP * NODES_PER_RACK):
+        problem = f"annotation {names.UB_MEMORY} allows {most} pods, not {blocks.pods}. Remove it."
+        raise _invalid(paths.annotation(names.UB_MEMORY), problem)
+    return blocks.changed(runs=(run, blocks.block), in_rack_group=in_group or None)
 
 
 def _levels(hints: NetworkHints) -> Layout:

@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 from piton.api import names
 from piton.api.settings import Settings
+from piton.api.share import SHARE_KEYS
 from piton.api.strategies import STRATEGIES, StrategyRow, SubHealthStrategy
 from piton.api.times import parse_duration, parse_instant, parse_time_limit
 from piton.cluster.hardware.families import BY_RING_CONTROLLER, Family
@@ -29,6 +30,8 @@ LABELS = (
     names.INFER_SERVICE,
     names.DUO,
     names.DISTRIBUTED,
+    names.SCALEOUT_TYPE,
+    *SHARE_KEYS.values(),
     names.SPARE_NODES,
 )
 ANNOTATIONS = (
@@ -42,6 +45,7 @@ ANNOTATIONS = (
     names.SP_BLOCK,
     names.SP_FIT,
     names.RA_BLOCK,
+    names.UB_MEMORY,
     names.AFFINITY_CONFIG,
     names.RECOVER_POLICY_PATH,
     names.WAIT_RESCHEDULE_TIMEOUT,
@@ -78,6 +82,9 @@ class Options:
     outside_platform: bool
     spare_nodes: int
     mindie: bool
+    service: str
+    """The inference service whose other instances the job would like to be near."""
+    scaleout: str
     slice_family: Family | None
     """The family of the chips that the job's vNPUs are cut from."""
     preemptable: bool
@@ -125,6 +132,8 @@ class Options:
             outside_platform=names.OUTSIDE_PLATFORM in annotations,
             spare_nodes=whole_number(spares) or 0,
             mindie=is_mindie(labels),
+            service=labels.get(names.INFER_SERVICE, ""),
+            scaleout=labels.get(names.SCALEOUT_TYPE, "").strip().lower(),
             slice_family=BY_RING_CONTROLLER.get(labels.get(names.RING_CONTROLLER, "")),
         )
 

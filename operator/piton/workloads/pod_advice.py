@@ -18,7 +18,7 @@ from piton.workloads.options import Options
 _TOO_FEW_BYTES = 10**6
 # The labels in which the device plugin names a node's chips, and how a family is spelt there.
 _CHIP_LABELS = (names.ACCELERATOR, names.SERVER_TYPE, names.CHIP_NAME)
-_LONGEST_FIRST = sorted(Family, key=len, reverse=True)
+_LONGEST_FIRST = sorted(Family, key=lambda family: -len(family.model))
 _MODEL_PREFIX = re.compile("^(huawei-)?(Ascend)?")
 
 
@@ -37,7 +37,7 @@ def pod_warnings(part: Part, spec: Path, options: Options) -> Iterator[Remark]:
 def _other_families(part: Part, spec: Path, family: Family) -> Iterator[Remark]:
     def warning(path: Path, key: str, value: str, other: Family) -> Remark:
         text = (
-            f"{key}: {value} selects nodes with {other} chips, but the pods ask for"
+            f"{key}: {value} selects nodes with {other.model} chips, but the pods ask for"
             f" {part.requirements.resource}, so none will fit. Change one of the two."
         )
         return Remark((*spec, *path), text, Code.OTHER_CHIP_FAMILY)
@@ -69,4 +69,5 @@ def _family_of_nodes(key: str, value: str) -> Family | None:
     if (key, value) == (names.CARD_TYPE, kinds.DUO_CARD):
         return Family.ASCEND_310P
     model = _MODEL_PREFIX.sub("Ascend", value) if key in _CHIP_LABELS else ""
-    return next((each for each in _LONGEST_FIRST if model.startswith(each)), None)
+    spellings = ((each, (each.model, f"Ascend{each}")) for each in _LONGEST_FIRST)
+    return next((each for each, prefixes in spellings if model.startswith(prefixes)), None)

@@ -8,7 +8,7 @@ import pytest
 
 from piton.api.base import Key
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP, POD
-from piton.ranktable import hccl
+from piton.ranktable import delivery
 from tests.simulation.world import START, World
 from tests.support.objects import FORCE, SAMPLES, env_of, needs_samples, role
 
@@ -101,7 +101,7 @@ def test_an_unusable_address_on_a_pod_withholds_the_table_and_names_the_node():
 
 def test_a_table_past_the_limit_is_gzipped_and_withdrawn_whole(monkeypatch):
     plain = World(2).submit().stored[CONFIG_MAP][TABLE]["data"]["hccl.json"]
-    monkeypatch.setattr(hccl, "MOST_BYTES", 500)
+    monkeypatch.setattr(delivery, "MOST_TABLE_BYTES", 500)
     world = World(2).submit(labels=FORCE)
     packed = world.stored[CONFIG_MAP][TABLE]["binaryData"]["hccl.json.gz"]
     assert gzip.decompress(base64.b64decode(packed)).decode() == plain

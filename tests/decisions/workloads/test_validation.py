@@ -56,10 +56,22 @@ INVALID = {
     "chips elsewhere": (master(initContainers=[SIDE]), "InvalidContainer", "containers[side]"),
     "no limit": (resources(requests={CHIP: 1}), "InvalidContainer", "requests and limits"),
     "half a chip": (resources(limits={CHIP: "500m"}), "InvalidContainer", "whole number"),
-    "Ascend 950": (resources(limits={"huawei.com/npu": 1}), "InvalidContainer", "Ascend 950"),
-    "its policy": (job(annotations={POLICY: "chip8-node8-sp"}), "NotSupported", "Ascend 950"),
+    "Ascend 950": (
+        resources(limits={"huawei.com/Ascend950": 1}),
+        "InvalidContainer",
+        "huawei.com/npu",
+    ),
+    "its policy": (
+        job(annotations={POLICY: "chip8-node8-sp"}),
+        "NotSupportPolicy",
+        "no policy for",
+    ),
     "its racks": (job(annotations={"ra-block": "64"}), "NotSupported", "ra-block"),
-    "soft sharing": (job(annotations={POLICY: "chip1-softShareDev"}), "NotSupported", "soft shar"),
+    "soft sharing": (
+        job(annotations={POLICY: "chip1-softShareDev"}),
+        "InvalidResourceRequest",
+        "aicoreQuota is missing",
+    ),
     "wrong case": (resources(limits={CHIP.lower(): 1}), "InvalidContainer", f"mean {CHIP}?"),
     "two families": (
         job(roles={"Master": role(), "Worker": role(family="Ascend310")}),

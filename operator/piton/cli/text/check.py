@@ -42,7 +42,7 @@ def show_findings(screen: Screen, review: Review) -> None:
         )
 
 
-def _devices(number: int, resource: str) -> str:
+def _devices(number: float, resource: str) -> str:
     if not number:
         return "no chips"
     name = resource.removeprefix(names.VENDOR_PREFIX)

@@ -1,14 +1,15 @@
 """Prints `piton nodes`: a letter for each chip, or on a large cluster for each node."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import groupby
 
+from piton.api.share import ALL_CORES
 from piton.cli.terminal import Cell, Painted, Screen
 from piton.cli.text.formats import folded, natural_order, ranges
 from piton.cli.text.node_records import show_record
 from piton.cluster.wording import count, first_few
-from piton.diagnostics.nodes import UNKNOWN, Chip, ChipMap, NodeChips
+from piton.diagnostics.nodes import SHARED, UNKNOWN, Chip, ChipMap, NodeChips
 from piton.status.chip_states import ChipState
 
 _GLYPHS: dict[str, Painted] = {
@@ -69,10 +70,16 @@ def _rows(nodes: Sequence[NodeChips], *, fold: bool) -> list[list[Cell]]:
     rows: list[list[Cell]] = []
     for _, alike in groupby(nodes, lambda each: (each.chips, each.notes) if fold else each.name):
         same = list(alike)
-        glyphs = [_GLYPHS[chip.state] for chip in same[0].chips]
+        glyphs = list(map(_glyph, same[0].chips))
         remarks = "; ".join(_node_remarks(same[0]))
         rows += [[name, glyphs, remarks] for name in folded(each.name for each in same)]
     return rows
+
+
+def _glyph(chip: Chip) -> Painted:
+    if chip.state == ChipState.USED and chip.shared and chip.shared.cores < ALL_CORES:
+        return Painted(str(chip.shared.cores // 10), "blue")
+    return _GLYPHS[chip.state]
 
 
 def _node_remarks(node: NodeChips) -> Iterator[str]:
@@ -91,6 +98,9 @@ def _chip_remarks(chip: Chip) -> Iterator[str]:
     if problem:
         problem += f" ({chip.reason})" if chip.reason else ""
         yield f"{problem} {chip.code}" if chip.code else problem
+    if full := chip.shared:
+        of_all = f" of {full.all_memory:,}" if full.all_memory else ""
+        yield f"{full.cores}% and {full.memory:,}{of_all} MiB, {full.policy}"
     for job in chip.jobs:
         yield f"held for {job}" if chip.state == ChipState.HELD else job
 
@@ -99,7 +109,9 @@ def _overview(screen: Screen, groups: _Groups) -> None:
     nodes = [node for each in groups.values() for node in each]
     screen.heading(f"{len(nodes):,} nodes, one letter each. + is partly used.")
     _grid(screen, groups)
-    notable = [node for node in nodes if node.notes or any(chip.fault for chip in node.chips)]
+    notable = [
+        node for node in nodes if {*node.notes} - {SHARED} or any(chip.fault for chip in node.chips)
+    ]
     notable.sort(key=lambda node: _node_state(node) not in _WORST_FIRST)
     if rows := _rows(notable, fold=True):
         screen.heading(f"{count(len(notable), 'node')} to look at")
@@ -151,7 +163,7 @@ def _grid(screen: Screen, groups: _Groups) -> None:
         screen.say(*cells[start : start + across], indent=2)
 
 
-def _legend(screen: Screen, nodes: Iterable[NodeChips]) -> None:
+def _legend(screen: Screen, nodes: Sequence[NodeChips]) -> None:
     states = Counter(chip.state for node in nodes for chip in node.chips)
     line: list[Painted] = []
     screen.gap()
@@ -163,3 +175,5 @@ def _legend(screen: Screen, nodes: Iterable[NodeChips]) -> None:
         line += entry
     if line:
         screen.say(line)
+    if any(chip.shared for node in nodes for chip in node.chips):
+        screen.say("A digit is the tenths of a shared chip's cores that are booked.")

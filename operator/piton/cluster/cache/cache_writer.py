@@ -86,7 +86,7 @@ class CacheWriter:
         storage = cache.storage
         self._routes = {
             resources.POD: _timed_route(cache.pods, self._parse_pod, tracker.on_pod),
-            resources.NODE: _route(cache.nodes, Node.parse, tracker.on_node),
+            resources.NODE: _route(cache.nodes, Node.parse, self._on_node),
             resources.ASCEND_JOB: _route(cache.jobs, self._parse_job, tracker.on_job),
             resources.POD_GROUP: _route(cache.groups, self._parse_group, tracker.on_pod_group),
             resources.GANG: _route(cache.gangs, records.Gang.parse, tracker.on_gang),
@@ -184,6 +184,18 @@ class CacheWriter:
             old = None
         route.on_change(old, new, now)
 
+    def _on_node(self, old: Node | None, new: Node | None, now: float) -> None:
+        self._tracker.on_node(old, new, now)
+        if new and (not old or old.inventory != new.inventory):
+            for pod in [each for each in self._cache.pods.on_node(new.name) if each.occupies_node]:
+                if (located := self._located(pod)) != pod:
+                    self._tracker.on_pod(self._cache.pods.put(located), located, now)
+
+    def _located(self, pod: Pod) -> Pod:
+        """The pod with its node's ids, if it needs them. Either may be heard of first."""
+        node = self._cache.nodes.named(pod.node) if pod.has_only_logic_ids else None
+        return replace(pod, physical_ids=node.physical_ids) if node else pod
+
     def forget(self, resource: Resource, key: Key, uid: str, now: float) -> None:
         route = self._route_of(resource, key)
         unread = self._cache.unread.get(key)
@@ -258,7 +270,7 @@ class CacheWriter:
         """A Binding's reply has no pod in it, so its effect is assumed until the watch shows it."""
         pod = self._cache.pods.get(bind.key)
         if pod and pod.uid == bind.uid and not pod.node:
-            new = pod.bound_to(bind.node, bind.annotations)
+            new = self._located(pod.bound_to(bind.node, bind.annotations))
             self._tracker.on_pod(self._cache.pods.put(new), new, now)
 
     def wrote(self, action: WriteTable) -> None:
@@ -295,7 +307,7 @@ class CacheWriter:
         return replace(group, is_check=True) if is_check else group
 
     def _parse_pod(self, raw: Json, now: float) -> Pod:
-        pod = Pod.parse(raw, now)
+        pod = self._located(Pod.parse(raw, now))
         if pod.group or pod.scheduler != self._cache.settings.scheduler_name:
             return pod
         return pod.annotated({names.GROUP_NAME: pod.automatic_group})

@@ -1,13 +1,13 @@
 """Everything that Piton knows about the cluster. Decisions read it; `CacheWriter` writes it."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from piton.api import names
 from piton.api.base import Key, ObjectMeta, OwnerReference
 from piton.api.gang import GangStatus
+from piton.api.quantity import Tally
 from piton.api.resources import REPLICA_SET, STATEFUL_SET
 from piton.api.settings import Settings
 from piton.cluster.actions import Plan, Refusal, TableStamp
@@ -198,14 +198,14 @@ class ClusterCache:
             return plan.gang
         return gang.status if gang else None
 
-    def chips_held(self) -> Counter[tuple[str, str]]:
+    def chips_held(self) -> Tally[tuple[str, str]]:
         """By queue and resource."""
-        held = Counter[tuple[str, str]]()
+        held = Tally[tuple[str, str]]()
         for key in filter(self.should_run, self.gangs.active):
             group, gang = self.groups.get(key), self.gangs.get(key)
             for seat in gang.status.seats if gang else ():
                 if group and not seat.succeeded and (node := self.nodes.named(seat.node)):
-                    held[group.queue, node.family.resource] += len(seat.chips)
+                    held[group.queue, node.family.resource] += seat.amount
         return held
 
     def table_of(self, job: Key) -> Table | None:

@@ -15,7 +15,7 @@ _KEPT_SECONDS = 120
 
 
 class Departure(NamedTuple):
-    chips: int
+    chips: float
     bound_at: float | None
     left_at: float | None
     """None for a pod that was removed before it had ended."""

@@ -37,7 +37,7 @@ class RecentUse:
     def is_due(self, now: float) -> bool:
         return self._sampled_at is None or next_sample_at(self._sampled_at) <= now
 
-    def sample(self, held: Mapping[tuple[str, str], int], now: float) -> None:
+    def sample(self, held: Mapping[tuple[str, str], float], now: float) -> None:
         """Count these chips, by queue and resource, as held since the last sample."""
         elapsed, self._sampled_at = now - (self._sampled_at or now), now
         faded = {key: self._faded(each, elapsed) for key, each in self._chip_seconds.items()}

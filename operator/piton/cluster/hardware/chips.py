@@ -1,15 +1,36 @@
-"""Parses chip names, such as Ascend910-3, into the chip numbers that Piton uses inside."""
+"""Parses chip names, such as Ascend910-3, into the chip numbers that Piton uses inside.
+
+Those plain numbers are always physical ids. The other kind of id is a `LogicId`.
+"""
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from piton.api import names
 from piton.cluster.hardware.families import Family
 
-# Ascend 950's plugin names its chips npu. Piton reads its reports, but does not schedule its chips.
-_FAMILY = f"({'|'.join(Family)}|npu)"
+_FAMILY = f"({'|'.join(Family)})"
 _WHOLE = re.compile(rf"{_FAMILY}-(\d{{1,3}})")
 _SLICE = re.compile(rf"{_FAMILY}-[\w.]+-\d+-(\d{{1,3}})(?:_(\d+))?")
+
+
+@dataclass(frozen=True, slots=True)
+class LogicId:
+    """The number by which a node's driver, and so a container, knows a chip.
+
+    It is no int, so that mypy refuses one in place of a physical id, and the other way round.
+    """
+
+    number: int
+
+
+def logic_names(family: Family, ids: Iterable[LogicId]) -> str:
+    return family.chips(each.number for each in ids)
+
+
+def parse_logic_list(text: str) -> frozenset[LogicId]:
+    return frozenset(map(LogicId, parse_chip_list(text)))
 
 
 def family_in(texts: Iterable[str]) -> Family | None:

@@ -14,6 +14,7 @@ class Family(StrEnum):
     ASCEND_910 = "Ascend910"
     ASCEND_310P = "Ascend310P"
     ASCEND_310 = "Ascend310"
+    ASCEND_950 = "npu"
 
     @cached_property
     def resource(self) -> str:
@@ -24,6 +25,11 @@ class Family(StrEnum):
 
     def chips(self, numbers: Iterable[int]) -> str:
         return ",".join(map(self.chip, numbers))
+
+    @property
+    def model(self) -> str:
+        """How people, and the labels of its nodes, name the family."""
+        return "Ascend950" if self is Family.ASCEND_950 else self.value
 
 
 class FamilyRow(NamedTuple):
@@ -36,6 +42,12 @@ class FamilyRow(NamedTuple):
     has_static_vnpus: bool
     plugin_describes_vnpus: bool
     """The device plugin writes the device configuration of a pod with a vNPU. Else Piton does."""
+    most_shared_memory: int
+    """The MiB of its largest chip. 0 if its chips cannot be shared."""
+    has_logic_ids: bool
+    """A container knows a chip by another number than the node's reports do."""
+    has_fabric_levels: bool
+    """A chip has addresses at each level of the fabric and no IP, and its rank table is 2.0."""
 
 
 FAMILIES = {
@@ -45,6 +57,9 @@ FAMILIES = {
         ring_controllers=("ascend-310P",),
         has_static_vnpus=True,
         plugin_describes_vnpus=False,
+        most_shared_memory=0,
+        has_logic_ids=False,
+        has_fabric_levels=False,
     ),
     Family.ASCEND_910: FamilyRow(
         node_chooses_kind=True,
@@ -52,6 +67,9 @@ FAMILIES = {
         ring_controllers=("ascend-910", "ascend-910b", "huawei.com.npu"),
         has_static_vnpus=True,
         plugin_describes_vnpus=True,
+        most_shared_memory=64 * 1024,
+        has_logic_ids=False,
+        has_fabric_levels=False,
     ),
     Family.ASCEND_310: FamilyRow(
         node_chooses_kind=False,
@@ -59,6 +77,19 @@ FAMILIES = {
         ring_controllers=(),
         has_static_vnpus=False,
         plugin_describes_vnpus=False,
+        most_shared_memory=0,
+        has_logic_ids=False,
+        has_fabric_levels=False,
+    ),
+    Family.ASCEND_950: FamilyRow(
+        node_chooses_kind=True,
+        checks_card_strategy=False,
+        ring_controllers=(),
+        has_static_vnpus=False,
+        plugin_describes_vnpus=False,
+        most_shared_memory=144 * 1024,
+        has_logic_ids=True,
+        has_fabric_levels=True,
     ),
 }
 BY_RESOURCE = {family.resource: family for family in Family}

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from piton.api import names
+from piton.api.network import Policy
 from piton.cluster.hardware.families import FAMILIES, Family
 
 
@@ -29,6 +31,16 @@ class Criterion(Enum):
     COST = auto()
     DAMAGE_PLUS_COST = auto()
     FREE = auto()
+    GROUPS_THEN_FREE = auto()
+    """The groups that would do and that the pod does not need, and then the free chips."""
+
+
+class Form(NamedTuple):
+    """What the annotations of an Ascend 950 node say that it is."""
+
+    card: str = ""
+    in_super_pod: bool = False
+    in_rack: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +61,10 @@ class Kind:
     """Chips per pod that are legal only in a job of one pod."""
     most_pods: int | None = None
     node_labels: Mapping[str, str] = field(default_factory=dict)
+    table_bytes: int = 0
+    """What a chip usually takes in a rank table of version 2.0."""
+    also_suits: tuple[str, ...] = ()
+    """The other kinds of node that are wired as these rules assume."""
 
     # How the kind is named
     accelerator_types: str | None = None
@@ -59,6 +75,16 @@ class Kind:
     """The job labels that choose this kind within its family. First match wins."""
     chip_names: str | None = None
     """A pattern for the chip name of a node that has no accelerator-type. First match wins."""
+    form: Form | None = None
+    """The form of a node that has this kind, if it is no larger. First match wins."""
+
+    @property
+    def is_of_nodes(self) -> bool:
+        """Whether a node can have this kind. Otherwise only a job can name it."""
+        return self.accelerator_types is not None or self.form is not None
+
+    def suits(self, other: "Kind") -> bool:
+        return other is self or other.name in self.also_suits
 
     def sizes(self, *, distributed: bool) -> list[int]:
         return sorted(size for size in self.rules if not (distributed and size in self.lone_sizes))
@@ -83,6 +109,7 @@ def _in_pairs(node_size: int) -> dict[int, ChipRule]:
 
 _INTACT_THEN_FULL = (Criterion.DAMAGE, Criterion.COST, Criterion.FREE)
 _BEST_FIT = (Criterion.COST, Criterion.FREE)
+_MESHED_CARDS, _CARDS = Form("300I-Atlas350-4p"), Form("300I-Atlas350")
 # These favour leaving an even number of chips in a group of four.
 _COSTS_OF_ONE = {1: {1: 0, 3: 1, 2: 2, 4: 3}}
 _COSTS_OF_TWO = {2: {2: 0, 4: 1, 3: 2}}
@@ -112,6 +139,7 @@ KINDS = (
         family=Family.ASCEND_910,
         networked=True,
         accelerator_types="module-910b-16",
+        also_suits=("module-910b-8",),
         policies=("chip8-node16",),
         chip_names=r"910B\d.*",
     ),
@@ -160,6 +188,7 @@ KINDS = (
         networked=True,
         lone_sizes=(1,),
         accelerator_types="module-a3-16(-super-pod)?",
+        also_suits=("module-a3-8",),
         policies=("chip2-node16", "module-a3-16", "chip2-node8", "chip2-node16-sp"),
         chip_names=".*",
     ),
@@ -184,6 +213,7 @@ KINDS = (
         order=_INTACT_THEN_FULL,
         family=Family.ASCEND_910,
         networked=True,
+        also_suits=("module", "half"),
         policies=("chip4-node8",),
     ),
     Kind(
@@ -194,6 +224,7 @@ KINDS = (
         order=_INTACT_THEN_FULL,
         family=Family.ASCEND_910,
         networked=True,
+        also_suits=("module", "half"),
         policies=("chip4-node16",),
     ),
     Kind(
@@ -203,7 +234,92 @@ KINDS = (
         rules=_up_to(ChipRule.ANY, 16),
         order=_INTACT_THEN_FULL,
         family=Family.ASCEND_910,
+        also_suits=("card",),
         policies=("chip1-node16",),
+    ),
+    Kind(
+        "atlas-350-8",
+        node_size=8,
+        group_size=8,
+        rules=_up_to(ChipRule.ANY, 8),
+        order=_INTACT_THEN_FULL,
+        family=Family.ASCEND_950,
+        table_bytes=240,
+        policies=("chip1-node8",),
+        form=_CARDS,
+    ),
+    Kind(
+        "atlas-350-16",
+        node_size=16,
+        group_size=16,
+        rules=_up_to(ChipRule.ANY, 16),
+        order=_INTACT_THEN_FULL,
+        family=Family.ASCEND_950,
+        also_suits=("atlas-350-8",),
+        table_bytes=240,
+        policies=("chip1-node16",),
+        form=_CARDS,
+    ),
+    Kind(
+        "atlas-350-mesh-8",
+        node_size=8,
+        group_size=4,
+        rules=_in_fours(8),
+        order=(Criterion.GROUPS_THEN_FREE,),
+        family=Family.ASCEND_950,
+        networked=True,
+        table_bytes=620,
+        policies=("chip4-node8",),
+        form=_MESHED_CARDS,
+    ),
+    Kind(
+        "atlas-350-mesh-16",
+        node_size=16,
+        group_size=4,
+        rules=_in_fours(16),
+        order=(Criterion.GROUPS_THEN_FREE,),
+        family=Family.ASCEND_950,
+        networked=True,
+        also_suits=("atlas-350-mesh-8",),
+        table_bytes=620,
+        policies=("chip4-node16",),
+        form=_MESHED_CARDS,
+    ),
+    Kind(
+        "atlas-850",
+        node_size=8,
+        group_size=8,
+        rules=_up_to(ChipRule.ANY, 8),
+        order=_INTACT_THEN_FULL,
+        family=Family.ASCEND_950,
+        networked=True,
+        table_bytes=990,
+        policies=("chip8-node8",),
+        form=Form(),
+    ),
+    Kind(
+        "atlas-850-super-pod",
+        node_size=8,
+        group_size=8,
+        rules=_up_to(ChipRule.ANY, 8),
+        order=(Criterion.FREE,),
+        family=Family.ASCEND_950,
+        networked=True,
+        table_bytes=1215,
+        policies=("chip8-node8-sp",),
+        form=Form(in_super_pod=True),
+    ),
+    Kind(
+        "atlas-950",
+        node_size=8,
+        group_size=8,
+        rules=_up_to(ChipRule.ANY, 8),
+        order=(Criterion.FREE,),
+        family=Family.ASCEND_950,
+        networked=True,
+        table_bytes=1300,
+        policies=("chip8-node8-ra64-sp",),
+        form=Form(in_super_pod=True, in_rack=True),
     ),
     Kind(
         "310-card",
@@ -266,7 +382,16 @@ KINDS = (
 )
 
 BY_NAME = {kind.name: kind for kind in KINDS}
-BY_POLICY = {value: kind for kind in KINDS for value in kind.policies}
+BY_POLICY = {
+    family: {value: kind for kind in KINDS if kind.family is family for value in kind.policies}
+    for family in Family
+}
+POLICIES = tuple(dict.fromkeys(value for kind in KINDS for value in kind.policies))
+BLOCK_POLICIES = {
+    **dict.fromkeys(("chip2-node16-sp", "chip2-node8-sp", "chip8-node8-sp"), Policy.SUPER_POD),
+    "chip8-node8-ra64-sp": Policy.RACKS,
+}
+"""The policies under which a job is placed in blocks, and how."""
 STRATEGIES_310 = ("chip", "card")
 
 
@@ -289,6 +414,10 @@ def kind_of_node(labels: Mapping[str, str], chips: int, family: Family) -> Kind 
         return next((kind for kind in own if _matches(kind.accelerator_types, named)), None)
     sized, chip_name = (k for k in own if k.node_size == chips), labels.get(names.CHIP_NAME, "")
     return next((kind for kind in sized if _matches(kind.chip_names, chip_name)), None)
+
+
+def kind_of_form(form: Form, chips: int) -> Kind | None:
+    return next((kind for kind in KINDS if kind.form == form and chips <= kind.node_size), None)
 
 
 def _matches(pattern: str | None, text: str) -> bool:

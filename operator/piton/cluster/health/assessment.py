@@ -72,6 +72,7 @@ class Health:
     """The node is used last."""
     listed_free: frozenset[int] | None = None
     super_pod: int | None = None
+    rack: int | None = None
 
     # For running pods
     broken: Fault | None = None
@@ -121,6 +122,7 @@ def assess(
         flickering_chips=chips.flickering(),
         listed_free=devices.free,
         super_pod=devices.super_pod,
+        rack=devices.rack,
         broken=broken,
         sub_healthy=slow,
         faulty_chips=faulty,
@@ -243,7 +245,7 @@ class _ChipAssessor(NamedTuple):
         if devices.network_unhealthy is None:
             detail = "the device plugin reports no -NetworkUnhealthy list"
             state = "of unknown network health"
-            return {chip: Fault(node.name, state, chip, detail=detail) for chip in node.inventory}
+            return {chip: self.fault(state, chip, detail=detail) for chip in node.inventory}
         ports = devices.worst(network=True).values()
         down = {port.chip for port in ports if port.is_serious or port.level == "SubHealthFault"}
         down |= devices.network_unhealthy

@@ -73,7 +73,7 @@ def read_shard(meta: ObjectMeta, data: Mapping[str, str], written_at: float) -> 
 def _read_entry(meta: ObjectMeta, written_at: float, raw: object) -> Entry:
     if meta.name.startswith(DEVICES):
         info = wire.DeviceInfo.model_validate(raw)
-        devices = reports.devices_of(info.device_list, info.super_pod_id, {})
+        devices = reports.devices_of(info.device_list, info, {})
         text = info.device_list.get(f"{devices.family.resource}-Fault", "")
         listed = json.loads(text) if _PUBLIC in text else ()
         faults = map(wire.ChipFaultEntry.model_validate, listed)

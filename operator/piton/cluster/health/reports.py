@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -61,6 +61,7 @@ class NodeFault(NamedTuple):
 class Devices:
     family: Family = Family.ASCEND_910
     super_pod: int | None = None
+    rack: int | None = None
     free: frozenset[int] | None = None
     unhealthy: frozenset[int] = frozenset()
     network_unhealthy: frozenset[int] | None = None
@@ -135,7 +136,7 @@ def read_device_report(meta: ObjectMeta, data: Mapping[str, str], written_at: fl
             parsed = json.loads(data["DeviceInfoCfg"])
             config = wire.DeviceInfoCfg.model_validate(parsed)
             wrong = config.check_code != wire.check_code(parsed.get("DeviceInfo"))
-        devices = devices_of(config.device_info.device_list, config.super_pod_id, data)
+        devices = devices_of(config.device_info.device_list, config, data)
     except UnreadableError as error:
         return Report(meta, written_at, unreadable=str(error))
     return Report(meta, written_at, devices=devices, wrong_check_code=wrong)
@@ -154,11 +155,14 @@ def read_node_report(meta: ObjectMeta, data: Mapping[str, str], written_at: floa
     return Report(meta, written_at, verdict=node_verdict(config.node_info), wrong_check_code=wrong)
 
 
-def devices_of(lists: Mapping[str, str], super_pod: int | None, data: Mapping[str, str]) -> Devices:
+def devices_of(
+    lists: Mapping[str, str], at: wire.DeviceInfo | wire.DeviceInfoCfg, data: Mapping[str, str]
+) -> Devices:
     with reading("SwitchInfoCfg"):
         switch = wire.SwitchInfoCfg.model_validate_json(data.get("SwitchInfoCfg") or "{}")
     isolated = data.get("ManuallySeparateNPU", "")
-    return _devices(tuple(lists.items()), super_pod, switch_verdict(switch), isolated)
+    devices = _devices(tuple(lists.items()), at.super_pod_id, switch_verdict(switch), isolated)
+    return devices if at.rack_id is None else replace(devices, rack=at.rack_id)
 
 
 # Most nodes say the same, and say it again every few minutes.

@@ -14,9 +14,18 @@ from piton.api.base import Json, ObjectMeta, first_problem
 from piton.api.devices import BaseDeviceInfo, FaultRecord
 from piton.api.node_check import CheckResult
 from piton.api.node_record import Entry, read_record
-from piton.cluster.hardware.chips import family_in, parse_chip_list, static_slices_in, whole_chip
-from piton.cluster.hardware.families import Family
-from piton.cluster.hardware.kinds import Kind, kind_of_node
+from piton.api.quantity import UNIT
+from piton.api.share import ALL_CORES
+from piton.cluster.hardware import shares
+from piton.cluster.hardware.chips import (
+    LogicId,
+    family_in,
+    parse_chip_list,
+    static_slices_in,
+    whole_chip,
+)
+from piton.cluster.hardware.families import FAMILIES, Family
+from piton.cluster.hardware.kinds import Form, Kind, kind_of_form, kind_of_node
 from piton.cluster.objects.matcher import Matcher
 from piton.cluster.objects.requirements import NPU_PREFIXES, NodeTerm, PodRequirements
 from piton.cluster.objects.selectors import matches
@@ -51,6 +60,9 @@ class Node:
     cordoned: bool
     taints: tuple[core.Taint, ...]
     allocatable: Mapping[str, int]
+    """Shared chips count as chips here, though the kubelet counts their per cents."""
+    offers_shares: bool
+    """Its device plugin does."""
     address: str
     has_npus: bool
     family: Family
@@ -62,6 +74,8 @@ class Node:
     isolated: bool
     """ClusterD has marked the whole node unhealthy."""
     super_pod: int
+    rack: int | None
+    card_form: str
     server_index: int
     quarantined: frozenset[int]
     quarantine_reasons: Mapping[int, str]
@@ -89,6 +103,13 @@ class Node:
         if not quarantine_problem:
             # An older `piton release` leaves the reasons behind.
             reasons = {chip: text for chip, text in reasons.items() if chip in quarantined}
+        family = family_in(listed) or family_in(status.capacity) or Family.ASCEND_910
+        offers_shares = status.capacity.get(family.resource, 0) >= ALL_CORES * UNIT
+        allocatable = dict(status.allocatable)
+        if offers_shares:
+            allocatable[family.resource] = allocatable.get(family.resource, 0) // ALL_CORES
+        if FAMILIES[family].has_logic_ids:
+            problem = problem or _without_logic_id(listed)
         return cls(
             meta=node.metadata.changed(annotations={}),
             labels=node.metadata.labels,
@@ -97,15 +118,18 @@ class Node:
             marked_silent_at=since.get("Unknown"),
             cordoned=node.spec.unschedulable,
             taints=node.spec.taints,
-            allocatable=status.allocatable,
+            allocatable=allocatable,
+            offers_shares=offers_shares,
             address=next((a.address for a in status.addresses if a.type == "InternalIP"), ""),
             has_npus=bool(inventory) or any(name.startswith(NPU_PREFIXES) for name in capacity),
-            family=family_in(listed) or family_in(status.capacity) or Family.ASCEND_910,
+            family=family,
             inventory=inventory,
             static_slices=static_slices,
             inventory_problem=problem,
             isolated=annotations.get(names.NODE_HEALTHY_STATUS) == "UnHealthy",
             super_pod=_position(annotations.get(names.SUPER_POD_ID, "")),
+            rack=_position(annotations[names.RACK_ID]) if names.RACK_ID in annotations else None,
+            card_form=annotations.get(names.CARD_FORM, ""),
             server_index=_position(annotations.get(names.SERVER_INDEX, "")),
             quarantined=quarantined,
             quarantine_reasons=reasons,
@@ -124,12 +148,53 @@ class Node:
     @cached_property
     def kind(self) -> Kind | None:
         # The size comes from the highest chip number, so a missing chip does not change the kind.
-        size = max(self.inventory, default=-1) + 1
-        return kind_of_node(self.labels, size, self.family)
+        size = max((each.number for each in self.physical_ids), default=-1) + 1
+        if not FAMILIES[self.family].has_fabric_levels:
+            return kind_of_node(self.labels, size, self.family)
+        in_super_pod = self.super_pod >= 0 and not self.card_form
+        form = Form(self.card_form, in_super_pod, in_super_pod and self.rack is not None)
+        return kind_of_form(form, size)
+
+    def suits(self, kind: Kind) -> bool:
+        """Whether the node is wired as the kind's rules assume, as far as it says."""
+        if not self.kind or kind.suits(self.kind):
+            return True
+        if self.kind.form is not None or names.ACCELERATOR_TYPE in self.labels:
+            return False
+        # A chip's name does not tell a server from a host with cards.
+        return names.CHIP_NAME not in self.labels or not kind.networked
+
+    def logic_id(self, chip: int) -> LogicId:
+        info = self.inventory.get(chip) if FAMILIES[self.family].has_logic_ids else None
+        return LogicId(info.device_id if info and info.device_id is not None else chip)
+
+    @property
+    def physical_ids(self) -> dict[LogicId, int]:
+        return {self.logic_id(chip): chip for chip in self.inventory}
+
+    @cached_property
+    def is_shared(self) -> bool:
+        """Whether whole-chip pods must keep off. The kubelet would refuse them."""
+        return self.offers_shares or self.labels.get(names.SHARED_NODE) == "true"
+
+    @cached_property
+    def chip_memory(self) -> int:
+        return shares.chip_memory(self.labels)
+
+    @property
+    def sharing_problem(self) -> str:
+        """Nothing ties the administrator's label to the device plugin's flags."""
+        if not self.is_shared or not self.inventory:
+            return ""
+        if not self.offers_shares:
+            return f"its device plugin lacks -shareDevCount={ALL_CORES}"
+        if self.labels.get(names.SHARED_NODE) != "true":
+            return f"it lacks label {names.SHARED_NODE}=true"
+        return "" if self.chip_memory else f"label {names.CHIP_MEMORY} is not like 64G"
 
     @cached_property
     def unaddressed(self) -> frozenset[int]:
-        chips = self.inventory.items()
+        chips = () if FAMILIES[self.family].has_fabric_levels else self.inventory.items()
         return frozenset(chip for chip, info in chips if not is_usable_address(info.ip))
 
 
@@ -140,8 +205,17 @@ def _inventory(text: str | None) -> tuple[dict[str, BaseDeviceInfo], str]:
         listed = _INVENTORY.validate_json(text)
     except ValidationError as error:
         return {}, f"annotation {names.BASE_DEVICE_INFOS} is unreadable: {first_problem(error)}"
-    # Ascend 950's chips are not ours to give out.
     return {name: info for name, info in listed.items() if family_in([name])}, ""
+
+
+def _without_logic_id(listed: Mapping[str, BaseDeviceInfo]) -> str:
+    """With a wrong id, a container would get another pod's chip."""
+    seen: set[int | None] = {None}
+    for name, info in listed.items():
+        if info.device_id in seen:
+            return f"annotation {names.BASE_DEVICE_INFOS} gives {name[:40]} no DeviceID of its own"
+        seen.add(info.device_id)
+    return ""
 
 
 def _quarantine(text: str) -> tuple[frozenset[int], str]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from piton.api.quantity import UNIT
+from piton.api.share import Share
 from piton.cluster.hardware.vnpu import Slice
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.requirements import HostPort
@@ -17,6 +18,7 @@ class NodeUsage:
         self.ports: list[HostPort] = []
         self.used: set[int] = set()
         self.slices: dict[int, list[Slice]] = {}
+        self.shares: dict[int, list[Share]] = {}
         self.pod_with_unknown_chips = ""
         self.awaiting_plugin = [pod for pod in self.pods if pod.awaits_device_plugin]
         for pod in self.pods:
@@ -25,7 +27,11 @@ class NodeUsage:
             if pod.slice:
                 for chip in pod.chips:
                     self.slices.setdefault(chip, []).append(pod.slice)
+            elif share := pod.requirements.share:
+                for chip in pod.chips:
+                    self.shares.setdefault(chip, []).append(share)
             else:
                 self.used.update(pod.chips)
-            if len(pod.chips) < (pod.requirements.chips or bool(pod.requirements.vnpu)):
+            asked = pod.requirements
+            if len(pod.chips) < (asked.chips or bool(asked.vnpu or asked.share)):
                 self.pod_with_unknown_chips = str(pod.meta.key)

@@ -11,8 +11,10 @@ from piton.api import core, names
 from piton.api.base import Json, Key, ObjectMeta
 from piton.api.devices import configuration_in
 from piton.api.gang import GangStatus
+from piton.api.share import Share
 from piton.cluster.actions import earliest
-from piton.cluster.hardware.chips import parse_chip_list, slice_group
+from piton.cluster.hardware.chips import LogicId, parse_chip_list, parse_logic_list, slice_group
+from piton.cluster.hardware.families import FAMILIES
 from piton.cluster.hardware.vnpu import TEMPLATES, Slice
 from piton.cluster.objects import pod_status
 from piton.cluster.objects.pod_status import Ending, Outcome, Restarts, Stall
@@ -69,6 +71,8 @@ class Pod:
     """When we first saw that the pod had ended badly. The node's own clock is not trusted."""
     ended_at: float | None = None
     """When the API server was told that the pod had ended, if it noted that."""
+    physical_ids: Mapping[LogicId, int] | None = None
+    """Its node's, if only they can tell which chips the pod has."""
 
     @classmethod
     def parse(cls, raw: Json, now: float) -> Self:
@@ -79,10 +83,14 @@ class Pod:
         succeeded = ending.outcome is Outcome.SUCCEEDED
         main = next((each.name for each in pod_status.main_containers(spec)), "")
         bound, unbound = _pod_scheduled(status, "True"), _pod_scheduled(status, "False")
+        node = raw["spec"].get("nodeName") or ""
         return cls(
             meta=meta,
-            requirements=requirements,
-            node=raw["spec"].get("nodeName") or "",
+            # The device plugin goes by the annotations, which a bind copies from the labels.
+            requirements=requirements.sharing(
+                Share.read(meta.annotations if node else meta.labels)
+            ),
+            node=node,
             bound_at=bound.last_transition_time if bound else None,
             main_container=main,
             started_at=pod_status.started_at(status, main),
@@ -113,6 +121,7 @@ class Pod:
         if old.node and not pod.node:
             # This version predates our bind, which the watch has yet to show.
             pod = pod.bound_to(old.node, old.meta.annotations)
+            pod = replace(pod, physical_ids=old.physical_ids)
         if old.restarts.total and old.restarts.total == pod.restarts.total:
             pod = replace(pod, restarts=old.restarts)
         if old.failed_at is not None:
@@ -123,7 +132,12 @@ class Pod:
         return pod
 
     def bound_to(self, node: str, annotations: Mapping[str, str]) -> Self:
-        return replace(self.annotated(annotations), node=node)
+        return replace(self.annotated(annotations).sharing(Share.read(annotations)), node=node)
+
+    def sharing(self, share: Share | None) -> Self:
+        requirements = self.requirements.sharing(share)
+        unchanged = requirements is self.requirements
+        return self if unchanged else replace(self, requirements=requirements)
 
     def annotated(self, annotations: Mapping[str, str]) -> Self:
         if annotations.items() <= self.meta.annotations.items():
@@ -228,7 +242,7 @@ class Pod:
 
     @cached_property
     def chips(self) -> frozenset[int]:
-        """The chips that its annotations name. A pod that asks for none can claim none."""
+        """The physical ids of its chips. A pod that asks for none can claim none."""
         annotations = self.meta.annotations
         assigned = annotations.get(self.requirements.resource, "")
         if not self.requirements.units or not self.node:
@@ -236,14 +250,29 @@ class Pod:
         if self.requirements.vnpu:
             numbers = map(whole_number, assigned.partition("-")[0].split(","))
             return frozenset(number for number in numbers if number is not None)
-        if not self.requirements.chips and (described := configuration_in(annotations)):
+        if not self.requirements.family and (described := configuration_in(annotations)):
             # For a static vNPU the plugin writes nothing else.
             numbers = map(whole_number, (each.device_id for each in described.devices))
             return frozenset(number for number in numbers if number is not None)
+        real = annotations.get(names.ASCEND_REAL, "")
         try:
-            return parse_chip_list(annotations.get(names.ASCEND_REAL) or assigned)
+            if not self.has_only_logic_ids:
+                return parse_chip_list(real or assigned)
+            logic, physical = parse_logic_list(assigned), self.physical_ids or {}
+            if logic <= physical.keys():
+                return frozenset(physical[each] for each in logic)
+            return parse_chip_list(real)
         except ValueError:
             return frozenset()
+
+    @property
+    def has_only_logic_ids(self) -> bool:
+        """The device plugin may write no AscendReal, or copy the logic ids into it."""
+        annotations, family = self.meta.annotations, self.requirements.family
+        if not (family and FAMILIES[family].has_logic_ids and family.resource in annotations):
+            return False
+        real = annotations.get(names.ASCEND_REAL)
+        return not real or set(real.split(",")) == set(annotations[family.resource].split(","))
 
     @cached_property
     def slice(self) -> Slice | None:

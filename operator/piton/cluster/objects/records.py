@@ -23,7 +23,9 @@ from piton.api.devices import RankTableStatus, members_in
 from piton.api.gang import GangStatus
 from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB
+from piton.api.share import ALL_CORES
 from piton.api.terms import Terms
+from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.pod import whole_number
 from piton.cluster.objects.selectors import Selector, from_label_selector
 
@@ -139,6 +141,12 @@ class Group:
         """The AscendJob that owns it."""
         return owning_job(self.meta)
 
+    def least_resources(self, *, in_shares: bool) -> dict[str, int]:
+        """Its minResources, with the per cents that a sharing job asks for counted as chips."""
+        least = self.spec.min_resources
+        shared = least.keys() & BY_RESOURCE.keys() if in_shares else ()
+        return least | {resource: least[resource] // ALL_CORES for resource in shared}
+
     @property
     def queue(self) -> str:
         return "" if self.is_check else self.other_queue or self.spec.queue or names.DEFAULT_QUEUE
@@ -230,7 +238,7 @@ class Table:
     @property
     def members(self) -> str:
         """The digest of the pods that a completed table lists."""
-        complete = self.status in ("completed", "compressed")
+        complete = self.status in ("completed", "compressed", "omitted")
         return self.meta.annotations.get(names.MEMBERS, "") if complete else ""
 
     @property

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from piton.api import core, names
 from piton.api.base import Json, ObjectMeta
 from piton.api.quantity import UNIT
+from piton.api.share import ALL_CORES, Share
 from piton.cluster.hardware.families import BY_RESOURCE, Family
 from piton.cluster.hardware.vnpu import VnpuRequest
 from piton.cluster.objects import selectors
@@ -71,11 +72,13 @@ class PodRequirements(NamedTuple):
     requests: tuple[tuple[str, int], ...] = ()
     resource: str = ""
     """The Ascend resource that the pod asks for, if any."""
-    units: int = 0
+    units: float = 0
+    """How much of it. A share is a fraction of a chip, here and in `requests`."""
     chips: int = 0
     """The units, if they are whole chips."""
     vnpu: VnpuRequest | None = None
     """Set if the units are AI cores."""
+    share: Share | None = None
     peers: Selector | None = None
     """The selector of the pod's first preferred pod affinity."""
     node_selector: Selector = ()
@@ -95,6 +98,24 @@ class PodRequirements(NamedTuple):
     @property
     def family(self) -> Family | None:
         return BY_RESOURCE.get(self.resource)
+
+    @property
+    def as_written(self) -> int:
+        """The units as the pod's spec has them, and as Kubernetes counts them."""
+        return self.share.cores if self.share else int(self.units)
+
+    @property
+    def model(self) -> str:
+        return self.family.model if self.family else self.resource
+
+    def sharing(self, share: Share | None) -> "PodRequirements":
+        """With the request read as this share. Unchanged unless it equals the share's cores."""
+        if not share or self.chips != share.cores:
+            return self
+        requests = dict(self.requests) | {self.resource: share.cores * UNIT // ALL_CORES}
+        return self._replace(
+            requests=tuple(requests.items()), units=share.fraction, chips=0, share=share
+        )
 
     def tolerates(self, taint: core.Taint) -> bool:
         forms = product((taint.key, ""), (taint.value, None), (taint.effect, ""))

@@ -150,7 +150,7 @@ class NodeReservations:
             free = not node.cordoned and node.name not in self.earmarked
             return bool(wanted and free and not self._health(node).closed)
 
-        def load(node: Node) -> tuple[int, int]:
+        def load(node: Node) -> tuple[int, float]:
             pods = (pod for pod in self._cache.pods.on_node(node.name) if pod.occupies_node)
             promised = self._chips_by_queue.get(node.name, Counter()).total()
             busy = max(sum(pod.requirements.units for pod in pods), promised)

@@ -157,13 +157,15 @@ class Snapshot:
             ports=list(staying.ports),
             used=set(staying.used),
             slices={chip: list(parts) for chip, parts in staying.slices.items()},
+            shares={chip: list(booked) for chip, booked in staying.shares.items()},
             pod_with_unknown_chips=staying.pod_with_unknown_chips,
         )
         overdue = self.now - self.settings.bind_timeout_seconds
         for pod in staying.awaiting_plugin:
             if pod.placed_at < overdue and pod.requirements.chips != len(node.inventory):
                 capacity.stuck_pods[pod.requirements.units] = str(pod.meta.key)
-        ours = set() if staying is whole else {*whole.used, *whole.slices} - staying.used
+        ours = set() if staying is whole else {*whole.used, *whole.slices, *whole.shares}
+        ours -= staying.used
         promised_to = None
         for claim in self.claims_on(node.name):
             if self._is_for(claim, gang):
@@ -182,8 +184,10 @@ class Snapshot:
             capacity.reservation = self.reservations.obstacle(node, gang)
         if promised_to and capacity.held >= node.inventory.keys():
             capacity.reservation = f"held for job {job_name(self.cache, promised_to)}"
-        if health.listed_free is not None and (
-            unlisted := node.inventory.keys() - health.listed_free - capacity.used - ours
+        # A shared chip leaves the plugin's list when it is full, and the books know that sooner.
+        listed = None if node.is_shared else health.listed_free
+        if listed is not None and (
+            unlisted := node.inventory.keys() - listed - capacity.used - ours
         ):
             excused = self.cache.pods.just_released(node.name, self.now)
             capacity.withheld = unlisted - excused.keys()
@@ -358,7 +362,10 @@ def _all_statuses(snapshot: Snapshot) -> dict[Key, GangStatus]:
 def _idle_chips(snapshot: Snapshot) -> list[tuple[Node, int]]:
     usage = snapshot.cache.pods.usage
     nodes = sorted(snapshot.cache.our_nodes(), key=lambda node: node.name)
-    return [(node, len(node.inventory.keys() - usage(node.name).used)) for node in nodes]
+    return [
+        (node, 0 if node.is_shared else len(node.inventory.keys() - usage(node.name).used))
+        for node in nodes
+    ]
 
 
 def _nodes_by_pod(snapshot: Snapshot) -> dict[str, str]:

@@ -24,12 +24,18 @@ from piton.workloads.ascendjob.limits import MOST_REPLICAS
 from piton.workloads.ascendjob.misplaced_keys import Metadata, misplaced_keys
 from piton.workloads.chip_request import ChipRequest
 from piton.workloads.errors import InvalidJobError
-from piton.workloads.external.request import chip_request, hard_constraints, warnings
+from piton.workloads.external.request import (
+    chip_request,
+    hard_constraints,
+    warnings,
+    with_shares,
+)
 from piton.workloads.external.sizing import MINIMUM_KEYS
 from piton.workloads.hardware_checks import RESOURCES, hardware_errors, unknown_request
 from piton.workloads.parsing import parse_around_errors
 from piton.workloads.pod_advice import pod_warnings
 from piton.workloads.pod_limits import MOST_KINDS_OF_POD, check_pod_limits
+from piton.workloads.table_size import overflow_warnings
 
 _IN_LOWER_CASE = {each.lower() for each in RESOURCES}
 _ANNOTATIONS = {*options.ANNOTATIONS, *MINIMUM_KEYS, names.QUEUE_NAME}
@@ -89,6 +95,7 @@ def _judge_gang(
     is_whole = is_whole and not named and all(each.replicas > 0 for each in pods)
     has_keys = named in groups if named else workload.is_one_gang
     owner = None if named else workload.owner_set
+    pods = dict(zip(pods, with_shares(group, owner, pods.values()), strict=True))
     request = _request(settings, group, owner, pods)
     errors, by_default = _hardware_errors(request, is_whole=is_whole)
     errors += _unknown_resources(request, pods)
@@ -98,6 +105,9 @@ def _judge_gang(
     advice += (_on_template(each, last) for each in warnings(request, owner, [pod]))
     for part, template in zip(request.parts[:-1], pods, strict=False):
         advice += pod_warnings(part, (*template.path, "spec"), request.options)
+    if not errors:
+        terms = request.terms(workload.meta.name, 1, list(pod.table_volumes), None)
+        advice += (r._replace(path=last.path) for r in overflow_warnings(terms, settings))
     for field, constraint in hard_constraints(workload.group.spec).items():
         advice += never_honoured([constraint], ("spec", field))
     if has_keys:

@@ -4,6 +4,7 @@ from piton.api import names
 from piton.api.base import Wire
 from piton.api.network import Policy
 from piton.api.progress import OnHang
+from piton.api.quantity import Amount
 from piton.cluster.wording import count
 from piton.workloads.ascendjob.manifests import group_labels
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
@@ -13,7 +14,7 @@ from piton.workloads.options import Options
 class RoleOutlook(Wire):
     name: str
     pods: int
-    devices_per_pod: int
+    devices_per_pod: Amount
     first_rank: int
 
 
@@ -34,7 +35,7 @@ class Outlook(Wire):
     queue: str
     """`default` stands for the default of its namespace, unless the files have that Namespace."""
     resource: str
-    devices: int
+    devices: Amount
     roles: tuple[RoleOutlook, ...]
     network: str | None = None
     responses: Responses
@@ -65,10 +66,11 @@ def outlook_of(resolved: ResolvedJob) -> Outlook:
 def _network(resolved: ResolvedJob) -> str | None:
     if not (layout := resolved.layout):
         return None
-    if layout.policy is Policy.SUPER_POD:
-        size = layout.runs[0]
+    if layout.has_blocks:
+        size, in_racks = layout.block, layout.policy is Policy.RACKS and layout.runs[0] > 1
         blocks = f"{count(layout.pods // size, 'block')} of {count(size, 'node')}"
-        return f"{blocks}, each in one super pod{' if that fits' if layout.soft else ''}."
+        racks = f", and each run of {layout.runs[0]} in one rack" if in_racks else ""
+        return f"{blocks}, each in one super pod{racks}{' if that fits' if layout.soft else ''}."
     if layout.policy is Policy.LEVELS:
         runs = (f"{size} in one level{n} domain" for n, size in enumerate(layout.runs, start=1))
         return f"Consecutive ranks stay together: {', '.join(runs)}."

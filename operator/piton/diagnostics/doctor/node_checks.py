@@ -57,13 +57,21 @@ _NODE_PROBLEMS = (
         Outcome.WARNING,
         f"without label {names.ACCELERATOR_TYPE}, which most manifests select by",
         f"kubectl label node NODE {names.ACCELERATOR_TYPE}=KIND",
-        lambda _, node: node.kind and names.ACCELERATOR_TYPE not in node.labels,
+        lambda _, node: (
+            node.kind and node.kind.accelerator_types and names.ACCELERATOR_TYPE not in node.labels
+        ),
     ),
     _NodeProblem(
         Outcome.WARNING,
         f"without label {names.HOST_ARCH}, which most manifests select by",
         f"kubectl label node NODE {names.HOST_ARCH}=huawei-arm (or huawei-x86)",
         lambda _, node: names.HOST_ARCH not in node.labels,
+    ),
+    _NodeProblem(
+        Outcome.PROBLEM,
+        "half set up for sharing, and so closed",
+        "piton nodes NODE says what it lacks. See docs/soft-sharing.md.",
+        lambda _, node: node.sharing_problem,
     ),
     _NodeProblem(
         Outcome.PROBLEM,

@@ -52,11 +52,11 @@ def _by_cause(snapshot: Snapshot, family: Family) -> Counter[tuple[str, str]]:
                 free += 1
             elif state is ChipState.HELD and capacity.reservation:
                 idle[state, capacity.reservation] += 1
-            elif chip not in capacity.used and chip not in capacity.slices:
+            elif chip not in capacity.used and chip not in capacity.divided:
                 is_kept_out = state is ChipState.UNAVAILABLE and is_out(node)
                 idle[state, OUT if is_kept_out else _DESCRIPTIONS[state]] += 1
     for queue, unused in unused_guarantees(snapshot, family.resource).items() if free else ():
-        idle["guaranteed", f"guaranteed to Queue {queue}"] = (chips := min(unused, free))
+        idle["guaranteed", f"guaranteed to Queue {queue}"] = (chips := min(int(unused), free))
         free -= chips
     idle[ChipState.FREE, _why_free(snapshot, family)] = free
     return idle

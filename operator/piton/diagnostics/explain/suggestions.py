@@ -1,15 +1,15 @@
 """Finds changes to the cluster that would let a waiting gang start, by simulating each one."""
 
-from collections import Counter
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
 from piton.api.base import Key
-from piton.api.gang import GangStatus, Notice, Phase
+from piton.api.gang import GangStatus, Notice, Phase, chips_in
 from piton.api.node_check import CheckResult
-from piton.api.quantity import UNIT
+from piton.api.quantity import UNIT, Tally, tidy
 from piton.cluster.health.assessment import Health, with_quarantine
 from piton.cluster.health.standing import awaits_check
 from piton.cluster.objects.node import Node, repelling_taint, selects
@@ -38,7 +38,7 @@ class Suggestion(NamedTuple):
     target: Key
     """A node, a taint, a resource, a Queue, a pod or a gang."""
     text: str
-    amount: int = 0
+    amount: float = 0
     queue: str = ""
     """Whose cap to raise."""
 
@@ -86,7 +86,9 @@ def would_start(snapshot: Snapshot, gang: GangInfo, suggestions: Sequence[Sugges
             if (changed := _after_fixes(node, targets)) is not node:
                 undo.enter_context(cache.nodes.supposing(changed))
             if node.meta.key in targets[Act.REPAIR]:
-                healthy = Health(super_pod=snapshot.health(node).super_pod)
+                healthy = Health(
+                    super_pod=snapshot.health(node).super_pod, rack=snapshot.health(node).rack
+                )
                 automatic = cache.quarantines(snapshot.now)
                 healths[node.name] = with_quarantine(healthy, changed, automatic=automatic)
         for each in (each for each in suggestions if each.act is Act.RAISE_CAP):
@@ -185,7 +187,7 @@ def _raised_caps(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
         for pod in next_pods(gang):
             needed.update(dict(pod.requirements.requests), pods=UNIT)
         for resource, cap in queue.spec.capability.items():
-            owed = sum(owed_within(snapshot, gang, queue.name, resource).values()) * UNIT
+            owed = round(sum(owed_within(snapshot, gang, queue.name, resource).values()) * UNIT)
             if (amount := needed[resource] + owed) > cap:
                 text = describe_raise(queue, resource, amount)
                 yield Suggestion(Act.RAISE_CAP, Key("", resource), text, amount, queue.name)
@@ -198,7 +200,7 @@ def _lowered_guarantees(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggesti
     short = next_units(gang) + sum(room.owed.values()) - room.own - room.open
     for name, owed in room.owed.items():
         old = fair_shares_of(snapshot, resource).pools[name].guarantee
-        new = old - min(owed, short)
+        new = math.floor(tidy(old - min(owed, short)))
         text = f"Lower {resource} in spec.guarantee.resource of Queue {name} from {old} to {new}."
         yield Suggestion(Act.LOWER_GUARANTEE, Key("", name), text, new * UNIT)
 
@@ -212,7 +214,7 @@ def _leftover_advice(leftover: Leftover) -> str:
 
 
 def _waits(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
-    cache, units = snapshot.cache, Counter[Key]()
+    cache, units = snapshot.cache, Tally[Key]()
     leftovers = {each.pod.uid: each for each in snapshot.leftovers if each.pod.is_live}
     for pod in (each for each in cache.pods if each.occupies_node):
         if leftover := leftovers.get(pod.uid):
@@ -230,7 +232,7 @@ def _waits(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
     is_behind = held_behind(snapshot, gang)
     ahead = {each.key for each in _simulated_ahead(snapshot, gang)}
     for key, status in snapshot.statuses.items():
-        name, chips = job_name(cache, key), units[key] or sum(len(s.chips) for s in status.claims)
+        name, chips = job_name(cache, key), units[key] or chips_in(status.claims)
         if key == gang.key:
             continue
         if status.claims or key in units:
@@ -243,6 +245,6 @@ def _waits(snapshot: Snapshot, gang: GangInfo) -> Iterator[Suggestion]:
             yield Suggestion(Act.END_JOB, key, f"Wait for job {name}, which goes first, to end.")
 
 
-def _best_first(waits: Iterable[Suggestion], needed: int) -> list[Suggestion]:
+def _best_first(waits: Iterable[Suggestion], needed: float) -> list[Suggestion]:
     """Waits that free enough chips alone go smallest first, and then the rest largest first."""
     return sorted(waits, key=lambda w: (w.amount < needed, abs(w.amount - needed), w.target))

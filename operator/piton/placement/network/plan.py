@@ -9,12 +9,13 @@ from piton.api.network import Layout, Policy
 from piton.cluster.objects.pod import Pod
 from piton.placement.fit import usable_chips
 from piton.placement.greedy import GreedyTrial, NewTrial, NodePreferences
-from piton.placement.network import levels, super_pods, switches
+from piton.placement.network import levels, racks, super_pods, switches
 from piton.placement.network.request import Request
 from piton.workloads.gang_info import GangInfo
 
 _POLICIES = {
     Policy.SUPER_POD: super_pods.place,
+    Policy.RACKS: racks.place,
     Policy.LEVELS: levels.place,
     Policy.LARGE_MODEL: switches.place,
     Policy.NORMAL: switches.place,

@@ -1,9 +1,10 @@
-"""The super pod policy, for A3 nodes: each block of ranks stays inside one super pod."""
+"""The super pod policy, for A3 and Atlas 850: each block of ranks stays inside one super pod."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from piton.api import names
+from piton.cluster.hardware.families import FAMILIES
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.selectors import Selector, from_labels, matches
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -60,29 +61,41 @@ def _domain_in(annotations: Mapping[str, str] | None) -> Domain:
 
 
 def _picker(request: Request) -> Picker:
-    settings, labels = request.snapshot.settings, request.gang.group.meta.labels
+    snapshot, settings = request.snapshot, request.snapshot.settings
     # A reserve as large as the super pod would be no preference at all.
     reserve = settings.reserve_nodes if settings.reserve_nodes < settings.super_pod_size else 0
-    if service := labels.get(names.INFER_SERVICE):
-        peers = _nodes_of_peers(request, from_labels({names.INFER_SERVICE: service}))
+    if request.gang.options.service:
+        peers = _by_super_pod(snapshot, nodes_of_service(request))
         return _near_peers(Counter(set(peers)), 0, idlest=True)
-    if request.gang.options.mindie:
+    family = request.pods[0].requirements.family
+    if request.gang.options.mindie and not (family and FAMILIES[family].has_fabric_levels):
         idlest = request.gang.group.meta.annotations.get(names.SP_FIT) == "idlest"
-        peers = _nodes_of_peers(request, request.pods[0].requirements.peers)
+        peers = _by_super_pod(
+            snapshot, _nodes_of_peers(request, request.pods[0].requirements.peers)
+        )
         return _near_peers(peers, reserve, idlest=idlest)
     return best_fit(reserve)
 
 
-def _nodes_of_peers(request: Request, selector: Selector | None) -> Counter[Domain]:
-    """How many nodes of each super pod hold a pod with chips that the selector matches."""
+def nodes_of_service(request: Request) -> set[str]:
+    service = request.gang.options.service
+    return _nodes_of_peers(request, from_labels({names.INFER_SERVICE: service}))
+
+
+def _nodes_of_peers(request: Request, selector: Selector | None) -> set[str]:
+    """The nodes that hold a pod with chips that the selector matches."""
     if not selector:
-        return Counter()
+        return set()
     snapshot, nodes = request.snapshot, set()
     for pod, node in snapshot.occupants(request.gang.key):
         group = snapshot.cache.groups.get(pod.group) if pod.group else None
         group_labels = group.meta.labels if group else {}
         if pod.requirements.chips and matches(selector, group_labels | pod.meta.labels):
             nodes.add(node)
+    return nodes
+
+
+def _by_super_pod(snapshot: Snapshot, nodes: Iterable[str]) -> Counter[Domain]:
     domains = (domain_of(snapshot, snapshot.cache.nodes.named(name)) for name in nodes)
     return Counter(filter(None, domains))
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from piton.api.causes import Cause
-from piton.api.gang import Notice, Phase
+from piton.api.gang import Notice, Phase, chips_in
 from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
 from piton.cluster.objects.pod import Pod, given_up_at
@@ -155,7 +155,7 @@ def _describe_seats(snapshot: Snapshot, gang: GangInfo) -> str:
     seats = sorted((seat for seat, _ in gang.seated), key=lambda seat: seat.rank)
     used = dict.fromkeys(seat.node for seat in seats)
     nodes = first_few(used) + describe_whereabouts(snapshot, used)
-    pods, chips = count(len(seats), "pod"), count(sum(len(seat.chips) for seat in seats), "chip")
+    pods, chips = count(len(seats), "pod"), count(chips_in(seats), "chip")
     missing = gang.terms.replicas - len(seats)
     rest = f" Another {missing} will join when there is room." if missing > 0 else ""
     if gang.terms.replicas < gang.asked.replicas:

@@ -179,7 +179,9 @@ def _with_reported_causes(gang: GangInfo, reported: Mapping[int, Cause]) -> tupl
 def _bind_deadline(snapshot: Snapshot, gang: GangInfo) -> float:
     limit = snapshot.settings.bind_timeout_seconds
     slow = awaited_volumes(snapshot, gang)
-    return gang.status.since + (max(limit, _PROVISIONING_SECONDS) if slow else limit)
+    # Equal shares are bound to a node one by one, and there may be hundreds.
+    last = max((pod.placed_at for pod in gang.members() if pod.requirements.share), default=0)
+    return max(gang.status.since, last) + (max(limit, _PROVISIONING_SECONDS) if slow else limit)
 
 
 def _still_binding(snapshot: Snapshot, gang: GangInfo) -> Transition:

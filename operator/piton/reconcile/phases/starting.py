@@ -17,6 +17,7 @@ from piton.placement.idle_room import never_fits, pods_to_make
 from piton.preemption.backfill import overstaying
 from piton.queueing import admission, mindie_scaling, resource_quota, time_limits
 from piton.queueing.turns import leave_queue
+from piton.ranktable.reach import table_overflow
 from piton.reconcile.phases.quota import enforce_quota
 from piton.reconcile.phases.waiting import message_due_at, seat_or_wait
 from piton.recovery import pauses
@@ -60,7 +61,8 @@ def place(snapshot: Snapshot, gang: GangInfo) -> Transition:
 
 
 def _refusal(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
-    return admission.refusal(snapshot.cache, gang) or time_limits.too_long(snapshot.cache, gang)
+    refused = admission.refusal(snapshot.cache, gang) or time_limits.too_long(snapshot.cache, gang)
+    return refused or table_overflow(snapshot, gang)
 
 
 def _find_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
@@ -71,13 +73,13 @@ def _find_room(snapshot: Snapshot, gang: GangInfo) -> Transition:
     if (retry_at := pauses.retry_at(gang.status)) > snapshot.now:
         paused = _waiting(snapshot, gang, pauses.pause_notice(gang.status))
         return Transition(paused, earliest(wake_at, retry_at))
-    is_to_be_sized = gang.terms.elastic and not gang.status.is_checking
-    if is_to_be_sized and not _refusal(snapshot, gang):
+    is_refused = _refusal(snapshot, gang) is not None
+    if gang.terms.elastic and not gang.status.is_checking and not is_refused:
         gang, resize_at, _ = choose_size(snapshot, gang)
         wake_at = earliest(wake_at, resize_at)
         if gang.outgoing:
             return stop_outgoing(snapshot, gang)
-    if not _refusal(snapshot, gang) and (why := never_fits(snapshot.cache, gang)):
+    if not is_refused and (why := never_fits(snapshot.cache, gang)):
         return Transition(gang, wake_at).then(_unplaceable(snapshot, gang, why))
     if obstacle := _obstacle(snapshot, gang):
         return Transition(_waiting(snapshot, gang, obstacle), wake_at)
@@ -115,6 +117,7 @@ def seat_of(pod: Pod) -> Seat:
         node=pod.node,
         chips=tuple(sorted(pod.chips)),
         template=pod.slice.template.name if pod.slice else None,
+        share=pod.requirements.share if pod.chips else None,
         annotations=marks or None,
         pod_uid=pod.uid,
         restarts=pod.restarts.total or None,

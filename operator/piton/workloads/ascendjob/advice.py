@@ -8,6 +8,7 @@ from piton.api.core import REQUIRED
 from piton.api.network import Policy
 from piton.api.paths import Path, Remark
 from piton.api.progress import OnHang
+from piton.api.share import SHARING_POLICY
 from piton.api.strategies import SubHealthStrategy
 from piton.api.times import parse_duration, parse_instant
 from piton.cluster.hardware import kinds
@@ -24,6 +25,8 @@ from piton.workloads.hang_options import LEAST_HANG_SECONDS, LONGEST_TEXT
 from piton.workloads.layouts import MULTILEVEL
 from piton.workloads.options import FaultScheduling
 from piton.workloads.pod_advice import pod_warnings
+from piton.workloads.share_checks import share_warnings
+from piton.workloads.table_size import overflow_warnings
 
 _CLEAN_POD_POLICIES = ("None", "Running", "All")
 LABEL_VALUES: dict[str, tuple[str, ...]] = {
@@ -36,7 +39,8 @@ LABEL_VALUES: dict[str, tuple[str, ...]] = {
 }
 ANNOTATION_VALUES: dict[str, tuple[str, ...]] = {
     names.RECOVER_POLICY_PATH: ("pod", "job", "pod,job"),
-    names.SCHEDULE_POLICY: (*kinds.BY_POLICY, MULTILEVEL),
+    names.SCHEDULE_POLICY: (*kinds.POLICIES, MULTILEVEL, SHARING_POLICY),
+    names.UB_MEMORY: ("true", "false"),
     names.SP_FIT: ("idlest", "podAffinity"),
 }
 
@@ -53,6 +57,7 @@ def warnings(resolved: ResolvedJob, *, has_terms: bool = True) -> list[Remark]:
         *_overridden(resolved),
         *without_fault_scheduling(resolved.chip_request),
         *(_without_effect(resolved) if has_terms else ()),
+        *(overflow_warnings(resolved.terms, resolved.settings) if has_terms else ()),
         *_anti_affinity_to_other_jobs(resolved),
         *_template_mistakes(resolved),
     )
@@ -64,7 +69,12 @@ def warnings(resolved: ResolvedJob, *, has_terms: bool = True) -> list[Remark]:
 
 
 def value_warnings(request: ChipRequest) -> list[Remark]:
-    return [*_misspelt(request), *_unreadable_values(request), *_hang_keys(request)]
+    return [
+        *_misspelt(request),
+        *_unreadable_values(request),
+        *_hang_keys(request),
+        *share_warnings(request),
+    ]
 
 
 def _of_label(key: str, text: str, code: Code = Code.NO_EFFECT) -> Remark:
@@ -198,10 +208,14 @@ def _without_effect(resolved: ResolvedJob) -> Iterator[Remark]:
     multilevel = resolved.annotations.get(names.SCHEDULE_POLICY) == MULTILEVEL
     if names.AFFINITY_CONFIG in resolved.annotations and not multilevel:
         yield _of_annotation(names.AFFINITY_CONFIG, f"needs {names.SCHEDULE_POLICY}: {MULTILEVEL}.")
-    in_blocks = resolved.layout and resolved.layout.policy is Policy.SUPER_POD
+    in_blocks = resolved.layout and resolved.layout.has_blocks
     if names.SP_BLOCK in resolved.annotations and resolved.chips and not in_blocks:
         text = f"loses to {names.SCHEDULE_POLICY}."
         yield _of_annotation(names.SP_BLOCK, text, Code.CONFLICTING_SETTINGS)
+    in_racks = resolved.layout and resolved.layout.policy is Policy.RACKS
+    for key in (names.RA_BLOCK, names.UB_MEMORY) if resolved.chips and not in_racks else ():
+        if key in resolved.annotations:
+            yield _of_annotation(key, f"needs {names.SCHEDULE_POLICY}: chip8-node8-ra64-sp.")
     if resolved.layout and resolved.minimum < resolved.replicas and not resolved.is_elastic:
         text = "minAvailable does nothing under a network policy: all pods start together."
         yield Remark(paths.MIN_AVAILABLE, text, Code.NO_EFFECT)

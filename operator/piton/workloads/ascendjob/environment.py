@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from piton.api import names
 from piton.api.base import Json
+from piton.cluster.hardware.families import FAMILIES
 from piton.workloads.ascendjob.resolved_job import ResolvedJob, Slot
 
 CLUSTERD_DOMAIN = f"{names.CLUSTERD_SERVICE}.{names.MINDX_NAMESPACE}.svc.cluster.local"
@@ -95,10 +96,12 @@ def _common(resolved: ResolvedJob, slot: Slot, addresses: Addresses) -> _Variabl
         "REPLICA_TYPE": role.name,
     }
     if role.chips:
-        layout = resolved.layout
-        block = slot.rank // layout.runs[0] if layout and layout.runs else 0
+        layout, family = resolved.layout, role.requirements.family
+        block = slot.rank // layout.block if layout and layout.runs else 0
+        # A table of version 2.0 has no blocks that the variable would have to agree with.
+        is_soft = layout and layout.soft and not (family and FAMILIES[family].has_fabric_levels)
         chosen_later = _from_annotation(names.SUPER_POD_RANK)
-        variables["HCCL_LOGIC_SUPERPOD_ID"] = chosen_later if layout and layout.soft else block
+        variables["HCCL_LOGIC_SUPERPOD_ID"] = chosen_later if is_soft else block
     return variables
 
 

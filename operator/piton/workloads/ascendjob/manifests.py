@@ -7,6 +7,7 @@ from piton.api.base import Json, Key
 from piton.api.core import REQUIRED
 from piton.api.devices import CONFIGURATION_KEYS
 from piton.api.quantity import format_quantity, parse_quantity
+from piton.api.share import SHARE_KEYS
 from piton.api.terms import Placement, Terms
 from piton.api.volcano import PodGroupSpec
 from piton.cluster.actions import manifest
@@ -23,6 +24,7 @@ _BIND_ANNOTATIONS = (
     names.NPU_CORE,
     names.ASCEND_REAL,
     *CONFIGURATION_KEYS,
+    *SHARE_KEYS.values(),
     names.PREDICATE_TIME,
 )
 
@@ -78,6 +80,7 @@ def pod(
     role, job = slot.role, resolved.job
     written = role.template.metadata
     labels = written.labels | _identity_labels(resolved, role, slot.replica)
+    labels |= share.as_keys() if (share := role.requirements.share) else {}
     labels[names.VERSION] = str(attempt)
     if role.leads:
         labels[names.JOB_ROLE] = "master"

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from piton.api import names
 from piton.api.ascendjob import AscendJobSpec
 from piton.api.base import digest
-from piton.api.network import Layout, Policy
+from piton.api.network import Layout
 from piton.api.settings import Settings
 from piton.api.strategies import SubHealthStrategy
 from piton.api.terms import Elasticity, Keys, Placement, Terms, shape_of
@@ -123,14 +123,14 @@ class ResolvedJob:
 
     @property
     def _is_one_block(self) -> bool:
-        in_super_pod = self.layout is not None and self.layout.policy is Policy.SUPER_POD
+        in_super_pod = self.layout is not None and self.layout.has_blocks
         return in_super_pod and names.SP_BLOCK not in self.annotations
 
     @property
     def step(self) -> int:
         """How many pods an elastic job gains or loses at a time. A block is never split."""
-        layout = self.layout
-        return layout.runs[-1] if layout and layout.runs and not self._is_one_block else 1
+        runs = self.layout.runs if self.layout else ()
+        return (1, *(runs[:-1] if self._is_one_block else runs))[-1]
 
     @property
     def _in_rank_order(self) -> list[Role]:
@@ -229,6 +229,7 @@ class ResolvedJob:
         from_keys = [(dict(r.requests), r.placement & Placement.ANTI_AFFINITY) for r in self.roles]
         if any(requests or anti_affinity for requests, anti_affinity in from_keys):
             inputs.append(from_keys)
+        inputs += [share.as_keys() for role in self.roles if (share := role.share)]
         return digest(inputs)
 
     @cached_property
@@ -247,6 +248,9 @@ class ResolvedJob:
             self.framework == "mindspore" and self.options.pod_rescheduling,
             own_strategy and self.options.strategy.starts_spare,
         ]
+        # Only where they are set, so that other jobs keep their hashes.
+        shared += [rack_run] if (rack_run := self.annotations.get(names.RA_BLOCK)) else []
+        shared += [share.as_keys() for role in self.roles if (share := role.share)]
         return {role.label: digest([shared, _fixed_parts(role)]) for role in self.roles}
 
 

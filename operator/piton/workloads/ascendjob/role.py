@@ -7,6 +7,7 @@ from functools import cached_property
 from piton.api import names, paths
 from piton.api.base import Json
 from piton.api.core import Container, PodTemplate
+from piton.api.share import Share
 from piton.api.terms import Placement, RoleTerms
 from piton.cluster.objects.requirements import PodRequirements, asks_for_chips, requirements_of
 from piton.workloads.chip_request import Part
@@ -28,6 +29,8 @@ class Role:
     requests: Mapping[str, str] = field(default_factory=dict)
     """The requests that the role keys add to the main container."""
     measured_for: str | None = None
+    share: Share | None = None
+    """The share of a chip that its labels, or the job's, ask for."""
 
     @property
     def label(self) -> str:
@@ -71,7 +74,8 @@ class Role:
 
     @cached_property
     def requirements(self) -> PodRequirements:
-        return requirements_of(self.template.spec, "", self.template.metadata.labels)
+        whole = requirements_of(self.template.spec, "", self.template.metadata.labels)
+        return whole.sharing(self.share)
 
     @cached_property
     def part(self) -> Part:

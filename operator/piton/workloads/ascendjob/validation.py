@@ -15,6 +15,7 @@ from piton.api.paths import Path, Remark
 from piton.api.quantity import UNIT
 from piton.api.reasons import Reason
 from piton.api.settings import Settings
+from piton.api.share import Share
 from piton.api.terms import Keys
 from piton.cluster.objects.records import Job
 from piton.cluster.wording import MOST_HINTS, choose_from, count, quoted
@@ -68,8 +69,7 @@ def draft(job: Job, settings: Settings, keys: Keys) -> Draft:
     errors = [*_label_errors(job.meta.labels), *spec_errors, *_framework_errors(job)]
     if not spec:
         return Draft(errors)
-    framework = job.meta.labels.get(names.FRAMEWORK, "")
-    drafts = [_role(name, each, framework, keys) for name, each in spec.replica_specs.items()]
+    drafts = [_role(name, each, job.meta.labels, keys) for name, each in spec.replica_specs.items()]
     errors += (error for each in drafts for error in each.errors)
     roles = sorted((each.role for each in drafts if each.role), key=lambda role: not role.leads)
     if not roles:
@@ -99,6 +99,9 @@ def _as_a_whole(resolved: ResolvedJob, drafts: list[_RoleDraft], errors: list[Re
     )
     request = ChipRequest(resolved.labels, resolved.annotations, parts, resolved.settings)
     hardware = hardware_errors(request, is_whole=is_whole and has_size)
+    if resolved.is_elastic and request.share:
+        problem = f"{names.ELASTIC} counts whole chips, not shares. Remove it."
+        hardware.append(Remark(paths.label(names.ELASTIC), problem, Reason.NOT_SUPPORTED))
     # An elastic job's minimum is rounded up to its blocks.
     has_minimum = (
         has_size and not shape and (not resolved.is_elastic or (is_whole and not hardware))
@@ -151,7 +154,8 @@ def _field_error(code: Reason, path: Path, problem: str) -> Remark:
     return Remark(path, f"{paths.dotted(path)} {problem}", code)
 
 
-def _role(name: str, replica: ReplicaSpec, framework: str, keys: Keys) -> _RoleDraft:
+def _role(name: str, replica: ReplicaSpec, labels: dict[str, str], keys: Keys) -> _RoleDraft:
+    framework = labels.get(names.FRAMEWORK, "")
     where, errors = (*paths.ROLES, name), []
     leaders = [LEADERS[framework]] if framework in LEADERS else list(LEADERS.values())
     if name not in (legal := (*leaders, WORKER)):
@@ -177,7 +181,8 @@ def _role(name: str, replica: ReplicaSpec, framework: str, keys: Keys) -> _RoleD
     if template.spec.node_name:
         problem = "would skip the choice of chips. Use a nodeSelector."
         errors.append(_field_error(Reason.INVALID_REPLICA_SPEC, (*spec, "nodeName"), problem))
-    role = Role(name, replicas, policy, template, raw, for_role(keys, name))
+    share = Share.read(template.metadata.labels | labels)
+    role = Role(name, replicas, policy, template, raw, for_role(keys, name), share=share)
     devices = list(islice(_devices_errors(role, spec), MOST_HINTS))
     unread = {each.path for each in unreadable}
     errors += [each for each in _main_errors(role, spec) if each.path not in unread]

@@ -7,9 +7,10 @@ from contextlib import suppress
 from piton.api import names
 from piton.api.base import Key, OwnerReference
 from piton.api.gang import GangStatus, Notice
-from piton.api.quantity import UNIT
+from piton.api.quantity import UNIT, tidy
 from piton.api.reasons import Reason
 from piton.api.resources import POD_GROUP
+from piton.api.share import SHARING_POLICY
 from piton.api.terms import Terms
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.queue_choice import refused_move
@@ -22,7 +23,7 @@ from piton.workloads.chip_request import ChipRequest
 from piton.workloads.errors import InvalidJobError, refuse, unsupported
 from piton.workloads.external import sizing
 from piton.workloads.external.ranks import is_present, leads, rank_pods
-from piton.workloads.external.request import chip_request, hard_constraints, warnings
+from piton.workloads.external.request import chip_request, hard_constraints, warnings, with_shares
 from piton.workloads.gang_info import ExternalWorkload, GangInfo
 from piton.workloads.hardware_checks import hardware_errors
 from piton.workloads.pod_limits import MOST_KINDS_OF_POD, check_count, check_pod_limits
@@ -41,6 +42,7 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
     stored, flexible = _stored_status(cache, group), sizing.is_flexible(group, pods)
     status = stored or GangStatus(adopted=adoption.were_started_elsewhere(pods) or None)
     owner_set = cache.pod_set_of(key.namespace, group.meta.controller)
+    pods = with_shares(group, owner_set, pods)
     retiring = set(status.retiring)
     present = [p for p in pods if is_present(p, flexible=flexible) and p.uid not in retiring]
     samples = present or pods
@@ -85,7 +87,7 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
     terms = terms.changed(leader_rank=leader)
     if not terms.layout and len(present) >= size.minimum:
         least = sizing.by_need(group.spec, present)[: size.minimum]
-        terms = terms.changed(least_units=sum(pod.requirements.units for pod in least))
+        terms = terms.changed(least_units=tidy(sum(pod.requirements.units for pod in least)))
     job = Key(key.namespace, name)
     return GangInfo(group, job, terms, request.options, status, ranking.pods, external)
 
@@ -159,9 +161,11 @@ def _terms(
     volumes = [volume for pod in pods[-1:] for volume in pod.table_volumes]
     terms = request.terms(name, size.minimum, volumes, layout)
     if not pods:
-        asked = ((k, v // UNIT) for k, v in group.spec.min_resources.items() if k in BY_RESOURCE)
-        resource, units = next(asked, ("", 0))
+        in_shares = request.policy == SHARING_POLICY
+        least = group.least_resources(in_shares=in_shares).items()
+        resource, units = next(((k, tidy(v / UNIT)) for k, v in least if k in BY_RESOURCE), ("", 0))
         terms = terms.changed(resource=resource, units=units, least_units=units)
+        terms = terms.changed(shares_chips=in_shares or None)
     return terms.changed(replicas=size.replicas), problem
 
 

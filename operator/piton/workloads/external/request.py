@@ -1,13 +1,14 @@
 """What an external workload asks for, and what in that will not act. `piton check` reads it too."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from piton.api import names, paths
 from piton.api.codes import Code
 from piton.api.paths import Remark
 from piton.api.progress import OnHang
 from piton.api.settings import Settings
+from piton.api.share import Share
 from piton.api.volcano import PodGroupSpec
 from piton.cluster.objects.pod import Pod, tables_in, whole_number
 from piton.cluster.objects.pod_sets import PodSet
@@ -21,6 +22,13 @@ from piton.workloads.external import sizing
 from piton.workloads.pod_advice import pod_warnings
 
 _INHERITED_LABELS = (*options.LABELS, names.APP, names.JOB_ID, names.OME_SERVICE)
+_JOB_NAME_LABELS = (names.JOB_NAME, names.VOLCANO_JOB_NAME, names.DEPLOY_NAME)
+
+
+def with_shares(group: Group, owner_set: PodSet | None, pods: Iterable[Pod]) -> list[Pod]:
+    """The labels that ask for a share may stand on the workload, and not on its pods."""
+    share = Share.read((owner_set.meta.labels if owner_set else {}) | group.meta.labels)
+    return [pod.sharing(share) if share and not pod.node else pod for pod in pods]
 
 
 def chip_request(
@@ -87,5 +95,18 @@ def warnings(
     if volumes and not any(map(tables_in, volumes)):
         text = f"Volume {names.RANK_TABLE_VOLUME} gets no file without setting rankTableDirectory."
         yield Remark(("spec", "volumes"), text, Code.NO_EFFECT)
+    yield from _unnamed_share(pods[-1]) if pods else ()
     for part in request.parts[-1:]:
         yield from pod_warnings(part, ("spec",), request.options)
+
+
+def _unnamed_share(pod: Pod) -> Iterator[Remark]:
+    """The device plugin files a pod's quota under the name of its job."""
+    # Volcano's controller labels the pods of its Jobs, each of which has a task.
+    is_named = pod.role or not pod.meta.labels.keys().isdisjoint(_JOB_NAME_LABELS)
+    if pod.requirements.share and not is_named:
+        text = (
+            f"Without label {names.DEPLOY_NAME}, the device plugin writes no quota file, and"
+            " nothing holds the pod to its share. Add the label to the pod template."
+        )
+        yield Remark(("metadata", "labels"), text, Code.NO_EFFECT)

@@ -1,0 +1,39 @@
+"""Holds back a job whose pods would wait for a rank table that their ConfigMap cannot hold."""
+
+from piton.api.devices import MOST_TABLE_BYTES
+from piton.api.gang import Notice
+from piton.api.reasons import Reason
+from piton.cluster.hardware.families import BY_RESOURCE, FAMILIES
+from piton.cluster.objects.node import Node
+from piton.cluster.snapshot.snapshot import Snapshot
+from piton.placement.binding import devices_of
+from piton.ranktable.fabric import fabric_table
+from piton.workloads.gang_info import GangInfo
+from piton.workloads.table_size import describe_overflow, reads_config_map
+
+
+def table_overflow(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
+    """It goes by the cluster's own nodes, and by the kind of them that gives the smallest table."""
+    terms, family = gang.asked, BY_RESOURCE.get(gang.asked.resource)
+    if not (family and FAMILIES[family].has_fabric_levels) or gang.status.has_run:
+        return None
+    if not reads_config_map(terms, snapshot.settings) or gang.status.adopted:
+        return None
+    samples = snapshot.once(_one_of_each_kind)
+    nodes = [node for kind, node in samples.items() if terms.kind in (None, kind)]
+    per_chip = min((_bytes_per_chip(node, gang.options.scaleout) for node in nodes), default=0)
+    chips = terms.replicas if terms.shares_chips else int(terms.units)
+    if chips * per_chip <= MOST_TABLE_BYTES:
+        return None
+    return Notice(reason=Reason.RANK_TABLE_TOO_LARGE, message=describe_overflow(chips, per_chip))
+
+
+def _one_of_each_kind(snapshot: Snapshot) -> dict[str, Node]:
+    nodes = (node for node in snapshot.cache.our_nodes() if FAMILIES[node.family].has_fabric_levels)
+    return {node.kind.name: node for node in nodes if node.kind and node.inventory}
+
+
+def _bytes_per_chip(node: Node, scaleout: str) -> int:
+    ranks = fabric_table(devices_of(node, node.inventory), scaleout).rank_list
+    # A comma, and ranks of three digits.
+    return sum(len(each.model_dump_json(exclude_none=True)) + 3 for each in ranks) // len(ranks)
