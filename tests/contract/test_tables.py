@@ -27,7 +27,7 @@ def test_every_variant_has_a_whole_row(variants, table, row):
 @pytest.mark.parametrize("family", Family)
 def test_a_job_of_any_family_can_get_a_kind(family):
     if FAMILIES[family].node_chooses_kind:
-        assert any(kind.family is family and kind.accelerator_types for kind in KINDS)
+        assert any(kind.family is family and kind.is_of_nodes for kind in KINDS)
     else:
         assert of_job_labels(family, {})
 
