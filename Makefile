@@ -57,6 +57,7 @@ bench-others: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.decisions
 	@$(BIN)/python -m benchmarks.failover
 	@$(BIN)/python -m benchmarks.sharing
+	@$(BIN)/python -m benchmarks.atlas_memory
 
 bench-goodput: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.goodput $(ARGS)

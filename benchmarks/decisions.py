@@ -6,14 +6,16 @@ import time
 
 from piton.api.base import Key
 from piton.api.gang import Phase
+from piton.api.network import NODES_PER_RACK
 from piton.api.resources import ASCEND_JOB, CONFIG_MAP
 from piton.reconcile.cycle import plan_once
 from piton.reconcile.job import reconcile_job
 from tests.simulation.world import World
-from tests.support import objects
+from tests.support import atlas, objects
 
 SMALL, LARGE = 512, 5120
 TARGET_GROWTH = 12
+TARGET_RACKS_TO_SUPER_PODS = 1.2
 ROUNDS = 5
 NODES_PER_SUPER_POD, NODES_PER_SWITCH, SUPER_PODS_PER_ROW = 48, 64, 4
 TREE = {"default": {"level1": {"label": "super-pod"}, "level2": {"label": "row"}}}
@@ -46,6 +48,14 @@ def cluster(nodes):
     return world.settle()
 
 
+def racks(nodes):
+    """Super pods as large as those of `cluster`, so that only the policy and the nodes differ."""
+    whole, rest = divmod(nodes, NODES_PER_SUPER_POD)
+    sizes = [NODES_PER_SUPER_POD] * whole + [rest]
+    super_pods = ([NODES_PER_RACK] * (size // NODES_PER_RACK) for size in sizes)
+    return World().add_racks(*super_pods).settle()
+
+
 def seconds_to_decide(world, policy, pods):
     labels, annotations, version, level = POLICIES[policy]
     world.cache.settings = world.settings.model_copy(update={"nslb_version": version})
@@ -53,7 +63,12 @@ def seconds_to_decide(world, policy, pods):
     width = NODES_PER_SWITCH if level == "single_layer" else NODES_PER_SWITCH // 4
     switches = [range(first, first + width) for first in range(1, len(world.cache.nodes), width)]
     world.put(CONFIG_MAP, objects.switch_map(switches, width, tor_level=level or "double_layer"))
-    world.put(ASCEND_JOB, objects.job("bench", pods, 16, labels=labels, annotations=annotations))
+    job = objects.job("bench", pods, 16, labels=labels, annotations=annotations)
+    return seconds_to_place(world, policy, job, pods)
+
+
+def seconds_to_place(world, policy, job, pods):
+    world.put(ASCEND_JOB, job)
     key = Key("default", "bench")
 
     def decide():
@@ -78,6 +93,20 @@ def seconds_to_decide(world, policy, pods):
     return min(times)
 
 
+def racks_to_super_pods(large, pods=1024):
+    """Blocks are 16 nodes in both. The rack job also keeps each 4 in a rack."""
+    in_racks = seconds_to_place(
+        racks(LARGE), "racks", atlas.job("bench", pods, sp=128, ra=32), pods
+    )
+    in_super_pods = seconds_to_decide(large, "super pods", pods)
+    print(
+        f"\n{pods:,} pods on {LARGE:,} nodes: {1000 * in_racks:.0f} ms in Atlas 950 racks,"
+        f" {1000 * in_super_pods:.0f} ms in A3 super pods. Ratio {in_racks / in_super_pods:.2f}"
+        f" (target {TARGET_RACKS_TO_SUPER_PODS})"
+    )
+    return in_racks / in_super_pods
+
+
 def main():
     # As the operator sets it.
     gc.set_threshold(50_000, 20, 100)
@@ -92,8 +121,11 @@ def main():
         big = f"{1000 * seconds_to_decide(large, policy, 1024):.0f}" if fits else "cannot fit"
         growths.append(many / few)
         print(f"{policy:18}{few:12.0f}{many:12.0f}{many / few:8.1f}{big:>16}", flush=True)
+    ratio = racks_to_super_pods(large)
     if max(growths) > TARGET_GROWTH:
         sys.exit(f"Ten times the nodes took over {TARGET_GROWTH} times as long.")
+    if ratio > TARGET_RACKS_TO_SUPER_PODS:
+        sys.exit(f"Racks took over {TARGET_RACKS_TO_SUPER_PODS} times as long as super pods.")
 
 
 if __name__ == "__main__":

@@ -110,6 +110,9 @@ class Meter:
     def cpu_seconds(self):
         return cpu_seconds(self._process)
 
+    def resident_mib(self):
+        return self._process.memory_info().rss / 2**20
+
     async def cost_since(self, before):
         """A scrape costs CPU too, and neither of the two is counted."""
         cpu = self.cpu_seconds()
