@@ -12,7 +12,6 @@ from tests.simulation.teams import nested, team_job
 from tests.support import objects, promises
 
 NODES = [f"n{number}" for number in range(7)]
-MOST_JOBS = 5
 QUEUES = ["x", "x", "y", "y", "fixed"]
 # An event is at most this late: delayed ones are flushed, and lost ones repaired by a list.
 RELIST_SECONDS = 20
@@ -47,6 +46,9 @@ def chips_in(status):
 
 
 class Storm(Hosting):
+    machines = plain_machines = NODES
+    most_jobs = 5
+
     def __init__(self, seed, **settings):
         self.random = random.Random(seed)
         self.calm = False
@@ -58,7 +60,7 @@ class Storm(Hosting):
         self.clusterd_runs = False
         self.incidents_seen = {}
         super().__init__(
-            len(NODES),
+            len(self.plain_machines),
             reaction_seconds=RELIST_SECONDS + 10,
             preemption=True,
             eviction_policy=self.random.choice(["SHRINK_BY_MACHINE", "SHRINK_BY_INVESTMENT"]),
@@ -76,7 +78,7 @@ class Storm(Hosting):
     # Nested queues
 
     def plant_tree(self):
-        self.cap = 8 * len(NODES) - 16
+        self.cap = 8 * len(self.plain_machines) - 16
         self.add_queue("lab", nested(cap=self.cap)).add_queue("unit", nested("lab", deserved=8))
         self.add_queue("x", nested("unit")).add_queue("fixed", nested("lab"), policy="FIXED_SHARE")
 
@@ -88,7 +90,8 @@ class Storm(Hosting):
         if any(not gang.pods[uid].node for uid in seats - {None}):
             groups = (g for g in self.cache.groups if g.queue in ("x", "fixed"))
             pods = [p for g in groups for p in self.cache.pods.of_group(g.meta.key).values()]
-            used = sum(p.requirements.chips for p in pods if p.occupies_node or p.uid in seats)
+            asked = (p.requirements for p in pods if p.occupies_node or p.uid in seats)
+            used = round(sum(each.units for each in asked if each.resource == objects.CHIP), 2)
             assert used <= self.cap, f"{gang.job} took its parent to {used} chips"
 
     # A guarantee that its queue never uses
@@ -185,8 +188,15 @@ class Storm(Hosting):
         if self.now - self.listed_at > RELIST_SECONDS:
             self.relist()
 
+    def chips_on(self, node):
+        return range(8)
+
+    def shaped(self, job):
+        """A storm on other hardware changes what the job asks for."""
+        return job
+
     def new_job(self):
-        if len(self.stored[ASCEND_JOB]) >= MOST_JOBS:
+        if len(self.stored[ASCEND_JOB]) >= self.most_jobs:
             return
         choose, self.submitted = self.random.choice, self.submitted + 1
         labels = {key: value for key, values in LABELS.items() if (value := choose(values))}
@@ -207,7 +217,7 @@ class Storm(Hosting):
             keys["piton.sh/elastic"], policy["minAvailable"] = "true", choose([1, 2])
             job["spec"]["replicaSpecs"]["Worker"]["replicas"] += 2
         self.put(CONFIG_MAP, objects.reset_config(name))
-        self.put(ASCEND_JOB, job)
+        self.put(ASCEND_JOB, self.shaped(job))
 
     def set_instances(self):
         for key, job in list(self.stored[ASCEND_JOB].items()):
@@ -246,16 +256,18 @@ class Storm(Hosting):
                 self.patch(ASCEND_JOB, key, {"spec": {"runPolicy": {"suspend": suspend}}})
 
     def publish_report(self, node=None):
-        node = node or self.random.choice(NODES)
+        node = node or self.random.choice(self.machines)
         if node in self.dead:
             return
-        live = (pod for pod in self.stored[POD].values() if promises.is_live(pod))
-        used = {
-            chip for pod in live if promises.node_of(pod) == node for chip in objects.chips_of(pod)
-        }
-        self.report(
-            node, free=[chip for chip in range(8) if chip not in used], **self.lists_of(node)
-        )
+        free = [chip for chip in self.chips_on(node) if self.is_listed_free(node, chip)]
+        self.report(node, free=free, **self.lists_of(node))
+
+    def pods_on(self, node, chip):
+        live = filter(promises.is_live, self.checker.pods_on[node].values())
+        return [pod for pod in live if chip in objects.chips_of(pod)]
+
+    def is_listed_free(self, node, chip):
+        return not self.pods_on(node, chip)
 
     def lists_of(self, node):
         faults = self.faults[node].items()
@@ -267,9 +279,8 @@ class Storm(Hosting):
     def chip_fault(self):
         live = filter(promises.is_live, self.stored[POD].values())
         in_use = [(promises.node_of(pod), objects.chips_of(pod)[0]) for pod in live]
-        node, chip = self.random.choice(
-            [*in_use, (self.random.choice(NODES), self.random.randrange(8))]
-        )
+        node = self.random.choice(self.machines)
+        node, chip = self.random.choice([*in_use, (node, self.random.choice(self.chips_on(node)))])
         self.faults[node][chip] = self.random.choice(["SeparateNPU", "SubHealthFault"])
         self.publish_report(node)
 
@@ -295,7 +306,7 @@ class Storm(Hosting):
             self.set_ready(node, False) if node in self.dead else self.publish_report(node)
 
     def heal(self, node=None):
-        node = node or self.random.choice(NODES)
+        node = node or self.random.choice(self.machines)
         self.faults[node].clear()
         if node in self.dead:
             for key, pod in list(self.stored[POD].items()):
@@ -307,13 +318,15 @@ class Storm(Hosting):
         self.publish_report(node)
 
     def kill_node(self):
-        self.set_ready(self.random.choice(NODES), False)
+        self.set_ready(self.random.choice(self.machines), False)
 
     def cordon(self):
-        self.patch(NODE, Key("", self.random.choice(NODES)), {"spec": {"unschedulable": True}})
+        self.patch(
+            NODE, Key("", self.random.choice(self.machines)), {"spec": {"unschedulable": True}}
+        )
 
     def garble_report(self):
-        self.report(self.random.choice(NODES), data={"DeviceInfoCfg": "{"})
+        self.report(self.random.choice(self.machines), data={"DeviceInfoCfg": "{"})
 
     def upset_pod(self):
         live = filter(promises.is_live, self.stored[POD].values())
@@ -349,7 +362,7 @@ class Storm(Hosting):
         if self.random.random() < 0.1:
             self.clusterd_runs = not self.clusterd_runs
         if self.clusterd_runs:
-            self.relay(**{node: self.lists_of(node) for node in NODES})
+            self.relay(**{node: self.lists_of(node) for node in self.machines})
 
     def rage(self, steps):
         weights = {
@@ -391,7 +404,7 @@ class Storm(Hosting):
         self.decide()
         self.now += 1
         self.relist()
-        for node in NODES:
+        for node in self.machines:
             self.heal(node)
         for key in self.stored[ASCEND_JOB]:
             self.patch(ASCEND_JOB, key, {"spec": {"runPolicy": {"suspend": False}}})
@@ -415,7 +428,7 @@ class Storm(Hosting):
     def let_recover(self):
         for seconds in (40, 40, 320, 320, 1):
             self.settle().collect_garbage()
-            for node in NODES:
+            for node in self.machines:
                 self.heal(node)
             self.wait(seconds)
 
@@ -428,19 +441,24 @@ class Storm(Hosting):
             and objects.condition(job, "Scheduled").get("reason") != "InvalidRoleKey"
         ]
 
-    def fits(self, key):
+    def free_for(self, job):
         """Counted here from the raw objects, with no help from the operator."""
-        job, free = self.stored[ASCEND_JOB][key], dict.fromkeys(NODES, 8)
+        free = {node: len(self.chips_on(node)) for node in self.machines}
         for pod in filter(promises.is_live, self.stored[POD].values()):
             free[promises.node_of(pod)] -= len(objects.chips_of(pod))
+        return free | dict.fromkeys(self.kept_from(job), 0)
+
+    def kept_from(self, job):
         for gang in self.stored[GANG].values():
             if promises.owner(gang) != job["metadata"]["uid"]:
-                status = gang["status"]
-                kept = (*(seat["node"] for seat in status["spares"]), *status["earmarks"])
-                free.update(dict.fromkeys(kept, 0))
+                yield from (seat["node"] for seat in gang["status"]["spares"])
+                yield from gang["status"]["earmarks"]
+
+    def fits(self, key):
+        free = self.free_for(job := self.stored[ASCEND_JOB][key])
         main = job["spec"]["replicaSpecs"]["Master"]["template"]["spec"]["containers"][0]
         size = main["resources"]["limits"][objects.CHIP]
-        return sum(chips // size for chips in free.values()) >= self.checker.minimum(job)
+        return sum(free[node] // size for node in self.plain_machines) >= self.checker.minimum(job)
 
 
 def weather(seed, steps=10_000, kind=Storm):

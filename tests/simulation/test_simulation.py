@@ -2,9 +2,11 @@
 
 import pytest
 
+from tests.simulation.atlas_storm import AtlasStorm
 from tests.simulation.checked_storm import CheckedStorm
 from tests.simulation.rush import rush
 from tests.simulation.storm import weather
+from tests.support.atlas import RACKS
 
 
 def test_three_seeds_of_ten_thousand_steps():
@@ -29,6 +31,12 @@ def test_a_storm_with_checks_and_hangs_takes_out_only_the_bad_node():
     # The storm itself rejects a good node's failure. Its path varies with Python's hash seed, so it
     # does not always reach a hang or the bad node.
     assert "Passed" in weather(0, kind=CheckedStorm).verdicts
+
+
+def test_storms_in_racks_and_on_shared_chips():
+    storms = [weather(seed, 2000, AtlasStorm) for seed in (1, 3)]
+    assert set().union(*(each.recovered for each in storms)) >= {RACKS, "chip1-softShareDev"}
+    assert max(each.most_sharers for each in storms) > 1
 
 
 def test_in_a_rush_nobody_starves_and_no_eviction_loops():
