@@ -4,11 +4,12 @@ Like the checker of the other promises, it reads raw objects and shares no code 
 """
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from tests.chaos.hardware import CHIP, CRASH, NODE_FAULT, OF_A_POD
 from tests.chaos.tenant import NAMESPACES
+from tests.support.atlas import POLICY, RACKS, SHARED
 from tests.support.objects import attempt_of, chips_of
 from tests.support.promises import (
     DEVICE_INFO,
@@ -53,6 +54,12 @@ def _is_the_tenants(raw):
     return raw["metadata"].get("namespace") in NAMESPACES
 
 
+def _policy_served(node):
+    if SHARED.keys() <= node["metadata"]["labels"].keys():
+        return "chip1-softShareDev"
+    return RACKS if annotation(node, "rackID") else None
+
+
 def _waits_for_eviction(history, faults):
     """Starts from the faults, as one that the operator sleeps through leaves no incident."""
     running, left_at = {}, {}
@@ -81,7 +88,8 @@ def _must_evict(fault, pod):
 class _WaitsForBinds:
     """The spans in which a job's old pods were gone, and each new one could have had a node.
 
-    Only a healthy, idle node counts. What the tenant keeps without using it counts as idle.
+    Only a healthy, idle node of the job's kind counts. What the tenant keeps without using it
+    counts as idle.
     """
 
     def __init__(self, history, faults):
@@ -108,7 +116,7 @@ class _WaitsForBinds:
         for gang in self._objects["Gang"].values():
             job = self._objects["AscendJob"].get(owner(gang))
             missing = self._unbound(job, gang["status"]) if job else 0
-            if 0 < missing <= self._idle_nodes(gang, now):
+            if 0 < missing <= self._room(job, gang, now):
                 yield job["metadata"]["name"]
 
     def _unbound(self, job, status):
@@ -126,6 +134,18 @@ class _WaitsForBinds:
         replicas = sum(role["replicas"] for role in job["spec"]["replicaSpecs"].values())
         return replicas - sum(bool(node_of(pod)) for pod in pods)
 
+    def _room(self, job, gang, now):
+        """Of racks, only the one with most room counts: any rule of the job can be kept there."""
+        policy, nodes = annotation(job, POLICY), self._objects["Node"]
+        idle = (nodes[name] for name in self._idle_nodes(gang, now))
+        by_rack = Counter(annotation(n, "rackID") for n in idle if _policy_served(n) == policy)
+        if policy == RACKS:
+            # Pods that stay hold their replacements to their own rack.
+            pods = (p for p in self._objects["Pod"].values() if owner(p) == owner(gang))
+            if held := {annotation(nodes[node_of(p)], "rackID") for p in pods if node_of(p)}:
+                return min(by_rack[rack] for rack in held)
+        return max(by_rack.values(), default=0)
+
     def _idle_nodes(self, gang, now):
         taken = {node_of(pod) for pod in self._objects["Pod"].values() if is_live(pod)}
         taken |= {each.node for each in self._faults if each.began <= now <= each.ended}
@@ -135,7 +155,7 @@ class _WaitsForBinds:
                 switch = status.get("switch", {}).get("seat")
                 seats = (*status["seats"], *status["spares"], *filter(None, [switch]))
                 taken |= {*(seat["node"] for seat in seats), *status["earmarks"]}
-        return sum(self._is_open(name) for name in self._objects["Node"].keys() - taken)
+        return filter(self._is_open, self._objects["Node"].keys() - taken)
 
     def _is_open(self, name):
         node, report = (
@@ -146,4 +166,4 @@ class _WaitsForBinds:
         if is_barred or not (report and is_ready(node)):
             return False
         lists = json.loads(report["data"]["DeviceInfoCfg"])["DeviceInfo"]["DeviceList"]
-        return len(listed_as("/Ascend910", lists)) == _CHIPS_PER_NODE
+        return len(listed_as(("/Ascend910", "/npu"), lists)) == _CHIPS_PER_NODE

@@ -1,6 +1,7 @@
 """Seeded faults of chips, nodes and training processes, and their repairs."""
 
 import asyncio
+import json
 import math
 import sys
 import time
@@ -13,7 +14,7 @@ from piton_sandbox.processes import run
 from tests.chaos.clock import sleep_unless
 from tests.support.live import PODS
 from tests.support.objects import chips_of
-from tests.support.promises import annotation, node_of
+from tests.support.promises import annotation, chips_in, node_of
 
 CHIP, SUB_HEALTH, NODE_FAULT, NODE_LOSS = "chip fault", "sub-health", "NodeD fault", "node loss"
 CRASH, EVICTION, FULL_DISK = "pod crash", "eviction", "full disk"
@@ -83,7 +84,7 @@ class Hardware:
             for chip in chips_of(pod)
         }
         broken = {each.node for each in self.faults if each.ended == math.inf}
-        chips = running if at_a_job else [(n, chip) for n in self._nodes for chip in range(8)]
+        chips = running if at_a_job else [(n, c) for n in self._nodes for c in self._chips_on(n)]
         if not (targets := sorted(each for each in chips if each[0] not in broken)):
             return None
         node, chip = targets[int(pick * len(targets))]
@@ -91,6 +92,10 @@ class Hardware:
             pod = next((name for (on, _), name in running.items() if on == node), None)
             return Fault(kind, node, None, pod, time.monotonic())
         return Fault(kind, node, chip, running.get((node, chip)), time.monotonic())
+
+    def _chips_on(self, node):
+        listed = annotation(self._cluster.seen["Node"]["", node], "baseDeviceInfos")
+        return chips_in(",".join(json.loads(listed)))
 
     async def _live_through(self, fault, seconds, until):
         async with self._cluster.api_server_up:

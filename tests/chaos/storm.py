@@ -86,7 +86,7 @@ async def run(plan, directory):
         recorded(sandbox) as cluster,
         two_replicas(sandbox, directory) as replicas,
     ):
-        storm = _Storm(plan, cluster, replicas, await sandbox.add_nodes(plan.nodes))
+        storm = _Storm(plan, cluster, replicas, await _add_nodes(sandbox, plan.nodes))
         try:
             async with tenant.moved_in(cluster) if plan.has_tenant else nullcontext():
                 await storm.blow()
@@ -94,6 +94,16 @@ async def run(plan, directory):
             logger.exception("The run was cut short")
             storm.record.errors += map(repr, errors.exceptions)
         return storm.summed_up()
+
+
+async def _add_nodes(sandbox, count):
+    """Half are Ascend 910, a third are in two racks, and the rest are shared."""
+    nodes = await sandbox.add_nodes(count // 2)
+    for rack in range(2):
+        nodes += await sandbox.add_nodes(count // 6, "atlas-950", prefix="racked", rack=rack)
+    return nodes + await sandbox.add_nodes(
+        count // 6, "atlas-350-8", prefix="shared", slices="soft"
+    )
 
 
 class _Storm:
@@ -128,6 +138,7 @@ class _Storm:
                 *(each.keep_running() for each in self._replicas),
             )
             lasting = [tasks.create_task(each) for each in lasting]
+            await self._cluster.until(lambda: len(self._cluster.seen["Node"]) == self._plan.nodes)
             await self._replicas.until_led()
             working = (
                 self._jobs.one_after_another(self._calm) for _ in range(self._plan.nodes // 2)

@@ -11,7 +11,7 @@ from tests.chaos.storm import Plan, run
 from tests.chaos.usage import watched_seconds
 from tests.chaos.verdict import UNDELAYED, Verdict
 from tests.support.objects import chips_of
-from tests.support.promises import is_live
+from tests.support.promises import is_live, share_of
 
 # Nothing here may depend on how soon a loaded machine lets the operator react.
 ANY_TIME = 600
@@ -68,7 +68,9 @@ def test_a_missed_change_is_a_gap(record):
 
 def test_a_chip_held_twice_breaks_a_promise(record):
     bound = next(
-        c for c in record.history if c.kind == "Pod" and is_live(c.raw) and chips_of(c.raw)
+        c
+        for c in record.history
+        if c.kind == "Pod" and is_live(c.raw) and chips_of(c.raw) and not share_of(c.raw)
     )
     twin = copy.deepcopy(bound)
     twin.raw["metadata"] |= {"name": "twin", "uid": "twin"}

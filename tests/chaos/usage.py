@@ -6,7 +6,7 @@ import csv
 from piton_sandbox import ApiError
 from tests.support import command
 from tests.support.objects import chips_of
-from tests.support.promises import is_live
+from tests.support.promises import is_live, share_of
 
 TOLERANCE = 0.01
 _OPEN_RECORDS = "/apis/piton.sh/v1alpha1/namespaces/default/jobrecords"
@@ -40,5 +40,9 @@ def watched_seconds(history):
             chips, since = holding.pop(meta["uid"], (0, 0))
             total += chips * (change.seen_at - since)
             if is_live(change.raw) and not change.deleted:
-                holding[meta["uid"]] = len(chips_of(change.raw)), change.seen_at
+                holding[meta["uid"]] = _amount(change.raw), change.seen_at
     return total
+
+
+def _amount(pod):
+    return share[0] / 100 if (share := share_of(pod)) else len(chips_of(pod))
