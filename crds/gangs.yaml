@@ -450,7 +450,8 @@ spec:
                 type: string
                 description: 'For an external workload: its name, which also names the rank table.'
               layout:
-                description: 'For an external workload: its network policy.'
+                description: 'For an external workload, and for a job in racks: this attempt''s network
+                  policy.'
                 required:
                 - policy
                 - pods

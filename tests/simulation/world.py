@@ -392,7 +392,8 @@ class World(Cluster):
         patch["status"]["containerStatuses"] = [main]
         marks = pod["metadata"].get("annotations", {})
         node_size = len(self._constants.get(promises.node_of(pod), {}).get("free", ()))
-        if "predicate-time" in marks and len(objects.chips_of(pod)) != node_size:
+        is_whole_node = len(objects.chips_of(pod)) == node_size and not promises.share_of(pod)
+        if "predicate-time" in marks and not is_whole_node:
             patch["metadata"] = {"annotations": {"predicate-time": promises.CONSUMED}}
         self.patch(POD, key, patch)
 

@@ -3,11 +3,12 @@
 The order of the fields is their order in the JSON that Piton writes.
 """
 
-from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
+from pydantic_core import to_json
 
 from piton.api import names
 from piton.api.base import Json, Wire, digest
@@ -58,10 +59,6 @@ class PodDevice(BaseModel):
     device_id: str
     device_ip: str = ""
     super_device_id: str = ""
-    levels: tuple[FabricLevel, ...] | None = Field(None, alias="levelList")
-
-    def with_levels(self, text: bytes) -> Self:
-        return self.model_copy(update={"levels": _LEVELS.validate_json(text)}) if text else self
 
 
 class DeviceConfiguration(BaseModel):
@@ -76,8 +73,27 @@ class DeviceConfiguration(BaseModel):
     devices: tuple[PodDevice, ...]
     server_index: str = ""
 
-    def as_text(self) -> str:
-        return self.model_dump_json(by_alias=True, exclude_none=True)
+    def as_text(self, levels: Sequence[bytes]) -> str:
+        """With each device's `levelList`, which is long, and is passed on without being read."""
+        if not any(levels):
+            return self.model_dump_json()
+        devices = b",".join(
+            to_json(device)[:-1] + (b',"levelList":%b}' % own if own else b"}")
+            for device, own in zip(self.devices, levels, strict=True)
+        )
+        rest = to_json(self, exclude={"devices"})[:-1]
+        return (b'%b,"devices":[%b]}' % (rest, devices)).decode()
+
+
+class FabricDevice(BaseModel):
+    device_id: int
+    levels: tuple[FabricLevel, ...] | None = Field(None, alias="levelList")
+
+
+class FabricConfiguration(BaseModel):
+    """What a rank table of version 2.0 takes from the same annotation."""
+
+    devices: tuple[FabricDevice, ...]
 
 
 def configuration_text(annotations: Mapping[str, str]) -> str:
@@ -124,17 +140,15 @@ class RankTable(BaseModel):
 
 
 class FabricRank(BaseModel):
-    rank_id: int
-    local_id: int
     device_id: int
     level_list: tuple[Json, ...] | None = None
 
 
 class FabricTable(BaseModel):
-    status: Literal["completed"] = "completed"
-    version: Literal["2.0"] = "2.0"
+    """As much of version 2.0 as says whose table it is."""
+
+    status: Literal["completed"]
     rank_list: tuple[FabricRank, ...]
-    rank_count: int
 
 
 _ANY_TABLE = TypeAdapter[RankTable | FabricTable](RankTable | FabricTable)

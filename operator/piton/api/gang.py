@@ -362,7 +362,7 @@ class GangStatus(Wire):
     workload: str | None = None
     """For an external workload: its name, which also names the rank table."""
     layout: Layout | None = None
-    """For an external workload: its network policy."""
+    """For an external workload, and for a job in racks: this attempt's network policy."""
     rolling: bool | None = None
     """For an external workload: its pods replace another revision's, in a rolling update."""
     vacated_at: MicroTime | None = None

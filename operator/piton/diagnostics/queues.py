@@ -40,7 +40,7 @@ class Account(Wire):
     policy: str
     tier: int
     weight: int | None = None
-    cap: int | None = None
+    cap: Amount | None = None
     deserved: int | None = None
     used: Amount
     share: int | None = None
@@ -111,7 +111,7 @@ def _account(snapshot: Snapshot, queue: Queue, resource: str, *, sees_all: bool)
         policy=rules.policy,
         tier=rules.tier,
         weight=rules.weight if rules.is_fair else None,
-        cap=None if cap is None else cap // UNIT,
+        cap=None if cap is None else tidy(cap / UNIT),
         deserved=queue.spec.deserved.get(resource, 0) // UNIT or None,
         used=tidy(queue.status.allocated.get(resource, 0) / UNIT),
     )

@@ -6,7 +6,7 @@ could be handed each other's chips, so there is never more than one. The same go
 with one quota of cores.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from piton.api import names
 from piton.api.devices import SLICE_ADDRESS, BaseDeviceInfo, DeviceConfiguration, PodDevice
@@ -104,22 +104,21 @@ def _for_plugin(pod: Pod, node: Node, seat: Seat, distributed: bool, now: float)
         marks |= seat.share.as_keys() if seat.share else {}
     has_levels = FAMILIES[node.family].has_fabric_levels
     key = names.NPU_CONFIGURATION if has_levels else names.DEVICE_CONFIGURATION
-    return marks | {key: device_configuration(pod, node, seat.chips).as_text()}
+    return marks | {key: describe_devices(pod, node, seat.chips)}
 
 
-def devices_of(node: Node, chips: Iterable[int]) -> tuple[PodDevice, ...]:
-    """A chip that is not in the inventory is cut into static vNPUs."""
+def describe_devices(pod: Pod, node: Node, chips: Collection[int]) -> str:
+    levels = [node.inventory[c].levels if c in node.inventory else b"" for c in sorted(chips)]
+    return device_configuration(pod, node, chips).as_text(levels)
+
+
+def device_configuration(pod: Pod, node: Node, chips: Iterable[int]) -> DeviceConfiguration:
+    """What the plugin would write. A chip that is not in the inventory is cut into static vNPUs."""
     cut, devices = BaseDeviceInfo(ip=SLICE_ADDRESS), []
     for chip in sorted(chips):
         info = node.inventory.get(chip, cut)
         super_id = str(info.super_device_id)
-        device = PodDevice(device_id=str(chip), device_ip=info.ip, super_device_id=super_id)
-        devices.append(device.with_levels(info.levels))
-    return tuple(devices)
-
-
-def device_configuration(pod: Pod, node: Node, chips: Iterable[int]) -> DeviceConfiguration:
-    """What the plugin would write."""
+        devices.append(PodDevice(device_id=str(chip), device_ip=info.ip, super_device_id=super_id))
     return DeviceConfiguration(
         pod_name=pod.name,
         server_id=pod.uid,
@@ -128,7 +127,7 @@ def device_configuration(pod: Pod, node: Node, chips: Iterable[int]) -> DeviceCo
         super_pod_id=node.super_pod,
         rack_id=node.rack or 0,
         server_index=str(node.server_index),
-        devices=devices_of(node, chips),
+        devices=tuple(devices),
     )
 
 

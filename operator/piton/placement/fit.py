@@ -167,10 +167,11 @@ def _usable_kind(requirements: PodRequirements, needs: Needs, node: Node) -> Kin
         named = node.labels.get(names.ACCELERATOR_TYPE) or f"{len(node.inventory)} chips"
         cause = f"larger than kind {kind.name}" if kind else "of an unknown kind"
         return FilterFailure(cause, f"{node.name} [{named}]", "add nodes")
-    if node.kind and not node.suits(kind):
+    if node.kind and not (needs.accepts_any_form or node.suits(kind)):
         policy = node.kind.policies[:1]
+        own = f" ({policy[0]})" if policy else ""
         remedy = f"use policy {policy[0]}" if policy else f"remove {names.SCHEDULE_POLICY}"
-        cause = f"of kind {node.kind.name}, which the job's policy for {kind.name} does not suit"
+        cause = f"of kind {node.kind.name}{own}, which the job's policy does not suit"
         return FilterFailure(cause, node.name, remedy)
     for key, value in kind.node_labels.items():
         if node.labels.get(key) != value:

@@ -22,6 +22,7 @@ class Needs(NamedTuple):
     may_share_one_node: bool = False
     """All of the gang's pods are being placed now, so one node could turn out to hold them all."""
     accepts_sub_health: bool = False
+    accepts_any_form: bool = False
 
 
 def needs_of(gang: GangInfo) -> Needs:
@@ -34,6 +35,7 @@ def needs_of(gang: GangInfo) -> Needs:
         distributed=gang.terms.distributed,
         spans_nodes=gang.terms.distributed and not on_one_node,
         accepts_sub_health=gang.options.strategy.tolerates_sub_health,
+        accepts_any_form=gang.defies_policy,
     )
 
 

@@ -131,10 +131,10 @@ def _shares_on_one_node(
     new_trial: Callable[[Sequence[Node]], GreedyTrial],
     preferences: NodePreferences,
 ) -> GreedyTrial | None:
-    """A new gang's shares go to the fullest node that has room for them all, if there is one."""
+    """A starting gang's shares go to the fullest node that has room for them all, if any."""
     asked = [pod.requirements for pod in spread.pods if pod.requirements.share]
     used = {seat.node for seat in spread.seats.values() if seat.share}
-    if len(used) < 2 or gang.seated or preferences.seats:
+    if len(used) < 2 or gang.seated:
         return None
     snapshot, roomy = spread.snapshot, []
     for node in (each for each in spread.nodes if each.is_shared):

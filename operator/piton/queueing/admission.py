@@ -7,12 +7,12 @@ from piton.api import names
 from piton.api.base import Key
 from piton.api.causes import CAUSES
 from piton.api.gang import Notice
-from piton.api.quantity import UNIT, format_quantity
+from piton.api.quantity import UNIT
 from piton.api.reasons import Reason
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.gang_index import is_active
 from piton.cluster.cache.queue_choice import default_queue, queue_for
-from piton.cluster.hardware.families import Family
+from piton.cluster.hardware.families import Family, describe_amount
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.queue import ROOT
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -151,8 +151,9 @@ def too_big(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
             if (needed := minimum.get(resource, 0)) > cap:
                 return Notice(
                     reason=Reason.QUEUE_FULL,
-                    message=f"Needs {format_quantity(needed)} {resource}; Queue {queue.name} allows"
-                    f" {format_quantity(cap)}. Raise its spec.capability, or lower replicas.",
+                    message=f"Needs {describe_amount(resource, needed)} {resource}; Queue"
+                    f" {queue.name} allows {describe_amount(resource, cap)}. Raise its"
+                    " spec.capability, or lower replicas.",
                 )
     return None
 

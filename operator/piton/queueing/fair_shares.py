@@ -35,7 +35,7 @@ _TRIED_WITHIN_SECONDS = 10
 # Above any PriorityClass.
 _FIRST = 2**31
 _UNTRIED = ("", Reason.WAITING_FOR_PODS)
-_CAPACITY = Memo[tuple[str, frozenset[str], frozenset[str]], int]()
+_CAPACITY = Memo[tuple[str, frozenset[str], frozenset[str]], Counter[bool]]()
 
 
 class FairShares:
@@ -106,7 +106,9 @@ class FairShares:
         pools = {each.group.queue: Pool() for each in self.gangs.values()}
         for each in cache.queues:
             caps = (each.spec.capability.get(self.resource), self._process_cap(each.name))
-            cap = min((amount // UNIT for amount in caps if amount is not None), default=None)
+            cap = min(
+                (math.ceil(amount / UNIT) for amount in caps if amount is not None), default=None
+            )
             guarantee = self._snapshot.once(guarantees_of, self.resource).get(each.name, 0)
             pools[each.name] = Pool(
                 each.rules,
@@ -184,8 +186,17 @@ class FairShares:
             (self.resource, bound, frozenset(cache.liveness.written_off)),
         )
         if key not in known:
-            known[key] = sum(map(self._shareable, cache.our_nodes()))
-        return known[key]
+            known[key] = Counter()
+            for node in cache.our_nodes():
+                known[key][node.is_shared] += self._shareable(node)
+        if not (chips := known[key])[True]:
+            return chips[False]
+        # Shared chips are of no use to the other jobs, and the reverse, so spare ones do not count.
+        wanted = Tally[bool]()
+        for each in self._demanding:
+            gang = self.gangs.get(each.key)
+            wanted[bool(gang and gang.terms.shares_chips)] += each.full
+        return sum(min(chips[kind], math.ceil(tidy(wanted[kind]))) for kind in (False, True))
 
     def _shareable(self, node: Node) -> int:
         """How much of the resource the node adds to what the queues divide."""

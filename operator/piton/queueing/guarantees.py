@@ -28,7 +28,9 @@ def guarantees_of(snapshot: Snapshot, resource: str) -> dict[str, int]:
         chain, ceiling = queues.chain(queue.name), size
         for each in reversed(chain):
             ceiling -= of_children[_parent(queues, each.name)] - kept[each.name]
-            ceiling = min(ceiling, each.spec.capability.get(resource, ceiling * UNIT) // UNIT)
+            ceiling = min(
+                ceiling, math.ceil(each.spec.capability.get(resource, ceiling * UNIT) / UNIT)
+            )
         amount = min(amount, ceiling)
         for each in chain:
             parent = _parent(queues, each.name)
@@ -92,7 +94,7 @@ def _parent(queues: QueueTree, name: str) -> str:
 
 def _asked(queue: Queue, resource: str) -> int:
     amount = queue.spec.guarantee.resource.get(resource, 0)
-    return min(amount, queue.spec.capability.get(resource, amount)) // UNIT
+    return math.ceil(min(amount, queue.spec.capability.get(resource, amount)) / UNIT)
 
 
 def _cluster_size(snapshot: Snapshot, resource: str) -> int:

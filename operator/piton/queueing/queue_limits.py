@@ -8,8 +8,9 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Notice, Phase, Seat
-from piton.api.quantity import UNIT, format_quantity, tidy
+from piton.api.quantity import UNIT, tidy
 from piton.api.reasons import Reason
+from piton.cluster.hardware.families import describe_amount
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.queue import Queue
 from piton.cluster.snapshot.snapshot import Snapshot, takes_spares
@@ -123,9 +124,11 @@ def _capability(snapshot: Snapshot, gang: GangInfo, queue: Queue, pods: Sequence
             held = sum(seat.amount for seat in gang.status.seats if not seat.pod_uid) * UNIT
             left = round(max(left - sum(owed.values()) * UNIT, min(held, left)))
             kept = f" Another {tidy(sum(owed.values()))} are guaranteed to Queue {first_few(owed)}."
+        needed, most, in_use = (
+            describe_amount(resource, n) for n in (sum(amounts), cap, used[resource])
+        )
         message = (
-            f"Needs {format_quantity(sum(amounts))} {noun}; Queue {queue.name} allows"
-            f" {format_quantity(cap)} and uses {format_quantity(used[resource])}.{kept}"
+            f"Needs {needed} {noun}; Queue {queue.name} allows {most} and uses {in_use}.{kept}"
             f" {remedy} its {field}."
         )
         yield _pods_within(amounts, left), Reason.QUEUE_FULL, message

@@ -4,10 +4,12 @@ import hashlib
 from collections.abc import Sequence
 from itertools import count as counter
 
+from pydantic import ValidationError
+
 from piton.api import names
+from piton.api.base import first_problem
 from piton.api.devices import (
     DeviceConfiguration,
-    FabricTable,
     RankedDevice,
     RankTable,
     Server,
@@ -27,7 +29,7 @@ from piton.cluster.objects.node import Node, is_usable_address
 from piton.cluster.objects.pod import Pod, whole_number
 from piton.cluster.objects.records import Table
 from piton.cluster.wording import first_few
-from piton.placement.binding import device_configuration
+from piton.placement.binding import describe_devices, device_configuration
 from piton.ranktable.fabric import fabric_table
 from piton.workloads.gang_info import GangInfo
 
@@ -80,7 +82,7 @@ def table_text(cache: ClusterCache, gang: GangInfo) -> str | Notice:
     if isinstance(members, Notice):
         return members
     if _is_of_fabric(gang):
-        return _fabric(gang, members).model_dump_json(exclude_none=True)
+        return _fabric(cache, gang, members)
     groups = _super_pods(gang, members)
     # Inside one super pod, as inside one node, chips do not call each other by address.
     parts = set(groups) if groups else {pod.node for pod, _ in members}
@@ -100,8 +102,10 @@ def is_inherited(cache: ClusterCache, gang: GangInfo, stored: Table | None) -> b
     members = _members(cache, gang)
     if isinstance(members, Notice):
         return False
-    ours = _fabric(gang, members) if _is_of_fabric(gang) else _build(members, None, mindie=False)
-    return members_in(ours.model_dump_json()) == stored.inherited
+    if _is_of_fabric(gang):
+        ours = _fabric(cache, gang, members)
+        return isinstance(ours, str) and members_in(ours) == stored.inherited
+    return members_in(_build(members, None, mindie=False).model_dump_json()) == stored.inherited
 
 
 def next_version(stored: Table | None, now: float) -> int:
@@ -170,9 +174,16 @@ def _is_of_fabric(gang: GangInfo) -> bool:
     return family is not None and FAMILIES[family].has_fabric_levels
 
 
-def _fabric(gang: GangInfo, members: Sequence[_Member]) -> FabricTable:
-    devices = [each for _, configuration in members for each in configuration.devices]
-    return fabric_table(devices, gang.options.scaleout)
+def _fabric(cache: ClusterCache, gang: GangInfo, members: Sequence[_Member]) -> str | Notice:
+    def described(pod: Pod) -> str:
+        written, node = configuration_text(pod.meta.annotations), cache.nodes.named(pod.node)
+        return written if written or not node else describe_devices(pod, node, pod.chips)
+
+    try:
+        return fabric_table((described(pod) for pod, _ in members), gang.options.scaleout)
+    except ValidationError as error:
+        message = f"A pod's {names.NPU_CONFIGURATION} is unreadable: {first_problem(error)}."
+        return Notice(reason=Reason.DEVICES_UNKNOWN, message=message)
 
 
 def _super_pods(gang: GangInfo, members: Sequence[_Member]) -> list[int] | None:

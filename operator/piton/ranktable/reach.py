@@ -5,8 +5,9 @@ from piton.api.gang import Notice
 from piton.api.reasons import Reason
 from piton.cluster.hardware.families import BY_RESOURCE, FAMILIES
 from piton.cluster.objects.node import Node
+from piton.cluster.objects.pod import Pod
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.placement.binding import devices_of
+from piton.placement.binding import describe_devices
 from piton.ranktable.fabric import fabric_table
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.table_size import describe_overflow, reads_config_map
@@ -19,21 +20,22 @@ def table_overflow(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
         return None
     if not reads_config_map(terms, snapshot.settings) or gang.status.adopted:
         return None
-    samples = snapshot.once(_one_of_each_kind)
-    nodes = [node for kind, node in samples.items() if terms.kind in (None, kind)]
-    per_chip = min((_bytes_per_chip(node, gang.options.scaleout) for node in nodes), default=0)
+    sizes = snapshot.once(_sizes_by_kind, gang.options.scaleout).items()
+    per_chip = min((size for kind, size in sizes if terms.kind in (None, kind)), default=0)
     chips = terms.replicas if terms.shares_chips else int(terms.units)
     if chips * per_chip <= MOST_TABLE_BYTES:
         return None
     return Notice(reason=Reason.RANK_TABLE_TOO_LARGE, message=describe_overflow(chips, per_chip))
 
 
-def _one_of_each_kind(snapshot: Snapshot) -> dict[str, Node]:
+def _sizes_by_kind(snapshot: Snapshot, scaleout: str) -> dict[str, int]:
     nodes = (node for node in snapshot.cache.our_nodes() if FAMILIES[node.family].has_fabric_levels)
-    return {node.kind.name: node for node in nodes if node.kind and node.inventory}
+    samples = {node.kind.name: node for node in nodes if node.kind and node.inventory}
+    return {kind: _bytes_per_chip(node, scaleout) for kind, node in samples.items()}
 
 
 def _bytes_per_chip(node: Node, scaleout: str) -> int:
-    ranks = fabric_table(devices_of(node, node.inventory), scaleout).rank_list
-    # A comma, and ranks of three digits.
-    return sum(len(each.model_dump_json(exclude_none=True)) + 3 for each in ranks) // len(ranks)
+    on_all_chips = describe_devices(Pod(node.meta), node, node.inventory)
+    # In a large job the ranks have three digits.
+    entries = len(fabric_table([on_all_chips], scaleout)) - len(fabric_table([], scaleout))
+    return entries // len(node.inventory) + 2

@@ -5,6 +5,7 @@ from dataclasses import replace
 from piton.api.base import Json, Key
 from piton.api.causes import CAUSES
 from piton.api.gang import GangStatus, Phase
+from piton.api.network import Policy
 from piton.api.reasons import Reason
 from piton.api.resources import GANG, POD_GROUP
 from piton.api.text import plain
@@ -132,7 +133,7 @@ def _with_bookkeeping(snapshot: Snapshot, gang: GangInfo, before: GangStatus) ->
     gang, now = budgets.with_current_window(snapshot, gang), snapshot.now
     gang = gang.changed(incidents=incidents.with_progress(gang, now))
     gang = gang.changed(progress=hangs.progress_of(snapshot, gang))
-    status = gang.status
+    status, layout = gang.status, gang.terms.layout
     earmarked_at = status.earmarked_at or (now if status.earmarks else None)
     gang = gang.changed(
         earmarked_at=earmarked_at if status.waiting_since else None,
@@ -144,7 +145,7 @@ def _with_bookkeeping(snapshot: Snapshot, gang: GangInfo, before: GangStatus) ->
         first_deadline=gang.status.first_deadline if gang.outgoing else None,
         rolling=(gang.external and gang.external.rolling) or None,
         workload=gang.job.name if gang.external else None,
-        layout=gang.terms.layout if gang.external else None,
+        layout=layout if gang.external or (layout and layout.policy is Policy.RACKS) else None,
         queue=plain(gang.group.queue[:_LONGEST_NAME]) or None,
         by_default=came_by_default(snapshot.cache, gang.key, gang.group.queue) or None,
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from piton.api import names
 from piton.api.base import Json, Key, OwnerReference
 from piton.api.gang import Notice
-from piton.api.quantity import format_quantity
+from piton.api.quantity import UNIT, format_quantity
 from piton.api.reasons import Reason
 from piton.api.resources import POD, POD_GROUP, REPLICA_SET
 from piton.cluster.actions import (
@@ -76,9 +76,12 @@ def _spec(cache: ClusterCache, key: Key, pods: Sequence[Pod]) -> Json:
     minimum = size_of_automatic(cache, owner, pods).minimum
     written = (owner.meta.annotations if owner else {}) | newest.meta.annotations
     named = written.get(names.QUEUE_NAME) or names.DEFAULT_QUEUE
+    requests = dict(newest.requirements.requests)
+    if newest.requirements.share:
+        requests[newest.requirements.resource] = newest.requirements.as_written * UNIT
     return {
         "minMember": minimum,
         "queue": queue_for(cache, key, named) if named == names.DEFAULT_QUEUE else named,
         "priorityClassName": newest.priority_class,
-        "minResources": {k: format_quantity(v * minimum) for k, v in newest.requirements.requests},
+        "minResources": {k: format_quantity(v * minimum) for k, v in requests.items()},
     }

@@ -11,7 +11,7 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing.turns import leave_queue
 from piton.recovery import incidents
 from piton.recovery.failures import pod_failure
-from piton.recovery.holds import as_hold
+from piton.recovery.holds import as_hold, has_room_for
 from piton.workloads.external.ranks import is_present
 from piton.workloads.external.volcano_jobs import is_doomed
 from piton.workloads.gang_info import GangInfo
@@ -69,11 +69,12 @@ def successor_due_at(gang: GangInfo) -> float | None:
     return None if vacated_at is None else vacated_at + _SUCCESSOR_SECONDS
 
 
-def untaken(snapshot: Snapshot, seats: Iterable[Seat]) -> Iterator[Seat]:
+def untaken(snapshot: Snapshot, gang: GangInfo, seats: Iterable[Seat]) -> Iterator[Seat]:
     """The seats, without the holds that another revision's pod has moved into."""
     for seat in seats:
         pods = () if seat.pod_uid else snapshot.cache.pods.on_node(seat.node)
-        if not any(pod.is_live and pod.chips.intersection(seat.chips) for pod in pods):
+        is_in_use = any(pod.is_live and pod.chips.intersection(seat.chips) for pod in pods)
+        if not is_in_use or has_room_for(snapshot, gang, seat):
             yield seat
 
 
@@ -131,7 +132,7 @@ def _expire_holds(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, float |
     due_at = successor_due_at(gang) or now
     expected = now < due_at and (not is_full or bool(gang.external and gang.external.has_successor))
     kept = (s for s in status.seats if s.pod_uid or s.rank in replacing or expected)
-    seats = tuple(untaken(snapshot, kept) if status.vacated_at else kept)
+    seats = tuple(untaken(snapshot, gang, kept) if status.vacated_at else kept)
     waits = expected and any(not seat.pod_uid for seat in seats)
     vacated_at = status.vacated_at if waits else None
     gang = gang.changed(seats=seats, replacing=replacing, vacated_at=vacated_at)

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable
 
 from piton.api.gang import GangStatus, Seat
+from piton.cluster.hardware.shares import places_for
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.fit import barred_chips
 from piton.placement.needs import needs_of
@@ -21,8 +22,18 @@ def went_to_another(snapshot: Snapshot, gang: GangInfo, seat: Seat) -> bool:
     pod = gang.pods.get(seat.pod_uid or "")
     if not seat.pod_uid or (pod and pod.occupies_node):
         return False
+    if seat.share:
+        return not has_room_for(snapshot, gang, seat)
     others = (claim.seat for claim in snapshot.claims_on(seat.node) if claim.gang != gang.key)
     return any(each.rank != Seat.NO_RANK and set(each.chips) & set(seat.chips) for each in others)
+
+
+def has_room_for(snapshot: Snapshot, gang: GangInfo, seat: Seat) -> bool:
+    """Whether a share still fits beside those of other gangs."""
+    if not (seat.share and (node := snapshot.cache.nodes.named(seat.node))):
+        return False
+    booked = snapshot.capacity(node, gang.key, gang.pods).shares.get(seat.chips[0], ())
+    return places_for(seat.share, booked, node.chip_memory) > 0
 
 
 def healthy_holds(snapshot: Snapshot, gang: GangInfo, holds: Iterable[Seat]) -> tuple[Seat, ...]:

@@ -125,6 +125,7 @@ class Escalation(NamedTuple):
     after_seconds: int
     ranks: tuple[int, ...] | None
     """Further ranks to replace, or None for the whole job."""
+    unit: str = "block"
 
 
 def next_escalation(snapshot: Snapshot, gang: GangInfo, *, no_room: bool) -> Escalation | None:
@@ -144,7 +145,8 @@ def next_escalation(snapshot: Snapshot, gang: GangInfo, *, no_room: bool) -> Esc
         runs = {rank // size for rank in replacing}
         wider = tuple(r for r in range(layout.pods) if r // size in runs and r not in replacing)
         if wider:
-            return Escalation(step, None if gang.terms.leader_rank in wider else wider)
+            unit = "rack run" if size in rack_runs and size < layout.block else "block"
+            return Escalation(step, None if gang.terms.leader_rank in wider else wider, unit)
         if size > 1 and options.process_recovery != "on":
             patience = max(settings.pod_reschedule_seconds - block_seconds, 0)
     return Escalation(patience, None)

@@ -57,7 +57,8 @@ def _hot_switch(snapshot: Snapshot, gang: GangInfo, slow: Sequence[RankFailure])
         if seat and _escapes([seat], [failure]):
             return HotSwitch(failure, seat, _switching(slow, failure.rank))
     why = _guaranteed(snapshot, gang, pods[slow[0].rank].requirements.units)
-    return Stay.despite(slow, f"There is no spare node; it switches when one appears.{why}")
+    where = " that its network policy allows" if gang.terms.layout else ""
+    return Stay.despite(slow, f"There is no spare node{where}; it switches when one appears.{why}")
 
 
 def _with_grace(snapshot: Snapshot, restart: Restart, *, saves: bool) -> Restart:

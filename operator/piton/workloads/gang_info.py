@@ -9,11 +9,13 @@ from typing import Self
 from piton.api import names
 from piton.api.base import Key, OwnerReference, takes_fields_of
 from piton.api.gang import GangStatus, Notice, Phase, Seat, chips_in
+from piton.api.network import Policy
 from piton.api.reasons import Reason
 from piton.api.terms import Terms
 from piton.api.text import as_message
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.memo import Memo
+from piton.cluster.hardware.kinds import BY_NAME
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import Group
 from piton.workloads import adoption
@@ -60,6 +62,8 @@ class GangInfo:
     pods: dict[str, Pod]
     """By UID."""
     external: ExternalWorkload | None = None
+    defies_policy: bool = False
+    """It was started on nodes that its policy does not suit, and may recover on such nodes."""
 
     @classmethod
     def of(cls, cache: ClusterCache, key: Key) -> "GangInfo | None":
@@ -84,8 +88,15 @@ class GangInfo:
             for pod in found
         }
         gang = cls(group, job.meta.key, group.terms, options, status, pods)
+        gang = gang.as_started(cache)
         cache.by_group[KNOWN_GANGS][key] = cache.pods.version_of(key), gang
         return gang
+
+    def as_started(self, cache: ClusterCache) -> Self:
+        """MindCluster and earlier releases let any policy run on any node."""
+        seat = next((s for s in (*self.status.seats, *self.status.previous) if s.chips), None)
+        node, kind = seat and cache.nodes.named(seat.node), BY_NAME.get(self.asked.kind or "")
+        return replace(self, defies_policy=True) if node and kind and not node.suits(kind) else self
 
     @takes_fields_of(GangStatus)
     def changed(self, **changes: object) -> "GangInfo":
@@ -111,7 +122,10 @@ class GangInfo:
         status = self.status
         # A job that has just been made elastic has the size that it runs at.
         running = len(status.seats) if status.phase in (Phase.BINDING, Phase.RUNNING) else None
-        return self.asked.at_size(status.size or running)
+        terms, kept = self.asked.at_size(status.size or running), status.layout
+        # An edit of ra-block waits for the next attempt, or the members would break the new rule.
+        is_kept = running and kept and kept.policy is Policy.RACKS and not self.external
+        return terms.changed(layout=kept) if is_kept and status.shape == terms.shape else terms
 
     def bind_order(self, pod: Pod) -> tuple[int, bool]:
         """Lower is placed and bound first."""

@@ -82,8 +82,14 @@ def _error(path: paths.Path, problem: str) -> Remark:
 
 
 def share_warnings(request: ChipRequest) -> Iterator[Remark]:
-    """Only a node says how much memory its chips have, so this cannot be an error."""
+    """Too much memory is no error, as only a node says how much its chips have."""
     share, family = request.share, request.family
+    if share and request.options.spare_nodes:
+        text = f"{names.SPARE_NODES} does nothing, as a spare is a node of whole chips."
+        yield Remark(paths.annotation(names.SPARE_NODES), text, Code.NO_EFFECT)
+    if share and request.options.checks_nodes:
+        text = f"{names.CHECK_NODES} does nothing, as a shared node cannot run a pair check."
+        yield Remark(paths.annotation(names.CHECK_NODES), text, Code.NO_EFFECT)
     if share and family and share.memory > (most := FAMILIES[family].most_shared_memory) > 0:
         text = (
             f"Label {names.SHARE_MEMORY} asks for {share.memory} MiB, and no known {family.model}"

@@ -206,3 +206,21 @@ def test_the_logic_super_pod_is_a_number_under_soft_affinity_too(policy):
 def test_the_published_samples_have_no_errors():
     paths = (SAMPLES / "950-and-serving").glob("*950*.yaml")
     assert [reviewed(path.read_bytes()).count("error") for path in paths] == [0] * 4
+
+
+def test_a_bound_pod_keeps_its_physical_ids_when_the_driver_counts_anew():
+    world = add(World(), "a", RACKS, ids=range(8)).submit(atlas.job(pods=1, chips=2))
+    world.submit(atlas.job("second", pods=1, chips=2))
+    marks = atlas.node("a", "950", range(1, 8), super_pod=1, rack=0)["metadata"]["annotations"]
+    world.patch(NODE, Key("", "a"), {"metadata": {"annotations": marks}})
+    assert world.submit(atlas.job("third", 1, 1)).seats("third") == {"master-0": ("a", (4,))}
+
+
+def test_a_job_that_runs_where_its_policy_does_not_suit_can_still_recover():
+    world = World(3, "module").submit(labels=FORCE, annotations={atlas.POLICY: "chip4-node8"})
+    for name in ("n0", "n1", "n2"):
+        relabelled = {"labels": {"accelerator-type": "module-910b-8"}}
+        world.patch(NODE, Key("", name), {"metadata": relabelled})
+    world.restart_operator()
+    world.break_chip("n1", 0)
+    assert world.wait(5).nodes() == ["n0", "n2"]

@@ -265,3 +265,11 @@ def test_a_member_whose_node_is_deleted_does_not_free_the_others_from_their_rack
     add_idle(world, 2, 1)
     world.remove(NODE, Key("", "s1r1n1"))
     assert racks_of(world.wait(90))[2:] == ["s1r1", "s1r1"]
+
+
+def test_an_edit_of_ra_block_waits_for_the_next_attempt():
+    world = running().edit({"metadata": {"annotations": {"ra-block": "32"}}})
+    add_idle(world, 1, 1)
+    add_idle(world, 2, 4)
+    assert racks_of(fail(world, 3).wait(20)) == ["s1r0", "s1r0", "s1r1", "s1r1"]
+    assert racks_of(fail(world, 0).wait(5)) == ["s1r2"] * 4

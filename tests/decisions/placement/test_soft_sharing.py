@@ -8,12 +8,13 @@ from piton.api.base import Key
 from piton.api.resources import NODE, POD, POD_GROUP, REPLICA_SET, RESOURCE_QUOTA
 from piton.cli.text import nodes as nodes_text
 from piton.cluster.snapshot.snapshot import Snapshot
+from piton.diagnostics.explain.explanation import explain_job
 from piton.diagnostics.nodes import chip_map
 from piton.diagnostics.queues import queue_report
 from piton.status.chip_states import chips_by_state
 from tests.simulation import external
 from tests.simulation.books import Books
-from tests.simulation.diagnosing import reviewed, shown, visible_cluster_of
+from tests.simulation.diagnosing import about, reviewed, shown, visible_cluster_of
 from tests.simulation.external import Hosting
 from tests.simulation.teams import Shared
 from tests.simulation.world import World
@@ -186,9 +187,7 @@ def test_a_cap_counts_fractions_exactly():
     for number in range(11):
         world.submit(in_queue(f"j{number}", "x", cores=10))
     assert (len(world.running()), world.queue_status("x")["allocated"][CHIP]) == (10, "1")
-    assert world.why("j10").startswith(
-        f"QueueFull: Needs 100m {CHIP}; Queue x allows 1 and uses 1."
-    )
+    assert world.why("j10").startswith(f"QueueFull: Needs 0.1 {CHIP}; Queue x allows 1 and uses 1.")
     assert world.job("j0")["status"]["chips"] == 0.1
 
 
@@ -269,8 +268,8 @@ def test_a_pod_group_s_labels_make_its_pods_shares():
 
 MAP = """\
 module-910b-8: 1 node, 6 chips free
-  a  #3......  shared; chip 0 100% and 4,096 of 65,536 MiB, fixed-share; chip 0
-               default/train; chip 1 35% and 900 of 65,536 MiB, elastic; chip 1
+  a  #3......  shared; chip 0 100% and 4,096 of 65,536 MiB, fixed-share;
+               default/train; chip 1 35% and 900 of 65,536 MiB, elastic;
                default/other
 """
 
@@ -317,3 +316,59 @@ MISTAKES = {
 def test_piton_check_names_each_mistake(manifest, severity, said):
     findings = reviewed(manifest).findings
     assert severity in [each.severity for each in findings if said in each.message], findings
+
+
+def test_a_label_that_is_edited_before_the_bind_does_not_change_the_books():
+    world = shared(chips=1, **atlas.as_shared(chips=1))
+    world.plugins_paused = True
+    world.submit(sharing_job(pods=2, cores=10, memory=30_000))
+    world.patch(POD, Key("default", "train-worker-0"), {"metadata": {"labels": {MEMORY: "1"}}})
+    assert not world.submit(sharing_job("late", cores=20, memory=30_000)).gang("late")["seats"]
+
+
+def test_idle_shared_nodes_do_not_keep_a_queue_from_its_share_of_whole_chips():
+    world = shared("ab", Shared(2)).add("one", "x").add("two", "x").add("theirs", "y")
+    assert "theirs" in world.wait(60).running()
+
+
+def test_a_reserve_queue_does_not_keep_a_shared_node_in_place_of_a_whole_one():
+    world = shared("z", Shared(1)).add_queue("r", policy="RESERVE", instances=1).settle()
+    assert world.queue_status("r")["reservation"]["nodes"] == ["n0"]
+
+
+def test_two_neighbours_that_restart_together_both_keep_their_shares():
+    world, labels = shared(chips=1, **atlas.as_shared(chips=1)), FORCE | {"fault-retry-times": "3"}
+    world.submit(sharing_job("p", labels=labels)).submit(sharing_job("q", labels=labels))
+    world.refused = {"p-master-0", "q-master-0"}
+    world.end_pod("p-master-0", 1)
+    world.end_pod("q-master-0", 1)
+    assert [len(world.wait(12).gang(name)["seats"]) for name in "pq"] == [1, 1]
+
+
+def test_a_job_that_waits_behind_many_binds_is_not_restarted():
+    world = shared(world=World(bind_timeout_seconds=5))
+    world.plugins_paused = True
+    world.submit(sharing_job("a", 12, 5)).submit(sharing_job("b", 2, 5))
+    for _ in range(16):
+        world.plugins_paused = False
+        world.run_kubelets()
+        world.plugins_paused = True
+        world.wait(1)
+    assert (world.state("b"), world.remedies("a"), world.remedies("b")) == ("Running", [], [])
+
+
+def test_explain_advises_a_cap_in_chips():
+    world = shared(world=Shared()).add_queue("x", {"capability": {CHIP: 1}})
+    (change, *_) = about(explain_job, world.submit(in_queue("train", "x", 3))).changes
+    assert "from 1 to 1500m" in change.steps[0].message
+
+
+def test_a_guarantee_of_half_a_chip_keeps_a_whole_one():
+    world = shared(world=Shared()).add_guarantee("y", "500m").submit(in_queue("most", "x", 7, 100))
+    assert world.submit(in_queue("over", "x")).running() == ["most"]
+
+
+def test_a_restart_goes_to_one_node_too():
+    world = shared("ab", chips=2, **atlas.as_shared(chips=2))
+    world.submit(sharing_job(pods=2, cores=60, labels=FORCE)).break_chip("a", 0)
+    assert chips(world.wait(5)) == ["b0", "b1"]

@@ -88,9 +88,13 @@ def _node_remarks(node: NodeChips) -> Iterator[str]:
     for chip in sorted(node.chips, key=lambda each: not each.fault):
         for remark in _chip_remarks(chip):
             by_remark.setdefault(remark, []).append(chip.id)
+    last: list[int] = []
     for remark, ids in by_remark.items():
         which = f"chip{'s' * (len(ids) > 1)} {ranges(ids)} "
-        yield remark if len(ids) == len(node.chips) else which + remark
+        # A shared chip has several remarks, and is named once.
+        is_named = ids == last and SHARED in node.notes
+        yield remark if len(ids) == len(node.chips) or is_named else which + remark
+        last = ids
 
 
 def _chip_remarks(chip: Chip) -> Iterator[str]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from piton.api import names
+from piton.api.quantity import UNIT, format_quantity, tidy
 
 
 class Family(StrEnum):
@@ -96,3 +97,10 @@ BY_RESOURCE = {family.resource: family for family in Family}
 BY_RING_CONTROLLER = {
     value: family for family, row in FAMILIES.items() for value in row.ring_controllers
 }
+
+
+def describe_amount(resource: str, thousandths: int) -> str:
+    """As a quantity, but half a chip is 0.5 and not 500m."""
+    return (
+        str(tidy(thousandths / UNIT)) if resource in BY_RESOURCE else format_quantity(thousandths)
+    )

@@ -61,8 +61,8 @@ class Node:
     taints: tuple[core.Taint, ...]
     allocatable: Mapping[str, int]
     """Shared chips count as chips here, though the kubelet counts their per cents."""
-    offers_shares: bool
-    """Its device plugin does."""
+    per_cents: int
+    """How many of those the node has in all. 0 if its device plugin does not share chips."""
     address: str
     has_npus: bool
     family: Family
@@ -104,7 +104,8 @@ class Node:
             # An older `piton release` leaves the reasons behind.
             reasons = {chip: text for chip, text in reasons.items() if chip in quarantined}
         family = family_in(listed) or family_in(status.capacity) or Family.ASCEND_910
-        offers_shares = status.capacity.get(family.resource, 0) >= ALL_CORES * UNIT
+        units = status.capacity.get(family.resource, 0) // UNIT
+        offers_shares = units >= ALL_CORES and FAMILIES[family].most_shared_memory > 0
         allocatable = dict(status.allocatable)
         if offers_shares:
             allocatable[family.resource] = allocatable.get(family.resource, 0) // ALL_CORES
@@ -119,7 +120,7 @@ class Node:
             cordoned=node.spec.unschedulable,
             taints=node.spec.taints,
             allocatable=allocatable,
-            offers_shares=offers_shares,
+            per_cents=units if offers_shares else 0,
             address=next((a.address for a in status.addresses if a.type == "InternalIP"), ""),
             has_npus=bool(inventory) or any(name.startswith(NPU_PREFIXES) for name in capacity),
             family=family,
@@ -175,7 +176,7 @@ class Node:
     @cached_property
     def is_shared(self) -> bool:
         """Whether whole-chip pods must keep off. The kubelet would refuse them."""
-        return self.offers_shares or self.labels.get(names.SHARED_NODE) == "true"
+        return self.per_cents > 0 or self.labels.get(names.SHARED_NODE) == "true"
 
     @cached_property
     def chip_memory(self) -> int:
@@ -186,7 +187,7 @@ class Node:
         """Nothing ties the administrator's label to the device plugin's flags."""
         if not self.is_shared or not self.inventory:
             return ""
-        if not self.offers_shares:
+        if self.per_cents < ALL_CORES * len(self.inventory):
             return f"its device plugin lacks -shareDevCount={ALL_CORES}"
         if self.labels.get(names.SHARED_NODE) != "true":
             return f"it lacks label {names.SHARED_NODE}=true"

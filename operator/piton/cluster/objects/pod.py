@@ -272,6 +272,9 @@ class Pod:
         if not (family and FAMILIES[family].has_logic_ids and family.resource in annotations):
             return False
         real = annotations.get(names.ASCEND_REAL)
+        if real and names.CHARGED_TO in annotations:
+            # Piton wrote both, and only the physical ids are sure to keep their meaning.
+            return False
         return not real or set(real.split(",")) == set(annotations[family.resource].split(","))
 
     @cached_property

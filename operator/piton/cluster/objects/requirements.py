@@ -110,7 +110,7 @@ class PodRequirements(NamedTuple):
 
     def sharing(self, share: Share | None) -> "PodRequirements":
         """With the request read as this share. Unchanged unless it equals the share's cores."""
-        if not share or self.chips != share.cores:
+        if not share or share == self.share or not self.family or self.as_written != share.cores:
             return self
         requests = dict(self.requests) | {self.resource: share.cores * UNIT // ALL_CORES}
         return self._replace(

@@ -148,7 +148,7 @@ class NodeReservations:
         def suits(node: Node) -> bool:
             wanted = node.inventory and (not named or node.family.resource in named)
             free = not node.cordoned and node.name not in self.earmarked
-            return bool(wanted and free and not self._health(node).closed)
+            return bool(wanted and free and not (node.is_shared or self._health(node).closed))
 
         def load(node: Node) -> tuple[int, float]:
             pods = (pod for pod in self._cache.pods.on_node(node.name) if pod.occupies_node)

@@ -73,7 +73,8 @@ def raised_capability(simulator: JobSimulator, job: Job) -> list[Change]:
     group = cache.groups.get(job.group)
     if not group:
         return []
-    asked, steps = group.spec.min_resources, list[Step]()
+    in_shares = bool(group.terms and group.terms.shares_chips)
+    asked, steps = group.least_resources(in_shares=in_shares), list[Step]()
     with ExitStack() as undo:
         for queue in cache.queues.chain(group.queue):
             caps = queue.spec.capability

@@ -1,13 +1,13 @@
 """The rack policy, for Atlas 950: each run of ranks shares a rack, and each block a super pod."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
 from piton.api.network import NODES_PER_RACK, RACKS_PER_GROUP
 from piton.cluster.objects.node import Node
 from piton.cluster.snapshot.snapshot import Snapshot
-from piton.cluster.wording import count
+from piton.cluster.wording import count, first_few
 from piton.placement.network.request import Answer, Request, describe_roomiest
 from piton.placement.network.runs import Domain, Host, arrange, best_fit
 from piton.placement.network.super_pods import nodes_of_service, super_pod_of
@@ -151,7 +151,7 @@ def _near_service(request: Request, hosts: Sequence[Host]) -> list[Host]:
     kin = {rack for node in nodes if (rack := domain_of(snapshot, node))}
     ordered: list[Host] = []
     for _ in range(request.layout.pods // block):
-        if not (rack := next(_nearest_first(free, kin, block), None)):
+        if not (rack := _nearest(free, kin, block)):
             return []
         ordered += free[rack][:block]
         free[rack] = free[rack][block:]
@@ -159,7 +159,7 @@ def _near_service(request: Request, hosts: Sequence[Host]) -> list[Host]:
     return ordered
 
 
-def _nearest_first(free: _Racks, kin: set[Domain], block: int) -> Iterator[Domain]:
+def _nearest(free: _Racks, kin: set[Domain], block: int) -> Domain | None:
     idle_racks, nodes, near = Counter[str](), Counter[str](), {rack[1] for rack in kin}
     for (_, super_pod, _), hosts in free.items():
         idle_racks[super_pod] += len(hosts) >= NODES_PER_RACK
@@ -171,7 +171,7 @@ def _nearest_first(free: _Racks, kin: set[Domain], block: int) -> Iterator[Domai
             return 0, -room, rack
         return 2 - (super_pod in near), -idle_racks[super_pod], -room, -nodes[super_pod], rack
 
-    return iter(sorted((rack for rack in free if len(free[rack]) >= block), key=distance))
+    return min((rack for rack in free if len(free[rack]) >= block), key=distance, default=None)
 
 
 def _anywhere(
@@ -219,6 +219,12 @@ def _why_not(request: Request, hosts: Sequence[Host], fixed: Mapping[int, Domain
         _name(racks[0][0].domain[:2]): len(_whole_blocks(racks, run, 1))
         for racks in _by_super_pod(hosts)
     }
+    if layout.in_rack_group:
+        groups = (_by_rack(group).values() for group in _rack_groups(hosts, {}))
+        most = max(len(_whole_blocks(racks, run, 1)) for racks in groups)
+        return f"Needs {wanted}; the roomiest group has {most} free."
+    if nowhere := [node.name for node in request.eligible if not domain_of(request.snapshot, node)]:
+        wanted += f", and {first_few(nowhere)} reports no SuperPodID or RackID"
     counted = f" Only whole runs of {run} in a rack count, of {len(hosts)} free nodes."
     return f"Needs {wanted}; {describe_roomiest(usable)}.{counted if run > 1 else ''}"
 

@@ -51,7 +51,9 @@ def let_pods_join(snapshot: Snapshot, gang: GangInfo) -> Transition:
 
 def _await_replacements(snapshot: Snapshot, gang: GangInfo, shortfall: Notice | None) -> Transition:
     """Say what the survivors are waiting for, and restart more pods if that takes too long."""
-    ranks = f"rank {first_few(map(str, gang.status.replacing))}"
+    ranks = (
+        f"rank{'s' * (len(gang.status.replacing) > 1)} {first_few(map(str, gang.status.replacing))}"
+    )
     escalation = scope.next_escalation(snapshot, gang, no_room=shortfall is not None)
     paused_until = (gang.status.budget and gang.status.budget.paused_until) or 0
     stopped_at = max(gang.status.incidents[-1].stopped_at or snapshot.now, paused_until)
@@ -69,7 +71,7 @@ def _await_replacements(snapshot: Snapshot, gang: GangInfo, shortfall: Notice | 
     if gang.retiring:
         message += f" {describe_outgoing(snapshot, gang)}"
     elif shortfall and escalation:
-        more = "the rest of its block" if escalation.ranks else "the whole job"
+        more = f"the rest of its {escalation.unit}" if escalation.ranks else "the whole job"
         message += f" After {escalation.after_seconds} s without room, {more} restarts."
     return Transition(gang.entering(Phase.RUNNING, snapshot.now, why.reason, message), deadline)
 

@@ -179,8 +179,10 @@ def _with_reported_causes(gang: GangInfo, reported: Mapping[int, Cause]) -> tupl
 def _bind_deadline(snapshot: Snapshot, gang: GangInfo) -> float:
     limit = snapshot.settings.bind_timeout_seconds
     slow = awaited_volumes(snapshot, gang)
-    # Equal shares are bound to a node one by one, and there may be hundreds.
-    last = max((pod.placed_at for pod in gang.members() if pod.requirements.share), default=0)
+    # Equal shares are bound to a node one by one, and hundreds may go first.
+    nodes = {seat.node for seat, _ in gang.to_bind if seat.share}
+    pods = (pod for node in nodes for pod in snapshot.cache.pods.on_node(node))
+    last = max((pod.placed_at for pod in pods), default=0)
     return max(gang.status.since, last) + (max(limit, _PROVISIONING_SECONDS) if slow else limit)
 
 

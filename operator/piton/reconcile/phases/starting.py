@@ -100,7 +100,7 @@ def _keep_holds(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, float | N
     needed, needed_at = overstaying(snapshot, gang)
 
     def kept(holds: tuple[Seat, ...]) -> tuple[Seat, ...]:
-        free = untaken(snapshot, holds) if status.vacated_at else holds
+        free = untaken(snapshot, gang, holds) if status.vacated_at else holds
         free = (seat for seat in free if seat.node not in needed)
         return healthy_holds(snapshot, gang, free) if snapshot.now < until else ()
 

@@ -89,7 +89,8 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
         least = sizing.by_need(group.spec, present)[: size.minimum]
         terms = terms.changed(least_units=tidy(sum(pod.requirements.units for pod in least)))
     job = Key(key.namespace, name)
-    return GangInfo(group, job, terms, request.options, status, ranking.pods, external)
+    found = GangInfo(group, job, terms, request.options, status, ranking.pods, external)
+    return found.as_started(cache)
 
 
 def our_pods(cache: ClusterCache, group: Key) -> list[Pod]:
