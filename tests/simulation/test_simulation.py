@@ -33,10 +33,10 @@ def test_a_storm_with_checks_and_hangs_takes_out_only_the_bad_node():
     assert "Passed" in weather(0, kind=CheckedStorm).verdicts
 
 
-def test_storms_in_racks_and_on_shared_chips():
-    storms = [weather(seed, 2000, AtlasStorm) for seed in (1, 3)]
-    assert set().union(*(each.recovered for each in storms)) >= {RACKS, "chip1-softShareDev"}
-    assert max(each.most_sharers for each in storms) > 1
+def test_a_storm_in_racks_and_on_shared_chips():
+    storm = weather(3, 4000, AtlasStorm)
+    assert storm.recovered >= {RACKS, "chip1-softShareDev"}
+    assert storm.most_sharers > 1
 
 
 def test_in_a_rush_nobody_starves_and_no_eviction_loops():
