@@ -449,6 +449,10 @@ spec:
               workload:
                 type: string
                 description: 'For an external workload: its name, which also names the rank table.'
+              service:
+                type: string
+                description: 'For an instance of a served model: the service whose other instances may
+                  take its seats.'
               layout:
                 description: 'For an external workload, and for a job in racks: this attempt''s network
                   policy.'

@@ -58,12 +58,80 @@ spec:
                 type: string
               networkTopology:
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  mode:
+                    enum: &id001
+                    - hard
+                    - soft
+                    type: string
+                  highestTierAllowed:
+                    type: integer
+                    description: All pods are under one HyperNode of this tier or a lower one.
+                  highestTierName:
+                    description: The same, by the tier's name.
+                    type: string
               subGroupPolicy:
                 type: array
                 items:
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    name:
+                      type: string
+                    labelSelector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          type: array
+                          items:
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                - Gt
+                                - Lt
+                                type: string
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                    matchLabelKeys:
+                      description: The pods with equal values of these labels are one subgroup.
+                      type: array
+                      items:
+                        type: string
+                    subGroupSize:
+                      description: How many of a subgroup's pods are bound together, or not at all.
+                      format: int32
+                      type: integer
+                    minSubGroups:
+                      description: How many such subgroups the job needs to start.
+                      format: int32
+                      type: integer
+                    networkTopology:
+                      type: object
+                      properties:
+                        mode:
+                          enum: *id001
+                          type: string
+                        highestTierAllowed:
+                          type: integer
+                          description: All pods are under one HyperNode of this tier or a lower one.
+                        highestTierName:
+                          description: The same, by the tier's name.
+                          type: string
           status:
             type: object
             properties:

@@ -4,6 +4,7 @@ import asyncio
 import json
 from uuid import NAMESPACE_DNS, uuid5
 
+from piton.api.ascendjob import MOST_REPLICAS
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Seat
 from piton.api.resources import GANG
@@ -13,7 +14,6 @@ from piton.kube.client import connect
 from piton.kube.credentials import Target
 from piton.kube.watch_health import WatchHealth
 from piton.placement.idle_room import FEW_PODS
-from piton.workloads.ascendjob.limits import MOST_REPLICAS
 from piton_sandbox import ApiError
 from tests.simulation.external import pod, template
 from tests.support.live import APPS, JOBS, PODS, paused

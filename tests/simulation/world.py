@@ -135,6 +135,8 @@ class Cluster:
         if isinstance(action, Bind):
             if stored["spec"].get("nodeName") or "deletionTimestamp" in stored["metadata"]:
                 return False
+            if action.version not in (None, int(stored["metadata"]["resourceVersion"])):
+                return False
             marks = {"annotations": dict(action.annotations)}
             bound = {"spec": {"nodeName": action.node}, "metadata": marks}
             self.patch(POD, key, bound | self.with_condition(key, "PodScheduled"))

@@ -10,7 +10,7 @@ Under `helm template` every lookup is empty, and there is no telling which CRDs 
 {{- if not $seesCluster }}
 {{- $marks = ternary (dict "helm.sh/resource-policy" "keep") $marks (not (empty $.Values.templateCrds)) }}
 {{- else if not (lookup $crd.apiVersion $crd.kind "" $crd.metadata.name) }}
-{{- $marks = dict "helm.sh/hook" "pre-install" }}
+{{- $marks = dict "helm.sh/hook" "pre-install,pre-upgrade" }}
 {{- end }}
 {{- with $marks }}
 ---

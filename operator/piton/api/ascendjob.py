@@ -9,6 +9,8 @@ from pydantic import Field
 from piton.api.base import Int32, Int64, Json, Time, Wire
 from piton.api.quantity import Amount, Quantity
 
+MOST_REPLICAS = 20_000
+
 
 class SchedulingPolicy(Wire):
     min_available: Int32 | None = None

@@ -12,11 +12,13 @@ from piton.api.resources import (
     ASCEND_JOB,
     DAILY_USAGE,
     GANG,
+    HYPER_NODE,
     JOB_RECORD,
     POD_GROUP,
     QUEUE,
     Resource,
 )
+from piton.api.topology import HyperNode
 from piton.api.volcano import PodGroup, Queue
 
 _KEPT_KEYS = {"type", "format", "enum", "required", "description", "x-kubernetes-int-or-string"}
@@ -46,6 +48,7 @@ _POD_GROUP_COLUMNS = {
     "Running": ("integer", ".status.running"),
 }
 _QUEUE_COLUMNS = {"State": ("string", ".status.state")}
+_HYPER_NODE_COLUMNS = {"Tier": ("integer", ".spec.tier"), "TierName": ("string", ".spec.tierName")}
 
 
 def _structural(schema: Json, definitions: Json) -> Json:
@@ -124,6 +127,9 @@ def definitions() -> dict[str, Json]:
         "dailyusages.yaml": _definition(DAILY_USAGE, DailyUsage, {}),
         "compat/ascendjobs.yaml": _definition(
             ASCEND_JOB, AscendJob, _JOB_COLUMNS, "acjob", has_status=True
+        ),
+        "compat/hypernodes.yaml": _definition(
+            HYPER_NODE, HyperNode, _HYPER_NODE_COLUMNS, "hn", has_status=True
         ),
         "compat/podgroups.yaml": _definition(POD_GROUP, PodGroup, _POD_GROUP_COLUMNS, "pg"),
         "compat/queues.yaml": _definition(QUEUE, Queue, _QUEUE_COLUMNS, "q", has_status=True),

@@ -18,6 +18,9 @@ from piton.api.reasons import Reason
 from piton.api.share import Share
 from piton.api.terms import DEFAULT_WINDOW_MINUTES
 
+SUCCESSOR_SECONDS = 30
+"""How long a controller gets to make a pod's successor before the seat goes to others."""
+
 
 class Phase(StrEnum):
     PENDING = "Pending"
@@ -361,6 +364,8 @@ class GangStatus(Wire):
     # External and adopted workloads
     workload: str | None = None
     """For an external workload: its name, which also names the rank table."""
+    service: str | None = None
+    """For an instance of a served model: the service whose other instances may take its seats."""
     layout: Layout | None = None
     """For an external workload, and for a job in racks: this attempt's network policy."""
     rolling: bool | None = None

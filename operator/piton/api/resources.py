@@ -43,6 +43,7 @@ PRIORITY_CLASS = Resource(
 DISRUPTION_BUDGET = Resource("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets")
 REPLICA_SET = Resource("apps", "v1", "ReplicaSet", "replicasets")
 STATEFUL_SET = Resource("apps", "v1", "StatefulSet", "statefulsets")
+BATCH_JOB = Resource("batch", "v1", "Job", "jobs")
 VOLUME_CLAIM = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 VOLUME = Resource("", "v1", "PersistentVolume", "persistentvolumes", namespaced=False)
 STORAGE_CLASS = Resource("storage.k8s.io", "v1", "StorageClass", "storageclasses", namespaced=False)
@@ -50,6 +51,7 @@ CSI_NODE = Resource("storage.k8s.io", "v1", "CSINode", "csinodes", namespaced=Fa
 ASCEND_JOB = Resource("mindxdl.gitee.com", "v1", "AscendJob", "ascendjobs")
 POD_GROUP = Resource("scheduling.volcano.sh", "v1beta1", "PodGroup", "podgroups")
 QUEUE = Resource("scheduling.volcano.sh", "v1beta1", "Queue", "queues", namespaced=False)
+HYPER_NODE = Resource("topology.volcano.sh", "v1alpha1", "HyperNode", "hypernodes", False)
 GANG = Resource("piton.sh", "v1alpha1", "Gang", "gangs")
 JOB_RECORD = Resource("piton.sh", "v1alpha1", "JobRecord", "jobrecords")
 DAILY_USAGE = Resource("piton.sh", "v1alpha1", "DailyUsage", "dailyusages", namespaced=False)
@@ -73,6 +75,8 @@ WATCHED = (
     VOLUME_CLAIM,
     REPLICA_SET,
     STATEFUL_SET,
+    BATCH_JOB,
+    HYPER_NODE,
     DISRUPTION_BUDGET,
     POD,
     QUEUE,
@@ -80,6 +84,8 @@ WATCHED = (
     GANG,
     ASCEND_JOB,
 )
+OPTIONAL = (BATCH_JOB, HYPER_NODE)
+"""Few jobs need these, and a role that was written for an earlier release lacks them."""
 _BY_PATH = {resource.path(): resource for resource in WATCHED}
 
 

@@ -53,6 +53,8 @@ IN_THE_CLUSTER = (
     Rule(resources.LEASE.group, "leases", "get"),
     Rule("storage.k8s.io", "storageclasses csinodes", "list watch"),
     Rule("apps", "replicasets statefulsets", "list watch"),
+    Rule("batch", "jobs", "list watch"),
+    Rule(resources.HYPER_NODE.group, "hypernodes", "list watch"),
     Rule("policy", "poddisruptionbudgets", "list watch"),
     Rule("scheduling.k8s.io", "priorityclasses", "list watch"),
     Rule(_JOBS, "ascendjobs", "get list watch delete"),

@@ -5,6 +5,7 @@ from pydantic import Field
 from piton.api.base import Int32, Json, Time, Wire
 from piton.api.core import REQUIRED
 from piton.api.quantity import Quantity
+from piton.api.topology import SubGroupPolicy, TopologyLimit
 
 
 class PodGroupSpec(Wire):
@@ -14,8 +15,8 @@ class PodGroupSpec(Wire):
     min_resources: dict[str, Quantity] = Field(default_factory=dict)
     queue: str = ""
     priority_class_name: str = ""
-    network_topology: Json | None = None
-    sub_group_policy: tuple[Json, ...] | None = None
+    network_topology: TopologyLimit | None = None
+    sub_group_policy: tuple[SubGroupPolicy, ...] | None = Field(None, max_length=64)
 
 
 class PodGroupCondition(Wire):

@@ -64,6 +64,8 @@ class Bind:
     size_class: int
     """The device plugin could confuse pods on one node that have the same non-zero number here."""
     annotations: Mapping[str, str]
+    version: int | None = None
+    """If set, the bind holds only for this version of the pod."""
     resource: Resource = POD
 
 

@@ -13,6 +13,7 @@ from piton.controllers.base import Controller
 from piton.controllers.work_queue import Batch
 from piton.kube.writer import Writer
 from piton.reconcile.cycle import Decision
+from piton.reconcile.hyper_nodes import hyper_node_warnings
 from piton.reconcile.node import node_warnings, reconcile_node
 from piton.reconcile.node_checks import reconcile_checks
 from piton.reconcile.queue import queue_warnings, reconcile_queues
@@ -31,7 +32,7 @@ class ClusterController(Controller):
         super().__init__(cache, writer)
         self._faulty_nodes: set[str] = set()
         self._node_warnings: dict[str, set[Notice]] = {}
-        self._queue_warnings: set[tuple[str, str]] = set()
+        self._spec_warnings: set[tuple[str, str]] = set()
         self._done_at: dict[Key, float] = {}
 
     def notice(self, changes: Changes) -> None:
@@ -75,7 +76,7 @@ class ClusterController(Controller):
             return reconcile_checks(self.cache, now)
         if key == _RECORDS:
             return reconcile_records(self.cache, self._faulty_nodes, now)
-        warnings, sent = queue_warnings(self.cache, now), self._queue_warnings
-        self._queue_warnings = set(warnings)
+        warnings = queue_warnings(self.cache, now) | hyper_node_warnings(self.cache, now)
+        sent, self._spec_warnings = self._spec_warnings, set(warnings)
         news = (event for problem, event in warnings.items() if problem not in sent)
         return Plan(staged(news) + reconcile_queues(self.cache, now).stages)

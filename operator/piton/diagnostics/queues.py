@@ -24,6 +24,7 @@ KINDS = (
     resources.CONFIG_MAP,
     resources.REPLICA_SET,
     resources.STATEFUL_SET,
+    resources.BATCH_JOB,
     resources.QUEUE,
     *WORKLOAD_KINDS,
 )

@@ -91,7 +91,8 @@ class VisibleCluster:
 
     def sees(self, *kinds: Resource) -> bool:
         """Whether the user can list all objects of these kinds."""
-        return not any(self.gaps[each].is_installed for each in kinds if each in self.gaps)
+        needed = (each for each in kinds if each not in resources.OPTIONAL)
+        return not any(self.gaps[each].is_installed for each in needed if each in self.gaps)
 
     def sees_in(self, namespace: str, kind: Resource) -> bool:
         """An empty `namespace` asks whether the kind can be listed anywhere."""
@@ -110,6 +111,8 @@ class VisibleCluster:
     def unseen(self, kinds: Iterable[Resource] = resources.WATCHED) -> tuple[str, ...]:
         by_gap: dict[Gap, list[str]] = {}
         for kind in (each for each in kinds if each in self.gaps):
+            if kind in resources.OPTIONAL and not self.gaps[kind].is_installed:
+                continue
             name = "the health ConfigMaps" if kind == resources.CONFIG_MAP else kind.plural
             by_gap.setdefault(self.gaps[kind], []).append(name)
         notes = (_describe(gap, plurals) for gap, plurals in by_gap.items())

@@ -10,6 +10,8 @@ CONSTRAINTS = (
     resources.DISRUPTION_BUDGET,
     resources.REPLICA_SET,
     resources.STATEFUL_SET,
+    resources.BATCH_JOB,
+    resources.HYPER_NODE,
     resources.STORAGE_CLASS,
     resources.CSI_NODE,
     resources.VOLUME,

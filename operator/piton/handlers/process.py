@@ -46,7 +46,7 @@ async def operate(settings: Settings, *, dry_run: bool = False) -> None:
                 with suppress(ApiError):  # _check_cluster gives a clearer message.
                     await apply_definition(client, overwrite=False)
             # A dry run may precede the install, and an older ClusterRole cannot list quotas.
-            optional = [RESOURCE_QUOTA, GANG] if dry_run else [RESOURCE_QUOTA]
+            optional = [RESOURCE_QUOTA, *resources.OPTIONAL, *([GANG] if dry_run else [])]
             watched = await _check_cluster(client, optional)
             await _run(client, settings, watched, dry_run)
     except* (NoClusterError, ApiError) as errors:

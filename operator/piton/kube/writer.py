@@ -294,10 +294,11 @@ def _creates_pod(action: Action) -> bool:
 
 
 def _binding(bind: Bind) -> Json:
+    meta = {"name": bind.key.name, "uid": bind.uid, "annotations": bind.annotations}
     return {
         "apiVersion": "v1",
         "kind": "Binding",
         # Names are reused across attempts. The UID keeps a late bind off the wrong pod.
-        "metadata": {"name": bind.key.name, "uid": bind.uid, "annotations": bind.annotations},
+        "metadata": meta | ({"resourceVersion": str(bind.version)} if bind.version else {}),
         "target": {"kind": "Node", "name": bind.node},
     }

@@ -38,13 +38,16 @@ def binds(snapshot: Snapshot, gang: GangInfo) -> list[Bind]:
         must_wait = (seat.node, size) in sent or snapshot.bind_in_flight(seat.node, size)
         if not node or (size and must_wait) or _blocker(snapshot, node, size):
             continue
+        if gang.is_giving_up(pod):
+            continue
         sent.add((node.name, size))
         marks = _for_plugin(pod, node, seat, gang.terms.distributed, snapshot.now) if size else {}
         marks |= seat.annotations or {}
         marks |= gang.identity(pod) | {names.CHARGED_TO: gang.group.queue}
         if seat.in_place:
             marks[names.RESCHEDULE_IN_PLACE] = "true"
-        result.append(Bind(pod.meta.key, pod.uid, node.name, seat.chips, size, marks))
+        version = None if pod.meta.controller else pod.meta.resource_version
+        result.append(Bind(pod.meta.key, pod.uid, node.name, seat.chips, size, marks, version))
     return result
 
 

@@ -1,6 +1,6 @@
 """One greedy trial at seating a gang: each pod in turn takes the best node that is left."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -49,6 +49,7 @@ class GreedyTrial(TentativePlacement):
         """The nodes that were left out for having too few idle chips."""
         self._classes_scored = self._next_node = 0
         self._paused: list[_Task] = []
+        self._scope: Container[str] | None = None
         self._unlocated_claims = self.mounts.undecided_shared_claims()
 
     def for_explaining(self) -> "GreedyTrial":
@@ -62,6 +63,16 @@ class GreedyTrial(TentativePlacement):
             self.retake(alike, preferences.seats)
         for alike in classes:
             self.fill(alike, preferences.penalties)
+
+    def seat_some(
+        self, pods: Sequence[Pod], nodes: Container[str], preferences: NodePreferences
+    ) -> bool:
+        """Seat these pods on those nodes, as far as they fit. Return whether all do."""
+        uids, self._scope = {pod.uid for pod in pods}, nodes
+        held = {rank: seat for rank, seat in preferences.seats.items() if seat.node in nodes}
+        self.seat_all(self.classes(pods), preferences._replace(seats=held))
+        self._scope, self._paused = None, []
+        return uids <= self.seats.keys()
 
     def retake(self, pods: Sequence[Pod], held: Mapping[int | None, Seat]) -> None:
         """Put pods of one class back on the seats that were held for their ranks."""
@@ -90,7 +101,7 @@ class GreedyTrial(TentativePlacement):
         self._locate_shared_volumes(NodePreferences({}, penalties), {})
         if refused := self.mounts.refused_nodes(pods[0]):
             penalties = {**penalties, **dict.fromkeys(refused, 1)}
-        if len(self._topology.rules_for(pods[0]).limits) > 1:
+        if len(self._topology.rules_for(pods[0]).limits) > 1 and self._scope is None:
             self._avoid_dead_end(pods, penalties)
         self._run(self._take_best(pods, penalties))
 
@@ -149,6 +160,8 @@ class GreedyTrial(TentativePlacement):
     ) -> list[NodeCapacity]:
         """As in kube-scheduler, each sample goes on from where the last one began."""
         nodes, fitting = list(self._candidates_for(pod)), list[NodeCapacity]()
+        if self._scope is not None:
+            return [capacity for capacity in nodes if capacity.node.name in self._scope]
         self._classes_scored += 1
         if not (nodes and may_sample and self._classes_scored > _MOST_CLASSES_SCORED_IN_FULL):
             return nodes

@@ -1,6 +1,7 @@
 """The seats with which a waiting gang could start, within its queue's limits."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 
 from piton.api.gang import Notice, Seat
 from piton.api.quantity import tidy
@@ -15,6 +16,7 @@ from piton.placement.search import is_ordinary, seat_gang
 from piton.placement.shortfall import explain_shortfall
 from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.workloads.external.sizing import by_need, short_roles
+from piton.workloads.external.topology import Topology
 from piton.workloads.gang_info import GangInfo
 
 
@@ -31,8 +33,11 @@ def start_seats(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...] | Notice
     answers, question = snapshot.derived(_answers), _common_question(snapshot, gang, pods)
     if question in answers:
         return answers[question]
-    for size in dict.fromkeys((allowed, gang.minimum)):
-        needs, is_last = _needs(gang, size), size == gang.minimum
+    least = len(next_pods(gang)) if gang.topology else gang.minimum
+    if over_limit and allowed < least:
+        return over_limit
+    for size in dict.fromkeys((allowed, least)):
+        needs, is_last = _needs(gang, size), size == least
         trial = seat_gang(snapshot, gang, pods[:size], needs, to_explain=is_last)
         over_limit = too_many_nodes(snapshot, gang, trial.seats.values())
         if not over_limit and (trial.complete or _is_enough(gang, trial.seats)):
@@ -90,7 +95,11 @@ def next_units(gang: GangInfo) -> float:
 
 def next_pods(gang: GangInfo) -> list[Pod]:
     """The pods that the gang lacks for its minimum or, once that runs, one more."""
-    return _by_need(gang)[: max(gang.minimum - len(gang.seated), 1)]
+    lacking = max(gang.minimum - len(gang.seated), 1)
+    if gang.topology:
+        ends = accumulate(map(len, _steps(gang, gang.topology)))
+        lacking = next((end for end in ends if end >= lacking), lacking)
+    return _by_need(gang)[:lacking]
 
 
 def _needs(gang: GangInfo, size: int) -> Needs:
@@ -101,7 +110,14 @@ def _by_rank(trial: GreedyTrial) -> tuple[Seat, ...]:
     return tuple(sorted(trial.seats.values(), key=lambda seat: seat.rank))
 
 
+def _steps(gang: GangInfo, topology: Topology) -> list[list[Pod]]:
+    seated = {pod.uid for pod in gang.members()}
+    return topology.in_steps(by_need(gang.group.spec, gang.candidates), seated)
+
+
 def _by_need(gang: GangInfo) -> list[Pod]:
+    if gang.topology and (steps := _steps(gang, gang.topology)):
+        return [pod for step in steps for pod in step]
     if gang.external:
         return by_need(gang.group.spec, gang.candidates)
     return sorted(gang.candidates, key=gang.bind_order)
@@ -110,5 +126,7 @@ def _by_need(gang: GangInfo) -> list[Pod]:
 def _is_enough(gang: GangInfo, seats: Mapping[str, Seat]) -> bool:
     """An external workload's pods may differ, and one that fits nowhere must not stop the rest."""
     if not gang.external or len(seats) < gang.minimum:
+        return False
+    if gang.topology and gang.topology.short_of(seats):
         return False
     return not short_roles(gang.group.spec, [gang.pods[uid] for uid in seats])

@@ -15,6 +15,7 @@ from piton.placement.greedy import GreedyTrial, NewTrial, NodePreferences
 from piton.placement.history import pinned, preferences_of
 from piton.placement.needs import Needs, needs_of
 from piton.placement.network.plan import lay_out
+from piton.placement.network.tiers import SeatWithin, seat_in_tiers
 from piton.placement.network.uplinks import crossing_obstacle, scopes_without_crossing
 from piton.placement.ranking import EXTRA_NODES, likeliest_nodes
 from piton.placement.room import local_part, pods_that_fit
@@ -75,7 +76,7 @@ def seat_gang(
 
 def is_ordinary(snapshot: Snapshot, gang: GangInfo, pods: Sequence[Pod]) -> bool:
     """Whether a full node would give this gang the same failure as any other of its queue."""
-    particular = gang.terms.layout or pinned(snapshot, gang, pods)
+    particular = gang.terms.layout or gang.topology or pinned(snapshot, gang, pods)
     mounts = any(pod.requirements.mounts for pod in pods)
     return gang.is_newcomer and snapshot is snapshot.actual and not (particular or mounts)
 
@@ -100,7 +101,7 @@ def _seat_among(
         seats = trial.seats
         return all(uid in seats and seats[uid].node == at.node for uid, at in pins.items())
 
-    def seat_within(scope: Sequence[Node]) -> GreedyTrial:
+    def seat_anywhere(scope: Sequence[Node]) -> GreedyTrial:
         if layout:
             return lay_out(gang, layout, partial(new_trial, scope), preferences)
         best = _best_trial(partial(new_trial, scope), preferences)
@@ -110,6 +111,8 @@ def _seat_among(
         retries = (_best_trial(partial(new_trial, *each), preferences) for each in narrower)
         return next((trial for trial in retries if trial.complete and honours_pins(trial)), best)
 
+    in_tiers = partial(seat_in_tiers, gang, new_trial, seat_anywhere, preferences)
+    seat_within: SeatWithin = in_tiers if gang.topology else seat_anywhere
     if pins and not honours_pins(stuck := new_trial(nodes)):
         return stuck
     best = seat_within(nodes)

@@ -15,6 +15,7 @@ from piton.placement.fit import usable_chips
 from piton.placement.greedy import GreedyTrial
 from piton.placement.needs import needs_of
 from piton.placement.network import levels, racks, super_pods
+from piton.placement.network.tiers import allowed_domains
 from piton.placement.network.uplinks import position_of, switches_of, uplinks
 from piton.placement.single_kind import mixing_obstacle
 from piton.queueing.queue_limits import affordable, guarantee_room, too_many_nodes
@@ -73,6 +74,10 @@ def _useful(
 ) -> list[Seat]:
     """The spares that could replace a member. After the first `keep`, domains take turns."""
     spares = [seat for seat in spares if not mixing_obstacle(snapshot, gang, [seat])]
+    if gang.topology:
+        members = {seat.node for seat, _ in gang.seated}
+        domains = allowed_domains(snapshot.cache.hyper_tree, gang.topology.limit, members)
+        spares = [seat for seat in spares if any(seat.node in each.nodes for each in domains)]
     if not (layout := gang.terms.layout):
         return spares
     domain_of = _domain_finder(snapshot, gang, layout)

@@ -56,10 +56,10 @@ class TentativePlacement:
     def unseated(self) -> list[Pod]:
         return [pod for pod in self.pods if pod.uid not in self.seats]
 
-    def classes(self) -> list[list[Pod]]:
+    def classes(self, pods: Sequence[Pod] | None = None) -> list[list[Pod]]:
         """Group the pods that could swap places. The classes with the most chips come first."""
         classes: dict[object, list[Pod]] = {}
-        for pod in self.pods:
+        for pod in self.pods if pods is None else pods:
             requirements: object = pod.requirements
             if pod.requirements.mounts:
                 requirements = pod.requirements._replace(mounts=()), self.mounts.signature(pod)
@@ -69,7 +69,7 @@ class TentativePlacement:
                 *self._affinity.signature(pod),
             )
             classes.setdefault(signature, []).append(pod)
-        return sorted(classes.values(), key=lambda pods: -pods[0].requirements.units)
+        return sorted(classes.values(), key=lambda alike: -alike[0].requirements.units)
 
     def failures(self, pod: Pod) -> dict[str, FilterFailure]:
         """Why the pod does not fit, for each node on which it does not."""
@@ -136,13 +136,17 @@ class TentativePlacement:
         if pod.requirements.mounts:
             self.mounts.add(pod, capacity.node, seat.volumes or {})
 
-    def _copy(self) -> Self:
+    def back_to(self, seats: int) -> Self:
+        """This trial as it was when it had that many seats."""
+        return self if seats == len(self.seats) else self._copy(seats)
+
+    def _copy(self, seats: int | None = None) -> Self:
         """Start an empty trial of the same pods and nodes, and replay this one's choices in it."""
         copy = replace(self)
         copy.mounts.supply.optimistic = self.mounts.supply.optimistic
         for claim, assignment in self.mounts.supply.assignments.items():
             copy.mounts.supply.assign(claim, assignment)
-        for pod, seat in self._history:
+        for pod, seat in self._history[:seats]:
             copy._record(pod, seat)
         return copy
 

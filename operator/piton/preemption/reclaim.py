@@ -87,11 +87,17 @@ def reclaim(snapshot: Snapshot, gang: GangInfo) -> Reclaim | None:
     simulator = _simulator(snapshot, gang)
     chosen = simulator.fewest(candidates, lambda c: below_share(c) or over_budget(snapshot, c))
     if chosen is None and len(snapshot.cache.disruption_budgets):
-        chosen = simulator.fewest(candidates, below_share)
+        # As in kube-scheduler, a budget gives way at last. A served model's does not.
+        chosen = simulator.fewest(candidates, lambda c: below_share(c) or _serving(snapshot, c))
     if chosen is None:
         return None
     victims = [each.as_victim(_why(snapshot, fair_shares, gang, each)) for each in chosen]
     return build_reclaim(snapshot, gang, simulator.seats(chosen), victims)
+
+
+def _serving(snapshot: Snapshot, chosen: Sequence[Candidate]) -> list[Candidate]:
+    """The instances of served models that a disruption budget protects."""
+    return over_budget(snapshot, [each for each in chosen if each.status.service])
 
 
 def _is_above_share(

@@ -50,6 +50,9 @@ def precedence(cache: ClusterCache, gang: GangInfo) -> tuple[int, tuple[float, f
 def has_its_minimum(gang: GangInfo) -> bool:
     """Whether enough of its pods are ready to be placed, in all and in each role."""
     short = gang.external and short_roles(gang.group.spec, gang.candidates)
+    if topology := gang.topology:
+        usable = {pod.uid for step in topology.in_steps(gang.candidates, ()) for pod in step}
+        return len(usable) >= gang.minimum and not (short or topology.short_of(usable))
     return len(gang.candidates) >= gang.minimum and not short
 
 

@@ -162,6 +162,9 @@ def _capped_use(snapshot: Snapshot) -> tuple[dict[str, Counter[str]], dict[Key, 
         used = _use_of_pods(snapshot, key, status)
         for seat in status.reclaim.seats if status.reclaim and not status.seats else ():
             used.update(seat.requests or {}, pods=UNIT)
+        # Otherwise leaders could fill the cap, and all wait for their workers.
+        for seat in status.seats if _holds_for_workers(status) else ():
+            used.update({} if seat.pod_uid else {**(seat.requests or {}), "pods": UNIT})
         # A gang keeps its part of the cap through a restart, as it keeps its nodes.
         if status.is_recovering and (status.seats or status.phase is Phase.STOPPING):
             shares = any(seat.share for seat in (*status.seats, *status.previous))
@@ -177,6 +180,11 @@ def _capped_use(snapshot: Snapshot) -> tuple[dict[str, Counter[str]], dict[Key, 
         for above in snapshot.cache.queues.lineage(queue)[1:]:
             totals.setdefault(above, Counter()).update(used)
     return totals, by_gang
+
+
+def _holds_for_workers(status: GangStatus) -> bool:
+    is_seated = status.phase in (Phase.BINDING, Phase.RUNNING)
+    return bool(status.service) and is_seated and not (status.vacated_at or status.replacing)
 
 
 def _use_of_pods(snapshot: Snapshot, gang: Key, status: GangStatus) -> Counter[str]:

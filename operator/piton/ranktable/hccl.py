@@ -22,11 +22,12 @@ from piton.api.devices import (
 from piton.api.gang import Notice, Phase
 from piton.api.network import Policy
 from piton.api.reasons import Reason
+from piton.api.text import whole_number
 from piton.cluster.actions import TableStamp
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.hardware.families import BY_RESOURCE, FAMILIES
 from piton.cluster.objects.node import Node, is_usable_address
-from piton.cluster.objects.pod import Pod, whole_number
+from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import Table
 from piton.cluster.wording import first_few
 from piton.placement.binding import describe_devices, device_configuration
@@ -153,7 +154,8 @@ def _members(cache: ClusterCache, gang: GangInfo) -> list[_Member] | Notice:
     # Replicas that are serving also need a table while further ones wait for room.
     external = gang.external
     may_be_partial = external and (external.rolling or (external.flexible and gang.status.backlog))
-    size = len(gang.seated) if may_be_partial else gang.terms.replicas
+    is_one_instance = external and external.instance and external.instance.size
+    size = len(gang.seated) if may_be_partial and not is_one_instance else gang.terms.replicas
     if gang.status.phase is not Phase.RUNNING or gang.retiring or len(pods) < max(size, 1):
         return WAITING
     with_devices = [pod for pod in pods if pod.requirements.units]

@@ -134,6 +134,7 @@ def _with_bookkeeping(snapshot: Snapshot, gang: GangInfo, before: GangStatus) ->
     gang = gang.changed(incidents=incidents.with_progress(gang, now))
     gang = gang.changed(progress=hangs.progress_of(snapshot, gang))
     status, layout = gang.status, gang.terms.layout
+    instance = gang.external.instance if gang.external else None
     earmarked_at = status.earmarked_at or (now if status.earmarks else None)
     gang = gang.changed(
         earmarked_at=earmarked_at if status.waiting_since else None,
@@ -145,6 +146,7 @@ def _with_bookkeeping(snapshot: Snapshot, gang: GangInfo, before: GangStatus) ->
         first_deadline=gang.status.first_deadline if gang.outgoing else None,
         rolling=(gang.external and gang.external.rolling) or None,
         workload=gang.job.name if gang.external else None,
+        service=instance.service if instance else status.service,
         layout=layout if gang.external or (layout and layout.policy is Policy.RACKS) else None,
         queue=plain(gang.group.queue[:_LONGEST_NAME]) or None,
         by_default=came_by_default(snapshot.cache, gang.key, gang.group.queue) or None,

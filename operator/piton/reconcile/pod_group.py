@@ -23,7 +23,8 @@ from piton.cluster.cache.queue_choice import queue_for
 from piton.cluster.objects.pod import Pod
 from piton.status.pod_conditions import mark_unscheduled
 from piton.workloads.external.gangs import our_pods
-from piton.workloads.external.sizing import SET_KINDS, size_of_automatic
+from piton.workloads.external.instances import leader_of
+from piton.workloads.external.sizing import SET_KINDS, settings_of, size_of_automatic
 from piton.workloads.gang_info import GangInfo
 
 # Another controller may be about to make the group. Creation times are in whole seconds.
@@ -35,21 +36,33 @@ def reconcile_missing_group(cache: ClusterCache, key: Key, now: float) -> Plan:
     pods = [] if cache.groups.get(key) else [pod for pod in our_pods(cache, key) if pod.is_live]
     if not pods:
         return Plan()
-    if now < (due_at := pods[0].meta.creation_timestamp + _PATIENCE_SECONDS):
+    is_ours_to_make = pods[0].instance and pods[0].instance.group == key.name
+    due_at = pods[0].meta.creation_timestamp + _PATIENCE_SECONDS
+    if now < due_at and not is_ours_to_make:
         return Plan(wake_at=due_at)
     if pods[0].automatic_group != key.name:
         message = f"The pod names PodGroup {key.name}, which does not exist. Create it."
         notice = Notice(reason=Reason.POD_GROUP_NOT_FOUND, message=message)
         return Plan(staged(mark_unscheduled(pods, notice, now)))
-    owner = pods[0].meta.controller or OwnerReference(
-        api_version=POD.api_version, kind=POD.kind, name=pods[0].name, uid=pods[0].uid
-    )
-    if owner.kind in SET_KINDS and not cache.pod_set_of(key.namespace, owner):
+    owner = _owner(pods)
+    if not owner or (owner.kind in SET_KINDS and not cache.pod_set_of(key.namespace, owner)):
         return Plan()
     owner = owner.changed(controller=True, block_owner_deletion=False)
     metadata = {"ownerReferences": [owner.to_wire()], "labels": {names.AUTOMATIC: "true"}}
     body = manifest(POD_GROUP, key, metadata, spec=_spec(cache, key, pods))
     return Plan(staged([Create(POD_GROUP, key, body)]))
+
+
+def _owner(pods: Sequence[Pod]) -> OwnerReference | None:
+    """An instance's group ends with its leader, as the one that its controller would make does."""
+    first = pods[0]
+    if first.instance and first.instance.has_leader:
+        return _reference(leader) if (leader := leader_of(pods)) else None
+    return first.meta.controller or _reference(first)
+
+
+def _reference(pod: Pod) -> OwnerReference:
+    return OwnerReference(api_version=POD.api_version, kind=POD.kind, name=pod.name, uid=pod.uid)
 
 
 def sync_automatic(cache: ClusterCache, gang: GangInfo) -> Patch | Delete | None:
@@ -74,8 +87,10 @@ def _spec(cache: ClusterCache, key: Key, pods: Sequence[Pod]) -> Json:
     newest = pods[-1]
     owner = cache.pod_set_of(newest.meta.namespace, newest.meta.controller)
     minimum = size_of_automatic(cache, owner, pods).minimum
-    written = (owner.meta.annotations if owner else {}) | newest.meta.annotations
-    named = written.get(names.QUEUE_NAME) or names.DEFAULT_QUEUE
+    # An instance's Queue must not change when its workers come.
+    named = (
+        settings_of(cache, leader_of(pods) or newest).get(names.QUEUE_NAME) or names.DEFAULT_QUEUE
+    )
     requests = dict(newest.requirements.requests)
     if newest.requirements.share:
         requests[newest.requirements.resource] = newest.requirements.as_written * UNIT

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Iterator
 
 from piton.api.causes import CAUSES, Cause
-from piton.api.gang import Phase, Remedy, Seat
+from piton.api.gang import SUCCESSOR_SECONDS, Phase, Remedy, Seat
 from piton.api.reasons import Reason
 from piton.cluster.actions import earliest
 from piton.cluster.objects.pod import Pod
@@ -16,9 +16,6 @@ from piton.workloads.external.ranks import is_present
 from piton.workloads.external.volcano_jobs import is_doomed
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.transition import Transition
-
-# How long a controller gets to make a pod's successor before the seat goes to others.
-_SUCCESSOR_SECONDS = 30
 
 
 def release_departing_pods(snapshot: Snapshot, gang: GangInfo) -> Transition:
@@ -64,9 +61,16 @@ def _without_rejected(snapshot: Snapshot, gang: GangInfo) -> GangInfo:
     return gang.changed(seats=seats).without_pods({pod.uid for pod in gang.members(ranks)})
 
 
+def awaits_workers(gang: GangInfo) -> bool:
+    """Whether a leader has its seat and lacks workers, which may come only once it is Ready."""
+    instance = gang.external.instance if gang.external else None
+    is_led = instance and instance.has_leader and any(p.is_live for p in gang.members({0}))
+    return bool(is_led) and len(gang.seated) < gang.terms.replicas
+
+
 def successor_due_at(gang: GangInfo) -> float | None:
     vacated_at = gang.status.vacated_at
-    return None if vacated_at is None else vacated_at + _SUCCESSOR_SECONDS
+    return None if vacated_at is None else vacated_at + SUCCESSOR_SECONDS
 
 
 def untaken(snapshot: Snapshot, gang: GangInfo, seats: Iterable[Seat]) -> Iterator[Seat]:
@@ -131,7 +135,8 @@ def _expire_holds(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, float |
             replacing, given_up_at = tuple(rank for rank in replacing if rank in seated), None
     due_at = successor_due_at(gang) or now
     expected = now < due_at and (not is_full or bool(gang.external and gang.external.has_successor))
-    kept = (s for s in status.seats if s.pod_uid or s.rank in replacing or expected)
+    is_kept = expected or awaits_workers(gang)
+    kept = (s for s in status.seats if s.pod_uid or s.rank in replacing or is_kept)
     seats = tuple(untaken(snapshot, gang, kept) if status.vacated_at else kept)
     waits = expected and any(not seat.pod_uid for seat in seats)
     vacated_at = status.vacated_at if waits else None

@@ -13,6 +13,7 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
 from piton.recovery.failures import RankFailure, describe
 from piton.recovery.responses import FORCE_GRACE_SECONDS, Fail, Restart
+from piton.workloads.external.sizing import is_automatic
 from piton.workloads.gang_info import GangInfo
 
 
@@ -103,6 +104,9 @@ def _restarts_whole(gang: GangInfo, failures: Sequence[RankFailure]) -> bool:
         return True
     if gang.status.false_starts and failures[0].cause is Cause.POD_REJECTED:
         # This is the second refusal in a row. A new attempt pauses before each further try.
+        return True
+    instance = gang.external.instance if gang.external else None
+    if instance and instance.restarts_whole and not is_automatic(gang.group):
         return True
     if options.pods_only:
         return False

@@ -81,7 +81,7 @@ def warnings(gang: GangInfo, now: float) -> tuple[Notice, ...]:
 def gang_events(before: GangStatus, gang: GangInfo, now: float) -> Iterator[Create]:
     """Each Event goes on the PodGroup, and on the object that people know the job by."""
     status, group = gang.status, gang.group.meta
-    owner = gang.external.owner if gang.external else group.controller
+    owner = (gang.external.known_by or gang.external.owner) if gang.external else group.controller
     news = [(WARNING, each) for each in status.warnings if each not in before.warnings]
     news += _status_news(before, status) if gang.external else ()
     subjects = [(POD_GROUP, group)]

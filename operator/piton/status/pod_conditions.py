@@ -52,7 +52,7 @@ def mark_unscheduled(pods: Iterable[Pod], notice: Notice, now: float) -> Iterato
     # An autoscaler adds nodes for Unschedulable, which would not help a pod that a queue holds.
     if notice.reason in (*NO_ROOM, Reason.NO_MATCHING_NODE):
         notice = Notice(reason=Reason.UNSCHEDULABLE, message=notice.message)
-    waiting = (pod for pod in pods if not (pod.node or pod.gates))
+    waiting = (pod for pod in pods if not (pod.node or pod.gates or pod.is_stand_in))
     unmarked = (pod for pod in waiting if pod.unscheduled != (notice.reason, notice.message))
     for pod in islice(unmarked, _PODS_PER_PLAN):
         yield _condition(pod, "PodScheduled", "False", notice, None if pod.unscheduled else now)

@@ -9,8 +9,9 @@ from piton.api.gang import GangStatus
 from piton.api.settings import Settings
 from piton.api.strategies import SubHealthStrategy
 from piton.api.terms import Terms
+from piton.api.text import whole_number
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.objects.pod import Pod, whole_number
+from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import Job
 
 RETRIES = (names.FAULT_SUMMARY, "remain-retry-times")

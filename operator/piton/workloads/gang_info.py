@@ -18,7 +18,9 @@ from piton.cluster.cache.memo import Memo
 from piton.cluster.hardware.kinds import BY_NAME
 from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import Group
+from piton.cluster.objects.serving.instance import Instance
 from piton.workloads import adoption
+from piton.workloads.external.topology import Topology
 from piton.workloads.options import Options
 
 NO_PODS_YET = Notice(
@@ -43,12 +45,19 @@ class ExternalWorkload:
     unranked: tuple[Pod, ...]
     """Pods that wait for a leaving pod's rank."""
     ranks_free_at: float | None
-    """When they stop waiting for it."""
+    """When they stop waiting for it, or a leader for its workers."""
     problem: Notice | None
     """Why no further pod of it can be placed."""
     advice: tuple[str, ...]
     one_by_one: bool
     """Its controller makes the next pod only when the last one is Ready."""
+    instance: Instance | None
+    """What its newest pod says, if a serving controller made that."""
+    known_by: OwnerReference | None
+    """The object above its owner that gets its Events."""
+    is_successor: bool
+    """The seats of a departed instance are kept for its service."""
+    topology: Topology | None
 
 
 @dataclass(frozen=True)
@@ -192,6 +201,19 @@ class GangInfo:
         group = dict.fromkeys((names.GROUP_NAME, names.VOLCANO_GROUP_NAME), self.key.name)
         return group | {names.RANK_INDEX: str(pod.rank), names.ATTEMPT: str(self.status.attempt)}
 
+    @property
+    def seating(self) -> str:
+        """Names the members' present seats."""
+        return f"{self.status.attempt}.{self.status.replacements}"
+
+    def is_giving_up(self, pod: Pod) -> bool:
+        """Whether the bare pod is marked to lose its seat, and so must not be bound to it."""
+        return not pod.meta.controller and pod.meta.annotations.get(names.UNSEATED) == self.seating
+
+    @property
+    def topology(self) -> Topology | None:
+        return self.external.topology if self.external else None
+
     def members(self, ranks: Container[int] | None = None) -> list[Pod]:
         return [pod for seat, pod in self.seated if pod and (ranks is None or seat.rank in ranks)]
 
@@ -242,7 +264,7 @@ class GangInfo:
         """No node is kept for this gang, and it is exempt from no other gang's reservation."""
         status, revision = self.status, self.external.revision if self.external else 0
         favoured = status.claims or status.earmarks or status.is_interrupted or status.rolling
-        return not favoured and revision <= 1
+        return not (favoured or (self.external and self.external.is_successor)) and revision <= 1
 
     @property
     def is_settled(self) -> bool:

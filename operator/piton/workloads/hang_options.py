@@ -6,7 +6,7 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.progress import OnHang
 from piton.api.settings import Settings
-from piton.cluster.objects.pod import whole_number
+from piton.api.text import whole_number
 
 LEAST_HANG_SECONDS, LONGEST_TEXT = 60, 200
 _USUAL_PAUSE_TEXT = "checkpoint"

@@ -10,10 +10,10 @@ from piton.api.paths import Remark
 from piton.api.reasons import Reason
 from piton.api.settings import Settings
 from piton.api.share import SHARING_POLICY
+from piton.api.text import whole_number
 from piton.cluster.hardware import kinds
 from piton.cluster.hardware.families import FAMILIES, Family
 from piton.cluster.hardware.kinds import Kind
-from piton.cluster.objects.pod import whole_number
 from piton.cluster.wording import choose_from, count, either, quoted
 from piton.workloads.errors import InvalidJobError, refuse
 from piton.workloads.options import is_mindie

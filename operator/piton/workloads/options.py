@@ -9,9 +9,9 @@ from piton.api import names
 from piton.api.settings import Settings
 from piton.api.share import SHARE_KEYS
 from piton.api.strategies import STRATEGIES, StrategyRow, SubHealthStrategy
+from piton.api.text import whole_number
 from piton.api.times import parse_duration, parse_instant, parse_time_limit
 from piton.cluster.hardware.families import BY_RING_CONTROLLER, Family
-from piton.cluster.objects.pod import whole_number
 from piton.workloads.hang_options import HangOptions
 
 _SHARING = (names.PREEMPTABLE, names.COOLDOWN_TIME, names.SLA_WAITING_TIME)

@@ -7,8 +7,8 @@ from piton.api.codes import Code
 from piton.api.paths import Remark
 from piton.api.reasons import Reason
 from piton.api.share import ALL_CORES, SHARE_KEYS, SHARING_POLICY, Share, SharePolicy
+from piton.api.text import whole_number
 from piton.cluster.hardware.families import FAMILIES
-from piton.cluster.objects.pod import whole_number
 from piton.cluster.wording import NAMED, choose_from, either, quoted
 from piton.workloads.chip_request import ChipRequest
 

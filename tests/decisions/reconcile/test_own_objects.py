@@ -6,12 +6,12 @@ import uuid
 
 import pytest
 
+from piton.api.ascendjob import MOST_REPLICAS
 from piton.api.base import Key
 from piton.api.gang import Budget, GangStatus, Phase, RoleFailures, Seat
 from piton.api.resources import CONFIG_MAP, POD, POD_GROUP, RESOURCE_QUOTA, SERVICE, STATEFUL_SET
 from piton.cluster.actions import Create
 from piton.cluster.objects.records import Gang
-from piton.workloads.ascendjob.limits import MOST_REPLICAS
 from tests.simulation.admitting import QUOTA, Admitting
 from tests.simulation.external import Hosting, pod, pod_group, reference, template
 from tests.simulation.world import World

@@ -3,8 +3,16 @@
 import pytest
 
 from piton.api.base import Key, format_time
-from piton.api.resources import CONFIG_MAP, GANG, POD, POD_GROUP, REPLICA_SET, STATEFUL_SET
-from piton.cluster.actions import TableStamp, WriteTable
+from piton.api.resources import (
+    BATCH_JOB,
+    CONFIG_MAP,
+    GANG,
+    POD,
+    POD_GROUP,
+    REPLICA_SET,
+    STATEFUL_SET,
+)
+from piton.cluster.actions import Bind, TableStamp, WriteTable
 from piton.kube.files import write_table
 from tests.simulation import external
 from tests.simulation.external import VOLCANO_JOB, Hosting, pod, pod_group, reference, template
@@ -252,11 +260,11 @@ WAITS = {
     ),
     "an impossible size": ({}, [member(17)], "JobValidateFailed: InvalidResourceRequest"),
     "hard topology": (
-        {"networkTopology": {"highestTierAllowed": 1}},
+        {"networkTopology": {"highestTierAllowed": 0}},
         [member()],
-        "JobValidateFailed: NotSupportPolicy",
+        "BatchOrderFailed",
     ),
-    "sub-groups": ({"subGroupPolicy": [{"name": "a"}]}, [member()], "spec.subGroupPolicy"),
+    "sub-groups": ({"subGroupPolicy": [{"name": "a", "minSubGroups": 1}]}, [member()], "1 of a"),
     "no such queue": ({"queue": "z"}, [member()], "JobEnqueueFailed: Queue z does not exist"),
     "no such node": ({}, [member(nodeSelector={"a": "b"})], "NodePredicateFailed"),
 }
@@ -461,3 +469,47 @@ def test_an_owners_name_cannot_lead_to_another_jobs_table_file(tmp_path):
         write_table(
             str(tmp_path), WriteTable(Key("a", owner["name"]), "{}", TableStamp("", 0)), print
         )
+
+
+def batch_job(world, parallelism, annotations):
+    meta = {"name": "batch", "namespace": "default", "annotations": annotations}
+    owner = reference(
+        BATCH_JOB, world.put(BATCH_JOB, {"metadata": meta, "spec": {"parallelism": parallelism}})
+    )
+    for number in range(parallelism):
+        world.put(POD, pod(f"batch-{number}", template(), owner))
+    return world.wait(3)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "asked", "bound"), [(2, "3", 0), (3, "3", 3), (3, "9", 3), (2, "2", 2)]
+)
+def test_a_batch_job_s_own_annotations_are_read(nodes, asked, bound):
+    marks = {"huawei.com/schedule_minAvailable": asked, "scheduling.volcano.sh/queue-name": "x"}
+    world = batch_job(Hosting(nodes), 3, marks | {"piton.sh/time-limit": "1h"})
+    assert (len(world.serving("batch")), world.only(POD_GROUP)["spec"]["queue"]) == (bound, "x")
+    assert not bound or world.only(GANG)["status"]["held"]["limit"] == 3600
+
+
+@pytest.mark.parametrize("pods", [1, 2])
+def test_a_bare_pod_whose_bind_fails_gets_another_seat_and_a_late_bind_is_void(pods):
+    world, late = Hosting(3), []
+    perform = world.perform
+
+    def lose_binds(action):
+        is_lost = isinstance(action, Bind) and action.node == f"n{pods - 1}"
+        late.extend([action] * is_lost)
+        return not is_lost and perform(action)
+
+    world.perform = lose_binds
+    world.put(POD_GROUP, pod_group("g", {"minMember": pods}))
+    for number in range(pods):
+        world.put(
+            POD, pod(f"bare-{number}", template(annotations={"scheduling.k8s.io/group-name": "g"}))
+        )
+    while not late:
+        world.decide()
+    world.break_chip(f"n{pods - 1}", 0)
+    assert (len(world.wait(5).serving("bare")), world.graces()) == (pods, [])
+    assert world.incidents() == [("BindFailed", "RestartPods")]
+    assert late[0].version < int(world.named(f"bare-{pods - 1}")[0]["metadata"]["resourceVersion"])

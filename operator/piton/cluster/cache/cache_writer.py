@@ -17,9 +17,10 @@ from piton.cluster.health import clusterd
 from piton.cluster.health.isolation import Isolation
 from piton.cluster.health.reports import Report, read_device_report, read_node_report
 from piton.cluster.objects import records
+from piton.cluster.objects.hyper_nodes import HyperNode
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
-from piton.cluster.objects.pod_sets import PodSet
+from piton.cluster.objects.pod_sets import BatchJob, PodSet
 from piton.cluster.objects.progress_report import ProgressReport
 from piton.cluster.objects.queue import Queue
 from piton.cluster.objects.quotas import Quota
@@ -95,6 +96,8 @@ class CacheWriter:
             resources.QUEUE: _route(cache.queues, Queue.parse, tracker.on_queue),
             resources.REPLICA_SET: _route(cache.replica_sets, PodSet.parse, tracker.on_pod_set),
             resources.STATEFUL_SET: _route(cache.stateful_sets, PodSet.parse, tracker.on_pod_set),
+            resources.BATCH_JOB: _route(cache.batch_jobs, BatchJob.parse, tracker.on_batch_job),
+            resources.HYPER_NODE: _route(cache.hyper_nodes, HyperNode.parse, tracker.on_hyper_node),
             resources.DISRUPTION_BUDGET: _route(
                 cache.disruption_budgets, records.DisruptionBudget.parse, tracker.on_budget
             ),
@@ -308,7 +311,9 @@ class CacheWriter:
 
     def _parse_pod(self, raw: Json, now: float) -> Pod:
         pod = self._located(Pod.parse(raw, now))
-        if pod.group or pod.scheduler != self._cache.settings.scheduler_name:
+        # Volcano's controller groups pods by their owner, which may split an instance.
+        names_its_own = pod.group and pod.group.name != pod.group_of_owner
+        if names_its_own or pod.scheduler != self._cache.settings.scheduler_name:
             return pod
         return pod.annotated({names.GROUP_NAME: pod.automatic_group})
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from piton.api import names
 from piton.api.base import Key
+from piton.api.gang import GangStatus
 from piton.cluster.actions import TableStamp
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.gang_index import suspected_nodes
@@ -13,9 +14,10 @@ from piton.cluster.health.clusterd import Shard
 from piton.cluster.health.isolation import Isolation
 from piton.cluster.health.reports import Report
 from piton.cluster.objects import records
+from piton.cluster.objects.hyper_nodes import HyperNode
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
-from piton.cluster.objects.pod_sets import PodSet
+from piton.cluster.objects.pod_sets import BatchJob, PodSet
 from piton.cluster.objects.queue import Queue
 from piton.cluster.objects.quotas import Quota
 from piton.cluster.objects.records import Gang, Group, Job, Service, SharedConfigMap, owning_job
@@ -83,6 +85,9 @@ class ChangeTracker:
         if now >= cache.epochs.stable_at:
             silent_before = now - settings.node_stability_seconds
             self._changes.capacity |= cache.liveness.write_off(silent_before)
+        if cache.vacancies.expire(now):
+            cache.of_occupancy.clear()
+            self._changes.capacity = True
         self._reassess(cache.conditions.tick(now))
         self._reassess(cache.clusterd.drop_unlisted(now))
         self._review_clusterd(now)
@@ -124,6 +129,8 @@ class ChangeTracker:
         if old == new:
             return
         liveness = self._cache.liveness
+        if (old and old.labels) != (new and new.labels):
+            self._cache.forget_hyper_tree()
         was_braking = liveness.braking
         self._reassess(self._cache.conditions.saw(_latest(old, new).name, new, now))
         if (old and old.check) != (new and new.check):
@@ -197,7 +204,9 @@ class ChangeTracker:
             # A rank table file may date from before we started. Have the job controller remove it.
             self._cache.table_files.setdefault(workload, TableStamp("", -1))
 
-    def on_pod_group(self, old: Group | None, new: Group | None, _: float) -> None:
+    def on_pod_group(self, old: Group | None, new: Group | None, now: float) -> None:
+        if old and not old.meta.terminating and (not new or new.meta.terminating):
+            self._open_vacancy(old.meta.key, self._cache.gang_status(old.meta.key), now)
         self._wake_group(old, new)
         self._wake_owners(self._cache.gangs.get(_latest(old, new).meta.key))
         if not (old and new) or new.named_queue != old.named_queue or old.other_queue:
@@ -207,7 +216,12 @@ class ChangeTracker:
             self._changes.capacity = True
             self._changes.line |= old is not None
 
-    def on_gang(self, old: Gang | None, new: Gang | None, _: float) -> None:
+    def on_gang(self, old: Gang | None, new: Gang | None, now: float) -> None:
+        if old and not new and self._cache.should_run(old.meta.key):
+            # Kubernetes collects the two in either order.
+            self._open_vacancy(old.meta.key, old.status, now)
+        elif new and self._cache.should_run(new.meta.key):
+            self._cache.vacancies.close_for(new.meta.key, new.status)
         self._wake_group(old, new)
         if _membership(old) != _membership(new):
             self._choose_queues(_with_its_job(_latest(old, new)))
@@ -226,6 +240,12 @@ class ChangeTracker:
         if old and not new and old.status.workload:
             self._workload_left(Key(old.meta.namespace, old.status.workload))
 
+    def _open_vacancy(self, gang: Key, status: GangStatus | None, now: float) -> None:
+        if status and status.service:
+            self._cache.vacancies.open(gang, status, now)
+            siblings = (g.meta.key for g in self._cache.gangs if g.status.service == status.service)
+            self._wake_external_gangs(list(siblings))
+
     def _wake_group(self, old: Record | None, new: Record | None) -> None:
         key = _latest(old, new).meta.key
         self._wake_owners(old, new)
@@ -241,6 +261,22 @@ class ChangeTracker:
             # The StatefulSet's pods may name a PodGroup other than the automatic one.
             owned = (pod for pod in self._cache.pods if pod.meta.controlled_by(pod_set.meta.uid))
             self._wake_external_gangs(pod.group for pod in owned if pod.group)
+
+    def on_batch_job(self, old: BatchJob | None, new: BatchJob | None, _: float) -> None:
+        before, after = (each and (each.meta.annotations, each.parallelism) for each in (old, new))
+        if before != after:
+            meta = _latest(old, new).meta
+            self._wake_external_gangs(
+                [Key(meta.namespace, names.AUTOMATIC_GROUP_PREFIX + meta.uid)]
+            )
+
+    def on_hyper_node(self, old: HyperNode | None, new: HyperNode | None, _: float) -> None:
+        before, after = (
+            each and (each.spec, each.problem, each.meta.labels) for each in (old, new)
+        )
+        if before != after:
+            self._cache.forget_hyper_tree()
+            self._changes.capacity = self._changes.rules = self._changes.queues = True
 
     def _wake_external_gangs(self, groups: Iterable[Key]) -> None:
         for key in groups:

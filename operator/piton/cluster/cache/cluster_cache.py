@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from piton.api import names
 from piton.api.base import Key, ObjectMeta, OwnerReference
 from piton.api.gang import GangStatus
 from piton.api.quantity import Tally
-from piton.api.resources import REPLICA_SET, STATEFUL_SET
+from piton.api.resources import BATCH_JOB, REPLICA_SET, STATEFUL_SET
 from piton.api.settings import Settings
 from piton.cluster.actions import Plan, Refusal, TableStamp
 from piton.cluster.cache.departures import Departures
@@ -17,6 +18,7 @@ from piton.cluster.cache.gang_index import GangIndex
 from piton.cluster.cache.memo import Memos
 from piton.cluster.cache.pod_index import PodIndex
 from piton.cluster.cache.recent_use import RecentUse
+from piton.cluster.cache.vacancies import Vacancies
 from piton.cluster.health.assessment import Health, assess, combined, expiries, with_quarantine
 from piton.cluster.health.clusterd import ClusterD, Relayed
 from piton.cluster.health.clusterd_lag import hiding_seconds
@@ -26,9 +28,10 @@ from piton.cluster.health.liveness import Liveness
 from piton.cluster.health.reports import Report
 from piton.cluster.health.standing import with_standing
 from piton.cluster.objects import records
+from piton.cluster.objects.hyper_nodes import HyperNode, HyperTree
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.pod import Pod
-from piton.cluster.objects.pod_sets import PodSet, PodSets
+from piton.cluster.objects.pod_sets import BatchJob, PodSet, PodSets
 from piton.cluster.objects.progress_report import ProgressReport
 from piton.cluster.objects.queue import Rules
 from piton.cluster.objects.queue_tree import QueueTree
@@ -75,6 +78,9 @@ class ClusterCache:
         self.namespaces: Store[records.Namespace] = Store()
         self.quotas = Quotas()
         self.replica_sets, self.stateful_sets = PodSets(), PodSets()
+        self.batch_jobs: Store[BatchJob] = Store()
+        self.hyper_nodes: Store[HyperNode] = Store()
+        self.vacancies = Vacancies(self.pods)
         self.disruption_budgets: Store[records.DisruptionBudget] = Store()
         self.epochs = Epochs(settings)
         self.recent_use = RecentUse(settings)
@@ -123,6 +129,18 @@ class ClusterCache:
             return None
         found = stores[owner.kind].get(Key(namespace, owner.name))
         return found if found and found.meta.uid == owner.uid else None
+
+    def batch_job_of(self, namespace: str, owner: OwnerReference | None) -> BatchJob | None:
+        is_job = owner and owner.kind == BATCH_JOB.kind
+        found = self.batch_jobs.get(Key(namespace, owner.name)) if owner and is_job else None
+        return found if found and owner and found.meta.uid == owner.uid else None
+
+    @cached_property
+    def hyper_tree(self) -> HyperTree:
+        return HyperTree(list(self.hyper_nodes), {node.name: node.labels for node in self.nodes})
+
+    def forget_hyper_tree(self) -> None:
+        vars(self).pop("hyper_tree", None)
 
     def groups_of_workload(self, workload: Key) -> list[Key]:
         """The PodGroups of an external workload. A Deployment has one for each revision."""

@@ -12,6 +12,7 @@ from piton.api.base import Json, Key, ObjectMeta
 from piton.api.devices import configuration_in
 from piton.api.gang import GangStatus
 from piton.api.share import Share
+from piton.api.text import whole_number
 from piton.cluster.actions import earliest
 from piton.cluster.hardware.chips import LogicId, parse_chip_list, parse_logic_list, slice_group
 from piton.cluster.hardware.families import FAMILIES
@@ -19,6 +20,8 @@ from piton.cluster.hardware.vnpu import TEMPLATES, Slice
 from piton.cluster.objects import pod_status
 from piton.cluster.objects.pod_status import Ending, Outcome, Restarts, Stall
 from piton.cluster.objects.requirements import PodRequirements, read_spec
+from piton.cluster.objects.serving.instance import Instance
+from piton.cluster.objects.serving.lookup import instance_of
 from piton.cluster.objects.silent_stops import SilentStop, possible_stops
 from piton.cluster.objects.write_times import last_write
 
@@ -73,6 +76,10 @@ class Pod:
     """When the API server was told that the pod had ended, if it noted that."""
     physical_ids: Mapping[LogicId, int] | None = None
     """Its node's, if only they can tell which chips the pod has."""
+    instance: Instance | None = None
+    """Set if a serving controller made it."""
+    is_stand_in: bool = False
+    """It does not exist. It is placed so that its seat can be held for a pod to come."""
 
     @classmethod
     def parse(cls, raw: Json, now: float) -> Self:
@@ -83,7 +90,7 @@ class Pod:
         succeeded = ending.outcome is Outcome.SUCCEEDED
         main = next((each.name for each in pod_status.main_containers(spec)), "")
         bound, unbound = _pod_scheduled(status, "True"), _pod_scheduled(status, "False")
-        node = raw["spec"].get("nodeName") or ""
+        node, environment = raw["spec"].get("nodeName") or "", _environment(raw["spec"])
         return cls(
             meta=meta,
             # The device plugin goes by the annotations, which a bind copies from the labels.
@@ -101,7 +108,8 @@ class Pod:
             priority_class=spec.priority_class_name,
             preempts=spec.preemption_policy != "Never",
             gates=tuple(gate["name"] for gate in spec.scheduling_gates),
-            task_index=_task_index(raw["spec"]),
+            task_index=whole_number(environment.get("VC_TASK_INDEX", "")),
+            instance=instance_of(meta, environment),
             leader_addresses=tuple(_leader_addresses(raw["spec"])),
             table_volumes=tuple(filter(_may_hold_table, raw["spec"].get("volumes") or ())),
             unscheduled=(unbound.reason, unbound.message) if unbound else None,
@@ -202,6 +210,11 @@ class Pod:
 
     @property
     def automatic_group(self) -> str:
+        """The name of its group, if it names none."""
+        return (self.instance and self.instance.group) or self.group_of_owner
+
+    @property
+    def group_of_owner(self) -> str:
         """The name that Volcano's controller gives the group of a pod that names none."""
         return names.AUTOMATIC_GROUP_PREFIX + (self.meta.controller or self.meta).uid
 
@@ -299,14 +312,10 @@ class Pod:
         return self.occupies_node and self.requirements.resource in annotations and not consumed
 
 
-def whole_number(text: str) -> int | None:
-    return int(text) if text.isascii() and text.isdigit() and len(text) <= 20 else None
-
-
-def _task_index(spec: Json) -> int | None:
-    variables = (each for container in spec["containers"] for each in container.get("env") or ())
-    values = (each.get("value", "") for each in variables if each.get("name") == "VC_TASK_INDEX")
-    return whole_number(next(values, ""))
+def _environment(spec: Json) -> dict[str, str]:
+    """The variables of all containers. The first wins."""
+    variables = [each for container in spec["containers"] for each in container.get("env") or ()]
+    return {each.get("name", ""): each.get("value", "") for each in reversed(variables)}
 
 
 def _leader_addresses(spec: Json) -> Iterator[tuple[str, str]]:

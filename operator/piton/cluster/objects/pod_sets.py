@@ -1,4 +1,4 @@
-"""ReplicaSets and StatefulSets, whose replicas decide the size of their pods' gang."""
+"""ReplicaSets, StatefulSets and batch Jobs, which decide the size of their pods' gang."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Self
 from piton.api import names
 from piton.api.base import Json, Key, ObjectMeta
 from piton.api.core import SetSpec
-from piton.cluster.objects.pod import whole_number
+from piton.api.text import whole_number
 from piton.cluster.objects.records import meta_of
 from piton.cluster.objects.store import Store, discard
 
@@ -57,3 +57,16 @@ class PodSets(Store[PodSet]):
     def _unindex(self, old: PodSet | None) -> None:
         if old and (owner := old.meta.controller):
             discard(self._by_owner, owner.uid, old.meta.uid)
+
+
+@dataclass(frozen=True)
+class BatchJob:
+    meta: ObjectMeta
+    parallelism: int
+
+    @classmethod
+    def parse(cls, raw: Json) -> Self:
+        spec = raw.get("spec") or {}
+        sizes = (spec.get("parallelism"), spec.get("completions"))
+        meta = meta_of(raw)
+        return cls(meta.changed(labels={}), min((n for n in sizes if n is not None), default=1))

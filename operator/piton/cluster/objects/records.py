@@ -25,8 +25,8 @@ from piton.api.reasons import Reason
 from piton.api.resources import ASCEND_JOB
 from piton.api.share import ALL_CORES
 from piton.api.terms import Terms
+from piton.api.text import whole_number
 from piton.cluster.hardware.families import BY_RESOURCE
-from piton.cluster.objects.pod import whole_number
 from piton.cluster.objects.selectors import Selector, from_label_selector
 
 KEPT_DIGEST = "keptDigest"

@@ -35,6 +35,8 @@ class SeatClaim(NamedTuple):
     seat: Seat
     pod: Pod | None
     promised: bool = False
+    service: str | None = None
+    """Set if the gang is gone, and the seat is kept for another instance of its service."""
 
 
 def suspect_until(incident: Incident) -> float | None:
@@ -70,7 +72,7 @@ class Snapshot:
         self.gone: Set[str] = frozenset()
         """In a snapshot from `supposing`: the UIDs of the pods that count as gone."""
         self.after_checks = False
-        """In a snapshot of the far future: no node is closed for a check any more."""
+        """In a snapshot of the far future: no node is closed for a check, and no seat is vacant."""
         self.valid_until: float | None = None
         """The first time at which a capacity that was read will change without an event."""
         self.lasting = lasting or Memos()
@@ -293,6 +295,10 @@ class Snapshot:
         """Whether the gang may use the seat: its own, another revision's, or one lent to checks."""
         if claim.gang == gang:
             return True
+        if claim.service:
+            pod = next(iter(self.cache.pods.of_group(gang).values()), None)
+            service = pod and pod.instance and pod.instance.service
+            return (gang.namespace, service) == (claim.gang.namespace, claim.service)
         theirs = self.active.get(claim.gang)
         if theirs and theirs.is_checking:
             return self.reservations.is_check(gang)
@@ -337,6 +343,10 @@ class Snapshot:
             for key, status in self.active.items():
                 for claim in self._claims(key, status):
                     claims.setdefault(claim.seat.node, []).append(claim)
+            for each in () if self.after_checks else self.cache.vacancies:
+                for seat in each.seats:
+                    vacant = SeatClaim(each.gang, seat, None, service=each.status.service)
+                    claims.setdefault(seat.node, []).append(vacant)
             self._seat_claims = claims
         return self._seat_claims
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from piton.api import names, paths
+from piton.api.ascendjob import MOST_REPLICAS
 from piton.api.base import Json, Key
 from piton.api.codes import Code
 from piton.api.core import PodTemplate
@@ -20,17 +21,16 @@ from piton.diagnostics.check.volcano import group_verdict
 from piton.diagnostics.check.workload import Template, Workload, read_workload
 from piton.workloads import options
 from piton.workloads.ascendjob.advice import without_fault_scheduling
-from piton.workloads.ascendjob.limits import MOST_REPLICAS
 from piton.workloads.ascendjob.misplaced_keys import Metadata, misplaced_keys
 from piton.workloads.chip_request import ChipRequest
 from piton.workloads.errors import InvalidJobError
 from piton.workloads.external.request import (
     chip_request,
-    hard_constraints,
     warnings,
     with_shares,
 )
 from piton.workloads.external.sizing import MINIMUM_KEYS
+from piton.workloads.external.topology import topology_warnings
 from piton.workloads.hardware_checks import RESOURCES, hardware_errors, unknown_request
 from piton.workloads.parsing import parse_around_errors
 from piton.workloads.pod_advice import pod_warnings
@@ -108,8 +108,7 @@ def _judge_gang(
     if not errors:
         terms = request.terms(workload.meta.name, 1, list(pod.table_volumes), None)
         advice += (r._replace(path=last.path) for r in overflow_warnings(terms, settings))
-    for field, constraint in hard_constraints(workload.group.spec).items():
-        advice += never_honoured([constraint], ("spec", field))
+    advice += topology_warnings(workload.group.spec, request.annotations)
     if has_keys:
         advice += (*without_fault_scheduling(request), *_unread_keys(workload, request, pods))
     else:

@@ -15,13 +15,13 @@ from piton.cluster.objects.records import Group
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.diagnostics.check.api_rules import bad_metadata, identity
 from piton.diagnostics.check.shape import Mender, SchemaOf, object_schema
-from piton.diagnostics.check.verdict import Verdict, elsewhere, never_honoured
+from piton.diagnostics.check.verdict import Verdict, elsewhere
 from piton.diagnostics.visible_cluster import VisibleCluster
 from piton.queueing.guarantees import problems_of
 from piton.workloads.ascendjob.advice import value_warnings
 from piton.workloads.ascendjob.misplaced_keys import misplaced_keys
 from piton.workloads.chip_request import ChipRequest
-from piton.workloads.external.request import hard_constraints
+from piton.workloads.external.topology import topology_warnings
 from piton.workloads.hardware_checks import hardware_errors
 from piton.workloads.parsing import parse_around_errors
 
@@ -97,6 +97,5 @@ def group_verdict(group: Group, settings: Settings) -> Verdict:
     """What is wrong with a PodGroup, whichever pods join it."""
     request = ChipRequest(group.meta.labels, group.meta.annotations, (), settings)
     advice = [*value_warnings(request), *misplaced_keys({(): group.meta}, request)]
-    for field, constraint in hard_constraints(group.spec).items():
-        advice += never_honoured([constraint], ("spec", field))
+    advice += topology_warnings(group.spec, group.meta.annotations)
     return Verdict(hardware_errors(request), advice)

@@ -154,7 +154,10 @@ def _owner_set(kind: str, mended: Json) -> PodSet:
 def _group(kind: tuple[str, str], mended: Json) -> Group:
     meta = identity(mended)
     if kind in _BUILT_IN:
-        return Group.parse({"metadata": meta | {"labels": None, "annotations": None}})
+        # Of a batch Job, the operator reads the annotations. A CronJob copies its template's.
+        own = _at(mended, "spec", "jobTemplate", "metadata") if kind[1] == "CronJob" else meta
+        read = _at(own, "annotations") if kind[0] == "batch/v1" else None
+        return Group.parse({"metadata": meta | {"labels": None, "annotations": read}})
     # A job's controller copies the job's keys to the PodGroup, and Volcano's this field too.
     topology = _at(mended, "spec", "networkTopology") if kind == _VOLCANO_JOB else None
     return Group.parse({"metadata": meta, "spec": {"networkTopology": topology}})

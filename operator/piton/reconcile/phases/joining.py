@@ -21,6 +21,7 @@ from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.queueing.turns import leave_queue, queue_figures
 from piton.reconcile.phases.waiting import make_room, message_due_at
 from piton.recovery import pauses, scope
+from piton.recovery.departures import awaits_workers
 from piton.recovery.eviction import describe_outgoing
 from piton.recovery.failures import RankFailure
 from piton.recovery.responses import Restart
@@ -166,6 +167,10 @@ def _describe_seats(snapshot: Snapshot, gang: GangInfo) -> str:
         rest += " It is below its minAvailable, and would not restart at this size."
     if gang.is_finishing or (gang.external and not gang.candidates):
         rest = ""
+    if missing > 0 and awaits_workers(gang) and not gang.candidates:
+        held = first_few(dict.fromkeys(s.node for s in gang.status.seats if not s.pod_uid))
+        rest = f" Its controller has yet to make {count(missing, 'worker')}"
+        rest += f", for which {held} is held." if held else "."
     if gang.status.is_unchanged_adoption:
         rest += " Piton adopted it as it was."
     return f"Attempt {gang.status.attempt} has {pods} and {chips} on {nodes}.{rest}"

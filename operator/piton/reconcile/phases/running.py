@@ -19,7 +19,18 @@ from piton.placement.volumes.binding import awaited_volumes
 from piton.preemption import giving_way
 from piton.reconcile.phases.joining import let_pods_join
 from piton.reconcile.phases.starting import seat_of
-from piton.recovery import blame, budgets, hangs, incidents, pauses, scope, signals, stalls, triage
+from piton.recovery import (
+    bare_pods,
+    blame,
+    budgets,
+    hangs,
+    incidents,
+    pauses,
+    scope,
+    signals,
+    stalls,
+    triage,
+)
 from piton.recovery.container_restarts import count_restarts
 from piton.recovery.crashes import ask_after_peers
 from piton.recovery.departures import release_departing_pods, vacate
@@ -63,6 +74,8 @@ def supervise(snapshot: Snapshot, gang: GangInfo) -> Transition:
             return Transition(gang.entering(Phase.SUCCEEDED, now, Reason.JOB_SUCCEEDED, message))
         case Fail() as fail:
             return Transition(_failed(snapshot, gang, fail))
+        case Restart() as restart if bare_pods.would_lose_pods(gang, restart):
+            return bare_pods.unseat(snapshot, gang, restart.failures)
         case Restart() as restart:
             so_far = Transition(begin_restart(snapshot, gang, restart))
             if restart.whole:
@@ -223,6 +236,8 @@ def _gang_level_restart(snapshot: Snapshot, gang: GangInfo) -> Restart | None:
     why = invalid_seats(snapshot, gang)
     if not why and _bind_deadline(snapshot, gang) <= snapshot.now:
         why = blocked_seats(snapshot, gang)
+    # Its seat may have healed since the pod was marked, but no bind would be sent.
+    why = why or {s.rank: "its seat was given up" for s, p in gang.to_bind if gang.is_giving_up(p)}
     failures = [
         RankFailure(Cause.BIND_FAILED, seat.rank, f"pod {pod.name} was not bound: {why[seat.rank]}")
         for seat, pod in gang.to_bind

@@ -196,5 +196,8 @@ def _missing_pods(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
     short = short_roles(gang.group.spec, gang.candidates) if existing >= minimum else ()
     roles = (f"{gang.group.spec.min_task_member[role]} of role {role}" for role in sorted(short))
     needed = first_few(roles) or count(minimum, "pod")
+    if gang.topology and (policies := gang.topology.policies):
+        whole = (f"{p.min_sub_groups} of {p.name}" for p in policies if p.min_sub_groups)
+        needed += ", in whole subgroups" + "".join(f", with {each}" for each in whole) + ","
     message = f"Waiting for its controller to create its pods. It needs {needed} to start."
     return Notice(reason=Reason.WAITING_FOR_PODS, message=message)

@@ -10,9 +10,9 @@ from piton.api.paths import Path, Remark
 from piton.api.progress import OnHang
 from piton.api.share import SHARING_POLICY
 from piton.api.strategies import SubHealthStrategy
+from piton.api.text import whole_number
 from piton.api.times import parse_duration, parse_instant
 from piton.cluster.hardware import kinds
-from piton.cluster.objects.pod import whole_number
 from piton.cluster.wording import MOST_HINTS, choose_from, first_few, quoted
 from piton.workloads import options
 from piton.workloads.ascendjob.environment import RECOVER_STRATEGIES

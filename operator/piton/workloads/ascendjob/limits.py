@@ -6,12 +6,12 @@ from itertools import chain
 from pydantic_core import to_json
 
 from piton.api import paths
+from piton.api.ascendjob import MOST_REPLICAS
 from piton.cluster.objects.records import Job
 from piton.workloads.ascendjob.resolved_job import ResolvedJob
 from piton.workloads.ascendjob.role_keys import MOST_ROLES
 from piton.workloads.pod_limits import check_count, check_pod_limits, exceeded
 
-MOST_REPLICAS = 20_000
 MOST_LEVELS = 64
 MOST_MAPS = 20_000
 MOST_ENTRIES = 1000

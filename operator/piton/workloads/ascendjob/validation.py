@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from piton.api import names, paths
-from piton.api.ascendjob import AscendJobSpec, ReplicaSpec
+from piton.api.ascendjob import MOST_REPLICAS, AscendJobSpec, ReplicaSpec
 from piton.api.core import Container, PodTemplate
 from piton.api.paths import Path, Remark
 from piton.api.quantity import UNIT
@@ -19,7 +19,7 @@ from piton.api.share import Share
 from piton.api.terms import Keys
 from piton.cluster.objects.records import Job
 from piton.cluster.wording import MOST_HINTS, choose_from, count, quoted
-from piton.workloads.ascendjob.limits import MOST_REPLICAS, check_limits
+from piton.workloads.ascendjob.limits import check_limits
 from piton.workloads.ascendjob.resolved_job import LEADERS, ResolvedJob
 from piton.workloads.ascendjob.role import WORKER, Role
 from piton.workloads.ascendjob.role_keys import for_role, is_elastic

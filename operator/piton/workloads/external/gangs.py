@@ -1,8 +1,8 @@
 """Builds an external workload's `GangInfo`, reading its terms from the PodGroup and the pods."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from piton.api import names
 from piton.api.base import Key, OwnerReference
@@ -12,6 +12,7 @@ from piton.api.reasons import Reason
 from piton.api.resources import POD_GROUP
 from piton.api.share import SHARING_POLICY
 from piton.api.terms import Terms
+from piton.api.text import is_a_name
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.queue_choice import refused_move
 from piton.cluster.hardware.families import BY_RESOURCE
@@ -21,19 +22,18 @@ from piton.cluster.objects.records import Group, owning_job
 from piton.workloads import adoption
 from piton.workloads.chip_request import ChipRequest
 from piton.workloads.errors import InvalidJobError, refuse, unsupported
-from piton.workloads.external import sizing
+from piton.workloads.external import instances, sizing
 from piton.workloads.external.ranks import is_present, leads, rank_pods
-from piton.workloads.external.request import chip_request, hard_constraints, warnings, with_shares
+from piton.workloads.external.request import chip_request, warnings, with_shares
+from piton.workloads.external.topology import Topology, topology_of, topology_warnings
 from piton.workloads.gang_info import ExternalWorkload, GangInfo
 from piton.workloads.hardware_checks import hardware_errors
 from piton.workloads.pod_limits import MOST_KINDS_OF_POD, check_count, check_pod_limits
 
-_DNS_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
-
 
 def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | None:
     """None if the group is another scheduler's."""
-    key, pods = group.meta.key, our_pods(cache, group.meta.key)
+    key, pods = group.meta.key, instances.without_orphans(our_pods(cache, group.meta.key))
     if group.meta.terminating or not (pods or _is_ours_while_empty(cache, group)):
         return None
     # A PodGroup made with the name of an AscendJob's group must not take over that job's Gang.
@@ -45,28 +45,33 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
     pods = with_shares(group, owner_set, pods)
     retiring = set(status.retiring)
     present = [p for p in pods if is_present(p, flexible=flexible) and p.uid not in retiring]
-    samples = present or pods
-    if sizing.is_automatic(group):
-        size = sizing.size_of_automatic(cache, owner_set, samples)
-        if not owner_set:
-            # A batch Job's last pods must not wait for peers that have already succeeded.
-            minimum = max(size.minimum - sum(pod.phase == "Succeeded" for pod in pods), 1)
-            size = sizing.Size(max(len(present), minimum) if present else 0, minimum)
-    else:
-        size = sizing.size_of_declared(cache, group, present)
+    workers = instances.absent_workers(cache, group, present, status, now)
+    pods, present = [*pods, *workers.stand_ins], [*present, *workers.stand_ins]
+    samples, size = present or pods, _size(cache, group, pods, present)
     if not flexible:
         seated = {seat.rank for seat in status.seats if seat.pod_uid}
         size = size._replace(replicas=max(size.replicas, len({*seated, *status.replacing})))
     ranking = rank_pods(cache, group, pods, status, now)
     settings = adoption.settings_for(cache.settings, adopted=status.adopted)
-    request = chip_request(settings, group, owner_set, samples, size.replicas)
+    request = chip_request(
+        settings, _with_settings(cache, group), owner_set, samples, size.replicas
+    )
+    topology = topology_of(group.spec, request.annotations, present)
     if status.adopted and not stored:
         status = adoption.with_retries_spent(cache, key, status, request.options.retry_times)
     owner, name = _owner_and_name(group, owner_set, pods, status)
+    name = instances.table_name(samples, name, status)
     terms, problem = _terms(request, group, name, size, samples)
     revision = owner_set.revision if owner_set else 0
     revisions = cache.replica_sets.revisions_of(owner_set) if owner_set else ()
-    advice = tuple(each.text for each in warnings(request, owner_set, present))
+    remarks = (
+        *warnings(request, owner_set, present),
+        *topology_warnings(group.spec, request.annotations),
+    )
+    advice, instance = (
+        tuple(each.text for each in remarks),
+        samples[-1].instance if samples else None,
+    )
     kept = group.other_queue and refused_move(cache, key, group)
     external = ExternalWorkload(
         owner=owner,
@@ -77,9 +82,17 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
         has_successor=any(each.revision > revision for each in revisions),
         revision=revision,
         unranked=ranking.unranked,
-        ranks_free_at=ranking.awaited_until,
+        ranks_free_at=ranking.awaited_until or workers.awaited_until,
+        instance=instance,
+        known_by=instances.service_object(cache, samples),
+        is_successor=any(
+            instance and v.status.service == instance.service for v in cache.vacancies
+        ),
+        topology=topology,
         problem=problem
         or _past_limits(present, status)
+        or instances.stale_group(group, present)
+        or _clash(topology, terms)
         or _obstacle(group, owner_set, len(present), status),
         advice=(*advice, kept) if kept else advice,
     )
@@ -91,6 +104,34 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
     job = Key(key.namespace, name)
     found = GangInfo(group, job, terms, request.options, status, ranking.pods, external)
     return found.as_started(cache)
+
+
+def _size(
+    cache: ClusterCache, group: Group, pods: Sequence[Pod], present: Sequence[Pod]
+) -> sizing.Size:
+    if not sizing.is_automatic(group):
+        return sizing.size_of_declared(cache, group, present)
+    owner_set = cache.pod_set_of(group.meta.namespace, group.meta.controller)
+    size = sizing.size_of_automatic(cache, owner_set, present or pods)
+    if owner_set:
+        return size
+    # A batch Job's last pods must not wait for peers that have already succeeded.
+    minimum = max(size.minimum - sum(pod.phase == "Succeeded" for pod in pods), 1)
+    return sizing.Size(max(len(present), minimum) if present else 0, minimum)
+
+
+def _with_settings(cache: ClusterCache, group: Group) -> Group:
+    """With a batch Job's own annotations, which nothing copies to its pods."""
+    if not (job := cache.batch_job_of(group.meta.namespace, group.meta.controller)):
+        return group
+    annotations = job.meta.annotations | group.meta.annotations
+    return replace(group, meta=group.meta.changed(annotations=annotations))
+
+
+def _clash(topology: Topology | None, terms: Terms) -> Notice | None:
+    if topology and topology.policies and terms.layout:
+        return unsupported(["spec.subGroupPolicy together with another network policy"])
+    return None
 
 
 def our_pods(cache: ClusterCache, group: Key) -> list[Pod]:
@@ -142,11 +183,13 @@ def _owner_and_name(
     if not group.meta.controller:
         keys = (names.DEPLOY_NAME, names.VOLCANO_JOB_NAME)
         labelled = (pod.meta.labels.get(key, "") for pod in pods[:1] for key in keys)
-        return owner, next(filter(_DNS_NAME.fullmatch, labelled), status.workload or name)
+        return owner, next(
+            (each for each in labelled if is_a_name(each) and "." not in each),
+            status.workload or name,
+        )
     its_only_group = sizing.is_automatic(group) or name == f"{owner.name}-{owner.uid}"
     # Nothing checks an owner reference's name, and this one goes into a path.
-    is_a_name = all(map(_DNS_NAME.fullmatch, owner.name.split(".")))
-    return owner, owner.name if its_only_group and is_a_name else name
+    return owner, owner.name if its_only_group and is_a_name(owner.name) else name
 
 
 def _terms(
@@ -195,8 +238,6 @@ def _obstacle(
     group: Group, owner_set: PodSet | None, pods: int, status: GangStatus
 ) -> Notice | None:
     owner = group.meta.controller
-    if hard := hard_constraints(group.spec):
-        return unsupported(list(hard.values()))
     if owner and owner.kind in sizing.SET_KINDS and sizing.is_automatic(group) and not owner_set:
         message = f"Waiting to see {owner.kind} {owner.name}."
         return Notice(reason=Reason.WAITING_FOR_PODS, message=message)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from piton.api import names
 from piton.api.gang import GangStatus
 from piton.api.resources import STATEFUL_SET
+from piton.api.text import whole_number
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.objects.pod import Pod, given_up_at, whole_number
+from piton.cluster.objects.pod import Pod, given_up_at
 from piton.cluster.objects.records import Group
 from piton.workloads.external.sizing import is_flexible
 from piton.workloads.external.volcano_jobs import may_be_withdrawn
@@ -37,6 +38,8 @@ def is_present(pod: Pod, *, flexible: bool) -> bool:
 
 
 def leads(pod: Pod) -> bool:
+    if pod.instance and pod.instance.has_leader:
+        return pod.instance.rank == 0
     return pod.is_leader or pod.role.lower() in _LEADING_ROLES
 
 
@@ -98,7 +101,8 @@ def _chosen_ranks(
     chosen: dict[str, int] = {}
     taken, ordered = set(taken), sorted(newcomers, key=turn)
     for pod in ordered:
-        own = pod.rank
+        # Another scheduler may have ranked an instance's pods by their names.
+        own = pod.rank if not pod.instance or pod.instance.rank is None else None
         if own is None and (index := _index(pod)) is not None:
             own = first_ranks[pod.role] + index
         if own is not None and own not in taken:
@@ -120,6 +124,8 @@ def _first_ranks(pods: Iterable[Pod], declared: Mapping[str, int]) -> dict[str, 
 
 def _index(pod: Pod) -> int | None:
     owner = pod.meta.controller
+    if pod.instance and pod.instance.rank is not None:
+        return pod.instance.rank
     if pod.task_index is not None:
         return pod.task_index
     if (owner and owner.kind == STATEFUL_SET.kind) or names.VOLCANO_JOB_NAME in pod.meta.labels:

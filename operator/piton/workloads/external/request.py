@@ -9,8 +9,8 @@ from piton.api.paths import Remark
 from piton.api.progress import OnHang
 from piton.api.settings import Settings
 from piton.api.share import Share
-from piton.api.volcano import PodGroupSpec
-from piton.cluster.objects.pod import Pod, tables_in, whole_number
+from piton.api.text import whole_number
+from piton.cluster.objects.pod import Pod, tables_in
 from piton.cluster.objects.pod_sets import PodSet
 from piton.cluster.objects.records import Group
 from piton.cluster.wording import quoted
@@ -22,6 +22,7 @@ from piton.workloads.external import sizing
 from piton.workloads.pod_advice import pod_warnings
 
 _INHERITED_LABELS = (*options.LABELS, names.APP, names.JOB_ID, names.OME_SERVICE)
+_INHERITED_ANNOTATIONS = (*options.ANNOTATIONS, names.TOPOLOGY_MODE, names.TOPOLOGY_TIER)
 _JOB_NAME_LABELS = (names.JOB_NAME, names.VOLCANO_JOB_NAME, names.DEPLOY_NAME)
 
 
@@ -41,7 +42,11 @@ def chip_request(
     alike = {(pod.role, pod.requirements): pod for pod in pods}
     for pod in alike.values():
         labels |= {k: v for k, v in pod.meta.labels.items() if k in _INHERITED_LABELS}
-        annotations |= {k: v for k, v in pod.meta.annotations.items() if k in options.ANNOTATIONS}
+        annotations |= {
+            k: v for k, v in pod.meta.annotations.items() if k in _INHERITED_ANNOTATIONS
+        }
+        if pod.instance and pod.instance.is_one_pod:
+            annotations[names.RECOVER_POLICY_PATH] = "pod"
     counts = Counter((pod.role, pod.requirements) for pod in pods[:replicas])
     if pods:
         # Pods that do not exist yet are taken to be like the newest.
@@ -53,16 +58,6 @@ def chip_request(
             may_lack_chips = pod.meta.annotations.get(names.SKIP_PLUGIN) == "enabled"
             parts.append(Part(field, counts[kind], pod.requirements, may_lack_chips))
     return ChipRequest(labels, annotations, tuple(parts), settings)
-
-
-def hard_constraints(spec: PodGroupSpec) -> dict[str, str]:
-    """Those that Piton cannot honour: each field, and how a message names it."""
-    hard = {}
-    if spec.network_topology and spec.network_topology.get("mode", "hard") != "soft":
-        hard["networkTopology"] = "the PodGroup's hard spec.networkTopology"
-    if spec.sub_group_policy:
-        hard["subGroupPolicy"] = "the PodGroup's spec.subGroupPolicy"
-    return hard
 
 
 def warnings(

@@ -1,0 +1,67 @@
+"""The seats of instances whose PodGroup has gone, kept a little while for their service.
+
+A serving controller answers a fault or an update by deleting an instance with its PodGroup, and so
+its Gang. The successor comes seconds later, and on a full cluster would find its chips taken.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from piton.api.base import Key
+from piton.api.gang import SUCCESSOR_SECONDS, GangStatus, Seat
+from piton.cluster.cache.pod_index import PodIndex
+from piton.cluster.objects.pod import hung_at
+
+
+@dataclass
+class Vacancy:
+    gang: Key
+    status: GangStatus
+    seats: tuple[Seat, ...]
+    pods: frozenset[str]
+    """The UIDs of the pods that were still on their nodes."""
+    until: float
+
+
+class Vacancies:
+    """They are only in memory. A standby has them too, and losing one costs no more than a wait."""
+
+    def __init__(self, pods: PodIndex) -> None:
+        self._pods = pods
+        self._by_gang: dict[Key, Vacancy] = {}
+
+    def __iter__(self) -> Iterator[Vacancy]:
+        return iter(self._by_gang.values())
+
+    def open(self, gang: Key, status: GangStatus, now: float) -> None:
+        if not (status.service and status.seats) or status.is_over or gang in self._by_gang:
+            return
+        pods, seats = self._pods.of_group(gang), []
+        for seat in status.seats:
+            pod = pods.get(seat.pod_uid or "")
+            requests = pod.requirements.requests if pod else (seat.requests or {}).items()
+            seats.append(seat.vacated().holding(requests))
+        leaving = frozenset(uid for uid, pod in pods.items() if pod.occupies_node)
+        self._by_gang[gang] = Vacancy(gang, status, tuple(seats), leaving, now + SUCCESSOR_SECONDS)
+
+    def close_for(self, gang: Key, status: GangStatus) -> None:
+        """The gang has seats: as the instance's successor, or on some of the chips."""
+        if not (status.service and status.seats and self._by_gang):
+            return
+        taken = {(seat.node, chip) for seat in status.seats for chip in seat.chips}
+        for each in list(self):
+            is_ours = (each.gang.namespace, each.status.service) == (gang.namespace, status.service)
+            kept = ((seat.node, chip) for seat in each.seats for chip in seat.chips)
+            if is_ours and (each.status.workload == status.workload or not taken.isdisjoint(kept)):
+                del self._by_gang[each.gang]
+
+    def expire(self, now: float) -> bool:
+        """The time counts from when the last pod has left. Return whether any has run out."""
+        for each in self:
+            leaving = filter(None, map(self._pods.of_group(each.gang).get, each.pods))
+            if any(pod.occupies_node and now < (hung_at(pod, None) or 0) for pod in leaving):
+                each.until = now + SUCCESSOR_SECONDS
+        expired = [each.gang for each in self if each.until <= now]
+        for gang in expired:
+            del self._by_gang[gang]
+        return bool(expired)
