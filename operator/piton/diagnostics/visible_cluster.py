@@ -168,7 +168,10 @@ class VisibleCluster:
         known = [each.key for each in self.subjects() if each.key != key]
         if elsewhere := [each.namespace for each in known if each.name == key.name]:
             return f" Try -n {elsewhere[0]}."
-        near = nearest(key.name, (each.name for each in known if each.namespace == key.namespace))
+        here = sorted(each.name for each in known if each.namespace == key.namespace)
+        # A served model's instances are named after it.
+        parts = (name for name in here if name.startswith(f"{key.name}-"))
+        near = nearest(key.name, here) or next(parts, None)
         return f" Did you mean {near}?" if near else ""
 
 

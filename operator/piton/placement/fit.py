@@ -201,6 +201,5 @@ def _why_no_chips(
         example = first_few((fault.place for fault in faults), limit=2)
         return FilterFailure("with unfit chips", example, _REPAIR)
     if not choose(idle - barred.keys() - capacity.held):
-        cause = "kept as a warm spare" if capacity.is_spare else "held for a restarting job"
-        return FilterFailure(cause, name, "wait")
+        return FilterFailure(capacity.why_held, name, "wait")
     return FilterFailure("with chips that the device plugin does not list as free", name, "wait")

@@ -16,8 +16,8 @@ from piton.placement.search import is_ordinary, seat_gang
 from piton.placement.shortfall import explain_shortfall
 from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.workloads.external.sizing import by_need, short_roles
-from piton.workloads.external.topology import Topology
 from piton.workloads.gang_info import GangInfo
+from piton.workloads.topology import Topology
 
 
 def start_seats(snapshot: Snapshot, gang: GangInfo) -> tuple[Seat, ...] | Notice:

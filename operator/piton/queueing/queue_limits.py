@@ -147,6 +147,11 @@ def queue_use(snapshot: Snapshot, asking: GangInfo, queue: str) -> Counter[str]:
     """What counts against the cap of the gang's Queue, or of one above it."""
     totals, by_gang = snapshot.derived(_capped_use)
     others = totals.get(queue, Counter()) - by_gang.get(asking.key, Counter())
+    instance = asking.external.instance if asking.external else None
+    for kept in snapshot.derived(_kept_for_services) if instance else ():
+        is_ours = instance and kept.service == (asking.key.namespace, instance.service)
+        if is_ours and queue in snapshot.cache.queues.lineage(kept.queue):
+            others -= kept.amounts
     # The gang's holds, and its spares while it recovers, are about to become the pods it asks for.
     own = _use_of_pods(snapshot, asking.key, asking.status)
     spares = () if asking.status.is_recovering else asking.status.spares
@@ -163,8 +168,8 @@ def _capped_use(snapshot: Snapshot) -> tuple[dict[str, Counter[str]], dict[Key, 
         for seat in status.reclaim.seats if status.reclaim and not status.seats else ():
             used.update(seat.requests or {}, pods=UNIT)
         # Otherwise leaders could fill the cap, and all wait for their workers.
-        for seat in status.seats if _holds_for_workers(status) else ():
-            used.update({} if seat.pod_uid else {**(seat.requests or {}), "pods": UNIT})
+        if _holds_for_workers(status):
+            used += _use_of_holds(snapshot, key, status.seats)
         # A gang keeps its part of the cap through a restart, as it keeps its nodes.
         if status.is_recovering and (status.seats or status.phase is Phase.STOPPING):
             shares = any(seat.share for seat in (*status.seats, *status.previous))
@@ -176,6 +181,8 @@ def _capped_use(snapshot: Snapshot) -> tuple[dict[str, Counter[str]], dict[Key, 
     for pod, key, _, queue, _ in snapshot.leftovers:
         if not snapshot.cache.groups.get(key):
             totals.setdefault(queue, Counter()).update(dict(pod.requirements.requests), pods=UNIT)
+    for kept in snapshot.derived(_kept_for_services):
+        totals.setdefault(kept.queue, Counter()).update(kept.amounts)
     for queue, used in [(name, amounts.copy()) for name, amounts in totals.items()]:
         for above in snapshot.cache.queues.lineage(queue)[1:]:
             totals.setdefault(above, Counter()).update(used)
@@ -185,6 +192,36 @@ def _capped_use(snapshot: Snapshot) -> tuple[dict[str, Counter[str]], dict[Key, 
 def _holds_for_workers(status: GangStatus) -> bool:
     is_seated = status.phase in (Phase.BINDING, Phase.RUNNING)
     return bool(status.service) and is_seated and not (status.vacated_at or status.replacing)
+
+
+class _Kept(NamedTuple):
+    service: tuple[str, str | None]
+    """With its namespace."""
+    queue: str
+    amounts: Counter[str]
+
+
+def _kept_for_services(snapshot: Snapshot) -> list[_Kept]:
+    """Seats that wait for an instance's successor keep their part of the cap too."""
+    vacancies = () if snapshot.after_checks else snapshot.cache.vacancies
+    vacant = [(each.gang, each.status, each.seats) for each in vacancies]
+    for key, status in snapshot.active.items():
+        if status.service and status.vacated_at:
+            vacant.append((key, status, status.seats))
+    return [
+        _Kept((key.namespace, s.service), s.queue or "", _use_of_holds(snapshot, key, seats))
+        for key, s, seats in vacant
+    ]
+
+
+def _use_of_holds(snapshot: Snapshot, gang: Key, seats: Iterable[Seat]) -> Counter[str]:
+    """A pod that is still on its seat counts instead."""
+    pods, used = snapshot.cache.pods.of_group(gang).values(), Counter[str]()
+    there = {(p.rank, p.node) for p in pods if p.occupies_node and p.uid not in snapshot.gone}
+    for seat in seats:
+        if not seat.pod_uid and (seat.rank, seat.node) not in there:
+            used.update(seat.requests or {}, pods=UNIT)
+    return used
 
 
 def _use_of_pods(snapshot: Snapshot, gang: Key, status: GangStatus) -> Counter[str]:

@@ -71,7 +71,8 @@ def sync_automatic(cache: ClusterCache, gang: GangInfo) -> Patch | Delete | None
     if not (gang.external and owner and names.AUTOMATIC in group.meta.labels) or group.unreadable:
         return None
     pods = our_pods(cache, gang.key)
-    if not pods and owner.kind == REPLICA_SET.kind and not gang.terms.replicas:
+    is_scaled_to_0 = owner.kind == REPLICA_SET.kind and not gang.terms.replicas
+    if not pods and (is_scaled_to_0 or _has_left(cache, gang.key, owner)):
         return None if gang.status.claims else delete_as_seen(POD_GROUP, group.meta)
     if not (live := [pod for pod in pods if pod.is_live]):
         return None
@@ -81,6 +82,13 @@ def sync_automatic(cache: ClusterCache, gang: GangInfo) -> Patch | Delete | None
         return None
     spec["minResources"] = dict.fromkeys(stored) | spec["minResources"]
     return Patch(POD_GROUP, gang.key, {"metadata": as_seen(group.meta), "spec": spec})
+
+
+def _has_left(cache: ClusterCache, group: Key, owner: OwnerReference) -> bool:
+    """An earlier release grouped an instance's pods by StatefulSet. Workers count from 1."""
+    first = (cache.pods.get(Key(group.namespace, f"{owner.name}-{n}")) for n in (0, 1))
+    own = (pod for pod in first if pod and pod.meta.controlled_by(owner.uid))
+    return any(pod.instance and pod.instance.group for pod in own)
 
 
 def _spec(cache: ClusterCache, key: Key, pods: Sequence[Pod]) -> Json:

@@ -17,6 +17,12 @@ def as_hold(gang: GangInfo, seat: Seat) -> Seat:
     return seat.vacated().holding(requests)
 
 
+def held_for_stand_ins(gang: GangInfo, seats: Iterable[Seat]) -> tuple[Seat, ...]:
+    """The seats, with a hold for each that was found for a pod that does not exist yet."""
+    absent = {uid for uid, pod in gang.pods.items() if pod.is_stand_in}
+    return tuple(as_hold(gang, seat) if seat.pod_uid in absent else seat for seat in seats)
+
+
 def went_to_another(snapshot: Snapshot, gang: GangInfo, seat: Seat) -> bool:
     """An ended pod's chips are free at once, so a gang that was decided first may have them."""
     pod = gang.pods.get(seat.pod_uid or "")

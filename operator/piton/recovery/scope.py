@@ -1,6 +1,6 @@
 """Which pods a restart takes, how long they get to exit, and how long survivors wait."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count
 from piton.recovery.failures import RankFailure, describe
 from piton.recovery.responses import FORCE_GRACE_SECONDS, Fail, Restart
+from piton.workloads.external.instances import by_instance
 from piton.workloads.external.sizing import is_automatic
 from piton.workloads.gang_info import GangInfo
 
@@ -29,12 +30,23 @@ def restart(snapshot: Snapshot, gang: GangInfo, failures: Sequence[RankFailure])
     failures = list(by_rank.values())
     grace = grace_seconds(snapshot, gang, node_lost=any(each.node_lost for each in failures))
     counted = CAUSES[failures[0].cause].spends_backoff_limit
-    response = Restart(failures, grace, whole=_restarts_whole(gang, failures), counted=counted)
+    whole = _restarts_whole(gang, failures)
+    failures += () if whole else _rest_of_instances(gang, by_rank.keys())
+    response = Restart(failures, grace, whole=whole, counted=counted)
     if _is_planned(gang, failures[0]):
         # The signal reaches every pod and tells it to exit, so survivors must not get it.
         grace = snapshot.settings.grace_over_time
         response = replace(response, grace_seconds=grace, checkpoint=response.whole)
     return as_further_move(gang, response)
+
+
+def _rest_of_instances(gang: GangInfo, ranks: Set[int]) -> Iterator[RankFailure]:
+    """Where several instances share the gang, each restarts as a whole."""
+    instances = by_instance(gang.members())
+    for name, pods in instances.items() if len(instances) > 1 else ():
+        if not ranks.isdisjoint(own := {pod.rank or 0 for pod in pods}):
+            text = f"instance {name} restarts"
+            yield from (RankFailure(Cause.POD_DISRUPTED, r, text) for r in sorted(own - ranks))
 
 
 def _is_planned(gang: GangInfo, failure: RankFailure) -> bool:
@@ -105,6 +117,8 @@ def _restarts_whole(gang: GangInfo, failures: Sequence[RankFailure]) -> bool:
     if gang.status.false_starts and failures[0].cause is Cause.POD_REJECTED:
         # This is the second refusal in a row. A new attempt pauses before each further try.
         return True
+    if len(by_instance(gang.members())) > 1:
+        return False
     instance = gang.external.instance if gang.external else None
     if instance and instance.restarts_whole and not is_automatic(gang.group):
         return True

@@ -20,8 +20,8 @@ from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.records import Group
 from piton.cluster.objects.serving.instance import Instance
 from piton.workloads import adoption
-from piton.workloads.external.topology import Topology
 from piton.workloads.options import Options
+from piton.workloads.topology import Topology
 
 NO_PODS_YET = Notice(
     reason=Reason.WAITING_FOR_PODS, message="Waiting for the job's pods to be created."

@@ -9,7 +9,8 @@ from piton.reconcile.hyper_nodes import hyper_node_warnings
 from tests.simulation.diagnosing import about, reviewed
 from tests.simulation.external import pod, pod_group, template
 from tests.simulation.serving import GROUP_NAME, Serving
-from tests.support.objects import FORCE
+from tests.support import objects
+from tests.support.objects import CHIP, FORCE
 
 PARTITION = "volcano.sh/partition-id"
 MODE, TIER = "volcano.sh/network-topology-mode", "volcano.sh/network-topology-highest-tier"
@@ -181,6 +182,13 @@ def test_a_pattern_that_would_backtrack_for_ever_is_just_a_pattern():
     assert run(world, 1, networkTopology=hard(1)).places() == {"g-0": "a" * 60}
 
 
+def test_patterns_that_are_too_complex_together_still_match():
+    world = tree(1)
+    patterns = (f"^a0$|x{n}[a-z]{{1000}}[0-9]{{500}}" for n in range(255))
+    add_domain(world, "s9", 0, "Node", *({"regexMatch": {"pattern": p}} for p in patterns))
+    assert run(world, 1, networkTopology=hard(0)).places() == {"g-0": "a0"}
+
+
 def partitions(size, least=0, limit=None, **more):
     policy = {
         "name": "worker",
@@ -216,6 +224,12 @@ def test_one_partition_runs_and_the_other_waits_whole():
 def test_a_subgroup_binds_whole_inside_both_limits(free, least, needed, limit, outer, landing):
     spec = {"subGroupPolicy": partitions(2, needed, limit), "networkTopology": outer}
     assert leaves(run(tree(*free), 4, least, size=2, **spec)) == landing
+
+
+def test_a_cap_that_cuts_through_a_subgroup_is_named():
+    world = tree(4).add_queue("default", {"capability": {CHIP: 24}})
+    run(world, 4, least=2, size=2, subGroupPolicy=partitions(2, 1))
+    assert (leaves(world), world.gang_of("g")["backlog"]["reason"]) == ("aa", "QueueFull")
 
 
 def test_a_subgroup_waits_for_all_of_its_pods():
@@ -267,3 +281,25 @@ def test_piton_check_accepts_the_fields_and_names_what_does_nothing():
     )
     idle = pod_group("g", {"networkTopology": {"mode": "hard"}, "subGroupPolicy": [{"name": "a"}]})
     assert [len(reviewed(each).findings) for each in (good, idle)] == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("spec", "said"),
+    [
+        ({"tier": 1, "members": [{"type": "Node", "selector": exactly("a")[0]}]}, None),
+        ({"tier": "one"}, "number"),
+        (
+            {"tier": 1, "members": [{"type": "Node", "selector": {"regexMatch": {"pattern": "("}}}]},
+            "no regular expression",
+        ),
+    ],
+)
+def test_piton_check_judges_a_hyper_node(spec, said):
+    head = {"apiVersion": HYPER_NODE.api_version, "kind": "HyperNode", "metadata": {"name": "s0"}}
+    findings = reviewed(head | {"spec": spec}).findings
+    assert [said in each.message for each in findings] == [True] * bool(said)
+
+
+def test_an_ascend_job_is_told_that_the_annotations_do_nothing():
+    findings = reviewed(objects.job(annotations={TIER: "1"})).findings
+    assert sum("does nothing on an AscendJob" in each.message for each in findings) == 1

@@ -2,10 +2,11 @@
 
 import pytest
 
+from piton.api import names
 from piton.api.base import Key
 from piton.api.resources import CONFIG_MAP, DISRUPTION_BUDGET, POD, POD_GROUP, STATEFUL_SET
 from tests.simulation.external import pod, pod_group, template
-from tests.simulation.serving import InstanceSet, L, LeaderWorkerSet, Serving, StormService
+from tests.simulation.serving import GROUP_NAME, InstanceSet, L, LeaderWorkerSet, Serving, StormService
 from tests.support.objects import CHIP, FORCE
 
 GANG = pytest.mark.parametrize("gang", [True, False], ids=["gang on", "gang off"])
@@ -84,6 +85,49 @@ def test_a_worker_s_seat_is_held_for_as_long_as_its_leader_loads(gang):
     assert world.wait(2).places("m-") == {"m-0": "n0", "m-0-1": "n1"}
 
 
+@GANG
+def test_a_held_seat_that_fails_is_found_again(gang):
+    world = Serving(3)
+    lws = LeaderWorkerSet(world, gang=gang, leader_ready=True)
+    lws.loading = True
+    world.wait(5).break_chip("n1", 0)
+    world.wait(2).submit(pods=1).wait(2)
+    assert "for which n2 is held" in world.gang_of("m-0")["message"]
+    assert "1 held for a served model (n2)" in world.gang()["message"]
+    lws.loading = False
+    assert world.wait(2).places("m-") == {"m-0": "n0", "m-0-1": "n2"}
+
+
+def test_a_leader_whose_workers_cannot_follow_starts_elsewhere():
+    world = in_racks(2, 2)
+    lws = LeaderWorkerSet(world, leader_ready=True, exclusive="rack")
+    lws.loading = True
+    world.wait(5).break_chip("a1", 0)
+    lws.loading = False
+    assert world.wait(280, 10).places() == {"m-0": "a0"}
+    assert sorted(world.wait(40).places().values()) == ["b0", "b1"]
+
+
+def test_of_leaders_that_are_smaller_than_their_workers_one_gives_way():
+    world = Serving(2)
+    LeaderWorkerSet(world, replicas=2, gang=False, leader_ready=True, leader={"chips": 4})
+    assert any(name.count("-") == 2 for name in world.wait(360, 3).places())
+
+
+def test_held_seats_are_reclaimed_like_used_ones():
+    world = Serving(2, preemption=True)
+    lws = LeaderWorkerSet(world, size=3, leader_ready=True, leader={"chips": 0}, queue="x")
+    lws.loading = True
+    world.wait(5).add("train", "y").wait(60)
+    assert len(world.nodes()) == 1
+
+
+def test_a_leader_of_too_many_workers_is_refused():
+    world = Serving(1)
+    LeaderWorkerSet(world, size=20_000, leader_ready=True)
+    assert "before 19999 workers" in world.wait(3).gang_of("m-0")["message"]
+
+
 def test_a_leader_without_chips_holds_chips_for_its_workers_on_other_nodes():
     world = Serving(2)
     world.add_node("cpu", chips=0, labels={"pool": "cpu"})
@@ -143,6 +187,45 @@ def test_a_rolling_update_finishes_on_a_full_cluster_with_a_job_waiting(gang, st
     assert (revisions, len(world.places("m-")), world.nodes()) == (["r2"] * 4, 4, [])
     lws.replicas = 1
     assert world.wait(70).state() == "Running"
+
+
+def test_a_rolling_update_finishes_in_a_full_queue():
+    world = Serving(6).add_queue("default", {"capability": {CHIP: 32}})
+    lws = LeaderWorkerSet(world, replicas=2)
+    world.wait(6).submit(pods=1)
+    world.slow_to_stop = {"m-0", "m-1"}
+    lws.revision = "r2"
+    assert (len(world.wait(90).places("m-")), world.nodes()) == (4, [])
+
+
+def test_one_slow_pod_does_not_keep_its_instance_s_chips_for_long():
+    world = Serving(2)
+    lws = LeaderWorkerSet(world, terminationGracePeriodSeconds=3600)
+    world.wait(3).slow_to_stop = {"m-0"}
+    lws.replicas = 0
+    assert world.wait(2).submit(pods=1).wait(200, 10).nodes() == []
+    assert world.wait(120, 10).nodes() == ["n1"]
+
+
+def test_a_new_leader_in_a_user_s_group_leaves_the_older_instance_alone():
+    world = Serving(4)
+    world.put(POD_GROUP, pod_group("mine", {"minMember": 2}))
+    lws = LeaderWorkerSet(world, gang=False, annotations={GROUP_NAME: "mine"})
+    world.wait(5)
+    lws.replicas = 2
+    assert world.wait(5).serving("m-") == {"m-0": 0, "m-0-1": 1, "m-1": 2, "m-1-1": 3}
+    assert tables(world) == ["mine"]
+
+
+def test_the_groups_that_an_earlier_release_made_by_stateful_set_are_removed():
+    world = Serving(2)
+    LeaderWorkerSet(world, gang=False)
+    for raw in world.wait(3).named("m-"):
+        (owner,) = raw["metadata"]["ownerReferences"]
+        group = pod_group(f"podgroup-{owner['uid']}", {"minMember": 1}, owner)
+        group["metadata"]["labels"] = {names.AUTOMATIC: "true", names.SCHEDULER: "volcano"}
+        world.put(POD_GROUP, group)
+    assert [key.name for key in world.wait(3).stored[POD_GROUP]] == ["podgroup-m-0-r1"]
 
 
 def test_a_leader_that_returns_before_its_old_group_is_collected_waits_for_the_new_one():
@@ -280,6 +363,16 @@ def test_a_storm_service_s_gangs(size, nodes, gangs, bound):
         size, nodes, annotations={"huawei.com/schedule_minAvailable": "3"} if size == 1 else {}
     )
     assert (len(world.stored[POD_GROUP]), len(world.places())) == (gangs, bound)
+
+
+def test_pod_sets_that_share_a_group_start_and_fail_each_by_itself():
+    world = Serving(5)
+    world.put(POD_GROUP, pod_group("mine", {"minMember": 2}))
+    StormService(world, {"p": 3}, 2, labels=FORCE, annotations={GROUP_NAME: "mine"})
+    before, bound = world.wait(5).pod_uids(), sorted(world.places())
+    assert bound == [f"storm-p-{n}-r1-{k}" for n in range(2) for k in "yz"]
+    world.break_chip(world.places()[bound[0]], 0)
+    assert (world.wait(20).replaced_since(before), len(world.places())) == (bound[:2], 4)
 
 
 def test_a_pod_set_s_ranks_are_its_indices():

@@ -242,9 +242,10 @@ class ChangeTracker:
 
     def _open_vacancy(self, gang: Key, status: GangStatus | None, now: float) -> None:
         if status and status.service:
-            self._cache.vacancies.open(gang, status, now)
-            siblings = (g.meta.key for g in self._cache.gangs if g.status.service == status.service)
-            self._wake_external_gangs(list(siblings))
+            cache = self._cache
+            cache.vacancies.open(gang, status, now, cache.settings.restart_hold_seconds)
+            siblings = (g.meta.key for g in cache.gangs if g.status.service == status.service)
+            self._wake_external_gangs([key for key in siblings if key.namespace == gang.namespace])
 
     def _wake_group(self, old: Record | None, new: Record | None) -> None:
         key = _latest(old, new).meta.key

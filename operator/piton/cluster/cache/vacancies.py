@@ -21,6 +21,8 @@ class Vacancy:
     pods: frozenset[str]
     """The UIDs of the pods that were still on their nodes."""
     until: float
+    latest: float
+    """However slow a pod is to leave."""
 
 
 class Vacancies:
@@ -33,7 +35,7 @@ class Vacancies:
     def __iter__(self) -> Iterator[Vacancy]:
         return iter(self._by_gang.values())
 
-    def open(self, gang: Key, status: GangStatus, now: float) -> None:
+    def open(self, gang: Key, status: GangStatus, now: float, longest: float) -> None:
         if not (status.service and status.seats) or status.is_over or gang in self._by_gang:
             return
         pods, seats = self._pods.of_group(gang), []
@@ -42,7 +44,11 @@ class Vacancies:
             requests = pod.requirements.requests if pod else (seat.requests or {}).items()
             seats.append(seat.vacated().holding(requests))
         leaving = frozenset(uid for uid, pod in pods.items() if pod.occupies_node)
-        self._by_gang[gang] = Vacancy(gang, status, tuple(seats), leaving, now + SUCCESSOR_SECONDS)
+        until = now + SUCCESSOR_SECONDS
+        self._by_gang[gang] = Vacancy(gang, status, tuple(seats), leaving, until, now + longest)
+
+    def is_open_to(self, namespace: str, service: str) -> bool:
+        return any((v.gang.namespace, v.status.service) == (namespace, service) for v in self)
 
     def close_for(self, gang: Key, status: GangStatus) -> None:
         """The gang has seats: as the instance's successor, or on some of the chips."""
@@ -61,7 +67,7 @@ class Vacancies:
             leaving = filter(None, map(self._pods.of_group(each.gang).get, each.pods))
             if any(pod.occupies_node and now < (hung_at(pod, None) or 0) for pod in leaving):
                 each.until = now + SUCCESSOR_SECONDS
-        expired = [each.gang for each in self if each.until <= now]
+        expired = [each.gang for each in self if min(each.until, each.latest) <= now]
         for gang in expired:
             del self._by_gang[gang]
         return bool(expired)

@@ -1,6 +1,7 @@
 """HyperNodes, and the tree of network domains that they make of the nodes."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple, Self
@@ -85,15 +86,28 @@ class HyperTree:
         self.tiers = {spec.tier_name: spec.tier for spec in specs.values() if spec.tier_name}
 
     def _children_first(self, children: dict[str, set[str]]) -> list[str]:
-        graph = dict(children)
-        while True:
-            try:
-                return list(TopologicalSorter(graph).static_order())
-            except CycleError as error:
-                loop = sorted(set(error.args[1]))
-                problem = f"spec.members makes a loop of HyperNodes {first_few(loop)}"
-                self.problems |= dict.fromkeys(loop, problem)
-                graph |= {name: set() for name in loop}
+        """What can be reached neither from the leaves nor from the roots is in a loop."""
+        below = _clear_of_loops(children)
+        parents: dict[str, set[str]] = {name: set() for name in children.keys() - below}
+        for name in parents:
+            for child in children[name] & parents.keys():
+                parents[child].add(name)
+        above = _clear_of_loops(parents)
+        looped = parents.keys() - above
+        for name in looped:
+            loop = first_few(sorted({name} | children[name] & looped))
+            self.problems[name] = f"spec.members makes a loop of HyperNodes {loop}"
+        return [*below, *reversed(above)]
+
+
+def _clear_of_loops(graph: Mapping[str, set[str]]) -> list[str]:
+    sorter, order = TopologicalSorter(graph), list[str]()
+    with suppress(CycleError):
+        sorter.prepare()
+    while ready := sorter.get_ready():
+        order += ready
+        sorter.done(*ready)
+    return order
 
 
 def _members(
@@ -120,11 +134,17 @@ def _members(
     return members
 
 
-def _add_by_pattern(patterns: Sequence[tuple[set[str], str]], names: Iterable[str]) -> None:
+def _add_by_pattern(patterns: Sequence[tuple[set[str], str]], names: Collection[str]) -> None:
     every = re2.Set.SearchSet(_OPTIONS)
     for _, pattern in patterns:
         every.Add(pattern)
-    every.Compile()
+    try:
+        every.Compile()
+    except re2.error:
+        # Each compiles alone, but together they can need too much memory.
+        for part in (patterns[::2], patterns[1::2]) if len(patterns) > 1 else ():
+            _add_by_pattern(part, names)
+        return
     for name in names:
         for number in every.Match(name) or ():
             patterns[number][0].add(name)

@@ -12,6 +12,8 @@ from piton.cluster.health.assessment import Health
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.requirements import HostPort, PodRequirements
 
+FOR_A_SERVICE = "held for a served model"
+
 
 @dataclass
 class NodeCapacity:
@@ -26,7 +28,7 @@ class NodeCapacity:
     shares: dict[int, list[Share]] = field(default_factory=dict)
     held: set[int] = field(default_factory=set)
     """Chips that are kept for another gang through its restart, or as its warm spare."""
-    is_spare: bool = False
+    why_held: str = "held for a restarting job"
     reservation: str = ""
     """Why the gang's pods with devices may not land here. Completes "3 nodes ..."."""
     withheld: set[int] = field(default_factory=set)
@@ -66,6 +68,7 @@ class NodeCapacity:
             self.held.update(seat.chips)
         elif not counted_already:
             self.slices.setdefault(seat.chips[0], []).append(Slice(TEMPLATES[seat.template]))
-        self.is_spare |= seat.rank == Seat.NO_RANK and bool(seat.chips)
+        if seat.rank == Seat.NO_RANK and seat.chips:
+            self.why_held = "kept as a warm spare"
         if not counted_already:
             self.requested.update(seat.requests or {})

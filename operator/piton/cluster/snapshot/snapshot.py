@@ -19,7 +19,7 @@ from piton.cluster.health.assessment import Health
 from piton.cluster.objects.node import Node
 from piton.cluster.objects.node_usage import NodeUsage
 from piton.cluster.objects.pod import Pod
-from piton.cluster.snapshot.capacity import NodeCapacity
+from piton.cluster.snapshot.capacity import FOR_A_SERVICE, NodeCapacity
 from piton.cluster.snapshot.leftovers import Leftover, leftovers_in
 from piton.cluster.snapshot.reservations import NodeReservations, job_name
 
@@ -179,6 +179,8 @@ class Snapshot:
             else:
                 ranks_here = ((p.group, p.rank) for p in whole.pods if p.uid not in self.gone)
                 still_there = (claim.gang, claim.seat.rank) in ranks_here
+                if claim.service or ((theirs := self.active.get(claim.gang)) and theirs.service):
+                    capacity.why_held = FOR_A_SERVICE
                 capacity.hold(claim.seat, counted_already=still_there)
                 promised_to = claim.gang if claim.promised else promised_to
         # A reservation keeps out newcomers, but not a gang that already has a seat on the node.

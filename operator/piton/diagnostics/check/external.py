@@ -30,12 +30,12 @@ from piton.workloads.external.request import (
     with_shares,
 )
 from piton.workloads.external.sizing import MINIMUM_KEYS
-from piton.workloads.external.topology import topology_warnings
 from piton.workloads.hardware_checks import RESOURCES, hardware_errors, unknown_request
 from piton.workloads.parsing import parse_around_errors
 from piton.workloads.pod_advice import pod_warnings
 from piton.workloads.pod_limits import MOST_KINDS_OF_POD, check_pod_limits
 from piton.workloads.table_size import overflow_warnings
+from piton.workloads.topology import topology_warnings
 
 _IN_LOWER_CASE = {each.lower() for each in RESOURCES}
 _ANNOTATIONS = {*options.ANNOTATIONS, *MINIMUM_KEYS, names.QUEUE_NAME}

@@ -12,7 +12,7 @@ from piton.api import names, paths
 from piton.api.base import Json, Key, Wire, key_of
 from piton.api.codes import Code
 from piton.api.paths import Path, Remark
-from piton.api.resources import ASCEND_JOB, NAMESPACE, NODE, POD_GROUP, QUEUE, Resource
+from piton.api.resources import ASCEND_JOB, HYPER_NODE, NAMESPACE, NODE, POD_GROUP, QUEUE, Resource
 from piton.api.settings import Settings
 from piton.cluster.objects.records import Group
 from piton.cluster.wording import nearest, quoted
@@ -23,7 +23,12 @@ from piton.diagnostics.check.outlook import Outlook
 from piton.diagnostics.check.shape import SchemaOf
 from piton.diagnostics.check.tree import Tree, UnreadableError
 from piton.diagnostics.check.verdict import Verdict, judge
-from piton.diagnostics.check.volcano import joint_problems, judge_group, judge_queue
+from piton.diagnostics.check.volcano import (
+    joint_problems,
+    judge_group,
+    judge_hyper_node,
+    judge_queue,
+)
 from piton.diagnostics.visible_cluster import Answer
 
 _ROLE = re.compile(r"\breplicaSpecs\.\w+|^role \S+")
@@ -152,6 +157,8 @@ def _judge_others(
             yield each, of_groups[index]
         elif _is_a(QUEUE, each.tree.value):
             yield each, judge_queue(each.tree.value, schema_of)
+        elif _is_a(HYPER_NODE, each.tree.value):
+            yield each, judge_hyper_node(each.tree.value, schema_of)
         else:
             yield each, judge_workload(each.tree.value, groups, settings, schema_of)
 

@@ -1,4 +1,4 @@
-"""Judges Queues and PodGroups."""
+"""Judges Queues, HyperNodes and PodGroups."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,8 +8,10 @@ from piton.api.codes import Code
 from piton.api.crds import served_schema
 from piton.api.paths import Remark
 from piton.api.reasons import Reason
-from piton.api.resources import NODE, POD_GROUP, QUEUE
+from piton.api.resources import HYPER_NODE, NODE, POD_GROUP, QUEUE
 from piton.api.settings import Settings
+from piton.api.topology import HyperNodeSpec
+from piton.cluster.objects.hyper_nodes import HyperNode
 from piton.cluster.objects.queue import Queue, QueueProblem
 from piton.cluster.objects.records import Group
 from piton.cluster.snapshot.snapshot import Snapshot
@@ -21,9 +23,9 @@ from piton.queueing.guarantees import problems_of
 from piton.workloads.ascendjob.advice import value_warnings
 from piton.workloads.ascendjob.misplaced_keys import misplaced_keys
 from piton.workloads.chip_request import ChipRequest
-from piton.workloads.external.topology import topology_warnings
 from piton.workloads.hardware_checks import hardware_errors
 from piton.workloads.parsing import parse_around_errors
+from piton.workloads.topology import topology_warnings
 
 
 def judge_queue(written: Json, schema_of: SchemaOf) -> Verdict:
@@ -40,6 +42,18 @@ def judge_queue(written: Json, schema_of: SchemaOf) -> Verdict:
         return Verdict([*mender.errors, *mender.independent(errors)])
     advice = mender.independent(map(_as_remark, problems))
     return Verdict([*mender.errors, *mender.independent(errors)], advice, stored=stored)
+
+
+def judge_hyper_node(written: Json, schema_of: SchemaOf) -> Verdict:
+    mender = Mender("A HyperNode")
+    mended = mender.mend(written, object_schema(served_schema(HYPER_NODE), schema_of))
+    _, spec, errors = parse_around_errors(
+        HyperNodeSpec, mended.get("spec") or {}, ("spec",), Code.WRONG_TYPE
+    )
+    problem = HyperNode.parse({"metadata": identity(mended), "spec": spec}).problem
+    if problem and not (errors or mender.errors):
+        errors.append(Remark(("spec", "members"), f"{problem}.", Code.INVALID_VALUE))
+    return Verdict([*mender.errors, *mender.independent([*errors, *bad_metadata(mended)])])
 
 
 def _as_remark(problem: QueueProblem) -> Remark:

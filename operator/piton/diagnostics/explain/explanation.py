@@ -8,6 +8,7 @@ from piton.api.base import Json, Time, Wire, format_time, key_of
 from piton.api.gang import GangStatus, Phase
 from piton.api.reasons import Reason
 from piton.api.times import format_duration
+from piton.cluster.snapshot.capacity import FOR_A_SERVICE
 from piton.cluster.snapshot.reservations import holder_of
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
@@ -182,6 +183,12 @@ def _from_status(subject: Subject) -> Explanation:
     )
 
 
+def _despite_room(message: str) -> str:
+    if FOR_A_SERVICE in message:
+        return "Only the operator sees what is held for an instance that has just gone."
+    return "There is room for it now. If it does not start, run: piton doctor"
+
+
 def _analyse(simulator: JobSimulator, subject: Subject) -> Explanation:
     """Add to a waiting job's status a verdict on each node, and the changes that would help."""
     visible, status = simulator.visible, subject.status
@@ -205,8 +212,7 @@ def _analyse(simulator: JobSimulator, subject: Subject) -> Explanation:
         nodes = tuple(_verdicts(snapshot, gang))
         answer = _with_fresh_reason(answer, visible, gang).changed(nodes=nodes)
         if would_start(snapshot, gang):
-            note = "There is room for it now. If it does not start, run: piton doctor"
-            return answer.changed(notes=(*answer.notes, note))
+            return answer.changed(notes=(*answer.notes, _despite_room(status.message)))
         start = latest_start(snapshot, gang)
         note = describe_start(snapshot, gang, start)
         answer = answer.changed(latest_start=start.at, notes=(*answer.notes, note))

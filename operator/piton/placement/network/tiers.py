@@ -17,8 +17,8 @@ from piton.cluster.wording import count, first_few, quoted
 from piton.placement.greedy import GreedyTrial, NodePreferences
 from piton.placement.ranking import EXTRA_NODES
 from piton.placement.room import local_part, pods_that_fit
-from piton.workloads.external.topology import Subgroup, Topology
 from piton.workloads.gang_info import GangInfo
+from piton.workloads.topology import Subgroup, Topology
 
 # Each is a search. They fail only where rules between pods take room that a count cannot see.
 _MOST_DOMAINS_TRIED = 32

@@ -1,6 +1,7 @@
 """Pods that join a running gang: replacements, and those beyond its minimum."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from piton.api.causes import Cause
 from piton.api.gang import Notice, Phase, chips_in
@@ -20,10 +21,11 @@ from piton.queueing import admission
 from piton.queueing.queue_limits import affordable, too_many_nodes
 from piton.queueing.turns import leave_queue, queue_figures
 from piton.reconcile.phases.waiting import make_room, message_due_at
-from piton.recovery import pauses, scope
+from piton.recovery import lone_leaders, pauses, scope
 from piton.recovery.departures import awaits_workers
 from piton.recovery.eviction import describe_outgoing
 from piton.recovery.failures import RankFailure
+from piton.recovery.holds import healthy_holds, held_for_stand_ins
 from piton.recovery.responses import Restart
 from piton.recovery.restart import begin_restart
 from piton.status.job_status import TRANSIENT_REASONS
@@ -44,10 +46,13 @@ def let_pods_join(snapshot: Snapshot, gang: GangInfo) -> Transition:
         snapshot, gang.changed(previous=(), leftovers=awaited), shortfall
     )
     gang, starves_at, _ = _make_room_for_replicas(snapshot, gang, shortfall)
+    gives_up_at = lone_leaders.gives_up_at(snapshot, gang)
+    if gives_up_at and gives_up_at <= snapshot.now:
+        return Transition(begin_restart(snapshot, gang, lone_leaders.restart(snapshot, gang)))
     gang = gang.entering(
         Phase.RUNNING, snapshot.now, Reason.GANG_SCHEDULED, _describe_seats(snapshot, gang)
     )
-    return Transition(gang, earliest(due_at, starves_at))
+    return Transition(gang, earliest(due_at, starves_at, gives_up_at))
 
 
 def _await_replacements(snapshot: Snapshot, gang: GangInfo, shortfall: Notice | None) -> Transition:
@@ -126,7 +131,7 @@ def _seat_newcomers(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, Notic
     if not pods or gang.outgoing or coming:
         return gang, None
     pods.sort(key=lambda pod: (pod.rank not in status.replacing, gang.bind_order(pod)))
-    allowed, over_quota = affordable(snapshot, gang, pods)
+    pods, allowed, over_quota = _affordable_lots(snapshot, gang, pods)
     if not allowed:
         return gang, over_quota
     trial = seat_gang(snapshot, gang, pods[:allowed], needs_of(gang))
@@ -136,12 +141,25 @@ def _seat_newcomers(snapshot: Snapshot, gang: GangInfo) -> tuple[GangInfo, Notic
     seats = {seat.rank: seat for seat in status.seats}
     for seat in trial.seats.values():
         seats[seat.rank] = seat.changed(in_place=last_nodes.get(seat.rank) == seat.node or None)
-    gang = gang.changed(seats=tuple(seat for _, seat in sorted(seats.items())))
+    gang = gang.changed(seats=held_for_stand_ins(gang, (seats[rank] for rank in sorted(seats))))
     # What was being freed for these pods is theirs now.
     gang = gang.changed(reclaim=None) if trial.seats else gang
     if trial.complete:
         return gang, over_quota
     return gang, strict_placement_notice(snapshot, gang, trial) or explain_shortfall(trial)
+
+
+def _affordable_lots(
+    snapshot: Snapshot, gang: GangInfo, pods: list[Pod]
+) -> tuple[list[Pod], int, Notice | None]:
+    """A limit that cuts through a subgroup allows none of it."""
+    if not gang.topology:
+        return pods, *affordable(snapshot, gang, pods)
+    steps = gang.topology.in_steps(pods, {pod.uid for pod in gang.members()})
+    pods = list({pod.uid: pod for lot in (*steps, pods) for pod in lot}.values())
+    allowed, over_quota = affordable(snapshot, gang, pods)
+    ends = (end for end in accumulate(map(len, steps), initial=0) if end <= allowed)
+    return pods, max(ends) if over_quota else allowed, over_quota
 
 
 def _problem(snapshot: Snapshot, gang: GangInfo, placeable: Sequence[Pod]) -> Notice | None:
@@ -167,8 +185,9 @@ def _describe_seats(snapshot: Snapshot, gang: GangInfo) -> str:
         rest += " It is below its minAvailable, and would not restart at this size."
     if gang.is_finishing or (gang.external and not gang.candidates):
         rest = ""
-    if missing > 0 and awaits_workers(gang) and not gang.candidates:
-        held = first_few(dict.fromkeys(s.node for s in gang.status.seats if not s.pod_uid))
+    if awaits_workers(gang) and all(pod.is_stand_in for pod in gang.candidates):
+        holds = healthy_holds(snapshot, gang, (s for s in gang.status.seats if not s.pod_uid))
+        held = first_few(dict.fromkeys(seat.node for seat in holds))
         rest = f" Its controller has yet to make {count(missing, 'worker')}"
         rest += f", for which {held} is held." if held else "."
     if gang.status.is_unchanged_adoption:

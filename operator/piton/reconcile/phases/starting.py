@@ -200,4 +200,7 @@ def _missing_pods(snapshot: Snapshot, gang: GangInfo) -> Notice | None:
         whole = (f"{p.min_sub_groups} of {p.name}" for p in policies if p.min_sub_groups)
         needed += ", in whole subgroups" + "".join(f", with {each}" for each in whole) + ","
     message = f"Waiting for its controller to create its pods. It needs {needed} to start."
+    there = {pod.uid for pod in gang.candidates}
+    if gang.topology and (part := [e.name for e in gang.topology.subgroups if e.lacks(there)]):
+        message += f" Subgroup {first_few(part)} lacks pods."
     return Notice(reason=Reason.WAITING_FOR_PODS, message=message)

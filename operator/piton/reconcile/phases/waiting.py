@@ -18,7 +18,7 @@ from piton.queueing import turns
 from piton.queueing.admission import NO_ROOM
 from piton.queueing.free_chips import surely_lacks_chips
 from piton.queueing.seniority import earmarks_from, is_outranked
-from piton.recovery.holds import as_hold
+from piton.recovery.holds import held_for_stand_ins
 from piton.workloads.gang_info import GangInfo
 from piton.workloads.transition import Transition
 
@@ -58,10 +58,7 @@ def seat_or_wait(snapshot: Snapshot, gang: GangInfo) -> Transition:
 
 
 def _binding(snapshot: Snapshot, gang: GangInfo, seats: tuple[Seat, ...]) -> Transition:
-    absent = {uid for uid, pod in gang.pods.items() if pod.is_stand_in}
-    seats = tuple(as_hold(gang, seat) if seat.pod_uid in absent else seat for seat in seats)
-    gang = turns.take_seats(snapshot, gang, seats).changed(check=None)
-    gang = gang.without_pods(absent) if absent else gang
+    gang = turns.take_seats(snapshot, gang, held_for_stand_ins(gang, seats)).changed(check=None)
     message = f"Binding {count(len(gang.seated), 'pod')}."
     return Transition(gang.entering(Phase.BINDING, snapshot.now, Reason.BINDING, message))
 

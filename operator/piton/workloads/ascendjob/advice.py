@@ -52,6 +52,7 @@ def warnings(resolved: ResolvedJob, *, has_terms: bool = True) -> list[Remark]:
     found = (
         *misplaced_keys(owners, resolved.chip_request),
         *ignored_keys(resolved.job),
+        *_topology_keys(owners),
         *value_warnings(resolved.chip_request),
         *_clean_pod_policy(resolved),
         *_overridden(resolved),
@@ -66,6 +67,13 @@ def warnings(resolved: ResolvedJob, *, has_terms: bool = True) -> list[Remark]:
     for each in found:
         first.setdefault(each.text, each)
     return list(first.values())
+
+
+def _topology_keys(owners: dict[Path, Metadata]) -> Iterator[Remark]:
+    for owner, meta in owners.items():
+        for key in sorted(meta.annotations.keys() & {names.TOPOLOGY_MODE, names.TOPOLOGY_TIER}):
+            text = f"Annotation {key} does nothing on an AscendJob. Use {names.SCHEDULE_POLICY}."
+            yield Remark((*owner, *paths.annotation(key)), text, Code.NO_EFFECT)
 
 
 def value_warnings(request: ChipRequest) -> list[Remark]:

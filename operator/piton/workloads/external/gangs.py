@@ -25,10 +25,10 @@ from piton.workloads.errors import InvalidJobError, refuse, unsupported
 from piton.workloads.external import instances, sizing
 from piton.workloads.external.ranks import is_present, leads, rank_pods
 from piton.workloads.external.request import chip_request, warnings, with_shares
-from piton.workloads.external.topology import Topology, topology_of, topology_warnings
 from piton.workloads.gang_info import ExternalWorkload, GangInfo
 from piton.workloads.hardware_checks import hardware_errors
 from piton.workloads.pod_limits import MOST_KINDS_OF_POD, check_count, check_pod_limits
+from piton.workloads.topology import Topology, topology_of, topology_warnings
 
 
 def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | None:
@@ -60,8 +60,9 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
     if status.adopted and not stored:
         status = adoption.with_retries_spent(cache, key, status, request.options.retry_times)
     owner, name = _owner_and_name(group, owner_set, pods, status)
-    name = instances.table_name(samples, name, status)
+    name = instances.table_name(group, samples, name, status)
     terms, problem = _terms(request, group, name, size, samples)
+    topology = topology if terms.layout else instances.in_lots(topology, present)
     revision = owner_set.revision if owner_set else 0
     revisions = cache.replica_sets.revisions_of(owner_set) if owner_set else ()
     remarks = (
@@ -85,12 +86,11 @@ def external_gang(cache: ClusterCache, group: Group, now: float) -> GangInfo | N
         ranks_free_at=ranking.awaited_until or workers.awaited_until,
         instance=instance,
         known_by=instances.service_object(cache, samples),
-        is_successor=any(
-            instance and v.status.service == instance.service for v in cache.vacancies
-        ),
+        is_successor=bool(instance and cache.vacancies.is_open_to(key.namespace, instance.service)),
         topology=topology,
         problem=problem
         or _past_limits(present, status)
+        or workers.problem
         or instances.stale_group(group, present)
         or _clash(topology, terms)
         or _obstacle(group, owner_set, len(present), status),

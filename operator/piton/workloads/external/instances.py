@@ -1,7 +1,6 @@
 """What follows for a gang from its being an instance of a served model."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from piton.api import names
@@ -10,14 +9,20 @@ from piton.api.gang import GangStatus, Notice, Phase
 from piton.api.quantity import UNIT
 from piton.api.reasons import Reason
 from piton.api.resources import POD
+from piton.api.topology import SubGroupPolicy
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.hardware.families import BY_RESOURCE
 from piton.cluster.objects.pod import Pod, tables_in
 from piton.cluster.objects.records import Group
 from piton.cluster.objects.requirements import PodRequirements, Toleration
+from piton.cluster.objects.serving.aibrix import ROLE_SET
+from piton.workloads.errors import unsupported
+from piton.workloads.topology import Subgroup, Topology
 
 # A controller that does not wait for the leader has begun to make the workers by then.
 _PATIENCE_SECONDS = 3
+# One pod's annotation must not buy a long search.
+_MOST_STAND_INS = 512
 _TOLERATES_ALL = frozenset({Toleration("", None, "")})
 
 
@@ -26,6 +31,7 @@ class Workers(NamedTuple):
     """For the workers that will be made only once their leader is bound, or Ready."""
     awaited_until: float | None = None
     """When a leader that is still alone will be taken to go first."""
+    problem: Notice | None = None
 
 
 def leader_of(pods: Sequence[Pod]) -> Pod | None:
@@ -36,9 +42,35 @@ def leader_of(pods: Sequence[Pod]) -> Pod | None:
 
 def without_orphans(pods: Sequence[Pod]) -> list[Pod]:
     """A leader can return under its name before Kubernetes has collected its old workers."""
-    leader = leader_of(pods)
-    born = leader.meta.creation_timestamp if leader else 0
-    return [pod for pod in pods if not pod.is_live or pod.meta.creation_timestamp >= born]
+    leaders = {name: leader_of(own) for name, own in by_instance(pods).items()}
+
+    def is_orphan(pod: Pod) -> bool:
+        leader = leaders.get(pod.instance.name) if pod.instance and pod.is_live else None
+        return leader is not None and pod.meta.creation_timestamp < leader.meta.creation_timestamp
+
+    return [pod for pod in pods if not is_orphan(pod)]
+
+
+def by_instance(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
+    """A user's PodGroup, or a RoleSet's, can hold several. A pod that is one goes by its UID."""
+    found: dict[str, list[Pod]] = {}
+    for pod in pods:
+        if pod.instance:
+            found.setdefault(pod.instance.name or pod.uid, []).append(pod)
+    return found
+
+
+def in_lots(topology: Topology | None, pods: Sequence[Pod]) -> Topology | None:
+    """Instances that share a PodGroup are bound as subgroups are: each whole, or not at all."""
+    instances = by_instance(pods)
+    if len(instances) < 2 or (topology and topology.policies):
+        return topology
+    lots = tuple(
+        Subgroup(name, SubGroupPolicy(sub_group_size=size), frozenset(pod.uid for pod in own))
+        for name, own in instances.items()
+        if (size := own[0].instance and own[0].instance.size) and size > 1
+    )
+    return Topology(topology and topology.limit, (), lots) if lots else topology
 
 
 def stale_group(group: Group, pods: Sequence[Pod]) -> Notice | None:
@@ -57,9 +89,10 @@ def absent_workers(
     """A leader starts alone only with room kept for its workers. Leaders could take it all."""
     leader = leader_of(pods)
     size = (leader and leader.instance and leader.instance.size) or 1
-    if not (leader and leader.instance) or leader.node or len(pods) > 1 or size == 1:
+    if not (leader and leader.instance) or len(pods) > 1 or size == 1 or status.replacing:
         return Workers()
-    if status.phase not in (Phase.PENDING, Phase.WAITING):
+    is_seated = status.phase in (Phase.BINDING, Phase.RUNNING)
+    if not is_seated and (leader.node or status.phase not in (Phase.PENDING, Phase.WAITING)):
         return Workers()
     is_ours = names.AUTOMATIC in group.meta.labels
     if not (leader.instance.leader_goes_first or (not is_ours and group.spec.min_member == 1)):
@@ -68,6 +101,8 @@ def absent_workers(
             return Workers()
         if now < (until := leader.meta.creation_timestamp + _PATIENCE_SECONDS):
             return Workers(awaited_until=until)
+    if size - 1 > _MOST_STAND_INS:
+        return Workers(problem=unsupported([f"a leader that starts before {size - 1} workers"]))
     asked = leader.requirements._replace(mounts=())
     asked = asked if is_ours else _as_a_worker(asked, group, size - 1)
     return Workers(tuple(_stand_in(leader, rank, asked) for rank in range(1, size)))
@@ -96,13 +131,26 @@ def _as_a_worker(leader: PodRequirements, group: Group, workers: int) -> PodRequ
 def _stand_in(leader: Pod, rank: int, requirements: PodRequirements) -> Pod:
     meta = leader.meta.changed(name=f"{leader.name}-{rank}", uid=f"{leader.uid}/{rank}")
     instance = leader.instance and leader.instance._replace(rank=rank)
-    return replace(
-        leader, meta=meta, requirements=requirements, instance=instance, is_stand_in=True
+    return Pod(
+        meta=meta,
+        requirements=requirements,
+        scheduler=leader.scheduler,
+        priority=leader.priority,
+        priority_class=leader.priority_class,
+        preempts=leader.preempts,
+        gates=leader.gates,
+        table_volumes=leader.table_volumes,
+        instance=instance,
+        is_stand_in=True,
     )
 
 
-def table_name(pods: Sequence[Pod], usual: str, status: GangStatus) -> str:
+def table_name(group: Group, pods: Sequence[Pod], usual: str, status: GangStatus) -> str:
     """The instance's own name, unless a pod looks for its table under the usual one."""
+    owner = group.meta.controller
+    if not owner or owner.kind == ROLE_SET:
+        # The group may come to hold other instances, and has one table for them all.
+        return usual
     if not pods:
         return (status.workload if status.service else None) or usual
     pod = pods[-1]

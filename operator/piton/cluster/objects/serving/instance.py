@@ -7,7 +7,7 @@ class Instance(NamedTuple):
     service: str
     """The same for all instances that can take each other's place, over all revisions."""
     name: str = ""
-    """Names the rank table. Empty if the pods' owner does, as for any workload."""
+    """Names the rank table. Empty for an instance of one pod."""
     rank: int | None = None
     """None leaves it to the usual rules."""
     size: int | None = None

@@ -39,7 +39,7 @@ class Topology(NamedTuple):
 
     def in_steps(self, pods: Sequence[Pod], seated: Container[str]) -> list[list[Pod]]:
         """The pods in the lots in which they can be bound. The subgroups that are needed to start
-        come first. A subgroup that lacks pods is left out."""
+        come first, and then the largest. A subgroup that lacks pods is left out."""
         owner = {uid: each for each in self.subgroups for uid in each.pods}
         steps: list[tuple[bool, list[Pod]]] = []
         begun: dict[str, list[Pod]] = {}
@@ -55,7 +55,7 @@ class Topology(NamedTuple):
                 steps.append((short[subgroup.policy.name] < 0, list(lot)))
             elif len(lot) > lacking:
                 steps.append((True, [pod]))
-        return [lot for _, lot in sorted(steps, key=lambda step: step[0])]
+        return [lot for _, lot in sorted(steps, key=lambda step: (step[0], -len(step[1])))]
 
 
 def topology_of(
