@@ -91,6 +91,7 @@ async def test_subgroups_go_under_hyper_nodes_and_a_loop_gets_a_warning(cluster,
         await cluster.until(
             lambda: any("a loop" in e["message"] for e in cluster.events_about(loop))
         )
+    await cluster.api.delete(POD_GROUP.path("default", "g"))
 
 
 async def test_a_batch_job_s_own_minimum_holds_its_pods_back(cluster, sandbox):

@@ -289,7 +289,10 @@ def test_piton_check_accepts_the_fields_and_names_what_does_nothing():
         ({"tier": 1, "members": [{"type": "Node", "selector": exactly("a")[0]}]}, None),
         ({"tier": "one"}, "number"),
         (
-            {"tier": 1, "members": [{"type": "Node", "selector": {"regexMatch": {"pattern": "("}}}]},
+            {
+                "tier": 1,
+                "members": [{"type": "Node", "selector": {"regexMatch": {"pattern": "("}}}],
+            },
             "no regular expression",
         ),
     ],

@@ -6,7 +6,14 @@ from piton.api import names
 from piton.api.base import Key
 from piton.api.resources import CONFIG_MAP, DISRUPTION_BUDGET, POD, POD_GROUP, STATEFUL_SET
 from tests.simulation.external import pod, pod_group, template
-from tests.simulation.serving import GROUP_NAME, InstanceSet, L, LeaderWorkerSet, Serving, StormService
+from tests.simulation.serving import (
+    GROUP_NAME,
+    InstanceSet,
+    L,
+    LeaderWorkerSet,
+    Serving,
+    StormService,
+)
 from tests.support.objects import CHIP, FORCE
 
 GANG = pytest.mark.parametrize("gang", [True, False], ids=["gang on", "gang off"])
