@@ -34,7 +34,7 @@ class Controller(ABC):
         self.cache = cache
         self.work = WorkQueue()
         self._writer = writer
-        self._silent_since: dict[Key, float] = {}
+        self._silences: dict[Key, tuple[float, bool]] = {}
 
     @abstractmethod
     def notice(self, changes: Changes) -> None:
@@ -127,10 +127,13 @@ class Controller(ABC):
         """A report can wait while writes are jammed, or if a newer one is about to replace it."""
         now, is_jammed = time.time(), self._writer.limiter.is_jammed
         can_wait = plan.reports and (is_jammed or _is_setting_out(self.status_after(key, plan)))
-        longest = _LONGEST_SILENCE_SECONDS if is_jammed else _REPORT_RETRY_SECONDS
-        if can_wait and now - self._silent_since.setdefault(key, now) < longest:
+        since, met_a_jam = self._silences.pop(key, (now, False))
+        # After a jam, the step that a job waits for may itself be a report that was put off.
+        met_a_jam |= is_jammed
+        longest = _LONGEST_SILENCE_SECONDS if met_a_jam else _REPORT_RETRY_SECONDS
+        if can_wait and now - since < longest:
+            self._silences[key] = since, met_a_jam
             return plan.postponing_reports(now + _REPORT_RETRY_SECONDS)
-        self._silent_since.pop(key, None)
         return plan
 
     async def _await_writes(self, key: Key, plan: Plan, writes: Awaitable[None]) -> None:

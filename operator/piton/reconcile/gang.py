@@ -216,7 +216,8 @@ def _reports(plan: Plan, before: GangStatus) -> Stage:
     actions, after = plan.actions, plan.gang or before
     is_bound = before.phase is Phase.BINDING and after.phase is Phase.RUNNING
     kinds = {each.resource for each in actions}
-    only_bound = is_bound and before == after.changed(**before.model_dump(include=_PHASE_FIELDS))
+    phase = {name: getattr(before, name) for name in _PHASE_FIELDS}
+    only_bound = is_bound and before == after.model_copy(update=phase)
     can_wait = (GANG, POD_GROUP) if only_bound and kinds <= {GANG, POD_GROUP} else (POD_GROUP,)
     return tuple(each for each in actions if each.resource in can_wait)
 

@@ -6,10 +6,11 @@ from random import Random
 import pytest
 
 from piton.api.base import Key
-from piton.api.resources import ASCEND_JOB
+from piton.api.resources import ASCEND_JOB, GANG
 from piton.cluster.cache.changes import Changes
 from piton.cluster.objects.pod import Pod
 from piton.placement import initial_seats, search, tentative
+from piton.reconcile.cycle import plan_once
 from piton.reconcile.job import reconcile_job
 from tests.simulation import external
 from tests.simulation.world import World
@@ -105,6 +106,15 @@ def test_postponing_a_jobs_reports_keeps_its_objects():
     plan = reconcile_job(world.cache, stored.meta.key, world.now).postponing_reports(world.now + 1)
     assert [each.resource.kind for each in plan.actions] == ["PodGroup"]
     assert plan.wake_at == world.now + 1
+
+
+def test_the_write_that_only_says_that_a_gang_is_bound_can_wait():
+    world = World(1)
+    world.run_kubelets = lambda: None
+    ((key, raw),) = world.submit(pods=1).stored[GANG].items()
+    world.put(GANG, raw | {"status": raw["status"] | {"phase": "Binding", "reason": "Binding"}})
+    plan = plan_once(world.cache, {key}, world.now)[key]
+    assert GANG in {each.resource for each in plan.reports}
 
 
 def test_neither_a_warning_nor_a_stopped_clock_can_wait():
