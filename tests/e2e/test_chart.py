@@ -13,6 +13,7 @@ from tests.support.live import IMPATIENT, JOBS
 from tests.support.objects import CHIP, ROOT, state_of
 
 CHART = str(ROOT / "charts" / "piton")
+OWN = ("Gang", "JobRecord", "DailyUsage")
 
 
 async def test_the_chart_installs_with_its_values(cluster, sandbox, tmp_path):
@@ -59,7 +60,7 @@ async def test_a_template_has_the_crds_only_if_it_is_asked_for_them(sandbox):
     # Not as hooks, which other tools delete before they make them.
     assert await crds("--set", "templateCrds=true") == {
         kind: {"helm.sh/resource-policy": "keep"}
-        for kind in ("AscendJob", "PodGroup", "Queue", "Gang", "JobRecord", "DailyUsage")
+        for kind in ("AscendJob", "PodGroup", "Queue", "HyperNode", *OWN)
     }
 
 
