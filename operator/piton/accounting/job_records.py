@@ -96,7 +96,7 @@ def _job_of(cache: ClusterCache, gang: Gang) -> Job | None:
 def _with_request(
     cache: ClusterCache, record: JobRecordStatus, gang: Gang, now: float
 ) -> JobRecordStatus:
-    if not (info := gang_of(cache, gang.meta.key, now)):
+    if not (info := gang_of(cache, gang.meta.key, now, needs_pods=False)):
         return record.changed(chips_awaited=0)
     status, terms = gang.status, info.terms
     queue = plain(info.group.queue[:_LONGEST_NAME])

@@ -75,7 +75,7 @@ class GangInfo:
     """It was started on nodes that its policy does not suit, and may recover on such nodes."""
 
     @classmethod
-    def of(cls, cache: ClusterCache, key: Key) -> "GangInfo | None":
+    def of(cls, cache: ClusterCache, key: Key, *, needs_pods: bool = True) -> "GangInfo | None":
         """None unless the group belongs to an AscendJob that is still to be run."""
         group = cache.groups.get(key)
         job = cache.jobs.get(group.job) if group and group.job else None
@@ -87,8 +87,10 @@ class GangInfo:
         version, known = cache.by_group[KNOWN_GANGS].get(key, (None, None))
         if version == cache.pods.version_of(key):
             return known
-        found, stored = cache.pods_of(job), cache.gangs.get(key)
         options = Options.read(group.meta.labels, group.meta.annotations, cache.settings)
+        if (stored := cache.gangs.get(key)) and not needs_pods:
+            return cls(group, job.meta.key, group.terms, options, stored.status, {})
+        found = cache.pods_of(job)
         status = stored.status if stored else _first_status(group.terms, found)
         if status.adopted and not stored:
             status = adoption.with_retries_spent(cache, key, status, options.retry_times)

@@ -9,11 +9,16 @@ from piton.workloads.external.gangs import external_gang
 from piton.workloads.gang_info import KNOWN_GANGS, GangInfo
 
 
-def gang_of(cache: ClusterCache, key: Key, now: float) -> GangInfo | None:
-    """None unless the group exists, is ours, and is still to be run."""
+def gang_of(
+    cache: ClusterCache, key: Key, now: float, *, needs_pods: bool = True
+) -> GangInfo | None:
+    """None unless the group exists, is ours, and is still to be run.
+
+    Without `needs_pods` it may lack its pods, which are slow to gather while thousands start.
+    """
     group = cache.groups.get(key)
     if not group or group.job:
-        return GangInfo.of(cache, key)
+        return GangInfo.of(cache, key, needs_pods=needs_pods)
     version, known = cache.by_group[KNOWN_GANGS].get(key, (None, None))
     if version == cache.pods.version_of(key):
         return known
