@@ -10,7 +10,7 @@ from piton.cluster.snapshot.snapshot import Snapshot
 from piton.cluster.wording import count, first_few
 from piton.placement.network.request import Answer, Request, describe_roomiest
 from piton.placement.network.runs import Domain, Host, arrange, best_fit
-from piton.placement.network.super_pods import nodes_of_service, super_pod_of
+from piton.placement.network.super_pods import eligible_hosts, nodes_of_service, super_pod_of
 from piton.placement.tentative import Place
 
 _Racks = dict[Domain, list[Host]]
@@ -31,10 +31,7 @@ def domain_of(snapshot: Snapshot, node: Node | None) -> Domain | None:
 
 def place(request: Request) -> Answer:
     snapshot, layout = request.snapshot, request.layout
-    hosts = [Host(node.name, at) for node in request.eligible if (at := domain_of(snapshot, node))]
-    if layout.pods == 1 and hosts:
-        tightest = min(request.free_chips[host.node] for host in hosts)
-        hosts = [host for host in hosts if request.free_chips[host.node] == tightest]
+    hosts = eligible_hosts(request, domain_of)
     fixed = _domains(snapshot, {rank: seat.node for rank, seat in request.fixed.items()})
     for scope in _rack_groups(hosts, fixed) if layout.in_rack_group else [hosts]:
         if found := _keeping_rules(request, scope, fixed):

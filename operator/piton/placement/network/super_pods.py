@@ -1,7 +1,7 @@
 """The super pod policy, for A3 and Atlas 850: each block of ranks stays inside one super pod."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from piton.api import names
 from piton.cluster.hardware.families import FAMILIES
@@ -24,12 +24,21 @@ def domain_of(snapshot: Snapshot, node: Node | None) -> Domain | None:
     return None if (number := super_pod_of(snapshot, node)) is None else ("", f"{number:010}")
 
 
-def place(request: Request) -> Answer:
-    snapshot, layout = request.snapshot, request.layout
-    hosts = [Host(node.name, at) for node in request.eligible if (at := domain_of(snapshot, node))]
-    if layout.pods == 1 and hosts:
+def eligible_hosts(
+    request: Request, locate: Callable[[Snapshot, Node], Domain | None]
+) -> list[Host]:
+    """The nodes that are in a domain. A lone pod gets only the fullest of them."""
+    snapshot = request.snapshot
+    hosts = [Host(node.name, at) for node in request.eligible if (at := locate(snapshot, node))]
+    if request.layout.pods == 1 and hosts:
         tightest = min(request.free_chips[host.node] for host in hosts)
         hosts = [host for host in hosts if request.free_chips[host.node] == tightest]
+    return hosts
+
+
+def place(request: Request) -> Answer:
+    layout = request.layout
+    hosts = eligible_hosts(request, domain_of)
     fixed = {rank: _domain_in(seat.annotations) for rank, seat in request.fixed.items()}
     rejoins = layout.soft and fixed
     if rejoins and request.gang.is_laid_out_at_once:
