@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable
 
 from piton.api.gang import GangStatus, Seat
 from piton.cluster.hardware.shares import places_for
+from piton.cluster.objects.pod import hold_for
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.placement.fit import barred_chips
 from piton.placement.needs import needs_of
@@ -11,10 +12,7 @@ from piton.workloads.gang_info import GangInfo
 
 
 def as_hold(gang: GangInfo, seat: Seat) -> Seat:
-    """A hold keeps the pod's CPU and memory too. Chips without them would be of no use."""
-    pod = gang.pods.get(seat.pod_uid or "")
-    requests = pod.requirements.requests if pod else (seat.requests or {}).items()
-    return seat.vacated().holding(requests)
+    return hold_for(seat, gang.pods)
 
 
 def held_for_stand_ins(gang: GangInfo, seats: Iterable[Seat]) -> tuple[Seat, ...]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from piton.api.base import Key
 from piton.api.gang import SUCCESSOR_SECONDS, GangStatus, Seat
 from piton.cluster.cache.pod_index import PodIndex
-from piton.cluster.objects.pod import hung_at
+from piton.cluster.objects.pod import hold_for, hung_at
 
 
 @dataclass
@@ -38,14 +38,11 @@ class Vacancies:
     def open(self, gang: Key, status: GangStatus, now: float, longest: float) -> None:
         if not (status.service and status.seats) or status.is_over or gang in self._by_gang:
             return
-        pods, seats = self._pods.of_group(gang), []
-        for seat in status.seats:
-            pod = pods.get(seat.pod_uid or "")
-            requests = pod.requirements.requests if pod else (seat.requests or {}).items()
-            seats.append(seat.vacated().holding(requests))
+        pods = self._pods.of_group(gang)
+        seats = tuple(hold_for(seat, pods) for seat in status.seats)
         leaving = frozenset(uid for uid, pod in pods.items() if pod.occupies_node)
         until = now + SUCCESSOR_SECONDS
-        self._by_gang[gang] = Vacancy(gang, status, tuple(seats), leaving, until, now + longest)
+        self._by_gang[gang] = Vacancy(gang, status, seats, leaving, until, now + longest)
 
     def is_open_to(self, namespace: str, service: str) -> bool:
         return any((v.gang.namespace, v.status.service) == (namespace, service) for v in self)

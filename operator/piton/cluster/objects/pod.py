@@ -10,7 +10,7 @@ from typing import Self
 from piton.api import core, names
 from piton.api.base import Json, Key, ObjectMeta
 from piton.api.devices import configuration_in
-from piton.api.gang import GangStatus
+from piton.api.gang import GangStatus, Seat
 from piton.api.share import Share
 from piton.api.text import whole_number
 from piton.cluster.actions import earliest
@@ -343,6 +343,13 @@ def tables_in(volume: Json) -> set[str]:
 def _pod_scheduled(status: core.PodStatus, value: str) -> core.Condition | None:
     matching = (c for c in status.conditions if (c.type, c.status) == ("PodScheduled", value))
     return next(matching, None)
+
+
+def hold_for(seat: Seat, pods: Mapping[str, Pod]) -> Seat:
+    """A hold keeps the pod's CPU and memory too. Chips without them would be of no use."""
+    pod = pods.get(seat.pod_uid or "")
+    requests = pod.requirements.requests if pod else (seat.requests or {}).items()
+    return seat.vacated().holding(requests)
 
 
 def given_up_at(pods: Iterable[Pod], status: GangStatus | None) -> float | None:
