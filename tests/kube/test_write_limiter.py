@@ -8,6 +8,7 @@ from piton.kube import write_limiter
 from piton.kube.client import ApiError
 from piton.kube.write_limiter import (
     CALLS_AT_ONCE,
+    CALLS_PER_NAMESPACE,
     CALLS_WHILE_UNANSWERED,
     Flow,
     Priority,
@@ -70,6 +71,14 @@ async def test_few_writes_go_out_until_one_is_answered(limiter):
     assert await writes.sent() == CALLS_AT_ONCE
 
 
+async def test_writes_behind_hung_ones_make_no_long_line(limiter):
+    writes = Writes(limiter, flow(), 200)
+    await settled()
+    assert not limiter.has_long_line
+    await writes.answer()
+    assert limiter.has_long_line
+
+
 async def test_hung_creates_hold_up_no_delete_in_their_namespace(limiter):
     Writes(limiter, flow(), 100)
     assert await Writes(limiter, flow(verb="delete"), 1).sent() == 1
@@ -119,6 +128,26 @@ async def test_stuck_writes_give_up_their_lanes(limiter, monkeypatch):
     for _ in stuck:
         await settled()
     assert {await each.sent() for each in stuck} == {CALLS_WHILE_UNANSWERED}
+
+
+async def test_slow_writes_stop_at_their_namespaces_cap_which_binds_no_recovery(
+    limiter, monkeypatch
+):
+    monkeypatch.setattr(write_limiter, "_LONGEST_IN_LANE_SECONDS", 0)
+    slow = [await Writes(limiter, flow(verb=str(verb)), 100).answer() for verb in range(2)]
+    for _ in range(CALLS_AT_ONCE):
+        await settled()
+    assert sum([await each.sent() for each in slow]) == CALLS_PER_NAMESPACE
+    late = Writes(limiter, flow(), 2)
+    assert (await late.sent(), limiter.has_long_line) == (1, True)
+    await late.answer()
+    await late.answer()
+    assert await Writes(limiter, flow("b"), 1).sent() == 1
+    recovery = Writes(limiter, flow(priority=Priority.RECOVERY), 1)
+    await slow[0].answer()
+    assert await recovery.sent() == 1
+    await recovery.answer()
+    assert sum([await each.sent() for each in slow]) == CALLS_PER_NAMESPACE
 
 
 @pytest.mark.parametrize("blocks_a_job", [True, False])

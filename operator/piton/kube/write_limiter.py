@@ -15,6 +15,9 @@ from piton.kube.client import ApiError
 CALLS_AT_ONCE = 32
 # A call that hangs in a webhook holds one of the API server's seats, which all namespaces share.
 CALLS_WHILE_UNANSWERED = 4
+# Under load every call is slow and gives up its lane. Each needs a connection, of 256 KiB.
+CALLS_PER_NAMESPACE = 2 * CALLS_AT_ONCE
+_LONG_LINE = 4 * CALLS_AT_ONCE
 _ANSWER_COUNTS_SECONDS = 1
 # How long one write may pause the others, or hold a lane, so that a stuck one blocks nobody.
 _LONGEST_PAUSE_SECONDS, _LONGEST_IN_LANE_SECONDS = 0.25, 0.3
@@ -81,6 +84,12 @@ class WriteLimiter:
         """Whether a write that a job is waiting for has recently had to queue for a lane."""
         return time.monotonic() - self._jammed_at < _JAM_LASTS_SECONDS
 
+    @property
+    def has_long_line(self) -> bool:
+        """Whether enough ordinary writes wait to keep the lanes busy. Hung ones would not."""
+        now, queues = time.monotonic(), self._waiting[Priority.ORDINARY].values()
+        return sum(len(each.waiting) for each in queues if each.is_answered(now)) > _LONG_LINE
+
     async def give_way(self) -> None:
         await self._unpaused.wait()
 
@@ -116,7 +125,9 @@ class WriteLimiter:
         finally:
             self._count(flow, queue, -1)
             leave()
-            self._fill_lanes(flow.priority)
+            # Any write that ends may take its namespace back under the cap on ordinary ones.
+            for priority in dict.fromkeys((flow.priority, Priority.ORDINARY)):
+                self._fill_lanes(priority)
 
     def _queue_of(self, flow: Flow) -> _Queue:
         if flow not in self._queues:
@@ -129,7 +140,8 @@ class WriteLimiter:
 
     async def _turn(self, flow: Flow, queue: _Queue, blocks_a_job: bool) -> None:
         turn: asyncio.Future[ApiError | None] = asyncio.get_running_loop().create_future()
-        jams = blocks_a_job and not self._free_lanes[flow.priority]
+        is_capped = self._is_capped(flow, queue) and queue.is_answered(time.monotonic())
+        jams = blocks_a_job and (is_capped or not self._free_lanes[flow.priority])
         self._jammed_at = time.monotonic() if jams else self._jammed_at
         queue.waiting.append((time.monotonic(), turn))
         self._waiting[flow.priority][flow] = queue
@@ -150,7 +162,7 @@ class WriteLimiter:
             return
         waiting, now = self._waiting[priority], time.monotonic()
         while waiting and self._free_lanes[priority]:
-            ready = (flow for flow, queue in waiting.items() if queue.may_send(now))
+            ready = (f for f, q in waiting.items() if q.may_send(now) and not self._is_capped(f, q))
             flow = min(
                 ready,
                 key=lambda each: (self._in_flight[each.namespace], waiting[each].waiting[0][0]),
@@ -166,6 +178,11 @@ class WriteLimiter:
                 self._free_lanes[priority] -= 1
                 self._count(flow, queue, 1)
                 turn.set_result(None)
+
+    def _is_capped(self, flow: Flow, queue: _Queue) -> bool:
+        """Each flow may have one call, so that hung creates leave a way to say that they hang."""
+        is_extra = flow.priority is Priority.ORDINARY and queue.in_flight > 0
+        return is_extra and self._in_flight[flow.namespace] >= CALLS_PER_NAMESPACE
 
     def _count(self, flow: Flow, queue: _Queue, change: int) -> None:
         queue.in_flight += change
