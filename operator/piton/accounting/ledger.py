@@ -25,6 +25,7 @@ _PODS_PER_SECOND_OF_REST, _LONGEST_REST_SECONDS = 100, 2
 _SETTING_OUT = ("", Reason.WAITING_FOR_PODS, Reason.BINDING)
 # How long a record that cannot be stored holds up the totals.
 _PATIENCE_SECONDS = 30
+_SHORT_WAIT_SECONDS = 120
 
 
 @dataclass
@@ -94,10 +95,12 @@ class Ledger:
             if page.is_unsaved:
                 self._unsaved[uid] = page
 
-    def records_to_store(self, now: float) -> Iterator[tuple[Key, JobRecordStatus]]:
+    def records_to_store(
+        self, now: float, *, is_jammed: bool = False
+    ) -> Iterator[tuple[Key, JobRecordStatus]]:
         """Answer each with `stored` or `failed`. None comes while the totals lag behind it."""
         due = () if self._unsaved_days else [p for p in self._unsaved.values() if p.write_at <= now]
-        for page in due:
+        for page in (p for p in due if not (is_jammed and _is_short_wait(p.record, now))):
             page.write_at = math.inf
             yield job_records.record_key(page.gang, page.record), page.record
 
@@ -134,14 +137,17 @@ class Ledger:
     def _are_totals_due(self, now: float) -> bool:
         """Once an hour, or at once if a namespace is going, as its records go with it."""
         namespaces, until = self._cache.namespaces, self.totalled_until
-        for page in self._every_page():
-            if max(page.record.created_at, until) + TOTALS_PERIOD_SECONDS <= now:
-                return True
-            home = namespaces.named(page.gang.namespace)
+        hour_ago, going = now - TOTALS_PERIOD_SECONDS, set[str]()
+        if until <= hour_ago and any(p.record.created_at <= hour_ago for p in self._every_page()):
+            return True
+        for name in {key.namespace for key in self._pages}:
+            home = namespaces.named(name)
             going_at = home.meta.deletion_timestamp if home else len(namespaces) and now
-            if going_at and (page.record.is_closed or (home and until < going_at)):
+            if going_at and home and until < going_at:
                 return True
-        return False
+            going.update([name] if going_at else ())
+        pages = self._every_page() if going else ()
+        return any(page.record.is_closed and page.gang.namespace in going for page in pages)
 
     def _close_totals(self, now: float) -> None:
         """A loss goes into its record first. Otherwise the next leader would count it again."""
@@ -153,7 +159,8 @@ class Ledger:
             for page in self._every_page():
                 if page.stored and page.stored.total.lost != page.record.total.lost:
                     page.stored, self._unsaved[page.record.gang_uid] = None, page
-        waits = (p for p in self._unsaved.values() if p.write_at == math.inf or p.write_at <= now)
+        pressing = (p for p in self._unsaved.values() if not _is_short_wait(p.record, now))
+        waits = (p for p in pressing if p.write_at == math.inf or p.write_at <= now)
         if any(waits) and now < self._closing_since + _PATIENCE_SECONDS:
             return
         self._unsaved_days = self._changed_days(now)
@@ -175,6 +182,11 @@ class Ledger:
 
     def _every_page(self) -> Iterator[_Page]:
         return (page for pages in self._pages.values() for page in pages.values())
+
+
+def _is_short_wait(record: JobRecordStatus, now: float) -> bool:
+    """Little is lost with such a record, so it need not lengthen a rush of new jobs."""
+    return not (record.nodes or record.outcome) and now < record.created_at + _SHORT_WAIT_SECONDS
 
 
 def _essence(record: JobRecordStatus) -> object:

@@ -18,11 +18,11 @@ from piton.kube.writer import OutdatedError, Writer
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS, _TOTALS_TICK_SECONDS = 0.1, 1
-_REST_PER_SECOND_OF_WORK = 5
+_REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS = 20, 1
 _RETRY_SECONDS, _RETRY_AFTER_REFUSAL_SECONDS = 1, 60
 # A change shortly before a gap may not have been stored.
 _UNSAVED_SECONDS = 2
-# While jobs' own writes queue, records wait, for this long at most.
+# While jobs' own writes queue, records are stored this seldom.
 _LONGEST_JAM_SECONDS = 5
 _DAYS_OF_RECENT_USE = 8
 
@@ -78,11 +78,13 @@ class Accountant:
             except Exception:
                 # A bug that one gang trips must not stop the others.
                 logger.exception("Could not bring a job's record up to date")
-            if not self._writer.limiter.is_jammed or now > written_at + _LONGEST_JAM_SECONDS:
+            is_jammed = self._writer.limiter.is_jammed
+            if not is_jammed or now > written_at + _LONGEST_JAM_SECONDS:
                 written_at = now
-                for key, record in ledger.records_to_store(now):
+                for key, record in ledger.records_to_store(now, is_jammed=is_jammed):
                     tasks.create_task(self._store_record(ledger, key, record))
-            await asyncio.sleep(max(_TICK_SECONDS, (time.time() - now) * _REST_PER_SECOND_OF_WORK))
+            rest = min((time.time() - now) * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS)
+            await asyncio.sleep(max(_TICK_SECONDS, rest))
 
     async def _store_record(self, ledger: Ledger, key: Key, record: JobRecordStatus) -> None:
         try:

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from piton.accounting.ledger import Ledger
 from piton.accounting.retention import expired_days, surplus_records
 from piton.api.base import Key, format_time
 from piton.api.resources import JOB_RECORD, NAMESPACE, POD, POD_GROUP
@@ -39,6 +40,14 @@ def test_a_job_that_is_deleted_while_it_waits_or_runs_says_so():
     waits, ran = world.idle(10).record("waits"), world.record()
     assert (waits.message, waits.total.waited) == ("It was deleted in state Waiting.", 1600)
     assert (ran.outcome, ran.total.used, ran.is_closed) == ("Deleted", 1600, True)
+
+
+def test_in_a_jam_only_the_record_of_a_short_wait_is_held_back():
+    world = Books(2).submit().submit("waits")
+    ledger = Ledger(world.cache, [], {})
+    ledger.observe(START, START)
+    due = (ledger.records_to_store(START + seconds, is_jammed=True) for seconds in (0, 119, 120))
+    assert [[record.job for _, record in each] for each in due] == [["train"], [], ["waits"]]
 
 
 def test_a_job_that_ends_at_its_deadline_is_closed_with_that_reason():
