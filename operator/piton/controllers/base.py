@@ -10,10 +10,10 @@ from contextlib import suppress
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus
-from piton.api.reasons import Reason
 from piton.cluster.actions import Plan, Refusal
 from piton.cluster.cache.changes import Changes
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.controllers.postponed_reports import PostponedReports
 from piton.controllers.work_queue import Batch, WorkQueue
 from piton.kube.writer import OutdatedError, RefusedError, Writer
 from piton.reconcile.cycle import Decision
@@ -24,7 +24,6 @@ logger = logging.getLogger(__name__)
 _LONGEST_CYCLE_SECONDS = 0.1
 # Time for another incident's first eviction, unless that hangs.
 _URGENT_GIVES_WAY_SECONDS = 0.05
-_REPORT_RETRY_SECONDS, _LONGEST_SILENCE_SECONDS = 1, 5
 
 
 class Controller(ABC):
@@ -34,7 +33,7 @@ class Controller(ABC):
         self.cache = cache
         self.work = WorkQueue()
         self._writer = writer
-        self._silences: dict[Key, tuple[float, bool]] = {}
+        self._postponed = PostponedReports()
 
     @abstractmethod
     def notice(self, changes: Changes) -> None:
@@ -78,13 +77,14 @@ class Controller(ABC):
         """Return the seconds that it took."""
         began = urgent_until = time.monotonic()
         batch, first_done_at = self.take(), math.inf
-        undecided, still_urgent = set(batch.keys), set()
+        undecided, still_urgent, has_written = set(batch.keys), set(), False
         for key, decide in self.decisions(batch, time.time()):
             if time.monotonic() - first_done_at > _LONGEST_CYCLE_SECONDS:
                 still_urgent.update(batch.urgent.intersection([key]))
                 continue
             undecided.remove(key)
             if plan := self._decide(key, decide):
+                has_written = True
                 self.work.started(key)
                 self.started(key, plan)
                 tasks.create_task(self._await_writes(key, plan, self._writer.carry_out(plan)))
@@ -93,7 +93,9 @@ class Controller(ABC):
             urgent_until = time.monotonic() if key in batch.urgent else urgent_until
         self.work.add_all(undecided, still_urgent)
         spent = time.monotonic() - began
-        self.work.rest(spent if batch.is_whole else 0, urgent_until - began)
+        # Another cycle soon would only find more of the same burst, or lengthen the line of writes.
+        is_futile = not undecided and (not has_written or self._writer.limiter.has_long_line)
+        self.work.rest(spent if batch.is_whole else 0, urgent_until - began, is_long=is_futile)
         return spent
 
     async def _until_a_cycle_may_begin(self, may_decide: asyncio.Event) -> None:
@@ -114,7 +116,7 @@ class Controller(ABC):
             return None
         due = self._deferring_reports(key, plan)
         # A seated gang's alarm is mostly a deadline, such as that of a silent node.
-        is_deadline = due is plan and bool(plan.gang and plan.gang.seats)
+        is_deadline = due.wake_at == plan.wake_at and bool(plan.gang and plan.gang.seats)
         self.work.add_at(key, due.wake_at, is_urgent=plan.is_recovery or is_deadline)
         if plan.stages:
             return due if due.stages else None
@@ -124,17 +126,12 @@ class Controller(ABC):
         return None
 
     def _deferring_reports(self, key: Key, plan: Plan) -> Plan:
-        """A report can wait while writes are jammed, or if a newer one is about to replace it."""
-        now, is_jammed = time.time(), self._writer.limiter.is_jammed
-        can_wait = plan.reports and (is_jammed or _is_setting_out(self.status_after(key, plan)))
-        since, met_a_jam = self._silences.pop(key, (now, False))
-        # After a jam, the step that a job waits for may itself be a report that was put off.
-        met_a_jam |= is_jammed
-        longest = _LONGEST_SILENCE_SECONDS if met_a_jam else _REPORT_RETRY_SECONDS
-        if can_wait and now - since < longest:
-            self._silences[key] = since, met_a_jam
-            return plan.postponing_reports(now + _REPORT_RETRY_SECONDS)
-        return plan
+        if not plan.reports:
+            self._postponed.forget(key)
+            return plan
+        status, is_jammed = self.status_after(key, plan), self._writer.limiter.is_jammed
+        until = self._postponed.next_try_at(key, status, time.time(), is_jammed=is_jammed)
+        return plan.postponing_reports(until) if until else plan
 
     async def _await_writes(self, key: Key, plan: Plan, writes: Awaitable[None]) -> None:
         changed = False
@@ -161,9 +158,3 @@ class Controller(ABC):
             # Messages can differ in passing details. Rewording the status for each would spin.
             self.cache.refusals[key] = old if old and old.gist == refusal.gist else refusal
         return self.cache.refusals.get(key) != old
-
-
-def _is_setting_out(status: GangStatus | None) -> bool:
-    """Whether a new job is between two steps, each of which normally takes milliseconds."""
-    passing = (Reason.WAITING_FOR_PODS, Reason.BINDING)
-    return not status or (not status.attempt and status.reason in passing)

@@ -33,7 +33,8 @@ class ClusterController(Controller):
         self._faulty_nodes: set[str] = set()
         self._node_warnings: dict[str, set[Notice]] = {}
         self._spec_warnings: set[tuple[str, str]] = set()
-        self._done_at: dict[Key, float] = {}
+        self._due_at: dict[Key, float | None] = {}
+        """By chore. None if it has been done, and nothing has asked for it since."""
 
     def notice(self, changes: Changes) -> None:
         self.work.add_all(Key("", node) for node in changes.nodes)
@@ -69,9 +70,11 @@ class ClusterController(Controller):
     def _chore(self, key: Key, now: float) -> Plan:
         is_jammed = self._writer.limiter.is_jammed
         period = _CHORE_PERIOD_IN_A_JAM_SECONDS if is_jammed else _CHORE_PERIOD_SECONDS
-        if now < (due_at := self._done_at.get(key, 0) + period):
+        # Changes come in bursts, so a chore waits for the rest. A check's next step does not.
+        due_at = self._due_at[key] = self._due_at.get(key, now) or now + period
+        if now < due_at:
             return Plan(wake_at=due_at)
-        self._done_at[key] = now
+        self._due_at[key] = now + period if key == _CHECKS else None
         if key == _CHECKS:
             return reconcile_checks(self.cache, now)
         if key == _RECORDS:

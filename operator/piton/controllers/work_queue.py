@@ -11,9 +11,21 @@ from piton.api.base import Key
 
 _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 30
-# In a burst, deciding again for each event would cost the square of the job's size.
-_REST_PER_SECOND_OF_WORK = 3
-_LONGEST_REST_SECONDS = 0.25
+
+
+class _Rest(NamedTuple):
+    """In a burst, deciding again for each event would cost the square of the job's size."""
+
+    per_second_of_work: float
+    longest_seconds: float
+
+    def ends_at(self, worked_seconds: float) -> float:
+        return time.monotonic() + min(
+            worked_seconds * self.per_second_of_work, self.longest_seconds
+        )
+
+
+_SHORT_REST, _LONG_REST = _Rest(3, 0.25), _Rest(10, 1)
 
 
 class Batch(NamedTuple):
@@ -96,10 +108,11 @@ class WorkQueue:
             self._due_since, self._is_nudged = None, False
         return Batch(keys, urgent, is_whole)
 
-    def rest(self, worked_seconds: float, urgent_seconds: float) -> None:
+    def rest(self, worked_seconds: float, urgent_seconds: float, *, is_long: bool = False) -> None:
         """Leave the event loop to others for a while. `urgent_seconds` went on urgent keys."""
-        self._urgent_rest_until = _rested_at(urgent_seconds)
-        self._rests_until = max(self._rests_until, _rested_at(worked_seconds))
+        self._urgent_rest_until = _SHORT_REST.ends_at(urgent_seconds)
+        rest = _LONG_REST if is_long else _SHORT_REST
+        self._rests_until = max(self._rests_until, rest.ends_at(worked_seconds))
 
     def held_up(self) -> set[Key]:
         """The keys that are due, but still busy with their last plan."""
@@ -123,7 +136,3 @@ class WorkQueue:
             self.add_at(key, time.time() + delay, is_urgent=is_urgent)
         self._busy.discard(key)
         self._changed.set()
-
-
-def _rested_at(worked_seconds: float) -> float:
-    return time.monotonic() + min(worked_seconds * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS)

@@ -14,6 +14,7 @@ class Record(Protocol):
 
 R = TypeVar("R", bound=Record)
 _K = TypeVar("_K")
+_V = TypeVar("_V")
 
 
 class Store(Generic[R]):
@@ -73,7 +74,7 @@ class Store(Generic[R]):
         self._tombstones, self._old_tombstones = set(), self._tombstones
 
 
-def discard(index: dict[_K, dict[str, R]], bucket: _K, item: str) -> None:
+def discard(index: dict[_K, dict[str, _V]], bucket: _K, item: str) -> None:
     """Remove an item from a two-level index, and its bucket too if that is left empty."""
     if bucket in index:
         index[bucket].pop(item, None)
