@@ -105,7 +105,15 @@ def key_of(raw: Json) -> Key:
     return Key(raw["metadata"].get("namespace", ""), raw["metadata"]["name"])
 
 
-class OwnerReference(Wire):
+class _Numerous(Wire):
+    """A model of which every cached object has one. Its `model_fields_set` is always empty."""
+
+    def model_post_init(self, _: object, /) -> None:
+        # That set would take more memory than the fields do.
+        self.model_fields_set.clear()
+
+
+class OwnerReference(_Numerous):
     api_version: str
     kind: str
     name: str
@@ -114,7 +122,7 @@ class OwnerReference(Wire):
     block_owner_deletion: bool = False
 
 
-class ObjectMeta(Wire):
+class ObjectMeta(_Numerous):
     name: str
     namespace: str = ""
     uid: str = ""
