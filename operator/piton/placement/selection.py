@@ -2,9 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Set
 
+from piton.cluster.cache.memo import Memo
 from piton.cluster.objects.node import Node, selects
 from piton.cluster.objects.requirements import PodRequirements
 from piton.cluster.snapshot.snapshot import Snapshot
+
+# From one cycle to the next. Each can list every node.
+_MOST_SELECTIONS_KEPT = 8
+_SELECTED = Memo[PodRequirements, set[str]]()
 
 
 def selection_of(requirements: PodRequirements) -> PodRequirements:
@@ -14,7 +19,11 @@ def selection_of(requirements: PodRequirements) -> PodRequirements:
 
 
 def selected_nodes(snapshot: Snapshot, requirements: PodRequirements) -> Set[str]:
-    return snapshot.once(_selected, selection_of(requirements))
+    selection, kept = selection_of(requirements), snapshot.cache.of_occupancy[_SELECTED]
+    nodes = kept.get(selection) or snapshot.once(_selected, selection)
+    if len(kept) < _MOST_SELECTIONS_KEPT:
+        kept[selection] = nodes
+    return nodes
 
 
 def selected_among(

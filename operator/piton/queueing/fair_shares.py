@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 
 from piton.api.base import Key
 from piton.api.gang import GangStatus, Phase, chips_in
@@ -36,6 +37,7 @@ _TRIED_WITHIN_SECONDS = 10
 _FIRST = 2**31
 _UNTRIED = ("", Reason.WAITING_FOR_PODS)
 _CAPACITY = Memo[tuple[str, frozenset[str], frozenset[str]], Counter[bool]]()
+_CLAIMANTS = Memo[Key, tuple[GangInfo, object, Claimant | None]]()
 
 
 class FairShares:
@@ -45,7 +47,7 @@ class FairShares:
         self._snapshot, self.resource = snapshot, resource
         every = snapshot.once(all_gangs).items()
         self.gangs = {key: each for key, each in every if each.terms.resource == resource}
-        self.claimants = {k: self._claimant(g) for k, g in self.gangs.items() if _has_demand(g)}
+        self.claimants = dict(self._claimants())
         self._leftovers = charged_leftovers(snapshot, resource)
         self._demanding = [*self.claimants.values(), *_as_claimants(self._leftovers)]
 
@@ -141,6 +143,21 @@ class FairShares:
         holds = ((seat.requests or {}).get(self.resource, 0) // UNIT for seat in seats)
         return sum(pod.requirements.units for pod in pods if pod) + sum(holds)
 
+    def _claimants(self) -> Iterator[tuple[Key, Claimant]]:
+        """Few gangs change from one cycle to the next, so the others' figures are kept."""
+        cache = self._snapshot.cache
+        known = cache.by_group[_CLAIMANTS]
+        rules: object = list(cache.priority_classes), frozenset(cache.liveness.written_off)
+        # Compared once, and then by identity: in an outage, thousands of nodes are written off.
+        rules = next((each[1] for each in islice(known.values(), 1) if each[1] == rules), rules)
+        for key, gang in self.gangs.items():
+            entry = known.get(key)
+            if not entry or entry[0] is not gang or entry[1] is not rules:
+                claimant = self._claimant(gang) if _has_demand(gang) else None
+                entry = known[key] = gang, rules, claimant
+            if entry[2]:
+                yield key, entry[2]
+
     def _claimant(self, gang: GangInfo) -> Claimant:
         cache, terms, status = self._snapshot.cache, gang.asked, gang.status
         spares = sum(len(seat.chips) for seat in status.spares)
@@ -235,7 +252,8 @@ def _use(snapshot: Snapshot, resource: str) -> Tally[str]:
     fair_shares, total = fair_shares_of(snapshot, resource), Tally[str]()
     for key, status in remaining(snapshot).items():
         if gang := fair_shares.gangs.get(key):
-            total[gang.group.queue] += fair_shares.held(key, status)
+            known = fair_shares.claimants.get(key) if status is gang.status else None
+            total[gang.group.queue] += known.used if known else fair_shares.held(key, status)
     for each in charged_leftovers(snapshot, resource):
         total[each.queue] += each.pod.requirements.units
     return summed_up(fair_shares.pools, total)

@@ -12,11 +12,12 @@ from piton.api.reasons import Reason
 from piton.api.resources import QUEUE
 from piton.cluster.actions import Create, Patch, Plan, as_seen, manifest, staged
 from piton.cluster.cache.cluster_cache import ClusterCache
-from piton.cluster.objects.pod import Pod
 from piton.cluster.objects.queue import GROUP_COUNTS, Queue
 from piton.cluster.snapshot.snapshot import Snapshot
 from piton.queueing.guarantees import problems_of
 from piton.status.events import event
+
+_Requests = tuple[tuple[str, int], ...]
 
 
 def reconcile_queues(cache: ClusterCache, now: float) -> Plan:
@@ -41,27 +42,32 @@ def queue_warnings(cache: ClusterCache, now: float) -> dict[tuple[str, str], Cre
 
 
 def _statuses(snapshot: Snapshot) -> Iterator[Patch]:
-    cache, phases = snapshot.cache, Counter[tuple[str, str]]()
+    cache = snapshot.cache
+    phases = Counter((each.queue, each.status.phase.lower() or "pending") for each in cache.groups)
     allocated = {queue.name: Counter({"cpu": 0, "memory": 0}) for queue in cache.queues}
-
-    def charge(queue: str, pod: Pod) -> None:
-        for name in cache.queues.lineage(queue):
-            allocated[name].update(dict(pod.requirements.requests))
-
-    for group in (each for each in cache.groups if each.queue in allocated):
-        phases[group.queue, group.status.phase.lower() or "pending"] += 1
-        for pod in cache.pods.of_group(group.meta.key).values():
-            if pod.occupies_node:
-                charge(group.queue, pod)
-    for pod, key, _, name, _ in snapshot.leftovers:
-        if name in allocated and not cache.groups.get(key):
-            charge(name, pod)
+    for (queue_name, requests), pods in _pods_alike(snapshot).items():
+        for name in cache.queues.lineage(queue_name) if queue_name in allocated else ():
+            allocated[name].update({resource: amount * pods for resource, amount in requests})
     for queue in cache.queues:
         counts = {name: phases[queue.name, name] for name in GROUP_COUNTS}
         reserved = sorted(n for n, q in snapshot.reservations.reserved.items() if q == queue.name)
         if status := _new_status(queue, dict(allocated[queue.name]), counts, reserved):
             body = {"metadata": as_seen(queue.meta), "status": status}
             yield Patch(QUEUE, queue.meta.key, body, status=True)
+
+
+def _pods_alike(snapshot: Snapshot) -> Counter[tuple[str, _Requests]]:
+    """The pods that are on nodes, counted by their Queue and their requests."""
+    cache, pods = snapshot.cache, Counter[tuple[str, _Requests]]()
+    bound = (pod for pod in cache.pods if pod.occupies_node)
+    by_group = Counter((pod.group, pod.requirements.requests) for pod in bound if pod.group)
+    for (key, requests), number in by_group.items():
+        if group := cache.groups.get(key):
+            pods[group.queue, requests] += number
+    for pod, key, _, name, _ in snapshot.leftovers:
+        if not cache.groups.get(key):
+            pods[name, pod.requirements.requests] += 1
+    return pods
 
 
 def _new_status(

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from datetime import UTC, datetime
 
@@ -120,11 +120,10 @@ def _fault_nodes(cache: ClusterCache, nodes: Iterable[Node], now: float) -> list
 
 def _remaining_retries(cache: ClusterCache, now: float) -> Iterator[tuple[str, Json]]:
     recorded = adoption.recorded(cache, *adoption.RETRIES)
-    for group in cache.groups:
+    for key in _not_taken_over(cache, recorded):
+        yield str(key), recorded[str(key)]
+    for group in (g for g in cache.groups if not g.job or names.FAULT_RETRY_TIMES in g.meta.labels):
         meta, gang = group.meta, cache.gangs.get(group.meta.key)
-        if not gang and (entry := recorded.get(str(meta.key))):
-            # This is MindCluster's count, which the Gang has yet to take over.
-            yield str(meta.key), entry
         if gang and gang.status.workload and (external := external_gang(cache, group, now)):
             # An external workload's labels may be on its pods alone.
             options = external.options
@@ -137,13 +136,18 @@ def _remaining_retries(cache: ClusterCache, now: float) -> Iterator[tuple[str, J
             yield str(meta.key), {"UUID": owner.uid, "Times": left}
 
 
+def _not_taken_over(cache: ClusterCache, recorded: Mapping[str, Json]) -> list[Key]:
+    """The PodGroups that MindCluster has an entry for, and that have no Gang yet."""
+    keys = (Key(*name.partition("/")[::2]) for name, entry in recorded.items() if entry)
+    return [key for key in keys if cache.groups.get(key) and not cache.gangs.get(key)]
+
+
 def _reschedule_records(cache: ClusterCache) -> str:
     recorded = adoption.recorded(cache, *adoption.RESTARTS)
     jobs: Json = {}
-    for group in cache.groups:
-        gang = cache.gangs.get(key := group.meta.key)
-        if gang and not (gang.status.incidents or gang.status.adopted):
-            continue
+    eventful = [g.meta.key for g in cache.gangs if g.status.incidents or g.status.adopted]
+    for key in (*filter(cache.groups.get, eventful), *_not_taken_over(cache, recorded)):
+        gang = cache.gangs.get(key)
         job, status = str(key), gang.status if gang else GangStatus()
         records = [_record(each) for each in reversed(status.incidents) if _is_restart(each)]
         if status.adopted or not gang:

@@ -125,7 +125,7 @@ class GangInfo:
 
     @property
     def key(self) -> Key:
-        return self.group.meta.key
+        return self.group.key
 
     @cached_property
     def terms(self) -> Terms:

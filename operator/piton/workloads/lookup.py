@@ -36,6 +36,6 @@ def all_gangs(snapshot: Snapshot) -> dict[Key, GangInfo]:
     for group in snapshot.cache.groups:
         # A gang that trips a bug must not stop the others. Its own decision reports the error.
         with suppress(Exception):
-            if gang := gang_of(snapshot.cache, group.meta.key, snapshot.now):
+            if gang := gang_of(snapshot.cache, group.key, snapshot.now):
                 gangs[gang.key] = gang
     return gangs

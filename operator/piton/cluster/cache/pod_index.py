@@ -1,10 +1,12 @@
 """All pods, indexed by node and by group, with the chips that they recently released."""
 
+from collections import Counter
 from collections.abc import Collection
 
 from piton.api.base import Key
 from piton.cluster.objects.node_usage import NodeUsage
 from piton.cluster.objects.pod import Pod
+from piton.cluster.objects.requirements import PodTerm
 from piton.cluster.objects.silent_stops import SilentStop
 from piton.cluster.objects.store import Store, discard
 
@@ -22,6 +24,9 @@ class PodIndex(Store[Pod]):
         self._version = 0
         self._released_at: dict[str, dict[int, float]] = {}
         self._abandoned: set[str] = set()
+        self._repelling = Counter[frozenset[PodTerm]]()
+        self.anti_affinity_keys = Counter[str]()
+        """The topology keys in all pods' required anti-affinity."""
         self.successes: dict[str, tuple[SilentStop, ...]] = {}
         """By UID: what could disprove a pod's success. Kept after its delete, for the decision."""
 
@@ -51,6 +56,8 @@ class PodIndex(Store[Pod]):
         if record.succeeded:
             self.successes[record.uid] = record.silent_stops
         super().put(record)
+        # Counted first, so that terms which stay are not read again.
+        self._count_terms(record.requirements.anti_affinity, 1)
         if old:
             self._unindex(old)
         if record.node:
@@ -95,7 +102,17 @@ class PodIndex(Store[Pod]):
         discard(self._by_node, pod.node, pod.uid)
         if pod.group:
             discard(self._by_group, pod.group, pod.uid)
+        self._count_terms(pod.requirements.anti_affinity, -1)
         self._touch(pod)
+
+    def _count_terms(self, terms: frozenset[PodTerm], change: int) -> None:
+        """A set can have thousands of terms, so only its first and its last pod read them."""
+        before = self._repelling.pop(terms, 0)
+        if after := before + change:
+            self._repelling[terms] = after
+        for key in () if before and after else {term.topology_key for term in terms}:
+            if number := self.anti_affinity_keys.pop(key, 0) + change:
+                self.anti_affinity_keys[key] = number
 
     def _touch(self, pod: Pod) -> None:
         self._usage.pop(pod.node, None)

@@ -137,6 +137,10 @@ class Group:
         return {name: part.to_wire() for name, part in parts.items()}
 
     @cached_property
+    def key(self) -> Key:
+        return self.meta.key
+
+    @cached_property
     def job(self) -> Key | None:
         """The AscendJob that owns it."""
         return owning_job(self.meta)
@@ -147,7 +151,7 @@ class Group:
         shared = least.keys() & BY_RESOURCE.keys() if in_shares else ()
         return least | {resource: least[resource] // ALL_CORES for resource in shared}
 
-    @property
+    @cached_property
     def queue(self) -> str:
         return "" if self.is_check else self.other_queue or self.spec.queue or names.DEFAULT_QUEUE
 

@@ -13,7 +13,7 @@ from piton.api.quantity import UNIT
 from piton.cluster.actions import Plan, earliest
 from piton.cluster.cache.cluster_cache import ClusterCache
 from piton.cluster.cache.gang_index import is_active
-from piton.cluster.cache.memo import Memos
+from piton.cluster.cache.memo import Memo, Memos
 from piton.cluster.hardware.families import Family
 from piton.cluster.health.assessment import Health
 from piton.cluster.objects.node import Node
@@ -37,6 +37,10 @@ class SeatClaim(NamedTuple):
     promised: bool = False
     service: str | None = None
     """Set if the gang is gone, and the seat is kept for another instance of its service."""
+
+
+_UNFILLED = Memo[Key, tuple[GangStatus, int, list[SeatClaim]]]()
+"""By group: its status, the version of its pods, and what follows from them."""
 
 
 def suspect_until(incident: Incident) -> float | None:
@@ -223,7 +227,8 @@ class Snapshot:
         return self._claims_by_node().get(node, ())
 
     def _nodes_under(self, uids: Set[str]) -> set[str | None]:
-        return set(map(self.once(_nodes_by_pod).get, uids)) if uids else set()
+        by_pod = self.cache.of_occupancy.call(_nodes_by_pod, self) if uids else {}
+        return set(map(by_pod.get, uids))
 
     def _staying(self, usage: NodeUsage, leaving: Container[str]) -> NodeUsage:
         going = {uid for uid in usage.uids if uid in leaving or uid in self.gone}
@@ -264,9 +269,10 @@ class Snapshot:
             return {key: status for key, status in supposed.items() if is_active(status)}
         cache = self.cache
         # A plan whose group was deleted under it may still have binds on their way.
+        in_flight = cache.in_flight.items()
         keys = {
             *filter(cache.groups.get, cache.gangs.active | self._decided.keys()),
-            *cache.in_flight,
+            *(key for key, plan in in_flight if not plan.gang or is_active(plan.gang)),
         }
         found = ((key, self.status_of(key)) for key in sorted(keys))
         return {
@@ -323,13 +329,9 @@ class Snapshot:
         incidents = (each for gang in gangs for each in gang.status.incidents[-1:])
         return {each.node for each in incidents if (suspect_until(each) or 0) > self.now}
 
-    @cached_property
+    @property
     def total_chips(self) -> Counter[Family]:
-        totals: Counter[Family] = Counter()
-        for node in self.cache.our_nodes():
-            allocatable = node.allocatable.get(node.family.resource, 0) // UNIT
-            totals[node.family] += max(len(node.inventory), allocatable)
-        return totals
+        return self.cache.of_occupancy.call(_total_chips, self.cache)
 
     def bind_in_flight(self, node: str, size_class: int) -> bool:
         if self._binds_in_flight is None:
@@ -353,22 +355,42 @@ class Snapshot:
         return self._seat_claims
 
     def _claims(self, gang: Key, status: GangStatus) -> Iterator[SeatClaim]:
-        pods = self.cache.pods.of_group(gang)
-        for seat in status.claims:
-            if seat.pod_uid is None:
-                yield SeatClaim(gang, seat, None, promised=bool(status.reclaim or status.check))
-            elif (pod := pods.get(seat.pod_uid)) and not pod.node:
-                yield SeatClaim(gang, seat, pod)
+        yield from _unfilled_seats(self.cache, gang, status)
         for victim in status.reclaim.victims if status.reclaim else ():
             # Hold the victim's destination until it has recorded those seats in its own Gang.
             if (theirs := self.active.get(victim.gang)) and theirs.attempt == victim.attempt:
                 yield from (SeatClaim(victim.gang, seat, None) for seat in victim.destination)
 
 
+def _unfilled_seats(cache: ClusterCache, gang: Key, status: GangStatus) -> list[SeatClaim]:
+    """Remembered, as every cycle would otherwise read each seat of the cluster to find none."""
+    version, known = cache.pods.version_of(gang), cache.by_group[_UNFILLED].get(gang)
+    if known and known[0] is status and known[1] == version:
+        return known[2]
+    pods, claims = cache.pods.of_group(gang), []
+    for seat in status.claims:
+        if seat.pod_uid is None:
+            claims.append(SeatClaim(gang, seat, None, bool(status.reclaim or status.check)))
+        elif (pod := pods.get(seat.pod_uid)) and not pod.node:
+            claims.append(SeatClaim(gang, seat, pod))
+    # Only a change of the Gang drops the entry, so one that is gone must get none.
+    if (stored := cache.gangs.get(gang)) and stored.status is status:
+        cache.by_group[_UNFILLED][gang] = status, version, claims
+    return claims
+
+
 def _all_statuses(snapshot: Snapshot) -> dict[Key, GangStatus]:
     keys = sorted(group.meta.key for group in snapshot.cache.groups)
     found = ((key, snapshot.status_of(key)) for key in keys)
     return {key: status for key, status in found if status and not status.is_over} | snapshot.active
+
+
+def _total_chips(cache: ClusterCache) -> Counter[Family]:
+    totals: Counter[Family] = Counter()
+    for node in cache.our_nodes():
+        allocatable = node.allocatable.get(node.family.resource, 0) // UNIT
+        totals[node.family] += max(len(node.inventory), allocatable)
+    return totals
 
 
 def _idle_chips(snapshot: Snapshot) -> list[tuple[Node, int]]:
@@ -381,7 +403,7 @@ def _idle_chips(snapshot: Snapshot) -> list[tuple[Node, int]]:
 
 
 def _nodes_by_pod(snapshot: Snapshot) -> dict[str, str]:
-    return {pod.uid: pod.node for pod in snapshot.cache.pods}
+    return {pod.uid: pod.node for pod in snapshot.cache.pods if pod.occupies_node}
 
 
 def _only_binds(status: GangStatus) -> GangStatus:

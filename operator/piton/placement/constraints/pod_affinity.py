@@ -150,14 +150,15 @@ def nodes_near(snapshot: Snapshot, pods: Sequence[Pod], nodes: Sequence[Node]) -
         return None
     wanted = {pod.requirements.affinity for pod in pods} - {()}
     keys = _keys_of(pods) | {term.topology_key for terms in wanted for term in terms}
-    others = snapshot.once(_anti_affinity_keys) if nodes else set()
+    others = snapshot.cache.pods.anti_affinity_keys.keys()
     near = {node.name for node in nodes}
     for key, domain in {
         (key, node.labels[key])
         for node in nodes
         for key in (*common_keys(keys, node.labels), *common_keys(others, node.labels))
     }:
-        near.update(snapshot.once(_nodes_by_domain, key).get(domain, ()))
+        by_domain = snapshot.cache.of_occupancy.call(_nodes_by_domain, snapshot, key)
+        near.update(by_domain.get(domain, ()))
     # A pod may go first only if its terms select no pod anywhere, so one such pod is enough.
     moving = {pod.uid for pod in pods if pod.node}
     for terms in wanted:
@@ -175,10 +176,6 @@ def _pods_selected(snapshot: Snapshot, terms: tuple[PodTerm, ...]) -> list[Pod]:
         if node and matcher.terms_in(matcher.selecting(cache, pod)).issuperset(terms):
             found += [pod] if any(term.topology_key in node.labels for term in terms) else []
     return found
-
-
-def _anti_affinity_keys(snapshot: Snapshot) -> set[str]:
-    return _keys_of(snapshot.cache.pods)
 
 
 def _keys_of(pods: Iterable[Pod]) -> set[str]:
