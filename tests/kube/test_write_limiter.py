@@ -72,7 +72,7 @@ async def test_few_writes_go_out_until_one_is_answered(limiter):
 
 
 async def test_writes_behind_hung_ones_make_no_long_line(limiter):
-    writes = Writes(limiter, flow(), 200)
+    writes = Writes(limiter, flow(), 400)
     await settled()
     assert not limiter.has_long_line
     await writes.answer()
@@ -134,7 +134,7 @@ async def test_slow_writes_stop_at_their_namespaces_cap_which_binds_no_recovery(
     limiter, monkeypatch
 ):
     monkeypatch.setattr(write_limiter, "_LONGEST_IN_LANE_SECONDS", 0)
-    slow = [await Writes(limiter, flow(verb=str(verb)), 100).answer() for verb in range(2)]
+    slow = [await Writes(limiter, flow(verb=str(verb)), 200).answer() for verb in range(2)]
     for _ in range(CALLS_AT_ONCE):
         await settled()
     assert sum([await each.sent() for each in slow]) == CALLS_PER_NAMESPACE

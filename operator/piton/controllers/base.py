@@ -93,8 +93,9 @@ class Controller(ABC):
             urgent_until = time.monotonic() if key in batch.urgent else urgent_until
         self.work.add_all(undecided, still_urgent)
         spent = time.monotonic() - began
-        # Another cycle soon would only find more of the same burst, or lengthen the line of writes.
-        is_futile = not undecided and (not has_written or self._writer.limiter.has_long_line)
+        # A cycle soon would only find more of one job's pods, or lengthen the line of writes.
+        is_one_burst = len(batch.keys) == 1 and not has_written
+        is_futile = not undecided and (is_one_burst or self._writer.limiter.has_long_line)
         self.work.rest(spent if batch.is_whole else 0, urgent_until - began, is_long=is_futile)
         return spent
 

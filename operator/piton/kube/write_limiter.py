@@ -17,7 +17,7 @@ CALLS_AT_ONCE = 32
 CALLS_WHILE_UNANSWERED = 4
 # Under load every call is slow and gives up its lane. Each needs a connection, of 256 KiB.
 CALLS_PER_NAMESPACE = 2 * CALLS_AT_ONCE
-_LONG_LINE = 4 * CALLS_AT_ONCE
+_LONG_LINE = 8 * CALLS_AT_ONCE
 _ANSWER_COUNTS_SECONDS = 1
 # How long one write may pause the others, or hold a lane, so that a stuck one blocks nobody.
 _LONGEST_PAUSE_SECONDS, _LONGEST_IN_LANE_SECONDS = 0.25, 0.3
