@@ -137,15 +137,16 @@ class Ledger:
     def _are_totals_due(self, now: float) -> bool:
         """Once an hour, or at once if a namespace is going, as its records go with it."""
         namespaces, until = self._cache.namespaces, self.totalled_until
-        hour_ago, going = now - TOTALS_PERIOD_SECONDS, set[str]()
+        hour_ago = now - TOTALS_PERIOD_SECONDS
         if until <= hour_ago and any(p.record.created_at <= hour_ago for p in self._every_page()):
             return True
+        going = set()
         for name in {key.namespace for key in self._pages}:
             home = namespaces.named(name)
-            going_at = home.meta.deletion_timestamp if home else len(namespaces) and now
-            if going_at and home and until < going_at:
-                return True
-            going.update([name] if going_at else ())
+            if going_at := home.meta.deletion_timestamp if home else len(namespaces) and now:
+                if home and until < going_at:
+                    return True
+                going.add(name)
         pages = self._every_page() if going else ()
         return any(page.record.is_closed and page.gang.namespace in going for page in pages)
 

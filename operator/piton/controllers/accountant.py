@@ -11,6 +11,7 @@ from piton.api.base import Key
 from piton.api.resources import DAILY_USAGE, JOB_RECORD
 from piton.cluster.cache.changes import Changes
 from piton.cluster.cache.cluster_cache import ClusterCache
+from piton.controllers.work_queue import Rest
 from piton.kube import books
 from piton.kube.client import ApiError, Client
 from piton.kube.writer import OutdatedError, Writer
@@ -18,7 +19,7 @@ from piton.kube.writer import OutdatedError, Writer
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS, _TOTALS_TICK_SECONDS = 0.1, 1
-_REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS = 20, 1
+_REST = Rest(per_second_of_work=20, longest_seconds=1)
 _RETRY_SECONDS, _RETRY_AFTER_REFUSAL_SECONDS = 1, 60
 # A change shortly before a gap may not have been stored.
 _UNSAVED_SECONDS = 2
@@ -83,8 +84,7 @@ class Accountant:
                 written_at = now
                 for key, record in ledger.records_to_store(now, is_jammed=is_jammed):
                     tasks.create_task(self._store_record(ledger, key, record))
-            rest = min((time.time() - now) * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS)
-            await asyncio.sleep(max(_TICK_SECONDS, rest))
+            await asyncio.sleep(max(_TICK_SECONDS, _REST.after(time.time() - now)))
 
     async def _store_record(self, ledger: Ledger, key: Key, record: JobRecordStatus) -> None:
         try:

@@ -34,7 +34,7 @@ class ClusterController(Controller):
         self._node_warnings: dict[str, set[Notice]] = {}
         self._spec_warnings: set[tuple[str, str]] = set()
         self._due_at: dict[Key, float | None] = {}
-        """By chore. None if it has been done, and nothing has asked for it since."""
+        """By chore. None if it is done and not asked for again. Its first run is at once."""
 
     def notice(self, changes: Changes) -> None:
         self.work.add_all(Key("", node) for node in changes.nodes)
@@ -71,7 +71,8 @@ class ClusterController(Controller):
         is_jammed = self._writer.limiter.is_jammed
         period = _CHORE_PERIOD_IN_A_JAM_SECONDS if is_jammed else _CHORE_PERIOD_SECONDS
         # Changes come in bursts, so a chore waits for the rest. A check's next step does not.
-        due_at = self._due_at[key] = self._due_at.get(key, now) or now + period
+        if (due_at := self._due_at.get(key, now)) is None:
+            due_at = self._due_at[key] = now + period
         if now < due_at:
             return Plan(wake_at=due_at)
         self._due_at[key] = now + period if key == _CHECKS else None

@@ -13,19 +13,17 @@ _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 30
 
 
-class _Rest(NamedTuple):
+class Rest(NamedTuple):
     """In a burst, deciding again for each event would cost the square of the job's size."""
 
     per_second_of_work: float
     longest_seconds: float
 
-    def ends_at(self, worked_seconds: float) -> float:
-        return time.monotonic() + min(
-            worked_seconds * self.per_second_of_work, self.longest_seconds
-        )
+    def after(self, worked_seconds: float) -> float:
+        return min(worked_seconds * self.per_second_of_work, self.longest_seconds)
 
 
-_SHORT_REST, _LONG_REST = _Rest(3, 0.25), _Rest(10, 1)
+_SHORT_REST, _LONG_REST = Rest(3, 0.25), Rest(10, 1)
 
 
 class Batch(NamedTuple):
@@ -110,9 +108,9 @@ class WorkQueue:
 
     def rest(self, worked_seconds: float, urgent_seconds: float, *, is_long: bool = False) -> None:
         """Leave the event loop to others for a while. `urgent_seconds` went on urgent keys."""
-        self._urgent_rest_until = _SHORT_REST.ends_at(urgent_seconds)
-        rest = _LONG_REST if is_long else _SHORT_REST
-        self._rests_until = max(self._rests_until, rest.ends_at(worked_seconds))
+        now, rest = time.monotonic(), _LONG_REST if is_long else _SHORT_REST
+        self._urgent_rest_until = now + _SHORT_REST.after(urgent_seconds)
+        self._rests_until = max(self._rests_until, now + rest.after(worked_seconds))
 
     def held_up(self) -> set[Key]:
         """The keys that are due, but still busy with their last plan."""

@@ -151,12 +151,12 @@ class FairShares:
         # Compared once, and then by identity: in an outage, thousands of nodes are written off.
         rules = next((each[1] for each in islice(known.values(), 1) if each[1] == rules), rules)
         for key, gang in self.gangs.items():
-            entry = known.get(key)
-            if not entry or entry[0] is not gang or entry[1] is not rules:
+            old_gang, old_rules, claimant = known.get(key, (None, None, None))
+            if old_gang is not gang or old_rules is not rules:
                 claimant = self._claimant(gang) if _has_demand(gang) else None
-                entry = known[key] = gang, rules, claimant
-            if entry[2]:
-                yield key, entry[2]
+                known[key] = gang, rules, claimant
+            if claimant:
+                yield key, claimant
 
     def _claimant(self, gang: GangInfo) -> Claimant:
         cache, terms, status = self._snapshot.cache, gang.asked, gang.status
